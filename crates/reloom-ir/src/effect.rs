@@ -1,0 +1,230 @@
+//! Operations that touch memory or other threads, and so keep their place and their order.
+
+use serde::{Deserialize, Serialize};
+
+use crate::op::is_default;
+use crate::{FunctionId, Sign, Space, Type};
+
+/// Each variant gives its operands and results. A `mask` is an `I32` with a bit for each lane that takes part.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Effect {
+    /// `(address) -> (one value for each lane of the access)`.
+    Load(Access),
+    /// `(address, one value for each lane of the access)`.
+    Store(Access),
+    /// `(address, value) -> (old value)`, or `(address, expected, value)` for `CompareExchange`.
+    Atomic(AtomicOp, Access),
+    Fence(Ordering, Scope),
+    /// `(barrier: I32, threads: I32)`, where zero threads means the whole block. The reducing kinds add a `Bool`
+    /// operand and give a result.
+    Barrier(BarrierKind),
+    /// `(mask)`: waits for those lanes and orders their memory accesses.
+    WarpSync,
+    /// `(mask, value, lane: I32, width: I32) -> (value)`, exactly as CUDA's `__shfl_*_sync`, on any 32-bit type.
+    /// Only the low five bits of `lane` count; `width` is a constant power of two up to 32.
+    Shuffle(ShuffleKind),
+    /// `(mask, condition: Bool) -> (Bool)`, or `-> (I32)` for `Ballot`.
+    Vote(VoteKind),
+    /// `() -> (mask)` of the lanes that run this together.
+    ActiveMask,
+    /// `(mask, value: I32 or I64) -> (mask)` of the lanes that hold the same value.
+    MatchAny,
+    /// `(mask, value) -> (value)`, over `I32`; `Min` and `Max` also over `F32`, ignoring NaN.
+    Reduce(ReduceKind),
+    /// `(arguments) -> (results)`.
+    Call(FunctionId),
+    /// `(function address: I64, arguments) -> (results)`.
+    CallIndirect,
+    /// `(format address: I64, arguments) -> (I32)`: `printf`, with arguments of `I32`, `I64` and `F64`.
+    Print,
+    /// Aborts the launch.
+    Trap,
+    /// Ends the thread from inside a called function.
+    Exit,
+    /// An instruction that the IR has no operation for.
+    Assembly(Box<Assembly>),
+}
+
+impl Effect {
+    pub fn access(&self) -> Option<Access> {
+        match self {
+            Effect::Load(access) | Effect::Store(access) | Effect::Atomic(_, access) => Some(*access),
+            _ => None,
+        }
+    }
+
+    /// Whether threads must reach this together, so that it may not be duplicated or put under another condition.
+    pub fn is_convergent(&self) -> bool {
+        use Effect::*;
+        match self {
+            Load(_) | Store(_) | Atomic(..) | Fence(..) | Print | Trap | Exit => false,
+            Barrier(_) | WarpSync | Shuffle(_) | Vote(_) | ActiveMask | MatchAny | Reduce(_) => true,
+            Call(_) | CallIndirect | Assembly(_) => true,
+        }
+    }
+
+    /// Whether the operation is defined for these types. Calls are checked against their callee by the verifier.
+    pub fn accepts(&self, results: &[Type], operands: &[Type]) -> bool {
+        use Type::{Bool, F32, F64, I32, I64};
+        let lanes = |access: &Access, types: &[Type], count: usize| {
+            access.ty != Bool && types.len() == count && types.iter().all(|&ty| ty == access.ty)
+        };
+        let addressed = |access: &Access| operands.first() == Some(&access.space.address_type());
+        match self {
+            Effect::Load(a) => addressed(a) && operands.len() == 1 && lanes(a, results, a.lanes.into()),
+            Effect::Store(a) => addressed(a) && results.is_empty() && lanes(a, &operands[1..], a.lanes.into()),
+            Effect::Atomic(op, a) => {
+                let values = 1 + usize::from(*op == AtomicOp::CompareExchange);
+                addressed(a) && a.lanes == 1 && lanes(a, results, 1) && lanes(a, &operands[1..], values)
+            }
+            Effect::Fence(..) | Effect::Trap | Effect::Exit => operands.is_empty() && results.is_empty(),
+            Effect::Barrier(BarrierKind::Wait | BarrierKind::Arrive) => operands == [I32, I32] && results.is_empty(),
+            Effect::Barrier(BarrierKind::Count) => operands == [I32, I32, Bool] && results == [I32],
+            Effect::Barrier(_) => operands == [I32, I32, Bool] && results == [Bool],
+            Effect::WarpSync => operands == [I32] && results.is_empty(),
+            Effect::Shuffle(_) => matches!(*results, [ty @ (I32 | F32)] if operands == [I32, ty, I32, I32]),
+            Effect::Vote(VoteKind::Ballot) => operands == [I32, Bool] && results == [I32],
+            Effect::Vote(_) => operands == [I32, Bool] && results == [Bool],
+            Effect::ActiveMask => operands.is_empty() && results == [I32],
+            Effect::MatchAny => matches!(operands, [I32, I32 | I64]) && results == [I32],
+            Effect::Reduce(_) => matches!(*results, [ty @ (I32 | F32)] if operands == [I32, ty]),
+            Effect::CallIndirect => operands.first() == Some(&I64),
+            Effect::Print => {
+                operands.first() == Some(&I64)
+                    && operands.iter().all(|ty| matches!(ty, I32 | I64 | F64))
+                    && results == [I32]
+            }
+            Effect::Call(_) | Effect::Assembly(_) => true,
+        }
+    }
+}
+
+/// `lanes` consecutive values of `ty`, aligned to their total size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Access {
+    pub space: Space,
+    pub ty: Type,
+    /// 1, 2 or 4.
+    pub lanes: u8,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cache: Cache,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ordering: Ordering,
+    /// Matters only for atomics and for orderings from `Relaxed` up.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub scope: Scope,
+}
+
+impl Access {
+    pub fn plain(space: Space, ty: Type) -> Self {
+        Self { space, ty, lanes: 1, cache: Cache::Default, ordering: Ordering::Weak, scope: Scope::Device }
+    }
+
+    pub fn bytes(self) -> u32 {
+        self.ty.bytes() * u32::from(self.lanes)
+    }
+
+    /// Whether a load like this may be repeated, moved or dropped, as long as no store comes between.
+    pub fn is_plain(self) -> bool {
+        self.ordering == Ordering::Weak && matches!(self.cache, Cache::Default | Cache::ReadOnly)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Cache {
+    #[default]
+    Default,
+    /// A load of memory that nothing writes during the launch.
+    ReadOnly,
+    AllLevels,
+    GlobalLevel,
+    Streaming,
+    LastUse,
+    /// A load that fetches again, or a store that writes through.
+    Bypass,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Ordering {
+    #[default]
+    Weak,
+    Volatile,
+    /// Also that of an atomic which names none.
+    Relaxed,
+    Acquire,
+    Release,
+    AcquireRelease,
+    Sequential,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Scope {
+    Block,
+    Cluster,
+    #[default]
+    Device,
+    System,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum AtomicOp {
+    /// On integers or floats, by the type of the access.
+    Add,
+    Min(Sign),
+    Max(Sign),
+    And,
+    Or,
+    Xor,
+    /// `old >= value ? 0 : old + 1`, unsigned.
+    Increment,
+    /// `old == 0 || old > value ? value : old - 1`, unsigned.
+    Decrement,
+    Exchange,
+    CompareExchange,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum BarrierKind {
+    Wait,
+    Arrive,
+    Count,
+    All,
+    Any,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum ShuffleKind {
+    Index,
+    Up,
+    Down,
+    Xor,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum VoteKind {
+    All,
+    Any,
+    Uniform,
+    Ballot,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum ReduceKind {
+    Add,
+    Min(Sign),
+    Max(Sign),
+    And,
+    Or,
+    Xor,
+}
+
+/// Text that a reader passes through to a printer, opaque to everything between.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Assembly {
+    /// A GCC-style template: `%0` and up name the results and then the operands, and `%%` is a percent sign.
+    pub template: String,
+    /// `(result, operand)` pairs that are one register, read and then written. The template names the result.
+    pub tied: Vec<(u32, u32)>,
+    /// Whether it may read or write memory, or order accesses to it.
+    pub touches_memory: bool,
+}

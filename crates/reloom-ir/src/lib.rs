@@ -1,0 +1,31 @@
+//! One set of typed operations, and the two forms built of them.
+//!
+//! The [`graph`] is SSA over basic blocks, as one thread sees it. The [`tree`] is structured statements over variables
+//! and a hash-consed expression DAG, and lowers back to a graph. Neither knows any instruction set or language.
+
+mod diagnostic;
+mod effect;
+pub mod eval;
+pub mod graph;
+mod module;
+mod op;
+pub mod tree;
+mod types;
+
+pub use diagnostic::{Diagnostic, Lines, Position};
+pub use effect::*;
+pub use module::*;
+pub use op::*;
+pub use types::{Rounding, Sign, Space, Type};
+
+/// Declares a small typed index into an arena.
+macro_rules! id {
+    ($(#[$doc:meta])* $name:ident, $prefix:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(u32);
+        cranelift_entity::entity_impl!($name, $prefix);
+    };
+}
+pub(crate) use id;

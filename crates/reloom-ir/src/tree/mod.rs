@@ -1,0 +1,106 @@
+//! Structured statements over variables and arrays, with expressions as a hash-consed DAG.
+//!
+//! A tree means what C would mean by it: an expression is evaluated where a statement names it, and `Select`, and
+//! `And` and `Or` of `Bool`s, evaluate only the operands that they need. Source types, names and [`Facts`] change how a
+//! tree prints and never what it computes.
+
+mod expression;
+mod lower;
+mod source_type;
+mod statement;
+mod text;
+
+use cranelift_entity::{PrimaryMap, SecondaryMap};
+pub use expression::{Expr, Expressions, Kind, Node, Operands};
+pub use lower::lower;
+pub use source_type::{Field, Record, Scalar, SourceType};
+pub use statement::{Case, Loop, Statement, StatementKind, Unroll};
+
+use crate::{GlobalId, Local, LocalId, Sign, Type, id};
+
+id!(Variable, "x");
+id!(Label, "label");
+
+pub type Module = crate::Module<Tree>;
+pub type Function = crate::Function<Tree>;
+
+/// A module with all that is needed to print it as source.
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    pub module: Module,
+    /// One for each of the module's globals.
+    pub globals: PrimaryMap<GlobalId, Declaration>,
+}
+
+/// A function's code.
+#[derive(Clone, Debug, Default)]
+pub struct Tree {
+    pub statements: Vec<Statement>,
+    pub expressions: Expressions,
+    /// Some may be mentioned nowhere. Each is assigned before it is read.
+    pub variables: PrimaryMap<Variable, VariableData>,
+    /// Some may be mentioned nowhere.
+    pub locals: PrimaryMap<LocalId, Array>,
+    pub signature: Signature,
+    pub facts: SecondaryMap<Expr, Facts>,
+}
+
+/// How the function is declared in source.
+#[derive(Clone, Debug, Default)]
+pub struct Signature {
+    /// The name that, with these parameter types, mangles to the function's symbol. Without one, the symbol itself is
+    /// the name, with C linkage.
+    pub plain_name: Option<String>,
+    /// The demangled symbol, for a comment, where it could not be rebuilt.
+    pub comment: Option<String>,
+    /// One for each of the interface's parameters.
+    pub parameters: Vec<Declaration>,
+    /// The indices of the pointer parameters that are `__restrict__`.
+    pub restricted: Vec<u32>,
+}
+
+/// A name is a wish: the printer makes it legal and, where scopes overlap, unique.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Declaration {
+    pub name: String,
+    pub ty: SourceType,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct VariableData {
+    /// A wish, as in [`Declaration`].
+    pub name: String,
+    pub ty: Type,
+    /// More than 1 for a vector.
+    pub lanes: u8,
+    /// How an integer is declared.
+    pub sign: Sign,
+    /// Declares an `I64` as a pointer to this.
+    pub pointee: Option<SourceType>,
+}
+
+impl VariableData {
+    pub fn new(ty: Type) -> Self {
+        Self { name: String::new(), ty, lanes: 1, sign: Sign::Signed, pointee: None }
+    }
+}
+
+/// Local memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Array {
+    pub layout: Local,
+    pub declaration: Declaration,
+    /// It is all zero bits when the function starts.
+    pub zeroed: bool,
+}
+
+/// What is known of an integer expression wherever it is evaluated. The default is that nothing is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Facts {
+    /// Its top bit is clear, so that it reads the same with and without a sign.
+    pub non_negative: bool,
+    /// This `Add`, `Sub`, `Mul`, `Neg` or `Abs` does not overflow as a signed operation.
+    pub no_overflow: bool,
+    /// The count of this `Shl` or `Shr` is less than the width.
+    pub count_in_range: bool,
+}
