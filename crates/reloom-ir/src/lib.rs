@@ -9,6 +9,7 @@ pub mod eval;
 pub mod graph;
 mod module;
 mod op;
+pub mod printf;
 pub mod tree;
 mod types;
 

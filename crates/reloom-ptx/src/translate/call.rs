@@ -1,0 +1,236 @@
+//! Parameters and calls.
+//!
+//! A `.param` variable is a row of registers rather than memory, so that the stores before a call and the loads after
+//! it become the call's operands and results.
+
+use std::rc::Rc;
+
+use reloom_ir::graph::{Register, Value, Values};
+use reloom_ir::{Access, Diagnostic, Effect, FunctionId, Local, Op, Sign, Space, Symbol, Type, printf};
+
+use super::emit::Known;
+use super::scope::Entity;
+use super::{Fault, Translated, Translator};
+use crate::symbols::{pieces, scalar_type};
+use crate::syntax::{Instruction, Operand, OperandKind, StateSpace, Variable};
+
+/// A `.param` variable: registers of one type, side by side.
+#[derive(Clone, Debug)]
+pub struct Slot {
+    pub size: u32,
+    ty: Type,
+    registers: Rc<[Register]>,
+}
+
+type Layout = Vec<(u32, Type)>;
+
+fn half_of(ty: Type) -> Type {
+    Type::integer(ty.bits() / 2).unwrap_or(Type::I8)
+}
+
+impl<'a> Translator<'a> {
+    /// It starts as zero, so that padding is defined.
+    pub(super) fn new_slot(&mut self, variable: &Variable) -> Result<Slot, Diagnostic> {
+        let layout = pieces(variable)?;
+        let ty = layout[0].1;
+        if ty == Type::Bool {
+            return Err(variable.name.error("a predicate can only be a register"));
+        }
+        let registers: Rc<[Register]> = layout.iter().map(|_| self.builder.register(ty)).collect();
+        let zero = self.constant(ty, 0);
+        registers.iter().for_each(|&register| self.builder.write(register, zero));
+        Ok(Slot { size: variable.size as u32, ty, registers })
+    }
+
+    /// The access must be aligned and inside the slot.
+    pub(super) fn read_slot(&mut self, slot: &Slot, offset: u32, ty: Type) -> Value {
+        let unit = slot.ty.bytes();
+        if ty.bytes() > unit {
+            let half = half_of(ty);
+            let halves = [offset, offset + half.bytes()].map(|offset| self.read_slot(slot, offset, half));
+            let whole = self.join(&halves);
+            return self.bitcast(whole, ty);
+        }
+        let piece = self.read(slot.registers[(offset / unit) as usize]);
+        self.part(piece, offset % unit * 8, ty)
+    }
+
+    /// The access must be aligned and inside the slot.
+    pub(super) fn write_slot(&mut self, slot: &Slot, offset: u32, value: Value) {
+        let (ty, unit) = (self.type_of(value), slot.ty.bytes());
+        if ty.bytes() >= unit {
+            let registers = &slot.registers[(offset / unit) as usize..];
+            for (&register, piece) in registers.iter().zip(self.split(value, slot.ty)) {
+                self.builder.write(register, piece);
+            }
+            return;
+        }
+        let neighbour = self.read_slot(slot, offset ^ ty.bytes(), ty.as_integer());
+        let pair = self.join(&if offset & ty.bytes() == 0 { [value, neighbour] } else { [neighbour, value] });
+        self.write_slot(slot, offset & !ty.bytes(), pair);
+    }
+
+    pub(super) fn receive_parameters(&mut self) -> Result<(), Diagnostic> {
+        let function = self.function;
+        let mut index = 0;
+        for variable in &function.parameters {
+            let layout = pieces(variable)?;
+            if function.is_kernel && scalar_type(variable).is_none() {
+                self.bind(variable.name, Entity::Symbol(Symbol::Parameter(index)))?;
+                index += 1;
+                continue;
+            }
+            let values: Values = (index..).zip(&layout).map(|(at, it)| self.op(Op::Parameter(at), it.1, &[])).collect();
+            index += layout.len() as u32;
+            if variable.space == StateSpace::Parameter && self.usage.address_taken.contains(variable.name.text) {
+                self.spill(variable, &layout, &values)?;
+                continue;
+            }
+            for (register, value) in self.declare_passed(variable)?.into_iter().zip(values) {
+                self.written_once[register] = false;
+                self.builder.write(register, value);
+            }
+        }
+        for variable in &function.results {
+            let registers = self.declare_passed(variable)?;
+            self.results.extend(registers);
+        }
+        Ok(())
+    }
+
+    /// Declares a parameter or result, and gives the register of each of its pieces.
+    fn declare_passed(&mut self, variable: &Variable<'a>) -> Result<Vec<Register>, Diagnostic> {
+        self.declare(variable)?;
+        match self.lookup(variable.name.text, variable.name.position)? {
+            Entity::Register(register) if scalar_type(variable).is_some() => Ok(vec![register]),
+            Entity::Slot(slot) => Ok(slot.registers.to_vec()),
+            _ => Err(variable.name.error("this kind of parameter is not supported")),
+        }
+    }
+
+    /// Gives a parameter a place in memory, because the code takes its address.
+    fn spill(&mut self, variable: &Variable<'a>, layout: &Layout, values: &[Value]) -> Result<(), Diagnostic> {
+        if layout[0].1 == Type::Bool {
+            return Err(variable.name.error("a predicate can only be a register"));
+        }
+        let symbol = Symbol::Local(self.builder.local(Local { size: variable.size as u32, align: variable.align }));
+        let (start, _) = self.symbol_address(symbol);
+        for (&(offset, ty), &value) in layout.iter().zip(values) {
+            let address = self.with(Op::Add, start, offset.into());
+            self.builder.effect(Effect::Store(Access::plain(Space::Local, ty)), &[], &[address, value]);
+        }
+        if self.function.is_kernel {
+            self.parameter_space = Space::Generic;
+        }
+        self.bind(variable.name, Entity::Symbol(symbol))
+    }
+
+    pub(super) fn call(&mut self, instruction: &Instruction<'a>) -> Translated {
+        self.modifiers.flag("uni");
+        self.modifiers.finish()?;
+        let mut operands = instruction.operands.iter().peekable();
+        let results = list(operands.next_if(|it| matches!(it.kind, OperandKind::List(_))));
+        let target = operands.next().ok_or_else(|| instruction.error("this call names no function"))?;
+        let arguments = list(operands.next());
+        let callee = match self.lookup(target.name().ok_or(Fault::Unsupported)?, target.position)? {
+            Entity::Symbol(Symbol::Function(id)) => Some(id),
+            _ => None,
+        };
+        let declaration = callee.map(|id| self.symbols.functions[id]);
+        if declaration.is_some_and(|it| it.is_kernel) {
+            return Err(target.error("a kernel cannot be called").into());
+        }
+        let argument_layouts = self.layouts(arguments, declaration.map(|it| &it.parameters[..]), target)?;
+        let result_layouts = self.layouts(results, declaration.map(|it| &it.results[..]), target)?;
+        let mut values = Values::new();
+        if callee.is_none() {
+            values.push(self.source(target, Type::I64)?);
+        }
+        for (argument, layout) in arguments.iter().zip(&argument_layouts) {
+            let slot = self.slot_named(argument)?;
+            for &(offset, ty) in layout {
+                values.push(match &slot {
+                    Some(slot) => self.read_slot(slot, offset, ty),
+                    None => self.source(argument, ty)?,
+                });
+            }
+        }
+        let types: Vec<Type> = result_layouts.iter().flatten().map(|piece| piece.1).collect();
+        let returned = match callee.and_then(|callee| self.print(callee, &values, &types)) {
+            Some(count) => [count][..].into(),
+            None => self.effect(callee.map_or(Effect::CallIndirect, Effect::Call), &types, &values)?,
+        };
+        let mut returned = returned.into_iter();
+        for (result, layout) in results.iter().zip(&result_layouts) {
+            let slot = self.slot_named(result)?;
+            for (&(offset, _), value) in layout.iter().zip(returned.by_ref()) {
+                match &slot {
+                    Some(slot) => self.write_slot(slot, offset, value),
+                    None => self.write_extended(result, value, Some(Sign::Unsigned))?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn slot_named(&mut self, operand: &Operand<'a>) -> Translated<Option<Slot>> {
+        Ok(match operand.name().map(|name| self.find(name)).transpose()?.flatten() {
+            Some(Entity::Slot(slot)) => Some(slot),
+            _ => None,
+        })
+    }
+
+    /// How each operand is split: as the callee declares it, or in an indirect call as the operand itself is.
+    fn layouts(
+        &mut self,
+        operands: &[Operand<'a>],
+        declared: Option<&[Variable]>,
+        target: &Operand,
+    ) -> Translated<Vec<Layout>> {
+        if declared.is_some_and(|declared| declared.len() != operands.len()) {
+            return Err(target.error("this call does not match the function's declaration").into());
+        }
+        let mut layouts = Vec::new();
+        for (at, operand) in operands.iter().enumerate() {
+            layouts.push(match (declared.map(|it| &it[at]), self.slot_named(operand)?) {
+                (Some(variable), slot) => {
+                    let layout = pieces(variable)?;
+                    let fills = |slot: Slot| u64::from(slot.size) == variable.size && layout[0].1 != Type::Bool;
+                    if !slot.map_or(layout.len() == 1, fills) {
+                        return Err(operand.error(format!("this does not fit `{}`", variable.name.text)).into());
+                    }
+                    layout
+                }
+                (None, Some(slot)) => {
+                    (0..slot.size).step_by(slot.ty.bytes() as usize).map(|at| (at, slot.ty)).collect()
+                }
+                (None, None) => {
+                    let register = self.destination(operand)?.ok_or(Fault::Unsupported)?;
+                    vec![(0, self.builder.register_type(register))]
+                }
+            });
+        }
+        Ok(layouts)
+    }
+
+    /// The result of a call to `vprintf`, if this is one and its format is known.
+    fn print(&mut self, callee: FunctionId, arguments: &[Value], results: &[Type]) -> Option<Value> {
+        let declaration = self.symbols.functions[callee];
+        let (&[format, buffer], [Type::I32], "vprintf", Ok(None)) =
+            (arguments, results, declaration.name.text, &declaration.body)
+        else {
+            return None;
+        };
+        let Known::Address(Symbol::Global(id)) = self.known[format]? else { return None };
+        let text = &self.module.globals[id];
+        let is_usable = !text.is_external && [format, buffer].iter().all(|&it| self.type_of(it) == Type::I64);
+        is_usable.then(|| printf::expand(&mut self.builder, &text.data, format, buffer))?
+    }
+}
+
+fn list<'i, 'a>(operand: Option<&'i Operand<'a>>) -> &'i [Operand<'a>] {
+    match operand.map(|it| &it.kind) {
+        Some(OperandKind::List(operands)) => operands,
+        _ => &[],
+    }
+}

@@ -1,0 +1,132 @@
+//! Moves and conversions.
+
+use reloom_ir::graph::{Value, Values};
+use reloom_ir::{FloatRelation, Op, Relation, Rounding, Sign, Space, Type};
+
+use super::{Fault, Translated, Translator, require};
+use crate::syntax::{DataType, Instruction, Operand, OperandKind};
+
+const WHOLE_ROUNDINGS: &[(&str, Rounding)] =
+    &[("rni", Rounding::Nearest), ("rzi", Rounding::Zero), ("rmi", Rounding::Down), ("rpi", Rounding::Up)];
+
+impl<'a> Translator<'a> {
+    /// `mov`, which also packs and unpacks.
+    pub(super) fn copy(&mut self, instruction: &Instruction<'a>) -> Translated {
+        let (data, vector) = (self.modifiers.data_type()?, self.modifiers.vector());
+        let [destination, source] = self.operands(instruction)?;
+        if vector > 1 {
+            let values = self.vector_source(source, data.whole().ok_or(Fault::Unsupported)?, vector)?;
+            return self.write_vector(destination, &values, None);
+        }
+        let (to, from) = (self.element_count(destination)?, self.element_count(source)?);
+        if (to, from) == (1, 1) {
+            let ty = data.whole().ok_or(Fault::Unsupported)?;
+            let value = self.value(source, ty)?;
+            // A copy between two float registers need not pass through an integer.
+            let value = if self.type_of(value).bits() == ty.bits() { value } else { self.source(source, ty)? };
+            return self.write(destination, value);
+        }
+        let element = |count: usize| {
+            let ty = Type::integer(data.bytes() * 8 / count as u32).filter(|_| matches!(count, 1 | 2 | 4));
+            ty.ok_or_else(|| instruction.error(format!("{count} elements cannot make up this type")))
+        };
+        let (to_type, from_type) = (element(to)?, element(from)?);
+        let parts = self.vector_source(source, from_type, from)?;
+        let values: Values = if to < from {
+            parts.chunks(from / to).map(|chunk| self.join(chunk)).collect()
+        } else {
+            parts.into_iter().flat_map(|part| self.split(part, to_type)).collect()
+        };
+        self.write_vector(destination, &values, None)
+    }
+
+    fn element_count(&mut self, operand: &Operand<'a>) -> Translated<usize> {
+        Ok(match &operand.kind {
+            OperandKind::Vector(parts) => parts.len().max(1),
+            _ => self.vector_register(operand)?.map_or(1, |registers| registers.len()),
+        })
+    }
+
+    pub(super) fn convert(&mut self, instruction: &Instruction<'a>) -> Translated {
+        let (to, from) = (self.modifiers.data_type()?, self.modifiers.scalar()?);
+        require(to.ty != Type::Bool && from.ty != Type::Bool)?;
+        require(to.lanes == 1 || (to.ty.is_float() && from.ty == Type::F32))?;
+        let (rounding, whole) = (self.modifiers.rounding(), self.modifiers.choice(WHOLE_ROUNDINGS));
+        let (flush, saturate) = (self.modifiers.flag("ftz"), self.modifiers.flag("sat"));
+        let relu = to.ty.is_float() && self.modifiers.flag("relu");
+        let (destination, sources) = self.destination_and_sources(instruction, to.lanes as usize)?;
+        let mut lanes = Values::new();
+        // Of two sources, the first becomes the upper half.
+        for source in sources.iter().rev() {
+            let mut value = self.narrowed_source(source, from.ty)?;
+            let rounds_subnormals_away =
+                to.ty.is_integer() && matches!(whole, Some(Rounding::Nearest | Rounding::Zero));
+            value = self.flushed(value, flush && from.ty == Type::F32 && !rounds_subnormals_away);
+            value = match (from.ty.is_float(), to.ty.is_float(), rounding, whole) {
+                (false, false, None, None) => {
+                    let value = if saturate { self.clamp(value, from.sign, to.ty, to.sign) } else { value };
+                    self.resize(value, to.ty, from.sign)
+                }
+                (false, true, Some(rounding), None) => self.op(Op::IntToFloat(from.sign, rounding), to.ty, &[value]),
+                (true, false, None, Some(rounding)) => self.float_to_integer(value, to, rounding),
+                (true, true, None, Some(rounding)) if from.ty == to.ty => {
+                    self.apply(Op::RoundToWhole(rounding), &[value])
+                }
+                (true, true, None, None) if from.ty == to.ty => value,
+                (true, true, _, None) if from.ty != to.ty => {
+                    let converted = self.op(Op::FloatToFloat(rounding.unwrap_or_default()), to.ty, &[value]);
+                    self.flushed(converted, flush && to.ty == Type::F32 && from.ty != Type::F16)
+                }
+                _ => return Err(Fault::Unsupported),
+            };
+            if relu {
+                value = self.rectified(value);
+            }
+            lanes.push(if saturate && to.ty.is_float() { self.apply(Op::Saturate, &[value]) } else { value });
+        }
+        let result = self.join(&lanes);
+        self.write_extended(destination, result, Some(to.sign))
+    }
+
+    /// Saturates at the destination's own range, however narrow.
+    fn float_to_integer(&mut self, value: Value, to: DataType, rounding: Rounding) -> Value {
+        let op = Op::FloatToInt(to.sign, rounding);
+        if to.ty.bits() >= 32 {
+            return self.op(op, to.ty, &[value]);
+        }
+        let wide = self.op(op, Type::I32, &[value]);
+        let clamped = self.clamp(wide, to.sign, to.ty, to.sign);
+        let narrow = self.resize(clamped, to.ty, to.sign);
+        if self.type_of(value) != Type::F64 {
+            return narrow;
+        }
+        let is_nan = Op::FCompare(FloatRelation { relation: Relation::Ne, unordered: true });
+        let (is_nan, top_bit) =
+            (self.op(is_nan, Type::Bool, &[value, value]), self.constant(to.ty, 1 << (to.ty.bits() - 1)));
+        self.select(is_nan, top_bit, narrow)
+    }
+
+    /// `cvta`. Only shared memory has addresses of its own.
+    pub(super) fn convert_address(&mut self, instruction: &Instruction<'a>) -> Translated {
+        let ty = self.modifiers.integer(&[32, 64])?.ty;
+        let (from_generic, space) = (self.modifiers.flag("to"), self.space());
+        if ty != Type::I64 {
+            return Err(instruction.error("only 64-bit generic addresses are supported").into());
+        }
+        require(space != Space::Generic)?;
+        let [destination, source] = self.operands(instruction)?;
+        let result = match (space, from_generic) {
+            (Space::Shared, true) => {
+                let generic = self.source(source, ty)?;
+                let offset = self.op(Op::GenericToShared, Type::I32, &[generic]);
+                self.resize(offset, ty, Sign::Unsigned)
+            }
+            (Space::Shared, false) => {
+                let offset = self.narrowed_source(source, Type::I32)?;
+                self.op(Op::SharedToGeneric, ty, &[offset])
+            }
+            _ => self.source(source, ty)?,
+        };
+        self.write(destination, result)
+    }
+}
