@@ -1,6 +1,8 @@
 //! What each pure operation computes. Constant folding, the executor and the tests all use this one definition.
 
+mod exact;
 mod float;
+mod functions;
 mod integer;
 
 pub use float::{from_f64, to_f64};
