@@ -2,6 +2,7 @@
 
 mod builder;
 mod dominators;
+mod reach;
 mod text;
 mod verify;
 

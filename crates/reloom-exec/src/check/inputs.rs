@@ -1,0 +1,229 @@
+//! What a kernel's code says about the launches that suit it.
+
+use std::collections::BTreeMap;
+
+use reloom_ir::eval::to_f64;
+use reloom_ir::{Builtin, Cache, Op, Parameter, Symbol, Type};
+use rustc_hash::FxHashMap;
+
+use crate::Program;
+use crate::flow::{Role, Root, Site, Source, gcd};
+
+/// How many pointers deep buffers are made.
+const MAX_DEPTH: u32 = 3;
+const MAX_STRIDE: u64 = 1 << 12;
+const MAX_RECORDS: usize = 1 << 10;
+const LARGEST_HINT: i64 = 1 << 13;
+
+#[derive(Clone, Copy)]
+pub(super) enum Input {
+    Number(Type, Role),
+    /// To the buffer that the record with this number describes.
+    Pointer(usize),
+}
+
+impl Input {
+    pub fn bytes(self) -> u32 {
+        match self {
+            Input::Number(ty, _) => ty.bytes(),
+            Input::Pointer(_) => 8,
+        }
+    }
+}
+
+/// What each element of a buffer, a variable or an aggregate parameter holds.
+#[derive(Default)]
+pub(super) struct Record {
+    pub stride: u32,
+    /// By offset, without overlaps.
+    pub fields: Vec<(u32, Input)>,
+    pub is_stored_to: bool,
+    /// Some load promises that nothing writes it.
+    pub is_read_only: bool,
+}
+
+pub(super) enum ParameterInput {
+    Plain(Input),
+    Aggregate(Record),
+}
+
+#[derive(Default)]
+pub(super) struct Inputs {
+    pub parameters: Vec<ParameterInput>,
+    pub buffers: Vec<Record>,
+    /// Those without an initialiser, by name.
+    pub variables: Vec<(String, Record)>,
+}
+
+impl Inputs {
+    pub fn of(program: &Program) -> Self {
+        let mut sites: FxHashMap<Root, Vec<&Site>> = FxHashMap::default();
+        for site in &program.flow.sites {
+            program.flow.addresses[site.address]
+                .roots
+                .iter()
+                .for_each(|&root| sites.entry(root).or_default().push(site));
+        }
+        let mut reader = Reader { program, sites, buffers: Vec::new() };
+        let parameters =
+            (0..).zip(&program.interface.parameters).map(|(index, &it)| reader.parameter(index, it)).collect();
+        let unset = program.layout.variables.iter().filter(|it| it.data.iter().all(|&byte| byte == 0));
+        let variables =
+            unset.map(|it| (it.name.clone(), reader.record(&[Root::Symbol(Symbol::Global(it.id))], None, 1))).collect();
+        Self { parameters, variables, buffers: reader.buffers }
+    }
+}
+
+struct Reader<'a> {
+    program: &'a Program,
+    sites: FxHashMap<Root, Vec<&'a Site>>,
+    buffers: Vec<Record>,
+}
+
+/// The type of the numbers that a value of type `ty` holds.
+fn element(ty: Type, role: Role) -> Type {
+    match role.float {
+        _ if ty.is_float() => ty,
+        Some(float) if float.bits() <= ty.bits() && !role.is_index => float,
+        Some(Type::F32) if ty == Type::I16 => Type::BF16,
+        _ => ty,
+    }
+}
+
+impl Reader<'_> {
+    fn parameter(&mut self, index: u32, parameter: Parameter) -> ParameterInput {
+        let (flow, root) = (&self.program.flow, Root::Parameter(index));
+        let Some(ty) = parameter.ty() else {
+            return ParameterInput::Aggregate(self.record(
+                &[Root::Symbol(Symbol::Parameter(index))],
+                Some(parameter.layout().0),
+                0,
+            ));
+        };
+        if parameter == Parameter::Pointer || self.sites.contains_key(&root) {
+            return ParameterInput::Plain(self.pointer(&[root], 0));
+        }
+        let reads = flow
+            .sources
+            .iter()
+            .zip(&flow.roles)
+            .filter(|(it, _)| matches!(it, Source::Op(Op::Parameter(it), _) if *it == index));
+        let role = reads.fold(Role::default(), |role, (_, &read)| role.or(read));
+        ParameterInput::Plain(Input::Number(
+            Some(element(ty, role)).filter(|it| it.bits() == ty.bits()).unwrap_or(ty),
+            role,
+        ))
+    }
+
+    fn pointer(&mut self, roots: &[Root], depth: u32) -> Input {
+        let number = self.buffers.len();
+        self.buffers.push(Record::default());
+        self.buffers[number] = self.record(roots, None, depth + 1);
+        Input::Pointer(number)
+    }
+
+    /// What the accesses through `roots` expect. Without a `size`, they are to an array.
+    fn record(&mut self, roots: &[Root], size: Option<u32>, depth: u32) -> Record {
+        let flow = &self.program.flow;
+        let sites: Vec<&Site> = roots.iter().filter_map(|root| self.sites.get(root)).flatten().copied().collect();
+        let is_stored_to = sites.iter().any(|site| site.is_store);
+        let is_read_only = sites.iter().any(|site| site.access.cache == Cache::ReadOnly);
+        let is_loaded = sites.iter().any(|site| !site.is_store);
+        let sites: Vec<&Site> = sites.into_iter().filter(|site| site.is_store != is_loaded).collect();
+        let offset = |site: &Site| flow.addresses[site.address].offset.wrapping_add(site.extra.into());
+        let kind = |site: &Site| {
+            (element(site.access.ty, flow.roles[site.value]), self.sites.contains_key(&Root::Loaded(site.value)))
+        };
+
+        let widest = sites.iter().map(|site| u64::from(site.access.ty.bytes())).max().unwrap_or(4);
+        let step = sites.iter().fold(0, |step, site| gcd(step, flow.addresses[site.address].step));
+        let extent = sites.iter().map(|site| offset(site).unsigned_abs() + widest).max().unwrap_or(widest);
+        let is_array = sites.iter().all(|site| kind(site) == kind(sites[0]) && !kind(site).1);
+        let stride = size.unwrap_or(match step {
+            _ if is_array => sites.first().map_or(4, |site| kind(site).0.bytes()),
+            0 => extent.min(MAX_STRIDE).next_multiple_of(widest) as u32,
+            step => step.min(MAX_STRIDE).next_multiple_of(widest) as u32,
+        });
+
+        let mut cells: BTreeMap<u32, (Type, Role, Vec<Root>)> = BTreeMap::new();
+        for site in sites.iter().filter(|_| stride != 0) {
+            let ((ty, is_pointer), step) = (kind(site), flow.addresses[site.address].step);
+            let step = gcd(step, stride.into()).max(ty.bytes().into()) as usize;
+            for part in (0..site.access.ty.bytes()).step_by(ty.bytes() as usize) {
+                let first = offset(site).wrapping_add(part.into()).rem_euclid(step as i64) as u32;
+                for at in (first..stride).step_by(step) {
+                    let cell = cells.entry(at).or_insert((ty, Role::default(), Vec::new()));
+                    cell.1 = cell.1.or(flow.roles[site.value]);
+                    cell.2.extend(is_pointer.then_some(Root::Loaded(site.value)));
+                }
+            }
+        }
+        let (mut fields, mut end) = (Vec::new(), 0);
+        for (at, (ty, role, roots)) in cells {
+            if at >= end && at.is_multiple_of(ty.bytes()) && at + ty.bytes() <= stride {
+                let is_pointer =
+                    !roots.is_empty() && ty == Type::I64 && depth < MAX_DEPTH && self.buffers.len() < MAX_RECORDS;
+                fields.push((at, if is_pointer { self.pointer(&roots, depth) } else { Input::Number(ty, role) }));
+                end = at + ty.bytes();
+            }
+        }
+        if fields.is_empty() && size.is_none() {
+            return Record {
+                stride: 4,
+                fields: vec![(0, Input::Number(Type::I32, Role::default()))],
+                is_stored_to,
+                is_read_only,
+            };
+        }
+        Record { stride, fields, is_stored_to, is_read_only }
+    }
+}
+
+/// What either kernel looks at.
+#[derive(Default)]
+pub(super) struct Hints {
+    /// The small constants that integers are compared with or divided by.
+    pub sizes: Vec<i64>,
+    /// Every constant that integers are compared with.
+    pub integers: Vec<i64>,
+    pub floats: Vec<f64>,
+    pub thread_axes: [bool; 3],
+    pub block_axes: [bool; 3],
+}
+
+impl Hints {
+    pub fn of(programs: [&Program; 2]) -> Self {
+        let mut hints = Self::default();
+        for flow in programs.map(|it| &it.flow) {
+            hints.integers.extend(flow.table_lengths.iter().map(|&length| length as i64));
+            for source in &flow.sources {
+                let Source::Op(op, operands) = source else { continue };
+                let constants = operands.iter().filter_map(|&it| Some((flow.types[it], flow.constant(it)?)));
+                match *op {
+                    Op::Builtin(Builtin::ThreadIndex(axis) | Builtin::BlockSize(axis)) => {
+                        hints.thread_axes[axis as usize] = true
+                    }
+                    Op::Builtin(Builtin::BlockIndex(axis) | Builtin::GridSize(axis)) => {
+                        hints.block_axes[axis as usize] = true
+                    }
+                    Op::Compare(..) | Op::Min(_) | Op::Max(_) | Op::Div(_) | Op::Rem(_) => {
+                        hints.integers.extend(constants.map(|(ty, bits)| ty.signed(bits)));
+                    }
+                    Op::FCompare(_) | Op::FMin(_) | Op::FMax(_) => {
+                        hints.floats.extend(constants.map(|(ty, bits)| to_f64(ty, bits)))
+                    }
+                    _ => {}
+                }
+            }
+        }
+        hints.integers.extend([0, 1]);
+        hints.integers.sort_unstable();
+        hints.integers.dedup();
+        hints.sizes = hints.integers.iter().copied().filter(|it| (0..=LARGEST_HINT).contains(it)).collect();
+        hints.floats.extend([0.0, 1.0]);
+        hints.floats.retain(|it| it.is_finite());
+        hints.floats.sort_by(f64::total_cmp);
+        hints.floats.dedup();
+        hints
+    }
+}

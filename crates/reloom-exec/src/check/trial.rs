@@ -1,0 +1,225 @@
+//! Runs two kernels under one launch, and decides what a mismatch means.
+
+use std::cell::{Cell, OnceCell};
+
+use reloom_ir::graph::Module;
+use reloom_ir::{Diagnostic, FunctionId, Type};
+
+use super::effects::{Comparison, Mismatch, compare, distance, tolerance};
+use super::variants::Variant;
+use super::{Closeness, Evidence};
+use crate::grid::run_metered;
+use crate::program::{Exit, Step};
+use crate::{Launch, Outcome, Program, RunError, RunOptions, Schedule};
+
+const SERIAL: [Schedule; 2] =
+    [Schedule { reversed: false, lockstep: false }, Schedule { reversed: true, lockstep: false }];
+/// The second kernel may do this many times the work of the first.
+const SLACK: u64 = 40;
+/// A difference within this many times what rounding alone moves a value by proves nothing.
+const NOISE_MARGIN: f64 = 8.0;
+
+pub(super) struct Side<'a> {
+    module: &'a Module,
+    pub program: Program,
+    variants: OnceCell<Vec<Program>>,
+}
+
+impl<'a> Side<'a> {
+    pub fn new(module: &'a Module, kernel: FunctionId) -> Result<Self, Diagnostic> {
+        Ok(Self { module, program: Program::new(module, kernel)?, variants: OnceCell::new() })
+    }
+
+    fn variants(&self) -> &[Program] {
+        let functions = &self.program.layout.functions;
+        let compile = |variant: Variant| Program::new(&variant.apply(self.module, functions)?, functions[0]).ok();
+        self.variants.get_or_init(|| Variant::ALL.into_iter().filter_map(compile).collect())
+    }
+
+    fn synchronises(&self) -> bool {
+        self.program.segments.iter().any(|it| matches!(it.exit, Exit::Barrier { .. } | Exit::Collective { .. }))
+    }
+
+    /// Whether its result may depend on the order of threads by design.
+    pub fn races_on_purpose(&self) -> bool {
+        let mut steps = self.program.segments.iter().flat_map(|it| &it.steps);
+        self.program.orders_blocks || steps.any(|step| matches!(step, Step::Atomic(..)))
+    }
+}
+
+pub(super) enum Finding {
+    Agreement {
+        closeness: Closeness,
+        has_effects: bool,
+        reached: [Vec<bool>; 2],
+    },
+    Difference(Evidence),
+    /// The launch does not suit the first kernel.
+    Unsuitable(RunError),
+    /// They disagree, but the first kernel's result depends on the order of its threads.
+    Race,
+    /// They disagree, but only where rounding decides the result.
+    Noise,
+    /// Something stands in the way of any answer, for this reason.
+    Obstacle(String),
+}
+
+pub(super) struct Trial<'a> {
+    pub sides: &'a [Side<'a>; 2],
+    pub launch: &'a Launch,
+    pub limits: RunOptions,
+    pub is_exact: bool,
+    /// Whether to look for a missing synchronisation within a warp, which is slow.
+    pub parts_lanes: bool,
+    /// The work done so far.
+    pub cost: &'a Cell<u64>,
+}
+
+impl<'a> Trial<'a> {
+    fn run(&self, program: &'a Program, options: RunOptions) -> Result<Outcome<'a>, RunError> {
+        let mut cost = self.cost.get();
+        let outcome = run_metered(program, self.launch, &options, &mut cost);
+        self.cost.set(cost);
+        outcome
+    }
+
+    /// The options for a run that follows `first`. The second kernel may read unwritten memory: the results will tell.
+    fn options(&self, side: usize, schedule: Schedule, first: &Outcome) -> RunOptions {
+        let budget = (first.trace.cost + 10_000) * SLACK * if schedule.lockstep { 1 } else { 32 };
+        RunOptions {
+            schedule,
+            budget,
+            max_memory: self.limits.max_memory * 4,
+            tracks_unwritten: side == 0,
+            in_order: true,
+        }
+    }
+
+    pub fn conduct(&self) -> Finding {
+        let [a, b] = self.sides.each_ref().map(|side| &side.program);
+        let first = match self.run(a, self.limits.clone()) {
+            Ok(outcome) => outcome,
+            Err(error) => return Finding::Unsuitable(error),
+        };
+        let mut schedules = vec![Schedule::FORWARD];
+        if self.sides.iter().any(Side::synchronises) {
+            schedules.push(Schedule::BACKWARD);
+            schedules.extend(SERIAL.into_iter().filter(|_| self.parts_lanes && !a.needs_lockstep && !b.needs_lockstep));
+        }
+        let (mut closeness, mut reached) = (Closeness::default(), None);
+        for schedule in schedules {
+            let second = self.run(b, self.options(1, schedule, &first));
+            let agreement = |first: &Outcome| {
+                let comparison = compare([first, second.as_ref().ok()?], self.is_exact);
+                comparison.agrees().then_some(Closeness { tolerance: comparison.tolerance, contraction: false })
+            };
+            let found = match agreement(&first) {
+                Some(found) => Ok(found),
+                None => match self.run(a, self.options(0, schedule, &first)) {
+                    Ok(rerun) => {
+                        agreement(&rerun).map_or_else(|| self.investigate(schedule, &first, &rerun, &second), Ok)
+                    }
+                    Err(error) => Err(Finding::Unsuitable(error)),
+                },
+            };
+            match found {
+                Ok(found) => closeness.include(found),
+                // A kernel that counts on lockstep without saying so has no result when its lanes part.
+                Err(Finding::Race | Finding::Unsuitable(_)) if !schedule.lockstep => {}
+                Err(finding) => return finding,
+            }
+            reached = reached.or(second.ok().map(|it| it.trace.reached));
+        }
+        let has_effects = !first.memory.dirty.is_empty() || !first.prints().is_empty();
+        Finding::Agreement { closeness, has_effects, reached: [first.trace.reached, reached.unwrap_or_default()] }
+    }
+
+    /// `a` and `b` disagree under `schedule`, and `first` is the first kernel's forward run.
+    fn investigate(
+        &self,
+        schedule: Schedule,
+        first: &Outcome,
+        a: &Outcome,
+        b: &Result<Outcome, RunError>,
+    ) -> Result<Closeness, Finding> {
+        let variants = |side: usize| {
+            let programs = if self.is_exact { &[] } else { self.sides[side].variants() };
+            programs.iter().filter_map(|it| self.run(it, self.options(side, schedule, first)).ok()).collect::<Vec<_>>()
+        };
+        let evidence = match b {
+            Err(RunError::Misfit(misfit)) => {
+                return Err(Finding::Obstacle(format!("the launch does not fit the second kernel: {misfit}")));
+            }
+            Err(RunError::Fault(fault)) if fault.kind.is_inconclusive() => {
+                return Err(Finding::Obstacle(format!("in the second kernel, {}", super::located(fault))));
+            }
+            Err(RunError::Fault(_)) if !variants(1).is_empty() => return Err(Finding::Noise),
+            Err(RunError::Fault(fault)) => Evidence::Fault(fault.clone()),
+            Ok(b) => {
+                let comparison = compare([a, b], self.is_exact);
+                if let Some(name) = &comparison.lone_variable {
+                    return Err(Finding::Obstacle(format!("only one kernel has the variable `{name}`")));
+                }
+                let others = [variants(0), variants(1)];
+                let runs =
+                    [(a, &others[0]), (b, &others[1])].map(|(own, others)| [own].into_iter().chain(others).collect());
+                match self.beyond_rounding(comparison, &runs)? {
+                    Ok(closeness) => return Ok(closeness),
+                    Err(evidence) => evidence,
+                }
+            }
+        };
+        self.require_one_result(first)?;
+        Err(Finding::Difference(evidence))
+    }
+
+    /// What is left of a comparison once every way of rounding has been tried. `runs` starts with the kernels as given.
+    fn beyond_rounding(
+        &self,
+        comparison: Comparison,
+        runs: &[Vec<&Outcome>; 2],
+    ) -> Result<Result<Closeness, Evidence>, Finding> {
+        let mut is_noisy = false;
+        let mut closeness = Closeness { tolerance: comparison.tolerance, contraction: true };
+        for mismatch in &comparison.mismatches {
+            let Mismatch { ty, values, scale, .. } = *mismatch;
+            let [left, right] =
+                [0, 1].map(|side| runs[side].iter().map(|run| mismatch.read(side, run)).collect::<Vec<_>>());
+            let distances = |a: &[u64], b: &[u64]| {
+                a.iter().flat_map(|&a| b.iter().map(move |&b| distance(ty, a, b))).collect::<Vec<_>>()
+            };
+            let gap = distances(&left, &right).into_iter().fold(f64::INFINITY, f64::min);
+            let noise = distances(&left, &left).into_iter().chain(distances(&right, &right)).fold(0.0, f64::max);
+            // A double that rounding moves this far was computed in single precision.
+            let allowed = tolerance(if ty == Type::F64 && gap <= NOISE_MARGIN * noise { Type::F32 } else { ty });
+            if !self.is_exact && gap <= allowed * scale {
+                closeness.tolerance = closeness.tolerance.max(allowed);
+            } else if noise > 0.0 && (gap <= NOISE_MARGIN * noise || !ty.is_float()) {
+                is_noisy = true;
+            } else {
+                return Ok(Err(Evidence::Store { place: runs[0][0].memory.place(mismatch.addresses[0]), ty, values }));
+            }
+        }
+        if let Some(calls) = comparison.prints {
+            let prints_agree = |a: &Outcome, b: &Outcome| compare([a, b], self.is_exact).prints.is_none();
+            if !runs[0].iter().any(|a| runs[1].iter().any(|b| prints_agree(a, b))) {
+                if runs.iter().all(|runs| runs.iter().all(|run| prints_agree(runs[0], run))) {
+                    return Ok(Err(Evidence::Print(Box::new(calls))));
+                }
+                is_noisy = true;
+            }
+        }
+        if is_noisy { Err(Finding::Noise) } else { Ok(Ok(closeness)) }
+    }
+
+    fn require_one_result(&self, first: &Outcome) -> Result<(), Finding> {
+        let program = &self.sides[0].program;
+        for schedule in [Schedule::BACKWARD].into_iter().chain(SERIAL.into_iter().filter(|_| !program.needs_lockstep)) {
+            let again = self.run(program, self.options(0, schedule, first)).map_err(|_| Finding::Race)?;
+            if !compare([first, &again], self.is_exact).agrees() {
+                return Err(Finding::Race);
+            }
+        }
+        Ok(())
+    }
+}

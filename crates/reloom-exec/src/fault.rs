@@ -1,0 +1,68 @@
+//! The ways in which a run goes wrong.
+
+use std::fmt;
+
+/// What stopped a run, and where.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{kind}, in thread {} of block {}", Triple(*.thread), Triple(*.block))]
+pub struct Fault {
+    pub kind: FaultKind,
+    pub thread: [u32; 3],
+    pub block: [u32; 3],
+    /// The input line, or 0.
+    pub line: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum FaultKind {
+    #[error("out-of-bounds {bytes}-byte {} at {place}", if *.is_store { "store" } else { "load" })]
+    OutOfBounds { bytes: u32, is_store: bool, place: String },
+    #[error("misaligned {bytes}-byte access at {place}")]
+    Misaligned { bytes: u32, place: String },
+    #[error("store to read-only memory at {place}")]
+    ReadOnly { place: String },
+    #[error("a value from unwritten shared memory reaches {0}")]
+    Unwritten(Use),
+    #[error("{0} can never complete")]
+    Deadlock(&'static str),
+    #[error("barrier {0} does not exist")]
+    NoSuchBarrier(u32),
+    #[error("an indirect call's target is not a function with that signature")]
+    BadCall,
+    #[error("the kernel traps")]
+    Trap,
+    #[error("the instruction budget is spent")]
+    Budget,
+    #[error("the run passes the limit on {0}")]
+    Limit(&'static str),
+    #[error("cannot run {0}")]
+    Unsupported(String),
+}
+
+impl FaultKind {
+    /// Whether the executor gave up, so that the fault says nothing against the kernel.
+    pub fn is_inconclusive(&self) -> bool {
+        matches!(self, Self::Budget | Self::Limit(_) | Self::Unsupported(_))
+    }
+}
+
+/// Where an undefined value starts to matter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Use {
+    #[error("a store")]
+    Store,
+    #[error("an address")]
+    Address,
+    #[error("a branch")]
+    Branch,
+    #[error("`printf`")]
+    Print,
+}
+
+pub(crate) struct Triple(pub [u32; 3]);
+
+impl fmt::Display for Triple {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "({}, {}, {})", self.0[0], self.0[1], self.0[2])
+    }
+}

@@ -1,0 +1,174 @@
+//! Runs the blocks of a launch, side by side unless their order may matter.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rayon::prelude::*;
+
+use crate::machine::{Machine, Trace, coordinates};
+use crate::memory::{Global, PAGE_BYTES, Page, Pages, View, buffer_address};
+use crate::{Fault, Launch, Misfit, Program, printf};
+
+/// Blocks run in batches, each of which sees its own stores and those of earlier waves of batches. Neither size depends
+/// on the host, so a kernel with a race gives one result however many threads run it.
+const BATCHES_PER_WAVE: u64 = 64;
+const MAX_BLOCKS_PER_BATCH: u64 = 64;
+
+/// The order in which threads get their turns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Schedule {
+    /// Later blocks, warps and lanes go first.
+    pub reversed: bool,
+    /// The lanes of a warp run together. Otherwise each runs alone until it has to wait.
+    pub lockstep: bool,
+}
+
+impl Schedule {
+    pub const FORWARD: Self = Self { reversed: false, lockstep: true };
+    pub const BACKWARD: Self = Self { reversed: true, lockstep: true };
+}
+
+#[derive(Clone, Debug)]
+pub struct RunOptions {
+    pub schedule: Schedule,
+    /// How much work one block may do. Simple arithmetic on one warp counts 1, and other instructions up to 16.
+    pub budget: u64,
+    /// How many bytes of global memory a batch of blocks may touch, and a launch may store to.
+    pub max_memory: u64,
+    /// Whether using unwritten shared memory is a fault.
+    pub tracks_unwritten: bool,
+    /// Runs every block on the calling thread, one after another.
+    pub in_order: bool,
+}
+
+impl Default for RunOptions {
+    fn default() -> Self {
+        Self {
+            schedule: Schedule::FORWARD,
+            budget: 1 << 30,
+            max_memory: 4 << 30,
+            tracks_unwritten: true,
+            in_order: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum RunError {
+    #[error(transparent)]
+    Misfit(#[from] Misfit),
+    #[error(transparent)]
+    Fault(#[from] Fault),
+}
+
+/// What a launch did.
+pub struct Outcome<'a> {
+    pub(crate) memory: Global<'a>,
+    pub(crate) trace: Trace,
+}
+
+impl Outcome<'_> {
+    /// The final contents of a buffer, unless it has no ends.
+    pub fn buffer(&self, number: usize) -> Option<Vec<u8>> {
+        let size = self.memory.launch.buffers.get(number)?.size()? as usize;
+        let pages =
+            (0..size).step_by(PAGE_BYTES).map(|offset| self.memory.page(buffer_address(number) + offset as u64));
+        let mut bytes = Vec::with_capacity(size.next_multiple_of(PAGE_BYTES));
+        pages.for_each(|page| bytes.extend_from_slice(&page.bytes));
+        bytes.truncate(size);
+        Some(bytes)
+    }
+
+    pub fn prints(&self) -> &[printf::Call] {
+        &self.trace.prints
+    }
+}
+
+/// Runs `launch` on the current rayon pool. Of several faults, it reports the first in the order of the blocks.
+pub fn run<'a>(program: &'a Program, launch: &'a Launch, options: &RunOptions) -> Result<Outcome<'a>, RunError> {
+    run_metered(program, launch, options, &mut 0)
+}
+
+/// Also adds the work done to `cost`, whether or not the run ends well.
+pub(crate) fn run_metered<'a>(
+    program: &'a Program,
+    launch: &'a Launch,
+    options: &RunOptions,
+    cost: &mut u64,
+) -> Result<Outcome<'a>, RunError> {
+    let mut parameters = Vec::new();
+    for (bytes, &offset) in launch.bind(&program.interface)?.iter().zip(&program.layout.parameter_offsets) {
+        parameters.resize(offset, 0);
+        parameters.extend(bytes);
+    }
+    let count = launch.only_blocks.as_ref().map_or(launch.grid.map(u64::from).iter().product(), |it| it.len() as u64);
+    let batch_size = match options.in_order || program.orders_blocks {
+        true => count.max(1),
+        false => count.div_ceil(BATCHES_PER_WAVE).clamp(1, MAX_BLOCKS_PER_BATCH),
+    };
+    let mut outcome = Outcome { memory: Global { program, launch, dirty: Pages::default() }, trace: Trace::default() };
+    for wave_start in (0..count).step_by(batch_size.saturating_mul(BATCHES_PER_WAVE) as usize) {
+        let wave = Wave {
+            memory: &outcome.memory,
+            parameters: &parameters,
+            options,
+            count,
+            first_fault: AtomicU64::new(u64::MAX),
+        };
+        let starts: Vec<u64> =
+            (wave_start..count).step_by(batch_size as usize).take(BATCHES_PER_WAVE as usize).collect();
+        let run_batch = |&start: &u64| wave.run_batch(start..(start + batch_size).min(count));
+        let batches: Vec<Batch> = match &starts[..] {
+            [only] => vec![run_batch(only)],
+            _ => starts.par_iter().with_max_len(1).map(run_batch).collect(),
+        };
+        for batch in batches {
+            *cost += batch.trace.cost;
+            outcome.memory.commit(batch.stores?);
+            outcome.trace.absorb(batch.trace);
+        }
+    }
+    Ok(outcome)
+}
+
+struct Wave<'a> {
+    memory: &'a Global<'a>,
+    parameters: &'a [u8],
+    options: &'a RunOptions,
+    count: u64,
+    /// The turn of the earliest block that has faulted. Later ones need not run.
+    first_fault: AtomicU64,
+}
+
+struct Batch {
+    stores: Result<Vec<(u64, Page)>, Fault>,
+    trace: Trace,
+}
+
+/// What filling a page counts as in a run's cost.
+const PAGE_COST: u64 = 64;
+
+impl Wave<'_> {
+    fn run_batch(&self, turns: Range<u64>) -> Batch {
+        let launch = self.memory.launch;
+        let max_pages = (self.options.max_memory as usize / PAGE_BYTES).saturating_sub(self.memory.dirty.len());
+        let mut machine = Machine::new(View::new(self.memory, max_pages), self.parameters, self.options);
+        let ending = turns.take_while(|&turn| turn < self.first_fault.load(Ordering::Relaxed)).try_for_each(|turn| {
+            let number = if self.options.schedule.reversed { self.count - 1 - turn } else { turn };
+            let block =
+                launch.only_blocks.as_ref().map_or_else(|| coordinates(number, launch.grid), |it| it[number as usize]);
+            machine.run_block(block).inspect_err(|_| _ = self.first_fault.fetch_min(turn, Ordering::Relaxed))
+        });
+        machine.trace.cost += machine.global.touched_pages() as u64 * PAGE_COST;
+        Batch { stores: ending.map(|()| machine.global.into_dirty()), trace: machine.trace }
+    }
+}
+
+impl Trace {
+    fn absorb(&mut self, mut other: Trace) {
+        self.reached.resize(other.reached.len(), false);
+        self.reached.iter_mut().zip(other.reached).for_each(|(reached, also)| *reached |= also);
+        self.prints.append(&mut other.prints);
+        self.cost += other.cost;
+    }
+}

@@ -1,0 +1,223 @@
+//! Runs a group of lanes through segments until it parts, waits or ends.
+
+use multiversion::multiversion;
+use reloom_ir::Builtin;
+
+use super::registers::{Lanes, each_lane, lanes_from, mask_from};
+use super::{Group, Machine, Outcome, State, stop};
+use crate::memory::{LOCAL_WINDOW, MAX_LOCAL};
+use crate::program::{Callee, Edge, Exit, Register, Step};
+use crate::{FaultKind, Use};
+
+/// After this many polls that saw no change, a loop gives way to the threads that it may be waiting for.
+const PATIENCE: u32 = 64;
+const MAX_CALL_DEPTH: usize = 1024;
+const MAX_REGISTER_ROWS: usize = 1 << 23;
+
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl+avx2+fma+bmi1+bmi2", "x86_64+avx2+fma+bmi1+bmi2"))]
+pub(super) fn run_group(machine: &mut Machine, mut group: Group) -> Outcome {
+    let program = machine.program;
+    let rival = machine.nearest_rival(&group);
+    machine.focus(group.lanes, group.calls.len());
+    loop {
+        let segment = &program.segments[group.segment as usize];
+        machine.trace.reached[group.segment as usize] = true;
+        machine.trace.cost += u64::from(segment.cost);
+        if machine.trace.cost > machine.deadline {
+            return Err(stop(FaultKind::Budget, group.lanes, segment.line));
+        }
+        for step in &segment.steps {
+            machine.step(step, &group)?;
+        }
+        group.segment = match &segment.exit {
+            Exit::Jump(edge) => machine.follow(edge),
+            Exit::Branch(condition, edges) => {
+                machine.require_defined(*condition, Use::Branch, segment.line)?;
+                let taken = machine.registers.truth(*condition);
+                if taken != 0 && taken != group.lanes {
+                    machine.part(&group, taken, &edges[0]);
+                    machine.part(&group, group.lanes & !taken, &edges[1]);
+                    return Ok(());
+                }
+                machine.follow(&edges[usize::from(taken == 0)])
+            }
+            Exit::Repeat(header) if machine.idle_polls < PATIENCE => *header,
+            exit => return machine.leave(group, exit, segment.line),
+        };
+        if group.segment >= rival {
+            machine.park(group);
+            return Ok(());
+        }
+    }
+}
+
+impl Machine<'_> {
+    /// The segment from which on other lanes of the warp have the first turn.
+    fn nearest_rival(&self, group: &Group) -> u32 {
+        let rivals =
+            self.warps[self.warp].groups.iter().filter(|it| it.state == State::Ready && self.options.schedule.lockstep);
+        rivals.map(|rival| if rival.calls == group.calls { rival.segment } else { 0 }).min().unwrap_or(u32::MAX)
+    }
+
+    pub(super) fn park(&mut self, group: Group) {
+        self.warps[self.warp].groups.push(group);
+    }
+
+    #[inline(always)]
+    fn step(&mut self, step: &Step, group: &Group) -> Outcome {
+        match step {
+            Step::Pure(pure) => self.registers.compute(pure),
+            Step::Load(transfer) => self.load(transfer)?,
+            Step::Store(transfer) => self.store(transfer)?,
+            Step::Atomic(op, transfer, result) => self.atomic(*op, transfer, *result)?,
+            Step::Print { operands, result, line } => self.print(operands, *result, *line)?,
+            Step::Thread(builtin, result) => {
+                let words = match builtin {
+                    Builtin::ThreadIndex(axis) => self.warps[self.warp].thread_index[*axis as usize],
+                    _ => lanes_from(|lane| lane as u32),
+                };
+                self.registers.set_words(*result, words);
+                self.registers.set_undefined(*result, 0);
+            }
+            Step::LocalAddress(offset, result) => {
+                self.set_uniform(*result, LOCAL_WINDOW + u64::from(self.local_start(&group.calls) + offset));
+            }
+            Step::ActiveMask(result) => self.set_uniform(*result, group.lanes.into()),
+        }
+        Ok(())
+    }
+
+    pub(super) fn set_uniform(&mut self, register: Register, bits: u64) {
+        self.registers.set(register, &[bits; 32]);
+        self.registers.set_undefined(register, 0);
+    }
+
+    #[inline(always)]
+    pub(super) fn require_defined(&self, register: Register, usage: Use, line: u32) -> Outcome {
+        match self.registers.undefined(register) {
+            0 => Ok(()),
+            lanes => Err(stop(FaultKind::Unwritten(usage), lanes, line)),
+        }
+    }
+
+    #[inline(always)]
+    fn follow(&mut self, edge: &Edge) -> u32 {
+        self.trace.reached[self.program.segments.len() + edge.number as usize] = true;
+        for &(to, from) in &edge.copies {
+            self.registers.copy(to, from);
+        }
+        edge.target
+    }
+
+    /// Sends some of a group's lanes along an edge.
+    fn part(&mut self, group: &Group, lanes: u32, edge: &Edge) {
+        self.focus(lanes, group.calls.len());
+        let segment = self.follow(edge);
+        self.park(Group { lanes, segment, ..group.clone() });
+    }
+
+    /// Takes an exit after which the scheduler chooses anew.
+    fn leave(&mut self, group: Group, exit: &Exit, line: u32) -> Outcome {
+        match exit {
+            Exit::Jump(_) | Exit::Branch(..) => unreachable!("`run_group` takes these itself"),
+            Exit::Repeat(header) => {
+                self.idle_polls = 0;
+                self.park(Group { segment: *header, state: State::Yielded, ..group });
+            }
+            Exit::Table(selector, edges) => {
+                self.require_defined(*selector, Use::Branch, line)?;
+                let choices = self.registers.get(*selector).map(|choice| choice.min(edges.len() as u64 - 1));
+                classes(&choices, group.lanes)
+                    .for_each(|(choice, lanes)| self.part(&group, lanes, &edges[choice as usize]));
+            }
+            Exit::Call { callee: Callee::Routine(routine), arguments, .. } => {
+                self.call(group, *routine, arguments, line)?
+            }
+            Exit::Call { callee: Callee::Address(address), arguments, results } => {
+                self.require_defined(*address, Use::Address, line)?;
+                let agree = |a: &Register, b: &reloom_ir::Type| a.ty.bits() == b.bits();
+                for (address, lanes) in classes(&self.registers.get(*address), group.lanes) {
+                    let fits = |&routine: &u32| {
+                        let callee = &self.program.routines[routine as usize];
+                        (routine, callee.parameters.len(), callee.results.len())
+                            == (routine.max(1), arguments.len(), results.len())
+                            && arguments.iter().zip(&callee.parameters).all(|(a, b)| agree(a, &b.ty))
+                            && results.iter().zip(&callee.results).all(|(a, b)| agree(a, b))
+                    };
+                    let routine = self.program.layout.routine_at(address).filter(fits);
+                    let routine = routine.ok_or_else(|| stop(FaultKind::BadCall, lanes, line))?;
+                    self.call(Group { lanes, ..group.clone() }, routine, arguments, line)?;
+                }
+            }
+            Exit::Return(values) if !group.calls.is_empty() => self.return_from_call(group, values),
+            Exit::Return(_) | Exit::EndThread => {
+                self.warps[self.warp].alive &= !group.lanes;
+                self.complete_collectives();
+                self.complete_barriers();
+            }
+            Exit::Barrier { kind, operands, .. } => self.arrive_at_barrier(group, *kind, operands, line)?,
+            Exit::Collective { operands, .. } => self.arrive_at_collective(group, operands),
+            Exit::Fault(kind) => return Err(stop(kind.clone(), group.lanes, line)),
+        }
+        Ok(())
+    }
+
+    /// Where the local memory of the function at the end of these calls starts.
+    fn local_start(&self, calls: &[u32]) -> u32 {
+        let caller = |&call: &u32| &self.program.routines[self.program.segments[call as usize].routine as usize];
+        calls.iter().map(|call| caller(call).local_bytes).sum()
+    }
+
+    fn call(&mut self, mut group: Group, routine: u32, arguments: &[Register], line: u32) -> Outcome {
+        let callee = &self.program.routines[routine as usize];
+        group.calls.push(group.segment);
+        let (depth, local_start) = (group.calls.len(), self.local_start(&group.calls));
+        if depth > MAX_CALL_DEPTH
+            || local_start + callee.local_bytes > MAX_LOCAL
+            || self.registers.row_count() > MAX_REGISTER_ROWS
+        {
+            return Err(stop(FaultKind::Limit("the depth of calls"), group.lanes, line));
+        }
+        if self.warps[self.warp].frames.len() == depth {
+            let rows = self.program.routines[1..].iter().map(|it| it.frame_rows).max().unwrap_or(0);
+            self.warps[self.warp].frames.push(self.registers.grow(rows));
+        }
+        each_lane(group.lanes)
+            .for_each(|lane| self.stacks[self.warp * 32 + lane].enter(local_start, callee.local_bytes));
+        self.pass(group.lanes, (arguments, depth - 1), (&callee.parameters, depth));
+        self.park(Group { segment: callee.entry, ..group });
+        Ok(())
+    }
+
+    fn return_from_call(&mut self, mut group: Group, values: &[Register]) {
+        let (depth, local_start) = (group.calls.len(), self.local_start(&group.calls));
+        each_lane(group.lanes).for_each(|lane| self.stacks[self.warp * 32 + lane].leave(local_start));
+        if let Some(call) = group.calls.pop()
+            && let Exit::Call { results, .. } = &self.program.segments[call as usize].exit
+        {
+            self.pass(group.lanes, (values, depth), (results, depth - 1));
+            self.park(Group { segment: call + 1, ..group });
+        }
+    }
+
+    /// Copies registers at one depth of calls to registers at another.
+    fn pass(&mut self, lanes: u32, from: (&[Register], usize), to: (&[Register], usize)) {
+        for (&source, &target) in from.0.iter().zip(to.0) {
+            self.focus(lanes, from.1);
+            let (values, undefined) = (self.registers.get(source), self.registers.undefined(source));
+            self.focus(lanes, to.1);
+            self.registers.set(target, &values);
+            self.registers.set_undefined(target, undefined);
+        }
+    }
+}
+
+/// Each value among `lanes`, with the lanes that hold it.
+pub(super) fn classes(values: &Lanes<u64>, mut lanes: u32) -> impl Iterator<Item = (u64, u32)> {
+    std::iter::from_fn(move || {
+        let value = values[each_lane(lanes).next()?];
+        let class = mask_from(|lane| values[lane] == value) & lanes;
+        lanes &= !class;
+        Some((value, class))
+    })
+}

@@ -1,0 +1,259 @@
+//! Loads, stores, atomics and `printf`.
+
+use reloom_ir::eval::eval;
+use reloom_ir::{AtomicOp, FloatMode, NanRule, Op, Ordering, Space, Type};
+
+use super::registers::{each_lane, lanes_from};
+use super::{Machine, Outcome, stop};
+use crate::memory::{LOCAL_WINDOW, PARAMETER_WINDOW, SHARED_WINDOW, WINDOW_BYTES, read_bits};
+use crate::program::{Register, Transfer};
+use crate::{FaultKind, Use, printf};
+
+const MAX_PRINTS: usize = 1 << 20;
+const MAX_STRING_BYTES: u64 = 1 << 16;
+
+/// An address, with the memory that it is in.
+#[derive(Clone, Copy)]
+enum Target {
+    Global(u64),
+    Shared(u32),
+    Local(u32),
+    Parameter(u32),
+}
+
+impl Target {
+    #[inline(always)]
+    fn of(space: Space, address: u64) -> Self {
+        let offset = (address % WINDOW_BYTES) as u32;
+        match (space, address - u64::from(offset)) {
+            (Space::Shared, _) => Target::Shared(address as u32),
+            (Space::Generic, SHARED_WINDOW) => Target::Shared(offset),
+            (Space::Generic | Space::Local, LOCAL_WINDOW) => Target::Local(offset),
+            (Space::Generic | Space::Parameter | Space::Constant, PARAMETER_WINDOW) => Target::Parameter(offset),
+            _ => Target::Global(address),
+        }
+    }
+}
+
+impl Machine<'_> {
+    #[inline(always)]
+    pub(super) fn load(&mut self, transfer: &Transfer) -> Outcome {
+        self.require_defined(transfer.address, Use::Address, transfer.line)?;
+        self.idle_polls += u32::from(transfer.access.ordering != Ordering::Weak);
+        if transfer.access.space == Space::Shared
+            && transfer.access.ty.bits() == 32
+            && self.load_shared_words(transfer).is_some()
+        {
+            return Ok(());
+        }
+        self.load_each_lane(transfer)
+    }
+
+    /// Gives up if anything needs a closer look.
+    #[inline(always)]
+    fn load_shared_words(&mut self, transfer: &Transfer) -> Option<()> {
+        let (mut offsets, active) = (*self.registers.words(transfer.address), self.registers.active);
+        if active != u32::MAX {
+            let stand_in = offsets[active.trailing_zeros() as usize % 32];
+            offsets = lanes_from(|lane| if active & 1 << lane != 0 { offsets[lane] } else { stand_in });
+        }
+        if offsets.iter().fold(0, |any, offset| any | offset) & (transfer.access.bytes() - 1) != 0 {
+            return None;
+        }
+        for (index, &register) in transfer.values.iter().enumerate() {
+            self.registers.set_words(register, self.shared.gather(&offsets, index as u32 * 4)?);
+            self.registers.set_undefined(register, 0);
+        }
+        Some(())
+    }
+
+    #[inline(never)]
+    fn load_each_lane(&mut self, transfer: &Transfer) -> Outcome {
+        let (addresses, size) = (self.aligned_addresses(transfer)?, transfer.access.ty.bytes());
+        for (extra, &register) in (0..).step_by(size as usize).zip(&transfer.values) {
+            let (mut values, mut undefined) = ([0; 32], 0);
+            for lane in each_lane(self.registers.active) {
+                let target = Target::of(transfer.access.space, addresses[lane] + extra);
+                let loaded = self.read(target, size, lane).map_err(|kind| stop(kind, 1 << lane, transfer.line))?;
+                values[lane] = loaded.0;
+                undefined |= u32::from(loaded.1) << lane;
+            }
+            self.registers.set(register, &values);
+            self.registers.set_undefined(register, undefined);
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    pub(super) fn store(&mut self, transfer: &Transfer) -> Outcome {
+        let (addresses, size) = (self.aligned_addresses(transfer)?, transfer.access.ty.bytes());
+        for (index, &register) in transfer.values.iter().enumerate() {
+            let (values, undefined) = (self.registers.get(register), self.registers.undefined(register));
+            for lane in self.lanes_in_order() {
+                let target = Target::of(transfer.access.space, addresses[lane] + index as u64 * u64::from(size));
+                let value = (values[lane], undefined & 1 << lane != 0);
+                self.write(target, size, lane, value, transfer.contents[index])
+                    .map_err(|kind| stop(kind, 1 << lane, transfer.line))?;
+            }
+        }
+        if transfer.access.space != Space::Local {
+            self.idle_polls = 0;
+        }
+        Ok(())
+    }
+
+    pub(super) fn atomic(&mut self, op: AtomicOp, transfer: &Transfer, result: Register) -> Outcome {
+        let (addresses, ty) = (self.aligned_addresses(transfer)?, transfer.access.ty);
+        let [first, last] = [transfer.values[0], transfer.values[transfer.values.len() - 1]];
+        let (expected, values) = (self.registers.get(first), self.registers.get(last));
+        let undefined_operands = self.registers.undefined(first) | self.registers.undefined(last);
+        let content = transfer.contents[transfer.values.len() - 1];
+        let (mut results, mut undefined) = ([0; 32], 0);
+        self.idle_polls += 1;
+        for lane in self.lanes_in_order() {
+            let (target, blame) =
+                (Target::of(transfer.access.space, addresses[lane]), |kind| stop(kind, 1 << lane, transfer.line));
+            let (old, was_undefined) = self.read(target, ty.bytes(), lane).map_err(blame)?;
+            let new = combine(op, ty, matches!(target, Target::Global(_)), [old, expected[lane], values[lane]]);
+            let is_undefined = undefined_operands & 1 << lane != 0 || was_undefined && op != AtomicOp::Exchange;
+            self.write(target, ty.bytes(), lane, (new, is_undefined), content).map_err(blame)?;
+            if new != old {
+                self.idle_polls = 0;
+            }
+            results[lane] = old;
+            undefined |= u32::from(was_undefined) << lane;
+        }
+        self.registers.set(result, &results);
+        self.registers.set_undefined(result, undefined);
+        Ok(())
+    }
+
+    pub(super) fn print(&mut self, operands: &[Register], result: Register, line: u32) -> Outcome {
+        operands.iter().try_for_each(|&register| self.require_defined(register, Use::Print, line))?;
+        let values: Vec<_> = operands.iter().map(|&register| self.registers.get(register)).collect();
+        for lane in each_lane(self.registers.active) {
+            let blame = |kind| stop(kind, 1 << lane, line);
+            if self.trace.prints.len() >= MAX_PRINTS {
+                return Err(blame(FaultKind::Limit("calls of `printf`")));
+            }
+            let format = self.read_string(values[0][lane], lane).map_err(blame)?;
+            let conversions = printf::conversions(&format);
+            let mut arguments = Vec::new();
+            for (index, (register, values)) in operands.iter().zip(&values).skip(1).enumerate() {
+                arguments.push(match (conversions.get(index), values[lane]) {
+                    (Some(b's'), 0) => printf::Value::Text(b"(null)".to_vec()),
+                    (Some(b's'), address) => printf::Value::Text(self.read_string(address, lane).map_err(blame)?),
+                    (_, bits) => printf::Value::Bits(register.ty, bits),
+                });
+            }
+            let thread = (self.warp * 32 + lane) as u32;
+            self.trace.prints.push(printf::Call { block: self.block, thread, format, arguments });
+        }
+        self.set_uniform(result, operands.len() as u64 - 1);
+        Ok(())
+    }
+
+    fn read_string(&mut self, address: u64, lane: usize) -> Result<Vec<u8>, FaultKind> {
+        let mut text = Vec::new();
+        for offset in 0..MAX_STRING_BYTES {
+            self.trace.cost += 1;
+            match self.read(Target::of(Space::Generic, address.wrapping_add(offset)), 1, lane)? {
+                (_, true) => return Err(FaultKind::Unwritten(Use::Print)),
+                (0, _) => return Ok(text),
+                (byte, _) => text.push(byte as u8),
+            }
+        }
+        Err(FaultKind::Limit("the length of a string"))
+    }
+
+    /// The running lanes, in the order in which they get to memory.
+    #[inline(always)]
+    fn lanes_in_order(&self) -> impl Iterator<Item = usize> + use<> {
+        let (active, reversed) = (self.registers.active, self.options.schedule.reversed);
+        let flip = if reversed { 31 } else { 0 };
+        each_lane(if reversed { active.reverse_bits() } else { active }).map(move |lane| lane ^ flip)
+    }
+
+    #[inline(always)]
+    fn aligned_addresses(&self, transfer: &Transfer) -> Outcome<[u64; 32]> {
+        self.require_defined(transfer.address, Use::Address, transfer.line)?;
+        let (addresses, bytes) = (self.registers.get(transfer.address), transfer.access.bytes());
+        let stray_bits = u64::from(bytes - 1);
+        if addresses.iter().fold(0, |any, address| any | address) & stray_bits != 0
+            && let Some(lane) = each_lane(self.registers.active).find(|&lane| addresses[lane] & stray_bits != 0)
+        {
+            let place = self.describe(Target::of(transfer.access.space, addresses[lane]));
+            return Err(stop(FaultKind::Misaligned { bytes, place }, 1 << lane, transfer.line));
+        }
+        Ok(addresses)
+    }
+
+    /// The value, and whether it is undefined.
+    #[inline(always)]
+    fn read(&mut self, target: Target, size: u32, lane: usize) -> Result<(u64, bool), FaultKind> {
+        let value = match target {
+            Target::Global(address) => return Ok((self.global.load(address, size)?, false)),
+            Target::Shared(offset) => self
+                .shared
+                .load(offset, size)
+                .map(|(bits, is_unwritten)| (bits, is_unwritten && self.options.tracks_unwritten)),
+            Target::Local(offset) => self.stacks[self.warp * 32 + lane].load(offset, size),
+            Target::Parameter(offset) => {
+                self.parameters.get(offset as usize..(offset + size) as usize).map(|bytes| (read_bits(bytes), false))
+            }
+        };
+        value.ok_or_else(|| FaultKind::OutOfBounds { bytes: size, is_store: false, place: self.describe(target) })
+    }
+
+    #[inline(always)]
+    fn write(
+        &mut self,
+        target: Target,
+        size: u32,
+        lane: usize,
+        (bits, is_undefined): (u64, bool),
+        content: Type,
+    ) -> Result<(), FaultKind> {
+        let done = match target {
+            Target::Global(_) if is_undefined => return Err(FaultKind::Unwritten(Use::Store)),
+            Target::Global(address) => return self.global.store(address, size, bits, content),
+            Target::Shared(offset) => self.shared.store(offset, size, bits, is_undefined),
+            Target::Local(offset) => self.stacks[self.warp * 32 + lane].store(offset, size, bits, is_undefined),
+            Target::Parameter(_) => return Err(FaultKind::ReadOnly { place: self.describe(target) }),
+        };
+        done.ok_or_else(|| FaultKind::OutOfBounds { bytes: size, is_store: true, place: self.describe(target) })
+    }
+
+    #[cold]
+    fn describe(&self, target: Target) -> String {
+        match target {
+            Target::Global(address) => self.global.global.place(address).to_string(),
+            Target::Shared(offset) => self.program.layout.describe_shared(offset),
+            Target::Local(offset) => format!("byte {offset} of local memory"),
+            Target::Parameter(offset) => format!("byte {offset} of the parameters"),
+        }
+    }
+}
+
+/// What an atomic leaves in memory.
+fn combine(op: AtomicOp, ty: Type, is_global: bool, [old, expected, value]: [u64; 3]) -> u64 {
+    let op = match op {
+        // The adder at global memory flushes single-precision subnormals.
+        AtomicOp::Add if ty.is_float() => {
+            Op::FAdd(FloatMode { flush: is_global && ty == Type::F32, ..FloatMode::STRICT })
+        }
+        AtomicOp::Min(_) if ty.is_float() => Op::FMin(NanRule::Ignore),
+        AtomicOp::Max(_) if ty.is_float() => Op::FMax(NanRule::Ignore),
+        AtomicOp::Add => Op::Add,
+        AtomicOp::Min(sign) => Op::Min(sign),
+        AtomicOp::Max(sign) => Op::Max(sign),
+        AtomicOp::And => Op::And,
+        AtomicOp::Or => Op::Or,
+        AtomicOp::Xor => Op::Xor,
+        AtomicOp::Increment => return if old >= value { 0 } else { old + 1 },
+        AtomicOp::Decrement => return if old == 0 || old > value { value } else { old - 1 },
+        AtomicOp::Exchange => return value,
+        AtomicOp::CompareExchange => return if old == expected { value } else { old },
+    };
+    eval(op, ty, ty, [old, value, 0]).unwrap_or(old)
+}

@@ -1,0 +1,245 @@
+//! Runs one block after another, a warp at a time.
+
+mod arithmetic;
+mod control;
+mod memory;
+mod registers;
+mod warp;
+
+use reloom_ir::{Builtin, Op};
+use smallvec::SmallVec;
+
+pub(crate) use self::arithmetic::Code;
+pub(crate) use self::registers::Lanes;
+use self::registers::RegisterFile;
+use self::warp::{Barrier, Exchange};
+use crate::memory::{Shared, Stack, View, read_bits};
+use crate::program::Pure;
+use crate::{Fault, FaultKind, Launch, Program, RunOptions, printf};
+
+const BARRIERS: usize = 16;
+
+/// A fault in the running warp.
+struct Stop {
+    kind: FaultKind,
+    lane: usize,
+    line: u32,
+}
+
+type Outcome<T = ()> = Result<T, Box<Stop>>;
+
+/// Blames the lowest of `lanes`.
+#[cold]
+fn stop(kind: FaultKind, lanes: u32, line: u32) -> Box<Stop> {
+    Box::new(Stop { kind, lane: lanes.trailing_zeros() as usize % 32, line })
+}
+
+/// Lanes of one warp that are at the same place in the same chain of calls.
+#[derive(Clone)]
+struct Group {
+    lanes: u32,
+    /// The segments that made the calls, outermost first.
+    calls: SmallVec<[u32; 4]>,
+    /// The segment to run next, or the one at whose end the lanes wait.
+    segment: u32,
+    state: State,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum State {
+    Ready,
+    /// Ready from the warp's next turn on.
+    Yielded,
+    AtCollective,
+    AtBarrier(u8),
+}
+
+#[derive(Default)]
+struct Warp {
+    alive: u32,
+    groups: Vec<Group>,
+    /// The first row of the frame at each depth of calls.
+    frames: Vec<u32>,
+    thread_index: [Lanes<u32>; 3],
+    exchange: Exchange,
+}
+
+/// What a run of blocks did, apart from its stores.
+#[derive(Clone, Default)]
+pub(crate) struct Trace {
+    /// Whether each segment ran, and then whether each edge was taken.
+    pub reached: Vec<bool>,
+    pub prints: Vec<printf::Call>,
+    pub cost: u64,
+}
+
+pub(crate) struct Machine<'a> {
+    program: &'a Program,
+    launch: &'a Launch,
+    options: &'a RunOptions,
+    /// The contents of the parameter window.
+    parameters: &'a [u8],
+    pub global: View<'a>,
+    pub trace: Trace,
+    shared: Shared,
+    stacks: Vec<Stack>,
+    registers: RegisterFile,
+    warps: Vec<Warp>,
+    barriers: [Barrier; BARRIERS],
+    block: [u32; 3],
+    /// The running warp.
+    warp: usize,
+    /// The cost at which the running block has spent its budget.
+    deadline: u64,
+    /// Volatile loads and atomics since memory last changed.
+    idle_polls: u32,
+}
+
+/// The coordinates of the `number`th point of `shape`, with x changing fastest.
+pub(crate) fn coordinates(number: u64, shape: [u32; 3]) -> [u32; 3] {
+    let [x, y, _] = shape.map(u64::from);
+    [number % x, number / x % y, number / x / y].map(|it| it as u32)
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(global: View<'a>, parameters: &'a [u8], options: &'a RunOptions) -> Self {
+        let (program, launch) = (global.global.program, global.global.launch);
+        let layout = &program.layout;
+        let dynamic = layout.has_dynamic_shared.then(|| layout.dynamic_start..layout.dynamic_start + launch.shared);
+        let mut registers = RegisterFile::default();
+        registers.grow(program.common_rows.max(1));
+        let warp = |number: u32| {
+            let threads: Lanes<_> =
+                std::array::from_fn(|lane| coordinates(u64::from(number) * 32 + lane as u64, launch.block));
+            let thread_index = std::array::from_fn(|axis| threads.map(|thread| thread[axis]));
+            Warp { thread_index, frames: vec![registers.grow(program.routines[0].frame_rows)], ..Warp::default() }
+        };
+        let warps = (0..launch.threads().div_ceil(32)).map(warp).collect();
+        let mut machine = Self {
+            program,
+            launch,
+            options,
+            parameters,
+            global,
+            trace: Trace { reached: vec![false; program.segments.len() + program.edge_count], ..Trace::default() },
+            shared: Shared::new(layout.shared.iter().map(|it| it.1.clone()).chain(dynamic)),
+            stacks: (0..launch.threads()).map(|_| Stack::default()).collect(),
+            registers,
+            warps,
+            barriers: Default::default(),
+            block: [0; 3],
+            warp: 0,
+            deadline: 0,
+            idle_polls: 0,
+        };
+        machine.compute_once(&program.launch_values);
+        machine
+    }
+
+    pub fn run_block(&mut self, block: [u32; 3]) -> Result<(), Fault> {
+        self.start_block(block);
+        self.run_warps().map_err(|stop| {
+            let thread = coordinates((self.warp * 32 + stop.lane) as u64, self.launch.block);
+            Fault { kind: stop.kind, thread, block, line: stop.line }
+        })
+    }
+
+    fn start_block(&mut self, block: [u32; 3]) {
+        let (kernel, schedule) = (&self.program.routines[0], self.options.schedule);
+        self.block = block;
+        self.deadline = self.trace.cost.saturating_add(self.options.budget);
+        self.shared.reset();
+        self.registers.clear_taint();
+        self.barriers = Default::default();
+        self.stacks.iter_mut().for_each(|stack| stack.enter(0, kernel.local_bytes));
+        self.compute_once(&self.program.block_values);
+        for (first, warp) in (0..).step_by(32).zip(&mut self.warps) {
+            warp.alive = u32::MAX >> (32 - (self.launch.threads() - first).min(32));
+            let group = |lanes| Group { lanes, calls: SmallVec::new(), segment: kernel.entry, state: State::Ready };
+            warp.groups = if schedule.lockstep {
+                vec![group(warp.alive)]
+            } else {
+                registers::each_lane(warp.alive).map(|lane| group(1 << lane)).collect()
+            };
+        }
+    }
+
+    /// Computes values that all threads share, as scalars.
+    fn compute_once(&mut self, values: &[Pure]) {
+        for pure in values {
+            let bits = match pure.op {
+                Op::Parameter(index) => {
+                    let start = self.program.layout.parameter_offsets[index as usize];
+                    read_bits(&self.parameters[start..start + pure.result.ty.bytes() as usize]) & pure.result.ty.mask()
+                }
+                Op::Address(symbol) => self.program.layout.address(symbol),
+                Op::Builtin(Builtin::BlockIndex(axis)) => self.block[axis as usize].into(),
+                Op::Builtin(Builtin::BlockSize(axis)) => self.launch.block[axis as usize].into(),
+                Op::Builtin(Builtin::GridSize(axis)) => self.launch.grid[axis as usize].into(),
+                Op::Builtin(_) => self.launch.shared.into(),
+                _ => arithmetic::evaluate(pure, pure.operands.map(|register| self.registers.get(register)[0])),
+            };
+            self.registers.set(pure.result, &[bits; 32]);
+        }
+    }
+
+    /// Gives each warp a turn until all have ended.
+    fn run_warps(&mut self) -> Outcome {
+        loop {
+            let mut has_run = false;
+            for turn in 0..self.warps.len() {
+                self.warp = if self.options.schedule.reversed { self.warps.len() - 1 - turn } else { turn };
+                for group in self.warps[self.warp].groups.iter_mut().filter(|group| group.state == State::Yielded) {
+                    group.state = State::Ready;
+                }
+                while let Some(group) = self.next_group() {
+                    has_run = true;
+                    control::run_group(self, group)?;
+                }
+            }
+            if !has_run {
+                return self.check_all_ended();
+            }
+        }
+    }
+
+    /// Takes out the ready lanes of the running warp that are furthest behind.
+    fn next_group(&mut self) -> Option<Group> {
+        let (schedule, groups) = (self.options.schedule, &mut self.warps[self.warp].groups);
+        let ready = (0..groups.len()).filter(|&index| groups[index].state == State::Ready);
+        if !schedule.lockstep {
+            let index =
+                ready.min_by_key(|&index| if schedule.reversed { !groups[index].lanes } else { groups[index].lanes });
+            return Some(groups.swap_remove(index?));
+        }
+        let position = |index: usize| groups[index].calls.iter().chain([&groups[index].segment]);
+        let first = ready.min_by(|&a, &b| position(a).cmp(position(b)))?;
+        let mut group = groups.swap_remove(first);
+        groups.retain(|other| {
+            let joins = other.state == State::Ready && other.segment == group.segment && other.calls == group.calls;
+            group.lanes |= if joins { other.lanes } else { 0 };
+            !joins
+        });
+        Some(group)
+    }
+
+    fn check_all_ended(&mut self) -> Outcome {
+        // Lanes that are stuck at a collective are what keeps others at a barrier, so they get the blame.
+        let waiting =
+            self.warps.iter().enumerate().flat_map(|(number, warp)| warp.groups.iter().map(move |it| (number, it)));
+        let Some((number, group)) = waiting.min_by_key(|(_, group)| group.state != State::AtCollective) else {
+            return Ok(());
+        };
+        self.warp = number;
+        let what = if group.state == State::AtCollective { "a warp collective" } else { "a barrier" };
+        Err(stop(FaultKind::Deadlock(what), group.lanes, self.program.segments[group.segment as usize].line))
+    }
+
+    /// Makes `lanes` of the running warp, `depth` calls deep, the ones that registers are read and written for.
+    #[inline(always)]
+    fn focus(&mut self, lanes: u32, depth: usize) {
+        let warp = &self.warps[self.warp];
+        (self.registers.frame, self.registers.active) = (warp.frames[depth], lanes);
+        self.registers.waiting = warp.alive & !lanes;
+    }
+}

@@ -1,0 +1,214 @@
+//! Where threads wait for each other: warp collectives and barriers.
+
+use std::mem::discriminant;
+
+use reloom_ir::eval::eval;
+use reloom_ir::{BarrierKind, Effect, NanRule, Op, ReduceKind, ShuffleKind, Type, VoteKind};
+
+use super::control::classes;
+use super::registers::{Lanes, each_lane, mask_from};
+use super::{BARRIERS, Group, Machine, Outcome, State, stop};
+use crate::program::{Exit, Register};
+use crate::{FaultKind, Use};
+
+/// The operands that lanes brought to the collectives at which they wait.
+#[derive(Default)]
+pub(super) struct Exchange {
+    /// The mask, the value, and a shuffle's lane and width.
+    operands: [Lanes<u64>; 4],
+    /// The lanes in which each operand is undefined.
+    undefined: [u32; 4],
+}
+
+#[derive(Default)]
+pub(super) struct Barrier {
+    /// The lanes of each warp that have arrived.
+    arrived: [u32; 32],
+    /// How many threads it waits for, with zero for the whole block, once one has arrived.
+    threads: Option<u32>,
+    /// How many of those that arrived brought true, and how many false.
+    votes: [u32; 2],
+}
+
+impl<'a> Machine<'a> {
+    fn exit_of(&self, group: &Group) -> &'a Exit {
+        &self.program.segments[group.segment as usize].exit
+    }
+
+    pub(super) fn arrive_at_collective(&mut self, group: Group, operands: &[Register]) {
+        let exchange = &mut self.warps[self.warp].exchange;
+        for (index, &register) in operands.iter().enumerate() {
+            let values = self.registers.get(register);
+            each_lane(group.lanes).for_each(|lane| exchange.operands[index][lane] = values[lane]);
+            exchange.undefined[index] = exchange.undefined[index] & !group.lanes | self.registers.undefined(register);
+        }
+        self.park(Group { state: State::AtCollective, ..group });
+        self.complete_collectives();
+    }
+
+    /// Lets each set of lanes go on that has all its living members at one kind of collective, not always the same one.
+    pub(super) fn complete_collectives(&mut self) {
+        let warp = &self.warps[self.warp];
+        let mut kinds: Vec<(_, u32)> = Vec::new();
+        for group in warp.groups.iter().filter(|group| group.state == State::AtCollective) {
+            let Exit::Collective { effect, .. } = self.exit_of(group) else { continue };
+            match kinds.iter_mut().find(|(kind, _)| *kind == discriminant(effect)) {
+                Some((_, lanes)) => *lanes |= group.lanes,
+                None => kinds.push((discriminant(effect), group.lanes)),
+            }
+        }
+        let (masks, alive) = (warp.exchange.operands[0], warp.alive);
+        for (mask, members) in kinds.into_iter().flat_map(|(_, lanes)| classes(&masks, lanes)) {
+            if mask as u32 & alive & !members == 0 {
+                self.release_collective(members);
+            }
+        }
+    }
+
+    fn release_collective(&mut self, members: u32) {
+        for group in std::mem::take(&mut self.warps[self.warp].groups) {
+            let lanes = group.lanes & members;
+            if lanes != group.lanes {
+                self.park(Group { lanes: group.lanes & !members, ..group.clone() });
+            }
+            if lanes == 0 {
+                continue;
+            }
+            if let Exit::Collective { effect, result: Some(result), .. } = self.exit_of(&group) {
+                let (values, undefined) = self.warps[self.warp].exchange.results(effect, result.ty, members, lanes);
+                self.focus(lanes, group.calls.len());
+                self.registers.set(*result, &values);
+                self.registers.set_undefined(*result, undefined);
+            }
+            self.park(Group { lanes, segment: group.segment + 1, state: State::Ready, ..group });
+        }
+    }
+
+    pub(super) fn arrive_at_barrier(
+        &mut self,
+        group: Group,
+        kind: BarrierKind,
+        operands: &[Register],
+        line: u32,
+    ) -> Outcome {
+        operands.iter().try_for_each(|&register| self.require_defined(register, Use::Branch, line))?;
+        for (number, lanes) in classes(&self.registers.get(operands[0]), group.lanes) {
+            if number >= BARRIERS as u64 {
+                return Err(stop(FaultKind::NoSuchBarrier(number as u32), lanes, line));
+            }
+            let barrier = &mut self.barriers[number as usize];
+            barrier.arrived[self.warp] |= lanes;
+            barrier.threads = Some(self.registers.words(operands[1])[lanes.trailing_zeros() as usize]);
+            if let Some(&condition) = operands.get(2) {
+                let truth = self.registers.truth(condition);
+                barrier.votes[0] += (lanes & truth).count_ones();
+                barrier.votes[1] += (lanes & !truth).count_ones();
+            }
+            self.park(match kind {
+                BarrierKind::Arrive => Group { lanes, segment: group.segment + 1, ..group.clone() },
+                _ => Group { lanes, state: State::AtBarrier(number as u8), ..group.clone() },
+            });
+        }
+        self.complete_barriers();
+        Ok(())
+    }
+
+    /// A barrier counts whole warps, and one for the whole block does not wait for threads that have ended.
+    pub(super) fn complete_barriers(&mut self) {
+        for number in 0..BARRIERS {
+            let Barrier { arrived, threads: Some(threads), .. } = &self.barriers[number] else { continue };
+            let mut warps = self.warps.iter().zip(arrived);
+            let is_complete = match *threads {
+                0 => warps.all(|(warp, arrived)| warp.alive & !arrived == 0),
+                threads => {
+                    warps.filter(|&(warp, &arrived)| arrived != 0 && warp.alive & !arrived == 0).count() * 32
+                        >= threads as usize
+                }
+            };
+            if is_complete {
+                self.release_barrier(number);
+            }
+        }
+    }
+
+    fn release_barrier(&mut self, number: usize) {
+        let ([ayes, noes], running) = (std::mem::take(&mut self.barriers[number]).votes, self.warp);
+        for warp in 0..self.warps.len() {
+            self.warp = warp;
+            let mut groups = std::mem::take(&mut self.warps[warp].groups);
+            for group in groups.iter_mut().filter(|group| group.state == State::AtBarrier(number as u8)) {
+                if let Exit::Barrier { kind, result: Some(result), .. } = self.exit_of(group) {
+                    let answer = match kind {
+                        BarrierKind::All => (noes == 0).into(),
+                        BarrierKind::Any => (ayes != 0).into(),
+                        _ => ayes.into(),
+                    };
+                    self.focus(group.lanes, group.calls.len());
+                    self.set_uniform(*result, answer);
+                }
+                // The last warp to arrive must not be the first to leave, or warps would not keep their order.
+                (group.segment, group.state) = (group.segment + 1, State::Yielded);
+            }
+            self.warps[warp].groups = groups;
+        }
+        self.warp = running;
+    }
+}
+
+impl Exchange {
+    /// What `lanes` get from a collective of `members`, and the lanes in which that is undefined.
+    fn results(&self, effect: &Effect, ty: Type, members: u32, lanes: u32) -> (Lanes<u64>, u32) {
+        let values = &self.operands[1];
+        let undefined = if self.undefined[1] & members != 0 { lanes } else { 0 };
+        let answer = match *effect {
+            Effect::Shuffle(kind) => return self.shuffle(kind, members, lanes),
+            Effect::Vote(kind) => {
+                let ayes = mask_from(|lane| values[lane] != 0) & members;
+                match kind {
+                    VoteKind::All => (ayes == members).into(),
+                    VoteKind::Any => (ayes != 0).into(),
+                    VoteKind::Uniform => (ayes == 0 || ayes == members).into(),
+                    VoteKind::Ballot => ayes.into(),
+                }
+            }
+            Effect::Reduce(kind) => {
+                let fold = |a, b| eval(reduction(kind, ty), ty, ty, [a, b, 0]).unwrap_or(a);
+                each_lane(members).map(|lane| values[lane]).reduce(fold).unwrap_or(0)
+            }
+            _ => return (values.map(|own| (mask_from(|lane| values[lane] == own) & members).into()), undefined),
+        };
+        ([answer; 32], undefined)
+    }
+
+    /// A lane whose source is out of range or takes no part keeps its own value.
+    fn shuffle(&self, kind: ShuffleKind, members: u32, lanes: u32) -> (Lanes<u64>, u32) {
+        let (mut results, mut undefined) = ([0; 32], self.undefined[2]);
+        for lane in each_lane(lanes) {
+            let (operand, width) = (self.operands[2][lane] as usize % 32, self.operands[3][lane].clamp(1, 32) as usize);
+            let (first, last) = (lane & !(width - 1), lane | (width - 1));
+            let source = match kind {
+                ShuffleKind::Index => Some(first | operand & (width - 1)),
+                ShuffleKind::Up => lane.checked_sub(operand).filter(|&source| source >= first),
+                ShuffleKind::Down => Some(lane + operand),
+                ShuffleKind::Xor => Some(lane ^ operand),
+            };
+            let source = source.filter(|&source| source <= last && members & 1 << source != 0).unwrap_or(lane);
+            results[lane] = self.operands[1][source];
+            undefined |= (self.undefined[1] >> source & 1) << lane;
+        }
+        (results, undefined)
+    }
+}
+
+fn reduction(kind: ReduceKind, ty: Type) -> Op {
+    match kind {
+        ReduceKind::Min(_) if ty.is_float() => Op::FMin(NanRule::Ignore),
+        ReduceKind::Max(_) if ty.is_float() => Op::FMax(NanRule::Ignore),
+        ReduceKind::Add => Op::Add,
+        ReduceKind::Min(sign) => Op::Min(sign),
+        ReduceKind::Max(sign) => Op::Max(sign),
+        ReduceKind::And => Op::And,
+        ReduceKind::Or => Op::Or,
+        ReduceKind::Xor => Op::Xor,
+    }
+}

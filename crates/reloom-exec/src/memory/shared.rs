@@ -1,0 +1,94 @@
+//! One block's shared memory, which knows which of its bytes were written.
+
+use std::ops::Range;
+
+use crate::machine::Lanes;
+
+/// What an unwritten word holds: large both as an integer and as a float, so that using it shows.
+const UNWRITTEN_WORD: u32 = 0x6ba5_73d9;
+
+pub(crate) struct Shared {
+    /// The length is a power of two, so that masking an index proves it in bounds.
+    words: Vec<u32>,
+    /// For each word, a bit for each byte that is unwritten.
+    unwritten: Vec<u8>,
+    /// For each word, a bit for each byte that belongs to a variable.
+    owned: Vec<u8>,
+    /// Whether an unwritten byte may be in a word other than [`UNWRITTEN_WORD`].
+    is_fragmented: bool,
+}
+
+impl Shared {
+    pub fn new(variables: impl Iterator<Item = Range<u32>> + Clone) -> Self {
+        // A compiler may widen a load past the end of the last variable.
+        let end = variables.clone().map(|range| range.end.next_multiple_of(16)).max().unwrap_or(0);
+        let mut owned = vec![0; end as usize / 4];
+        for byte in variables.flatten() {
+            owned[byte as usize / 4] |= 1 << (byte % 4);
+        }
+        let words = vec![UNWRITTEN_WORD; owned.len().next_power_of_two()];
+        Self { words, unwritten: vec![0xf; owned.len()], owned, is_fragmented: false }
+    }
+
+    pub fn reset(&mut self) {
+        self.words[..self.owned.len()].fill(UNWRITTEN_WORD);
+        self.unwritten.fill(0xf);
+        self.is_fragmented = false;
+    }
+
+    /// An aligned value, and whether all of it is unwritten. The gaps between variables read as unwritten.
+    pub fn load(&self, offset: u32, size: u32) -> Option<(u64, bool)> {
+        if size == 8 {
+            let (low, high) = (self.load(offset, 4)?, self.load(offset + 4, 4)?);
+            return Some((high.0 << 32 | low.0, low.1 && high.1));
+        }
+        let (word, bytes) = (offset as usize / 4, byte_mask(offset, size));
+        let is_unwritten = self.unwritten.get(word)? & bytes == bytes;
+        Some(((self.words[word] >> (offset % 4 * 8) & bit_mask(size)).into(), is_unwritten))
+    }
+
+    /// Storing an undefined value leaves the place unwritten.
+    #[inline]
+    pub fn store(&mut self, offset: u32, size: u32, bits: u64, is_undefined: bool) -> Option<()> {
+        if size == 8 {
+            self.store_within_word(offset.checked_add(4)?, 4, (bits >> 32) as u32, is_undefined)?;
+        }
+        self.store_within_word(offset, size.min(4), bits as u32, is_undefined)
+    }
+
+    #[inline(always)]
+    fn store_within_word(&mut self, offset: u32, size: u32, bits: u32, is_undefined: bool) -> Option<()> {
+        let (word, bytes, shift) = (offset as usize / 4, byte_mask(offset, size), offset % 4 * 8);
+        if self.owned.get(word)? & bytes != bytes {
+            return None;
+        }
+        self.words[word] = self.words[word] & !(bit_mask(size) << shift) | bits << shift;
+        self.unwritten[word] = if is_undefined { self.unwritten[word] | bytes } else { self.unwritten[word] & !bytes };
+        self.is_fragmented |= size < 4 || is_undefined;
+        Some(())
+    }
+
+    /// The word `extra` bytes past each offset, unless one might be unwritten or out of bounds.
+    #[inline(always)]
+    pub fn gather(&self, offsets: &Lanes<u32>, extra: u32) -> Option<Lanes<u32>> {
+        let last = self.words.len().checked_sub(1)?;
+        let mut words = [0; 32];
+        for lane in 0..32 {
+            words[lane] = self.words[((offsets[lane] | extra) >> 2) as usize & last];
+        }
+        let (mut any_offset, mut is_doubtful) = (extra, self.is_fragmented);
+        for lane in 0..32 {
+            any_offset |= offsets[lane];
+            is_doubtful |= words[lane] == UNWRITTEN_WORD;
+        }
+        (!is_doubtful && any_offset as usize / 4 <= last).then_some(words)
+    }
+}
+
+fn byte_mask(offset: u32, size: u32) -> u8 {
+    ((1 << size) - 1) << (offset % 4)
+}
+
+fn bit_mask(size: u32) -> u32 {
+    u32::MAX >> (32 - 8 * size)
+}

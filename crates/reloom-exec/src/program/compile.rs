@@ -1,0 +1,434 @@
+//! Cuts graphs into segments and gives their values registers.
+
+use cranelift_entity::SecondaryMap;
+use reloom_ir::graph::{self, Block, Dominators, Graph, Instruction, Module, Operation, Terminator, Value};
+use reloom_ir::{Body, Builtin, Diagnostic, Effect, FunctionId, LocalId, Op, Ordering, Space, Symbol, Type};
+use rustc_hash::FxHashMap;
+
+use super::order::{Item, order};
+use super::{Callee, Edge, Exit, Layout, Program, Pure, Register, Registers, Routine, Segment, Step, Transfer};
+use crate::FaultKind;
+use crate::flow::Flow;
+use crate::machine::Code;
+use crate::memory::MAX_LOCAL;
+
+/// What a step that goes lane by lane takes from the budget, where a vector step takes 1.
+const SLOW_COST: u32 = 16;
+
+pub(super) fn compile(module: &Module, kernel: FunctionId) -> Result<Program, Diagnostic> {
+    let layout = Layout::new(module, kernel)?;
+    let functions = layout.functions.clone();
+    let mut program = Program {
+        interface: module.functions[kernel].interface.clone(),
+        flow: Flow::new(module, &functions),
+        layout,
+        routines: Vec::new(),
+        segments: Vec::new(),
+        edge_count: 0,
+        launch_values: Vec::new(),
+        block_values: Vec::new(),
+        common_rows: 0,
+        orders_blocks: false,
+        needs_lockstep: false,
+    };
+    for id in functions {
+        if let Some(graph) = module.functions[id].body.defined() {
+            Compiler::new(module, id, graph, &mut program).run()?;
+        }
+    }
+    Ok(program)
+}
+
+/// How widely a value is the same.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Spread {
+    Launch,
+    Block,
+    #[default]
+    Thread,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Usage {
+    /// The value with the same bits whose register this one shares.
+    same_as: Option<Value>,
+    spread: Spread,
+    /// The segment that computes it, unless it arrives from outside.
+    home: Option<u32>,
+    outlives_home: bool,
+    remaining_uses: u32,
+    register: Option<Register>,
+}
+
+struct Compiler<'a> {
+    module: &'a Module,
+    id: FunctionId,
+    graph: &'a Graph,
+    program: &'a mut Program,
+    dominators: Dominators,
+    values: SecondaryMap<Value, Usage>,
+    starts: SecondaryMap<Block, u32>,
+    latches: SecondaryMap<Block, u32>,
+    local_offsets: SecondaryMap<LocalId, u32>,
+    parameters: Vec<Register>,
+    uniforms: FxHashMap<(Op, Type, [u32; 3]), Register>,
+    /// Common rows that are free again, for values of one row and of two.
+    free_rows: [Vec<u32>; 2],
+    frame_rows: u32,
+}
+
+fn ends_segment(instruction: &Instruction) -> bool {
+    use Effect::*;
+    matches!(&instruction.operation, Operation::Effect(effect)
+        if !matches!(effect, Load(_) | Store(_) | Atomic(..) | Fence(..) | ActiveMask | Print))
+}
+
+fn rows(ty: Type) -> u32 {
+    ty.bytes().div_ceil(4)
+}
+
+impl<'a> Compiler<'a> {
+    fn new(module: &'a Module, id: FunctionId, graph: &'a Graph, program: &'a mut Program) -> Self {
+        let (values, starts, latches, local_offsets, parameters, uniforms, free_rows) = Default::default();
+        let dominators = graph.dominators();
+        Self {
+            module,
+            id,
+            graph,
+            program,
+            dominators,
+            values,
+            starts,
+            latches,
+            local_offsets,
+            parameters,
+            uniforms,
+            free_rows,
+            frame_rows: 0,
+        }
+    }
+
+    fn is_kernel(&self) -> bool {
+        self.program.routines.is_empty()
+    }
+
+    fn run(mut self) -> Result<(), Diagnostic> {
+        let interface = &self.module.functions[self.id].interface;
+        let local_bytes = self.place_locals().ok_or_else(|| {
+            Diagnostic::at_line(interface.line, format!("`{}` has more local memory than any GPU", interface.name))
+        })?;
+        if !self.is_kernel() {
+            self.parameters =
+                interface.parameters.iter().map(|it| self.frame_register(it.ty().unwrap_or(Type::I64))).collect();
+        }
+        let (items, entry) = (order(&self.dominators), self.program.segments.len() as u32);
+        self.survey(&items, entry);
+        for item in items {
+            match item {
+                Item::Block(block) => self.block(block),
+                Item::Latch(header) => {
+                    let line = self.graph.blocks[header].line;
+                    self.finish_segment(Vec::new(), &[], Exit::Repeat(self.starts[header]), line);
+                }
+            }
+        }
+        let Self { parameters, frame_rows, .. } = self;
+        self.program.routines.push(Routine {
+            entry,
+            parameters,
+            results: interface.results.clone(),
+            frame_rows,
+            local_bytes,
+        });
+        Ok(())
+    }
+
+    fn place_locals(&mut self) -> Option<u32> {
+        let mut end = 0u32;
+        for (id, local) in &self.graph.locals {
+            self.local_offsets[id] = end.checked_next_multiple_of(local.align.max(16))?;
+            end = self.local_offsets[id].checked_add(local.size).filter(|&end| end <= MAX_LOCAL)?;
+        }
+        Some(end.next_multiple_of(16))
+    }
+
+    /// Numbers the segments, and finds how each value is used.
+    fn survey(&mut self, items: &[Item], mut segment: u32) {
+        for &item in items {
+            match item {
+                Item::Latch(header) => self.latches[header] = segment,
+                Item::Block(block) => {
+                    self.starts[block] = segment;
+                    for instruction in &self.graph.blocks[block].instructions {
+                        self.survey_instruction(instruction, segment);
+                        segment += u32::from(ends_segment(instruction));
+                    }
+                    self.graph.blocks[block].terminator.uses().for_each(|value| self.note_use(value, segment));
+                }
+            }
+            segment += 1;
+        }
+    }
+
+    fn survey_instruction(&mut self, instruction: &Instruction, segment: u32) {
+        let Instruction { operation, operands, results, .. } = instruction;
+        if *operation == Operation::Pure(Op::Bitcast) {
+            self.values[results[0]].same_as = Some(self.original(operands[0]));
+            return;
+        }
+        operands.iter().for_each(|&value| self.note_use(value, segment));
+        let spread = match operation {
+            Operation::Effect(_) | Operation::Pure(Op::Address(Symbol::Local(_))) => Spread::Thread,
+            Operation::Pure(Op::Builtin(Builtin::ThreadIndex(_) | Builtin::Lane)) => Spread::Thread,
+            Operation::Pure(Op::Parameter(_)) if !self.is_kernel() => Spread::Thread,
+            Operation::Pure(Op::Builtin(Builtin::BlockIndex(_))) => Spread::Block,
+            Operation::Pure(_) => {
+                operands.iter().map(|&it| self.values[self.original(it)].spread).max().unwrap_or(Spread::Launch)
+            }
+        };
+        for &result in results {
+            self.values[result].spread = spread;
+            self.values[result].home = (!ends_segment(instruction)).then_some(segment);
+        }
+    }
+
+    fn original(&self, value: Value) -> Value {
+        self.values[value].same_as.unwrap_or(value)
+    }
+
+    fn note_use(&mut self, value: Value, segment: u32) {
+        let value = self.original(value);
+        let usage = &mut self.values[value];
+        usage.remaining_uses += 1;
+        usage.outlives_home |= usage.home != Some(segment);
+    }
+
+    fn frame_register(&mut self, ty: Type) -> Register {
+        self.frame_rows += rows(ty);
+        Register { row: self.frame_rows - rows(ty), in_frame: true, ty }
+    }
+
+    fn common_register(&mut self, ty: Type) -> Register {
+        self.program.common_rows += rows(ty);
+        Register { row: self.program.common_rows - rows(ty), in_frame: false, ty }
+    }
+
+    fn temporary(&mut self, ty: Type) -> Register {
+        match self.free_rows[rows(ty) as usize - 1].pop() {
+            Some(row) => Register { row, in_frame: false, ty },
+            None => self.common_register(ty),
+        }
+    }
+
+    fn release(&mut self, register: Register) {
+        self.free_rows[rows(register.ty) as usize - 1].push(register.row);
+    }
+
+    /// The value's register, which it gets at the first mention.
+    fn register(&mut self, value: Value) -> Register {
+        let (ty, value) = (self.graph.values[value], self.original(value));
+        let register = match self.values[value] {
+            Usage { register: Some(register), .. } => register,
+            Usage { home: Some(_), outlives_home: false, .. } => self.temporary(ty),
+            _ => self.frame_register(ty),
+        };
+        self.values[value].register = Some(register);
+        Register { ty, ..register }
+    }
+
+    fn registers<C: FromIterator<Register>>(&mut self, values: &[Value]) -> C {
+        values.iter().map(|&value| self.register(value)).collect()
+    }
+
+    /// Counts `uses` of each value off, and frees the temporaries that have none left.
+    fn spend(&mut self, values: impl IntoIterator<Item = Value>, uses: u32) {
+        for value in values {
+            let value = self.original(value);
+            self.values[value].remaining_uses -= uses;
+            if let Usage { remaining_uses: 0, spread: Spread::Thread, register: Some(register), .. } =
+                self.values[value]
+                && !register.in_frame
+            {
+                self.release(register);
+            }
+        }
+    }
+
+    fn block(&mut self, block: Block) {
+        let data = &self.graph.blocks[block];
+        let (mut steps, mut start) = (Vec::new(), 0);
+        for (index, instruction) in data.instructions.iter().enumerate() {
+            match &instruction.operation {
+                Operation::Pure(Op::Bitcast) => continue,
+                Operation::Pure(op) => steps.extend(self.pure(*op, instruction)),
+                Operation::Effect(effect) if ends_segment(instruction) => {
+                    let exit = self.pause(effect, instruction);
+                    self.finish_segment(
+                        std::mem::take(&mut steps),
+                        &data.instructions[start..=index],
+                        exit,
+                        instruction.line,
+                    );
+                    start = index + 1;
+                }
+                Operation::Effect(effect) => steps.extend(self.effect(effect, instruction)),
+            }
+            self.spend(instruction.operands.iter().copied(), 1);
+            self.spend(instruction.results.iter().copied(), 0);
+        }
+        let exit = match &data.terminator {
+            Terminator::Jump(edge) => Exit::Jump(self.edge(block, edge)),
+            Terminator::Branch(value, edges) => {
+                Exit::Branch(self.register(*value), edges.each_ref().map(|it| self.edge(block, it)))
+            }
+            Terminator::Table(value, edges) => {
+                Exit::Table(self.register(*value), edges.iter().map(|it| self.edge(block, it)).collect())
+            }
+            Terminator::Return(values) => Exit::Return(self.registers(values)),
+        };
+        self.spend(data.terminator.uses(), 1);
+        self.finish_segment(steps, &data.instructions[start..], exit, data.line);
+    }
+
+    fn finish_segment(&mut self, steps: Vec<Step>, instructions: &[Instruction], exit: Exit, line: u32) {
+        let step_cost = |step: &Step| match step {
+            Step::Pure(pure) if pure.code != Code::EachLane => 1,
+            Step::Load(transfer) if transfer.access.space == Space::Shared => 4,
+            _ => SLOW_COST,
+        };
+        let exit_cost = if matches!(exit, Exit::Jump(_) | Exit::Branch(..) | Exit::Repeat(_)) { 2 } else { SLOW_COST };
+        let effect_line = steps.iter().find_map(|step| match step {
+            Step::Store(transfer) | Step::Atomic(_, transfer, _) => {
+                matches!(transfer.access.space, Space::Global | Space::Generic).then_some(transfer.line)
+            }
+            Step::Print { line, .. } => Some(*line),
+            _ => None,
+        });
+        let (cost, routine) =
+            (exit_cost + steps.iter().map(step_cost).sum::<u32>(), self.program.routines.len() as u32);
+        let instructions = instructions.len() as u32;
+        self.program.segments.push(Segment { steps, exit, line, routine, cost, instructions, effect_line });
+    }
+
+    fn pure(&mut self, op: Op, instruction: &Instruction) -> Option<Step> {
+        let value = instruction.results[0];
+        let (ty, spread) = (self.graph.values[value], self.values[value].spread);
+        let given: Registers = self.registers(&instruction.operands);
+        let first = given.first().copied().unwrap_or(Register { row: 0, in_frame: false, ty: Type::I32 });
+        let operands = std::array::from_fn(|index| given.get(index).copied().unwrap_or(first));
+        let code = Code::select(op, ty, first.ty);
+        if spread != Spread::Thread {
+            let key = (op, ty, [operands[0].row | (first.ty as u32) << 28, operands[1].row, operands[2].row]);
+            let result = self.uniforms.get(&key).copied().unwrap_or_else(|| {
+                let result = self.common_register(ty);
+                let list = if spread == Spread::Launch {
+                    &mut self.program.launch_values
+                } else {
+                    &mut self.program.block_values
+                };
+                list.push(Pure { code, op, result, operands });
+                result
+            });
+            self.uniforms.insert(key, result);
+            self.values[value].register = Some(result);
+            return None;
+        }
+        if let Op::Parameter(index) = op {
+            self.values[value].register = Some(self.parameters[index as usize]);
+            return None;
+        }
+        let result = self.register(value);
+        Some(match op {
+            Op::Builtin(builtin) => Step::Thread(builtin, result),
+            Op::Address(Symbol::Local(id)) => Step::LocalAddress(self.local_offsets[id], result),
+            _ => Step::Pure(Pure { code, op, result, operands }),
+        })
+    }
+
+    fn effect(&mut self, effect: &Effect, instruction: &Instruction) -> Option<Step> {
+        let Instruction { operands, results, line, .. } = instruction;
+        let Some(access) = effect.access() else {
+            self.program.needs_lockstep |= *effect == Effect::ActiveMask;
+            self.program.orders_blocks |= matches!(effect, Effect::Fence(..));
+            let result = self.register(*results.first()?);
+            return Some(match effect {
+                Effect::Print => Step::Print { operands: self.registers(operands), result, line: *line },
+                _ => Step::ActiveMask(result),
+            });
+        };
+        let communicates = access.ordering != Ordering::Weak || matches!(effect, Effect::Atomic(..));
+        self.program.orders_blocks |= communicates && matches!(access.space, Space::Global | Space::Generic);
+        self.program.needs_lockstep |= access.ordering == Ordering::Volatile;
+        let values = if matches!(effect, Effect::Load(_)) { &results[..] } else { &operands[1..] };
+        let content = |index: usize| values.get(index).map_or(access.ty, |&it| self.program.flow.content(self.id, it));
+        let (contents, address) = (std::array::from_fn(content), self.register(operands[0]));
+        let transfer = Transfer { access, address, values: self.registers(values), contents, line: *line };
+        Some(match effect {
+            Effect::Load(_) => Step::Load(transfer),
+            Effect::Atomic(op, _) => Step::Atomic(*op, transfer, self.register(results[0])),
+            _ => Step::Store(transfer),
+        })
+    }
+
+    /// The exit for an effect at which lanes may have to wait for others.
+    fn pause(&mut self, effect: &Effect, instruction: &Instruction) -> Exit {
+        let operands: Registers = self.registers(&instruction.operands);
+        let results: Vec<Register> = self.registers(&instruction.results);
+        let result = results.first().copied();
+        match effect {
+            Effect::Barrier(kind) => Exit::Barrier { kind: *kind, operands, result },
+            Effect::Call(id) => {
+                match self.program.layout.routine_at(self.program.layout.address(Symbol::Function(*id))) {
+                    Some(routine) => {
+                        Exit::Call { callee: Callee::Routine(routine), arguments: operands.to_vec(), results }
+                    }
+                    None => Exit::Fault(missing_callee(&self.module.functions[*id])),
+                }
+            }
+            Effect::CallIndirect => {
+                Exit::Call { callee: Callee::Address(operands[0]), arguments: operands[1..].to_vec(), results }
+            }
+            Effect::Trap => Exit::Fault(FaultKind::Trap),
+            Effect::Exit => Exit::EndThread,
+            Effect::Assembly(assembly) => {
+                let name = assembly.template.split_whitespace().find(|word| word.starts_with(char::is_alphabetic));
+                Exit::Fault(FaultKind::Unsupported(format!(
+                    "`{}`",
+                    name.unwrap_or(&assembly.template).trim_end_matches(';')
+                )))
+            }
+            _ => Exit::Collective { effect: effect.clone(), operands, result },
+        }
+    }
+
+    fn edge(&mut self, from: Block, edge: &graph::Edge) -> Edge {
+        let is_back = self.dominators.dominates(edge.target, from);
+        let target = if is_back { self.latches[edge.target] } else { self.starts[edge.target] };
+        let pairs = self.graph.blocks[edge.target].parameters.iter().zip(&edge.arguments);
+        let mut moves: Vec<_> = pairs.map(|(&to, &from)| (self.register(to), self.register(from))).collect();
+        // A source that an earlier move overwrites is saved first.
+        let mut overwritten = rustc_hash::FxHashSet::default();
+        let mut copies = Vec::new();
+        moves.retain(|(to, from)| (to.row, to.in_frame) != (from.row, from.in_frame));
+        for (to, from) in &mut moves {
+            if from.in_frame && overwritten.contains(&from.row) {
+                let saved = self.temporary(from.ty);
+                copies.push((saved, std::mem::replace(from, saved)));
+            }
+            overwritten.insert(to.row);
+        }
+        copies.iter().for_each(|&(saved, _)| self.release(saved));
+        copies.append(&mut moves);
+        self.program.edge_count += 1;
+        Edge { number: self.program.edge_count as u32 - 1, target, copies }
+    }
+}
+
+fn missing_callee(callee: &graph::Function) -> FaultKind {
+    let name = &callee.interface.name;
+    match &callee.body {
+        Body::Refused(why) => FaultKind::Unsupported(format!("`{name}` ({why})")),
+        _ if name == "__assertfail" => FaultKind::Trap,
+        _ => FaultKind::Unsupported(format!("`{name}`, which is defined elsewhere")),
+    }
+}

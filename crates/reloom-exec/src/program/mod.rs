@@ -1,0 +1,153 @@
+//! A kernel and all that it calls, as straight runs of steps over vector registers.
+
+mod compile;
+mod layout;
+mod order;
+
+use reloom_ir::graph::Module;
+use reloom_ir::{Access, AtomicOp, BarrierKind, Builtin, Diagnostic, Effect, FunctionId, Interface, Op, Type};
+use smallvec::SmallVec;
+
+pub(crate) use self::layout::Layout;
+use crate::FaultKind;
+use crate::flow::Flow;
+use crate::machine::Code;
+
+/// A kernel that is ready to run.
+pub struct Program {
+    pub(crate) interface: Interface,
+    pub(crate) layout: Layout,
+    pub(crate) flow: Flow,
+    /// In the order of [`Layout::functions`], so the kernel is the first.
+    pub(crate) routines: Vec<Routine>,
+    /// Of lanes that have parted, those at the lowest number run first. The order makes them meet again.
+    pub(crate) segments: Vec<Segment>,
+    pub(crate) edge_count: usize,
+    /// Registers that hold one value throughout a launch.
+    pub(crate) launch_values: Vec<Pure>,
+    /// Registers that hold one value throughout a block.
+    pub(crate) block_values: Vec<Pure>,
+    /// How many rows the registers outside frames take.
+    pub(crate) common_rows: u32,
+    /// Blocks may talk to each other, so they must run one after another.
+    pub(crate) orders_blocks: bool,
+    /// The lanes of a warp may count on running in step.
+    pub(crate) needs_lockstep: bool,
+}
+
+impl Program {
+    pub fn new(module: &Module, kernel: FunctionId) -> Result<Self, Diagnostic> {
+        compile::compile(module, kernel)
+    }
+}
+
+pub(crate) struct Routine {
+    pub entry: u32,
+    pub parameters: Vec<Register>,
+    pub results: Vec<Type>,
+    pub frame_rows: u32,
+    pub local_bytes: u32,
+}
+
+/// A row of 32 words, or two in succession for a 64-bit type: the lower words and then the upper.
+///
+/// A value that outlives its segment is in the frame of a warp's call. All others are common to every warp.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Register {
+    pub row: u32,
+    pub in_frame: bool,
+    pub ty: Type,
+}
+
+pub(crate) type Registers = SmallVec<[Register; 4]>;
+
+/// Steps that a set of lanes runs without a pause.
+pub(crate) struct Segment {
+    pub steps: Vec<Step>,
+    pub exit: Exit,
+    /// The input line of the exit.
+    pub line: u32,
+    pub routine: u32,
+    /// What running it takes from the budget.
+    pub cost: u32,
+    /// How many of the graph's instructions it stands for.
+    pub instructions: u32,
+    /// The input line of a `printf`, or of a store that may be to global memory.
+    pub effect_line: Option<u32>,
+}
+
+pub(crate) enum Step {
+    Pure(Pure),
+    /// A builtin that differs between the threads of a block.
+    Thread(Builtin, Register),
+    /// The address of this offset into the routine's local memory.
+    LocalAddress(u32, Register),
+    ActiveMask(Register),
+    Load(Transfer),
+    Store(Transfer),
+    Atomic(AtomicOp, Transfer, Register),
+    Print {
+        operands: Vec<Register>,
+        result: Register,
+        line: u32,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Pure {
+    pub code: Code,
+    pub op: Op,
+    pub result: Register,
+    /// Those past the operation's arity repeat the first.
+    pub operands: [Register; 3],
+}
+
+pub(crate) struct Transfer {
+    pub access: Access,
+    pub address: Register,
+    /// What is loaded or stored.
+    pub values: Registers,
+    /// The type of what each stored value holds, which may be floats in an integer.
+    pub contents: [Type; 4],
+    pub line: u32,
+}
+
+pub(crate) struct Edge {
+    pub number: u32,
+    pub target: u32,
+    /// `(to, from)`, to be made one after another.
+    pub copies: Vec<(Register, Register)>,
+}
+
+/// After a call, a barrier or a collective, lanes go on with the next segment.
+pub(crate) enum Exit {
+    Jump(Edge),
+    Branch(Register, [Edge; 2]),
+    Table(Register, Vec<Edge>),
+    /// Goes round a loop again, from the one place where all its back edges meet.
+    Repeat(u32),
+    Return(Vec<Register>),
+    Call {
+        callee: Callee,
+        arguments: Vec<Register>,
+        results: Vec<Register>,
+    },
+    Barrier {
+        kind: BarrierKind,
+        operands: Registers,
+        result: Option<Register>,
+    },
+    Collective {
+        effect: Effect,
+        operands: Registers,
+        result: Option<Register>,
+    },
+    EndThread,
+    Fault(FaultKind),
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Callee {
+    Routine(u32),
+    Address(Register),
+}
