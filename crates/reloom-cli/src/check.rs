@@ -1,0 +1,91 @@
+//! `reloom check`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use reloom::{CheckOptions, Diagnostic, Kernel, Launch, Selection, Verdict};
+use serde_json::{Value, json};
+
+use crate::{Choice, Status, files};
+
+/// The oldest architecture that current versions of nvcc build for.
+const OLDEST_BUILT: u32 = 75;
+
+#[derive(Args)]
+pub struct Arguments {
+    /// The kernel that is taken to be right: a PTX file, a .cu file, or - for standard input
+    #[arg(value_name = "A")]
+    first: PathBuf,
+    /// The kernel to compare with it
+    #[arg(value_name = "B")]
+    second: PathBuf,
+    /// Use just this launch [default: make launches that suit the kernels]
+    #[arg(long, value_name = "FILE")]
+    launch: Option<PathBuf>,
+    #[command(flatten)]
+    choice: Choice,
+    /// Allow no tolerance and no other contraction
+    #[arg(long)]
+    exact: bool,
+    /// Make other launches
+    #[arg(long, value_name = "N", default_value_t = 0, conflicts_with = "launch")]
+    seed: u64,
+    /// Print one line of JSON for each kernel
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
+    let mut options = CheckOptions::default();
+    options.launch = arguments.launch.as_deref().map(files::read_launch).transpose()?;
+    (options.exact, options.seed) = (arguments.exact, arguments.seed);
+    let [first, second] = read_sides(arguments, options.launch.as_ref().and_then(Launch::kernel))?;
+    let mut status = Status::Done;
+    for (kernel, verdict) in first.iter().zip(reloom::check_all(&first, &second, &options)?) {
+        let verdict = match verdict {
+            Ok(verdict) => verdict,
+            Err(error) if first.len() == 1 => return Err(error),
+            Err(error) => {
+                Status::report(&error);
+                Verdict::Undecided(error.message().into())
+            }
+        };
+        files::print(&match (arguments.json, first.len()) {
+            (true, _) => format!("{}\n", to_json(kernel, &verdict)),
+            (false, 1) => format!("{verdict}\n"),
+            (false, _) => format!("{}: {verdict}\n", kernel.name()),
+        })?;
+        status = status.max(Status::of(&verdict));
+    }
+    Ok(status)
+}
+
+/// Source is built for the architecture of the other side, so that side is read first.
+fn read_sides(arguments: &Arguments, name: Option<&str>) -> Result<[Vec<Kernel>; 2], Diagnostic> {
+    let paths = [&arguments.first, &arguments.second];
+    // The second side's kernels are found by those of the first, and a lone one may have any name.
+    let mut selections: [Selection; 2] = [arguments.choice.selection(name), arguments.choice.selection(None)];
+    selections[1].kernel = None;
+    let early = usize::from(files::is_cuda(paths[0]));
+    let mut sides = [Vec::new(), Vec::new()];
+    sides[early] = files::read_or_build_kernels(paths[early], &selections[early], None)?;
+    let architecture = sides[early].iter().find(|it| it.generation() >= OLDEST_BUILT).and_then(Kernel::architecture);
+    sides[1 - early] = files::read_or_build_kernels(paths[1 - early], &selections[1 - early], architecture)?;
+    Ok(sides)
+}
+
+fn to_json(kernel: &Kernel, verdict: &Verdict) -> Value {
+    let mut row = json!({ "kernel": kernel.name(), "symbol": kernel.symbol(), "verdict": verdict.word() });
+    match verdict {
+        Verdict::Same(it) => {
+            (row["tolerance"], row["contraction"]) = (json!(it.tolerance), json!(it.contraction));
+            (row["launches"], row["coverage"]) = (json!(it.launches), json!(it.coverage));
+        }
+        Verdict::Different(it) => {
+            (row["place"], row["values"]) = (json!(it.place), json!(it.values));
+            row["launch"] = it.launch.to_json().parse().unwrap_or_default();
+        }
+        Verdict::Undecided(why) => row["reason"] = json!(why),
+    }
+    row
+}

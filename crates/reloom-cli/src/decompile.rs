@@ -1,0 +1,107 @@
+//! `reloom decompile`.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf, is_separator};
+
+use clap::Args;
+use reloom::{DecompileOptions, Diagnostic, Report, Unit};
+
+use crate::files::{self, FileNames};
+use crate::{Choice, Status, note};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// PTX files, or - for standard input
+    #[arg(required = true, value_name = "INPUT")]
+    inputs: Vec<PathBuf>,
+    /// Write to this file, or one file for each kernel into this folder [default: standard output]
+    #[arg(short, long, value_name = "FILE|DIR/")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    choice: Choice,
+    /// Take no liberty: the source computes the same bits on every input
+    #[arg(long)]
+    exact: bool,
+    /// Leave unrolled loops as they are
+    #[arg(long)]
+    no_reroll: bool,
+    /// Run each recovered kernel against its input on the CPU
+    #[arg(long)]
+    check: bool,
+    /// Show how often each rule fired
+    #[arg(long, help_heading = "Debugging")]
+    stats: bool,
+    /// Show each function after this pass
+    #[arg(long, value_name = "PASS", help_heading = "Debugging")]
+    dump_after: Option<String>,
+    /// Leave this pass out; may be repeated
+    #[arg(long, value_name = "PASS", help_heading = "Debugging")]
+    skip_pass: Vec<String>,
+}
+
+fn names_folder(path: &Path) -> bool {
+    path.to_string_lossy().ends_with(is_separator) || path.is_dir()
+}
+
+pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
+    let output = arguments.output.as_deref().filter(|&path| path != Path::new("-"));
+    let (mut kernels, mut status) = (Vec::new(), Status::Done);
+    for path in &arguments.inputs {
+        match files::read_kernels(path, &arguments.choice.selection(None)) {
+            Ok(found) => kernels.extend(found),
+            Err(error) => status = status.max(Status::report(&error)),
+        }
+    }
+    let mut options = DecompileOptions::default();
+    (options.exact, options.no_reroll, options.check) = (arguments.exact, arguments.no_reroll, arguments.check);
+    (options.skip_passes, options.dump_after) = (arguments.skip_pass.clone(), arguments.dump_after.clone());
+    options.separate = output.is_some_and(names_folder);
+    let decompiled = reloom::decompile(&kernels, &options)?;
+
+    if !decompiled.dump.is_empty() {
+        note(decompiled.dump.trim_end());
+    }
+    status = status.max(show(&decompiled.reports));
+    if arguments.stats {
+        decompiled.statistics.iter().for_each(|(rule, count)| note(format_args!("{count:>8}  {rule}")));
+    }
+    let joined = || decompiled.units.iter().map(|unit| unit.source.as_str()).collect::<Vec<_>>().join("\n");
+    match output {
+        None => files::print(&joined())?,
+        Some(_) if decompiled.units.is_empty() => {}
+        Some(folder) if options.separate => write_each(folder, &decompiled.units)?,
+        Some(_) if status == Status::Unusable => {}
+        Some(file) => files::write(file, joined().as_bytes())?,
+    }
+    if decompiled.units.len() > 1 && !options.separate {
+        note("note: the result joins several modules, whose names may clash; `-o DIR/` writes files that build alone");
+    }
+    Ok(status)
+}
+
+fn show(reports: &[Report]) -> Status {
+    // Kernels that call one function share what there is to say about it.
+    let mut shown = HashSet::new();
+    let mut status = Status::Done;
+    for Report { kernel, error, warnings, verdict, .. } in reports {
+        for diagnostic in warnings.iter().chain(error).filter(|it| shown.insert(it.to_string())) {
+            status = status.max(Status::report(diagnostic));
+        }
+        if let Some(verdict) = verdict {
+            note(format_args!("{}: {verdict}", kernel.name()));
+            status = status.max(Status::of(verdict));
+        }
+        if error.is_some() && reports.len() > 1 {
+            note(format_args!("note: `{}` is left out", kernel.name()));
+        }
+    }
+    status
+}
+
+fn write_each(folder: &Path, units: &[Unit]) -> Result<(), Diagnostic> {
+    files::create_folder(folder)?;
+    let mut names = FileNames::default();
+    units
+        .iter()
+        .try_for_each(|it| files::write(&folder.join(names.next(it.kernels[0].symbol(), "cu")), it.source.as_bytes()))
+}

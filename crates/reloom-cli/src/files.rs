@@ -1,0 +1,119 @@
+//! Reads inputs and writes results.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+use reloom::{Diagnostic, Input, Kernel, Launch, Selection};
+
+const MAX_FILE_BYTES: u64 = 4 << 30;
+/// Leaves room for a number and an extension within the 255 bytes that file systems allow.
+const MAX_STEM_BYTES: usize = 200;
+
+fn is_standard_stream(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+fn display_name(path: &Path) -> String {
+    if is_standard_stream(path) { "<stdin>".into() } else { path.display().to_string() }
+}
+
+fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
+    let too_large = || io::Error::other("it is past the limit of 4 GiB a file");
+    let source: Box<dyn Read> = match path {
+        _ if is_standard_stream(path) => Box::new(io::stdin()),
+        _ if fs::metadata(path)?.len() > MAX_FILE_BYTES => return Err(too_large()),
+        _ => Box::new(File::open(path)?),
+    };
+    let mut bytes = Vec::new();
+    if source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
+        return Err(too_large());
+    }
+    Ok(bytes)
+}
+
+fn read(path: &Path) -> Result<Vec<u8>, Diagnostic> {
+    read_limited(path).map_err(|error| Diagnostic::unusable(format!("cannot read `{}`: {error}", display_name(path))))
+}
+
+pub fn read_kernels(path: &Path, selection: &Selection) -> Result<Vec<Kernel>, Diagnostic> {
+    Input::read(&display_name(path), &read(path)?)?.kernels(selection)
+}
+
+pub fn is_cuda(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "cu")
+}
+
+/// As [`read_kernels`], but a `.cu` file is built first: for the chosen architecture, or else for `architecture`.
+pub fn read_or_build_kernels(
+    path: &Path,
+    selection: &Selection,
+    architecture: Option<&str>,
+) -> Result<Vec<Kernel>, Diagnostic> {
+    if !is_cuda(path) {
+        return read_kernels(path, selection);
+    }
+    Input::compile(path, &read(path)?, selection.architecture.as_deref().or(architecture))?.kernels(selection)
+}
+
+pub fn read_launch(path: &Path) -> Result<Launch, Diagnostic> {
+    Launch::from_json(&display_name(path), &read(path)?, |name| read_limited(&path.with_file_name("").join(name)))
+}
+
+fn cannot_write(path: &Path, error: io::Error) -> Diagnostic {
+    Diagnostic::unusable(format!("cannot write `{}`: {error}", path.display()))
+}
+
+/// A reader that has gone, as `head` does, is no error.
+pub fn print(text: &str) -> Result<(), Diagnostic> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(cannot_write(Path::new("<stdout>"), error)),
+        _ => Ok(()),
+    }
+}
+
+pub fn create_folder(path: &Path) -> Result<(), Diagnostic> {
+    fs::create_dir_all(path).map_err(|error| cannot_write(path, error))
+}
+
+/// Leaves either the old file or the whole new one.
+pub fn write(path: &Path, bytes: &[u8]) -> Result<(), Diagnostic> {
+    replace(path, bytes).map_err(|error| cannot_write(path, error))
+}
+
+fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let existing = fs::metadata(path).ok();
+    let target = match &existing {
+        // A device or a pipe must not be renamed over.
+        Some(metadata) if !metadata.is_file() => return fs::write(path, bytes),
+        Some(_) => fs::canonicalize(path)?,
+        None => std::path::absolute(path)?,
+    };
+    let folder = target.parent().unwrap_or(Path::new("."));
+    let mut partial = tempfile::Builder::new().prefix(".reloom").make_in(folder, |path| File::create_new(path))?;
+    partial.write_all(bytes)?;
+    if let Some(metadata) = existing {
+        partial.as_file().set_permissions(metadata.permissions())?;
+    }
+    partial.persist(&target)?;
+    Ok(())
+}
+
+/// Makes file names from symbols: safe, short, and distinct even where case does not count.
+#[derive(Default)]
+pub struct FileNames(HashSet<String>);
+
+impl FileNames {
+    pub fn next(&mut self, symbol: &str, extension: &str) -> String {
+        let safe = symbol.chars().map(|it| if it.is_ascii_alphanumeric() { it } else { '_' });
+        let stem: String = safe.take(MAX_STEM_BYTES).collect();
+        let (mut name, mut number) = (format!("{stem}.{extension}"), 1);
+        while !self.0.insert(name.to_ascii_lowercase()) {
+            number += 1;
+            name = format!("{stem}-{number}.{extension}");
+        }
+        name
+    }
+}

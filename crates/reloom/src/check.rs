@@ -1,0 +1,179 @@
+//! Whether two kernels behave alike.
+
+use std::fmt;
+
+use rayon::prelude::*;
+use reloom_exec::check::{self as engine, CheckError, Evidence};
+use reloom_exec::{Element, Place, printf};
+use reloom_ir::graph::Module;
+
+use crate::launch::spell;
+use crate::workers::on_workers;
+use crate::{Diagnostic, Kernel, Kind, Launch};
+
+/// How to check.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct CheckOptions {
+    /// The one launch to use. Without it, launches are made to suit the kernels.
+    pub launch: Option<Launch>,
+    /// Allow no tolerance and no other contraction.
+    pub exact: bool,
+    /// Chooses the launches that are made.
+    pub seed: u64,
+}
+
+/// What [`check`] found.
+#[derive(Clone, Debug)]
+pub enum Verdict {
+    /// Every store and `printf` ran, and they agreed.
+    Same(Agreement),
+    /// A launch tells the kernels apart.
+    Different(Box<Difference>),
+    /// Neither could be shown, for this reason.
+    Undecided(String),
+}
+
+/// How well two kernels agree.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Agreement {
+    /// The largest relative tolerance that a float needed, or 0.
+    pub tolerance: f64,
+    /// Some value agreed only when the kernels' multiplies and adds were fused or unfused alike.
+    pub contraction: bool,
+    /// How many launches were compared.
+    pub launches: u32,
+    /// The share of each kernel's instructions that ran, from 0 to 1.
+    pub coverage: [f64; 2],
+}
+
+/// Where two kernels first differ.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Difference {
+    /// Such as `byte 12 of buffer 1`.
+    pub place: String,
+    /// What each kernel does there.
+    pub values: [String; 2],
+    /// Reproduces it.
+    pub launch: Launch,
+}
+
+/// Runs both kernels on the CPU and compares their stores to global memory and their `printf` calls.
+///
+/// The first is taken to be right: a launch under which it faults or has a race says nothing against the second.
+pub fn check(first: &Kernel, second: &Kernel, options: &CheckOptions) -> Result<Verdict, Diagnostic> {
+    on_workers(|| compare([first, second], second.module(), options))
+}
+
+/// Checks each of `first` against the one of `second` with its symbol or its name, or the only one if both have one.
+pub fn check_all(
+    first: &[Kernel],
+    second: &[Kernel],
+    options: &CheckOptions,
+) -> Result<Vec<Result<Verdict, Diagnostic>>, Diagnostic> {
+    let partner = |kernel: &Kernel| {
+        second.iter().find(|it| it.symbol() == kernel.symbol()).or_else(|| {
+            let name = kernel.name();
+            let mut candidates = second.iter().filter(|it| first.len().max(second.len()) == 1 || it.name() == name);
+            candidates.next().filter(|_| candidates.next().is_none())
+        })
+    };
+    let verdict = |kernel| match partner(kernel) {
+        Some(partner) => check(kernel, partner, options),
+        None => Ok(Verdict::Undecided("the second input has no such kernel".into())),
+    };
+    on_workers(|| Ok(first.par_iter().map(verdict).collect()))
+}
+
+/// The second kernel's code is in `second_module`.
+pub(crate) fn compare(
+    kernels: [&Kernel; 2],
+    second_module: &Module,
+    options: &CheckOptions,
+) -> Result<Verdict, Diagnostic> {
+    let launch = options.launch.as_ref().map(|it| it.inner.clone());
+    let settings = engine::CheckOptions { launch, exact: options.exact, seed: options.seed };
+    let verdict = engine::check([(kernels[0].module(), kernels[0].id), (second_module, kernels[1].id)], &settings);
+    match verdict {
+        Ok(engine::Verdict::Same { closeness, launches, coverage }) => Ok(Verdict::Same(Agreement {
+            tolerance: closeness.tolerance,
+            contraction: closeness.contraction,
+            launches,
+            coverage,
+        })),
+        Ok(engine::Verdict::Different { evidence, launch }) => {
+            let (place, values) = describe(evidence);
+            let launch = Launch { kernel: Some(kernels[0].name()), inner: *launch };
+            Ok(Verdict::Different(Box::new(Difference { place, values, launch })))
+        }
+        Ok(engine::Verdict::Undecided(why)) => Ok(Verdict::Undecided(why)),
+        Err(CheckError::Refused(side, why)) => Err(kernels[side].input.locate(Kind::Unusable, &why)),
+        Err(CheckError::Misfit(misfit)) => Err(crate::run::misfit(kernels[0], &misfit)),
+    }
+}
+
+fn describe(evidence: Evidence) -> (String, [String; 2]) {
+    match evidence {
+        Evidence::Store { place, ty, values } => {
+            let digits = ty.bytes() as usize * 2;
+            let value = |bits| format!("{} (0x{bits:0digits$x})", spell(Element::signed(ty), bits));
+            match place {
+                Place::Buffer { offset, .. } => {
+                    (format!("{place} (element {})", offset / i64::from(ty.bytes())), values.map(value))
+                }
+                _ => (place.to_string(), values.map(value)),
+            }
+        }
+        Evidence::Print(calls) => {
+            let call = |call: printf::Call| {
+                let arguments = call.arguments.iter().map(|argument| match argument {
+                    printf::Value::Bits(ty, bits) => format!(", {}", spell(Element::signed(*ty), *bits)),
+                    printf::Value::Text(text) => format!(", \"{}\"", text.escape_ascii()),
+                });
+                let (format, arguments) = (call.format.escape_ascii(), arguments.collect::<String>());
+                format!("printf(\"{format}\"{arguments}) in thread {} of block {:?}", call.thread, call.block)
+            };
+            ("a call of `printf`".into(), calls.map(|it| it.map_or("no call".into(), call)))
+        }
+        Evidence::Fault(fault) => {
+            (format!("line {} of the second kernel", fault.line), ["no fault".into(), fault.to_string()])
+        }
+    }
+}
+
+impl Verdict {
+    /// `same`, `different` or `undecided`.
+    pub fn word(&self) -> &'static str {
+        match self {
+            Verdict::Same(_) => "same",
+            Verdict::Different(_) => "different",
+            Verdict::Undecided(_) => "undecided",
+        }
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}: ", self.word())?;
+        match self {
+            Verdict::Same(Agreement { tolerance, contraction, launches, coverage }) => {
+                match (*tolerance == 0.0, contraction) {
+                    (true, false) => write!(f, "bit for bit")?,
+                    (true, true) => write!(f, "up to contraction")?,
+                    (false, false) => write!(f, "within a relative {tolerance:e}")?,
+                    (false, true) => write!(f, "within a relative {tolerance:e}, up to contraction")?,
+                }
+                let [first, second] = coverage.map(|share| (share * 100.0).floor());
+                let plural = if *launches == 1 { "" } else { "es" };
+                write!(f, "; {launches} launch{plural} ran {first}% and {second}% of the code")
+            }
+            Verdict::Different(difference) => {
+                let Difference { place, values: [first, second], launch } = &**difference;
+                write!(f, "at {place}\n  first:  {first}\n  second: {second}\n  launch: {}", launch.to_json())
+            }
+            Verdict::Undecided(why) => f.write_str(why),
+        }
+    }
+}

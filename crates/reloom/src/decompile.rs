@@ -1,0 +1,200 @@
+//! From kernels to source.
+
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+use reloom_ir::graph::{self, Module};
+use reloom_ir::{Body, FunctionId, Symbol, tree};
+use reloom_recover::Recovered;
+
+use crate::workers::{contain, on_workers};
+use crate::{CheckOptions, Diagnostic, Kernel, Kind, Verdict};
+
+/// How to decompile.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct DecompileOptions {
+    /// Take no liberty: the source computes the same bits on every input.
+    pub exact: bool,
+    /// Leave unrolled loops as they are.
+    pub no_reroll: bool,
+    /// Give each kernel a [`Unit`] of its own. Otherwise the kernels of one module share one.
+    pub separate: bool,
+    /// Run each recovered kernel against its input on the CPU. One that differs fails.
+    pub check: bool,
+    /// Names from [`passes`] to leave out.
+    pub skip_passes: Vec<String>,
+    /// A name from [`passes`] after which to dump each function.
+    pub dump_after: Option<String>,
+}
+
+/// What [`decompile`] made.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Decompiled {
+    /// The source of the kernels that did not fail.
+    pub units: Vec<Unit>,
+    /// One for each kernel, in the order given.
+    pub reports: Vec<Report>,
+    /// How often each rule of recovery fired.
+    pub statistics: BTreeMap<&'static str, u64>,
+    /// What [`DecompileOptions::dump_after`] asked for.
+    pub dump: String,
+}
+
+/// Source that builds by itself.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Unit {
+    /// CUDA C++.
+    pub source: String,
+    /// The kernels that it defines.
+    pub kernels: Vec<Kernel>,
+}
+
+/// How one kernel fared.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// The kernel.
+    pub kernel: Kernel,
+    /// Why it is in no unit.
+    pub error: Option<Diagnostic>,
+    /// About it or a function that it calls.
+    pub warnings: Vec<Diagnostic>,
+    /// What [`DecompileOptions::check`] found.
+    pub verdict: Option<Verdict>,
+}
+
+/// The passes of recovery, in the order in which they run.
+pub fn passes() -> &'static [&'static str] {
+    reloom_recover::PASSES
+}
+
+/// Turns kernels into CUDA. A kernel that fails has an error in its report and does not stop the rest.
+pub fn decompile(kernels: &[Kernel], options: &DecompileOptions) -> Result<Decompiled, Diagnostic> {
+    if let Some(unknown) =
+        options.skip_passes.iter().chain(&options.dump_after).find(|it| !passes().contains(&it.as_str()))
+    {
+        return Err(Diagnostic::unusable(format!("there is no pass `{unknown}`"))
+            .with_help(format!("the passes are {}", passes().join(", "))));
+    }
+    let groups: Vec<&[Kernel]> = kernels.chunk_by(|a, b| !options.separate && a.shares_module_with(b)).collect();
+    let parts: Vec<Decompiled> =
+        on_workers(|| Ok(groups.par_iter().map(|group| decompile_group(group, options)).collect()))?;
+    let mut whole = Decompiled::default();
+    for part in parts {
+        whole.units.extend(part.units);
+        whole.reports.extend(part.reports);
+        whole.dump.push_str(&part.dump);
+        part.statistics.into_iter().for_each(|(rule, count)| *whole.statistics.entry(rule).or_default() += count);
+    }
+    Ok(whole)
+}
+
+/// The kernels are of one module.
+fn decompile_group(kernels: &[Kernel], options: &DecompileOptions) -> Decompiled {
+    let module = kernels[0].module();
+    let mut reports: Vec<Report> = kernels.iter().map(|kernel| Report::new(kernel, module)).collect();
+    let settings = reloom_recover::Options {
+        exact: options.exact,
+        no_reroll: options.no_reroll,
+        skip: options.skip_passes.clone(),
+        dump_after: options.dump_after.clone(),
+    };
+    let Some(Recovered { program, statistics, dump }) =
+        for_survivors(&mut reports, |roots| reloom_recover::recover(module, roots, &settings))
+    else {
+        return Decompiled { reports, ..Decompiled::default() };
+    };
+    for report in reports.iter_mut().filter(|report| report.error.is_none()) {
+        *report = Report::new(&report.kernel, &program.module);
+    }
+    if options.check {
+        let lowered = contain(|| tree::lower(&program.module));
+        let survivors = reports.par_iter_mut().filter(|report| report.error.is_none());
+        survivors.for_each(|report| report.check(lowered.as_ref().map_err(Clone::clone), options));
+    }
+    let printed = for_survivors(&mut reports, |roots| reloom_print::cuda(&program, roots));
+    let kernels = reports.iter().filter(|report| report.error.is_none()).map(|report| report.kernel.clone()).collect();
+    let units = printed.map(|printed| Unit { source: printed.text, kernels }).into_iter().collect();
+    Decompiled { units, reports, statistics, dump }
+}
+
+/// Runs a stage on the kernels that have not failed. If it panics, it fails those that make it and tries again.
+fn for_survivors<T>(reports: &mut [Report], stage: impl Fn(&[FunctionId]) -> T + Sync) -> Option<T> {
+    loop {
+        let mut survivors: Vec<&mut Report> = reports.iter_mut().filter(|report| report.error.is_none()).collect();
+        let roots: Vec<FunctionId> = survivors.iter().map(|report| report.kernel.id).collect();
+        if roots.is_empty() {
+            return None;
+        }
+        let error = match contain(|| stage(&roots)) {
+            Ok(result) => return Some(result),
+            Err(error) => error,
+        };
+        if roots.len() > 1 {
+            survivors
+                .par_iter_mut()
+                .for_each(|it| it.error = contain(|| stage(&[it.kernel.id])).err().map(|error| it.kernel.blame(error)));
+        }
+        if survivors.iter().all(|report| report.error.is_none()) {
+            survivors.into_iter().for_each(|report| report.error = Some(report.kernel.blame(error.clone())));
+        }
+    }
+}
+
+/// The functions that a kernel needs, itself first.
+fn functions(module: &Module, kernel: FunctionId) -> impl Iterator<Item = FunctionId> {
+    module.reachable(kernel).into_iter().filter_map(|symbol| match symbol {
+        Symbol::Function(id) => Some(id),
+        _ => None,
+    })
+}
+
+impl Report {
+    /// What `stage`, the kernel's module as read or as recovered, has to say about it.
+    fn new<B>(kernel: &Kernel, stage: &reloom_ir::Module<B>) -> Self {
+        let mut report = Self { kernel: kernel.clone(), error: None, warnings: Vec::new(), verdict: None };
+        for id in functions(kernel.module(), kernel.id) {
+            let (read, staged) = (&kernel.module().functions[id], stage.functions.get(id));
+            let later = staged.iter().flat_map(|it| &it.warnings).filter(|it| !read.warnings.contains(it));
+            report.warnings.extend(read.warnings.iter().chain(later).map(|it| kernel.input.locate(Kind::Warning, it)));
+            match staged.map(|it| &it.body) {
+                Some(Body::Refused(why)) => {
+                    _ = report.error.get_or_insert_with(|| kernel.input.locate(Kind::Failed, why))
+                }
+                Some(Body::External) | None if id == kernel.id => {
+                    report.error = Some(kernel.blame(Diagnostic::internal("recovery lost the kernel")))
+                }
+                _ => {}
+            }
+        }
+        report
+    }
+
+    fn check(&mut self, lowered: Result<&Module, Diagnostic>, options: &DecompileOptions) {
+        let kernel = &self.kernel;
+        let verdict = lowered.and_then(|lowered| {
+            for function in functions(lowered, kernel.id).map(|id| &lowered.functions[id]) {
+                let verified = function.body.defined().map(|graph| graph::verify(lowered, &function.interface, graph));
+                verified
+                    .transpose()
+                    .map_err(|why| Diagnostic::internal(&format!("{why}, from line {}", why.position.line)))?;
+            }
+            if !kernel.function().interface.is_kernel {
+                return Ok(Verdict::Undecided("it is not a kernel".into()));
+            }
+            let options = CheckOptions { exact: options.exact, ..CheckOptions::default() };
+            contain(|| crate::check::compare([kernel; 2], lowered, &options))?
+        });
+        match &verdict {
+            Ok(Verdict::Different(_)) => {
+                self.error = Some(kernel.blame(Diagnostic::internal("the recovered kernel differs from the input")))
+            }
+            Ok(_) => {}
+            Err(error) => self.error = Some(kernel.blame(error.clone())),
+        }
+        self.verdict = verdict.ok();
+    }
+}

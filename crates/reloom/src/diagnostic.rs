@@ -1,0 +1,109 @@
+//! Errors and warnings, and how they look.
+
+use std::fmt;
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use reloom_ir::Position;
+
+/// What a [`Diagnostic`] means for the work in hand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Kind {
+    /// The result stands.
+    Warning,
+    /// A kernel was refused, or faulted when it ran.
+    Failed,
+    /// An input or an option cannot be used, or a tool is missing.
+    Unusable,
+}
+
+/// An error or a warning. It displays as a compiler's would, with the line of input that it is about.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Diagnostic {
+    kind: Kind,
+    message: String,
+    help: Option<String>,
+    place: Option<Box<Place>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Place {
+    file: String,
+    position: Position,
+    text: String,
+}
+
+impl Diagnostic {
+    pub(crate) fn new(kind: Kind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), help: None, place: None }
+    }
+
+    /// An error about an input or an option.
+    pub fn unusable(message: impl Into<String>) -> Self {
+        Self::new(Kind::Unusable, message)
+    }
+
+    /// The same, with advice on what to do next.
+    pub fn with_help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+
+    /// `text` is the line at `position`.
+    pub(crate) fn at(self, file: &str, position: Position, text: &str) -> Self {
+        Self { place: Some(Box::new(Place { file: file.into(), position, text: text.into() })), ..self }
+    }
+
+    /// Whether it is a warning, or which kind of error.
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    /// What is wrong, without the place.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
+    /// What to do next, if there is advice.
+    pub fn help(&self) -> Option<&str> {
+        self.help.as_deref()
+    }
+
+    /// The line of the input, counting from 1.
+    pub fn line(&self) -> Option<u32> {
+        Some(self.place.as_ref()?.position.line).filter(|&line| line != 0)
+    }
+}
+
+impl Place {
+    /// The bytes to underline: the whole line, if the position has no extent.
+    fn span(&self) -> Range<usize> {
+        let Position { column, length, .. } = self.position;
+        if length == 0 && column <= 1 {
+            return self.text.trim_end().len() - self.text.trim().len()..self.text.trim_end().len();
+        }
+        let byte = |index: usize| self.text.char_indices().nth(index).map_or(self.text.len(), |(byte, _)| byte);
+        let first = column.saturating_sub(1) as usize;
+        byte(first)..byte(first + length as usize)
+    }
+}
+
+impl fmt::Display for Diagnostic {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let level = if self.kind == Kind::Warning { Level::WARNING } else { Level::ERROR };
+        let mut group = Group::with_title(level.primary_title(&self.message));
+        let mut help = self.help.as_deref();
+        match self.place.as_deref() {
+            Some(place) if place.position.line == 0 => group = group.element(Origin::path(&place.file)),
+            Some(place) => {
+                let snippet = Snippet::source(&place.text).path(&place.file).line_start(place.position.line as usize);
+                group =
+                    group.element(snippet.annotation(AnnotationKind::Primary.span(place.span()).label(help.take())));
+            }
+            None => {}
+        }
+        f.write_str(&Renderer::plain().render(&[group.elements(help.map(|help| Level::HELP.message(help)))]))
+    }
+}
+
+impl std::error::Error for Diagnostic {}

@@ -1,0 +1,219 @@
+//! Inputs, and the choice of kernels within one.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fmt;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use cpp_demangle::DemangleOptions;
+use reloom_ir::graph::{Function, Module};
+use reloom_ir::{Body, FunctionId};
+
+use crate::workers::on_workers;
+use crate::{Diagnostic, Kind};
+
+/// How many names an error lists.
+const MAX_LISTED: usize = 8;
+
+/// A file that has been read. It may hold several modules, each with several kernels. Clones share it.
+#[derive(Clone)]
+pub struct Input(Arc<Contents>);
+
+struct Contents {
+    name: String,
+    text: String,
+    line_starts: OnceLock<Vec<usize>>,
+    modules: Vec<Module>,
+}
+
+/// Which of an input's kernels to take. The default is each, for the newest architecture that has it.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Selection {
+    /// A glob for the symbol or the plain name.
+    pub kernel: Option<String>,
+    /// Such as `sm_80`.
+    pub architecture: Option<String>,
+}
+
+/// One kernel of an [`Input`], or one device function of an input that has no kernels.
+#[derive(Clone)]
+pub struct Kernel {
+    pub(crate) input: Input,
+    module: usize,
+    pub(crate) id: FunctionId,
+}
+
+impl Input {
+    /// Reads PTX. Diagnostics call it `name`.
+    ///
+    /// A kernel that cannot be read is no error here. It fails when it is used.
+    pub fn read(name: &str, bytes: &[u8]) -> Result<Self, Diagnostic> {
+        let text = String::from_utf8_lossy(bytes).into_owned();
+        if !reloom_ptx::is_ptx(&text) {
+            let problem = if text.trim().is_empty() { "is empty" } else { "is not PTX" };
+            return Err(Diagnostic::unusable(format!("`{name}` {problem}"))
+                .with_help("`nvcc -ptx` makes PTX from source, and `cuobjdump -ptx` takes it out of a binary"));
+        }
+        let mut contents = Contents { name: name.into(), text, line_starts: OnceLock::new(), modules: Vec::new() };
+        contents.modules =
+            on_workers(|| reloom_ptx::read(&contents.text).map_err(|why| contents.locate(Kind::Unusable, &why)))?;
+        Ok(Self(Arc::new(contents)))
+    }
+
+    /// Builds CUDA source with nvcc and reads the PTX. Includes are looked for beside `path`, which need not exist.
+    pub fn compile(path: &Path, source: &[u8], architecture: Option<&str>) -> Result<Self, Diagnostic> {
+        let ptx = reloom_toolchain::compile_cuda(source, path, architecture).map_err(|error| match error {
+            reloom_toolchain::Error::Missing(tool) => {
+                Diagnostic::unusable(format!("cannot build `{}`: {error}", path.display()))
+                    .with_help(format!("install it with: {}", tool.install))
+            }
+            _ => Diagnostic::unusable(error.to_string()),
+        })?;
+        Self::read(&format!("{} (as PTX)", path.display()), &ptx)
+    }
+
+    /// The kernels that `selection` chooses, in the order of the input. It is an error if there is none.
+    pub fn kernels(&self, selection: &Selection) -> Result<Vec<Kernel>, Diagnostic> {
+        let name = &self.0.name;
+        let mut kernels = self.definitions();
+        if kernels.is_empty() {
+            return Err(Diagnostic::unusable(format!("`{name}` defines no kernel")));
+        }
+        if let Some(wanted) = &selection.architecture {
+            let present = listed(kernels.iter().filter_map(Kernel::architecture).map(str::to_owned));
+            kernels.retain(|it| {
+                it.architecture().is_none_or(|it| it == wanted || it.trim_end_matches(['a', 'f']) == wanted)
+            });
+            if kernels.is_empty() {
+                return Err(Diagnostic::unusable(format!("`{name}` has no code for `{wanted}`"))
+                    .with_help(format!("it has {present}")));
+            }
+        }
+        if let Some(wanted) = &selection.kernel {
+            let pattern = glob::Pattern::new(wanted)
+                .map_err(|error| Diagnostic::unusable(format!("`{wanted}` is not a glob: {}", error.msg)))?;
+            let present = listed(kernels.iter().map(Kernel::name));
+            kernels.retain(|kernel| kernel.aliases().iter().any(|name| pattern.matches(name)));
+            if kernels.is_empty() {
+                return Err(Diagnostic::unusable(format!("no kernel in `{name}` matches `{wanted}`"))
+                    .with_help(format!("it has {present}")));
+            }
+        }
+        Ok(newest(kernels))
+    }
+
+    fn definitions(&self) -> Vec<Kernel> {
+        let functions =
+            self.0.modules.iter().enumerate().flat_map(|(module, it)| it.functions.keys().map(move |id| (module, id)));
+        let functions = functions.map(|(module, id)| Kernel { input: self.clone(), module, id });
+        let defined = functions.filter(|it| !matches!(it.function().body, Body::External));
+        let (kernels, others): (Vec<_>, Vec<_>) = defined.partition(|it| it.function().interface.is_kernel);
+        if kernels.is_empty() { others } else { kernels }
+    }
+
+    pub(crate) fn locate(&self, kind: Kind, diagnostic: &reloom_ir::Diagnostic) -> Diagnostic {
+        self.0.locate(kind, diagnostic)
+    }
+}
+
+impl Contents {
+    fn locate(&self, kind: Kind, diagnostic: &reloom_ir::Diagnostic) -> Diagnostic {
+        let starts = self
+            .line_starts
+            .get_or_init(|| [0].into_iter().chain(self.text.match_indices('\n').map(|it| it.0 + 1)).collect());
+        let start = (diagnostic.position.line as usize).checked_sub(1).and_then(|index| starts.get(index));
+        let line = start.and_then(|&start| self.text[start..].lines().next()).unwrap_or_default();
+        let located = Diagnostic::new(kind, &diagnostic.message).at(
+            &self.name,
+            diagnostic.position,
+            line.trim_start_matches('\u{feff}'),
+        );
+        diagnostic.help.iter().fold(located, Diagnostic::with_help)
+    }
+}
+
+/// Of the kernels that share a symbol, keeps the first for the newest architecture.
+fn newest(mut kernels: Vec<Kernel>) -> Vec<Kernel> {
+    let mut generations: HashMap<String, u32> = HashMap::new();
+    for kernel in &kernels {
+        let best = generations.entry(kernel.symbol().into()).or_default();
+        *best = kernel.generation().max(*best);
+    }
+    kernels.retain(|it| {
+        generations.get(it.symbol()) == Some(&it.generation()) && generations.remove(it.symbol()).is_some()
+    });
+    kernels
+}
+
+fn listed(names: impl Iterator<Item = String>) -> String {
+    let names: BTreeSet<String> = names.collect();
+    let shown: Vec<String> = names.iter().take(MAX_LISTED).map(|name| format!("`{name}`")).collect();
+    match names.len() - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+impl Kernel {
+    /// The name that a linker sees.
+    pub fn symbol(&self) -> &str {
+        &self.function().interface.name
+    }
+
+    /// The name in the source, with any namespaces and template arguments.
+    pub fn name(&self) -> String {
+        let options = DemangleOptions::new().no_params().no_return_type();
+        let parsed = self.symbol().starts_with("_Z").then(|| cpp_demangle::Symbol::new(self.symbol()).ok()).flatten();
+        parsed.and_then(|it| it.demangle_with_options(&options).ok()).unwrap_or_else(|| self.symbol().into())
+    }
+
+    /// Such as `sm_80`, if the input says.
+    pub fn architecture(&self) -> Option<&str> {
+        self.module().target.as_deref()
+    }
+
+    /// The number in its architecture, such as 80, or 0.
+    pub fn generation(&self) -> u32 {
+        let digits = self.architecture().unwrap_or_default().trim_matches(|it: char| !it.is_ascii_digit());
+        digits.parse().unwrap_or(0)
+    }
+
+    /// All that a user may call it.
+    fn aliases(&self) -> [String; 4] {
+        let name = self.name();
+        let generic = name.split('<').next().unwrap_or_default().to_owned();
+        [self.symbol().into(), generic.rsplit("::").next().unwrap_or_default().into(), generic, name]
+    }
+
+    pub(crate) fn module(&self) -> &Module {
+        &self.input.0.modules[self.module]
+    }
+
+    pub(crate) fn function(&self) -> &Function {
+        &self.module().functions[self.id]
+    }
+
+    pub(crate) fn shares_module_with(&self, other: &Kernel) -> bool {
+        std::ptr::eq(self.module(), other.module())
+    }
+
+    /// `diagnostic`, placed at the kernel's definition.
+    pub(crate) fn blame(&self, diagnostic: Diagnostic) -> Diagnostic {
+        let mut placed = reloom_ir::Diagnostic::at_line(self.function().interface.line, diagnostic.message());
+        placed.help = diagnostic.help().map(str::to_owned);
+        self.input.locate(diagnostic.kind(), &placed)
+    }
+}
+
+impl fmt::Debug for Input {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Input").field(&self.0.name).finish()
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Kernel").field(&self.symbol()).finish()
+    }
+}

@@ -1,0 +1,37 @@
+//! Decompiles GPU kernels, runs them on a CPU, and checks that two agree.
+//!
+//! Read an [`Input`], choose its [`Kernel`]s, and hand them to [`decompile`], [`run`] or [`check`].
+//!
+//! ```
+//! let ptx = "
+//!     .visible .entry fill(.param .u64 out) {
+//!         .reg .b64 %rd<2>;
+//!         ld.param.u64 %rd1, [out];
+//!         st.global.u32 [%rd1], 7;
+//!         ret;
+//!     }";
+//! let kernels = reloom::Input::read("fill.ptx", ptx.as_bytes())?.kernels(&Default::default())?;
+//! let decompiled = reloom::decompile(&kernels, &Default::default())?;
+//! assert!(decompiled.units[0].source.contains("__global__ void fill("));
+//! # Ok::<(), reloom::Diagnostic>(())
+//! ```
+
+#![warn(missing_docs)]
+
+mod check;
+mod decompile;
+mod diagnostic;
+mod input;
+mod launch;
+mod run;
+mod tools;
+mod workers;
+
+pub use check::{Agreement, CheckOptions, Difference, Verdict, check, check_all};
+pub use decompile::{DecompileOptions, Decompiled, Report, Unit, decompile, passes};
+pub use diagnostic::{Diagnostic, Kind};
+pub use input::{Input, Kernel, Selection};
+pub use launch::Launch;
+pub use run::{Array, RunOptions, RunOutput, run};
+pub use tools::{Tool, tools};
+pub use workers::with_threads;

@@ -1,0 +1,109 @@
+//! Runs a kernel on the CPU.
+
+use fish_printf::Arg;
+use reloom_exec::printf::{self, Value};
+use reloom_exec::{Element, FaultKind, Misfit, Program, RunError};
+use reloom_ir::Type;
+
+use crate::launch::npy;
+use crate::workers::on_workers;
+use crate::{Diagnostic, Kernel, Kind, Launch};
+
+/// How to run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// How much work one block may do. Simple arithmetic on one warp counts 1, and other instructions up to 16.
+    pub budget: u64,
+}
+
+impl Default for RunOptions {
+    fn default() -> Self {
+        Self { budget: reloom_exec::RunOptions::default().budget }
+    }
+}
+
+/// What a kernel left behind.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RunOutput {
+    /// Each of the launch's buffers, except that an unbounded one is `None`.
+    pub buffers: Vec<Option<Array>>,
+    /// The text of its `printf` calls.
+    pub printed: String,
+}
+
+/// The contents of a buffer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Array {
+    element: Element,
+    bytes: Vec<u8>,
+}
+
+impl Array {
+    /// The elements, little-endian.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// As NumPy's `.npy` file, with `bf16` as `uint16`.
+    pub fn to_npy(&self) -> std::io::Result<Vec<u8>> {
+        npy::write(self.element, &self.bytes)
+    }
+}
+
+/// Runs `kernel` under `launch`. A fault is an error of [`Kind::Failed`] that names the thread, the block and the line.
+pub fn run(kernel: &Kernel, launch: &Launch, options: &RunOptions) -> Result<RunOutput, Diagnostic> {
+    on_workers(|| {
+        let program =
+            Program::new(kernel.module(), kernel.id).map_err(|why| kernel.input.locate(Kind::Failed, &why))?;
+        let settings = reloom_exec::RunOptions { budget: options.budget, ..Default::default() };
+        let outcome = reloom_exec::run(&program, &launch.inner, &settings).map_err(|error| match error {
+            RunError::Misfit(why) => misfit(kernel, &why),
+            RunError::Fault(fault) => {
+                let mut diagnostic = reloom_ir::Diagnostic::at_line(fault.line, fault.to_string());
+                diagnostic.help =
+                    (fault.kind == FaultKind::Budget).then(|| "if this loop does end, raise the budget".into());
+                kernel.input.locate(Kind::Failed, &diagnostic)
+            }
+        })?;
+        let buffers = launch.inner.buffers.iter().enumerate();
+        let buffers =
+            buffers.map(|(number, buffer)| Some(Array { element: buffer.element(), bytes: outcome.buffer(number)? }));
+        Ok(RunOutput { buffers: buffers.collect(), printed: outcome.prints().iter().map(format).collect() })
+    })
+}
+
+pub(crate) fn misfit(kernel: &Kernel, why: &Misfit) -> Diagnostic {
+    kernel.blame(Diagnostic::unusable(format!("the launch does not fit `{}`: {why}", kernel.name())))
+}
+
+/// Stops a field width from filling the memory.
+struct Capped(String);
+
+impl std::fmt::Write for Capped {
+    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+        const MAX_BYTES: usize = 1 << 17;
+        self.0.push_str(text);
+        if self.0.len() > MAX_BYTES { Err(std::fmt::Error) } else { Ok(()) }
+    }
+}
+
+/// A format that does not suit its arguments comes out as it is.
+fn format(call: &printf::Call) -> String {
+    let mut arguments: Vec<Arg> = (printf::conversions(&call.format).into_iter().zip(&call.arguments))
+        .map(|(letter, argument)| match *argument {
+            Value::Text(ref text) => Arg::String(String::from_utf8_lossy(text).into_owned()),
+            Value::Bits(Type::F64, bits) => Arg::Float(f64::from_bits(bits)),
+            Value::Bits(_, bits) if b"aAeEfFgG".contains(&letter) => Arg::Float(f64::from_bits(bits)),
+            Value::Bits(ty, bits) if b"di*".contains(&letter) => Arg::SInt(ty.signed(bits), ty.bits() as u8),
+            Value::Bits(_, bits) if letter == b'c' => Arg::String(char::from(bits as u8).into()),
+            Value::Bits(_, bits) => Arg::UInt(bits),
+        })
+        .collect();
+    let (template, mut text) = (String::from_utf8_lossy(&call.format), Capped(String::new()));
+    match fish_printf::printf_c_locale(&mut text, &*template, &mut arguments) {
+        Ok(_) => text.0,
+        Err(_) => template.into_owned(),
+    }
+}

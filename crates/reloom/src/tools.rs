@@ -1,0 +1,29 @@
+//! The outside tools that reloom can use.
+
+use std::path::PathBuf;
+
+/// An outside tool, and whether it was found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Tool {
+    /// The program's name.
+    pub name: &'static str,
+    /// What does not work without it.
+    pub enables: &'static str,
+    /// A command that installs it where it will be found.
+    pub install: &'static str,
+    /// Where it is.
+    pub path: Option<PathBuf>,
+    /// What it says its version is, if it runs.
+    pub version: Option<String>,
+}
+
+/// Looks for each tool in `CUDA_HOME`, `PATH` and NVIDIA's Python wheels.
+pub fn tools() -> Vec<Tool> {
+    let describe = |tool: &reloom_toolchain::Tool| {
+        let path = tool.find();
+        let version = path.as_ref().and_then(|path| tool.version(path));
+        Tool { name: tool.name, enables: tool.enables, install: tool.install, path, version }
+    };
+    reloom_toolchain::TOOLS.iter().map(describe).collect()
+}

@@ -1,0 +1,52 @@
+//! The threads that do the work. Recovery recurses as deeply as expressions nest, so they have large stacks.
+
+use std::cell::Cell;
+use std::num::NonZeroUsize;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::{Diagnostic, Kind};
+
+const STACK_BYTES: usize = 256 << 20;
+
+thread_local! {
+    static IS_WORKER: Cell<bool> = const { Cell::new(false) };
+}
+
+fn start(threads: usize) -> Result<ThreadPool, Diagnostic> {
+    let builder = ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES);
+    builder
+        .start_handler(|_| IS_WORKER.set(true))
+        .build()
+        .map_err(|error| Diagnostic::unusable(format!("cannot start threads: {error}")))
+}
+
+/// Calls `work`, inside which reloom uses this many threads and not one for each core. No result depends on the number.
+pub fn with_threads<T: Send>(threads: NonZeroUsize, work: impl FnOnce() -> T + Send) -> Result<T, Diagnostic> {
+    Ok(start(threads.get())?.install(work))
+}
+
+pub(crate) fn on_workers<T: Send>(work: impl FnOnce() -> Result<T, Diagnostic> + Send) -> Result<T, Diagnostic> {
+    static SHARED: OnceLock<Result<ThreadPool, Diagnostic>> = OnceLock::new();
+    if IS_WORKER.get() {
+        return contain(work)?;
+    }
+    SHARED.get_or_init(|| start(0)).as_ref().map_err(Clone::clone)?.install(|| contain(work)?)
+}
+
+/// Turns a panic into an error, so that a bug that one kernel meets does not stop the rest.
+pub(crate) fn contain<T>(work: impl FnOnce() -> T) -> Result<T, Diagnostic> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        Diagnostic::internal(text.unwrap_or("a panic"))
+    })
+}
+
+impl Diagnostic {
+    pub(crate) fn internal(what: &str) -> Self {
+        Self::new(Kind::Failed, format!("internal error: {what}"))
+            .with_help("this is a bug in reloom; please report it with the input")
+    }
+}
