@@ -1,0 +1,250 @@
+//! CUDA's vocabulary: its qualifiers, types and intrinsics, and helpers for what it lacks.
+
+mod float;
+mod helpers;
+mod reserved;
+
+pub use helpers::constraint;
+use reloom_ir::tree::{Scalar, SourceType};
+use reloom_ir::{
+    AtomicOp, Axis, Builtin, Cache, Interface, ReduceKind, Scope, ShuffleKind, Sign, Space, Type, VoteKind,
+};
+pub use reserved::{is_reserved, is_taken_at_file_scope};
+
+use crate::code::{Code, SIZE, UNSIGNED, plain};
+use crate::file::{Callee, File};
+use crate::layout::Item;
+use crate::types::{self, CHAR, LANES};
+
+/// The names that go with one of the 16-bit floats.
+pub struct Narrow {
+    header: &'static str,
+    pub name: &'static str,
+    /// As it appears inside the names of conversions.
+    stem: &'static str,
+    make_pair: &'static str,
+}
+
+const HALF: Narrow = Narrow { header: "cuda_fp16.h", name: "__half", stem: "half", make_pair: "__halves2half2" };
+const BFLOAT: Narrow =
+    Narrow { header: "cuda_bf16.h", name: "__nv_bfloat16", stem: "bfloat16", make_pair: "__halves2bfloat162" };
+
+pub struct Vector {
+    pub name: String,
+    /// The function that makes one of its lanes.
+    pub make: String,
+}
+
+pub fn align(bytes: u32) -> String {
+    format!("__align__({bytes})")
+}
+
+pub fn space_qualifier(space: Space) -> &'static str {
+    match space {
+        Space::Shared => "__shared__",
+        Space::Constant => "__constant__",
+        _ => "__device__",
+    }
+}
+
+/// All that stands between a function's linkage and its name.
+pub fn function_prefix(interface: &Interface, result: &str) -> String {
+    if !interface.is_kernel {
+        return format!("__device__ __noinline__ {result}");
+    }
+    let bounds = &interface.bounds;
+    // nvcc takes only one of the two, and the bound on threads is the one that a launch can see.
+    let limit = match (bounds.threads(), bounds.min_blocks, bounds.max_registers) {
+        (Some(threads), Some(blocks), _) => format!(" __launch_bounds__({threads}, {blocks})"),
+        (Some(threads), None, _) => format!(" __launch_bounds__({threads})"),
+        (None, _, Some(registers)) => format!(" __maxnreg__({registers})"),
+        (None, _, None) => String::new(),
+    };
+    let cluster = bounds.cluster.map_or(String::new(), |[x, y, z]| format!(" __cluster_dims__({x}, {y}, {z})"));
+    format!("__global__ void{limit}{cluster}")
+}
+
+/// The functions of the device runtime, whose parameter types are fixed.
+pub fn runtime_function(interface: &Interface) -> Option<Callee> {
+    let (text, memory) = (types::pointer(CHAR, true), SourceType::pointer(SourceType::Void));
+    let [size, line] = [SIZE, UNSIGNED].map(SourceType::Scalar);
+    let (parameters, result) = match interface.name.as_str() {
+        "malloc" => (vec![size], Some(memory)),
+        "free" => (vec![memory], Some(SourceType::Void)),
+        "vprintf" => (vec![text, memory], None),
+        "__assertfail" => (vec![text.clone(), text.clone(), line, text, size], None),
+        _ => return None,
+    };
+    // The host's `vprintf` has other parameters, and only a namespace lets both be declared.
+    let name = if interface.name == "vprintf" { "device::vprintf".into() } else { interface.name.clone() };
+    let callee = Callee { name, parameters, runtime_result: result };
+    (callee.parameters.len() == interface.parameters.len()).then_some(callee)
+}
+
+pub fn cached_load(cache: Cache) -> Option<&'static str> {
+    match cache {
+        Cache::Default => None,
+        Cache::ReadOnly => Some("__ldg"),
+        Cache::AllLevels => Some("__ldca"),
+        Cache::GlobalLevel => Some("__ldcg"),
+        Cache::Streaming => Some("__ldcs"),
+        Cache::LastUse => Some("__ldlu"),
+        Cache::Bypass => Some("__ldcv"),
+    }
+}
+
+pub fn cached_store(cache: Cache) -> Option<&'static str> {
+    match cache {
+        Cache::AllLevels => Some("__stwb"),
+        Cache::GlobalLevel => Some("__stcg"),
+        Cache::Streaming => Some("__stcs"),
+        Cache::Bypass => Some("__stwt"),
+        Cache::Default | Cache::ReadOnly | Cache::LastUse => None,
+    }
+}
+
+/// Whether the cached loads and stores have an overload for this many lanes of the type.
+pub fn is_cacheable(ty: Type, lanes: u8) -> bool {
+    lanes < 4 || !matches!(ty, Type::F16 | Type::BF16 | Type::I64 | Type::F64)
+}
+
+/// A cluster is widened to the device.
+fn scope_suffix(scope: Scope) -> &'static str {
+    match scope {
+        Scope::Block => "_block",
+        Scope::Cluster | Scope::Device => "",
+        Scope::System => "_system",
+    }
+}
+
+pub fn fence(scope: Scope) -> String {
+    format!("__threadfence{}()", scope_suffix(scope))
+}
+
+/// The function for an atomic on this type, and the sign that it must have if it is an integer.
+pub fn atomic(op: AtomicOp, ty: Type, scope: Scope) -> Option<(String, Option<Sign>)> {
+    let either = (ty != Type::I32).then_some(Sign::Unsigned);
+    let (name, sign) = match op {
+        AtomicOp::Add => ("atomicAdd", either),
+        AtomicOp::Min(sign) => ("atomicMin", Some(sign)),
+        AtomicOp::Max(sign) => ("atomicMax", Some(sign)),
+        AtomicOp::And => ("atomicAnd", either),
+        AtomicOp::Or => ("atomicOr", either),
+        AtomicOp::Xor => ("atomicXor", either),
+        AtomicOp::Increment => ("atomicInc", Some(Sign::Unsigned)),
+        AtomicOp::Decrement => ("atomicDec", Some(Sign::Unsigned)),
+        AtomicOp::Exchange => ("atomicExch", either),
+        AtomicOp::CompareExchange => ("atomicCAS", either),
+    };
+    let exists = match (ty, op) {
+        (Type::I64, AtomicOp::Increment | AtomicOp::Decrement) => false,
+        (Type::I32 | Type::I64, _) | (Type::F32 | Type::F64, AtomicOp::Add) | (Type::F32, AtomicOp::Exchange) => true,
+        (Type::F16 | Type::BF16, AtomicOp::Add) | (Type::I16, AtomicOp::CompareExchange) => scope != Scope::System,
+        _ => false,
+    };
+    exists.then(|| (format!("{name}{}", if ty.bits() < 32 { "" } else { scope_suffix(scope) }), sign))
+}
+
+pub fn shuffle(kind: ShuffleKind) -> &'static str {
+    match kind {
+        ShuffleKind::Index => "__shfl_sync",
+        ShuffleKind::Up => "__shfl_up_sync",
+        ShuffleKind::Down => "__shfl_down_sync",
+        ShuffleKind::Xor => "__shfl_xor_sync",
+    }
+}
+
+pub fn vote(kind: VoteKind) -> &'static str {
+    match kind {
+        VoteKind::All => "__all_sync",
+        VoteKind::Any => "__any_sync",
+        VoteKind::Uniform => "__uni_sync",
+        VoteKind::Ballot => "__ballot_sync",
+    }
+}
+
+/// The word for a reduction in CUDA and in PTX, and the sign that its operand must have.
+pub fn reduction(kind: ReduceKind) -> (&'static str, Option<Sign>) {
+    match kind {
+        ReduceKind::Add => ("add", None),
+        ReduceKind::Min(sign) => ("min", Some(sign)),
+        ReduceKind::Max(sign) => ("max", Some(sign)),
+        ReduceKind::And => ("and", Some(Sign::Unsigned)),
+        ReduceKind::Or => ("or", Some(Sign::Unsigned)),
+        ReduceKind::Xor => ("xor", Some(Sign::Unsigned)),
+    }
+}
+
+pub fn shared_to_generic(offset: Code) -> Code {
+    Code { ty: SourceType::pointer(SourceType::Void), ..Code::call("__cvta_shared_to_generic", [offset], SIZE) }
+}
+
+pub fn generic_to_shared(pointer: Code) -> Code {
+    Code::call("__cvta_generic_to_shared", [pointer], SIZE)
+}
+
+impl File<'_> {
+    /// Also includes the type's header.
+    pub fn narrow(&mut self, ty: Type) -> &'static Narrow {
+        let narrow = if ty == Type::F16 { &HALF } else { &BFLOAT };
+        self.includes.insert(narrow.header);
+        narrow
+    }
+
+    pub fn vector(&mut self, scalar: Scalar, lanes: u8) -> Vector {
+        let stem = match scalar.ty {
+            Type::Bool | Type::I8 => "char",
+            Type::I16 => "short",
+            Type::I32 => "int",
+            Type::I64 if scalar.alternate => "long",
+            Type::I64 => "longlong",
+            Type::F32 => "float",
+            Type::F64 => "double",
+            Type::F16 | Type::BF16 => return self.narrow_vector(scalar.ty, lanes),
+        };
+        let prefix = if !scalar.ty.is_float() && scalar.sign == Sign::Unsigned { "u" } else { "" };
+        Vector { name: format!("{prefix}{stem}{lanes}"), make: format!("make_{prefix}{stem}{lanes}") }
+    }
+
+    /// CUDA has only pairs.
+    fn narrow_vector(&mut self, ty: Type, lanes: u8) -> Vector {
+        let narrow = self.narrow(ty);
+        if lanes == 2 {
+            return Vector { name: format!("{}2", narrow.name), make: narrow.make_pair.to_owned() };
+        }
+        let fields = &LANES[..lanes.into()];
+        let name = self.helper(&format!("{}x{lanes}", narrow.stem), |_, name| {
+            let align = align(SourceType::Vector(plain(ty), lanes).align());
+            Item::braced(
+                format!("struct {align} {name}"),
+                vec![Item::line(format!("{} {};", narrow.name, fields.join(", ")))],
+                ";",
+            )
+        });
+        let parameters: Vec<String> = fields.iter().map(|field| format!("{} {field}", narrow.name)).collect();
+        let make = self.small_function(
+            &format!("make_{name}"),
+            &name,
+            &parameters.join(", "),
+            &format!("{{{}}}", fields.join(", ")),
+        );
+        Vector { name, make }
+    }
+
+    pub fn builtin(&mut self, builtin: Builtin) -> Code {
+        let (name, axis) = match builtin {
+            Builtin::ThreadIndex(axis) => ("threadIdx", axis),
+            Builtin::BlockIndex(axis) => ("blockIdx", axis),
+            Builtin::BlockSize(axis) => ("blockDim", axis),
+            Builtin::GridSize(axis) => ("gridDim", axis),
+            Builtin::Lane => return self.special_register("lane_id", "laneid"),
+            Builtin::DynamicSharedSize => return self.special_register("dynamic_shared_size", "dynamic_smem_size"),
+        };
+        let axis = match axis {
+            Axis::X => 'x',
+            Axis::Y => 'y',
+            Axis::Z => 'z',
+        };
+        Code::atom(format!("{name}.{axis}"), SourceType::Scalar(UNSIGNED))
+    }
+}

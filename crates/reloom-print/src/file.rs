@@ -1,0 +1,199 @@
+//! A whole file: what it declares, in an order that builds.
+
+use std::collections::BTreeSet;
+
+use reloom_ir::tree::{Declaration, Program, SourceType};
+use reloom_ir::{FunctionId, GlobalId, Lines, Parameter, Space, Symbol, Type};
+use rustc_hash::FxHashMap;
+
+use crate::code::plain;
+use crate::function::Writer;
+use crate::inventory::Inventory;
+use crate::layout::{Clause, Item};
+use crate::names::{self, Namer};
+use crate::types::in_namespaces;
+use crate::{cuda, globals, literal};
+
+/// What all the functions in a file share.
+pub struct File<'a> {
+    pub program: &'a Program,
+    pub namer: Namer,
+    pub functions: FxHashMap<FunctionId, Callee>,
+    /// The globals that have a name, which string literals do not.
+    pub globals: FxHashMap<GlobalId, Declaration>,
+    pub includes: BTreeSet<&'static str>,
+    /// Small functions and types, in the order of first use, and the name that each got.
+    helpers: Vec<Item>,
+    helper_names: FxHashMap<String, String>,
+}
+
+/// How to call a function.
+#[derive(Clone)]
+pub struct Callee {
+    /// With its namespaces.
+    pub name: String,
+    pub parameters: Vec<SourceType>,
+    /// The declared result of a function of the runtime, which the compiler's own headers declare.
+    pub runtime_result: Option<SourceType>,
+}
+
+impl<'a> File<'a> {
+    pub fn print(program: &'a Program, roots: &[FunctionId]) -> Vec<Item> {
+        let inventory = Inventory::of(program, roots);
+        let (namer, functions, globals, includes, helpers, helper_names) = Default::default();
+        let mut file = Self { program, namer, functions, globals, includes, helpers, helper_names };
+        for record in &inventory.records {
+            file.namer.reserve(&names::symbol(record.name.split("::").next().unwrap_or_default()));
+        }
+        inventory.functions.iter().for_each(|&id| file.name_function(id));
+        let (outer, mut inner) = file.place_globals(&inventory);
+
+        let records: Vec<_> = inventory.records.iter().map(|it| vec![file.record_definition(it)]).collect();
+        let mut prototypes = Vec::new();
+        for &id in &inventory.functions {
+            let is_defined = program.module.functions[id].body.defined().is_some();
+            if file.functions[&id].runtime_result.is_none() && (!is_defined || inventory.named_early.contains(&id)) {
+                let (namespaces, head) = file.function_head(id, &[]);
+                prototypes.push(in_namespaces(&namespaces, Item::line(head + ";")));
+            }
+        }
+        let variables = outer.into_iter().map(|id| file.global_definition(id)).collect();
+        let definitions: Vec<_> =
+            inventory.functions.iter().map(|&id| file.definition(id, &inner.remove(&id).unwrap_or_default())).collect();
+
+        let includes = file.includes.iter().map(|header| Item::Verbatim(format!("#include <{header}>"))).collect();
+        let helpers = file.helpers.into_iter().map(|helper| vec![helper]);
+        let sections =
+            [includes].into_iter().chain(helpers).chain(records).chain([prototypes, variables]).chain(definitions);
+        let mut items = Vec::new();
+        for section in sections.filter(|section: &Vec<Item>| !section.is_empty()) {
+            items.extend((!items.is_empty()).then(Item::blank));
+            items.extend(section);
+        }
+        items
+    }
+
+    fn name_function(&mut self, id: FunctionId) {
+        let function = &self.program.module.functions[id];
+        let (interface, tree) = (&function.interface, function.body.defined());
+        if let Some(callee) = cuda::runtime_function(interface).filter(|_| tree.is_none()) {
+            self.namer.reserve(callee.name.split("::").next().unwrap_or_default());
+            self.functions.insert(id, callee);
+            return;
+        }
+        let name = match tree.and_then(|tree| tree.signature.plain_name.as_ref()) {
+            Some(plain_name) => plain_name.split("::").map(names::symbol).collect::<Vec<_>>().join("::"),
+            // A copy of one of the compiler's own routines must not clash with the original.
+            None if tree.is_some() && !interface.is_kernel && interface.name.starts_with("__") => {
+                self.namer.global(&interface.name)
+            }
+            None => names::symbol(&interface.name),
+        };
+        self.namer.reserve(name.split("::").next().unwrap_or_default());
+        let undeclared = |parameter: &Parameter| match parameter {
+            Parameter::Scalar(ty) => SourceType::Scalar(plain(*ty)),
+            _ => SourceType::pointer(SourceType::Void),
+        };
+        let parameters = match tree {
+            Some(tree) => tree.signature.parameters.iter().map(|it| it.ty.clone()).collect(),
+            None => interface.parameters.iter().map(undeclared).collect(),
+        };
+        self.functions.insert(id, Callee { name, parameters, runtime_result: None });
+    }
+
+    /// The globals for file scope, and the shared variables that only one function uses.
+    fn place_globals(&mut self, inventory: &Inventory) -> (Vec<GlobalId>, FxHashMap<FunctionId, Vec<GlobalId>>) {
+        let (mut outer, mut inner) = (Vec::new(), FxHashMap::<_, Vec<_>>::default());
+        for &id in &inventory.globals {
+            let (global, wish) = (&self.program.module.globals[id], &self.program.globals[id]);
+            let owner = match inventory.users.get(&id).map(Vec::as_slice) {
+                Some(&[Symbol::Function(user)]) if global.space == Space::Shared => Some(user),
+                _ => None,
+            };
+            // An `extern` names one thing in the whole file, wherever it is declared.
+            let name =
+                if owner.is_some() && !global.is_external { wish.name.clone() } else { self.namer.global(&wish.name) };
+            self.globals.insert(id, Declaration { name, ty: globals::declared_type(global, &wish.ty) });
+            owner.map_or(&mut outer, |owner| inner.entry(owner).or_default()).push(id);
+        }
+        inner.values_mut().for_each(|ids| ids.sort_unstable());
+        (outer, inner)
+    }
+
+    /// The function's namespaces, and all that comes before its body. A prototype has no `names`.
+    fn function_head(&mut self, id: FunctionId, names: &[String]) -> (Vec<String>, String) {
+        let function = &self.program.module.functions[id];
+        let signature = function.body.defined().map(|tree| &tree.signature);
+        let callee = self.functions[&id].clone();
+        let mut parameters = Vec::new();
+        for (index, ty) in callee.parameters.iter().enumerate() {
+            let name = names.get(index).map_or("", String::as_str);
+            let is_restricted = signature.is_some_and(|it| it.restricted.contains(&(index as u32)));
+            let name = if is_restricted { format!("__restrict__ {name}") } else { name.to_owned() };
+            parameters.push(self.declaration(ty, name.trim_end()));
+        }
+        let linkage = if signature.is_some_and(|it| it.plain_name.is_some()) { "" } else { "extern \"C\" " };
+        let result = self.result_type(&function.interface.results);
+        let (namespaces, name) = names::qualified(&callee.name);
+        let prefix = cuda::function_prefix(&function.interface, &result);
+        (namespaces, format!("{linkage}{prefix} {name}({})", parameters.join(", ")))
+    }
+
+    fn definition(&mut self, id: FunctionId, shared: &[GlobalId]) -> Vec<Item> {
+        let function = &self.program.module.functions[id];
+        let Some(tree) = function.body.defined() else { return Vec::new() };
+        let scope = self.namer.enter_scope();
+        let names: Vec<String> = tree.signature.parameters.iter().map(|it| self.namer.local(&it.name)).collect();
+        let (namespaces, head) = self.function_head(id, &names);
+        let mut body = Vec::new();
+        for &global in shared {
+            if let Some(declaration) = self.globals.get_mut(&global)
+                && !self.program.module.globals[global].is_external
+            {
+                declaration.name = self.namer.local(&declaration.name);
+            }
+            body.push(self.global_definition(global));
+        }
+        body.extend(Writer::body(self, &function.interface, tree, names));
+        self.namer.leave_scope(scope);
+        let definition = Item::Braced(Clause { head, lines: Lines::of(function.interface.line), body }, String::new());
+        let comment = tree.signature.comment.as_deref().map(|text| Item::Verbatim(literal::comment(text)));
+        comment.into_iter().chain([in_namespaces(&namespaces, definition)]).collect()
+    }
+
+    /// The name of a small function or type, which `define` writes the first time, given the name.
+    pub fn helper(&mut self, wish: &str, define: impl FnOnce(&mut Self, &str) -> Item) -> String {
+        if let Some(name) = self.helper_names.get(wish) {
+            return name.clone();
+        }
+        let name = self.namer.global(wish);
+        let definition = define(self, &name);
+        self.helpers.push(definition);
+        self.helper_names.insert(wish.to_owned(), name.clone());
+        name
+    }
+
+    /// Several results are a struct, with fields named by [`result_field`].
+    pub fn result_type(&mut self, results: &[Type]) -> String {
+        match results {
+            [] => "void".to_owned(),
+            [only] => self.scalar_name(plain(*only)).to_owned(),
+            _ => {
+                let runs = results.chunk_by(|a, b| a == b).map(|run| format!("{:?}x{}", run[0], run.len()));
+                self.helper(&format!("Results{}", runs.collect::<String>()), |file, name| {
+                    let field =
+                        |(at, ty): (usize, &Type)| format!("{} {};", file.scalar_name(plain(*ty)), result_field(at));
+                    Item::braced(
+                        format!("struct {name}"),
+                        results.iter().enumerate().map(field).map(Item::line).collect(),
+                        ";",
+                    )
+                })
+            }
+        }
+    }
+}
+
+pub fn result_field(index: usize) -> String {
+    format!("value{index}")
+}

@@ -1,0 +1,129 @@
+//! Prints one function's code.
+
+mod access;
+mod assembly;
+mod call;
+mod expression;
+mod integer;
+mod place;
+mod scopes;
+mod statement;
+mod warp;
+
+use std::collections::BTreeMap;
+
+use cranelift_entity::SecondaryMap;
+pub use integer::operator;
+use reloom_ir::tree::{Declaration, Scalar, SourceType, Tree, Variable};
+use reloom_ir::{Interface, Lines, LocalId, Type};
+
+use self::scopes::Plan;
+use crate::code::{BOOL, Code};
+use crate::file::File;
+use crate::globals;
+use crate::layout::Item;
+
+pub struct Writer<'f, 'a> {
+    file: &'f mut File<'a>,
+    interface: &'a Interface,
+    tree: &'a Tree,
+    parameters: Vec<String>,
+    /// The variables that are in scope.
+    variables: SecondaryMap<Variable, Option<Declaration>>,
+    /// The local arrays that the code names.
+    locals: BTreeMap<LocalId, Declaration>,
+    /// A jump may not pass an initialisation, so a function with labels declares everything first.
+    has_labels: bool,
+    /// The statements of the block being printed.
+    items: Vec<Item>,
+    /// The input lines of what has been printed since the last statement.
+    lines: Lines,
+}
+
+impl<'f, 'a> Writer<'f, 'a> {
+    pub fn body(
+        file: &'f mut File<'a>,
+        interface: &'a Interface,
+        tree: &'a Tree,
+        parameters: Vec<String>,
+    ) -> Vec<Item> {
+        let (plan, has_labels) = Plan::of(tree);
+        let (variables, locals, items, lines) = Default::default();
+        let mut writer = Self { file, interface, tree, parameters, variables, locals, has_labels, items, lines };
+        writer.declare_locals();
+        writer.statements(&tree.statements, &plan);
+        writer.items
+    }
+
+    fn declare_locals(&mut self) {
+        for id in scopes::named_locals(self.tree) {
+            let array = &self.tree.locals[id];
+            let (size, wish) = (array.layout.size.into(), &array.declaration.ty);
+            let ty = if wish.size() >= u64::max(size, 1) { wish.clone() } else { globals::words(size, 1) };
+            let name = self.file.namer.local(&array.declaration.name);
+            let declaration = self.file.aligned_declaration(&ty, &name, array.layout.align);
+            self.items.push(Item::line(declaration + if array.zeroed { " = {};" } else { ";" }));
+            self.locals.insert(id, Declaration { name, ty });
+        }
+    }
+
+    /// The type that a variable has, or will be declared with.
+    fn variable_type(&self, variable: Variable) -> SourceType {
+        let data = &self.tree.variables[variable];
+        let scalar = if data.ty == Type::Bool { BOOL } else { Scalar::new(data.ty, data.sign) };
+        match (&self.variables[variable], &data.pointee) {
+            (Some(declared), _) => declared.ty.clone(),
+            (None, _) if data.lanes > 1 => SourceType::Vector(scalar, data.lanes),
+            (None, Some(pointee)) if data.ty == Type::I64 => SourceType::pointer(pointee.clone()),
+            (None, _) => SourceType::Scalar(scalar),
+        }
+    }
+
+    /// Names the variable in the current scope, and gives its declaration.
+    fn introduce(&mut self, variable: Variable, ty: SourceType) -> String {
+        let name = self.file.namer.local(&self.tree.variables[variable].name);
+        let declaration = self.file.declaration(&ty, &name);
+        self.variables[variable] = Some(Declaration { name, ty });
+        declaration
+    }
+
+    /// Declares the variable without a value, unless it is in scope.
+    fn declare(&mut self, variable: Variable) {
+        if self.variables[variable].is_none() {
+            let declaration = self.introduce(variable, self.variable_type(variable));
+            self.items.push(Item::line(declaration + ";"));
+        }
+    }
+
+    fn variable(&self, variable: Variable) -> Code {
+        let declared = self.variables[variable].as_ref().expect("the plan declares a variable before it is read");
+        Code::atom(&declared.name, declared.ty.clone())
+    }
+
+    /// Adds a statement, given without its semicolon.
+    fn emit(&mut self, text: String) {
+        self.items.push(Item::Simple(text + ";", self.lines.clone()));
+    }
+
+    fn emit_declaration(&mut self, text: String) {
+        self.items.push(Item::Line(text + ";", self.lines.clone()));
+    }
+
+    /// The statements that `print` adds, in a scope of their own.
+    fn scoped(&mut self, print: impl FnOnce(&mut Self)) -> Vec<Item> {
+        let (outer, scope) = (std::mem::take(&mut self.items), self.file.namer.enter_scope());
+        print(self);
+        self.file.namer.leave_scope(scope);
+        std::mem::replace(&mut self.items, outer)
+    }
+
+    /// Runs `print`, which declares names of its own, where no jump can pass them.
+    fn with_temporaries(&mut self, print: impl FnOnce(&mut Self)) {
+        if self.has_labels {
+            let body = self.scoped(print);
+            self.items.push(Item::braced("", body, ""));
+        } else {
+            print(self);
+        }
+    }
+}

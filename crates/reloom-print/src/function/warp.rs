@@ -1,0 +1,74 @@
+//! Barriers and warp collectives.
+
+use reloom_ir::tree::{Expr, Scalar, SourceType, Variable};
+use reloom_ir::{Assembly, BarrierKind, Effect, Sign, Type, VoteKind};
+
+use super::Writer;
+use crate::code::{Code, INT, UNSIGNED, plain};
+use crate::cuda;
+
+impl Writer<'_, '_> {
+    pub(super) fn barrier(&mut self, kind: BarrierKind, operands: &[Expr], results: &[Variable]) {
+        let [is_first, is_whole_block] = [0, 1].map(|at| self.tree.expressions.as_constant(operands[at]) == Some(0));
+        let (suffix, mnemonic) = match kind {
+            BarrierKind::Wait => ("", "bar.sync"),
+            BarrierKind::Arrive => ("", "bar.arrive"),
+            BarrierKind::Count => ("_count", "bar.red.popc.u32"),
+            BarrierKind::All => ("_and", "bar.red.and.pred"),
+            BarrierKind::Any => ("_or", "bar.red.or.pred"),
+        };
+        if is_first && is_whole_block && kind != BarrierKind::Arrive {
+            let condition = operands.get(2).map(|&condition| self.value(condition, None));
+            let call = Code::call(&format!("__syncthreads{suffix}"), condition, INT);
+            return self.deliver(call, results.first().copied());
+        }
+        let mut operands = operands.to_vec();
+        if is_whole_block && kind != BarrierKind::Arrive {
+            operands.remove(1);
+        }
+        let names: Vec<String> = (0..results.len() + operands.len()).map(|at| format!("%{at}")).collect();
+        let template = match kind {
+            BarrierKind::Wait | BarrierKind::Arrive => format!("{mnemonic} {};", names.join(", ")),
+            _ if !results.is_empty() => format!("{mnemonic} {};", names.join(", ")),
+            _ => {
+                let ty = mnemonic.rsplit('.').next().unwrap_or_default();
+                format!("{{ .reg .{ty} unused; {mnemonic} unused, {}; }}", names.join(", "))
+            }
+        };
+        self.assembly(&Assembly { template, tied: Vec::new(), touches_memory: true }, &operands, results);
+    }
+
+    /// The effects whose first operand, if any, is a mask of lanes.
+    pub(super) fn collective(&mut self, effect: &Effect, operands: &[Expr]) -> Code {
+        let Some(&members) = operands.first() else { return Code::call("__activemask", [], UNSIGNED) };
+        let mask = self.mask(members, Some(Sign::Unsigned));
+        let ty = operands.get(1).map_or(Type::I32, |&value| self.tree.expressions[value].ty);
+        match *effect {
+            Effect::Shuffle(kind) => {
+                let value = self.integer(operands[1], None);
+                let result = value.promoted();
+                let mut arguments = vec![mask, value, self.int_argument(operands[2]), self.int_argument(operands[3])];
+                arguments.pop_if(|width| width.literal() == Some(32));
+                Code::call(cuda::shuffle(kind), arguments, result)
+            }
+            Effect::Vote(kind) => {
+                let result = if kind == VoteKind::Ballot { UNSIGNED } else { INT };
+                Code::call(cuda::vote(kind), [mask, self.value(operands[1], None)], result)
+            }
+            Effect::MatchAny => {
+                let value = self.integer(operands[1], None);
+                Code::call("__match_any_sync", [mask, self.widened(value)], UNSIGNED)
+            }
+            Effect::Reduce(kind) if ty.is_float() => {
+                let arguments = vec![self.value(operands[1], None), Code { ty: SourceType::Scalar(UNSIGNED), ..mask }];
+                self.file.instruction(&format!("redux.sync.{}.f32", cuda::reduction(kind).0), plain(ty), arguments)
+            }
+            Effect::Reduce(kind) => {
+                let (name, sign) = cuda::reduction(kind);
+                let scalar = Scalar::new(ty, sign.unwrap_or(Sign::Signed));
+                Code::call(&format!("__reduce_{name}_sync"), [mask, self.typed(operands[1], scalar)], scalar)
+            }
+            _ => Code::call("__syncwarp", Some(mask).filter(|it| it.literal() != Some(u32::MAX.into())), INT),
+        }
+    }
+}
