@@ -16,8 +16,8 @@ pub fn verify(module: &Module, interface: &Interface, graph: &Graph) -> Result<(
     let mut defined_in: SecondaryMap<Value, Option<Block>> = SecondaryMap::new();
     for &block in &dominators.order {
         let data = &graph.blocks[block];
-        let define = |defined_in: &mut SecondaryMap<_, _>, values: &[Value], line| {
-            values.iter().try_for_each(|&value| match std::mem::replace(&mut defined_in[value], Some(block)) {
+        let define = |defined_in: &mut SecondaryMap<Value, Option<Block>>, values: &[Value], line| {
+            values.iter().try_for_each(|&value| match defined_in[value].replace(block) {
                 None if graph.values.is_valid(value) => Ok(()),
                 _ => Err(fault(line, format!("{value} is defined twice or has no type"))),
             })

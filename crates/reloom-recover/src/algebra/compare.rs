@@ -1,0 +1,143 @@
+//! Comparisons of indices, in one form each.
+//!
+//! `(unsigned)(x - 1) < 12` becomes `x >= 1 && x < 13`, and `tid / 8 > 2` becomes `tid >= 24`.
+
+use reloom_ir::tree::Expr;
+use reloom_ir::{Op, Relation, Sign, Type};
+
+use super::{Linear, Overflow, Range};
+use crate::code::Code;
+
+impl Code<'_> {
+    pub(super) fn normalize_comparison(&mut self, relation: Relation, sign: Sign, a: Expr, b: Expr) -> Option<Expr> {
+        let (ty, assumed) = (self.ty(a), self.index_overflow());
+        if !(self.is_index_like(a) && self.is_index_like(b)) {
+            return None;
+        }
+        if matches!(relation, Relation::Eq | Relation::Ne) {
+            let difference = self.sum(a, Overflow::Wraps).minus(&self.sum(b, Overflow::Wraps)).wrapped(ty);
+            let equal = self.is_zero(&difference, ty);
+            return Some(if relation == Relation::Eq { equal } else { self.not(equal) });
+        }
+        if matches!(relation, Relation::Gt | Relation::Ge) {
+            let opposite = self.normalize_comparison(relation.negated(), sign, a, b)?;
+            return Some(self.not(opposite));
+        }
+        let overflow = if sign == Sign::Signed { assumed } else { Overflow::Wraps };
+        let strictness = i128::from(relation == Relation::Lt);
+        if let (Some(left), Some(right)) = (self.exact_sum(a, sign, overflow), self.exact_sum(b, sign, overflow)) {
+            return self.at_least_zero(&right.minus(&left).shifted(-strictness), ty, overflow);
+        }
+        let end = self.as_signed(b).filter(|&end| sign == Sign::Unsigned && end >= 0)?;
+        let value = self.exact_sum(a, Sign::Signed, assumed).filter(|it| it.constant < 0)?;
+        let above = self.at_least_zero(&value, ty, assumed)?;
+        let below = self.at_least_zero(&Linear::from(end - strictness).minus(&value), ty, assumed)?;
+        Some(self.binary(Op::And, above, below))
+    }
+
+    /// A sum that is at least zero exactly when this signed comparison of indices holds.
+    pub fn as_inequality(&mut self, condition: Expr) -> Option<Linear> {
+        let Some(Op::Compare(relation, sign)) = self.op_of(condition) else { return None };
+        let overflow = if sign == Sign::Signed { self.index_overflow() } else { Overflow::Wraps };
+        let [a, b] = [0, 1].map(|it| self.exact_sum(self[condition].operands[it], sign, overflow));
+        let excess = a?.minus(&b?);
+        match relation {
+            Relation::Ge => Some(excess),
+            Relation::Gt => Some(excess.shifted(-1)),
+            Relation::Le => Some(excess.times(-1)),
+            Relation::Lt => Some(excess.times(-1).shifted(-1)),
+            Relation::Eq | Relation::Ne => None,
+        }
+    }
+
+    /// `sum >= 0`, if both of its sides can be computed without overflow.
+    pub fn at_least_zero(&mut self, sum: &Linear, ty: Type, overflow: Overflow) -> Option<Expr> {
+        let range = self.range_of_sum(sum);
+        if range.low >= 0 || range.high < 0 {
+            return Some(self.truth(range.low >= 0));
+        }
+        let stride = sum.stride();
+        let sum = sum.without_constant().divided(stride)?.shifted(sum.constant.div_euclid(stride));
+        if let [(atom, sign)] = sum.terms[..]
+            && let Some((value, divisor)) = self.as_quotient(atom)
+            && self.range_of_sum(&value).is_within(Range::of(ty))
+        {
+            let slack = if sign < 0 { divisor - 1 } else { 0 };
+            return self.at_least_zero(&value.times(sign).shifted(sum.constant * divisor + slack), ty, overflow);
+        }
+        let digits = self.with_remainders(&sum);
+        let (mut greater, mut lesser) = (digits.only(|_, it| it > 0), digits.only(|_, it| it < 0).times(-1));
+        // The side that varies most goes on the left: `i < n`, and `i >= n`.
+        let side = |code: &Self, it: &Linear| {
+            it.terms.iter().map(|it| code.rank(it.0)).min().map_or((1, None), |it| (0, Some(it)))
+        };
+        let (mut relation, mut constant) = (Relation::Ge, -digits.constant);
+        if side(self, &lesser) < side(self, &greater) {
+            (greater, lesser, relation, constant) = (lesser, greater, Relation::Lt, 1 - constant);
+        }
+        if constant == 1 && (!lesser.terms.is_empty() || relation == Relation::Ge) {
+            (relation, constant) = (if relation == Relation::Ge { Relation::Gt } else { Relation::Le }, 0);
+        }
+        let on_left = !lesser.terms.is_empty() && constant < 0;
+        let sides = if on_left { [greater.shifted(-constant), lesser] } else { [greater, lesser.shifted(constant)] };
+        let is_narrow = sides.iter().flat_map(|it| &it.terms).all(|it| self.ty(it.0) == Type::I32);
+        let mut fit = |ty: Type| sides.iter().all(|it| self.range_of_sum(it).is_within(Range::of(ty)));
+        let ty = if is_narrow && fit(Type::I32) { Type::I32 } else { ty };
+        let is_computable =
+            fit(ty) || overflow == Overflow::Excluded && constant.abs() < super::index_like::LARGEST_STRIDE;
+        let [left, right] = is_computable.then(|| sides.map(|it| self.spell_terms(&it, ty)))?;
+        Some(self.compare(relation, Sign::Signed, left, right))
+    }
+
+    fn is_zero(&mut self, difference: &Linear, ty: Type) -> Expr {
+        let range = self.range_of_sum(difference);
+        let wraps = !range.is_within(Range::of(ty));
+        if !wraps && (range.low > 0 || range.high < 0 || range.low == range.high) {
+            return self.truth(range == Range::just(0));
+        }
+        let mut digits = self.with_remainders(difference);
+        if !wraps {
+            match digits.divided(digits.stride()) {
+                Some(reduced) => digits = reduced,
+                None => return self.truth(false),
+            }
+        }
+        if digits.terms.iter().min_by_key(|it| self.rank(it.0)).is_some_and(|it| it.1 < 0) {
+            digits = digits.times(-1);
+        }
+        let left = digits.only(|_, factor| factor > 0);
+        let right = left.clone().minus(&digits);
+        let ty = if !wraps
+            && digits.terms.iter().all(|it| self.ty(it.0) == Type::I32)
+            && range.is_within(Range::of(Type::I32))
+        {
+            Type::I32
+        } else {
+            ty
+        };
+        let [left, right] = [left, right].map(|it| self.spell_terms(&it, ty));
+        self.compare(Relation::Eq, Sign::Signed, left, right)
+    }
+
+    /// Whether `condition` must hold when `given` does.
+    pub fn implies(&mut self, given: Expr, condition: Expr) -> bool {
+        if given == condition {
+            return true;
+        }
+        let (Some(known), Some(wanted)) = (self.as_bound(given), self.as_bound(condition)) else { return false };
+        self.range_of_sum(&wanted.minus(&known)).low >= 0
+    }
+
+    /// As [`Self::as_inequality`], and also for an equality with one end of a range.
+    fn as_bound(&mut self, condition: Expr) -> Option<Linear> {
+        let Some(Op::Compare(relation @ (Relation::Eq | Relation::Ne), _)) = self.op_of(condition) else {
+            return self.as_inequality(condition);
+        };
+        let [a, b] = [0, 1].map(|it| self.exact_sum(self[condition].operands[it], Sign::Signed, Overflow::Wraps));
+        let excess = a?.minus(&b?);
+        let range = self.range_of_sum(&excess);
+        let distance =
+            [(range.low, 1), (range.high, -1)].into_iter().find(|it| it.0 == 0).map(|it| excess.times(it.1))?;
+        Some(if relation == Relation::Eq { distance.times(-1) } else { distance.shifted(-1) })
+    }
+}

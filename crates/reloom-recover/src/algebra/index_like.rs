@@ -1,0 +1,96 @@
+//! Tells indices from data. Only indices are rewritten as sums, and only they are assumed not to overflow.
+
+use reloom_ir::tree::{Expr, Kind, Statement, Variable};
+use reloom_ir::{Op, Space, Type};
+
+use crate::code::{Code, definitions};
+
+/// A larger multiplier, or addend, is taken to be part of a hash.
+pub(super) const LARGEST_STRIDE: i128 = 1 << 26;
+
+impl Code<'_> {
+    /// Whether this integer or condition is plain arithmetic on ids, parameters and counters.
+    pub fn is_index_like(&mut self, expr: Expr) -> bool {
+        if let Some(&known) = self.algebra.memo.index_like.get(&expr) {
+            return known;
+        }
+        use Op::*;
+        let node = self[expr].clone();
+        let is_modest = |code: &Self, it: &Expr| code.as_signed(*it).is_none_or(|it| it.abs() < LARGEST_STRIDE);
+        let fits = match node.kind {
+            _ if node.ty.is_float() => false,
+            Kind::Variable(variable) => self.algebra.counters.contains(&variable),
+            Kind::Load(access) => access.space == Space::Parameter && access.lanes == 1,
+            Kind::Element(_) | Kind::Member(_) => true,
+            Kind::Op(Mul | Add) => node.operands.iter().all(|it| is_modest(self, it)),
+            Kind::Op(Xor) => node.ty == Type::Bool,
+            Kind::Op(op) => {
+                matches!(
+                    op,
+                    Constant(_)
+                        | Undefined
+                        | Parameter(_)
+                        | Address(_)
+                        | Builtin(_)
+                        | Sub
+                        | Div(_)
+                        | Rem(_)
+                        | Neg
+                        | Abs
+                        | Min(_)
+                        | Max(_)
+                        | And
+                        | Or
+                        | Not
+                        | Shl
+                        | Shr(_)
+                        | Compare(..)
+                        | Select
+                        | Extend(_)
+                        | Truncate
+                        | Pack
+                ) || matches!(op, MulHigh(_)) && node.ty == Type::I16
+            }
+            Kind::Vector | Kind::Lane(_) => false,
+        };
+        let fits = fits && node.operands.iter().all(|&operand| self.is_index_like(operand));
+        self.algebra.memo.index_like.insert(expr, fits);
+        fits
+    }
+
+    /// Finds the variables that count: those given only indices, and those that step by one from any start.
+    pub fn find_counters(&mut self, statements: &[Statement]) {
+        let mut definitions = definitions(statements);
+        definitions.retain(|&variable, values| {
+            self.tree.variables[variable].ty.is_integer() && values.iter().all(Option::is_some)
+        });
+        self.algebra.counters = definitions.keys().copied().chain(self.algebra.ranges.keys().copied()).collect();
+        for round in 0.. {
+            self.algebra.forget();
+            let before = definitions.len();
+            definitions.retain(|&variable, values| {
+                let values: Vec<Expr> = values.iter().flatten().copied().collect();
+                let counts =
+                    self.algebra.ranges.contains_key(&variable) || round < 16 && self.counts(variable, &values);
+                counts || !self.algebra.counters.remove(&variable)
+            });
+            if definitions.len() == before {
+                break;
+            }
+        }
+    }
+
+    fn counts(&mut self, variable: Variable, values: &[Expr]) -> bool {
+        let own = self.read(variable);
+        let steps = |code: &Self, value: Expr| code.with_constant(value, Op::Add).is_some_and(|it| it.0 == own);
+        let multiplies = |code: &Self, value: Expr| {
+            let is_product =
+                |&it: &Expr| code.op_of(it) == Some(Op::Mul) && code.as_signed(code[it].operands[1]) != Some(2);
+            code.reachable([value]).iter().any(|it| is_product(it) && code[*it].operands.contains(&own))
+        };
+        match *values {
+            [_, step] if steps(self, step) => self.is_index_like(step),
+            _ => values.iter().all(|&value| self.is_index_like(value) && !multiplies(self, value)),
+        }
+    }
+}

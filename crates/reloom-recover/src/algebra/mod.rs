@@ -1,0 +1,52 @@
+//! The index algebra: each integer as a sum of constants times atoms, with a range.
+//!
+//! Shifts, masks, disjoint `or`, narrowing and magic-number division all dissolve into that form, in which a remainder
+//! is `x - x / d * d`. Equal indices then have equal sums, and one spelling.
+
+mod compare;
+mod dissolve;
+pub mod division;
+mod index_like;
+mod linear;
+mod normalize;
+mod quotient;
+mod range;
+mod spell;
+pub mod table;
+
+pub use linear::{Linear, gcd};
+pub use range::Range;
+use reloom_ir::tree::{Expr, Variable};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// Whether "indices do not overflow" may be assumed, which it is only on the way into an address or a signed comparison.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Overflow {
+    Wraps,
+    Excluded,
+}
+
+#[derive(Default)]
+pub struct Algebra {
+    /// Ranges hold inside a counter's loop, and are set before anything mentions the variable.
+    pub ranges: FxHashMap<Variable, Range>,
+    /// Counters, and variables computed from ids, parameters and counters alone.
+    pub counters: FxHashSet<Variable>,
+    memo: Memo,
+}
+
+#[derive(Default)]
+struct Memo {
+    sums: FxHashMap<(Expr, Overflow), Linear>,
+    normal: FxHashMap<Expr, Expr>,
+    ranges: FxHashMap<Expr, Range>,
+    index_like: FxHashMap<Expr, bool>,
+    digits: FxHashMap<Linear, Linear>,
+}
+
+impl Algebra {
+    /// Call after learning something new about a variable that is already in use.
+    pub fn forget(&mut self) {
+        self.memo = Memo::default();
+    }
+}

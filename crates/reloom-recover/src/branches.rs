@@ -1,0 +1,189 @@
+//! Tidies branches: `?:` for a choice of one value, `&&` for nested tests, and no `else` after a jump.
+
+use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
+use reloom_ir::{Lines, Op};
+use rustc_hash::FxHashSet;
+
+use crate::code::{Code, MAX_DEPTH, assigned_in, branch, falls_through, for_each_list};
+
+/// A kernel that ends in an `if` around more statements than this reads better with an early `return`.
+const LONGEST_GUARDED_TAIL: usize = 4;
+
+pub fn tidy(code: &mut Code, statements: &mut Vec<Statement>) {
+    tidy_with(code, statements, true);
+}
+
+fn tidy_with(code: &mut Code, statements: &mut Vec<Statement>, makes_selects: bool) {
+    for_each_list(statements, &mut |list| {
+        for mut statement in std::mem::take(list) {
+            match statement.kind {
+                StatementKind::If { condition, then, otherwise } => {
+                    Tidier { code, out: list, lines: statement.lines, makes_selects }
+                        .branch(condition, then, otherwise);
+                    continue;
+                }
+                StatementKind::Loop(ref mut it) => drop_last(&mut it.body, &StatementKind::Continue),
+                StatementKind::Assign(ref mut pairs) => pairs.retain(|it| code.as_variable(it.1) != Some(it.0)),
+                _ => {}
+            }
+            if statement.kind != StatementKind::Assign(Vec::new()) {
+                list.push(statement);
+            }
+        }
+    });
+    drop_last(statements, &StatementKind::Return(Vec::new()));
+}
+
+/// The last tidying, after which no branch becomes an expression again.
+pub fn finish(code: &mut Code, statements: &mut Vec<Statement>) {
+    tidy_with(code, statements, false);
+    while code.interface.results.is_empty()
+        && let Some(Statement { kind: StatementKind::If { condition, then, otherwise }, lines }) = statements.last_mut()
+        && otherwise.is_empty()
+        && count(then) > LONGEST_GUARDED_TAIL
+    {
+        let rest = std::mem::take(then);
+        let early =
+            branch(code.not(*condition), vec![StatementKind::Return(Vec::new()).into()], Vec::new(), lines.clone());
+        statements.pop();
+        statements.push(early);
+        statements.extend(rest);
+    }
+}
+
+pub fn count(statements: &[Statement]) -> usize {
+    let mut count = 0;
+    Statement::walk(statements, &mut |_| count += 1);
+    count
+}
+
+/// Removes a jump to where the statements would go anyway.
+fn drop_last(statements: &mut Vec<Statement>, jump: &StatementKind) {
+    statements.pop_if(|last| last.kind == *jump);
+    if let Some(last) = statements.last_mut().filter(|it| !matches!(it.kind, StatementKind::Loop(_))) {
+        last.bodies_mut().into_iter().for_each(|body| drop_last(body, jump));
+    }
+}
+
+struct Tidier<'a, 'm> {
+    code: &'a mut Code<'m>,
+    out: &'a mut Vec<Statement>,
+    lines: Lines,
+    makes_selects: bool,
+}
+
+impl Tidier<'_, '_> {
+    fn branch(mut self, mut condition: Expr, mut then: Vec<Statement>, mut otherwise: Vec<Statement>) {
+        if let Some(holds) = self.code.as_bits(condition) {
+            return self.out.extend(if holds == 1 { then } else { otherwise });
+        }
+        if self.makes_selects
+            && let Some(choice) = self.as_select(condition, &then, &otherwise)
+        {
+            return self.out.push(Statement { kind: choice, lines: self.lines });
+        }
+        let mut after = self.common_tail(&mut then, &mut otherwise);
+        let jumps = [&then, &otherwise].map(|arm| !falls_through(arm));
+        let is_swapped = match jumps {
+            [false, false] => {
+                then.is_empty() || !otherwise.is_empty() && self.reads_better_swapped(condition, &then, &otherwise)
+            }
+            [true, true] => count(&otherwise) < count(&then),
+            _ => jumps[1],
+        };
+        if is_swapped {
+            (condition, then, otherwise) = (self.code.not(condition), otherwise, then);
+        }
+        if jumps.contains(&true) {
+            after.splice(..0, otherwise.drain(..));
+        }
+        if let [Statement { kind: StatementKind::If { condition: inner, then: body, otherwise: other }, lines }] =
+            &mut then[..]
+            && other.iter().map(|it| &it.kind).eq(otherwise.iter().map(|it| &it.kind))
+            && other.len() <= 1
+            && other.iter().all(|it| matches!(it.kind, StatementKind::Assign(_)))
+            && self.code.size(condition) < 200
+        {
+            self.lines.merge(lines);
+            (condition, then) = (self.code.binary(Op::And, condition, *inner), std::mem::take(body));
+        }
+        if !then.is_empty() {
+            self.out.push(branch(condition, then, otherwise, self.lines));
+        }
+        self.out.append(&mut after);
+    }
+
+    /// Compilers branch on the opposite of what was written, and an `if` alone in an `else` makes an `else if`.
+    fn reads_better_swapped(&self, condition: Expr, then: &[Statement], otherwise: &[Statement]) -> bool {
+        let is_branch = |arm: &[Statement]| matches!(arm, [Statement { kind: StatementKind::If { .. }, .. }]);
+        let only_assigns = |arm: &[Statement]| matches!(arm, [Statement { kind: StatementKind::Assign(_), .. }]);
+        match self.code.op_of(condition) {
+            _ if only_assigns(then) != only_assigns(otherwise) => only_assigns(then),
+            _ if is_branch(then) != is_branch(otherwise) => is_branch(then),
+            Some(Op::FCompare(it)) => it.unordered,
+            op => op == Some(Op::Not),
+        }
+    }
+
+    fn as_select(&mut self, condition: Expr, then: &[Statement], otherwise: &[Statement]) -> Option<StatementKind> {
+        let (first, second) = (sole_assignment(then)?, sole_assignment(otherwise)?);
+        let same_targets = first.len() == second.len() && first.iter().zip(second).all(|(a, b)| a.0 == b.0);
+        let differing: Vec<Expr> =
+            first.iter().zip(second).filter(|(a, b)| a != b).flat_map(|(a, b)| [a.1, b.1]).collect();
+        let is_scalar = |it: &Expr| self.code.lanes(*it) == 1 && self.code.summary(*it).depth < MAX_DEPTH;
+        let are_indices = |code: &mut Code| differing.iter().all(|&it| code.is_index_like(it) || code.size(it) == 1);
+        if !same_targets
+            || !differing.iter().all(is_scalar)
+            || differing.len() > 2 && !(self.code.is_index_like(condition) && are_indices(self.code))
+        {
+            return None;
+        }
+        Some(StatementKind::Assign(
+            first.iter().zip(second).map(|(a, b)| (a.0, self.code.select(condition, a.1, b.1))).collect(),
+        ))
+    }
+
+    /// Takes out what both arms end with.
+    fn common_tail(&mut self, then: &mut Vec<Statement>, otherwise: &mut Vec<Statement>) -> Vec<Statement> {
+        let mut tail = Vec::new();
+        while let (Some(a), Some(b)) = (then.last_mut(), otherwise.last_mut()) {
+            let is_convergent = matches!(&a.kind, StatementKind::Effect { effect, .. } if effect.is_convergent());
+            if a.kind == b.kind && a.bodies().is_empty() && !is_convergent {
+                a.lines.merge(&b.lines);
+                tail.extend(then.pop());
+                otherwise.pop();
+                continue;
+            }
+            let written =
+                assigned_in(&[a.clone(), b.clone()][..usize::from(a.bodies().is_empty() && b.bodies().is_empty()) * 2]);
+            if let (StatementKind::Assign(first), StatementKind::Assign(second)) = (&mut a.kind, &mut b.kind) {
+                let mut common: Vec<_> = first.iter().copied().filter(|pair| second.contains(pair)).collect();
+                loop {
+                    let stays: FxHashSet<Variable> =
+                        written.iter().copied().filter(|&it| common.iter().all(|pair| pair.0 != it)).collect();
+                    let before = common.len();
+                    common.retain(|pair| !self.code.mentions(pair.1, &stays));
+                    if common.len() == before {
+                        break;
+                    }
+                }
+                [first, second].into_iter().for_each(|pairs| pairs.retain(|pair| !common.contains(pair)));
+                [&mut *then, &mut *otherwise]
+                    .into_iter()
+                    .for_each(|arm| _ = arm.pop_if(|it| it.kind == StatementKind::Assign(Vec::new())));
+                tail.extend((!common.is_empty()).then(|| StatementKind::Assign(common).into()));
+            }
+            break;
+        }
+        tail.reverse();
+        tail
+    }
+}
+
+pub fn sole_assignment(statements: &[Statement]) -> Option<&[(Variable, Expr)]> {
+    match statements {
+        [] => Some(&[]),
+        [Statement { kind: StatementKind::Assign(pairs), .. }] => Some(pairs),
+        _ => None,
+    }
+}

@@ -1,0 +1,116 @@
+//! Removes what has no effect: unread assignments, stores to local memory that nothing reads, and the branches and
+//! loops that only served them.
+
+use reloom_ir::tree::{Expr, Statement, StatementKind};
+use reloom_ir::{Effect, Op, Ordering, Symbol};
+use rustc_hash::FxHashSet;
+
+use crate::code::Code;
+
+pub fn remove(code: &mut Code, statements: &mut Vec<Statement>) {
+    let mut liveness = Liveness { code, needed: FxHashSet::default(), sweeps: false };
+    loop {
+        let before = liveness.needed.len();
+        liveness.list(statements);
+        if liveness.needed.len() == before {
+            break;
+        }
+    }
+    liveness.sweeps = true;
+    liveness.list(statements);
+}
+
+struct Liveness<'a, 'm> {
+    code: &'a mut Code<'m>,
+    needed: FxHashSet<Expr>,
+    sweeps: bool,
+}
+
+impl Liveness<'_, '_> {
+    fn need(&mut self, mut pending: Vec<Expr>) {
+        while let Some(expr) = pending.pop() {
+            if self.needed.insert(expr) {
+                pending.extend(&self.code[expr].operands);
+            }
+        }
+    }
+
+    fn is_read(&mut self, variable: reloom_ir::tree::Variable) -> bool {
+        self.needed.contains(&self.code.read(variable))
+    }
+
+    /// Whether any of the statements matters.
+    fn list(&mut self, statements: &mut Vec<Statement>) -> bool {
+        let matters: Vec<bool> = statements.iter_mut().rev().map(|it| self.statement(it)).collect();
+        if self.sweeps {
+            let mut matters = matters.iter().rev();
+            statements.retain(|_| matters.next() == Some(&true));
+        }
+        matters.contains(&true)
+    }
+
+    fn has_effect(&mut self, statements: &[Statement]) -> bool {
+        statements.iter().any(|it| {
+            it.targets().into_iter().any(|variable| self.is_read(variable))
+                || self.acts(&it.kind)
+                || it.bodies().into_iter().any(|body| self.has_effect(body))
+        })
+    }
+
+    fn acts(&self, kind: &StatementKind) -> bool {
+        match kind {
+            StatementKind::Effect { effect: Effect::Store(access), operands, .. } => {
+                let is_local = |base: &Expr| matches!(self.code.op_of(*base), Some(Op::Address(Symbol::Local(_))));
+                let local = self.code.pointer_under(operands[0]).filter(is_local);
+                access.ordering != Ordering::Weak || local.is_none_or(|base| self.needed.contains(&base))
+            }
+            StatementKind::Effect { effect: Effect::Call(callee), operands, .. } => {
+                let takes_memory = operands.iter().any(|&it| self.code.pointer_under(it).is_some());
+                takes_memory || !crate::library::is_helper(&self.code.module.functions[*callee].interface)
+            }
+            StatementKind::Effect { effect, .. } => *effect != Effect::ActiveMask,
+            kind => matches!(kind, StatementKind::Return(_) | StatementKind::Goto(_) | StatementKind::Label(_)),
+        }
+    }
+
+    fn statement(&mut self, statement: &mut Statement) -> bool {
+        let acts = self.acts(&statement.kind);
+        let matters = match &mut statement.kind {
+            StatementKind::Assign(pairs) => {
+                let mut live = pairs.clone();
+                live.retain(|&(variable, value)| {
+                    self.is_read(variable) && self.code.as_variable(value) != Some(variable)
+                });
+                self.need(live.iter().map(|pair| pair.1).collect());
+                let matters = !live.is_empty();
+                if self.sweeps {
+                    *pairs = live;
+                }
+                return matters;
+            }
+            StatementKind::Effect { effect, results, .. } => {
+                let is_read = results.clone().into_iter().any(|it| self.is_read(it));
+                if self.sweeps && !is_read && !matches!(effect, Effect::Assembly(_) | Effect::CallIndirect) {
+                    results.clear();
+                }
+                acts || is_read
+            }
+            StatementKind::Loop(it) => {
+                // A loop with no way out is kept, since what follows it must not run.
+                let ends = it.condition.is_some() || crate::code::leaves_loop(&it.body, &StatementKind::Break);
+                let matters = !ends || self.has_effect(&it.body) || it.step.is_some_and(|it| self.is_read(it.0));
+                if matters {
+                    self.need(it.condition.into_iter().chain(it.step.map(|it| it.1)).collect());
+                    self.list(&mut it.body);
+                }
+                matters
+            }
+            StatementKind::Break | StatementKind::Continue => true,
+            _ => statement.bodies_mut().into_iter().fold(acts, |any, body| self.list(body) | any),
+        };
+        if matters {
+            self.need(statement.expressions());
+        }
+        matters
+    }
+}

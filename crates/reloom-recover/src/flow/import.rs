@@ -1,0 +1,139 @@
+//! Turns a graph's values into expressions, with variables for block parameters, loads and the results of effects.
+
+use cranelift_entity::SecondaryMap;
+use reloom_ir::graph::{self, Graph, Instruction, Operation, Terminator, Value};
+use reloom_ir::tree::{Array, Declaration, Expr, Kind, SourceType, Statement, StatementKind, Variable, VariableData};
+use reloom_ir::{Effect, Lines, Op, Space};
+
+use super::{Edge, Exit, Flow, FlowBlock};
+use crate::code::{Code, MAX_DEPTH};
+
+pub(super) fn import(code: &mut Code, graph: &Graph) -> Flow {
+    for &layout in graph.locals.values() {
+        let declaration = Declaration { name: "local".into(), ty: SourceType::Void };
+        code.tree.locals.push(Array { layout, declaration, zeroed: false });
+    }
+    let order = graph.dominators().order;
+    let mut importer =
+        Importer { code, graph, values: SecondaryMap::new(), outlives_barrier: outliving(graph, &order) };
+    for &parameter in graph.blocks.values().flat_map(|block| &block.parameters) {
+        importer.define_variable(parameter);
+    }
+    let mut flow = Flow { blocks: graph.blocks.keys().map(|_| FlowBlock::default()).collect() };
+    for block in order {
+        flow.blocks[block] = importer.block(&graph.blocks[block]);
+    }
+    flow
+}
+
+/// The values that are used beyond the next barrier.
+fn outliving(graph: &Graph, order: &[graph::Block]) -> SecondaryMap<Value, bool> {
+    let (mut born, mut outlives, mut barriers) = (SecondaryMap::<Value, u32>::new(), SecondaryMap::new(), 0);
+    for block in order.iter().map(|&block| &graph.blocks[block]) {
+        for instruction in &block.instructions {
+            instruction.operands.iter().for_each(|&value| outlives[value] |= born[value] != barriers);
+            barriers += u32::from(matches!(instruction.operation, Operation::Effect(Effect::Barrier(_))));
+            instruction.results.iter().for_each(|&value| born[value] = barriers);
+        }
+        block.terminator.uses().for_each(|value| outlives[value] |= born[value] != barriers);
+    }
+    outlives
+}
+
+struct Importer<'a, 'm> {
+    code: &'a mut Code<'m>,
+    graph: &'a Graph,
+    /// Each value's expression, and whether it depends on what was loaded.
+    values: SecondaryMap<Value, Option<(Expr, bool)>>,
+    outlives_barrier: SecondaryMap<Value, bool>,
+}
+
+impl Importer<'_, '_> {
+    fn value(&self, value: Value) -> Expr {
+        self.values[value].expect("a verified graph defines each value before its uses").0
+    }
+
+    fn define_variable(&mut self, value: Value) -> Variable {
+        let variable = self.code.variable(self.graph.values[value]);
+        self.values[value] = Some((self.code.read(variable), false));
+        variable
+    }
+
+    fn block(&mut self, block: &graph::BlockData) -> FlowBlock {
+        let statements = block.instructions.iter().filter_map(|instruction| {
+            Some(Statement { kind: self.instruction(instruction)?, lines: Lines::of(instruction.line) })
+        });
+        let statements = statements.collect();
+        let mut edges: Vec<Edge> = block.terminator.edges().iter().map(|edge| self.edge(edge)).collect();
+        let exit = match &block.terminator {
+            Terminator::Jump(_) => Exit::Jump,
+            Terminator::Branch(condition, _) => Exit::Branch(self.value(*condition)),
+            Terminator::Return(values) => Exit::Return(values.iter().map(|&value| self.value(value)).collect()),
+            Terminator::Table(index, _) => {
+                let default = edges.pop().expect("a table has an edge");
+                let cases = (0..).zip(edges).collect();
+                let exit;
+                (exit, edges) = super::simplify::switch(self.value(*index), cases, default);
+                exit
+            }
+        };
+        FlowBlock { statements, exit, edges, lines: Lines::of(block.line) }
+    }
+
+    fn edge(&self, edge: &graph::Edge) -> Edge {
+        let pairs = self.graph.blocks[edge.target].parameters.iter().zip(&edge.arguments);
+        let assigns = pairs.filter_map(|(&to, &from)| Some((self.code.as_variable(self.value(to))?, self.value(from))));
+        Edge { target: edge.target, assigns: assigns.collect() }
+    }
+
+    fn instruction(&mut self, instruction: &Instruction) -> Option<StatementKind> {
+        let mut operands: Vec<Expr> = instruction.operands.iter().map(|&value| self.value(value)).collect();
+        let effect = match &instruction.operation {
+            Operation::Pure(op) => return self.pure(*op, instruction, &operands),
+            Operation::Effect(effect) => effect.clone(),
+        };
+        let results = match effect {
+            Effect::Load(access) => {
+                let load = Kind::Load(access);
+                if access.space == Space::Parameter && access.lanes == 1 {
+                    self.values[instruction.results[0]] = Some((self.code.make(load, access.ty, &operands), false));
+                    return None;
+                }
+                let variable =
+                    self.code.tree.variables.push(VariableData { lanes: access.lanes, ..VariableData::new(access.ty) });
+                let whole = self.code.read(variable);
+                for (lane, &result) in (0..).zip(&instruction.results) {
+                    let value =
+                        if access.lanes == 1 { whole } else { self.code.make(Kind::Lane(lane), access.ty, &[whole]) };
+                    self.values[result] = Some((value, access.space == Space::Shared));
+                }
+                if access.is_plain() {
+                    let value = self.code.make(load, access.ty, &operands);
+                    self.code.tree.expressions.add_lines(value, &Lines::of(instruction.line));
+                    return Some(StatementKind::Assign(vec![(variable, value)]));
+                }
+                vec![variable]
+            }
+            Effect::Store(access) if access.lanes > 1 => {
+                operands = vec![operands[0], self.code.make(Kind::Vector, access.ty, &operands[1..])];
+                Vec::new()
+            }
+            _ => instruction.results.iter().map(|&result| self.define_variable(result)).collect(),
+        };
+        Some(StatementKind::Effect { effect, operands, results })
+    }
+
+    /// A sum of shared-memory loads stays before the barrier that ends their validity, or each load would need a name.
+    fn pure(&mut self, op: Op, instruction: &Instruction, operands: &[Expr]) -> Option<StatementKind> {
+        let result = instruction.results[0];
+        let value = self.code.op(op, self.graph.values[result], operands);
+        self.code.tree.expressions.add_lines(value, &Lines::of(instruction.line));
+        let is_loaded = instruction.operands.iter().any(|&operand| self.values[operand].is_some_and(|it| it.1));
+        let is_pinned = is_loaded && self.outlives_barrier[result] && self.code.summary(value).depth > 1;
+        if is_pinned || self.code.summary(value).depth >= MAX_DEPTH {
+            return Some(StatementKind::Assign(vec![(self.define_variable(result), value)]));
+        }
+        self.values[result] = Some((value, is_loaded));
+        None
+    }
+}

@@ -1,0 +1,69 @@
+//! From basic blocks to structured statements.
+//!
+//! Pure instructions become expressions that float free of any block, so a block keeps only its loads and effects.
+
+mod gotos;
+mod import;
+mod simplify;
+mod structure;
+
+use cranelift_entity::PrimaryMap;
+use reloom_ir::Lines;
+use reloom_ir::graph::{Block, Dominators, Graph};
+use reloom_ir::tree::{Expr, Statement, Variable};
+
+use crate::code::Code;
+
+pub fn to_statements(code: &mut Code, graph: &Graph) -> Vec<Statement> {
+    let mut flow = import::import(code, graph);
+    simplify::simplify(code, &mut flow);
+    structure::structure(code, flow)
+}
+
+struct Flow {
+    blocks: PrimaryMap<Block, FlowBlock>,
+}
+
+#[derive(Clone, Default)]
+struct FlowBlock {
+    statements: Vec<Statement>,
+    exit: Exit,
+    edges: Vec<Edge>,
+    lines: Lines,
+}
+
+/// How a block chooses among its edges.
+#[derive(Clone, Default, PartialEq)]
+enum Exit {
+    #[default]
+    Jump,
+    Branch(Expr),
+    /// The values that lead to each edge but the last, which takes the rest.
+    Switch(Expr, Vec<Vec<u64>>),
+    Return(Vec<Expr>),
+}
+
+/// Every edge into a block assigns the same variables, in the same order.
+#[derive(Clone, PartialEq)]
+struct Edge {
+    target: Block,
+    assigns: Vec<(Variable, Expr)>,
+}
+
+impl Flow {
+    fn dominators(&self) -> Dominators {
+        Dominators::new(self.blocks.len(), |block| self.blocks[block].edges.iter().map(|edge| edge.target))
+    }
+}
+
+impl FlowBlock {
+    fn expressions_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        let exit = match &mut self.exit {
+            Exit::Jump => &mut [][..],
+            Exit::Branch(value) | Exit::Switch(value, _) => std::slice::from_mut(value),
+            Exit::Return(values) => values,
+        };
+        let assigned = self.edges.iter_mut().flat_map(|edge| &mut edge.assigns).map(|pair| &mut pair.1);
+        self.statements.iter_mut().flat_map(Statement::expressions_mut).chain(exit).chain(assigned)
+    }
+}

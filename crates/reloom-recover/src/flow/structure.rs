@@ -1,0 +1,183 @@
+//! Nests blocks by the dominator tree, so that every jump that remains goes forwards and outwards.
+//!
+//! A block with one predecessor goes inside that predecessor's branch; any other follows its dominator, or the loop
+//! that its dominator is in. Flow with a loop that has two entries keeps its `goto`s.
+
+use cranelift_entity::{EntityRef, SecondaryMap};
+use reloom_ir::graph::{Block, Dominators, Graph};
+use reloom_ir::tree::{Case, Label, Loop, Statement, StatementKind};
+
+use super::{Edge, Exit, Flow, gotos};
+use crate::code::{Code, branch};
+
+pub(super) fn structure(code: &mut Code, flow: Flow) -> Vec<Statement> {
+    let dominators = flow.dominators();
+    let goes_back = |from: Block, to: Block| dominators.rank(to) <= dominators.rank(from);
+    let is_reducible = dominators.order.iter().all(|&to| {
+        dominators.predecessors[to].iter().all(|&from| !goes_back(from, to) || dominators.dominates(to, from))
+    });
+    let end = Label::new(flow.blocks.len() * 2);
+    let (header, outer, inlined, followers, after_loop) = Default::default();
+    let mut nester =
+        Nester { flow, dominators: &dominators, header, outer, inlined, followers, after_loop, end, is_reducible };
+    let mut statements = Vec::new();
+    if is_reducible {
+        nester.find_loops();
+        nester.place_blocks();
+        nester.block(Graph::ENTRY, &mut statements);
+        statements.push(StatementKind::Label(end).into());
+        gotos::eliminate(code, &mut statements, Some(StatementKind::Return(Vec::new())));
+    } else {
+        code.count("irreducible flow");
+        for &block in &dominators.order {
+            statements.push(StatementKind::Label(Label::new(block.index())).into());
+            nester.contents(block, &mut statements);
+        }
+        gotos::drop_needless(&mut statements);
+    }
+    statements
+}
+
+struct Nester<'a> {
+    flow: Flow,
+    dominators: &'a Dominators,
+    /// The header of the innermost loop that each block is in.
+    header: SecondaryMap<Block, Option<Block>>,
+    /// The header of the loop around each loop.
+    outer: SecondaryMap<Block, Option<Block>>,
+    inlined: SecondaryMap<Block, bool>,
+    followers: SecondaryMap<Block, Vec<Block>>,
+    after_loop: SecondaryMap<Block, Vec<Block>>,
+    /// Where a function with no results returns.
+    end: Label,
+    is_reducible: bool,
+}
+
+impl Nester<'_> {
+    fn find_loops(&mut self) {
+        let dominators = self.dominators;
+        for &head in dominators.order.iter().rev() {
+            let mut pending: Vec<Block> = dominators.predecessors[head].clone();
+            pending.retain(|&from| dominators.dominates(head, from));
+            if !pending.is_empty() {
+                self.header[head] = Some(head);
+            }
+            while let Some(block) = pending.pop() {
+                let member = self.loops_around(block).last();
+                match member {
+                    Some(outermost) if outermost == head => continue,
+                    Some(outermost) => self.outer[outermost] = Some(head),
+                    None => self.header[block] = Some(head),
+                }
+                pending.extend(&dominators.predecessors[member.unwrap_or(block)]);
+            }
+        }
+    }
+
+    /// Innermost first.
+    fn loops_around(&self, block: Block) -> impl Iterator<Item = Block> {
+        std::iter::successors(self.header[block], |&head| self.outer[head])
+    }
+
+    fn place_blocks(&mut self) {
+        let dominators = self.dominators;
+        for &block in &dominators.order[1..] {
+            let parent = dominators.parent(block);
+            let entries = dominators.predecessors[block].iter().filter(|&&from| !dominators.dominates(block, from));
+            let has_one_entry = entries.count() == 1;
+            let left =
+                self.loops_around(parent).take_while(|&head| self.loops_around(block).all(|it| it != head)).last();
+            match left {
+                _ if self.only_returns(block) && left.is_none() => self.inlined[block] = true,
+                Some(head) if !has_one_entry || !self.is_side_exit(head, parent, block) => {
+                    self.after_loop[head].push(block)
+                }
+                _ if has_one_entry => self.inlined[block] = true,
+                _ => self.followers[parent].push(block),
+            }
+        }
+    }
+
+    fn only_returns(&self, block: Block) -> bool {
+        let block = &self.flow.blocks[block];
+        block.statements.is_empty() && matches!(block.exit, Exit::Return(_))
+    }
+
+    /// Whether `block` is the few statements before a `break` or an early `return`, rather than what follows the loop.
+    fn is_side_exit(&self, head: Block, from: Block, block: Block) -> bool {
+        let ends_iteration = |it: Block| self.flow.blocks[it].edges.iter().any(|edge| edge.target == head);
+        let leaves = |it: Block| self.flow.blocks[it].edges.len() > 1 && it != from;
+        let latches =
+            || self.dominators.predecessors[head].iter().copied().filter(|&it| self.dominators.dominates(head, it));
+        let is_main_exit = !latches().any(leaves) && from == head || ends_iteration(from);
+        let data = &self.flow.blocks[block];
+        let is_convergent =
+            |it: &Statement| matches!(&it.kind, StatementKind::Effect { effect, .. } if effect.is_convergent());
+        !is_main_exit
+            && self.dominators.children[block].is_empty()
+            && data.statements.len() <= 8
+            && !data.statements.iter().any(is_convergent)
+    }
+
+    fn next_iteration(&self, head: Block) -> Label {
+        Label::new(self.flow.blocks.len() + head.index())
+    }
+
+    /// A block and all that it dominates.
+    fn block(&mut self, block: Block, out: &mut Vec<Statement>) {
+        let mut pending = vec![(block, false)];
+        while let Some((block, is_labelled)) = pending.pop() {
+            if is_labelled {
+                out.push(StatementKind::Label(Label::new(block.index())).into());
+            }
+            let followers = std::mem::take(&mut self.followers[block]);
+            if self.header[block] == Some(block) {
+                let mut body = Vec::new();
+                self.contents(block, &mut body);
+                for follower in followers {
+                    body.push(StatementKind::Label(Label::new(follower.index())).into());
+                    self.block(follower, &mut body);
+                }
+                body.push(StatementKind::Label(self.next_iteration(block)).into());
+                out.push(StatementKind::Loop(Box::new(Loop { body, ..Loop::default() })).into());
+                pending.extend(self.after_loop[block].iter().rev().map(|&it| (it, true)));
+            } else {
+                self.contents(block, out);
+                pending.extend(followers.into_iter().rev().map(|it| (it, true)));
+            }
+        }
+    }
+
+    fn contents(&mut self, block: Block, out: &mut Vec<Statement>) {
+        out.append(&mut self.flow.blocks[block].statements);
+        let data = self.flow.blocks[block].clone();
+        let mut arms: Vec<Vec<Statement>> = data.edges.into_iter().map(|edge| self.edge(block, edge)).collect();
+        let last = arms.pop().unwrap_or_default();
+        let kind = match data.exit {
+            Exit::Jump => return out.extend(last),
+            Exit::Branch(condition) => return out.push(branch(condition, arms.remove(0), last, data.lines)),
+            Exit::Return(values) if values.is_empty() && self.is_reducible => StatementKind::Goto(self.end),
+            Exit::Return(values) => StatementKind::Return(values),
+            Exit::Switch(value, values) => {
+                let cases = values.into_iter().zip(arms).map(|(values, body)| Case { values, body }).collect();
+                StatementKind::Switch { value, cases, default: last }
+            }
+        };
+        out.push(Statement { kind, lines: data.lines });
+    }
+
+    fn edge(&mut self, from: Block, Edge { target, assigns }: Edge) -> Vec<Statement> {
+        let mut out = Vec::new();
+        if !assigns.is_empty() {
+            out.push(StatementKind::Assign(assigns).into());
+        }
+        if self.is_reducible && self.dominators.dominates(target, from) {
+            out.push(StatementKind::Goto(self.next_iteration(target)).into());
+        } else if self.inlined[target] {
+            self.block(target, &mut out);
+        } else {
+            out.push(StatementKind::Goto(Label::new(target.index())).into());
+        }
+        out
+    }
+}

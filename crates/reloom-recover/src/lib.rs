@@ -1,0 +1,118 @@
+//! Undoes the compiler: from a graph to a tree that reads like source.
+
+mod algebra;
+mod branches;
+mod build;
+mod code;
+mod dead_code;
+mod flow;
+mod library;
+mod loops;
+mod memory;
+mod pipeline;
+mod polish;
+mod types;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+pub use pipeline::PASSES;
+use rayon::prelude::*;
+use reloom_ir::graph::{self, Operation};
+use reloom_ir::tree::{self, Program};
+use reloom_ir::{Body, Diagnostic, Effect, FunctionId, Interface, Op, Symbol};
+
+use crate::code::Code;
+use crate::pipeline::Recovery;
+use crate::types::declare::SharedUsage;
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Take no liberty: the result is the same bit for bit on every input.
+    pub exact: bool,
+    pub no_reroll: bool,
+    /// Names from [`PASSES`] to leave out.
+    pub skip: Vec<String>,
+    /// A name from [`PASSES`] after which to dump each function.
+    pub dump_after: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Recovered {
+    /// Has the ids of the input. Functions that were not asked for are `External`.
+    pub program: Program,
+    /// How often each rule fired.
+    pub statistics: BTreeMap<&'static str, u64>,
+    pub dump: String,
+}
+
+/// Recovers `roots` and all that they refer to, in parallel on the current rayon pool, whose threads need large stacks.
+pub fn recover(module: &graph::Module, roots: &[FunctionId], options: &Options) -> Recovered {
+    let analyse = |id: FunctionId| {
+        let function = &module.functions[id];
+        let graph = function.body.defined()?;
+        Some((
+            id,
+            contained(&function.interface, || {
+                Recovery::analyse(Code::new(module, &function.interface, options), graph)
+            }),
+        ))
+    };
+    let mut analysed: Vec<_> = needed(module, roots).into_par_iter().filter_map(analyse).collect();
+    let mut usage = SharedUsage::default();
+    for recovery in analysed.iter_mut().filter_map(|it| it.1.as_mut().ok()) {
+        usage.add(&mut recovery.code, &recovery.declared, &recovery.usages);
+    }
+    let shared = usage.decide(module);
+    let finish = |(id, recovery): (FunctionId, Result<Recovery, _>)| {
+        (id, recovery.and_then(|it| contained(&module.functions[id].interface, || it.finish(&shared))))
+    };
+    let finished: Vec<_> = analysed.into_par_iter().map(finish).collect();
+
+    let declare = |function: &graph::Function| tree::Function {
+        interface: function.interface.clone(),
+        warnings: function.warnings.clone(),
+        body: if let Body::Refused(why) = &function.body { Body::Refused(why.clone()) } else { Body::External },
+    };
+    let functions = module.functions.values().map(declare).collect();
+    let module = tree::Module { target: module.target.clone(), globals: module.globals.clone(), functions };
+    let mut recovered = Recovered { program: Program { module, globals: shared.globals }, ..Recovered::default() };
+    for (id, result) in finished {
+        recovered.program.module.functions[id].body = result.map_or_else(Body::Refused, |(tree, statistics, dump)| {
+            statistics.into_iter().for_each(|(rule, count)| *recovered.statistics.entry(rule).or_default() += count);
+            recovered.dump += &dump;
+            Body::Defined(tree)
+        });
+    }
+    recovered
+}
+
+/// A bug that one function meets refuses that function and no other.
+fn contained<T>(interface: &Interface, work: impl FnOnce() -> T) -> Result<T, Diagnostic> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|_| {
+        Diagnostic::at_line(interface.line, format!("reloom failed while recovering `{}`", interface.name))
+            .with_help("this is a bug in reloom; `--no-reroll` or `--exact` may avoid it")
+    })
+}
+
+/// The roots, and the functions that they call or whose addresses they can reach.
+fn needed(module: &graph::Module, roots: &[FunctionId]) -> Vec<FunctionId> {
+    let mut pending: Vec<Symbol> = roots.iter().map(|&it| Symbol::Function(it)).collect();
+    let mut seen = BTreeSet::new();
+    while let Some(symbol) = pending.pop() {
+        match symbol {
+            _ if !seen.insert(symbol) => {}
+            Symbol::Global(id) => pending.extend(module.globals[id].relocations.iter().map(|it| it.target)),
+            Symbol::Function(id) => {
+                let instructions = module.functions[id].body.defined().into_iter().flat_map(|it| it.instructions());
+                pending.extend(instructions.filter_map(|it| match it.operation {
+                    Operation::Pure(Op::Address(symbol)) => Some(symbol),
+                    Operation::Effect(Effect::Call(callee)) => Some(Symbol::Function(callee)),
+                    _ => None,
+                }));
+            }
+            _ => {}
+        }
+    }
+    seen.into_iter().filter_map(|it| if let Symbol::Function(id) = it { Some(id) } else { None }).collect()
+}

@@ -1,0 +1,162 @@
+//! Makes a loop update its variables before it tests them, so that what follows the loop can read them too.
+//!
+//! `loop { if (!(i + 1 < n)) break; i = i + 1; } use(i + 1)` becomes `do { i = i + 1; } while (i < n); use(i)`.
+//! It runs while a variable is assigned only on the way into the block that it belongs to.
+
+use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
+use rustc_hash::FxHashMap;
+
+use super::induction::{self, Carried, Counted};
+use crate::code::{Code, Substitution, assigned_in, branch, leaves_loop};
+
+pub fn close(code: &mut Code, statements: &mut Vec<Statement>) {
+    close_list(code, statements);
+}
+
+/// Gives the substitutions that code after the statements needs, in order.
+fn close_list(code: &mut Code, statements: &mut Vec<Statement>) -> Vec<Substitution> {
+    let mut pending: Vec<Substitution> = Vec::new();
+    for mut statement in std::mem::take(statements) {
+        for substitution in &mut pending {
+            code.substitute_all(std::slice::from_mut(&mut statement), substitution);
+        }
+        statement.bodies_mut().into_iter().for_each(|body| pending.extend(close_list(code, body)));
+        if let StatementKind::Loop(it) = &statement.kind
+            && let Some(shape) = Shape::of(code, it, statements)
+        {
+            pending.push(shape.close(code, statements));
+        } else {
+            statements.push(statement);
+        }
+    }
+    pending
+}
+
+/// `loop { work; if (!stays) { leaving; break; } variables = next; }`
+struct Shape {
+    work: Vec<Statement>,
+    stays: Expr,
+    leaving: Vec<Statement>,
+    carried: Vec<Carried>,
+    lines: reloom_ir::Lines,
+}
+
+impl Shape {
+    fn of(code: &mut Code, it: &Loop, before: &[Statement]) -> Option<Shape> {
+        let mut work = it.body.clone();
+        let StatementKind::Assign(updates) = work.pop()?.kind else { return None };
+        let Statement { kind: StatementKind::If { condition, then: mut leaving, otherwise }, lines } = work.pop()?
+        else {
+            return None;
+        };
+        let assigned = assigned_in(&work);
+        let is_simple = otherwise.is_empty()
+            && leaving.pop()?.kind == StatementKind::Break
+            && !crate::code::has_jump(&leaving)
+            && !leaves_loop(&work, &StatementKind::Continue)
+            && updates.iter().all(|it| !assigned.contains(&it.0) && !assigned_in(&leaving).contains(&it.0));
+        let starts =
+            before.last().and_then(|it| crate::branches::sole_assignment(std::slice::from_ref(it))).unwrap_or_default();
+        let targets = starts.iter().map(|it| it.0).collect();
+        let carried = updates.into_iter().map(|(variable, next)| {
+            let start = starts.iter().find(|it| it.0 == variable && !code.mentions(it.1, &targets));
+            Carried { variable, next, start: start.map_or_else(|| code.read(variable), |it| it.1) }
+        });
+        let carried = carried.collect();
+        is_simple.then(|| Shape { work, stays: code.not(condition), leaving, carried, lines })
+    }
+
+    /// The loop gets variables of its own. The old ones, which only later code still names, are given by the result.
+    fn close(mut self, code: &mut Code, out: &mut Vec<Statement>) -> Substitution {
+        let has_other_exits = leaves_loop(&self.work, &StatementKind::Break);
+        let mut varying = assigned_in(&self.work);
+        varying.extend(self.carried.iter().map(|it| it.variable));
+        let may_count = !has_other_exits || self.leaving.is_empty();
+        let Counted { header, closed_forms, last } =
+            induction::reduce(code, &self.carried, self.stays, &varying, may_count);
+
+        let kept: Vec<Carried> =
+            self.carried.iter().copied().filter(|it| !closed_forms.contains_key(&it.variable)).collect();
+        let mut names: FxHashMap<Variable, Variable> = FxHashMap::default();
+        let mut inside = Substitution::default();
+        for it in &kept {
+            let (old, own) = (code.read(it.variable), code.variable_for(it.next));
+            let new = code.read(own);
+            induction::carry_over_knowledge(code, it, own, self.stays, &varying);
+            names.insert(it.variable, own);
+            inside.insert(old, new);
+        }
+        for it in &self.carried {
+            if let Some(&form) = closed_forms.get(&it.variable) {
+                let form = code.substitute(form, &mut inside.clone());
+                inside.insert(code.read(it.variable), form);
+            }
+        }
+        let mut updates: Vec<_> =
+            kept.iter().map(|it| (names[&it.variable], code.substitute(it.next, &mut inside))).collect();
+
+        // What each old variable held during the last iteration, in terms of what the loop leaves behind.
+        let (mut after, mut saves) = (Substitution::default(), Vec::new());
+        let mut last_iteration: Substitution = last.into_iter().filter(|_| !has_other_exits).collect();
+        for it in &kept {
+            let (old, new) = (code.read(it.variable), code.read(names[&it.variable]));
+            after.entry(it.next).or_insert(new);
+            if let Some(step) = induction::step_of(code, it, &varying) {
+                let step = code.spell(&step, code.ty(new));
+                let previous = code.binary(reloom_ir::Op::Sub, new, step);
+                last_iteration.insert(new, previous);
+                after.entry(old).or_insert(previous);
+            }
+        }
+        after.retain(|&next, _| code.mentions(next, &varying));
+        let mut outside = Substitution::default();
+        for it in &self.carried {
+            let (old, saved) = (code.read(it.variable), code.variable_for(it.next));
+            let value = code.substitute(old, &mut inside);
+            saves.push((saved, value));
+            outside.insert(old, code.read(saved));
+            let is_derived = closed_forms.contains_key(&it.variable) && !(has_other_exits && header.is_some());
+            let previous = if is_derived { code.substitute(value, &mut last_iteration) } else { code.read(saved) };
+            after.entry(old).or_insert(previous);
+        }
+        updates.extend(&saves);
+
+        code.substitute_all(&mut self.work, &mut inside);
+        code.substitute_all(&mut self.leaving, &mut after);
+        for_each_break(&mut self.work, &StatementKind::Assign(saves).into());
+        self.work.push(StatementKind::Assign(updates).into());
+        out.push(StatementKind::Assign(kept.iter().map(|it| (names[&it.variable], it.start)).collect()).into());
+        let stays = code.substitute(self.stays, &mut after);
+        let closed = match header {
+            Some(header) => Loop { body: self.work, ..header },
+            None if may_count => Loop { body: self.work, condition: Some(stays), tests_last: true, ..Loop::default() },
+            None => {
+                self.leaving.push(StatementKind::Break.into());
+                self.work.push(branch(
+                    code.not(stays),
+                    std::mem::take(&mut self.leaving),
+                    Vec::new(),
+                    self.lines.clone(),
+                ));
+                Loop { body: self.work, ..Loop::default() }
+            }
+        };
+        out.push(Statement { lines: self.lines, ..super::into_statement(closed) });
+        out.append(&mut self.leaving);
+        if has_other_exits { outside } else { after }
+    }
+}
+
+/// Puts `statement` before each `break` of the loop around `body`.
+fn for_each_break(body: &mut Vec<Statement>, statement: &Statement) {
+    for mut it in std::mem::take(body) {
+        match &mut it.kind {
+            StatementKind::Break => body.push(statement.clone()),
+            StatementKind::If { then, otherwise, .. } => {
+                [then, otherwise].into_iter().for_each(|arm| for_each_break(arm, statement))
+            }
+            _ => {}
+        }
+        body.push(it);
+    }
+}

@@ -1,0 +1,202 @@
+//! Undoes strength reduction: variables that step together become expressions of one counter.
+//!
+//! `do { *p = 0; p += 4; left -= 1; } while (left != 0)` becomes `for (i = 0; i < n; ++i) start[i] = 0`.
+
+use reloom_ir::tree::{Expr, Loop, Variable};
+use reloom_ir::{Op, Relation, Sign, Type};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::algebra::{Linear, Overflow, Range};
+use crate::code::{Code, Substitution};
+
+#[derive(Clone, Copy)]
+pub(super) struct Carried {
+    pub variable: Variable,
+    pub start: Expr,
+    pub next: Expr,
+}
+
+#[derive(Default)]
+pub(super) struct Counted {
+    /// The loop without its body, if it now has a new counter.
+    pub header: Option<Loop>,
+    /// The variables that are no longer needed, in terms of the counter.
+    pub closed_forms: FxHashMap<Variable, Expr>,
+    /// A new counter, and its value during the last iteration.
+    pub last: Option<(Expr, Expr)>,
+}
+
+/// What each iteration adds to the variable, if that is always the same.
+pub(super) fn step_of(code: &mut Code, it: &Carried, varying: &FxHashSet<Variable>) -> Option<Linear> {
+    let own = code.read(it.variable);
+    if !code.ty(own).is_integer() || code.size(it.next) > 400 {
+        return None;
+    }
+    let overflow = if code.is_pointer(own) { code.index_overflow() } else { Overflow::Wraps };
+    let step = code.sum(it.next, overflow).minus(&code.sum(own, overflow)).wrapped(code.ty(own));
+    step.terms.iter().all(|term| !code.mentions(term.0, varying) && !code.summary(term.0).has_load).then_some(step)
+}
+
+/// Tells the algebra about the variable that replaces a carried one.
+pub(super) fn carry_over_knowledge(
+    code: &mut Code,
+    it: &Carried,
+    new: Variable,
+    stays: Expr,
+    varying: &FxHashSet<Variable>,
+) {
+    let (old, read) = (code.read(it.variable), code.read(new));
+    if code.pointers.contains(&old) {
+        code.pointers.insert(read);
+    } else if code.algebra.counters.contains(&it.variable) {
+        code.algebra.counters.insert(new);
+        let is_bounded = |code: &mut Code| signed_bound(code, stays, old).is_some_and(|factor| factor < 0);
+        if !code.options.exact
+            && step_of(code, it, varying).is_some_and(|step| code.range_of_sum(&step).low >= 0)
+            && is_bounded(code)
+        {
+            let start = code.index_sum(it.start);
+            let low = code.range_of_sum(&start).low;
+            code.algebra
+                .ranges
+                .extend((low >= 0).then(|| (new, Range { low: 0, ..Range::of(code.tree.variables[new].ty) })));
+        }
+    }
+}
+
+/// The variable's factor in a signed comparison that keeps the loop going.
+fn signed_bound(code: &mut Code, stays: Expr, variable: Expr) -> Option<i128> {
+    let signed =
+        code.conjuncts(stays).into_iter().filter(|&it| matches!(code.op_of(it), Some(Op::Compare(_, Sign::Signed))));
+    signed
+        .collect::<Vec<_>>()
+        .into_iter()
+        .find_map(|it| Some(code.as_inequality(it)?.factor_of(variable)).filter(|&it| it != 0))
+}
+
+pub(super) fn reduce(
+    code: &mut Code,
+    carried: &[Carried],
+    stays: Expr,
+    varying: &FxHashSet<Variable>,
+    may_count: bool,
+) -> Counted {
+    let mut stepping: Vec<(Carried, Linear)> = Vec::new();
+    for it in carried {
+        let own = code.read(it.variable);
+        if (code.is_pointer(own) || code.is_index_like(own))
+            && code.ty(own).bits() >= 32
+            && !code.mentions(it.start, varying)
+        {
+            stepping.extend(step_of(code, it, varying).map(|step| (*it, step)));
+        }
+    }
+    let counted = may_count.then(|| new_counter(code, &stepping, stays, varying)).flatten();
+    let counted = counted.or_else(|| existing_counter(code, &stepping, stays)).unwrap_or_default();
+    (0..counted.closed_forms.len()).for_each(|_| code.count("induction variable"));
+    counted
+}
+
+/// `start + amount`, where the amount is `step * trips`.
+fn advanced(code: &mut Code, start: Expr, step: &Linear, trips: &Linear) -> Expr {
+    let is_narrow =
+        step.terms.iter().all(|it| code.ty(it.0) == Type::I32) && (!code.options.exact || step.terms.is_empty());
+    if code.ty(start) == Type::I32 {
+        let amount = code.product(step, trips, Type::I32);
+        let amount = code.spell(&amount, Type::I32);
+        return code.binary(Op::Add, start, amount);
+    }
+    let size = crate::algebra::gcd(crate::algebra::gcd(step.stride(), step.constant), 1 << 16);
+    let step = step.divided(size).expect("the size divides the step");
+    let amount = code.product(&step, trips, if is_narrow { Type::I32 } else { Type::I64 });
+    let index = code.spell_index(&amount, code.index_overflow());
+    code.element(start, size as u32, index)
+}
+
+/// For a loop that runs a constant number of times, or until two stepping values meet.
+fn new_counter(
+    code: &mut Code,
+    stepping: &[(Carried, Linear)],
+    stays: Expr,
+    varying: &FxHashSet<Variable>,
+) -> Option<Counted> {
+    let Op::Compare(relation, sign) = code.op_of(stays)? else { return None };
+    let operands = code[stays].operands.clone();
+    let ty = code.ty(operands[0]);
+    let mut starts: Substitution = stepping.iter().map(|it| (code.read(it.0.variable), it.0.start)).collect();
+    let mut sides = Vec::new();
+    for &side in &operands {
+        let (sum, mut slope) = (code.sum(side, Overflow::Wraps), Linear::default());
+        let mut fixed = sum.clone();
+        for (it, step) in stepping {
+            let own = code.read(it.variable);
+            fixed.add_term(own, -sum.factor_of(own));
+            slope = slope.plus(step, sum.factor_of(own));
+        }
+        fixed.terms.iter().all(|it| !code.mentions(it.0, varying) && !code.summary(it.0).has_load).then_some(())?;
+        let first = code.substitute(side, &mut starts);
+        sides.push((code.sum(first, Overflow::Wraps), slope.wrapped(ty).as_constant()?));
+    }
+    let (gap, slope) = (sides[0].0.clone().minus(&sides[1].0).wrapped(ty), sides[0].1 - sides[1].1);
+    // The counter goes from zero to `end` by `unit`.
+    let (mut end, mut unit) = match relation {
+        _ if slope == 0 => return None,
+        Relation::Ne => (gap.times(-slope.signum()).shifted(slope.abs()), slope.abs()),
+        _ => (constant_trips(&sides, relation, sign, ty)?.into(), 1),
+    };
+    if let Some(trips) = end.divided(unit) {
+        (end, unit) = (trips, 1);
+    }
+    let limit = i128::from(i32::MAX);
+    let range = match end.as_constant() {
+        Some(trips) => Some(Range::below(trips)).filter(|_| unit == 1 && (1..limit).contains(&trips))?,
+        None => Some(Range::below(limit)).filter(|_| !code.options.exact && ty == Type::I32)?,
+    };
+    let counter = code.counter(Type::I32, range);
+    let read = code.read(counter);
+    let each = |(it, step): &(Carried, Linear)| {
+        Some((it.variable, advanced(code, it.start, &step.divided(unit)?, &Linear::atom(read))))
+    };
+    let closed_forms = stepping.iter().filter_map(each).collect();
+    let (last, end) = (code.spell(&end.clone().shifted(-unit), Type::I32), code.spell(&end, Type::I32));
+    Some(Counted {
+        header: Some(code.counted_loop(counter, end, unit, Vec::new())),
+        closed_forms,
+        last: Some((read, last)),
+    })
+}
+
+/// For an ordering between two values, each given at the first test and with its step.
+fn constant_trips(sides: &[(Linear, i128)], relation: Relation, sign: Sign, ty: Type) -> Option<i128> {
+    let [a, b] = [0, 1].map(|it| sides[it].0.as_constant().map(|value| ty.number(value as u64, sign)));
+    let (a, b, slope) = (a?, b?, sides[0].1 - sides[1].1);
+    let estimate = ((b - a) / slope).max(0);
+    let holds = |test: i128| relation.holds(a + sides[0].1 * test, b + sides[1].1 * test);
+    let failing = if holds(0) { (estimate..estimate + 3).find(|&test| !holds(test) && holds(test - 1))? } else { 0 };
+    let fits = |start: i128, step: i128| Range::just(start + step * failing).is_within(Range::of_sign(ty, sign));
+    (relation != Relation::Eq && fits(a, sides[0].1) && fits(b, sides[1].1)).then_some(failing + 1)
+}
+
+/// For a loop that tests one of its stepping variables, of which the others are multiples.
+fn existing_counter(code: &mut Code, stepping: &[(Carried, Linear)], stays: Expr) -> Option<Counted> {
+    let (main, main_step) = stepping.iter().find(|it| {
+        let own = code.read(it.0.variable);
+        code.ty(own) == Type::I32 && !code.is_pointer(own) && signed_bound(code, stays, own).is_some()
+    })?;
+    let own = code.read(main.variable);
+    let distance = Linear::atom(own).minus(&code.exact_sum(main.start, Sign::Signed, code.index_overflow())?);
+    let mut closed_forms = FxHashMap::default();
+    for (it, step) in stepping.iter().filter(|it| it.0.variable != main.variable) {
+        let ratio = match (main_step.as_constant(), main_step.terms.first()) {
+            (Some(unit), _) => step.divided(unit),
+            (None, first) => {
+                let ratio = first.map_or(0, |&(atom, factor)| step.factor_of(atom) / factor);
+                (main_step.times(ratio) == *step).then(|| ratio.into())
+            }
+        };
+        if let Some(ratio) = ratio.filter(|_| !code.options.exact || code.ty(it.start) == Type::I32) {
+            closed_forms.insert(it.variable, advanced(code, it.start, &ratio, &distance));
+        }
+    }
+    Some(Counted { closed_forms, ..Counted::default() })
+}

@@ -1,0 +1,212 @@
+//! Undoes loop rotation.
+//!
+//! `if (0 < n) { i = 0; do { ...; i += 1; } while (i < n); }` becomes `for (i = 0; i < n; ++i) ...`.
+
+use reloom_ir::Op;
+use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::branches::sole_assignment;
+use crate::code::{Code, Substitution, assigned_in, leaves_loop};
+
+/// A loop's test can have no temporaries, so a long one stays in the body.
+const LONGEST_TEST: u32 = 48;
+
+pub fn rotate(code: &mut Code, statements: &mut Vec<Statement>) {
+    let mut context = Context { known: Vec::new(), assignments: assignments(statements) };
+    rotate_list(code, statements, &mut context);
+}
+
+struct Context {
+    /// The conditions that hold throughout the current statements.
+    known: Vec<Expr>,
+    assignments: FxHashMap<Variable, usize>,
+}
+
+/// How many statements assign each variable.
+fn assignments(statements: &[Statement]) -> FxHashMap<Variable, usize> {
+    crate::code::definitions(statements).into_iter().map(|(variable, values)| (variable, values.len())).collect()
+}
+
+fn rotate_list(code: &mut Code, statements: &mut Vec<Statement>, context: &mut Context) {
+    for mut statement in std::mem::take(statements) {
+        match &mut statement.kind {
+            StatementKind::If { condition, then, otherwise } => {
+                for (holds, arm) in [(*condition, &mut *then), (code.not(*condition), otherwise)] {
+                    let (depth, assigned) = (context.known.len(), assigned_in(arm));
+                    let lasts = |it: &Expr| !code.summary(*it).has_load && !code.mentions(*it, &assigned);
+                    context.known.extend(code.conjuncts(holds).into_iter().filter(lasts));
+                    rotate_list(code, arm, context);
+                    context.known.truncate(depth);
+                }
+                if let Some(unguarded) = without_guard(code, &statement.kind, context) {
+                    code.count("loop guard");
+                    statements.extend(unguarded);
+                    continue;
+                }
+            }
+            StatementKind::Loop(it) => {
+                rotate_list(code, &mut it.body, context);
+                take_test(code, it);
+                if it.tests_last
+                    && !leaves_loop(&it.body, &StatementKind::Continue)
+                    && first_test(code, statements, it).is_some_and(|test| follows(code, &context.known, test))
+                {
+                    it.tests_last = false;
+                }
+                take_counter(code, it, statements);
+                limit_test(code, it);
+            }
+            _ => statement.bodies_mut().into_iter().for_each(|body| rotate_list(code, body, context)),
+        }
+        statements.push(statement);
+    }
+}
+
+fn follows(code: &mut Code, known: &[Expr], condition: Expr) -> bool {
+    code.conjuncts(condition)
+        .into_iter()
+        .all(|part| known.iter().rev().take(16).any(|&given| code.implies(given, part)))
+}
+
+/// What the variables hold after the assignments at the end of `before`.
+fn entry_values(code: &mut Code, before: &[Statement]) -> Substitution {
+    let assignments = before.iter().rev().map_while(|it| sole_assignment(std::slice::from_ref(it))).take(16);
+    let (mut values, mut later) = (Substitution::default(), FxHashSet::default());
+    for pairs in assignments {
+        let own: FxHashSet<Variable> = later.iter().copied().chain(pairs.iter().map(|it| it.0)).collect();
+        for &(variable, value) in pairs.iter().filter(|it| !later.contains(&it.0)) {
+            if !code.mentions(value, &own) && !code.summary(value).has_load {
+                values.insert(code.read(variable), value);
+            }
+        }
+        later = own;
+    }
+    values
+}
+
+/// The loop's condition as it would be tested before the first iteration.
+fn first_test(code: &mut Code, before: &[Statement], it: &Loop) -> Option<Expr> {
+    let mut start: Substitution = it.start.iter().map(|it| (code.read(it.0), it.1)).collect();
+    let test = code.substitute(it.condition?, &mut start);
+    let mut values = entry_values(code, before);
+    let test = code.substitute(test, &mut values);
+    (!code.mentions(test, &assigned_in(&it.body)) || it.start.is_none()).then(|| code.normalize(test))
+}
+
+/// Moves an `if (...) break;` from either end of the body into the loop's header.
+fn take_test(code: &mut Code, it: &mut Loop) {
+    let exit = |code: &Code, statement: Option<&Statement>| match &statement?.kind {
+        StatementKind::If { condition, then, otherwise }
+            if otherwise.is_empty() && code.size(*condition) <= LONGEST_TEST / 2 =>
+        {
+            matches!(then[..], [Statement { kind: StatementKind::Break, .. }]).then_some(*condition)
+        }
+        _ => None,
+    };
+    if it.condition.is_none()
+        && !leaves_loop(&it.body, &StatementKind::Continue)
+        && let Some(leaves) = exit(code, it.body.last())
+    {
+        it.body.pop();
+        (it.condition, it.tests_last) = (Some(code.not(leaves)), true);
+    } else if it.condition.is_none()
+        && let Some(leaves) = exit(code, it.body.first())
+    {
+        it.body.remove(0);
+        it.condition = Some(code.not(leaves));
+    }
+}
+
+fn limit_test(code: &mut Code, it: &mut Loop) {
+    let fits = it.step.is_some() || leaves_loop(&it.body, &StatementKind::Continue) && it.tests_last;
+    if let Some(stays) = it.condition.take_if(|&mut test| !fits && code.size(test) > LONGEST_TEST) {
+        let exit =
+            crate::code::branch(code.not(stays), vec![StatementKind::Break.into()], Vec::new(), Default::default());
+        it.body.insert(if it.tests_last { it.body.len() } else { 0 }, exit);
+        it.tests_last = false;
+    }
+}
+
+/// Moves the tested variable's last update, and its start, into the loop's header.
+fn take_counter(code: &mut Code, it: &mut Loop, before: &mut Vec<Statement>) -> Option<()> {
+    let test = it.condition.filter(|&test| code.size(test) <= LONGEST_TEST)?;
+    (!it.tests_last && it.step.is_none() && !leaves_loop(&it.body, &StatementKind::Continue)).then_some(())?;
+    let (last, work) = it.body.split_last_mut()?;
+    let (StatementKind::Assign(updates), in_work) = (&mut last.kind, assigned_in(work)) else { return None };
+    let tested = code.variables_in([test]);
+    let at = updates.iter().position(|&(variable, next)| {
+        let others =
+            updates.iter().map(|it| it.0).filter(|&it| it != variable).chain(in_work.iter().copied()).collect();
+        let is_step = code.ty(next).is_integer() && code.size(next) <= 12 && !code.summary(next).has_load;
+        is_step
+            && tested.contains(&variable)
+            && code.variables_in([next]).contains(&variable)
+            && !code.mentions(next, &others)
+    })?;
+    let (counter, _) = *it.step.insert(updates.remove(at));
+    it.body.pop_if(|last| last.kind == StatementKind::Assign(Vec::new()));
+    let StatementKind::Assign(starts) = &mut before.last_mut()?.kind else { return None };
+    let others = starts.iter().map(|it| it.0).filter(|&it| it != counter).collect();
+    let at = starts.iter().position(|it| it.0 == counter && !code.mentions(it.1, &others))?;
+    it.start = Some(starts.remove(at));
+    before.pop_if(|last| last.kind == StatementKind::Assign(Vec::new()));
+    Some(())
+}
+
+/// The arm of an `if` that holds a loop, when the other arm is what that one does if the loop never runs.
+fn without_guard(code: &mut Code, guard: &StatementKind, context: &Context) -> Option<Vec<Statement>> {
+    let StatementKind::If { condition, then, otherwise } = guard else { return None };
+    let at = then.iter().position(|it| !matches!(it.kind, StatementKind::Assign(_)))?;
+    let StatementKind::Loop(it) = &then[at].kind else { return None };
+    let (before, results, skipped) = (&then[..at], sole_assignment(&then[at + 1..])?, sole_assignment(otherwise)?);
+    let is_safe = |code: &Code, it: &Statement| it.expressions().iter().all(|&it| !code.summary(it).may_fault);
+    if it.tests_last
+        || !before.iter().all(|it| is_safe(code, it))
+        || it.start.is_some_and(|it| code.summary(it.1).may_fault)
+    {
+        return None;
+    }
+    let test = first_test(code, before, it).filter(|&test| !code.summary(test).may_fault)?;
+    let (parts, known) = (code.conjuncts(*condition), code.conjuncts(test));
+    let (implied, remaining): (Vec<Expr>, Vec<Expr>) = parts.into_iter().partition(|&part| follows(code, &known, part));
+    let mut values = entry_values(code, before);
+    if let Some((counter, start)) = it.start {
+        let start = code.substitute(start, &mut values.clone());
+        values.insert(code.read(counter), start);
+    }
+    let own = assigned_in(before);
+    let same_if_skipped = results.len() == skipped.len()
+        && results.iter().all(|&(variable, value)| {
+            let value = code.substitute(value, &mut values);
+            let is_same = |code: &mut Code, other: Expr| {
+                code.op_of(other) == Some(Op::Undefined) && !code.summary(value).may_fault
+                    || code.normalize(other) == code.normalize(value)
+            };
+            skipped.iter().any(|it| it.0 == variable && !code.mentions(it.1, &own) && is_same(code, it.1))
+        });
+    // What is set up for the loop will now be set up when the loop does not run, so it must mean nothing elsewhere.
+    let inside = assignments(then);
+    let is_private =
+        own.iter().chain(it.start.iter().map(|it| &it.0)).all(|it| inside.get(it) >= context.assignments.get(it));
+    if implied.is_empty() || !same_if_skipped || !is_private || code.mentions(*condition, &own) {
+        return None;
+    } else if remaining.is_empty() {
+        return Some(then.clone());
+    }
+    let is_safe = remaining.iter().all(|&it| !code.summary(it).may_fault);
+    is_safe.then(|| vec![crate::code::branch(code.all(remaining), then.clone(), otherwise.clone(), Default::default())])
+}
+
+/// Moves tests and counters into the headers of the loops that merging variables has simplified.
+pub fn form_headers(code: &mut Code, statements: &mut Vec<Statement>) {
+    crate::code::for_each_list(statements, &mut |list| {
+        for mut statement in std::mem::take(list) {
+            if let StatementKind::Loop(it) = &mut statement.kind {
+                take_test(code, it);
+                take_counter(code, it, list);
+            }
+            list.push(statement);
+        }
+    });
+}

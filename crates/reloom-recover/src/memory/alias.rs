@@ -1,0 +1,101 @@
+//! Which statements can change what a load reads.
+
+use reloom_ir::tree::{Expr, Statement, StatementKind};
+use reloom_ir::{Access, Cache, Effect, Op, Ordering, Space, Symbol};
+
+use crate::algebra::Linear;
+use crate::code::Code;
+
+/// The memory that an access touches.
+#[derive(Clone)]
+pub struct Place {
+    access: Access,
+    space: Space,
+    /// The pointer, and the bytes added to it.
+    pub object: Option<(Expr, Linear)>,
+}
+
+/// What a statement may write, or let other threads write.
+#[derive(Clone)]
+pub enum Clobber {
+    Store(Box<Place>),
+    /// All memory but the thread's own.
+    OtherThreads,
+    Everything,
+}
+
+impl Code<'_> {
+    pub fn place(&mut self, access: Access, address: Expr) -> Place {
+        let object = self.split_address(address);
+        let space = match object.as_ref().and_then(|it| self.op_of(it.0)) {
+            Some(Op::Address(Symbol::Global(id))) => self.module.globals[id].space,
+            Some(Op::Address(Symbol::Local(_))) => Space::Local,
+            Some(Op::Address(Symbol::Parameter(_))) => Space::Parameter,
+            Some(Op::Parameter(_)) if self.interface.is_kernel && access.space == Space::Generic => Space::Global,
+            _ => access.space,
+        };
+        Place { access, space, object }
+    }
+
+    /// Of the statement itself, without those inside it.
+    pub fn clobber(&mut self, statement: &Statement) -> Option<Clobber> {
+        let StatementKind::Effect { effect, operands, .. } = &statement.kind else { return None };
+        match effect {
+            Effect::Store(access) if access.ordering == Ordering::Weak => {
+                Some(Clobber::Store(Box::new(self.place(*access, operands[0]))))
+            }
+            Effect::Load(access) if access.ordering == Ordering::Weak => None,
+            Effect::Assembly(assembly) if !assembly.touches_memory => None,
+            Effect::Print | Effect::Trap | Effect::Exit | Effect::ActiveMask => None,
+            Effect::Store(access) | Effect::Atomic(_, access)
+                if matches!(access.space, Space::Local | Space::Generic) =>
+            {
+                Some(Clobber::Everything)
+            }
+            Effect::Call(_) | Effect::CallIndirect | Effect::Assembly(_) => Some(Clobber::Everything),
+            _ => Some(Clobber::OtherThreads),
+        }
+    }
+
+    /// Of the statements and all inside them.
+    pub fn clobbers(&mut self, statements: &[Statement]) -> Vec<Clobber> {
+        let mut found = Vec::new();
+        Statement::walk(statements, &mut |statement| found.extend(self.clobber(statement)));
+        found
+    }
+
+    pub fn changes(&mut self, clobber: &Clobber, load: &Place) -> bool {
+        if load.access.cache == Cache::ReadOnly || matches!(load.space, Space::Constant | Space::Parameter) {
+            return false;
+        }
+        match clobber {
+            Clobber::Store(store) => self.may_overlap(store, load),
+            Clobber::OtherThreads => load.space != Space::Local,
+            Clobber::Everything => true,
+        }
+    }
+
+    /// Within one thread, and while the variables in the two addresses keep their values.
+    pub fn may_overlap(&mut self, a: &Place, b: &Place) -> bool {
+        if a.space != b.space && a.space != Space::Generic && b.space != Space::Generic {
+            return false;
+        }
+        let (Some((first, at)), Some((second, other_at))) = (&a.object, &b.object) else { return true };
+        if first == second {
+            let distance = at.clone().minus(other_at);
+            let is_fixed = self.variables_in(at.terms.iter().map(|it| it.0).chain([*first])).is_empty();
+            let is_apart =
+                distance.constant >= b.access.bytes().into() || -distance.constant >= a.access.bytes().into();
+            return !(distance.terms.is_empty()
+                && is_apart
+                && is_fixed
+                && at.terms.iter().all(|it| !self.summary(it.0).has_load));
+        }
+        let is_distinct = |it: Expr| match self.op_of(it) {
+            Some(Op::Address(Symbol::Global(id))) => !self.module.globals[id].is_external,
+            op => matches!(op, Some(Op::Address(_))),
+        };
+        let is_symbol = |it: Expr| matches!(self.op_of(it), Some(Op::Address(_)));
+        !(is_symbol(*first) && is_symbol(*second) && (is_distinct(*first) || is_distinct(*second)))
+    }
+}

@@ -1,0 +1,186 @@
+//! Puts a value that is assigned once back where it is used, unless something in between could change it.
+//!
+//! `x = a[i]; b[i] = x + 1;` becomes `b[i] = a[i] + 1;`. Temporaries that help a reader are chosen afresh at the end.
+
+use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
+use reloom_ir::{Op, Space};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::alias::Clobber;
+use crate::code::{Code, MAX_DEPTH, Substitution, contains, for_each_list};
+
+/// A load is not followed past more stores than this.
+const MOST_CLOBBERS: usize = 600;
+/// This many loads from one object before a loop were hoisted from it by the compiler, not by the programmer.
+const HOISTED_FAMILY: usize = 4;
+
+pub fn inline(code: &mut Code, statements: &mut Vec<Statement>) {
+    let mut layout = Layout::default();
+    layout.number(code, statements, None, false);
+    let chosen = layout.choose(code);
+    let mut substitution = Substitution::default();
+    Statement::walk_mut(statements, &mut |statement| {
+        statement.expressions_mut().into_iter().for_each(|it| *it = code.substitute(*it, &mut substitution));
+        if let StatementKind::Assign(pairs) = &mut statement.kind {
+            pairs.retain(|&(variable, value)| {
+                let goes = chosen.contains(&variable) && code.summary(value).depth < MAX_DEPTH;
+                if goes {
+                    let (read, value) = (code.read(variable), unguarded(code, variable, value));
+                    substitution.insert(read, value);
+                    if code.pointers.contains(&read) && matches!(code[value].kind, Kind::Load(_)) {
+                        code.pointers.insert(value);
+                    }
+                }
+                !goes
+            });
+        }
+    });
+    for_each_list(statements, &mut |list| list.retain(|it| it.kind != StatementKind::Assign(Vec::new())));
+}
+
+fn unguarded(code: &Code, variable: Variable, value: Expr) -> Expr {
+    match code.operands_of(value, Op::Select).filter(|_| code.guarded.contains(&variable)) {
+        Some([_, load, unused] | [_, unused, load]) if code.op_of(unused) == Some(Op::Undefined) => load,
+        _ => value,
+    }
+}
+
+/// The statements in the order of the text, each with a position.
+#[derive(Default)]
+struct Layout {
+    entries: Vec<Entry>,
+    /// `(position of the loop, position after it, the loop around it)`.
+    loops: Vec<(usize, usize, Option<usize>)>,
+    writes: FxHashMap<Variable, Vec<usize>>,
+    clobbers: Vec<(usize, Clobber)>,
+    labels: Vec<usize>,
+}
+
+#[derive(Default)]
+struct Entry {
+    reads: Vec<Expr>,
+    pairs: Vec<(Variable, Expr)>,
+    inside: Option<usize>,
+    /// It stands in an `if` that holds a loop, where a compiler puts what it hoists from that loop.
+    is_preheader: bool,
+}
+
+impl Layout {
+    fn push(&mut self, entry: Entry, targets: &[Variable]) {
+        targets.iter().for_each(|&it| self.writes.entry(it).or_default().push(self.entries.len()));
+        self.entries.push(entry);
+    }
+
+    fn number(&mut self, code: &mut Code, statements: &[Statement], inside: Option<usize>, is_arm: bool) {
+        let first_effect = statements.iter().position(|it| !matches!(it.kind, StatementKind::Assign(_)));
+        let guards_loop = is_arm
+            && first_effect.is_some_and(|at| {
+                contains(&statements[at..=at], &|kind| matches!(kind, StatementKind::Loop(_)))
+                    && statements.len() <= at + 3
+            });
+        for (index, statement) in statements.iter().enumerate() {
+            let position = self.entries.len();
+            self.clobbers.extend(code.clobber(statement).map(|it| (position, it)));
+            let mut entry =
+                Entry { inside, is_preheader: guards_loop && Some(index) < first_effect, ..Entry::default() };
+            match &statement.kind {
+                StatementKind::Loop(it) => {
+                    let (start, value): (Vec<_>, _) = it.start.into_iter().unzip();
+                    self.push(Entry { reads: value, ..entry }, &start);
+                    let own = Some(self.loops.len());
+                    self.loops.push((position, 0, inside));
+                    self.number(code, &it.body, own, false);
+                    let (step, mut reads): (Vec<_>, Vec<_>) = it.step.into_iter().unzip();
+                    reads.extend(it.condition);
+                    self.push(Entry { reads, inside: own, ..Entry::default() }, &step);
+                    self.loops[own.unwrap_or_default()].1 = self.entries.len();
+                    continue;
+                }
+                StatementKind::Assign(pairs) => entry.pairs = pairs.clone(),
+                StatementKind::Label(_) => self.labels.push(position),
+                _ => entry.reads = statement.expressions(),
+            }
+            self.push(entry, &statement.targets());
+            statement.bodies().into_iter().for_each(|body| self.number(code, body, inside, true));
+        }
+    }
+
+    /// From the last statement back, so that a value's uses are known once those of its users are.
+    fn choose(&self, code: &mut Code) -> FxHashSet<Variable> {
+        let mut uses: FxHashMap<Expr, (usize, usize)> = FxHashMap::default();
+        let mut chosen = FxHashSet::default();
+        let mut families: FxHashMap<(Option<Expr>, Option<usize>), usize> = FxHashMap::default();
+        for entry in &self.entries {
+            entry
+                .pairs
+                .iter()
+                .for_each(|pair| *families.entry((loaded_object(code, pair.1), entry.inside)).or_default() += 1);
+        }
+        for (position, entry) in self.entries.iter().enumerate().rev() {
+            entry.reads.iter().for_each(|&read| mark(code, &mut uses, read, (position, position)));
+            for &(variable, value) in &entry.pairs {
+                let object = loaded_object(code, value);
+                let may_enter_loop =
+                    entry.is_preheader || object.is_some() && families[&(object, entry.inside)] >= HOISTED_FAMILY;
+                let span = uses.get(&code.read(variable)).copied().filter(|&span| {
+                    self.writes[&variable].len() == 1 && self.may_move(code, value, position, span, may_enter_loop)
+                });
+                chosen.extend(span.map(|_| variable));
+                mark(code, &mut uses, value, span.unwrap_or((position, position)));
+            }
+        }
+        // A read that comes before the assignment, round a loop, is seen only after the choice was made.
+        chosen.retain(|variable| uses[&code.read(*variable)].0 > self.writes[variable][0]);
+        chosen
+    }
+
+    fn may_move(
+        &self,
+        code: &mut Code,
+        value: Expr,
+        from: usize,
+        (_, last): (usize, usize),
+        may_enter_loop: bool,
+    ) -> bool {
+        let around = std::iter::successors(self.entries[last].inside, |&it| self.loops[it].2);
+        let entered = around.map(|it| self.loops[it]).take_while(|it| it.0 > from).last();
+        let end = entered.map_or(last, |it| it.1);
+        let leaves_loop = self.entries[from].inside.is_some_and(|it| last >= self.loops[it].1);
+        let between =
+            |positions: &[usize]| positions.get(positions.partition_point(|&it| it < from)).is_some_and(|&it| it < end);
+        if last <= from
+            || leaves_loop
+            || between(&self.labels)
+            || code.summary(value).has_load && !may_enter_loop && entered.is_some()
+        {
+            return false;
+        }
+        let clobbers = &self.clobbers
+            [self.clobbers.partition_point(|it| it.0 < from)..self.clobbers.partition_point(|it| it.0 < end)];
+        code.reachable([value]).into_iter().all(|node| match code[node].kind {
+            Kind::Variable(variable) => !self.writes.get(&variable).is_some_and(|it| between(it)),
+            Kind::Load(access) if !clobbers.is_empty() && access.space != Space::Parameter => {
+                let place = code.place(access, code[node].operands[0]);
+                !code.changes(&Clobber::Everything, &place)
+                    || clobbers.len() <= MOST_CLOBBERS && !clobbers.iter().any(|it| code.changes(&it.1, &place))
+            }
+            _ => true,
+        })
+    }
+}
+
+fn loaded_object(code: &Code, value: Expr) -> Option<Expr> {
+    matches!(code[value].kind, Kind::Load(_)).then(|| code.pointer_under(code[value].operands[0]))?
+}
+
+/// Widens the span of positions at which each node under `root` is evaluated.
+fn mark(code: &Code, uses: &mut FxHashMap<Expr, (usize, usize)>, root: Expr, (first, last): (usize, usize)) {
+    let mut pending = vec![root];
+    while let Some(expr) = pending.pop() {
+        let span = uses.entry(expr).or_insert((usize::MAX, 0));
+        if first < span.0 || last > span.1 {
+            *span = (span.0.min(first), span.1.max(last));
+            pending.extend(&code[expr].operands);
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! Addresses as elements of objects, what may alias what, and the moving of loads to their uses.
+
+mod address;
+pub mod alias;
+pub mod forward;
+pub mod inline;
+pub mod pointers;
+pub mod vectors;

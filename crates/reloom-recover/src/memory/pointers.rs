@@ -1,0 +1,191 @@
+//! Finds which values are pointers, and turns a pointer that moves within one object back into an index.
+//!
+//! `p = a; do { *p = 0; p += 4; } while (...)` becomes `i = 0; do { a[i] = 0; i += 1; } while (...)`.
+
+use std::collections::BTreeMap;
+
+use reloom_ir::tree::{Expr, Kind, SourceType, Statement, StatementKind, Variable};
+use reloom_ir::{Op, Parameter, Sign, Type};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::algebra::{Linear, gcd};
+use crate::code::{Code, Substitution, definitions, expressions_in};
+
+/// The address of each load, store and atomic.
+pub fn accesses(code: &Code, statements: &[Statement]) -> Vec<(reloom_ir::Access, Expr, bool)> {
+    let mut found = Vec::new();
+    Statement::walk(statements, &mut |statement| {
+        if let StatementKind::Effect { effect, operands, .. } = &statement.kind {
+            found.extend(
+                effect.access().map(|access| (access, operands[0], !matches!(effect, reloom_ir::Effect::Load(_)))),
+            );
+        }
+    });
+    for expr in code.reachable(expressions_in(statements)) {
+        if let Kind::Load(access) = code[expr].kind {
+            found.push((access, code[expr].operands[0], false));
+        }
+    }
+    found
+}
+
+/// Works back from each address to the one value in it that can be the pointer.
+pub fn find(code: &mut Code, statements: &[Statement], declared: &[Option<SourceType>]) {
+    let mut integers = FxHashSet::default();
+    for (index, &parameter) in (0..).zip(&code.interface.parameters) {
+        let value = code.op(Op::Parameter(index), Type::I64, &[]);
+        match &declared[index as usize] {
+            Some(SourceType::Pointer { .. }) => code.pointers.insert(value),
+            Some(_) => integers.insert(value),
+            None => parameter == Parameter::Pointer && code.pointers.insert(value),
+        };
+    }
+    let definitions = definitions(statements);
+    let mut pending: Vec<Expr> = accesses(code, statements).into_iter().map(|it| it.1).rev().collect();
+    let (mut seen, mut ambiguous) = (FxHashSet::default(), Vec::new());
+    while let Some((address, may_guess)) =
+        pending.pop().map(|it| (it, false)).or_else(|| ambiguous.pop().map(|it| (it, true)))
+    {
+        if !may_guess && !seen.insert(address) {
+            continue;
+        }
+        let mut candidates = addends(code, address);
+        candidates.retain(|it| !integers.contains(it));
+        if code.ty(address) == Type::I32 {
+            candidates.retain(|&it| holds_shared_address(code, it, &definitions, 4));
+        }
+        let base = match (candidates.iter().find(|&&it| code.is_pointer(it)), &candidates[..]) {
+            (Some(&known), _) | (None, &[known]) => known,
+            (None, &[first, ..]) if may_guess => first,
+            (None, []) => continue,
+            _ => {
+                ambiguous.push(address);
+                continue;
+            }
+        };
+        match code[base].kind {
+            Kind::Op(Op::Select) => pending.extend(&code[base].operands[1..]),
+            Kind::Variable(variable) => pending.extend(definitions.get(&variable).into_iter().flatten().flatten()),
+            _ => {}
+        }
+        code.pointers.insert(base);
+    }
+    code.algebra.forget();
+}
+
+/// The values that are added, unscaled, to make an address.
+fn addends(code: &Code, address: Expr) -> Vec<Expr> {
+    let leading = |mut it: Expr| {
+        while let Some([left, _]) = code.operands_of(it, Op::Sub) {
+            it = left;
+        }
+        code.flatten(it, Op::Add)
+    };
+    let is_whole = |it: &Expr| {
+        matches!(
+            code[*it].kind,
+            Kind::Variable(_) | Kind::Load(_) | Kind::Lane(_) | Kind::Op(Op::Parameter(_) | Op::Select)
+        ) || code.is_pointer(*it)
+    };
+    code.flatten(address, Op::Add).into_iter().flat_map(leading).filter(is_whole).collect()
+}
+
+/// A 32-bit value is taken for a pointer only if it can be traced to a symbol.
+fn holds_shared_address(
+    code: &Code,
+    value: Expr,
+    definitions: &BTreeMap<Variable, Vec<Option<Expr>>>,
+    depth: u32,
+) -> bool {
+    let sources: Vec<Expr> = match code[value].kind {
+        _ if code.is_pointer(value) => return true,
+        Kind::Variable(variable) if depth > 0 => {
+            definitions.get(&variable).into_iter().flatten().flatten().copied().take(4).collect()
+        }
+        _ => return false,
+    };
+    let mut parts = sources.into_iter().flat_map(|it| addends(code, it));
+    parts.any(|it| it != value && holds_shared_address(code, it, definitions, depth - 1))
+}
+
+pub fn to_indices(code: &mut Code, statements: &mut [Statement]) {
+    let mut offsets: BTreeMap<Variable, Vec<(Expr, Linear)>> = BTreeMap::new();
+    for (variable, values) in definitions(statements) {
+        let read = code.read(variable);
+        if code.pointers.contains(&read) && values.len() > 1 {
+            let defined = values.into_iter().filter(|it| it.is_none_or(|it| code.op_of(it) != Some(Op::Undefined)));
+            let parts: Option<Vec<_>> =
+                defined.collect::<Vec<_>>().into_iter().map(|it| code.split_address(it?)).collect();
+            offsets.extend(parts.map(|parts| (variable, parts)));
+        }
+    }
+    let mut plans: FxHashMap<Variable, Plan> = FxHashMap::default();
+    let mut reads = Substitution::default();
+    for &variable in offsets.keys() {
+        let Some((object, size, is_narrow)) = common_object(code, variable, &offsets) else { continue };
+        let index = code.variable(if is_narrow { Type::I32 } else { Type::I64 });
+        code.algebra.counters.insert(index);
+        let (old, new) = (code.read(variable), code.read(index));
+        reads.insert(old, code.element(object, size, new));
+        plans.insert(variable, Plan { object, size, index });
+        code.count("pointer to index");
+    }
+    code.substitute_all(statements, &mut reads);
+    Statement::walk_mut(statements, &mut |statement| {
+        let pairs = match &mut statement.kind {
+            StatementKind::Assign(pairs) => pairs.iter_mut().collect(),
+            StatementKind::Loop(it) => it.start.iter_mut().chain(&mut it.step).collect(),
+            _ => Vec::new(),
+        };
+        for (variable, value) in pairs {
+            if let Some(plan) = plans.get(variable) {
+                (*variable, *value) = (plan.index, plan.index_of(code, *value));
+            }
+        }
+    });
+}
+
+struct Plan {
+    object: Expr,
+    size: u32,
+    index: Variable,
+}
+
+impl Plan {
+    fn index_of(&self, code: &mut Code, address: Expr) -> Expr {
+        let ty = code.tree.variables[self.index].ty;
+        if code.op_of(address) == Some(Op::Undefined) {
+            return code.op(Op::Undefined, ty, &[]);
+        }
+        let offset = code.index_sum(address).minus(&Linear::atom(self.object));
+        if let Some(index) = offset.divided(self.size.into()) {
+            let index = if ty == Type::I32 { code.narrowed(&index, code.index_overflow()) } else { index };
+            return code.spell(&index, ty);
+        }
+        let (bytes, size) = (code.binary(Op::Sub, address, self.object), code.constant(code.ty(address), self.size));
+        let index = code.binary(Op::Div(Sign::Signed), bytes, size);
+        code.resize(index, ty, Sign::Signed)
+    }
+}
+
+/// The one object that a variable points into, the size of its steps, and whether an `I32` can count them.
+fn common_object(
+    code: &mut Code,
+    variable: Variable,
+    offsets: &BTreeMap<Variable, Vec<(Expr, Linear)>>,
+) -> Option<(Expr, u32, bool)> {
+    let (mut pending, mut seen, mut object) = (vec![variable], FxHashSet::default(), None);
+    let (mut size, mut is_narrow) = (16, !code.options.exact);
+    while let Some(variable) = pending.pop() {
+        for (base, offset) in offsets.get(&variable).filter(|_| seen.len() < 64)? {
+            size = gcd(size, gcd(offset.stride(), offset.constant));
+            is_narrow &= offset.terms.iter().all(|it| code.ty(it.0) == Type::I32 && code.is_index_like(it.0));
+            match code.as_variable(*base) {
+                Some(other) => pending.extend(seen.insert(other).then_some(other)),
+                None if code[*base].operands.is_empty() && *object.get_or_insert(*base) == *base => {}
+                None => return None,
+            }
+        }
+    }
+    object.map(|object| (object, size as u32, is_narrow || code.ty(object) == Type::I32))
+}

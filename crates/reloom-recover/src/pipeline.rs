@@ -1,0 +1,153 @@
+//! The order of the passes over one function.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+
+use reloom_ir::Op;
+use reloom_ir::graph::Graph;
+use reloom_ir::tree::{Expr, Statement, Tree};
+
+use crate::code::Code;
+use crate::types::declare::{self, SharedTypes};
+use crate::types::mangling::{self, Declared};
+use crate::types::retype;
+use crate::types::usage::{self, Usage};
+use crate::{algebra, branches, dead_code, flow, loops, memory, polish};
+
+/// The passes, in the order in which they first run. Those from `declare` on are needed to print, and cannot be skipped.
+pub const PASSES: &[&str] = &[
+    "structure",
+    "vectors",
+    "retype",
+    "library",
+    "divisions",
+    "loops",
+    "pointers",
+    "inline",
+    "indices",
+    "rotate",
+    "reroll",
+    "coalesce",
+    "subsums",
+    "floats",
+    "declare",
+    "temporaries",
+    "finish",
+];
+
+pub struct Recovery<'m> {
+    pub code: Code<'m>,
+    statements: Vec<Statement>,
+    pub declared: Declared,
+    pub usages: BTreeMap<Expr, Usage>,
+    pub dump: String,
+}
+
+impl<'m> Recovery<'m> {
+    fn pass(&mut self, name: &str, run: impl FnOnce(&mut Code<'m>, &mut Vec<Statement>)) {
+        let is_needed = matches!(name, "structure" | "floats" | "declare" | "temporaries" | "finish");
+        if is_needed || !self.code.options.skip.iter().any(|it| it == name) {
+            run(&mut self.code, &mut self.statements);
+        }
+        if self.code.options.dump_after.as_deref() == Some(name) {
+            self.code.tree.statements = self.statements.clone();
+            _ = write!(self.dump, "{} after {name}:\n{}", self.code.interface.name, self.code.tree);
+        }
+    }
+
+    /// Everything up to the choice of types, which functions that share memory make together.
+    pub fn analyse(code: Code<'m>, graph: &Graph) -> Self {
+        let declared = mangling::declared(code.interface);
+        let mut this = Self {
+            code,
+            statements: Vec::new(),
+            declared: declared.clone(),
+            usages: BTreeMap::new(),
+            dump: String::new(),
+        };
+        this.pass("structure", |code, statements| {
+            *statements = flow::to_statements(code, graph);
+            memory::pointers::find(code, statements, &declared.parameters);
+            clean(code, statements);
+        });
+        this.pass("vectors", |code, statements| {
+            memory::vectors::split(code, statements);
+            memory::forward::forward_stores(code, statements);
+        });
+        this.pass("retype", |code, statements| {
+            retype::retype(code, statements, &|code, address| {
+                let Op::Parameter(index) = code.op_of(code.pointer_under(address)?)? else { return None };
+                declare::scalar_of(declared.parameters[index as usize].as_ref()?.element()?)
+            });
+        });
+        this.pass("divisions", |code, statements| algebra::division::restore(code, statements));
+        this.pass("loops", |code, statements| {
+            code.find_counters(statements);
+            loops::close::close(code, statements);
+            clean(code, statements);
+        });
+        this.pass("pointers", |code, statements| memory::pointers::to_indices(code, statements));
+        for _ in 0..2 {
+            this.pass("inline", inline);
+            this.pass("indices", |code, statements| {
+                code.find_counters(statements);
+                code.normalize_all(statements);
+                clean(code, statements);
+            });
+            this.pass("rotate", loops::rotate::rotate);
+        }
+        this.pass("inline", inline);
+        this.pass("indices", |code, statements| code.normalize_all(statements));
+        this.usages = usage::survey(&mut this.code, &this.statements);
+        this.code.algebra.forget();
+        this
+    }
+
+    pub fn finish(mut self, shared: &SharedTypes) -> (Tree, BTreeMap<&'static str, u64>, String) {
+        let (declared, usages) = (std::mem::take(&mut self.declared), std::mem::take(&mut self.usages));
+        self.pass("declare", |code, statements| {
+            let objects = declare::declare(code, statements, &declared, &usages, shared);
+            retype::retype(code, statements, &|code, address| objects.scalar_at(code, address));
+            objects.write_addresses(code, statements);
+        });
+        self.pass("coalesce", |code, statements| polish::coalesce::coalesce(code, statements));
+        self.pass("floats", |code, statements| polish::floats::spell(code, statements));
+        self.pass("subsums", |code, statements| {
+            code.find_counters(statements);
+            polish::subsums::group(code, statements);
+        });
+        self.pass("temporaries", |code, statements| {
+            branches::finish(code, statements);
+            polish::temporaries::introduce(code, statements);
+            polish::assignments::sequence(code, statements);
+        });
+        self.pass("coalesce", |code, statements| {
+            code.find_counters(statements);
+            polish::coalesce::coalesce(code, statements);
+        });
+        self.pass("finish", |code, statements| {
+            branches::finish(code, statements);
+            loops::rotate::form_headers(code, statements);
+            polish::facts::establish(code, statements);
+            polish::names::choose(code, statements);
+        });
+        (Tree { statements: self.statements, ..self.code.tree }, self.code.statistics, self.dump)
+    }
+}
+
+fn clean(code: &mut Code, statements: &mut Vec<Statement>) {
+    dead_code::remove(code, statements);
+    branches::tidy(code, statements);
+}
+
+/// Inlining empties the arms of branches, which become choices, which can be inlined.
+fn inline(code: &mut Code, statements: &mut Vec<Statement>) {
+    for _ in 0..8 {
+        let before = branches::count(statements);
+        memory::inline::inline(code, statements);
+        branches::tidy(code, statements);
+        if branches::count(statements) == before {
+            break;
+        }
+    }
+}

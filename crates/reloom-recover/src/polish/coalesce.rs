@@ -1,0 +1,189 @@
+//! Undoes SSA's renaming: variables that hold one quantity in turn become one variable.
+//!
+//! `a = 0; b = a + x; c = b + y;` becomes `a = 0; a += x; a += y;`.
+
+use std::collections::BTreeSet;
+
+use reloom_ir::Op;
+use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::code::{Code, contains, definitions};
+
+type Live = BTreeSet<Variable>;
+
+pub fn coalesce(code: &mut Code, statements: &mut [Statement]) {
+    if contains(statements, &|kind| matches!(kind, StatementKind::Label(_))) {
+        return;
+    }
+    let wishes = wishes(code, statements);
+    let candidates = wishes.iter().flat_map(|&(a, b)| [a, b]).collect();
+    let (conflicts, heads, reads, jumps) = Default::default();
+    let mut liveness = Liveness { code, candidates, conflicts, heads, reads, jumps, next_loop: 0, changed: true };
+    while std::mem::take(&mut liveness.changed) {
+        liveness.next_loop = 0;
+        liveness.list(statements, Live::new());
+    }
+    let mut conflicts = liveness.conflicts;
+    let mut names: FxHashMap<Variable, Variable> = FxHashMap::default();
+    let root = |names: &FxHashMap<Variable, Variable>, it| {
+        std::iter::successors(Some(it), |it| names.get(it).copied()).last().unwrap_or(it)
+    };
+    for (a, b) in wishes {
+        let (a, b) = (root(&names, a), root(&names, b));
+        let (kept, gone) = (a.min(b), a.max(b));
+        if kept != gone && !conflicts.get(&gone).is_some_and(|it| it.iter().any(|&it| root(&names, it) == kept)) {
+            names.insert(gone, kept);
+            let inherited = conflicts.remove(&gone).unwrap_or_default();
+            conflicts.entry(kept).or_default().extend(inherited);
+            if code.algebra.ranges.get(&kept) != code.algebra.ranges.get(&gone) {
+                code.algebra.ranges.remove(&kept);
+            }
+            code.guarded.remove(&kept);
+        }
+    }
+    let names = names.keys().map(|&it| (it, root(&names, it))).collect();
+    code.rename(statements, &names);
+    code.algebra.forget();
+}
+
+/// The pairs that would read better as one variable: copies first, then updates.
+fn wishes(code: &Code, statements: &[Statement]) -> Vec<(Variable, Variable)> {
+    let definitions = definitions(statements);
+    let (mut copies, mut updates) = (Vec::new(), Vec::new());
+    for (&variable, values) in &definitions {
+        for &value in values.iter().flatten() {
+            match code.as_variable(value) {
+                Some(source) => copies.push((variable, source)),
+                None if code.ty(value).is_float() || values.len() > 1 || !code.algebra.counters.contains(&variable) => {
+                    let is_state = |it: &Variable| definitions.get(it).is_some_and(|it| it.iter().all(Option::is_some));
+                    updates.extend(updated(code, value).into_iter().filter(is_state).map(|source| (variable, source)));
+                }
+                None => {}
+            }
+        }
+    }
+    let data = |it: Variable| &code.tree.variables[it];
+    let is_counter = |it: Variable| code.algebra.ranges.get(&it).is_some_and(|range| range.high < i32::MAX.into());
+    copies.append(&mut updates);
+    copies.retain(|&(a, b)| {
+        (data(a).ty, data(a).lanes, &data(a).pointee) == (data(b).ty, data(b).lanes, &data(b).pointee)
+            && !is_counter(a)
+            && !is_counter(b)
+    });
+    copies
+}
+
+/// The variables of which `value` is an update: what it adds to, or keeps on one side of a choice.
+fn updated(code: &Code, value: Expr) -> Vec<Variable> {
+    let (mut pending, mut found) = (vec![value], Vec::new());
+    let mut seen = FxHashSet::default();
+    while let Some(value) = pending.pop() {
+        let operands = &code[value].operands;
+        match code.op_of(value) {
+            _ if !seen.insert(value) => {}
+            Some(Op::Fma(_)) => pending.push(operands[2]),
+            Some(Op::Select) => pending.extend(operands[1..].iter().rev()),
+            Some(Op::FSub(_) | Op::Sub) => pending.push(operands[0]),
+            Some(Op::FAdd(_) | Op::FMax(_) | Op::FMin(_) | Op::Add | Op::Xor | Op::Max(_) | Op::Min(_)) => {
+                pending.extend(operands.iter().rev())
+            }
+            Some(Op::Dot4(..)) => pending.push(operands[2]),
+            _ => found.extend(code.as_variable(value)),
+        }
+    }
+    found.truncate(3);
+    found
+}
+
+struct Liveness<'a, 'm> {
+    code: &'a Code<'m>,
+    candidates: FxHashSet<Variable>,
+    conflicts: FxHashMap<Variable, FxHashSet<Variable>>,
+    /// What is live at the head of each loop, as far as is known.
+    heads: Vec<Live>,
+    reads: FxHashMap<Expr, Vec<Variable>>,
+    /// What is live where `continue` and `break` go.
+    jumps: Vec<[Live; 2]>,
+    next_loop: usize,
+    changed: bool,
+}
+
+impl Liveness<'_, '_> {
+    fn read(&mut self, expressions: impl IntoIterator<Item = Expr>, live: &mut Live) {
+        for expr in expressions {
+            let candidates =
+                |code: &Code| code.variables_in([expr]).into_iter().filter(|it| self.candidates.contains(it)).collect();
+            live.extend(&*self.reads.entry(expr).or_insert_with(|| candidates(self.code)));
+        }
+    }
+
+    /// Each target is given with the variable that it copies, if any.
+    fn write(&mut self, targets: &[(Variable, Option<Variable>)], live: &mut Live) {
+        let own: Vec<Variable> = targets.iter().map(|it| it.0).filter(|it| self.candidates.contains(it)).collect();
+        for &(target, source) in targets.iter().filter(|it| own.contains(&it.0)) {
+            for &other in live.iter().filter(|&&it| Some(it) != source).chain(&own).filter(|&&it| it != target) {
+                self.conflicts.entry(target).or_default().insert(other);
+                self.conflicts.entry(other).or_default().insert(target);
+            }
+        }
+        own.iter().for_each(|it| _ = live.remove(it));
+    }
+
+    fn assign(&mut self, pairs: &[(Variable, Expr)], live: &mut Live) {
+        self.write(&pairs.iter().map(|it| (it.0, self.code.as_variable(it.1))).collect::<Vec<_>>(), live);
+        self.read(pairs.iter().map(|it| it.1), live);
+    }
+
+    /// What is live before the statements, given what is after them.
+    fn list(&mut self, statements: &[Statement], mut live: Live) -> Live {
+        for statement in statements.iter().rev() {
+            match &statement.kind {
+                StatementKind::Assign(pairs) => {
+                    self.assign(pairs, &mut live);
+                    continue;
+                }
+                StatementKind::Loop(it) => {
+                    live = self.repeat(it, live);
+                    continue;
+                }
+                StatementKind::Break => live = self.jumps.last().map(|it| it[1].clone()).unwrap_or_default(),
+                StatementKind::Continue => live = self.jumps.last().map(|it| it[0].clone()).unwrap_or_default(),
+                StatementKind::Return(_) => live.clear(),
+                StatementKind::If { .. } | StatementKind::Switch { .. } => {
+                    live = statement.bodies().into_iter().flat_map(|arm| self.list(arm, live.clone())).collect();
+                }
+                kind => {
+                    // Inline assembly may write a result before it has read every operand.
+                    if matches!(kind, StatementKind::Effect { effect: reloom_ir::Effect::Assembly(_), .. }) {
+                        self.read(statement.expressions(), &mut live);
+                    }
+                    self.write(&statement.targets().into_iter().map(|it| (it, None)).collect::<Vec<_>>(), &mut live);
+                }
+            }
+            self.read(statement.expressions(), &mut live);
+        }
+        live
+    }
+
+    fn repeat(&mut self, it: &reloom_ir::tree::Loop, after: Live) -> Live {
+        let number = self.next_loop;
+        self.next_loop += 1;
+        if number == self.heads.len() {
+            self.heads.push(Live::new());
+        }
+        let mut at_test = self.heads[number].clone();
+        at_test.extend(after.iter().filter(|_| it.condition.is_some()));
+        self.read(it.condition, &mut at_test);
+        let mut at_step = at_test.clone();
+        self.assign(it.step.as_slice(), &mut at_step);
+        self.jumps.push([at_step.clone(), after]);
+        let at_body = self.list(&it.body, at_step);
+        self.jumps.pop();
+        self.changed |= at_body != self.heads[number];
+        self.heads[number] = at_body.clone();
+        let mut live = if it.tests_last { at_body } else { &at_test | &at_body };
+        self.assign(it.start.as_slice(), &mut live);
+        live
+    }
+}

@@ -1,0 +1,9 @@
+//! The last passes, which choose among equal ways of writing the same code.
+
+pub mod assignments;
+pub mod coalesce;
+pub mod facts;
+pub mod floats;
+pub mod names;
+pub mod subsums;
+pub mod temporaries;

@@ -1,0 +1,99 @@
+//! Names variables for their roles: `i`, `j` and `k` count, `sum` adds up, `index0` goes into an address.
+
+use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
+use reloom_ir::{Axis, Builtin, Effect, Op, Type};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::code::{Code, definitions, expressions_in};
+
+const COUNTERS: [&str; 8] = ["i", "j", "k", "m", "p", "q", "r", "s"];
+
+pub fn choose(code: &mut Code, statements: &[Statement]) {
+    name_counters(code, statements, 0);
+    let definitions = definitions(statements);
+    let nodes = code.reachable(expressions_in(statements));
+    let indices = nodes.iter().filter(|&&it| matches!(code[it].kind, Kind::Element(_))).map(|&it| code[it].operands[1]);
+    let in_addresses: FxHashSet<Variable> = code.variables_in(indices).into_iter().collect();
+    let mut roles: Vec<(Variable, &str)> = Vec::new();
+    let mut seen = FxHashSet::default();
+    Statement::walk(statements, &mut |statement| {
+        for variable in statement.targets() {
+            if seen.insert(variable) && code.tree.variables[variable].name.is_empty() {
+                let values: Vec<Expr> = definitions[&variable].iter().flatten().copied().collect();
+                roles
+                    .push((variable, role(code, variable, &statement.kind, &values, in_addresses.contains(&variable))));
+            }
+        }
+    });
+    let (mut totals, mut numbers): (FxHashMap<&str, u32>, FxHashMap<&str, u32>) = Default::default();
+    roles.iter().for_each(|it| *totals.entry(it.1).or_default() += 1);
+    for (variable, role) in roles {
+        let number = numbers.entry(role).or_default();
+        code.tree.variables[variable].name = if totals[role] > 1 { format!("{role}{number}") } else { role.into() };
+        *number += 1;
+    }
+}
+
+fn name_counters(code: &mut Code, statements: &[Statement], depth: usize) {
+    for statement in statements {
+        let mut inner = depth;
+        if let StatementKind::Loop(it) = &statement.kind
+            && let (Some(_), Some((counter, step))) = (it.start, it.step)
+        {
+            let counts = matches!(code.op_of(step), Some(Op::Add | Op::Sub));
+            code.tree.variables[counter].name = if counts { COUNTERS[depth % COUNTERS.len()] } else { "stride" }.into();
+            inner += usize::from(counts);
+        }
+        statement.bodies().into_iter().for_each(|body| name_counters(code, body, inner));
+    }
+}
+
+fn role(
+    code: &mut Code,
+    variable: Variable,
+    first: &StatementKind,
+    values: &[Expr],
+    is_in_address: bool,
+) -> &'static str {
+    let own = code.read(variable);
+    let update = values.iter().find(|&&it| code[it].operands.contains(&own));
+    let data = &code.tree.variables[variable];
+    match (first, update.and_then(|&it| code.op_of(it))) {
+        _ if data.pointee.is_some() => "pointer",
+        _ if data.ty == Type::Bool => "flag",
+        (StatementKind::Effect { effect: Effect::ActiveMask | Effect::Vote(_) | Effect::MatchAny, .. }, _) => "mask",
+        (StatementKind::Effect { effect: Effect::Shuffle(_), .. }, None) => "other",
+        (StatementKind::Effect { effect: Effect::Atomic(..), .. }, None) => "old",
+        (_, Some(Op::Add | Op::Sub)) if is_in_address => "index",
+        (_, Some(Op::Add)) if update.is_some_and(|&it| code.with_constant(it, Op::Add).is_some()) => "count",
+        (_, Some(Op::FAdd(_) | Op::FSub(_) | Op::Fma(_) | Op::Add | Op::Dot4(..))) => "sum",
+        (_, Some(Op::FMul(_))) => "product",
+        (_, Some(Op::FMax(_) | Op::Max(_))) => "largest",
+        (_, Some(Op::FMin(_) | Op::Min(_))) => "smallest",
+        _ => match *values {
+            [value] if let Some(name) = thread_id(code, value) => name,
+            _ if data.ty.is_integer() && (is_in_address || code.algebra.counters.contains(&variable)) => "index",
+            _ => "value",
+        },
+    }
+}
+
+/// The usual name of a thread's id in its warp, its block or the grid.
+fn thread_id(code: &Code, value: Expr) -> Option<&'static str> {
+    let is_tid = |it: Expr| code.op_of(it) == Some(Op::Builtin(Builtin::ThreadIndex(Axis::X)));
+    let operands = &code[value].operands;
+    match code.op_of(value)? {
+        Op::Builtin(Builtin::ThreadIndex(Axis::X)) => Some("tid"),
+        Op::Rem(_) if is_tid(operands[0]) && code.as_bits(operands[1]) == Some(32) => Some("lane"),
+        Op::Add => {
+            let [block, size] = code.operands_of(operands[0], Op::Mul)?;
+            let (Op::Builtin(Builtin::BlockIndex(axis)), Op::Builtin(Builtin::BlockSize(_))) =
+                (code.op_of(block)?, code.op_of(size)?)
+            else {
+                return None;
+            };
+            code[operands[1]].operands.is_empty().then_some(["x", "y", "z"][axis as usize])
+        }
+        _ => None,
+    }
+}

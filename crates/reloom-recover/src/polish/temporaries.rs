@@ -1,0 +1,301 @@
+//! Names the values that are worth a name: those used more than once, and the parts of an overlong expression.
+//!
+//! Each list of statements is handled before those inside it. A value that could fault is computed early only if it was
+//! going to be computed anyway.
+
+use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
+use reloom_ir::{Axis, Builtin, Op, Type};
+use rustc_hash::FxHashMap;
+
+use crate::code::{Code, Substitution, assign, assigned_in, branch, has_jump};
+use crate::memory::alias::Clobber;
+
+/// In names, numbers and operators.
+const LONGEST_EXPRESSION: u32 = 44;
+/// A choice whose arms repeat themselves by more than this becomes an `if`, which can have temporaries.
+const MOST_REPEATED: u32 = 14;
+const MOST_CLOBBERS: usize = 256;
+
+pub fn introduce(code: &mut Code, statements: &mut Vec<Statement>) {
+    let mut planner = Planner::new(statements.len());
+    for (position, statement) in statements.iter().enumerate() {
+        planner.survey(code, statement, position);
+    }
+    planner.choose(code, statements);
+    planner.apply(code, statements);
+    for mut statement in std::mem::take(statements) {
+        open_choices(code, &mut statement, statements);
+        statements.push(statement);
+    }
+    statements.iter_mut().flat_map(Statement::bodies_mut).for_each(|body| introduce(code, body));
+}
+
+/// An expression during one stretch of statements over which its value does not change.
+struct Value {
+    expr: Expr,
+    /// The first position at which it could be computed; `None` if it changes within the statement that uses it.
+    since: Option<usize>,
+    operands: Vec<usize>,
+    /// How many other values and statements name it.
+    users: u32,
+    /// How often it would be printed, and where.
+    uses: Uses,
+    /// How long it prints, if the shared values in it have names.
+    size: u32,
+    /// It is all that some statement computes, so a name would not shorten anything.
+    is_whole_statement: bool,
+    name: Option<Variable>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Uses {
+    count: u32,
+    first: usize,
+    /// The one body, of the statement at `first`, that holds all the uses.
+    only_in: Option<usize>,
+    /// The first position at which it is certain to be evaluated.
+    certain: Option<usize>,
+    in_loop: bool,
+}
+
+impl Uses {
+    fn merge(&mut self, other: Uses) {
+        *self = if self.count == 0 {
+            other
+        } else {
+            Uses {
+                count: self.count.saturating_add(other.count),
+                first: self.first.min(other.first),
+                only_in: self.only_in.filter(|_| (self.first, self.only_in) == (other.first, other.only_in)),
+                certain: self.certain.into_iter().chain(other.certain).min(),
+                in_loop: self.in_loop || other.in_loop,
+            }
+        };
+    }
+}
+
+#[derive(Default)]
+struct Planner {
+    values: Vec<Value>,
+    /// By the position from which the value holds, or else by the statement within which it changes.
+    known: FxHashMap<(Expr, Result<usize, usize>), usize>,
+    /// The values of the expressions met since anything was last written.
+    current: FxHashMap<Expr, usize>,
+    /// The position after each variable's last assignment.
+    written: FxHashMap<Variable, usize>,
+    clobbers: Vec<(usize, Clobber)>,
+    /// The position after the last label, where control may arrive from anywhere.
+    barrier: usize,
+    /// The value of each expression of each statement, in the order of a walk.
+    roots: Vec<Vec<usize>>,
+}
+
+impl Planner {
+    fn new(count: usize) -> Self {
+        Self { roots: vec![Vec::new(); count], ..Self::default() }
+    }
+
+    fn survey(&mut self, code: &mut Code, statement: &Statement, position: usize) {
+        let whole = std::slice::from_ref(statement);
+        let own = statement.expressions();
+        let evaluated_first = match &statement.kind {
+            StatementKind::Loop(it) => usize::from(it.start.is_some()),
+            _ => own.len(),
+        };
+        let here = Uses { count: 1, first: position, ..Uses::default() };
+        own[..evaluated_first].iter().for_each(|&it| self.root(code, it, Uses { certain: Some(position), ..here }));
+
+        self.written.extend(assigned_in(whole).into_iter().map(|it| (it, position + 1)));
+        self.clobbers.extend(code.clobbers(whole).into_iter().map(|it| (position + 1, it)));
+        if matches!(statement.kind, StatementKind::Label(_)) {
+            self.barrier = position + 1;
+        }
+        self.current.clear();
+        let in_loop = matches!(statement.kind, StatementKind::Loop(_));
+        for &test in &own[evaluated_first..] {
+            let is_first =
+                matches!(&statement.kind, StatementKind::Loop(it) if it.condition == Some(test) && !it.tests_last);
+            self.root(code, test, Uses { in_loop, certain: is_first.then_some(position), ..here });
+        }
+        for (number, body) in statement.bodies().into_iter().enumerate() {
+            let uses = Uses { only_in: Some(number), in_loop, ..here };
+            crate::code::expressions_in(body).into_iter().for_each(|it| self.root(code, it, uses));
+        }
+        self.current.clear();
+    }
+
+    fn root(&mut self, code: &mut Code, expr: Expr, uses: Uses) {
+        let value = self.value(code, expr, uses.first);
+        self.values[value].users += 1;
+        self.values[value].is_whole_statement = true;
+        self.values[value].uses.merge(uses);
+        self.roots[uses.first].push(value);
+    }
+
+    fn value(&mut self, code: &mut Code, expr: Expr, position: usize) -> usize {
+        if let Some(&value) = self.current.get(&expr) {
+            return value;
+        }
+        let operands: Vec<usize> =
+            code[expr].operands.clone().into_iter().map(|it| self.value(code, it, position)).collect();
+        let own = match code[expr].kind {
+            Kind::Variable(variable) => self.written.get(&variable).copied().unwrap_or(0),
+            Kind::Load(access) => {
+                let place = code.place(access, code[expr].operands[0]);
+                let changes = |(age, it): &(usize, &(usize, Clobber))| {
+                    code.changes(if *age < MOST_CLOBBERS { &it.1 } else { &Clobber::Everything }, &place)
+                };
+                self.clobbers.iter().rev().enumerate().take(MOST_CLOBBERS + 1).find(changes).map_or(0, |it| it.1.0)
+            }
+            _ => 0,
+        };
+        let since =
+            operands.iter().try_fold(own.max(self.barrier), |since, &it| Some(since.max(self.values[it].since?)));
+        let since = since.filter(|&it| it <= position);
+        let value = *self.known.entry((expr, since.ok_or(position))).or_insert_with(|| {
+            operands.iter().for_each(|&it| self.values[it].users += 1);
+            self.values.push(Value {
+                expr,
+                since,
+                operands,
+                users: 0,
+                uses: Uses::default(),
+                size: 0,
+                is_whole_statement: false,
+                name: None,
+            });
+            self.values.len() - 1
+        });
+        self.current.insert(expr, value);
+        value
+    }
+
+    fn choose(&mut self, code: &mut Code, statements: &[Statement]) {
+        for at in 0..self.values.len() {
+            let Value { expr, ref operands, .. } = self.values[at];
+            let own = code
+                .size(expr)
+                .saturating_sub(code[expr].operands.iter().fold(0u32, |sum, &it| sum.saturating_add(code.size(it))));
+            let printed = |it: &Value| {
+                if can_be_named(code, it.expr) && (it.users > 1 && it.size > 4 || it.size > LONGEST_EXPRESSION) {
+                    1
+                } else {
+                    it.size
+                }
+            };
+            let own = if code.size(expr) == u32::MAX { 1 } else { own };
+            self.values[at].size = operands.iter().fold(own, |sum, &it| sum.saturating_add(printed(&self.values[it])));
+        }
+        let mut jumps = vec![0];
+        statements
+            .iter()
+            .for_each(|it| jumps.push(jumps[jumps.len() - 1] + usize::from(has_jump(std::slice::from_ref(it)))));
+        for at in (0..self.values.len()).rev() {
+            let Value { expr, mut uses, .. } = self.values[at];
+            let is_certain = uses.certain.is_some_and(|it| jumps[it] == jumps[uses.first]);
+            if self.values[at].since.is_some() && is_worth_a_name(code, &self.values[at], is_certain) {
+                self.values[at].name = Some(code.variable_for(expr));
+                uses = Uses { count: 1, first: uses.first, certain: Some(uses.first), ..Uses::default() };
+            }
+            let is_lazy = code.op_of(expr) == Some(Op::Select)
+                || code.ty(expr) == Type::Bool && matches!(code.op_of(expr), Some(Op::And | Op::Or));
+            for (number, operand) in self.values[at].operands.clone().into_iter().enumerate() {
+                self.values[operand]
+                    .uses
+                    .merge(Uses { certain: uses.certain.filter(|_| !is_lazy || number == 0), ..uses });
+            }
+        }
+    }
+
+    fn apply(self, code: &mut Code, statements: &mut Vec<Statement>) {
+        let mut definitions: Vec<Vec<Statement>> = vec![Vec::new(); statements.len()];
+        let mut written: Vec<Expr> = Vec::new();
+        for value in &self.values {
+            let mut operands = value.operands.iter();
+            let new = code.map_operands(value.expr, |_, old| operands.next().map_or(old, |&it| written[it]));
+            written.push(value.name.map_or(new, |name| {
+                let lines = code.tree.expressions.lines(new).clone();
+                definitions[value.uses.first].push(Statement { lines, ..assign(name, new) });
+                code.read(name)
+            }));
+        }
+        for ((mut statement, mut before), roots) in
+            std::mem::take(statements).into_iter().zip(definitions).zip(self.roots)
+        {
+            let mut roots = roots.into_iter();
+            crate::code::for_each_expression(std::slice::from_mut(&mut statement), |it| {
+                *it = roots.next().map_or(*it, |root| written[root])
+            });
+            statements.append(&mut before);
+            statements.push(statement);
+        }
+    }
+}
+
+fn can_be_named(code: &Code, expr: Expr) -> bool {
+    match code[expr].kind {
+        Kind::Element(_) | Kind::Member(_) | Kind::Vector | Kind::Lane(_) | Kind::Variable(_) => false,
+        Kind::Op(Op::Builtin(builtin)) => builtin == Builtin::ThreadIndex(Axis::X),
+        Kind::Load(access) if access.space == reloom_ir::Space::Parameter => code.size(expr) > 4,
+        _ => !code[expr].operands.is_empty() && code.pointer_under(expr).is_none(),
+    }
+}
+
+fn is_worth_a_name(code: &Code, value: &Value, is_certain: bool) -> bool {
+    let (&Value { expr, uses, size, .. }, summary) = (value, code.summary(value.expr));
+    let is_hoisted = uses.in_loop
+        && !summary.may_fault
+        && (size >= 16 || summary.is_costly || code.ty(expr).is_float() && size >= 5);
+    if !can_be_named(code, expr) || summary.is_costly && !is_certain && !is_hoisted {
+        return false;
+    } else if code[expr].operands.is_empty() {
+        return uses.count >= 4 && uses.only_in.is_none();
+    }
+    let price = if summary.is_costly { uses.count } else { uses.count.saturating_add(3) };
+    let saves = (uses.count - 1).saturating_mul(size) >= price && size > 1 || code.lanes(expr) > 1 && uses.count > 1;
+    let is_part = size > LONGEST_EXPRESSION && !value.is_whole_statement;
+    is_hoisted || uses.only_in.is_none() && (saves || is_part || uses.in_loop && summary.has_load && is_certain)
+}
+
+/// Turns each choice that needs temporaries of its own into an `if` before the statement.
+fn open_choices(code: &mut Code, statement: &mut Statement, before: &mut Vec<Statement>) {
+    if matches!(statement.kind, StatementKind::Loop(_)) {
+        return;
+    }
+    let mut done = Substitution::default();
+    statement.expressions_mut().into_iter().for_each(|it| *it = open(code, *it, &mut done, before));
+}
+
+fn open(code: &mut Code, expr: Expr, done: &mut Substitution, before: &mut Vec<Statement>) -> Expr {
+    if code.size(expr) <= MOST_REPEATED {
+        return expr;
+    } else if let Some(&known) = done.get(&expr) {
+        return known;
+    }
+    let [no, yes] = [false, true].map(|it| code.truth(it));
+    let choice = match (code.op_of(expr), &code[expr].operands[..]) {
+        (Some(Op::Select), &[condition, then, otherwise]) => Some([condition, then, otherwise]),
+        (Some(Op::And), &[a, b]) if code.ty(expr) == Type::Bool => Some([a, b, no]),
+        (Some(Op::Or), &[a, b]) if code.ty(expr) == Type::Bool => Some([a, yes, b]),
+        _ => None,
+    };
+    let new = match choice {
+        Some([condition, then, otherwise]) if [then, otherwise].iter().any(|&arm| repeats_itself(code, arm)) => {
+            let (condition, variable) = (open(code, condition, done, before), code.variable_for(expr));
+            let lines = code.tree.expressions.lines(expr).clone();
+            before.push(branch(condition, vec![assign(variable, then)], vec![assign(variable, otherwise)], lines));
+            code.read(variable)
+        }
+        Some([condition, ..]) => {
+            code.map_operands(expr, |code, it| if it == condition { open(code, it, done, before) } else { it })
+        }
+        None => code.map_operands(expr, |code, it| open(code, it, done, before)),
+    };
+    done.insert(expr, new);
+    new
+}
+
+fn repeats_itself(code: &Code, expr: Expr) -> bool {
+    let distinct: usize = code.reachable([expr]).iter().map(|&it| code[it].operands.len()).sum();
+    code.size(expr) > distinct as u32 + MOST_REPEATED || code.size(expr) > 2 * LONGEST_EXPRESSION
+}

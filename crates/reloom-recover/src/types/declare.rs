@@ -1,0 +1,292 @@
+//! Declares parameters, arrays and pointers from how they are used, and writes each address to suit its declaration.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use cranelift_entity::{PrimaryMap, SecondaryMap};
+use reloom_ir::tree::{Declaration, Expr, Kind, Record, Signature, SourceType, Statement, StatementKind};
+use reloom_ir::{Access, Global, GlobalId, Op, Parameter, Sign, Space, Symbol, Type, graph};
+
+use super::mangling::{Declared, variable_name};
+use super::usage::Usage;
+use crate::algebra::Linear;
+use crate::code::{Code, Substitution, expressions_in};
+
+/// The uses of what several functions share.
+#[derive(Default)]
+pub struct SharedUsage {
+    globals: SecondaryMap<GlobalId, Usage>,
+    records: BTreeMap<String, (Usage, Option<(u32, u32)>)>,
+}
+
+/// The types of what several functions share.
+pub struct SharedTypes {
+    pub globals: PrimaryMap<GlobalId, Declaration>,
+    records: BTreeMap<String, Arc<Record>>,
+}
+
+/// The pointer, or the address, through which a parameter is accessed.
+fn handle(code: &mut Code, index: usize) -> Expr {
+    let op = match code.interface.parameters[index].ty() {
+        Some(_) => Op::Parameter(index as u32),
+        None => Op::Address(Symbol::Parameter(index as u32)),
+    };
+    code.op(op, code.interface.parameters[index].ty().unwrap_or(Type::I64), &[])
+}
+
+impl SharedUsage {
+    pub fn add(&mut self, code: &mut Code, declared: &Declared, usages: &BTreeMap<Expr, Usage>) {
+        for (&base, usage) in usages {
+            if let Some(Op::Address(Symbol::Global(id))) = code.op_of(base) {
+                self.globals[id].merge(usage);
+            }
+        }
+        for (index, ty) in declared.parameters.iter().enumerate() {
+            let Some(SourceType::Record(record)) = ty.as_ref().map(|ty| ty.element().unwrap_or(ty)) else { continue };
+            let known = self.records.entry(record.name.clone()).or_default();
+            usages.get(&handle(code, index)).into_iter().for_each(|usage| known.0.merge(usage));
+            if let Parameter::Aggregate { size, align } = code.interface.parameters[index] {
+                known.1 = Some((size, align));
+            }
+        }
+    }
+
+    pub fn decide(self, module: &graph::Module) -> SharedTypes {
+        let declare = |(id, global): (GlobalId, &Global)| {
+            let name = if global.name.starts_with("_Z") { variable_name(&global.name) } else { global.name.clone() };
+            let usage = &self.globals[id];
+            let element = match global.element {
+                _ if !global.relocations.is_empty() => SourceType::scalar(Type::I64, Sign::Unsigned),
+                Some(ty) if usage.is_empty() || ty.is_float() => SourceType::scalar(ty, Sign::Signed),
+                _ => usage.element(),
+            };
+            let is_unsized = global.is_external && (global.space == Space::Shared || global.size == 0);
+            Declaration { name, ty: object_type(element, if is_unsized { 0 } else { global.size }, usage) }
+        };
+        let record = |(name, (usage, layout)): (&String, &(Usage, _))| {
+            (name.clone(), Arc::new(usage.record(name.clone(), *layout)))
+        };
+        SharedTypes {
+            globals: module.globals.iter().map(declare).collect(),
+            records: self.records.iter().map(record).collect(),
+        }
+    }
+}
+
+fn object_type(element: SourceType, size: u64, usage: &Usage) -> SourceType {
+    let element =
+        if size.is_multiple_of(element.size()) { element } else { SourceType::scalar(Type::I8, Sign::Unsigned) };
+    let length = size / element.size();
+    if length == 1 && !usage.is_indexed() { element } else { SourceType::Array(Box::new(element), length) }
+}
+
+impl SharedTypes {
+    fn complete(&self, ty: &SourceType) -> SourceType {
+        match ty {
+            SourceType::Record(record) => SourceType::Record(self.records.get(&record.name).unwrap_or(record).clone()),
+            SourceType::Pointer { to, is_const } => {
+                SourceType::Pointer { to: Box::new(self.complete(to)), is_const: *is_const }
+            }
+            _ => ty.clone(),
+        }
+    }
+}
+
+/// What each pointer points at, or each symbol is.
+#[derive(Default)]
+pub struct Objects {
+    /// With whether it is one of many, and so is reached by an index.
+    types: BTreeMap<Expr, (SourceType, bool)>,
+}
+
+pub fn declare(
+    code: &mut Code,
+    statements: &[Statement],
+    declared: &Declared,
+    usages: &BTreeMap<Expr, Usage>,
+    shared: &SharedTypes,
+) -> Objects {
+    let unused = Usage::default();
+    let mut objects = Objects::default();
+    let mut signature = Signature { plain_name: declared.plain_name.clone(), ..Signature::default() };
+    signature.comment = declared.demangled.clone().filter(|_| declared.plain_name.is_none());
+    let escaping = escaping(code, statements);
+    for (index, &parameter) in code.interface.parameters.iter().enumerate() {
+        let handle = handle(code, index);
+        let usage = usages.get(&handle).unwrap_or(&unused);
+        let is_read_only = !usage.is_written && !escaping.contains(&handle);
+        let ty = match (&declared.parameters[index], parameter) {
+            (Some(ty), _) => shared.complete(ty),
+            (None, Parameter::Aggregate { size, align }) => {
+                let name = format!("Parameter{index}_{}", code.interface.line);
+                SourceType::Record(Arc::new(usage.record(name, Some((size, align)))))
+            }
+            (None, _) if code.pointers.contains(&handle) => {
+                let to = if usage.is_empty() { SourceType::Void } else { usage.element() };
+                SourceType::Pointer { to: Box::new(to), is_const: is_read_only && !usage.is_empty() }
+            }
+            (None, _) => SourceType::scalar(code.ty(handle), Sign::Signed),
+        };
+        if ty.element().is_some() && is_read_only && !usage.is_empty() && !usage.has_ordinary_access {
+            signature.restricted.push(index as u32);
+        }
+        objects.add(handle, &ty);
+        let name = match &ty {
+            SourceType::Pointer { .. } if usage.is_written => "output",
+            SourceType::Pointer { .. } if usage.is_empty() => "pointer",
+            SourceType::Pointer { .. } => "input",
+            SourceType::Scalar(scalar) if scalar.ty == Type::Bool => "flag",
+            SourceType::Scalar(scalar) if scalar.ty.is_integer() => "n",
+            SourceType::Scalar(_) => "scalar",
+            _ => "params",
+        };
+        signature.parameters.push(Declaration { name: name.into(), ty });
+    }
+    let mut counts: BTreeMap<String, u32> = BTreeMap::new();
+    let stems: Vec<String> = signature.parameters.iter().map(|it| it.name.clone()).collect();
+    for parameter in &mut signature.parameters {
+        let count = counts.entry(parameter.name.clone()).or_default();
+        if stems.iter().filter(|it| **it == parameter.name).count() > 1 || parameter.ty.element().is_some() {
+            parameter.name += &count.to_string();
+        }
+        *count += 1;
+    }
+    code.tree.signature = signature;
+
+    for id in code.tree.locals.keys() {
+        let address = code.op(Op::Address(Symbol::Local(id)), Type::I64, &[]);
+        let (usage, array) = (usages.get(&address).unwrap_or(&unused), &mut code.tree.locals[id]);
+        if array.declaration.ty == SourceType::Void {
+            array.declaration.ty = object_type(usage.element(), array.layout.size.into(), usage);
+        }
+        objects.add(address, &array.declaration.ty.clone());
+    }
+    for (&base, usage) in usages {
+        match code[base].kind {
+            Kind::Op(Op::Address(Symbol::Global(id))) => objects.add_symbol(base, &shared.globals[id].ty),
+            Kind::Variable(variable) if code.ty(base) == Type::I64 => {
+                code.tree.variables[variable].pointee = Some(usage.element());
+                objects.types.insert(base, (usage.element(), true));
+            }
+            Kind::Load(_) => _ = objects.types.insert(base, (usage.element(), true)),
+            _ => {}
+        }
+    }
+    objects
+}
+
+/// The pointers that are used other than to access memory.
+fn escaping(code: &Code, statements: &[Statement]) -> Vec<Expr> {
+    let mut values = Vec::new();
+    Statement::walk(statements, &mut |statement| {
+        let has_address = matches!(&statement.kind, StatementKind::Effect { effect, .. } if effect.access().is_some());
+        values.extend(statement.expressions().into_iter().skip(has_address.into()));
+    });
+    for expr in code.reachable(expressions_in(statements)) {
+        let is_address = matches!(code[expr].kind, Kind::Load(_) | Kind::Element(_) | Kind::Member(_));
+        values.extend(code[expr].operands.iter().skip(is_address.into()));
+    }
+    let base = |it: Expr| if matches!(code[it].kind, Kind::Element(_)) { code[it].operands[0] } else { it };
+    values.into_iter().map(base).filter(|it| code.pointers.contains(it)).collect()
+}
+
+impl Objects {
+    fn add(&mut self, handle: Expr, ty: &SourceType) {
+        self.types.insert(handle, ty.element().map_or((ty.clone(), false), |element| (element.clone(), true)));
+    }
+
+    fn add_symbol(&mut self, address: Expr, ty: &SourceType) {
+        match ty {
+            SourceType::Pointer { .. } => _ = self.types.insert(address, (ty.clone(), false)),
+            _ => self.add(address, ty),
+        }
+    }
+
+    /// The scalar that the declarations put at an address.
+    pub fn scalar_at(&self, code: &mut Code, address: Expr) -> Option<Type> {
+        let (base, offset) = code.split_address(address)?;
+        let mut ty = &self.types.get(&base)?.0;
+        if let SourceType::Record(record) = ty {
+            let at = offset.constant.checked_rem_euclid(record.size.into())? as u64;
+            ty = &record.fields.iter().find(|it| (it.offset..it.offset + it.ty.size()).contains(&at))?.ty;
+        }
+        scalar_of(ty)
+    }
+
+    pub fn write_addresses(&self, code: &mut Code, statements: &mut [Statement]) {
+        let mut done = Substitution::default();
+        Statement::walk_mut(statements, &mut |statement| {
+            let access = match &statement.kind {
+                StatementKind::Effect { effect, .. } => effect.access(),
+                _ => None,
+            };
+            for (position, expr) in statement.expressions_mut().into_iter().enumerate() {
+                *expr = self.write(code, *expr, access.filter(|_| position == 0), &mut done);
+            }
+        });
+    }
+
+    fn write(&self, code: &mut Code, expr: Expr, access: Option<Access>, done: &mut Substitution) -> Expr {
+        if let Some(&known) = done.get(&expr).filter(|_| access.is_none()) {
+            return known;
+        }
+        let own = matches!(code[expr].kind, Kind::Element(_)).then(|| self.address(code, expr, access)).flatten();
+        let inner = |code: &mut Code, it: Expr| match code[it].kind {
+            Kind::Load(access) => Some(access),
+            _ => None,
+        };
+        let written = match own {
+            Some((base, index, member)) => {
+                let base = self.write(code, base, None, done);
+                let element = index.map_or(base, |(size, index)| {
+                    let index = self.write(code, index, None, done);
+                    code.element(base, size, index)
+                });
+                member.map_or(element, |offset| code.intern(Kind::Member(offset), code.ty(base), &[element]))
+            }
+            None => {
+                let access = inner(code, expr);
+                code.map_operands(expr, |code, operand| self.write(code, operand, access, done))
+            }
+        };
+        if access.is_none() {
+            done.insert(expr, written);
+        }
+        code.inherit(expr, written)
+    }
+
+    /// The base, the size and index of the element if there are many, and the offset of the member if there is one.
+    #[expect(clippy::type_complexity, reason = "the three parts of a place")]
+    fn address(
+        &self,
+        code: &mut Code,
+        address: Expr,
+        access: Option<Access>,
+    ) -> Option<(Expr, Option<(u32, Expr)>, Option<u32>)> {
+        let (base, offset) = code.split_address(address)?;
+        let (ty, is_indexed) = self.types.get(&base)?;
+        let size = i128::from(Some(ty.size()).filter(|&it| it > 0)?);
+        let has_members = matches!(ty, SourceType::Record(_) | SourceType::Vector(..));
+        let within = if has_members { offset.constant.rem_euclid(size) } else { 0 };
+        let is_part = has_members
+            && access.is_some_and(|it| i128::from(it.bytes()) < size || matches!(ty, SourceType::Record(_)));
+        let member = (is_part || within != 0).then_some(within as u32);
+        if code[address].kind == Kind::Element(size as u32) && member.is_none() && *is_indexed {
+            return None;
+        }
+        let index: Linear = code.exact_quotient(&offset.shifted(-within), size)?;
+        if !is_indexed {
+            return (index.as_constant() == Some(0)).then_some((base, None, member));
+        }
+        let element = code.element_at(base, size as u32, &index);
+        Some((base, Some((size as u32, code[element].operands[1])), member))
+    }
+}
+
+pub fn scalar_of(ty: &SourceType) -> Option<Type> {
+    match ty {
+        SourceType::Scalar(scalar) | SourceType::Vector(scalar, _) => Some(scalar.ty),
+        SourceType::Array(element, _) => scalar_of(element),
+        _ => None,
+    }
+}
