@@ -31,7 +31,7 @@ impl Schedule {
 #[derive(Clone, Debug)]
 pub struct RunOptions {
     pub schedule: Schedule,
-    /// How much work one block may do. Simple arithmetic on one warp counts 1, and other instructions up to 16.
+    /// How much work one block may do. Simple arithmetic on one warp counts 1, and other instructions up to 64.
     pub budget: u64,
     /// How many bytes of global memory a batch of blocks may touch, and a launch may store to.
     pub max_memory: u64,

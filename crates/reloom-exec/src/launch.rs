@@ -150,6 +150,10 @@ impl Pattern {
                     Source::Pointer(buffer) => buffer_address(*buffer),
                 };
                 let at = record * stride + i64::from(field.offset) - start;
+                if let (4, Some(word)) = (size, bytes.get_mut(at as usize..).and_then(<[u8]>::first_chunk_mut)) {
+                    *word = (bits as u32).to_le_bytes();
+                    continue;
+                }
                 for (at, &byte) in (at..).zip(&bits.to_le_bytes()[..size]) {
                     if let Some(slot) = bytes.get_mut(at as usize) {
                         *slot = byte;

@@ -120,6 +120,7 @@ impl Access {
         Self { space, ty, lanes: 1, cache: Cache::Default, ordering: Ordering::Weak, scope: Scope::Device }
     }
 
+    #[inline]
     pub fn bytes(self) -> u32 {
         self.ty.bytes() * u32::from(self.lanes)
     }

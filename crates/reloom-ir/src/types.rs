@@ -19,6 +19,7 @@ pub enum Type {
 }
 
 impl Type {
+    #[inline]
     pub const fn bits(self) -> u32 {
         match self {
             Type::Bool => 1,
@@ -29,10 +30,12 @@ impl Type {
         }
     }
 
+    #[inline]
     pub const fn bytes(self) -> u32 {
         self.bits().div_ceil(8)
     }
 
+    #[inline]
     pub const fn is_float(self) -> bool {
         matches!(self, Type::F16 | Type::BF16 | Type::F32 | Type::F64)
     }
@@ -60,11 +63,13 @@ impl Type {
     }
 
     /// All of the type's bits set.
+    #[inline]
     pub const fn mask(self) -> u64 {
         u64::MAX >> (64 - self.bits())
     }
 
     /// The bit pattern read as a two's-complement number.
+    #[inline]
     pub const fn signed(self, bits: u64) -> i64 {
         let unused = 64 - self.bits();
         (bits << unused) as i64 >> unused

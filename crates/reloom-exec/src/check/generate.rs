@@ -18,6 +18,8 @@ pub(super) struct Generator {
     inputs: Inputs,
     hints: Hints,
     bounds: [LaunchBounds; 2],
+    /// Shapes under which the first kernel ran without a fault.
+    proven_blocks: Vec<[u32; 3]>,
     shared: u32,
     /// Pairs of buffers that neither kernel forbids to be one.
     aliases: Vec<[usize; 2]>,
@@ -59,6 +61,7 @@ impl Generator {
             hints: Hints::of(programs),
             bounds: programs.map(|it| it.interface.bounds),
             shared: if programs.iter().any(|it| it.layout.has_dynamic_shared) { DYNAMIC_SHARED } else { 0 },
+            proven_blocks: Vec::new(),
             mood: Mood::default(),
             inputs,
             aliases,
@@ -136,15 +139,36 @@ impl Generator {
         }
     }
 
+    fn bound(&self) -> Option<u32> {
+        self.bounds.iter().filter_map(LaunchBounds::threads).min()
+    }
+
+    /// A launch bound gives only the number of threads. This finds the ways to arrange them that `suits` accepts.
+    pub fn find_block_shapes(&mut self, mut suits: impl FnMut(&Launch) -> bool) {
+        let (Some(threads @ ..=1024), axes) = (self.bound(), self.hints.thread_axes) else { return };
+        let divisors = |whole: u32| (1..=whole).filter(move |&part| whole.is_multiple_of(part));
+        let shapes = divisors(threads).flat_map(|x| divisors(threads / x).map(move |y| [x, y, threads / x / y]));
+        let mut shapes: Vec<[u32; 3]> =
+            shapes.filter(|shape| (0..3).all(|axis| axes[axis] == (shape[axis] > 1))).collect();
+        if shapes.len() > 1 && self.bounds.iter().all(|it| it.required_threads.is_none()) {
+            let launch = Launch { only_blocks: Some(vec![[0; 3]]), ..self.fresh_launch() };
+            shapes.retain(|&block| suits(&Launch { block, ..launch.clone() }));
+            self.proven_blocks = shapes;
+        }
+    }
+
     fn block(&mut self) -> [u32; 3] {
         if let Some(required) = self.bounds.iter().find_map(|it| it.required_threads) {
             return required;
         }
-        let bound = self.bounds.iter().filter_map(LaunchBounds::threads).min();
+        if !self.proven_blocks.is_empty() && self.random.percent(95) {
+            return self.random.pick(&self.proven_blocks);
+        }
+        let bound = self.bound();
         let mut threads = match (bound, self.random.below(10)) {
             (Some(bound), ..9) => bound,
             (_, 0) => self.random.pick(&self.hints.sizes) as u32 + self.random.pick(&[0, 1]),
-            (_, 1) => self.random.pick(&[1, 8, 16, 48, 192, 512, 1024]),
+            (_, 1) => self.random.pick(&[1, 2, 8, 16, 48, 192, 512, 1024]),
             _ => self.random.pick(&[32, 32, 64, 64, 96, 128, 128, 256, 256]),
         }
         .clamp(1, bound.unwrap_or(1024).clamp(1, 1024));
@@ -152,7 +176,8 @@ impl Generator {
         let axes: Vec<usize> = (0..3).filter(|&axis| self.hints.thread_axes[axis]).collect();
         let (&last, others) = axes.split_last().unwrap_or((&0, &[]));
         for &axis in others {
-            let wanted = self.random.pick(if axis == 0 { &[32, 32, 16, 16, 16, 8, 8, 4][..] } else { &[2, 4, 8] });
+            let wanted =
+                self.random.pick(if axis == 0 { &[32, 32, 32, 16, 16, 16, 8, 8, 4, 2][..] } else { &[2, 4, 8] });
             shape[axis] = (1..=wanted).rfind(|&size| threads.is_multiple_of(size)).unwrap_or(1);
             threads /= shape[axis];
         }
@@ -208,6 +233,9 @@ impl Generator {
     fn float(&mut self) -> f64 {
         let fraction = self.random.between(1, 1000) as f64 / 1000.0;
         match self.random.below(16) {
+            _ if self.random.percent(3) => {
+                self.random.pick(&[f64::INFINITY, f64::NEG_INFINITY, f64::NAN, -0.0, 1e-40, 3e5, -1e12])
+            }
             0 => self.random.pick(&self.hints.floats),
             1 => self.random.between(-2, 3) as f64,
             2 | 3 => -2.0 * fraction,

@@ -159,6 +159,10 @@ impl<'a> Search<'a> {
 
     /// Fails with the verdict if it finds a difference.
     fn explore(&mut self, mut generator: Generator) -> Result<(), Verdict> {
+        generator.find_block_shapes(|launch| match crate::run(&self.sides[0].program, launch, &self.limits) {
+            Err(RunError::Fault(fault)) => fault.kind.is_inconclusive(),
+            outcome => outcome.is_ok(),
+        });
         let mut parents: Vec<Launch> = Vec::new();
         for attempt in 0..MAX_ATTEMPTS {
             let is_content = self.agreements >= FEWEST_LAUNCHES && self.missed_effect().is_none();

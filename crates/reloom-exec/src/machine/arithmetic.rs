@@ -128,10 +128,36 @@ pub(super) fn evaluate(pure: &Pure, operands: [u64; 3]) -> u64 {
     }
 }
 
-/// Which of less, equal and greater satisfy a relation, so that one loop serves all six.
-#[inline(always)]
-fn outcomes(relation: Relation) -> [bool; 3] {
-    [relation.holds(0, 1), relation.holds(0, 0), relation.holds(1, 0)]
+/// What lets one loop serve every width, sign and relation, worked out beforehand.
+#[derive(Clone, Copy)]
+pub(crate) struct Details {
+    /// With this bit flipped, signed operands sort as unsigned ones.
+    flip: u64,
+    /// The bits of the result's lower word.
+    mask: u32,
+    /// How many bits of a word the operands leave unused.
+    spare: u8,
+    /// Which of less, equal and greater satisfy a comparison.
+    outcomes: [bool; 3],
+    unordered: bool,
+}
+
+impl Details {
+    pub fn of(op: Op, result: Type, from: Type) -> Self {
+        let (relation, sign, unordered) = match op {
+            Op::Compare(relation, sign) => (relation, sign, false),
+            Op::FCompare(test) => (test.relation, Sign::Unsigned, test.unordered),
+            Op::Min(sign) | Op::Max(sign) | Op::Extend(sign) => (Relation::Eq, sign, false),
+            _ => (Relation::Eq, Sign::Unsigned, false),
+        };
+        Self {
+            flip: u64::from(sign == Sign::Signed) << (from.bits() - 1),
+            mask: result.mask() as u32,
+            spare: 32u32.saturating_sub(from.bits()) as u8,
+            outcomes: [relation.holds(0, 1), relation.holds(0, 0), relation.holds(1, 0)],
+            unordered,
+        }
+    }
 }
 
 #[inline(always)]
@@ -152,31 +178,28 @@ fn extreme(a: u32, b: u32, a_wins: bool) -> u32 {
     if a_is_nan & b_is_nan { CANONICAL_NAN } else { chosen }
 }
 
+#[inline(always)]
+fn blend(condition: &Lanes<u32>, then: &Lanes<u32>, otherwise: &Lanes<u32>) -> Lanes<u32> {
+    lanes_from(|lane| then[lane] & condition[lane].wrapping_neg() | otherwise[lane] & condition[lane].wrapping_sub(1))
+}
+
 impl RegisterFile {
     #[inline(always)]
     pub(super) fn compute(&mut self, pure: &Pure) {
         if self.is_tainted {
             self.pass_on_undefined(pure);
         }
-        let from = pure.operands[0].ty;
-        let spare = || 32u32.saturating_sub(from.bits());
-        let signed = |bits: u32| (bits << spare()) as i32 >> spare();
-        let (relation, sign) = match pure.op {
-            Op::Compare(relation, sign) => (relation, sign),
-            Op::Min(sign) | Op::Max(sign) | Op::Extend(sign) => (Relation::Eq, sign),
-            _ => (Relation::Eq, Sign::Unsigned),
-        };
-        // With this bit flipped, signed numbers sort as unsigned ones.
-        let flip = || u64::from(sign == Sign::Signed) << (from.bits() - 1);
+        let Details { flip, spare, outcomes, unordered, .. } = pure.details;
+        let signed = |bits: u32| (bits << spare) as i32 >> spare;
         match pure.code {
             Code::Add => self.narrow(pure, u32::wrapping_add),
             Code::Sub => self.narrow(pure, u32::wrapping_sub),
             Code::Mul => self.narrow(pure, u32::wrapping_mul),
             Code::MulHigh(Sign::Unsigned) => {
-                self.narrow(pure, |a, b| ((u64::from(a) * u64::from(b)) >> from.bits()) as u32)
+                self.narrow(pure, |a, b| ((u64::from(a) * u64::from(b)) >> (32 - spare)) as u32)
             }
             Code::MulHigh(Sign::Signed) => {
-                self.narrow(pure, |a, b| ((i64::from(signed(a)) * i64::from(signed(b))) >> from.bits()) as u32);
+                self.narrow(pure, |a, b| ((i64::from(signed(a)) * i64::from(signed(b))) >> (32 - spare)) as u32);
             }
             Code::Div(Sign::Unsigned) => self.narrow(pure, |a, b| a.checked_div(b).unwrap_or(!0)),
             Code::Rem(Sign::Unsigned) => self.narrow(pure, |a, b| a.checked_rem(b).unwrap_or(!0)),
@@ -187,8 +210,8 @@ impl RegisterFile {
                 self.narrow(pure, |a, b| if b == 0 { !0 } else { signed(a).wrapping_rem(signed(b)) as u32 })
             }
             Code::Neg => self.narrow(pure, |a, _| a.wrapping_neg()),
-            Code::Min => self.narrow(pure, |a, b| (a ^ flip() as u32).min(b ^ flip() as u32) ^ flip() as u32),
-            Code::Max => self.narrow(pure, |a, b| (a ^ flip() as u32).max(b ^ flip() as u32) ^ flip() as u32),
+            Code::Min => self.narrow(pure, |a, b| (a ^ flip as u32).min(b ^ flip as u32) ^ flip as u32),
+            Code::Max => self.narrow(pure, |a, b| (a ^ flip as u32).max(b ^ flip as u32) ^ flip as u32),
             Code::And => self.narrow(pure, |a, b| a & b),
             Code::Or => self.narrow(pure, |a, b| a | b),
             Code::Xor => self.narrow(pure, |a, b| a ^ b),
@@ -197,10 +220,9 @@ impl RegisterFile {
             Code::Shr(Sign::Unsigned) => self.narrow(pure, u32::unbounded_shr),
             Code::Shr(Sign::Signed) => self.narrow(pure, |a, b| (signed(a) >> b.min(31)) as u32),
             Code::Compare => {
-                let (outcomes, flip) = (outcomes(relation), flip() as u32);
-                self.narrow(pure, |a, b| satisfies(outcomes, a ^ flip, b ^ flip).into());
+                self.narrow(pure, |a, b| satisfies(outcomes, a ^ flip as u32, b ^ flip as u32).into());
             }
-            Code::Resize => self.narrow(pure, |a, _| (a ^ flip() as u32).wrapping_sub(flip() as u32)),
+            Code::Resize => self.narrow(pure, |a, _| (a ^ flip as u32).wrapping_sub(flip as u32)),
             Code::Select => self.select(pure),
             Code::WideAdd => self.wide(pure, u64::wrapping_add),
             Code::WideSub => self.wide(pure, u64::wrapping_sub),
@@ -211,10 +233,9 @@ impl RegisterFile {
             Code::WideShl => self.wide(pure, |a, b| a.unbounded_shl(b as u32)),
             Code::WideShr => self.wide(pure, |a, b| a.unbounded_shr(b as u32)),
             Code::WideCompare => {
-                let (outcomes, flip) = (outcomes(relation), flip());
                 self.wide(pure, |a, b| satisfies(outcomes, a ^ flip, b ^ flip).into());
             }
-            Code::Widen(_) => self.wide(pure, |a, _| (a ^ flip()).wrapping_sub(flip())),
+            Code::Widen(_) => self.wide(pure, |a, _| (a ^ flip).wrapping_sub(flip)),
             Code::SingleAdd => self.single(pure, |a, b, _| a + b),
             Code::SingleSub => self.single(pure, |a, b, _| a - b),
             Code::SingleMul => self.single(pure, |a, b, _| a * b),
@@ -226,11 +247,9 @@ impl RegisterFile {
             Code::SingleMin => self.narrow(pure, |a, b| extreme(a, b, rank(a) < rank(b))),
             Code::SingleMax => self.narrow(pure, |a, b| extreme(a, b, rank(a) > rank(b))),
             Code::SingleCompare => {
-                let Op::FCompare(test) = pure.op else { return self.each_lane(pure) };
-                let outcomes = outcomes(test.relation);
                 self.narrow(pure, |a, b| {
                     let (a, b) = (f32::from_bits(a), f32::from_bits(b));
-                    (satisfies(outcomes, a, b) | (test.unordered & (a.is_nan() | b.is_nan()))).into()
+                    (satisfies(outcomes, a, b) | (unordered & (a.is_nan() | b.is_nan()))).into()
                 });
             }
             Code::SingleFromInt => self.narrow(pure, |a, _| (a as i32 as f32).to_bits()),
@@ -244,7 +263,7 @@ impl RegisterFile {
 
     #[inline(always)]
     fn narrow(&mut self, pure: &Pure, op: impl Fn(u32, u32) -> u32) {
-        let (a, b, mask) = (self.words(pure.operands[0]), self.words(pure.operands[1]), pure.result.ty.mask() as u32);
+        let (a, b, mask) = (self.words(pure.operands[0]), self.words(pure.operands[1]), pure.details.mask);
         self.set_words(pure.result, lanes_from(|lane| op(a[lane], b[lane]) & mask));
     }
 
@@ -283,11 +302,9 @@ impl RegisterFile {
     fn select(&mut self, pure: &Pure) {
         let [condition, then, otherwise] = pure.operands;
         let condition = *self.words(condition);
-        let choose =
-            |a: &Lanes<u32>, b: &Lanes<u32>| lanes_from(|lane| if condition[lane] != 0 { a[lane] } else { b[lane] });
-        self.set_words(pure.result, choose(self.words(then), self.words(otherwise)));
-        if pure.result.ty.bits() == 64 {
-            self.set_upper_words(pure.result, choose(self.upper_words(then), self.upper_words(otherwise)));
+        self.set_words(pure.result, blend(&condition, self.words(then), self.words(otherwise)));
+        if pure.result.is_wide() {
+            self.set_upper_words(pure.result, blend(&condition, self.upper_words(then), self.upper_words(otherwise)));
         }
     }
 

@@ -14,7 +14,10 @@ const PATIENCE: u32 = 64;
 const MAX_CALL_DEPTH: usize = 1024;
 const MAX_REGISTER_ROWS: usize = 1 << 23;
 
-#[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl+avx2+fma+bmi1+bmi2", "x86_64+avx2+fma+bmi1+bmi2"))]
+#[multiversion(targets(
+    "x86_64+avx512f+avx512bw+avx512dq+avx512vl+avx2+fma+bmi1+bmi2+popcnt",
+    "x86_64+avx2+fma+bmi1+bmi2+popcnt"
+))]
 pub(super) fn run_group(machine: &mut Machine, mut group: Group) -> Outcome {
     let program = machine.program;
     let rival = machine.nearest_rival(&group);

@@ -3,7 +3,7 @@
 use reloom_ir::eval::eval;
 use reloom_ir::{AtomicOp, FloatMode, NanRule, Op, Ordering, Space, Type};
 
-use super::registers::{each_lane, lanes_from};
+use super::registers::{Lanes, each_lane, lanes_from, spread};
 use super::{Machine, Outcome, stop};
 use crate::memory::{LOCAL_WINDOW, PARAMETER_WINDOW, SHARED_WINDOW, WINDOW_BYTES, read_bits};
 use crate::program::{Register, Transfer};
@@ -40,10 +40,7 @@ impl Machine<'_> {
     pub(super) fn load(&mut self, transfer: &Transfer) -> Outcome {
         self.require_defined(transfer.address, Use::Address, transfer.line)?;
         self.idle_polls += u32::from(transfer.access.ordering != Ordering::Weak);
-        if transfer.access.space == Space::Shared
-            && transfer.access.ty.bits() == 32
-            && self.load_shared_words(transfer).is_some()
-        {
+        if transfer.is_shared_words && self.load_shared_words(transfer).is_some() {
             return Ok(());
         }
         self.load_each_lane(transfer)
@@ -52,28 +49,52 @@ impl Machine<'_> {
     /// Gives up if anything needs a closer look.
     #[inline(always)]
     fn load_shared_words(&mut self, transfer: &Transfer) -> Option<()> {
-        let (mut offsets, active) = (*self.registers.words(transfer.address), self.registers.active);
-        if active != u32::MAX {
-            let stand_in = offsets[active.trailing_zeros() as usize % 32];
-            offsets = lanes_from(|lane| if active & 1 << lane != 0 { offsets[lane] } else { stand_in });
-        }
-        if offsets.iter().fold(0, |any, offset| any | offset) & (transfer.access.bytes() - 1) != 0 {
-            return None;
-        }
-        for (index, &register) in transfer.values.iter().enumerate() {
-            self.registers.set_words(register, self.shared.gather(&offsets, index as u32 * 4)?);
+        for (index, &register) in (0..).zip(&transfer.values) {
+            self.registers.set_words(register, self.shared.gather(&self.word_indices(transfer, index)?)?);
             self.registers.set_undefined(register, 0);
         }
         Some(())
     }
 
+    /// Gives up if anything needs a closer look. Storing a value a second time does no harm.
+    #[inline(always)]
+    fn store_shared_words(&mut self, transfer: &Transfer) -> Option<()> {
+        for (index, &register) in (0..).zip(&transfer.values) {
+            let indices = self.word_indices(transfer, index).filter(|_| self.registers.undefined(register) == 0)?;
+            self.shared.scatter(&indices, self.registers.words(register), self.lanes_in_order())?;
+        }
+        Some(())
+    }
+
+    /// Where in shared memory each lane has the access's value with this index. Idle lanes copy a running one.
+    #[inline(always)]
+    fn word_indices(&self, transfer: &Transfer, index: u32) -> Option<Lanes<u16>> {
+        let (mut bases, active) = (*self.registers.words(transfer.address), self.registers.active);
+        if active != u32::MAX {
+            let stand_in = self.registers.words(transfer.address)[active.trailing_zeros() as usize % 32];
+            bases = lanes_from(|lane| stand_in ^ (stand_in ^ bases[lane]) & spread(active, lane));
+        }
+        let displacement = (transfer.displacement as u32).wrapping_add(index * 4);
+        let alignment_mask = if index == 0 { transfer.alignment_mask } else { 0 };
+        self.shared.word_indices(&lanes_from(|lane| bases[lane].wrapping_add(displacement)), alignment_mask)
+    }
+
     #[inline(never)]
     fn load_each_lane(&mut self, transfer: &Transfer) -> Outcome {
         let (addresses, size) = (self.aligned_addresses(transfer)?, transfer.access.ty.bytes());
+        // Each call is compiled for what it knows.
+        match (transfer.access.space, size) {
+            (Space::Global, 4) => self.load_from(Space::Global, 4, &addresses, transfer),
+            (space, size) => self.load_from(space, size, &addresses, transfer),
+        }
+    }
+
+    #[inline(always)]
+    fn load_from(&mut self, space: Space, size: u32, addresses: &Lanes<u64>, transfer: &Transfer) -> Outcome {
         for (extra, &register) in (0..).step_by(size as usize).zip(&transfer.values) {
             let (mut values, mut undefined) = ([0; 32], 0);
             for lane in each_lane(self.registers.active) {
-                let target = Target::of(transfer.access.space, addresses[lane] + extra);
+                let target = Target::of(space, addresses[lane] + extra);
                 let loaded = self.read(target, size, lane).map_err(|kind| stop(kind, 1 << lane, transfer.line))?;
                 values[lane] = loaded.0;
                 undefined |= u32::from(loaded.1) << lane;
@@ -84,20 +105,38 @@ impl Machine<'_> {
         Ok(())
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub(super) fn store(&mut self, transfer: &Transfer) -> Outcome {
+        self.require_defined(transfer.address, Use::Address, transfer.line)?;
+        if transfer.access.space != Space::Local {
+            self.idle_polls = 0;
+        }
+        if transfer.is_shared_words && self.store_shared_words(transfer).is_some() {
+            return Ok(());
+        }
+        self.store_each_lane(transfer)
+    }
+
+    #[inline(never)]
+    fn store_each_lane(&mut self, transfer: &Transfer) -> Outcome {
         let (addresses, size) = (self.aligned_addresses(transfer)?, transfer.access.ty.bytes());
+        match (transfer.access.space, size) {
+            (Space::Global, 4) => self.store_to(Space::Global, 4, &addresses, transfer),
+
+            (space, size) => self.store_to(space, size, &addresses, transfer),
+        }
+    }
+
+    #[inline(always)]
+    fn store_to(&mut self, space: Space, size: u32, addresses: &Lanes<u64>, transfer: &Transfer) -> Outcome {
         for (index, &register) in transfer.values.iter().enumerate() {
             let (values, undefined) = (self.registers.get(register), self.registers.undefined(register));
             for lane in self.lanes_in_order() {
-                let target = Target::of(transfer.access.space, addresses[lane] + index as u64 * u64::from(size));
+                let target = Target::of(space, addresses[lane] + index as u64 * u64::from(size));
                 let value = (values[lane], undefined & 1 << lane != 0);
                 self.write(target, size, lane, value, transfer.contents[index])
                     .map_err(|kind| stop(kind, 1 << lane, transfer.line))?;
             }
-        }
-        if transfer.access.space != Space::Local {
-            self.idle_polls = 0;
         }
         Ok(())
     }
@@ -175,10 +214,11 @@ impl Machine<'_> {
     }
 
     #[inline(always)]
-    fn aligned_addresses(&self, transfer: &Transfer) -> Outcome<[u64; 32]> {
+    fn aligned_addresses(&self, transfer: &Transfer) -> Outcome<Lanes<u64>> {
         self.require_defined(transfer.address, Use::Address, transfer.line)?;
-        let (addresses, bytes) = (self.registers.get(transfer.address), transfer.access.bytes());
-        let stray_bits = u64::from(bytes - 1);
+        let (bases, width_mask) = (self.registers.get(transfer.address), transfer.address.ty.mask());
+        let addresses = lanes_from(|lane| bases[lane].wrapping_add(transfer.displacement) & width_mask);
+        let (stray_bits, bytes) = (u64::from(transfer.alignment_mask), transfer.alignment_mask + 1);
         if addresses.iter().fold(0, |any, address| any | address) & stray_bits != 0
             && let Some(lane) = each_lane(self.registers.active).find(|&lane| addresses[lane] & stray_bits != 0)
         {

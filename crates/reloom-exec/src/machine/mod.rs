@@ -9,7 +9,7 @@ mod warp;
 use reloom_ir::{Builtin, Op};
 use smallvec::SmallVec;
 
-pub(crate) use self::arithmetic::Code;
+pub(crate) use self::arithmetic::{Code, Details};
 pub(crate) use self::registers::Lanes;
 use self::registers::RegisterFile;
 use self::warp::{Barrier, Exchange};

@@ -24,6 +24,12 @@ pub(super) fn lanes_from<T: Copy + Default>(value: impl Fn(usize) -> T) -> Lanes
     lanes
 }
 
+/// All ones if the lane is in the mask, and otherwise zero.
+#[inline(always)]
+pub(super) fn spread(mask: u32, lane: usize) -> u32 {
+    (mask >> lane & 1).wrapping_neg()
+}
+
 #[inline(always)]
 pub(super) fn mask_from(holds: impl Fn(usize) -> bool) -> u32 {
     let mut mask = 0;
@@ -90,7 +96,7 @@ impl RegisterFile {
     #[inline(always)]
     pub fn get(&self, register: Register) -> Lanes<u64> {
         let low = self.words(register);
-        if register.ty.bits() < 64 {
+        if !register.is_wide() {
             return lanes_from(|lane| low[lane].into());
         }
         let high = self.upper_words(register);
@@ -109,7 +115,7 @@ impl RegisterFile {
         let (index, kept) = (self.index(register) + half, self.waiting);
         let row = &mut self.rows[index].0;
         *row = if register.in_frame && kept != 0 {
-            lanes_from(|lane| if kept & 1 << lane != 0 { row[lane] } else { words[lane] })
+            lanes_from(|lane| words[lane] ^ (words[lane] ^ row[lane]) & spread(kept, lane))
         } else {
             words
         };
@@ -128,7 +134,7 @@ impl RegisterFile {
     #[inline(always)]
     pub fn set(&mut self, register: Register, values: &Lanes<u64>) {
         self.set_words(register, lanes_from(|lane| values[lane] as u32));
-        if register.ty.bits() == 64 {
+        if register.is_wide() {
             self.set_upper_words(register, lanes_from(|lane| (values[lane] >> 32) as u32));
         }
     }
@@ -136,7 +142,7 @@ impl RegisterFile {
     #[inline(always)]
     pub fn copy(&mut self, to: Register, from: Register) {
         self.set_words(to, *self.words(from));
-        if to.ty.bits() == 64 {
+        if to.is_wide() {
             self.set_upper_words(to, *self.upper_words(from));
         }
         self.set_undefined(to, self.undefined(from));

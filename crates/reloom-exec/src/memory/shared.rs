@@ -6,9 +6,10 @@ use crate::machine::Lanes;
 
 /// What an unwritten word holds: large both as an integer and as a float, so that using it shows.
 const UNWRITTEN_WORD: u32 = 0x6ba5_73d9;
+const GATHERED_WORDS: usize = 1 << 16;
 
 pub(crate) struct Shared {
-    /// The length is a power of two, so that masking an index proves it in bounds.
+    /// At least [`GATHERED_WORDS`], so that a 16-bit index needs no check.
     words: Vec<u32>,
     /// For each word, a bit for each byte that is unwritten.
     unwritten: Vec<u8>,
@@ -26,7 +27,7 @@ impl Shared {
         for byte in variables.flatten() {
             owned[byte as usize / 4] |= 1 << (byte % 4);
         }
-        let words = vec![UNWRITTEN_WORD; owned.len().next_power_of_two()];
+        let words = vec![0; if owned.is_empty() { 0 } else { owned.len().max(GATHERED_WORDS) }];
         Self { words, unwritten: vec![0xf; owned.len()], owned, is_fragmented: false }
     }
 
@@ -48,7 +49,7 @@ impl Shared {
     }
 
     /// Storing an undefined value leaves the place unwritten.
-    #[inline]
+    #[inline(always)]
     pub fn store(&mut self, offset: u32, size: u32, bits: u64, is_undefined: bool) -> Option<()> {
         if size == 8 {
             self.store_within_word(offset.checked_add(4)?, 4, (bits >> 32) as u32, is_undefined)?;
@@ -68,20 +69,49 @@ impl Shared {
         Some(())
     }
 
-    /// The word `extra` bytes past each offset, unless one might be unwritten or out of bounds.
+    /// The numbers of the words at these offsets, if all are aligned and in bounds, and no word is partly written.
     #[inline(always)]
-    pub fn gather(&self, offsets: &Lanes<u32>, extra: u32) -> Option<Lanes<u32>> {
-        let last = self.words.len().checked_sub(1)?;
+    pub fn word_indices(&self, offsets: &Lanes<u32>, alignment_mask: u32) -> Option<Lanes<u16>> {
+        let limit = self.owned.len().min(GATHERED_WORDS) as u32 * 4;
+        let (mut indices, mut doubts) = ([0; 32], u32::from(self.is_fragmented));
+        for lane in 0..32 {
+            indices[lane] = (offsets[lane] >> 2) as u16;
+            doubts |= offsets[lane] & alignment_mask | u32::from(offsets[lane] >= limit);
+        }
+        // Left to see where the indices came from, the compiler picks each out of a vector, which is slower.
+        std::hint::black_box(&mut indices);
+        (doubts == 0).then_some(indices)
+    }
+
+    /// The word at each index, unless one might be unwritten.
+    #[inline(always)]
+    pub fn gather(&self, indices: &Lanes<u16>) -> Option<Lanes<u32>> {
+        let memory = self.words.first_chunk::<GATHERED_WORDS>()?;
         let mut words = [0; 32];
         for lane in 0..32 {
-            words[lane] = self.words[((offsets[lane] | extra) >> 2) as usize & last];
+            words[lane] = memory[usize::from(indices[lane])];
         }
-        let (mut any_offset, mut is_doubtful) = (extra, self.is_fragmented);
-        for lane in 0..32 {
-            any_offset |= offsets[lane];
-            is_doubtful |= words[lane] == UNWRITTEN_WORD;
+        (words.iter().fold(u32::MAX, |least, word| least.min(word ^ UNWRITTEN_WORD)) != 0).then_some(words)
+    }
+
+    /// Stores the words of `lanes`, and stops at one that is not wholly inside a variable.
+    #[inline(always)]
+    pub fn scatter(
+        &mut self,
+        indices: &Lanes<u16>,
+        words: &Lanes<u32>,
+        lanes: impl Iterator<Item = usize>,
+    ) -> Option<()> {
+        let (memory, owned, unwritten) =
+            (self.words.first_chunk_mut::<GATHERED_WORDS>()?, &self.owned[..], &mut self.unwritten[..]);
+        for lane in lanes {
+            let index = usize::from(indices[lane % 32]);
+            if owned[index] != 0xf {
+                return None;
+            }
+            (memory[index], unwritten[index]) = (words[lane % 32], 0);
         }
-        (!is_doubtful && any_offset as usize / 4 <= last).then_some(words)
+        Some(())
     }
 }
 

@@ -5,11 +5,12 @@ use reloom_ir::graph::{self, Block, Dominators, Graph, Instruction, Module, Oper
 use reloom_ir::{Body, Builtin, Diagnostic, Effect, FunctionId, LocalId, Op, Ordering, Space, Symbol, Type};
 use rustc_hash::FxHashMap;
 
+use super::displacements::Displacements;
 use super::order::{Item, order};
 use super::{Callee, Edge, Exit, Layout, Program, Pure, Register, Registers, Routine, Segment, Step, Transfer};
 use crate::FaultKind;
 use crate::flow::Flow;
-use crate::machine::Code;
+use crate::machine::{Code, Details};
 use crate::memory::MAX_LOCAL;
 
 /// What a step that goes lane by lane takes from the budget, where a vector step takes 1.
@@ -66,6 +67,7 @@ struct Compiler<'a> {
     graph: &'a Graph,
     program: &'a mut Program,
     dominators: Dominators,
+    displacements: Displacements,
     values: SecondaryMap<Value, Usage>,
     starts: SecondaryMap<Block, u32>,
     latches: SecondaryMap<Block, u32>,
@@ -97,6 +99,7 @@ impl<'a> Compiler<'a> {
             graph,
             program,
             dominators,
+            displacements: Displacements::of(graph),
             values,
             starts,
             latches,
@@ -171,7 +174,11 @@ impl<'a> Compiler<'a> {
     }
 
     fn survey_instruction(&mut self, instruction: &Instruction, segment: u32) {
-        let Instruction { operation, operands, results, .. } = instruction;
+        let (Instruction { operation, results, .. }, operands) =
+            (instruction, self.displacements.operands(instruction));
+        if self.displacements.absorbs(instruction) {
+            return;
+        }
         if *operation == Operation::Pure(Op::Bitcast) {
             self.values[results[0]].same_as = Some(self.original(operands[0]));
             return;
@@ -259,7 +266,7 @@ impl<'a> Compiler<'a> {
         let (mut steps, mut start) = (Vec::new(), 0);
         for (index, instruction) in data.instructions.iter().enumerate() {
             match &instruction.operation {
-                Operation::Pure(Op::Bitcast) => continue,
+                Operation::Pure(op) if *op == Op::Bitcast || self.displacements.absorbs(instruction) => continue,
                 Operation::Pure(op) => steps.extend(self.pure(*op, instruction)),
                 Operation::Effect(effect) if ends_segment(instruction) => {
                     let exit = self.pause(effect, instruction);
@@ -273,7 +280,7 @@ impl<'a> Compiler<'a> {
                 }
                 Operation::Effect(effect) => steps.extend(self.effect(effect, instruction)),
             }
-            self.spend(instruction.operands.iter().copied(), 1);
+            self.spend(self.displacements.operands(instruction), 1);
             self.spend(instruction.results.iter().copied(), 0);
         }
         let exit = match &data.terminator {
@@ -292,8 +299,10 @@ impl<'a> Compiler<'a> {
 
     fn finish_segment(&mut self, steps: Vec<Step>, instructions: &[Instruction], exit: Exit, line: u32) {
         let step_cost = |step: &Step| match step {
-            Step::Pure(pure) if pure.code != Code::EachLane => 1,
-            Step::Load(transfer) if transfer.access.space == Space::Shared => 4,
+            Step::Pure(Pure { code: Code::Div(_) | Code::Rem(_), .. }) => SLOW_COST,
+            Step::Pure(Pure { code: Code::EachLane, .. }) => 4 * SLOW_COST,
+            Step::Pure(_) => 1,
+            Step::Load(transfer) if transfer.is_shared_words => 3 * transfer.values.len() as u32,
             _ => SLOW_COST,
         };
         let exit_cost = if matches!(exit, Exit::Jump(_) | Exit::Branch(..) | Exit::Repeat(_)) { 2 } else { SLOW_COST };
@@ -316,7 +325,7 @@ impl<'a> Compiler<'a> {
         let given: Registers = self.registers(&instruction.operands);
         let first = given.first().copied().unwrap_or(Register { row: 0, in_frame: false, ty: Type::I32 });
         let operands = std::array::from_fn(|index| given.get(index).copied().unwrap_or(first));
-        let code = Code::select(op, ty, first.ty);
+        let (code, details) = (Code::select(op, ty, first.ty), Details::of(op, ty, first.ty));
         if spread != Spread::Thread {
             let key = (op, ty, [operands[0].row | (first.ty as u32) << 28, operands[1].row, operands[2].row]);
             let result = self.uniforms.get(&key).copied().unwrap_or_else(|| {
@@ -326,7 +335,7 @@ impl<'a> Compiler<'a> {
                 } else {
                     &mut self.program.block_values
                 };
-                list.push(Pure { code, op, result, operands });
+                list.push(Pure { code, details, op, result, operands });
                 result
             });
             self.uniforms.insert(key, result);
@@ -341,7 +350,7 @@ impl<'a> Compiler<'a> {
         Some(match op {
             Op::Builtin(builtin) => Step::Thread(builtin, result),
             Op::Address(Symbol::Local(id)) => Step::LocalAddress(self.local_offsets[id], result),
-            _ => Step::Pure(Pure { code, op, result, operands }),
+            _ => Step::Pure(Pure { code, details, op, result, operands }),
         })
     }
 
@@ -361,8 +370,17 @@ impl<'a> Compiler<'a> {
         self.program.needs_lockstep |= access.ordering == Ordering::Volatile;
         let values = if matches!(effect, Effect::Load(_)) { &results[..] } else { &operands[1..] };
         let content = |index: usize| values.get(index).map_or(access.ty, |&it| self.program.flow.content(self.id, it));
-        let (contents, address) = (std::array::from_fn(content), self.register(operands[0]));
-        let transfer = Transfer { access, address, values: self.registers(values), contents, line: *line };
+        let (contents, (base, displacement)) = (std::array::from_fn(content), self.displacements.split(operands[0]));
+        let transfer = Transfer {
+            access,
+            address: self.register(base),
+            displacement,
+            alignment_mask: access.bytes() - 1,
+            is_shared_words: access.space == Space::Shared && access.ty.bits() == 32,
+            values: self.registers(values),
+            contents,
+            line: *line,
+        };
         Some(match effect {
             Effect::Load(_) => Step::Load(transfer),
             Effect::Atomic(op, _) => Step::Atomic(*op, transfer, self.register(results[0])),

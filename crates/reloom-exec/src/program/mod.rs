@@ -1,6 +1,7 @@
 //! A kernel and all that it calls, as straight runs of steps over vector registers.
 
 mod compile;
+mod displacements;
 mod layout;
 mod order;
 
@@ -11,7 +12,7 @@ use smallvec::SmallVec;
 pub(crate) use self::layout::Layout;
 use crate::FaultKind;
 use crate::flow::Flow;
-use crate::machine::Code;
+use crate::machine::{Code, Details};
 
 /// A kernel that is ready to run.
 pub struct Program {
@@ -59,6 +60,13 @@ pub(crate) struct Register {
     pub ty: Type,
 }
 
+impl Register {
+    #[inline(always)]
+    pub fn is_wide(self) -> bool {
+        matches!(self.ty, Type::I64 | Type::F64)
+    }
+}
+
 pub(crate) type Registers = SmallVec<[Register; 4]>;
 
 /// Steps that a set of lanes runs without a pause.
@@ -76,6 +84,7 @@ pub(crate) struct Segment {
     pub effect_line: Option<u32>,
 }
 
+#[repr(u8)]
 pub(crate) enum Step {
     Pure(Pure),
     /// A builtin that differs between the threads of a block.
@@ -96,6 +105,7 @@ pub(crate) enum Step {
 #[derive(Clone, Copy)]
 pub(crate) struct Pure {
     pub code: Code,
+    pub details: Details,
     pub op: Op,
     pub result: Register,
     /// Those past the operation's arity repeat the first.
@@ -105,6 +115,12 @@ pub(crate) struct Pure {
 pub(crate) struct Transfer {
     pub access: Access,
     pub address: Register,
+    /// Added to the address, wrapping at its width.
+    pub displacement: u64,
+    /// The low bits that are clear in an aligned address.
+    pub alignment_mask: u32,
+    /// Whether it is of 32-bit values in shared memory.
+    pub is_shared_words: bool,
     /// What is loaded or stored.
     pub values: Registers,
     /// The type of what each stored value holds, which may be floats in an integer.
