@@ -6,14 +6,14 @@ use reloom_exec::{Element, FaultKind, Misfit, Program, RunError};
 use reloom_ir::Type;
 
 use crate::launch::npy;
-use crate::workers::on_workers;
+use crate::workers::{contain, on_workers};
 use crate::{Diagnostic, Kernel, Kind, Launch};
 
 /// How to run.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct RunOptions {
-    /// How much work one block may do. Simple arithmetic on one warp counts 1, and other instructions up to 16.
+    /// How much work one block may do. Simple arithmetic on one warp counts 1, and other instructions up to 64.
     pub budget: u64,
 }
 
@@ -97,13 +97,14 @@ fn format(call: &printf::Call) -> String {
             Value::Bits(Type::F64, bits) => Arg::Float(f64::from_bits(bits)),
             Value::Bits(_, bits) if b"aAeEfFgG".contains(&letter) => Arg::Float(f64::from_bits(bits)),
             Value::Bits(ty, bits) if b"di*".contains(&letter) => Arg::SInt(ty.signed(bits), ty.bits() as u8),
-            Value::Bits(_, bits) if letter == b'c' => Arg::String(char::from(bits as u8).into()),
+            Value::Bits(_, bits) if letter == b'c' => Arg::UInt(bits & 0xff),
             Value::Bits(_, bits) => Arg::UInt(bits),
         })
         .collect();
     let (template, mut text) = (String::from_utf8_lossy(&call.format), Capped(String::new()));
-    match fish_printf::printf_c_locale(&mut text, &*template, &mut arguments) {
-        Ok(_) => text.0,
-        Err(_) => template.into_owned(),
+    // The formatter panics if a precision cuts a character in two.
+    match contain(|| fish_printf::printf_c_locale(&mut text, &*template, &mut arguments)) {
+        Ok(Ok(_)) => text.0,
+        _ => template.into_owned(),
     }
 }

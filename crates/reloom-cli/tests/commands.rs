@@ -1,0 +1,226 @@
+//! The command line: what goes where, and the exit status.
+
+use std::fs;
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+const HEADER: &str = ".version 8.0\n.target sm_80\n.address_size 64\n";
+const UNDECLARED: &str = "add.s32 %r1, %r99, 1;";
+const TRIPLE: &str = "mul.lo.s32 %r1, %r1, 3;";
+
+/// A kernel that changes each word of a buffer with `instruction`, which is on its line 10.
+fn kernel(symbol: &str, instruction: &str) -> String {
+    format!(
+        ".visible .entry {symbol}(.param .u64 data)\n.maxntid 4, 1, 1 {{
+    .reg .b32 %r<2>;
+    .reg .b64 %rd<2>;
+    ld.param.u64 %rd0, [data];
+    mov.u32 %r0, %tid.x;
+    mul.wide.u32 %rd1, %r0, 4;
+    add.s64 %rd1, %rd0, %rd1;
+    ld.global.u32 %r1, [%rd1];
+    {instruction}
+    st.global.u32 [%rd1], %r1;
+    ret;\n}}\n"
+    )
+}
+
+struct Folder(TempDir);
+
+#[derive(Debug, PartialEq)]
+struct Ending {
+    status: i32,
+    out: String,
+    err: String,
+}
+
+impl Ending {
+    #[track_caller]
+    fn expect(self, status: i32, in_out: &[&str], in_err: &[&str]) -> Self {
+        let has = |text: &str, phrases: &[&str]| {
+            phrases.iter().all(|it| text.contains(it)) && text.is_empty() == phrases.is_empty()
+        };
+        assert!(
+            self.status == status && has(&self.out, in_out) && has(&self.err, in_err),
+            "{}\n{}\n{}",
+            self.status,
+            self.out,
+            self.err
+        );
+        self
+    }
+}
+
+impl Folder {
+    fn new() -> Self {
+        let folder = Self(TempDir::new().unwrap());
+        folder.write("triple.ptx", &format!("{HEADER}{}", kernel("_Z6triplePi", TRIPLE)));
+        folder.write("bad.ptx", &format!("{HEADER}{}", kernel("bad", UNDECLARED)));
+        folder.write(
+            "mixed.ptx",
+            &[HEADER, &kernel("one", TRIPLE), &kernel("bad", UNDECLARED), &kernel("One", "")].concat(),
+        );
+        folder
+    }
+
+    fn write(&self, name: &str, text: &str) {
+        fs::write(self.0.path().join(name), text).unwrap();
+    }
+
+    fn write_launch(&self, arguments: Value) {
+        self.write(
+            "launch.json",
+            &json!({ "kernel": "triple", "grid": [1, 1, 1], "block": [4, 1, 1], "args": arguments }).to_string(),
+        );
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.0.path().join(name)).unwrap()
+    }
+
+    fn run_with_input(&self, arguments: &str, input: &[u8]) -> Ending {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_reloom"));
+        command.args(arguments.split(' ')).current_dir(self.0.path());
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        child.stdin.take().unwrap().write_all(input).unwrap();
+        let output = child.wait_with_output().unwrap();
+        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+        Ending { status: output.status.code().unwrap(), out, err }
+    }
+
+    fn run(&self, arguments: &str) -> Ending {
+        self.run_with_input(arguments, b"")
+    }
+}
+
+#[test]
+fn decompile_prints_the_same_from_anywhere_on_any_number_of_threads() {
+    let folder = Folder::new();
+    let expected = folder.run("decompile triple.ptx").expect(0, &["__global__", "triple(int*"], &[]);
+    assert_eq!(folder.run_with_input("decompile -", &folder.read("triple.ptx")), expected);
+    assert_eq!(folder.run("decompile -j 3 triple.ptx"), expected);
+    folder.run("decompile triple.ptx -o triple.cu").expect(0, &[], &[]);
+    assert_eq!(folder.read("triple.cu"), expected.out.as_bytes());
+}
+
+#[test]
+fn an_error_shows_the_line_and_leaves_the_output_file() {
+    let folder = Folder::new();
+    folder.write("old.cu", "old");
+    folder.run("decompile bad.ptx -o old.cu").expect(
+        1,
+        &[],
+        &["error: `%r99`", "--> bad.ptx:13:18", UNDECLARED, " ^^^^ "],
+    );
+    folder.run("decompile triple.ptx absent.ptx -o old.cu").expect(2, &[], &["cannot read `absent.ptx`"]);
+    assert_eq!(folder.read("old.cu"), b"old");
+}
+
+#[test]
+fn one_bad_kernel_does_not_stop_the_rest() {
+    let folder = Folder::new();
+    folder.run("decompile mixed.ptx").expect(1, &[" one(", " One("], &["`bad` is left out"]);
+    folder.run("decompile mixed.ptx triple.ptx -o out/").expect(1, &[], &["%r99"]);
+    let mut names: Vec<_> =
+        fs::read_dir(folder.0.path().join("out")).unwrap().map(|it| it.unwrap().file_name()).collect();
+    names.sort();
+    assert_eq!(names, ["One-2.cu", "_Z6triplePi.cu", "one.cu"]);
+}
+
+#[test]
+fn kernels_are_chosen_by_name_and_architecture() {
+    let folder = Folder::new();
+    let newer = HEADER.replace("80", "90");
+    folder.write(
+        "two.ptx",
+        &[HEADER, &kernel("k", "xor.b32 %r1, %r1, 80;"), &newer, &kernel("k", "xor.b32 %r1, %r1, 90;")].concat(),
+    );
+    assert!(!folder.run("decompile two.ptx").expect(0, &["90"], &[]).out.contains("80"));
+    folder.run("decompile two.ptx --arch sm_80").expect(0, &["80"], &[]);
+    folder.run("decompile two.ptx --arch sm_75").expect(2, &[], &["`sm_80`, `sm_90`"]);
+    folder.run("decompile mixed.ptx --kernel ?ne").expect(0, &[" one(", " One("], &[]);
+    folder.run("decompile triple.ptx --kernel double").expect(2, &[], &["it has `triple`"]);
+}
+
+#[test]
+fn unusable_input_and_options_exit_with_2() {
+    let folder = Folder::new();
+    folder.run("decompile -").expect(2, &[], &["`<stdin>` is empty"]);
+    folder.run_with_input("decompile -", b"\x7fELF\xff\xfe").expect(2, &[], &["is not PTX"]);
+    folder.run("decompile triple.ptx --skip-pass nothing").expect(2, &[], &["there is no pass `nothing`"]);
+    folder.run("decompile triple.ptx -o absent/out.cu").expect(2, &[], &["cannot write"]);
+    folder.run("decompile").expect(2, &[], &["Usage"]);
+}
+
+#[test]
+fn checks_and_dumps_go_to_standard_error() {
+    let folder = Folder::new();
+    folder.run("decompile triple.ptx --check").expect(0, &["triple("], &["triple: same: bit for bit"]);
+    folder.run(&format!("decompile triple.ptx --dump-after {}", reloom::passes()[0])).expect(
+        0,
+        &["triple("],
+        &["Store"],
+    );
+    folder.write("idle.ptx", ".visible .entry idle() { ret; }");
+    folder.run("decompile idle.ptx --check").expect(3, &["idle("], &["idle: undecided"]);
+}
+
+#[test]
+fn run_writes_arrays_that_it_can_read_again() {
+    let folder = Folder::new();
+    let words = |words: [i32; 4]| words.map(i32::to_le_bytes).concat();
+    folder.write_launch(json!([{ "buffer": "i32", "count": 4, "values": [1, 2, -3, 4] }]));
+    folder.run("run triple.ptx --launch launch.json --out first").expect(0, &[], &[]);
+    let file = folder.read("first/buffer0.npy");
+    assert!(file.starts_with(b"\x93NUMPY") && file.ends_with(&words([3, 6, -9, 12])));
+    folder.write_launch(json!([{ "buffer": "i32", "count": 4, "file": "first/buffer0.npy" }]));
+    folder.run("run triple.ptx --launch launch.json --out second").expect(0, &[], &[]);
+    assert!(folder.read("second/buffer0.npy").ends_with(&words([9, 18, -27, 36])));
+    folder.write_launch(json!([{ "buffer": "f32", "count": 4, "file": "first/buffer0.npy" }]));
+    folder.run("run triple.ptx --launch launch.json").expect(2, &[], &["`args[0].file`", "<i4"]);
+}
+
+#[test]
+fn run_names_what_is_wrong() {
+    let folder = Folder::new();
+    for (arguments, status, phrase) in [
+        (json!([{ "buffer": "i32", "count": 3 }]), 1, "thread (3, 0, 0) of block (0, 0, 0)\n  --> triple.ptx:12:"),
+        (json!([]), 2, "`args[0]` is missing"),
+        (json!([{ "scalar": "i32", "value": 1 }]), 2, "`args[0]` has 4 bytes, but the kernel takes 8"),
+        (json!([{ "buffer": "i33", "count": 4 }]), 2, "`args[0].buffer` must be one of"),
+        (json!([{ "buffer": "u8", "values": [1, 256] }]), 2, "`args[0].values[1]` is 256"),
+        (json!([{ "buffer": "i32", "count": 4, "maximum": 4 }]), 2, "`args[0]` has `maximum`"),
+        (json!([{ "buffer": "i32", "count": 1u64 << 40 }]), 2, "`args[0].count` is past the limit"),
+    ] {
+        folder.write_launch(arguments);
+        folder.run("run triple.ptx --launch launch.json").expect(status, &[], &[phrase]);
+    }
+    folder.write("launch.json", "{\n  \"grid\": [1,]\n}");
+    folder.run("run triple.ptx --launch launch.json").expect(2, &[], &["launch.json:2:14"]);
+}
+
+#[test]
+fn check_builds_source_and_gives_a_launch_that_shows_a_difference() {
+    let folder = Folder::new();
+    folder.write("factor.h", "constexpr int factor = 3;");
+    folder
+        .write("right.cu", "#include \"factor.h\"\n__global__ void triple(int* data) { data[threadIdx.x] *= factor; }");
+    folder.run("check triple.ptx right.cu").expect(0, &["same: bit for bit"], &[]);
+    folder.write("broken.cu", "\n__global__ void triple(int* data) { nothing; }");
+    folder.run("check triple.ptx broken.cu").expect(2, &[], &["broken.cu(2)"]);
+
+    folder.write("wrong.ptx", &kernel("other", "mul.lo.s32 %r1, %r1, 4;"));
+    let row: Value =
+        folder.run("check triple.ptx wrong.ptx --json").expect(1, &["different"], &[]).out.parse().unwrap();
+    folder.write("launch.json", &row["launch"].to_string());
+    folder.run("check triple.ptx wrong.ptx --launch launch.json").expect(1, &[row["place"].as_str().unwrap()], &[]);
+    folder.run("check mixed.ptx mixed.ptx").expect(3, &["one: same", "bad: undecided", "One: same"], &["%r99"]);
+}
+
+#[test]
+fn doctor_finds_nvcc() {
+    Folder::new().run("doctor").expect(0, &["nvcc: found at", "release"], &[]);
+}

@@ -1,0 +1,68 @@
+//! Times a 512 x 512 x 512 tiled matrix product in the executor against the plain C loop. It needs gcc and nvcc.
+//!
+//! `cargo run --release -p reloom --example matmul`
+
+use std::error::Error;
+use std::num::NonZeroUsize;
+use std::path::Path;
+use std::process::Command;
+use std::time::Instant;
+
+use reloom::{Input, Kernel, Launch};
+use serde_json::json;
+
+const SIZE: usize = 512;
+const ROUNDS: usize = 9;
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+/// The seconds that a product took, and the sum of its result.
+type Sample = (f64, f64);
+
+fn main() -> Result<()> {
+    let (sources, scratch) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/matmul"), tempfile::tempdir()?);
+    let plain = scratch.path().join("plain");
+    if !Command::new("gcc").arg("-O2").arg(sources.join("plain.c")).arg("-o").arg(&plain).status()?.success() {
+        return Err("gcc failed".into());
+    }
+    let input = Input::compile(&sources.join("tiled.cu"), include_bytes!("tiled.cu"), Some("sm_80"))?;
+    let (kernel, launch) = (input.kernels(&Default::default())?.remove(0), launch()?);
+
+    // The three take turns, so that other load on the machine falls on all alike.
+    let mut best = [f64::INFINITY; 3];
+    for _ in 0..ROUNDS {
+        let samples = [run_plain(&plain)?, run_tiled(&kernel, &launch, 1)?, run_tiled(&kernel, &launch, 2)?];
+        if samples.iter().any(|sample| sample.1 != samples[0].1) {
+            return Err(format!("the results differ: {samples:?}").into());
+        }
+        best = std::array::from_fn(|index| best[index].min(samples[index].0));
+    }
+    let [plain, one, two] = best;
+    println!("best of {ROUNDS}");
+    println!("C, gcc -O2         {plain:.3} s");
+    println!("reloom, 1 thread   {one:.3} s   {:.2} times the time of C", one / plain);
+    println!("reloom, 2 threads  {two:.3} s   {:.2} times the speed of 1 thread", one / two);
+    Ok(())
+}
+
+fn launch() -> Result<Launch> {
+    let matrix = |period: usize| json!({ "buffer": "f32", "values": (0..SIZE * SIZE).map(|it| it % period).collect::<Vec<_>>() });
+    let arguments = json!([matrix(7), matrix(5), matrix(1), { "scalar": "i32", "value": SIZE }]);
+    let launch = json!({ "grid": [SIZE / 16, SIZE / 16], "block": [16, 16], "args": arguments });
+    Ok(Launch::from_json("the launch", launch.to_string().as_bytes(), |name| std::fs::read(name))?)
+}
+
+fn run_plain(program: &Path) -> Result<Sample> {
+    let output = String::from_utf8(Command::new(program).output()?.stdout)?;
+    let (seconds, sum) = output.trim().split_once(' ').ok_or("the C program printed no result")?;
+    Ok((seconds.parse()?, sum.parse()?))
+}
+
+fn run_tiled(kernel: &Kernel, launch: &Launch, threads: usize) -> Result<Sample> {
+    let start = Instant::now();
+    let output =
+        reloom::with_threads(NonZeroUsize::try_from(threads)?, || reloom::run(kernel, launch, &Default::default()))??;
+    let seconds = start.elapsed().as_secs_f64();
+    let product = output.buffers[2].as_ref().ok_or("the result is missing")?;
+    Ok((seconds, product.bytes().as_chunks().0.iter().map(|&bytes| f64::from(f32::from_le_bytes(bytes))).sum()))
+}

@@ -1,0 +1,83 @@
+use reloom::{Agreement, CheckOptions, Difference, Verdict};
+
+use crate::{kernel, launch};
+
+fn verdict(name: &str, options: &CheckOptions) -> Verdict {
+    reloom::check(kernel(name), kernel(&format!("{name}_twin")), options).unwrap()
+}
+
+fn agreement(name: &str) -> Agreement {
+    match verdict(name, &CheckOptions::default()) {
+        Verdict::Same(agreement) => agreement,
+        other => panic!("{name}: {other}"),
+    }
+}
+
+/// The difference, which its launch must reproduce after a trip through a file.
+fn difference(name: &str) -> Difference {
+    let mut options = CheckOptions::default();
+    let found = verdict(name, &options);
+    let Verdict::Different(difference) = &found else { panic!("{name}: {found}") };
+    options.launch = Some(launch(&difference.launch.to_json()));
+    assert_eq!(verdict(name, &options).to_string(), found.to_string());
+    (**difference).clone()
+}
+
+fn doubt(name: &str) -> String {
+    match verdict(name, &CheckOptions::default()) {
+        Verdict::Undecided(why) => why,
+        other => panic!("{name}: {other}"),
+    }
+}
+
+#[test]
+fn another_algorithm_is_the_same_bit_for_bit() {
+    let Agreement { tolerance, contraction, coverage, .. } = agreement("reversed_sum");
+    assert_eq!((tolerance, contraction, coverage), (0.0, false, [1.0; 2]));
+}
+
+#[test]
+fn contraction_makes_no_difference_unless_exact() {
+    assert_eq!(agreement("fusion").tolerance, 1e-5);
+    assert!(agreement("cancellation").contraction);
+    let mut options = CheckOptions::default();
+    options.exact = true;
+    assert_eq!(verdict("fusion", &options).word(), "different");
+}
+
+#[test]
+fn launches_reach_guards_remainders_and_special_values() {
+    assert!(difference("guard").values[1].ends_with("(0x3f800000)"));
+    assert!(difference("remainder_loop").place.contains("buffer 1"));
+    assert_eq!(difference("not_a_number").values, ["0 (0x00000000)", "1 (0x00000001)"]);
+}
+
+#[test]
+fn a_dropped_barrier_shows() {
+    assert!(difference("barrier").place.contains("buffer 1"));
+    assert!(difference("warp_barrier").place.contains("buffer 1"));
+}
+
+#[test]
+fn buffers_that_may_alias_do() {
+    let launch: serde_json::Value = difference("aliasing").launch.to_json().parse().unwrap();
+    assert_eq!(launch["args"][0], launch["args"][1]);
+}
+
+#[test]
+fn memory_behind_pointers_and_in_constants_is_filled() {
+    assert!(difference("nested").launch.to_json().contains("record"));
+    assert!(difference("host_filled").launch.to_json().contains("weights"));
+}
+
+#[test]
+fn printf_is_an_effect() {
+    assert!(difference("print").values[0].starts_with(r#"printf("%f\n", "#));
+}
+
+#[test]
+fn what_was_not_seen_is_not_the_same() {
+    assert!(doubt("idle").contains("neither kernel stored"));
+    assert!(doubt("needle").contains("never ran"));
+    assert!(doubt("racy").contains("order of its threads"));
+}

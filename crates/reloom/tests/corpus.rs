@@ -1,0 +1,67 @@
+//! Decompiles each file of `tests/corpus`, rebuilds the source with nvcc, and checks the result against the input.
+
+mod support;
+
+use std::fs;
+use std::path::Path;
+
+use libtest_mimic::{Arguments, Trial};
+use reloom::{CheckOptions, DecompileOptions, Kernel, Launch, Verdict};
+
+fn symbols(kernels: &[Kernel]) -> Vec<&str> {
+    let mut symbols: Vec<&str> = kernels.iter().map(Kernel::symbol).collect();
+    symbols.sort_unstable();
+    symbols
+}
+
+fn round_trip(path: &Path, exact: bool) {
+    let text = fs::read_to_string(path).unwrap();
+    let original = match path.extension().is_some_and(|it| it == "cu") {
+        true => support::build(path, &text, "sm_80"),
+        false => support::read(&path.to_string_lossy(), text.as_bytes()),
+    };
+    let mut options = DecompileOptions::default();
+    options.exact = exact;
+    let decompiled = reloom::decompile(&original, &options).unwrap();
+    if let Some(error) = decompiled.reports.iter().find_map(|report| report.error.as_ref()) {
+        panic!("{error}");
+    }
+    let source = &decompiled.units[0].source;
+    let rebuilt = support::build(Path::new("decompiled.cu"), source, original[0].architecture().unwrap());
+    assert_eq!(symbols(&rebuilt), symbols(&original));
+    if path.parent().unwrap().ends_with("builds") {
+        return;
+    }
+    let given = fs::read(path.with_extension("json")).ok();
+    let given = given.map(|json| Launch::from_json("the launch", &json, |name| fs::read(name)).unwrap());
+    for launch in [None].into_iter().chain(given.map(Some)) {
+        let mut options = CheckOptions::default();
+        let is_given = launch.is_some();
+        (options.exact, options.launch) = (exact, launch);
+        for (kernel, verdict) in original.iter().zip(reloom::check_all(&original, &rebuilt, &options).unwrap()) {
+            match verdict.unwrap_or_else(|error| panic!("{error}")) {
+                Verdict::Same(_) => {}
+                // One launch need not reach every store.
+                Verdict::Undecided(why) if is_given && why.ends_with("never ran") => {}
+                verdict => panic!("{}: {verdict}\n{source}", kernel.name()),
+            }
+        }
+    }
+}
+
+fn main() -> std::process::ExitCode {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/corpus");
+    let files = glob::glob(&format!("{}/*/*", glob::Pattern::escape(&root.to_string_lossy()))).unwrap().flatten();
+    let mut trials = Vec::new();
+    for path in files.filter(|path| path.extension().is_some_and(|it| it == "cu" || it == "ptx")) {
+        for (exact, mode) in [(false, "default"), (true, "exact")] {
+            let (name, path) = (format!("{}::{mode}", path.strip_prefix(&root).unwrap().display()), path.clone());
+            trials.push(Trial::test(name, move || {
+                round_trip(&path, exact);
+                Ok(())
+            }));
+        }
+    }
+    assert!(!trials.is_empty(), "{} holds no cases", root.display());
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
