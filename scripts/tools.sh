@@ -1,0 +1,40 @@
+# shellcheck shell=bash
+# Source this in the repository's root. It installs what the tests need and points the environment at it.
+# Debian packages come from apt-get, and everything else goes into .tools/.
+
+has() { command -v "$1" >/dev/null; }
+
+install_debian_packages() {
+  local missing=() as_root=()
+  has g++ || missing+=(g++)
+  python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv ca-certificates)
+  has cargo || has curl || missing+=(curl ca-certificates)
+  ((${#missing[@]})) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" apt-get update
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends "${missing[@]}"
+}
+
+install_rust() {
+  has cargo && return 0
+  export RUSTUP_HOME="$PWD/.tools/rustup" CARGO_HOME="$PWD/.tools/cargo" PATH="$PWD/.tools/cargo/bin:$PATH"
+  has cargo && return 0
+  curl --fail --silent --show-error --location https://sh.rustup.rs |
+    sh -s -- -y --no-modify-path --profile minimal --component clippy,rustfmt \
+      --default-toolchain "$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)"
+}
+
+install_nvcc() {
+  # The copy of the list marks an installation that finished.
+  if ! cmp --silent scripts/requirements.txt .tools/cuda/requirements.txt; then
+    python3 -m venv --clear .tools/cuda
+    .tools/cuda/bin/python -m pip install --quiet --disable-pip-version-check --requirement scripts/requirements.txt
+    cp scripts/requirements.txt .tools/cuda/
+  fi
+  local nvcc=("$PWD"/.tools/cuda/lib/python3*/site-packages/nvidia/*/bin/nvcc)
+  export CUDA_HOME="${nvcc[0]%/bin/nvcc}"
+}
+
+install_debian_packages
+install_rust
+install_nvcc
