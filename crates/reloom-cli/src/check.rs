@@ -27,6 +27,9 @@ pub struct Arguments {
     /// Allow no tolerance and no other contraction
     #[arg(long)]
     exact: bool,
+    /// Also cut buffers to what A touches, so that a load of B's beyond them is a difference
+    #[arg(long, conflicts_with = "launch")]
+    fit_buffers: bool,
     /// Make other launches
     #[arg(long, value_name = "N", default_value_t = 0, conflicts_with = "launch")]
     seed: u64,
@@ -38,7 +41,7 @@ pub struct Arguments {
 pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     let mut options = CheckOptions::default();
     options.launch = arguments.launch.as_deref().map(files::read_launch).transpose()?;
-    (options.exact, options.seed) = (arguments.exact, arguments.seed);
+    (options.exact, options.fit_buffers, options.seed) = (arguments.exact, arguments.fit_buffers, arguments.seed);
     let [first, second] = read_sides(arguments, options.launch.as_ref().and_then(Launch::kernel))?;
     let mut status = Status::Done;
     for (kernel, verdict) in first.iter().zip(reloom::check_all(&first, &second, &options)?) {

@@ -37,6 +37,8 @@ pub struct RunOptions {
     pub max_memory: u64,
     /// Whether using unwritten shared memory is a fault.
     pub tracks_unwritten: bool,
+    /// Whether the same goes for unwritten registers and for what dividing by zero gives.
+    pub tracks_unspecified: bool,
     /// Runs every block on the calling thread, one after another.
     pub in_order: bool,
 }
@@ -48,6 +50,7 @@ impl Default for RunOptions {
             budget: 1 << 30,
             max_memory: 4 << 30,
             tracks_unwritten: true,
+            tracks_unspecified: false,
             in_order: false,
         }
     }
@@ -160,6 +163,7 @@ impl Wave<'_> {
             machine.run_block(block).inspect_err(|_| _ = self.first_fault.fetch_min(turn, Ordering::Relaxed))
         });
         machine.trace.cost += machine.global.touched_pages() as u64 * PAGE_COST;
+        machine.trace.extents = machine.global.extents();
         Batch { stores: ending.map(|()| machine.global.into_dirty()), trace: machine.trace }
     }
 }
@@ -170,5 +174,9 @@ impl Trace {
         self.reached.iter_mut().zip(other.reached).for_each(|(reached, also)| *reached |= also);
         self.prints.append(&mut other.prints);
         self.cost += other.cost;
+        self.extents.resize(other.extents.len(), 0..0);
+        for (extent, also) in self.extents.iter_mut().zip(other.extents) {
+            *extent = extent.start.min(also.start)..extent.end.max(also.end);
+        }
     }
 }

@@ -19,6 +19,8 @@ pub struct CheckOptions {
     pub launch: Option<Launch>,
     /// Allow no tolerance and no other contraction.
     pub exact: bool,
+    /// Also cut buffers to what the first kernel touches, so that a load that has lost its guard faults.
+    pub fit_buffers: bool,
     /// Chooses the launches that are made.
     pub seed: u64,
 }
@@ -94,7 +96,8 @@ pub(crate) fn compare(
     options: &CheckOptions,
 ) -> Result<Verdict, Diagnostic> {
     let launch = options.launch.as_ref().map(|it| it.inner.clone());
-    let settings = engine::CheckOptions { launch, exact: options.exact, seed: options.seed };
+    let settings =
+        engine::CheckOptions { launch, exact: options.exact, fit_buffers: options.fit_buffers, seed: options.seed };
     let verdict = engine::check([(kernels[0].module(), kernels[0].id), (second_module, kernels[1].id)], &settings);
     match verdict {
         Ok(engine::Verdict::Same { closeness, launches, coverage }) => Ok(Verdict::Same(Agreement {

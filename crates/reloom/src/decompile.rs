@@ -185,7 +185,7 @@ impl Report {
             if !kernel.function().interface.is_kernel {
                 return Ok(Verdict::Undecided("it is not a kernel".into()));
             }
-            let options = CheckOptions { exact: options.exact, ..CheckOptions::default() };
+            let options = CheckOptions { exact: options.exact, fit_buffers: true, ..CheckOptions::default() };
             contain(|| crate::check::compare([kernel; 2], lowered, &options))?
         });
         match &verdict {

@@ -37,7 +37,7 @@ fn round_trip(path: &Path, exact: bool) {
     for launch in [None].into_iter().chain(given.map(Some)) {
         let mut options = CheckOptions::default();
         let is_given = launch.is_some();
-        (options.exact, options.launch) = (exact, launch);
+        (options.exact, options.fit_buffers, options.launch) = (exact, true, launch);
         for (kernel, verdict) in original.iter().zip(reloom::check_all(&original, &rebuilt, &options).unwrap()) {
             match verdict.unwrap_or_else(|error| panic!("{error}")) {
                 Verdict::Same(_) => {}

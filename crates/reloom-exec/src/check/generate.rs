@@ -11,7 +11,6 @@ use crate::{Argument, Buffer, Distribution, Element, Field, Launch, Pattern, Pro
 const DYNAMIC_SHARED: u32 = 96 << 10;
 /// Keeps a product of three indices within 32 bits.
 const LARGEST_INDEX: i64 = 1200;
-const MAX_BLOCK_ID: i64 = 4096;
 
 pub(super) struct Generator {
     random: Random,
@@ -20,6 +19,7 @@ pub(super) struct Generator {
     bounds: [LaunchBounds; 2],
     /// Shapes under which the first kernel ran without a fault.
     proven_blocks: Vec<[u32; 3]>,
+    thresholds_tried: usize,
     shared: u32,
     /// Pairs of buffers that neither kernel forbids to be one.
     aliases: Vec<[usize; 2]>,
@@ -62,6 +62,7 @@ impl Generator {
             bounds: programs.map(|it| it.interface.bounds),
             shared: if programs.iter().any(|it| it.layout.has_dynamic_shared) { DYNAMIC_SHARED } else { 0 },
             proven_blocks: Vec::new(),
+            thresholds_tried: 0,
             mood: Mood::default(),
             inputs,
             aliases,
@@ -72,10 +73,31 @@ impl Generator {
     /// A new launch, which often takes most of its parts from one of `parents`.
     pub fn launch(&mut self, parents: &[Launch]) -> Launch {
         let mut launch = self.fresh_launch();
-        if parents.is_empty() || self.random.percent(40) {
-            return launch;
+        if !parents.is_empty() && self.random.percent(60) {
+            let parent = &parents[self.random.below(parents.len())];
+            self.cross(&mut launch, parent);
         }
-        let parent = &parents[self.random.below(parents.len())];
+        if self.random.percent(if self.has_sizes { 20 } else { 70 }) {
+            self.add_threshold_block(&mut launch);
+        }
+        launch
+    }
+
+    /// Adds a block with the next of the ids at which the code changes course.
+    fn add_threshold_block(&mut self, launch: &mut Launch) {
+        let axes: Vec<usize> = (0..3).filter(|&axis| !self.hints.block_ids[axis].is_empty()).collect();
+        let Some(blocks) = launch.only_blocks.as_mut().filter(|_| !axes.is_empty()) else { return };
+        let (axis, turn) = (axes[self.thresholds_tried % axes.len()], self.thresholds_tried / axes.len());
+        let (ids, mut block) = (&self.hints.block_ids[axis], blocks[0]);
+        block[axis] = ids[turn % ids.len()];
+        launch.grid[axis] = launch.grid[axis].max(block[axis] + 1);
+        self.thresholds_tried += 1;
+        if !blocks.contains(&block) {
+            blocks.push(block);
+        }
+    }
+
+    fn cross(&mut self, launch: &mut Launch, parent: &Launch) {
         if self.random.percent(85) {
             launch.block = parent.block;
         }
@@ -90,7 +112,6 @@ impl Generator {
                 pattern.fields.clone_from(&inherited.fields);
             }
         }
-        launch
     }
 
     /// `launch` with two of its pointers made equal, if any may be.
@@ -188,15 +209,10 @@ impl Generator {
 
     fn grid(&mut self) -> [u32; 3] {
         let is_small = self.random.percent(if self.has_sizes { 75 } else { 15 });
-        self.hints.block_axes.map(|is_used| match self.random.below(4) {
-            _ if !is_used => 1,
-            _ if is_small => self.random.between(1, 4),
-            0 => (self.random.pick(&self.hints.sizes) + self.random.between(1, 3)).min(MAX_BLOCK_ID),
-            _ => {
-                let limit = 4 << self.random.below(8);
-                self.random.between(2, limit)
-            }
-        } as u32)
+        self.hints.block_axes.map(|is_used| {
+            let limit = if is_small { 4 } else { 4 << self.random.below(9) };
+            if is_used { self.random.between(1, limit) as u32 } else { 1 }
+        })
     }
 
     fn sample_blocks(&mut self, grid: [u32; 3]) -> Vec<[u32; 3]> {
@@ -335,7 +351,8 @@ impl Generator {
         let (low, high) = match self.random.below(if is_free { 14 } else { 10 }) {
             0 => (0, 1),
             1 => (-1, 3),
-            2 | 3 => (0, 15),
+            2 => (0, 15),
+            3 => (1, 20),
             4 => (0, 100),
             5 => (-100, 100),
             6 => (-2, size + 2),

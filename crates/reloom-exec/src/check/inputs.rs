@@ -1,6 +1,6 @@
 //! What a kernel's code says about the launches that suit it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use reloom_ir::eval::to_f64;
 use reloom_ir::{Builtin, Cache, Op, Parameter, Symbol, Type};
@@ -189,6 +189,8 @@ pub(super) struct Hints {
     pub floats: Vec<f64>,
     pub thread_axes: [bool; 3],
     pub block_axes: [bool; 3],
+    /// For each axis, the block ids on both sides of where a comparison changes its answer.
+    pub block_ids: [Vec<u32>; 3],
 }
 
 impl Hints {
@@ -215,6 +217,12 @@ impl Hints {
                     _ => {}
                 }
             }
+        }
+        for axis in (0..3).filter(|&axis| hints.block_axes[axis]) {
+            let thresholds = programs.iter().flat_map(|it| it.flow.block_thresholds(axis));
+            let ids: BTreeSet<i64> =
+                thresholds.filter(|it| (1..LARGEST_HINT).contains(it)).flat_map(|it| [it - 1, it, it + 1]).collect();
+            hints.block_ids[axis] = ids.into_iter().map(|it| it as u32).collect();
         }
         hints.integers.extend([0, 1]);
         hints.integers.sort_unstable();

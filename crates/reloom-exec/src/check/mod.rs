@@ -18,12 +18,11 @@ use self::generate::Generator;
 use self::trial::{Finding, Side, Trial};
 use crate::{Fault, FaultKind, Launch, Misfit, Place, RunError, RunOptions, printf};
 
-/// The search ends once this many launches have agreed,
-const WANTED_LAUNCHES: u32 = 96;
-/// or this many have and this much work is done.
-const FEWEST_LAUNCHES: u32 = 6;
+/// The search ends once this many launches have agreed or this much work is done.
+const WANTED_LAUNCHES: u32 = 128;
 const WORK: u64 = 60_000_000;
-/// While an effect has not run, it goes on for this many times as long.
+const FEWEST_LAUNCHES: u32 = 6;
+/// While too few launches have agreed or an effect has not run, it goes on for this many times as long.
 const PERSISTENCE: u32 = 6;
 const MAX_ATTEMPTS: u32 = 1500;
 /// The budget of a block at first. It grows while no launch gets by on it.
@@ -37,6 +36,8 @@ pub struct CheckOptions {
     pub launch: Option<Launch>,
     /// Allows no tolerance and no other contraction.
     pub exact: bool,
+    /// Also cuts buffers to what the first kernel touches, so that a load that has lost its guard faults.
+    pub fit_buffers: bool,
     pub seed: u64,
 }
 
@@ -103,7 +104,7 @@ pub fn check(kernels: [(&Module, FunctionId); 2], options: &CheckOptions) -> Res
             sizes[0], sizes[1]
         )));
     }
-    let mut search = Search::new(&sides, options.exact);
+    let mut search = Search::new(&sides, options);
     let difference = match &options.launch {
         Some(launch) => {
             launch.bind(&sides[0].program.interface).map_err(CheckError::Misfit)?;
@@ -121,7 +122,7 @@ fn located(fault: &Fault) -> String {
 
 struct Search<'a> {
     sides: &'a [Side<'a>; 2],
-    is_exact: bool,
+    options: &'a CheckOptions,
     limits: RunOptions,
     cost: Cell<u64>,
     closeness: Closeness,
@@ -136,10 +137,10 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn new(sides: &'a [Side<'a>; 2], is_exact: bool) -> Self {
+    fn new(sides: &'a [Side<'a>; 2], options: &'a CheckOptions) -> Self {
         Self {
             sides,
-            is_exact,
+            options,
             limits: RunOptions {
                 budget: FIRST_BUDGET,
                 max_memory: MAX_MEMORY,
@@ -191,10 +192,8 @@ impl<'a> Search<'a> {
             turn if turn % 4 == 3 => (generator.aliased(launch), false),
             _ => (None, false),
         };
-        match launch.as_ref().map(|launch| (launch, self.conduct(launch, parts_lanes))) {
-            Some((launch, Finding::Difference(evidence))) => {
-                Err(Verdict::Different { evidence, launch: launch.clone().into() })
-            }
+        match launch.map(|launch| self.conduct(&launch, parts_lanes)) {
+            Some(Finding::Difference(evidence, launch)) => Err(Verdict::Different { evidence, launch }),
             _ => Ok(()),
         }
     }
@@ -204,7 +203,8 @@ impl<'a> Search<'a> {
             sides: self.sides,
             launch,
             limits: self.limits.clone(),
-            is_exact: self.is_exact,
+            is_exact: self.options.exact,
+            fits_buffers: self.options.fit_buffers,
             parts_lanes,
             cost: &self.cost,
         }
@@ -214,9 +214,7 @@ impl<'a> Search<'a> {
     /// Whether the launch reached new code. Fails with the verdict if it shows a difference.
     fn attempt(&mut self, launch: &Launch, is_given: bool) -> Result<bool, Verdict> {
         match self.conduct(launch, is_given) {
-            Finding::Difference(evidence) => {
-                return Err(Verdict::Different { evidence, launch: launch.clone().into() });
-            }
+            Finding::Difference(evidence, launch) => return Err(Verdict::Different { evidence, launch }),
             Finding::Agreement { closeness, has_effects, reached } => {
                 self.closeness.include(closeness);
                 self.agreements += u32::from(has_effects);
@@ -234,9 +232,7 @@ impl<'a> Search<'a> {
                     self.attempt(&Launch { only_blocks: Some(vec![block]), ..launch.clone() }, false)?;
                 }
             }
-            Finding::Noise => {
-                self.doubts = (self.doubts.0 + 1, "their results differ where rounding alone decides them")
-            }
+            Finding::Doubt(why) => self.doubts = (self.doubts.0 + 1, why),
             Finding::Obstacle(why) => self.obstacle = Some(why),
             Finding::Unsuitable(error) => {
                 match &error {

@@ -1,6 +1,7 @@
 //! Runs two kernels under one launch, and decides what a mismatch means.
 
 use std::cell::{Cell, OnceCell};
+use std::ops::Range;
 
 use reloom_ir::graph::Module;
 use reloom_ir::{Diagnostic, FunctionId, Type};
@@ -10,7 +11,7 @@ use super::variants::Variant;
 use super::{Closeness, Evidence};
 use crate::grid::run_metered;
 use crate::program::{Exit, Step};
-use crate::{Launch, Outcome, Program, RunError, RunOptions, Schedule};
+use crate::{Buffer, Launch, Outcome, Program, RunError, RunOptions, Schedule};
 
 const SERIAL: [Schedule; 2] =
     [Schedule { reversed: false, lockstep: false }, Schedule { reversed: true, lockstep: false }];
@@ -18,6 +19,10 @@ const SERIAL: [Schedule; 2] =
 const SLACK: u64 = 40;
 /// A difference within this many times what rounding alone moves a value by proves nothing.
 const NOISE_MARGIN: f64 = 8.0;
+
+const NOISE: Finding = Finding::Doubt("their results differ where rounding alone decides them");
+const UNSPECIFIED: Finding =
+    Finding::Doubt("their results differ, but the first kernel divides by zero or uses an unwritten register");
 
 pub(super) struct Side<'a> {
     module: &'a Module,
@@ -53,13 +58,13 @@ pub(super) enum Finding {
         has_effects: bool,
         reached: [Vec<bool>; 2],
     },
-    Difference(Evidence),
+    Difference(Evidence, Box<Launch>),
     /// The launch does not suit the first kernel.
     Unsuitable(RunError),
     /// They disagree, but the first kernel's result depends on the order of its threads.
     Race,
-    /// They disagree, but only where rounding decides the result.
-    Noise,
+    /// They disagree, but that proves nothing, for this reason.
+    Doubt(&'static str),
     /// Something stands in the way of any answer, for this reason.
     Obstacle(String),
 }
@@ -69,6 +74,7 @@ pub(super) struct Trial<'a> {
     pub launch: &'a Launch,
     pub limits: RunOptions,
     pub is_exact: bool,
+    pub fits_buffers: bool,
     /// Whether to look for a missing synchronisation within a warp, which is slow.
     pub parts_lanes: bool,
     /// The work done so far.
@@ -91,6 +97,7 @@ impl<'a> Trial<'a> {
             budget,
             max_memory: self.limits.max_memory * 4,
             tracks_unwritten: side == 0,
+            tracks_unspecified: false,
             in_order: true,
         }
     }
@@ -128,10 +135,29 @@ impl<'a> Trial<'a> {
                 Err(Finding::Race | Finding::Unsuitable(_)) if !schedule.lockstep => {}
                 Err(finding) => return finding,
             }
+            if let (true, Ok(second)) = (self.fits_buffers && schedule == Schedule::FORWARD, &second)
+                && let Some(launch) = self.fitted_launch(&first, second)
+                && let found @ Finding::Difference(..) =
+                    (Trial { launch: &launch, limits: self.limits.clone(), fits_buffers: false, ..*self }).conduct()
+            {
+                return found;
+            }
             reached = reached.or(second.ok().map(|it| it.trace.reached));
         }
         let has_effects = !first.memory.dirty.is_empty() || !first.prints().is_empty();
         Finding::Agreement { closeness, has_effects, reached: [first.trace.reached, reached.unwrap_or_default()] }
+    }
+
+    /// The launch with one buffer cut to what the first kernel needs, if the second goes beyond that.
+    fn fitted_launch(&self, first: &Outcome, second: &Outcome) -> Option<Launch> {
+        // A compiler may widen a load to a whole aligned vector.
+        let size = |extent: &Range<i64>| (extent.end as u64).next_multiple_of(16);
+        let mut extents = first.trace.extents.iter().zip(&second.trace.extents);
+        let number = extents.position(|(a, b)| a.start == 0 && (b.start < 0 || size(b) > size(a)))?;
+        let mut launch = self.launch.clone();
+        let Buffer::Random { pattern, count: count @ None } = &mut launch.buffers[number] else { return None };
+        *count = Some(size(&first.trace.extents[number]).div_ceil(pattern.stride.into()));
+        Some(launch)
     }
 
     /// `a` and `b` disagree under `schedule`, and `first` is the first kernel's forward run.
@@ -153,7 +179,7 @@ impl<'a> Trial<'a> {
             Err(RunError::Fault(fault)) if fault.kind.is_inconclusive() => {
                 return Err(Finding::Obstacle(format!("in the second kernel, {}", super::located(fault))));
             }
-            Err(RunError::Fault(_)) if !variants(1).is_empty() => return Err(Finding::Noise),
+            Err(RunError::Fault(_)) if !variants(1).is_empty() => return Err(NOISE),
             Err(RunError::Fault(fault)) => Evidence::Fault(fault.clone()),
             Ok(b) => {
                 let comparison = compare([a, b], self.is_exact);
@@ -170,7 +196,7 @@ impl<'a> Trial<'a> {
             }
         };
         self.require_one_result(first)?;
-        Err(Finding::Difference(evidence))
+        Err(Finding::Difference(evidence, self.launch.clone().into()))
     }
 
     /// What is left of a comparison once every way of rounding has been tried. `runs` starts with the kernels as given.
@@ -209,11 +235,13 @@ impl<'a> Trial<'a> {
                 is_noisy = true;
             }
         }
-        if is_noisy { Err(Finding::Noise) } else { Ok(Ok(closeness)) }
+        if is_noisy { Err(NOISE) } else { Ok(Ok(closeness)) }
     }
 
     fn require_one_result(&self, first: &Outcome) -> Result<(), Finding> {
         let program = &self.sides[0].program;
+        self.run(program, RunOptions { tracks_unspecified: true, ..self.options(0, Schedule::FORWARD, first) })
+            .map_err(|_| UNSPECIFIED)?;
         for schedule in [Schedule::BACKWARD].into_iter().chain(SERIAL.into_iter().filter(|_| !program.needs_lockstep)) {
             let again = self.run(program, self.options(0, schedule, first)).map_err(|_| Finding::Race)?;
             if !compare([first, &again], self.is_exact).agrees() {

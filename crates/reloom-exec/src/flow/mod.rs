@@ -4,6 +4,7 @@
 
 mod addresses;
 mod contents;
+mod thresholds;
 
 use cranelift_entity::EntityRef;
 use reloom_ir::graph::{Graph, Instruction, Module, Operation, Terminator, Value};

@@ -326,11 +326,16 @@ impl RegisterFile {
 
     /// A result is undefined if an operand that it depends on is.
     #[inline(never)]
-    fn pass_on_undefined(&mut self, pure: &Pure) {
+    pub(super) fn pass_on_undefined(&mut self, pure: &Pure) {
         let [a, b, c] = pure.operands.map(|register| self.undefined(register));
         let truth = |index: usize| self.truth(pure.operands[index]);
         let lanes = match (pure.op, pure.result.ty) {
-            _ if a | b | c == 0 => 0,
+            (Op::Undefined, _) if self.tracks_unspecified => u32::MAX,
+            (Op::Div(_) | Op::Rem(_), _) if self.tracks_unspecified => {
+                let divisors = self.get(pure.operands[1]);
+                a | b | mask_from(|lane| divisors[lane] == 0)
+            }
+            _ if a | b | c == 0 || pure.op.arity() == 0 => 0,
             (Op::Select, _) => a | (b & truth(0)) | (c & !truth(0)),
             (Op::And, Type::Bool) => (a & (b | truth(1))) | (b & truth(0)),
             (Op::Or, Type::Bool) => (a & (b | !truth(1))) | (b & !truth(0)),

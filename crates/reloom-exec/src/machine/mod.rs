@@ -6,6 +6,8 @@ mod memory;
 mod registers;
 mod warp;
 
+use std::ops::Range;
+
 use reloom_ir::{Builtin, Op};
 use smallvec::SmallVec;
 
@@ -71,6 +73,8 @@ pub(crate) struct Trace {
     pub reached: Vec<bool>,
     pub prints: Vec<printf::Call>,
     pub cost: u64,
+    /// The offsets that were accessed in each buffer.
+    pub extents: Vec<Range<i64>>,
 }
 
 pub(crate) struct Machine<'a> {
@@ -107,6 +111,7 @@ impl<'a> Machine<'a> {
         let layout = &program.layout;
         let dynamic = layout.has_dynamic_shared.then(|| layout.dynamic_start..layout.dynamic_start + launch.shared);
         let mut registers = RegisterFile::default();
+        registers.tracks_unspecified = options.tracks_unspecified;
         registers.grow(program.common_rows.max(1));
         let warp = |number: u32| {
             let threads: Lanes<_> =
@@ -153,6 +158,14 @@ impl<'a> Machine<'a> {
         self.barriers = Default::default();
         self.stacks.iter_mut().for_each(|stack| stack.enter(0, kernel.local_bytes));
         self.compute_once(&self.program.block_values);
+        if self.options.tracks_unspecified {
+            self.registers.active = u32::MAX;
+            self.program
+                .launch_values
+                .iter()
+                .chain(&self.program.block_values)
+                .for_each(|it| self.registers.pass_on_undefined(it));
+        }
         for (first, warp) in (0..).step_by(32).zip(&mut self.warps) {
             warp.alive = u32::MAX >> (32 - (self.launch.threads() - first).min(32));
             let group = |lanes| Group { lanes, calls: SmallVec::new(), segment: kernel.entry, state: State::Ready };

@@ -50,6 +50,8 @@ pub(super) struct RegisterFile {
     undefined: Vec<u32>,
     /// Whether any value has been undefined. Until then there is nothing to pass on.
     pub is_tainted: bool,
+    /// Whether the results that the IR leaves open are undefined too.
+    pub tracks_unspecified: bool,
     /// The first row of the running call's frame.
     pub frame: u32,
     /// The lanes that are running.
@@ -72,7 +74,7 @@ impl RegisterFile {
     }
 
     pub fn clear_taint(&mut self) {
-        if std::mem::take(&mut self.is_tainted) {
+        if std::mem::replace(&mut self.is_tainted, self.tracks_unspecified) {
             self.undefined.fill(0);
         }
     }

@@ -3,6 +3,8 @@
 //! A run of blocks works on a private [`View`], whose stores join the [`Global`] memory afterwards. So threads of the
 //! host share nothing that changes, and the result does not depend on how many there are.
 
+use std::ops::Range;
+
 use reloom_ir::Type;
 use rustc_hash::FxHashMap;
 
@@ -22,6 +24,8 @@ pub(crate) struct Page {
     pub stored: [Option<Type>; PAGE_BYTES],
     /// How many of the bytes exist.
     length: u8,
+    /// Where the furthest access ended.
+    reach: u8,
     is_writable: bool,
     is_dirty: bool,
 }
@@ -49,7 +53,7 @@ impl Global<'_> {
     pub fn page(&self, address: u64) -> Page {
         let stored = [None; PAGE_BYTES];
         if let Some(page) = self.dirty.get(&address) {
-            return Page { stored, is_dirty: false, ..*page };
+            return Page { stored, reach: 0, is_dirty: false, ..*page };
         }
         let (region, offset) = region_of(address);
         let mut bytes = [0; PAGE_BYTES];
@@ -70,7 +74,7 @@ impl Global<'_> {
             (Some(0), true)
         };
         let length = size.map_or(u64::MAX, |size| size.saturating_sub(offset as u64)).min(PAGE_BYTES as u64) as u8;
-        Page { bytes, stored, length, is_writable, is_dirty: false }
+        Page { bytes, stored, length, reach: 0, is_writable, is_dirty: false }
     }
 
     pub fn commit(&mut self, pages: Vec<(u64, Page)>) {
@@ -114,6 +118,18 @@ impl<'a> View<'a> {
         self.pages.len()
     }
 
+    /// For each buffer, a range of offsets that holds its start and all that was accessed.
+    pub fn extents(&self) -> Vec<Range<i64>> {
+        let mut extents = vec![0..0; self.global.launch.buffers.len()];
+        for (address, page) in &self.pages {
+            let (region, offset) = region_of(*address);
+            if let Some(extent) = extents.get_mut(region) {
+                *extent = extent.start.min(offset)..extent.end.max(offset + i64::from(page.reach));
+            }
+        }
+        extents
+    }
+
     pub fn into_dirty(mut self) -> Vec<(u64, Page)> {
         self.pages.retain(|(_, page)| page.is_dirty);
         self.pages.shrink_to_fit();
@@ -145,6 +161,7 @@ impl<'a> View<'a> {
     #[inline(always)]
     pub fn load(&mut self, address: u64, size: u32) -> Result<u64, FaultKind> {
         let (page, at) = (self.page(address)?, address as usize % PAGE_BYTES);
+        page.reach = page.reach.max(at as u8 + size as u8);
         match page.bytes[..page.length.into()].get(at..at + size as usize) {
             Some(bytes) => Ok(read_bits(bytes)),
             None => Err(self.global.out_of_bounds(address, size, false)),
@@ -164,7 +181,7 @@ impl<'a> View<'a> {
         }
         write_bits(&mut page.bytes[range.clone()], bits);
         page.stored[range].fill(Some(content));
-        page.is_dirty = true;
+        (page.reach, page.is_dirty) = (page.reach.max(at as u8 + size as u8), true);
         Ok(())
     }
 }

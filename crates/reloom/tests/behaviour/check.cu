@@ -59,6 +59,16 @@ __constant__ float weights[8];
 TWINS(host_filled, (float* out),
   out[GLOBAL_ID] = weights[(threadIdx.x + twin) % 8];)
 
+TWINS(eager_load, (const volatile float* in, float* out, int n),
+  float x = twin || GLOBAL_ID < n ? in[GLOBAL_ID] : 0;
+  out[GLOBAL_ID] = GLOBAL_ID < n ? x : 0;)
+
+TWINS(one_block, (float* out),
+  out[GLOBAL_ID] = blockIdx.x * 7 + threadIdx.x / 1024 < 4900 + twin;)
+
+TWINS(zero_divisor, (const unsigned* __restrict__ in, unsigned* __restrict__ out, unsigned divisor),
+  out[GLOBAL_ID] = twin && divisor == 0 ? 7 : in[GLOBAL_ID] / divisor;)
+
 TWINS(print, (float x),
   printf("%f\n", twin ? x + 1 : x);)
 

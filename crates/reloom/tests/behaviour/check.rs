@@ -71,6 +71,27 @@ fn memory_behind_pointers_and_in_constants_is_filled() {
 }
 
 #[test]
+fn a_load_without_its_guard_shows_in_fitted_buffers() {
+    let mut options = CheckOptions::default();
+    assert_eq!(verdict("eager_load", &options).word(), "same");
+    options.fit_buffers = true;
+    assert!(verdict("eager_load", &options).to_string().contains("out-of-bounds 4-byte load"));
+}
+
+#[test]
+fn the_one_block_that_differs_is_found() {
+    assert!(difference("one_block").launch.to_json().contains("[700,0,0]"));
+}
+
+#[test]
+fn dividing_by_zero_may_give_anything() {
+    let mut options = CheckOptions::default();
+    let arguments = r#"[{"buffer": "u32", "count": 1}, {"buffer": "u32", "count": 1}, {"scalar": "u32", "value": 0}]"#;
+    options.launch = Some(launch(&format!(r#"{{"grid": [1], "block": [1], "args": {arguments}}}"#)));
+    assert!(matches!(verdict("zero_divisor", &options), Verdict::Undecided(why) if why.contains("divides by zero")));
+}
+
+#[test]
 fn printf_is_an_effect() {
     assert!(difference("print").values[0].starts_with(r#"printf("%f\n", "#));
 }
