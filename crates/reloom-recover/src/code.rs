@@ -27,6 +27,10 @@ pub struct Code<'m> {
     pub pointers: FxHashSet<Expr>,
     /// Variables assigned `guard ? load : undefined`, and read only where that guard holds.
     pub guarded: FxHashSet<Variable>,
+    /// Variables that may hold a running total.
+    pub totals: FxHashSet<Variable>,
+    /// The counters of loops that the compiler had unrolled.
+    pub rolled: FxHashSet<Variable>,
     pub statistics: BTreeMap<&'static str, u64>,
     summaries: Vec<Summary>,
 }
@@ -54,8 +58,8 @@ impl Index<Expr> for Code<'_> {
 
 impl<'m> Code<'m> {
     pub fn new(module: &'m graph::Module, interface: &'m Interface, options: &'m Options) -> Self {
-        let (tree, algebra, pointers, guarded, statistics, summaries) = Default::default();
-        Self { module, interface, options, tree, algebra, pointers, guarded, statistics, summaries }
+        let (tree, algebra, pointers, guarded, totals, rolled, statistics, summaries) = Default::default();
+        Self { module, interface, options, tree, algebra, pointers, guarded, totals, rolled, statistics, summaries }
     }
 
     pub fn count(&mut self, rule: &'static str) {
@@ -183,6 +187,11 @@ impl<'m> Code<'m> {
             }
         }
         found
+    }
+
+    /// Whether only the first operand is always evaluated.
+    pub fn is_lazy(&self, expr: Expr) -> bool {
+        self.op_of(expr) == Some(Op::Select) || self.ty(expr) == Type::Bool && matches!(self.op_of(expr), Some(Op::And | Op::Or))
     }
 
     /// The conditions that all hold when `condition` does.

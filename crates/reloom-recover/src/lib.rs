@@ -11,6 +11,7 @@ mod loops;
 mod memory;
 mod pipeline;
 mod polish;
+mod reroll;
 mod types;
 
 use std::collections::{BTreeMap, BTreeSet};

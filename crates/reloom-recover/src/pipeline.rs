@@ -12,7 +12,7 @@ use crate::types::declare::{self, SharedTypes};
 use crate::types::mangling::{self, Declared};
 use crate::types::retype;
 use crate::types::usage::{self, Usage};
-use crate::{algebra, branches, dead_code, flow, loops, memory, polish};
+use crate::{algebra, branches, dead_code, flow, loops, library, memory, polish, reroll};
 
 /// The passes, in the order in which they first run. Those from `declare` on are needed to print, and cannot be skipped.
 pub const PASSES: &[&str] = &[
@@ -26,6 +26,7 @@ pub const PASSES: &[&str] = &[
     "inline",
     "indices",
     "rotate",
+    "remainders",
     "reroll",
     "coalesce",
     "subsums",
@@ -80,9 +81,16 @@ impl<'m> Recovery<'m> {
                 declare::scalar_of(declared.parameters[index as usize].as_ref()?.element()?)
             });
         });
+        this.pass("library", |code, statements| {
+            if !code.options.exact {
+                library::recognise(code, statements);
+                clean(code, statements);
+            }
+        });
         this.pass("divisions", |code, statements| algebra::division::restore(code, statements));
         this.pass("loops", |code, statements| {
             code.find_counters(statements);
+            reroll::order_sums(code, statements);
             loops::close::close(code, statements);
             clean(code, statements);
         });
@@ -98,6 +106,16 @@ impl<'m> Recovery<'m> {
         }
         this.pass("inline", inline);
         this.pass("indices", |code, statements| code.normalize_all(statements));
+        if !this.code.options.no_reroll {
+            this.pass("remainders", |code, statements| {
+                reroll::remainder::merge(code, statements);
+                clean(code, statements);
+                loops::rotate::rotate(code, statements);
+                inline(code, statements);
+                code.normalize_all(statements);
+            });
+            this.pass("reroll", reroll::reroll);
+        }
         this.usages = usage::survey(&mut this.code, &this.statements);
         this.code.algebra.forget();
         this
@@ -144,7 +162,7 @@ fn clean(code: &mut Code, statements: &mut Vec<Statement>) {
 fn inline(code: &mut Code, statements: &mut Vec<Statement>) {
     for _ in 0..8 {
         let before = branches::count(statements);
-        memory::inline::inline(code, statements);
+        memory::inline::inline_except(code, statements, &Default::default());
         branches::tidy(code, statements);
         if branches::count(statements) == before {
             break;

@@ -29,7 +29,7 @@ impl Code<'_> {
             return self.at_least_zero(&right.minus(&left).shifted(-strictness), ty, overflow);
         }
         let end = self.as_signed(b).filter(|&end| sign == Sign::Unsigned && end >= 0)?;
-        let value = self.exact_sum(a, Sign::Signed, assumed).filter(|it| it.constant < 0)?;
+        let value = self.exact_sum(a, Sign::Signed, assumed).filter(|it| it.constant < 0 || self.range_of_sum(it).low > -end)?;
         let above = self.at_least_zero(&value, ty, assumed)?;
         let below = self.at_least_zero(&Linear::from(end - strictness).minus(&value), ty, assumed)?;
         Some(self.binary(Op::And, above, below))
@@ -75,7 +75,7 @@ impl Code<'_> {
         if side(self, &lesser) < side(self, &greater) {
             (greater, lesser, relation, constant) = (lesser, greater, Relation::Lt, 1 - constant);
         }
-        if constant == 1 && (!lesser.terms.is_empty() || relation == Relation::Ge) {
+        if constant == 1 {
             (relation, constant) = (if relation == Relation::Ge { Relation::Gt } else { Relation::Le }, 0);
         }
         let on_left = !lesser.terms.is_empty() && constant < 0;
@@ -126,6 +126,16 @@ impl Code<'_> {
         }
         let (Some(known), Some(wanted)) = (self.as_bound(given), self.as_bound(condition)) else { return false };
         self.range_of_sum(&wanted.minus(&known)).low >= 0
+    }
+
+    /// Sums that are all at least zero exactly when the comparison holds.
+    pub fn as_bounds(&mut self, condition: Expr) -> Option<Vec<Linear>> {
+        if let Some(bound) = self.as_bound(condition) {
+            return Some(vec![bound]);
+        }
+        let [a, b] = self.operands_of(condition, Op::Compare(Relation::Eq, Sign::Signed))?.map(|it| self.exact_sum(it, Sign::Signed, Overflow::Wraps));
+        let excess = a?.minus(&b?);
+        Some(vec![excess.times(-1), excess])
     }
 
     /// As [`Self::as_inequality`], and also for an equality with one end of a range.

@@ -81,19 +81,47 @@ impl Code<'_> {
 
     /// Writes `values[n]` as a constant plus multiples of `n` and of quotients of `n`. Gives the divisors too.
     pub fn formula_for(&mut self, values: &[i128], n: &Linear) -> Option<(Linear, Vec<i128>)> {
-        let mut steps: Vec<i128> = std::iter::once(0).chain(values.windows(2).map(|it| it[1] - it[0])).collect();
-        let (mut formula, mut divisors) = (Linear::from(*values.first()?), Vec::new());
-        for divisor in 1..steps.len() {
-            let factor = steps[divisor];
-            if factor != 0 {
-                steps.iter_mut().step_by(divisor).for_each(|step| *step -= factor);
-                formula = formula.plus(&self.quotient(n, divisor as i128, Type::I32)?, factor);
-                divisors.push(divisor as i128);
-                if divisors.len() > MOST_QUOTIENTS {
-                    return None;
-                }
-            }
+        let (start, quotients) = quotients_for(&values.iter().copied().map(Some).collect::<Vec<_>>(), 1)?;
+        let mut formula = Linear::from(start);
+        for &(divisor, factor) in &quotients {
+            formula = formula.plus(&self.quotient(n, divisor, Type::I32)?, factor);
         }
-        Some((formula, divisors))
+        Some((formula, quotients.into_iter().map(|it| it.0).collect()))
     }
+}
+
+/// A constant, and `(divisor, factor)` pairs, such that `values[n]` is the constant plus each `n / divisor * factor`.
+///
+/// Across a gap, the step is put down to the likeliest divisor: one that ends there and divides, or is a multiple of, the
+/// divisors so far, or `hint`.
+pub fn quotients_for(values: &[Option<i128>], hint: usize) -> Option<(i128, Vec<(i128, i128)>)> {
+    let mut quotients: Vec<(usize, i128)> = Vec::new();
+    let predict = |quotients: &[(usize, i128)], n: usize| quotients.iter().map(|&(divisor, factor)| (n / divisor) as i128 * factor).sum::<i128>();
+    let mut known = values.iter().enumerate().filter_map(|(n, value)| Some((n, (*value)?))).peekable();
+    let (mut previous, first) = known.next()?;
+    if known.peek().is_some_and(|it| it.0 == previous + 1 && it.1 != first) {
+        quotients.push((1, known.peek()?.1 - first));
+    }
+    let mut start = first - predict(&quotients, previous);
+    let origin = previous;
+    for (n, value) in known {
+        let excess = value - start - predict(&quotients, n);
+        if excess != 0 {
+            // A period shorter than the gap at the start shows first as the distance between two steps.
+            let candidates = (previous + 1..=n).flat_map(|end| (1..=origin + 1).filter(move |&times| end % times == 0 && end / times > n - origin - 1).map(move |times| end / times).take(3));
+            let explains = |divisor: usize| {
+                let ahead = values.iter().enumerate().skip(n).take(3 * divisor).filter_map(|(at, value)| Some((at, (*value)?)));
+                let fits = |&(at, value): &(usize, i128)| value == start + predict(&quotients, at) + ((at / divisor - origin / divisor) as i128) * excess;
+                ahead.take_while(fits).count()
+            };
+            let is_related = |divisor: usize| quotients.last().is_none_or(|it| divisor.is_multiple_of(it.0));
+            let divisor = candidates.take(4096).max_by_key(|&it| (is_related(it), explains(it), it.is_multiple_of(hint)))?;
+            let steps = (n / divisor - origin / divisor) as i128;
+            (steps == 1 && quotients.len() < MOST_QUOTIENTS).then_some(())?;
+            start -= (origin / divisor) as i128 * excess;
+            quotients.push((divisor, excess));
+        }
+        previous = n;
+    }
+    Some((start, quotients.into_iter().map(|(divisor, factor)| (divisor as i128, factor)).collect()))
 }

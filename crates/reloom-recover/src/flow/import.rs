@@ -15,7 +15,7 @@ pub(super) fn import(code: &mut Code, graph: &Graph) -> Flow {
     }
     let order = graph.dominators().order;
     let mut importer =
-        Importer { code, graph, values: SecondaryMap::new(), outlives_barrier: outliving(graph, &order) };
+        Importer { code, graph, values: SecondaryMap::new() };
     for &parameter in graph.blocks.values().flat_map(|block| &block.parameters) {
         importer.define_variable(parameter);
     }
@@ -26,36 +26,20 @@ pub(super) fn import(code: &mut Code, graph: &Graph) -> Flow {
     flow
 }
 
-/// The values that are used beyond the next barrier.
-fn outliving(graph: &Graph, order: &[graph::Block]) -> SecondaryMap<Value, bool> {
-    let (mut born, mut outlives, mut barriers) = (SecondaryMap::<Value, u32>::new(), SecondaryMap::new(), 0);
-    for block in order.iter().map(|&block| &graph.blocks[block]) {
-        for instruction in &block.instructions {
-            instruction.operands.iter().for_each(|&value| outlives[value] |= born[value] != barriers);
-            barriers += u32::from(matches!(instruction.operation, Operation::Effect(Effect::Barrier(_))));
-            instruction.results.iter().for_each(|&value| born[value] = barriers);
-        }
-        block.terminator.uses().for_each(|value| outlives[value] |= born[value] != barriers);
-    }
-    outlives
-}
-
 struct Importer<'a, 'm> {
     code: &'a mut Code<'m>,
     graph: &'a Graph,
-    /// Each value's expression, and whether it depends on what was loaded.
-    values: SecondaryMap<Value, Option<(Expr, bool)>>,
-    outlives_barrier: SecondaryMap<Value, bool>,
+    values: SecondaryMap<Value, Option<Expr>>,
 }
 
 impl Importer<'_, '_> {
     fn value(&self, value: Value) -> Expr {
-        self.values[value].expect("a verified graph defines each value before its uses").0
+        self.values[value].expect("a verified graph defines each value before its uses")
     }
 
     fn define_variable(&mut self, value: Value) -> Variable {
         let variable = self.code.variable(self.graph.values[value]);
-        self.values[value] = Some((self.code.read(variable), false));
+        self.values[value] = Some(self.code.read(variable));
         variable
     }
 
@@ -96,7 +80,7 @@ impl Importer<'_, '_> {
             Effect::Load(access) => {
                 let load = Kind::Load(access);
                 if access.space == Space::Parameter && access.lanes == 1 {
-                    self.values[instruction.results[0]] = Some((self.code.make(load, access.ty, &operands), false));
+                    self.values[instruction.results[0]] = Some(self.code.make(load, access.ty, &operands));
                     return None;
                 }
                 let variable =
@@ -105,7 +89,7 @@ impl Importer<'_, '_> {
                 for (lane, &result) in (0..).zip(&instruction.results) {
                     let value =
                         if access.lanes == 1 { whole } else { self.code.make(Kind::Lane(lane), access.ty, &[whole]) };
-                    self.values[result] = Some((value, access.space == Space::Shared));
+                    self.values[result] = Some(value);
                 }
                 if access.is_plain() {
                     let value = self.code.make(load, access.ty, &operands);
@@ -123,17 +107,14 @@ impl Importer<'_, '_> {
         Some(StatementKind::Effect { effect, operands, results })
     }
 
-    /// A sum of shared-memory loads stays before the barrier that ends their validity, or each load would need a name.
     fn pure(&mut self, op: Op, instruction: &Instruction, operands: &[Expr]) -> Option<StatementKind> {
         let result = instruction.results[0];
         let value = self.code.op(op, self.graph.values[result], operands);
         self.code.tree.expressions.add_lines(value, &Lines::of(instruction.line));
-        let is_loaded = instruction.operands.iter().any(|&operand| self.values[operand].is_some_and(|it| it.1));
-        let is_pinned = is_loaded && self.outlives_barrier[result] && self.code.summary(value).depth > 1;
-        if is_pinned || self.code.summary(value).depth >= MAX_DEPTH {
+        if self.code.summary(value).depth >= MAX_DEPTH {
             return Some(StatementKind::Assign(vec![(self.define_variable(result), value)]));
         }
-        self.values[result] = Some((value, is_loaded));
+        self.values[result] = Some(value);
         None
     }
 }

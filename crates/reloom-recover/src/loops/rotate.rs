@@ -203,6 +203,7 @@ pub fn form_headers(code: &mut Code, statements: &mut Vec<Statement>) {
     crate::code::for_each_list(statements, &mut |list| {
         for mut statement in std::mem::take(list) {
             if let StatementKind::Loop(it) = &mut statement.kind {
+                it.start.take_if(|start| code.as_variable(start.1) == Some(start.0));
                 take_test(code, it);
                 take_counter(code, it, list);
             }

@@ -12,12 +12,12 @@ use crate::code::{Code, MAX_DEPTH, Substitution, contains, for_each_list};
 /// A load is not followed past more stores than this.
 const MOST_CLOBBERS: usize = 600;
 /// This many loads from one object before a loop were hoisted from it by the compiler, not by the programmer.
-const HOISTED_FAMILY: usize = 4;
+const HOISTED_FAMILY: usize = 2;
 
-pub fn inline(code: &mut Code, statements: &mut Vec<Statement>) {
+pub fn inline_except(code: &mut Code, statements: &mut Vec<Statement>, kept: &FxHashSet<Variable>) {
     let mut layout = Layout::default();
     layout.number(code, statements, None, false);
-    let chosen = layout.choose(code);
+    let chosen = layout.choose(code, kept);
     let mut substitution = Substitution::default();
     Statement::walk_mut(statements, &mut |statement| {
         statement.expressions_mut().into_iter().for_each(|it| *it = code.substitute(*it, &mut substitution));
@@ -106,7 +106,7 @@ impl Layout {
     }
 
     /// From the last statement back, so that a value's uses are known once those of its users are.
-    fn choose(&self, code: &mut Code) -> FxHashSet<Variable> {
+    fn choose(&self, code: &mut Code, kept: &FxHashSet<Variable>) -> FxHashSet<Variable> {
         let mut uses: FxHashMap<Expr, (usize, usize)> = FxHashMap::default();
         let mut chosen = FxHashSet::default();
         let mut families: FxHashMap<(Option<Expr>, Option<usize>), usize> = FxHashMap::default();
@@ -123,7 +123,7 @@ impl Layout {
                 let may_enter_loop =
                     entry.is_preheader || object.is_some() && families[&(object, entry.inside)] >= HOISTED_FAMILY;
                 let span = uses.get(&code.read(variable)).copied().filter(|&span| {
-                    self.writes[&variable].len() == 1 && self.may_move(code, value, position, span, may_enter_loop)
+                    !kept.contains(&variable) && self.writes[&variable].len() == 1 && self.may_move(code, value, position, span, may_enter_loop)
                 });
                 chosen.extend(span.map(|_| variable));
                 mark(code, &mut uses, value, span.unwrap_or((position, position)));

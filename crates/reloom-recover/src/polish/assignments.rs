@@ -10,7 +10,7 @@ pub fn sequence(code: &mut Code, statements: &mut Vec<Statement>) {
             match statement.kind {
                 StatementKind::Assign(pairs) if pairs.len() != 1 => {
                     list.extend(
-                        in_order(code, pairs).into_iter().map(|it| Statement { lines: statement.lines.clone(), ..it }),
+                        in_order(code, pairs).into_iter().map(|it| Statement { lines: statement.lines.clone(), ..assign(it.0, it.1) }),
                     );
                 }
                 _ => list.push(statement),
@@ -19,7 +19,7 @@ pub fn sequence(code: &mut Code, statements: &mut Vec<Statement>) {
     });
 }
 
-fn in_order(code: &mut Code, pairs: Vec<(Variable, Expr)>) -> Vec<Statement> {
+pub fn in_order(code: &mut Code, pairs: Vec<(Variable, Expr)>) -> Vec<(Variable, Expr)> {
     let mut pending: Vec<_> =
         pairs.into_iter().map(|(variable, value)| (variable, value, code.variables_in([value]))).collect();
     let mut ordered = Vec::new();
@@ -28,7 +28,7 @@ fn in_order(code: &mut Code, pairs: Vec<(Variable, Expr)>) -> Vec<Statement> {
             |at: &usize| pending.iter().enumerate().all(|(other, it)| other == *at || !it.2.contains(&pending[*at].0));
         if let Some(at) = (0..pending.len()).find(is_free) {
             let (variable, value, _) = pending.remove(at);
-            ordered.push(assign(variable, value));
+            ordered.push((variable, value));
         } else {
             let reads_target = |it: &(Variable, Expr, Vec<Variable>)| {
                 pending.iter().any(|other| other.0 != it.0 && it.2.contains(&other.0))
@@ -36,7 +36,7 @@ fn in_order(code: &mut Code, pairs: Vec<(Variable, Expr)>) -> Vec<Statement> {
             let at = pending.iter().position(reads_target).expect("a target that is not free is read");
             let value = pending[at].1;
             let saved = code.variable_for(value);
-            ordered.push(assign(saved, value));
+            ordered.push((saved, value));
             let read = code.read(saved);
             (pending[at].1, pending[at].2) = (read, Vec::new());
         }

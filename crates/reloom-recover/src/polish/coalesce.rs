@@ -40,6 +40,9 @@ pub fn coalesce(code: &mut Code, statements: &mut [Statement]) {
                 code.algebra.ranges.remove(&kept);
             }
             code.guarded.remove(&kept);
+            if code.totals.contains(&gone) {
+                code.totals.insert(kept);
+            }
         }
     }
     let names = names.keys().map(|&it| (it, root(&names, it))).collect();
@@ -50,16 +53,21 @@ pub fn coalesce(code: &mut Code, statements: &mut [Statement]) {
 /// The pairs that would read better as one variable: copies first, then updates.
 fn wishes(code: &Code, statements: &[Statement]) -> Vec<(Variable, Variable)> {
     let definitions = definitions(statements);
+    let sole = |it: Variable| if let Some(&[value]) = definitions.get(&it).map(|it| &it[..]) { value } else { None };
+    let is_thread_id = |it: Variable| sole(it).is_some_and(|value| matches!(code.op_of(value), Some(Op::Builtin(_))));
     let (mut copies, mut updates) = (Vec::new(), Vec::new());
     for (&variable, values) in &definitions {
         for &value in values.iter().flatten() {
             match code.as_variable(value) {
-                Some(source) => copies.push((variable, source)),
+                Some(source) if !is_thread_id(source) => copies.push((variable, source)),
                 None if code.ty(value).is_float() || values.len() > 1 || !code.algebra.counters.contains(&variable) => {
-                    let is_state = |it: &Variable| definitions.get(it).is_some_and(|it| it.iter().all(Option::is_some));
+                    let continues = |it: Expr| values.len() > 1 || code.as_bits(it).is_some() || code.op_of(it) == code.op_of(value) || code.totals.contains(&variable);
+                    let is_state = |it: &Variable| {
+                        definitions.get(it).is_some_and(|it| it.iter().all(Option::is_some)) && sole(*it).is_none_or(|first| continues(first) && !matches!(code[first].kind, reloom_ir::tree::Kind::Load(_)))
+                    };
                     updates.extend(updated(code, value).into_iter().filter(is_state).map(|source| (variable, source)));
                 }
-                None => {}
+                _ => {}
             }
         }
     }

@@ -197,8 +197,7 @@ impl Planner {
                 self.values[at].name = Some(code.variable_for(expr));
                 uses = Uses { count: 1, first: uses.first, certain: Some(uses.first), ..Uses::default() };
             }
-            let is_lazy = code.op_of(expr) == Some(Op::Select)
-                || code.ty(expr) == Type::Bool && matches!(code.op_of(expr), Some(Op::And | Op::Or));
+            let is_lazy = code.is_lazy(expr);
             for (number, operand) in self.values[at].operands.clone().into_iter().enumerate() {
                 self.values[operand]
                     .uses

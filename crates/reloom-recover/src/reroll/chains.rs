@@ -1,0 +1,283 @@
+//! Undoes the merging of `sum += x` steps into one expression, and their sinking past barriers.
+//!
+//! Each stretch of a chain that lies between two barriers becomes an assignment, beside those of its sister chains.
+
+use std::collections::BTreeMap;
+
+use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
+use reloom_ir::{Op, Type};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::shape::{Shapes, hash};
+use crate::code::{Code, Substitution, assigned_in, expressions_in, for_each_expression, has_jump};
+use crate::memory::alias::Clobber;
+
+const MOST_CLOBBERS: usize = 600;
+
+/// Undoes reassociation: the terms of a long integer sum go in the order in which they were loaded.
+pub fn order_sums(code: &mut Code, statements: &mut [Statement]) {
+    let roots = expressions_in(statements);
+    let nodes = code.reachable(roots.iter().copied());
+    let users = count_users(code, &nodes, &roots);
+    let mut newest: FxHashMap<Expr, Option<Variable>> = FxHashMap::default();
+    let mut sums: FxHashMap<Expr, Vec<Expr>> = FxHashMap::default();
+    for &node in &nodes {
+        newest.insert(node, code[node].operands.iter().map(|it| newest[it]).max().flatten().or(code.as_variable(node)));
+        if let Some(operands) = code.operands_of::<2>(node, Op::Add).filter(|_| code.ty(node) == Type::I32 && !code.is_index_like(node)) {
+            let [mut longer, mut shorter] = operands.map(|it| if users[&it] == 1 { sums.remove(&it) } else { None }.unwrap_or(vec![it]));
+            if longer.len() < shorter.len() {
+                std::mem::swap(&mut longer, &mut shorter);
+            }
+            longer.append(&mut shorter);
+            sums.insert(node, longer);
+        }
+    }
+    sums.retain(|&sum, terms| (3..crate::code::MAX_DEPTH as usize).contains(&terms.len()) && code.pointer_under(sum).is_none());
+    let mut done = Substitution::default();
+    for node in nodes {
+        let new = match sums.get_mut(&node) {
+            Some(terms) => {
+                terms.sort_by_key(|it| (code.as_bits(*it).is_some(), newest[it], *it));
+                terms.iter().map(|it| done[it]).reduce(|a, b| code.binary(Op::Add, a, b)).unwrap_or(node)
+            }
+            None => code.map_operands(node, |_, it| done[&it]),
+        };
+        done.insert(node, code.inherit(node, new));
+    }
+    code.substitute_all(statements, &mut done);
+}
+
+fn count_users(code: &Code, nodes: &[Expr], roots: &[Expr]) -> FxHashMap<Expr, u32> {
+    let mut users = FxHashMap::default();
+    nodes.iter().flat_map(|&it| &code[it].operands).chain(roots).for_each(|&it| *users.entry(it).or_default() += 1);
+    users
+}
+
+/// Which operand of a step holds the total so far.
+pub(super) fn total_operand(code: &mut Code, link: Expr) -> Option<usize> {
+    let op = code.op_of(link)?;
+    let operands = code[link].operands.clone();
+    match op {
+        Op::Fma(_) | Op::Dot4(..) => Some(2),
+        Op::FAdd(_) | Op::FMax(_) | Op::FMin(_) | Op::Add | Op::Max(_) | Op::Min(_) if !code.is_index_like(link) && code.pointer_under(link).is_none() => {
+            let claim = |it: Expr| match code.op_of(it) {
+                Some(Op::Fma(_)) if matches!(op, Op::FAdd(_)) => 4,
+                other if other == Some(op) => 4,
+                Some(Op::Constant(_)) => 3,
+                _ if code.as_variable(it).is_some_and(|it| code.totals.contains(&it)) => 2,
+                _ => i32::from(!code.summary(it).has_load && code.as_variable(it).is_none()),
+            };
+            Some(usize::from(claim(operands[1]) > claim(operands[0])))
+        }
+        _ => None,
+    }
+}
+
+/// Gives the variables that now hold totals.
+pub(super) fn extract(code: &mut Code, statements: &mut Vec<Statement>) -> FxHashSet<Variable> {
+    let definitions = crate::code::definitions(statements);
+    code.totals = definitions.into_iter().filter(|it| it.1.len() > 1).map(|it| it.0).collect();
+    let mut created = FxHashSet::default();
+    extract_list(code, statements, &mut Shapes::default(), &mut created);
+    code.totals.extend(&created);
+    created
+}
+
+fn extract_list(code: &mut Code, statements: &mut Vec<Statement>, shapes: &mut Shapes, created: &mut FxHashSet<Variable>) {
+    let survey = Survey::new(code, statements);
+    let stretches = survey.stretches(code, shapes);
+    if !stretches.is_empty() {
+        survey.emit(code, statements, stretches, created);
+    }
+    statements.iter_mut().flat_map(Statement::bodies_mut).for_each(|body| extract_list(code, body, shapes, created));
+}
+
+/// Where in one list of statements a node can be, and has to be, computed.
+#[derive(Clone, Copy)]
+struct Window {
+    since: usize,
+    /// The position of the first statement that needs it.
+    until: usize,
+    /// It reads a variable that this list assigns.
+    is_pinned: bool,
+    /// It is evaluated whenever that statement is reached.
+    is_certain: bool,
+}
+
+/// Consecutive steps of a chain that are computed together.
+struct Stretch {
+    start: Expr,
+    end: Expr,
+    window: Window,
+    shape: u64,
+}
+
+#[derive(Default)]
+struct Survey {
+    /// In order. Those that are read both before and after their value changes are left out.
+    nodes: Vec<Expr>,
+    windows: FxHashMap<Expr, Window>,
+    users: FxHashMap<Expr, u32>,
+    /// The positions of barriers, collectives and loops.
+    boundaries: Vec<usize>,
+}
+
+impl Survey {
+    fn new(code: &mut Code, statements: &[Statement]) -> Self {
+        let mut this = Self::default();
+        let (mut written, mut clobbers, mut floor): (FxHashMap<Variable, usize>, Vec<(usize, Clobber)>, usize) = Default::default();
+        let (mut unstable, mut all_roots) = (FxHashSet::default(), Vec::new());
+        for (position, statement) in statements.iter().enumerate() {
+            let whole = std::slice::from_ref(statement);
+            let (roots, is_compound) = (expressions_in(whole), !statement.bodies().is_empty());
+            let record = |code: &mut Code, written: &mut FxHashMap<_, _>, clobbers: &mut Vec<_>| {
+                written.extend(assigned_in(whole).into_iter().map(|it| (it, position + 1)));
+                clobbers.extend(code.clobbers(whole).into_iter().map(|it| (position + 1, it)));
+            };
+            if is_compound {
+                record(code, &mut written, &mut clobbers);
+            }
+            let certain = if matches!(statement.kind, StatementKind::Loop(_)) { FxHashSet::default() } else { certain_nodes(code, statement.expressions()) };
+            let mut here: FxHashMap<Expr, (usize, bool)> = FxHashMap::default();
+            for node in code.reachable(roots.iter().copied()) {
+                let own = match code[node].kind {
+                    Kind::Variable(variable) => written.get(&variable).map_or((0, false), |&it| (it, true)),
+                    Kind::Load(access) => {
+                        let place = code.place(access, code[node].operands[0]);
+                        let is_writable = code.changes(&Clobber::Everything, &place);
+                        let mut recent = clobbers.iter().rev().enumerate().take_while(|_| is_writable);
+                        (recent.find(|(age, it)| *age > MOST_CLOBBERS || code.changes(&it.1, &place)).map_or(0, |it| it.1.0).max(floor), false)
+                    }
+                    _ => (0, false),
+                };
+                let (since, is_pinned) = code[node].operands.iter().fold(own, |all, it| (all.0.max(here[it].0), all.1 || here[it].1));
+                here.insert(node, (since, is_pinned));
+                let first = this.windows.entry(node).or_insert(Window { since, until: position, is_pinned, is_certain: certain.contains(&node) });
+                if first.since != since || since > position {
+                    unstable.insert(node);
+                }
+            }
+            if !is_compound {
+                record(code, &mut written, &mut clobbers);
+            }
+            if has_jump(whole) {
+                floor = position + 1;
+            }
+            let is_boundary = |kind: &StatementKind| matches!(kind, StatementKind::Loop(_)) || matches!(kind, StatementKind::Effect { effect, .. } if effect.is_convergent());
+            this.boundaries.extend(crate::code::contains(whole, &is_boundary).then_some(position));
+            all_roots.extend(roots);
+        }
+        this.nodes = code.reachable(all_roots.iter().copied());
+        this.users = count_users(code, &this.nodes, &all_roots);
+        this.nodes.retain(|it| !unstable.contains(it));
+        this.windows.retain(|it, _| !unstable.contains(it));
+        this
+    }
+
+    fn epoch(&self, window: Window) -> usize {
+        self.boundaries.partition_point(|&it| it < window.since)
+    }
+
+    fn stretches(&self, code: &mut Code, shapes: &mut Shapes) -> Vec<Stretch> {
+        // For each step: the one before it, the shape of its term, and the first step of its chain.
+        let mut links: BTreeMap<Expr, (Expr, u64, Expr)> = BTreeMap::new();
+        let mut repeats: FxHashMap<(Expr, u64), u32> = FxHashMap::default();
+        for &node in &self.nodes {
+            let window = self.windows[&node];
+            let is_movable = window.is_certain || !code.summary(node).may_fault && self.epoch(window) < self.boundaries.partition_point(|&it| it < window.until);
+            let Some(at) = total_operand(code, node).filter(|_| is_movable) else { continue };
+            let mut terms = code[node].operands.clone();
+            let previous = terms.remove(at);
+            let is_loaded = terms.iter().any(|&it| code.summary(it).has_load || self.windows.get(&it).is_some_and(|it| it.is_pinned));
+            let shape = terms.iter().fold(hash(code[node].kind), |all, &it| all.wrapping_add(if code.size(it) > 1 && !is_loaded { shapes.of(code, it) } else { 0 }));
+            let shape = if is_loaded { shape } else { hash((shape, node)) };
+            let first = links.get(&previous).filter(|it| it.1 == shape).map_or(node, |it| it.2);
+            *repeats.entry((first, shape)).or_default() += 1;
+            links.insert(node, (previous, shape, first));
+        }
+        links.retain(|&node, link| {
+            let crosses = self.windows[&node].is_pinned && self.epoch(self.windows[&node]) < self.boundaries.partition_point(|&it| it < self.windows[&node].until);
+            let at = total_operand(code, link.2).unwrap_or(0);
+            let continues = code.as_variable(code[link.2].operands[at]).is_some_and(|it| code.totals.contains(&it));
+            let is_zeroed = code[link.2].operands.iter().any(|&it| code.as_bits(it).is_some());
+            repeats[&(link.2, link.1)] >= if continues || is_zeroed || crosses { 2 } else { 4 }
+        });
+        let mut stretches: Vec<Stretch> = Vec::new();
+        let mut ending_at: FxHashMap<Expr, usize> = FxHashMap::default();
+        for (&node, &(previous, shape, _)) in &links {
+            let window = self.windows[&node];
+            let extends = |at: &usize| self.users[&previous] == 1 && self.epoch(stretches[*at].window) == self.epoch(window) && stretches[*at].shape == shape;
+            let at = ending_at.get(&previous).copied().filter(extends).unwrap_or(stretches.len());
+            if at == stretches.len() {
+                stretches.push(Stretch { start: previous, end: node, window, shape });
+            }
+            (stretches[at].end, stretches[at].window) = (node, window);
+            ending_at.insert(node, at);
+        }
+        stretches
+    }
+
+    fn emit(&self, code: &mut Code, statements: &mut Vec<Statement>, mut stretches: Vec<Stretch>, created: &mut FxHashSet<Variable>) {
+        stretches.sort_by_key(|it| it.end);
+        // Sisters go where the first of them is needed, or before the barrier that ends the life of what they read.
+        let mut deadlines: FxHashMap<(usize, u64), usize> = FxHashMap::default();
+        let deadline = |it: &Stretch| self.boundaries.get(self.epoch(it.window)).filter(|_| it.window.is_pinned).map_or(it.window.until, |&at| at.min(it.window.until));
+        for stretch in &stretches {
+            let earliest = deadlines.entry((self.epoch(stretch.window), stretch.shape)).or_insert(usize::MAX);
+            *earliest = deadline(stretch).min(*earliest);
+        }
+        let mut totals = Substitution::default();
+        let mut placed: FxHashMap<Variable, (usize, usize)> = FxHashMap::default();
+        let mut groups: BTreeMap<(usize, usize), Vec<(Variable, Expr)>> = BTreeMap::new();
+        for stretch in &stretches {
+            let mut value = code.map_operands(stretch.end, |code, it| code.substitute(it, &mut totals));
+            let with_sisters = deadlines[&(self.epoch(stretch.window), stretch.shape)];
+            let position = if with_sisters >= stretch.window.since { with_sisters } else { deadline(stretch) };
+            if code.as_bits(stretch.start).is_some() {
+                let start = code.variable_for(stretch.start);
+                let read = code.read(start);
+                value = replace_start(code, value, stretch.start, read);
+                groups.entry((0, 0)).or_default().push((start, stretch.start));
+                created.insert(start);
+            }
+            // Within one position, an assignment comes after those that it reads.
+            let needed = code.variables_in([value]).iter().filter_map(|it| placed.get(it).copied()).max();
+            let place = needed.filter(|it| it.0 >= position).map_or((position, 1), |it| (it.0, it.1 + 1));
+            let total = code.variable_for(value);
+            groups.entry(place).or_default().push((total, value));
+            placed.insert(total, place);
+            created.insert(total);
+            totals.insert(stretch.end, code.read(total));
+        }
+        for (position, mut statement) in std::mem::take(statements).into_iter().enumerate() {
+            for (_, pairs) in groups.range((position, 0)..(position + 1, 0)) {
+                statements.push(Statement { kind: StatementKind::Assign(pairs.clone()), lines: code.tree.expressions.lines(pairs[0].1).clone() });
+            }
+            for_each_expression(std::slice::from_mut(&mut statement), |it| *it = code.substitute(*it, &mut totals));
+            statements.push(statement);
+        }
+    }
+}
+
+/// The chain with another value in place of the constant that it starts from.
+fn replace_start(code: &mut Code, chain: Expr, constant: Expr, start: Expr) -> Expr {
+    if chain == constant {
+        return start;
+    }
+    let Some(at) = total_operand(code, chain) else { return chain };
+    let mut operands = code[chain].operands.clone();
+    operands[at] = replace_start(code, operands[at], constant, start);
+    let new = code.make(code[chain].kind, code.ty(chain), &operands);
+    code.inherit(chain, new)
+}
+
+/// The nodes that are evaluated whenever the roots are.
+fn certain_nodes(code: &Code, mut pending: Vec<Expr>) -> FxHashSet<Expr> {
+    let mut certain = FxHashSet::default();
+    while let Some(node) = pending.pop() {
+        if certain.insert(node) {
+            pending.extend(code[node].operands.iter().take(if code.is_lazy(node) { 1 } else { usize::MAX }));
+        }
+    }
+    certain
+}

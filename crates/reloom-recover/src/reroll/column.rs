@@ -1,0 +1,105 @@
+//! Fits a column of constants, one for each copy, as a function of the loop counters.
+
+use reloom_ir::tree::{Expr, Variable};
+use reloom_ir::{Op, Sign, Type};
+
+use super::template::Copies;
+use crate::algebra::{Linear, Range};
+use crate::code::{Code, Substitution};
+
+/// A mixed-radix counter over the copies, innermost digit first.
+pub(super) struct Nest {
+    pub digits: Vec<Digit>,
+    /// The number of the copy.
+    pub flat: Linear,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Digit {
+    pub counter: Variable,
+    pub read: Expr,
+    pub radix: usize,
+    /// How many copies pass for each of its steps.
+    pub period: usize,
+}
+
+impl Nest {
+    pub fn new(code: &mut Code, radices: &[usize]) -> Self {
+        let (mut digits, mut flat, mut period) = (Vec::new(), Linear::default(), 1);
+        for &radix in radices {
+            let counter = code.counter(Type::I32, Range::below(radix as i128));
+            digits.push(Digit { counter, read: code.read(counter), radix, period });
+            flat.add_term(code.read(counter), period as i128);
+            period *= radix;
+        }
+        Self { digits, flat }
+    }
+
+    /// `expr` as it is in one copy.
+    pub fn instantiate(&self, code: &mut Code, expr: Expr, copy: usize) -> Expr {
+        let mut values: Substitution = self.digits.iter().map(|it| (it.read, code.int((copy / it.period % it.radix) as i128))).collect();
+        code.substitute(expr, &mut values)
+    }
+
+    /// A constant plus a multiple of each digit.
+    pub fn affine(&self, column: &Copies<i128>) -> Option<Linear> {
+        let digit_of = |it: &Digit, copy: usize| (copy / it.period % it.radix) as i128;
+        let mut strides = Vec::new();
+        for digit in &self.digits {
+            let rise = |copy: usize, steps: usize| {
+                let later = (copy / digit.period % digit.radix + steps < digit.radix).then(|| column[copy + steps * digit.period])??;
+                Some((later - column[copy]?) / steps as i128)
+            };
+            strides.push((1..digit.radix.min(8)).find_map(|steps| (0..column.len()).find_map(|copy| rise(copy, steps))).unwrap_or(0));
+        }
+        let offset = |copy: usize| self.digits.iter().zip(&strides).map(|(it, stride)| digit_of(it, copy) * stride).sum::<i128>();
+        let mut starts = column.iter().enumerate().filter_map(|(copy, value)| Some((*value)? - offset(copy)));
+        let start = starts.next()?;
+        let mut sum = Linear::from(start);
+        self.digits.iter().zip(&strides).for_each(|(it, &stride)| sum.add_term(it.read, stride));
+        starts.all(|it| it == start).then_some(sum)
+    }
+
+    /// Affine, or halving or doubling, or made of quotients of the copy's number.
+    pub fn any(&self, code: &mut Code, column: &Copies<i128>) -> Option<Linear> {
+        if let Some(affine) = self.affine(column) {
+            return Some(affine);
+        }
+        let values: Vec<i128> = column.iter().map_while(|it| *it).collect();
+        let (formula, divisors) = match self.geometric(code, &values) {
+            Some(power) => return Some(power),
+            None => code.formula_for(&values, &self.flat)?,
+        };
+        // Enough quotients fit anything, and explain nothing.
+        (2 * divisors.len() <= values.len() + 1 && divisors.last().is_none_or(|&it| it > 1)).then_some(formula)
+    }
+
+    fn geometric(&self, code: &mut Code, values: &[i128]) -> Option<Linear> {
+        let count = Some(values.len()).filter(|it| (3..30).contains(it) && self.digits.len() == 1)?;
+        let (first, last) = (values[1] - values[0], values[count - 1] - values[count - 2]);
+        let (halves, unit) = if first.abs() > last.abs() { (true, -last) } else { (false, first) };
+        let power = |copy: usize| 1i128 << if halves { count - 1 - copy } else { copy };
+        let start = values[0] - unit * power(0);
+        (0..count).all(|copy| values[copy] == start + unit * power(copy)).then_some(())?;
+        let scale = if unit.abs().count_ones() == 1 && unit.abs() * power(0).max(power(count - 1)) < 1 << 30 { unit.abs() } else { 1 };
+        let initial = code.int(power(0) * scale);
+        let stride = code.binary(if halves { Op::Shr(Sign::Signed) } else { Op::Shl }, initial, self.digits[0].read);
+        Some(Linear::from(start).plus(&Linear::atom(stride), unit / scale))
+    }
+}
+
+/// The radices, innermost first, under which every column is affine; the last is what is left over if none are.
+pub(super) fn radices(columns: &[Vec<i128>], count: usize) -> Vec<usize> {
+    let (mut radices, mut period) = (Vec::new(), 1);
+    while period < count {
+        let left = count / period;
+        let is_affine = |radix: usize, column: &Vec<i128>| {
+            let stride = column[period] - column[0];
+            (1..left).all(|group| group % radix == 0 || column[group * period] - column[(group - 1) * period] == stride)
+        };
+        let radix = (2..=left).rev().find(|&radix| left.is_multiple_of(radix) && columns.iter().all(|it| is_affine(radix, it))).unwrap_or(left);
+        radices.push(radix);
+        period *= radix;
+    }
+    radices
+}

@@ -1,0 +1,159 @@
+//! Finds one condition, in the loop counters, for the guards that the copies have.
+//!
+//! A copy's guard has lost the parts that always hold in it, so the parts are matched up and fitted one by one.
+
+use reloom_ir::tree::Expr;
+use reloom_ir::{Op, Type};
+
+use super::fit::Fitter;
+use super::template::Copies;
+use crate::algebra::Linear;
+
+const LARGEST_TABLE: usize = 1 << 17;
+const SMALL_MODULI: i128 = 32;
+
+impl Fitter<'_, '_> {
+    pub(super) fn condition(&mut self, values: &Copies<Expr>) -> Option<Expr> {
+        let first = *values.iter().flatten().next()?;
+        if values.iter().flatten().all(|&it| it == first) {
+            return Some(first);
+        }
+        let negated: Copies<Expr> = values.iter().map(|it| it.map(|it| self.code.not(it))).collect();
+        self.conjunction(values).or_else(|| self.conjunction(&negated).map(|it| self.code.not(it)))
+    }
+
+    fn conjunction(&mut self, values: &Copies<Expr>) -> Option<Expr> {
+        let parts: Copies<Vec<Expr>> = values.iter().map(|it| it.map(|it| self.code.conjuncts(it))).collect();
+        let is_never = |code: &crate::code::Code, it: &[Expr]| it.iter().any(|&it| code.as_bits(it) == Some(0));
+        let live: Vec<&Vec<Expr>> = parts.iter().flatten().filter(|it| !is_never(self.code, it)).collect();
+        let common: Vec<Expr> = live.first()?.iter().copied().filter(|part| live.len() > 1 && live.iter().all(|it| it.contains(part))).collect();
+        let rest: Copies<Vec<Expr>> = parts.iter().map(|it| it.as_ref().map(|it| it.iter().copied().filter(|it| !common.contains(it)).collect())).collect();
+
+        // The parts that depend on one thread id, or on nothing, can be tabulated together.
+        let mut single = rest.iter().flatten().flatten().map(|&it| self.code.leaves([it])).filter(|it| it.len() == 1).map(|it| it[0]).collect::<Vec<_>>();
+        single.retain(|&it| self.is_small(it));
+        let leaf = single.first().copied();
+        let is_tabulated = |code: &crate::code::Code, it: Expr| code.leaves([it]).iter().all(|&it| Some(it) == leaf);
+        let only = |code: &crate::code::Code, tabulated: bool| -> Copies<Vec<Expr>> {
+            rest.iter().map(|it| it.as_ref().map(|it| it.iter().copied().filter(|&it| is_tabulated(code, it) == tabulated).collect())).collect()
+        };
+        let (tabulated, mixed) = (only(self.code, true), only(self.code, false));
+        let mut attempts = Vec::new();
+        if let Some(bounds) = self.bounds(&mixed) {
+            for span in leaf.map_or(vec![1], |it| self.spans_of(it)) {
+                attempts.extend(self.by_remainders(&tabulated, leaf, span).map(|it| [it, bounds.clone()].concat()));
+            }
+        }
+        attempts.extend(self.bounds(&rest));
+        attempts.into_iter().find_map(|parts| {
+            let whole = self.code.all(common.iter().copied().chain(parts));
+            self.decides_alike(whole, values).then_some(whole)
+        })
+    }
+
+    /// Fits each family of inequalities that have the same unknowns and direction.
+    fn bounds(&mut self, parts: &Copies<Vec<Expr>>) -> Option<Vec<Expr>> {
+        let mut families: Vec<(Vec<(Expr, bool)>, Copies<Linear>)> = Vec::new();
+        for (copy, part) in parts.iter().enumerate().flat_map(|(copy, it)| it.iter().flatten().map(move |&it| (copy, it))) {
+            if self.code.as_bits(part).is_some() {
+                continue;
+            }
+            for bound in self.code.as_bounds(part)? {
+                let digits = self.code.with_remainders(&bound);
+                let mut key: Vec<(Expr, bool)> = Vec::new();
+                for &(atom, factor) in &digits.terms {
+                    key.extend(self.code.leaves([atom]).into_iter().map(|leaf| (leaf, factor > 0)));
+                }
+                // A thread id's quotient may be constant in one copy and not in the next.
+                let large: Vec<_> = key.iter().copied().filter(|it| !self.is_small(it.0)).collect();
+                key = if large.is_empty() { key } else { large };
+                key.sort_unstable();
+                key.dedup();
+                if !families.iter().any(|it| it.0 == key && it.1[copy].is_none()) {
+                    families.push((key.clone(), vec![None; parts.len()]));
+                }
+                families.iter_mut().find(|it| it.0 == key && it.1[copy].is_none())?.1[copy] = Some(bound);
+            }
+        }
+        let overflow = self.code.index_overflow();
+        let fit = |(_, sums): (_, Copies<Linear>)| {
+            let values: Copies<Expr> = sums.iter().map(|it| it.as_ref().map(|it| self.code.spell(it, Type::I64))).collect();
+            let formula = self.sum(&sums, &mut |this, formula| {
+                let spelt = this.code.spell_index(formula, overflow);
+                this.reproduces(spelt, &values, overflow)
+            })?;
+            self.code.at_least_zero(&formula, if formula.terms.iter().all(|it| self.code.ty(it.0) == Type::I32) { Type::I32 } else { Type::I64 }, overflow)
+        };
+        families.into_iter().map(fit).collect()
+    }
+
+    /// Bounds on `n = copy * span + leaf` and on its remainders that together hold where the parts do.
+    fn by_remainders(&mut self, parts: &Copies<Vec<Expr>>, leaf: Option<Expr>, span: i128) -> Option<Vec<Expr>> {
+        (parts.len() * span as usize <= LARGEST_TABLE).then_some(())?;
+        let points: Vec<_> = leaf.map(|it| (it, (0..span as u64).collect())).into_iter().collect();
+        let (mut inside, mut outside): (Vec<i128>, Vec<i128>) = Default::default();
+        for (copy, parts) in parts.iter().enumerate().filter_map(|(copy, it)| Some((copy, it.as_ref()?))) {
+            let whole = self.code.all(parts.iter().copied());
+            let given: Vec<Vec<i128>> = self.given[copy].iter().filter_map(|&it| self.code.tabulate(it, &points)).collect();
+            for (at, holds) in self.code.tabulate(whole, &points)?.into_iter().enumerate().filter(|it| given.iter().all(|given| given[it.0] != 0)) {
+                if holds != 0 { &mut inside } else { &mut outside }.push(copy as i128 * span + at as i128);
+            }
+        }
+        let nodes = self.code.reachable(parts.iter().flatten().flatten().copied());
+        let divisors = nodes.iter().filter(|&&it| matches!(self.code.op_of(it), Some(Op::Div(_) | Op::Rem(_)))).filter_map(|&it| self.code.as_signed(self.code[it].operands[1]));
+        let mut moduli: Vec<i128> = divisors.chain(self.divisors.iter().copied()).chain([1]).collect();
+        moduli.sort_unstable();
+        moduli.dedup();
+        let total = parts.len() as i128 * span;
+        moduli = moduli.iter().flat_map(|a| moduli.iter().map(move |b| a * b)).chain((2..=SMALL_MODULI).flat_map(|it| [it, it * span])).collect();
+        moduli.retain(|it| (2..total).contains(it));
+        moduli.push(total);
+        moduli.sort_unstable();
+        moduli.dedup();
+
+        // Each candidate is a modulus, a direction and the bound that every point inside meets.
+        let mut candidates: Vec<(i128, i128, i128)> = Vec::new();
+        for modulus in moduli.into_iter().filter(|_| !outside.is_empty()) {
+            let remainders = || inside.iter().map(|&it| i128::from(it as u32 % modulus as u32));
+            let (low, high) = (remainders().min()?, remainders().max()?);
+            candidates.extend([(low > 0).then_some((modulus, 1, low)), (high + 1 < modulus).then_some((modulus, -1, high))].into_iter().flatten());
+        }
+        let excludes = |(modulus, direction, bound): (i128, i128, i128), point: i128| (i128::from(point as u32 % modulus as u32) - bound) * direction < 0;
+        let mut chosen = Vec::new();
+        while !outside.is_empty() {
+            let gain = |it: &(i128, i128, i128)| outside.iter().filter(|&&point| excludes(*it, point)).count();
+            let best = candidates.iter().copied().max_by_key(|it| (gain(it), it.0 == total, -it.0)).filter(|it| gain(it) > 0 && chosen.len() < 6)?;
+            outside.retain(|&point| !excludes(best, point));
+            chosen.push(best);
+        }
+        chosen.sort_by_key(|it| (-it.0, -it.1));
+        let position = self.position(leaf, span);
+        let spell = |(modulus, direction, bound): (i128, i128, i128)| {
+            let value = match modulus {
+                _ if modulus == total => position.clone(),
+                _ => self.code.remainder(&position, modulus, Type::I32)?,
+            };
+            self.code.at_least_zero(&value.shifted(-bound).times(direction), Type::I32, crate::algebra::Overflow::Wraps)
+        };
+        chosen.into_iter().map(spell).collect()
+    }
+
+    /// Whether the condition is each copy's, wherever that copy is evaluated.
+    fn decides_alike(&mut self, condition: Expr, values: &Copies<Expr>) -> bool {
+        values.iter().enumerate().all(|(copy, value)| {
+            value.is_none_or(|value| {
+                let instance = self.nest.instantiate(self.code, condition, copy);
+                let instance = self.code.normalize(instance);
+                instance == value || self.entails(instance, value, copy) && self.entails(value, instance, copy)
+            })
+        })
+    }
+
+    fn entails(&mut self, premise: Expr, conclusion: Expr, copy: usize) -> bool {
+        let given = [self.code.conjuncts(premise), self.given[copy].clone()].concat();
+        given.iter().any(|&it| self.code.as_bits(it) == Some(0))
+            || self.code.conjuncts(conclusion).into_iter().all(|part| {
+                given.iter().any(|&it| self.code.implies(it, part)) || self.code.holds_everywhere(part, &given)
+            })
+    }
+}

@@ -1,0 +1,203 @@
+//! Finds one formula, in the loop counters, for the indices that the copies have.
+//!
+//! Most differ by constants. In a cooperative copy they are quotients and remainders of `i * threads + tid`, which
+//! the compiler has simplified differently in each copy; those are found from a table of their values.
+
+use reloom_ir::tree::Expr;
+use reloom_ir::{Op, Relation, Sign, Type};
+
+use super::column::Nest;
+use super::template::Copies;
+use crate::algebra::{Linear, Overflow};
+use crate::code::Code;
+
+const LARGEST_TABLE: usize = 1 << 17;
+const LARGEST_SEARCHED_DIVISOR: i128 = 1 << 14;
+
+pub(super) struct Fitter<'a, 'm> {
+    pub code: &'a mut Code<'m>,
+    pub nest: &'a Nest,
+    /// A thread id, and by how much it seems to advance from one copy to the next.
+    pub spans: Vec<(Expr, i128)>,
+    /// What holds in each copy where the current hole is evaluated.
+    pub given: Vec<Vec<Expr>>,
+    /// The divisors that indices have been found to have.
+    pub divisors: Vec<i128>,
+}
+
+impl Fitter<'_, '_> {
+    /// Notes the span that an index such as `i * 224 + tid * 4` suggests.
+    pub fn note_spans(&mut self, sums: &Copies<Linear>) {
+        let mut steps = sums.windows(2).filter_map(|it| Some((it[0].as_ref()?, it[1].clone()?.minus(it[0].as_ref()?).as_constant()?)));
+        let Some((sum, step)) = steps.next() else { return };
+        for &(atom, factor) in sum.terms.iter().filter(|it| self.code[it.0].operands.is_empty() && step % it.1 == 0) {
+            if step / factor > 1 && !self.spans.contains(&(atom, step / factor)) {
+                self.spans.push((atom, step / factor));
+            }
+        }
+    }
+
+    pub fn spans_of(&mut self, leaf: Expr) -> Vec<i128> {
+        let size = self.code.range(leaf).high + 1;
+        let mut spans = vec![size];
+        spans.extend(self.spans.iter().filter(|it| it.0 == leaf && it.1 < size).map(|it| it.1));
+        spans
+    }
+
+    /// Whether the value is one of few that start at zero, such as a thread id.
+    pub fn is_small(&mut self, leaf: Expr) -> bool {
+        matches!(self.code.op_of(leaf), Some(Op::Builtin(_))) && self.code.range(leaf).is_within(crate::algebra::Range::below(1024))
+    }
+
+    /// The first formula that `accepts`.
+    pub fn sum(&mut self, sums: &Copies<Linear>, accepts: &mut dyn FnMut(&mut Self, &Linear) -> bool) -> Option<Linear> {
+        let plain = self.by_columns(sums);
+        if plain.as_ref().is_some_and(|it| accepts(self, it)) {
+            return plain;
+        }
+        let irregular: Vec<Expr> = atoms(sums).into_iter().filter(|&atom| !is_steady(sums, atom)).collect();
+        if let [leaf] = self.code.leaves(irregular.iter().copied())[..]
+            && self.is_small(leaf)
+        {
+            for (span, cuts_tail) in self.spans_of(leaf).into_iter().flat_map(|it| [(it, false), (it, true)]) {
+                if let Some(found) = self.by_table(sums, leaf, span, cuts_tail).filter(|it| accepts(self, it)) {
+                    return Some(found);
+                }
+            }
+        }
+        self.by_quotients(sums, &irregular).filter(|it| accepts(self, it))
+    }
+
+    /// Whether the formula gives each copy's value wherever that copy is evaluated.
+    pub fn reproduces(&mut self, formula: Expr, values: &Copies<Expr>, overflow: Overflow) -> bool {
+        values.iter().enumerate().all(|(copy, value)| {
+            value.is_none_or(|value| {
+                let instance = self.nest.instantiate(self.code, formula, copy);
+                let ty = self.code.ty(instance).max(self.code.ty(value));
+                let [instance, value] = [instance, value].map(|it| self.code.resize(it, ty, Sign::Signed));
+                let difference = self.code.sum(instance, overflow).minus(&self.code.sum(value, overflow)).wrapped(ty);
+                difference == Linear::default() || {
+                    let (difference, zero) = (self.code.spell_terms(&difference, ty), self.code.constant(ty, 0));
+                    let equal = self.code.compare(Relation::Eq, Sign::Signed, difference, zero);
+                    self.code.holds_everywhere(equal, &self.given[copy])
+                }
+            })
+        })
+    }
+
+    /// Each atom's factor, and the constant, as a function of the counters.
+    fn by_columns(&mut self, sums: &Copies<Linear>) -> Option<Linear> {
+        let mut formula = self.nest.any(self.code, &column(sums, |it| it.constant))?;
+        for atom in atoms(sums) {
+            let factors = column(sums, |it| it.factor_of(atom));
+            let is_quotient = matches!(self.code.op_of(atom), Some(Op::Div(_))) && !is_steady(sums, atom);
+            let factor = (!is_quotient).then(|| self.nest.any(self.code, &factors))??;
+            (factor.terms.is_empty() || factors.iter().filter(|it| it.is_some_and(|it| it != 0)).count() > 1 || factors.len() == 2 && self.code.size(atom) <= 3).then_some(())?;
+            formula = formula.plus(&self.code.product(&factor, &Linear::atom(atom), self.code.ty(atom)), 1);
+        }
+        Some(formula)
+    }
+
+    /// `copy * span + leaf`.
+    pub fn position(&self, leaf: Option<Expr>, span: i128) -> Linear {
+        leaf.map_or_else(Linear::default, Linear::atom).plus(&self.nest.flat, span)
+    }
+
+    /// Writes the terms that depend on `leaf` alone as a function of `copy * span + leaf`.
+    fn by_table(&mut self, sums: &Copies<Linear>, leaf: Expr, span: i128, cuts_tail: bool) -> Option<Linear> {
+        (sums.len() * span as usize <= LARGEST_TABLE).then_some(())?;
+        let points = [(leaf, (0..span as u64).collect())];
+        let (mut table, mut others): (Vec<Option<i128>>, Copies<Linear>) = Default::default();
+        for (copy, sum) in sums.iter().enumerate() {
+            let Some(sum) = sum else {
+                table.extend((0..span).map(|_| None));
+                others.push(None);
+                continue;
+            };
+            let own = sum.only(|atom, _| self.code.leaves([atom]) == [leaf]).shifted(sum.constant);
+            let spelt = self.code.spell_terms(&own, Type::I64);
+            let mut values: Vec<Option<i128>> = self.code.tabulate(spelt, &points)?.into_iter().map(Some).collect();
+            for holds in self.given[copy].iter().filter(|_| cuts_tail).filter_map(|&it| self.code.tabulate(it, &points)) {
+                values.iter_mut().zip(holds).filter(|it| it.1 == 0).for_each(|it| *it.0 = None);
+            }
+            table.extend(values);
+            others.push(Some(sum.clone().minus(&own)));
+        }
+        let (start, quotients) = crate::algebra::table::quotients_for(&table, span as usize)?;
+        let (position, mut formula) = (self.position(Some(leaf), span), self.by_columns(&others)?.shifted(start));
+        for (divisor, factor) in quotients {
+            self.divisors.push(divisor);
+            let quotient = match divisor % span {
+                0 => self.code.quotient(&self.nest.flat, divisor / span, Type::I32),
+                _ => self.code.quotient(&position, divisor, Type::I32),
+            };
+            formula = formula.plus(&quotient?, factor);
+        }
+        Some(formula)
+    }
+
+    /// Follows each quotient `(x + offset) / d` through the copies, and fits what is left by columns.
+    fn by_quotients(&mut self, sums: &Copies<Linear>, irregular: &[Expr]) -> Option<Linear> {
+        let mut families: Vec<Family> = Vec::new();
+        for (copy, sum) in sums.iter().enumerate() {
+            for &(atom, factor) in sum.iter().flat_map(|it| &it.terms).filter(|it| irregular.contains(&it.0)) {
+                let Some((inner, divisor)) = self.code.as_quotient(atom) else { continue };
+                let key = (inner.without_constant(), divisor, factor);
+                if !families.iter().any(|it| it.key == key) {
+                    families.push(Family { key: key.clone(), offsets: Vec::new() });
+                }
+                families.iter_mut().find(|it| it.key == key)?.offsets.push((copy as i128, inner.constant));
+            }
+        }
+        // A quotient that one copy alone has is usually another family's, simplified.
+        let most = families.iter().map(|it| it.offsets.len()).max()?;
+        families.retain(|it| it.offsets.len() >= most.min(2));
+        let mut quotients = Linear::default();
+        for Family { key: (inner, divisor, factor), offsets } in families.into_iter().filter(|it| it.key.1 <= LARGEST_SEARCHED_DIVISOR).take(6) {
+            let count = sums.len() as i128;
+            let hinted = inner.terms.iter().flat_map(|&(atom, own)| match self.code.as_variable(atom) {
+                Some(_) => vec![own / count],
+                None if self.is_small(atom) => self.spans_of(atom).into_iter().map(|it| it * own).collect(),
+                None => Vec::new(),
+            });
+            let mut steps: Vec<i128> = hinted.filter(|&it| it > 0).collect();
+            steps.extend(1..divisor);
+            let start = |step: i128| (offsets[0].1 - step * offsets[0].0).rem_euclid(divisor);
+            let fits = |step: &i128| offsets.iter().all(|&(copy, offset)| (start(*step) + step * copy - offset) % divisor == 0);
+            let step = steps.iter().copied().filter(fits).find(|&it| start(it) == 0).or_else(|| steps.iter().copied().find(fits))?;
+            let value = inner.shifted(start(step)).plus(&self.nest.flat, step);
+            quotients = quotients.plus(&self.code.quotient(&value, divisor, Type::I32)?, factor);
+        }
+        let spelt = self.code.spell_terms(&quotients, Type::I32);
+        let rest = |(copy, sum): (usize, &Option<Linear>)| {
+            let instance = self.nest.instantiate(self.code, spelt, copy);
+            Some(sum.clone()?.minus(&self.code.index_sum(instance)))
+        };
+        let rest: Copies<Linear> = sums.iter().enumerate().map(rest).collect();
+        Some(self.by_columns(&rest)?.plus(&quotients, 1))
+    }
+}
+
+struct Family {
+    /// The dividend without its constant, the divisor, and the quotient's factor.
+    key: (Linear, i128, i128),
+    /// The copies that have it, and the dividend's constant in each.
+    offsets: Vec<(i128, i128)>,
+}
+
+pub(super) fn column(sums: &Copies<Linear>, part: impl Fn(&Linear) -> i128) -> Copies<i128> {
+    sums.iter().map(|it| it.as_ref().map(&part)).collect()
+}
+
+pub(super) fn atoms(sums: &Copies<Linear>) -> Vec<Expr> {
+    let mut atoms: Vec<Expr> = sums.iter().flatten().flat_map(|it| &it.terms).map(|it| it.0).collect();
+    atoms.sort_unstable();
+    atoms.dedup();
+    atoms
+}
+
+/// Whether the atom has the same factor in every copy.
+pub(super) fn is_steady(sums: &Copies<Linear>, atom: Expr) -> bool {
+    let mut factors = sums.iter().flatten().map(|it| it.factor_of(atom));
+    factors.next().is_some_and(|first| factors.all(|it| it == first))
+}

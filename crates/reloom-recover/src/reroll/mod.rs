@@ -1,0 +1,37 @@
+//! Rolls unrolled loops back up.
+//!
+//! Accumulation chains become statements, and register tiles become arrays. Then each run of statements with one shape
+//! is generalised to a template, which is kept only if unrolling it gives every copy back and it is shorter.
+
+mod chains;
+mod column;
+mod conditions;
+mod fit;
+mod nest;
+pub mod remainder;
+mod runs;
+mod shape;
+mod template;
+mod tiles;
+mod trace;
+
+pub use chains::order_sums;
+use reloom_ir::tree::Statement;
+
+use crate::code::{Code, contains};
+
+pub fn reroll(code: &mut Code, statements: &mut Vec<Statement>) {
+    if contains(statements, &|kind| matches!(kind, reloom_ir::tree::StatementKind::Label(_))) {
+        return;
+    }
+    let accumulators = chains::extract(code, statements);
+    crate::memory::inline::inline_except(code, statements, &accumulators);
+    crate::polish::coalesce::coalesce(code, statements);
+    crate::branches::tidy(code, statements);
+    tiles::split(code, statements);
+    code.find_counters(statements);
+    code.normalize_all(statements);
+    runs::roll(code, statements);
+    tiles::place_initialisers(code, statements);
+    nest::finish(code, statements);
+}

@@ -1,0 +1,244 @@
+//! Finds runs of statements that repeat, and replaces each by a loop nest.
+
+use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
+use reloom_ir::{Op, Type};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::column::{Nest, radices};
+use super::fit::{Fitter, atoms, column, is_steady};
+use super::shape::Shapes;
+use super::template::{Copies, Template, generalise};
+use crate::algebra::{Linear, Overflow};
+use crate::code::{Code, Substitution, expressions_in, has_jump};
+
+const LONGEST_BODY: usize = 48;
+/// In names, numbers and operators.
+const LOOP_HEADER: u32 = 10;
+/// How many statements may be generalised in all, for each one in the function.
+const EFFORT: usize = 160;
+
+pub(super) fn roll(code: &mut Code, statements: &mut Vec<Statement>) {
+    let budget = crate::branches::count(statements) * EFFORT + 2000;
+    let mentions = mentions(code, statements);
+    Roller { code, shapes: Shapes::default(), mentions, budget }.list(statements);
+}
+
+/// How many statements mention each variable.
+fn mentions(code: &Code, statements: &[Statement]) -> FxHashMap<Variable, usize> {
+    let mut counts = FxHashMap::default();
+    Statement::walk(statements, &mut |it| {
+        code.variables_in(it.expressions()).into_iter().chain(it.targets()).for_each(|variable| *counts.entry(variable).or_default() += 1);
+    });
+    counts
+}
+
+struct Roller<'a, 'm> {
+    code: &'a mut Code<'m>,
+    shapes: Shapes,
+    mentions: FxHashMap<Variable, usize>,
+    budget: usize,
+}
+
+impl Roller<'_, '_> {
+    fn list(&mut self, statements: &mut Vec<Statement>) {
+        self.flatten_guards(statements);
+        for statement in statements.iter_mut() {
+            statement.bodies_mut().into_iter().for_each(|body| self.list(body));
+            super::nest::fuse(self.code, statement);
+        }
+        let mut shapes: Vec<u64> = statements.iter().map(|it| self.shapes.of_statement(self.code, it)).collect();
+        let mut period = 1;
+        while period <= LONGEST_BODY.min(statements.len() / 2) {
+            let before = statements.len();
+            let mut start = 0;
+            while start + 2 * period <= statements.len() {
+                let alike = (start + period..shapes.len()).take_while(|&it| shapes[it] == shapes[it - period]).count();
+                let is_primitive = period <= 4 || (1..period).all(|it| !period.is_multiple_of(it) || shapes[start..start + period - it] != shapes[start + it..start + period]);
+                let rolled = (alike >= period && is_primitive).then(|| self.longest(&statements[start..start + (alike / period + 1) * period], period)).flatten();
+                if let Some((length, nest)) = rolled {
+                    self.note_replacement(&statements[start..start + length], &nest);
+                    shapes.splice(start..start + length, [self.shapes.of_statement(self.code, &nest)]);
+                    statements.splice(start..start + length, [nest]);
+                }
+                start += 1;
+            }
+            period = if statements.len() < before { 1 } else { period + 1 };
+        }
+        super::nest::absorb_peeled(self.code, &mut self.shapes, statements);
+    }
+
+    /// Undoes jump threading: `if (a) { x; if (b) y; }` becomes `if (a) x; if (b) y;` when `b` implies `a`.
+    fn flatten_guards(&mut self, statements: &mut Vec<Statement>) {
+        let mut pending: Vec<Statement> = std::mem::take(statements).into_iter().rev().collect();
+        while let Some(mut statement) = pending.pop() {
+            if let StatementKind::If { condition, then, otherwise } = &mut statement.kind
+                && let [work @ .., Statement { kind: StatementKind::If { condition: inner, otherwise: none, .. }, .. }] = &then[..]
+                && otherwise.is_empty()
+                && none.is_empty()
+                && !work.is_empty()
+                && self.code.is_index_like(*condition)
+                && [*condition, *inner].iter().all(|&it| !self.code.mentions(it, &crate::code::assigned_in(work)))
+                && self.code.implies(*inner, *condition)
+            {
+                pending.extend(then.pop());
+            }
+            statements.push(statement);
+        }
+    }
+
+    /// Rolls as many of the copies at the start of `run` as it can. Gives how many statements that replaces.
+    fn longest(&mut self, run: &[Statement], period: usize) -> Option<(usize, Statement)> {
+        let most = run.len() / period;
+        if let Some(nest) = self.attempt(run, period) {
+            return Some((run.len(), nest));
+        }
+        // Two loops side by side may have one shape. A formula for some copies also fits fewer, so search by halves.
+        let (mut fits, mut fails, mut best) = (1, most, None);
+        while fails - fits > 1 {
+            let count = if best.is_none() && fits < 4 { fits + 1 } else { (2 * fits).min((fits + fails) / 2) };
+            match self.attempt(&run[..count * period], period) {
+                Some(nest) => (fits, best) = (count, Some(nest)),
+                None if best.is_none() && count < 4 => fits = count,
+                None => fails = count,
+            }
+        }
+        // The whole of an inner loop, or of several, is better than the start of the next outer iteration too.
+        let whole = (2..=fits).rev().find(|&count| most.is_multiple_of(count)).filter(|&count| best.is_some() && count < fits && 2 * count > fits);
+        let better = whole.and_then(|count| Some((count * period, self.attempt(&run[..count * period], period)?)));
+        better.or(best.map(|nest| (fits * period, nest)))
+    }
+
+    fn attempt(&mut self, run: &[Statement], period: usize) -> Option<Statement> {
+        self.budget = self.budget.checked_sub(crate::branches::count(run))?;
+        let copies = self.renamed_copies(run, period).filter(|_| !has_jump(run))?;
+        let template = generalise(self.code, &mut self.shapes, &copies)?;
+        let sums: Vec<Copies<Linear>> = template.holes.iter().map(|hole| self.sums(&hole.values, hole.is_index)).collect();
+        let mut columns: Vec<Vec<i128>> = Vec::new();
+        for sums in sums.iter().filter(|it| it.iter().all(Option::is_some)) {
+            let varying: Vec<Expr> = atoms(sums).into_iter().filter(|&it| !is_steady(sums, it)).collect();
+            if varying.iter().all(|&it| matches!(self.code.op_of(it), None | Some(Op::Parameter(_) | Op::Builtin(_) | Op::Mul))) {
+                columns.push(column(sums, |it| it.constant).into_iter().flatten().collect());
+                columns.extend(varying.into_iter().map(|atom| column(sums, |it| it.factor_of(atom)).into_iter().flatten().collect()));
+            }
+        }
+        let mut choices = vec![radices(&columns, copies.len()), vec![copies.len()]];
+        choices.dedup();
+        let nests: Vec<Statement> = choices.into_iter().filter_map(|radices| self.fill(&template, &sums, &radices)).collect();
+        let nest = nests.into_iter().min_by_key(|it| printed_size(self.code, std::slice::from_ref(it)))?;
+        let whole = std::slice::from_ref(&nest);
+        let is_tile = copies.len() > 2 || self.code.reachable(expressions_in(whole)).iter().any(|&it| matches!(self.code.op_of(it), Some(Op::Address(reloom_ir::Symbol::Local(_)))));
+        let unrolled = if is_tile { printed_size(self.code, run) } else { self.code.cost(run) as u32 };
+        (printed_size(self.code, whole) < unrolled || !is_tile && self.code.cost(whole) < unrolled as usize).then_some(())?;
+        Some(nest)
+    }
+
+    fn note_replacement(&mut self, run: &[Statement], nest: &Statement) {
+        self.code.count("reroll");
+        for (variable, count) in mentions(self.code, run) {
+            self.mentions.entry(variable).and_modify(|it| *it = it.saturating_sub(count));
+        }
+        for (variable, count) in mentions(self.code, std::slice::from_ref(nest)) {
+            *self.mentions.entry(variable).or_default() += count;
+        }
+    }
+
+    /// The copies, with the variables that are private to each named as in the first.
+    fn renamed_copies(&mut self, run: &[Statement], period: usize) -> Option<Vec<Vec<Statement>>> {
+        let targets = |copy: &[Statement]| {
+            let mut found = Vec::new();
+            Statement::walk(copy, &mut |it| found.extend(it.targets()));
+            found
+        };
+        let first = targets(&run[..period]);
+        let mut copies = Vec::new();
+        for copy in run.chunks(period) {
+            let own = Some(targets(copy)).filter(|it| it.len() == first.len())?;
+            let names: FxHashMap<Variable, Variable> = own.into_iter().zip(first.iter().copied()).filter(|it| it.0 != it.1).collect();
+            let mut renamed = copy.to_vec();
+            if !names.is_empty() {
+                let (here, there) = (mentions(self.code, copy), mentions(self.code, &run[..period]));
+                let is_private = |variable: &Variable, counts: &FxHashMap<Variable, usize>| {
+                    self.code.algebra.ranges.get(variable).is_some_and(|it| it.high < i32::MAX.into()) || self.mentions.get(variable) == counts.get(variable)
+                };
+                let kind = |it: &Variable| (self.code.tree.variables[*it].ty, self.code.tree.variables[*it].lanes, self.code.algebra.ranges.get(it));
+                let distinct = names.values().collect::<FxHashSet<_>>().len() == names.len();
+                (distinct && names.iter().all(|(old, new)| is_private(old, &here) && is_private(new, &there) && kind(old) == kind(new))).then_some(())?;
+                self.code.rename(&mut renamed, &names);
+                self.code.normalize_all(&mut renamed);
+            }
+            copies.push(renamed);
+        }
+        Some(copies)
+    }
+
+    fn sums(&mut self, values: &Copies<Expr>, is_index: bool) -> Copies<Linear> {
+        let overflow = if is_index { self.code.index_overflow() } else { Overflow::Wraps };
+        let mut sum = |it: Expr| match self.code.ty(it) {
+            Type::Bool => self.code.as_bounds(it).filter(|it| it.len() == 1)?.pop(),
+            _ if is_index => {
+                let wide = self.code.resize(it, Type::I64, reloom_ir::Sign::Signed);
+                Some(self.code.sum(wide, overflow))
+            }
+            _ => Some(self.code.sum(it, overflow)),
+        };
+        values.iter().map(|it| it.and_then(&mut sum)).collect()
+    }
+
+    /// The loop nest with these radices, if every hole has a formula in their counters.
+    fn fill(&mut self, template: &Template, sums: &[Copies<Linear>], radices: &[usize]) -> Option<Statement> {
+        let (nest, count) = (Nest::new(self.code, radices), radices.iter().product());
+        let mut fitter = Fitter { code: self.code, nest: &nest, spans: Vec::new(), given: Vec::new(), divisors: Vec::new() };
+        sums.iter().for_each(|it| fitter.note_spans(it));
+        let mut formulas = Substitution::default();
+        // Indices come first, since their divisors suggest the moduli of the guards.
+        let is_condition = |fitter: &Fitter, at: usize| fitter.code.ty(template.holes[at].placeholder) == Type::Bool;
+        let mut order: Vec<usize> = (0..sums.len()).collect();
+        order.sort_by_key(|&at| is_condition(&fitter, at));
+        for at in order {
+            let hole = &template.holes[at];
+            fitter.given = vec![Vec::new(); count];
+            for &(guard, holds) in &hole.guards {
+                for (copy, condition) in template.holes[guard].values.iter().enumerate().filter_map(|it| Some((it.0, (*it.1)?))) {
+                    let condition = if holds { condition } else { fitter.code.not(condition) };
+                    fitter.given[copy].extend(fitter.code.conjuncts(condition));
+                }
+            }
+            let formula = if is_condition(&fitter, at) {
+                fitter.condition(&hole.values)?
+            } else {
+                let (ty, overflow) = (fitter.code.ty(hole.placeholder), if hole.is_index { fitter.code.index_overflow() } else { Overflow::Wraps });
+                let spell = |code: &mut Code, it: &Linear| if hole.is_index { code.spell_index(it, overflow) } else { code.spell(it, ty) };
+                let sum = fitter.sum(&sums[at], &mut |fitter, it| {
+                    let formula = spell(fitter.code, it);
+                    fitter.reproduces(formula, &hole.values, overflow)
+                })?;
+                spell(fitter.code, &sum)
+            };
+            formulas.insert(hole.placeholder, formula);
+        }
+        let mut body = template.body.clone();
+        self.code.substitute_all(&mut body, &mut formulas);
+        self.code.normalize_all(&mut body);
+        for digit in &nest.digits {
+            let (end, lines) = (self.code.int(digit.radix as i128), body[0].lines.clone());
+            let it = self.code.counted_loop(digit.counter, end, 1, body);
+            self.code.rolled.insert(digit.counter);
+            body = vec![Statement { lines, ..crate::loops::into_statement(it) }];
+        }
+        body.pop()
+    }
+}
+
+/// About how many names, numbers and operators the statements print as, if each shares only within itself.
+pub(super) fn printed_size(code: &Code, statements: &[Statement]) -> u32 {
+    let mut total = 0;
+    Statement::walk(statements, &mut |it| {
+        let nodes = code.reachable(it.expressions());
+        let own = |&node: &Expr| match code.op_of(node) {
+            Some(Op::Div(_) | Op::Rem(_)) if code.ty(node).is_integer() => 4,
+            _ => code[node].operands.len() as u32,
+        };
+        total += if matches!(it.kind, StatementKind::Loop(_)) { LOOP_HEADER } else { 1 + nodes.iter().map(own).sum::<u32>() };
+    });
+    total
+}

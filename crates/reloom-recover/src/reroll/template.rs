@@ -1,0 +1,185 @@
+//! Generalises the copies of an unrolled body to one template, with a hole for each index or guard that differs.
+
+use reloom_ir::tree::{Expr, Kind, Loop, Operands, Statement, StatementKind, Variable};
+use reloom_ir::{Lines, Op, Type};
+use rustc_hash::FxHashMap;
+
+use super::shape::{Shapes, commutes, without_guard};
+use crate::code::{Code, branch};
+
+/// One for each copy; `None` where the copy does not have that part, so that anything will do.
+pub(super) type Copies<T> = Vec<Option<T>>;
+
+pub(super) struct Hole {
+    /// What stands for it in the template.
+    pub placeholder: Expr,
+    pub values: Copies<Expr>,
+    /// The holes of the conditions under which it is evaluated, and whether each holds there.
+    pub guards: Vec<(usize, bool)>,
+    pub is_index: bool,
+}
+
+pub(super) struct Template {
+    pub body: Vec<Statement>,
+    pub holes: Vec<Hole>,
+}
+
+pub(super) fn generalise(code: &mut Code, shapes: &mut Shapes, copies: &[Vec<Statement>]) -> Option<Template> {
+    let mut generaliser = Generaliser { code, shapes, holes: Vec::new(), guards: Vec::new(), known: FxHashMap::default() };
+    let body = generaliser.list(&copies.iter().map(|it| Some(&it[..])).collect())?;
+    Some(Template { body, holes: generaliser.holes })
+}
+
+struct Generaliser<'a, 'm> {
+    code: &'a mut Code<'m>,
+    shapes: &'a mut Shapes,
+    holes: Vec<Hole>,
+    guards: Vec<(usize, bool)>,
+    known: FxHashMap<(Copies<Expr>, Vec<(usize, bool)>), Expr>,
+}
+
+fn map<A: Copy, B>(copies: &Copies<A>, mut change: impl FnMut(A) -> Option<B>) -> Option<Copies<B>> {
+    copies.iter().map(|copy| copy.map_or(Some(None), |it| change(it).map(Some))).collect()
+}
+
+impl Generaliser<'_, '_> {
+    fn list(&mut self, copies: &Copies<&[Statement]>) -> Option<Vec<Statement>> {
+        let length = copies.iter().flatten().next()?.len();
+        (0..length).map(|at| self.guarded(&map(copies, |it| (it.len() == length).then(|| &it[at]))?)).collect()
+    }
+
+    /// A copy whose guard always holds has lost it.
+    fn guarded(&mut self, copies: &Copies<&Statement>) -> Option<Statement> {
+        let truth = self.code.truth(true);
+        let guards = map(copies, |it| Some(without_guard(self.code, it).0.unwrap_or(truth)))?;
+        if guards.iter().flatten().all(|&it| it == truth) {
+            return self.statement(copies);
+        }
+        let inner = map(copies, |it| Some(without_guard(self.code, it).1))?;
+        let (condition, hole) = self.hole(guards, false);
+        let statement = self.under(hole, true, |this| this.guarded(&inner))?;
+        Some(branch(condition, vec![statement], Vec::new(), Lines::default()))
+    }
+
+    fn under<T>(&mut self, hole: usize, holds: bool, work: impl FnOnce(&mut Self) -> T) -> T {
+        self.guards.push((hole, holds));
+        let result = work(self);
+        self.guards.pop();
+        result
+    }
+
+    fn statement(&mut self, copies: &Copies<&Statement>) -> Option<Statement> {
+        let first = *copies.iter().flatten().next()?;
+        let (targets, count) = (first.targets(), first.expressions().len());
+        let alike = |it: &Statement| match (&it.kind, &first.kind) {
+            (StatementKind::Effect { effect: a, .. }, StatementKind::Effect { effect: b, .. }) => a == b,
+            (StatementKind::Loop(a), StatementKind::Loop(b)) => header(a) == header(b),
+            (StatementKind::Assign(_), StatementKind::Assign(_)) | (StatementKind::If { .. }, StatementKind::If { .. }) => true,
+            _ => false,
+        };
+        let expressions = map(copies, |it| Some(it.expressions()).filter(|own| own.len() == count && it.targets() == targets && alike(it)))?;
+        let mut template = first.clone();
+        for (at, slot) in template.expressions_mut().into_iter().enumerate() {
+            let column: Copies<Expr> = expressions.iter().map(|it| it.as_ref().map(|it| it[at])).collect();
+            // A counter's range does not hold in its loop's header, where holes would be filled by that range.
+            if matches!(first.kind, StatementKind::Loop(_)) && column.iter().flatten().any(|it| it != slot) {
+                return None;
+            }
+            *slot = self.expression(column, false)?;
+        }
+        for (at, body) in template.bodies_mut().into_iter().enumerate() {
+            let bodies = map(copies, |it| Some(&it.bodies()[at][..]))?;
+            *body = self.list(&bodies)?;
+        }
+        copies.iter().flatten().for_each(|it| template.lines.merge(&it.lines));
+        Some(template)
+    }
+
+    fn hole(&mut self, values: Copies<Expr>, is_index: bool) -> (Expr, usize) {
+        let ty = values.iter().flatten().map(|&it| self.code.ty(it)).max().unwrap_or(Type::I32);
+        let placeholder: Variable = self.code.variable(ty);
+        let placeholder = self.code.read(placeholder);
+        self.holes.push(Hole { placeholder, values, guards: self.guards.clone(), is_index });
+        (placeholder, self.holes.len() - 1)
+    }
+
+    fn expression(&mut self, copies: Copies<Expr>, is_index: bool) -> Option<Expr> {
+        let first = *copies.iter().flatten().next()?;
+        if copies.iter().flatten().all(|&it| it == first) {
+            return Some(first);
+        }
+        let key = (copies, self.guards.clone());
+        if let Some(&known) = self.known.get(&key).filter(|_| !is_index) {
+            return Some(known);
+        }
+        let general = self.differing(&key.0, first, is_index)?;
+        let lines = key.0.iter().flatten().map(|&it| self.code.tree.expressions.lines(it).first()).fold(Lines::default(), |mut all, line| {
+            all.insert(line);
+            all
+        });
+        self.code.tree.expressions.add_lines(general, &lines);
+        self.known.extend((!is_index).then_some((key, general)));
+        Some(general)
+    }
+
+    fn differing(&mut self, copies: &Copies<Expr>, first: Expr, is_index: bool) -> Option<Expr> {
+        let present = || copies.iter().flatten().copied();
+        let is_address = matches!(self.code[first].kind, Kind::Element(_));
+        if is_index && !is_address {
+            // Data in an index, the same in every copy, is one more atom; data that differs needs a template of its own.
+            let data = |code: &mut Code, it: Expr| code.index_sum(it).only(|atom, _| code.summary(atom).has_load).terms.into_iter().map(|it| it.0).collect::<Vec<_>>();
+            let own = data(self.code, first);
+            if present().all(|it| data(self.code, it) == own) {
+                return Some(self.hole(copies.clone(), true).0);
+            }
+        } else if present().any(|it| self.code.ty(it) != self.code.ty(first)) {
+            return None;
+        } else if !is_address && present().all(|it| self.code.is_index_like(it) && !self.code.is_pointer(it)) {
+            return Some(self.hole(copies.clone(), false).0);
+        }
+        let is_choice = |code: &mut Code, it: Expr| code.operands_of(it, Op::Select).filter(|&[condition, ..]: &[Expr; 3]| code.is_index_like(condition));
+        if let Some(model) = present().find_map(|it| is_choice(self.code, it)) {
+            return self.choice(copies, model);
+        }
+        let model = self.code[first].clone();
+        let operands = map(copies, |it| self.aligned(it, first))?;
+        let column = |at: usize| operands.iter().map(|it| it.as_ref().map(|it| it[at])).collect();
+        let general: Operands = (0..model.operands.len()).map(|at| self.expression(column(at), is_address && at == 1)).collect::<Option<_>>()?;
+        Some(self.code.intern(model.kind, model.ty, &general))
+    }
+
+    /// The operands of `copy`, in the order that matches the model's.
+    fn aligned(&mut self, copy: Expr, model: Expr) -> Option<Operands> {
+        let (mut own, wanted) = (self.code[copy].clone(), self.code[model].clone());
+        if commutes(own.kind) && own.kind == wanted.kind {
+            let [a, b, first] = [own.operands[0], own.operands[1], wanted.operands[0]].map(|it| self.shapes.of(self.code, it));
+            let is_crossed = own.operands[1] == wanted.operands[0] || own.operands[0] == wanted.operands[1];
+            if a != first && b == first || a == b && is_crossed && self.code[own.operands[0]].operands.is_empty() {
+                own.operands.swap(0, 1);
+            }
+        }
+        (own.kind == wanted.kind && own.ty == wanted.ty && own.operands.len() == wanted.operands.len()).then_some(own.operands)
+    }
+
+    /// A copy whose choice was decided has just one of the arms.
+    fn choice(&mut self, copies: &Copies<Expr>, [_, then, otherwise]: [Expr; 3]) -> Option<Expr> {
+        let wanted = [then, otherwise].map(|it| self.shapes.of(self.code, it));
+        let parts = map(copies, |copy| {
+            Some(match self.code.operands_of(copy, Op::Select).filter(|&[it, ..]: &[Expr; 3]| self.code.is_index_like(it)) {
+                Some([condition, a, b]) if wanted[0] != wanted[1] && self.shapes.of(self.code, a) == wanted[1] => [Some(self.code.not(condition)), Some(b), Some(a)],
+                Some(parts) => parts.map(Some),
+                None if self.shapes.of(self.code, copy) == wanted[1] => [Some(self.code.truth(false)), None, Some(copy)],
+                None => [Some(self.code.truth(true)), Some(copy), None],
+            })
+        })?;
+        let column = |at: usize| -> Copies<Expr> { parts.iter().map(|it| it.and_then(|it| it[at])).collect() };
+        let (condition, hole) = self.hole(column(0), false);
+        let then = self.under(hole, true, |this| this.expression(column(1), false))?;
+        let otherwise = self.under(hole, false, |this| this.expression(column(2), false))?;
+        Some(self.code.intern(Kind::Op(Op::Select), self.code.ty(then), &[condition, then, otherwise]))
+    }
+}
+
+fn header(it: &Loop) -> [bool; 4] {
+    [it.start.is_some(), it.condition.is_some(), it.step.is_some(), it.tests_last]
+}

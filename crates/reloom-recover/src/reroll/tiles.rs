@@ -1,0 +1,201 @@
+//! Undoes scalar replacement: variables that are updated alike become an array, with a statement for each step.
+//!
+//! `a = a + x0 + x2 | b = b + x1 + x3` becomes `sum[0] += x0; sum[1] += x1; sum[0] += x2; sum[1] += x3`.
+
+use std::collections::BTreeMap;
+
+use reloom_ir::tree::{Array, Declaration, Expr, Kind, SourceType, Statement, StatementKind, Variable};
+use reloom_ir::{Access, Effect, Local, LocalId, Op, Sign, Space, Symbol, Type};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::chains::total_operand;
+use super::shape::Shapes;
+use crate::code::{Code, Substitution, assign, assigned_in, expressions_in, for_each_list};
+
+/// A variable and the steps that update it, each in terms of the variable.
+type Update = (Variable, Vec<Expr>);
+
+pub(super) fn split(code: &mut Code, statements: &mut Vec<Statement>) {
+    let order = order_of_use(code, statements);
+    let mut shapes = Shapes::default();
+    let mut tiles: Vec<Vec<Variable>> = Vec::new();
+    for_each_list(statements, &mut |list| {
+        for statement in std::mem::take(list) {
+            let StatementKind::Assign(pairs) = statement.kind else {
+                list.push(statement);
+                continue;
+            };
+            let (families, others) = families(code, pairs, &mut shapes);
+            for mut family in families {
+                family.sort_by_key(|it| (order.get(&it.0), it.0));
+                for step in 0..family[0].1.len() {
+                    let each = |it: &Update| Statement { lines: code.tree.expressions.lines(it.1[step]).clone(), ..assign(it.0, it.1[step]) };
+                    list.extend(family.iter().map(each));
+                }
+                if family.len() > 1 && code.size(family[0].1[0]) > 4 {
+                    join(&mut tiles, family.into_iter().map(|it| it.0).collect());
+                }
+            }
+            list.extend((!others.is_empty()).then(|| Statement { kind: StatementKind::Assign(others), lines: statement.lines }));
+        }
+    });
+    tiles.iter_mut().for_each(|tile| tile.sort_by_key(|it| (order.get(it), *it)));
+    to_arrays(code, statements, &tiles);
+}
+
+fn join(tiles: &mut Vec<Vec<Variable>>, mut members: Vec<Variable>) {
+    for tile in tiles.extract_if(.., |tile| tile.iter().any(|it| members.contains(it))).collect::<Vec<_>>() {
+        members.extend(tile);
+    }
+    members.sort_unstable();
+    members.dedup();
+    tiles.push(members);
+}
+
+/// When each variable is first read by something other than its own update.
+fn order_of_use(code: &Code, statements: &[Statement]) -> FxHashMap<Variable, usize> {
+    let mut order = FxHashMap::default();
+    let mut seen = FxHashSet::default();
+    Statement::walk(statements, &mut |statement| {
+        let targets = statement.targets();
+        let mut pending = statement.expressions();
+        pending.reverse();
+        while let Some(expr) = pending.pop() {
+            match code.as_variable(expr) {
+                Some(variable) if !targets.contains(&variable) => {
+                    let next = order.len();
+                    order.entry(variable).or_insert(next);
+                }
+                _ if seen.insert(expr) => pending.extend(code[expr].operands.iter().rev()),
+                _ => {}
+            }
+        }
+    });
+    order
+}
+
+/// The independent updates, grouped by shape, and the pairs that must still be assigned together.
+fn families(code: &mut Code, pairs: Vec<(Variable, Expr)>, shapes: &mut Shapes) -> (Vec<Vec<Update>>, Vec<(Variable, Expr)>) {
+    let reads: Vec<Vec<Variable>> = pairs.iter().map(|it| code.variables_in([it.1])).collect();
+    let mut readers: FxHashMap<Variable, usize> = FxHashMap::default();
+    reads.iter().flatten().for_each(|&it| *readers.entry(it).or_default() += 1);
+    let (mut families, mut others): (Vec<(u64, Vec<Update>)>, Vec<_>) = Default::default();
+    for (&(variable, value), reads) in pairs.iter().zip(&reads) {
+        let read = code.read(variable);
+        if !reads.contains(&variable) || readers[&variable] > 1 || code.is_index_like(value) || code.lanes(value) > 1 || code.is_pointer(read) {
+            others.push((variable, value));
+            continue;
+        }
+        let steps = steps(code, read, value).unwrap_or(vec![value]);
+        let shape = super::shape::hash((steps.len(), steps.iter().map(|&it| shapes.of(code, it)).max()));
+        match families.iter_mut().find(|it| it.0 == shape) {
+            Some(family) => family.1.push((variable, steps)),
+            None => families.push((shape, vec![(variable, steps)])),
+        }
+    }
+    (families.into_iter().map(|it| it.1).collect(), others)
+}
+
+fn steps(code: &mut Code, total: Expr, mut chain: Expr) -> Option<Vec<Expr>> {
+    let (mut steps, mut terms) = (Vec::new(), Vec::new());
+    while chain != total {
+        let mut operands = code[chain].operands.clone();
+        let natural = total_operand(code, chain)?;
+        let at = operands.iter().position(|&it| it == total).filter(|_| operands.len() == 2).unwrap_or(natural);
+        let previous = operands.remove(at);
+        terms.extend(operands.clone());
+        operands.insert(if operands.len() == 1 { 0 } else { at }, total);
+        let step = code.make(code[chain].kind, code.ty(chain), &operands);
+        steps.push(code.inherit(chain, step));
+        chain = previous;
+    }
+    steps.reverse();
+    (!code.reachable(terms).contains(&total)).then_some(steps)
+}
+
+fn to_arrays(code: &mut Code, statements: &mut Vec<Statement>, tiles: &[Vec<Variable>]) {
+    let mut unfit = FxHashSet::default();
+    Statement::walk(statements, &mut |it| unfit.extend(it.targets().into_iter().filter(|_| !matches!(it.kind, StatementKind::Assign(_)))));
+    let mut places: BTreeMap<Variable, (Access, Expr)> = BTreeMap::new();
+    let mut reads = Substitution::default();
+    for tile in tiles.iter().filter(|tile| tile.iter().all(|it| !unfit.contains(it))) {
+        let ty = code.tree.variables[tile[0]].ty;
+        if ty == Type::Bool {
+            continue;
+        }
+        let element = SourceType::scalar(ty, if ty.is_float() { Sign::Signed } else { Sign::Unsigned });
+        let declaration = Declaration { name: "sum".into(), ty: SourceType::Array(Box::new(element), tile.len() as u64) };
+        let layout = Local { size: ty.bytes() * tile.len() as u32, align: ty.bytes() };
+        let id = code.tree.locals.push(Array { layout, declaration, zeroed: false });
+        let base = code.op(Op::Address(Symbol::Local(id)), Type::I64, &[]);
+        for (index, &variable) in (0..).zip(tile) {
+            let (index, access) = (code.int(index), Access::plain(Space::Local, ty));
+            let address = code.element(base, ty.bytes(), index);
+            places.insert(variable, (access, address));
+            reads.insert(code.read(variable), code.load(access, address));
+        }
+        code.count("register tile");
+    }
+    for_each_list(statements, &mut |list| {
+        for statement in std::mem::take(list) {
+            match statement.kind {
+                StatementKind::Assign(mut pairs) if pairs.iter().any(|it| places.contains_key(&it.0)) => {
+                    pairs.sort_by_key(|it| places.get(&it.0).map(|it| (code[it.1].operands[0], code.as_bits(code[it.1].operands[1]))));
+                    for (variable, value) in crate::polish::assignments::in_order(code, pairs) {
+                        let kind = places.get(&variable).map_or(StatementKind::Assign(vec![(variable, value)]), |&(access, address)| {
+                            StatementKind::Effect { effect: Effect::Store(access), operands: vec![address, value], results: Vec::new() }
+                        });
+                        list.push(Statement { kind, lines: statement.lines.clone() });
+                    }
+                }
+                _ => list.push(statement),
+            }
+        }
+    });
+    code.substitute_all(statements, &mut reads);
+    take_zeroing(code, statements);
+}
+
+/// An array that is cleared before its first use, outside any loop, is declared `= {}` instead.
+fn take_zeroing(code: &mut Code, statements: &mut Vec<Statement>) {
+    fn visit(code: &mut Code, statements: &mut Vec<Statement>, used: &mut FxHashSet<LocalId>) {
+        let local = |code: &Code, it: Expr| if let Some(Op::Address(Symbol::Local(id))) = code.op_of(it) { Some(id) } else { None };
+        statements.retain_mut(|statement| {
+            match &mut statement.kind {
+                StatementKind::Effect { effect: Effect::Store(_), operands, .. } if code.as_bits(operands[1]) == Some(0) && matches!(code[operands[0]].kind, Kind::Element(_)) => {
+                    let fresh = local(code, code[operands[0]].operands[0]).filter(|id| !used.contains(id) && code.tree.locals[*id].declaration.ty != SourceType::Void);
+                    if let Some(id) = fresh {
+                        code.tree.locals[id].zeroed = true;
+                        return false;
+                    }
+                }
+                StatementKind::If { then, otherwise, .. } => [then, otherwise].into_iter().for_each(|arm| visit(code, arm, used)),
+                _ => {}
+            }
+            used.extend(code.reachable(expressions_in(std::slice::from_ref(statement))).into_iter().filter_map(|it| local(code, it)));
+            true
+        });
+    }
+    visit(code, statements, &mut FxHashSet::default());
+}
+
+/// Moves each constant that starts a total down to the first statement that mentions the variable.
+pub(super) fn place_initialisers(code: &mut Code, statements: &mut Vec<Statement>) {
+    for_each_list(statements, &mut |list| {
+        let mut waiting: Vec<(Variable, Expr)> = Vec::new();
+        for mut statement in std::mem::take(list) {
+            let whole = std::slice::from_ref(&statement);
+            if !waiting.is_empty() {
+                let mut mentioned = assigned_in(whole);
+                mentioned.extend(code.variables_in(expressions_in(whole)));
+                let leaves = crate::code::has_jump(whole);
+                list.extend(waiting.extract_if(.., |it| leaves || mentioned.contains(&it.0)).map(|it| assign(it.0, it.1)));
+            }
+            if let StatementKind::Assign(pairs) = &mut statement.kind {
+                waiting.extend(pairs.extract_if(.., |it| code.as_bits(it.1).is_some() && code.totals.contains(&it.0)));
+            }
+            list.extend((statement.kind != StatementKind::Assign(Vec::new())).then_some(statement));
+        }
+        list.extend(waiting.into_iter().map(|it| assign(it.0, it.1)));
+    });
+}
