@@ -127,7 +127,11 @@ impl Code<'_> {
             (Op::GenericToShared, Op::SharedToGeneric) | (Op::SharedToGeneric, Op::GenericToShared) => inner[0],
             (Op::FAbs, Op::FAbs) | (Op::Flush, Op::Flush) => a,
             (Op::Not, Op::Compare(relation, sign)) => self.compare(relation.negated(), sign, inner[0], inner[1]),
-            (Op::Not, Op::FCompare(relation)) => self.op(Op::FCompare(relation.negated()), ty, &inner),
+            (Op::Not, Op::Xor) if ty == Type::Bool => {
+    let second = self.not(inner[1]);
+    self.binary(Op::Xor, inner[0], second)
+}
+(Op::Not, Op::FCompare(relation)) => self.op(Op::FCompare(relation.negated()), ty, &inner),
             (Op::Not, join @ (Op::And | Op::Or)) if ty == Type::Bool && self.size(a) < LARGEST_NEGATED => {
                 let (left, right) = (self.not(inner[0]), self.not(inner[1]));
                 self.binary(if join == Op::And { Op::Or } else { Op::And }, left, right)
@@ -245,7 +249,7 @@ impl Code<'_> {
             return Some(then);
         }
         let reads_backwards = match self.op_of(condition) {
-            Some(Op::FCompare(it)) => it.unordered != (it.relation == Relation::Ne),
+            Some(Op::FCompare(it)) => it.unordered && !matches!(it.relation, Relation::Eq | Relation::Ne),
             op => op == Some(Op::Not),
         };
         let arms = (self.as_bits(then), self.as_bits(otherwise));
@@ -267,7 +271,8 @@ impl Code<'_> {
                     _ => self.select(negated, otherwise, then),
                 }
             }
-            _ => return self.merge_selects(condition, then, otherwise),
+            _ if ty == Type::Bool && self.size(otherwise) < LARGEST_NEGATED && self.not(otherwise) == then => self.binary(Op::Xor, otherwise, condition),
+_ => return self.merge_selects(condition, then, otherwise),
         })
     }
 

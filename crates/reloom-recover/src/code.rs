@@ -191,7 +191,8 @@ impl<'m> Code<'m> {
 
     /// Whether only the first operand is always evaluated.
     pub fn is_lazy(&self, expr: Expr) -> bool {
-        self.op_of(expr) == Some(Op::Select) || self.ty(expr) == Type::Bool && matches!(self.op_of(expr), Some(Op::And | Op::Or))
+        self.op_of(expr) == Some(Op::Select)
+            || self.ty(expr) == Type::Bool && matches!(self.op_of(expr), Some(Op::And | Op::Or))
     }
 
     /// The conditions that all hold when `condition` does.

@@ -10,9 +10,9 @@ use reloom_ir::tree::{Expr, Statement, Tree};
 use crate::code::Code;
 use crate::types::declare::{self, SharedTypes};
 use crate::types::mangling::{self, Declared};
-use crate::types::retype;
+use crate::types::{flags, retype};
 use crate::types::usage::{self, Usage};
-use crate::{algebra, branches, dead_code, flow, loops, library, memory, polish, reroll};
+use crate::{algebra, branches, dead_code, flow, library, loops, memory, polish, reroll};
 
 /// The passes, in the order in which they first run. Those from `declare` on are needed to print, and cannot be skipped.
 pub const PASSES: &[&str] = &[
@@ -27,6 +27,7 @@ pub const PASSES: &[&str] = &[
     "indices",
     "rotate",
     "remainders",
+    "defaults",
     "reroll",
     "coalesce",
     "subsums",
@@ -87,7 +88,11 @@ impl<'m> Recovery<'m> {
                 clean(code, statements);
             }
         });
-        this.pass("divisions", |code, statements| algebra::division::restore(code, statements));
+        this.pass("divisions", |code, statements| {
+flags::recover(code, statements);
+code.find_counters(statements);
+algebra::division::restore(code, statements);
+});
         this.pass("loops", |code, statements| {
             code.find_counters(statements);
             reroll::order_sums(code, statements);
@@ -106,16 +111,23 @@ impl<'m> Recovery<'m> {
         }
         this.pass("inline", inline);
         this.pass("indices", |code, statements| code.normalize_all(statements));
-        if !this.code.options.no_reroll {
-            this.pass("remainders", |code, statements| {
+        if !this.code.options.no_reroll { this.pass("remainders", |code, statements| {
                 reroll::remainder::merge(code, statements);
                 clean(code, statements);
-                loops::rotate::rotate(code, statements);
-                inline(code, statements);
-                code.normalize_all(statements);
+                for _ in 0..2 {
+inline(code, statements);
+code.find_counters(statements);
+code.normalize_all(statements);
+loops::restart::restart(code, statements);
+loops::rotate::rotate(code, statements);
+}
+inline(code, statements);
+code.normalize_all(statements);
             });
-            this.pass("reroll", reroll::reroll);
-        }
+            }
+this.pass("defaults", branches::hoist_defaults);
+if !this.code.options.no_reroll {
+this.pass("reroll", reroll::reroll); }
         this.usages = usage::survey(&mut this.code, &this.statements);
         this.code.algebra.forget();
         this

@@ -29,7 +29,9 @@ impl Code<'_> {
             return self.at_least_zero(&right.minus(&left).shifted(-strictness), ty, overflow);
         }
         let end = self.as_signed(b).filter(|&end| sign == Sign::Unsigned && end >= 0)?;
-        let value = self.exact_sum(a, Sign::Signed, assumed).filter(|it| it.constant < 0 || self.range_of_sum(it).low > -end)?;
+        let value = self
+            .exact_sum(a, Sign::Signed, assumed)
+            .filter(|it| it.constant < 0 || self.range_of_sum(it).low > -end)?;
         let above = self.at_least_zero(&value, ty, assumed)?;
         let below = self.at_least_zero(&Linear::from(end - strictness).minus(&value), ty, assumed)?;
         Some(self.binary(Op::And, above, below))
@@ -133,7 +135,9 @@ impl Code<'_> {
         if let Some(bound) = self.as_bound(condition) {
             return Some(vec![bound]);
         }
-        let [a, b] = self.operands_of(condition, Op::Compare(Relation::Eq, Sign::Signed))?.map(|it| self.exact_sum(it, Sign::Signed, Overflow::Wraps));
+        let [a, b] = self
+            .operands_of(condition, Op::Compare(Relation::Eq, Sign::Signed))?
+            .map(|it| self.exact_sum(it, Sign::Signed, Overflow::Wraps));
         let excess = a?.minus(&b?);
         Some(vec![excess.times(-1), excess])
     }

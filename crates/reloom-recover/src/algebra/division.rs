@@ -60,7 +60,7 @@ fn scaled(code: &mut Code, expr: Expr) -> Option<Scaled> {
         }
         (Op::Shr(sign), &[inner, count]) => {
             let count = code.as_bits(count)? as u32;
-            scaled(code, inner).filter(|it| it.sign == sign).map(|it| Scaled { shift: it.shift + count, ..it })
+            scaled(code, inner).filter(|it| it.sign == sign || sign == Sign::Unsigned && it.multiplier > 0 && is_never_negative(code, it.value)).map(|it| Scaled { shift: it.shift + count, ..it })
         }
         (Op::Truncate, &[inner]) => {
             // A logical shift does for an arithmetic one when the bits that it brings in are cut off.
@@ -86,6 +86,12 @@ fn scaled(code: &mut Code, expr: Expr) -> Option<Scaled> {
         }),
         _ => None,
     }
+}
+
+/// A compiler shifts a signed product logically only where it knows this, or where the top bits will be lost.
+fn is_never_negative(code: &mut Code, value: Expr) -> bool {
+    let overflow = code.index_overflow();
+    code.is_index_like(value) && code.exact_sum(value, Sign::Signed, overflow).is_some_and(|it| code.range_of_sum(&it).low >= 0)
 }
 
 /// The `d` for which the multiplier is `2^shift / d` rounded up, closely enough for values up to `largest`.

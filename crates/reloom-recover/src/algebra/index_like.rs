@@ -64,7 +64,17 @@ impl Code<'_> {
         definitions.retain(|&variable, values| {
             self.tree.variables[variable].ty.is_integer() && values.iter().all(Option::is_some)
         });
-        self.algebra.counters = definitions.keys().copied().chain(self.algebra.ranges.keys().copied()).collect();
+        for (&variable, values) in &definitions {
+    if let [Some(start), Some(step)] = values[..]
+        && let Some(start) = self.as_variable(start).filter(|it| definitions.get(it).is_some_and(|it| it.len() == 1))
+        && self.ty(step) == Type::I32
+        && self.with_constant(step, Op::Add).is_some_and(|it| self.as_variable(it.0) == Some(variable) && it.1 == 1)
+    {
+        self.algebra.starts.insert(start);
+    }
+}
+definitions.retain(|variable, _| !self.algebra.starts.contains(variable));
+self.algebra.counters = definitions.keys().copied().chain(self.algebra.ranges.keys().chain(&self.algebra.starts).copied()).collect();
         for round in 0.. {
             self.algebra.forget();
             let before = definitions.len();

@@ -32,6 +32,8 @@ pub struct Algebra {
     pub ranges: FxHashMap<Variable, Range>,
     /// Counters, and variables computed from ids, parameters and counters alone.
     pub counters: FxHashSet<Variable>,
+    /// Loaded values that a counter starts from, which are therefore indices too.
+    pub starts: FxHashSet<Variable>,
     memo: Memo,
 }
 

@@ -96,7 +96,9 @@ impl Code<'_> {
 /// divisors so far, or `hint`.
 pub fn quotients_for(values: &[Option<i128>], hint: usize) -> Option<(i128, Vec<(i128, i128)>)> {
     let mut quotients: Vec<(usize, i128)> = Vec::new();
-    let predict = |quotients: &[(usize, i128)], n: usize| quotients.iter().map(|&(divisor, factor)| (n / divisor) as i128 * factor).sum::<i128>();
+    let predict = |quotients: &[(usize, i128)], n: usize| {
+        quotients.iter().map(|&(divisor, factor)| (n / divisor) as i128 * factor).sum::<i128>()
+    };
     let mut known = values.iter().enumerate().filter_map(|(n, value)| Some((n, (*value)?))).peekable();
     let (mut previous, first) = known.next()?;
     if known.peek().is_some_and(|it| it.0 == previous + 1 && it.1 != first) {
@@ -108,14 +110,23 @@ pub fn quotients_for(values: &[Option<i128>], hint: usize) -> Option<(i128, Vec<
         let excess = value - start - predict(&quotients, n);
         if excess != 0 {
             // A period shorter than the gap at the start shows first as the distance between two steps.
-            let candidates = (previous + 1..=n).flat_map(|end| (1..=origin + 1).filter(move |&times| end % times == 0 && end / times > n - origin - 1).map(move |times| end / times).take(3));
+            let candidates = (previous + 1..=n).flat_map(|end| {
+                (1..=origin + 1)
+                    .filter(move |&times| end % times == 0 && end / times > n - origin - 1)
+                    .map(move |times| end / times)
+                    .take(3)
+            });
             let explains = |divisor: usize| {
-                let ahead = values.iter().enumerate().skip(n).take(3 * divisor).filter_map(|(at, value)| Some((at, (*value)?)));
-                let fits = |&(at, value): &(usize, i128)| value == start + predict(&quotients, at) + ((at / divisor - origin / divisor) as i128) * excess;
+                let ahead =
+                    values.iter().enumerate().skip(n).take(3 * divisor).filter_map(|(at, value)| Some((at, (*value)?)));
+                let fits = |&(at, value): &(usize, i128)| {
+                    value == start + predict(&quotients, at) + ((at / divisor - origin / divisor) as i128) * excess
+                };
                 ahead.take_while(fits).count()
             };
             let is_related = |divisor: usize| quotients.last().is_none_or(|it| divisor.is_multiple_of(it.0));
-            let divisor = candidates.take(4096).max_by_key(|&it| (is_related(it), explains(it), it.is_multiple_of(hint)))?;
+            let divisor =
+                candidates.take(4096).max_by_key(|&it| (is_related(it), explains(it), it.is_multiple_of(hint)))?;
             let steps = (n / divisor - origin / divisor) as i128;
             (steps == 1 && quotients.len() < MOST_QUOTIENTS).then_some(())?;
             start -= (origin / divisor) as i128 * excess;

@@ -14,8 +14,7 @@ pub(super) fn import(code: &mut Code, graph: &Graph) -> Flow {
         code.tree.locals.push(Array { layout, declaration, zeroed: false });
     }
     let order = graph.dominators().order;
-    let mut importer =
-        Importer { code, graph, values: SecondaryMap::new() };
+    let mut importer = Importer { code, graph, values: SecondaryMap::new() };
     for &parameter in graph.blocks.values().flat_map(|block| &block.parameters) {
         importer.define_variable(parameter);
     }

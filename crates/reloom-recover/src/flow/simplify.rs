@@ -6,7 +6,7 @@ use cranelift_entity::SecondaryMap;
 use reloom_ir::graph::Block;
 use reloom_ir::tree::{Expr, StatementKind, Variable};
 use reloom_ir::{Op, Relation, Type};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Edge, Exit, Flow, FlowBlock};
 use crate::algebra::Range;
@@ -32,7 +32,14 @@ pub(super) fn simplify(code: &mut Code, flow: &mut Flow) {
 fn round(code: &mut Code, flow: &mut Flow, merges_conditions: bool) -> bool {
     let order = flow.dominators().order;
     let mut changed = remove_needless_joins(code, flow, &order);
-    let mut merger = Merger { code, entries: SecondaryMap::new(), flow, merges_conditions };
+    let mut outliving = FxHashSet::default();
+for &block in order.iter().filter(|_| merges_conditions) {
+    let block = &mut flow.blocks[block];
+    let own: FxHashSet<Variable> = block.statements.iter().flat_map(|it| it.targets()).collect();
+    outliving.extend(code.variables_in(block.expressions_mut().map(|it| *it)).into_iter().filter(|it| !own.contains(it)));
+    outliving.extend(code.variables_in(block.edges.iter().flat_map(|it| &it.assigns).map(|it| it.1)));
+}
+let mut merger = Merger { code, entries: SecondaryMap::new(), flow, merges_conditions, outliving };
     for &block in &order {
         merger.flow.blocks[block].edges.iter().for_each(|edge| merger.entries[edge.target] += 1);
     }
@@ -83,6 +90,8 @@ struct Merger<'a, 'm> {
     /// At least as many as the edges into each block.
     entries: SecondaryMap<Block, u32>,
     merges_conditions: bool,
+    /// The variables that are read outside the block that assigns them.
+    outliving: FxHashSet<Variable>,
 }
 
 impl Merger<'_, '_> {
@@ -168,7 +177,7 @@ impl Merger<'_, '_> {
             let Some(next) = self.private_target(block, &edges[side]) else { continue };
             let Exit::Branch(second) = next.exit else { continue };
             let Some(shared_side) = next.edges.iter().position(|edge| *edge == shared) else { continue };
-            if !next.statements.iter().all(|it| matches!(it.kind, StatementKind::Assign(_)))
+            if !next.statements.iter().all(|it| matches!(&it.kind, StatementKind::Assign(pairs) if !self.outliving.contains(&pairs[0].0)))
                 || next.statements.len() > 4
             {
                 continue;

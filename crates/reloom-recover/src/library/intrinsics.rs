@@ -6,7 +6,11 @@ use reloom_ir::{Approximation, FloatMode, LibraryFunction, Op, Rounding, Type, e
 use crate::code::Code;
 
 pub(super) fn recognise(code: &mut Code, expr: Expr) -> Option<Expr> {
-    let (function, arguments) = round(code, expr).or_else(|| (code.ty(expr) == Type::F32).then(|| fast(code, expr))?)?;
+    if let Some(widened) = widened_bfloat(code, expr) {
+        return Some(widened);
+    }
+    let (function, arguments) =
+        round(code, expr).or_else(|| (code.ty(expr) == Type::F32).then(|| fast(code, expr))?)?;
     code.count("library function");
     Some(code.op(Op::Library(function), code.ty(expr), &arguments))
 }
@@ -29,17 +33,32 @@ fn fast(code: &mut Code, expr: Expr) -> Option<(LibraryFunction, Vec<Expr>)> {
     if let Some(exponent) = argument_of(code, expr, Approximation::Exp2) {
         return Some(match product(code, exponent) {
             Some([x, scale]) if is(code, scale, LOG2_E) => (LibraryFunction::FastExp, vec![x]),
-            Some([x, scale]) if is(code, scale, -LOG2_E) => (LibraryFunction::FastExp, vec![code.op(Op::FNeg, Type::F32, &[x])]),
+            Some([x, scale]) if is(code, scale, -LOG2_E) => {
+                (LibraryFunction::FastExp, vec![code.op(Op::FNeg, Type::F32, &[x])])
+            }
             Some([x, scale]) if is(code, scale, LOG2_10) => (LibraryFunction::FastExp10, vec![x]),
-            Some([y, log] | [log, y]) if let Some(x) = argument_of(code, log, Approximation::Log2) => (LibraryFunction::FastPow, vec![x, y]),
+            Some([y, log] | [log, y]) if let Some(x) = argument_of(code, log, Approximation::Log2) => {
+                (LibraryFunction::FastPow, vec![x, y])
+            }
             _ => (LibraryFunction::Exp2, vec![exponent]),
         });
     }
     if let Some([log, scale]) = product(code, expr) {
         let functions = [(LN_2, LibraryFunction::FastLog), (LOG10_2, LibraryFunction::FastLog10)];
-        return Some((functions.into_iter().find(|it| is(code, scale, it.0))?.1, vec![argument_of(code, log, Approximation::Log2)?]));
+        return Some((
+            functions.into_iter().find(|it| is(code, scale, it.0))?.1,
+            vec![argument_of(code, log, Approximation::Log2)?],
+        ));
     }
     let [sine, cosine] = code.operands_of(expr, approximate(Approximation::Divide))?;
     let angle = argument_of(code, sine, Approximation::Sin)?;
     (argument_of(code, cosine, Approximation::Cos) == Some(angle)).then(|| (LibraryFunction::FastTan, vec![angle]))
+}
+
+/// Sixteen bits above sixteen zeros, read as a float.
+fn widened_bfloat(code: &mut Code, expr: Expr) -> Option<Expr> {
+    let [bits] = code.operands_of(expr, Op::Bitcast).filter(|_| code.ty(expr) == Type::F32)?;
+    let [_, high] = code.operands_of(bits, Op::Pack).filter(|&[low, _]| code.as_bits(low) == Some(0))?;
+    let narrow = code.bitcast(high, Type::BF16);
+    Some(code.op(Op::FloatToFloat(Rounding::Nearest), Type::F32, &[narrow]))
 }

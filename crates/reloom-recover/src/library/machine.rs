@@ -22,12 +22,19 @@ pub(super) fn regions<'a>(statements: &'a [Statement], found: &mut Regions<'a>) 
     let mut spans: FxHashMap<Variable, (usize, usize, u32)> = FxHashMap::default();
     for (at, statement) in statements.iter().enumerate() {
         let inner = statement.bodies().into_iter().flat_map(|body| regions(body, found)).map(|it| (it, 1));
-        for (variable, weight) in inner.collect::<Vec<_>>().into_iter().chain(statement.targets().into_iter().map(|it| (it, 2))) {
+        for (variable, weight) in
+            inner.collect::<Vec<_>>().into_iter().chain(statement.targets().into_iter().map(|it| (it, 2)))
+        {
             let span = spans.entry(variable).or_insert((at, at, 0));
             (span.1, span.2) = (at, span.2 + weight);
         }
     }
-    found.extend(spans.iter().filter(|it| it.1.2 > 1).map(|(&variable, &(first, last, _))| (variable, &statements[first..=last])));
+    found.extend(
+        spans
+            .iter()
+            .filter(|it| it.1.2 > 1)
+            .map(|(&variable, &(first, last, _))| (variable, &statements[first..=last])),
+    );
     spans.into_keys().collect()
 }
 
@@ -141,9 +148,11 @@ impl<'a, 'm> Machine<'a, 'm> {
                         return Some(flow);
                     }
                 }
-                StatementKind::Loop(it) => while !matches!(self.run(&it.body)?, Flow::Break) {
-                    self.fuel = self.fuel.checked_sub(1)?;
-                },
+                StatementKind::Loop(it) => {
+                    while !matches!(self.run(&it.body)?, Flow::Break) {
+                        self.fuel = self.fuel.checked_sub(1)?;
+                    }
+                }
                 StatementKind::Break => return Some(Flow::Break),
                 StatementKind::Continue => return Some(Flow::Continue),
                 _ => return None,
@@ -156,7 +165,8 @@ impl<'a, 'm> Machine<'a, 'm> {
         match effect {
             Effect::Load(access) if depth > 0 => self.load(*access, operands[0]),
             Effect::Store(access) if operands[0] >> LOCAL_SHIFT != 0 => {
-                let bytes = operands[1..].iter().flat_map(|it| it.to_le_bytes().into_iter().take(access.ty.bytes() as usize));
+                let bytes =
+                    operands[1..].iter().flat_map(|it| it.to_le_bytes().into_iter().take(access.ty.bytes() as usize));
                 self.memory.extend(bytes.enumerate().map(|(at, byte)| (operands[0].wrapping_add(at as u64), byte)));
                 Some(Lanes::new())
             }
@@ -168,20 +178,29 @@ impl<'a, 'm> Machine<'a, 'm> {
     /// From what was stored, or from one of the library's own tables.
     fn load(&self, access: Access, address: u64) -> Option<Lanes> {
         let byte = |at: u64| {
-            let table = || self.code.module.globals.values().nth(usize::try_from(at >> SYMBOL_SHIFT).ok()?.checked_sub(1)?);
-            let from_table = || table().filter(|it| it.name.starts_with("__cudart_")).map(|it| it.data.get(at as u32 as usize).copied().unwrap_or(0));
+            let table =
+                || self.code.module.globals.values().nth(usize::try_from(at >> SYMBOL_SHIFT).ok()?.checked_sub(1)?);
+            let from_table = || {
+                table()
+                    .filter(|it| it.name.starts_with("__cudart_"))
+                    .map(|it| it.data.get(at as u32 as usize).copied().unwrap_or(0))
+            };
             self.memory.get(&at).copied().or_else(from_table)
         };
         let size = u64::from(access.ty.bytes());
-        let lane = |lane: u64| (0..size).map(|at| Some(u64::from(byte(address.wrapping_add(lane * size + at))?) << (8 * at))).sum();
+        let lane = |lane: u64| {
+            (0..size).map(|at| Some(u64::from(byte(address.wrapping_add(lane * size + at))?) << (8 * at))).sum()
+        };
         (0..access.lanes.into()).map(lane).collect()
     }
 
     fn call(&mut self, callee: FunctionId, arguments: &[u64], depth: u32) -> Option<Lanes> {
         let function = &self.code.module.functions[callee];
-        let graph = function.body.defined().filter(|_| super::is_helper(&function.interface) && depth < DEEPEST_CALL)?;
+        let graph =
+            function.body.defined().filter(|_| super::is_helper(&function.interface) && depth < DEEPEST_CALL)?;
         let mut values = vec![0; graph.values.len()];
-        let read = |values: &[u64], from: &[Value]| from.iter().map(|it| values[it.as_u32() as usize]).collect::<Lanes>();
+        let read =
+            |values: &[u64], from: &[Value]| from.iter().map(|it| values[it.as_u32() as usize]).collect::<Lanes>();
         let mut block = &graph.blocks[Graph::ENTRY];
         loop {
             self.fuel = self.fuel.checked_sub(block.instructions.len() as u32 + 1)?;
@@ -207,7 +226,11 @@ impl<'a, 'm> Machine<'a, 'm> {
                 Terminator::Return(_) => return Some(operands),
             };
             block = &graph.blocks[edge.target];
-            block.parameters.iter().zip(read(&values, &edge.arguments)).for_each(|(to, value)| values[to.as_u32() as usize] = value);
+            block
+                .parameters
+                .iter()
+                .zip(read(&values, &edge.arguments))
+                .for_each(|(to, value)| values[to.as_u32() as usize] = value);
         }
     }
 }

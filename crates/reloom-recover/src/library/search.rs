@@ -30,7 +30,8 @@ pub(super) struct Call {
 pub(super) fn find(code: &mut Code, statements: &[Statement]) -> FxHashMap<Expr, Call> {
     let mut anchors: Vec<(Expr, &[LibraryFunction])> = Vec::new();
     for node in code.reachable(expressions_in(statements)) {
-        let constants = code[node].operands.iter().filter_map(|&it| Some(catalogue::suspects(code.ty(it), code.as_bits(it)?)));
+        let constants =
+            code[node].operands.iter().filter_map(|&it| Some(catalogue::suspects(code.ty(it), code.as_bits(it)?)));
         anchors.extend(constants.filter(|it| !it.is_empty()).map(|functions| (node, functions)));
     }
     Statement::walk(statements, &mut |statement| {
@@ -77,7 +78,8 @@ impl Dependences {
         for statement in statements {
             match &statement.kind {
                 StatementKind::Assign(pairs) => {
-                    for &(variable, value) in pairs.iter().filter(|it| !code.summary(it.1).has_load).collect::<Vec<_>>() {
+                    for &(variable, value) in pairs.iter().filter(|it| !code.summary(it.1).has_load).collect::<Vec<_>>()
+                    {
                         let read = code.read(variable);
                         [Some(value), condition].into_iter().flatten().for_each(|source| self.link(source, read));
                     }
@@ -97,8 +99,14 @@ impl Dependences {
 }
 
 /// The nodes reached from `start`, nearest first.
-fn spread(edges: &FxHashMap<Expr, Vec<Expr>>, start: &[Expr], most: usize, mut passes: impl FnMut(Expr) -> bool) -> Vec<Expr> {
-    let (mut seen, mut pending): (FxHashSet<Expr>, VecDeque<Expr>) = (start.iter().copied().collect(), start.iter().copied().collect());
+fn spread(
+    edges: &FxHashMap<Expr, Vec<Expr>>,
+    start: &[Expr],
+    most: usize,
+    mut passes: impl FnMut(Expr) -> bool,
+) -> Vec<Expr> {
+    let (mut seen, mut pending): (FxHashSet<Expr>, VecDeque<Expr>) =
+        (start.iter().copied().collect(), start.iter().copied().collect());
     let mut found = Vec::new();
     while let Some(node) = pending.pop_front().filter(|_| found.len() < most) {
         found.push(node);
@@ -118,34 +126,62 @@ struct Search<'a, 'm> {
 impl Search<'_, '_> {
     fn around(&self, anchor: Expr, functions: &[LibraryFunction], calls: &mut FxHashMap<Expr, Call>) {
         let code = self.code;
-        let Some(ty) = code[anchor].operands.iter().chain([&anchor]).map(|&it| code.ty(it)).find(|it| it.is_float()) else { return };
-        let is_candidate = |it: &Expr| *it != anchor && code.ty(*it) == ty && code.lanes(*it) == 1 && code.as_bits(*it).is_none();
-        let upstream = |from: &[Expr], most| spread(&self.dependences.sources, from, most, |it| !calls.contains_key(&it));
-        let firsts: Vec<Expr> = upstream(&[anchor], 96).into_iter().filter(is_candidate).take(2 * MOST_ARGUMENTS_TRIED).collect();
+        let Some(ty) = code[anchor].operands.iter().chain([&anchor]).map(|&it| code.ty(it)).find(|it| it.is_float())
+        else {
+            return;
+        };
+        let is_candidate =
+            |it: &Expr| *it != anchor && code.ty(*it) == ty && code.lanes(*it) == 1 && code.as_bits(*it).is_none();
+        let upstream =
+            |from: &[Expr], most| spread(&self.dependences.sources, from, most, |it| !calls.contains_key(&it));
+        let firsts: Vec<Expr> =
+            upstream(&[anchor], 96).into_iter().filter(is_candidate).take(2 * MOST_ARGUMENTS_TRIED).collect();
         let mut seconds = Vec::new();
         if functions.iter().any(|it| it.arity() == 2) {
             // The second argument may join the computation after the constant does, and may itself be a constant.
             let body = spread(&self.dependences.users, &[anchor], 96, |_| true);
-            let inside: FxHashSet<Expr> = spread(&self.dependences.users, &firsts, 4 * LARGEST_BODY, |_| true).into_iter().collect();
-            let joining: Vec<Expr> = body.iter().flat_map(|it| self.dependences.sources.get(it)).flatten().copied().filter(|it| !inside.contains(it)).collect();
+            let inside: FxHashSet<Expr> =
+                spread(&self.dependences.users, &firsts, 4 * LARGEST_BODY, |_| true).into_iter().collect();
+            let joining: Vec<Expr> = body
+                .iter()
+                .flat_map(|it| self.dependences.sources.get(it))
+                .flatten()
+                .copied()
+                .filter(|it| !inside.contains(it))
+                .collect();
             seconds.extend(upstream(&joining, 24).into_iter().filter(is_candidate).take(MOST_ARGUMENTS_TRIED / 2));
             seconds.extend(firsts.iter().take(MOST_ARGUMENTS_TRIED));
-            let scales = body.iter().filter(|&&it| matches!(code.op_of(it), Some(Op::FMul(mode)) if !mode.contract)).flat_map(|&it| &code[it].operands);
+            let scales = body
+                .iter()
+                .filter(|&&it| matches!(code.op_of(it), Some(Op::FMul(mode)) if !mode.contract))
+                .flat_map(|&it| &code[it].operands);
             let constants = scales.chain(self.dependences.sources.get(&anchor).into_iter().flatten());
             seconds.extend(constants.filter(|&&it| code.as_bits(it).is_some() && code.ty(it) == ty).take(4));
         }
         for arity in [1, 2] {
             let functions: Vec<LibraryFunction> = functions.iter().copied().filter(|it| it.arity() == arity).collect();
-            let with_second = |&first: &Expr| seconds.iter().filter(move |&&it| it != first).map(move |&second| vec![first, second]);
-            let choices: Vec<Vec<Expr>> = if arity == 1 { firsts.iter().map(|&it| vec![it]).collect() } else { firsts.iter().flat_map(with_second).collect() };
-            let mut results = choices.iter().filter(|_| !functions.is_empty()).map(|arguments| self.results(anchor, ty, &functions, arguments));
+            let with_second =
+                |&first: &Expr| seconds.iter().filter(move |&&it| it != first).map(move |&second| vec![first, second]);
+            let choices: Vec<Vec<Expr>> = if arity == 1 {
+                firsts.iter().map(|&it| vec![it]).collect()
+            } else {
+                firsts.iter().flat_map(with_second).collect()
+            };
+            let mut results = choices
+                .iter()
+                .filter(|_| !functions.is_empty())
+                .map(|arguments| self.results(anchor, ty, &functions, arguments));
             calls.extend(results.find(|it| !it.is_empty()).unwrap_or_default());
         }
     }
 
     /// A constant argument keeps its value.
     fn bits(&self, arguments: &[Expr], trial: [f64; 2]) -> [u64; 3] {
-        let bits = |at: usize| arguments.get(at).map_or(0, |&it| self.code.as_bits(it).unwrap_or(eval::from_f64(self.code.ty(it), trial[at])));
+        let bits = |at: usize| {
+            arguments
+                .get(at)
+                .map_or(0, |&it| self.code.as_bits(it).unwrap_or(eval::from_f64(self.code.ty(it), trial[at])))
+        };
         [bits(0), bits(1), 0]
     }
 
@@ -161,15 +197,19 @@ impl Search<'_, '_> {
             return Vec::new();
         }
         // The trial may take another branch than the one that a node is in, so a variable's value is not asked for early.
-        let is_followed = |it: Expr| self.code.as_variable(it).is_some() || self.code.reachable([it]).len() < 8 || machine.scalar(it).is_some();
+        let is_followed = |it: Expr| {
+            self.code.as_variable(it).is_some() || self.code.reachable([it]).len() < 8 || machine.scalar(it).is_some()
+        };
         let mut body = spread(&self.dependences.users, &[anchor], LARGEST_BODY, is_followed);
         body.retain(|&it| self.code.ty(it) == ty && self.code.lanes(it) == 1);
         let mut found: Vec<(Expr, Call)> = Vec::new();
         for node in body {
-            for (is_fused, negates_argument, negates_result) in (0..8).map(|it| (it & 4 != 0, it & 2 != 0, it & 1 != 0)) {
+            for (is_fused, negates_argument, negates_result) in (0..8).map(|it| (it & 4 != 0, it & 2 != 0, it & 1 != 0))
+            {
                 let Some(value) = self.value(&mut machine, node, is_fused) else { continue };
                 for &function in functions {
-                    let call = Call { function, arguments: arguments.to_vec(), negates_argument, negates_result, is_fused };
+                    let call =
+                        Call { function, arguments: arguments.to_vec(), negates_argument, negates_result, is_fused };
                     let is_new = !found.iter().any(|it| it.0 == node);
                     if is_new && agrees(ty, value, expected(&call, ty, bits)) && self.passes_trials(node, &call, ty) {
                         found.push((node, call));
@@ -180,7 +220,9 @@ impl Search<'_, '_> {
         // What is computed from the function may agree with it on every trial and still differ elsewhere.
         let builds_on = |later: &(Expr, Call), earlier: &(Expr, Call)| {
             let is_same_function = earlier.0 != later.0 && earlier.1.function == later.1.function;
-            is_same_function && spread(&self.dependences.users, &[earlier.0], LARGEST_BODY, |it| !arguments.contains(&it)).contains(&later.0)
+            is_same_function
+                && spread(&self.dependences.users, &[earlier.0], LARGEST_BODY, |it| !arguments.contains(&it))
+                    .contains(&later.0)
         };
         found.iter().filter(|later| !found.iter().any(|earlier| builds_on(later, earlier))).cloned().collect()
     }
@@ -212,5 +254,9 @@ fn expected(call: &Call, ty: Type, mut arguments: [u64; 3]) -> u64 {
 
 fn agrees(ty: Type, a: u64, b: u64) -> bool {
     let (x, y) = (eval::to_f64(ty, a), eval::to_f64(ty, b));
-    if x.is_finite() && y.is_finite() { x == y || a.abs_diff(b) <= TOLERANCE } else { x == y || x.is_nan() && y.is_nan() }
+    if x.is_finite() && y.is_finite() {
+        x == y || a.abs_diff(b) <= TOLERANCE
+    } else {
+        x == y || x.is_nan() && y.is_nan()
+    }
 }

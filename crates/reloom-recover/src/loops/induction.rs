@@ -144,7 +144,9 @@ fn new_counter(
         Relation::Ne => (gap.times(-slope.signum()).shifted(slope.abs()), slope.abs()),
         _ => (constant_trips(&sides, relation, sign, ty)?.into(), 1),
     };
-    if let Some(trips) = end.divided(unit) {
+    // A count that was rounded down to whole rounds of an unrolled loop keeps its unit.
+let is_rounded = end.terms.iter().any(|it| matches!(code.op_of(it.0), Some(Op::Div(_))));
+if let Some(trips) = end.divided(unit).filter(|_| !is_rounded) {
         (end, unit) = (trips, 1);
     }
     let limit = i128::from(i32::MAX);

@@ -2,6 +2,7 @@
 
 pub mod close;
 mod induction;
+pub mod restart;
 pub mod rotate;
 
 use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};

@@ -13,6 +13,7 @@ use crate::code::{Code, MAX_DEPTH, Substitution, contains, for_each_list};
 const MOST_CLOBBERS: usize = 600;
 /// This many loads from one object before a loop were hoisted from it by the compiler, not by the programmer.
 const HOISTED_FAMILY: usize = 2;
+const LONGEST_CHOICE: u32 = 600;
 
 pub fn inline_except(code: &mut Code, statements: &mut Vec<Statement>, kept: &FxHashSet<Variable>) {
     let mut layout = Layout::default();
@@ -23,7 +24,7 @@ pub fn inline_except(code: &mut Code, statements: &mut Vec<Statement>, kept: &Fx
         statement.expressions_mut().into_iter().for_each(|it| *it = code.substitute(*it, &mut substitution));
         if let StatementKind::Assign(pairs) = &mut statement.kind {
             pairs.retain(|&(variable, value)| {
-                let goes = chosen.contains(&variable) && code.summary(value).depth < MAX_DEPTH;
+                let goes = chosen.contains(&variable) && is_printable(code, value);
                 if goes {
                     let (read, value) = (code.read(variable), unguarded(code, variable, value));
                     substitution.insert(read, value);
@@ -36,6 +37,12 @@ pub fn inline_except(code: &mut Code, statements: &mut Vec<Statement>, kept: &Fx
         }
     });
     for_each_list(statements, &mut |list| list.retain(|it| it.kind != StatementKind::Assign(Vec::new())));
+}
+
+/// A load under a choice cannot always be given a temporary, so it would be printed as often as it is shared.
+fn is_printable(code: &Code, value: Expr) -> bool {
+    let summary = code.summary(value);
+    summary.depth < MAX_DEPTH && !(summary.may_fault && code.is_lazy(value) && summary.size > LONGEST_CHOICE)
 }
 
 fn unguarded(code: &Code, variable: Variable, value: Expr) -> Expr {
@@ -123,7 +130,8 @@ impl Layout {
                 let may_enter_loop =
                     entry.is_preheader || object.is_some() && families[&(object, entry.inside)] >= HOISTED_FAMILY;
                 let span = uses.get(&code.read(variable)).copied().filter(|&span| {
-                    !kept.contains(&variable) && self.writes[&variable].len() == 1 && self.may_move(code, value, position, span, may_enter_loop)
+                    !kept.contains(&variable) && !(code.algebra.starts.contains(&variable) && code.summary(value).has_load) && self.writes[&variable].len() == 1
+                        && self.may_move(code, value, position, span, may_enter_loop)
                 });
                 chosen.extend(span.map(|_| variable));
                 mark(code, &mut uses, value, span.unwrap_or((position, position)));

@@ -10,7 +10,9 @@ pub fn sequence(code: &mut Code, statements: &mut Vec<Statement>) {
             match statement.kind {
                 StatementKind::Assign(pairs) if pairs.len() != 1 => {
                     list.extend(
-                        in_order(code, pairs).into_iter().map(|it| Statement { lines: statement.lines.clone(), ..assign(it.0, it.1) }),
+                        in_order(code, pairs)
+                            .into_iter()
+                            .map(|it| Statement { lines: statement.lines.clone(), ..assign(it.0, it.1) }),
                     );
                 }
                 _ => list.push(statement),

@@ -40,6 +40,7 @@ pub fn coalesce(code: &mut Code, statements: &mut [Statement]) {
                 code.algebra.ranges.remove(&kept);
             }
             code.guarded.remove(&kept);
+            code.algebra.starts.remove(&kept);
             if code.totals.contains(&gone) {
                 code.totals.insert(kept);
             }
@@ -61,9 +62,17 @@ fn wishes(code: &Code, statements: &[Statement]) -> Vec<(Variable, Variable)> {
             match code.as_variable(value) {
                 Some(source) if !is_thread_id(source) => copies.push((variable, source)),
                 None if code.ty(value).is_float() || values.len() > 1 || !code.algebra.counters.contains(&variable) => {
-                    let continues = |it: Expr| values.len() > 1 || code.as_bits(it).is_some() || code.op_of(it) == code.op_of(value) || code.totals.contains(&variable);
+                    let continues = |it: Expr| {
+                        values.len() > 1
+                            || code.as_bits(it).is_some()
+                            || code.op_of(it) == code.op_of(value)
+                            || code.totals.contains(&variable)
+                    };
                     let is_state = |it: &Variable| {
-                        definitions.get(it).is_some_and(|it| it.iter().all(Option::is_some)) && sole(*it).is_none_or(|first| continues(first) && !matches!(code[first].kind, reloom_ir::tree::Kind::Load(_)))
+                        definitions.get(it).is_some_and(|it| it.iter().all(Option::is_some))
+                            && sole(*it).is_none_or(|first| {
+                                continues(first) && !matches!(code[first].kind, reloom_ir::tree::Kind::Load(_))
+                            })
                     };
                     updates.extend(updated(code, value).into_iter().filter(is_state).map(|source| (variable, source)));
                 }

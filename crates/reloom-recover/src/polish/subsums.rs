@@ -57,7 +57,8 @@ fn terms(code: &Code, expr: Expr) -> Linear {
 
 /// Groups go first, so that no brackets are needed round one that gets no temporary.
 fn write(code: &mut Code, sum: &Linear, groups: &[Expr]) -> Expr {
-    let Some(&(first, _)) = sum.terms.iter().find(|it| it.1 == 1 && groups.contains(&it.0) && code.size(it.0) > 5) else {
+    let Some(&(first, _)) = sum.terms.iter().find(|it| it.1 == 1 && groups.contains(&it.0) && code.size(it.0) > 5)
+    else {
         return code.spell_terms(sum, Type::I32);
     };
     let mut rest = sum.only(|atom, _| atom != first).terms;

@@ -5,7 +5,7 @@
 
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
 use reloom_ir::{Axis, Builtin, Op, Type};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::code::{Code, Substitution, assign, assigned_in, branch, has_jump};
 use crate::memory::alias::Clobber;
@@ -44,6 +44,8 @@ struct Value {
     size: u32,
     /// It is all that some statement computes, so a name would not shorten anything.
     is_whole_statement: bool,
+    /// The first position at which a choice that is certain evaluates it either way.
+    in_both_arms: Option<usize>,
     name: Option<Variable>,
 }
 
@@ -162,7 +164,7 @@ impl Planner {
                 uses: Uses::default(),
                 size: 0,
                 is_whole_statement: false,
-                name: None,
+                in_both_arms: None, name: None,
             });
             self.values.len() - 1
         });
@@ -191,19 +193,38 @@ impl Planner {
             .iter()
             .for_each(|it| jumps.push(jumps[jumps.len() - 1] + usize::from(has_jump(std::slice::from_ref(it)))));
         for at in (0..self.values.len()).rev() {
-            let Value { expr, mut uses, .. } = self.values[at];
+            let Value { expr, mut uses, in_both_arms, .. } = self.values[at];
+uses.certain = uses.certain.into_iter().chain(in_both_arms).min();
             let is_certain = uses.certain.is_some_and(|it| jumps[it] == jumps[uses.first]);
             if self.values[at].since.is_some() && is_worth_a_name(code, &self.values[at], is_certain) {
                 self.values[at].name = Some(code.variable_for(expr));
                 uses = Uses { count: 1, first: uses.first, certain: Some(uses.first), ..Uses::default() };
             }
             let is_lazy = code.is_lazy(expr);
+if uses.certain.is_some() && code.op_of(expr) == Some(Op::Select) {
+    let [then, otherwise] = [1, 2].map(|arm| self.certain_under(code, self.values[at].operands[arm]));
+    for &both in then.intersection(&otherwise) {
+        self.values[both].in_both_arms = self.values[both].in_both_arms.into_iter().chain(uses.certain).min();
+    }
+}
             for (number, operand) in self.values[at].operands.clone().into_iter().enumerate() {
                 self.values[operand]
                     .uses
                     .merge(Uses { certain: uses.certain.filter(|_| !is_lazy || number == 0), ..uses });
             }
         }
+    }
+
+    /// The values that are evaluated whenever this one is.
+    fn certain_under(&self, code: &Code, value: usize) -> FxHashSet<usize> {
+        let (mut pending, mut found) = (vec![value], FxHashSet::default());
+        while let Some(value) = pending.pop().filter(|_| found.len() < 256) {
+            let Value { expr, operands, .. } = &self.values[value];
+            if found.insert(value) {
+                pending.extend(operands.iter().take(if code.is_lazy(*expr) { 1 } else { usize::MAX }));
+            }
+        }
+        found
     }
 
     fn apply(self, code: &mut Code, statements: &mut Vec<Statement>) {
@@ -245,7 +266,7 @@ fn is_worth_a_name(code: &Code, value: &Value, is_certain: bool) -> bool {
     let is_hoisted = uses.in_loop
         && !summary.may_fault
         && (size >= 16 || summary.is_costly || code.ty(expr).is_float() && size >= 5);
-    if !can_be_named(code, expr) || summary.is_costly && !is_certain && !is_hoisted {
+    if !can_be_named(code, expr) || summary.is_costly && !is_certain && !is_hoisted && (summary.may_fault || uses.count < 2 || uses.count < 3 && size < 12) {
         return false;
     } else if code[expr].operands.is_empty() {
         return uses.count >= 4 && uses.only_in.is_none();

@@ -23,8 +23,11 @@ pub fn order_sums(code: &mut Code, statements: &mut [Statement]) {
     let mut sums: FxHashMap<Expr, Vec<Expr>> = FxHashMap::default();
     for &node in &nodes {
         newest.insert(node, code[node].operands.iter().map(|it| newest[it]).max().flatten().or(code.as_variable(node)));
-        if let Some(operands) = code.operands_of::<2>(node, Op::Add).filter(|_| code.ty(node) == Type::I32 && !code.is_index_like(node)) {
-            let [mut longer, mut shorter] = operands.map(|it| if users[&it] == 1 { sums.remove(&it) } else { None }.unwrap_or(vec![it]));
+        if let Some(operands) =
+            code.operands_of::<2>(node, Op::Add).filter(|_| code.ty(node) == Type::I32 && !code.is_index_like(node))
+        {
+            let [mut longer, mut shorter] =
+                operands.map(|it| if users[&it] == 1 { sums.remove(&it) } else { None }.unwrap_or(vec![it]));
             if longer.len() < shorter.len() {
                 std::mem::swap(&mut longer, &mut shorter);
             }
@@ -32,7 +35,9 @@ pub fn order_sums(code: &mut Code, statements: &mut [Statement]) {
             sums.insert(node, longer);
         }
     }
-    sums.retain(|&sum, terms| (3..crate::code::MAX_DEPTH as usize).contains(&terms.len()) && code.pointer_under(sum).is_none());
+    sums.retain(|&sum, terms| {
+        (3..crate::code::MAX_DEPTH as usize).contains(&terms.len()) && code.pointer_under(sum).is_none()
+    });
     let mut done = Substitution::default();
     for node in nodes {
         let new = match sums.get_mut(&node) {
@@ -59,7 +64,9 @@ pub(super) fn total_operand(code: &mut Code, link: Expr) -> Option<usize> {
     let operands = code[link].operands.clone();
     match op {
         Op::Fma(_) | Op::Dot4(..) => Some(2),
-        Op::FAdd(_) | Op::FMax(_) | Op::FMin(_) | Op::Add | Op::Max(_) | Op::Min(_) if !code.is_index_like(link) && code.pointer_under(link).is_none() => {
+        Op::FAdd(_) | Op::FMax(_) | Op::FMin(_) | Op::Add | Op::Max(_) | Op::Min(_)
+            if !code.is_index_like(link) && code.pointer_under(link).is_none() =>
+        {
             let claim = |it: Expr| match code.op_of(it) {
                 Some(Op::Fma(_)) if matches!(op, Op::FAdd(_)) => 4,
                 other if other == Some(op) => 4,
@@ -76,14 +83,19 @@ pub(super) fn total_operand(code: &mut Code, link: Expr) -> Option<usize> {
 /// Gives the variables that now hold totals.
 pub(super) fn extract(code: &mut Code, statements: &mut Vec<Statement>) -> FxHashSet<Variable> {
     let definitions = crate::code::definitions(statements);
-    code.totals = definitions.into_iter().filter(|it| it.1.len() > 1).map(|it| it.0).collect();
+    code.totals.extend(definitions.into_iter().filter(|it| it.1.len() > 1).map(|it| it.0));
     let mut created = FxHashSet::default();
     extract_list(code, statements, &mut Shapes::default(), &mut created);
     code.totals.extend(&created);
     created
 }
 
-fn extract_list(code: &mut Code, statements: &mut Vec<Statement>, shapes: &mut Shapes, created: &mut FxHashSet<Variable>) {
+fn extract_list(
+    code: &mut Code,
+    statements: &mut Vec<Statement>,
+    shapes: &mut Shapes,
+    created: &mut FxHashSet<Variable>,
+) {
     let survey = Survey::new(code, statements);
     let stretches = survey.stretches(code, shapes);
     if !stretches.is_empty() {
@@ -125,7 +137,8 @@ struct Survey {
 impl Survey {
     fn new(code: &mut Code, statements: &[Statement]) -> Self {
         let mut this = Self::default();
-        let (mut written, mut clobbers, mut floor): (FxHashMap<Variable, usize>, Vec<(usize, Clobber)>, usize) = Default::default();
+        let (mut written, mut clobbers, mut floor): (FxHashMap<Variable, usize>, Vec<(usize, Clobber)>, usize) =
+            Default::default();
         let (mut unstable, mut all_roots) = (FxHashSet::default(), Vec::new());
         for (position, statement) in statements.iter().enumerate() {
             let whole = std::slice::from_ref(statement);
@@ -137,7 +150,11 @@ impl Survey {
             if is_compound {
                 record(code, &mut written, &mut clobbers);
             }
-            let certain = if matches!(statement.kind, StatementKind::Loop(_)) { FxHashSet::default() } else { certain_nodes(code, statement.expressions()) };
+            let certain = if matches!(statement.kind, StatementKind::Loop(_)) {
+                FxHashSet::default()
+            } else {
+                certain_nodes(code, statement.expressions())
+            };
             let mut here: FxHashMap<Expr, (usize, bool)> = FxHashMap::default();
             for node in code.reachable(roots.iter().copied()) {
                 let own = match code[node].kind {
@@ -146,13 +163,25 @@ impl Survey {
                         let place = code.place(access, code[node].operands[0]);
                         let is_writable = code.changes(&Clobber::Everything, &place);
                         let mut recent = clobbers.iter().rev().enumerate().take_while(|_| is_writable);
-                        (recent.find(|(age, it)| *age > MOST_CLOBBERS || code.changes(&it.1, &place)).map_or(0, |it| it.1.0).max(floor), false)
+                        (
+                            recent
+                                .find(|(age, it)| *age > MOST_CLOBBERS || code.changes(&it.1, &place))
+                                .map_or(0, |it| it.1.0)
+                                .max(floor),
+                            false,
+                        )
                     }
                     _ => (0, false),
                 };
-                let (since, is_pinned) = code[node].operands.iter().fold(own, |all, it| (all.0.max(here[it].0), all.1 || here[it].1));
+                let (since, is_pinned) =
+                    code[node].operands.iter().fold(own, |all, it| (all.0.max(here[it].0), all.1 || here[it].1));
                 here.insert(node, (since, is_pinned));
-                let first = this.windows.entry(node).or_insert(Window { since, until: position, is_pinned, is_certain: certain.contains(&node) });
+                let first = this.windows.entry(node).or_insert(Window {
+                    since,
+                    until: position,
+                    is_pinned,
+                    is_certain: certain.contains(&node),
+                });
                 if first.since != since || since > position {
                     unstable.insert(node);
                 }
@@ -163,7 +192,10 @@ impl Survey {
             if has_jump(whole) {
                 floor = position + 1;
             }
-            let is_boundary = |kind: &StatementKind| matches!(kind, StatementKind::Loop(_)) || matches!(kind, StatementKind::Effect { effect, .. } if effect.is_convergent());
+            let is_boundary = |kind: &StatementKind| {
+                matches!(kind, StatementKind::Loop(_))
+                    || matches!(kind, StatementKind::Effect { effect, .. } if effect.is_convergent())
+            };
             this.boundaries.extend(crate::code::contains(whole, &is_boundary).then_some(position));
             all_roots.extend(roots);
         }
@@ -184,19 +216,25 @@ impl Survey {
         let mut repeats: FxHashMap<(Expr, u64), u32> = FxHashMap::default();
         for &node in &self.nodes {
             let window = self.windows[&node];
-            let is_movable = window.is_certain || !code.summary(node).may_fault && self.epoch(window) < self.boundaries.partition_point(|&it| it < window.until);
+            let is_movable = window.is_certain || !code.summary(node).may_fault && window.is_pinned;
             let Some(at) = total_operand(code, node).filter(|_| is_movable) else { continue };
             let mut terms = code[node].operands.clone();
             let previous = terms.remove(at);
-            let is_loaded = terms.iter().any(|&it| code.summary(it).has_load || self.windows.get(&it).is_some_and(|it| it.is_pinned));
-            let shape = terms.iter().fold(hash(code[node].kind), |all, &it| all.wrapping_add(if code.size(it) > 1 && !is_loaded { shapes.of(code, it) } else { 0 }));
+            let is_loaded = terms
+                .iter()
+                .any(|&it| code.summary(it).has_load || self.windows.get(&it).is_some_and(|it| it.is_pinned));
+            let shape = terms.iter().fold(hash(code[node].kind), |all, &it| {
+                all.wrapping_add(if code.size(it) > 1 && !is_loaded { shapes.of(code, it) } else { 0 })
+            });
             let shape = if is_loaded { shape } else { hash((shape, node)) };
             let first = links.get(&previous).filter(|it| it.1 == shape).map_or(node, |it| it.2);
             *repeats.entry((first, shape)).or_default() += 1;
             links.insert(node, (previous, shape, first));
         }
         links.retain(|&node, link| {
-            let crosses = self.windows[&node].is_pinned && self.epoch(self.windows[&node]) < self.boundaries.partition_point(|&it| it < self.windows[&node].until);
+            let crosses = self.windows[&node].is_pinned
+                && self.epoch(self.windows[&node])
+                    < self.boundaries.partition_point(|&it| it < self.windows[&node].until);
             let at = total_operand(code, link.2).unwrap_or(0);
             let continues = code.as_variable(code[link.2].operands[at]).is_some_and(|it| code.totals.contains(&it));
             let is_zeroed = code[link.2].operands.iter().any(|&it| code.as_bits(it).is_some());
@@ -206,7 +244,11 @@ impl Survey {
         let mut ending_at: FxHashMap<Expr, usize> = FxHashMap::default();
         for (&node, &(previous, shape, _)) in &links {
             let window = self.windows[&node];
-            let extends = |at: &usize| self.users[&previous] == 1 && self.epoch(stretches[*at].window) == self.epoch(window) && stretches[*at].shape == shape;
+            let extends = |at: &usize| {
+                self.users[&previous] == 1
+                    && self.epoch(stretches[*at].window) == self.epoch(window)
+                    && stretches[*at].shape == shape
+            };
             let at = ending_at.get(&previous).copied().filter(extends).unwrap_or(stretches.len());
             if at == stretches.len() {
                 stretches.push(Stretch { start: previous, end: node, window, shape });
@@ -217,11 +259,22 @@ impl Survey {
         stretches
     }
 
-    fn emit(&self, code: &mut Code, statements: &mut Vec<Statement>, mut stretches: Vec<Stretch>, created: &mut FxHashSet<Variable>) {
+    fn emit(
+        &self,
+        code: &mut Code,
+        statements: &mut Vec<Statement>,
+        mut stretches: Vec<Stretch>,
+        created: &mut FxHashSet<Variable>,
+    ) {
         stretches.sort_by_key(|it| it.end);
         // Sisters go where the first of them is needed, or before the barrier that ends the life of what they read.
         let mut deadlines: FxHashMap<(usize, u64), usize> = FxHashMap::default();
-        let deadline = |it: &Stretch| self.boundaries.get(self.epoch(it.window)).filter(|_| it.window.is_pinned).map_or(it.window.until, |&at| at.min(it.window.until));
+        let deadline = |it: &Stretch| {
+            self.boundaries
+                .get(self.epoch(it.window))
+                .filter(|_| it.window.is_pinned)
+                .map_or(it.window.until, |&at| at.min(it.window.until))
+        };
         for stretch in &stretches {
             let earliest = deadlines.entry((self.epoch(stretch.window), stretch.shape)).or_insert(usize::MAX);
             *earliest = deadline(stretch).min(*earliest);
@@ -251,7 +304,10 @@ impl Survey {
         }
         for (position, mut statement) in std::mem::take(statements).into_iter().enumerate() {
             for (_, pairs) in groups.range((position, 0)..(position + 1, 0)) {
-                statements.push(Statement { kind: StatementKind::Assign(pairs.clone()), lines: code.tree.expressions.lines(pairs[0].1).clone() });
+                statements.push(Statement {
+                    kind: StatementKind::Assign(pairs.clone()),
+                    lines: code.tree.expressions.lines(pairs[0].1).clone(),
+                });
             }
             for_each_expression(std::slice::from_mut(&mut statement), |it| *it = code.substitute(*it, &mut totals));
             statements.push(statement);
@@ -260,7 +316,7 @@ impl Survey {
 }
 
 /// The chain with another value in place of the constant that it starts from.
-fn replace_start(code: &mut Code, chain: Expr, constant: Expr, start: Expr) -> Expr {
+pub fn replace_start(code: &mut Code, chain: Expr, constant: Expr, start: Expr) -> Expr {
     if chain == constant {
         return start;
     }

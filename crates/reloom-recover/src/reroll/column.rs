@@ -37,7 +37,8 @@ impl Nest {
 
     /// `expr` as it is in one copy.
     pub fn instantiate(&self, code: &mut Code, expr: Expr, copy: usize) -> Expr {
-        let mut values: Substitution = self.digits.iter().map(|it| (it.read, code.int((copy / it.period % it.radix) as i128))).collect();
+        let mut values: Substitution =
+            self.digits.iter().map(|it| (it.read, code.int((copy / it.period % it.radix) as i128))).collect();
         code.substitute(expr, &mut values)
     }
 
@@ -47,12 +48,19 @@ impl Nest {
         let mut strides = Vec::new();
         for digit in &self.digits {
             let rise = |copy: usize, steps: usize| {
-                let later = (copy / digit.period % digit.radix + steps < digit.radix).then(|| column[copy + steps * digit.period])??;
+                let later = (copy / digit.period % digit.radix + steps < digit.radix)
+                    .then(|| column[copy + steps * digit.period])??;
                 Some((later - column[copy]?) / steps as i128)
             };
-            strides.push((1..digit.radix.min(8)).find_map(|steps| (0..column.len()).find_map(|copy| rise(copy, steps))).unwrap_or(0));
+            strides.push(
+                (1..digit.radix.min(8))
+                    .find_map(|steps| (0..column.len()).find_map(|copy| rise(copy, steps)))
+                    .unwrap_or(0),
+            );
         }
-        let offset = |copy: usize| self.digits.iter().zip(&strides).map(|(it, stride)| digit_of(it, copy) * stride).sum::<i128>();
+        let offset = |copy: usize| {
+            self.digits.iter().zip(&strides).map(|(it, stride)| digit_of(it, copy) * stride).sum::<i128>()
+        };
         let mut starts = column.iter().enumerate().filter_map(|(copy, value)| Some((*value)? - offset(copy)));
         let start = starts.next()?;
         let mut sum = Linear::from(start);
@@ -81,7 +89,11 @@ impl Nest {
         let power = |copy: usize| 1i128 << if halves { count - 1 - copy } else { copy };
         let start = values[0] - unit * power(0);
         (0..count).all(|copy| values[copy] == start + unit * power(copy)).then_some(())?;
-        let scale = if unit.abs().count_ones() == 1 && unit.abs() * power(0).max(power(count - 1)) < 1 << 30 { unit.abs() } else { 1 };
+        let scale = if unit.abs().count_ones() == 1 && unit.abs() * power(0).max(power(count - 1)) < 1 << 30 {
+            unit.abs()
+        } else {
+            1
+        };
         let initial = code.int(power(0) * scale);
         let stride = code.binary(if halves { Op::Shr(Sign::Signed) } else { Op::Shl }, initial, self.digits[0].read);
         Some(Linear::from(start).plus(&Linear::atom(stride), unit / scale))
@@ -97,7 +109,10 @@ pub(super) fn radices(columns: &[Vec<i128>], count: usize) -> Vec<usize> {
             let stride = column[period] - column[0];
             (1..left).all(|group| group % radix == 0 || column[group * period] - column[(group - 1) * period] == stride)
         };
-        let radix = (2..=left).rev().find(|&radix| left.is_multiple_of(radix) && columns.iter().all(|it| is_affine(radix, it))).unwrap_or(left);
+        let radix = (2..=left)
+            .rev()
+            .find(|&radix| left.is_multiple_of(radix) && columns.iter().all(|it| is_affine(radix, it)))
+            .unwrap_or(left);
         radices.push(radix);
         period *= radix;
     }

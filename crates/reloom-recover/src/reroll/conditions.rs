@@ -26,16 +26,35 @@ impl Fitter<'_, '_> {
         let parts: Copies<Vec<Expr>> = values.iter().map(|it| it.map(|it| self.code.conjuncts(it))).collect();
         let is_never = |code: &crate::code::Code, it: &[Expr]| it.iter().any(|&it| code.as_bits(it) == Some(0));
         let live: Vec<&Vec<Expr>> = parts.iter().flatten().filter(|it| !is_never(self.code, it)).collect();
-        let common: Vec<Expr> = live.first()?.iter().copied().filter(|part| live.len() > 1 && live.iter().all(|it| it.contains(part))).collect();
-        let rest: Copies<Vec<Expr>> = parts.iter().map(|it| it.as_ref().map(|it| it.iter().copied().filter(|it| !common.contains(it)).collect())).collect();
+        let common: Vec<Expr> = live
+            .first()?
+            .iter()
+            .copied()
+            .filter(|part| live.len() > 1 && live.iter().all(|it| it.contains(part)))
+            .collect();
+        let rest: Copies<Vec<Expr>> = parts
+            .iter()
+            .map(|it| it.as_ref().map(|it| it.iter().copied().filter(|it| !common.contains(it)).collect()))
+            .collect();
 
         // The parts that depend on one thread id, or on nothing, can be tabulated together.
-        let mut single = rest.iter().flatten().flatten().map(|&it| self.code.leaves([it])).filter(|it| it.len() == 1).map(|it| it[0]).collect::<Vec<_>>();
+        let mut single = rest
+            .iter()
+            .flatten()
+            .flatten()
+            .map(|&it| self.code.leaves([it]))
+            .filter(|it| it.len() == 1)
+            .map(|it| it[0])
+            .collect::<Vec<_>>();
         single.retain(|&it| self.is_small(it));
         let leaf = single.first().copied();
         let is_tabulated = |code: &crate::code::Code, it: Expr| code.leaves([it]).iter().all(|&it| Some(it) == leaf);
         let only = |code: &crate::code::Code, tabulated: bool| -> Copies<Vec<Expr>> {
-            rest.iter().map(|it| it.as_ref().map(|it| it.iter().copied().filter(|&it| is_tabulated(code, it) == tabulated).collect())).collect()
+            rest.iter()
+                .map(|it| {
+                    it.as_ref().map(|it| it.iter().copied().filter(|&it| is_tabulated(code, it) == tabulated).collect())
+                })
+                .collect()
         };
         let (tabulated, mixed) = (only(self.code, true), only(self.code, false));
         let mut attempts = Vec::new();
@@ -54,7 +73,9 @@ impl Fitter<'_, '_> {
     /// Fits each family of inequalities that have the same unknowns and direction.
     fn bounds(&mut self, parts: &Copies<Vec<Expr>>) -> Option<Vec<Expr>> {
         let mut families: Vec<(Vec<(Expr, bool)>, Copies<Linear>)> = Vec::new();
-        for (copy, part) in parts.iter().enumerate().flat_map(|(copy, it)| it.iter().flatten().map(move |&it| (copy, it))) {
+        for (copy, part) in
+            parts.iter().enumerate().flat_map(|(copy, it)| it.iter().flatten().map(move |&it| (copy, it)))
+        {
             if self.code.as_bits(part).is_some() {
                 continue;
             }
@@ -75,16 +96,50 @@ impl Fitter<'_, '_> {
                 families.iter_mut().find(|it| it.0 == key && it.1[copy].is_none())?.1[copy] = Some(bound);
             }
         }
+        families.sort_by_key(|it| it.1.iter().filter(|it| it.is_none()).count());
+        let mut formulas: Vec<Linear> = Vec::new();
+        for (_, mut sums) in families {
+            self.keep_most_general(&mut sums);
+            formulas.push(self.bound(&sums, &formulas)?);
+        }
         let overflow = self.code.index_overflow();
-        let fit = |(_, sums): (_, Copies<Linear>)| {
-            let values: Copies<Expr> = sums.iter().map(|it| it.as_ref().map(|it| self.code.spell(it, Type::I64))).collect();
-            let formula = self.sum(&sums, &mut |this, formula| {
-                let spelt = this.code.spell_index(formula, overflow);
-                this.reproduces(spelt, &values, overflow)
-            })?;
-            self.code.at_least_zero(&formula, if formula.terms.iter().all(|it| self.code.ty(it.0) == Type::I32) { Type::I32 } else { Type::I64 }, overflow)
+        let spell = |formula: &Linear| {
+            let ty = formula.terms.iter().map(|it| self.code.ty(it.0)).max().unwrap_or(Type::I32);
+            self.code.at_least_zero(formula, ty, overflow)
         };
-        families.into_iter().map(fit).collect()
+        formulas.iter().map(spell).collect()
+    }
+
+    /// Drops the copies in which a bound, having lost its thread id, was divided through.
+    fn keep_most_general(&mut self, sums: &mut Copies<Linear>) {
+        let Some(model) = sums.iter().flatten().max_by_key(|it| it.terms.len()).cloned() else { return };
+        let mut large = |sum: &Linear| sum.only(|atom, _| !self.code.leaves([atom]).into_iter().any(|it| self.is_small(it)));
+        let wanted = large(&model);
+        if wanted != model.without_constant() && wanted.terms.iter().any(|it| it.1.abs() > 1 || !self.code[it.0].operands.is_empty()) {
+            for sum in sums {
+                sum.take_if(|sum| sum.only(|atom, _| !self.code.leaves([atom]).into_iter().any(|it| self.is_small(it))) != wanted);
+            }
+        }
+    }
+
+    /// A bound that few copies have is most likely the other end of a range that more of them check.
+    fn bound(&mut self, sums: &Copies<Linear>, others: &[Linear]) -> Option<Linear> {
+        let overflow = self.code.index_overflow();
+        let values: Copies<Expr> = sums.iter().map(|it| it.as_ref().map(|it| self.code.spell_index(it, overflow))).collect();
+        let mut accepts = |this: &mut Self, formula: &Linear| {
+            let spelt = this.code.spell_index(formula, overflow);
+            this.reproduces(spelt, &values, overflow)
+        };
+        let (copy, first) = sums.iter().enumerate().find_map(|it| Some((it.0, it.1.clone()?)))?;
+        for other in others {
+            let spelt = self.code.spell_index(other, overflow);
+            let instance = self.nest.instantiate(self.code, spelt, copy);
+            let width = self.code.index_sum(instance).plus(&first, 1);
+            if let Some(opposite) = Some(width.minus(other)).filter(|it| it.terms.len() <= first.terms.len() + self.nest.digits.len() + 1 && accepts(self, it)) {
+                return Some(opposite);
+            }
+        }
+        self.sum(sums, &mut accepts)
     }
 
     /// Bounds on `n = copy * span + leaf` and on its remainders that together hold where the parts do.
@@ -94,18 +149,32 @@ impl Fitter<'_, '_> {
         let (mut inside, mut outside): (Vec<i128>, Vec<i128>) = Default::default();
         for (copy, parts) in parts.iter().enumerate().filter_map(|(copy, it)| Some((copy, it.as_ref()?))) {
             let whole = self.code.all(parts.iter().copied());
-            let given: Vec<Vec<i128>> = self.given[copy].iter().filter_map(|&it| self.code.tabulate(it, &points)).collect();
-            for (at, holds) in self.code.tabulate(whole, &points)?.into_iter().enumerate().filter(|it| given.iter().all(|given| given[it.0] != 0)) {
+            let given: Vec<Vec<i128>> =
+                self.given[copy].iter().filter_map(|&it| self.code.tabulate(it, &points)).collect();
+            for (at, holds) in self
+                .code
+                .tabulate(whole, &points)?
+                .into_iter()
+                .enumerate()
+                .filter(|it| given.iter().all(|given| given[it.0] != 0))
+            {
                 if holds != 0 { &mut inside } else { &mut outside }.push(copy as i128 * span + at as i128);
             }
         }
         let nodes = self.code.reachable(parts.iter().flatten().flatten().copied());
-        let divisors = nodes.iter().filter(|&&it| matches!(self.code.op_of(it), Some(Op::Div(_) | Op::Rem(_)))).filter_map(|&it| self.code.as_signed(self.code[it].operands[1]));
+        let divisors = nodes
+            .iter()
+            .filter(|&&it| matches!(self.code.op_of(it), Some(Op::Div(_) | Op::Rem(_))))
+            .filter_map(|&it| self.code.as_signed(self.code[it].operands[1]));
         let mut moduli: Vec<i128> = divisors.chain(self.divisors.iter().copied()).chain([1]).collect();
         moduli.sort_unstable();
         moduli.dedup();
         let total = parts.len() as i128 * span;
-        moduli = moduli.iter().flat_map(|a| moduli.iter().map(move |b| a * b)).chain((2..=SMALL_MODULI).flat_map(|it| [it, it * span])).collect();
+        moduli = moduli
+            .iter()
+            .flat_map(|a| moduli.iter().map(move |b| a * b))
+            .chain((2..=SMALL_MODULI).flat_map(|it| [it, it * span]))
+            .collect();
         moduli.retain(|it| (2..total).contains(it));
         moduli.push(total);
         moduli.sort_unstable();
@@ -116,17 +185,38 @@ impl Fitter<'_, '_> {
         for modulus in moduli.into_iter().filter(|_| !outside.is_empty()) {
             let remainders = || inside.iter().map(|&it| i128::from(it as u32 % modulus as u32));
             let (low, high) = (remainders().min()?, remainders().max()?);
-            candidates.extend([(low > 0).then_some((modulus, 1, low)), (high + 1 < modulus).then_some((modulus, -1, high))].into_iter().flatten());
+            candidates.extend(
+                [(low > 0).then_some((modulus, 1, low)), (high + 1 < modulus).then_some((modulus, -1, high))]
+                    .into_iter()
+                    .flatten(),
+            );
         }
-        let excludes = |(modulus, direction, bound): (i128, i128, i128), point: i128| (i128::from(point as u32 % modulus as u32) - bound) * direction < 0;
-        let mut chosen = Vec::new();
+        let excludes = |(modulus, direction, bound): (i128, i128, i128), point: i128| {
+            (i128::from(point as u32 % modulus as u32) - bound) * direction < 0
+        };
+        let (mut chosen, all_outside) = (Vec::new(), outside.clone());
         while !outside.is_empty() {
             let gain = |it: &(i128, i128, i128)| outside.iter().filter(|&&point| excludes(*it, point)).count();
-            let best = candidates.iter().copied().max_by_key(|it| (gain(it), it.0 == total, -it.0)).filter(|it| gain(it) > 0 && chosen.len() < 6)?;
+            let best = candidates
+                .iter()
+                .copied()
+                .max_by_key(|it| (gain(it), it.0 == total, -it.0))
+                .filter(|it| gain(it) > 0 && chosen.len() < 6)?;
             outside.retain(|&point| !excludes(best, point));
             chosen.push(best);
         }
-        chosen.sort_by_key(|it| (-it.0, -it.1));
+        // A bound on a row is a multiple of the row's length, though a bound on the column may hide that.
+for at in 0..chosen.len() {
+    let (modulus, direction, bound) = chosen[at];
+    for unit in chosen.iter().map(|it| it.0).filter(|&it| it < modulus && modulus % it == 0).collect::<Vec<_>>() {
+        let mut rounded = chosen.clone();
+        rounded[at].2 = bound / unit * unit + if direction > 0 { 0 } else { unit - 1 };
+        if all_outside.iter().all(|&point| rounded.iter().any(|&it| excludes(it, point))) {
+            chosen = rounded;
+        }
+    }
+}
+chosen.sort_by_key(|it| (-it.0, -it.1));
         let position = self.position(leaf, span);
         let spell = |(modulus, direction, bound): (i128, i128, i128)| {
             let value = match modulus {

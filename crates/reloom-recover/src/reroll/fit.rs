@@ -28,7 +28,9 @@ pub(super) struct Fitter<'a, 'm> {
 impl Fitter<'_, '_> {
     /// Notes the span that an index such as `i * 224 + tid * 4` suggests.
     pub fn note_spans(&mut self, sums: &Copies<Linear>) {
-        let mut steps = sums.windows(2).filter_map(|it| Some((it[0].as_ref()?, it[1].clone()?.minus(it[0].as_ref()?).as_constant()?)));
+        let mut steps = sums
+            .windows(2)
+            .filter_map(|it| Some((it[0].as_ref()?, it[1].clone()?.minus(it[0].as_ref()?).as_constant()?)));
         let Some((sum, step)) = steps.next() else { return };
         for &(atom, factor) in sum.terms.iter().filter(|it| self.code[it.0].operands.is_empty() && step % it.1 == 0) {
             if step / factor > 1 && !self.spans.contains(&(atom, step / factor)) {
@@ -46,11 +48,16 @@ impl Fitter<'_, '_> {
 
     /// Whether the value is one of few that start at zero, such as a thread id.
     pub fn is_small(&mut self, leaf: Expr) -> bool {
-        matches!(self.code.op_of(leaf), Some(Op::Builtin(_))) && self.code.range(leaf).is_within(crate::algebra::Range::below(1024))
+        matches!(self.code.op_of(leaf), Some(Op::Builtin(_)))
+            && self.code.range(leaf).is_within(crate::algebra::Range::below(1024))
     }
 
     /// The first formula that `accepts`.
-    pub fn sum(&mut self, sums: &Copies<Linear>, accepts: &mut dyn FnMut(&mut Self, &Linear) -> bool) -> Option<Linear> {
+    pub fn sum(
+        &mut self,
+        sums: &Copies<Linear>,
+        accepts: &mut dyn FnMut(&mut Self, &Linear) -> bool,
+    ) -> Option<Linear> {
         let plain = self.by_columns(sums);
         if plain.as_ref().is_some_and(|it| accepts(self, it)) {
             return plain;
@@ -91,8 +98,12 @@ impl Fitter<'_, '_> {
         for atom in atoms(sums) {
             let factors = column(sums, |it| it.factor_of(atom));
             let is_quotient = matches!(self.code.op_of(atom), Some(Op::Div(_))) && !is_steady(sums, atom);
-            let factor = (!is_quotient).then(|| self.nest.any(self.code, &factors))??;
-            (factor.terms.is_empty() || factors.iter().filter(|it| it.is_some_and(|it| it != 0)).count() > 1 || factors.len() == 2 && self.code.size(atom) <= 3).then_some(())?;
+            let is_inner_counter = self.code.as_variable(atom).is_some_and(|it| self.code.rolled.contains(&it)) && !is_steady(sums, atom);
+let factor = (!is_quotient && !is_inner_counter).then(|| self.nest.any(self.code, &factors))??;
+            (factor.terms.is_empty()
+                || factors.iter().filter(|it| it.is_some_and(|it| it != 0)).count() > 1
+                || factors.len() == 2 && self.code.size(atom) <= 3)
+                .then_some(())?;
             formula = formula.plus(&self.code.product(&factor, &Linear::atom(atom), self.code.ty(atom)), 1);
         }
         Some(formula)
@@ -117,7 +128,8 @@ impl Fitter<'_, '_> {
             let own = sum.only(|atom, _| self.code.leaves([atom]) == [leaf]).shifted(sum.constant);
             let spelt = self.code.spell_terms(&own, Type::I64);
             let mut values: Vec<Option<i128>> = self.code.tabulate(spelt, &points)?.into_iter().map(Some).collect();
-            for holds in self.given[copy].iter().filter(|_| cuts_tail).filter_map(|&it| self.code.tabulate(it, &points)) {
+            for holds in self.given[copy].iter().filter(|_| cuts_tail).filter_map(|&it| self.code.tabulate(it, &points))
+            {
                 values.iter_mut().zip(holds).filter(|it| it.1 == 0).for_each(|it| *it.0 = None);
             }
             table.extend(values);
@@ -153,7 +165,9 @@ impl Fitter<'_, '_> {
         let most = families.iter().map(|it| it.offsets.len()).max()?;
         families.retain(|it| it.offsets.len() >= most.min(2));
         let mut quotients = Linear::default();
-        for Family { key: (inner, divisor, factor), offsets } in families.into_iter().filter(|it| it.key.1 <= LARGEST_SEARCHED_DIVISOR).take(6) {
+        for Family { key: (inner, divisor, factor), offsets } in
+            families.into_iter().filter(|it| it.key.1 <= LARGEST_SEARCHED_DIVISOR).take(6)
+        {
             let count = sums.len() as i128;
             let hinted = inner.terms.iter().flat_map(|&(atom, own)| match self.code.as_variable(atom) {
                 Some(_) => vec![own / count],
@@ -163,8 +177,15 @@ impl Fitter<'_, '_> {
             let mut steps: Vec<i128> = hinted.filter(|&it| it > 0).collect();
             steps.extend(1..divisor);
             let start = |step: i128| (offsets[0].1 - step * offsets[0].0).rem_euclid(divisor);
-            let fits = |step: &i128| offsets.iter().all(|&(copy, offset)| (start(*step) + step * copy - offset) % divisor == 0);
-            let step = steps.iter().copied().filter(fits).find(|&it| start(it) == 0).or_else(|| steps.iter().copied().find(fits))?;
+            let fits = |step: &i128| {
+                offsets.iter().all(|&(copy, offset)| (start(*step) + step * copy - offset) % divisor == 0)
+            };
+            let step = steps
+                .iter()
+                .copied()
+                .filter(fits)
+                .find(|&it| start(it) == 0)
+                .or_else(|| steps.iter().copied().find(fits))?;
             let value = inner.shifted(start(step)).plus(&self.nest.flat, step);
             quotients = quotients.plus(&self.code.quotient(&value, divisor, Type::I32)?, factor);
         }

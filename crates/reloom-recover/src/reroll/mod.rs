@@ -15,7 +15,7 @@ mod template;
 mod tiles;
 mod trace;
 
-pub use chains::order_sums;
+pub use chains::{order_sums, replace_start};
 use reloom_ir::tree::Statement;
 
 use crate::code::{Code, contains};

@@ -34,16 +34,22 @@ pub(super) fn fuse(code: &mut Code, statement: &mut Statement) -> Option<()> {
     (code.rolled.contains(&low) && rounds * factor <= i32::MAX.into()).then_some(())?;
     let fused = recount(code, rounds * factor, |code, read| {
         let factor = code.int(factor);
-        let values = [(high, code.binary(Op::Div(Sign::Unsigned), read, factor)), (low, code.binary(Op::Rem(Sign::Unsigned), read, factor))];
+        let values = [
+            (high, code.binary(Op::Div(Sign::Unsigned), read, factor)),
+            (low, code.binary(Op::Rem(Sign::Unsigned), read, factor)),
+        ];
         with_counter(code, &inner.body, &values)
     });
     let indexes_registers = |code: &Code, body: &[Statement]| {
         let nodes = code.reachable(expressions_in(body));
         let is_local = |base: Expr| matches!(code.op_of(base), Some(Op::Address(reloom_ir::Symbol::Local(_))));
-        let is_tile = |it: &&Expr| matches!(code[**it].kind, reloom_ir::tree::Kind::Element(_)) && is_local(code[**it].operands[0]);
+        let is_tile = |it: &&Expr| {
+            matches!(code[**it].kind, reloom_ir::tree::Kind::Element(_)) && is_local(code[**it].operands[0])
+        };
         nodes.iter().filter(is_tile).any(|&it| code.variables_in([it]).contains(&low))
     };
-    (printed_size(code, &fused.body) <= printed_size(code, &inner.body) && !indexes_registers(code, &inner.body)).then_some(())?;
+    (printed_size(code, &fused.body) <= printed_size(code, &inner.body) && !indexes_registers(code, &inner.body))
+        .then_some(())?;
     code.count("partial unrolling");
     **outer = Loop { unroll: Unroll::By(factor as u32), ..fused };
     Some(())
@@ -67,8 +73,13 @@ fn absorb_one(code: &mut Code, shapes: &mut Shapes, statements: &mut Vec<Stateme
     for (first, shift) in [(Some(at + 1), 0), (at.checked_sub(length), -1)] {
         let Some(copy) = first.and_then(|first| statements.get(first..first + length)) else { continue };
         let nodes = code.reachable(expressions_in(&it.body));
-        let divides = nodes.iter().any(|&it| matches!(code.op_of(it), Some(Op::Div(_) | Op::Rem(_) | Op::Shr(_) | Op::Shl)) && code.variables_in([it]).contains(&counter));
-        if copy.iter().zip(&it.body).any(|(a, b)| shapes.of_statement(code, a) != shapes.of_statement(code, b)) || divides && shift != 0 {
+        let divides = nodes.iter().any(|&it| {
+            matches!(code.op_of(it), Some(Op::Div(_) | Op::Rem(_) | Op::Shr(_) | Op::Shl))
+                && code.variables_in([it]).contains(&counter)
+        });
+        if copy.iter().zip(&it.body).any(|(a, b)| shapes.of_statement(code, a) != shapes.of_statement(code, b))
+            || divides && shift != 0
+        {
             continue;
         }
         let number = code.int(if shift == 0 { trips } else { shift });
@@ -76,7 +87,8 @@ fn absorb_one(code: &mut Code, shapes: &mut Shapes, statements: &mut Vec<Stateme
         let [own, theirs] = [&expected[..], copy].map(counters);
         code.rename(&mut expected, &own.into_iter().zip(theirs).collect());
         code.normalize_all(&mut expected);
-        let is_same = super::template::generalise(code, shapes, &[expected, copy.to_vec()]).is_some_and(|it| it.holes.iter().all(|it| it.values[0] == it.values[1]));
+        let is_same = super::template::generalise(code, shapes, &[expected, copy.to_vec()])
+            .is_some_and(|it| it.holes.iter().all(|it| it.values[0] == it.values[1]));
         if is_same && !assigned_in(copy).contains(&counter) {
             let longer = recount(code, trips + 1, |code, read| {
                 let value = code.offset(read, shift);
@@ -87,7 +99,10 @@ fn absorb_one(code: &mut Code, shapes: &mut Shapes, statements: &mut Vec<Stateme
             }
             code.count("peeled iteration");
             let (start, unroll) = (first?.min(at), it.unroll);
-            let longer = Statement { lines: statements[at].lines.clone(), ..crate::loops::into_statement(Loop { unroll, ..longer }) };
+            let longer = Statement {
+                lines: statements[at].lines.clone(),
+                ..crate::loops::into_statement(Loop { unroll, ..longer })
+            };
             statements.splice(start..=start + length, [longer]);
             return Some(start);
         }
@@ -97,7 +112,9 @@ fn absorb_one(code: &mut Code, shapes: &mut Shapes, statements: &mut Vec<Stateme
 
 fn counters(statements: &[Statement]) -> Vec<Variable> {
     let mut found = Vec::new();
-    Statement::walk(statements, &mut |it| found.extend(if let StatementKind::Loop(it) = &it.kind { it.start.map(|it| it.0) } else { None }));
+    Statement::walk(statements, &mut |it| {
+        found.extend(if let StatementKind::Loop(it) = &it.kind { it.start.map(|it| it.0) } else { None })
+    });
     found
 }
 
@@ -122,7 +139,14 @@ pub(super) fn finish(code: &mut Code, statements: &mut [Statement]) -> i128 {
 /// `for (i = 0; i < 5; ++i) f(16 >> i)` becomes `for (s = 16; s > 0; s >>= 1) f(s)`.
 fn by_stride(code: &mut Code, it: &mut Loop, counter: Variable, trips: i128) -> Option<()> {
     let read = code.read(counter);
-    let [power] = code.reachable(expressions_in(&it.body)).into_iter().filter(|&it| code[it].operands.contains(&read)).collect::<Vec<_>>()[..] else { return None };
+    let [power] = code
+        .reachable(expressions_in(&it.body))
+        .into_iter()
+        .filter(|&it| code[it].operands.contains(&read))
+        .collect::<Vec<_>>()[..]
+    else {
+        return None;
+    };
     let (op, first) = (code.op_of(power)?, code.as_signed(code[power].operands[0]).filter(|&it| it > 0)?);
     let (relation, end) = match op {
         Op::Shr(_) if first >> (trips - 1).min(64) > 0 => (Relation::Gt, first >> trips.min(64)),
@@ -135,6 +159,13 @@ fn by_stride(code: &mut Code, it: &mut Loop, counter: Variable, trips: i128) -> 
     code.substitute_all(&mut body, &mut Substitution::from_iter([(power, value)]));
     let step = if op == Op::Shl { code.scale(value, 2) } else { code.binary(Op::Shr(Sign::Signed), value, one) };
     let condition = Some(code.compare(relation, Sign::Signed, value, end));
-    *it = Loop { start: Some((stride, code[power].operands[0])), condition, step: Some((stride, step)), body, tests_last: false, unroll: it.unroll };
+    *it = Loop {
+        start: Some((stride, code[power].operands[0])),
+        condition,
+        step: Some((stride, step)),
+        body,
+        tests_last: false,
+        unroll: it.unroll,
+    };
     Some(())
 }

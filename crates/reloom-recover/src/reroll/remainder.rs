@@ -27,7 +27,9 @@ pub fn merge(code: &mut Code, statements: &mut Vec<Statement>) {
 /// How many statements read each variable.
 fn reads(code: &Code, statements: &[Statement]) -> FxHashMap<Variable, usize> {
     let mut counts = FxHashMap::default();
-    Statement::walk(statements, &mut |it| code.variables_in(it.expressions()).into_iter().for_each(|it| *counts.entry(it).or_default() += 1));
+    Statement::walk(statements, &mut |it| {
+        code.variables_in(it.expressions()).into_iter().for_each(|it| *counts.entry(it).or_default() += 1)
+    });
     counts
 }
 
@@ -45,6 +47,8 @@ struct Iteration {
     step: Expr,
     body: Vec<Statement>,
     factor: usize,
+    /// How far the bound must move, for each step of the counter, to give one more iteration.
+    stride: i128,
 }
 
 impl Merger<'_, '_> {
@@ -73,7 +77,12 @@ impl Merger<'_, '_> {
                 let mut found = Vec::new();
                 for (holds, arm) in [(*condition, then), (self.code.not(*condition), otherwise)] {
                     let (depth, assigned) = (self.known.len(), assigned_in(arm));
-                    self.known.extend(self.code.conjuncts(holds).into_iter().filter(|&it| !self.code.mentions(it, &assigned) && !self.code.summary(it).has_load));
+                    self.known.extend(
+                        self.code
+                            .conjuncts(holds)
+                            .into_iter()
+                            .filter(|&it| !self.code.mentions(it, &assigned) && !self.code.summary(it).has_load),
+                    );
                     found.extend(self.list(arm));
                     self.known.truncate(depth);
                 }
@@ -81,7 +90,8 @@ impl Merger<'_, '_> {
             }
             StatementKind::Loop(it) => {
                 self.list(&mut it.body);
-                FACTORS.into_iter().find_map(|factor| first_copy(self.code, it, factor)).into_iter().collect()
+                let whole = leftover_iteration(self.code, it);
+whole.or_else(|| FACTORS.into_iter().find_map(|factor| first_copy(self.code, it, factor))).into_iter().collect()
             }
             _ => {
                 statement.bodies_mut().into_iter().for_each(|body| _ = self.list(body));
@@ -95,11 +105,14 @@ impl Merger<'_, '_> {
         let is_effect = |it: &Statement| matches!(it.kind, StatementKind::Effect { .. });
         let before = statements[..at].iter().rev().take(4).take_while(|it| !is_effect(it)).count();
         let after = statements[at + 1..].iter().take(6).take_while(|it| !is_effect(it)).count();
-        let mut stretches: Vec<_> = (at - before..=at).flat_map(|start| (at..=at + after).map(move |end| start..end + 1)).collect();
+        let mut stretches: Vec<_> =
+            (at - before..=at).flat_map(|start| (at..=at + after).map(move |end| start..end + 1)).collect();
         stretches.sort_by_key(|it| it.len());
         stretches.into_iter().find_map(|stretch| {
             let merged = self.merged(&statements[stretch.clone()], iteration)?;
-            reads(self.code, &statements[stretch.clone()]).into_iter().for_each(|(it, count)| *self.reads.entry(it).or_insert(count) -= count);
+            reads(self.code, &statements[stretch.clone()])
+                .into_iter()
+                .for_each(|(it, count)| *self.reads.entry(it).or_insert(count) -= count);
             reads(self.code, &merged).into_iter().for_each(|(it, count)| *self.reads.entry(it).or_default() += count);
             self.code.count("remainder loop");
             let end = stretch.start + merged.len();
@@ -112,26 +125,47 @@ impl Merger<'_, '_> {
         let code = &mut *self.code;
         let mut main = None;
         Statement::walk(region, &mut |it| match &it.kind {
-            StatementKind::Loop(it) if counter_of(code, it).is_some_and(|it| it.0 == iteration.counter) => main = Some(it),
+            StatementKind::Loop(it) if counter_of(code, it).is_some_and(|it| it.0 == iteration.counter) => {
+                main = Some(it)
+            }
             _ => {}
         });
         let main = main?;
         let (assigned, inside) = (assigned_in(region), reads(code, region));
-        let mut outputs: Vec<Variable> = assigned.iter().copied().filter(|it| self.reads.get(it) != inside.get(it)).collect();
+        let mut outputs: Vec<Variable> =
+            assigned.iter().copied().filter(|it| self.reads.get(it) != inside.get(it)).collect();
         outputs.sort_unstable();
         let skeleton = skeleton_conditions(code, region, main);
         let mut controls = leaves(code, skeleton.iter().copied().chain([iteration.step]));
         controls.retain(|&it| !code.mentions(it, &assigned));
         // The counter may start from something that no condition names.
-        let starts = crate::code::definitions(region).into_iter().filter(|it| code.algebra.counters.contains(&it.0) && code.variables_in(skeleton.iter().copied()).contains(&it.0));
+        let starts = crate::code::definitions(region).into_iter().filter(|it| {
+            code.algebra.counters.contains(&it.0) && code.variables_in(skeleton.iter().copied()).contains(&it.0)
+        });
         let starts: Vec<Expr> = starts.flat_map(|it| it.1).flatten().collect();
-        controls.extend(leaves(code, starts).into_iter().filter(|&it| !code.mentions(it, &assigned) && !controls.contains(&it)).collect::<Vec<_>>());
-        let largest = 64 * code.as_signed(iteration.step).unwrap_or(1).abs();
-        let is_large = |code: &Code, it: Expr| matches!(code.op_of(it), Some(Op::Compare(..))) && code.as_signed(code[it].operands[1]).is_some_and(|it| it.abs() > largest / 2);
-        if controls.len() > 8 || code.reachable(skeleton.iter().copied()).into_iter().any(|it| is_large(code, it) && !code.variables_in([it]).contains(&iteration.counter)) {
+        controls.extend(
+            leaves(code, starts)
+                .into_iter()
+                .filter(|&it| !code.mentions(it, &assigned) && !controls.contains(&it))
+                .collect::<Vec<_>>(),
+        );
+        let largest = 64 * iteration.stride * code.as_signed(iteration.step).unwrap_or(1).abs();
+        let is_large = |code: &Code, it: Expr| {
+            matches!(code.op_of(it), Some(Op::Compare(..)))
+                && code.as_signed(code[it].operands[1]).is_some_and(|it| it.abs() > largest / 2)
+        };
+        if controls.len() > 8
+            || code
+                .reachable(skeleton.iter().copied())
+                .into_iter()
+                .any(|it| is_large(code, it) && !code.variables_in([it]).contains(&iteration.counter))
+        {
             return None;
         }
-        for test in tests(code, main, iteration) {
+        let guards = self.known.last().into_iter().chain(skeleton.iter().take(3)).copied();
+let mut candidates: Vec<Expr> = guards.filter_map(|guard| advanced_guard(code, guard, iteration)).collect();
+candidates.extend(tests(code, main, iteration));
+for test in candidates {
             if let Some(candidate) = self.candidate(region, main, iteration, test, &controls, &outputs) {
                 return Some(candidate);
             }
@@ -139,7 +173,15 @@ impl Merger<'_, '_> {
         None
     }
 
-    fn candidate(&mut self, region: &[Statement], main: &Loop, iteration: &Iteration, test: Expr, controls: &[Expr], outputs: &[Variable]) -> Option<Vec<Statement>> {
+    fn candidate(
+        &mut self,
+        region: &[Statement],
+        main: &Loop,
+        iteration: &Iteration,
+        test: Expr,
+        controls: &[Expr],
+        outputs: &[Variable],
+    ) -> Option<Vec<Statement>> {
         let mut samples = Sampler { controls, known: &self.known, state: 1 };
         let (code, counter) = (&mut *self.code, iteration.counter);
         // A launch that runs only the main loop shows what its variables start from, and where they end up.
@@ -147,18 +189,28 @@ impl Merger<'_, '_> {
             let sample = samples.draw(code, iteration)?;
             bypass(code, region, main, &sample)
         })?;
-        let carried: Vec<Variable> = match iteration.body.last().map(|it| &it.kind) {
-            Some(StatementKind::Assign(pairs)) => pairs.iter().map(|it| it.0).filter(|it| entry.contains_key(it)).collect(),
-            _ => Vec::new(),
-        };
+        let mut carried = code.variables_in(expressions_in(&iteration.body).into_iter().chain(outputs.iter().filter_map(|it| exits.get(it).copied())));
+carried.extend(assigned_in(&iteration.body).into_iter().filter(|it| outputs.contains(it)));
+carried.retain(|it| *it != counter && entry.contains_key(it));
+carried.sort_unstable();
+carried.dedup();
         let start = main.start.map(|it| it.1).or(entry.get(&counter).copied()).map(|it| {
-            let mut values: Substitution = entry.iter().map(|(&variable, &value)| (code.read(variable), value)).collect();
+            let mut values: Substitution =
+                entry.iter().map(|(&variable, &value)| (code.read(variable), value)).collect();
             code.substitute(it, &mut values)
         })?;
         let read = code.read(counter);
         let step = code.binary(Op::Add, read, iteration.step);
-        let rolled = Loop { start: Some((counter, start)), condition: Some(test), step: Some((counter, step)), body: iteration.body.clone(), tests_last: false, unroll: Unroll::Unspecified };
-        let results = outputs.iter().map(|&it| (it, exits.get(&it).copied().unwrap_or_else(|| code.read(it)))).collect();
+        let rolled = Loop {
+            start: Some((counter, start)),
+            condition: Some(test),
+            step: Some((counter, step)),
+            body: iteration.body.clone(),
+            tests_last: false,
+            unroll: Unroll::Unspecified,
+        };
+        let results =
+            outputs.iter().map(|&it| (it, exits.get(&it).copied().unwrap_or_else(|| code.read(it)))).collect();
         let starts = StatementKind::Assign(carried.iter().map(|it| (*it, entry[it])).collect());
         let candidate = vec![starts.into(), into_statement(rolled), StatementKind::Assign(results).into()];
 
@@ -166,7 +218,11 @@ impl Merger<'_, '_> {
         let mut tried = vec![0; wanted];
         for _ in 0..SAMPLES_DRAWN {
             let Some(sample) = samples.draw(code, iteration) else { continue };
-            let Some(trips) = count_trips(code, [start, test, step], counter, &sample, wanted).filter(|&it| tried[it] < 2) else { continue };
+            let Some(trips) =
+                count_trips(code, [start, test, step], counter, &sample, wanted).filter(|&it| tried[it] < 2)
+            else {
+                continue;
+            };
             tried[trips] += 1;
             let mut tracer = Tracer::default();
             let (expected, actual) = (tracer.run(code, region, &sample)?, tracer.run(code, &candidate, &sample)?);
@@ -180,7 +236,8 @@ impl Merger<'_, '_> {
 }
 
 fn same(code: &mut Code, a: &Trace, b: &Trace, outputs: &[Variable]) -> bool {
-    let value = |code: &mut Code, trace: &Trace, it: Variable| trace.values.get(&it).copied().unwrap_or_else(|| code.read(it));
+    let value =
+        |code: &mut Code, trace: &Trace, it: Variable| trace.values.get(&it).copied().unwrap_or_else(|| code.read(it));
     a.effects == b.effects
         && outputs.iter().all(|&it| {
             let expected = value(code, a, it);
@@ -192,27 +249,53 @@ fn same(code: &mut Code, a: &Trace, b: &Trace, outputs: &[Variable]) -> bool {
 fn counter_of(code: &Code, it: &Loop) -> Option<(Variable, Expr)> {
     let tested = code.variables_in(it.condition);
     it.step.or_else(|| match &it.body.last()?.kind {
-        StatementKind::Assign(pairs) => pairs.iter().copied().find(|it| tested.contains(&it.0) && code.algebra.counters.contains(&it.0)),
+        StatementKind::Assign(pairs) => {
+            pairs.iter().copied().find(|it| tested.contains(&it.0) && code.algebra.counters.contains(&it.0))
+        }
         _ => None,
     })
 }
 
+/// The body of a loop that runs `n % factor` times, which is the original's as it stands.
+fn leftover_iteration(code: &mut Code, it: &Loop) -> Option<Iteration> {
+    let ((counter, next), test) = (it.step?, it.condition?);
+    let [read, end] = code.operands_of(test, Op::Compare(Relation::Lt, Sign::Signed))?;
+    let factor = code.with_constant(end, Op::And).map(|it| it.1 + 1).or(code.with_constant(end, Op::Rem(Sign::Unsigned)).map(|it| it.1))? as usize;
+    let is_plain = FACTORS.contains(&factor) && code.with_constant(next, Op::Add) == Some((read, 1)) && !crate::code::has_jump(&it.body);
+    is_plain.then(|| Iteration { counter, step: code.int(1), body: it.body.clone(), factor, stride: stride_of(code, end) })
+}
+
+/// What the distance to the bound was divided by to give this trip count.
+fn stride_of(code: &Code, count: Expr) -> i128 {
+    let divisor = |it: Expr| match code.op_of(it)? {
+        Op::Div(_) => code.as_signed(code[it].operands[1]),
+        Op::Shr(_) => code.as_bits(code[it].operands[1]).filter(|&it| it < 16).map(|it| 1 << it),
+        _ => None,
+    };
+    code.reachable([count]).into_iter().filter_map(divisor).find(|&it| it > 1).unwrap_or(1)
+}
+
 /// The first of `factor` copies that make up the loop's body.
 fn first_copy(code: &mut Code, it: &Loop, factor: usize) -> Option<Iteration> {
-    let (counter, next) = counter_of(code, it).filter(|_| code.constant_trips(it).is_none() && !crate::code::has_jump(&it.body))?;
+    let (counter, next) =
+        counter_of(code, it).filter(|_| code.constant_trips(it).is_none() && !crate::code::has_jump(&it.body))?;
     let (read, mut body) = (code.read(counter), it.body.clone());
-    let step = code.index_sum(next).minus(&Linear::atom(read)).divided(factor as i128).filter(|it| it.factor_of(read) == 0)?;
+    let step =
+        code.index_sum(next).minus(&Linear::atom(read)).divided(factor as i128).filter(|it| it.factor_of(read) == 0)?;
     let step = code.spell(&step, code.ty(read));
-    let mut updates = body.pop_if(|it| matches!(it.kind, StatementKind::Assign(_))).map_or(Vec::new(), |it| it.targets().into_iter().zip(it.expressions()).collect());
+    let mut updates = body
+        .pop_if(|it| matches!(it.kind, StatementKind::Assign(_)))
+        .map_or(Vec::new(), |it| it.targets().into_iter().zip(it.expressions()).collect());
     updates.retain(|it| it.0 != counter);
     body.len().is_multiple_of(factor).then_some(())?;
     let whole = [body.clone(), vec![StatementKind::Assign(updates.clone()).into()]].concat();
     let later = assigned_in(&body[body.len() / factor..]);
     body.truncate(body.len() / factor);
-    let guesses: Vec<Vec<Expr>> = updates.iter().map(|&update| after_first_copy(code, update, &whole, &body, &later, factor)).collect();
+    let guesses: Vec<Vec<Expr>> =
+        updates.iter().map(|&update| after_first_copy(code, update, &whole, &body, &later, factor)).collect();
     let outputs: Vec<Variable> = updates.iter().map(|it| it.0).collect();
-    let mut tracer = Tracer::default();
-    let expected = tracer.run(code, &whole, &Substitution::default())?;
+    let stride = if it.step.is_some() && it.start.is_some_and(|it| code.as_bits(it.1) == Some(0)) { stride_of(code, it.condition?) } else { 1 };
+let mut tracer = Tracer::default(); let expected = tracer.run(code, &whole, &Substitution::default())?;
     let combinations = guesses.iter().fold(1usize, |all, it| all.saturating_mul(it.len()));
     (0..combinations.min(MOST_GUESSES)).find_map(|mut number| {
         let pick = |(&variable, guesses): (&Variable, &Vec<Expr>)| {
@@ -225,15 +308,28 @@ fn first_copy(code: &mut Code, it: &Loop, factor: usize) -> Option<Iteration> {
         let advance = assign(counter, code.binary(Op::Add, read, step));
         let repeated: Vec<Statement> = (0..factor).flat_map(|_| body.iter().chain([&advance]).cloned()).collect();
         let actual = tracer.run(code, &repeated, &Substitution::default())?;
-        same(code, &expected, &actual, &outputs).then_some(Iteration { counter, step, body, factor })
+        same(code, &expected, &actual, &outputs).then_some(Iteration { counter, step, body, factor, stride })
     })
 }
 
 /// What a variable may hold after the first copy, likeliest first.
-fn after_first_copy(code: &mut Code, (variable, next): (Variable, Expr), whole: &[Statement], first: &[Statement], later: &FxHashSet<Variable>, factor: usize) -> Vec<Expr> {
+fn after_first_copy(
+    code: &mut Code,
+    (variable, next): (Variable, Expr),
+    whole: &[Statement],
+    first: &[Statement],
+    later: &FxHashSet<Variable>,
+    factor: usize,
+) -> Vec<Expr> {
     let read = code.read(variable);
-    if let Some(step) = code.ty(next).is_integer().then(|| code.index_sum(next).minus(&Linear::atom(read))).filter(|it| it.factor_of(read) == 0)
-        && let Some(step) = step.divided(factor as i128).filter(|it| it.terms.iter().all(|it| !code.mentions(it.0, &assigned_in(whole))))
+    if let Some(step) = code
+        .ty(next)
+        .is_integer()
+        .then(|| code.index_sum(next).minus(&Linear::atom(read)))
+        .filter(|it| it.factor_of(read) == 0)
+        && let Some(step) = step
+            .divided(factor as i128)
+            .filter(|it| it.terms.iter().all(|it| !code.mentions(it.0, &assigned_in(whole))))
     {
         let step = code.spell(&step, code.ty(next));
         return vec![code.binary(Op::Add, read, step)];
@@ -244,7 +340,11 @@ fn after_first_copy(code: &mut Code, (variable, next): (Variable, Expr), whole: 
     alike.retain(|&it| match code.as_variable(it) {
         _ if root(code, it) != root(code, next) || code.is_index_like(it) != code.is_index_like(next) => false,
         Some(variable) => own.contains(&variable),
-        None => code.op_of(it).is_none() || code.variables_in([it]).iter().any(|it| *it == variable || own.contains(it)) || !code.variables_in([next]).contains(&variable),
+        None => {
+            code.op_of(it).is_none()
+                || code.variables_in([it]).iter().any(|it| *it == variable || own.contains(it))
+                || !code.variables_in([next]).contains(&variable)
+        }
     });
     // Those on the way to the variable's next value are as many in each copy, so the first copy's last one is known.
     let path = code.reachable([next]);
@@ -256,16 +356,36 @@ fn after_first_copy(code: &mut Code, (variable, next): (Variable, Expr), whole: 
     alike
 }
 
+/// `start < n`, which guards a loop with a stride, as `start + counter * stride < n`.
+fn advanced_guard(code: &mut Code, guard: Expr, iteration: &Iteration) -> Option<Expr> {
+    let read = code.read(iteration.counter);
+    let slack = code.as_inequality(guard).filter(|it| it.factor_of(read) == 0 && code.as_bits(iteration.step) == Some(1))?;
+    let is_counted = code.algebra.ranges.contains_key(&iteration.counter) && code.ty(code[guard].operands[0]) == Type::I32;
+    let slack = is_counted.then(|| slack.plus(&Linear::atom(read), -iteration.stride))?;
+    code.at_least_zero(&slack, Type::I32, code.index_overflow())
+}
+
 /// The tests that the rolled loop may have: the main loop's own, or one against a count before it was rounded down.
 fn tests(code: &mut Code, main: &Loop, iteration: &Iteration) -> Vec<Expr> {
     let Some(own) = main.condition else { return Vec::new() };
     let read = code.read(iteration.counter);
-    let Some([_, end]) = code.operands_of(own, Op::Compare(Relation::Lt, Sign::Signed)).filter(|it| it[0] == read) else { return vec![own] };
+    let Some([_, end]) = code.operands_of(own, Op::Compare(Relation::Lt, Sign::Signed)).filter(|it| it[0] == read)
+    else {
+        return vec![own];
+    };
     let is_rounding = |code: &Code, it: Expr| matches!(code.op_of(it), Some(Op::And | Op::Rem(_) | Op::Div(_)));
     let sum = code.index_sum(end);
-    let unrounded = code.with_remainders(&sum).only(|atom, factor| !(factor < 0 && is_rounding(code, atom))).shifted(sum.constant);
+    let unrounded =
+        code.with_remainders(&sum).only(|atom, factor| !(factor < 0 && is_rounding(code, atom))).shifted(sum.constant);
     let mut ends = vec![code.spell(&unrounded, code.ty(end))];
-    ends.extend(code.reachable([end]).into_iter().rev().filter(|&it| is_rounding(code, it) && code.ty(it) == code.ty(end)).map(|it| code[it].operands[0]).take(2));
+    ends.extend(
+        code.reachable([end])
+            .into_iter()
+            .rev()
+            .filter(|&it| is_rounding(code, it) && code.ty(it) == code.ty(end))
+            .map(|it| code[it].operands[0])
+            .take(2),
+    );
     ends.dedup();
     ends.into_iter().map(|end| code.compare(Relation::Lt, Sign::Signed, read, end)).collect()
 }
@@ -279,7 +399,8 @@ fn skeleton_conditions(code: &mut Code, region: &[Statement], main: &Loop) -> Ve
         for statement in statements {
             match &statement.kind {
                 StatementKind::If { condition, then, otherwise } => {
-                    let is_control = leaves(code, [*condition]).iter().all(|it| bounds.contains(it) || code.is_index_like(*it));
+                    let is_control =
+                        leaves(code, [*condition]).iter().all(|it| bounds.contains(it) || code.is_index_like(*it));
                     found.extend(is_control.then_some(*condition));
                     pending.extend([&then[..], otherwise].into_iter().filter(|_| is_control));
                 }
@@ -293,12 +414,15 @@ fn skeleton_conditions(code: &mut Code, region: &[Statement], main: &Loop) -> Ve
 
 /// The ids, parameters, variables and loads under the roots, without looking into addresses.
 fn leaves(code: &Code, roots: impl IntoIterator<Item = Expr>) -> Vec<Expr> {
-    let (mut pending, mut seen, mut found): (Vec<Expr>, FxHashSet<Expr>, Vec<Expr>) = (roots.into_iter().collect(), FxHashSet::default(), Vec::new());
+    let (mut pending, mut seen, mut found): (Vec<Expr>, FxHashSet<Expr>, Vec<Expr>) =
+        (roots.into_iter().collect(), FxHashSet::default(), Vec::new());
     while let Some(expr) = pending.pop() {
         match code.op_of(expr) {
             _ if !seen.insert(expr) => {}
             Some(Op::Constant(_) | Op::Undefined) => {}
-            Some(op) if op.arity() > 0 && code[expr].operands.iter().all(|&it| !code.ty(it).is_float()) => pending.extend(&code[expr].operands),
+            Some(op) if op.arity() > 0 && code[expr].operands.iter().all(|&it| !code.ty(it).is_float()) => {
+                pending.extend(&code[expr].operands)
+            }
             _ => found.push(expr),
         }
     }
@@ -320,12 +444,14 @@ impl Sampler<'_> {
     }
 
     fn draw(&mut self, code: &mut Code, iteration: &Iteration) -> Option<Substitution> {
-        let reach = (3 * iteration.factor as i128 + 2) * code.as_signed(iteration.step).map_or(3, i128::abs).clamp(1, 1 << 16);
+        let reach =
+            (3 * iteration.factor as i128 + 2) * code.as_signed(iteration.step).map_or(3, i128::abs).saturating_mul(iteration.stride).clamp(1, 1 << 16);
         let mut sample = Substitution::default();
         for &leaf in self.controls {
             let range = if code.ty(leaf) == Type::Bool { Range::below(2) } else { code.range(leaf) };
             let is_id = matches!(code.op_of(leaf), Some(Op::Builtin(_)));
-            let value = if self.below(3) == 0 || is_id && self.below(2) == 0 { self.below(5) - 1 } else { self.below(reach) };
+            let value =
+                if self.below(3) == 0 || is_id && self.below(2) == 0 { self.below(5) - 1 } else { self.below(reach) };
             sample.insert(leaf, code.constant(code.ty(leaf), value.clamp(range.low, range.high)));
         }
         let mut values = sample.clone();
@@ -337,7 +463,13 @@ impl Sampler<'_> {
     }
 }
 
-fn count_trips(code: &mut Code, [start, test, step]: [Expr; 3], counter: Variable, sample: &Substitution, most: usize) -> Option<usize> {
+fn count_trips(
+    code: &mut Code,
+    [start, test, step]: [Expr; 3],
+    counter: Variable,
+    sample: &Substitution,
+    most: usize,
+) -> Option<usize> {
     let (read, mut values) = (code.read(counter), sample.clone());
     let [mut value, test, step] = [start, test, step].map(|it| code.substitute(it, &mut values));
     for trips in 0..most {
@@ -356,7 +488,8 @@ type Values = FxHashMap<Variable, Expr>;
 /// Follows the branches that the sample takes, if they meet no work but the main loop. Gives what the variables hold
 /// on entering that loop, and at the end in terms of what it leaves.
 fn bypass(code: &mut Code, region: &[Statement], main: &Loop, sample: &Substitution) -> Option<(Values, Values)> {
-    let (mut pending, mut values, mut entry): (Vec<&Statement>, Values, _) = (region.iter().rev().collect(), Values::default(), None);
+    let (mut pending, mut values, mut entry): (Vec<&Statement>, Values, _) =
+        (region.iter().rev().collect(), Values::default(), None);
     while let Some(statement) = pending.pop() {
         let mut current: Substitution = values.iter().map(|(&variable, &value)| (code.read(variable), value)).collect();
         let mut decide = |code: &mut Code, it: Expr| {
@@ -369,10 +502,15 @@ fn bypass(code: &mut Code, region: &[Statement], main: &Loop, sample: &Substitut
                 let mut chosen = Substitution::default();
                 for &(variable, value) in pairs {
                     let value = code.substitute(value, &mut current);
-                    values.insert(variable, code.rewrite(value, &mut chosen, &mut |code, it| with_no_remainder(code, it, sample)));
+                    values.insert(
+                        variable,
+                        code.rewrite(value, &mut chosen, &mut |code, it| with_no_remainder(code, it, sample)),
+                    );
                 }
             }
-            StatementKind::If { condition, then, otherwise } => pending.extend(if decide(code, *condition)? { then } else { otherwise }.iter().rev()),
+            StatementKind::If { condition, then, otherwise } => {
+                pending.extend(if decide(code, *condition)? { then } else { otherwise }.iter().rev())
+            }
             StatementKind::Loop(it) if std::ptr::eq(&**it, main) => {
                 entry = Some(values.clone());
                 assigned_in(std::slice::from_ref(statement)).iter().for_each(|it| _ = values.remove(it));
@@ -395,9 +533,15 @@ fn with_no_remainder(code: &mut Code, expr: Expr, sample: &Substitution) -> Expr
         let value = code.substitute(it, &mut sample.clone());
         code.as_bits(value)
     };
-    let is_small_power = |code: &Code, it: Expr, less: u64| code.as_bits(it).is_some_and(|it| it < 32 && FACTORS.contains(&((it + less) as usize)));
+    let is_small_power = |code: &Code, it: Expr, less: u64| {
+        code.as_bits(it).is_some_and(|it| it < 32 && FACTORS.contains(&((it + less) as usize)))
+    };
     match code.op_of(expr) {
-        Some(op @ (Op::And | Op::Rem(_))) if is_small_power(code, operands[1], u64::from(op == Op::And)) && code.size(operands[0]) > 1 && concrete(code, expr) == Some(0) => {
+        Some(op @ (Op::And | Op::Rem(_)))
+            if is_small_power(code, operands[1], u64::from(op == Op::And))
+                && code.size(operands[0]) > 1
+                && concrete(code, expr) == Some(0) =>
+        {
             code.constant(code.ty(expr), 0)
         }
         Some(Op::Select) => concrete(code, operands[0]).map_or(expr, |holds| operands[2 - holds as usize]),

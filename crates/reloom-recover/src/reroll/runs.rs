@@ -27,7 +27,10 @@ pub(super) fn roll(code: &mut Code, statements: &mut Vec<Statement>) {
 fn mentions(code: &Code, statements: &[Statement]) -> FxHashMap<Variable, usize> {
     let mut counts = FxHashMap::default();
     Statement::walk(statements, &mut |it| {
-        code.variables_in(it.expressions()).into_iter().chain(it.targets()).for_each(|variable| *counts.entry(variable).or_default() += 1);
+        code.variables_in(it.expressions())
+            .into_iter()
+            .chain(it.targets())
+            .for_each(|variable| *counts.entry(variable).or_default() += 1);
     });
     counts
 }
@@ -53,8 +56,14 @@ impl Roller<'_, '_> {
             let mut start = 0;
             while start + 2 * period <= statements.len() {
                 let alike = (start + period..shapes.len()).take_while(|&it| shapes[it] == shapes[it - period]).count();
-                let is_primitive = period <= 4 || (1..period).all(|it| !period.is_multiple_of(it) || shapes[start..start + period - it] != shapes[start + it..start + period]);
-                let rolled = (alike >= period && is_primitive).then(|| self.longest(&statements[start..start + (alike / period + 1) * period], period)).flatten();
+                let is_primitive = period <= 4
+                    || (1..period).all(|it| {
+                        !period.is_multiple_of(it)
+                            || shapes[start..start + period - it] != shapes[start + it..start + period]
+                    });
+                let rolled = (alike >= period && is_primitive)
+                    .then(|| self.longest(&statements[start..start + (alike / period + 1) * period], period))
+                    .flatten();
                 if let Some((length, nest)) = rolled {
                     self.note_replacement(&statements[start..start + length], &nest);
                     shapes.splice(start..start + length, [self.shapes.of_statement(self.code, &nest)]);
@@ -72,7 +81,8 @@ impl Roller<'_, '_> {
         let mut pending: Vec<Statement> = std::mem::take(statements).into_iter().rev().collect();
         while let Some(mut statement) = pending.pop() {
             if let StatementKind::If { condition, then, otherwise } = &mut statement.kind
-                && let [work @ .., Statement { kind: StatementKind::If { condition: inner, otherwise: none, .. }, .. }] = &then[..]
+                && let [work @ .., Statement { kind: StatementKind::If { condition: inner, otherwise: none, .. }, .. }] =
+                    &then[..]
                 && otherwise.is_empty()
                 && none.is_empty()
                 && !work.is_empty()
@@ -103,7 +113,10 @@ impl Roller<'_, '_> {
             }
         }
         // The whole of an inner loop, or of several, is better than the start of the next outer iteration too.
-        let whole = (2..=fits).rev().find(|&count| most.is_multiple_of(count)).filter(|&count| best.is_some() && count < fits && 2 * count > fits);
+        let whole = (2..=fits)
+            .rev()
+            .find(|&count| most.is_multiple_of(count))
+            .filter(|&count| best.is_some() && count < fits && 2 * count > fits);
         let better = whole.and_then(|count| Some((count * period, self.attempt(&run[..count * period], period)?)));
         better.or(best.map(|nest| (fits * period, nest)))
     }
@@ -112,23 +125,38 @@ impl Roller<'_, '_> {
         self.budget = self.budget.checked_sub(crate::branches::count(run))?;
         let copies = self.renamed_copies(run, period).filter(|_| !has_jump(run))?;
         let template = generalise(self.code, &mut self.shapes, &copies)?;
-        let sums: Vec<Copies<Linear>> = template.holes.iter().map(|hole| self.sums(&hole.values, hole.is_index)).collect();
+        let sums: Vec<Copies<Linear>> =
+            template.holes.iter().map(|hole| self.sums(&hole.values, hole.is_index)).collect();
         let mut columns: Vec<Vec<i128>> = Vec::new();
         for sums in sums.iter().filter(|it| it.iter().all(Option::is_some)) {
             let varying: Vec<Expr> = atoms(sums).into_iter().filter(|&it| !is_steady(sums, it)).collect();
-            if varying.iter().all(|&it| matches!(self.code.op_of(it), None | Some(Op::Parameter(_) | Op::Builtin(_) | Op::Mul))) {
+            if varying
+                .iter()
+                .all(|&it| matches!(self.code.op_of(it), None | Some(Op::Parameter(_) | Op::Builtin(_) | Op::Mul)))
+            {
                 columns.push(column(sums, |it| it.constant).into_iter().flatten().collect());
-                columns.extend(varying.into_iter().map(|atom| column(sums, |it| it.factor_of(atom)).into_iter().flatten().collect()));
+                columns.extend(
+                    varying
+                        .into_iter()
+                        .map(|atom| column(sums, |it| it.factor_of(atom)).into_iter().flatten().collect()),
+                );
             }
         }
         let mut choices = vec![radices(&columns, copies.len()), vec![copies.len()]];
         choices.dedup();
-        let nests: Vec<Statement> = choices.into_iter().filter_map(|radices| self.fill(&template, &sums, &radices)).collect();
-        let nest = nests.into_iter().min_by_key(|it| printed_size(self.code, std::slice::from_ref(it)))?;
+        let nests: Vec<Statement> =
+            choices.into_iter().filter_map(|radices| self.fill(&template, &sums, &radices)).collect();
+        let nest = nests.into_iter().min_by_key(|it| awkwardness(self.code, it))?;
         let whole = std::slice::from_ref(&nest);
-        let is_tile = copies.len() > 2 || self.code.reachable(expressions_in(whole)).iter().any(|&it| matches!(self.code.op_of(it), Some(Op::Address(reloom_ir::Symbol::Local(_)))));
+        let is_tile = copies.len() > 2
+            || self
+                .code
+                .reachable(expressions_in(whole))
+                .iter()
+                .any(|&it| matches!(self.code.op_of(it), Some(Op::Address(reloom_ir::Symbol::Local(_)))));
         let unrolled = if is_tile { printed_size(self.code, run) } else { self.code.cost(run) as u32 };
-        (printed_size(self.code, whole) < unrolled || !is_tile && self.code.cost(whole) < unrolled as usize).then_some(())?;
+        (printed_size(self.code, whole) < unrolled || !is_tile && self.code.cost(whole) < unrolled as usize)
+            .then_some(())?;
         Some(nest)
     }
 
@@ -153,16 +181,28 @@ impl Roller<'_, '_> {
         let mut copies = Vec::new();
         for copy in run.chunks(period) {
             let own = Some(targets(copy)).filter(|it| it.len() == first.len())?;
-            let names: FxHashMap<Variable, Variable> = own.into_iter().zip(first.iter().copied()).filter(|it| it.0 != it.1).collect();
+            let names: FxHashMap<Variable, Variable> =
+                own.into_iter().zip(first.iter().copied()).filter(|it| it.0 != it.1).collect();
             let mut renamed = copy.to_vec();
             if !names.is_empty() {
                 let (here, there) = (mentions(self.code, copy), mentions(self.code, &run[..period]));
                 let is_private = |variable: &Variable, counts: &FxHashMap<Variable, usize>| {
-                    self.code.algebra.ranges.get(variable).is_some_and(|it| it.high < i32::MAX.into()) || self.mentions.get(variable) == counts.get(variable)
+                    self.code.algebra.ranges.get(variable).is_some_and(|it| it.high < i32::MAX.into())
+                        || self.mentions.get(variable) == counts.get(variable)
                 };
-                let kind = |it: &Variable| (self.code.tree.variables[*it].ty, self.code.tree.variables[*it].lanes, self.code.algebra.ranges.get(it));
+                let kind = |it: &Variable| {
+                    (
+                        self.code.tree.variables[*it].ty,
+                        self.code.tree.variables[*it].lanes,
+                        self.code.algebra.ranges.get(it),
+                    )
+                };
                 let distinct = names.values().collect::<FxHashSet<_>>().len() == names.len();
-                (distinct && names.iter().all(|(old, new)| is_private(old, &here) && is_private(new, &there) && kind(old) == kind(new))).then_some(())?;
+                (distinct
+                    && names
+                        .iter()
+                        .all(|(old, new)| is_private(old, &here) && is_private(new, &there) && kind(old) == kind(new)))
+                .then_some(())?;
                 self.code.rename(&mut renamed, &names);
                 self.code.normalize_all(&mut renamed);
             }
@@ -187,7 +227,8 @@ impl Roller<'_, '_> {
     /// The loop nest with these radices, if every hole has a formula in their counters.
     fn fill(&mut self, template: &Template, sums: &[Copies<Linear>], radices: &[usize]) -> Option<Statement> {
         let (nest, count) = (Nest::new(self.code, radices), radices.iter().product());
-        let mut fitter = Fitter { code: self.code, nest: &nest, spans: Vec::new(), given: Vec::new(), divisors: Vec::new() };
+        let mut fitter =
+            Fitter { code: self.code, nest: &nest, spans: Vec::new(), given: Vec::new(), divisors: Vec::new() };
         sums.iter().for_each(|it| fitter.note_spans(it));
         let mut formulas = Substitution::default();
         // Indices come first, since their divisors suggest the moduli of the guards.
@@ -198,7 +239,9 @@ impl Roller<'_, '_> {
             let hole = &template.holes[at];
             fitter.given = vec![Vec::new(); count];
             for &(guard, holds) in &hole.guards {
-                for (copy, condition) in template.holes[guard].values.iter().enumerate().filter_map(|it| Some((it.0, (*it.1)?))) {
+                for (copy, condition) in
+                    template.holes[guard].values.iter().enumerate().filter_map(|it| Some((it.0, (*it.1)?)))
+                {
                     let condition = if holds { condition } else { fitter.code.not(condition) };
                     fitter.given[copy].extend(fitter.code.conjuncts(condition));
                 }
@@ -206,8 +249,13 @@ impl Roller<'_, '_> {
             let formula = if is_condition(&fitter, at) {
                 fitter.condition(&hole.values)?
             } else {
-                let (ty, overflow) = (fitter.code.ty(hole.placeholder), if hole.is_index { fitter.code.index_overflow() } else { Overflow::Wraps });
-                let spell = |code: &mut Code, it: &Linear| if hole.is_index { code.spell_index(it, overflow) } else { code.spell(it, ty) };
+                let (ty, overflow) = (
+                    fitter.code.ty(hole.placeholder),
+                    if hole.is_index { fitter.code.index_overflow() } else { Overflow::Wraps },
+                );
+                let spell = |code: &mut Code, it: &Linear| {
+                    if hole.is_index { code.spell_index(it, overflow) } else { code.spell(it, ty) }
+                };
                 let sum = fitter.sum(&sums[at], &mut |fitter, it| {
                     let formula = spell(fitter.code, it);
                     fitter.reproduces(formula, &hole.values, overflow)
@@ -238,7 +286,19 @@ pub(super) fn printed_size(code: &Code, statements: &[Statement]) -> u32 {
             Some(Op::Div(_) | Op::Rem(_)) if code.ty(node).is_integer() => 4,
             _ => code[node].operands.len() as u32,
         };
-        total += if matches!(it.kind, StatementKind::Loop(_)) { LOOP_HEADER } else { 1 + nodes.iter().map(own).sum::<u32>() };
+        total += if matches!(it.kind, StatementKind::Loop(_)) {
+            LOOP_HEADER
+        } else {
+            1 + nodes.iter().map(own).sum::<u32>()
+        };
     });
     total
+}
+
+/// A nest of loops reads better than one loop whose counter is taken apart again, unless it is much longer.
+fn awkwardness(code: &Code, nest: &Statement) -> u32 {
+    let whole = std::slice::from_ref(nest);
+    let counters: FxHashSet<Variable> = crate::code::assigned_in(whole);
+    let divides_counter = |&&it: &&Expr| matches!(code.op_of(it), Some(Op::Div(_) | Op::Rem(_))) && code.leaves([it]).iter().all(|&it| code.as_variable(it).is_some_and(|it| counters.contains(&it)));
+    printed_size(code, whole) + 5 * code.reachable(expressions_in(whole)).iter().filter(divides_counter).count() as u32
 }

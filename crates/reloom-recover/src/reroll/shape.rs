@@ -2,8 +2,8 @@
 
 use std::hash::{BuildHasher, Hash};
 
-use reloom_ir::tree::{Expr, Kind, Statement, StatementKind};
 use reloom_ir::Op;
+use reloom_ir::tree::{Expr, Kind, Statement, StatementKind};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::code::Code;
@@ -55,11 +55,16 @@ impl Shapes {
         match &inner.kind {
             StatementKind::Effect { effect, operands, .. } => {
                 let address = effect.access().map(|_| self.of(code, operands[0]));
-                let is_update = effect.access().is_some() && operands.len() > 1 && code.reachable([operands[1]]).contains(&operands[0]);
+                let is_update = effect.access().is_some()
+                    && operands.len() > 1
+                    && code.reachable([operands[1]]).contains(&operands[0]);
                 hash((effect, address, is_update))
             }
             kind => {
-                let bodies = inner.bodies().into_iter().map(|body| body.iter().map(|it| self.of_statement(code, it)).collect::<Vec<_>>());
+                let bodies = inner
+                    .bodies()
+                    .into_iter()
+                    .map(|body| body.iter().map(|it| self.of_statement(code, it)).collect::<Vec<_>>());
                 let bodies: Vec<Vec<u64>> = bodies.collect();
                 let own: Vec<u64> = match kind {
                     StatementKind::Loop(it) => code.constant_trips(it).map(|it| it.1 as u64).into_iter().collect(),
@@ -74,7 +79,9 @@ impl Shapes {
 /// The condition on indices under which one statement stands, if there is one, and that statement.
 pub(super) fn without_guard<'a>(code: &mut Code, statement: &'a Statement) -> (Option<Expr>, &'a Statement) {
     match &statement.kind {
-        StatementKind::If { condition, then, otherwise } if then.len() == 1 && otherwise.is_empty() && code.is_index_like(*condition) => {
+        StatementKind::If { condition, then, otherwise }
+            if then.len() == 1 && otherwise.is_empty() && code.is_index_like(*condition) =>
+        {
             (Some(*condition), &then[0])
         }
         _ => (None, statement),

@@ -25,7 +25,8 @@ pub(super) struct Template {
 }
 
 pub(super) fn generalise(code: &mut Code, shapes: &mut Shapes, copies: &[Vec<Statement>]) -> Option<Template> {
-    let mut generaliser = Generaliser { code, shapes, holes: Vec::new(), guards: Vec::new(), known: FxHashMap::default() };
+    let mut generaliser =
+        Generaliser { code, shapes, holes: Vec::new(), guards: Vec::new(), known: FxHashMap::default() };
     let body = generaliser.list(&copies.iter().map(|it| Some(&it[..])).collect())?;
     Some(Template { body, holes: generaliser.holes })
 }
@@ -74,10 +75,13 @@ impl Generaliser<'_, '_> {
         let alike = |it: &Statement| match (&it.kind, &first.kind) {
             (StatementKind::Effect { effect: a, .. }, StatementKind::Effect { effect: b, .. }) => a == b,
             (StatementKind::Loop(a), StatementKind::Loop(b)) => header(a) == header(b),
-            (StatementKind::Assign(_), StatementKind::Assign(_)) | (StatementKind::If { .. }, StatementKind::If { .. }) => true,
+            (StatementKind::Assign(_), StatementKind::Assign(_))
+            | (StatementKind::If { .. }, StatementKind::If { .. }) => true,
             _ => false,
         };
-        let expressions = map(copies, |it| Some(it.expressions()).filter(|own| own.len() == count && it.targets() == targets && alike(it)))?;
+        let expressions = map(copies, |it| {
+            Some(it.expressions()).filter(|own| own.len() == count && it.targets() == targets && alike(it))
+        })?;
         let mut template = first.clone();
         for (at, slot) in template.expressions_mut().into_iter().enumerate() {
             let column: Copies<Expr> = expressions.iter().map(|it| it.as_ref().map(|it| it[at])).collect();
@@ -113,10 +117,13 @@ impl Generaliser<'_, '_> {
             return Some(known);
         }
         let general = self.differing(&key.0, first, is_index)?;
-        let lines = key.0.iter().flatten().map(|&it| self.code.tree.expressions.lines(it).first()).fold(Lines::default(), |mut all, line| {
-            all.insert(line);
-            all
-        });
+        let lines = key.0.iter().flatten().map(|&it| self.code.tree.expressions.lines(it).first()).fold(
+            Lines::default(),
+            |mut all, line| {
+                all.insert(line);
+                all
+            },
+        );
         self.code.tree.expressions.add_lines(general, &lines);
         self.known.extend((!is_index).then_some((key, general)));
         Some(general)
@@ -127,7 +134,14 @@ impl Generaliser<'_, '_> {
         let is_address = matches!(self.code[first].kind, Kind::Element(_));
         if is_index && !is_address {
             // Data in an index, the same in every copy, is one more atom; data that differs needs a template of its own.
-            let data = |code: &mut Code, it: Expr| code.index_sum(it).only(|atom, _| code.summary(atom).has_load).terms.into_iter().map(|it| it.0).collect::<Vec<_>>();
+            let data = |code: &mut Code, it: Expr| {
+                code.index_sum(it)
+                    .only(|atom, _| code.summary(atom).has_load)
+                    .terms
+                    .into_iter()
+                    .map(|it| it.0)
+                    .collect::<Vec<_>>()
+            };
             let own = data(self.code, first);
             if present().all(|it| data(self.code, it) == own) {
                 return Some(self.hole(copies.clone(), true).0);
@@ -137,14 +151,18 @@ impl Generaliser<'_, '_> {
         } else if !is_address && present().all(|it| self.code.is_index_like(it) && !self.code.is_pointer(it)) {
             return Some(self.hole(copies.clone(), false).0);
         }
-        let is_choice = |code: &mut Code, it: Expr| code.operands_of(it, Op::Select).filter(|&[condition, ..]: &[Expr; 3]| code.is_index_like(condition));
+        let is_choice = |code: &mut Code, it: Expr| {
+            code.operands_of(it, Op::Select).filter(|&[condition, ..]: &[Expr; 3]| code.is_index_like(condition))
+        };
         if let Some(model) = present().find_map(|it| is_choice(self.code, it)) {
             return self.choice(copies, model);
         }
         let model = self.code[first].clone();
         let operands = map(copies, |it| self.aligned(it, first))?;
         let column = |at: usize| operands.iter().map(|it| it.as_ref().map(|it| it[at])).collect();
-        let general: Operands = (0..model.operands.len()).map(|at| self.expression(column(at), is_address && at == 1)).collect::<Option<_>>()?;
+        let general: Operands = (0..model.operands.len())
+            .map(|at| self.expression(column(at), is_address && at == 1))
+            .collect::<Option<_>>()?;
         Some(self.code.intern(model.kind, model.ty, &general))
     }
 
@@ -152,25 +170,37 @@ impl Generaliser<'_, '_> {
     fn aligned(&mut self, copy: Expr, model: Expr) -> Option<Operands> {
         let (mut own, wanted) = (self.code[copy].clone(), self.code[model].clone());
         if commutes(own.kind) && own.kind == wanted.kind {
-            let [a, b, first] = [own.operands[0], own.operands[1], wanted.operands[0]].map(|it| self.shapes.of(self.code, it));
+            let [a, b, first] =
+                [own.operands[0], own.operands[1], wanted.operands[0]].map(|it| self.shapes.of(self.code, it));
             let is_crossed = own.operands[1] == wanted.operands[0] || own.operands[0] == wanted.operands[1];
             if a != first && b == first || a == b && is_crossed && self.code[own.operands[0]].operands.is_empty() {
                 own.operands.swap(0, 1);
             }
         }
-        (own.kind == wanted.kind && own.ty == wanted.ty && own.operands.len() == wanted.operands.len()).then_some(own.operands)
+        (own.kind == wanted.kind && own.ty == wanted.ty && own.operands.len() == wanted.operands.len())
+            .then_some(own.operands)
     }
 
     /// A copy whose choice was decided has just one of the arms.
     fn choice(&mut self, copies: &Copies<Expr>, [_, then, otherwise]: [Expr; 3]) -> Option<Expr> {
         let wanted = [then, otherwise].map(|it| self.shapes.of(self.code, it));
         let parts = map(copies, |copy| {
-            Some(match self.code.operands_of(copy, Op::Select).filter(|&[it, ..]: &[Expr; 3]| self.code.is_index_like(it)) {
-                Some([condition, a, b]) if wanted[0] != wanted[1] && self.shapes.of(self.code, a) == wanted[1] => [Some(self.code.not(condition)), Some(b), Some(a)],
-                Some(parts) => parts.map(Some),
-                None if self.shapes.of(self.code, copy) == wanted[1] => [Some(self.code.truth(false)), None, Some(copy)],
-                None => [Some(self.code.truth(true)), Some(copy), None],
-            })
+            Some(
+                match self
+                    .code
+                    .operands_of(copy, Op::Select)
+                    .filter(|&[it, ..]: &[Expr; 3]| self.code.is_index_like(it))
+                {
+                    Some([condition, a, b]) if wanted[0] != wanted[1] && self.shapes.of(self.code, a) == wanted[1] => {
+                        [Some(self.code.not(condition)), Some(b), Some(a)]
+                    }
+                    Some(parts) => parts.map(Some),
+                    None if self.shapes.of(self.code, copy) == wanted[1] => {
+                        [Some(self.code.truth(false)), None, Some(copy)]
+                    }
+                    None => [Some(self.code.truth(true)), Some(copy), None],
+                },
+            )
         })?;
         let column = |at: usize| -> Copies<Expr> { parts.iter().map(|it| it.and_then(|it| it[at])).collect() };
         let (condition, hole) = self.hole(column(0), false);

@@ -29,14 +29,19 @@ pub(super) fn split(code: &mut Code, statements: &mut Vec<Statement>) {
             for mut family in families {
                 family.sort_by_key(|it| (order.get(&it.0), it.0));
                 for step in 0..family[0].1.len() {
-                    let each = |it: &Update| Statement { lines: code.tree.expressions.lines(it.1[step]).clone(), ..assign(it.0, it.1[step]) };
+                    let each = |it: &Update| Statement {
+                        lines: code.tree.expressions.lines(it.1[step]).clone(),
+                        ..assign(it.0, it.1[step])
+                    };
                     list.extend(family.iter().map(each));
                 }
                 if family.len() > 1 && code.size(family[0].1[0]) > 4 {
                     join(&mut tiles, family.into_iter().map(|it| it.0).collect());
                 }
             }
-            list.extend((!others.is_empty()).then(|| Statement { kind: StatementKind::Assign(others), lines: statement.lines }));
+            list.extend(
+                (!others.is_empty()).then(|| Statement { kind: StatementKind::Assign(others), lines: statement.lines }),
+            );
         }
     });
     tiles.iter_mut().for_each(|tile| tile.sort_by_key(|it| (order.get(it), *it)));
@@ -75,14 +80,23 @@ fn order_of_use(code: &Code, statements: &[Statement]) -> FxHashMap<Variable, us
 }
 
 /// The independent updates, grouped by shape, and the pairs that must still be assigned together.
-fn families(code: &mut Code, pairs: Vec<(Variable, Expr)>, shapes: &mut Shapes) -> (Vec<Vec<Update>>, Vec<(Variable, Expr)>) {
+fn families(
+    code: &mut Code,
+    pairs: Vec<(Variable, Expr)>,
+    shapes: &mut Shapes,
+) -> (Vec<Vec<Update>>, Vec<(Variable, Expr)>) {
     let reads: Vec<Vec<Variable>> = pairs.iter().map(|it| code.variables_in([it.1])).collect();
     let mut readers: FxHashMap<Variable, usize> = FxHashMap::default();
     reads.iter().flatten().for_each(|&it| *readers.entry(it).or_default() += 1);
     let (mut families, mut others): (Vec<(u64, Vec<Update>)>, Vec<_>) = Default::default();
     for (&(variable, value), reads) in pairs.iter().zip(&reads) {
         let read = code.read(variable);
-        if !reads.contains(&variable) || readers[&variable] > 1 || code.is_index_like(value) || code.lanes(value) > 1 || code.is_pointer(read) {
+        if !reads.contains(&variable)
+            || readers[&variable] > 1
+            || code.is_index_like(value)
+            || code.lanes(value) > 1
+            || code.is_pointer(read)
+        {
             others.push((variable, value));
             continue;
         }
@@ -115,7 +129,9 @@ fn steps(code: &mut Code, total: Expr, mut chain: Expr) -> Option<Vec<Expr>> {
 
 fn to_arrays(code: &mut Code, statements: &mut Vec<Statement>, tiles: &[Vec<Variable>]) {
     let mut unfit = FxHashSet::default();
-    Statement::walk(statements, &mut |it| unfit.extend(it.targets().into_iter().filter(|_| !matches!(it.kind, StatementKind::Assign(_)))));
+    Statement::walk(statements, &mut |it| {
+        unfit.extend(it.targets().into_iter().filter(|_| !matches!(it.kind, StatementKind::Assign(_))))
+    });
     let mut places: BTreeMap<Variable, (Access, Expr)> = BTreeMap::new();
     let mut reads = Substitution::default();
     for tile in tiles.iter().filter(|tile| tile.iter().all(|it| !unfit.contains(it))) {
@@ -124,7 +140,8 @@ fn to_arrays(code: &mut Code, statements: &mut Vec<Statement>, tiles: &[Vec<Vari
             continue;
         }
         let element = SourceType::scalar(ty, if ty.is_float() { Sign::Signed } else { Sign::Unsigned });
-        let declaration = Declaration { name: "sum".into(), ty: SourceType::Array(Box::new(element), tile.len() as u64) };
+        let declaration =
+            Declaration { name: "sum".into(), ty: SourceType::Array(Box::new(element), tile.len() as u64) };
         let layout = Local { size: ty.bytes() * tile.len() as u32, align: ty.bytes() };
         let id = code.tree.locals.push(Array { layout, declaration, zeroed: false });
         let base = code.op(Op::Address(Symbol::Local(id)), Type::I64, &[]);
@@ -140,11 +157,18 @@ fn to_arrays(code: &mut Code, statements: &mut Vec<Statement>, tiles: &[Vec<Vari
         for statement in std::mem::take(list) {
             match statement.kind {
                 StatementKind::Assign(mut pairs) if pairs.iter().any(|it| places.contains_key(&it.0)) => {
-                    pairs.sort_by_key(|it| places.get(&it.0).map(|it| (code[it.1].operands[0], code.as_bits(code[it.1].operands[1]))));
+                    pairs.sort_by_key(|it| {
+                        places.get(&it.0).map(|it| (code[it.1].operands[0], code.as_bits(code[it.1].operands[1])))
+                    });
                     for (variable, value) in crate::polish::assignments::in_order(code, pairs) {
-                        let kind = places.get(&variable).map_or(StatementKind::Assign(vec![(variable, value)]), |&(access, address)| {
-                            StatementKind::Effect { effect: Effect::Store(access), operands: vec![address, value], results: Vec::new() }
-                        });
+                        let kind = places.get(&variable).map_or(
+                            StatementKind::Assign(vec![(variable, value)]),
+                            |&(access, address)| StatementKind::Effect {
+                                effect: Effect::Store(access),
+                                operands: vec![address, value],
+                                results: Vec::new(),
+                            },
+                        );
                         list.push(Statement { kind, lines: statement.lines.clone() });
                     }
                 }
@@ -159,20 +183,31 @@ fn to_arrays(code: &mut Code, statements: &mut Vec<Statement>, tiles: &[Vec<Vari
 /// An array that is cleared before its first use, outside any loop, is declared `= {}` instead.
 fn take_zeroing(code: &mut Code, statements: &mut Vec<Statement>) {
     fn visit(code: &mut Code, statements: &mut Vec<Statement>, used: &mut FxHashSet<LocalId>) {
-        let local = |code: &Code, it: Expr| if let Some(Op::Address(Symbol::Local(id))) = code.op_of(it) { Some(id) } else { None };
+        let local = |code: &Code, it: Expr| {
+            if let Some(Op::Address(Symbol::Local(id))) = code.op_of(it) { Some(id) } else { None }
+        };
         statements.retain_mut(|statement| {
             match &mut statement.kind {
-                StatementKind::Effect { effect: Effect::Store(_), operands, .. } if code.as_bits(operands[1]) == Some(0) && matches!(code[operands[0]].kind, Kind::Element(_)) => {
-                    let fresh = local(code, code[operands[0]].operands[0]).filter(|id| !used.contains(id) && code.tree.locals[*id].declaration.ty != SourceType::Void);
+                StatementKind::Effect { effect: Effect::Store(_), operands, .. }
+                    if code.as_bits(operands[1]) == Some(0) && matches!(code[operands[0]].kind, Kind::Element(_)) =>
+                {
+                    let fresh = local(code, code[operands[0]].operands[0])
+                        .filter(|id| !used.contains(id) && code.tree.locals[*id].declaration.ty != SourceType::Void);
                     if let Some(id) = fresh {
                         code.tree.locals[id].zeroed = true;
                         return false;
                     }
                 }
-                StatementKind::If { then, otherwise, .. } => [then, otherwise].into_iter().for_each(|arm| visit(code, arm, used)),
+                StatementKind::If { then, otherwise, .. } => {
+                    [then, otherwise].into_iter().for_each(|arm| visit(code, arm, used))
+                }
                 _ => {}
             }
-            used.extend(code.reachable(expressions_in(std::slice::from_ref(statement))).into_iter().filter_map(|it| local(code, it)));
+            used.extend(
+                code.reachable(expressions_in(std::slice::from_ref(statement)))
+                    .into_iter()
+                    .filter_map(|it| local(code, it)),
+            );
             true
         });
     }
@@ -189,7 +224,9 @@ pub(super) fn place_initialisers(code: &mut Code, statements: &mut Vec<Statement
                 let mut mentioned = assigned_in(whole);
                 mentioned.extend(code.variables_in(expressions_in(whole)));
                 let leaves = crate::code::has_jump(whole);
-                list.extend(waiting.extract_if(.., |it| leaves || mentioned.contains(&it.0)).map(|it| assign(it.0, it.1)));
+                list.extend(
+                    waiting.extract_if(.., |it| leaves || mentioned.contains(&it.0)).map(|it| assign(it.0, it.1)),
+                );
             }
             if let StatementKind::Assign(pairs) = &mut statement.kind {
                 waiting.extend(pairs.extract_if(.., |it| code.as_bits(it.1).is_some() && code.totals.contains(&it.0)));

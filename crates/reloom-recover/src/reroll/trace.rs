@@ -55,7 +55,11 @@ impl Run<'_, '_> {
                 StatementKind::Assign(pairs) => self.assign(pairs),
                 StatementKind::Effect { effect, operands, results } => {
                     let (number, operands) = (self.trace.effects.len(), self.values(operands));
-                    let done = StatementKind::Effect { effect: effect.clone(), operands: operands.clone(), results: Vec::new() };
+                    let done = StatementKind::Effect {
+                        effect: effect.clone(),
+                        operands: operands.clone(),
+                        results: Vec::new(),
+                    };
                     self.trace.clobbers.extend(self.code.clobber(&done.into()).map(|it| (number + 1, it)));
                     self.trace.effects.push((guard, effect.clone(), operands));
                     for (at, &result) in results.iter().enumerate() {
@@ -96,8 +100,11 @@ impl Run<'_, '_> {
         let negated = self.code.not(condition);
         let skipped = self.code.binary(Op::And, guard, negated);
         self.list(otherwise, skipped)?;
-        for variable in if_taken.keys().chain(self.trace.values.keys()).copied().collect::<std::collections::BTreeSet<_>>() {
-            let [a, b] = [&if_taken, &self.trace.values].map(|it| it.get(&variable).copied().unwrap_or_else(|| self.code.read(variable)));
+        for variable in
+            if_taken.keys().chain(self.trace.values.keys()).copied().collect::<std::collections::BTreeSet<_>>()
+        {
+            let [a, b] = [&if_taken, &self.trace.values]
+                .map(|it| it.get(&variable).copied().unwrap_or_else(|| self.code.read(variable)));
             self.trace.values.insert(variable, self.code.select(condition, a, b));
         }
         Some(())
@@ -109,11 +116,28 @@ impl Run<'_, '_> {
     }
 
     fn name(&mut self, key: (Option<Expr>, usize, usize), like: Expr) -> Expr {
-        let known = self.tracer.names.get(&key).copied().filter(|&it| (self.code.ty(it), self.code.lanes(it)) == (self.code.ty(like), self.code.lanes(like)));
+        let known = self
+            .tracer
+            .names
+            .get(&key)
+            .copied()
+            .filter(|&it| (self.code.ty(it), self.code.lanes(it)) == (self.code.ty(like), self.code.lanes(like)));
         known.unwrap_or_else(|| {
             let variable = self.code.variable_for(like);
             *self.tracer.names.entry(key).insert_entry(self.code.read(variable)).get()
         })
+    }
+
+    /// Compilers fold a negation into a constant dividend in some copies and not in others.
+    fn negated(&mut self, value: Expr) -> Expr {
+        let mut node = self.code[value].clone();
+        match node.kind {
+            Kind::Op(Op::FDiv(mode)) if mode.rounding == reloom_ir::Rounding::Nearest && self.code.as_bits(node.operands[0]).is_some() => {
+                node.operands[0] = self.code.op(Op::FNeg, node.ty, &node.operands[..1]);
+                self.code.make(node.kind, node.ty, &node.operands)
+            }
+            _ => self.code.op(Op::FNeg, node.ty, &[value]),
+        }
     }
 
     fn values(&mut self, expressions: &[Expr]) -> Vec<Expr> {
@@ -128,7 +152,10 @@ impl Run<'_, '_> {
         }
         let mut node = self.code[expr].clone();
         node.operands.iter_mut().for_each(|it| *it = self.value(*it, done));
-        if super::shape::commutes(node.kind) {
+        if let Kind::Op(Op::FSub(mode)) = node.kind {
+    (node.kind, node.operands[1]) = (Kind::Op(Op::FAdd(mode)), self.negated(node.operands[1]));
+}
+if super::shape::commutes(node.kind) {
             node.operands[..2].sort_unstable();
         }
         let rebuilt = self.code.make(node.kind, node.ty, &node.operands);
@@ -137,7 +164,8 @@ impl Run<'_, '_> {
             Kind::Load(access) if access.space != reloom_ir::Space::Parameter => {
                 let address = self.code[rebuilt].operands[0];
                 let place = self.code.place(access, address);
-                let changed = self.trace.clobbers.iter().rev().find(|it| self.code.changes(&it.1, &place)).map_or(0, |it| it.0);
+                let changed =
+                    self.trace.clobbers.iter().rev().find(|it| self.code.changes(&it.1, &place)).map_or(0, |it| it.0);
                 self.name((Some(rebuilt), changed, 0), rebuilt)
             }
             Kind::Element(size) => self.code.normalize_address(rebuilt, size),

@@ -1,0 +1,44 @@
+//! Makes a loop count what its body uses.
+//!
+//! `for (i = 0; i * 32 + tid < n; ++i) f(i * 32 + tid)` becomes `for (j = tid; j < n; j += 32) f(j)`.
+
+use reloom_ir::tree::{Loop, Statement, StatementKind};
+use reloom_ir::{Op, Type};
+
+use crate::algebra::{Linear, Range};
+use crate::code::{Code, Substitution, assigned_in, expressions_in, for_each_list};
+
+pub fn restart(code: &mut Code, statements: &mut Vec<Statement>) {
+    for_each_list(statements, &mut |list| {
+        for statement in list {
+            if let StatementKind::Loop(it) = &mut statement.kind
+                && let Some(better) = restarted(code, it)
+            {
+                code.count("loop start");
+                **it = better;
+            }
+        }
+    });
+}
+
+fn restarted(code: &mut Code, it: &Loop) -> Option<Loop> {
+    let ((counter, start), (_, next)) = (it.start?, it.step?);
+    let (read, overflow) = (code.read(counter), code.index_overflow());
+    let is_plain = code.as_bits(start) == Some(0) && code.with_constant(next, Op::Add) == Some((read, 1)) && code.algebra.ranges.contains_key(&counter);
+    let slack = code.as_inequality(it.condition.filter(|_| is_plain && !code.options.exact && code.ty(read) == Type::I32)?)?;
+    let (step, varying) = (-slack.factor_of(read), assigned_in(&it.body));
+    let origin = code.with_remainders(&slack).only(|atom, factor| factor == -1 && atom != read).terms.first()?.0;
+    (step > 0 && code.ty(origin) == Type::I32 && !code.mentions(origin, &varying) && !code.summary(origin).has_load).then_some(())?;
+    let low = code.range(origin).low.min(0);
+    let position = code.counter(Type::I32, Range { low, ..Range::of(Type::I32) });
+    let (value, advance) = (code.read(position), code.scale(read, step));
+    let mut origins = Substitution::from_iter([(origin, code.binary(Op::Sub, value, advance))]);
+    let mut body = it.body.clone();
+    code.substitute_all(&mut body, &mut origins);
+    code.normalize_all(&mut body);
+    let slack = slack.plus(&code.index_sum(origin), 1).plus(&Linear::atom(read), step).minus(&Linear::atom(value));
+    let test = code.at_least_zero(&slack, Type::I32, overflow)?;
+    let is_gone = !code.variables_in(expressions_in(&body).into_iter().chain([test])).contains(&counter);
+    let next = code.offset(value, step);
+    is_gone.then_some(Loop { start: Some((position, origin)), condition: Some(test), step: Some((position, next)), body, tests_last: false, unroll: it.unroll })
+}
