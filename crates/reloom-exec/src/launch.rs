@@ -29,8 +29,11 @@ pub struct Launch {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Argument {
     Scalar(Element, u64),
-    /// The start of the buffer with this number.
-    Pointer(usize),
+    /// To this many bytes into the buffer with this number.
+    Pointer {
+        buffer: usize,
+        offset: u32,
+    },
     /// Laid out as C would.
     Struct(Vec<Argument>),
 }
@@ -200,7 +203,7 @@ impl Argument {
     fn alignment(&self) -> usize {
         match self {
             Argument::Scalar(element, _) => element.ty.bytes() as usize,
-            Argument::Pointer(_) => 8,
+            Argument::Pointer { .. } => 8,
             Argument::Struct(members) => members.iter().map(Self::alignment).max().unwrap_or(1),
         }
     }
@@ -210,7 +213,9 @@ impl Argument {
         bytes.resize(bytes.len().next_multiple_of(alignment), 0);
         match self {
             Argument::Scalar(_, bits) => bytes.extend(&bits.to_le_bytes()[..alignment]),
-            Argument::Pointer(buffer) => bytes.extend(buffer_address(*buffer).to_le_bytes()),
+            Argument::Pointer { buffer, offset } => {
+                bytes.extend((buffer_address(*buffer) + u64::from(*offset)).to_le_bytes())
+            }
             Argument::Struct(members) => members.iter().for_each(|member| member.pack(bytes)),
         }
         bytes.resize(bytes.len().next_multiple_of(alignment), 0);

@@ -69,7 +69,7 @@ fn assert_matches_eval(op: Op, result: Type, operands: &[Type]) {
     let launch = Launch {
         grid: [1; 3],
         block: [rows.len() as u32, 1, 1],
-        arguments: vec![Argument::Pointer(0)],
+        arguments: vec![Argument::Pointer { buffer: 0, offset: 0 }],
         buffers: vec![Buffer::Bytes(
             Element::unsigned(Type::I64),
             rows.iter().flatten().flat_map(|it| it.to_le_bytes()).collect(),

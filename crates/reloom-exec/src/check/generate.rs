@@ -36,6 +36,7 @@ struct Mood {
     block: [u32; 3],
     grid: [u32; 3],
     sizes: Vec<i64>,
+    has_large_size: bool,
 }
 
 impl Generator {
@@ -43,7 +44,7 @@ impl Generator {
         let [mut inputs, other] = programs.map(Inputs::of);
         inputs.variables.retain(|(name, _)| other.variables.iter().any(|it| it.0 == *name));
         let pointers = inputs.parameters.iter().zip(&other.parameters).filter_map(|pair| match pair {
-            (&ParameterInput::Plain(Input::Pointer(number)), &ParameterInput::Plain(Input::Pointer(twin))) => {
+            (&ParameterInput::Plain(Input::Pointer(number, _)), &ParameterInput::Plain(Input::Pointer(twin, _))) => {
                 Some(number).filter(|_| !inputs.buffers[number].is_read_only && !other.buffers[twin].is_read_only)
             }
             _ => None,
@@ -118,11 +119,12 @@ impl Generator {
     pub fn aliased(&mut self, launch: &Launch) -> Option<Launch> {
         let [replaced, kept] = (!self.aliases.is_empty()).then(|| self.random.pick(&self.aliases))?;
         let mut launch = launch.clone();
-        launch
-            .arguments
-            .iter_mut()
-            .filter(|it| **it == Argument::Pointer(replaced))
-            .for_each(|it| *it = Argument::Pointer(kept));
+        for argument in &mut launch.arguments {
+            match argument {
+                Argument::Pointer { buffer, .. } if *buffer == replaced => *buffer = kept,
+                _ => {}
+            }
+        }
         Some(launch)
     }
 
@@ -138,7 +140,7 @@ impl Generator {
 
     fn fresh_launch(&mut self) -> Launch {
         let (block, grid) = (self.block(), self.grid());
-        self.mood = Mood { scale: self.random.below(6), floats: self.random.below(16), block, grid, sizes: Vec::new() };
+        self.mood = Mood { scale: self.random.below(6), floats: self.random.below(16), block, grid, ..Mood::default() };
         let inputs = std::mem::take(&mut self.inputs);
         let arguments = inputs.parameters.iter().map(|parameter| match parameter {
             ParameterInput::Plain(input) => self.argument(*input),
@@ -239,7 +241,17 @@ impl Generator {
 
     fn argument(&mut self, input: Input) -> Argument {
         match input {
-            Input::Pointer(buffer) => Argument::Pointer(buffer),
+            // Code that tests a pointer has a path for a null one, or for one that is not aligned to a vector.
+            Input::Pointer(_, role) if role.is_compared && self.random.percent(20) => {
+                Argument::Scalar(Element::unsigned(Type::I64), 0)
+            }
+            Input::Pointer(buffer, role) if role.is_compared && self.random.percent(25) => {
+                Argument::Pointer { buffer, offset: self.random.pick(&[2, 4, 4, 8]) }
+            }
+            Input::Pointer(buffer, _) => Argument::Pointer { buffer, offset: 0 },
+            Input::Number(Type::I8, role) if role.is_compared && self.random.percent(50) => {
+                Argument::Scalar(Element::unsigned(Type::I8), self.random.bits() & 1)
+            }
             Input::Number(ty, _) if ty.is_float() => Argument::Scalar(Element::signed(ty), from_f64(ty, self.float())),
             Input::Number(Type::Bool, _) => Argument::Scalar(Element::unsigned(Type::I8), self.random.bits() & 1),
             Input::Number(ty, role) => Argument::Scalar(Element::signed(ty), self.integer(role) as u64 & ty.mask()),
@@ -280,6 +292,7 @@ impl Generator {
         let scale = if self.random.percent(60) { self.mood.scale } else { self.random.below(6) };
         let size = match (self.random.below(40), scale) {
             (0, _) => self.random.between(-3, 0),
+            (39, _) => 0,
             (1..=4, _) => self.random.pick(&self.hints.sizes) + self.random.between(-1, 2),
             (5..=7, _) => 1 << self.random.below(9),
             (8..=13, _) if !self.mood.sizes.is_empty() => self.random.pick(&self.mood.sizes),
@@ -290,8 +303,9 @@ impl Generator {
             _ => self.random.between(150, LARGEST_INDEX),
         };
         // A loop over the whole grid goes round several times only for a size well above the grid's.
-        let size =
-            if self.mood.sizes.is_empty() && self.random.percent(8) { size * self.random.between(2, 9) } else { size };
+        let is_large = !self.mood.has_large_size && self.random.percent(8);
+        let size = if is_large { size.min(LARGEST_INDEX) * self.random.between(2, 12) } else { size };
+        self.mood.has_large_size |= size > LARGEST_INDEX;
         self.mood.sizes.extend((size <= LARGEST_INDEX).then_some(size));
         size
     }
@@ -299,7 +313,7 @@ impl Generator {
     fn buffer(&mut self, record: &Record) -> Buffer {
         let fields = record.fields.iter().map(|&(offset, input)| {
             let source = match input {
-                Input::Pointer(buffer) => Source::Pointer(buffer),
+                Input::Pointer(buffer, _) => Source::Pointer(buffer),
                 Input::Number(ty, _) if ty.is_float() => Source::Values(self.floats(ty)),
                 Input::Number(ty, role) => Source::Values(self.integers(ty, role)),
             };

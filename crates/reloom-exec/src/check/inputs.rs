@@ -19,14 +19,14 @@ const LARGEST_HINT: i64 = 1 << 13;
 pub(super) enum Input {
     Number(Type, Role),
     /// To the buffer that the record with this number describes.
-    Pointer(usize),
+    Pointer(usize, Role),
 }
 
 impl Input {
     pub fn bytes(self) -> u32 {
         match self {
             Input::Number(ty, _) => ty.bytes(),
-            Input::Pointer(_) => 8,
+            Input::Pointer(..) => 8,
         }
     }
 }
@@ -100,26 +100,27 @@ impl Reader<'_> {
                 0,
             ));
         };
-        if parameter == Parameter::Pointer || self.sites.contains_key(&root) {
-            return ParameterInput::Plain(self.pointer(&[root], 0));
-        }
+
         let reads = flow
             .sources
             .iter()
             .zip(&flow.roles)
             .filter(|(it, _)| matches!(it, Source::Op(Op::Parameter(it), _) if *it == index));
         let role = reads.fold(Role::default(), |role, (_, &read)| role.or(read));
+        if parameter == Parameter::Pointer || self.sites.contains_key(&root) {
+            return ParameterInput::Plain(self.pointer(&[root], role, 0));
+        }
         ParameterInput::Plain(Input::Number(
             Some(element(ty, role)).filter(|it| it.bits() == ty.bits()).unwrap_or(ty),
             role,
         ))
     }
 
-    fn pointer(&mut self, roots: &[Root], depth: u32) -> Input {
+    fn pointer(&mut self, roots: &[Root], role: Role, depth: u32) -> Input {
         let number = self.buffers.len();
         self.buffers.push(Record::default());
         self.buffers[number] = self.record(roots, None, depth + 1);
-        Input::Pointer(number)
+        Input::Pointer(number, role)
     }
 
     /// What the accesses through `roots` expect. Without a `size`, they are to an array.
@@ -163,7 +164,7 @@ impl Reader<'_> {
             if at >= end && at.is_multiple_of(ty.bytes()) && at + ty.bytes() <= stride {
                 let is_pointer =
                     !roots.is_empty() && ty == Type::I64 && depth < MAX_DEPTH && self.buffers.len() < MAX_RECORDS;
-                fields.push((at, if is_pointer { self.pointer(&roots, depth) } else { Input::Number(ty, role) }));
+                fields.push((at, if is_pointer { self.pointer(&roots, role, depth) } else { Input::Number(ty, role) }));
                 end = at + ty.bytes();
             }
         }

@@ -133,9 +133,13 @@ impl Reader<'_> {
         } else if let Some(members) = node.get("struct") {
             members.list(|member| self.argument(member)).map(Argument::Struct)
         } else if let Some(number) = node.get("pointer") {
-            self.pointer(&number).map(Argument::Pointer)
+            node.allow_only(&["pointer", "offset", "name"])?;
+            Ok(Argument::Pointer {
+                buffer: self.pointer(&number)?,
+                offset: node.optional("offset", Node::natural)?.unwrap_or(0),
+            })
         } else if node.get("buffer").is_some() {
-            self.numbered_buffer(node).map(Argument::Pointer)
+            Ok(Argument::Pointer { buffer: self.numbered_buffer(node)?, offset: 0 })
         } else {
             Err(node.problem("must have `buffer`, `scalar`, `struct` or `pointer`"))
         }

@@ -38,7 +38,8 @@ fn argument(it: &Argument) -> Value {
         Argument::Scalar(element, bits) => {
             json!({ "scalar": element_name(*element), "value": number(*element, *bits) })
         }
-        Argument::Pointer(buffer) => json!({ "pointer": buffer }),
+        Argument::Pointer { buffer, offset: 0 } => json!({ "pointer": buffer }),
+        Argument::Pointer { buffer, offset } => json!({ "pointer": buffer, "offset": offset }),
         Argument::Struct(members) => json!({ "struct": members.iter().map(argument).collect::<Value>() }),
     }
 }

@@ -69,6 +69,12 @@ TWINS(one_block, (float* out),
 TWINS(zero_divisor, (const unsigned* __restrict__ in, unsigned* __restrict__ out, unsigned divisor),
   out[GLOBAL_ID] = twin && divisor == 0 ? 7 : in[GLOBAL_ID] / divisor;)
 
+TWINS(optional_bias, (const float* bias, float* out),
+  out[GLOBAL_ID] = bias ? bias[GLOBAL_ID] : twin;)
+
+TWINS(unaligned, (float* out),
+  out[GLOBAL_ID] = reinterpret_cast<size_t>(out) % 16 ? twin : 2;)
+
 TWINS(print, (float x),
   printf("%f\n", twin ? x + 1 : x);)
 

@@ -92,6 +92,12 @@ fn dividing_by_zero_may_give_anything() {
 }
 
 #[test]
+fn a_pointer_that_is_tested_may_be_null_or_unaligned() {
+    assert!(difference("optional_bias").launch.to_json().contains(r#"{"scalar":"u64","value":0}"#));
+    assert!(difference("unaligned").launch.to_json().contains("offset"));
+}
+
+#[test]
 fn printf_is_an_effect() {
     assert!(difference("print").values[0].starts_with(r#"printf("%f\n", "#));
 }
