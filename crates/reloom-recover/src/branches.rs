@@ -130,10 +130,14 @@ impl Tidier<'_, '_> {
         let same_targets = first.len() == second.len() && first.iter().zip(second).all(|(a, b)| a.0 == b.0);
         let differing: Vec<Expr> =
             first.iter().zip(second).filter(|(a, b)| a != b).flat_map(|(a, b)| [a.1, b.1]).collect();
-        if first.iter().zip(second).any(|(a, b)| is_guarded_update(self.code, a.1, b.1) || is_guarded_update(self.code, b.1, a.1)) {
-    return None;
-}
-let is_scalar = |it: &Expr| self.code.lanes(*it) == 1 && self.code.summary(*it).depth < MAX_DEPTH;
+        if first
+            .iter()
+            .zip(second)
+            .any(|(a, b)| is_guarded_update(self.code, a.1, b.1) || is_guarded_update(self.code, b.1, a.1))
+        {
+            return None;
+        }
+        let is_scalar = |it: &Expr| self.code.lanes(*it) == 1 && self.code.summary(*it).depth < MAX_DEPTH;
         let are_indices = |code: &mut Code| differing.iter().all(|&it| code.is_index_like(it) || code.size(it) == 1);
         if !same_targets
             || !differing.iter().all(is_scalar)
@@ -193,7 +197,9 @@ pub fn sole_assignment(statements: &[Statement]) -> Option<&[(Variable, Expr)]> 
 
 /// Whether `updated` is `kept` with something loaded added in, as in `if (c) sum += a[i];`.
 fn is_guarded_update(code: &Code, updated: Expr, kept: Expr) -> bool {
-    let is_step = |it: Expr| matches!(code.op_of(it), Some(Op::Fma(_) | Op::FAdd(_) | Op::FMax(_) | Op::FMin(_) | Op::Add | Op::Dot4(..)));
+    let is_step = |it: Expr| {
+        matches!(code.op_of(it), Some(Op::Fma(_) | Op::FAdd(_) | Op::FMax(_) | Op::FMin(_) | Op::Add | Op::Dot4(..)))
+    };
     let mut pending = vec![updated];
     for _ in 0..64 {
         let Some(step) = pending.pop().filter(|&it| is_step(it) && code.summary(it).has_load) else { continue };
@@ -221,21 +227,31 @@ pub fn hoist_defaults(code: &mut Code, statements: &mut Vec<Statement>) {
     });
 }
 
-fn take_defaults(code: &mut Code, condition: Expr, then: &mut [Statement], otherwise: &mut Vec<Statement>) -> Option<Vec<(Variable, Expr)>> {
+fn take_defaults(
+    code: &mut Code,
+    condition: Expr,
+    then: &mut [Statement],
+    otherwise: &mut Vec<Statement>,
+) -> Option<Vec<(Variable, Expr)>> {
     let defaults = sole_assignment(otherwise).filter(|it| !it.is_empty())?.to_vec();
     let (last, work) = then.split_last_mut()?;
     let targets: FxHashSet<Variable> = defaults.iter().map(|it| it.0).collect();
-    let read = code.variables_in(crate::code::expressions_in(work).into_iter().chain(last.expressions()).chain([condition]));
+    let read =
+        code.variables_in(crate::code::expressions_in(work).into_iter().chain(last.expressions()).chain([condition]));
     let (StatementKind::Assign(updates), changed) = (&mut last.kind, assigned_in(work)) else { return None };
     // What the other arm would compute anyway may be computed first.
     let is_free = |&(variable, value): &(Variable, Expr)| {
         let update = updates.iter().find(|it| it.0 == variable);
-        update.is_some_and(|it| code.size(value) == 1 && !code.summary(value).may_fault || work.is_empty() && is_guarded_update(code, it.1, value))
+        update.is_some_and(|it| {
+            code.size(value) == 1 && !code.summary(value).may_fault
+                || work.is_empty() && is_guarded_update(code, it.1, value)
+        })
     };
     let is_untouched = targets.iter().all(|it| !read.contains(it) && !changed.contains(it));
     (is_untouched && !crate::code::has_jump(work) && defaults.iter().all(is_free)).then_some(())?;
     for (variable, update) in updates.iter_mut() {
-        let default = defaults.iter().find(|it| it.0 == *variable && work.is_empty() && is_guarded_update(code, *update, it.1));
+        let default =
+            defaults.iter().find(|it| it.0 == *variable && work.is_empty() && is_guarded_update(code, *update, it.1));
         if let Some(&(_, default)) = default {
             let total = code.read(*variable);
             code.totals.insert(*variable);

@@ -128,10 +128,10 @@ impl Code<'_> {
             (Op::FAbs, Op::FAbs) | (Op::Flush, Op::Flush) => a,
             (Op::Not, Op::Compare(relation, sign)) => self.compare(relation.negated(), sign, inner[0], inner[1]),
             (Op::Not, Op::Xor) if ty == Type::Bool => {
-    let second = self.not(inner[1]);
-    self.binary(Op::Xor, inner[0], second)
-}
-(Op::Not, Op::FCompare(relation)) => self.op(Op::FCompare(relation.negated()), ty, &inner),
+                let second = self.not(inner[1]);
+                self.binary(Op::Xor, inner[0], second)
+            }
+            (Op::Not, Op::FCompare(relation)) => self.op(Op::FCompare(relation.negated()), ty, &inner),
             (Op::Not, join @ (Op::And | Op::Or)) if ty == Type::Bool && self.size(a) < LARGEST_NEGATED => {
                 let (left, right) = (self.not(inner[0]), self.not(inner[1]));
                 self.binary(if join == Op::And { Op::Or } else { Op::And }, left, right)
@@ -271,8 +271,10 @@ impl Code<'_> {
                     _ => self.select(negated, otherwise, then),
                 }
             }
-            _ if ty == Type::Bool && self.size(otherwise) < LARGEST_NEGATED && self.not(otherwise) == then => self.binary(Op::Xor, otherwise, condition),
-_ => return self.merge_selects(condition, then, otherwise),
+            _ if ty == Type::Bool && self.size(otherwise) < LARGEST_NEGATED && self.not(otherwise) == then => {
+                self.binary(Op::Xor, otherwise, condition)
+            }
+            _ => return self.merge_selects(condition, then, otherwise),
         })
     }
 

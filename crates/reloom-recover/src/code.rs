@@ -136,6 +136,15 @@ impl<'m> Code<'m> {
         self.tree.variables.push(VariableData { lanes: self.lanes(value), ..VariableData::new(self.ty(value)) })
     }
 
+    /// A new variable of which the same is known.
+    pub fn duplicate(&mut self, old: Variable) -> Variable {
+        let new = self.tree.variables.push(self.tree.variables[old].clone());
+        let (was, is) = (self.read(old), self.read(new));
+        self.pointers.extend(self.pointers.contains(&was).then_some(is));
+        self.guarded.extend(self.guarded.contains(&old).then_some(new));
+        new
+    }
+
     pub fn read(&mut self, variable: Variable) -> Expr {
         self.intern(Kind::Variable(variable), self.tree.variables[variable].ty, &[])
     }

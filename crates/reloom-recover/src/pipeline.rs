@@ -10,8 +10,8 @@ use reloom_ir::tree::{Expr, Statement, Tree};
 use crate::code::Code;
 use crate::types::declare::{self, SharedTypes};
 use crate::types::mangling::{self, Declared};
-use crate::types::{flags, retype};
 use crate::types::usage::{self, Usage};
+use crate::types::{flags, retype};
 use crate::{algebra, branches, dead_code, flow, library, loops, memory, polish, reroll};
 
 /// The passes, in the order in which they first run. Those from `declare` on are needed to print, and cannot be skipped.
@@ -89,11 +89,13 @@ impl<'m> Recovery<'m> {
             }
         });
         this.pass("divisions", |code, statements| {
-flags::recover(code, statements);
-code.find_counters(statements);
-algebra::division::restore(code, statements);
-});
+            flags::recover(code, statements);
+            code.find_counters(statements);
+            algebra::division::restore(code, statements);
+        });
         this.pass("loops", |code, statements| {
+            loops::twice::count(code, statements);
+            loops::middle_exit::peel(code, statements);
             code.find_counters(statements);
             reroll::order_sums(code, statements);
             loops::close::close(code, statements);
@@ -104,6 +106,8 @@ algebra::division::restore(code, statements);
             this.pass("inline", inline);
             this.pass("indices", |code, statements| {
                 code.find_counters(statements);
+                // Some magic numbers are right only over the ranges that counters now have.
+                algebra::division::restore(code, statements);
                 code.normalize_all(statements);
                 clean(code, statements);
             });
@@ -111,23 +115,25 @@ algebra::division::restore(code, statements);
         }
         this.pass("inline", inline);
         this.pass("indices", |code, statements| code.normalize_all(statements));
-        if !this.code.options.no_reroll { this.pass("remainders", |code, statements| {
+        if !this.code.options.no_reroll {
+            this.pass("remainders", |code, statements| {
                 reroll::remainder::merge(code, statements);
                 clean(code, statements);
                 for _ in 0..2 {
-inline(code, statements);
-code.find_counters(statements);
-code.normalize_all(statements);
-loops::restart::restart(code, statements);
-loops::rotate::rotate(code, statements);
-}
-inline(code, statements);
-code.normalize_all(statements);
+                    inline(code, statements);
+                    code.find_counters(statements);
+                    code.normalize_all(statements);
+                    loops::restart::restart(code, statements);
+                    loops::rotate::rotate(code, statements);
+                }
+                inline(code, statements);
+                code.normalize_all(statements);
             });
-            }
-this.pass("defaults", branches::hoist_defaults);
-if !this.code.options.no_reroll {
-this.pass("reroll", reroll::reroll); }
+        }
+        this.pass("defaults", branches::hoist_defaults);
+        if !this.code.options.no_reroll {
+            this.pass("reroll", reroll::reroll);
+        }
         this.usages = usage::survey(&mut this.code, &this.statements);
         this.code.algebra.forget();
         this
@@ -159,6 +165,7 @@ this.pass("reroll", reroll::reroll); }
             branches::finish(code, statements);
             loops::rotate::form_headers(code, statements);
             polish::facts::establish(code, statements);
+            polish::results::embed(code, statements);
             polish::names::choose(code, statements);
         });
         (Tree { statements: self.statements, ..self.code.tree }, self.code.statistics, self.dump)

@@ -77,11 +77,13 @@ pub struct VariableData {
     pub sign: Sign,
     /// Declares an `I64` as a pointer to this.
     pub pointee: Option<SourceType>,
+    /// It is an effect's result that only the next statement reads, and the effect may be printed in that place.
+    pub is_embedded: bool,
 }
 
 impl VariableData {
     pub fn new(ty: Type) -> Self {
-        Self { name: String::new(), ty, lanes: 1, sign: Sign::Signed, pointee: None }
+        Self { name: String::new(), ty, lanes: 1, sign: Sign::Signed, pointee: None, is_embedded: false }
     }
 }
 

@@ -30,6 +30,8 @@ pub struct Writer<'f, 'a> {
     parameters: Vec<String>,
     /// The variables that are in scope.
     variables: SecondaryMap<Variable, Option<Declaration>>,
+    /// The text of the last effect, if it is to stand in the next statement for its result.
+    embedded: Option<(Variable, Code)>,
     /// The local arrays that the code names.
     locals: BTreeMap<LocalId, Declaration>,
     /// A jump may not pass an initialisation, so a function with labels declares everything first.
@@ -48,8 +50,9 @@ impl<'f, 'a> Writer<'f, 'a> {
         parameters: Vec<String>,
     ) -> Vec<Item> {
         let (plan, has_labels) = Plan::of(tree);
-        let (variables, locals, items, lines) = Default::default();
-        let mut writer = Self { file, interface, tree, parameters, variables, locals, has_labels, items, lines };
+        let (variables, embedded, locals, items, lines) = Default::default();
+        let mut writer =
+            Self { file, interface, tree, parameters, variables, embedded, locals, has_labels, items, lines };
         writer.declare_locals();
         writer.statements(&tree.statements, &plan);
         writer.items
@@ -81,7 +84,8 @@ impl<'f, 'a> Writer<'f, 'a> {
 
     /// Names the variable in the current scope, and gives its declaration.
     fn introduce(&mut self, variable: Variable, ty: SourceType) -> String {
-        let name = self.file.namer.local(&self.tree.variables[variable].name);
+        let wish = &self.tree.variables[variable].name;
+        let name = self.file.namer.local(if wish.is_empty() { "value" } else { wish });
         let declaration = self.file.declaration(&ty, &name);
         self.variables[variable] = Some(Declaration { name, ty });
         declaration
@@ -96,6 +100,9 @@ impl<'f, 'a> Writer<'f, 'a> {
     }
 
     fn variable(&self, variable: Variable) -> Code {
+        if let Some((_, effect)) = self.embedded.as_ref().filter(|it| it.0 == variable) {
+            return effect.clone();
+        }
         let declared = self.variables[variable].as_ref().expect("the plan declares a variable before it is read");
         Code::atom(&declared.name, declared.ty.clone())
     }

@@ -100,6 +100,11 @@ impl Writer<'_, '_> {
     /// Assigns what an effect gives, or just performs it.
     pub(super) fn deliver(&mut self, code: Code, result: Option<Variable>) {
         let Some(variable) = result else { return self.emit(code.text) };
+        let data = &self.tree.variables[variable];
+        if data.is_embedded && matches!(code.ty, SourceType::Scalar(scalar) if scalar.ty == data.ty) {
+            self.embedded = Some((variable, code));
+            return;
+        }
         let value = self.convert(code, &self.variable_type(variable));
         self.assign(variable, value);
     }

@@ -14,6 +14,9 @@ impl Code<'_> {
         if !(self.is_index_like(a) && self.is_index_like(b)) {
             return None;
         }
+        if let Some(parts) = self.split_comparison(relation, sign, a, b) {
+            return Some(self.normalize(parts));
+        }
         if matches!(relation, Relation::Eq | Relation::Ne) {
             let difference = self.sum(a, Overflow::Wraps).minus(&self.sum(b, Overflow::Wraps)).wrapped(ty);
             let equal = self.is_zero(&difference, ty);
@@ -31,10 +34,46 @@ impl Code<'_> {
         let end = self.as_signed(b).filter(|&end| sign == Sign::Unsigned && end >= 0)?;
         let value = self
             .exact_sum(a, Sign::Signed, assumed)
-            .filter(|it| it.constant < 0 || self.range_of_sum(it).low > -end)?;
+            .filter(|it| it.constant < 0 || it.terms.len() > 1 || self.range_of_sum(it).low > -end)?;
         let above = self.at_least_zero(&value, ty, assumed)?;
         let below = self.at_least_zero(&Linear::from(end - strictness).minus(&value), ty, assumed)?;
         Some(self.binary(Op::And, above, below))
+    }
+
+    /// Undoes the merging of two tests into one: by `|`, by `max`, or by wrapping round in a few bits.
+    fn split_comparison(&mut self, relation: Relation, sign: Sign, a: Expr, b: Expr) -> Option<Expr> {
+        let (limit, operands) = (self.as_signed(b).filter(|&it| it >= 0)?, self[a].operands.clone());
+        let is_upper_bound = matches!(relation, Relation::Lt | Relation::Le);
+        let (value, bits) = match (self.op_of(a)?, relation) {
+            (Op::Or, Relation::Eq | Relation::Ne) if limit == 0 => {
+                let [x, y] = [0, 1].map(|it| self.exact_sum(operands[it], Sign::Signed, self.index_overflow()));
+                let (x, y) = (x?, y?);
+                (self.range_of_sum(&x).low >= 0 && self.range_of_sum(&y).low >= 0).then_some(())?;
+                let either = self.at_least_zero(&x.plus(&y, 1).shifted(-1), self.ty(a), self.index_overflow())?;
+                return Some(if relation == Relation::Ne { either } else { self.not(either) });
+            }
+            (_, Relation::Eq | Relation::Ne) => return None,
+            (Op::Max(own), _) if own == sign && own == Sign::Unsigned => {
+                let [x, y] = [0, 1].map(|it| self.compare(relation, sign, operands[it], b));
+                return Some(self.binary(if is_upper_bound { Op::And } else { Op::Or }, x, y));
+            }
+            (Op::Extend(Sign::Unsigned), _) if self.ty(operands[0]) == Type::I16 => self
+                .with_constant(operands[0], Op::And)
+                .filter(|it| it.1 == 0xff)
+                .map_or((operands[0], 16), |it| (it.0, 8)),
+            (Op::And, _) if self.as_bits(operands[1]) == Some(0xff) => (operands[0], 8),
+            _ => return None,
+        };
+        let sum = self.sum(value, Overflow::Wraps);
+        let range = self.range_of_sum(&sum);
+        let (modulus, end) = (1 << bits, limit + i128::from(matches!(relation, Relation::Le | Relation::Gt)));
+        let shift = -(range.high >> bits << bits);
+        (range.low + shift < 0 && range.low + shift >= end - modulus).then_some(())?;
+        let sum = sum.shifted(shift);
+        let above = self.at_least_zero(&sum, Type::I32, Overflow::Wraps)?;
+        let below = self.at_least_zero(&Linear::from(end - 1).minus(&sum), Type::I32, Overflow::Wraps)?;
+        let inside = self.binary(Op::And, above, below);
+        Some(if is_upper_bound { inside } else { self.not(inside) })
     }
 
     /// A sum that is at least zero exactly when this signed comparison of indices holds.

@@ -22,7 +22,11 @@ impl Code<'_> {
         if let Some(known) = self.algebra.memo.sums.get(&(expr, overflow)) {
             return known.clone();
         }
-        let sum = self.dissolve(expr, overflow).unwrap_or_else(|| self.opaque(expr, overflow)).wrapped(self.ty(expr));
+        let sum = self
+            .by_trial(expr, overflow)
+            .or_else(|| self.dissolve(expr, overflow))
+            .unwrap_or_else(|| self.opaque(expr, overflow))
+            .wrapped(self.ty(expr));
         self.algebra.memo.sums.insert((expr, overflow), sum.clone());
         sum
     }
@@ -44,8 +48,8 @@ impl Code<'_> {
             let fits = sign == Sign::Unsigned && range.is_within(Range::below(1 << 31)) && self.is_index_like(expr);
             fits.then(|| self.remainder(&sum, 1 << ty.bits(), Type::I32))?
         } else {
-            let is_modest =
-                sum.terms.iter().all(|it| it.1.abs() < LARGEST_STRIDE) && sum.constant.abs() < LARGEST_STRIDE;
+            let is_modest = self.with_remainders(&sum).terms.iter().all(|it| it.1.abs() < LARGEST_STRIDE)
+                && sum.constant.abs() < LARGEST_STRIDE;
             let is_unbounded = sum.terms.iter().any(|it| {
                 let range = self.range_of_sum(&Linear::atom(it.0));
                 range.high.saturating_sub(range.low) >= 65534
@@ -104,6 +108,13 @@ impl Code<'_> {
                 let wide = self.sum(a, overflow);
                 self.narrowed(&wide, overflow)
             }
+            (Op::Select, &[condition, a, b]) if overflow == Overflow::Excluded => {
+                let (a, b) = (self.as_signed(a)?, self.as_signed(b)?);
+                let unit = Some(gcd(a, b)).filter(|&it| it > 1 && ty == Type::I32)?;
+                let [a, b] = [a, b].map(|it| self.int(it / unit));
+                let reduced = self.select(condition, a, b);
+                self.sum(reduced, overflow).times(unit)
+            }
             _ if self.is_index_like(expr) => self.dissolve_division(op, ty, operands, overflow)?,
             _ => return None,
         })
@@ -112,10 +123,10 @@ impl Code<'_> {
     fn extended(&mut self, value: Expr, sign: Sign, ty: Type, overflow: Overflow) -> Option<Linear> {
         let is_data = self.ty(value).bits() < 32 && !self.is_index_like(value);
         let mut exact = if is_data { None } else { self.exact_sum(value, sign, overflow) };
-if overflow == Overflow::Excluded && self.ty(value) == Type::I32 && self.is_index_like(value) {
-    // An index that would be negative as an `int` has overflowed, so its two extensions agree.
-    exact = exact.or_else(|| self.exact_sum(value, Sign::Signed, overflow).filter(|it| it.constant >= 0));
-}
+        if overflow == Overflow::Excluded && self.ty(value) == Type::I32 && self.is_index_like(value) {
+            // An index that would be negative as an `int` has overflowed, so its two extensions agree.
+            exact = exact.or_else(|| self.exact_sum(value, Sign::Signed, overflow).filter(|it| it.constant >= 0));
+        }
         exact.or_else(|| {
             let normal = (ty == Type::I64 && (sign == Sign::Signed || self.ty(value) != Type::I32))
                 .then(|| self.normalize(value))?;
@@ -210,7 +221,15 @@ if overflow == Overflow::Excluded && self.ty(value) == Type::I32 && self.is_inde
             top & u64::MAX.unbounded_shl(stride.trailing_zeros())
         };
         let range = self.range_of_sum(sum);
-        let overall = span(gcd(digits.stride(), digits.constant), if range.low < 0 { -1 } else { range.high });
+        let mut overall = span(gcd(digits.stride(), digits.constant), if range.low < 0 { -1 } else { range.high });
+        // The terms that are multiples of a power of two leave the bits below it to the others.
+        for unit in digits.terms.iter().map(|it| 1i128 << it.1.trailing_zeros().min(63)) {
+            let low = digits.only(|_, factor| factor % unit != 0).shifted(digits.constant.rem_euclid(unit));
+            let range = self.range_of_sum(&low);
+            if range.is_within(Range::below(unit)) {
+                overall &= span(gcd(low.stride(), low.constant), range.high) | !(unit as u64 - 1);
+            }
+        }
         let mut separate = digits.constant as u64;
         for &(atom, factor) in &digits.terms {
             let range = self.range_of_sum(&Linear::atom(atom).times(factor));

@@ -60,7 +60,11 @@ fn scaled(code: &mut Code, expr: Expr) -> Option<Scaled> {
         }
         (Op::Shr(sign), &[inner, count]) => {
             let count = code.as_bits(count)? as u32;
-            scaled(code, inner).filter(|it| it.sign == sign || sign == Sign::Unsigned && it.multiplier > 0 && is_never_negative(code, it.value)).map(|it| Scaled { shift: it.shift + count, ..it })
+            scaled(code, inner)
+                .filter(|it| {
+                    it.sign == sign || sign == Sign::Unsigned && it.multiplier > 0 && is_never_negative(code, it.value)
+                })
+                .map(|it| Scaled { shift: it.shift + count, ..it })
         }
         (Op::Truncate, &[inner]) => {
             // A logical shift does for an arithmetic one when the bits that it brings in are cut off.
@@ -91,7 +95,8 @@ fn scaled(code: &mut Code, expr: Expr) -> Option<Scaled> {
 /// A compiler shifts a signed product logically only where it knows this, or where the top bits will be lost.
 fn is_never_negative(code: &mut Code, value: Expr) -> bool {
     let overflow = code.index_overflow();
-    code.is_index_like(value) && code.exact_sum(value, Sign::Signed, overflow).is_some_and(|it| code.range_of_sum(&it).low >= 0)
+    code.is_index_like(value)
+        && code.exact_sum(value, Sign::Signed, overflow).is_some_and(|it| code.range_of_sum(&it).low >= 0)
 }
 
 /// The `d` for which the multiplier is `2^shift / d` rounded up, closely enough for values up to `largest`.
@@ -162,8 +167,15 @@ fn unsigned_by_magic(code: &mut Code, expr: Expr) -> Option<Expr> {
             code.ty(expr),
         );
     }
-    let found = scaled(code, expr).filter(|it| it.shift >= 16)?;
-    let range = code.range(found.value);
+    let mut found = scaled(code, expr).filter(|it| it.shift >= 16 && it.multiplier > 0)?;
+    let padding = found.multiplier.trailing_zeros().min(found.shift - 16);
+    (found.multiplier, found.shift) = (found.multiplier >> padding, found.shift - padding);
+    let sum =
+        code.is_index_like(found.value).then(|| code.exact_sum(found.value, Sign::Signed, Overflow::Wraps)).flatten();
+    let range = match sum {
+        Some(sum) => code.range_of_sum(&sum),
+        None => code.range(found.value),
+    };
     let whole = Range::of_sign(code.ty(found.value), Sign::Unsigned);
     let largest = if range.low >= 0 { range.high } else { (found.sign == Sign::Unsigned).then_some(whole.high)? };
     // On a short range several divisors fit, and only the one that the compiler meant makes remainders whole again.

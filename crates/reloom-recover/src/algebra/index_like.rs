@@ -23,7 +23,8 @@ impl Code<'_> {
             Kind::Load(access) => access.space == Space::Parameter && access.lanes == 1,
             Kind::Element(_) | Kind::Member(_) => true,
             Kind::Op(Mul | Add) => node.operands.iter().all(|it| is_modest(self, it)),
-            Kind::Op(Xor) => node.ty == Type::Bool,
+            Kind::Op(Shl) => self.as_signed(node.operands[0]).is_none_or(|it| it > 0),
+            Kind::Op(Xor) => node.ty == Type::Bool || self.as_bits(node.operands[1]).is_some_and(|it| it < 1024),
             Kind::Op(op) => {
                 matches!(
                     op,
@@ -42,7 +43,6 @@ impl Code<'_> {
                         | And
                         | Or
                         | Not
-                        | Shl
                         | Shr(_)
                         | Compare(..)
                         | Select
@@ -65,16 +65,23 @@ impl Code<'_> {
             self.tree.variables[variable].ty.is_integer() && values.iter().all(Option::is_some)
         });
         for (&variable, values) in &definitions {
-    if let [Some(start), Some(step)] = values[..]
-        && let Some(start) = self.as_variable(start).filter(|it| definitions.get(it).is_some_and(|it| it.len() == 1))
-        && self.ty(step) == Type::I32
-        && self.with_constant(step, Op::Add).is_some_and(|it| self.as_variable(it.0) == Some(variable) && it.1 == 1)
-    {
-        self.algebra.starts.insert(start);
-    }
-}
-definitions.retain(|variable, _| !self.algebra.starts.contains(variable));
-self.algebra.counters = definitions.keys().copied().chain(self.algebra.ranges.keys().chain(&self.algebra.starts).copied()).collect();
+            if let [Some(start), Some(step)] = values[..]
+                && let Some(start) =
+                    self.as_variable(start).filter(|it| definitions.get(it).is_some_and(|it| it.len() == 1))
+                && self.ty(step) == Type::I32
+                && self
+                    .with_constant(step, Op::Add)
+                    .is_some_and(|it| self.as_variable(it.0) == Some(variable) && it.1 == 1)
+            {
+                self.algebra.starts.insert(start);
+            }
+        }
+        definitions.retain(|variable, _| !self.algebra.starts.contains(variable));
+        self.algebra.counters = definitions
+            .keys()
+            .copied()
+            .chain(self.algebra.ranges.keys().chain(&self.algebra.starts).copied())
+            .collect();
         for round in 0.. {
             self.algebra.forget();
             let before = definitions.len();

@@ -8,6 +8,7 @@ mod dissolve;
 pub mod division;
 mod index_like;
 mod linear;
+mod narrow;
 mod normalize;
 mod quotient;
 mod range;

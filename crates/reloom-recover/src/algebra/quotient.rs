@@ -54,7 +54,8 @@ impl Code<'_> {
             sum = sum.only(|_, factor| factor % modulus != 0).shifted(sum.constant.rem_euclid(modulus));
         }
         let width = if ty == Type::I64 { ty } else { Type::I32 };
-        let fits = self.range_of_sum(&sum).high <= Range::of(width).high || overflow == Overflow::Excluded;
+        let reduced = sum.divided(1 << low).unwrap_or_else(|| sum.clone());
+        let fits = self.range_of_sum(&reduced).high <= Range::of(width).high || overflow == Overflow::Excluded;
         let (below, above) = (self.quotient(&sum, 1 << low, width)?, self.quotient(&sum, modulus, width)?);
         fits.then(|| below.times(1 << low).plus(&above, -modulus))
     }
@@ -162,7 +163,18 @@ impl Code<'_> {
             }
         }
         // From the lowest digit up, and a quotient of a remainder before the quotient that makes that remainder.
-        quotients.sort_by_key(|&(divisor, atom)| (std::cmp::Reverse(self.summary(atom).depth), divisor, atom));
+        quotients.sort_by_key(|&(divisor, atom)| {
+            (
+                std::cmp::Reverse(
+                    self.reachable([atom])
+                        .iter()
+                        .filter(|&&it| matches!(self.op_of(it), Some(Op::Div(_) | Op::Rem(_))))
+                        .count(),
+                ),
+                divisor,
+                atom,
+            )
+        });
         let mut digits = sum.clone();
         for &(divisor, atom) in &quotients {
             if let Some(better) = self.take_remainder(&digits, atom, divisor, &quotients) {
@@ -199,7 +211,8 @@ impl Code<'_> {
             };
             let factor = sum.factor_of(key) / unit;
             let all_there = low.terms.iter().all(|it| sum.factor_of(it.0) != 0);
-            let reads_better = own < 0 || own > factor && low.terms.len() == 1;
+            let reads_better =
+                own < 0 || own > factor && low.terms.iter().all(|it| sum.factor_of(it.0) == it.1 * factor);
             if factor > 0 && sum.factor_of(key) % unit == 0 && (all_there || own < 0) && reads_better
                 || factor < 0 && own == -factor * radix && all_there
             {

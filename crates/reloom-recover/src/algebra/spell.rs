@@ -47,6 +47,7 @@ impl Code<'_> {
             let inner = self.spell_terms(&inner.divided(stride).expect("the stride divides every factor"), ty);
             parts.push((self.intern(Kind::Op(Op::Mul), ty, &[inner, common]), stride));
         }
+        parts.extend(self.take_global_ids(&mut rest));
         parts.extend(rest.terms.iter().copied());
         parts.sort_by_key(|&(atom, factor)| {
             let is_product = self.op_of(atom) == Some(Op::Mul);
@@ -65,6 +66,24 @@ impl Code<'_> {
         }
         let total = total.expect("a sum with no terms starts with its constant");
         if starts_with_constant { total } else { self.offset(total, rest.constant) }
+    }
+
+    /// Removes each multiple of `blockIdx.x * blockDim.x + threadIdx.x`, and gives that id with its factor.
+    fn take_global_ids(&mut self, sum: &mut Linear) -> Vec<(Expr, i128)> {
+        let mut ids = Vec::new();
+        for (product, factor) in sum.terms.clone() {
+            if let Some([block, size]) = self.operands_of(product, Op::Mul)
+                && let (Some(Op::Builtin(Builtin::BlockIndex(axis))), Some(Op::Builtin(Builtin::BlockSize(_)))) =
+                    (self.op_of(block), self.op_of(size))
+                && let thread = self.op(Op::Builtin(Builtin::ThreadIndex(axis)), Type::I32, &[])
+                && sum.factor_of(thread) == factor
+                && factor != 1
+            {
+                [product, thread].into_iter().for_each(|it| sum.add_term(it, -factor));
+                ids.push((self.binary(Op::Add, product, thread), factor));
+            }
+        }
+        ids
     }
 
     /// Removes the terms that share a factor, and gives that factor and what multiplies it.

@@ -33,13 +33,15 @@ fn round(code: &mut Code, flow: &mut Flow, merges_conditions: bool) -> bool {
     let order = flow.dominators().order;
     let mut changed = remove_needless_joins(code, flow, &order);
     let mut outliving = FxHashSet::default();
-for &block in order.iter().filter(|_| merges_conditions) {
-    let block = &mut flow.blocks[block];
-    let own: FxHashSet<Variable> = block.statements.iter().flat_map(|it| it.targets()).collect();
-    outliving.extend(code.variables_in(block.expressions_mut().map(|it| *it)).into_iter().filter(|it| !own.contains(it)));
-    outliving.extend(code.variables_in(block.edges.iter().flat_map(|it| &it.assigns).map(|it| it.1)));
-}
-let mut merger = Merger { code, entries: SecondaryMap::new(), flow, merges_conditions, outliving };
+    for &block in order.iter().filter(|_| merges_conditions) {
+        let block = &mut flow.blocks[block];
+        let own: FxHashSet<Variable> = block.statements.iter().flat_map(|it| it.targets()).collect();
+        outliving.extend(
+            code.variables_in(block.expressions_mut().map(|it| *it)).into_iter().filter(|it| !own.contains(it)),
+        );
+        outliving.extend(code.variables_in(block.edges.iter().flat_map(|it| &it.assigns).map(|it| it.1)));
+    }
+    let mut merger = Merger { code, entries: SecondaryMap::new(), flow, merges_conditions, outliving };
     for &block in &order {
         merger.flow.blocks[block].edges.iter().for_each(|edge| merger.entries[edge.target] += 1);
     }
@@ -177,7 +179,10 @@ impl Merger<'_, '_> {
             let Some(next) = self.private_target(block, &edges[side]) else { continue };
             let Exit::Branch(second) = next.exit else { continue };
             let Some(shared_side) = next.edges.iter().position(|edge| *edge == shared) else { continue };
-            if !next.statements.iter().all(|it| matches!(&it.kind, StatementKind::Assign(pairs) if !self.outliving.contains(&pairs[0].0)))
+            if !next
+                .statements
+                .iter()
+                .all(|it| matches!(&it.kind, StatementKind::Assign(pairs) if !self.outliving.contains(&pairs[0].0)))
                 || next.statements.len() > 4
             {
                 continue;

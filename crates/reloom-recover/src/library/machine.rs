@@ -12,7 +12,7 @@ use crate::code::Code;
 
 type Lanes = SmallVec<[u64; 4]>;
 
-const FUEL: u32 = 60_000;
+const FUEL: u32 = 400_000;
 const DEEPEST_CALL: u32 = 4;
 
 /// For each variable, the shortest run of statements that holds all of its assignments.
@@ -107,9 +107,12 @@ impl<'a, 'm> Machine<'a, 'm> {
     fn variable(&mut self, variable: Variable) -> Option<Lanes> {
         if !self.variables.contains_key(&variable) && !self.started.contains(&variable) {
             self.started.push(variable);
-            if !matches!(self.run(self.regions.get(&variable)?), Some(Flow::Next)) {
-                crate::code::assigned_in(self.regions[&variable]).iter().for_each(|it| _ = self.variables.remove(it));
-                self.known.retain(|_, value| value.is_none());
+            let region = self.regions.get(&variable)?;
+            let before = (region.len() > 1 || !region[0].bodies().is_empty())
+                .then(|| (self.variables.clone(), self.known.clone(), self.started.clone(), self.fuel));
+            if !matches!(self.run(region), Some(Flow::Next)) {
+                // It was the user's code, and what it touched may yet be computed on its own.
+                (self.variables, self.known, self.started, self.fuel) = before?;
             }
         }
         self.variables.get(&variable).cloned()

@@ -4,6 +4,7 @@
 //! with it on ordinary and special arguments, so a user's own polynomial, or a changed body, does not match.
 
 mod catalogue;
+mod context;
 mod intrinsics;
 mod machine;
 mod search;

@@ -7,12 +7,14 @@ use reloom_ir::{Effect, LibraryFunction, Op, Type, eval};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::catalogue::{self, FIRST_TRIAL};
+use super::context::Contexts;
 use super::machine::{self, Machine, Regions};
 use crate::code::{Code, expressions_in};
 
 /// No body has more nodes than this after its tell-tale constant.
 const LARGEST_BODY: usize = 320;
 const MOST_ARGUMENTS_TRIED: usize = 14;
+const FEWEST_TRIALS: usize = 24;
 /// In units in the last place. The library's own documented errors are smaller.
 const TOLERANCE: u64 = 10;
 
@@ -25,6 +27,8 @@ pub(super) struct Call {
     pub negates_result: bool,
     /// The node is an `Fma` whose product is the function.
     pub is_fused: bool,
+    /// How many trials it did not have to pass, since they cannot occur or its value is not needed there.
+    excused: usize,
 }
 
 pub(super) fn find(code: &mut Code, statements: &[Statement]) -> FxHashMap<Expr, Call> {
@@ -46,7 +50,7 @@ pub(super) fn find(code: &mut Code, statements: &[Statement]) -> FxHashMap<Expr,
         let dependences = Dependences::new(code, statements);
         let mut regions = Regions::default();
         machine::regions(statements, &mut regions);
-        let search = Search { code, regions, dependences };
+        let search = Search { code, regions, dependences, contexts: Contexts::new(code, statements) };
         anchors.into_iter().for_each(|(anchor, functions)| search.around(anchor, functions, &mut calls));
     }
     calls
@@ -65,7 +69,7 @@ impl Dependences {
         for node in code.reachable(expressions_in(statements)) {
             code[node].operands.iter().filter(|&&it| code.as_bits(it).is_none()).for_each(|&it| this.link(it, node));
         }
-        this.link_variables(code, statements, None);
+        this.link_variables(code, statements, &[]);
         this
     }
 
@@ -74,14 +78,14 @@ impl Dependences {
         self.users.entry(source).or_default().push(user);
     }
 
-    fn link_variables(&mut self, code: &mut Code, statements: &[Statement], condition: Option<Expr>) {
+    fn link_variables(&mut self, code: &mut Code, statements: &[Statement], conditions: &[Expr]) {
         for statement in statements {
             match &statement.kind {
                 StatementKind::Assign(pairs) => {
                     for &(variable, value) in pairs.iter().filter(|it| !code.summary(it.1).has_load).collect::<Vec<_>>()
                     {
                         let read = code.read(variable);
-                        [Some(value), condition].into_iter().flatten().for_each(|source| self.link(source, read));
+                        conditions.iter().rev().take(6).chain([&value]).for_each(|&source| self.link(source, read));
                     }
                 }
                 StatementKind::Effect { effect: Effect::Call(_), operands, results } => {
@@ -90,8 +94,8 @@ impl Dependences {
                     }
                 }
                 _ => {
-                    let own = statement.expressions().first().copied();
-                    statement.bodies().into_iter().for_each(|body| self.link_variables(code, body, own));
+                    let own = [conditions, &statement.expressions()].concat();
+                    statement.bodies().into_iter().for_each(|body| self.link_variables(code, body, &own));
                 }
             }
         }
@@ -121,15 +125,14 @@ struct Search<'a, 'm> {
     code: &'a Code<'m>,
     regions: Regions<'a>,
     dependences: Dependences,
+    contexts: Contexts,
 }
 
 impl Search<'_, '_> {
     fn around(&self, anchor: Expr, functions: &[LibraryFunction], calls: &mut FxHashMap<Expr, Call>) {
         let code = self.code;
-        let Some(ty) = code[anchor].operands.iter().chain([&anchor]).map(|&it| code.ty(it)).find(|it| it.is_float())
-        else {
-            return;
-        };
+        let types = code[anchor].operands.iter().map(|&it| code.ty(it));
+        let ty = types.into_iter().find(|it| it.is_float()).unwrap_or(Type::F64);
         let is_candidate =
             |it: &Expr| *it != anchor && code.ty(*it) == ty && code.lanes(*it) == 1 && code.as_bits(*it).is_none();
         let upstream =
@@ -160,18 +163,29 @@ impl Search<'_, '_> {
         }
         for arity in [1, 2] {
             let functions: Vec<LibraryFunction> = functions.iter().copied().filter(|it| it.arity() == arity).collect();
-            let with_second =
-                |&first: &Expr| seconds.iter().filter(move |&&it| it != first).map(move |&second| vec![first, second]);
+            let with_second = |&first: &Expr| {
+                seconds
+                    .iter()
+                    .filter(move |&&it| it != first)
+                    .flat_map(move |&second| [vec![first, second], vec![second, first]])
+            };
             let choices: Vec<Vec<Expr>> = if arity == 1 {
                 firsts.iter().map(|&it| vec![it]).collect()
             } else {
                 firsts.iter().flat_map(with_second).collect()
             };
-            let mut results = choices
-                .iter()
-                .filter(|_| !functions.is_empty())
-                .map(|arguments| self.results(anchor, ty, &functions, arguments));
-            calls.extend(results.find(|it| !it.is_empty()).unwrap_or_default());
+            let excused = |found: &[(Expr, Call)]| found.iter().map(|it| it.1.excused).min().unwrap_or(usize::MAX);
+            let mut best = Vec::new();
+            for arguments in choices.iter().filter(|it| !functions.is_empty() && code.as_bits(it[0]).is_none()) {
+                let found = self.results(anchor, ty, &functions, arguments);
+                if excused(&found) < excused(&best) {
+                    best = found;
+                }
+                if excused(&best) == 0 {
+                    break;
+                }
+            }
+            calls.extend(best);
         }
     }
 
@@ -208,21 +222,37 @@ impl Search<'_, '_> {
             {
                 let Some(value) = self.value(&mut machine, node, is_fused) else { continue };
                 for &function in functions {
-                    let call =
-                        Call { function, arguments: arguments.to_vec(), negates_argument, negates_result, is_fused };
+                    let call = Call {
+                        function,
+                        arguments: arguments.to_vec(),
+                        negates_argument,
+                        negates_result,
+                        is_fused,
+                        excused: 0,
+                    };
                     let is_new = !found.iter().any(|it| it.0 == node);
-                    if is_new && agrees(ty, value, expected(&call, ty, bits)) && self.passes_trials(node, &call, ty) {
-                        found.push((node, call));
+                    if is_new
+                        && agrees(ty, value, expected(&call, ty, bits))
+                        && let Some(excused) = self.run_trials(node, &call, ty)
+                    {
+                        found.push((node, Call { excused, ..call }));
                     }
                 }
             }
         }
-        // What is computed from the function may agree with it on every trial and still differ elsewhere.
+        // What is computed from the function may agree with it on every trial and still differ elsewhere. But a node
+        // that also reaches the constant another way is still the library's, choosing among its own results.
         let builds_on = |later: &(Expr, Call), earlier: &(Expr, Call)| {
-            let is_same_function = earlier.0 != later.0 && earlier.1.function == later.1.function;
-            is_same_function
-                && spread(&self.dependences.users, &[earlier.0], LARGEST_BODY, |it| !arguments.contains(&it))
-                    .contains(&later.0)
+            let downstream = |from: Expr, avoided: Option<Expr>| {
+                spread(&self.dependences.users, &[from], LARGEST_BODY, |it| {
+                    Some(it) != avoided && !arguments.contains(&it)
+                })
+            };
+            earlier.0 != later.0
+                && earlier.1.excused <= later.1.excused
+                && earlier.1.function == later.1.function
+                && downstream(earlier.0, None).contains(&later.0)
+                && !downstream(anchor, Some(earlier.0)).contains(&later.0)
         };
         found.iter().filter(|later| !found.iter().any(|earlier| builds_on(later, earlier))).cloned().collect()
     }
@@ -236,13 +266,28 @@ impl Search<'_, '_> {
         eval::eval(Op::FMul(mode), ty, ty, [machine.scalar(operands[0])?, machine.scalar(operands[1])?, 0])
     }
 
-    fn passes_trials(&self, node: Expr, call: &Call, ty: Type) -> bool {
+    /// Gives the number of trials that were excused, if none failed.
+    fn run_trials(&self, node: Expr, call: &Call, ty: Type) -> Option<usize> {
         let varying = call.arguments.iter().filter(|&&it| self.code.as_bits(it).is_none()).count();
-        catalogue::trials(varying).into_iter().all(|trial| {
+        let floors: Vec<Option<f64>> =
+            call.arguments.iter().map(|&it| super::context::floor_of(self.code, it, 8)).collect();
+        let can_occur = |trial: &[f64; 2]| {
+            floors.iter().zip(trial).all(|(floor, value)| {
+                floor.is_none_or(|floor| value.is_sign_positive() && value.total_cmp(&floor).is_ge())
+            })
+        };
+        let trials = catalogue::trials(varying);
+        let (mut passed, total) = (0, trials.len());
+        let agrees_throughout = trials.into_iter().filter(can_occur).all(|trial| {
             let bits = self.bits(&call.arguments, trial);
-            let value = self.value(&mut self.machine(&call.arguments, bits), node, call.is_fused);
-            value.is_some_and(|value| agrees(ty, value, expected(call, ty, bits)))
-        })
+            let mut machine = self.machine(&call.arguments, bits);
+            let value = self.value(&mut machine, node, call.is_fused);
+            let is_right = value.is_some_and(|value| agrees(ty, value, expected(call, ty, bits)));
+            passed += usize::from(is_right);
+            is_right
+                || self.contexts.of(node).any(|(condition, holds)| machine.scalar(condition) == Some((!holds).into()))
+        });
+        (agrees_throughout && passed >= FEWEST_TRIALS).then_some(total - passed)
     }
 }
 

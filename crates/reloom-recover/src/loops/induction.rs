@@ -9,6 +9,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::algebra::{Linear, Overflow, Range};
 use crate::code::{Code, Substitution};
 
+const MOST_SIMULATED: i128 = 2048;
+
 #[derive(Clone, Copy)]
 pub(super) struct Carried {
     pub variable: Variable,
@@ -84,10 +86,7 @@ pub(super) fn reduce(
     let mut stepping: Vec<(Carried, Linear)> = Vec::new();
     for it in carried {
         let own = code.read(it.variable);
-        if (code.is_pointer(own) || code.is_index_like(own))
-            && code.ty(own).bits() >= 32
-            && !code.mentions(it.start, varying)
-        {
+        if (code.is_pointer(own) || code.is_index_like(own)) && !code.mentions(it.start, varying) {
             stepping.extend(step_of(code, it, varying).map(|step| (*it, step)));
         }
     }
@@ -101,9 +100,9 @@ pub(super) fn reduce(
 fn advanced(code: &mut Code, start: Expr, step: &Linear, trips: &Linear) -> Expr {
     let is_narrow =
         step.terms.iter().all(|it| code.ty(it.0) == Type::I32) && (!code.options.exact || step.terms.is_empty());
-    if code.ty(start) == Type::I32 {
+    if code.ty(start) != Type::I64 {
         let amount = code.product(step, trips, Type::I32);
-        let amount = code.spell(&amount, Type::I32);
+        let amount = code.spell(&amount, code.ty(start));
         return code.binary(Op::Add, start, amount);
     }
     let size = crate::algebra::gcd(crate::algebra::gcd(step.stride(), step.constant), 1 << 16);
@@ -113,13 +112,24 @@ fn advanced(code: &mut Code, start: Expr, step: &Linear, trips: &Linear) -> Expr
     code.element(start, size as u32, index)
 }
 
-/// For a loop that runs a constant number of times, or until two stepping values meet.
-fn new_counter(
+/// By trying the test at each iteration, where all that it reads starts at a constant and steps by one.
+fn simulated_trips(code: &mut Code, stepping: &[(Carried, Linear)], stays: Expr) -> Option<i128> {
+    let column = |leaf: Expr| {
+        let (it, step) = stepping.iter().find(|it| code.as_variable(leaf) == Some(it.0.variable))?;
+        let (start, step) = (code.as_signed(it.start)?, step.as_constant()?);
+        Some((leaf, (0..MOST_SIMULATED).map(|trip| (start + step * trip) as u64 & code.ty(leaf).mask()).collect()))
+    };
+    let columns: Vec<_> = code.leaves([stays]).into_iter().map(column).collect::<Option<_>>()?;
+    code.tabulate(stays, &columns)?.iter().position(|&it| it == 0).map(|it| it as i128 + 1)
+}
+
+/// `(end, unit)` such that a counter from zero, by `unit`, reaches `end` when two stepping values meet or cross.
+fn solved_trips(
     code: &mut Code,
     stepping: &[(Carried, Linear)],
     stays: Expr,
     varying: &FxHashSet<Variable>,
-) -> Option<Counted> {
+) -> Option<(Linear, i128)> {
     let Op::Compare(relation, sign) = code.op_of(stays)? else { return None };
     let operands = code[stays].operands.clone();
     let ty = code.ty(operands[0]);
@@ -138,21 +148,32 @@ fn new_counter(
         sides.push((code.sum(first, Overflow::Wraps), slope.wrapped(ty).as_constant()?));
     }
     let (gap, slope) = (sides[0].0.clone().minus(&sides[1].0).wrapped(ty), sides[0].1 - sides[1].1);
-    // The counter goes from zero to `end` by `unit`.
-    let (mut end, mut unit) = match relation {
+    let (end, unit) = match relation {
         _ if slope == 0 => return None,
         Relation::Ne => (gap.times(-slope.signum()).shifted(slope.abs()), slope.abs()),
         _ => (constant_trips(&sides, relation, sign, ty)?.into(), 1),
     };
+    (ty == Type::I32 || end.terms.is_empty()).then_some((end, unit))
+}
+
+/// For a loop that runs a constant number of times, or until two stepping values meet.
+fn new_counter(
+    code: &mut Code,
+    stepping: &[(Carried, Linear)],
+    stays: Expr,
+    varying: &FxHashSet<Variable>,
+) -> Option<Counted> {
+    let solved = solved_trips(code, stepping, stays, varying);
+    let (mut end, mut unit) = solved.or_else(|| Some((simulated_trips(code, stepping, stays)?.into(), 1)))?;
     // A count that was rounded down to whole rounds of an unrolled loop keeps its unit.
-let is_rounded = end.terms.iter().any(|it| matches!(code.op_of(it.0), Some(Op::Div(_))));
-if let Some(trips) = end.divided(unit).filter(|_| !is_rounded) {
+    let is_rounded = end.terms.iter().any(|it| matches!(code.op_of(it.0), Some(Op::Div(_))));
+    if let Some(trips) = end.divided(unit).filter(|_| !is_rounded) {
         (end, unit) = (trips, 1);
     }
     let limit = i128::from(i32::MAX);
     let range = match end.as_constant() {
         Some(trips) => Some(Range::below(trips)).filter(|_| unit == 1 && (1..limit).contains(&trips))?,
-        None => Some(Range::below(limit)).filter(|_| !code.options.exact && ty == Type::I32)?,
+        None => Some(Range::below(limit)).filter(|_| !code.options.exact)?,
     };
     let counter = code.counter(Type::I32, range);
     let read = code.read(counter);

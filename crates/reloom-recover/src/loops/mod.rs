@@ -2,8 +2,10 @@
 
 pub mod close;
 mod induction;
+pub mod middle_exit;
 pub mod restart;
 pub mod rotate;
+pub mod twice;
 
 use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Relation, Sign, Type};

@@ -24,11 +24,15 @@ pub fn restart(code: &mut Code, statements: &mut Vec<Statement>) {
 fn restarted(code: &mut Code, it: &Loop) -> Option<Loop> {
     let ((counter, start), (_, next)) = (it.start?, it.step?);
     let (read, overflow) = (code.read(counter), code.index_overflow());
-    let is_plain = code.as_bits(start) == Some(0) && code.with_constant(next, Op::Add) == Some((read, 1)) && code.algebra.ranges.contains_key(&counter);
-    let slack = code.as_inequality(it.condition.filter(|_| is_plain && !code.options.exact && code.ty(read) == Type::I32)?)?;
+    let is_plain = code.as_bits(start) == Some(0)
+        && code.with_constant(next, Op::Add) == Some((read, 1))
+        && code.algebra.ranges.contains_key(&counter);
+    let slack =
+        code.as_inequality(it.condition.filter(|_| is_plain && !code.options.exact && code.ty(read) == Type::I32)?)?;
     let (step, varying) = (-slack.factor_of(read), assigned_in(&it.body));
     let origin = code.with_remainders(&slack).only(|atom, factor| factor == -1 && atom != read).terms.first()?.0;
-    (step > 0 && code.ty(origin) == Type::I32 && !code.mentions(origin, &varying) && !code.summary(origin).has_load).then_some(())?;
+    (step > 0 && code.ty(origin) == Type::I32 && !code.mentions(origin, &varying) && !code.summary(origin).has_load)
+        .then_some(())?;
     let low = code.range(origin).low.min(0);
     let position = code.counter(Type::I32, Range { low, ..Range::of(Type::I32) });
     let (value, advance) = (code.read(position), code.scale(read, step));
@@ -40,5 +44,12 @@ fn restarted(code: &mut Code, it: &Loop) -> Option<Loop> {
     let test = code.at_least_zero(&slack, Type::I32, overflow)?;
     let is_gone = !code.variables_in(expressions_in(&body).into_iter().chain([test])).contains(&counter);
     let next = code.offset(value, step);
-    is_gone.then_some(Loop { start: Some((position, origin)), condition: Some(test), step: Some((position, next)), body, tests_last: false, unroll: it.unroll })
+    is_gone.then_some(Loop {
+        start: Some((position, origin)),
+        condition: Some(test),
+        step: Some((position, next)),
+        body,
+        tests_last: false,
+        unroll: it.unroll,
+    })
 }

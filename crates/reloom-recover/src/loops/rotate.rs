@@ -167,7 +167,18 @@ fn without_guard(code: &mut Code, guard: &StatementKind, context: &Context) -> O
     {
         return None;
     }
-    let test = first_test(code, before, it).filter(|&test| !code.summary(test).may_fault)?;
+    // The test may load only what the guard, having no `&&`, has just loaded.
+    let loaded = if code.is_lazy(*condition) || code.summary(*condition).size > 32 {
+        Vec::new()
+    } else {
+        code[*condition].operands.to_vec()
+    };
+    let is_safe_test = |code: &Code, test: Expr| {
+        !code.summary(test).may_fault
+            || !code.is_lazy(test)
+                && code[test].operands.iter().all(|it| loaded.contains(it) || !code.summary(*it).may_fault)
+    };
+    let test = first_test(code, before, it).filter(|&test| is_safe_test(code, test))?;
     let (parts, known) = (code.conjuncts(*condition), code.conjuncts(test));
     let (implied, remaining): (Vec<Expr>, Vec<Expr>) = parts.into_iter().partition(|&part| follows(code, &known, part));
     let mut values = entry_values(code, before);

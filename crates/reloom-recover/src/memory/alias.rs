@@ -1,6 +1,6 @@
 //! Which statements can change what a load reads.
 
-use reloom_ir::tree::{Expr, Statement, StatementKind};
+use reloom_ir::tree::{Expr, Kind, Statement, StatementKind};
 use reloom_ir::{Access, Cache, Effect, Op, Ordering, Space, Symbol};
 
 use crate::algebra::Linear;
@@ -62,6 +62,16 @@ impl Code<'_> {
         let mut found = Vec::new();
         Statement::walk(statements, &mut |statement| found.extend(self.clobber(statement)));
         found
+    }
+
+    /// Whether every load in `expr` reads the same throughout the statements.
+    pub fn survives(&mut self, expr: Expr, statements: &[Statement]) -> bool {
+        let clobbers = if self.summary(expr).has_load { self.clobbers(statements) } else { return true };
+        self.reachable([expr]).into_iter().all(|node| {
+            let Kind::Load(access) = self[node].kind else { return true };
+            let place = self.place(access, self[node].operands[0]);
+            !clobbers.iter().any(|it| self.changes(it, &place))
+        })
     }
 
     pub fn changes(&mut self, clobber: &Clobber, load: &Place) -> bool {

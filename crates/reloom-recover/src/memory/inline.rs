@@ -130,7 +130,9 @@ impl Layout {
                 let may_enter_loop =
                     entry.is_preheader || object.is_some() && families[&(object, entry.inside)] >= HOISTED_FAMILY;
                 let span = uses.get(&code.read(variable)).copied().filter(|&span| {
-                    !kept.contains(&variable) && !(code.algebra.starts.contains(&variable) && code.summary(value).has_load) && self.writes[&variable].len() == 1
+                    !kept.contains(&variable)
+                        && !(code.algebra.starts.contains(&variable) && code.summary(value).has_load)
+                        && self.writes[&variable].len() == 1
                         && self.may_move(code, value, position, span, may_enter_loop)
                 });
                 chosen.extend(span.map(|_| variable));

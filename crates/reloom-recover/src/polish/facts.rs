@@ -153,6 +153,9 @@ fn choose_signs(
         }
     });
     for &variable in definitions.keys() {
+        let counts = code.algebra.ranges.contains_key(&variable)
+            || matches!(definitions[&variable][..], [Some(id)] if matches!(code.op_of(id), Some(Op::Builtin(_))));
+        unsigned_lead.extend(counts.then_some((variable, -1)));
         let (data, lead) = (&mut code.tree.variables[variable], unsigned_lead.get(&variable).copied().unwrap_or(0));
         data.sign = if data.ty.is_integer() && (lead > 0 || lead == 0 && data.ty == Type::I8) {
             Sign::Unsigned

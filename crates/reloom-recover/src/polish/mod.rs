@@ -5,5 +5,6 @@ pub mod coalesce;
 pub mod facts;
 pub mod floats;
 pub mod names;
+pub mod results;
 pub mod subsums;
 pub mod temporaries;

@@ -18,7 +18,10 @@ pub fn choose(code: &mut Code, statements: &[Statement]) {
     let mut seen = FxHashSet::default();
     Statement::walk(statements, &mut |statement| {
         for variable in statement.targets() {
-            if seen.insert(variable) && code.tree.variables[variable].name.is_empty() {
+            if seen.insert(variable)
+                && code.tree.variables[variable].name.is_empty()
+                && !code.tree.variables[variable].is_embedded
+            {
                 let values: Vec<Expr> = definitions[&variable].iter().flatten().copied().collect();
                 roles
                     .push((variable, role(code, variable, &statement.kind, &values, in_addresses.contains(&variable))));

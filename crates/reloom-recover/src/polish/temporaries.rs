@@ -164,7 +164,8 @@ impl Planner {
                 uses: Uses::default(),
                 size: 0,
                 is_whole_statement: false,
-                in_both_arms: None, name: None,
+                in_both_arms: None,
+                name: None,
             });
             self.values.len() - 1
         });
@@ -194,19 +195,20 @@ impl Planner {
             .for_each(|it| jumps.push(jumps[jumps.len() - 1] + usize::from(has_jump(std::slice::from_ref(it)))));
         for at in (0..self.values.len()).rev() {
             let Value { expr, mut uses, in_both_arms, .. } = self.values[at];
-uses.certain = uses.certain.into_iter().chain(in_both_arms).min();
+            uses.certain = uses.certain.into_iter().chain(in_both_arms).min();
             let is_certain = uses.certain.is_some_and(|it| jumps[it] == jumps[uses.first]);
             if self.values[at].since.is_some() && is_worth_a_name(code, &self.values[at], is_certain) {
                 self.values[at].name = Some(code.variable_for(expr));
                 uses = Uses { count: 1, first: uses.first, certain: Some(uses.first), ..Uses::default() };
             }
             let is_lazy = code.is_lazy(expr);
-if uses.certain.is_some() && code.op_of(expr) == Some(Op::Select) {
-    let [then, otherwise] = [1, 2].map(|arm| self.certain_under(code, self.values[at].operands[arm]));
-    for &both in then.intersection(&otherwise) {
-        self.values[both].in_both_arms = self.values[both].in_both_arms.into_iter().chain(uses.certain).min();
-    }
-}
+            if uses.certain.is_some() && code.op_of(expr) == Some(Op::Select) {
+                let [then, otherwise] = [1, 2].map(|arm| self.certain_under(code, self.values[at].operands[arm]));
+                for &both in then.intersection(&otherwise) {
+                    self.values[both].in_both_arms =
+                        self.values[both].in_both_arms.into_iter().chain(uses.certain).min();
+                }
+            }
             for (number, operand) in self.values[at].operands.clone().into_iter().enumerate() {
                 self.values[operand]
                     .uses
@@ -266,7 +268,12 @@ fn is_worth_a_name(code: &Code, value: &Value, is_certain: bool) -> bool {
     let is_hoisted = uses.in_loop
         && !summary.may_fault
         && (size >= 16 || summary.is_costly || code.ty(expr).is_float() && size >= 5);
-    if !can_be_named(code, expr) || summary.is_costly && !is_certain && !is_hoisted && (summary.may_fault || uses.count < 2 || uses.count < 3 && size < 12) {
+    if !can_be_named(code, expr)
+        || summary.is_costly
+            && !is_certain
+            && !is_hoisted
+            && (summary.may_fault || uses.count < 2 || uses.count < 3 && size < 12)
+    {
         return false;
     } else if code[expr].operands.is_empty() {
         return uses.count >= 4 && uses.only_in.is_none();

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
-use reloom_ir::{Op, Type};
+use reloom_ir::{Effect, Op, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::shape::{Shapes, hash};
@@ -130,7 +130,7 @@ struct Survey {
     nodes: Vec<Expr>,
     windows: FxHashMap<Expr, Window>,
     users: FxHashMap<Expr, u32>,
-    /// The positions of barriers, collectives and loops.
+    /// The positions of barriers, collectives, volatile loads and loops.
     boundaries: Vec<usize>,
 }
 
@@ -194,7 +194,7 @@ impl Survey {
             }
             let is_boundary = |kind: &StatementKind| {
                 matches!(kind, StatementKind::Loop(_))
-                    || matches!(kind, StatementKind::Effect { effect, .. } if effect.is_convergent())
+                    || matches!(kind, StatementKind::Effect { effect, .. } if effect.is_convergent() || matches!(effect, Effect::Load(_)))
             };
             this.boundaries.extend(crate::code::contains(whole, &is_boundary).then_some(position));
             all_roots.extend(roots);

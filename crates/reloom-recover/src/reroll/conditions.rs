@@ -64,10 +64,10 @@ impl Fitter<'_, '_> {
             }
         }
         attempts.extend(self.bounds(&rest));
-        attempts.into_iter().find_map(|parts| {
-            let whole = self.code.all(common.iter().copied().chain(parts));
-            self.decides_alike(whole, values).then_some(whole)
-        })
+        let mut attempts: Vec<Expr> =
+            attempts.into_iter().map(|parts| self.code.all(common.iter().copied().chain(parts))).collect();
+        attempts.sort_by_key(|&it| self.code.size(it));
+        attempts.into_iter().find(|&it| self.decides_alike(it, values))
     }
 
     /// Fits each family of inequalities that have the same unknowns and direction.
@@ -99,8 +99,11 @@ impl Fitter<'_, '_> {
         families.sort_by_key(|it| it.1.iter().filter(|it| it.is_none()).count());
         let mut formulas: Vec<Linear> = Vec::new();
         for (_, mut sums) in families {
-            self.keep_most_general(&mut sums);
-            formulas.push(self.bound(&sums, &formulas)?);
+            let formula = self.tail_bound(&sums).or_else(|| self.bound(&sums, &formulas)).or_else(|| {
+                self.keep_most_general(&mut sums);
+                self.bound(&sums, &formulas)
+            });
+            formulas.push(formula?);
         }
         let overflow = self.code.index_overflow();
         let spell = |formula: &Linear| {
@@ -110,14 +113,36 @@ impl Fitter<'_, '_> {
         formulas.iter().map(spell).collect()
     }
 
+    /// A bound that only the last copy has is most likely the end of the array that one of the indices runs over.
+    fn tail_bound(&mut self, sums: &Copies<Linear>) -> Option<Linear> {
+        let (last, earlier) = sums.split_last()?;
+        let mut bound = last.clone().filter(|_| earlier.iter().all(Option::is_none))?;
+        if let Some((atom, (value, divisor))) =
+            bound.terms.iter().filter(|it| it.1 == -1).find_map(|it| Some((it.0, self.code.as_quotient(it.0)?)))
+        {
+            bound = bound.plus(&Linear::atom(atom), 1).times(divisor).minus(&value).shifted(divisor - 1);
+        }
+        self.indices.clone().into_iter().find_map(|index| {
+            let spelt = self.code.spell(&index, Type::I32);
+            let instance = self.nest.instantiate(self.code, spelt, earlier.len());
+            let end = self.code.index_sum(instance).plus(&bound, 1).as_constant()?;
+            Some(Linear::from(end).minus(&index))
+        })
+    }
+
     /// Drops the copies in which a bound, having lost its thread id, was divided through.
     fn keep_most_general(&mut self, sums: &mut Copies<Linear>) {
         let Some(model) = sums.iter().flatten().max_by_key(|it| it.terms.len()).cloned() else { return };
-        let mut large = |sum: &Linear| sum.only(|atom, _| !self.code.leaves([atom]).into_iter().any(|it| self.is_small(it)));
+        let mut large =
+            |sum: &Linear| sum.only(|atom, _| !self.code.leaves([atom]).into_iter().any(|it| self.is_small(it)));
         let wanted = large(&model);
-        if wanted != model.without_constant() && wanted.terms.iter().any(|it| it.1.abs() > 1 || !self.code[it.0].operands.is_empty()) {
+        if wanted != model.without_constant()
+            && wanted.terms.iter().any(|it| it.1.abs() > 1 || !self.code[it.0].operands.is_empty())
+        {
             for sum in sums {
-                sum.take_if(|sum| sum.only(|atom, _| !self.code.leaves([atom]).into_iter().any(|it| self.is_small(it))) != wanted);
+                sum.take_if(|sum| {
+                    sum.only(|atom, _| !self.code.leaves([atom]).into_iter().any(|it| self.is_small(it))) != wanted
+                });
             }
         }
     }
@@ -125,7 +150,8 @@ impl Fitter<'_, '_> {
     /// A bound that few copies have is most likely the other end of a range that more of them check.
     fn bound(&mut self, sums: &Copies<Linear>, others: &[Linear]) -> Option<Linear> {
         let overflow = self.code.index_overflow();
-        let values: Copies<Expr> = sums.iter().map(|it| it.as_ref().map(|it| self.code.spell_index(it, overflow))).collect();
+        let values: Copies<Expr> =
+            sums.iter().map(|it| it.as_ref().map(|it| self.code.spell_index(it, overflow))).collect();
         let mut accepts = |this: &mut Self, formula: &Linear| {
             let spelt = this.code.spell_index(formula, overflow);
             this.reproduces(spelt, &values, overflow)
@@ -135,7 +161,9 @@ impl Fitter<'_, '_> {
             let spelt = self.code.spell_index(other, overflow);
             let instance = self.nest.instantiate(self.code, spelt, copy);
             let width = self.code.index_sum(instance).plus(&first, 1);
-            if let Some(opposite) = Some(width.minus(other)).filter(|it| it.terms.len() <= first.terms.len() + self.nest.digits.len() + 1 && accepts(self, it)) {
+            if let Some(opposite) = Some(width.minus(other))
+                .filter(|it| it.terms.len() <= first.terms.len() + self.nest.digits.len() + 1 && accepts(self, it))
+            {
                 return Some(opposite);
             }
         }
@@ -206,17 +234,23 @@ impl Fitter<'_, '_> {
             chosen.push(best);
         }
         // A bound on a row is a multiple of the row's length, though a bound on the column may hide that.
-for at in 0..chosen.len() {
-    let (modulus, direction, bound) = chosen[at];
-    for unit in chosen.iter().map(|it| it.0).filter(|&it| it < modulus && modulus % it == 0).collect::<Vec<_>>() {
-        let mut rounded = chosen.clone();
-        rounded[at].2 = bound / unit * unit + if direction > 0 { 0 } else { unit - 1 };
-        if all_outside.iter().all(|&point| rounded.iter().any(|&it| excludes(it, point))) {
-            chosen = rounded;
+        for at in 0..chosen.len() {
+            let (modulus, direction, bound) = chosen[at];
+            for unit in chosen.iter().map(|it| it.0).filter(|&it| it < modulus && modulus % it == 0).collect::<Vec<_>>()
+            {
+                let mut rounded = chosen.clone();
+                rounded[at].2 = bound / unit * unit + if direction > 0 { 0 } else { unit - 1 };
+                if all_outside.iter().all(|&point| rounded.iter().any(|&it| excludes(it, point))) {
+                    chosen = rounded;
+                }
+            }
         }
-    }
-}
-chosen.sort_by_key(|it| (-it.0, -it.1));
+        // Enough unrelated moduli fit anything, and explain nothing.
+        let is_related = |a: &(i128, i128, i128), b: &(i128, i128, i128)| {
+            a.0 % b.0 == 0 || b.0 % a.0 == 0 || a.0 == total || b.0 == total
+        };
+        chosen.iter().all(|a| chosen.iter().all(|b| is_related(a, b))).then_some(())?;
+        chosen.sort_by_key(|it| (-it.0, -it.1));
         let position = self.position(leaf, span);
         let spell = |(modulus, direction, bound): (i128, i128, i128)| {
             let value = match modulus {

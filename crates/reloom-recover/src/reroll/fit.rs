@@ -23,6 +23,8 @@ pub(super) struct Fitter<'a, 'm> {
     pub given: Vec<Vec<Expr>>,
     /// The divisors that indices have been found to have.
     pub divisors: Vec<i128>,
+    /// The formulas of the indices so far.
+    pub indices: Vec<Linear>,
 }
 
 impl Fitter<'_, '_> {
@@ -66,8 +68,13 @@ impl Fitter<'_, '_> {
         if let [leaf] = self.code.leaves(irregular.iter().copied())[..]
             && self.is_small(leaf)
         {
-            for (span, cuts_tail) in self.spans_of(leaf).into_iter().flat_map(|it| [(it, false), (it, true)]) {
-                if let Some(found) = self.by_table(sums, leaf, span, cuts_tail).filter(|it| accepts(self, it)) {
+            for span in self.spans_of(leaf) {
+                let mut found: Vec<Linear> = [false, true]
+                    .into_iter()
+                    .filter_map(|cuts_tail| self.by_table(sums, leaf, span, cuts_tail))
+                    .collect();
+                found.sort_by_key(|it| it.terms.len());
+                if let Some(found) = found.into_iter().find(|it| accepts(self, it)) {
                     return Some(found);
                 }
             }
@@ -98,8 +105,9 @@ impl Fitter<'_, '_> {
         for atom in atoms(sums) {
             let factors = column(sums, |it| it.factor_of(atom));
             let is_quotient = matches!(self.code.op_of(atom), Some(Op::Div(_))) && !is_steady(sums, atom);
-            let is_inner_counter = self.code.as_variable(atom).is_some_and(|it| self.code.rolled.contains(&it)) && !is_steady(sums, atom);
-let factor = (!is_quotient && !is_inner_counter).then(|| self.nest.any(self.code, &factors))??;
+            let is_inner_counter =
+                self.code.as_variable(atom).is_some_and(|it| self.code.rolled.contains(&it)) && !is_steady(sums, atom);
+            let factor = (!is_quotient && !is_inner_counter).then(|| self.nest.any(self.code, &factors))??;
             (factor.terms.is_empty()
                 || factors.iter().filter(|it| it.is_some_and(|it| it != 0)).count() > 1
                 || factors.len() == 2 && self.code.size(atom) <= 3)

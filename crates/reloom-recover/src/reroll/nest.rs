@@ -10,6 +10,7 @@ use crate::code::{Code, Substitution, assigned_in, expressions_in};
 
 /// nvcc unrolls a loop by itself only up to about this size, in names, numbers and operators.
 const LARGEST_UNROLLED_UNASKED: i128 = 700;
+const MOST_TRIPS_UNROLLED_UNASKED: i128 = 8;
 
 fn with_counter(code: &mut Code, body: &[Statement], values: &[(Variable, Expr)]) -> Vec<Statement> {
     let mut values: Substitution = values.iter().map(|it| (code.read(it.0), it.1)).collect();
@@ -130,6 +131,13 @@ pub(super) fn finish(code: &mut Code, statements: &mut [Statement]) -> i128 {
             size = inner.saturating_mul(trips).min(1 << 60);
             it.unroll = if size > LARGEST_UNROLLED_UNASKED { Unroll::Fully } else { Unroll::Unspecified };
             by_stride(code, it, counter, trips);
+        } else if let StatementKind::Loop(it) = &mut statement.kind
+            && it.unroll == Unroll::Unspecified
+            && code.constant_trips(it).is_some_and(|it| it.1 <= MOST_TRIPS_UNROLLED_UNASKED)
+            && crate::code::contains(&it.body, &|kind| matches!(kind, StatementKind::Loop(_)))
+        {
+            // The compiler kept this loop, and may not now that its body looks small.
+            it.unroll = Unroll::By(1);
         }
         total += size;
     }

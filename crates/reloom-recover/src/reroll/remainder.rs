@@ -81,7 +81,7 @@ impl Merger<'_, '_> {
                         self.code
                             .conjuncts(holds)
                             .into_iter()
-                            .filter(|&it| !self.code.mentions(it, &assigned) && !self.code.summary(it).has_load),
+                            .filter(|&it| !self.code.mentions(it, &assigned) && self.code.survives(it, arm)),
                     );
                     found.extend(self.list(arm));
                     self.known.truncate(depth);
@@ -91,7 +91,10 @@ impl Merger<'_, '_> {
             StatementKind::Loop(it) => {
                 self.list(&mut it.body);
                 let whole = leftover_iteration(self.code, it);
-whole.or_else(|| FACTORS.into_iter().find_map(|factor| first_copy(self.code, it, factor))).into_iter().collect()
+                whole
+                    .or_else(|| FACTORS.into_iter().find_map(|factor| first_copy(self.code, it, factor)))
+                    .into_iter()
+                    .collect()
             }
             _ => {
                 statement.bodies_mut().into_iter().for_each(|body| _ = self.list(body));
@@ -163,9 +166,9 @@ whole.or_else(|| FACTORS.into_iter().find_map(|factor| first_copy(self.code, it,
             return None;
         }
         let guards = self.known.last().into_iter().chain(skeleton.iter().take(3)).copied();
-let mut candidates: Vec<Expr> = guards.filter_map(|guard| advanced_guard(code, guard, iteration)).collect();
-candidates.extend(tests(code, main, iteration));
-for test in candidates {
+        let mut candidates: Vec<Expr> = guards.filter_map(|guard| advanced_guard(code, guard, iteration)).collect();
+        candidates.extend(tests(code, main, iteration));
+        for test in candidates {
             if let Some(candidate) = self.candidate(region, main, iteration, test, &controls, &outputs) {
                 return Some(candidate);
             }
@@ -185,15 +188,22 @@ for test in candidates {
         let mut samples = Sampler { controls, known: &self.known, state: 1 };
         let (code, counter) = (&mut *self.code, iteration.counter);
         // A launch that runs only the main loop shows what its variables start from, and where they end up.
-        let (entry, exits) = (0..SAMPLES_DRAWN / 8).find_map(|_| {
-            let sample = samples.draw(code, iteration)?;
-            bypass(code, region, main, &sample)
-        })?;
-        let mut carried = code.variables_in(expressions_in(&iteration.body).into_iter().chain(outputs.iter().filter_map(|it| exits.get(it).copied())));
-carried.extend(assigned_in(&iteration.body).into_iter().filter(|it| outputs.contains(it)));
-carried.retain(|it| *it != counter && entry.contains_key(it));
-carried.sort_unstable();
-carried.dedup();
+        let mut bypasses = Vec::new();
+        for _ in 0..SAMPLES_DRAWN / 8 {
+            bypasses.extend(samples.draw(code, iteration).and_then(|sample| bypass(code, region, main, &sample)));
+            if bypasses.len() == 3 * iteration.factor {
+                break;
+            }
+        }
+        let length = |values: &Values| values.values().map(|&it| u64::from(code.size(it))).sum::<u64>();
+        let (entry, exits) = bypasses.into_iter().min_by_key(|it| length(&it.0) + length(&it.1))?;
+        let mut carried = code.variables_in(
+            expressions_in(&iteration.body).into_iter().chain(outputs.iter().filter_map(|it| exits.get(it).copied())),
+        );
+        carried.extend(assigned_in(&iteration.body).into_iter().filter(|it| outputs.contains(it)));
+        carried.retain(|it| *it != counter && entry.contains_key(it));
+        carried.sort_unstable();
+        carried.dedup();
         let start = main.start.map(|it| it.1).or(entry.get(&counter).copied()).map(|it| {
             let mut values: Substitution =
                 entry.iter().map(|(&variable, &value)| (code.read(variable), value)).collect();
@@ -260,9 +270,26 @@ fn counter_of(code: &Code, it: &Loop) -> Option<(Variable, Expr)> {
 fn leftover_iteration(code: &mut Code, it: &Loop) -> Option<Iteration> {
     let ((counter, next), test) = (it.step?, it.condition?);
     let [read, end] = code.operands_of(test, Op::Compare(Relation::Lt, Sign::Signed))?;
-    let factor = code.with_constant(end, Op::And).map(|it| it.1 + 1).or(code.with_constant(end, Op::Rem(Sign::Unsigned)).map(|it| it.1))? as usize;
-    let is_plain = FACTORS.contains(&factor) && code.with_constant(next, Op::Add) == Some((read, 1)) && !crate::code::has_jump(&it.body);
-    is_plain.then(|| Iteration { counter, step: code.int(1), body: it.body.clone(), factor, stride: stride_of(code, end) })
+    let factor = code
+        .with_constant(end, Op::And)
+        .map(|it| it.1 + 1)
+        .or(code.with_constant(end, Op::Rem(Sign::Unsigned)).map(|it| it.1))? as usize;
+    // With a stride that is not constant, only the main loop still has the test as it was written.
+    let has_plain_stride = !code
+        .reachable([end])
+        .iter()
+        .any(|&it| matches!(code.op_of(it), Some(Op::Div(_))) && code.as_bits(code[it].operands[1]).is_none());
+    let is_plain = has_plain_stride
+        && FACTORS.contains(&factor)
+        && code.with_constant(next, Op::Add) == Some((read, 1))
+        && !crate::code::has_jump(&it.body);
+    is_plain.then(|| Iteration {
+        counter,
+        step: code.int(1),
+        body: it.body.clone(),
+        factor,
+        stride: stride_of(code, end),
+    })
 }
 
 /// What the distance to the bound was divided by to give this trip count.
@@ -294,8 +321,13 @@ fn first_copy(code: &mut Code, it: &Loop, factor: usize) -> Option<Iteration> {
     let guesses: Vec<Vec<Expr>> =
         updates.iter().map(|&update| after_first_copy(code, update, &whole, &body, &later, factor)).collect();
     let outputs: Vec<Variable> = updates.iter().map(|it| it.0).collect();
-    let stride = if it.step.is_some() && it.start.is_some_and(|it| code.as_bits(it.1) == Some(0)) { stride_of(code, it.condition?) } else { 1 };
-let mut tracer = Tracer::default(); let expected = tracer.run(code, &whole, &Substitution::default())?;
+    let stride = if it.step.is_some() && it.start.is_some_and(|it| code.as_bits(it.1) == Some(0)) {
+        stride_of(code, it.condition?)
+    } else {
+        1
+    };
+    let mut tracer = Tracer::default();
+    let expected = tracer.run(code, &whole, &Substitution::default())?;
     let combinations = guesses.iter().fold(1usize, |all, it| all.saturating_mul(it.len()));
     (0..combinations.min(MOST_GUESSES)).find_map(|mut number| {
         let pick = |(&variable, guesses): (&Variable, &Vec<Expr>)| {
@@ -359,8 +391,10 @@ fn after_first_copy(
 /// `start < n`, which guards a loop with a stride, as `start + counter * stride < n`.
 fn advanced_guard(code: &mut Code, guard: Expr, iteration: &Iteration) -> Option<Expr> {
     let read = code.read(iteration.counter);
-    let slack = code.as_inequality(guard).filter(|it| it.factor_of(read) == 0 && code.as_bits(iteration.step) == Some(1))?;
-    let is_counted = code.algebra.ranges.contains_key(&iteration.counter) && code.ty(code[guard].operands[0]) == Type::I32;
+    let slack =
+        code.as_inequality(guard).filter(|it| it.factor_of(read) == 0 && code.as_bits(iteration.step) == Some(1))?;
+    let is_counted =
+        code.algebra.ranges.contains_key(&iteration.counter) && code.ty(code[guard].operands[0]) == Type::I32;
     let slack = is_counted.then(|| slack.plus(&Linear::atom(read), -iteration.stride))?;
     code.at_least_zero(&slack, Type::I32, code.index_overflow())
 }
@@ -444,8 +478,8 @@ impl Sampler<'_> {
     }
 
     fn draw(&mut self, code: &mut Code, iteration: &Iteration) -> Option<Substitution> {
-        let reach =
-            (3 * iteration.factor as i128 + 2) * code.as_signed(iteration.step).map_or(3, i128::abs).saturating_mul(iteration.stride).clamp(1, 1 << 16);
+        let reach = (3 * iteration.factor as i128 + 2)
+            * code.as_signed(iteration.step).map_or(3, i128::abs).saturating_mul(iteration.stride).clamp(1, 1 << 16);
         let mut sample = Substitution::default();
         for &leaf in self.controls {
             let range = if code.ty(leaf) == Type::Bool { Range::below(2) } else { code.range(leaf) };

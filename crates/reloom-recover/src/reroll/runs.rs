@@ -227,8 +227,14 @@ impl Roller<'_, '_> {
     /// The loop nest with these radices, if every hole has a formula in their counters.
     fn fill(&mut self, template: &Template, sums: &[Copies<Linear>], radices: &[usize]) -> Option<Statement> {
         let (nest, count) = (Nest::new(self.code, radices), radices.iter().product());
-        let mut fitter =
-            Fitter { code: self.code, nest: &nest, spans: Vec::new(), given: Vec::new(), divisors: Vec::new() };
+        let mut fitter = Fitter {
+            code: self.code,
+            nest: &nest,
+            spans: Vec::new(),
+            given: Vec::new(),
+            divisors: Vec::new(),
+            indices: Vec::new(),
+        };
         sums.iter().for_each(|it| fitter.note_spans(it));
         let mut formulas = Substitution::default();
         // Indices come first, since their divisors suggest the moduli of the guards.
@@ -260,6 +266,7 @@ impl Roller<'_, '_> {
                     let formula = spell(fitter.code, it);
                     fitter.reproduces(formula, &hole.values, overflow)
                 })?;
+                fitter.indices.push(sum.clone());
                 spell(fitter.code, &sum)
             };
             formulas.insert(hole.placeholder, formula);
@@ -299,6 +306,9 @@ pub(super) fn printed_size(code: &Code, statements: &[Statement]) -> u32 {
 fn awkwardness(code: &Code, nest: &Statement) -> u32 {
     let whole = std::slice::from_ref(nest);
     let counters: FxHashSet<Variable> = crate::code::assigned_in(whole);
-    let divides_counter = |&&it: &&Expr| matches!(code.op_of(it), Some(Op::Div(_) | Op::Rem(_))) && code.leaves([it]).iter().all(|&it| code.as_variable(it).is_some_and(|it| counters.contains(&it)));
+    let divides_counter = |&&it: &&Expr| {
+        matches!(code.op_of(it), Some(Op::Div(_) | Op::Rem(_)))
+            && code.leaves([it]).iter().all(|&it| code.as_variable(it).is_some_and(|it| counters.contains(&it)))
+    };
     printed_size(code, whole) + 5 * code.reachable(expressions_in(whole)).iter().filter(divides_counter).count() as u32
 }

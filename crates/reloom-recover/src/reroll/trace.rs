@@ -132,7 +132,9 @@ impl Run<'_, '_> {
     fn negated(&mut self, value: Expr) -> Expr {
         let mut node = self.code[value].clone();
         match node.kind {
-            Kind::Op(Op::FDiv(mode)) if mode.rounding == reloom_ir::Rounding::Nearest && self.code.as_bits(node.operands[0]).is_some() => {
+            Kind::Op(Op::FDiv(mode))
+                if mode.rounding == reloom_ir::Rounding::Nearest && self.code.as_bits(node.operands[0]).is_some() =>
+            {
                 node.operands[0] = self.code.op(Op::FNeg, node.ty, &node.operands[..1]);
                 self.code.make(node.kind, node.ty, &node.operands)
             }
@@ -153,9 +155,9 @@ impl Run<'_, '_> {
         let mut node = self.code[expr].clone();
         node.operands.iter_mut().for_each(|it| *it = self.value(*it, done));
         if let Kind::Op(Op::FSub(mode)) = node.kind {
-    (node.kind, node.operands[1]) = (Kind::Op(Op::FAdd(mode)), self.negated(node.operands[1]));
-}
-if super::shape::commutes(node.kind) {
+            (node.kind, node.operands[1]) = (Kind::Op(Op::FAdd(mode)), self.negated(node.operands[1]));
+        }
+        if super::shape::commutes(node.kind) {
             node.operands[..2].sort_unstable();
         }
         let rebuilt = self.code.make(node.kind, node.ty, &node.operands);

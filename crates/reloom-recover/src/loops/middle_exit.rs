@@ -1,0 +1,67 @@
+//! Undoes unrolling that tests for the end inside the body, as compilers do when the factor does not divide the count.
+//!
+//! `loop { a; if (i == 48) break; b; i += 4; }` becomes `do { a; b; i += 4; } while (i != 48); a;`.
+//! It runs before [`super::close`], on the same form.
+
+use reloom_ir::tree::{Loop, Statement, StatementKind, Variable};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::branches::sole_assignment;
+use crate::code::{Code, Substitution, assigned_in, branch, contains, for_each_list, has_jump};
+
+pub fn peel(code: &mut Code, statements: &mut Vec<Statement>) {
+    for_each_list(statements, &mut |list| {
+        for statement in std::mem::take(list) {
+            match (&statement.kind, list.last()) {
+                (StatementKind::Loop(it), Some(start)) if let Some(peeled) = peeled(code, start, it) => {
+                    code.count("exit in the middle");
+                    list.pop();
+                    list.extend(peeled);
+                }
+                _ => list.push(statement),
+            }
+        }
+    });
+}
+
+fn peeled(code: &mut Code, start: &Statement, it: &Loop) -> Option<Vec<Statement>> {
+    let (starts, (last, work)) = (sole_assignment(std::slice::from_ref(start))?, it.body.split_last()?);
+    let (updates, at) =
+        (sole_assignment(std::slice::from_ref(last))?, work.iter().position(|it| has_jump(std::slice::from_ref(it)))?);
+    let (head, tail) = (&work[..at], &work[at + 1..]);
+    let StatementKind::If { condition, then, otherwise } = &work[at].kind else { return None };
+    let (exit, leaving) = then.split_last()?;
+    let is_convergent =
+        |kind: &StatementKind| matches!(kind, StatementKind::Effect { effect, .. } if effect.is_convergent());
+    let (carried, in_work): (FxHashSet<Variable>, _) = (updates.iter().map(|it| it.0).collect(), assigned_in(work));
+    let mut first: Substitution = starts.iter().map(|it| (code.read(it.0), it.1)).collect();
+    let leaves_at_once = code.substitute(*condition, &mut first);
+    let applies = !tail.is_empty()
+        && otherwise.is_empty()
+        && exit.kind == StatementKind::Break
+        && !has_jump(leaving)
+        && !has_jump(tail)
+        && !contains(head, &is_convergent)
+        && carried.is_disjoint(&in_work)
+        && code.as_bits(leaves_at_once) == Some(0)
+        && code.variables_in([*condition]).iter().all(|it| carried.contains(it))
+        && carried.iter().all(|it| starts.iter().any(|start| start.0 == *it));
+    applies.then_some(())?;
+
+    // The code after the loop keeps the old names, so the loop takes new ones.
+    let mut renamed: Vec<Variable> = carried.iter().copied().chain(assigned_in(head)).collect();
+    renamed.sort_unstable();
+    let names: FxHashMap<Variable, Variable> = renamed.into_iter().map(|it| (it, code.duplicate(it))).collect();
+    let mut next: Substitution = updates.iter().map(|it| (code.read(it.0), it.1)).collect();
+    let leaves_next = code.substitute(*condition, &mut next);
+    let ending = vec![last.clone(), StatementKind::Break.into()];
+    let mut body =
+        [head, tail, &[branch(leaves_next, ending, Vec::new(), work[at].lines.clone()), last.clone()]].concat();
+    code.rename(&mut body, &names);
+    let exit = body.len() - 2;
+    body[exit].bodies_mut()[0][0].targets_mut().into_iter().zip(updates).for_each(|(target, old)| *target = old.0);
+    let entry = StatementKind::Assign(updates.iter().map(|it| (names[&it.0], first[&code.read(it.0)])).collect());
+    let mut others = starts.iter().filter(|it| !carried.contains(&it.0));
+    let is_plain = others.next().is_none() && starts.iter().all(|it| !code.mentions(it.1, &carried));
+    is_plain.then(|| [&[entry.into(), super::into_statement(Loop { body, ..Loop::default() })], head, leaving].concat())
+}

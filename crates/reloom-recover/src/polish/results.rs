@@ -1,0 +1,62 @@
+//! Lets an effect stand where its result is used: `x = shuffle(sum); sum += x;` prints as `sum += shuffle(sum);`.
+
+use reloom_ir::tree::{Kind, Statement, StatementKind, Variable};
+use reloom_ir::{Cache, Effect, Ordering};
+use rustc_hash::FxHashMap;
+
+use crate::code::{Code, contains, definitions, for_each_list};
+
+pub fn embed(code: &mut Code, statements: &mut Vec<Statement>) {
+    if contains(statements, &|kind| matches!(kind, StatementKind::Label(_))) {
+        return;
+    }
+    let (definitions, mut readers) = (definitions(statements), FxHashMap::<Variable, usize>::default());
+    Statement::walk(statements, &mut |it| {
+        code.variables_in(it.expressions()).into_iter().for_each(|it| *readers.entry(it).or_default() += 1)
+    });
+    for_each_list(statements, &mut |list| {
+        for pair in list.windows(2) {
+            if let StatementKind::Effect { effect, results, .. } = &pair[0].kind
+                && let [result] = results[..]
+                && is_one_expression(effect)
+                && (definitions[&result].len(), readers.get(&result)) == (1, Some(&1))
+                && is_read_first_and_once(code, result, &pair[1])
+            {
+                code.tree.variables[result].is_embedded = true;
+            }
+        }
+    });
+}
+
+fn is_one_expression(effect: &Effect) -> bool {
+    match effect {
+        Effect::Load(access) | Effect::Atomic(_, access) => {
+            matches!(access.ordering, Ordering::Volatile | Ordering::Relaxed) && access.lanes == 1
+        }
+        _ => matches!(effect, Effect::Shuffle(_) | Effect::Vote(_) | Effect::Reduce(_)),
+    }
+}
+
+/// Whether the statement always reads the variable, once, and reads no memory that the effect could change.
+fn is_read_first_and_once(code: &Code, variable: Variable, statement: &Statement) -> bool {
+    let is_suitable = match &statement.kind {
+        StatementKind::Effect { effect, .. } => matches!(effect, Effect::Store(_)),
+        kind => matches!(kind, StatementKind::Assign(_) | StatementKind::If { .. }),
+    };
+    let (mut pending, mut reads): (Vec<_>, _) = (statement.expressions().into_iter().map(|it| (it, true)).collect(), 0);
+    while let Some((expr, is_certain)) = pending.pop() {
+        match code[expr].kind {
+            _ if code.size(expr) > 64 => return false,
+            Kind::Load(access) if access.cache != Cache::ReadOnly => return false,
+            Kind::Variable(read) if read == variable => reads += if is_certain { 1 } else { 2 },
+            _ => pending.extend(
+                code[expr]
+                    .operands
+                    .iter()
+                    .enumerate()
+                    .map(|(at, &it)| (it, is_certain && (at == 0 || !code.is_lazy(expr)))),
+            ),
+        }
+    }
+    is_suitable && reads == 1
+}
