@@ -37,8 +37,12 @@ fn read(path: &Path) -> Result<Vec<u8>, Diagnostic> {
     read_limited(path).map_err(|error| Diagnostic::unusable(format!("cannot read `{}`: {error}", display_name(path))))
 }
 
+pub fn read_input(path: &Path) -> Result<Input, Diagnostic> {
+    Input::read(&display_name(path), &read(path)?)
+}
+
 pub fn read_kernels(path: &Path, selection: &Selection) -> Result<Vec<Kernel>, Diagnostic> {
-    Input::read(&display_name(path), &read(path)?)?.kernels(selection)
+    read_input(path)?.kernels(selection)
 }
 
 pub fn is_cuda(path: &Path) -> bool {
@@ -54,7 +58,9 @@ pub fn read_or_build_kernels(
     if !is_cuda(path) {
         return read_kernels(path, selection);
     }
-    Input::compile(path, &read(path)?, selection.architecture.as_deref().or(architecture))?.kernels(selection)
+    let mut selection = selection.clone();
+    selection.form = None;
+    Input::compile(path, &read(path)?, selection.architecture.as_deref().or(architecture))?.kernels(&selection)
 }
 
 pub fn read_launch(path: &Path) -> Result<Launch, Diagnostic> {

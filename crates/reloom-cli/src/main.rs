@@ -4,6 +4,7 @@ mod check;
 mod decompile;
 mod doctor;
 mod files;
+mod list;
 mod run;
 
 use std::fmt::Display;
@@ -12,7 +13,7 @@ use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
-use reloom::{Diagnostic, Kind, Selection, Verdict};
+use reloom::{Diagnostic, Form, Kind, Selection, Verdict};
 
 const EXIT_CODES: &str = "\
 Exit status:
@@ -34,12 +35,14 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Turn PTX into CUDA source
+    /// Turn PTX or SASS into CUDA source
     Decompile(decompile::Arguments),
     /// Run a kernel on the CPU
     Run(run::Arguments),
     /// Say whether two kernels behave alike
     Check(check::Arguments),
+    /// Show an input's kernels, and the architectures and forms that each is stored in
+    List(list::Arguments),
     /// Show which outside tools were found, and how to install the rest
     Doctor,
 }
@@ -52,6 +55,9 @@ struct Choice {
     /// Take the code for this architecture [default: the newest]
     #[arg(long, value_name = "sm_NN")]
     arch: Option<String>,
+    /// Take the code in this form [default: PTX where there is some]
+    #[arg(long, value_name = "FORM", value_parser = ["ptx", "sass"])]
+    from: Option<String>,
 }
 
 impl Choice {
@@ -60,6 +66,7 @@ impl Choice {
         let mut selection = Selection::default();
         selection.kernel = self.kernel.as_deref().or(fallback).map(str::to_owned);
         selection.architecture = self.arch.clone();
+        selection.form = self.from.as_deref().map(|name| if name == "ptx" { Form::Ptx } else { Form::Sass });
         selection
     }
 }
@@ -104,6 +111,7 @@ fn main() -> ExitCode {
         Command::Decompile(arguments) => decompile::main(arguments),
         Command::Run(arguments) => run::main(arguments),
         Command::Check(arguments) => check::main(arguments),
+        Command::List(arguments) => list::main(arguments),
         Command::Doctor => doctor::main(),
     };
     let ending = jobs.map_or_else(work, |threads| reloom::with_threads(threads, work)?);

@@ -149,7 +149,7 @@ fn kernels_are_chosen_by_name_and_architecture() {
 fn unusable_input_and_options_exit_with_2() {
     let folder = Folder::new();
     folder.run("decompile -").expect(2, &[], &["`<stdin>` is empty"]);
-    folder.run_with_input("decompile -", b"\x7fELF\xff\xfe").expect(2, &[], &["is not PTX"]);
+    folder.run_with_input("decompile -", b"\x7fELF\xff\xfe").expect(2, &[], &["is malformed"]);
     folder.run("decompile triple.ptx --skip-pass nothing").expect(2, &[], &["there is no pass `nothing`"]);
     folder.run("decompile triple.ptx -o absent/out.cu").expect(2, &[], &["cannot write"]);
     folder.run("decompile").expect(2, &[], &["Usage"]);

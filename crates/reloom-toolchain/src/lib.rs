@@ -1,8 +1,12 @@
 //! Finds and calls the outside tools that reloom can use.
 
+mod disassemble;
+
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs, io};
+
+pub use disassemble::{NVDISASM, disassemble};
 
 /// A program that reloom does not ship.
 #[derive(Clone, Copy, Debug)]
@@ -23,7 +27,7 @@ pub const NVCC: Tool = Tool {
 pub const HOST_COMPILER: Tool =
     Tool { name: "g++", enables: "nvcc, which preprocesses with it", install: "sudo apt-get install g++" };
 
-pub const TOOLS: &[Tool] = &[NVCC, HOST_COMPILER];
+pub const TOOLS: &[Tool] = &[NVDISASM, NVCC, HOST_COMPILER];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

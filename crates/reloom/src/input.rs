@@ -1,10 +1,13 @@
 //! Inputs, and the choice of kernels within one.
 
+mod binary;
+
 use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+pub use binary::{Form, Listed};
 use cpp_demangle::DemangleOptions;
 use reloom_ir::graph::{Function, Module};
 use reloom_ir::{Body, FunctionId};
@@ -24,6 +27,8 @@ struct Contents {
     text: String,
     line_starts: OnceLock<Vec<usize>>,
     modules: Vec<Module>,
+    form: Form,
+    binary: Option<binary::Binary>,
 }
 
 /// Which of an input's kernels to take. The default is each, for the newest architecture that has it.
@@ -34,6 +39,8 @@ pub struct Selection {
     pub kernel: Option<String>,
     /// Such as `sm_80`.
     pub architecture: Option<String>,
+    /// The default is PTX wherever a kernel has that.
+    pub form: Option<Form>,
 }
 
 /// One kernel of an [`Input`], or one device function of an input that has no kernels.
@@ -45,19 +52,29 @@ pub struct Kernel {
 }
 
 impl Input {
-    /// Reads PTX. Diagnostics call it `name`.
+    /// Reads PTX, a SASS listing, a cubin, a fatbin, a host binary or an archive. Diagnostics call it `name`.
     ///
     /// A kernel that cannot be read is no error here. It fails when it is used.
     pub fn read(name: &str, bytes: &[u8]) -> Result<Self, Diagnostic> {
-        let text = String::from_utf8_lossy(bytes).into_owned();
-        if !reloom_ptx::is_ptx(&text) {
-            let problem = if text.trim().is_empty() { "is empty" } else { "is not PTX" };
-            return Err(Diagnostic::unusable(format!("`{name}` {problem}"))
-                .with_help("`nvcc -ptx` makes PTX from source, and `cuobjdump -ptx` takes it out of a binary"));
+        if reloom_container::is_container(bytes) {
+            return Self::read_binary(name, bytes);
         }
-        let mut contents = Contents { name: name.into(), text, line_starts: OnceLock::new(), modules: Vec::new() };
-        contents.modules =
-            on_workers(|| reloom_ptx::read(&contents.text).map_err(|why| contents.locate(Kind::Unusable, &why)))?;
+        let text = String::from_utf8_lossy(bytes).into_owned();
+        let form = if reloom_sass::is_sass(&text) { Form::Sass } else { Form::Ptx };
+        if form == Form::Ptx && !reloom_ptx::is_ptx(&text) {
+            let problem = if text.trim().is_empty() { "is empty" } else { "is not PTX, SASS or a binary with either" };
+            return Err(
+                Diagnostic::unusable(format!("`{name}` {problem}")).with_help("`nvcc -ptx` makes PTX from source")
+            );
+        }
+        Self::read_text(name, text, form)
+    }
+
+    fn read_text(name: &str, text: String, form: Form) -> Result<Self, Diagnostic> {
+        let (line_starts, modules) = Default::default();
+        let mut contents = Contents { name: name.into(), text, line_starts, modules, form, binary: None };
+        let read = if form == Form::Sass { reloom_sass::read } else { reloom_ptx::read };
+        contents.modules = on_workers(|| read(&contents.text).map_err(|why| contents.locate(Kind::Unusable, &why)))?;
         Ok(Self(Arc::new(contents)))
     }
 
@@ -100,7 +117,7 @@ impl Input {
                     .with_help(format!("it has {present}")));
             }
         }
-        Ok(newest(kernels))
+        self.load(newest(binary::of_form(name, kernels, selection.form)?))
     }
 
     fn definitions(&self) -> Vec<Kernel> {

@@ -30,7 +30,7 @@ mod workers;
 pub use check::{Agreement, CheckOptions, Difference, Verdict, check, check_all};
 pub use decompile::{DecompileOptions, Decompiled, Report, Unit, decompile, passes};
 pub use diagnostic::{Diagnostic, Kind};
-pub use input::{Input, Kernel, Selection};
+pub use input::{Form, Input, Kernel, Listed, Selection};
 pub use launch::Launch;
 pub use run::{Array, RunOptions, RunOutput, run};
 pub use tools::{Tool, tools};

@@ -1,0 +1,139 @@
+//! Takes PTX and cubins out of fatbins, host binaries and archives, and says which kernels each holds.
+
+mod cubin;
+mod fatbin;
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use object::read::archive::ArchiveFile;
+use object::read::elf::{ElfFile64, FileHeader};
+use object::{Endianness, Object, ObjectSection};
+
+use crate::fatbin::Compression;
+
+/// Where a host binary keeps its fatbins: linked ones, and those still to be linked.
+const FATBIN_SECTIONS: &[&str] = &[".nv_fatbin", "__nv_relfatbin"];
+
+type Elf<'a> = ElfFile64<'a, Endianness>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the {what} at byte {offset} is malformed: {why}")]
+    Malformed { what: &'static str, offset: usize, why: String },
+    #[error("the module at byte {0} is past the limit of 1 GiB a decompressed module")]
+    TooLarge(usize),
+}
+
+fn malformed<Why: ToString>(what: &'static str, offset: usize) -> impl Fn(Why) -> Error {
+    move |why| Error::Malformed { what, offset, why: why.to_string() }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Ptx,
+    Cubin,
+}
+
+/// One module, as a place in the file that it was found in.
+#[derive(Clone, Debug)]
+pub struct Image {
+    pub form: Form,
+    /// Such as `sm_90a`.
+    pub architecture: String,
+    range: Range<usize>,
+    compression: Option<Compression>,
+}
+
+/// A kernel in an [`Image`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub symbol: String,
+    /// Only cubins have these.
+    pub resources: Option<Resources>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Resources {
+    /// Its place in the symbol table, by which `nvdisasm` selects functions.
+    pub symbol_index: usize,
+    pub registers: Option<u32>,
+    /// Static shared memory, without what the driver reserves.
+    pub shared_bytes: u64,
+}
+
+impl Image {
+    /// `file` is what [`images`] was given.
+    pub fn contents<'a>(&self, file: &'a [u8]) -> Result<Cow<'a, [u8]>, Error> {
+        let stored = &file[self.range.clone()];
+        let mut contents = match self.compression {
+            Some(compression) => Cow::Owned(compression.expand(stored, self.range.start)?),
+            None => Cow::Borrowed(stored),
+        };
+        if let Some(end) = contents.iter().position(|&byte| byte == 0).filter(|_| self.form == Form::Ptx) {
+            contents.to_mut().truncate(end);
+        }
+        Ok(contents)
+    }
+
+    pub fn kernels(&self, file: &[u8]) -> Result<Vec<Entry>, Error> {
+        let contents = self.contents(file)?;
+        match self.form {
+            Form::Ptx => Ok(ptx_kernels(&String::from_utf8_lossy(&contents))),
+            Form::Cubin => cubin::kernels(&contents).map_err(malformed("cubin", self.range.start)),
+        }
+    }
+}
+
+fn ptx_kernels(text: &str) -> Vec<Entry> {
+    let code = text.lines().map(|line| line.split("//").next().unwrap_or_default());
+    let definitions = code.filter(|line| !line.contains(".extern")).filter_map(|line| line.split_once(".entry"));
+    let names = definitions.filter_map(|(_, rest)| rest.trim_start().split(['(', ' ', '\t', '{']).next());
+    names.filter(|name| !name.is_empty()).map(|name| Entry { symbol: name.into(), resources: None }).collect()
+}
+
+/// Whether the bytes start as a cubin, a fatbin, a host ELF file or an archive does.
+pub fn is_container(bytes: &[u8]) -> bool {
+    [&object::elf::ELFMAG[..], &fatbin::MAGIC, &object::archive::MAGIC].iter().any(|magic| bytes.starts_with(magic))
+}
+
+/// Every module in the file, in order. Nothing is decompressed yet.
+pub fn images(file: &[u8]) -> Result<Vec<Image>, Error> {
+    let mut images = Vec::new();
+    if !file.starts_with(&object::archive::MAGIC) {
+        return collect(file, 0..file.len(), &mut images).map(|()| images);
+    }
+    for member in ArchiveFile::parse(file).map_err(malformed("archive", 0))?.members() {
+        let (offset, size) = member.map_err(malformed("archive", 0))?.file_range();
+        collect(file, within(file, 0, offset, size, "archive member")?, &mut images)?;
+    }
+    Ok(images)
+}
+
+/// The part of `bytes` at this offset from `start`, as a range of `bytes`.
+fn within(bytes: &[u8], start: usize, offset: u64, size: u64, what: &'static str) -> Result<Range<usize>, Error> {
+    let add = |at: usize, more: u64| at.checked_add(more.try_into().ok()?).filter(|&end| end <= bytes.len());
+    let range = add(start, offset).and_then(|start| Some(start..add(start, size)?));
+    range.ok_or_else(|| malformed(what, start)("it reaches past the end of what holds it"))
+}
+
+fn collect(file: &[u8], range: Range<usize>, images: &mut Vec<Image>) -> Result<(), Error> {
+    let bytes = &file[range.clone()];
+    if bytes.starts_with(&fatbin::MAGIC) {
+        return fatbin::collect(file, range, images);
+    }
+    if !bytes.starts_with(&object::elf::ELFMAG) {
+        return Ok(());
+    }
+    let elf = Elf::parse(bytes).map_err(malformed("ELF file", range.start))?;
+    if elf.elf_header().e_machine(elf.endian()) == cubin::MACHINE {
+        let architecture = format!("sm_{}", cubin::generation(&elf));
+        images.push(Image { form: Form::Cubin, architecture, range, compression: None });
+        return Ok(());
+    }
+    for section in elf.sections().filter(|section| section.name().is_ok_and(|name| FATBIN_SECTIONS.contains(&name))) {
+        let (offset, size) = section.file_range().unwrap_or_default();
+        fatbin::collect(file, within(&file[..range.end], range.start, offset, size, "section")?, images)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,290 @@
+//! Gives names to memory: constant banks become parameters and variables, and offsets become addresses of symbols.
+
+mod offsets;
+mod parameters;
+mod runtime;
+mod signature;
+mod symbols;
+
+use cranelift_entity::EntityRef;
+use offsets::{Offsets, Region};
+use parameters::Parameters;
+use reloom_ir::{Access, Diagnostic, Effect, Global, GlobalId, LocalId, Op, Parameter, Sign, Space, Symbol, Type};
+pub use symbols::Symbols;
+
+use crate::flow::{Action, Flow, Id, Kind, StepId, Substitution};
+use crate::listing::Info;
+use crate::target::{SHARED_WINDOW, Target};
+
+const LITERAL_BANK: u8 = 2;
+const USER_BANK: u8 = 3;
+const ADDRESS_BANK: u8 = 4;
+/// The most static shared memory that a kernel can have.
+const MAX_STATIC_SHARED: u64 = 48 << 10;
+const DYNAMIC_ALIGNMENT: u32 = 16;
+
+type Bound<T> = Result<T, Diagnostic>;
+
+/// The kernel that is being bound.
+pub struct Kernel<'a> {
+    pub name: &'a str,
+    pub line: u32,
+    pub target: Target,
+    pub info: Option<&'a Info>,
+}
+
+pub struct Binding {
+    pub parameters: Vec<Parameter>,
+    /// Variables that only this kernel brought up, numbered on from the module's.
+    pub globals: Vec<Global>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+struct Binder<'a> {
+    flow: &'a mut Flow,
+    symbols: &'a Symbols<'a>,
+    kernel: &'a Kernel<'a>,
+    globals: Vec<Global>,
+    warnings: Vec<Diagnostic>,
+    shared: Vec<Region>,
+}
+
+pub fn bind(flow: &mut Flow, symbols: &Symbols, kernel: &Kernel) -> Bound<Binding> {
+    let mut binder = Binder { flow, symbols, kernel, globals: Vec::new(), warnings: Vec::new(), shared: Vec::new() };
+    binder.settle_bank_reads();
+    binder.bind_calls()?;
+    let parameters = Parameters::find(binder.flow, kernel, &mut binder.warnings)?;
+    binder.lay_out_shared();
+    for step in binder.flow.placed_steps() {
+        binder.flow.dag.line = binder.flow.steps[step].line;
+        binder.bind_access(step, &parameters)?;
+    }
+    let mut substitution = Substitution::default();
+    for id in binder.flow.live() {
+        binder.flow.dag.line = binder.flow.dag.line_of(id);
+        if let Some(value) = binder.bind_value(id, &parameters)? {
+            substitution.insert(id, value);
+        }
+    }
+    binder.flow.substitute(substitution);
+    Ok(Binding { parameters: parameters.declared(), globals: binder.globals, warnings: binder.warnings })
+}
+
+impl Binder<'_> {
+    fn error(&self, message: String) -> Diagnostic {
+        Diagnostic::at_line(self.flow.dag.line, message)
+    }
+
+    fn declare(&mut self, global: Global) -> Symbol {
+        let known = self.globals.iter().position(|it| it.name == global.name);
+        let index = known.unwrap_or(self.globals.len());
+        self.globals.extend(known.is_none().then_some(global));
+        Symbol::Global(GlobalId::new(self.symbols.module.globals.len() + index))
+    }
+
+    /// Stands for data that the listing lacks.
+    fn declare_missing(&mut self, name: String, space: Space, what: &str) -> Symbol {
+        if self.globals.iter().all(|global| global.name != name) {
+            let warning = self.error(format!("the listing lacks {what}, so it is declared `extern` as `{name}`"));
+            self.warnings.push(warning.with_help("`nvdisasm` without `-c`, or the cubin, would have it"));
+        }
+        self.declare(Global { is_external: true, ..symbols::variable(name, space, 0, 16) })
+    }
+
+    /// A read through a register that turned out to hold a constant is like any other.
+    fn settle_bank_reads(&mut self) {
+        let (flow, mut substitution) = (&mut *self.flow, Substitution::default());
+        for step in flow.placed_steps() {
+            let Action::ReadBank(bank) = flow.steps[step].action else { continue };
+            let Some(start) = flow.dag.constant_of(flow.steps[step].operands[0]).filter(|&it| it < 1 << 16) else {
+                continue;
+            };
+            for (lane, ty) in (0..).zip(flow.steps[step].results.clone()) {
+                let kind = Kind::Bank(bank, start as u32 + u32::from(lane) * ty.bytes());
+                substitution.insert(flow.result(step, lane.into()), flow.dag.make(kind, ty, &[]));
+                substitution.insert(
+                    flow.dag.make(Kind::ResultPair(step, lane), Type::I64, &[]),
+                    flow.dag.make(kind, Type::I64, &[]),
+                );
+            }
+        }
+        if !substitution.is_empty() {
+            flow.substitute(substitution);
+        }
+    }
+
+    /// A cubin only says how much static shared memory there is. Dynamic memory follows it, if the code goes there.
+    fn lay_out_shared(&mut self) {
+        let start = i64::from(self.kernel.target.shared_start);
+        let (live, mut addresses) = (self.flow.live(), Vec::new());
+        for step in self.flow.placed_steps().into_iter().map(|step| &self.flow.steps[step]) {
+            let Action::Effect(effect) = &step.action else { continue };
+            addresses.extend(
+                effect.access().filter(|it| it.space == Space::Shared).map(|it| (step.operands[0], it.bytes())),
+            );
+        }
+        let converted: Vec<Id> = live.iter().filter_map(|&id| self.generic_shared(id)).collect();
+        if addresses.is_empty() && converted.is_empty() {
+            return;
+        }
+        let mut offsets = Offsets::new(self.flow, self.kernel);
+        let (size, align) = self.symbols.shared(self.kernel).unwrap_or_else(|| {
+            let ends =
+                addresses.iter().map(|&(address, bytes)| Some(offsets.range(address)?.1 + i64::from(bytes) - start));
+            let end =
+                ends.collect::<Option<Vec<i64>>>().filter(|_| converted.is_empty()).and_then(|it| it.into_iter().max());
+            let size =
+                end.map_or(MAX_STATIC_SHARED, |end| (end.max(1) as u64).next_multiple_of(4).min(MAX_STATIC_SHARED));
+            let message = format!("the listing lacks the size of shared memory; it is taken to be {size} static bytes");
+            let help = if end.is_some() { "no access goes further" } else { "that is the most there can be" };
+            self.warnings.push(Diagnostic::at_line(self.kernel.line, message).with_help(help));
+            (size, addresses.iter().map(|it| it.1).max().unwrap_or(DYNAMIC_ALIGNMENT))
+        });
+        let end = start + size as i64;
+        let may_be_padded =
+            self.kernel.info.is_some() && align >= DYNAMIC_ALIGNMENT && size % u64::from(DYNAMIC_ALIGNMENT) == 0;
+        let mut all = addresses.iter().map(|it| it.0).chain(converted);
+        let has_dynamic = size == 0 || (may_be_padded && all.any(|address| offsets.may_start_from(address, end)));
+        if size > 0 {
+            let symbol = self.declare(symbols::variable("shared".into(), Space::Shared, size, align));
+            self.shared.push(Region { start, symbol });
+        }
+        if has_dynamic {
+            let global = symbols::variable("dynamic_shared".into(), Space::Shared, 0, align.max(DYNAMIC_ALIGNMENT));
+            let symbol = self.declare(Global { is_external: true, ..global });
+            self.shared.push(Region { start: end, symbol });
+        }
+    }
+
+    /// The offset in shared memory, if this value is its generic address.
+    fn generic_shared(&mut self, id: Id) -> Option<Id> {
+        let dag = &mut self.flow.dag;
+        let is_window = |id: Id, offset| dag[id].kind == Kind::Bank(0, offset);
+        let [a, b, ..] = dag[id].slots;
+        match (dag[id].kind, dag[id].ty) {
+            (Kind::Op(Op::Pack), Type::I64) if is_window(b, SHARED_WINDOW + 4) => Some(a),
+            (Kind::Op(Op::Add), Type::I64) if is_window(a, SHARED_WINDOW) => Some(dag.low(b)),
+            (Kind::Op(Op::Add), Type::I64) if is_window(b, SHARED_WINDOW) => Some(dag.low(a)),
+            (Kind::Bank(0, offset), _) if offset & !4 == SHARED_WINDOW => {
+                Some(dag.word(self.kernel.target.shared_start))
+            }
+            _ => None,
+        }
+    }
+
+    fn locate(&mut self, offset: Id, regions: &[Region], space: Space) -> Id {
+        let candidates = Offsets::new(self.flow, self.kernel).candidates(offset, regions);
+        offsets::address_in(&mut self.flow.dag, offset, &regions[candidates], space)
+    }
+
+    fn bind_access(&mut self, step: StepId, parameters: &Parameters) -> Bound<()> {
+        let Some(&offset) = self.flow.steps[step].operands.first() else { return Ok(()) };
+        let (space, regions) = match &self.flow.steps[step].action {
+            Action::Effect(effect) => match effect.access().map(|access| access.space) {
+                Some(Space::Shared) => (Space::Shared, self.shared.clone()),
+                Some(Space::Local) => (Space::Local, vec![Region { start: 0, symbol: Symbol::Local(LocalId::new(0)) }]),
+                _ => return Ok(()),
+            },
+            Action::ReadBank(0) => (Space::Parameter, parameters.aggregates()),
+            &Action::ReadBank(bank) => (Space::Constant, self.regions_of(bank)),
+            _ => return Ok(()),
+        };
+        let is_below = |region: &Region| Offsets::new(self.flow, self.kernel).base(offset).0 < region.start - 64;
+        if regions.first().is_none_or(|first| space == Space::Parameter && is_below(first)) {
+            return Err(self.error("indexing this constant bank is not supported".into()));
+        }
+        let address = self.locate(offset, &regions, space);
+        let step = &mut self.flow.steps[step];
+        step.operands[0] = address;
+        if let Action::ReadBank(_) = step.action {
+            step.action = Action::Effect(Effect::Load(Access {
+                lanes: step.results.len() as u8,
+                ..Access::plain(space, step.results[0])
+            }));
+        }
+        Ok(())
+    }
+
+    fn regions_of(&mut self, bank: u8) -> Vec<Region> {
+        if !self.symbols.is_complete && bank != ADDRESS_BANK {
+            let what = format!("the contents of constant bank {bank}");
+            return vec![Region {
+                start: 0,
+                symbol: self.declare_missing(format!("constant_bank{bank}"), Space::Constant, &what),
+            }];
+        }
+        match (bank, self.symbols.literals(self.kernel.name)) {
+            (USER_BANK, _) => self.symbols.constants.clone(),
+            (LITERAL_BANK, Some(section)) => {
+                let global =
+                    symbols::variable(format!("{}_literals", self.kernel.name), Space::Constant, section.size, 16);
+                vec![Region { start: 0, symbol: self.declare(Global { data: section.bytes.clone(), ..global }) }]
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    fn bind_value(&mut self, id: Id, parameters: &Parameters) -> Bound<Option<Id>> {
+        let (node, target) = (self.flow.dag[id], self.kernel.target);
+        if let Some(offset) = self.generic_shared(id) {
+            let address = self.locate(offset, &self.shared.clone(), Space::Shared);
+            let generic = self.flow.dag.op(Op::SharedToGeneric, Type::I64, &[address]);
+            let Kind::Bank(_, offset) = node.kind else { return Ok(Some(generic)) };
+            let window = self.flow.dag.with(Op::Add, generic, u64::from(target.shared_start).wrapping_neg());
+            return Ok(Some(self.flow.dag.part(window, (offset - SHARED_WINDOW) * 8, node.ty)));
+        }
+        let Kind::Bank(bank, offset) = node.kind else { return Ok(None) };
+        let value = match bank {
+            0 if offset & !4 == target.local_window => {
+                let window = self.flow.dag.op(Op::Address(Symbol::Local(LocalId::new(0))), Type::I64, &[]);
+                Some(self.flow.dag.part(window, offset % 8 * 8, node.ty))
+            }
+            0 => parameters.read(&mut self.flow.dag, offset, node.ty),
+            ADDRESS_BANK => {
+                self.address_at(offset & !7).map(|address| self.flow.dag.part(address, offset % 8 * 8, node.ty))
+            }
+            _ => self.constant_at(bank, offset, node.ty),
+        };
+        value.map(Some).ok_or_else(|| self.error(format!("what `c[{bank:#x}][{offset:#x}]` holds is not known")))
+    }
+
+    fn address_at(&mut self, offset: u32) -> Option<Id> {
+        let (symbol, addend) = match self.symbols.is_complete {
+            true => *self.symbols.addresses.get(&offset)?,
+            false => {
+                let what = format!("the variable or string that `c[0x4][{offset:#x}]` points to");
+                (self.declare_missing(format!("global{}", offset / 8), Space::Global, &what), 0)
+            }
+        };
+        let address = self.flow.dag.op(Op::Address(symbol), Type::I64, &[]);
+        Some(self.flow.dag.with(Op::Add, address, addend as u64))
+    }
+
+    fn constant_at(&mut self, bank: u8, offset: u32, ty: Type) -> Option<Id> {
+        if let Some(section) = self.symbols.literals(self.kernel.name).filter(|_| bank == LITERAL_BANK) {
+            let bytes = section.slice(offset.into(), ty.bytes().into()).iter().rev();
+            return Some(self.flow.dag.constant(ty, bytes.fold(0, |bits, &byte| bits << 8 | u64::from(byte))));
+        }
+        let region = *self.regions_of(bank).iter().rfind(|region| region.start <= offset.into())?;
+        let within = offset - region.start as u32;
+        let Symbol::Global(id) = region.symbol else { return None };
+        let fits = self
+            .symbols
+            .module
+            .globals
+            .get(id)
+            .is_none_or(|it| u64::from(within + ty.bytes()) <= it.size && it.align >= ty.bytes());
+        if fits {
+            return Some(self.flow.dag.make(Kind::Fixed(Space::Constant, region.symbol, within), ty, &[]));
+        }
+        // ptxas reads a whole word or pair, even where a variable is smaller.
+        let Some(half) = Type::integer(ty.bits() / 2) else { return Some(self.flow.dag.constant(ty, 0)) };
+        let (low, high) = (self.constant_at(bank, offset, half)?, self.constant_at(bank, offset + half.bytes(), half)?);
+        Some(self.flow.dag.pack(low, high))
+    }
+}
+
+/// An offset as the graph adds it to an address in this space.
+fn displacement(dag: &mut crate::flow::Dag, offset: Id, space: Space) -> Id {
+    dag.resize(offset, space.address_type(), Sign::Signed)
+}

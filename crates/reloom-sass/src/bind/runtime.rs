@@ -1,0 +1,135 @@
+//! Calls to the functions that the driver supplies: `printf`, `malloc`, `free` and `assert`.
+
+use reloom_ir::graph::Function;
+use reloom_ir::{Access, Body, Effect, Interface, Op, Parameter, Space, Symbol, Type, printf};
+
+use super::{ADDRESS_BANK, Binder, Bound};
+use crate::flow::{Action, Id, Kind, StepId, Substitution};
+
+const FUNCTIONS: &[(&str, &[Type], &[Type])] = &[
+    ("vprintf", &[Type::I64, Type::I64], &[Type::I32]),
+    ("malloc", &[Type::I64], &[Type::I64]),
+    ("free", &[Type::I64], &[]),
+    ("__assertfail", &[Type::I64, Type::I64, Type::I32, Type::I64, Type::I64], &[]),
+];
+
+pub fn declaration(name: &str) -> Option<Function> {
+    let &(_, parameters, results) = FUNCTIONS.iter().find(|function| function.0 == name)?;
+    let parameters = parameters.iter().copied().map(Parameter::Scalar).collect();
+    let interface = Interface { name: name.into(), parameters, results: results.into(), ..Interface::default() };
+    Some(Function { interface, body: Body::External, warnings: Vec::new() })
+}
+
+impl Binder<'_> {
+    pub(super) fn bind_calls(&mut self) -> Bound<()> {
+        let mut substitution = Substitution::default();
+        for block in self.flow.blocks.keys() {
+            let steps = self.flow.blocks[block].steps.clone();
+            let mut since_last_call = 0;
+            for (index, &step) in steps.iter().enumerate() {
+                if let Action::CallAddress = self.flow.steps[step].action {
+                    self.flow.dag.line = self.flow.steps[step].line;
+                    self.bind_call(step, &steps[since_last_call..index], &mut substitution)?;
+                    since_last_call = index;
+                }
+            }
+        }
+        if !substitution.is_empty() {
+            self.flow.substitute(substitution);
+            crate::restore::pair_phis(self.flow);
+        }
+        Ok(())
+    }
+
+    /// The slot of bank 4 that a value was read from.
+    fn slot_of(&self, address: Id) -> Option<u32> {
+        match self.flow.dag[address].kind {
+            Kind::Bank(ADDRESS_BANK, offset) => Some(offset),
+            _ => None,
+        }
+    }
+
+    fn target_of(&self, address: Id) -> Option<Symbol> {
+        self.symbols.addresses.get(&self.slot_of(address)?).filter(|it| it.1 == 0).map(|it| it.0)
+    }
+
+    /// Each argument starts at a register whose number is a multiple of its words.
+    fn arguments(&mut self, step: StepId, types: impl Iterator<Item = Type>) -> Vec<Id> {
+        let (words, mut next) = (self.flow.steps[step].operands[1..].to_vec(), 0usize);
+        let take = |ty: Type| {
+            let count = ty.bytes() as usize / 4;
+            next = next.next_multiple_of(count) + count;
+            if count == 2 { self.flow.dag.pack(words[next - 2], words[next - 1]) } else { words[next - 1] }
+        };
+        types.map(take).collect()
+    }
+
+    fn bind_call(&mut self, step: StepId, before: &[StepId], substitution: &mut Substitution) -> Bound<()> {
+        let (module, address) = (&self.symbols.module, self.flow.steps[step].operands[0]);
+        let (action, operands, results) = match self.target_of(address) {
+            Some(Symbol::Function(id)) => {
+                let interface = &module.functions[id].interface;
+                let operands = self.arguments(step, interface.parameters.iter().filter_map(|it| it.ty()));
+                let format = match self.target_of(operands[0]).filter(|_| interface.name == "vprintf") {
+                    Some(Symbol::Global(format)) if !module.globals[format].is_external => {
+                        Some(&module.globals[format].data)
+                    }
+                    _ => None,
+                };
+                let format = format.filter(|text| printf::argument_types(text).is_some());
+                (
+                    format.map_or(Action::Effect(Effect::Call(id)), |text| Action::Print(text.clone())),
+                    operands,
+                    interface.results.clone(),
+                )
+            }
+            _ if !self.symbols.is_complete && self.slot_of(address).is_some() => {
+                let unknown = "the listing does not say what this calls, and it does not look like `printf`";
+                let operands = self.unnamed_print(step, before).ok_or_else(|| self.error(unknown.into()))?;
+                (Action::Effect(Effect::Print), operands, vec![Type::I32])
+            }
+            _ => return Err(self.error("calls through a pointer are not supported".into())),
+        };
+        let flow = &mut *self.flow;
+        let words =
+            [flow.result(step, 0), flow.result(step, 1), flow.dag.make(Kind::ResultPair(step, 0), Type::I64, &[])];
+        (flow.steps[step].action, flow.steps[step].operands, flow.steps[step].results) =
+            (action, operands, results[..].into());
+        let result = if results.is_empty() { flow.dag.op(Op::Undefined, Type::I64, &[]) } else { flow.result(step, 0) };
+        let whole = flow.dag.resize(result, Type::I64, reloom_ir::Sign::Unsigned);
+        for (old, new) in words.into_iter().zip([flow.dag.low(whole), flow.dag.high(whole), whole]) {
+            substitution.insert(old, new);
+        }
+        Ok(())
+    }
+
+    /// With no format to go by, the arguments are what was just stored in the buffer, each at its own width.
+    fn unnamed_print(&mut self, step: StepId, before: &[StepId]) -> Option<Vec<Id>> {
+        let [format, buffer] = self.arguments(step, [Type::I64; 2].into_iter())[..] else { return None };
+        self.slot_of(format)?;
+        if self.flow.dag.is(buffer, 0) {
+            return Some(vec![format]);
+        }
+        let dag = &mut self.flow.dag;
+        let window = dag.make(Kind::Bank(0, self.kernel.target.local_window), Type::I64, &[]);
+        let start = (dag.fingerprint(buffer) - dag.fingerprint(window)).as_constant()?;
+        let mut stored = std::collections::BTreeMap::new();
+        for store in before.iter().map(|&step| &self.flow.steps[step]) {
+            let Action::Effect(Effect::Store(Access { space: Space::Local, ty, .. })) = store.action else { continue };
+            let Some(offset) = dag.constant_of(store.operands[0]).and_then(|it| (it as u32).checked_sub(start)) else {
+                continue;
+            };
+            stored.extend((0..).zip(&store.operands[1..]).map(|(lane, &value)| (offset + lane * ty.bytes(), value)));
+        }
+        let (mut operands, mut end) = (vec![format], 0u32);
+        for (offset, value) in stored {
+            let bytes = dag[value].ty.bytes();
+            if bytes < 4 || offset != end.next_multiple_of(bytes) {
+                break;
+            }
+            end = offset + bytes;
+            operands.push(value);
+        }
+        (operands.len() > 1).then_some(operands)
+    }
+}

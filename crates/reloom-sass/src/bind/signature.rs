@@ -1,0 +1,90 @@
+//! What a mangled name says about a kernel's parameters.
+
+use reloom_ir::Type;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Declared {
+    Scalar(Type),
+    /// One of CUDA's own structs, with its size and alignment.
+    Vector(u32, u32),
+    /// A struct or an enum of the program's, whose size the name does not give.
+    Unknown,
+}
+
+const SCALARS: &[(&[&str], Type)] = &[
+    (&["bool", "char", "signed char", "unsigned char"], Type::I8),
+    (&["short", "unsigned short"], Type::I16),
+    (&["int", "unsigned int"], Type::I32),
+    (&["long", "unsigned long", "long long", "unsigned long long"], Type::I64),
+    (&["float"], Type::F32),
+    (&["double"], Type::F64),
+];
+const ELEMENTS: &[(&str, u32)] = &[
+    ("char", 1),
+    ("short", 2),
+    ("int", 4),
+    ("float", 4),
+    ("long", 8),
+    ("longlong", 8),
+    ("double", 8),
+    ("__half", 2),
+    ("__nv_bfloat16", 2),
+];
+
+/// `None` if the name is not mangled.
+pub fn parameters(symbol: &str) -> Option<Vec<Declared>> {
+    let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok())??;
+    let text = parsed.demangle().ok()?;
+    let inside = text.strip_suffix(')')?;
+    let (mut depth, mut end, mut found) = (0, inside.len(), Vec::new());
+    for (at, character) in inside.char_indices().rev() {
+        match character {
+            ',' | '(' if depth == 0 => {
+                found.extend(Some(inside[at + 1..end].trim()).filter(|it| !it.is_empty()).map(classify));
+                end = at;
+                if character == '(' {
+                    found.reverse();
+                    return Some(found);
+                }
+            }
+            ')' | '>' | ']' | '}' => depth += 1,
+            '(' | '<' | '[' | '{' => depth -= 1,
+            _ => {}
+        }
+    }
+    None
+}
+
+fn classify(text: &str) -> Declared {
+    let name = text.trim_end_matches(" restrict").trim_end_matches(" const");
+    if name.ends_with(['*', '&']) || (name.ends_with([')', ']']) && name.contains("(*)")) {
+        return Declared::Scalar(Type::I64);
+    }
+    if let Some(&(_, ty)) = SCALARS.iter().find(|scalar| scalar.0.contains(&name)) {
+        return Declared::Scalar(ty);
+    }
+    let name = if name == "dim3" { "int3" } else { name.strip_prefix('u').unwrap_or(name) };
+    let vector = ELEMENTS.iter().find_map(|&(element, bytes)| {
+        let count = match name.strip_prefix(element)? {
+            "" => 1,
+            digits => digits.parse().ok().filter(|count| (1..=4).contains(count))?,
+        };
+        Some(Declared::Vector(count * bytes, if count == 3 { bytes } else { (count * bytes).min(16) }))
+    });
+    vector.unwrap_or(Declared::Unknown)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Declared::{Scalar, Unknown, Vector};
+    use super::*;
+
+    #[test]
+    fn templates_and_structs_do_not_confuse_the_list() {
+        // template <int, class> void k(const float*, Pair<int, char>, float4, unsigned char)
+        let found = parameters("_Z1kILi4EfEvPKf4PairIicE6float4h");
+        assert!(found == Some(vec![Scalar(Type::I64), Unknown, Vector(16, 16), Scalar(Type::I8)]));
+        assert!(parameters("_Z1kv") == Some(Vec::new()));
+        assert!(parameters("plain").is_none());
+    }
+}

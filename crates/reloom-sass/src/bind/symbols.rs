@@ -1,0 +1,105 @@
+//! The variables that a module's data sections define.
+
+use reloom_ir::graph::Module;
+use reloom_ir::{Global, Relocation, Space, Symbol};
+use rustc_hash::FxHashMap;
+
+use super::offsets::Region;
+use super::{Kernel, runtime};
+use crate::listing::{Object, Section, Unit};
+
+pub struct Symbols<'a> {
+    unit: &'a Unit<'a>,
+    pub is_complete: bool,
+    /// The variables, and the runtime's functions.
+    pub module: Module,
+    /// The variables in bank 3.
+    pub(super) constants: Vec<Region>,
+    /// What each slot of bank 4 points to, and how far into it.
+    pub(super) addresses: FxHashMap<u32, (Symbol, i64)>,
+    sections: FxHashMap<&'a str, &'a Section<'a>>,
+    by_name: FxHashMap<&'a str, Symbol>,
+}
+
+pub fn variable(name: String, space: Space, size: u64, align: u32) -> Global {
+    Global { name, space, size, align, element: None, is_external: false, data: Vec::new(), relocations: Vec::new() }
+}
+
+fn space_of(section: &Section) -> Option<Space> {
+    match section.name {
+        ".nv.global" | ".nv.global.init" => Some(Space::Global),
+        ".nv.constant3" => Some(Space::Constant),
+        _ => None,
+    }
+}
+
+impl<'a> Symbols<'a> {
+    pub fn declare(unit: &'a Unit<'a>) -> Self {
+        let module = Module { target: unit.target.map(str::to_owned), ..Module::default() };
+        let sections = unit.sections.iter().map(|section| (section.name, section)).collect();
+        let (constants, addresses, by_name) = Default::default();
+        let mut symbols =
+            Self { unit, is_complete: unit.is_complete(), module, constants, addresses, sections, by_name };
+        let mut defined = Vec::new();
+        for (section, space) in unit.sections.iter().filter_map(|section| Some((section, space_of(section)?))) {
+            for &object @ Object { name, offset, size } in &section.objects {
+                let align = section.align.min(1 << offset.trailing_zeros().min(16));
+                let global =
+                    Global { data: section.slice(offset, size).into(), ..variable(name.into(), space, size, align) };
+                let id = symbols.module.globals.push(global);
+                symbols.by_name.insert(name, Symbol::Global(id));
+                symbols.constants.extend(
+                    (space == Space::Constant).then_some(Region { start: offset as i64, symbol: Symbol::Global(id) }),
+                );
+                defined.push((id, section, object));
+            }
+        }
+        for (id, section, object) in defined {
+            let first = section.references.partition_point(|it| it.offset < object.offset);
+            for reference in section.references[first..].iter().take_while(|it| it.offset < object.offset + object.size)
+            {
+                let Some((name, addend)) = reference.address() else {
+                    // Its value cannot be known, which is as if it were defined elsewhere.
+                    let global = &mut symbols.module.globals[id];
+                    (global.is_external, global.data, global.relocations) = (true, Vec::new(), Vec::new());
+                    break;
+                };
+                let relocation =
+                    Relocation { offset: reference.offset - object.offset, target: symbols.named(name), addend };
+                symbols.module.globals[id].relocations.push(relocation);
+            }
+        }
+        for reference in symbols.unit.section(".nv.constant4").into_iter().flat_map(|section| &section.references) {
+            if let Some((name, addend)) = reference.address() {
+                let symbol = symbols.named(name);
+                symbols.addresses.insert(reference.offset as u32, (symbol, addend));
+            }
+        }
+        symbols
+    }
+
+    /// What the listing does not define is declared.
+    fn named(&mut self, name: &'a str) -> Symbol {
+        *self.by_name.entry(name).or_insert_with(|| match runtime::declaration(name) {
+            Some(function) => Symbol::Function(self.module.functions.push(function)),
+            None => Symbol::Global(
+                self.module.globals.push(Global { is_external: true, ..variable(name.into(), Space::Global, 0, 16) }),
+            ),
+        })
+    }
+
+    pub fn section(&self, prefix: &str, kernel: &str) -> Option<&'a Section<'a>> {
+        self.sections.get(format!("{prefix}.{kernel}").as_str()).copied()
+    }
+
+    pub(super) fn literals(&self, kernel: &str) -> Option<&'a Section<'a>> {
+        self.section(".nv.constant2", kernel)
+    }
+
+    /// The size and alignment of a kernel's static shared memory, if the listing has such things.
+    pub(super) fn shared(&self, kernel: &Kernel) -> Option<(u64, u32)> {
+        let section = self.section(".nv.shared", kernel.name);
+        let own = section.map(|it| (it.size.saturating_sub(kernel.target.shared_start.into()), it.align));
+        own.or(self.is_complete.then_some((0, 1)))
+    }
+}

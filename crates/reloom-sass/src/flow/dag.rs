@@ -1,0 +1,337 @@
+//! Pure values, each made once.
+
+use cranelift_entity::{PrimaryMap, entity_impl};
+use reloom_ir::graph::Block;
+use reloom_ir::{Approximation, Op, Relation, Sign, Space, Symbol, Type};
+use rustc_hash::FxHashMap;
+
+use super::Fingerprint;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Id(u32);
+entity_impl!(Id, "n");
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct StepId(u32);
+entity_impl!(StepId, "step");
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct PhiId(u32);
+entity_impl!(PhiId, "phi");
+
+/// How deeply rules may call for one another. Past it, a node is made as it is asked for.
+const MAX_RULE_DEPTH: u32 = 48;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Op(Op),
+    Phi(PhiId, Block),
+    Result(StepId, u8),
+    /// This word that a load gives and the next, as one `I64`.
+    ResultPair(StepId, u8),
+    /// What a constant bank holds at this offset.
+    Bank(u8, u32),
+    /// What read-only memory holds at this offset from a symbol.
+    Fixed(Space, Symbol, u32),
+    /// The upper half of its operand.
+    High,
+    /// Whether three words, some negated as `~x + 1`, carry at least this much out of their sum.
+    Carry([bool; 3], u8),
+    /// Three words and two carries, added.
+    AddCarries,
+    /// `(a, b, lower)`: compares two upper words, given how the lower words compare.
+    CompareUpper(Relation, Sign),
+    /// `FCHK`: whether dividing its operands needs the slow path.
+    DividesSlowly,
+    /// Whether this minimum or maximum of two doubles is the first.
+    PicksFirst(Op),
+    /// Whether the lanes of a mask may have parted.
+    Diverged,
+    /// A sine or cosine of an angle in turns.
+    OfTurns(Approximation),
+    /// The upper word of a function of a double, from its upper word.
+    OfUpperWord(Approximation),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Node {
+    pub kind: Kind,
+    /// A float only where the operation works on floats.
+    pub ty: Type,
+    /// The type at which it reads its first operand.
+    pub from: Type,
+    /// Those past `count` are `Dag::NONE`.
+    pub slots: [Id; 5],
+    count: u8,
+}
+
+impl Node {
+    pub fn operands(&self) -> &[Id] {
+        &self.slots[..self.count.into()]
+    }
+}
+
+/// Which rules apply when a node is made.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// Values from other blocks are not known yet.
+    #[default]
+    Reading,
+    /// Pairs of words become 64-bit values.
+    Widening,
+    /// What stayed a word is spelt with the graph's operations.
+    Narrowing,
+    /// As before, and whatever no idiom has claimed is too.
+    Finishing,
+    /// As before, and floats are computed too: code is being run on constants to learn what it does.
+    Probing,
+}
+
+struct Entry {
+    node: Node,
+    line: u32,
+    possible_bits: u64,
+    fingerprint: Fingerprint,
+}
+
+pub struct Dag {
+    entries: PrimaryMap<Id, Entry>,
+    interned: FxHashMap<Node, Id>,
+    /// What rules have made of nodes in this stage.
+    rewritten: FxHashMap<Node, Id>,
+    stage: Stage,
+    depth: u32,
+    /// The input line that new nodes come from.
+    pub line: u32,
+}
+
+impl Default for Dag {
+    fn default() -> Self {
+        let (entries, interned, rewritten, stage) = Default::default();
+        let mut dag = Self { entries, interned, rewritten, stage, depth: 0, line: 0 };
+        dag.constant(Type::Bool, 0);
+        dag.constant(Type::Bool, 1);
+        dag.constant(Type::I32, 0);
+        dag.make(Kind::Op(Op::Undefined), Type::Bool, &[]);
+        dag
+    }
+}
+
+impl std::ops::Index<Id> for Dag {
+    type Output = Node;
+
+    fn index(&self, id: Id) -> &Node {
+        &self.entries[id].node
+    }
+}
+
+impl Dag {
+    pub const FALSE: Id = Id(0);
+    pub const TRUE: Id = Id(1);
+    pub const ZERO: Id = Id(2);
+    const NONE: Id = Id(3);
+
+    pub fn stage(&self) -> Stage {
+        self.stage
+    }
+
+    pub fn enter(&mut self, stage: Stage) {
+        self.stage = stage;
+        self.rewritten.clear();
+    }
+
+    pub fn line_of(&self, id: Id) -> u32 {
+        self.entries[id].line
+    }
+
+    /// No bit is set outside these.
+    pub fn possible_bits(&self, id: Id) -> u64 {
+        self.entries[id].possible_bits
+    }
+
+    pub fn fingerprint(&self, id: Id) -> Fingerprint {
+        self.entries[id].fingerprint
+    }
+
+    /// The integer type of its width, or `Bool`.
+    pub fn width(&self, id: Id) -> Type {
+        self[id].ty.as_integer()
+    }
+
+    pub fn make(&mut self, kind: Kind, ty: Type, operands: &[Id]) -> Id {
+        let from = operands.first().filter(|_| !ty.is_float()).map_or(ty, |&first| self.width(first));
+        self.make_from(kind, ty, from, operands)
+    }
+
+    pub fn make_from(&mut self, kind: Kind, ty: Type, from: Type, operands: &[Id]) -> Id {
+        let mut node = Node { kind, ty, from, slots: [Self::NONE; 5], count: operands.len() as u8 };
+        node.slots[..operands.len()].copy_from_slice(operands);
+        if operands.is_empty() || self.depth >= MAX_RULE_DEPTH {
+            return self.intern(node);
+        }
+        if let Some(&id) = self.rewritten.get(&node) {
+            return id;
+        }
+        self.depth += 1;
+        let id = crate::restore::apply_rules(self, node).unwrap_or_else(|| self.intern(node));
+        self.depth -= 1;
+        self.rewritten.insert(node, id);
+        id
+    }
+
+    fn intern(&mut self, node: Node) -> Id {
+        if let Some(&id) = self.interned.get(&node) {
+            return id;
+        }
+        let (possible_bits, fingerprint) = (self.bits_of(&node), Fingerprint::of(self, self.entries.next_key(), &node));
+        let id = self.entries.push(Entry { node, line: self.line, possible_bits, fingerprint });
+        self.interned.insert(node, id);
+        id
+    }
+
+    fn bits_of(&self, node: &Node) -> u64 {
+        let bits = |index: usize| self.possible_bits(node.slots[index]);
+        let count = || self.constant_of(node.slots[1]).map(|count| count as u32);
+        let up_to = |most: Option<u64>| most.map_or(u64::MAX, |most| u64::MAX.unbounded_shr(most.leading_zeros()));
+        let is_positive = || bits(0) <= node.from.mask() >> 1;
+        let possible = match node.kind {
+            Kind::Op(Op::Constant(bits)) => bits,
+            Kind::Op(Op::Builtin(builtin)) => {
+                crate::restore::builtin_limit(builtin).map_or(u64::MAX, |it| up_to(Some(it)))
+            }
+            Kind::Op(Op::And) => bits(0) & bits(1),
+            Kind::Op(Op::Or | Op::Xor) => bits(0) | bits(1),
+            Kind::Op(Op::Add) => up_to(bits(0).checked_add(bits(1))),
+            Kind::Op(Op::Mul) => up_to(bits(0).checked_mul(bits(1))),
+            Kind::Op(Op::Select) => bits(1) | bits(2),
+            Kind::Op(Op::Truncate | Op::Extend(Sign::Unsigned)) => bits(0),
+            Kind::Op(Op::Shl) => count().map_or(u64::MAX, |count| bits(0).unbounded_shl(count)),
+            Kind::Op(Op::Shr(sign)) if sign == Sign::Unsigned || is_positive() => {
+                count().map_or(up_to(Some(bits(0))), |count| bits(0).unbounded_shr(count))
+            }
+            _ => u64::MAX,
+        };
+        possible & node.ty.mask()
+    }
+
+    pub fn constant_of(&self, id: Id) -> Option<u64> {
+        match self[id].kind {
+            Kind::Op(Op::Constant(bits)) => Some(bits),
+            _ => None,
+        }
+    }
+
+    pub fn is(&self, id: Id, bits: u64) -> bool {
+        self.constant_of(id) == Some(bits & self[id].ty.mask())
+    }
+
+    /// Its operands, if it is this operation.
+    pub fn as_op<const N: usize>(&self, id: Id, op: Op) -> Option<[Id; N]> {
+        self.as_kind(id, Kind::Op(op))
+    }
+
+    pub fn as_kind<const N: usize>(&self, id: Id, kind: Kind) -> Option<[Id; N]> {
+        self[id].operands().try_into().ok().filter(|_| self[id].kind == kind)
+    }
+
+    /// `(x, c)`, if it is `x op c` for a constant.
+    pub fn as_with(&self, id: Id, op: Op) -> Option<(Id, u64)> {
+        let [value, constant] = self.as_op(id, op)?;
+        Some((value, self.constant_of(constant)?))
+    }
+
+    pub fn constant(&mut self, ty: Type, bits: u64) -> Id {
+        self.make(Kind::Op(Op::Constant(bits & ty.mask())), ty.as_integer(), &[])
+    }
+
+    pub fn word(&mut self, bits: u32) -> Id {
+        self.constant(Type::I32, bits.into())
+    }
+
+    pub fn op(&mut self, op: Op, ty: Type, operands: &[Id]) -> Id {
+        self.make(Kind::Op(op), ty, operands)
+    }
+
+    pub fn convert(&mut self, op: Op, to: Type, from: Type, operands: &[Id]) -> Id {
+        self.make_from(Kind::Op(op), to, from, operands)
+    }
+
+    /// An integer operation whose result is as wide as its first operand.
+    pub fn apply(&mut self, op: Op, operands: &[Id]) -> Id {
+        self.op(op, self.width(operands[0]), operands)
+    }
+
+    /// `value op bits`.
+    pub fn with(&mut self, op: Op, value: Id, bits: u64) -> Id {
+        let constant =
+            self.constant(if matches!(op, Op::Shl | Op::Shr(_)) { Type::I32 } else { self.width(value) }, bits);
+        self.apply(op, &[value, constant])
+    }
+
+    pub fn not(&mut self, value: Id) -> Id {
+        self.apply(Op::Not, &[value])
+    }
+
+    pub fn compare(&mut self, relation: Relation, sign: Sign, a: Id, b: Id) -> Id {
+        self.op(Op::Compare(relation, sign), Type::Bool, &[a, b])
+    }
+
+    pub fn compare_with(&mut self, relation: Relation, sign: Sign, value: Id, bits: u64) -> Id {
+        let constant = self.constant(self.width(value), bits);
+        self.compare(relation, sign, value, constant)
+    }
+
+    pub fn select(&mut self, condition: Id, then: Id, otherwise: Id) -> Id {
+        self.op(Op::Select, self.width(then), &[condition, then, otherwise])
+    }
+
+    /// The value's bits, cut or extended to the width of `ty`.
+    pub fn resize(&mut self, value: Id, ty: Type, sign: Sign) -> Id {
+        match self[value].ty.bits().cmp(&ty.bits()) {
+            std::cmp::Ordering::Equal => value,
+            std::cmp::Ordering::Less => self.op(Op::Extend(sign), ty.as_integer(), &[value]),
+            std::cmp::Ordering::Greater => self.op(Op::Truncate, ty.as_integer(), &[value]),
+        }
+    }
+
+    /// The `ty` that starts at this bit of the value.
+    pub fn part(&mut self, value: Id, start: u32, ty: Type) -> Id {
+        if start == ty.bits() && self[value].ty.bits() == 2 * start {
+            return self.high(value);
+        }
+        let shifted = self.with(Op::Shr(Sign::Unsigned), value, start.into());
+        self.resize(shifted, ty, Sign::Unsigned)
+    }
+
+    fn half_of(&self, value: Id) -> Type {
+        Type::integer(self[value].ty.bits() / 2).unwrap_or(Type::I8)
+    }
+
+    pub fn low(&mut self, value: Id) -> Id {
+        self.op(Op::Truncate, self.half_of(value), &[value])
+    }
+
+    pub fn high(&mut self, value: Id) -> Id {
+        self.make(Kind::High, self.half_of(value), &[value])
+    }
+
+    pub fn pack(&mut self, low: Id, high: Id) -> Id {
+        self.op(Op::Pack, Type::integer(self[low].ty.bits() * 2).unwrap_or(Type::I64), &[low, high])
+    }
+
+    pub fn sum(&mut self, terms: &[Id]) -> Id {
+        terms.iter().copied().reduce(|sum, term| self.apply(Op::Add, &[sum, term])).unwrap_or(Self::ZERO)
+    }
+
+    /// The value, for a use that only happens if `guard` holds.
+    pub fn under(&self, guard: Id, mut value: Id) -> Id {
+        while let Some([condition, then, otherwise]) = self.as_op(value, Op::Select) {
+            value = match () {
+                () if condition == guard => then,
+                () if self.as_op(guard, Op::Not) == Some([condition]) => otherwise,
+                () => break,
+            };
+        }
+        value
+    }
+}

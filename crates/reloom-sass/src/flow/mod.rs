@@ -1,0 +1,112 @@
+//! The form in which ptxas is undone: blocks of effects, over a hash-consed DAG of pure values that float free.
+//!
+//! Beside the graph's operations it has what only SASS needs, such as carries and guarded effects. A value is only its
+//! bits, so nothing stands between a float and the register that holds it.
+
+mod dag;
+mod fingerprint;
+mod rewrite;
+
+use cranelift_entity::PrimaryMap;
+pub use dag::{Dag, Id, Kind, Node, PhiId, Stage, StepId};
+pub use fingerprint::Fingerprint;
+use reloom_ir::graph::{Block, Dominators};
+use reloom_ir::{Effect, Type};
+pub use rewrite::Substitution;
+use smallvec::SmallVec;
+
+#[derive(Default)]
+pub struct Flow {
+    pub dag: Dag,
+    pub blocks: PrimaryMap<Block, BlockData>,
+    pub steps: PrimaryMap<StepId, Step>,
+    /// What each phi takes from each predecessor.
+    pub incoming: PrimaryMap<PhiId, Vec<(Block, Id)>>,
+}
+
+#[derive(Clone, Default)]
+pub struct BlockData {
+    pub phis: Vec<(PhiId, Id)>,
+    pub steps: Vec<StepId>,
+    pub exit: Exit,
+    pub line: u32,
+}
+
+#[derive(Clone, Default)]
+pub struct Exit {
+    /// A branch's condition, or a table's index.
+    pub selector: Option<Id>,
+    /// None for a return.
+    pub targets: SmallVec<[Block; 2]>,
+}
+
+impl Exit {
+    pub fn jump(target: Block) -> Self {
+        Self { selector: None, targets: [target].into_iter().collect() }
+    }
+
+    pub fn branch(condition: Id, then: Block, otherwise: Block) -> Self {
+        Self { selector: Some(condition), targets: [then, otherwise].into() }
+    }
+}
+
+#[derive(Clone)]
+pub struct Step {
+    pub action: Action,
+    /// It happens only if this holds.
+    pub guard: Id,
+    pub operands: Vec<Id>,
+    pub results: SmallVec<[Type; 4]>,
+    pub line: u32,
+}
+
+#[derive(Clone)]
+pub enum Action {
+    /// Until memory is bound, shared and local addresses are the hardware's 32-bit offsets.
+    Effect(Effect),
+    /// `(offset) -> (lanes)` from this constant bank.
+    ReadBank(u8),
+    /// `(members) -> (mask, members)`: the active lanes, as a value and as the members of later collectives.
+    ActiveLanes,
+    /// `(address: I64, argument registers) -> (result registers)`.
+    CallAddress,
+    /// `(format address, argument buffer) -> (I32)`, with the format's text.
+    Print(Vec<u8>),
+}
+
+impl Step {
+    fn is_removable(&self) -> bool {
+        match &self.action {
+            Action::Effect(Effect::Load(access)) => access.is_plain(),
+            Action::Effect(Effect::ActiveMask | Effect::Reduce(_)) | Action::ActiveLanes | Action::ReadBank(_) => true,
+            _ => false,
+        }
+    }
+}
+
+impl Flow {
+    pub fn block(&mut self) -> Block {
+        self.blocks.push(BlockData::default())
+    }
+
+    /// A phi that has nothing incoming yet.
+    pub fn phi(&mut self, block: Block, ty: Type) -> (PhiId, Id) {
+        let phi = self.incoming.push(Vec::new());
+        let made = (phi, self.dag.make(Kind::Phi(phi, block), ty, &[]));
+        self.blocks[block].phis.push(made);
+        made
+    }
+
+    pub fn result(&mut self, step: StepId, index: usize) -> Id {
+        self.dag.make(Kind::Result(step, index as u8), self.steps[step].results[index], &[])
+    }
+
+    pub fn dominators(&self) -> Dominators {
+        Dominators::new(self.blocks.len(), |block| self.blocks[block].exit.targets.iter().copied())
+    }
+
+    /// Every step that some block holds.
+    pub fn placed_steps(&self) -> Vec<StepId> {
+        self.blocks.values().flat_map(|block| &block.steps).copied().collect()
+    }
+}

@@ -1,0 +1,128 @@
+//! Reads SASS listings into the graph.
+//!
+//! `listing` parses the text, `translate` gives each instruction its literal meaning in the form that `flow` defines,
+//! `restore` undoes what ptxas did to the PTX, `bind` names memory, and `emit` writes the graph.
+
+mod bind;
+mod emit;
+mod flow;
+mod listing;
+mod restore;
+mod target;
+mod translate;
+
+use cranelift_entity::EntityRef;
+use rayon::prelude::*;
+use reloom_ir::graph::{Function, Graph, Module, Operation};
+use reloom_ir::{Body, Diagnostic, Global, GlobalId, Interface, Op, Space, Symbol};
+use rustc_hash::FxHashMap;
+pub use translate::opcodes;
+
+use crate::bind::{Binding, Kernel, Symbols};
+use crate::listing::{Code, Info, Unit};
+use crate::target::Target;
+
+const MAX_FILE_BYTES: usize = u32::MAX as usize;
+const MAX_INSTRUCTIONS: usize = 1_000_000;
+const MAX_NESTING: usize = 256;
+
+/// Whether the text has a line that only a SASS listing has. It may still be malformed.
+pub fn is_sass(text: &str) -> bool {
+    text.lines().map(|line| listing::without_comments(line).0).any(|line| {
+        let opcode = line.split([' ', '\t', '.', ';']).find(|word| !word.is_empty() && !word.starts_with('@'));
+        line.ends_with(';')
+            && (opcode == Some("EXIT")
+                || (line.contains(" c[0x0][") && opcode.is_some_and(|it| it == it.to_uppercase())))
+    })
+}
+
+/// One module for each in the text, which is the output of `nvdisasm` or `cuobjdump -sass`, whole or stripped.
+///
+/// A kernel that cannot be read is [`Body::Refused`], and the rest stands. It is an error only if the text has no code
+/// at all, or its data is malformed.
+pub fn read(text: &str) -> Result<Vec<Module>, Diagnostic> {
+    if text.len() > MAX_FILE_BYTES {
+        return Err(Diagnostic::at_line(1, "the input is past the limit of 4 GiB a file"));
+    }
+    let units = listing::parse(text)?;
+    if units.is_empty() {
+        return Err(Diagnostic::at_line(1, "there is no code in this listing"));
+    }
+    Ok(units.par_iter().map(read_unit).collect())
+}
+
+fn is_kernel(code: &Code) -> bool {
+    code.is_entry.unwrap_or_else(|| {
+        Target::shown_by(code).is_some() || !code.statements.iter().any(|it| it.text.contains("RET"))
+    })
+}
+
+fn read_unit(unit: &Unit) -> Module {
+    let symbols = Symbols::declare(unit);
+    let kernels: Vec<&Code> = unit.code.iter().filter(|code| is_kernel(code)).collect();
+    let read: Vec<_> = kernels.par_iter().map(|code| read_function(unit, &symbols, code)).collect();
+    let mut module = symbols.module;
+    let (first_own, mut externals) = (module.globals.len(), FxHashMap::default());
+    for (mut function, globals) in read {
+        let mut add = |global: Global| match global.is_external && global.space != Space::Shared {
+            true => *externals.entry(global.name.clone()).or_insert_with(|| module.globals.push(global)),
+            false => module.globals.push(global),
+        };
+        let ids: Vec<GlobalId> = globals.into_iter().map(&mut add).collect();
+        if let Body::Defined(graph) = &mut function.body {
+            renumber(graph, first_own, &ids);
+        }
+        module.functions.push(function);
+    }
+    module
+}
+
+/// Kernels are read side by side, so each numbers its own variables on from the module's.
+fn renumber(graph: &mut Graph, first_own: usize, ids: &[GlobalId]) {
+    for instruction in graph.blocks.values_mut().flat_map(|block| &mut block.instructions) {
+        if let Operation::Pure(Op::Address(Symbol::Global(id))) = &mut instruction.operation
+            && let Some(own) = id.index().checked_sub(first_own)
+        {
+            *id = ids[own];
+        }
+    }
+}
+
+fn read_function(unit: &Unit, symbols: &Symbols, code: &Code) -> (Function, Vec<Global>) {
+    let info = symbols.section(".nv.info", code.name).map(|section| Info::read(&section.bytes));
+    let bounds = info.as_ref().map(|info| info.bounds).unwrap_or_default();
+    let interface =
+        Interface { name: code.name.into(), is_kernel: true, bounds, line: code.line, ..Interface::default() };
+    match read_kernel(unit, symbols, code, info.as_ref()) {
+        Ok((graph, Binding { parameters, globals, warnings })) => (
+            Function { interface: Interface { parameters, ..interface }, body: Body::Defined(graph), warnings },
+            globals,
+        ),
+        Err(why) => (Function { interface, body: Body::Refused(why), warnings: Vec::new() }, Vec::new()),
+    }
+}
+
+fn read_kernel(
+    unit: &Unit,
+    symbols: &Symbols,
+    code: &Code,
+    info: Option<&Info>,
+) -> Result<(Graph, Binding), Diagnostic> {
+    let refuse = |why: String| Diagnostic::at_line(code.line, why);
+    let target = Target::of(unit, code).ok_or_else(|| {
+        refuse(format!("`{}` is not supported", unit.target.unwrap_or_default()))
+            .with_help("SASS is read from sm_70 to sm_121")
+    })?;
+    if info.is_some_and(|info| info.bounds.cluster.is_some_and(|shape| shape != [1; 3])) {
+        return Err(refuse("kernels that run in clusters are not supported".into()));
+    }
+    let mut translation = translate::kernel(target, code)?;
+    restore::restore(&mut translation.flow, &translation.flushing_calls);
+    let mut binding =
+        bind::bind(&mut translation.flow, symbols, &Kernel { name: code.name, line: code.line, target, info })?;
+    restore::finish(&mut translation.flow);
+    binding.warnings.extend(translation.warnings);
+    binding.warnings.sort_by_key(|warning| warning.position);
+    binding.warnings.dedup();
+    Ok((emit::emit(translation.flow, translation.frame_size)?, binding))
+}

@@ -1,0 +1,123 @@
+//! Assembles a data section's directives back into bytes, objects and relocations.
+
+use rustc_hash::FxHashMap;
+
+use super::integer;
+
+/// How many bytes that the text does not spell out may lie between a section's values.
+const MAX_GAP_BYTES: u64 = 1 << 26;
+
+#[derive(Default)]
+pub struct Section<'a> {
+    pub name: &'a str,
+    pub size: u64,
+    pub align: u32,
+    /// Its first bytes; the rest is zero.
+    pub bytes: Vec<u8>,
+    pub objects: Vec<Object<'a>>,
+    pub references: Vec<Reference<'a>>,
+    labels: FxHashMap<&'a str, u64>,
+    /// `(name, size)` as each `.size` directive gives them.
+    sizes: Vec<(&'a str, &'a str)>,
+    gaps: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Object<'a> {
+    pub name: &'a str,
+    pub offset: u64,
+    pub size: u64,
+}
+
+/// A value that is an expression of symbols.
+#[derive(Clone, Copy)]
+pub struct Reference<'a> {
+    pub offset: u64,
+    pub width: usize,
+    text: &'a str,
+}
+
+impl<'a> Reference<'a> {
+    /// `(symbol, addend)`, if it is an address such as `fun@R_CUDA_G64((table + 0x4))`.
+    pub fn address(&self) -> Option<(&'a str, i64)> {
+        let text = self.text.strip_prefix("fun@R_CUDA_G64").unwrap_or(self.text).trim_matches(['(', ')']);
+        let (name, addend) = match text.split_once(" + ") {
+            Some((name, addend)) => (name, integer(addend)?),
+            None => (text, 0),
+        };
+        (self.width == 8 && !name.contains(['@', ' ', '('])).then_some((name, addend))
+    }
+}
+
+impl<'a> Section<'a> {
+    pub fn new(name: &'a str) -> Self {
+        Self { name, align: 1, ..Self::default() }
+    }
+
+    pub fn line(&mut self, word: &'a str, rest: &'a str) -> Result<(), String> {
+        let count = || integer(rest).and_then(|it| u32::try_from(it).ok()).ok_or(format!("`{rest}` is not a size"));
+        match word {
+            ".byte" => self.values(1, rest)?,
+            ".short" => self.values(2, rest)?,
+            ".word" => self.values(4, rest)?,
+            ".dword" => self.values(8, rest)?,
+            ".zero" => self.size += u64::from(count()?),
+            ".align" => {
+                let align = count()?.clamp(1, 1 << 16).next_power_of_two();
+                self.align = self.align.max(align);
+                self.size = self.size.next_multiple_of(align.into());
+            }
+            ".size" => self.sizes.extend(rest.split_once(',')),
+            _ => self.labels.extend(word.strip_suffix(':').map(|label| (label, self.size))),
+        }
+        Ok(())
+    }
+
+    fn values(&mut self, width: usize, list: &'a str) -> Result<(), String> {
+        self.gaps += self.size - self.bytes.len() as u64;
+        if self.gaps > MAX_GAP_BYTES {
+            return Err(format!("`{}` is past the limit of 64 MiB of gaps", self.name));
+        }
+        self.bytes.resize(self.size as usize, 0);
+        for text in list.split(',').map(str::trim) {
+            let value = integer(text).unwrap_or_else(|| {
+                self.references.push(Reference { offset: self.size, width, text });
+                0
+            });
+            self.bytes.extend(&value.to_le_bytes()[..width]);
+            self.size += width as u64;
+        }
+        Ok(())
+    }
+
+    /// A number, or the distance between two labels.
+    fn evaluate(&self, text: &str) -> Option<u64> {
+        let text = text.trim().trim_matches(['(', ')']);
+        match text.split_once(" - ") {
+            Some((end, start)) => self.labels.get(end)?.checked_sub(*self.labels.get(start)?),
+            None => integer(text).map(|size| size as u64),
+        }
+    }
+
+    pub fn finish(&mut self) {
+        for reference in std::mem::take(&mut self.references) {
+            match self.evaluate(reference.text) {
+                Some(value) => self.bytes[reference.offset as usize..][..reference.width]
+                    .copy_from_slice(&value.to_le_bytes()[..reference.width]),
+                None => self.references.push(reference),
+            }
+        }
+        let objects = self.sizes.iter().filter_map(|&(name, size)| {
+            let (offset, size) = (*self.labels.get(name)?, self.evaluate(size)?);
+            (size > 0 && offset.checked_add(size)? <= self.size).then_some(Object { name, offset, size })
+        });
+        self.objects = objects.collect();
+        self.objects.sort_by_key(|object| object.offset);
+    }
+
+    /// The bytes of this range that the listing spells out.
+    pub fn slice(&self, offset: u64, size: u64) -> &[u8] {
+        let clamp = |at: u64| at.min(self.bytes.len() as u64) as usize;
+        &self.bytes[clamp(offset)..clamp(offset + size)]
+    }
+}

@@ -1,0 +1,40 @@
+//! Restores `volatile` on shared memory, which leaves no mark on the instructions.
+//!
+//! A load from a fixed distance of where the thread has just stored, with no barrier between, may be meant to read what
+//! another lane of the warp stored. A compiler would move it, so all such accesses become volatile again.
+
+use reloom_ir::{Effect, Ordering, Space};
+
+use crate::flow::{Action, Flow, StepId};
+
+/// How many of the latest stores a load is compared with.
+const MAX_STORES: usize = 64;
+
+pub fn keep_order(flow: &mut Flow) {
+    let is_barrier =
+        |step: &StepId| matches!(flow.steps[*step].action, Action::Effect(Effect::Barrier(_) | Effect::WarpSync));
+    let runs = flow.blocks.values().flat_map(|block| block.steps.split(is_barrier));
+    let ordered: Vec<StepId> = runs.filter(|run| reads_what_was_stored(flow, run)).flatten().copied().collect();
+    for step in ordered {
+        if let Action::Effect(Effect::Load(access) | Effect::Store(access)) = &mut flow.steps[step].action
+            && access.space == Space::Shared
+        {
+            access.ordering = Ordering::Volatile;
+        }
+    }
+}
+
+fn reads_what_was_stored(flow: &Flow, run: &[StepId]) -> bool {
+    let mut stored = Vec::new();
+    run.iter().map(|&step| &flow.steps[step]).any(|step| match step.action {
+        Action::Effect(Effect::Store(access)) if access.space == Space::Shared => {
+            stored.extend(Some(flow.dag.fingerprint(step.operands[0])).filter(|it| it.as_constant().is_none()));
+            false
+        }
+        Action::Effect(Effect::Load(access)) if access.space == Space::Shared => {
+            let address = flow.dag.fingerprint(step.operands[0]);
+            stored.iter().rev().take(MAX_STORES).any(|&store| (address - store).as_constant().is_some())
+        }
+        _ => false,
+    })
+}

@@ -1,0 +1,304 @@
+//! Puts 64-bit values back together from pairs of words.
+//!
+//! `IADD3 R2, P0, R4, R6` and `IADD3.X R3, R5, R7, P0` become the upper word of `R5:R4 + R7:R6`. Where that and `R2`
+//! are then used as a pair, the pair is the sum itself, because its lower word is `R2`.
+
+use reloom_ir::{Op, Relation, Sign, Type};
+use smallvec::{SmallVec, smallvec};
+
+use crate::flow::{Dag, Fingerprint, Id, Kind, Node};
+
+const SIGNS: [Sign; 2] = [Sign::Signed, Sign::Unsigned];
+/// How many terms of an upper word are looked through for the parts of a product.
+const MAX_TERMS: usize = 8;
+/// How many selects and bitwise operations deep a pair is looked into, to see if it belongs together.
+const MAX_DEPTH: u32 = 4;
+
+pub fn split_or_join(dag: &mut Dag, node: Node) -> Option<Id> {
+    let [a, b, ..] = node.slots;
+    match node.kind {
+        Kind::High => upper_half(dag, a, node.ty),
+        Kind::Op(Op::Truncate) => {
+            let Kind::ResultPair(step, index) = dag[a].kind else { return None };
+            let word = dag.make(Kind::Result(step, index), Type::I32, &[]);
+            Some(dag.resize(word, node.ty, Sign::Unsigned))
+        }
+        Kind::Op(Op::Pack) if node.ty == Type::I64 => {
+            join(dag, a, b).or_else(|| distribute(dag, a, b)).or_else(|| extend(dag, a, b))
+        }
+        Kind::Op(Op::Pack) => match dag.as_kind(b, Kind::High) {
+            Some([whole]) if dag.low(whole) == a => Some(whole),
+            _ => dag.is(b, 0).then(|| dag.resize(a, node.ty, Sign::Unsigned)),
+        },
+        _ => None,
+    }
+}
+
+fn upper_half(dag: &mut Dag, whole: Id, half: Type) -> Option<Id> {
+    let [first, second, ..] = dag[whole].slots;
+    match dag[whole].kind {
+        Kind::Op(Op::Constant(bits)) => Some(dag.constant(half, bits >> half.bits())),
+        Kind::Op(Op::Pack) => Some(second),
+        Kind::Op(Op::Extend(Sign::Unsigned)) => Some(dag.constant(half, 0)),
+        Kind::Op(Op::Extend(sign)) => {
+            let low = dag.resize(first, half, sign);
+            Some(dag.with(Op::Shr(sign), low, (half.bits() - 1).into()))
+        }
+        Kind::ResultPair(step, index) => Some(dag.make(Kind::Result(step, index + 1), half, &[])),
+        Kind::Bank(bank, offset) => Some(dag.make(Kind::Bank(bank, offset + half.bytes()), half, &[])),
+        _ => None,
+    }
+}
+
+fn shifted(dag: &Dag, value: Id, count: u64) -> Fingerprint {
+    dag.fingerprint(value) * Fingerprint::constant(1 << count)
+}
+
+/// The 64-bit value that these are evidently the two words of.
+pub fn join(dag: &mut Dag, low: Id, high: Id) -> Option<Id> {
+    let wanted = dag.fingerprint(low);
+    let [first, second, third, ..] = dag[high].slots;
+    let direct = match (dag[low].kind, dag[high].kind) {
+        (_, Kind::High) => (dag.fingerprint(first) == wanted).then_some(first),
+        (Kind::Result(step, index), next) if index % 2 == 0 && next == Kind::Result(step, index + 1) => {
+            Some(dag.make(Kind::ResultPair(step, index), Type::I64, &[]))
+        }
+        (kind @ Kind::Bank(bank, offset), next) if offset % 8 == 0 && next == Kind::Bank(bank, offset + 4) => {
+            Some(dag.make(kind, Type::I64, &[]))
+        }
+        (_, Kind::Op(Op::Shr(sign))) => {
+            dag.constant_of(second).filter(|count| (1..32).contains(count)).and_then(|count| {
+                let is_extension = sign == Sign::Signed && count == 31 && dag.fingerprint(first) == wanted;
+                let raised = if is_extension { 0 } else { 32 - count };
+                (shifted(dag, first, raised) == wanted).then(|| {
+                    let whole = dag.resize(first, Type::I64, sign);
+                    dag.with(Op::Shl, whole, raised)
+                })
+            })
+        }
+        (_, Kind::Op(Op::FunnelLeft)) => {
+            dag.constant_of(third).filter(|&count| count < 32 && shifted(dag, first, count) == wanted).map(|count| {
+                let whole = dag.pack(first, second);
+                dag.with(Op::Shl, whole, count)
+            })
+        }
+        (_, Kind::Op(Op::MulHigh(sign))) if dag.fingerprint(first) * dag.fingerprint(second) == wanted => {
+            let factors = [first, second].map(|factor| dag.resize(factor, Type::I64, sign));
+            Some(dag.apply(Op::Mul, &factors))
+        }
+        (_, Kind::Op(Op::Add | Op::Sub)) => join_product(dag, low, high),
+        _ => None,
+    };
+    direct.or_else(|| join_right_shift(dag, low, high))
+}
+
+fn join_right_shift(dag: &mut Dag, low: Id, high: Id) -> Option<Id> {
+    let [whole] = dag.as_op(low, Op::Truncate)?;
+    let (sign, [value, count]) = SIGNS.into_iter().find_map(|sign| Some((sign, dag.as_op(whole, Op::Shr(sign))?)))?;
+    let upper = dag.high(value);
+    (dag.apply(Op::Shr(sign), &[upper, count]) == high).then_some(whole)
+}
+
+fn collect_terms(dag: &mut Dag, value: Id, terms: &mut SmallVec<[Id; MAX_TERMS]>, depth: usize) {
+    let [a, b, ..] = dag[value].slots;
+    match dag[value].kind {
+        Kind::Op(op @ (Op::Add | Op::Sub)) if terms.len() + depth < MAX_TERMS => {
+            collect_terms(dag, a, terms, depth + 1);
+            let b = if op == Op::Sub { dag.apply(Op::Neg, &[b]) } else { b };
+            collect_terms(dag, b, terms, depth + 1);
+        }
+        _ => terms.push(value),
+    }
+}
+
+/// The word that a 64-bit value extends with this sign.
+pub fn unextended(dag: &mut Dag, value: Id, sign: Sign) -> Option<Id> {
+    if let Some(bits) = dag.constant_of(value) {
+        return (Type::I32.number(bits, sign) as u64 == bits).then(|| dag.word(bits as u32));
+    }
+    dag.as_op(value, Op::Extend(sign)).map(|[narrow]| dag.resize(narrow, Type::I32, sign))
+}
+
+/// What `term` is `factor` times, as far as its outermost operation shows.
+fn cofactor(dag: &mut Dag, term: Id, factor: Id) -> Option<Id> {
+    let wanted = dag.fingerprint(factor);
+    let [a, b, ..] = dag[term].slots;
+    match dag[term].kind {
+        _ if dag.fingerprint(term) == -wanted => Some(dag.word(u32::MAX)),
+        _ if dag.fingerprint(term) == wanted => Some(dag.word(1)),
+        Kind::Op(Op::Mul) => [(a, b), (b, a)].into_iter().find(|it| dag.fingerprint(it.0) == wanted).map(|it| it.1),
+        Kind::Op(Op::Shl) => {
+            let power = 1u64.unbounded_shl(dag.constant_of(b)? as u32);
+            if dag.is(factor, power) { Some(a) } else { (dag.fingerprint(a) == wanted).then(|| dag.word(power as u32)) }
+        }
+        _ => None,
+    }
+}
+
+/// A 64-bit product is the wide product of the lower words, with the two cross products added to its upper word.
+fn join_product(dag: &mut Dag, low: Id, high: Id) -> Option<Id> {
+    let mut terms = SmallVec::new();
+    collect_terms(dag, high, &mut terms, 0);
+    let is_upper =
+        |&term: &Id| dag.as_kind(term, Kind::High).is_some_and(|[it]| dag.fingerprint(it) == dag.fingerprint(low));
+    let base = terms.remove(terms.iter().position(is_upper)?);
+    let base = dag[base].slots[0];
+    let splits: SmallVec<[(Id, Option<Id>); 3]> = match dag.as_op(base, Op::Add) {
+        Some([a, b]) => smallvec![(a, Some(b)), (b, Some(a))],
+        None => smallvec![(base, None)],
+    };
+    for (product, addend) in splits {
+        let factors = dag.as_op(product, Op::Mul).unwrap_or([product, dag.constant(Type::I64, 1)]);
+        let [Some(a), Some(b)] = factors.map(|factor| unextended(dag, factor, Sign::Unsigned)) else { continue };
+        let mut uppers = [Dag::ZERO; 2];
+        let is_whole = terms.iter().all(|&term| {
+            let of_b = if dag.is(b, 1) { Some(term) } else { cofactor(dag, term, b) };
+            let of_a = cofactor(dag, term, a);
+            // In a square both cross products look alike, and one belongs to each side.
+            let found =
+                of_b.filter(|_| of_a.is_none() || uppers[0] == Dag::ZERO).map(|it| (0, it)).or(of_a.map(|it| (1, it)));
+            found.map(|(side, upper)| uppers[side] = dag.sum(&[uppers[side], upper])).is_some()
+        });
+        if is_whole {
+            let factors = [dag.pack(a, uppers[0]), dag.pack(b, uppers[1])];
+            let product = dag.apply(Op::Mul, &factors);
+            return Some(addend.map_or(product, |addend| dag.sum(&[product, addend])));
+        }
+    }
+    let rest = dag.sum(&terms);
+    let raised = dag.pack(Dag::ZERO, rest);
+    Some(dag.sum(&[base, raised]))
+}
+
+/// How surely two words are one value: 0 if nothing says so, and 3 if it is certain.
+fn affinity(dag: &mut Dag, low: Id, high: Id, depth: u32) -> u32 {
+    if join(dag, low, high).is_some() {
+        return 3;
+    }
+    let ([a, b, ..], [d, e, ..]) = (dag[low].slots, dag[high].slots);
+    match (dag[low].kind, dag[high].kind) {
+        (Kind::Phi(_, block), Kind::Phi(_, other)) if block == other && low != high => 2,
+        (Kind::Op(Op::Constant(_)), Kind::Op(Op::Constant(_))) => 2,
+        (Kind::Op(Op::Select), Kind::Op(Op::Select)) if a == d => 2,
+        (Kind::Op(op @ (Op::And | Op::Or | Op::Xor | Op::Not)), other)
+            if other == Kind::Op(op) && depth < MAX_DEPTH =>
+        {
+            affinity(dag, a, d, depth + 1).max(affinity(dag, a, e, depth + 1)).max(affinity(dag, b, d, depth + 1))
+        }
+        _ => u32::from(dag.is(high, 0)),
+    }
+}
+
+/// An operation that was done to each word is done to the pair.
+fn distribute(dag: &mut Dag, low: Id, high: Id) -> Option<Id> {
+    let ([a, b, c, ..], [d, e, f, ..]) = (dag[low].slots, dag[high].slots);
+    match (dag[low].kind, dag[high].kind) {
+        (Kind::Op(Op::Select), Kind::Op(Op::Select)) if a == d => {
+            let (then, otherwise) = (dag.pack(b, e), dag.pack(c, f));
+            Some(dag.select(a, then, otherwise))
+        }
+        (Kind::Op(Op::Not), Kind::Op(Op::Not)) => {
+            let whole = dag.pack(a, d);
+            Some(dag.not(whole))
+        }
+        (Kind::Op(op @ (Op::And | Op::Or | Op::Xor)), other) if other == Kind::Op(op) => {
+            let scores = [(d, e), (e, d)].map(|(d, e)| affinity(dag, a, d, 0) + affinity(dag, b, e, 0));
+            let (d, e) = if scores[0] >= scores[1] { (d, e) } else { (e, d) };
+            (scores[0].max(scores[1]) >= 3).then(|| {
+                let sides = [dag.pack(a, d), dag.pack(b, e)];
+                dag.apply(op, &sides)
+            })
+        }
+        _ => None,
+    }
+}
+
+/// A pair with a zero in it is the other word, extended or raised.
+fn extend(dag: &mut Dag, low: Id, high: Id) -> Option<Id> {
+    if dag.is(high, 0) {
+        let (word, count) = dag.as_with(low, Op::Shr(Sign::Unsigned)).unwrap_or((low, 0));
+        return Some(match dag.as_kind(word, Kind::High).filter(|[whole]| !is_word_arithmetic(dag, *whole)) {
+            Some([whole]) => dag.with(Op::Shr(Sign::Unsigned), whole, 32 + count),
+            None => dag.resize(low, Type::I64, Sign::Unsigned),
+        });
+    }
+    match (dag[high].kind, dag[high].slots[0]) {
+        (Kind::OfUpperWord(function), word) if dag.is(low, 0) => {
+            let whole = dag.as_kind(word, Kind::High).map_or_else(|| dag.pack(low, word), |[whole]| whole);
+            Some(dag.op(Op::Approximate { function, flush: true }, Type::F64, &[whole]))
+        }
+        _ => None,
+    }
+}
+
+/// Whether a 64-bit value only exists because an instruction on words is defined through one.
+fn is_word_arithmetic(dag: &Dag, value: Id) -> bool {
+    matches!(dag[value].kind, Kind::Op(Op::Mul | Op::Shl | Op::Add)) || dag[value].ty.is_float()
+}
+
+pub fn follow_carries(dag: &mut Dag, node: Node) -> Option<Id> {
+    let [a, b, c, d, e] = node.slots;
+    match node.kind {
+        Kind::AddCarries => {
+            let lows = summed_words(dag, d, e)?;
+            let sum = wide_sum(dag, lows, [a, b, c]);
+            Some(dag.high(sum))
+        }
+        Kind::CompareUpper(relation, sign) => {
+            let is_equality = matches!(relation, Relation::Eq | Relation::Ne);
+            let lower = |sign| dag.as_op(c, Op::Compare(relation, sign));
+            let [x, y] = lower(Sign::Unsigned).or(lower(Sign::Signed).filter(|_| is_equality))?;
+            let (left, right) = (dag.pack(x, a), dag.pack(y, b));
+            Some(dag.compare(relation, sign, left, right))
+        }
+        _ => None,
+    }
+}
+
+/// A word of a sum, and whether it is negated.
+type Term = (Id, bool);
+
+fn carried_terms(dag: &Dag, carry: Id, least: u8) -> Option<SmallVec<[Term; 4]>> {
+    let Kind::Carry(negated, amount) = dag[carry].kind else { return None };
+    let terms = dag[carry].operands().iter().copied().zip(negated);
+    (amount == least).then(|| terms.filter(|&term| term != (Dag::ZERO, false)).collect())
+}
+
+/// The lower words whose sum carries exactly `first + second` into the upper word.
+fn summed_words(dag: &Dag, first: Id, second: Id) -> Option<[Term; 3]> {
+    let carries_once = |carry| carried_terms(dag, carry, 1).filter(|it| it.len() <= 2 && it.iter().any(|term| !term.1));
+    let terms = [(first, second), (second, first)].into_iter().find_map(|(one, other)| {
+        if other == Dag::FALSE {
+            return carries_once(one).or((one == Dag::FALSE).then(SmallVec::new));
+        }
+        if let Some(terms) = carried_terms(dag, other, 2) {
+            return (carried_terms(dag, one, 1)? == terms && terms.iter().any(|term| !term.1)).then_some(terms);
+        }
+        // Two additions in a row, the second of which takes the first's result.
+        let (earlier, mut later) = (carries_once(one)?, carries_once(other)?);
+        let signed = |&(word, negated): &Term| if negated { -dag.fingerprint(word) } else { dag.fingerprint(word) };
+        let partial = earlier.iter().map(signed).reduce(|sum, term| sum + term)?;
+        later.remove(later.iter().position(|&(word, negated)| !negated && dag.fingerprint(word) == partial)?);
+        Some(earlier.into_iter().chain(later).collect())
+    })?;
+    Some([0, 1, 2].map(|index| terms.get(index).copied().unwrap_or((Dag::ZERO, false))))
+}
+
+/// Any pairing of the words gives the same sum, so this takes the one whose pairs most look like values.
+fn wide_sum(dag: &mut Dag, lows: [Term; 3], highs: [Id; 3]) -> Id {
+    let orders = [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]];
+    let mut best = (0, highs);
+    for order in orders {
+        let paired = [0, 1, 2].map(|at| if lows[at].1 { dag.not(highs[order[at]]) } else { highs[order[at]] });
+        let score = 1 + (0..3).map(|at| affinity(dag, lows[at].0, paired[at], 0)).sum::<u32>();
+        if score > best.0 {
+            best = (score, paired);
+        }
+    }
+    let mut terms = [0, 1, 2].map(|at| {
+        let pair = dag.pack(lows[at].0, best.1[at]);
+        if lows[at].1 { dag.apply(Op::Neg, &[pair]) } else { pair }
+    });
+    terms.sort_by_key(|&term| dag.constant_of(term).is_some());
+    dag.sum(&terms)
+}

@@ -1,0 +1,69 @@
+//! What the driver puts where in constant bank 0, on each architecture.
+
+use crate::listing::{Code, Unit};
+
+/// Where the generic address of shared memory's offset 0 is. From sm_90 a special register has its upper word, and is
+/// read as if it were here.
+pub const SHARED_WINDOW: u32 = 0x18;
+
+#[derive(Clone, Copy)]
+pub struct Target {
+    pub block_size: u32,
+    pub grid_size: u32,
+    pub stack_pointer: u32,
+    /// Where the generic address of local memory's offset 0 is.
+    pub local_window: u32,
+    pub dynamic_shared_size: Option<u32>,
+    pub first_parameter: u32,
+    /// The offset in shared memory at which a kernel's own begins.
+    pub shared_start: u32,
+    /// Whether ptxas puts a `NOP` that means nothing before a `BSYNC`.
+    pub pads_reconvergence: bool,
+}
+
+const SM_75: Target = Target {
+    block_size: 0x0,
+    grid_size: 0xc,
+    stack_pointer: 0x28,
+    local_window: 0x20,
+    dynamic_shared_size: Some(0x2c),
+    first_parameter: 0x160,
+    shared_start: 0,
+    pads_reconvergence: false,
+};
+const SM_90: Target = Target { first_parameter: 0x210, shared_start: 0x400, ..SM_75 };
+const SM_100: Target = Target {
+    block_size: 0x360,
+    grid_size: 0x370,
+    stack_pointer: 0x37c,
+    local_window: 0x2f8,
+    dynamic_shared_size: None,
+    first_parameter: 0x380,
+    shared_start: 0x400,
+    pads_reconvergence: true,
+};
+
+impl Target {
+    /// `None` for an architecture whose instructions are not read.
+    pub fn of(unit: &Unit, code: &Code) -> Option<Self> {
+        let Some(name) = unit.target else { return Some(Self::shown_by(code).unwrap_or(SM_75)) };
+        match name.trim_matches(|it: char| !it.is_ascii_digit()).parse().ok()? {
+            70..90 => Some(SM_75),
+            90 => Some(SM_90),
+            100..130 => Some(SM_100),
+            _ => None,
+        }
+    }
+
+    /// A kernel starts by loading the stack pointer, and each layout has its own way.
+    pub fn shown_by(code: &Code) -> Option<Self> {
+        code.statements.iter().find_map(|statement| {
+            let (opcode, operands) = statement.text.split_once(" R1, ")?;
+            match operands.trim_end_matches([' ', ';']).rsplit(' ').next()? {
+                "c[0x0][0x37c]" => Some(SM_100),
+                "c[0x0][0x28]" => Some(if opcode == "LDC" { SM_90 } else { SM_75 }),
+                _ => None,
+            }
+        })
+    }
+}

@@ -1,0 +1,240 @@
+//! Branches, jump tables and calls, and the instructions that only steer the scheduler.
+
+use reloom_ir::graph::Block;
+use reloom_ir::{Effect, Op, Type};
+use rustc_hash::FxHashSet;
+
+use super::{Call, Opcodes, Place, Translated, Translator, subroutine, warp};
+use crate::MAX_NESTING;
+use crate::flow::{Action, Dag, Exit, Id, Kind};
+use crate::listing::{Code, Form, INSTRUCTION_BYTES, Instruction, Operand, Register};
+
+pub const OPCODES: Opcodes = &[
+    ("BRA", branch),
+    ("BRX BRXU", jump_table),
+    ("CALL", call),
+    ("RET", resume),
+    ("EXIT", exit),
+    ("BPT", trap),
+    ("LEPC", return_address),
+    ("BSYNC ENDCOLLECTIVE", reconverge),
+    ("NOP", no_operation),
+    ("BSSY BREAK YIELD DEPBAR LDGDEPBAR ERRBAR CGAERRBAR NANOSLEEP", scheduling),
+    ("BMOV", move_barrier),
+];
+
+/// The standard convention passes arguments from this register up, and results in it and the next.
+const FIRST_ARGUMENT: Register = Register::general(4);
+/// Enough for `__assertfail`, which takes the most.
+const ARGUMENT_WORDS: u16 = 10;
+/// How far before a call its return address may be set.
+const RETURN_ADDRESS_REACH: usize = 32;
+
+pub fn index_of(code: &Code, operand: &Operand) -> Option<usize> {
+    match operand.form {
+        Form::Label(label) => code.labels.get(label).copied(),
+        _ => u64::try_from(operand.number()?)
+            .ok()
+            .filter(|it| it % INSTRUCTION_BYTES == 0)
+            .map(|it| (it / INSTRUCTION_BYTES) as usize),
+    }
+}
+
+fn table_labels<'a>(instruction: &Instruction<'a>) -> impl Iterator<Item = &'a str> + use<'a> {
+    instruction.note.strip_prefix("BRANCH_TARGETS").into_iter().flat_map(|labels| labels.split(',').map(str::trim))
+}
+
+pub fn leaders(code: &Code, instructions: &[Instruction]) -> FxHashSet<usize> {
+    let jumps = instructions.iter().filter(|it| matches!(it.opcode, "BRA" | "CALL"));
+    let direct = jumps.filter_map(|instruction| index_of(code, instruction.operands.last()?));
+    direct.chain(instructions.iter().flat_map(table_labels).filter_map(|it| code.labels.get(it).copied())).collect()
+}
+
+fn destination(t: &mut Translator) -> Translated<usize> {
+    let operand = t.operand()?;
+    let missing =
+        || t.instruction.error(format!("there is no code at `{}`", operand.text.trim_matches(['`', '(', ')'])));
+    index_of(t.code, operand).filter(|&index| index < t.instructions.len()).ok_or_else(missing)
+}
+
+/// Ends the block: goes to `target` if the guard and `condition` hold, and otherwise on.
+fn leave(t: &mut Translator, condition: Id, target: Block) {
+    let guard = t.guard;
+    let condition = t.dag().apply(Op::And, &[guard, condition]);
+    if condition == Dag::TRUE {
+        t.exit = Some(Exit::jump(target));
+        return;
+    }
+    let next = t.block_at(t.next_place());
+    if t.instruction.opcode != "CALL" && !t.leaders.contains(&t.next_place().index) {
+        t.only_predecessor.insert(next, t.block);
+    }
+    t.exit = Some(Exit::branch(condition, target, next));
+}
+
+fn branch(t: &mut Translator) -> Translated {
+    t.ignore(&["U"]);
+    let mut condition = t.predicate_or(Dag::TRUE)?;
+    if let Some(if_diverged) = t.choice(&[("DIV", true), ("CONV", false)]) {
+        // The path for a diverged warp is always right. The other is shorter, but only says its mask if that is full.
+        let mask = t.peek().is_some_and(|operand| operand.register().is_some()).then(|| t.word()).transpose()?;
+        let mask = mask.filter(|_| condition == Dag::TRUE && t.guard == Dag::TRUE);
+        let diverged = mask.map_or(Dag::TRUE, |mask| t.dag().make(Kind::Diverged, Type::Bool, &[mask]));
+        (t.guard, condition) = (Dag::TRUE, if if_diverged { diverged } else { t.dag().not(diverged) });
+        warp::gather_whole_warp(t);
+    }
+    let index = destination(t)?;
+    if condition != Dag::FALSE {
+        let target = t.block_at(Place { index, ..t.place });
+        leave(t, condition, target);
+    }
+    Ok(())
+}
+
+/// The entry of a jump table that a value was loaded from.
+fn table_index(t: &Translator, value: Id) -> Option<Id> {
+    let dag = &t.flow.dag;
+    let Kind::Result(step, 0) = dag[value].kind else { return None };
+    let (Action::ReadBank(_), &[offset]) = (&t.flow.steps[step].action, &t.flow.steps[step].operands[..]) else {
+        return None;
+    };
+    let scaled = dag.as_with(offset, Op::Add).map_or(offset, |sum| sum.0);
+    dag.as_with(scaled, Op::Shl)
+        .filter(|it| it.1 == 2)
+        .or(dag.as_with(scaled, Op::Mul).filter(|it| it.1 == 4))
+        .map(|it| it.0)
+}
+
+fn jump_table(t: &mut Translator) -> Translated {
+    let offset = t.word()?;
+    t.skip_operands();
+    let places = table_labels(t.instruction).map(|label| Some(Place { index: *t.code.labels.get(label)?, ..t.place }));
+    let places = places.collect::<Option<Vec<Place>>>().filter(|places| !places.is_empty()).ok_or_else(|| {
+        t.instruction.error("the listing lacks this jump's table").with_help("`nvdisasm` or the cubin would have it")
+    })?;
+    let index = table_index(t, offset).filter(|_| t.guard == Dag::TRUE).ok_or_else(|| t.unsupported())?;
+    t.exit = Some(Exit { selector: Some(index), targets: places.into_iter().map(|place| t.block_at(place)).collect() });
+    Ok(())
+}
+
+/// ptxas also uses `CALL` as a far jump, for which it sets no return address.
+fn expects_return(t: &Translator) -> bool {
+    if let Some(Form::Label(label)) = t.instruction.operands.last().map(|operand| &operand.form) {
+        return !label.starts_with(".L");
+    }
+    let resume = (t.next_place().index as u64 * INSTRUCTION_BYTES) as i64;
+    let before = t.instructions[..t.place.index].iter().rev().take(RETURN_ADDRESS_REACH);
+    before
+        .filter(|it| matches!(it.opcode, "MOV" | "LEPC"))
+        .any(|it| it.operands.last().and_then(Operand::number) == Some(resume))
+}
+
+fn call(t: &mut Translator) -> Translated {
+    t.ignore(&["NOINC"]);
+    if t.required(&[("ABS", true), ("REL", false)])? {
+        return call_address(t);
+    }
+    let condition = t.predicate_or(Dag::TRUE)?;
+    if t.peek().is_some_and(|operand| operand.register().is_some()) {
+        return Err(t.instruction.error("calls through a pointer are not supported"));
+    }
+    let mut place = Place { index: destination(t)?, ..t.place };
+    if expects_return(t) {
+        if let Some(body) =
+            subroutine::straight(t, place.index).filter(|_| condition == Dag::TRUE && t.guard == Dag::TRUE)
+        {
+            return subroutine::inline(t, body);
+        }
+        let flushes = match t.instruction.operands.last().map(|operand| &operand.form) {
+            Some(Form::Label(name)) => name.contains("_ftz_"),
+            _ => t.has_flushing,
+        };
+        t.flushing_calls.extend(flushes.then_some(t.block));
+        let callers = std::iter::successors(t.place.call, |&call| t.calls[call].resume.call);
+        if callers.clone().any(|call| t.calls[call].entry == place.index) {
+            return Err(t.instruction.error("recursion is not supported"));
+        }
+        if callers.count() >= MAX_NESTING {
+            return Err(t.instruction.error("this call is past the limit of nesting 256 deep"));
+        }
+        place.call = Some(t.calls.push(Call { entry: place.index, resume: t.next_place() }));
+    }
+    let target = t.block_at(place);
+    leave(t, condition, target);
+    Ok(())
+}
+
+/// A call to the runtime, such as `vprintf`.
+fn call_address(t: &mut Translator) -> Translated {
+    if let Some(Form::Label(name)) = t.peek().map(|operand| &operand.form) {
+        let error = t.instruction.error(format!("this calls `{name}`, which is not linked yet"));
+        return Err(error.with_help("calls between separately compiled functions are not supported"));
+    }
+    let mut operands = vec![t.source(Type::I64)?];
+    operands.extend((0..ARGUMENT_WORDS).map(|word| t.read(FIRST_ARGUMENT.plus(word))));
+    for (word, result) in (0..).zip(t.step(Action::CallAddress, &[Type::I32; 2], &operands)) {
+        t.write(FIRST_ARGUMENT.plus(word), result);
+    }
+    Ok(())
+}
+
+fn resume(t: &mut Translator) -> Translated {
+    t.ignore(&["REL", "ABS", "NODEC"]);
+    let condition = t.predicate_or(Dag::TRUE)?;
+    t.skip_operands();
+    let call = t.place.call.ok_or_else(|| t.instruction.error("this returns from a function that nothing called"))?;
+    let target = t.block_at(t.calls[call].resume);
+    leave(t, condition, target);
+    Ok(())
+}
+
+fn exit(t: &mut Translator) -> Translated {
+    let (condition, end) = (t.predicate_or(Dag::TRUE)?, t.flow.block());
+    leave(t, condition, end);
+    Ok(())
+}
+
+fn trap(t: &mut Translator) -> Translated {
+    t.required(&[("TRAP", ())])?;
+    t.skip_operands();
+    t.effect(Effect::Trap, &[], &[]);
+    exit(t)
+}
+
+/// Calls are followed, so a return address is never read.
+fn return_address(t: &mut Translator) -> Translated {
+    t.assign(|t| {
+        t.skip_operands();
+        Ok(t.dag().constant(Type::I64, 0))
+    })
+}
+
+fn reconverge(t: &mut Translator) -> Translated {
+    warp::gather_whole_warp(t);
+    scheduling(t)
+}
+
+fn no_operation(t: &mut Translator) -> Translated {
+    let next = t.instructions.get(t.next_place().index);
+    if !(t.target.pads_reconvergence && next.is_some_and(|next| next.opcode == "BSYNC")) {
+        warp::order_memory(t);
+    }
+    Ok(())
+}
+
+fn scheduling(t: &mut Translator) -> Translated {
+    t.ignore(&["RECONVERGENT", "RELIABLE", "LE"]);
+    t.skip_operands();
+    Ok(())
+}
+
+/// Saves, restores or clears a convergence barrier, which says nothing about one thread.
+fn move_barrier(t: &mut Translator) -> Translated {
+    t.ignore(&["32", "CLEAR"]);
+    let is_barrier = |operand: &Operand| operand.text.strip_prefix('B').is_some_and(|it| it.parse::<u8>().is_ok());
+    t.require(t.instruction.operands.iter().any(is_barrier))?;
+    if !t.peek().is_some_and(is_barrier) {
+        t.assign(|_| Ok(Dag::ZERO))?;
+    }
+    scheduling(t)
+}

@@ -1,0 +1,111 @@
+//! Conversions between number types.
+
+use reloom_ir::{NanRule, Op, Rounding, Sign, Type};
+
+use super::float::ROUNDINGS;
+use super::{Opcodes, Translated, Translator};
+use crate::flow::{Dag, Id};
+
+pub const OPCODES: Opcodes = &[
+    ("I2F I2FP UI2F UI2FP", integer_to_float),
+    ("F2I UF2I", float_to_integer),
+    ("F2F UF2F", float_to_float),
+    ("F2FP UF2FP", pack_floats),
+    ("FRND UFRND", round),
+    ("I2I UI2I", saturate_integer),
+];
+
+const FLOAT_TYPES: &[(&str, Type)] =
+    &[("F16", Type::F16), ("BF16", Type::BF16), ("F32", Type::F32), ("F64", Type::F64)];
+const WHOLE_ROUNDINGS: &[(&str, Rounding)] =
+    &[("TRUNC", Rounding::Zero), ("FLOOR", Rounding::Down), ("CEIL", Rounding::Up)];
+
+fn float_type(t: &mut Translator) -> Type {
+    t.choice(FLOAT_TYPES).unwrap_or(Type::F32)
+}
+
+fn flushed(dag: &mut Dag, value: Id, ty: Type, flush: bool) -> Id {
+    if flush && ty == Type::F32 { dag.op(Op::Flush, ty, &[value]) } else { value }
+}
+
+/// Clamps a word with the sign `from` to the range of a narrower type.
+fn clamp(dag: &mut Dag, mut value: Id, from: Sign, (ty, sign): (Type, Sign)) -> Id {
+    let most = if sign == Sign::Signed { ty.mask() >> 1 } else { ty.mask() };
+    if from == Sign::Signed {
+        value = dag.with(Op::Max(from), value, if sign == Sign::Signed { !most } else { 0 });
+    }
+    dag.with(Op::Min(from), value, most)
+}
+
+fn integer_to_float(t: &mut Translator) -> Translated {
+    t.assign(|t| {
+        let (to, (from, sign), rounding) = (float_type(t), t.integer_type(), t.choice(ROUNDINGS).unwrap_or_default());
+        let value = t.source(from)?;
+        Ok(t.dag().convert(Op::IntToFloat(sign, rounding), to, from, &[value]))
+    })
+}
+
+fn float_to_integer(t: &mut Translator) -> Translated {
+    t.assign(|t| {
+        let (from, (to, sign), rounding) =
+            (float_type(t), t.integer_type(), t.choice(WHOLE_ROUNDINGS).unwrap_or_default());
+        // The graph's conversion gives zero for NaN in just the cases where ptxas asks for that.
+        let is_nan_zero = t.flag("NTZ");
+        t.require(is_nan_zero == (from.bits() < 64 && to.bits() < 64))?;
+        let (flush, value) = (t.flag("FTZ") && matches!(rounding, Rounding::Down | Rounding::Up), t.source(from)?);
+        let dag = t.dag();
+        let value = flushed(dag, value, from, flush);
+        let whole =
+            dag.convert(Op::FloatToInt(sign, rounding), if to == Type::I64 { to } else { Type::I32 }, from, &[value]);
+        Ok(if to.bits() < 32 { clamp(dag, whole, sign, (to, sign)) } else { whole })
+    })
+}
+
+fn float_to_float(t: &mut Translator) -> Translated {
+    t.assign(|t| {
+        let (to, from, rounding) = (float_type(t), float_type(t), t.choice(ROUNDINGS).unwrap_or_default());
+        t.require(to != from)?;
+        let (flush, value) = (t.flag("FTZ"), t.source(from)?);
+        let dag = t.dag();
+        let value = flushed(dag, value, from, flush);
+        let converted = dag.convert(Op::FloatToFloat(rounding), to, from, &[value]);
+        Ok(flushed(dag, converted, to, flush))
+    })
+}
+
+/// Of two sources, the first becomes the upper half.
+fn pack_floats(t: &mut Translator) -> Translated {
+    t.assign(|t| {
+        t.required(&[("PACK_AB", ())])?;
+        t.ignore(&["F32"]);
+        let to = t.choice(&FLOAT_TYPES[..2]).unwrap_or(Type::F16);
+        let (rounding, rectifies) = (t.choice(ROUNDINGS).unwrap_or_default(), t.flag("RELU"));
+        let [high, low] = t.sources(Type::F32)?.map(|value| {
+            let dag = t.dag();
+            let zero = dag.constant(to, 0);
+            if dag.is(value, 0) {
+                return zero;
+            }
+            let converted = dag.convert(Op::FloatToFloat(rounding), to, Type::F32, &[value]);
+            if rectifies { dag.op(Op::FMax(NanRule::Propagate), to, &[converted, zero]) } else { converted }
+        });
+        Ok(t.dag().pack(low, high))
+    })
+}
+
+fn round(t: &mut Translator) -> Translated {
+    t.assign(|t| {
+        let (ty, rounding, flush) = (float_type(t), t.choice(WHOLE_ROUNDINGS).unwrap_or_default(), t.flag("FTZ"));
+        let value = t.source(ty)?;
+        let value = flushed(t.dag(), value, ty, flush);
+        Ok(t.dag().op(Op::RoundToWhole(rounding), ty, &[value]))
+    })
+}
+
+fn saturate_integer(t: &mut Translator) -> Translated {
+    t.assign(|t| {
+        let (to, (from, sign), saturates) = (t.integer_type(), t.integer_type(), t.flag("SAT"));
+        t.require(saturates && from == Type::I32 && to.0.bits() < 32)?;
+        t.word().map(|value| clamp(t.dag(), value, sign, to))
+    })
+}

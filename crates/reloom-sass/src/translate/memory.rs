@@ -1,0 +1,215 @@
+//! Loads, stores, atomics and fences.
+
+use reloom_ir::{Access, AtomicOp, Cache, Effect, Op, Ordering, Relation, Scope, Sign, Space, Type};
+
+use super::operand::INTEGER_TYPES;
+use super::{Opcodes, Translated, Translator};
+use crate::flow::{Dag, Id};
+use crate::listing::{Address, Form};
+
+pub const OPCODES: Opcodes = &[
+    ("LD", |t| load(t, Space::Generic)),
+    ("LDG", |t| load(t, Space::Global)),
+    ("LDS", |t| load(t, Space::Shared)),
+    ("LDL", |t| load(t, Space::Local)),
+    ("LDC LDCU ULDC", load_constant),
+    ("ST", |t| store(t, Space::Generic)),
+    ("STG", |t| store(t, Space::Global)),
+    ("STS", |t| store(t, Space::Shared)),
+    ("STL", |t| store(t, Space::Local)),
+    ("LDGSTS", copy_to_shared),
+    ("ATOM", |t| atomic(t, Space::Generic, true)),
+    ("ATOMG", |t| atomic(t, Space::Global, true)),
+    ("ATOMS", |t| atomic(t, Space::Shared, true)),
+    ("RED REDG", |t| atomic(t, Space::Global, false)),
+    ("MEMBAR", fence),
+    ("CCTL", invalidate_cache),
+];
+
+/// Eviction priorities and prefetch sizes, which change no result.
+const HINTS: &[&str] = &["EL", "EU", "NA", "LTC64B", "LTC128B", "LTC256B", "PRIVATE", "U"];
+const SCOPES: &[(&str, Scope)] =
+    &[("CTA", Scope::Block), ("SM", Scope::Block), ("GPU", Scope::Device), ("SYS", Scope::System)];
+
+/// The type and number of the lanes that an access moves, and how a narrow one is extended.
+fn shape(t: &mut Translator) -> (Type, u8, Sign) {
+    if let Some((ty, sign)) = t.choice(&INTEGER_TYPES[..4]) {
+        return (ty, 1, sign);
+    }
+    (Type::I32, t.choice(&[("32", 1), ("64", 2), ("128", 4)]).unwrap_or(1), Sign::Unsigned)
+}
+
+fn transfer(t: &mut Translator, space: Space) -> (Access, Sign) {
+    t.ignore(HINTS);
+    let (ty, lanes, sign) = shape(t);
+    let caches = [("CONSTANT", Cache::ReadOnly), ("EF", Cache::Streaming), ("LU", Cache::LastUse)];
+    let cache = t.choice(&caches).filter(|_| space != Space::Local).unwrap_or_default();
+    t.ignore(&["EF"]);
+    // Volatile, relaxed and uncached accesses all become `.STRONG`, and volatile promises the most.
+    let ordering = if t.flag("STRONG") { Ordering::Volatile } else { Ordering::Weak };
+    t.choice(SCOPES);
+    (Access { lanes, cache, ordering, ..Access::plain(space, ty) }, sign)
+}
+
+fn brackets<'a>(t: &mut Translator<'a>) -> Translated<&'a Address<'a>> {
+    let operand = t.operand()?;
+    match &operand.form {
+        Form::Memory(address) if operand.suffix.is_empty() => Ok(address),
+        _ => Err(t.unexpected(operand)),
+    }
+}
+
+fn resolve(t: &mut Translator, address: &Address, space: Space) -> Translated<Id> {
+    if matches!(space, Space::Shared | Space::Local) {
+        return t.offset_in(address);
+    }
+    t.required(&[("E", ())])?;
+    let mut terms = Vec::new();
+    for &(register, suffix) in address.registers.iter().rev() {
+        t.require(matches!(suffix, "" | "64" | "U32"))?;
+        let value = t.read_as(register, if suffix == "U32" { Type::I32 } else { Type::I64 });
+        terms.push(t.dag().resize(value, Type::I64, Sign::Unsigned));
+    }
+    terms.push(t.dag().constant(Type::I64, address.offset as u64));
+    Ok(t.dag().sum(&terms))
+}
+
+fn load(t: &mut Translator, space: Space) -> Translated {
+    t.unused_predicates()?;
+    let ((access, sign), destination, address) = (transfer(t, space), t.register()?, brackets(t)?);
+    let lanes = usize::from(access.lanes);
+    let values = match t.stack.slot(t.instruction) {
+        Some(slot) => (0..lanes).map(|lane| t.read(slot.plus(lane as u16))).collect(),
+        None => resolve(t, address, space).map(|at| t.effect(Effect::Load(access), &[access.ty; 4][..lanes], &[at]))?,
+    };
+    for (lane, value) in (0..).zip(values) {
+        let word = t.dag().resize(value, Type::I32, sign);
+        t.write(destination.plus(lane), word);
+    }
+    Ok(())
+}
+
+fn load_constant(t: &mut Translator) -> Translated {
+    let ((ty, lanes, sign), destination, operand) = (shape(t), t.register()?, t.operand()?);
+    let Form::Bank(bank, address) = &operand.form else { return Err(t.unexpected(operand)) };
+    for (lane, value) in (0..).zip(t.read_bank(*bank, address, ty, lanes.into())?) {
+        let word = t.dag().resize(value, Type::I32, sign);
+        t.write(destination.plus(lane), word);
+    }
+    Ok(())
+}
+
+fn store(t: &mut Translator, space: Space) -> Translated {
+    let ((access, sign), address, source) = (transfer(t, space), brackets(t)?, t.register()?);
+    let mut operands = vec![resolve(t, address, space)?];
+    for lane in 0..access.lanes.into() {
+        let word = t.read(source.plus(lane));
+        operands.push(t.dag().resize(word, access.ty, sign));
+    }
+    match t.stack.slot(t.instruction) {
+        Some(slot) => (0..).zip(&operands[1..]).for_each(|(lane, &word)| t.write(slot.plus(lane), word)),
+        None => drop(t.effect(Effect::Store(access), &[], &operands)),
+    }
+    Ok(())
+}
+
+/// `cp.async`, done at once. Where its predicate fails it writes zeros.
+fn copy_to_shared(t: &mut Translator) -> Translated {
+    t.ignore(&["BYPASS"]);
+    let ((access, _), to, from) = (transfer(t, Space::Global), brackets(t)?, brackets(t)?);
+    let (mut operands, from) = (vec![resolve(t, to, Space::Shared)?], resolve(t, from, Space::Global)?);
+    let (guard, is_read) = (t.guard, t.predicate_or(Dag::TRUE)?);
+    t.guard = t.dag().apply(Op::And, &[guard, is_read]);
+    t.require(access.ty == Type::I32)?;
+    for value in t.effect(Effect::Load(access), &[access.ty; 4][..access.lanes.into()], &[from]) {
+        operands.push(t.dag().select(is_read, value, Dag::ZERO));
+    }
+    t.guard = guard;
+    t.effect(Effect::Store(Access { lanes: access.lanes, ..Access::plain(Space::Shared, access.ty) }), &[], &operands);
+    Ok(())
+}
+
+/// The type of each lane of an atomic, how many there are, and its sign.
+fn atomic_type(t: &mut Translator) -> (Type, u32, Sign) {
+    let types = [
+        ("32", (Type::I32, 1, Sign::Unsigned)),
+        ("S32", (Type::I32, 1, Sign::Signed)),
+        ("64", (Type::I64, 1, Sign::Unsigned)),
+        ("S64", (Type::I64, 1, Sign::Signed)),
+        ("F32", (Type::F32, 1, Sign::Signed)),
+        ("F64", (Type::F64, 1, Sign::Signed)),
+        ("F16x2", (Type::F16, 2, Sign::Signed)),
+        ("BF16x2", (Type::BF16, 2, Sign::Signed)),
+    ];
+    t.ignore(&["FTZ", "RN", "STRONG"]);
+    t.choice(&types).unwrap_or(types[0].1)
+}
+
+fn atomic(t: &mut Translator, space: Space, gives_old: bool) -> Translated {
+    let ((ty, lanes, sign), scope) = (atomic_type(t), t.choice(SCOPES).unwrap_or_default());
+    let access = Access { ordering: Ordering::Relaxed, scope, ..Access::plain(space, ty) };
+    // `.CAST.SPIN` gives whether it swapped, and `.POPC.INC` adds one for each lane.
+    let (gives_success, counts) = (t.flag("CAST"), t.flag("POPC") && t.flag("INC"));
+    t.ignore(&["SPIN"]);
+    let op = match () {
+        () if gives_success => AtomicOp::CompareExchange,
+        () if counts => AtomicOp::Add,
+        () => t.required(&[
+            ("ADD", AtomicOp::Add),
+            ("MIN", AtomicOp::Min(sign)),
+            ("MAX", AtomicOp::Max(sign)),
+            ("AND", AtomicOp::And),
+            ("OR", AtomicOp::Or),
+            ("XOR", AtomicOp::Xor),
+            ("INC", AtomicOp::Increment),
+            ("DEC", AtomicOp::Decrement),
+            ("EXCH", AtomicOp::Exchange),
+            ("CAS", AtomicOp::CompareExchange),
+        ])?,
+    };
+    t.require(op == AtomicOp::Add || !ty.is_float())?;
+    let flag = t.optional_predicate_register()?;
+    let destination =
+        (gives_old && t.peek().is_some_and(|it| it.register().is_some())).then(|| t.register()).transpose()?;
+    let address = brackets(t).and_then(|address| resolve(t, address, space))?;
+    let whole = if lanes == 1 { ty.as_integer() } else { Type::I32 };
+    let expected = (op == AtomicOp::CompareExchange).then(|| t.source(whole)).transpose()?;
+    let value = if counts { t.dag().constant(whole, 1) } else { t.source(whole)? };
+    let mut olds = Vec::new();
+    for lane in 0..lanes {
+        let at = t.dag().with(Op::Add, address, (lane * ty.bytes()).into());
+        let operands: Vec<Id> = [at].into_iter().chain(expected).chain([t.dag().part(value, lane * 16, ty)]).collect();
+        olds.extend(t.effect(Effect::Atomic(op, access), &[ty], &operands));
+    }
+    let old = if let [low, high] = olds[..] { t.dag().pack(low, high) } else { olds[0] };
+    // A generic atomic says whether the hardware could do it; the graph's always can.
+    let succeeded = match expected {
+        Some(expected) if gives_success => t.dag().compare(Relation::Eq, sign, old, expected),
+        _ => Dag::TRUE,
+    };
+    let result = if gives_success { t.dag().resize(succeeded, Type::I32, Sign::Unsigned) } else { old };
+    flag.into_iter().for_each(|flag| t.write(flag, succeeded));
+    destination.into_iter().for_each(|destination| t.write(destination, result));
+    Ok(())
+}
+
+fn fence(t: &mut Translator) -> Translated {
+    let ordering = t.required(&[("SC", Ordering::Sequential), ("ALL", Ordering::AcquireRelease)])?;
+    let scope = t.required(SCOPES)?;
+    t.effect(Effect::Fence(ordering, scope), &[], &[]);
+    Ok(())
+}
+
+/// It completes a fence, or else makes the access before it an acquire.
+fn invalidate_cache(t: &mut Translator) -> Translated {
+    if t.choice(&[("PF1", ()), ("PF2", ())]).is_some() {
+        t.ignore(&["E"]);
+        return brackets(t).map(drop);
+    }
+    t.required(&[("IVALL", ())])?;
+    let last = t.flow.blocks[t.block].steps.last().map(|&step| &t.flow.steps[step].action);
+    if !matches!(last, Some(crate::flow::Action::Effect(Effect::Fence(..)))) {
+        t.effect(Effect::Fence(Ordering::AcquireRelease, Scope::System), &[], &[]);
+    }
+    Ok(())
+}

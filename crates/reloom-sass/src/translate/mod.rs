@@ -1,0 +1,333 @@
+//! Gives each instruction its literal meaning, and joins registers into SSA.
+//!
+//! A predicated write is a select, and a predicated effect has a guard. Subroutines are inlined, because ptxas gives
+//! each its own convention for passing values.
+
+mod bits;
+mod compare;
+mod control;
+mod convert;
+mod float;
+mod half;
+mod integer;
+mod memory;
+mod operand;
+mod stack;
+mod subroutine;
+mod warp;
+
+use std::sync::LazyLock;
+
+use cranelift_entity::{PrimaryMap, entity_impl};
+use reloom_ir::graph::Block;
+use reloom_ir::{Diagnostic, Effect, Op, Type};
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+use crate::MAX_INSTRUCTIONS;
+use crate::flow::{Action, Dag, Exit, Flow, Id, PhiId, Step};
+use crate::listing::{Code, Instruction, Register};
+use crate::target::Target;
+
+type Translated<T = ()> = Result<T, Diagnostic>;
+type Handler = fn(&mut Translator) -> Translated;
+/// Opcodes that mean the same, separated by spaces, and their meaning.
+type Opcodes = &'static [(&'static str, Handler)];
+
+const FAMILIES: &[(&str, Opcodes)] = &[
+    ("Integer", integer::OPCODES),
+    ("Bits and moves", bits::OPCODES),
+    ("Comparison", compare::OPCODES),
+    ("Floating point", float::OPCODES),
+    ("Packed halves", half::OPCODES),
+    ("Conversion", convert::OPCODES),
+    ("Memory", memory::OPCODES),
+    ("Warp and block", warp::OPCODES),
+    ("Control", control::OPCODES),
+];
+
+static HANDLERS: LazyLock<FxHashMap<&str, Handler>> = LazyLock::new(|| {
+    let rows = FAMILIES.iter().flat_map(|family| family.1);
+    rows.flat_map(|&(names, handler)| names.split(' ').map(move |name| (name, handler))).collect()
+});
+
+/// Each family's name, and the opcodes in it that are read.
+pub fn opcodes() -> Vec<(&'static str, Vec<&'static str>)> {
+    let names = |opcodes: Opcodes| {
+        let mut names: Vec<_> = opcodes.iter().flat_map(|row| row.0.split(' ')).collect();
+        names.sort_unstable();
+        names
+    };
+    FAMILIES.iter().map(|&(family, opcodes)| (family, names(opcodes))).collect()
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct CallId(u32);
+entity_impl!(CallId, "call");
+
+/// An instruction, as reached through one chain of calls.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Place {
+    call: Option<CallId>,
+    index: usize,
+}
+
+struct Call {
+    entry: usize,
+    resume: Place,
+}
+
+pub struct Translation {
+    pub flow: Flow,
+    /// The bytes of stack that it may use. The stack pointer starts at their end.
+    pub frame_size: u32,
+    /// The blocks that call a slow path which flushes subnormals.
+    pub flushing_calls: Vec<Block>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+struct Translator<'a> {
+    target: Target,
+    code: &'a Code<'a>,
+    instructions: &'a [Instruction<'a>],
+    stack: stack::Stack,
+    has_doubles: bool,
+    /// Whether it seems to have been built to flush subnormals.
+    has_flushing: bool,
+    flushing_calls: Vec<Block>,
+    flow: Flow,
+    warnings: Vec<Diagnostic>,
+    /// How many instructions have been translated, counting each inlined copy.
+    translated: usize,
+
+    /// The instructions that something jumps to.
+    leaders: FxHashSet<usize>,
+    calls: PrimaryMap<CallId, Call>,
+    blocks: FxHashMap<Place, Block>,
+    unvisited: Vec<Place>,
+    block: Block,
+    /// For blocks that only a branch falls into.
+    only_predecessor: FxHashMap<Block, Block>,
+    /// What each register holds at the end of each block, as far as is known.
+    held: FxHashMap<(Block, Register), Id>,
+    /// Phis that stand for what a register holds on entry to a block.
+    open_phis: Vec<(Block, Register, PhiId)>,
+
+    place: Place,
+    instruction: &'a Instruction<'a>,
+    guard: Id,
+    modifiers: Vec<&'a str>,
+    next_operand: usize,
+    /// An instruction reads all its registers before it writes any.
+    writes: SmallVec<[(Register, Id); 4]>,
+    exit: Option<Exit>,
+}
+
+pub fn kernel(target: Target, code: &Code) -> Translated<Translation> {
+    let too_long = || Diagnostic::at_line(code.line, "this is past the limit of a million instructions a function");
+    if code.statements.len() > MAX_INSTRUCTIONS {
+        return Err(too_long());
+    }
+    let instructions: Vec<Instruction> = code.statements.iter().map(Instruction::parse).collect();
+    let mut flow = Flow::default();
+    let (block, place) = (flow.block(), Place { call: None, index: 0 });
+    let mut translator = Translator {
+        target,
+        code,
+        instructions: &instructions,
+        stack: stack::Stack::survey(&instructions),
+        has_doubles: instructions.iter().any(|it| matches!(it.opcode, "DADD" | "DMUL" | "DFMA" | "DSETP")),
+        has_flushing: instructions.iter().any(|it| it.opcode == "FFMA" && it.modifiers.contains(&"FTZ")),
+        flushing_calls: Vec::new(),
+        flow,
+        warnings: Vec::new(),
+        translated: 0,
+        leaders: control::leaders(code, &instructions),
+        calls: PrimaryMap::new(),
+        blocks: FxHashMap::default(),
+        unvisited: Vec::new(),
+        block,
+        only_predecessor: FxHashMap::default(),
+        held: FxHashMap::default(),
+        open_phis: Vec::new(),
+        place,
+        instruction: &instructions[0],
+        guard: Dag::TRUE,
+        modifiers: Vec::new(),
+        next_operand: 0,
+        writes: SmallVec::new(),
+        exit: None,
+    };
+    let whole_warp = translator.dag().word(u32::MAX);
+    translator.held.insert((block, warp::MEMBERS), whole_warp);
+    translator.flow.blocks[block].exit = Exit::jump(translator.block_at(place));
+    while let Some(start) = translator.unvisited.pop() {
+        translator.translate_block(start)?;
+        if translator.translated > MAX_INSTRUCTIONS {
+            return Err(too_long());
+        }
+    }
+    translator.close_phis(block);
+    let Translator { flow, stack, flushing_calls, warnings, .. } = translator;
+    Ok(Translation { flow, frame_size: stack.size, flushing_calls, warnings })
+}
+
+impl Translator<'_> {
+    fn dag(&mut self) -> &mut Dag {
+        &mut self.flow.dag
+    }
+
+    fn block_at(&mut self, place: Place) -> Block {
+        *self.blocks.entry(place).or_insert_with(|| {
+            self.unvisited.push(place);
+            self.flow.block()
+        })
+    }
+
+    fn next_place(&self) -> Place {
+        Place { index: self.place.index + 1, ..self.place }
+    }
+
+    fn translate_block(&mut self, start: Place) -> Translated {
+        (self.block, self.place) = (self.blocks[&start], start);
+        loop {
+            let cut_short =
+                || self.instruction.error("the code runs past its end here").with_help("is the listing whole?");
+            self.instruction = self.instructions.get(self.place.index).ok_or_else(cut_short)?;
+            self.translate_instruction()?;
+            self.place = self.next_place();
+            if self.exit.is_none() && self.leaders.contains(&self.place.index) {
+                self.exit = Some(Exit::jump(self.block_at(self.place)));
+            }
+            if let Some(exit) = self.exit.take() {
+                let block = &mut self.flow.blocks[self.block];
+                (block.exit, block.line) = (exit, self.instruction.position.line);
+                return Ok(());
+            }
+        }
+    }
+
+    fn translate_instruction(&mut self) -> Translated {
+        let instruction = self.instruction;
+        let name = instruction.opcode;
+        self.translated += 1;
+        let handler = HANDLERS.get(name).ok_or_else(|| instruction.error(format!("`{name}` is not supported")))?;
+        (self.flow.dag.line, self.guard) = (instruction.position.line, Dag::TRUE);
+        (self.modifiers, self.next_operand) = (instruction.modifiers.clone(), 0);
+        if let Some(guard) = &instruction.guard {
+            self.guard = self.predicate_of(guard)?;
+        }
+        handler(self)?;
+        if let Some(modifier) = self.modifiers.first() {
+            return Err(instruction.error(format!("`.{modifier}` is not supported on `{name}`")));
+        }
+        if let Some(operand) = instruction.operands.get(self.next_operand) {
+            return Err(self.unexpected(operand));
+        }
+        for (register, value) in std::mem::take(&mut self.writes) {
+            let value = if self.guard == Dag::TRUE {
+                value
+            } else {
+                let old = self.held_in(self.block, register);
+                self.flow.dag.select(self.guard, value, old)
+            };
+            self.held.insert((self.block, register), value);
+        }
+        Ok(())
+    }
+
+    fn held_in(&mut self, mut block: Block, register: Register) -> Id {
+        let mut passed = Vec::new();
+        while let Some(&earlier) =
+            self.only_predecessor.get(&block).filter(|_| !self.held.contains_key(&(block, register)))
+        {
+            passed.push(std::mem::replace(&mut block, earlier));
+        }
+        let value = *self.held.entry((block, register)).or_insert_with(|| {
+            let (phi, id) = self.flow.phi(block, if register.is_predicate() { Type::Bool } else { Type::I32 });
+            self.open_phis.push((block, register, phi));
+            id
+        });
+        self.held.extend(passed.into_iter().map(|block| ((block, register), value)));
+        value
+    }
+
+    fn close_phis(&mut self, entry: Block) {
+        let predecessors = self.flow.dominators().predecessors;
+        while let Some((block, register, phi)) = self.open_phis.pop() {
+            for &from in &predecessors[block] {
+                if from == entry && !self.held.contains_key(&(entry, register)) {
+                    let ty = if register.is_predicate() { Type::Bool } else { Type::I32 };
+                    self.held.insert((entry, register), self.flow.dag.op(Op::Undefined, ty, &[]));
+                }
+                let source = (from, self.held_in(from, register));
+                if self.flow.incoming[phi].last() != Some(&source) {
+                    self.flow.incoming[phi].push(source);
+                }
+            }
+        }
+    }
+
+    fn read(&mut self, register: Register) -> Id {
+        if register.is_fixed() {
+            return if register.is_predicate() { Dag::TRUE } else { Dag::ZERO };
+        }
+        let value = self.held_in(self.block, register);
+        self.flow.dag.under(self.guard, value)
+    }
+
+    /// A value wider than a word fills the next register too, and a narrower one is zero-extended.
+    fn write(&mut self, register: Register, value: Id) {
+        let dag = &mut self.flow.dag;
+        match dag.width(value) {
+            _ if register.is_fixed() => {}
+            Type::I64 => self.writes.extend([(register, dag.low(value)), (register.plus(1), dag.high(value))]),
+            Type::Bool => self.writes.push((register, value)),
+            _ => self.writes.push((register, dag.resize(value, Type::I32, reloom_ir::Sign::Unsigned))),
+        }
+    }
+
+    fn step(&mut self, action: Action, results: &[Type], operands: &[Id]) -> SmallVec<[Id; 4]> {
+        let (guard, line) = (self.guard, self.instruction.position.line);
+        let step =
+            self.flow.steps.push(Step { action, guard, operands: operands.into(), results: results.into(), line });
+        self.flow.blocks[self.block].steps.push(step);
+        (0..results.len()).map(|index| self.flow.result(step, index)).collect()
+    }
+
+    fn effect(&mut self, effect: Effect, results: &[Type], operands: &[Id]) -> SmallVec<[Id; 4]> {
+        self.step(Action::Effect(effect), results, operands)
+    }
+
+    /// Takes this modifier, if it is there.
+    fn flag(&mut self, name: &str) -> bool {
+        let found = self.modifiers.iter().position(|&modifier| modifier == name);
+        found.map(|index| self.modifiers.remove(index)).is_some()
+    }
+
+    /// Takes modifiers that change no result.
+    fn ignore(&mut self, names: &[&str]) {
+        self.modifiers.retain(|modifier| !names.contains(modifier));
+    }
+
+    /// Takes the first modifier that is one of these.
+    fn choice<T: Copy>(&mut self, choices: &[(&str, T)]) -> Option<T> {
+        let mut modifiers = self.modifiers.iter();
+        let &(name, meaning) = modifiers.find_map(|modifier| choices.iter().find(|choice| choice.0 == *modifier))?;
+        self.flag(name).then_some(meaning)
+    }
+
+    fn required<T: Copy>(&mut self, choices: &[(&str, T)]) -> Translated<T> {
+        self.choice(choices).ok_or_else(|| self.unsupported())
+    }
+
+    fn unsupported(&self) -> Diagnostic {
+        let parts: Vec<&str> =
+            [self.instruction.opcode].into_iter().chain(self.instruction.modifiers.clone()).collect();
+        self.instruction.error(format!("this form of `{}` is not supported", parts.join(".")))
+    }
+
+    fn require(&self, condition: bool) -> Translated {
+        if condition { Ok(()) } else { Err(self.unsupported()) }
+    }
+}

@@ -1,0 +1,235 @@
+//! Special registers, barriers and warp collectives.
+//!
+//! A collective in SASS has no mask: it involves the lanes that ptxas has just brought together. A hidden register
+//! follows which those are.
+
+use reloom_ir::{Axis, BarrierKind, Builtin, Effect, Op, ReduceKind, Relation, ShuffleKind, Sign, Type, VoteKind};
+
+use super::{Opcodes, Translated, Translator};
+use crate::flow::{Action, Dag, Id, Kind};
+use crate::listing::{File, Register};
+
+pub const OPCODES: Opcodes = &[
+    ("S2R S2UR", special_register),
+    ("CS2R CS2UR", special_pair),
+    ("BAR", barrier),
+    ("B2R", barrier_result),
+    ("WARPSYNC", synchronise),
+    ("SHFL", shuffle),
+    ("VOTE VOTEU", vote),
+    ("MATCH", match_lanes),
+    ("REDUX CREDUX", reduce),
+];
+
+/// The mask of the lanes that take part in collectives.
+pub const MEMBERS: Register = Register { file: File::Hidden, index: 0 };
+/// What the last reducing barrier gave.
+const BARRIER_RESULT: Register = Register { file: File::Hidden, index: 1 };
+
+const GATHERED: &[&str] = &["SHFL", "VOTE", "VOTEU", "MATCH", "REDUX", "CREDUX", "BAR", "NOP", "EXIT"];
+const ACCESSES: &[&str] = &["LD", "LDG", "LDS", "ST", "STG", "STS", "ATOM", "ATOMG", "ATOMS", "RED", "REDG", "BRA"];
+/// How far after a `WARPSYNC` to look for what it serves.
+const GATHERING_REACH: usize = 64;
+
+fn lane(dag: &mut Dag) -> Id {
+    dag.op(Op::Builtin(Builtin::Lane), Type::I32, &[])
+}
+
+fn special_register(t: &mut Translator) -> Translated {
+    t.assign(|t| {
+        let (name, window) = (t.operand()?.text, crate::target::SHARED_WINDOW);
+        let (base, axis) = name.split_once('.').unwrap_or((name, ""));
+        let axis = [("X", Axis::X), ("Y", Axis::Y), ("Z", Axis::Z)].iter().find(|it| it.0 == axis).map(|it| it.1);
+        let dag = t.dag();
+        let mut from_lane = |start: u32, is_inverted: bool| {
+            let operands = [dag.word(start), lane(dag)];
+            let shifted = dag.apply(Op::Shl, &operands);
+            if is_inverted { dag.not(shifted) } else { shifted }
+        };
+        Ok(match (base, axis) {
+            ("SR_EQMASK", None) => from_lane(1, false),
+            ("SR_GEMASK", None) => from_lane(!0, false),
+            ("SR_LTMASK", None) => from_lane(!0, true),
+            ("SR_GTMASK", None) => from_lane(!1, false),
+            ("SR_LEMASK", None) => from_lane(!1, true),
+            ("SR_TID", Some(axis)) => dag.op(Op::Builtin(Builtin::ThreadIndex(axis)), Type::I32, &[]),
+            ("SR_CTAID", Some(axis)) => dag.op(Op::Builtin(Builtin::BlockIndex(axis)), Type::I32, &[]),
+            ("SR_LANEID", None) => lane(dag),
+            // A block's place in its cluster only serves to find its own shared memory; kernels with clusters are refused.
+            ("SR_CgaCtaId" | "SRZ", None) => Dag::ZERO,
+            ("SR_SWINHI", None) => dag.make(Kind::Bank(0, window + 4), Type::I32, &[]),
+            _ => return Err(t.instruction.error(format!("`{name}` is not supported"))),
+        })
+    })
+}
+
+fn special_pair(t: &mut Translator) -> Translated {
+    t.assign(|t| {
+        let (ty, name) = (if t.flag("32") { Type::I32 } else { Type::I64 }, t.operand()?.text);
+        match name {
+            "SRZ" => Ok(t.dag().constant(ty, 0)),
+            _ => Err(t.instruction.error(format!("`{name}` is not supported"))),
+        }
+    })
+}
+
+pub fn gather_whole_warp(t: &mut Translator) {
+    let all = t.dag().word(u32::MAX);
+    t.write(MEMBERS, all);
+}
+
+fn barrier(t: &mut Translator) -> Translated {
+    t.ignore(&["DEFER_BLOCKING"]);
+    let kind = match t.flag("RED") {
+        true => t.required(&[("POPC", BarrierKind::Count), ("AND", BarrierKind::All), ("OR", BarrierKind::Any)])?,
+        false => t.required(&[("SYNC", BarrierKind::Wait), ("ARV", BarrierKind::Arrive)])?,
+    };
+    let number = t.word()?;
+    // With both in registers, one register holds the two.
+    t.require(
+        t.instruction.operands.iter().filter_map(|it| it.register()).filter(|it| !it.is_predicate()).count() < 2,
+    )?;
+    let threads = if t.peek().is_some() && !t.at_predicate() { t.word()? } else { Dag::ZERO };
+    gather_whole_warp(t);
+    if matches!(kind, BarrierKind::Wait | BarrierKind::Arrive) {
+        t.effect(Effect::Barrier(kind), &[], &[number, threads]);
+        return Ok(());
+    }
+    let (ty, condition) = (if kind == BarrierKind::Count { Type::I32 } else { Type::Bool }, t.predicate()?);
+    let result = t.effect(Effect::Barrier(kind), &[ty], &[number, threads, condition])[0];
+    let word = t.dag().resize(result, Type::I32, Sign::Unsigned);
+    t.write(BARRIER_RESULT, word);
+    Ok(())
+}
+
+fn barrier_result(t: &mut Translator) -> Translated {
+    t.required(&[("RESULT", ())])?;
+    let (destination, flag, result) = (t.register()?, t.optional_predicate_register()?, t.read(BARRIER_RESULT));
+    let is_set = t.dag().compare_with(Relation::Ne, Sign::Signed, result, 0);
+    t.write(destination, result);
+    flag.into_iter().for_each(|flag| t.write(flag, is_set));
+    Ok(())
+}
+
+fn synchronise(t: &mut Translator) -> Translated {
+    let is_collective = t.flag("COLLECTIVE");
+    t.ignore(&["EXCLUSIVE"]);
+    let mask = if t.flag("ALL") { t.dag().word(u32::MAX) } else { t.word()? };
+    if is_collective {
+        t.skip_operands();
+    }
+    t.write(MEMBERS, mask);
+    // ptxas also gathers the lanes before whatever needs them together, which in the graph does so itself.
+    let later = t.instructions[t.next_place().index..].iter().map(|it| it.opcode);
+    let is_gathering = later.take(GATHERING_REACH).find(|it| GATHERED.contains(it) || ACCESSES.contains(it));
+    if !is_collective && is_gathering.is_none_or(|it| ACCESSES.contains(&it)) {
+        t.effect(Effect::WarpSync, &[], &[mask]);
+    }
+    Ok(())
+}
+
+/// `__syncwarp()`, of which only a `NOP` is left once the lanes are together.
+pub fn order_memory(t: &mut Translator) {
+    let members = t.read(MEMBERS);
+    t.effect(Effect::WarpSync, &[], &[members]);
+}
+
+/// The width at which CUDA's shuffle means the same as this control operand.
+fn segment_width(kind: ShuffleKind, control: u64) -> Option<u32> {
+    let (segment_mask, limit) = ((control >> 8) as u32 % 32, control as u32 % 32);
+    let width = 32 - segment_mask;
+    let expected = if kind == ShuffleKind::Up { 0 } else { !segment_mask % 32 };
+    (width.is_power_of_two() && limit & !segment_mask == expected).then_some(width)
+}
+
+/// The lane that a shuffle would read, and whether it may.
+fn shuffle_source(dag: &mut Dag, kind: ShuffleKind, step: Id, control: Id) -> (Id, Id) {
+    let (own, upper) = (lane(dag), dag.with(Op::Shr(Sign::Unsigned), control, 8));
+    let [step, limit, segment_mask] = [step, control, upper].map(|value| dag.with(Op::And, value, 31));
+    let (first, inner_mask) = (dag.apply(Op::And, &[own, segment_mask]), dag.not(segment_mask));
+    let [bound, indexed] = [limit, step].map(|value| {
+        let inner = dag.apply(Op::And, &[value, inner_mask]);
+        dag.apply(Op::Or, &[first, inner])
+    });
+    let source = match kind {
+        ShuffleKind::Index => indexed,
+        ShuffleKind::Up => dag.apply(Op::Sub, &[own, step]),
+        ShuffleKind::Down => dag.apply(Op::Add, &[own, step]),
+        ShuffleKind::Xor => dag.apply(Op::Xor, &[own, step]),
+    };
+    (
+        source,
+        dag.compare(if kind == ShuffleKind::Up { Relation::Ge } else { Relation::Le }, Sign::Signed, source, bound),
+    )
+}
+
+fn shuffle(t: &mut Translator) -> Translated {
+    use ShuffleKind::{Down, Index, Up, Xor};
+    let kind = t.required(&[("IDX", Index), ("UP", Up), ("DOWN", Down), ("BFLY", Xor)])?;
+    let (flag, destination, [value, step, control]) = (t.predicate_register()?, t.register()?, t.sources(Type::I32)?);
+    let (members, dag) = (t.read(MEMBERS), t.dag());
+    let ((source, in_range), own) = (shuffle_source(dag, kind, step, control), lane(dag));
+    let (kind, step, width) = match dag.constant_of(control).and_then(|control| segment_width(kind, control)) {
+        Some(width) => (kind, step, width),
+        None => (Index, dag.select(in_range, source, own), 32),
+    };
+    let operands = [members, value, step, dag.word(width)];
+    let result = t.effect(Effect::Shuffle(kind), &[Type::I32], &operands)[0];
+    t.write(destination, result);
+    t.write(flag, in_range);
+    Ok(())
+}
+
+fn vote(t: &mut Translator) -> Translated {
+    let kind = t.required(&[("ALL", VoteKind::All), ("ANY", VoteKind::Any), ("EQ", VoteKind::Uniform)])?;
+    let ballot = (!t.at_predicate()).then(|| t.register()).transpose()?.filter(|it| !it.is_fixed());
+    let (flag, condition, members) = (t.predicate_register()?, t.predicate()?, t.read(MEMBERS));
+    if let Some(destination) = ballot {
+        let mask = if condition == Dag::TRUE {
+            let results = t.step(Action::ActiveLanes, &[Type::I32; 2], &[members]);
+            t.write(MEMBERS, results[1]);
+            results[0]
+        } else {
+            t.effect(Effect::Vote(VoteKind::Ballot), &[Type::I32], &[members, condition])[0]
+        };
+        t.write(destination, mask);
+    }
+    if !flag.is_fixed() {
+        // A vote is also how a condition that every lane shares gets into a uniform predicate, even in divergent code.
+        let outcome = match flag.file {
+            File::UniformPredicate if kind != VoteKind::Uniform && ballot.is_none() => {
+                let active = t.effect(Effect::ActiveMask, &[Type::I32], &[])[0];
+                t.effect(Effect::Vote(kind), &[Type::Bool], &[active, condition])[0]
+            }
+            _ => t.effect(Effect::Vote(kind), &[Type::Bool], &[members, condition])[0],
+        };
+        t.write(flag, outcome);
+    }
+    Ok(())
+}
+
+fn match_lanes(t: &mut Translator) -> Translated {
+    let (needs_all, ty) = (t.required(&[("ANY", false), ("ALL", true)])?, t.integer_type().0);
+    t.require(ty.bits() >= 32)?;
+    let (flag, destination, value) = (t.optional_predicate_register()?, t.register()?, t.source(ty)?);
+    let members = t.read(MEMBERS);
+    let mut same = t.effect(Effect::MatchAny, &[Type::I32], &[members, value])[0];
+    if needs_all {
+        let present = t.effect(Effect::Vote(VoteKind::Ballot), &[Type::I32], &[members, Dag::TRUE])[0];
+        let agree = t.dag().compare(Relation::Eq, Sign::Signed, same, present);
+        same = t.dag().select(agree, present, Dag::ZERO);
+        flag.into_iter().for_each(|flag| t.write(flag, agree));
+    }
+    t.write(destination, same);
+    t.require(needs_all || flag.is_none())
+}
+
+fn reduce(t: &mut Translator) -> Translated {
+    use ReduceKind::{Add, And, Max, Min, Or, Xor};
+    t.assign(|t| {
+        let sign = if t.flag("S32") { Sign::Signed } else { Sign::Unsigned };
+        let kinds = [("SUM", Add), ("MIN", Min(sign)), ("MAX", Max(sign)), ("OR", Or), ("XOR", Xor)];
+        let (kind, operands) = (t.choice(&kinds).unwrap_or(And), [t.read(MEMBERS), t.word()?]);
+        Ok(t.effect(Effect::Reduce(kind), &[Type::I32], &operands)[0])
+    })
+}

@@ -1,0 +1,185 @@
+//! Inputs that hold modules in binary: cubins, fatbins, host binaries and archives.
+//!
+//! Such an input starts as an outline, with only the names of its kernels. Those that are chosen are then read from
+//! their modules' text, so that nothing else is disassembled.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use rayon::prelude::*;
+use reloom_container::{Entry, Image};
+use reloom_ir::graph::{Function, Module};
+use reloom_ir::{Body, Interface, Space, Symbol};
+
+use super::{Contents, Input, Kernel};
+use crate::Diagnostic;
+use crate::workers::on_workers;
+
+/// The language that a kernel is stored in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Form {
+    /// NVIDIA's portable assembly.
+    Ptx,
+    /// NVIDIA's machine code.
+    Sass,
+}
+
+/// One copy of a kernel in an [`Input`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Listed {
+    /// The name that a linker sees.
+    pub symbol: String,
+    /// The name in the source.
+    pub name: String,
+    /// Such as `sm_80`, if the input says.
+    pub architecture: Option<String>,
+    /// What it is stored as.
+    pub form: Form,
+    /// How many each thread has; only cubins say.
+    pub registers: Option<u32>,
+    /// Static shared memory, if it is known without reading more of the input.
+    pub shared_bytes: Option<u64>,
+}
+
+pub(super) struct Binary {
+    bytes: Vec<u8>,
+    /// One for each module of the outline.
+    images: Vec<(Image, Vec<Entry>)>,
+}
+
+impl fmt::Display for Form {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Form::Ptx => "ptx",
+            Form::Sass => "sass",
+        })
+    }
+}
+
+fn cannot_read(name: &str, error: impl fmt::Display) -> Diagnostic {
+    Diagnostic::unusable(format!("cannot read `{name}`: {error}"))
+}
+
+fn outline((image, entries): &(Image, Vec<Entry>)) -> Module {
+    let declare = |entry: &Entry| Function {
+        interface: Interface { name: entry.symbol.clone(), is_kernel: true, ..Interface::default() },
+        body: Body::Refused(reloom_ir::Diagnostic::at_line(0, "this kernel has not been read")),
+        warnings: Vec::new(),
+    };
+    Module {
+        target: Some(image.architecture.clone()),
+        functions: entries.iter().map(declare).collect(),
+        ..Module::default()
+    }
+}
+
+impl Input {
+    pub(super) fn read_binary(name: &str, bytes: &[u8]) -> Result<Self, Diagnostic> {
+        let found = reloom_container::images(bytes).map_err(|error| cannot_read(name, error))?;
+        if found.is_empty() {
+            return Err(Diagnostic::unusable(format!("`{name}` holds no CUDA code")));
+        }
+        let listed: Vec<_> =
+            on_workers(|| Ok(found.into_par_iter().map(|image| image.kernels(bytes).map(|it| (image, it))).collect()))?;
+        let images: Vec<_> = listed.into_iter().collect::<Result<_, _>>().map_err(|error| cannot_read(name, error))?;
+        let (modules, binary) = (images.iter().map(outline).collect(), Some(Binary { bytes: bytes.into(), images }));
+        let (text, line_starts) = (String::new(), OnceLock::new());
+        Ok(Self(Arc::new(Contents { name: name.into(), text, line_starts, modules, form: Form::Sass, binary })))
+    }
+
+    /// Every copy of every kernel, in the order of the input. It needs no outside tool.
+    pub fn list(&self) -> Vec<Listed> {
+        let describe = |kernel: Kernel| {
+            let resources = kernel.entry().and_then(|entry| entry.resources);
+            Listed {
+                symbol: kernel.symbol().into(),
+                name: kernel.name(),
+                architecture: kernel.architecture().map(str::to_owned),
+                form: kernel.form(),
+                registers: resources.and_then(|it| it.registers),
+                shared_bytes: resources.map(|it| it.shared_bytes).or_else(|| kernel.static_shared_bytes()),
+            }
+        };
+        self.definitions().into_iter().map(describe).collect()
+    }
+
+    /// Replaces kernels of an outline with the real ones.
+    pub(super) fn load(&self, chosen: Vec<Kernel>) -> Result<Vec<Kernel>, Diagnostic> {
+        let Some(binary) = &self.0.binary else { return Ok(chosen) };
+        let groups: Vec<&[Kernel]> = chosen.chunk_by(Kernel::shares_module_with).collect();
+        let loaded: Vec<_> =
+            on_workers(|| Ok(groups.into_par_iter().map(|group| self.load_module(binary, group)).collect()))?;
+        Ok(loaded.into_iter().collect::<Result<Vec<_>, _>>()?.concat())
+    }
+
+    fn load_module(&self, binary: &Binary, chosen: &[Kernel]) -> Result<Vec<Kernel>, Diagnostic> {
+        let (name, index, form) = (&self.0.name, chosen[0].module, chosen[0].form());
+        let image = &binary.images[index].0;
+        let contents = image.contents(&binary.bytes).map_err(|error| cannot_read(name, error))?;
+        let text = match form {
+            Form::Ptx => String::from_utf8_lossy(&contents).into_owned(),
+            Form::Sass => {
+                let functions: Vec<usize> =
+                    chosen.iter().filter_map(|it| Some(it.entry()?.resources?.symbol_index)).collect();
+                reloom_toolchain::disassemble(&contents, &functions).map_err(|error| match error {
+                    reloom_toolchain::Error::Missing(tool) => {
+                        cannot_read(name, error).with_help(format!("install it with: {}", tool.install))
+                    }
+                    _ => cannot_read(name, error),
+                })?
+            }
+        };
+        let place = if binary.images.len() > 1 { format!("module {}, ", index + 1) } else { String::new() };
+        let label = format!("{name} ({place}as {} {})", image.architecture, form.to_string().to_uppercase());
+        let wanted: HashSet<&str> = chosen.iter().map(Kernel::symbol).collect();
+        let mut kernels = Self::read_text(&label, text, form)?.definitions();
+        kernels.retain(|kernel| wanted.contains(kernel.symbol()));
+        match kernels.len() < wanted.len() {
+            true => Err(cannot_read(&label, "its text lacks a kernel that the module declares")),
+            false => Ok(kernels),
+        }
+    }
+}
+
+impl Kernel {
+    /// What it is stored as.
+    pub fn form(&self) -> Form {
+        match self.input.0.binary.as_ref().map(|binary| binary.images[self.module].0.form) {
+            Some(reloom_container::Form::Ptx) => Form::Ptx,
+            Some(reloom_container::Form::Cubin) => Form::Sass,
+            None => self.input.0.form,
+        }
+    }
+
+    fn entry(&self) -> Option<&Entry> {
+        self.input.0.binary.as_ref()?.images[self.module].1.get(self.id.as_u32() as usize)
+    }
+
+    fn static_shared_bytes(&self) -> Option<u64> {
+        self.function().body.defined()?;
+        let globals = self.module().reachable(self.id).into_iter().filter_map(|symbol| match symbol {
+            Symbol::Global(id) => Some(&self.module().globals[id]),
+            _ => None,
+        });
+        let shared = globals.filter(|global| global.space == Space::Shared && !global.is_external);
+        Some(shared.fold(0u64, |end, it| end.next_multiple_of(it.align.max(1).into()).saturating_add(it.size)))
+    }
+}
+
+/// Keeps the kernels of the wanted form, or by default PTX wherever a kernel has that.
+pub(super) fn of_form(name: &str, mut kernels: Vec<Kernel>, wanted: Option<Form>) -> Result<Vec<Kernel>, Diagnostic> {
+    let as_ptx: HashSet<String> =
+        kernels.iter().filter(|it| it.form() == Form::Ptx).map(|it| it.symbol().into()).collect();
+    kernels
+        .retain(|it| wanted.map_or(it.form() == Form::Ptx || !as_ptx.contains(it.symbol()), |form| it.form() == form));
+    match wanted.filter(|_| kernels.is_empty()) {
+        Some(form) => {
+            Err(Diagnostic::unusable(format!("`{name}` has no {} for these kernels", form.to_string().to_uppercase()))
+                .with_help("`reloom list` shows what it has"))
+        }
+        None => Ok(kernels),
+    }
+}
