@@ -13,7 +13,7 @@ const OLDEST_BUILT: u32 = 75;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// The kernel that is taken to be right: a PTX file, a .cu file, or - for standard input
+    /// The kernel that is taken to be right: PTX, SASS, a binary, a .cu file, or - for standard input
     #[arg(value_name = "A")]
     first: PathBuf,
     /// The kernel to compare with it

@@ -11,7 +11,7 @@ use crate::{Choice, Status, note};
 
 #[derive(Args)]
 pub struct Arguments {
-    /// PTX files, or - for standard input
+    /// PTX, SASS listings, cubins, fatbins, host binaries or archives, or - for standard input
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// Write to this file, or one file for each kernel into this folder [default: standard output]

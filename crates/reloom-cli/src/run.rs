@@ -9,7 +9,7 @@ use crate::{Choice, Status, files, note};
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A PTX file, a .cu file, or - for standard input
+    /// PTX, SASS, a binary, a .cu file, or - for standard input
     input: PathBuf,
     /// The grid, the block and the arguments, as JSON
     #[arg(long, value_name = "FILE")]

@@ -224,3 +224,13 @@ fn check_builds_source_and_gives_a_launch_that_shows_a_difference() {
 fn doctor_finds_nvcc() {
     Folder::new().run("doctor").expect(0, &["nvcc: found at", "release"], &[]);
 }
+
+#[test]
+fn list_shows_each_kernel_as_text_or_json() {
+    let folder = Folder::new();
+    folder.run("list triple.ptx").expect(0, &["triple\n  sm_80    ptx   0 bytes shared\n"], &[]);
+    let listed = folder.run("list triple.ptx --json").expect(0, &["_Z6triplePi"], &[]);
+    let copy = json!({"architecture": "sm_80", "form": "ptx", "registers": null, "shared_bytes": 0});
+    assert_eq!(listed.out.parse::<Value>().unwrap()["copies"], json!([copy]));
+    folder.run("decompile triple.ptx --from sass").expect(2, &[], &["has no SASS"]);
+}

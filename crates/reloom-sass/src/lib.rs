@@ -110,7 +110,7 @@ fn read_kernel(
 ) -> Result<(Graph, Binding), Diagnostic> {
     let refuse = |why: String| Diagnostic::at_line(code.line, why);
     let target = Target::of(unit, code).ok_or_else(|| {
-        refuse(format!("`{}` is not supported", unit.target.unwrap_or_default()))
+        refuse(format!("`{}` is not supported", unit.target.as_deref().unwrap_or_default()))
             .with_help("SASS is read from sm_70 to sm_121")
     })?;
     if info.is_some_and(|info| info.bounds.cluster.is_some_and(|shape| shape != [1; 3])) {
@@ -118,8 +118,11 @@ fn read_kernel(
     }
     let mut translation = translate::kernel(target, code)?;
     restore::restore(&mut translation.flow, &translation.flushing_calls);
-    let mut binding =
-        bind::bind(&mut translation.flow, symbols, &Kernel { name: code.name, line: code.line, target, info })?;
+    let mut binding = bind::bind(
+        &mut translation.flow,
+        symbols,
+        &Kernel { name: code.name, line: code.line, target, info, names: &translation.names },
+    )?;
     restore::finish(&mut translation.flow);
     binding.warnings.extend(translation.warnings);
     binding.warnings.sort_by_key(|warning| warning.position);

@@ -2,6 +2,9 @@
 
 use crate::listing::{Code, Unit};
 
+/// Not a bank of the hardware's: it has a slot with the address of each symbol that the code names.
+pub const NAMED_BANK: u8 = u8::MAX;
+
 /// Where the generic address of shared memory's offset 0 is. From sm_90 a special register has its upper word, and is
 /// read as if it were here.
 pub const SHARED_WINDOW: u32 = 0x18;
@@ -46,7 +49,7 @@ const SM_100: Target = Target {
 impl Target {
     /// `None` for an architecture whose instructions are not read.
     pub fn of(unit: &Unit, code: &Code) -> Option<Self> {
-        let Some(name) = unit.target else { return Some(Self::shown_by(code).unwrap_or(SM_75)) };
+        let Some(name) = &unit.target else { return Some(Self::shown_by(code).unwrap_or(SM_75)) };
         match name.trim_matches(|it: char| !it.is_ascii_digit()).parse().ok()? {
             70..90 => Some(SM_75),
             90 => Some(SM_90),

@@ -14,7 +14,7 @@ pub use symbols::Symbols;
 
 use crate::flow::{Action, Flow, Id, Kind, StepId, Substitution};
 use crate::listing::Info;
-use crate::target::{SHARED_WINDOW, Target};
+use crate::target::{NAMED_BANK, SHARED_WINDOW, Target};
 
 const LITERAL_BANK: u8 = 2;
 const USER_BANK: u8 = 3;
@@ -31,6 +31,8 @@ pub struct Kernel<'a> {
     pub line: u32,
     pub target: Target,
     pub info: Option<&'a Info>,
+    /// The symbol in each slot of the bank of names.
+    pub names: &'a [String],
 }
 
 pub struct Binding {
@@ -52,6 +54,7 @@ struct Binder<'a> {
 pub fn bind(flow: &mut Flow, symbols: &Symbols, kernel: &Kernel) -> Bound<Binding> {
     let mut binder = Binder { flow, symbols, kernel, globals: Vec::new(), warnings: Vec::new(), shared: Vec::new() };
     binder.settle_bank_reads();
+    binder.bind_literals();
     binder.bind_calls()?;
     let parameters = Parameters::find(binder.flow, kernel, &mut binder.warnings)?;
     binder.lay_out_shared();
@@ -113,6 +116,21 @@ impl Binder<'_> {
         }
     }
 
+    /// Literals come first, because offsets may be made of them.
+    fn bind_literals(&mut self) {
+        let Some(section) = self.symbols.literals(self.kernel.name) else { return };
+        let mut substitution = Substitution::default();
+        for id in self.flow.live() {
+            let (Kind::Bank(LITERAL_BANK, offset), ty) = (self.flow.dag[id].kind, self.flow.dag[id].ty) else {
+                continue;
+            };
+            let bytes = section.slice(offset.into(), ty.bytes().into()).iter().rev();
+            substitution
+                .insert(id, self.flow.dag.constant(ty, bytes.fold(0, |bits, &byte| bits << 8 | u64::from(byte))));
+        }
+        self.flow.substitute(substitution);
+    }
+
     /// A cubin only says how much static shared memory there is. Dynamic memory follows it, if the code goes there.
     fn lay_out_shared(&mut self) {
         let start = i64::from(self.kernel.target.shared_start);
@@ -138,13 +156,14 @@ impl Binder<'_> {
             let message = format!("the listing lacks the size of shared memory; it is taken to be {size} static bytes");
             let help = if end.is_some() { "no access goes further" } else { "that is the most there can be" };
             self.warnings.push(Diagnostic::at_line(self.kernel.line, message).with_help(help));
-            (size, addresses.iter().map(|it| it.1).max().unwrap_or(DYNAMIC_ALIGNMENT))
+            (size, DYNAMIC_ALIGNMENT)
         });
         let end = start + size as i64;
         let may_be_padded =
             self.kernel.info.is_some() && align >= DYNAMIC_ALIGNMENT && size % u64::from(DYNAMIC_ALIGNMENT) == 0;
         let mut all = addresses.iter().map(|it| it.0).chain(converted);
         let has_dynamic = size == 0 || (may_be_padded && all.any(|address| offsets.may_start_from(address, end)));
+        let align = addresses.iter().map(|it| it.1).fold(align, u32::max);
         if size > 0 {
             let symbol = self.declare(symbols::variable("shared".into(), Space::Shared, size, align));
             self.shared.push(Region { start, symbol });
@@ -206,7 +225,7 @@ impl Binder<'_> {
     }
 
     fn regions_of(&mut self, bank: u8) -> Vec<Region> {
-        if !self.symbols.is_complete && bank != ADDRESS_BANK {
+        if !self.symbols.is_complete && bank < ADDRESS_BANK {
             let what = format!("the contents of constant bank {bank}");
             return vec![Region {
                 start: 0,
@@ -243,9 +262,23 @@ impl Binder<'_> {
             ADDRESS_BANK => {
                 self.address_at(offset & !7).map(|address| self.flow.dag.part(address, offset % 8 * 8, node.ty))
             }
+            NAMED_BANK => Some(self.named_address(offset, node.ty)?),
             _ => self.constant_at(bank, offset, node.ty),
         };
         value.map(Some).ok_or_else(|| self.error(format!("what `c[{bank:#x}][{offset:#x}]` holds is not known")))
+    }
+
+    fn named_address(&mut self, offset: u32, ty: Type) -> Bound<Id> {
+        let (name, module) = (&self.kernel.names[offset as usize / 8], &self.symbols.module);
+        let symbol = match self.symbols.find(name) {
+            Some(symbol @ Symbol::Global(id)) if module.globals[id].space == Space::Global => symbol,
+            None if !self.symbols.is_complete && ty == Type::I64 && !name.contains([' ', '(']) => {
+                self.declare_missing(name.clone(), Space::Global, "a variable or string")
+            }
+            _ => return Err(self.error(format!("the address of `{name}` is not known until it is linked"))),
+        };
+        let address = self.flow.dag.op(Op::Address(symbol), Type::I64, &[]);
+        Ok(self.flow.dag.part(address, offset % 8 * 8, ty))
     }
 
     fn address_at(&mut self, offset: u32) -> Option<Id> {
@@ -261,10 +294,6 @@ impl Binder<'_> {
     }
 
     fn constant_at(&mut self, bank: u8, offset: u32, ty: Type) -> Option<Id> {
-        if let Some(section) = self.symbols.literals(self.kernel.name).filter(|_| bank == LITERAL_BANK) {
-            let bytes = section.slice(offset.into(), ty.bytes().into()).iter().rev();
-            return Some(self.flow.dag.constant(ty, bytes.fold(0, |bits, &byte| bits << 8 | u64::from(byte))));
-        }
         let region = *self.regions_of(bank).iter().rfind(|region| region.start <= offset.into())?;
         let within = offset - region.start as u32;
         let Symbol::Global(id) = region.symbol else { return None };

@@ -5,6 +5,7 @@ use reloom_ir::{Access, Body, Effect, Interface, Op, Parameter, Space, Symbol, T
 
 use super::{ADDRESS_BANK, Binder, Bound};
 use crate::flow::{Action, Id, Kind, StepId, Substitution};
+use crate::target::NAMED_BANK;
 
 const FUNCTIONS: &[(&str, &[Type], &[Type])] = &[
     ("vprintf", &[Type::I64, Type::I64], &[Type::I32]),
@@ -41,16 +42,22 @@ impl Binder<'_> {
         Ok(())
     }
 
-    /// The slot of bank 4 that a value was read from.
-    fn slot_of(&self, address: Id) -> Option<u32> {
-        match self.flow.dag[address].kind {
-            Kind::Bank(ADDRESS_BANK, offset) => Some(offset),
-            _ => None,
-        }
+    fn is_symbol(&self, address: Id) -> bool {
+        matches!(self.flow.dag[address].kind, Kind::Bank(ADDRESS_BANK | NAMED_BANK, _))
+    }
+
+    fn name_of(&self, address: Id) -> Option<&str> {
+        let Kind::Bank(NAMED_BANK, offset) = self.flow.dag[address].kind else { return None };
+        Some(&self.kernel.names[offset as usize / 8])
     }
 
     fn target_of(&self, address: Id) -> Option<Symbol> {
-        self.symbols.addresses.get(&self.slot_of(address)?).filter(|it| it.1 == 0).map(|it| it.0)
+        match self.flow.dag[address].kind {
+            Kind::Bank(ADDRESS_BANK, offset) => {
+                self.symbols.addresses.get(&offset).filter(|it| it.1 == 0).map(|it| it.0)
+            }
+            _ => self.symbols.find(self.name_of(address)?),
+        }
     }
 
     /// Each argument starts at a register whose number is a multiple of its words.
@@ -66,7 +73,10 @@ impl Binder<'_> {
 
     fn bind_call(&mut self, step: StepId, before: &[StepId], substitution: &mut Substitution) -> Bound<()> {
         let (module, address) = (&self.symbols.module, self.flow.steps[step].operands[0]);
-        let (action, operands, results) = match self.target_of(address) {
+        let lacks_format = !self.symbols.is_complete
+            && self.is_symbol(address)
+            && self.name_of(address).is_none_or(|it| it == "vprintf");
+        let (action, operands, results) = match self.target_of(address).filter(|_| !lacks_format) {
             Some(Symbol::Function(id)) => {
                 let interface = &module.functions[id].interface;
                 let operands = self.arguments(step, interface.parameters.iter().filter_map(|it| it.ty()));
@@ -83,12 +93,17 @@ impl Binder<'_> {
                     interface.results.clone(),
                 )
             }
-            _ if !self.symbols.is_complete && self.slot_of(address).is_some() => {
+            _ if lacks_format => {
                 let unknown = "the listing does not say what this calls, and it does not look like `printf`";
                 let operands = self.unnamed_print(step, before).ok_or_else(|| self.error(unknown.into()))?;
                 (Action::Effect(Effect::Print), operands, vec![Type::I32])
             }
-            _ => return Err(self.error("calls through a pointer are not supported".into())),
+            _ => {
+                let callee = self
+                    .name_of(address)
+                    .map_or("through a pointer".into(), |it| format!("of `{it}`, compiled apart,"));
+                return Err(self.error(format!("calls {callee} are not supported")));
+            }
         };
         let flow = &mut *self.flow;
         let words =
@@ -106,7 +121,7 @@ impl Binder<'_> {
     /// With no format to go by, the arguments are what was just stored in the buffer, each at its own width.
     fn unnamed_print(&mut self, step: StepId, before: &[StepId]) -> Option<Vec<Id>> {
         let [format, buffer] = self.arguments(step, [Type::I64; 2].into_iter())[..] else { return None };
-        self.slot_of(format)?;
+        self.is_symbol(format).then_some(())?;
         if self.flow.dag.is(buffer, 0) {
             return Some(vec![format]);
         }

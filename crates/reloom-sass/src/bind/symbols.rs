@@ -35,7 +35,7 @@ fn space_of(section: &Section) -> Option<Space> {
 
 impl<'a> Symbols<'a> {
     pub fn declare(unit: &'a Unit<'a>) -> Self {
-        let module = Module { target: unit.target.map(str::to_owned), ..Module::default() };
+        let module = Module { target: unit.target.clone(), ..Module::default() };
         let sections = unit.sections.iter().map(|section| (section.name, section)).collect();
         let (constants, addresses, by_name) = Default::default();
         let mut symbols =
@@ -75,7 +75,14 @@ impl<'a> Symbols<'a> {
                 symbols.addresses.insert(reference.offset as u32, (symbol, addend));
             }
         }
+        let calls = unit.code.iter().flat_map(|code| &code.statements).filter(|it| it.text.contains("CALL.ABS"));
+        let callees = calls.filter_map(|call| call.text.split_once("`(")?.1.split(')').next());
+        callees.filter(|name| runtime::declaration(name).is_some()).for_each(|name| _ = symbols.named(name));
         symbols
+    }
+
+    pub(super) fn find(&self, name: &str) -> Option<Symbol> {
+        self.by_name.get(name).copied()
     }
 
     /// What the listing does not define is declared.

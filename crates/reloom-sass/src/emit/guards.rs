@@ -2,10 +2,10 @@
 
 use cranelift_entity::SecondaryMap;
 use reloom_ir::graph::Block;
-use reloom_ir::{Effect, Op, Space};
+use reloom_ir::{Access, Cache, Effect, Op, Space};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::flow::{Action, Dag, Exit, Flow, Id, Kind, StepId, Substitution};
+use crate::flow::{Action, Dag, Exit, Flow, Id, Kind, Step, StepId, Substitution};
 
 /// How many steps a load may be moved past.
 const MAX_DISTANCE: usize = 256;
@@ -32,9 +32,11 @@ impl Readiness {
     }
 }
 
-/// Whether a plain load from `space` gives the same before and after this step.
-fn commutes(flow: &Flow, space: Space, step: StepId) -> bool {
+/// Whether a plain load gives the same before and after this step.
+fn commutes(flow: &Flow, Access { space, cache, .. }: Access, step: StepId) -> bool {
     match &flow.steps[step].action {
+        _ if cache == Cache::ReadOnly => true,
+        Action::Copy => true,
         Action::Effect(Effect::Load(access)) => access.is_plain(),
         Action::Effect(Effect::Store(access)) => {
             access.space != space && ![access.space, space].contains(&Space::Generic)
@@ -55,8 +57,7 @@ fn needs(dag: &Dag, ready: &Readiness, root: Id, step: StepId) -> bool {
     false
 }
 
-/// ptxas starts loads early and interleaves them with other guards' work. Each goes back down to its first use, if that
-/// is under the same guard.
+/// ptxas starts loads early and interleaves them with other guards' work. Each goes back down to its first use.
 fn sink_loads(flow: &mut Flow, block: Block, ready: &Readiness) {
     let mut steps = std::mem::take(&mut flow.blocks[block].steps);
     for index in (0..steps.len()).rev() {
@@ -70,12 +71,50 @@ fn sink_loads(flow: &mut Flow, block: Block, ready: &Readiness) {
             later.operands.iter().chain([&later.guard]).any(|&operand| needs(&flow.dag, ready, operand, step))
         };
         let later = &steps[index + 1..];
-        let stop = later.iter().take(MAX_DISTANCE).position(|&it| !commutes(flow, access.space, it) || uses(it));
-        if let Some(distance) = stop.filter(|&at| flow.steps[later[at]].guard == data.guard) {
+        let stop = later.iter().take(MAX_DISTANCE).position(|&it| !commutes(flow, access, it) || uses(it));
+        if let Some(distance) = stop.filter(|&at| flow.steps[later[at]].guard == data.guard || uses(later[at])) {
             steps[index..=index + distance].rotate_left(1);
         }
     }
     flow.blocks[block].steps = steps;
+}
+
+/// A select whose one side is computed from guarded loads was a branch round both. Each gets a step that computes that
+/// side under the guard, so that the loads can join it.
+fn anchor_selects(flow: &mut Flow) {
+    let live = flow.live();
+    let ready = Readiness::of(flow, &live);
+    let step_at: FxHashMap<usize, StepId> = flow.placed_steps().into_iter().map(|step| (ready.1[step], step)).collect();
+    // The guard of a load that a value is computed from, where no select has dealt with it yet.
+    let mut guards: SecondaryMap<Id, Option<Id>> = SecondaryMap::new();
+    let (mut anchors, mut substitution) = (SecondaryMap::<StepId, Vec<StepId>>::new(), Substitution::default());
+    for id in live {
+        let node = flow.dag[id];
+        guards[id] = match node.kind {
+            Kind::Result(step, _) => Some(flow.steps[step].guard).filter(|&guard| guard != Dag::TRUE),
+            _ => node.operands().iter().find_map(|&operand| guards[operand]),
+        };
+        let Some([condition, then, otherwise]) = flow.dag.as_op(id, Op::Select) else { continue };
+        let sides = [(condition, then, otherwise), (flow.dag.not(condition), otherwise, then)];
+        let Some((guard, computed, other)) = sides.into_iter().find(|side| guards[side.1] == Some(side.0)) else {
+            continue;
+        };
+        guards[id] = guards[other];
+        let is_direct = matches!(flow.dag[computed].kind, Kind::Result(..));
+        let Some(&after) = step_at.get(&ready.0[id]).filter(|_| !is_direct) else { continue };
+        let (results, line) = ([node.ty][..].into(), flow.dag.line_of(id));
+        let copy = flow.steps.push(Step { action: Action::Copy, guard, operands: vec![computed], results, line });
+        let result = flow.result(copy, 0);
+        substitution.insert(id, flow.dag.select(guard, result, other));
+        anchors[after].push(copy);
+    }
+    if !substitution.is_empty() {
+        for block in flow.blocks.values_mut() {
+            block.steps =
+                block.steps.iter().flat_map(|step| [step].into_iter().chain(&anchors[*step])).copied().collect();
+        }
+        flow.rewrite(substitution);
+    }
 }
 
 /// A result that is used after its run, through a phi.
@@ -94,6 +133,7 @@ struct Run {
 }
 
 pub fn branch_on_guards(flow: &mut Flow) {
+    anchor_selects(flow);
     let live = flow.live();
     let ready = Readiness::of(flow, &live);
     flow.blocks.keys().for_each(|block| sink_loads(flow, block, &ready));
@@ -103,10 +143,21 @@ pub fn branch_on_guards(flow: &mut Flow) {
         selects.entry((condition, then)).or_insert((id, otherwise));
         selects.entry((flow.dag.not(condition), otherwise)).or_insert((id, then));
     }
-    let mut runs = Vec::new();
+    let defaulted = selects.keys().filter_map(|&(guard, value)| match flow.dag[value].kind {
+        Kind::Result(step, _) if flow.steps[step].guard == guard => Some(step),
+        _ => None,
+    });
+    let (defaulted, mut runs): (FxHashSet<StepId>, _) = (defaulted.collect(), Vec::new());
     for block in flow.blocks.keys() {
         let (steps, mut current) = (std::mem::take(&mut flow.blocks[block].steps), block);
-        let groups: Vec<&[StepId]> = steps.chunk_by(|&a, &b| flow.steps[a].guard == flow.steps[b].guard).collect();
+        // A load with a default is a guarded value, and is easier to read alone.
+        let has_default = |step: StepId| {
+            matches!(flow.steps[step].action, Action::Effect(Effect::Load(_))) && defaulted.contains(&step)
+        };
+        let share_a_run = |&a: &StepId, &b: &StepId| {
+            flow.steps[a].guard == flow.steps[b].guard && !(has_default(a) && has_default(b))
+        };
+        let groups: Vec<&[StepId]> = steps.chunk_by(share_a_run).collect();
         for group in groups {
             let guard = flow.steps[group[0]].guard;
             if guard == Dag::TRUE {

@@ -21,6 +21,8 @@ entity_impl!(PhiId, "phi");
 
 /// How deeply rules may call for one another. Past it, a node is made as it is asked for.
 const MAX_RULE_DEPTH: u32 = 48;
+/// How many conjunctions deep a known condition is taken apart.
+const MAX_FACT_DEPTH: u32 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -326,12 +328,28 @@ impl Dag {
     /// The value, for a use that only happens if `guard` holds.
     pub fn under(&self, guard: Id, mut value: Id) -> Id {
         while let Some([condition, then, otherwise]) = self.as_op(value, Op::Select) {
-            value = match () {
-                () if condition == guard => then,
-                () if self.as_op(guard, Op::Not) == Some([condition]) => otherwise,
-                () => break,
-            };
+            let Some(holds) = self.decides(guard, condition) else { break };
+            value = if holds { then } else { otherwise };
         }
         value
+    }
+
+    /// Whether `condition` holds where `fact` does, if that is evident.
+    pub fn decides(&self, fact: Id, condition: Id) -> Option<bool> {
+        match self.as_op(condition, Op::Not) {
+            Some([opposite]) => self.outcome(fact, true, opposite, MAX_FACT_DEPTH).map(|holds| !holds),
+            None => self.outcome(fact, true, condition, MAX_FACT_DEPTH),
+        }
+    }
+
+    fn outcome(&self, known: Id, holds: bool, condition: Id, depth: u32) -> Option<bool> {
+        let holds = match (self[known].kind, holds) {
+            _ if known == condition => return Some(holds),
+            _ if depth == 0 => return None,
+            (Kind::Op(Op::Not), _) => !holds,
+            (Kind::Op(Op::And), true) | (Kind::Op(Op::Or), false) => holds,
+            _ => return None,
+        };
+        self[known].operands().iter().find_map(|&part| self.outcome(part, holds, condition, depth - 1))
     }
 }

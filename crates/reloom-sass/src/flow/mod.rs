@@ -45,6 +45,11 @@ impl Exit {
         Self { selector: None, targets: [target].into_iter().collect() }
     }
 
+    /// Its selector, if it is a branch.
+    pub fn condition(&self, dag: &Dag) -> Option<Id> {
+        self.selector.filter(|&selector| dag[selector].ty == Type::Bool)
+    }
+
     pub fn branch(condition: Id, then: Block, otherwise: Block) -> Self {
         Self { selector: Some(condition), targets: [then, otherwise].into() }
     }
@@ -70,6 +75,8 @@ pub enum Action {
     ActiveLanes,
     /// `(address: I64, argument registers) -> (result registers)`.
     CallAddress,
+    /// `(value) -> (value)`: has a value computed at this point, under this guard.
+    Copy,
     /// `(format address, argument buffer) -> (I32)`, with the format's text.
     Print(Vec<u8>),
 }

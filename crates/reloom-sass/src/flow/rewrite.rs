@@ -1,8 +1,8 @@
 //! Makes every value again, so that rules see what has changed below it, and drops what is then unused.
 
 use cranelift_entity::SecondaryMap;
+use reloom_ir::Op;
 use reloom_ir::graph::Block;
-use reloom_ir::{Op, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -105,7 +105,7 @@ impl Flow {
 
     fn remove_dead_edges(&mut self) {
         for exit in self.blocks.values_mut().map(|block| &mut block.exit) {
-            let Some(selector) = exit.selector.filter(|&it| self.dag[it].ty == Type::Bool) else { continue };
+            let Some(selector) = exit.condition(&self.dag) else { continue };
             if let Some(holds) = self.dag.constant_of(selector).or((exit.targets[0] == exit.targets[1]).then_some(1)) {
                 *exit = Exit::jump(exit.targets[usize::from(holds == 0)]);
             }

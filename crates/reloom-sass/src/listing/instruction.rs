@@ -89,6 +89,8 @@ pub enum Form<'a> {
     Bank(u8, Address<'a>),
     Memory(Address<'a>),
     Label(&'a str),
+    /// `32@lo(table)`: the word of a symbol's address that starts at this byte.
+    AddressWord(&'a str, u32),
     /// A special register, or anything else.
     Name,
 }
@@ -110,6 +112,11 @@ pub struct Operand<'a> {
 impl<'a> Operand<'a> {
     fn parse(text: &'a str) -> Self {
         let mut operand = Self { text, form: Form::Name, negated: false, inverted: false, absolute: false, suffix: "" };
+        for (prefix, start) in [("32@lo(", 0), ("32@hi(", 4)] {
+            if let Some(symbol) = text.strip_prefix(prefix).and_then(|rest| rest.strip_suffix(')')) {
+                return Self { form: Form::AddressWord(symbol, start), ..operand };
+            }
+        }
         let unsigned = text.trim_start_matches(['+', '-']);
         if unsigned.starts_with(|it: char| it.is_ascii_digit()) || ["INF", "QNAN", "SNAN"].contains(&unsigned) {
             return Self { form: Form::Number(text), ..operand };

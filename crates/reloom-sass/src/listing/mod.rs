@@ -19,7 +19,7 @@ pub const INSTRUCTION_BYTES: u64 = 16;
 /// The listing of one cubin.
 #[derive(Default)]
 pub struct Unit<'a> {
-    pub target: Option<&'a str>,
+    pub target: Option<String>,
     pub code: Vec<Code<'a>>,
     pub sections: Vec<Section<'a>>,
 }
@@ -122,14 +122,22 @@ impl<'a> Parser<'a> {
             }
             "code" if rest.starts_with("for sm_") => {
                 self.finish_unit();
-                self.unit.target = rest.strip_prefix("for ");
+                self.unit.target = rest.strip_prefix("for ").map(str::to_owned);
             }
             "Function" if rest.starts_with(':') => self.start_code(rest[1..].trim(), line),
             ".target" if rest.starts_with("sm_") => {
                 if !self.unit.code.is_empty() {
                     self.finish_unit();
                 }
-                self.unit.target = Some(rest);
+                self.unit.target = Some(rest.into());
+            }
+            // Older listings name their target only here.
+            ".headerflags" if self.within != Within::Code => {
+                let number = rest.split([' ', '"']).find_map(|flag| flag.strip_prefix("EF_CUDA_SM"));
+                if !self.unit.code.is_empty() {
+                    self.finish_unit();
+                }
+                self.unit.target = self.unit.target.take().or(number.map(|number| format!("sm_{number}")));
             }
             ".section" => {
                 let name = rest.split(',').next().unwrap_or_default().trim();

@@ -26,6 +26,7 @@ pub fn restore(dag: &mut Dag, node: Node) -> Option<Id> {
         Op::Compare(relation, UNSIGNED) => {
             below_divisor(dag, relation, a, b).or_else(|| below_divisor(dag, relation.swapped(), b, a))
         }
+        Op::Select if node.ty == Type::I64 => signed_upper_product(dag, a, b, c),
         Op::Select => without_zero_check(dag, a, b, c).or_else(|| with_sign(dag, a, b, c)),
         _ => None,
     }
@@ -106,6 +107,15 @@ fn with_sign(dag: &mut Dag, condition: Id, then: Id, otherwise: Id) -> Option<Id
     has_sign.then(|| {
         dag.apply(if matches!(op, Op::Div(_)) { Op::Div(Sign::Signed) } else { Op::Rem(Sign::Signed) }, &[a, b])
     })
+}
+
+/// `mul.hi.s64` by a positive constant: the unsigned product, less the constant if the other factor is negative.
+fn signed_upper_product(dag: &mut Dag, condition: Id, corrected: Id, product: Id) -> Option<Id> {
+    let (value, factor) = dag.as_with(product, Op::MulHigh(UNSIGNED)).filter(|it| it.1 >> 63 == 0)?;
+    let upper = dag.high(value);
+    let is_negative = dag.compare_with(Relation::Lt, Sign::Signed, upper, 0);
+    (condition == is_negative && corrected == dag.with(Op::Add, product, factor.wrapping_neg()))
+        .then(|| dag.with(Op::MulHigh(Sign::Signed), value, factor))
 }
 
 /// `mul.hi.u64`: the product of the upper words, plus what the middle and lowest products carry into it.

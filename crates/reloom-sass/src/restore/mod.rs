@@ -3,13 +3,16 @@
 //! Rules on one value run whenever a node is made. Passes over the whole flow run from [`restore`].
 
 mod atomics;
+mod branches;
 mod division;
+mod factors;
 mod literal;
 mod lockstep;
 mod pairs;
 mod scaling;
 mod simplify;
 mod slow_paths;
+mod vectors;
 mod wide;
 
 pub use pairs::pair_phis;
@@ -52,10 +55,13 @@ pub fn restore(flow: &mut Flow, flushing_calls: &[Block]) {
     flow.dag.enter(Stage::Widening);
     flow.simplify();
     slow_paths::remove(flow, flushing_calls);
+    branches::decide_repeated(flow);
     atomics::separate_lanes(flow);
     pair_phis(flow);
     pairs::widen_stores(flow);
     lockstep::keep_order(flow);
+    vectors::split_shared(flow);
+    factors::order(flow);
 }
 
 /// Leaves only what the graph can say.

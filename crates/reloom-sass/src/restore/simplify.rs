@@ -73,6 +73,7 @@ fn logic(dag: &mut Dag, op: Op, a: Id, b: Id) -> Option<Id> {
     let possible = dag.possible_bits(a);
     match (op, dag.constant_of(b)) {
         (Op::And | Op::Or, None) if a == b => Some(a),
+        (Op::And | Op::Or, None) if dag[a].ty == Type::Bool => short_circuit(dag, op, a, b),
         (Op::Or | Op::Xor, Some(0)) => Some(a),
         (Op::Or, Some(bits)) if possible & !bits == 0 => Some(b),
         (Op::Xor, Some(_)) if dag.is(b, u64::MAX) => Some(dag.not(a)),
@@ -90,6 +91,18 @@ fn logic(dag: &mut Dag, op: Op, a: Id, b: Id) -> Option<Id> {
         }
         _ => None,
     }
+}
+
+/// A comparison that only matters if a predicate holds need not see what a register held where it does not.
+fn short_circuit(dag: &mut Dag, op: Op, test: Id, other: Id) -> Option<Id> {
+    let node = dag[test];
+    let (Kind::Op(Op::Compare(..) | Op::FCompare(_)), &[a, b]) = (node.kind, node.operands()) else { return None };
+    let matters = if op == Op::And { other } else { dag.not(other) };
+    let operands = [a, b].map(|operand| dag.under(matters, operand));
+    (operands != [a, b]).then(|| {
+        let test = dag.make_from(node.kind, node.ty, node.from, &operands);
+        dag.apply(op, &[other, test])
+    })
 }
 
 fn funnel(dag: &mut Dag, is_left: bool, low: Id, high: Id, count: Id) -> Option<Id> {

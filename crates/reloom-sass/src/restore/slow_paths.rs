@@ -69,12 +69,14 @@ fn fma_of(dag: &Dag, id: Id, factor: Id) -> Option<(Id, Id)> {
     if a == factor { Some((b, c)) } else { (b == factor).then_some((a, c)) }
 }
 
-/// The other factor, if this is a product of `factor`, perhaps with a zero added.
-fn product_of(dag: &Dag, id: Id, factor: Id) -> Option<Id> {
-    let (Kind::Op(Op::FMul(_)), [a, b, ..]) = (dag[id].kind, dag[id].slots) else {
-        return fma_of(dag, id, factor).filter(|it| dag.is(it.1, 0)).map(|it| it.0);
-    };
-    if a == factor { Some(b) } else { (b == factor).then_some(a) }
+/// The other factor, if this is a product of `factor`, perhaps with both negated or a zero added.
+fn product_of(dag: &mut Dag, id: Id, factor: Id) -> Option<Id> {
+    let (ty, [a, b, c, ..]) = (dag[id].ty, dag[id].slots);
+    if !(matches!(dag[id].kind, Kind::Op(Op::FMul(_))) || (dag[id].kind == Kind::Op(FMA) && dag.is(c, 0))) {
+        return None;
+    }
+    let other = |known: Id| if a == known { Some(b) } else { (b == known).then_some(a) };
+    other(factor).or_else(|| other(dag.op(Op::FNeg, ty, &[factor])).map(|it| dag.op(Op::FNeg, ty, &[it])))
 }
 
 /// `(b, a)`, if this is `a - b * factor`, with the minus sign on either.
@@ -125,7 +127,9 @@ fn division(dag: &mut Dag, id: Id, [inverse, residual, quotient]: [Id; 3]) -> Op
         return None;
     }
     let checks = if ty == Type::F32 {
-        vec![(dag.make(Kind::DividesSlowly, Type::Bool, &[a, b]), Dag::FALSE)]
+        let [minus_a, minus_b] = [a, b].map(|it| dag.op(Op::FNeg, ty, &[it]));
+        let signs = [[a, b], [minus_a, b], [a, minus_b], [minus_a, minus_b]];
+        signs.map(|operands| (dag.make(Kind::DividesSlowly, Type::Bool, &operands), Dag::FALSE)).into()
     } else {
         double_division_checks(dag, id, a, b)
     };

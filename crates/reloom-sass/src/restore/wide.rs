@@ -96,7 +96,18 @@ fn join_right_shift(dag: &mut Dag, low: Id, high: Id) -> Option<Id> {
     let [whole] = dag.as_op(low, Op::Truncate)?;
     let (sign, [value, count]) = SIGNS.into_iter().find_map(|sign| Some((sign, dag.as_op(whole, Op::Shr(sign))?)))?;
     let upper = dag.high(value);
-    (dag.apply(Op::Shr(sign), &[upper, count]) == high).then_some(whole)
+    let shifted =
+        dag.as_op(high, Op::Shr(sign)).filter(|&[word, by]| by == count && is_upper_word(dag, word, value, 0));
+    (shifted.is_some() || dag.apply(Op::Shr(sign), &[upper, count]) == high).then_some(whole)
+}
+
+fn is_upper_word(dag: &mut Dag, word: Id, whole: Id, depth: u32) -> bool {
+    match (dag.as_op(word, Op::Select), dag.as_op(whole, Op::Select)) {
+        (Some([condition, a, b]), Some([same, x, y])) if condition == same && depth < MAX_DEPTH => {
+            is_upper_word(dag, a, x, depth + 1) && is_upper_word(dag, b, y, depth + 1)
+        }
+        _ => dag.high(whole) == word,
+    }
 }
 
 fn collect_terms(dag: &mut Dag, value: Id, terms: &mut SmallVec<[Id; MAX_TERMS]>, depth: usize) {
@@ -196,6 +207,14 @@ fn distribute(dag: &mut Dag, low: Id, high: Id) -> Option<Id> {
         (Kind::Op(Op::Select), Kind::Op(Op::Select)) if a == d => {
             let (then, otherwise) = (dag.pack(b, e), dag.pack(c, f));
             Some(dag.select(a, then, otherwise))
+        }
+        // With a small constant, ptxas leaves the upper word alone.
+        (Kind::Op(op @ (Op::And | Op::Or | Op::Xor)), other)
+            if other != Kind::Op(op) && dag.constant_of(b).is_some() =>
+        {
+            let (whole, neutral) = (join(dag, a, high)?, dag.word(if op == Op::And { u32::MAX } else { 0 }));
+            let constant = dag.pack(b, neutral);
+            Some(dag.apply(op, &[whole, constant]))
         }
         (Kind::Op(Op::Not), Kind::Op(Op::Not)) => {
             let whole = dag.pack(a, d);

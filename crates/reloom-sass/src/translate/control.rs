@@ -28,9 +28,12 @@ const FIRST_ARGUMENT: Register = Register::general(4);
 /// Enough for `__assertfail`, which takes the most.
 const ARGUMENT_WORDS: u16 = 10;
 /// How far before a call its return address may be set.
-const RETURN_ADDRESS_REACH: usize = 32;
+const RETURN_ADDRESS_REACH: usize = 1024;
 
-pub fn index_of(code: &Code, operand: &Operand) -> Option<usize> {
+/// How many jumps in a row one is threaded through.
+const MAX_THREADED: usize = 1024;
+
+fn index_of(code: &Code, operand: &Operand) -> Option<usize> {
     match operand.form {
         Form::Label(label) => code.labels.get(label).copied(),
         _ => u64::try_from(operand.number()?)
@@ -44,9 +47,28 @@ fn table_labels<'a>(instruction: &Instruction<'a>) -> impl Iterator<Item = &'a s
     instruction.note.strip_prefix("BRANCH_TARGETS").into_iter().flat_map(|labels| labels.split(',').map(str::trim))
 }
 
+/// Where a guarded jump to `target` ends up, if it only meets jumps under the same guard there.
+fn thread(code: &Code, instructions: &[Instruction], jump: &Instruction, mut target: usize) -> usize {
+    fn guard_of<'a>(it: &Instruction<'a>) -> Option<&'a str> {
+        let is_plain = it.opcode == "BRA" && it.modifiers.is_empty() && it.operands.len() == 1;
+        it.guard.as_ref().filter(|_| is_plain).map(|guard| guard.text)
+    }
+    let Some(guard) = guard_of(jump) else { return target };
+    for _ in 0..MAX_THREADED {
+        let next =
+            instructions.iter().skip(target).find(|it| it.opcode != "BSSY").filter(|it| guard_of(it) == Some(guard));
+        match next.and_then(|next| index_of(code, &next.operands[0])) {
+            Some(further) if further > target && further < instructions.len() => target = further,
+            _ => break,
+        }
+    }
+    target
+}
+
 pub fn leaders(code: &Code, instructions: &[Instruction]) -> FxHashSet<usize> {
     let jumps = instructions.iter().filter(|it| matches!(it.opcode, "BRA" | "CALL"));
-    let direct = jumps.filter_map(|instruction| index_of(code, instruction.operands.last()?));
+    let direct =
+        jumps.filter_map(|jump| Some(thread(code, instructions, jump, index_of(code, jump.operands.last()?)?)));
     direct.chain(instructions.iter().flat_map(table_labels).filter_map(|it| code.labels.get(it).copied())).collect()
 }
 
@@ -68,6 +90,7 @@ fn leave(t: &mut Translator, condition: Id, target: Block) {
     let next = t.block_at(t.next_place());
     if t.instruction.opcode != "CALL" && !t.leaders.contains(&t.next_place().index) {
         t.only_predecessor.insert(next, t.block);
+        t.facts.insert(next, t.flow.dag.not(condition));
     }
     t.exit = Some(Exit::branch(condition, target, next));
 }
@@ -83,7 +106,7 @@ fn branch(t: &mut Translator) -> Translated {
         (t.guard, condition) = (Dag::TRUE, if if_diverged { diverged } else { t.dag().not(diverged) });
         warp::gather_whole_warp(t);
     }
-    let index = destination(t)?;
+    let index = thread(t.code, t.instructions, t.instruction, destination(t)?);
     if condition != Dag::FALSE {
         let target = t.block_at(Place { index, ..t.place });
         leave(t, condition, target);
@@ -166,11 +189,11 @@ fn call(t: &mut Translator) -> Translated {
 
 /// A call to the runtime, such as `vprintf`.
 fn call_address(t: &mut Translator) -> Translated {
-    if let Some(Form::Label(name)) = t.peek().map(|operand| &operand.form) {
-        let error = t.instruction.error(format!("this calls `{name}`, which is not linked yet"));
-        return Err(error.with_help("calls between separately compiled functions are not supported"));
-    }
-    let mut operands = vec![t.source(Type::I64)?];
+    let callee = t.operand()?;
+    let mut operands = vec![match callee.form {
+        Form::Label(name) => t.address_of(name, 0, Type::I64),
+        _ => t.bits_of(callee, Type::I64)?,
+    }];
     operands.extend((0..ARGUMENT_WORDS).map(|word| t.read(FIRST_ARGUMENT.plus(word))));
     for (word, result) in (0..).zip(t.step(Action::CallAddress, &[Type::I32; 2], &operands)) {
         t.write(FIRST_ARGUMENT.plus(word), result);

@@ -12,7 +12,8 @@ pub const OPCODES: Opcodes = &[
     ("HADD2", |t| arithmetic(t, Op::FAdd)),
     ("HMUL2", |t| arithmetic(t, Op::FMul)),
     ("HFMA2", |t| arithmetic(t, Op::Fma)),
-    ("HMNMX2", extreme),
+    ("HMNMX2", |t| extreme(t, 2)),
+    ("VHMNMX", |t| extreme(t, 3)),
     ("HSETP2", compare_to_predicates),
     ("HSET2", compare_to_register),
 ];
@@ -51,6 +52,7 @@ fn lanes(t: &mut Translator, ty: Type) -> Translated<[Id; 2]> {
         "H0_H0" => [low, low],
         "H1_H1" => [high, high],
         "H0_H1" => [high, low],
+        "F32" => [t.dag().convert(Op::FloatToFloat(Rounding::Zero), ty, Type::F32, &[whole]); 2],
         _ => return Err(t.unexpected(operand)),
     };
     Ok([t.with_float_signs(operand, first, ty)?, t.with_float_signs(operand, second, ty)?])
@@ -85,11 +87,15 @@ fn arithmetic(t: &mut Translator, operation: fn(FloatMode) -> Op) -> Translated 
     })
 }
 
-fn extreme(t: &mut Translator) -> Translated {
+fn extreme(t: &mut Translator, count: usize) -> Translated {
     t.assign(|t| {
         let (ty, rule) = (element_type(t), nan_rule(t));
-        let (a, b, is_minimum) = (lanes(t, ty)?, lanes(t, ty)?, t.predicate()?);
-        let [low, high] = [0, 1].map(|lane| extreme_of(t.dag(), ty, rule, is_minimum, &[a[lane], b[lane]]));
+        let operands = (0..count).map(|_| lanes(t, ty)).collect::<Translated<Vec<_>>>()?;
+        let is_minimum = t.predicate()?;
+        let [low, high] = [0, 1].map(|lane| {
+            let values: Vec<Id> = operands.iter().map(|operand| operand[lane]).collect();
+            extreme_of(t.dag(), ty, rule, is_minimum, &values)
+        });
         Ok(t.dag().pack(low, high))
     })
 }

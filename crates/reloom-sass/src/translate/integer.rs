@@ -135,23 +135,31 @@ fn shift_add(t: &mut Translator) -> Translated {
 
 /// A minimum if the predicate holds and otherwise a maximum, perhaps after adding the first two operands.
 fn extreme(t: &mut Translator, count: usize, adds: bool) -> Translated {
-    let (ty, sign) = t.integer_type();
+    let packed = t.choice(&[("S16x2", Sign::Signed), ("U16x2", Sign::Unsigned)]);
+    let (ty, sign) = packed.map_or_else(|| t.integer_type(), |sign| (Type::I32, sign));
     t.require(ty.bits() >= 32)?;
     t.unused_predicates()?;
     t.assign(|t| {
         t.unused_predicates()?;
-        let mut values = (0..count).map(|_| t.source(ty)).collect::<Translated<Vec<_>>>()?;
-        if adds {
-            values = vec![t.dag().sum(&values[..2]), values[2]];
-        }
+        let values = (0..count).map(|_| t.source(ty)).collect::<Translated<Vec<_>>>()?;
         let (is_minimum, extra) = (t.predicate()?, t.predicate_or(Dag::FALSE)?);
         t.require(extra == Dag::FALSE)?;
         let is_rectified = t.flag("RELU");
         let dag = t.dag();
-        let [least, most] = [Op::Min(sign), Op::Max(sign)]
-            .map(|op| values[1..].iter().fold(values[0], |so_far, &value| dag.apply(op, &[so_far, value])));
-        let result = dag.select(is_minimum, least, most);
-        Ok(if is_rectified { dag.with(Op::Max(Sign::Signed), result, 0) } else { result })
+        let lane = |dag: &mut Dag, start: u32, ty: Type| {
+            let parts: Vec<Id> = values.iter().map(|&value| dag.part(value, start, ty)).collect();
+            let (summed, rest) = parts.split_at(1 + usize::from(adds));
+            let first = dag.sum(summed);
+            let [least, most] = [Op::Min(sign), Op::Max(sign)]
+                .map(|op| rest.iter().fold(first, |best, &it| dag.apply(op, &[best, it])));
+            let result = dag.select(is_minimum, least, most);
+            if is_rectified { dag.with(Op::Max(Sign::Signed), result, 0) } else { result }
+        };
+        if packed.is_none() {
+            return Ok(lane(dag, 0, ty));
+        }
+        let [low, high] = [0, 16].map(|start| lane(dag, start, Type::I16));
+        Ok(dag.pack(low, high))
     })
 }
 

@@ -16,6 +16,7 @@ mod stack;
 mod subroutine;
 mod warp;
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
@@ -83,6 +84,8 @@ pub struct Translation {
     pub frame_size: u32,
     /// The blocks that call a slow path which flushes subnormals.
     pub flushing_calls: Vec<Block>,
+    /// The symbol in each slot of the bank of names.
+    pub names: Vec<String>,
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -95,6 +98,7 @@ struct Translator<'a> {
     /// Whether it seems to have been built to flush subnormals.
     has_flushing: bool,
     flushing_calls: Vec<Block>,
+    names: FxHashMap<String, u32>,
     flow: Flow,
     warnings: Vec<Diagnostic>,
     /// How many instructions have been translated, counting each inlined copy.
@@ -108,6 +112,8 @@ struct Translator<'a> {
     block: Block,
     /// For blocks that only a branch falls into.
     only_predecessor: FxHashMap<Block, Block>,
+    /// What holds in each of those.
+    facts: FxHashMap<Block, Id>,
     /// What each register holds at the end of each block, as far as is known.
     held: FxHashMap<(Block, Register), Id>,
     /// Phis that stand for what a register holds on entry to a block.
@@ -139,6 +145,7 @@ pub fn kernel(target: Target, code: &Code) -> Translated<Translation> {
         has_doubles: instructions.iter().any(|it| matches!(it.opcode, "DADD" | "DMUL" | "DFMA" | "DSETP")),
         has_flushing: instructions.iter().any(|it| it.opcode == "FFMA" && it.modifiers.contains(&"FTZ")),
         flushing_calls: Vec::new(),
+        names: FxHashMap::default(),
         flow,
         warnings: Vec::new(),
         translated: 0,
@@ -148,6 +155,7 @@ pub fn kernel(target: Target, code: &Code) -> Translated<Translation> {
         unvisited: Vec::new(),
         block,
         only_predecessor: FxHashMap::default(),
+        facts: FxHashMap::default(),
         held: FxHashMap::default(),
         open_phis: Vec::new(),
         place,
@@ -168,8 +176,9 @@ pub fn kernel(target: Target, code: &Code) -> Translated<Translation> {
         }
     }
     translator.close_phis(block);
-    let Translator { flow, stack, flushing_calls, warnings, .. } = translator;
-    Ok(Translation { flow, frame_size: stack.size, flushing_calls, warnings })
+    let Translator { flow, stack, flushing_calls, names, warnings, .. } = translator;
+    let by_slot: BTreeMap<u32, String> = names.into_iter().map(|(name, slot)| (slot, name)).collect();
+    Ok(Translation { flow, frame_size: stack.size, flushing_calls, names: by_slot.into_values().collect(), warnings })
 }
 
 impl Translator<'_> {
@@ -272,8 +281,9 @@ impl Translator<'_> {
         if register.is_fixed() {
             return if register.is_predicate() { Dag::TRUE } else { Dag::ZERO };
         }
-        let value = self.held_in(self.block, register);
-        self.flow.dag.under(self.guard, value)
+        let (value, dag) = (self.held_in(self.block, register), &self.flow.dag);
+        let value = self.facts.get(&self.block).map_or(value, |&fact| dag.under(fact, value));
+        dag.under(self.guard, value)
     }
 
     /// A value wider than a word fills the next register too, and a narrower one is zero-extended.

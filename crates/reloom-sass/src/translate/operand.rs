@@ -5,6 +5,7 @@ use reloom_ir::{Axis, Builtin, Diagnostic, Op, Relation, Sign, Type, eval};
 use super::{Translated, Translator};
 use crate::flow::{Action, Dag, Id, Kind};
 use crate::listing::{Address, Form, Operand, Register, integer};
+use crate::target::NAMED_BANK;
 
 /// An operand of a sum. The carry of a negated one differs from that of its negation.
 #[derive(Clone, Copy)]
@@ -119,12 +120,22 @@ impl<'a> Translator<'a> {
         match &operand.form {
             Form::Register(register) if !register.is_predicate() => Ok(self.read_as(*register, ty)),
             Form::Bank(bank, address) => Ok(self.read_bank(*bank, address, whole, 1)?[0]),
+            // This is a return address, which is never read since calls are followed.
+            Form::AddressWord(symbol, _) if symbol.contains("@srel") => Ok(self.dag().constant(whole, 0)),
+            Form::AddressWord(symbol, start) if whole == Type::I32 => Ok(self.address_of(symbol, *start, whole)),
             Form::Number(text) => {
                 let bits = if ty.is_float() { self.float_literal(text, ty) } else { integer(text).map(|it| it as u64) };
                 Ok(bits.map(|bits| self.dag().constant(whole, bits)).ok_or_else(|| self.unexpected(operand))?)
             }
             _ => Err(self.unexpected(operand)),
         }
+    }
+
+    /// The part of a symbol's address that starts at this byte.
+    pub(super) fn address_of(&mut self, symbol: &str, start: u32, ty: Type) -> Id {
+        let count = self.names.len() as u32;
+        let slot = *self.names.entry(symbol.into()).or_insert(count);
+        self.dag().make(Kind::Bank(NAMED_BANK, slot * 8 + start), ty, &[])
     }
 
     fn float_literal(&mut self, text: &str, ty: Type) -> Option<u64> {
@@ -156,7 +167,7 @@ impl<'a> Translator<'a> {
         let Some(start) = self.dag().constant_of(offset) else {
             return Ok(self.step(Action::ReadBank(bank), &[ty; 4][..lanes as usize], &[offset]).into_vec());
         };
-        self.require(start < 1 << 16)?;
+        self.require(start < 1 << 16 && bank != NAMED_BANK)?;
         Ok((0..lanes).map(|lane| self.bank_value(bank, start as u32 + lane * ty.bytes(), ty)).collect())
     }
 

@@ -95,6 +95,13 @@ fn find_division(t: &mut Translator, body: &Range<usize>) -> Translated<Option<D
         (true, _, true) => Type::I16,
         _ => return Ok(None),
     };
+    let sign = if has("I2F", &["S16"]) || instructions.iter().any(|it| it.opcode == "IABS") {
+        Sign::Signed
+    } else {
+        Sign::Unsigned
+    };
+    // On 16 bits a signed routine also divides unsigned samples, since they fit in its words.
+    let signs = if ty == Type::I16 { &[sign][..] } else { &[Sign::Signed, Sign::Unsigned] };
     // In a block that nothing reaches, each register that the routine reads is a phi of its own.
     let (block, known_phis) = (t.block, t.open_phis.len());
     t.block = t.flow.block();
@@ -113,7 +120,7 @@ fn find_division(t: &mut Translator, body: &Range<usize>) -> Translated<Option<D
     }
     let dag = t.dag();
     dag.enter(Stage::Probing);
-    let found = arrangements(&inputs, count).into_iter().find_map(|inputs| probe(dag, ty, &inputs, &written));
+    let found = arrangements(&inputs, count).into_iter().find_map(|inputs| probe(dag, ty, signs, &inputs, &written));
     dag.enter(Stage::Reading);
     Ok(found)
 }
@@ -128,9 +135,15 @@ fn arrangements<T: Copy + PartialEq>(items: &[T], count: usize) -> Vec<Vec<T>> {
     })
 }
 
-fn probe(dag: &mut Dag, ty: Type, inputs: &[(Id, Register)], written: &[(Register, Id)]) -> Option<Division> {
+fn probe(
+    dag: &mut Dag,
+    ty: Type,
+    signs: &[Sign],
+    inputs: &[(Id, Register)],
+    written: &[(Register, Id)],
+) -> Option<Division> {
     let words = inputs.len() as u32 / 2;
-    let ops = [Sign::Signed, Sign::Unsigned].into_iter().flat_map(|sign| [Op::Div(sign), Op::Rem(sign)]);
+    let ops = signs.iter().flat_map(|&sign| [Op::Div(sign), Op::Rem(sign)]);
     let word_of = |bits: u64, op, word: u32| (ty.number(bits, sign_of(op)) >> (32 * word)) as u32;
     let mut outputs = Vec::new();
     for op in ops {
@@ -143,7 +156,8 @@ fn probe(dag: &mut Dag, ty: Type, inputs: &[(Id, Register)], written: &[(Registe
             let expected = eval::eval(op, ty, ty, [a, b, 0])?;
             matching.retain(|&((_, id), word)| {
                 let found = sample.apply(dag, id);
-                dag.is(found, word_of(expected, op, word).into())
+                dag.constant_of(found)
+                    .is_some_and(|bits| (bits ^ u64::from(word_of(expected, op, word))) & ty.mask() == 0)
             });
         }
         if (0..words).all(|word| matching.iter().any(|it| it.1 == word)) {

@@ -1,0 +1,132 @@
+//! Whole kernels, from cubins and from each kind of listing.
+
+use reloom::{CheckOptions, Kernel, Launch, Verdict};
+use serde_json::json;
+
+use crate::{KERNELS_PTX, cubin, read, run};
+
+fn launch(name: &str) -> Launch {
+    let [integers, floats] = ["i32", "f32"].map(|ty| json!({"buffer": ty, "count": 64}));
+    let scalar = |ty: &str, value: i32| json!({"scalar": ty, "value": value});
+    let arguments = match name {
+        "symbols" => {
+            json!([floats, {"struct": [scalar("i32", 2), floats, scalar("i16", -3)]}, scalar("i8", -5), scalar("i32", 9)])
+        }
+        "report" => json!([scalar("f32", 7), scalar("i32", -2)]),
+        _ => json!([integers, integers]),
+    };
+    let launch = json!({"grid": [1, 1, 1], "block": [32, 1, 1], "shared": 128, "args": arguments});
+    Launch::from_json("launch", launch.to_string().as_bytes(), |_| unreachable!()).unwrap()
+}
+
+fn named<'a>(kernels: &'a [Kernel], name: &str) -> &'a Kernel {
+    kernels.iter().find(|kernel| kernel.name() == name).unwrap()
+}
+
+fn assert_same(kernels: &[Kernel], except: &[&str]) {
+    for original in read(KERNELS_PTX.as_bytes()).iter().filter(|it| !except.contains(&it.name().as_str())) {
+        let (name, mut options) = (original.name(), CheckOptions::default());
+        options.launch = Some(launch(&name));
+        let verdict =
+            reloom::check(original, named(kernels, &name), &options).unwrap_or_else(|error| panic!("{error}"));
+        assert!(matches!(verdict, Verdict::Same(_)), "{name} for {:?}: {verdict}", kernels[0].architecture());
+    }
+}
+
+/// Its source, and all that is said about it.
+fn decompile(kernel: &Kernel) -> (String, String) {
+    let decompiled = reloom::decompile(std::slice::from_ref(kernel), &Default::default()).unwrap();
+    let messages = decompiled
+        .reports
+        .iter()
+        .flat_map(|report| report.error.iter().chain(&report.warnings))
+        .map(ToString::to_string)
+        .collect();
+    (decompiled.units.into_iter().map(|unit| unit.source).collect(), messages)
+}
+
+fn listing(command: &str) -> String {
+    String::from_utf8(run(&format!("{command} in"), &[("in", &cubin(90))])).unwrap()
+}
+
+/// As data sets store it: no comments, addresses or target.
+fn bare_listing() -> String {
+    let text = listing("nvdisasm -c");
+    let lines = text.lines().map(|line| line.split("//").next().unwrap().rsplit("*/").next().unwrap().trim());
+    let kept = lines.filter(|line| ![".other", ".target", ".elftype"].iter().any(|it| line.starts_with(it)));
+    kept.map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n").collect()
+}
+
+#[test]
+fn cubins_run_as_their_ptx_does() {
+    for generation in [75, 80, 90, 100, 120] {
+        assert_same(&read(&cubin(generation)), &[]);
+    }
+}
+
+#[test]
+fn linked_code_names_its_symbols() {
+    let relocatable = run("ptxas -c -arch=sm_80 in.ptx -o out", &[("in.ptx", KERNELS_PTX.as_bytes())]);
+    let linked = run("nvlink -arch=sm_80 in.cubin -o out", &[("in.cubin", &relocatable)]);
+    assert_same(&read(&linked), &["symbols", "divide", "warp"]);
+}
+
+#[test]
+fn a_whole_listing_is_as_good_as_its_cubin() {
+    assert_same(&read(listing("nvdisasm").as_bytes()), &[]);
+}
+
+#[test]
+fn listings_of_code_alone_run_unless_they_need_data() {
+    assert_same(&read(bare_listing().as_bytes()), &["symbols", "report"]);
+    assert_same(&read(listing("cuobjdump -sass").as_bytes()), &["symbols", "report", "table"]);
+}
+
+#[test]
+fn missing_data_is_declared_and_warned_of() {
+    let (source, messages) = decompile(named(&read(bare_listing().as_bytes()), "report"));
+    assert!(source.contains("extern") && source.contains("printf("), "{source}");
+    assert!(messages.contains("the listing lacks the variable or string"), "{messages}");
+}
+
+#[test]
+fn expansions_come_back_as_operators() {
+    let kernels = read(&cubin(90));
+    let (source, _) = decompile(named(&kernels, "divide"));
+    assert!(
+        source.contains("sqrtf(") && source.contains(" % ") && !source.contains("fmaf") && !source.contains("mulhi"),
+        "{source}"
+    );
+    let (source, _) = decompile(named(&kernels, "warp"));
+    assert!(
+        source.contains("__syncwarp(") && source.contains("atomicAdd(") && !source.contains("activemask"),
+        "{source}"
+    );
+}
+
+#[test]
+fn what_is_not_known_refuses_one_kernel_and_is_named() {
+    for (instruction, named_part) in
+        [("FROB R0, R1 ;", "`FROB`"), ("FADD.ODD R0, R1, R2 ;", "`.ODD`"), ("MOV R0, R1.X ;", "`R1.X`")]
+    {
+        let kernels = read(format!("good:\nEXIT ;\nbad:\n{instruction}\nEXIT ;\n").as_bytes());
+        assert!(decompile(named(&kernels, "good")).0.contains("good()"));
+        let (_, messages) = decompile(named(&kernels, "bad"));
+        assert!(messages.contains(named_part) && messages.contains("input:4:1"), "{messages}");
+    }
+}
+
+#[test]
+fn a_listing_cut_short_never_panics() {
+    let text = listing("nvdisasm");
+    let ends = text.match_indices('\n').map(|(at, _)| at.saturating_sub(9)).step_by(97);
+    let readable = ends.filter(|&end| reloom::Input::read("cut", &text.as_bytes()[..end]).is_ok()).count();
+    assert!(readable > 0);
+}
+
+#[test]
+fn the_page_lists_every_opcode() {
+    let row = |(family, opcodes): (&str, Vec<&str>)| format!("| {family} | `{}` |\n", opcodes.join("` `"));
+    let table: String = reloom_sass::opcodes().into_iter().map(row).collect();
+    assert!(include_str!("../../../../docs/sass.md").contains(&table), "docs/sass.md should have:\n{table}");
+}
