@@ -76,16 +76,19 @@ impl<'m> Recovery<'m> {
             memory::vectors::split(code, statements);
             memory::forward::forward_stores(code, statements);
         });
-        this.pass("retype", |code, statements| {
+        let retype = |code: &mut Code, statements: &mut Vec<Statement>| {
             retype::retype(code, statements, &|code, address| {
                 let Op::Parameter(index) = code.op_of(code.pointer_under(address)?)? else { return None };
                 declare::scalar_of(declared.parameters[index as usize].as_ref()?.element()?)
             });
-        });
+        };
+        this.pass("retype", retype);
         this.pass("library", |code, statements| {
             if !code.options.exact {
                 library::recognise(code, statements);
                 clean(code, statements);
+                // A body that took its argument apart made it look like an integer.
+                retype(code, statements);
             }
         });
         this.pass("divisions", |code, statements| {
@@ -145,6 +148,7 @@ impl<'m> Recovery<'m> {
             let objects = declare::declare(code, statements, &declared, &usages, shared);
             retype::retype(code, statements, &|code, address| objects.scalar_at(code, address));
             objects.write_addresses(code, statements);
+            shared.keep_unread_arrays(code, statements);
         });
         self.pass("coalesce", |code, statements| polish::coalesce::coalesce(code, statements));
         self.pass("floats", |code, statements| polish::floats::spell(code, statements));

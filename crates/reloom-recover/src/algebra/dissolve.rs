@@ -41,8 +41,8 @@ impl Code<'_> {
         let (ty, sum) = (self.ty(expr), self.sum(expr, overflow));
         let (allowed, range) = (Range::of_sign(ty, sign), self.range_of_sum(&sum));
         let wraps = range.low.saturating_sub(allowed.low) >> ty.bits();
-        let shift = -(wraps << ty.bits());
-        if range.plus(Range::just(shift)).is_within(allowed) {
+        let shift = wraps.saturating_mul(-1 << ty.bits());
+        if shift.unsigned_abs() < 1 << 100 && range.plus(Range::just(shift)).is_within(allowed) {
             Some(sum.shifted(shift))
         } else if ty.bits() < 32 {
             let fits = sign == Sign::Unsigned && range.is_within(Range::below(1 << 31)) && self.is_index_like(expr);

@@ -69,8 +69,11 @@ impl Code<'_> {
     }
 }
 
-/// A slope, and `(offset, divisor, factor)` for each series of evenly spaced jumps on top of it.
-fn staircase(values: &[i128], range: Range) -> Option<(i128, Vec<(i128, i128, i128)>)> {
+/// `(offset, divisor, factor)`: the term `(x + offset) / divisor * factor`.
+type Jumps = (i128, i128, i128);
+
+/// A slope, and each series of evenly spaced jumps on top of it.
+fn staircase(values: &[i128], range: Range) -> Option<(i128, Vec<Jumps>)> {
     let mut jumps: Vec<i128> = values.windows(2).map(|it| it[1] - it[0]).collect();
     let count = |of: i128| jumps.iter().filter(|&&it| it == of).count();
     let slope = [0, jumps[0], jumps[1]].into_iter().rev().max_by_key(|&it| count(it) + usize::from(it == 0))?;

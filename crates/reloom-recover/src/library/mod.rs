@@ -37,7 +37,7 @@ fn replace(code: &mut Code, expr: Expr, calls: &FxHashMap<Expr, Call>, done: &mu
         None => code.map_operands(expr, |code, operand| replace(code, operand, calls, done)),
         Some(call) => {
             code.count("library function");
-            let ty = code.ty(expr);
+            let ty = code.ty(call.arguments[0]);
             let negated_if =
                 |code: &mut Code, is: bool, value: Expr| if is { code.op(Op::FNeg, ty, &[value]) } else { value };
             let mut arguments: Vec<Expr> = call.arguments.iter().map(|&it| replace(code, it, calls, done)).collect();
@@ -48,7 +48,7 @@ fn replace(code: &mut Code, expr: Expr, calls: &FxHashMap<Expr, Call>, done: &mu
                 let addend = replace(code, code[expr].operands[2], calls, done);
                 code.binary(Op::FAdd(FloatMode::PLAIN), addend, value)
             } else {
-                value
+                code.bitcast(value, code.ty(expr))
             }
         }
     };

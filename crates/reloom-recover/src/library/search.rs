@@ -12,7 +12,7 @@ use super::machine::{self, Machine, Regions};
 use crate::code::{Code, expressions_in};
 
 /// No body has more nodes than this after its tell-tale constant.
-const LARGEST_BODY: usize = 320;
+const LARGEST_BODY: usize = 480;
 const MOST_ARGUMENTS_TRIED: usize = 14;
 const FEWEST_TRIALS: usize = 24;
 /// In units in the last place. The library's own documented errors are smaller.
@@ -51,7 +51,10 @@ pub(super) fn find(code: &mut Code, statements: &[Statement]) -> FxHashMap<Expr,
         let mut regions = Regions::default();
         machine::regions(statements, &mut regions);
         let search = Search { code, regions, dependences, contexts: Contexts::new(code, statements) };
-        anchors.into_iter().for_each(|(anchor, functions)| search.around(anchor, functions, &mut calls));
+        for (at, &(anchor, functions)) in anchors.iter().enumerate() {
+            let sibling = anchors[..at].iter().rev().find(|it| it.1 == functions).map(|it| it.0);
+            search.around(anchor, sibling, functions, &mut calls);
+        }
     }
     calls
 }
@@ -129,7 +132,14 @@ struct Search<'a, 'm> {
 }
 
 impl Search<'_, '_> {
-    fn around(&self, anchor: Expr, functions: &[LibraryFunction], calls: &mut FxHashMap<Expr, Call>) {
+    /// `sibling` is the last constant of the same kind, which may be this body's for its other argument.
+    fn around(
+        &self,
+        anchor: Expr,
+        sibling: Option<Expr>,
+        functions: &[LibraryFunction],
+        calls: &mut FxHashMap<Expr, Call>,
+    ) {
         let code = self.code;
         let types = code[anchor].operands.iter().map(|&it| code.ty(it));
         let ty = types.into_iter().find(|it| it.is_float()).unwrap_or(Type::F64);
@@ -153,6 +163,7 @@ impl Search<'_, '_> {
                 .filter(|it| !inside.contains(it))
                 .collect();
             seconds.extend(upstream(&joining, 24).into_iter().filter(is_candidate).take(MOST_ARGUMENTS_TRIED / 2));
+            seconds.extend(upstream(sibling.as_slice(), 24).into_iter().filter(is_candidate).take(3));
             seconds.extend(firsts.iter().take(MOST_ARGUMENTS_TRIED));
             let scales = body
                 .iter()
@@ -215,7 +226,7 @@ impl Search<'_, '_> {
             self.code.as_variable(it).is_some() || self.code.reachable([it]).len() < 8 || machine.scalar(it).is_some()
         };
         let mut body = spread(&self.dependences.users, &[anchor], LARGEST_BODY, is_followed);
-        body.retain(|&it| self.code.ty(it) == ty && self.code.lanes(it) == 1);
+        body.retain(|&it| self.code.ty(it).bits() == ty.bits() && self.code.lanes(it) == 1);
         let mut found: Vec<(Expr, Call)> = Vec::new();
         for node in body {
             for (is_fused, negates_argument, negates_result) in (0..8).map(|it| (it & 4 != 0, it & 2 != 0, it & 1 != 0))

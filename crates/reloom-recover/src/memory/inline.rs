@@ -94,13 +94,13 @@ impl Layout {
                 StatementKind::Loop(it) => {
                     let (start, value): (Vec<_>, _) = it.start.into_iter().unzip();
                     self.push(Entry { reads: value, ..entry }, &start);
-                    let own = Some(self.loops.len());
+                    let (number, own) = (self.loops.len(), Some(self.loops.len()));
                     self.loops.push((position, 0, inside));
                     self.number(code, &it.body, own, false);
                     let (step, mut reads): (Vec<_>, Vec<_>) = it.step.into_iter().unzip();
                     reads.extend(it.condition);
                     self.push(Entry { reads, inside: own, ..Entry::default() }, &step);
-                    self.loops[own.unwrap_or_default()].1 = self.entries.len();
+                    self.loops[number].1 = self.entries.len();
                     continue;
                 }
                 StatementKind::Assign(pairs) => entry.pairs = pairs.clone(),
@@ -130,8 +130,9 @@ impl Layout {
                 let may_enter_loop =
                     entry.is_preheader || object.is_some() && families[&(object, entry.inside)] >= HOISTED_FAMILY;
                 let span = uses.get(&code.read(variable)).copied().filter(|&span| {
+                    let starts_counter = code.algebra.starts.contains(&variable) && code.summary(value).has_load;
                     !kept.contains(&variable)
-                        && !(code.algebra.starts.contains(&variable) && code.summary(value).has_load)
+                        && !starts_counter
                         && self.writes[&variable].len() == 1
                         && self.may_move(code, value, position, span, may_enter_loop)
                 });

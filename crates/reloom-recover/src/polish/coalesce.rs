@@ -71,7 +71,8 @@ fn wishes(code: &Code, statements: &[Statement]) -> Vec<(Variable, Variable)> {
                     let is_state = |it: &Variable| {
                         definitions.get(it).is_some_and(|it| it.iter().all(Option::is_some))
                             && sole(*it).is_none_or(|first| {
-                                continues(first) && !matches!(code[first].kind, reloom_ir::tree::Kind::Load(_))
+                                code.totals.contains(it)
+                                    || continues(first) && !matches!(code[first].kind, reloom_ir::tree::Kind::Load(_))
                             })
                     };
                     updates.extend(updated(code, value).into_iter().filter(is_state).map(|source| (variable, source)));

@@ -11,6 +11,7 @@ use crate::code::{Code, Substitution, expressions_in};
 
 /// Every pair of sums is compared, so only this many distinct ones are.
 const MOST_SUMS: usize = 96;
+const LONGEST_SUM: u32 = 400;
 const MOST_GROUPS: usize = 24;
 
 pub fn group(code: &mut Code, statements: &mut [Statement]) {
@@ -19,7 +20,11 @@ pub fn group(code: &mut Code, statements: &mut [Statement]) {
     let is_sum = |code: &Code, it: Expr| code.ty(it) == Type::I32 && matches!(code.op_of(it), Some(Op::Add | Op::Sub));
     let outer = nodes.iter().filter(|&&it| !is_sum(code, it)).flat_map(|&it| code[it].operands.clone());
     let whole: FxHashSet<Expr> = outer.chain(roots).filter(|&it| is_sum(code, it)).collect();
-    let whole: Vec<Expr> = nodes.iter().copied().filter(|&it| whole.contains(&it) && code.is_index_like(it)).collect();
+    let whole: Vec<Expr> = nodes
+        .iter()
+        .copied()
+        .filter(|&it| whole.contains(&it) && code.size(it) <= LONGEST_SUM && code.is_index_like(it))
+        .collect();
     let mut sums: Vec<Linear> = whole.iter().map(|&it| terms(code, it)).collect();
     let mut groups: Vec<Expr> = Vec::new();
     while groups.len() < MOST_GROUPS

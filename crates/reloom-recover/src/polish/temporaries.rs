@@ -105,7 +105,9 @@ impl Planner {
             _ => own.len(),
         };
         let here = Uses { count: 1, first: position, ..Uses::default() };
-        own[..evaluated_first].iter().for_each(|&it| self.root(code, it, Uses { certain: Some(position), ..here }));
+        for (expr, count) in printed(code, statement).into_iter().take(evaluated_first) {
+            self.root(code, expr, Uses { count, certain: Some(position), ..here });
+        }
 
         self.written.extend(assigned_in(whole).into_iter().map(|it| (it, position + 1)));
         self.clobbers.extend(code.clobbers(whole).into_iter().map(|it| (position + 1, it)));
@@ -121,7 +123,9 @@ impl Planner {
         }
         for (number, body) in statement.bodies().into_iter().enumerate() {
             let uses = Uses { only_in: Some(number), in_loop, ..here };
-            crate::code::expressions_in(body).into_iter().for_each(|it| self.root(code, it, uses));
+            let mut roots = Vec::new();
+            Statement::walk(body, &mut |it| roots.extend(printed(code, it)));
+            roots.into_iter().for_each(|(expr, count)| self.root(code, expr, Uses { count, ..uses }));
         }
         self.current.clear();
     }
@@ -254,6 +258,23 @@ impl Planner {
     }
 }
 
+/// The statement's expressions, and how often each is printed as such: `a[i] += x` has its address only in the load.
+fn printed(code: &Code, statement: &Statement) -> Vec<(Expr, u32)> {
+    let mut roots: Vec<(Expr, u32)> = statement.expressions().into_iter().map(|it| (it, 1)).collect();
+    if let StatementKind::Effect { effect: reloom_ir::Effect::Store(access), operands, .. } = &statement.kind
+        && matches!(
+            code.op_of(operands[1]),
+            Some(Op::FAdd(_) | Op::FSub(_) | Op::FMul(_) | Op::FDiv(_) | Op::Add | Op::Sub | Op::Xor | Op::Or)
+        )
+        && let updated = &code[code[operands[1]].operands[0]]
+        && updated.kind == Kind::Load(*access)
+        && updated.operands[0] == operands[0]
+    {
+        roots[0].1 = 0;
+    }
+    roots
+}
+
 fn can_be_named(code: &Code, expr: Expr) -> bool {
     match code[expr].kind {
         Kind::Element(_) | Kind::Member(_) | Kind::Vector | Kind::Lane(_) | Kind::Variable(_) => false,
@@ -279,7 +300,8 @@ fn is_worth_a_name(code: &Code, value: &Value, is_certain: bool) -> bool {
         return uses.count >= 4 && uses.only_in.is_none();
     }
     let price = if summary.is_costly { uses.count } else { uses.count.saturating_add(3) };
-    let saves = (uses.count - 1).saturating_mul(size) >= price && size > 1 || code.lanes(expr) > 1 && uses.count > 1;
+    let saves = uses.count.saturating_sub(1).saturating_mul(size) >= price && size > 1
+        || code.lanes(expr) > 1 && uses.count > 1;
     let is_part = size > LONGEST_EXPRESSION && !value.is_whole_statement;
     is_hoisted || uses.only_in.is_none() && (saves || is_part || uses.in_loop && summary.has_load && is_certain)
 }

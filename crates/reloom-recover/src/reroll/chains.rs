@@ -72,7 +72,8 @@ pub(super) fn total_operand(code: &mut Code, link: Expr) -> Option<usize> {
                 other if other == Some(op) => 4,
                 Some(Op::Constant(_)) => 3,
                 _ if code.as_variable(it).is_some_and(|it| code.totals.contains(&it)) => 2,
-                _ => i32::from(!code.summary(it).has_load && code.as_variable(it).is_none()),
+                _ if code.as_variable(it).is_some() => -1,
+                _ => i32::from(!code.summary(it).has_load),
             };
             Some(usize::from(claim(operands[1]) > claim(operands[0])))
         }
@@ -244,6 +245,17 @@ impl Survey {
         let mut ending_at: FxHashMap<Expr, usize> = FxHashMap::default();
         for (&node, &(previous, shape, _)) in &links {
             let window = self.windows[&node];
+            // A first value that a shuffle reads too must already be in the total's variable.
+            let first = self
+                .windows
+                .get(&previous)
+                .filter(|it| it.is_certain && self.epoch(**it) < self.epoch(window) && self.users[&previous] > 1);
+            if let Some(&window) =
+                first.filter(|_| !links.contains_key(&previous) && !code[previous].operands.is_empty())
+                && stretches.iter().all(|it| it.end != previous)
+            {
+                stretches.push(Stretch { start: previous, end: previous, window, shape: hash(previous) });
+            }
             let extends = |at: &usize| {
                 self.users[&previous] == 1
                     && self.epoch(stretches[*at].window) == self.epoch(window)
@@ -286,6 +298,7 @@ impl Survey {
             let mut value = code.map_operands(stretch.end, |code, it| code.substitute(it, &mut totals));
             let with_sisters = deadlines[&(self.epoch(stretch.window), stretch.shape)];
             let position = if with_sisters >= stretch.window.since { with_sisters } else { deadline(stretch) };
+            code.totals.extend(code.as_variable(stretch.start).filter(|_| stretch.window.is_pinned));
             if code.as_bits(stretch.start).is_some() {
                 let start = code.variable_for(stretch.start);
                 let read = code.read(start);

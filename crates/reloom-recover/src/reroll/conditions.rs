@@ -12,6 +12,9 @@ use crate::algebra::Linear;
 const LARGEST_TABLE: usize = 1 << 17;
 const SMALL_MODULI: i128 = 32;
 
+/// What an inequality depends on, and whether it grows with each.
+type Unknowns = Vec<(Expr, bool)>;
+
 impl Fitter<'_, '_> {
     pub(super) fn condition(&mut self, values: &Copies<Expr>) -> Option<Expr> {
         let first = *values.iter().flatten().next()?;
@@ -72,7 +75,7 @@ impl Fitter<'_, '_> {
 
     /// Fits each family of inequalities that have the same unknowns and direction.
     fn bounds(&mut self, parts: &Copies<Vec<Expr>>) -> Option<Vec<Expr>> {
-        let mut families: Vec<(Vec<(Expr, bool)>, Copies<Linear>)> = Vec::new();
+        let mut families: Vec<(Unknowns, Copies<Linear>)> = Vec::new();
         for (copy, part) in
             parts.iter().enumerate().flat_map(|(copy, it)| it.iter().flatten().map(move |&it| (copy, it)))
         {
@@ -81,7 +84,7 @@ impl Fitter<'_, '_> {
             }
             for bound in self.code.as_bounds(part)? {
                 let digits = self.code.with_remainders(&bound);
-                let mut key: Vec<(Expr, bool)> = Vec::new();
+                let mut key: Unknowns = Vec::new();
                 for &(atom, factor) in &digits.terms {
                     key.extend(self.code.leaves([atom]).into_iter().map(|leaf| (leaf, factor > 0)));
                 }

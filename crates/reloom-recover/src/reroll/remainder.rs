@@ -14,6 +14,8 @@ use crate::loops::into_statement;
 
 const FACTORS: [usize; 4] = [16, 8, 4, 2];
 const MOST_GUESSES: usize = 48;
+/// Samples times the size of the code that they are tried on, for one function.
+const BUDGET: usize = 8_000_000;
 const SAMPLES_DRAWN: u64 = 3000;
 
 pub fn merge(code: &mut Code, statements: &mut Vec<Statement>) {
@@ -21,7 +23,7 @@ pub fn merge(code: &mut Code, statements: &mut Vec<Statement>) {
         return;
     }
     let reads = reads(code, statements);
-    Merger { code, reads, known: Vec::new() }.list(statements);
+    Merger { code, reads, known: Vec::new(), budget: BUDGET }.list(statements);
 }
 
 /// How many statements read each variable.
@@ -38,6 +40,7 @@ struct Merger<'a, 'm> {
     reads: FxHashMap<Variable, usize>,
     /// The conditions of the `if`s around the current statements.
     known: Vec<Expr>,
+    budget: usize,
 }
 
 /// One iteration of the loop as it was written.
@@ -133,7 +136,7 @@ impl Merger<'_, '_> {
             }
             _ => {}
         });
-        let main = main?;
+        let main = main.filter(|_| self.budget > 0)?;
         let (assigned, inside) = (assigned_in(region), reads(code, region));
         let mut outputs: Vec<Variable> =
             assigned.iter().copied().filter(|it| self.reads.get(it) != inside.get(it)).collect();
@@ -168,81 +171,92 @@ impl Merger<'_, '_> {
         let guards = self.known.last().into_iter().chain(skeleton.iter().take(3)).copied();
         let mut candidates: Vec<Expr> = guards.filter_map(|guard| advanced_guard(code, guard, iteration)).collect();
         candidates.extend(tests(code, main, iteration));
-        for test in candidates {
-            if let Some(candidate) = self.candidate(region, main, iteration, test, &controls, &outputs) {
-                return Some(candidate);
-            }
-        }
-        None
+        let mut samples = Sampler { controls: &controls, known: &self.known, state: 1, drawn: 0 };
+        let merged = surroundings(code, region, main, iteration, &mut samples).and_then(|around| {
+            candidates
+                .into_iter()
+                .find_map(|test| candidate(code, (region, &outputs), main, iteration, test, &around, &mut samples))
+        });
+        self.budget = self.budget.saturating_sub(samples.drawn * code.cost(region));
+        merged
     }
+}
 
-    fn candidate(
-        &mut self,
-        region: &[Statement],
-        main: &Loop,
-        iteration: &Iteration,
-        test: Expr,
-        controls: &[Expr],
-        outputs: &[Variable],
-    ) -> Option<Vec<Statement>> {
-        let mut samples = Sampler { controls, known: &self.known, state: 1 };
-        let (code, counter) = (&mut *self.code, iteration.counter);
-        // A launch that runs only the main loop shows what its variables start from, and where they end up.
-        let mut bypasses = Vec::new();
-        for _ in 0..SAMPLES_DRAWN / 8 {
-            bypasses.extend(samples.draw(code, iteration).and_then(|sample| bypass(code, region, main, &sample)));
-            if bypasses.len() == 3 * iteration.factor {
-                break;
-            }
+/// The rolled loop with this test, if it does what the region does to memory and to the `outputs`.
+fn candidate(
+    code: &mut Code,
+    (region, outputs): (&[Statement], &[Variable]),
+    main: &Loop,
+    iteration: &Iteration,
+    test: Expr,
+    (entry, exits): &(Values, Values),
+    samples: &mut Sampler,
+) -> Option<Vec<Statement>> {
+    let counter = iteration.counter;
+    let mut carried = code.variables_in(
+        expressions_in(&iteration.body).into_iter().chain(outputs.iter().filter_map(|it| exits.get(it).copied())),
+    );
+    carried.extend(assigned_in(&iteration.body).into_iter().filter(|it| outputs.contains(it)));
+    carried.retain(|it| *it != counter && entry.contains_key(it));
+    carried.sort_unstable();
+    carried.dedup();
+    let start = main.start.map(|it| it.1).or(entry.get(&counter).copied()).map(|it| {
+        let mut values: Substitution = entry.iter().map(|(&variable, &value)| (code.read(variable), value)).collect();
+        code.substitute(it, &mut values)
+    })?;
+    let read = code.read(counter);
+    let step = code.binary(Op::Add, read, iteration.step);
+    let rolled = Loop {
+        start: Some((counter, start)),
+        condition: Some(test),
+        step: Some((counter, step)),
+        body: iteration.body.clone(),
+        tests_last: false,
+        unroll: Unroll::Unspecified,
+    };
+    let results = outputs.iter().map(|&it| (it, exits.get(&it).copied().unwrap_or_else(|| code.read(it)))).collect();
+    let starts = StatementKind::Assign(carried.iter().map(|it| (*it, entry[it])).collect());
+    let candidate = vec![starts.into(), into_statement(rolled), StatementKind::Assign(results).into()];
+
+    let wanted = 3 * iteration.factor;
+    let mut tried = vec![0; wanted];
+    for drawn in 0..SAMPLES_DRAWN {
+        if drawn == SAMPLES_DRAWN / 10 && tried[1..].iter().all(|&it| it == 0) {
+            return None;
         }
-        let length = |values: &Values| values.values().map(|&it| u64::from(code.size(it))).sum::<u64>();
-        let (entry, exits) = bypasses.into_iter().min_by_key(|it| length(&it.0) + length(&it.1))?;
-        let mut carried = code.variables_in(
-            expressions_in(&iteration.body).into_iter().chain(outputs.iter().filter_map(|it| exits.get(it).copied())),
-        );
-        carried.extend(assigned_in(&iteration.body).into_iter().filter(|it| outputs.contains(it)));
-        carried.retain(|it| *it != counter && entry.contains_key(it));
-        carried.sort_unstable();
-        carried.dedup();
-        let start = main.start.map(|it| it.1).or(entry.get(&counter).copied()).map(|it| {
-            let mut values: Substitution =
-                entry.iter().map(|(&variable, &value)| (code.read(variable), value)).collect();
-            code.substitute(it, &mut values)
-        })?;
-        let read = code.read(counter);
-        let step = code.binary(Op::Add, read, iteration.step);
-        let rolled = Loop {
-            start: Some((counter, start)),
-            condition: Some(test),
-            step: Some((counter, step)),
-            body: iteration.body.clone(),
-            tests_last: false,
-            unroll: Unroll::Unspecified,
+        let Some(sample) = samples.draw(code, iteration) else { continue };
+        let Some(trips) = count_trips(code, [start, test, step], counter, &sample, wanted).filter(|&it| tried[it] < 2)
+        else {
+            continue;
         };
-        let results =
-            outputs.iter().map(|&it| (it, exits.get(&it).copied().unwrap_or_else(|| code.read(it)))).collect();
-        let starts = StatementKind::Assign(carried.iter().map(|it| (*it, entry[it])).collect());
-        let candidate = vec![starts.into(), into_statement(rolled), StatementKind::Assign(results).into()];
-
-        let wanted = 3 * iteration.factor;
-        let mut tried = vec![0; wanted];
-        for _ in 0..SAMPLES_DRAWN {
-            let Some(sample) = samples.draw(code, iteration) else { continue };
-            let Some(trips) =
-                count_trips(code, [start, test, step], counter, &sample, wanted).filter(|&it| tried[it] < 2)
-            else {
-                continue;
-            };
-            tried[trips] += 1;
-            let mut tracer = Tracer::default();
-            let (expected, actual) = (tracer.run(code, region, &sample)?, tracer.run(code, &candidate, &sample)?);
-            same(code, &expected, &actual, outputs).then_some(())?;
-            if tried[1..].iter().all(|&it| it == 2) && (tried[0] > 0 || samples.state % 8 == 0) {
-                break;
-            }
+        tried[trips] += 1;
+        let mut tracer = Tracer::default();
+        let (expected, actual) = (tracer.run(code, region, &sample)?, tracer.run(code, &candidate, &sample)?);
+        same(code, &expected, &actual, outputs).then_some(())?;
+        if tried[1..].iter().all(|&it| it == 2) && (tried[0] > 0 || samples.drawn > 200) {
+            break;
         }
-        tried[1..].iter().all(|&it| it > 0).then_some(candidate)
     }
+    tried[1..].iter().all(|&it| it > 0).then_some(candidate)
+}
+
+/// What the loop's variables start from, and where they end up, as shown by a launch that runs only that loop.
+fn surroundings(
+    code: &mut Code,
+    region: &[Statement],
+    main: &Loop,
+    iteration: &Iteration,
+    samples: &mut Sampler,
+) -> Option<(Values, Values)> {
+    let mut bypasses = Vec::new();
+    for _ in 0..SAMPLES_DRAWN / 8 {
+        bypasses.extend(samples.draw(code, iteration).and_then(|sample| bypass(code, region, main, &sample)));
+        if bypasses.len() == 3 * iteration.factor {
+            break;
+        }
+    }
+    let length = |values: &Values| values.values().map(|&it| u64::from(code.size(it))).sum::<u64>();
+    bypasses.into_iter().min_by_key(|it| length(&it.0) + length(&it.1))
 }
 
 fn same(code: &mut Code, a: &Trace, b: &Trace, outputs: &[Variable]) -> bool {
@@ -469,6 +483,7 @@ struct Sampler<'a> {
     controls: &'a [Expr],
     known: &'a [Expr],
     state: u64,
+    drawn: usize,
 }
 
 impl Sampler<'_> {
@@ -478,6 +493,7 @@ impl Sampler<'_> {
     }
 
     fn draw(&mut self, code: &mut Code, iteration: &Iteration) -> Option<Substitution> {
+        self.drawn += 1;
         let reach = (3 * iteration.factor as i128 + 2)
             * code.as_signed(iteration.step).map_or(3, i128::abs).saturating_mul(iteration.stride).clamp(1, 1 << 16);
         let mut sample = Substitution::default();

@@ -116,7 +116,7 @@ impl Roller<'_, '_> {
         let whole = (2..=fits)
             .rev()
             .find(|&count| most.is_multiple_of(count))
-            .filter(|&count| best.is_some() && count < fits && 2 * count > fits);
+            .filter(|&count| best.is_some() && count < fits && 2 * count > fits && most - fits >= count / 2);
         let better = whole.and_then(|count| Some((count * period, self.attempt(&run[..count * period], period)?)));
         better.or(best.map(|nest| (fits * period, nest)))
     }
@@ -293,10 +293,12 @@ pub(super) fn printed_size(code: &Code, statements: &[Statement]) -> u32 {
             Some(Op::Div(_) | Op::Rem(_)) if code.ty(node).is_integer() => 4,
             _ => code[node].operands.len() as u32,
         };
-        total += if matches!(it.kind, StatementKind::Loop(_)) {
-            LOOP_HEADER
-        } else {
-            1 + nodes.iter().map(own).sum::<u32>()
+        total += match &it.kind {
+            StatementKind::Loop(_) => LOOP_HEADER,
+            StatementKind::Effect { effect, operands, .. } if effect.access().is_none() && !it.targets().is_empty() => {
+                3 + operands.len() as u32 + nodes.iter().map(own).sum::<u32>()
+            }
+            _ => 1 + nodes.iter().map(own).sum::<u32>(),
         };
     });
     total

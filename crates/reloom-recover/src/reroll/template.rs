@@ -10,12 +10,14 @@ use crate::code::{Code, branch};
 /// One for each copy; `None` where the copy does not have that part, so that anything will do.
 pub(super) type Copies<T> = Vec<Option<T>>;
 
+/// The holes of the conditions under which something is evaluated, and whether each holds there.
+type Guards = Vec<(usize, bool)>;
+
 pub(super) struct Hole {
     /// What stands for it in the template.
     pub placeholder: Expr,
     pub values: Copies<Expr>,
-    /// The holes of the conditions under which it is evaluated, and whether each holds there.
-    pub guards: Vec<(usize, bool)>,
+    pub guards: Guards,
     pub is_index: bool,
 }
 
@@ -35,8 +37,8 @@ struct Generaliser<'a, 'm> {
     code: &'a mut Code<'m>,
     shapes: &'a mut Shapes,
     holes: Vec<Hole>,
-    guards: Vec<(usize, bool)>,
-    known: FxHashMap<(Copies<Expr>, Vec<(usize, bool)>), Expr>,
+    guards: Guards,
+    known: FxHashMap<(Copies<Expr>, Guards), Expr>,
 }
 
 fn map<A: Copy, B>(copies: &Copies<A>, mut change: impl FnMut(A) -> Option<B>) -> Option<Copies<B>> {

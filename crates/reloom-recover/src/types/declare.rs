@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use reloom_ir::tree::{Declaration, Expr, Kind, Record, Signature, SourceType, Statement, StatementKind};
-use reloom_ir::{Access, Global, GlobalId, Op, Parameter, Sign, Space, Symbol, Type, graph};
+use reloom_ir::{Access, Effect, Global, GlobalId, Op, Ordering, Parameter, Sign, Space, Symbol, Type, graph};
 
 use super::mangling::{Declared, variable_name};
 use super::usage::Usage;
@@ -23,6 +23,8 @@ pub struct SharedUsage {
 pub struct SharedTypes {
     pub globals: PrimaryMap<GlobalId, Declaration>,
     records: BTreeMap<String, Arc<Record>>,
+    /// The static shared arrays that no code loads from.
+    unread: Vec<GlobalId>,
 }
 
 /// The pointer, or the address, through which a parameter is accessed.
@@ -66,7 +68,11 @@ impl SharedUsage {
         let record = |(name, (usage, layout)): (&String, &(Usage, _))| {
             (name.clone(), Arc::new(usage.record(name.clone(), *layout)))
         };
+        let is_unread = |(id, global): &(GlobalId, &Global)| {
+            global.space == Space::Shared && !global.is_external && !self.globals[*id].is_read
+        };
         SharedTypes {
+            unread: module.globals.iter().filter(is_unread).map(|it| it.0).collect(),
             globals: module.globals.iter().map(declare).collect(),
             records: self.records.iter().map(record).collect(),
         }
@@ -81,6 +87,30 @@ fn object_type(element: SourceType, size: u64, usage: &Usage) -> SourceType {
 }
 
 impl SharedTypes {
+    /// A compiler would delete an array that is only written, and the kernel would ask for less shared memory.
+    pub fn keep_unread_arrays(&self, code: &Code, statements: &mut [Statement]) {
+        let nodes = code.reachable(expressions_in(statements));
+        let is_unread = |base: Expr| {
+            let is_taken = nodes.iter().any(|&it| {
+                code[it].operands.contains(&base) && !matches!(code[it].kind, Kind::Element(_) | Kind::Member(_))
+            });
+            matches!(code.op_of(base), Some(Op::Address(Symbol::Global(id))) if self.unread.contains(&id)) && !is_taken
+        };
+        let unread: Vec<Expr> = nodes
+            .iter()
+            .copied()
+            .filter(|&it| matches!(code.op_of(it), Some(Op::Address(_))) && is_unread(it))
+            .collect();
+        Statement::walk_mut(statements, &mut |statement| {
+            if let StatementKind::Effect { effect: Effect::Store(access), operands, .. } = &mut statement.kind
+                && access.is_plain()
+                && code.pointer_under(operands[0]).is_some_and(|it| unread.contains(&it))
+            {
+                access.ordering = Ordering::Volatile;
+            }
+        });
+    }
+
     fn complete(&self, ty: &SourceType) -> SourceType {
         match ty {
             SourceType::Record(record) => SourceType::Record(self.records.get(&record.name).unwrap_or(record).clone()),

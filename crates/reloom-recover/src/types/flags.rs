@@ -43,9 +43,7 @@ fn is_bit(code: &Code, value: Expr, flags: &BTreeSet<Variable>) -> bool {
         Some(Op::Constant(bits)) => bits <= 1,
         Some(Op::Undefined) => true,
         Some(Op::Extend(Sign::Unsigned)) => code.ty(operands[0]) == Type::Bool,
-        Some(Op::Select) => {
-            code.reachable([value]).len() < 400 && operands[1..].iter().all(|&it| is_bit(code, it, flags))
-        }
+        Some(Op::Select) => code.size(value) < 1 << 16 && operands[1..].iter().all(|&it| is_bit(code, it, flags)),
         _ => code.as_variable(value).is_some_and(|it| flags.contains(&it)),
     }
 }

@@ -17,6 +17,7 @@ const LARGEST_RECORD: i128 = 4096;
 pub struct Usage {
     touches: Vec<Touch>,
     pub is_written: bool,
+    pub is_read: bool,
     /// Some access is not a load through the read-only cache.
     pub has_ordinary_access: bool,
     /// How many more operations read its values as unsigned than as signed.
@@ -74,6 +75,7 @@ pub fn survey(code: &mut Code, statements: &[Statement]) -> BTreeMap<Expr, Usage
                 pointee: pointee.clone(),
             });
             usage.is_written |= writes;
+            usage.is_read |= !writes;
             usage.has_ordinary_access |= access.cache != Cache::ReadOnly;
             usage.unsigned_lead += leads.get(&address).copied().unwrap_or(0);
         }
@@ -85,6 +87,7 @@ impl Usage {
     pub fn merge(&mut self, other: &Usage) {
         self.touches.extend_from_slice(&other.touches);
         self.is_written |= other.is_written;
+        self.is_read |= other.is_read;
         self.unsigned_lead += other.unsigned_lead;
     }
 

@@ -1,0 +1,103 @@
+// Kernels that each show one thing that nvcc does, and near misses that only look like it.
+#define KERNEL extern "C" __global__ void
+#define ID (blockIdx.x * blockDim.x + threadIdx.x)
+
+KERNEL signed_division(const int* in, int* out) { out[ID] = in[ID] / 7 + in[ID + 1] % 10; }
+KERNEL unsigned_division(const unsigned* in, unsigned* out) { out[ID] = in[ID] / 9; }
+KERNEL wide_division(const long long* in, long long* out) { out[ID] = in[ID] / 1000; }
+KERNEL inexact_magic(const unsigned* in, unsigned* out) { out[ID] = __umulhi(in[ID], 0x38e38e38u) >> 1; }
+KERNEL bypass(const unsigned long long* in, unsigned long long* out) { out[ID] = in[ID] / in[ID + 1]; }
+KERNEL narrower_bypass(const unsigned long long* in, unsigned long long* out) {
+  unsigned long long a = in[ID], b = in[ID + 1] | 1;
+  out[ID] = a >> 32 == 0 ? (unsigned)a / (unsigned)b : a / b;
+}
+KERNEL rotation(const unsigned* in, unsigned* out) { out[ID] = in[ID] << 7 | in[ID] >> 25; }
+KERNEL gapped_rotation(const unsigned* in, unsigned* out) { out[ID] = in[ID] << 7 | in[ID] >> 26; }
+KERNEL digits(const float* in, float* out) { out[threadIdx.x] = in[blockIdx.x / 7 * 98 + threadIdx.x % 14]; }
+
+#define UNARY(name) \
+  KERNEL name##_single(const float* in, float* out) { out[ID] = name##f(in[ID]); } \
+  KERNEL name##_double(const double* in, double* out) { out[ID] = name(in[ID]); }
+#define BINARY(name) \
+  KERNEL name##_single(const float* in, float* out) { out[ID] = name##f(in[ID], in[ID + 1]); } \
+  KERNEL name##_double(const double* in, double* out) { out[ID] = name(in[ID], in[ID + 1]); }
+UNARY(exp) UNARY(exp2) UNARY(log) UNARY(log2) UNARY(log10) UNARY(log1p) UNARY(expm1) UNARY(sin) UNARY(cos) UNARY(tan)
+UNARY(asin) UNARY(acos) UNARY(atan) UNARY(sinh) UNARY(cosh) UNARY(tanh) UNARY(erf) UNARY(round)
+BINARY(pow) BINARY(atan2) BINARY(fmod)
+
+KERNEL sigmoid(const float* in, float* out) { out[ID] = 1.0f / (1.0f + expf(-in[ID])); }
+KERNEL patched_exp(const float* in, float* out) { out[ID] = in[ID] == 3.125f ? 0.0f : expf(in[ID]); }
+KERNEL own_exp(const float* in, float* out) {
+  float x = in[ID], whole = floorf(fmaf(x, 0.00572498f, 0.5f) * 252.0f) - 126.0f, rest = fmaf(x, 1.442695f, -whole);
+  out[ID] = (1.0f + rest * (0.6565f + rest * 0.3435f)) * __int_as_float(((int)whole + 127) << 23);
+}
+KERNEL fast_exp(const float* in, float* out) { out[ID] = __expf(in[ID]); }
+KERNEL other_base(const float* in, float* out) { out[ID] = exp2f(in[ID] * 1.4427f); }
+KERNEL biased_round(const float* in, float* out) { out[ID] = truncf(__fadd_rz(in[ID], copysignf(0.4f, in[ID]))); }
+KERNEL rounding_error(const float* in, float* out) {
+  float product = __fmul_rn(in[ID], in[ID + 1]);
+  out[ID] = fmaf(in[ID], in[ID + 1], -product);
+}
+
+KERNEL dot(const float* a, const float* b, float* out, int n) {
+  float sum = 0.0f;
+  for (int k = 0; k < n; ++k) sum += a[ID * n + k] * b[k];
+  out[ID] = sum;
+}
+KERNEL lopsided_dot(const float* a, float* out, int n) {
+  float sum = 0.0f;
+  int k = 0;
+#pragma unroll 1
+  for (; k < n - (n & 3); k += 4) sum = sum + a[k] + a[k + 1] + a[k + 3] + a[k + 3];
+#pragma unroll 1
+  for (int left = 0; left < (n & 3); ++left) sum += a[k + left];
+  out[ID] = sum;
+}
+KERNEL warp_sum(const float* in, float* out) {
+  float sum = in[ID];
+  for (int stride = 16; stride > 0; stride /= 2) sum += __shfl_down_sync(~0u, sum, stride);
+  out[ID] = sum;
+}
+KERNEL __launch_bounds__(96) padded_copy(const float* __restrict__ in, float* out) {
+  __shared__ float tile[1000];
+#pragma unroll
+  for (int part = 0; part < 11; ++part) {
+    int at = part * 96 + threadIdx.x;
+    if (at < 1000) tile[at] = at % 10 > 0 && at % 10 < 9 ? in[at / 10 * 8 + at % 10 - 1] : 0.0f;
+  }
+  __syncthreads();
+  out[threadIdx.x] = tile[threadIdx.x * 10 + 3];
+}
+KERNEL odd_one_out(const float* __restrict__ in, float* out) {
+#pragma unroll
+  for (int part = 0; part < 12; ++part) out[part * 1024 + threadIdx.x] = in[part * 1024 + threadIdx.x] * (part == 11 ? 3 : 5);
+}
+
+struct Particle {
+  float position, speed;
+  int age;
+};
+__global__ void advance(Particle* particles, float step) {
+  particles[ID].position += particles[ID].speed * step;
+  particles[ID].age = 0;
+}
+KERNEL dispatch(const int* codes, float* out) {
+  switch (codes[ID]) {
+    case 0: out[ID] += 2.0f; break;
+    case 1: out[ID + 1] *= 3.0f; break;
+    case 2: atomicAdd(out, 1.0f); break;
+    case 3: out[ID + 2] = 7.0f, out[ID + 5] = 1.0f; break;
+    case 5: out[ID + 3] /= 9.0f; break;
+  }
+}
+KERNEL search(const int* in, int* out, int n) {
+#pragma unroll 1
+  for (int row = 0; row < n; ++row)
+#pragma unroll 1
+    for (int column = 0; column < n; ++column)
+      if (in[row * n + column] == threadIdx.x) {
+        out[ID] = row;
+        return;
+      }
+  out[ID] = -1;
+}

@@ -1,0 +1,146 @@
+//! What the output says for each thing that nvcc does, and what it must not say for a near miss.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use reloom::{DecompileOptions, Kernel, Verdict};
+
+/// nvcc has one optimiser for architectures before sm_100 and another from there on.
+static BUILDS: LazyLock<[Vec<Kernel>; 2]> = LazyLock::new(|| {
+    ["sm_80", "sm_120"].map(|it| support::build(Path::new("idioms.cu"), include_str!("idioms.cu"), it))
+});
+
+/// The kernel's source, on one line, from each build. No answer may differ from its input.
+fn answers(name: &str, options: &DecompileOptions) -> Vec<String> {
+    let answer = |kernels: &Vec<Kernel>| {
+        let kernel =
+            kernels.iter().find(|it| it.name() == name).unwrap_or_else(|| panic!("there is no kernel `{name}`"));
+        let decompiled = reloom::decompile(std::slice::from_ref(kernel), options).unwrap();
+        let report = &decompiled.reports[0];
+        assert!(
+            report.error.is_none() && !matches!(report.verdict, Some(Verdict::Different(_))),
+            "{name}: {:?}",
+            report.error
+        );
+        decompiled.units[0].source.split_whitespace().collect::<Vec<_>>().join(" ")
+    };
+    BUILDS.iter().map(answer).collect()
+}
+
+#[track_caller]
+fn reads(name: &str, present: &[&str], absent: &[&str]) {
+    let mut options = DecompileOptions::default();
+    options.check = true;
+    for source in answers(name, &options) {
+        present.iter().for_each(|text| assert!(source.contains(text), "no `{text}` in {source}"));
+        absent.iter().for_each(|text| assert!(!source.contains(text), "`{text}` in {source}"));
+    }
+}
+
+#[test]
+fn magic_multiplies_are_divisions() {
+    reads("signed_division", &[" / 7", " % 10"], &["mulhi"]);
+    reads("unsigned_division", &[" / 9"], &["mulhi", ">>"]);
+    reads("wide_division", &[" / 1000"], &["mul64hi"]);
+    reads("inexact_magic", &[">> "], &[" / "]);
+}
+
+#[test]
+fn the_short_division_bypass_goes() {
+    reads("bypass", &[" / "], &["?", "if"]);
+    reads("narrower_bypass", &["?"], &[]);
+}
+
+#[test]
+fn only_whole_rotations_are_rotations() {
+    reads("rotation", &["__funnelshift_l("], &[">>"]);
+    reads("gapped_rotation", &[">> 26"], &["__funnelshift"]);
+}
+
+#[test]
+fn indices_read_as_digits() {
+    reads("digits", &["input0[blockIdx.x / 7 * 98 + threadIdx.x % 14]"], &[]);
+}
+
+#[test]
+fn library_functions_go_by_name() {
+    let names =
+        "exp exp2 log log2 log10 log1p expm1 sin cos tan asin acos atan sinh cosh tanh erf round pow atan2 fmod";
+    for name in names.split(' ') {
+        for (kernel, function) in
+            [(format!("{name}_single"), format!("{name}f")), (format!("{name}_double"), name.into())]
+        {
+            for source in answers(&kernel, &DecompileOptions::default()) {
+                assert!(source.contains(&format!(" = {function}(input0[x]")) && source.len() < 300, "{source}");
+            }
+        }
+    }
+    reads("sigmoid", &["1.0f / (", "expf(-input0[x])"], &["fma"]);
+    reads("fast_exp", &["__expf(input0[x])"], &[]);
+}
+
+#[test]
+fn what_only_resembles_a_library_function_stays() {
+    reads("patched_exp", &["expf(", "3.125f"], &[]);
+    reads("own_exp", &["0.3435f"], &["expf("]);
+    reads("other_base", &["exp2f(", "1.4427f"], &["__expf"]);
+    reads("biased_round", &["0.4f"], &["roundf"]);
+}
+
+#[test]
+fn exact_output_takes_no_liberty() {
+    let mut options = DecompileOptions::default();
+    (options.exact, options.check) = (true, true);
+    for source in answers("sigmoid", &options) {
+        assert!(source.contains("fmaf(") && !source.contains("expf("), "{source}");
+    }
+}
+
+#[test]
+fn a_rounding_error_keeps_its_fma() {
+    reads("rounding_error", &["fmaf(", "__fmul_rn("], &[]);
+}
+
+#[test]
+fn a_loop_and_its_remainder_are_one_loop() {
+    reads("dot", &["for (int i = 0; i < n; ++i) sum += "], &["& 3", "if"]);
+    reads("lopsided_dot", &["& 3"], &[]);
+}
+
+#[test]
+fn a_shuffle_reduction_halves_its_stride() {
+    let rolled = "for (int stride = 16; stride > 0; stride >>= 1) sum += __shfl_down_sync(0xffffffff, sum, stride);";
+    reads("warp_sum", &[rolled], &[]);
+}
+
+#[test]
+fn a_cooperative_copy_has_its_tail_and_padding() {
+    reads("padded_copy", &["i < 11;", "i * 96 + ", " < 1000)", " % 10", " : 0"], &["short"]);
+}
+
+#[test]
+fn a_copy_that_differs_stays_out_of_the_loop() {
+    reads("odd_one_out", &["i < 11;", "* 5.0f", "* 3.0f"], &[]);
+}
+
+#[test]
+fn rerolling_can_be_turned_off() {
+    let mut options = DecompileOptions::default();
+    options.no_reroll = true;
+    answers("warp_sum", &options).iter().for_each(|source| assert_eq!(source.matches("__shfl_down_sync").count(), 5));
+}
+
+#[test]
+fn structs_have_fields() {
+    let record = "struct Particle { float field0; float field1; int field2; };";
+    reads("advance", &[record, "advance(Particle* output0, float scalar)", "output0[x].field2 = 0;"], &["extern"]);
+}
+
+#[test]
+fn control_flow_needs_no_goto() {
+    reads("dispatch", &["switch (", "case 5:"], &["goto"]);
+    reads("search", &["for (int "], &["goto"]);
+}
