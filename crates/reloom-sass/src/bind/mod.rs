@@ -4,6 +4,7 @@ mod offsets;
 mod parameters;
 mod runtime;
 mod signature;
+mod stores;
 mod symbols;
 
 use cranelift_entity::EntityRef;
@@ -57,6 +58,7 @@ pub fn bind(flow: &mut Flow, symbols: &Symbols, kernel: &Kernel) -> Bound<Bindin
     binder.bind_literals();
     binder.bind_calls()?;
     let parameters = Parameters::find(binder.flow, kernel, &mut binder.warnings)?;
+    stores::sort(binder.flow, kernel);
     binder.lay_out_shared();
     for step in binder.flow.placed_steps() {
         binder.flow.dag.line = binder.flow.steps[step].line;

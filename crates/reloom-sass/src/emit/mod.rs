@@ -134,6 +134,7 @@ impl Emitter<'_> {
                     node.operands().iter().enumerate().map(|(index, &it)| self.ready(it, type_at(index))).collect();
                 self.builder.op(op, node.ty, &operands)
             }
+            Kind::ClusterRank => return Err(Diagnostic::at_line(line, "`SR_CgaCtaId` is only supported in addresses")),
             _ => return Err(lost()),
         })
     }

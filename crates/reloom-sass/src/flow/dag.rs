@@ -47,6 +47,8 @@ pub enum Kind {
     DividesSlowly,
     /// Whether this minimum or maximum of two doubles is the first.
     PicksFirst(Op),
+    /// The block's place in its cluster, which from sm_90 is the top byte of a shared address.
+    ClusterRank,
     /// Whether the lanes of a mask may have parted.
     Diverged,
     /// A sine or cosine of an angle in turns.

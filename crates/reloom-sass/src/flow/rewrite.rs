@@ -149,7 +149,10 @@ impl Flow {
         let is_undefined = |id: Id| self.dag[id].kind == Kind::Op(Op::Undefined);
         let first = sources.clone().min_by_key(|&id| is_undefined(id))?;
         // Where a register is undefined it may as well hold the same, provided that the value exists there.
-        let is_everywhere = matches!(self.dag[first].kind, Kind::Op(Op::Constant(_) | Op::Builtin(_)) | Kind::Bank(..));
+        let is_everywhere = matches!(
+            self.dag[first].kind,
+            Kind::Op(Op::Constant(_) | Op::Builtin(_)) | Kind::Bank(..) | Kind::ClusterRank
+        );
         sources.clone().all(|id| id == first || (is_everywhere && is_undefined(id))).then_some(first)
     }
 

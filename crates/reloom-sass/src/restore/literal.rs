@@ -12,6 +12,7 @@ pub fn spell_words(dag: &mut Dag, node: Node) -> Option<Id> {
     match node.kind {
         Kind::High if node.ty == Type::I32 => upper_word(dag, a),
         Kind::Op(Op::Truncate) if node.ty == Type::I32 => lower_word(dag, a),
+        Kind::Op(op @ (Op::And | Op::Xor)) if node.ty == Type::I32 => scale_last(dag, op, a, b),
         Kind::Carry(negated, least) => Some(carry(dag, [a, b, c], negated, least)),
         Kind::AddCarries => {
             let terms = node.slots.map(|term| dag.resize(term, Type::I32, Sign::Unsigned));
@@ -23,6 +24,18 @@ pub fn spell_words(dag: &mut Dag, node: Node) -> Option<Id> {
         }
         _ => None,
     }
+}
+
+/// ptxas masks an index after scaling it to bytes: `i * 4 & 12` was `(i & 3) * 4`.
+fn scale_last(dag: &mut Dag, op: Op, scaled: Id, mask: Id) -> Option<Id> {
+    let product = dag
+        .as_with(scaled, Op::Mul)
+        .filter(|it| it.1.is_power_of_two())
+        .map(|(index, size)| (index, size.ilog2().into()));
+    let (index, count) = dag.as_with(scaled, Op::Shl).or(product).filter(|it| it.1 <= 4)?;
+    let mask = dag.constant_of(mask).filter(|mask| mask % (1 << count) == 0 && mask >> 31 == 0)?;
+    let masked = dag.with(op, index, mask >> count);
+    Some(dag.with(Op::Shl, masked, count))
 }
 
 /// The two words that a 64-bit product multiplies, and their sign.

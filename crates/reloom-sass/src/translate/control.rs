@@ -1,7 +1,7 @@
 //! Branches, jump tables and calls, and the instructions that only steer the scheduler.
 
 use reloom_ir::graph::Block;
-use reloom_ir::{Effect, Op, Type};
+use reloom_ir::{Effect, Op, Sign, Type};
 use rustc_hash::FxHashSet;
 
 use super::{Call, Opcodes, Place, Translated, Translator, subroutine, warp};
@@ -136,6 +136,9 @@ fn jump_table(t: &mut Translator) -> Translated {
         t.instruction.error("the listing lacks this jump's table").with_help("`nvdisasm` or the cubin would have it")
     })?;
     let index = table_index(t, offset).filter(|_| t.guard == Dag::TRUE).ok_or_else(|| t.unsupported())?;
+    // The graph's table takes its last edge for any index past the end, so it needs no clamp.
+    let clamped = t.flow.dag.as_with(index, Op::Min(Sign::Unsigned)).filter(|it| it.1 + 1 == places.len() as u64);
+    let index = clamped.map_or(index, |it| it.0);
     t.exit = Some(Exit { selector: Some(index), targets: places.into_iter().map(|place| t.block_at(place)).collect() });
     Ok(())
 }

@@ -55,8 +55,8 @@ fn special_register(t: &mut Translator) -> Translated {
             ("SR_TID", Some(axis)) => dag.op(Op::Builtin(Builtin::ThreadIndex(axis)), Type::I32, &[]),
             ("SR_CTAID", Some(axis)) => dag.op(Op::Builtin(Builtin::BlockIndex(axis)), Type::I32, &[]),
             ("SR_LANEID", None) => lane(dag),
-            // A block's place in its cluster only serves to find its own shared memory; kernels with clusters are refused.
-            ("SR_CgaCtaId" | "SRZ", None) => Dag::ZERO,
+            ("SRZ", None) => Dag::ZERO,
+            ("SR_CgaCtaId", None) => dag.make(Kind::ClusterRank, Type::I32, &[]),
             ("SR_SWINHI", None) => dag.make(Kind::Bank(0, window + 4), Type::I32, &[]),
             _ => return Err(t.instruction.error(format!("`{name}` is not supported"))),
         })

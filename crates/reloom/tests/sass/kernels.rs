@@ -117,6 +117,12 @@ fn what_is_not_known_refuses_one_kernel_and_is_named() {
 }
 
 #[test]
+fn a_rank_in_a_cluster_is_not_taken_for_zero() {
+    let kernels = read(b"rank:\nS2R R0, SR_CgaCtaId ;\nSTS [RZ], R0 ;\nEXIT ;\n");
+    assert!(decompile(&kernels[0]).1.contains("`SR_CgaCtaId` is only supported in addresses"));
+}
+
+#[test]
 fn a_listing_cut_short_never_panics() {
     let text = listing("nvdisasm");
     let ends = text.match_indices('\n').map(|(at, _)| at.saturating_sub(9)).step_by(97);
