@@ -217,6 +217,15 @@ impl<'m> Code<'m> {
         self.reachable(roots).into_iter().filter_map(|expr| self.as_variable(expr)).collect()
     }
 
+    /// How many of the statements, and of those inside them, read each variable.
+    pub fn readers(&self, statements: &[Statement]) -> FxHashMap<Variable, usize> {
+        let mut counts = FxHashMap::default();
+        Statement::walk(statements, &mut |it| {
+            self.variables_in(it.expressions()).into_iter().for_each(|it| *counts.entry(it).or_default() += 1)
+        });
+        counts
+    }
+
     pub fn mentions(&self, expr: Expr, variables: &FxHashSet<Variable>) -> bool {
         self.variables_in([expr]).iter().any(|variable| variables.contains(variable))
     }

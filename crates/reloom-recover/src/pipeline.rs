@@ -29,6 +29,7 @@ pub const PASSES: &[&str] = &[
     "remainders",
     "defaults",
     "reroll",
+    "pairs",
     "coalesce",
     "subsums",
     "floats",
@@ -137,6 +138,7 @@ impl<'m> Recovery<'m> {
         if !this.code.options.no_reroll {
             this.pass("reroll", reroll::reroll);
         }
+        this.pass("pairs", |code, statements| memory::pairs::recover(code, statements));
         this.usages = usage::survey(&mut this.code, &this.statements);
         this.code.algebra.forget();
         this

@@ -7,7 +7,8 @@ mod reserved;
 pub use helpers::constraint;
 use reloom_ir::tree::{Scalar, SourceType};
 use reloom_ir::{
-    AtomicOp, Axis, Builtin, Cache, Interface, ReduceKind, Scope, ShuffleKind, Sign, Space, Type, VoteKind,
+    AtomicOp, Axis, Builtin, Cache, FloatMode, Interface, NanRule, Op, ReduceKind, Scope, ShuffleKind, Sign, Space,
+    Type, VoteKind,
 };
 pub use reserved::{is_reserved, is_taken_at_file_scope};
 
@@ -23,11 +24,37 @@ pub struct Narrow {
     /// As it appears inside the names of conversions.
     stem: &'static str,
     make_pair: &'static str,
+    /// Makes a pair of one value.
+    pub repeat: &'static str,
 }
 
-const HALF: Narrow = Narrow { header: "cuda_fp16.h", name: "__half", stem: "half", make_pair: "__halves2half2" };
-const BFLOAT: Narrow =
-    Narrow { header: "cuda_bf16.h", name: "__nv_bfloat16", stem: "bfloat16", make_pair: "__halves2bfloat162" };
+const HALF: Narrow =
+    Narrow { header: "cuda_fp16.h", name: "__half", stem: "half", make_pair: "__halves2half2", repeat: "__half2half2" };
+const BFLOAT: Narrow = Narrow {
+    header: "cuda_bf16.h",
+    name: "__nv_bfloat16",
+    stem: "bfloat16",
+    make_pair: "__halves2bfloat162",
+    repeat: "__bfloat162bfloat162",
+};
+
+/// The function that does an operation to both halves of a pair.
+pub fn packed_function(op: Op) -> Option<&'static str> {
+    Some(match op {
+        Op::FAdd(FloatMode::PLAIN) => "__hadd2",
+        Op::FAdd(FloatMode::STRICT) => "__hadd2_rn",
+        Op::FSub(FloatMode::PLAIN) => "__hsub2",
+        Op::FSub(FloatMode::STRICT) => "__hsub2_rn",
+        Op::FMul(FloatMode::PLAIN) => "__hmul2",
+        Op::FMul(FloatMode::STRICT) => "__hmul2_rn",
+        Op::Fma(FloatMode::PLAIN | FloatMode::STRICT) => "__hfma2",
+        Op::FMin(NanRule::Ignore) => "__hmin2",
+        Op::FMax(NanRule::Ignore) => "__hmax2",
+        Op::FNeg => "__hneg2",
+        Op::FAbs => "__habs2",
+        _ => return None,
+    })
+}
 
 pub struct Vector {
     pub name: String,

@@ -147,7 +147,10 @@ impl Writer<'_, '_> {
         })
     }
 
-    fn make_vector(&mut self, lanes: &[Expr], scalar: Scalar) -> Code {
+    pub(super) fn make_vector(&mut self, lanes: &[Expr], scalar: Scalar) -> Code {
+        if let Some(packed) = self.packed_pair(lanes, scalar) {
+            return packed;
+        }
         let make = self.file.vector(scalar, lanes.len() as u8).make;
         let values: Vec<Code> = lanes.iter().map(|&lane| self.converted(lane, &SourceType::Scalar(scalar))).collect();
         Code { ty: SourceType::Vector(scalar, lanes.len() as u8), ..Code::call(&make, values, scalar) }

@@ -5,6 +5,7 @@ mod assembly;
 mod call;
 mod expression;
 mod integer;
+mod pairs;
 mod place;
 mod scopes;
 mod statement;

@@ -35,6 +35,8 @@ pub struct Algebra {
     pub counters: FxHashSet<Variable>,
     /// Loaded values that a counter starts from, which are therefore indices too.
     pub starts: FxHashSet<Variable>,
+    /// How many values have been tried in proofs so far.
+    trials: usize,
     memo: Memo,
 }
 

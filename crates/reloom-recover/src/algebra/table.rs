@@ -8,6 +8,8 @@ use super::Linear;
 use crate::code::Code;
 
 const MOST_POINTS: i128 = 1 << 16;
+/// For one function. Past it nothing more is proved this way.
+const MOST_TRIALS: usize = 40_000_000;
 const MOST_QUOTIENTS: usize = 6;
 
 impl Code<'_> {
@@ -67,7 +69,10 @@ impl Code<'_> {
     /// Whether `condition` is true wherever all of `given` are. Any of those that cannot be tried are left out.
     pub fn holds_everywhere(&mut self, condition: Expr, given: &[Expr]) -> bool {
         let leaves = self.leaves([condition]);
-        let Some(points) = self.all_points(&leaves) else { return false };
+        let Some(points) = (self.algebra.trials < MOST_TRIALS).then(|| self.all_points(&leaves)).flatten() else {
+            return false;
+        };
+        self.algebra.trials += points.first().map_or(1, |it| it.1.len()) * (1 + given.len());
         let Some(values) = self.tabulate(condition, &points) else { return false };
         let mut failures: Vec<usize> = (0..values.len()).filter(|&it| values[it] == 0).collect();
         for &assumed in given {

@@ -9,8 +9,15 @@ use crate::algebra::{Linear, Range};
 use crate::code::{Code, Substitution, assigned_in, expressions_in, for_each_list};
 
 pub fn restart(code: &mut Code, statements: &mut Vec<Statement>) {
+    let readers = code.readers(statements);
     for_each_list(statements, &mut |list| {
         for statement in list {
+            let is_private =
+                |counter| readers.get(&counter) == code.readers(std::slice::from_ref(statement)).get(&counter);
+            if !matches!(&statement.kind, StatementKind::Loop(it) if it.start.is_some_and(|start| is_private(start.0)))
+            {
+                continue;
+            }
             if let StatementKind::Loop(it) = &mut statement.kind
                 && let Some(better) = restarted(code, it)
             {

@@ -4,5 +4,6 @@ mod address;
 pub mod alias;
 pub mod forward;
 pub mod inline;
+pub mod pairs;
 pub mod pointers;
 pub mod vectors;

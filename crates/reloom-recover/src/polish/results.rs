@@ -2,7 +2,6 @@
 
 use reloom_ir::tree::{Kind, Statement, StatementKind, Variable};
 use reloom_ir::{Cache, Effect, Ordering};
-use rustc_hash::FxHashMap;
 
 use crate::code::{Code, contains, definitions, for_each_list};
 
@@ -10,10 +9,7 @@ pub fn embed(code: &mut Code, statements: &mut Vec<Statement>) {
     if contains(statements, &|kind| matches!(kind, StatementKind::Label(_))) {
         return;
     }
-    let (definitions, mut readers) = (definitions(statements), FxHashMap::<Variable, usize>::default());
-    Statement::walk(statements, &mut |it| {
-        code.variables_in(it.expressions()).into_iter().for_each(|it| *readers.entry(it).or_default() += 1)
-    });
+    let (definitions, readers) = (definitions(statements), code.readers(statements));
     for_each_list(statements, &mut |list| {
         for pair in list.windows(2) {
             if let StatementKind::Effect { effect, results, .. } = &pair[0].kind

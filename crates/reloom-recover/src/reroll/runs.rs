@@ -122,7 +122,7 @@ impl Roller<'_, '_> {
     }
 
     fn attempt(&mut self, run: &[Statement], period: usize) -> Option<Statement> {
-        self.budget = self.budget.checked_sub(crate::branches::count(run))?;
+        self.budget = Some(self.budget).filter(|&it| it > 0)?.saturating_sub(crate::branches::count(run));
         let copies = self.renamed_copies(run, period).filter(|_| !has_jump(run))?;
         let template = generalise(self.code, &mut self.shapes, &copies)?;
         let sums: Vec<Copies<Linear>> =

@@ -1,4 +1,6 @@
 // Kernels that each show one thing that nvcc does, and near misses that only look like it.
+#include <cuda_fp16.h>
+
 #define KERNEL extern "C" __global__ void
 #define ID (blockIdx.x * blockDim.x + threadIdx.x)
 
@@ -37,6 +39,12 @@ KERNEL biased_round(const float* in, float* out) { out[ID] = truncf(__fadd_rz(in
 KERNEL rounding_error(const float* in, float* out) {
   float product = __fmul_rn(in[ID], in[ID + 1]);
   out[ID] = fmaf(in[ID], in[ID + 1], -product);
+}
+
+KERNEL packed(const __half2* in, __half2* out) { out[ID] = __hfma2(in[ID], in[ID + 1], out[ID]); }
+KERNEL unlike_halves(const __half2* in, __half2* out) {
+  __half2 a = in[ID], b = in[ID + 1];
+  out[ID] = __halves2half2(__hadd(__low2half(a), __low2half(b)), __hmul(__high2half(a), __high2half(b)));
 }
 
 KERNEL dot(const float* a, const float* b, float* out, int n) {

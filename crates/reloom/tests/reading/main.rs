@@ -144,3 +144,9 @@ fn control_flow_needs_no_goto() {
     reads("dispatch", &["switch (", "case 5:"], &["goto"]);
     reads("search", &["for (int "], &["goto"]);
 }
+
+#[test]
+fn halves_computed_alike_are_packed() {
+    reads("packed", &["= __hfma2("], &["ushort"]);
+    reads("unlike_halves", &["__hadd(", "__hmul("], &["__hadd2", "__hmul2"]);
+}

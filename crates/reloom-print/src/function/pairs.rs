@@ -1,0 +1,33 @@
+//! Two halves computed alike, as one packed operation: `{a.x + b.x, a.y + b.y}` prints as `__hadd2(a, b)`.
+
+use reloom_ir::Type;
+use reloom_ir::tree::{Expr, Kind, Scalar, SourceType};
+
+use super::Writer;
+use crate::code::Code;
+use crate::cuda;
+
+impl Writer<'_, '_> {
+    pub(super) fn packed_pair(&mut self, lanes: &[Expr], scalar: Scalar) -> Option<Code> {
+        let (&[low, high], Type::F16 | Type::BF16) = (lanes, scalar.ty) else { return None };
+        let (a, b) = (&self.tree.expressions[low], &self.tree.expressions[high]);
+        let (name, operands) = match (a.kind, b.kind) {
+            _ if low == high => {
+                (self.file.narrow(scalar.ty).repeat, vec![self.converted(low, &SourceType::Scalar(scalar))])
+            }
+            (Kind::Lane(0), Kind::Lane(1)) if a.operands == b.operands => {
+                let is_pair = match self.tree.expressions[a.operands[0]].kind {
+                    Kind::Variable(variable) => self.tree.variables[variable].lanes == 2,
+                    kind => matches!(kind, Kind::Load(access) if access.lanes == 2),
+                };
+                return is_pair.then(|| self.value(a.operands[0], None));
+            }
+            (Kind::Op(op), other) if other == a.kind => {
+                let name = cuda::packed_function(op)?;
+                (name, a.operands.iter().zip(&b.operands).map(|(&x, &y)| self.make_vector(&[x, y], scalar)).collect())
+            }
+            _ => return None,
+        };
+        Some(Code { ty: SourceType::Vector(scalar, 2), ..Code::call(name, operands, scalar) })
+    }
+}

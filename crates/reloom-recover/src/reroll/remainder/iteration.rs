@@ -1,0 +1,156 @@
+//! Finds one iteration of the loop as it was written, in a remainder loop or at the start of an unrolled body.
+
+use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
+use reloom_ir::{Op, Relation, Sign};
+use rustc_hash::FxHashSet;
+
+use super::{FACTORS, same};
+use crate::algebra::Linear;
+use crate::code::{Code, Substitution, assign, assigned_in, expressions_in};
+use crate::reroll::trace::Tracer;
+
+const MOST_GUESSES: usize = 48;
+
+/// One iteration of the loop as it was written.
+#[derive(Clone)]
+pub(super) struct Iteration {
+    pub counter: Variable,
+    pub step: Expr,
+    pub body: Vec<Statement>,
+    pub factor: usize,
+    /// How far the bound must move, for each step of the counter, to give one more iteration.
+    pub stride: i128,
+}
+
+/// The variable that the loop tests and steps, and its next value.
+pub(super) fn counter_of(code: &Code, it: &Loop) -> Option<(Variable, Expr)> {
+    let tested = code.variables_in(it.condition);
+    it.step.or_else(|| match &it.body.last()?.kind {
+        StatementKind::Assign(pairs) => {
+            pairs.iter().copied().find(|it| tested.contains(&it.0) && code.algebra.counters.contains(&it.0))
+        }
+        _ => None,
+    })
+}
+
+/// The body of a loop that runs `n % factor` times, which is the original's as it stands.
+pub(super) fn leftover_iteration(code: &mut Code, it: &Loop) -> Option<Iteration> {
+    let ((counter, next), test) = (it.step?, it.condition?);
+    let [read, end] = code.operands_of(test, Op::Compare(Relation::Lt, Sign::Signed))?;
+    let factor = code
+        .with_constant(end, Op::And)
+        .map(|it| it.1 + 1)
+        .or(code.with_constant(end, Op::Rem(Sign::Unsigned)).map(|it| it.1))? as usize;
+    // With a stride that is not constant, only the main loop still has the test as it was written.
+    let has_plain_stride = !code
+        .reachable([end])
+        .iter()
+        .any(|&it| matches!(code.op_of(it), Some(Op::Div(_))) && code.as_bits(code[it].operands[1]).is_none());
+    let is_plain = has_plain_stride
+        && FACTORS.contains(&factor)
+        && code.with_constant(next, Op::Add) == Some((read, 1))
+        && !crate::code::has_jump(&it.body);
+    is_plain.then(|| Iteration {
+        counter,
+        step: code.int(1),
+        body: it.body.clone(),
+        factor,
+        stride: stride_of(code, end),
+    })
+}
+
+/// What the distance to the bound was divided by to give this trip count.
+fn stride_of(code: &Code, count: Expr) -> i128 {
+    let divisor = |it: Expr| match code.op_of(it)? {
+        Op::Div(_) => code.as_signed(code[it].operands[1]),
+        Op::Shr(_) => code.as_bits(code[it].operands[1]).filter(|&it| it < 16).map(|it| 1 << it),
+        _ => None,
+    };
+    code.reachable([count]).into_iter().filter_map(divisor).find(|&it| it > 1).unwrap_or(1)
+}
+
+/// The first of `factor` copies that make up the loop's body.
+pub(super) fn first_copy(code: &mut Code, it: &Loop, factor: usize) -> Option<Iteration> {
+    let (counter, next) =
+        counter_of(code, it).filter(|_| code.constant_trips(it).is_none() && !crate::code::has_jump(&it.body))?;
+    let (read, mut body) = (code.read(counter), it.body.clone());
+    let step =
+        code.index_sum(next).minus(&Linear::atom(read)).divided(factor as i128).filter(|it| it.factor_of(read) == 0)?;
+    let step = code.spell(&step, code.ty(read));
+    let mut updates = body
+        .pop_if(|it| matches!(it.kind, StatementKind::Assign(_)))
+        .map_or(Vec::new(), |it| it.targets().into_iter().zip(it.expressions()).collect());
+    updates.retain(|it| it.0 != counter);
+    body.len().is_multiple_of(factor).then_some(())?;
+    let whole = [body.clone(), vec![StatementKind::Assign(updates.clone()).into()]].concat();
+    let later = assigned_in(&body[body.len() / factor..]);
+    body.truncate(body.len() / factor);
+    let guesses: Vec<Vec<Expr>> =
+        updates.iter().map(|&update| after_first_copy(code, update, &whole, &body, &later, factor)).collect();
+    let outputs: Vec<Variable> = updates.iter().map(|it| it.0).collect();
+    let stride = if it.step.is_some() && it.start.is_some_and(|it| code.as_bits(it.1) == Some(0)) {
+        stride_of(code, it.condition?)
+    } else {
+        1
+    };
+    let mut tracer = Tracer::default();
+    let expected = tracer.run(code, &whole, &Substitution::default())?;
+    let combinations = guesses.iter().fold(1usize, |all, it| all.saturating_mul(it.len()));
+    (0..combinations.min(MOST_GUESSES)).find_map(|mut number| {
+        let pick = |(&variable, guesses): (&Variable, &Vec<Expr>)| {
+            let guess = guesses[number % guesses.len()];
+            number /= guesses.len();
+            (variable, guess)
+        };
+        let pairs: Vec<_> = outputs.iter().zip(&guesses).map(pick).collect();
+        let body = [body.clone(), vec![StatementKind::Assign(pairs).into()]].concat();
+        let advance = assign(counter, code.binary(Op::Add, read, step));
+        let repeated: Vec<Statement> = (0..factor).flat_map(|_| body.iter().chain([&advance]).cloned()).collect();
+        let actual = tracer.run(code, &repeated, &Substitution::default())?;
+        same(code, &expected, &actual, &outputs).then_some(Iteration { counter, step, body, factor, stride })
+    })
+}
+
+/// What a variable may hold after the first copy, likeliest first.
+fn after_first_copy(
+    code: &mut Code,
+    (variable, next): (Variable, Expr),
+    whole: &[Statement],
+    first: &[Statement],
+    later: &FxHashSet<Variable>,
+    factor: usize,
+) -> Vec<Expr> {
+    let read = code.read(variable);
+    if let Some(step) = code
+        .ty(next)
+        .is_integer()
+        .then(|| code.index_sum(next).minus(&Linear::atom(read)))
+        .filter(|it| it.factor_of(read) == 0)
+        && let Some(step) = step
+            .divided(factor as i128)
+            .filter(|it| it.terms.iter().all(|it| !code.mentions(it.0, &assigned_in(whole))))
+    {
+        let step = code.spell(&step, code.ty(next));
+        return vec![code.binary(Op::Add, read, step)];
+    }
+    let root = |code: &Code, it: Expr| (code.op_of(it), code.ty(it), code.lanes(it));
+    let own = assigned_in(first);
+    let mut alike = code.reachable(expressions_in(whole));
+    alike.retain(|&it| match code.as_variable(it) {
+        _ if root(code, it) != root(code, next) || code.is_index_like(it) != code.is_index_like(next) => false,
+        Some(variable) => own.contains(&variable),
+        None => {
+            code.op_of(it).is_none()
+                || code.variables_in([it]).iter().any(|it| *it == variable || own.contains(it))
+                || !code.variables_in([next]).contains(&variable)
+        }
+    });
+    // Those on the way to the variable's next value are as many in each copy, so the first copy's last one is known.
+    let path = code.reachable([next]);
+    let on_path: Vec<Expr> = alike.iter().copied().filter(|it| path.contains(it)).collect();
+    let likeliest = on_path.get((on_path.len() / factor).saturating_sub(1)).copied();
+    alike.retain(|&it| !code.mentions(it, later));
+    alike.sort_by_key(|&it| (Some(it) != likeliest, !on_path.contains(&it)));
+    alike.truncate(4);
+    alike
+}
