@@ -7,6 +7,7 @@ has() { command -v "$1" >/dev/null; }
 install_debian_packages() {
   local missing=() as_root=()
   has g++ || missing+=(g++)
+  has clang-19 && has ld.lld-19 && has llvm-objdump-19 || missing+=(clang-19 lld-19 llvm-19)
   python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv ca-certificates)
   has cargo || has curl || missing+=(curl ca-certificates)
   ((${#missing[@]})) || return 0
@@ -35,6 +36,20 @@ install_nvcc() {
   export CUDA_HOME="${nvcc[0]%/bin/nvcc}"
 }
 
+install_rocm() {
+  export ROCM_PATH="$PWD/.tools/rocm"
+  cmp --silent scripts/rocm-packages.txt .tools/rocm/packages.txt && return 0
+  rm -rf .tools/rocm
+  if has micromamba; then
+    micromamba create --yes --quiet --prefix "$ROCM_PATH" --channel conda-forge --no-deps --file scripts/rocm-packages.txt
+  else
+    .tools/cuda/bin/python -m pip install --quiet --disable-pip-version-check py-rattler==0.28.0
+    .tools/cuda/bin/python scripts/install_conda_packages.py scripts/rocm-packages.txt "$ROCM_PATH"
+  fi
+  cp scripts/rocm-packages.txt .tools/rocm/packages.txt
+}
+
 install_debian_packages
 install_rust
 install_nvcc
+install_rocm

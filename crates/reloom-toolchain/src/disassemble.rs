@@ -9,6 +9,7 @@ pub const NVDISASM: Tool = Tool {
     name: "nvdisasm",
     enables: "machine code in cubins, fatbins and host binaries",
     install: "python3 -m venv ~/.local/share/reloom && ~/.local/share/reloom/bin/pip install nvidia-cuda-nvdisasm",
+    locate: crate::cuda_program,
 };
 
 /// With more functions than this, their list would not fit on a command line.

@@ -1,12 +1,16 @@
 //! Finds and calls the outside tools that reloom can use.
 
 mod disassemble;
+mod hip;
+mod rocm;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs, io};
 
 pub use disassemble::{NVDISASM, disassemble};
+pub use hip::{Product, compile_hip, hip_command};
+pub use rocm::{CLANG, LLD, ROCM};
 
 /// A program that reloom does not ship.
 #[derive(Clone, Copy, Debug)]
@@ -16,18 +20,25 @@ pub struct Tool {
     pub enables: &'static str,
     /// A command that installs it where it will be found.
     pub install: &'static str,
+    /// Finds it, given its name.
+    locate: fn(&str) -> Option<PathBuf>,
 }
 
 pub const NVCC: Tool = Tool {
     name: "nvcc",
     enables: "CUDA source as an input of `check` and `run`",
     install: "python3 -m venv ~/.local/share/reloom && ~/.local/share/reloom/bin/pip install nvidia-cuda-nvcc nvidia-cuda-cccl",
+    locate: cuda_program,
 };
 
-pub const HOST_COMPILER: Tool =
-    Tool { name: "g++", enables: "nvcc, which preprocesses with it", install: "sudo apt-get install g++" };
+pub const HOST_COMPILER: Tool = Tool {
+    name: "g++",
+    enables: "nvcc, which preprocesses with it",
+    install: "sudo apt-get install g++",
+    locate: cuda_program,
+};
 
-pub const TOOLS: &[Tool] = &[NVDISASM, NVCC, HOST_COMPILER];
+pub const TOOLS: &[Tool] = &[NVDISASM, NVCC, HOST_COMPILER, CLANG, LLD, ROCM];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -40,18 +51,15 @@ pub enum Error {
 }
 
 impl Tool {
-    /// Looks in `CUDA_HOME`, `PATH`, NVIDIA's Python wheels and the toolkit's usual folder, in that order.
     pub fn find(self) -> Option<PathBuf> {
-        let within = |folder: PathBuf| which::which(folder.join(self.name)).ok();
-        let home =
-            ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(variable).find_map(|root| within(root.join("bin")));
-        home.or_else(|| which::which(self.name).ok())
-            .or_else(|| wheel_folders().find_map(within))
-            .or_else(|| within("/usr/local/cuda/bin".into()))
+        (self.locate)(self.name)
     }
 
     /// The line in which the tool at `path` gives its version.
     pub fn version(self, path: &Path) -> Option<String> {
+        if path.is_dir() {
+            return Some(rocm::version(path));
+        }
         let text = self.output(Command::new(path).arg("--version")).ok()?;
         text.lines().find(|line| line.contains("release")).or(text.lines().next()).map(str::to_owned)
     }
@@ -64,6 +72,15 @@ impl Tool {
         }
         Ok(String::from_utf8_lossy(&output.stdout).into_owned())
     }
+}
+
+/// Looks in `CUDA_HOME`, `PATH`, NVIDIA's Python wheels and the toolkit's usual folder, in that order.
+fn cuda_program(name: &str) -> Option<PathBuf> {
+    let within = |folder: PathBuf| which::which(folder.join(name)).ok();
+    let home = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(variable).find_map(|root| within(root.join("bin")));
+    home.or_else(|| which::which(name).ok())
+        .or_else(|| wheel_folders().find_map(within))
+        .or_else(|| within("/usr/local/cuda/bin".into()))
 }
 
 fn variable(name: &str) -> Option<PathBuf> {

@@ -18,7 +18,7 @@ pub struct Tool {
     pub version: Option<String>,
 }
 
-/// Looks for each tool in `CUDA_HOME`, `PATH` and NVIDIA's Python wheels.
+/// Looks for each tool where its makers install it, where its `install` command does, and in `PATH`.
 pub fn tools() -> Vec<Tool> {
     let describe = |tool: &reloom_toolchain::Tool| {
         let path = tool.find();
