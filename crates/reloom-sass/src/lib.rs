@@ -1,11 +1,9 @@
 //! Reads SASS listings into the graph.
 //!
-//! `listing` parses the text, `translate` gives each instruction its literal meaning in the form that `flow` defines,
-//! `restore` undoes what ptxas did to the PTX, `bind` names memory, and `emit` writes the graph.
+//! `listing` parses the text, `translate` gives each instruction its literal meaning as a [`reloom_flow::Flow`],
+//! `restore` undoes what ptxas did to the PTX, and `bind` names memory.
 
 mod bind;
-mod emit;
-mod flow;
 mod listing;
 mod restore;
 mod target;
@@ -127,5 +125,5 @@ fn read_kernel(
     binding.warnings.extend(translation.warnings);
     binding.warnings.sort_by_key(|warning| warning.position);
     binding.warnings.dedup();
-    Ok((emit::emit(translation.flow, translation.frame_size)?, binding))
+    Ok((reloom_flow::emit(translation.flow, translation.frame_size)?, binding))
 }

@@ -1,21 +1,17 @@
 //! Gives names to memory: constant banks become parameters and variables, and offsets become addresses of symbols.
 
-mod offsets;
-mod parameters;
 mod runtime;
-mod signature;
-mod stores;
 mod symbols;
 
 use cranelift_entity::EntityRef;
-use offsets::{Offsets, Region};
-use parameters::Parameters;
-use reloom_ir::{Access, Diagnostic, Effect, Global, GlobalId, LocalId, Op, Parameter, Sign, Space, Symbol, Type};
+use reloom_flow::layout::{Offsets, Parameters, Region, Signature, address_in};
+use reloom_flow::restore::stores;
+use reloom_ir::{Access, Diagnostic, Effect, Global, GlobalId, LocalId, Op, Parameter, Space, Symbol, Type};
 pub use symbols::Symbols;
 
-use crate::flow::{Action, Flow, Id, Kind, StepId, Substitution};
 use crate::listing::Info;
 use crate::target::{NAMED_BANK, SHARED_WINDOW, Target};
+use reloom_flow::{Action, Flow, Id, Kind, StepId, Substitution};
 
 const LITERAL_BANK: u8 = 2;
 const USER_BANK: u8 = 3;
@@ -34,6 +30,22 @@ pub struct Kernel<'a> {
     pub info: Option<&'a Info>,
     /// The symbol in each slot of the bank of names.
     pub names: &'a [String],
+}
+
+impl Kernel<'_> {
+    fn max_threads(&self) -> Option<u32> {
+        self.info.and_then(|info| info.bounds.threads())
+    }
+
+    fn signature(&self) -> Signature<'_> {
+        Signature {
+            name: self.name,
+            line: self.line,
+            first: self.info.and_then(|info| info.first_parameter).unwrap_or(self.target.first_parameter),
+            recorded: self.info.map(|info| &info.parameters[..]),
+            help: "`nvdisasm` without `-c`, or the cubin, would have it",
+        }
+    }
 }
 
 pub struct Binding {
@@ -57,8 +69,8 @@ pub fn bind(flow: &mut Flow, symbols: &Symbols, kernel: &Kernel) -> Bound<Bindin
     binder.settle_bank_reads();
     binder.bind_literals();
     binder.bind_calls()?;
-    let parameters = Parameters::find(binder.flow, kernel, &mut binder.warnings)?;
-    stores::sort(binder.flow, kernel);
+    let parameters = Parameters::find(binder.flow, &kernel.signature(), &mut binder.warnings)?;
+    stores::sort(binder.flow, kernel.max_threads());
     binder.lay_out_shared();
     for step in binder.flow.placed_steps() {
         binder.flow.dag.line = binder.flow.steps[step].line;
@@ -147,7 +159,7 @@ impl Binder<'_> {
         if addresses.is_empty() && converted.is_empty() {
             return;
         }
-        let mut offsets = Offsets::new(self.flow, self.kernel);
+        let mut offsets = Offsets::new(self.flow, self.kernel.max_threads());
         let (size, align) = self.symbols.shared(self.kernel).unwrap_or_else(|| {
             let ends =
                 addresses.iter().map(|&(address, bytes)| Some(offsets.range(address)?.1 + i64::from(bytes) - start));
@@ -194,8 +206,8 @@ impl Binder<'_> {
     }
 
     fn locate(&mut self, offset: Id, regions: &[Region], space: Space) -> Id {
-        let candidates = Offsets::new(self.flow, self.kernel).candidates(offset, regions);
-        offsets::address_in(&mut self.flow.dag, offset, &regions[candidates], space)
+        let candidates = Offsets::new(self.flow, self.kernel.max_threads()).candidates(offset, regions);
+        address_in(&mut self.flow.dag, offset, &regions[candidates], space)
     }
 
     fn bind_access(&mut self, step: StepId, parameters: &Parameters) -> Bound<()> {
@@ -210,7 +222,8 @@ impl Binder<'_> {
             &Action::ReadBank(bank) => (Space::Constant, self.regions_of(bank)),
             _ => return Ok(()),
         };
-        let is_below = |region: &Region| Offsets::new(self.flow, self.kernel).base(offset).0 < region.start - 64;
+        let is_below =
+            |region: &Region| Offsets::new(self.flow, self.kernel.max_threads()).base(offset).0 < region.start - 64;
         if regions.first().is_none_or(|first| space == Space::Parameter && is_below(first)) {
             return Err(self.error("indexing this constant bank is not supported".into()));
         }
@@ -313,9 +326,4 @@ impl Binder<'_> {
         let (low, high) = (self.constant_at(bank, offset, half)?, self.constant_at(bank, offset + half.bytes(), half)?);
         Some(self.flow.dag.pack(low, high))
     }
-}
-
-/// An offset as the graph adds it to an address in this space.
-fn displacement(dag: &mut crate::flow::Dag, offset: Id, space: Space) -> Id {
-    dag.resize(offset, space.address_type(), Sign::Signed)
 }

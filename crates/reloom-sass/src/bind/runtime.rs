@@ -4,8 +4,8 @@ use reloom_ir::graph::Function;
 use reloom_ir::{Access, Body, Effect, Interface, Op, Parameter, Space, Symbol, Type, printf};
 
 use super::{ADDRESS_BANK, Binder, Bound};
-use crate::flow::{Action, Id, Kind, StepId, Substitution};
 use crate::target::NAMED_BANK;
+use reloom_flow::{Action, Id, Kind, StepId, Substitution};
 
 const FUNCTIONS: &[(&str, &[Type], &[Type])] = &[
     ("vprintf", &[Type::I64, Type::I64], &[Type::I32]),
@@ -37,7 +37,7 @@ impl Binder<'_> {
         }
         if !substitution.is_empty() {
             self.flow.substitute(substitution);
-            crate::restore::pair_phis(self.flow);
+            reloom_flow::restore::pairs::pair_phis(self.flow);
         }
         Ok(())
     }

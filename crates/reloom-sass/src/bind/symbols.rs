@@ -4,9 +4,9 @@ use reloom_ir::graph::Module;
 use reloom_ir::{Global, Relocation, Space, Symbol};
 use rustc_hash::FxHashMap;
 
-use super::offsets::Region;
 use super::{Kernel, runtime};
 use crate::listing::{Object, Section, Unit};
+use reloom_flow::layout::Region;
 
 pub struct Symbols<'a> {
     unit: &'a Unit<'a>,

@@ -6,7 +6,7 @@
 use reloom_ir::{AtomicOp, Builtin, Effect, Op, Relation, ShuffleKind, Type};
 use rustc_hash::FxHashMap;
 
-use crate::flow::{Action, Dag, Flow, Id, Kind, StepId, Substitution};
+use reloom_flow::{Action, Dag, Flow, Id, Kind, StepId, Substitution};
 
 pub fn separate_lanes(flow: &mut Flow) {
     let steps = flow.placed_steps();

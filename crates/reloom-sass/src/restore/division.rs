@@ -5,8 +5,9 @@
 
 use reloom_ir::{Approximation, Op, Relation, Rounding, Sign, Type};
 
-use super::literal::word_factors;
-use crate::flow::{Dag, Id, Kind, Node};
+use reloom_flow::restore::remainders::{below_divisor, remainder};
+use reloom_flow::restore::words::word_factors;
+use reloom_flow::{Dag, Id, Kind, Node};
 
 const UNSIGNED: Sign = Sign::Unsigned;
 /// Added to a reciprocal's bits: times 2^32, and two units lower.
@@ -48,30 +49,6 @@ fn inverted(dag: &Dag, inverse: Id) -> Option<Id> {
             [[0, 1], [1, 0]].iter().any(|&[x, y]| factors[x] == estimate && dag.fingerprint(factors[y]) == error);
         (is_step && dag.width(divisor) == Type::I32).then_some(divisor)
     })
-}
-
-/// `a - a / b * b`, wherever its minus sign is.
-fn remainder(dag: &mut Dag, op: Op, left: Id, right: Id) -> Option<Id> {
-    let whole = if op == Op::Add {
-        dag.fingerprint(left) + dag.fingerprint(right)
-    } else {
-        dag.fingerprint(left) - dag.fingerprint(right)
-    };
-    let factors = [left, right].into_iter().filter_map(|term| dag.as_op::<2>(term, Op::Mul)).flatten();
-    let operands = factors.map(|factor| dag.as_op(factor, Op::Neg).map_or(factor, |[it]| it)).find_map(|quotient| {
-        let [a, b] = dag.as_op(quotient, Op::Div(UNSIGNED))?;
-        (whole == dag.fingerprint(a) - dag.fingerprint(quotient) * dag.fingerprint(b)).then_some([a, b])
-    })?;
-    Some(dag.apply(Op::Rem(UNSIGNED), &operands))
-}
-
-fn below_divisor(dag: &Dag, relation: Relation, remainder: Id, bound: Id) -> Option<Id> {
-    dag.as_op(remainder, Op::Rem(UNSIGNED)).filter(|&[_, divisor]| divisor == bound)?;
-    match relation {
-        Relation::Lt => Some(Dag::TRUE),
-        Relation::Ge => Some(Dag::FALSE),
-        _ => None,
-    }
 }
 
 /// ptxas gives all ones for a zero divisor, as the graph's operations do.

@@ -5,7 +5,7 @@
 use reloom_ir::Approximation::{self, Divide, DivideFull, Exp2, Log2, Reciprocal, ReciprocalSqrt, Sqrt};
 use reloom_ir::{FloatMode, FloatRelation, Op, Relation, Rounding, Type};
 
-use crate::flow::{Dag, Id, Kind, Node};
+use reloom_flow::{Dag, Id, Kind, Node};
 
 const MULTIPLY: Op = Op::FMul(FloatMode::STRICT);
 const TURNS_PER_RADIAN: u32 = 0x3e22_f983;

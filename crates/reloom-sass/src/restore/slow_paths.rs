@@ -7,7 +7,7 @@
 use reloom_ir::graph::Block;
 use reloom_ir::{Approximation, FloatMode, FloatRelation, Op, Relation, Sign, Type};
 
-use crate::flow::{Dag, Flow, Id, Kind, Substitution};
+use reloom_flow::{Dag, Flow, Id, Kind, Substitution};
 
 const FMA: Op = Op::Fma(FloatMode::STRICT);
 const FLUSHING: FloatMode = FloatMode { flush: true, ..FloatMode::STRICT };

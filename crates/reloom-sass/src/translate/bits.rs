@@ -3,8 +3,8 @@
 use reloom_ir::{Op, Relation, Sign, Type};
 
 use super::{Opcodes, Translated, Translator};
-use crate::flow::{Dag, Id};
 use crate::listing::{File, Register};
+use reloom_flow::{Dag, Id};
 
 pub const OPCODES: Opcodes = &[
     ("MOV UMOV", copy),

@@ -3,8 +3,8 @@
 use reloom_ir::{FloatRelation, NanRule, Op, Relation, Type};
 
 use super::{Opcodes, Translated, Translator};
-use crate::flow::{Dag, Id, Kind};
 use crate::listing::Register;
+use reloom_flow::{Dag, Id, Kind};
 
 pub const OPCODES: Opcodes = &[
     ("ISETP UISETP", integers),

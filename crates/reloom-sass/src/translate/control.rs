@@ -6,8 +6,8 @@ use rustc_hash::FxHashSet;
 
 use super::{Call, Opcodes, Place, Translated, Translator, subroutine, warp};
 use crate::MAX_NESTING;
-use crate::flow::{Action, Dag, Exit, Id, Kind};
 use crate::listing::{Code, Form, INSTRUCTION_BYTES, Instruction, Operand, Register};
+use reloom_flow::{Action, Dag, Exit, Id, Kind};
 
 pub const OPCODES: Opcodes = &[
     ("BRA", branch),

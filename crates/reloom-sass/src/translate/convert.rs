@@ -4,7 +4,7 @@ use reloom_ir::{NanRule, Op, Rounding, Sign, Type};
 
 use super::float::ROUNDINGS;
 use super::{Opcodes, Translated, Translator};
-use crate::flow::{Dag, Id};
+use reloom_flow::{Dag, Id};
 
 pub const OPCODES: Opcodes = &[
     ("I2F I2FP UI2F UI2FP", integer_to_float),

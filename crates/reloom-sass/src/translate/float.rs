@@ -3,7 +3,7 @@
 use reloom_ir::{Approximation, FloatMode, NanRule, Op, Rounding, Type};
 
 use super::{Opcodes, Translated, Translator};
-use crate::flow::{Dag, Id, Kind};
+use reloom_flow::{Dag, Id, Kind};
 
 pub const OPCODES: Opcodes = &[
     ("FADD UFADD", |t| arithmetic(t, Type::F32, Op::FAdd)),

@@ -5,8 +5,8 @@ use reloom_ir::{FloatMode, NanRule, Op, Rounding, Type};
 use super::compare::{COMBINATIONS, FloatTest};
 use super::float::{extreme_of, nan_rule};
 use super::{Opcodes, Translated, Translator};
-use crate::flow::Id;
 use crate::listing::Form;
+use reloom_flow::Id;
 
 pub const OPCODES: Opcodes = &[
     ("HADD2", |t| arithmetic(t, Op::FAdd)),

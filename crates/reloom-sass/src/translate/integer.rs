@@ -4,8 +4,8 @@ use reloom_ir::{Op, Relation, Sign, Type};
 
 use super::operand::Addend;
 use super::{Opcodes, Translated, Translator};
-use crate::flow::{Dag, Id, Kind};
 use crate::listing::Register;
+use reloom_flow::{Dag, Id, Kind};
 
 pub const OPCODES: Opcodes = &[
     ("IADD3 UIADD3", |t| add(t, 3)),

@@ -4,8 +4,8 @@ use reloom_ir::{Access, AtomicOp, Cache, Effect, Op, Ordering, Relation, Scope, 
 
 use super::operand::INTEGER_TYPES;
 use super::{Opcodes, Translated, Translator};
-use crate::flow::{Dag, Id};
 use crate::listing::{Address, Form};
+use reloom_flow::{Dag, Id};
 
 pub const OPCODES: Opcodes = &[
     ("LD", |t| load(t, Space::Generic)),
@@ -208,7 +208,7 @@ fn invalidate_cache(t: &mut Translator) -> Translated {
     }
     t.required(&[("IVALL", ())])?;
     let last = t.flow.blocks[t.block].steps.last().map(|&step| &t.flow.steps[step].action);
-    if !matches!(last, Some(crate::flow::Action::Effect(Effect::Fence(..)))) {
+    if !matches!(last, Some(reloom_flow::Action::Effect(Effect::Fence(..)))) {
         t.effect(Effect::Fence(Ordering::AcquireRelease, Scope::System), &[], &[]);
     }
     Ok(())

@@ -26,9 +26,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use crate::MAX_INSTRUCTIONS;
-use crate::flow::{Action, Dag, Exit, Flow, Id, PhiId, Step};
 use crate::listing::{Code, Instruction, Register};
 use crate::target::Target;
+use reloom_flow::{Action, Dag, Exit, Flow, Id, PhiId, Step};
 
 type Translated<T = ()> = Result<T, Diagnostic>;
 type Handler = fn(&mut Translator) -> Translated;
@@ -135,7 +135,7 @@ pub fn kernel(target: Target, code: &Code) -> Translated<Translation> {
         return Err(too_long());
     }
     let instructions: Vec<Instruction> = code.statements.iter().map(Instruction::parse).collect();
-    let mut flow = Flow::default();
+    let mut flow = Flow::new(crate::restore::RULES);
     let (block, place) = (flow.block(), Place { call: None, index: 0 });
     let mut translator = Translator {
         target,

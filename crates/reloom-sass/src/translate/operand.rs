@@ -3,9 +3,9 @@
 use reloom_ir::{Axis, Builtin, Diagnostic, Op, Relation, Sign, Type, eval};
 
 use super::{Translated, Translator};
-use crate::flow::{Action, Dag, Id, Kind};
 use crate::listing::{Address, Form, Operand, Register, integer};
 use crate::target::NAMED_BANK;
+use reloom_flow::{Action, Dag, Id, Kind};
 
 /// An operand of a sum. The carry of a negated one differs from that of its negation.
 #[derive(Clone, Copy)]

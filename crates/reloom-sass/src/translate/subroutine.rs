@@ -9,8 +9,8 @@ use reloom_ir::{Op, Sign, Type, eval};
 use rustc_hash::FxHashMap;
 
 use super::{Translated, Translator};
-use crate::flow::{Dag, Id, Stage, Substitution};
 use crate::listing::{File, Register};
+use reloom_flow::{Dag, Id, Stage, Substitution};
 
 const MAX_INSTRUCTIONS: usize = 256;
 

@@ -6,8 +6,8 @@
 use reloom_ir::{Axis, BarrierKind, Builtin, Effect, Op, ReduceKind, Relation, ShuffleKind, Sign, Type, VoteKind};
 
 use super::{Opcodes, Translated, Translator};
-use crate::flow::{Action, Dag, Id, Kind};
 use crate::listing::{File, Register};
+use reloom_flow::{Action, Dag, Id, Kind};
 
 pub const OPCODES: Opcodes = &[
     ("S2R S2UR", special_register),

@@ -5,7 +5,7 @@ use reloom_ir::graph::Block;
 use reloom_ir::{Access, Cache, Effect, Op, Space};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::flow::{Action, Dag, Exit, Flow, Id, Kind, Step, StepId, Substitution};
+use crate::{Action, Dag, Exit, Flow, Id, Kind, Step, StepId, Substitution};
 
 /// How many steps a load may be moved past.
 const MAX_DISTANCE: usize = 256;

@@ -8,7 +8,7 @@ use std::ops::{Add, Mul, Neg, Sub};
 
 use reloom_ir::{Op, Type};
 
-use super::{Dag, Id, Kind, Node};
+use crate::{Dag, Id, Kind, Node};
 
 const PRIME: u64 = (1 << 61) - 1;
 

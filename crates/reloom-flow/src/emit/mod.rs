@@ -7,7 +7,7 @@ use cranelift_entity::SecondaryMap;
 use reloom_ir::graph::{Block, Builder, Graph, Register, Terminator, Value, Values};
 use reloom_ir::{Access, Diagnostic, Effect, Local, Op, Sign, Symbol, Type, printf};
 
-use crate::flow::{Action, Flow, Id, Kind, StepId};
+use crate::{Action, Flow, Id, Kind, StepId};
 
 struct Emitter<'a> {
     flow: &'a Flow,

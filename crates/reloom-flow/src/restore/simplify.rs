@@ -4,7 +4,7 @@
 
 use reloom_ir::{Op, Relation, Sign, Type, eval};
 
-use crate::flow::{Dag, Id, Kind, Node, Stage};
+use crate::{Dag, Id, Kind, Node, Stage};
 
 pub fn simplify(dag: &mut Dag, node: Node) -> Option<Id> {
     let [a, b, c, ..] = node.slots;

@@ -5,7 +5,7 @@
 use cranelift_entity::SecondaryMap;
 use reloom_ir::graph::Block;
 
-use crate::flow::{Exit, Flow, Id};
+use crate::{Exit, Flow, Id};
 
 /// How many of the branches above a block are consulted.
 const MAX_FACTS: usize = 32;

@@ -4,7 +4,7 @@ use cranelift_entity::SecondaryMap;
 use reloom_ir::graph::{Block, Dominators, Graph};
 use rustc_hash::FxHashSet;
 
-use crate::flow::{Flow, Id, Kind};
+use crate::{Flow, Id, Kind};
 
 /// How many loops each block is in.
 fn loop_depths(dominators: &Dominators) -> SecondaryMap<Block, u32> {

@@ -5,7 +5,7 @@
 
 use reloom_ir::{Effect, Ordering, Space};
 
-use crate::flow::{Action, Flow, StepId};
+use crate::{Action, Flow, StepId};
 
 /// How many of the latest stores a load is compared with.
 const MAX_STORES: usize = 64;

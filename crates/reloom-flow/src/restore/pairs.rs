@@ -4,7 +4,7 @@ use reloom_ir::{Effect, Op, Type};
 use rustc_hash::FxHashSet;
 
 use super::wide::join;
-use crate::flow::{Action, Flow, Id, Kind, PhiId, Substitution};
+use crate::{Action, Flow, Id, Kind, PhiId, Substitution};
 
 /// Each round can uncover pairs that were hidden behind those of the last.
 const MAX_ROUNDS: usize = 8;

@@ -5,8 +5,7 @@ use std::ops::Range;
 use reloom_ir::{Builtin, Op, Relation, Sign, Space, Symbol, Type};
 use rustc_hash::FxHashMap;
 
-use super::{Kernel, displacement};
-use crate::flow::{Dag, Flow, Id, Kind};
+use crate::{Dag, Flow, Id, Kind};
 
 /// How far into an offset's operands the analyses look.
 const MAX_DEPTH: u32 = 24;
@@ -27,8 +26,7 @@ pub struct Offsets<'a> {
 }
 
 impl<'a> Offsets<'a> {
-    pub fn new(flow: &'a Flow, kernel: &Kernel) -> Self {
-        let max_threads = kernel.info.and_then(|info| info.bounds.threads());
+    pub fn new(flow: &'a Flow, max_threads: Option<u32>) -> Self {
         Self { flow, max_threads, ranges: FxHashMap::default(), bases: FxHashMap::default(), depth: 0 }
     }
 
@@ -128,7 +126,7 @@ pub fn address_in(dag: &mut Dag, offset: Id, regions: &[Region], space: Space) -
         let start = dag.op(Op::Address(region.symbol), space.address_type(), &[]);
         let within = dag.with(Op::Add, offset, region.start.wrapping_neg() as u64);
         let (variable, fixed) = dag.as_with(within, Op::Add).filter(|_| space == Space::Shared).unwrap_or((within, 0));
-        let variable = displacement(dag, variable, space);
+        let variable = dag.resize(variable, space.address_type(), Sign::Signed);
         let partial = dag.sum(&[start, variable]);
         let address = dag.with(Op::Add, partial, fixed);
         let is_here = dag.compare_with(Relation::Ge, Sign::Signed, offset, region.start as u64);

@@ -6,7 +6,7 @@ use reloom_ir::graph::Block;
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::{BlockData, Dag, Exit, Flow, Id, Kind, StepId};
+use crate::{BlockData, Dag, Exit, Flow, Id, Kind, StepId};
 
 /// Bounds the rounds of one simplification. Stopping early leaves the code longer, never wrong.
 const MAX_ROUNDS: usize = 12;

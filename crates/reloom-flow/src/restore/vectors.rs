@@ -7,7 +7,7 @@ use cranelift_entity::SecondaryMap;
 use reloom_ir::{Access, Effect, Op, Space, Type};
 use rustc_hash::FxHashSet;
 
-use crate::flow::{Action, Flow, Id, Kind, Step, StepId, Substitution};
+use crate::{Action, Flow, Id, Kind, Step, StepId, Substitution};
 
 /// The load whose lanes, in order, are all that a store writes.
 fn copied_from(flow: &Flow, store: &Step) -> Option<StepId> {

@@ -2,10 +2,10 @@
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 use reloom_ir::graph::Block;
-use reloom_ir::{Approximation, Op, Relation, Sign, Space, Symbol, Type};
+use reloom_ir::{Approximation, Axis, Builtin, Op, Relation, Sign, Space, Symbol, Type};
 use rustc_hash::FxHashMap;
 
-use super::Fingerprint;
+use crate::Fingerprint;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Id(u32);
@@ -55,6 +55,8 @@ pub enum Kind {
     OfTurns(Approximation),
     /// The upper word of a function of a double, from its upper word.
     OfUpperWord(Approximation),
+    /// An operation that one reader numbers for itself, and spells out before the graph is written.
+    Own(u32),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -91,6 +93,9 @@ pub enum Stage {
     Probing,
 }
 
+/// Gives a better form of a node, if it knows one.
+pub type Rules = fn(&mut Dag, Node) -> Option<Id>;
+
 struct Entry {
     node: Node,
     line: u32,
@@ -99,6 +104,7 @@ struct Entry {
 }
 
 pub struct Dag {
+    rules: &'static [(Stage, Rules)],
     entries: PrimaryMap<Id, Entry>,
     interned: FxHashMap<Node, Id>,
     /// What rules have made of nodes in this stage.
@@ -109,10 +115,10 @@ pub struct Dag {
     pub line: u32,
 }
 
-impl Default for Dag {
-    fn default() -> Self {
+impl Dag {
+    pub(crate) fn new(rules: &'static [(Stage, Rules)]) -> Self {
         let (entries, interned, rewritten, stage) = Default::default();
-        let mut dag = Self { entries, interned, rewritten, stage, depth: 0, line: 0 };
+        let mut dag = Self { rules, entries, interned, rewritten, stage, depth: 0, line: 0 };
         dag.constant(Type::Bool, 0);
         dag.constant(Type::Bool, 1);
         dag.constant(Type::I32, 0);
@@ -177,7 +183,9 @@ impl Dag {
             return id;
         }
         self.depth += 1;
-        let id = crate::restore::apply_rules(self, node).unwrap_or_else(|| self.intern(node));
+        let (rules, stage) = (self.rules, self.stage);
+        let better = rules.iter().filter(|rules| rules.0 <= stage).find_map(|rules| rules.1(self, node));
+        let id = better.unwrap_or_else(|| self.intern(node));
         self.depth -= 1;
         self.rewritten.insert(node, id);
         id
@@ -200,9 +208,7 @@ impl Dag {
         let is_positive = || bits(0) <= node.from.mask() >> 1;
         let possible = match node.kind {
             Kind::Op(Op::Constant(bits)) => bits,
-            Kind::Op(Op::Builtin(builtin)) => {
-                crate::restore::builtin_limit(builtin).map_or(u64::MAX, |it| up_to(Some(it)))
-            }
+            Kind::Op(Op::Builtin(builtin)) => builtin_limit(builtin).map_or(u64::MAX, |it| up_to(Some(it))),
             Kind::Op(Op::And) => bits(0) & bits(1),
             Kind::Op(Op::Or | Op::Xor) => bits(0) | bits(1),
             Kind::Op(Op::Add) => up_to(bits(0).checked_add(bits(1))),
@@ -353,5 +359,18 @@ impl Dag {
             _ => return None,
         };
         self[known].operands().iter().find_map(|&part| self.outcome(part, holds, condition, depth - 1))
+    }
+}
+
+/// The most that a builtin can be.
+fn builtin_limit(builtin: Builtin) -> Option<u64> {
+    match builtin {
+        Builtin::Lane => Some(31),
+        Builtin::ThreadIndex(Axis::Z) => Some(63),
+        Builtin::ThreadIndex(_) => Some(1023),
+        Builtin::BlockSize(_) => Some(1024),
+        Builtin::BlockIndex(Axis::X) | Builtin::GridSize(Axis::X) => Some(i32::MAX as u64),
+        Builtin::BlockIndex(_) | Builtin::GridSize(_) => Some(65535),
+        Builtin::DynamicSharedSize => None,
     }
 }

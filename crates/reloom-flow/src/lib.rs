@@ -1,21 +1,24 @@
-//! The form in which ptxas is undone: blocks of effects, over a hash-consed DAG of pure values that float free.
+//! The form in which a back end is undone: blocks of effects, over a hash-consed DAG of pure values that float free.
 //!
-//! Beside the graph's operations it has what only SASS needs, such as carries and guarded effects. A value is only its
-//! bits, so nothing stands between a float and the register that holds it.
+//! Beside the graph's operations it has what machine code needs, such as carries and guarded effects. A value is only
+//! its bits, so nothing stands between a float and the register that holds it.
 
 mod dag;
+mod emit;
 mod fingerprint;
+pub mod layout;
+pub mod restore;
 mod rewrite;
 
 use cranelift_entity::PrimaryMap;
-pub use dag::{Dag, Id, Kind, Node, PhiId, Stage, StepId};
+pub use dag::{Dag, Id, Kind, Node, PhiId, Rules, Stage, StepId};
+pub use emit::emit;
 pub use fingerprint::Fingerprint;
 use reloom_ir::graph::{Block, Dominators};
 use reloom_ir::{Effect, Type};
 pub use rewrite::Substitution;
 use smallvec::SmallVec;
 
-#[derive(Default)]
 pub struct Flow {
     pub dag: Dag,
     pub blocks: PrimaryMap<Block, BlockData>,
@@ -92,6 +95,11 @@ impl Step {
 }
 
 impl Flow {
+    /// Each set of rules applies from its stage on, and the first that knows a better form of a node wins.
+    pub fn new(rules: &'static [(Stage, Rules)]) -> Self {
+        Self { dag: Dag::new(rules), blocks: PrimaryMap::new(), steps: PrimaryMap::new(), incoming: PrimaryMap::new() }
+    }
+
     pub fn block(&mut self) -> Block {
         self.blocks.push(BlockData::default())
     }

@@ -4,9 +4,8 @@
 
 use reloom_ir::{Effect, Space};
 
-use super::Kernel;
-use super::offsets::Offsets;
-use crate::flow::{Action, Flow, StepId};
+use crate::layout::Offsets;
+use crate::{Action, Flow, StepId};
 
 /// How many others one store may be moved past.
 const MAX_DISTANCE: usize = 256;
@@ -35,8 +34,8 @@ fn is_below(flow: &Flow, offsets: &mut Offsets, lower: StepId, upper: StepId) ->
     gap.zip(size).is_some_and(|(gap, size)| gap >= size)
 }
 
-pub fn sort(flow: &mut Flow, kernel: &Kernel) {
-    let mut offsets = Offsets::new(flow, kernel);
+pub fn sort(flow: &mut Flow, max_threads: Option<u32>) {
+    let mut offsets = Offsets::new(flow, max_threads);
     let sort_block = |steps: &[StepId]| {
         let mut steps = steps.to_vec();
         for run in steps.chunk_by_mut(|&a, &b| is_part_of_filling(flow, a) && is_part_of_filling(flow, b)) {

@@ -6,7 +6,7 @@
 use reloom_ir::{Op, Relation, Sign, Type};
 use smallvec::{SmallVec, smallvec};
 
-use crate::flow::{Dag, Fingerprint, Id, Kind, Node};
+use crate::{Dag, Fingerprint, Id, Kind, Node};
 
 const SIGNS: [Sign; 2] = [Sign::Signed, Sign::Unsigned];
 /// How many terms of an upper word are looked through for the parts of a product.

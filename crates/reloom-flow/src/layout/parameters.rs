@@ -6,11 +6,22 @@ use reloom_ir::{Diagnostic, Op, Parameter, Space, Symbol, Type};
 
 use super::offsets::{Offsets, Region};
 use super::signature::{self, Declared};
-use super::{Bound, Kernel};
-use crate::flow::{Action, Dag, Flow, Id, Kind};
+use crate::{Action, Dag, Flow, Id, Kind};
 
 /// How many layouts are tried for a signature that has structs of unknown size.
 const MAX_LAYOUTS: usize = 20_000;
+
+/// What the input says about a kernel's parameters.
+pub struct Signature<'a> {
+    pub name: &'a str,
+    pub line: u32,
+    /// Where in bank 0 they start.
+    pub first: u32,
+    /// The offset from there and the size of each.
+    pub recorded: Option<&'a [(u32, u32)]>,
+    /// Which form of the input would have them recorded.
+    pub help: &'a str,
+}
 
 pub struct Parameters {
     /// Where in bank 0 they start.
@@ -29,7 +40,7 @@ struct Reads {
 }
 
 impl Reads {
-    fn of(flow: &Flow, kernel: &Kernel, first: u32) -> Self {
+    fn of(flow: &Flow, first: u32) -> Self {
         let (mut reads, dag) = (Self::default(), &flow.dag);
         let mut note = |id: Id, ty: Type| {
             if let Kind::Bank(0, offset) = dag[id].kind
@@ -49,7 +60,7 @@ impl Reads {
         }
         let steps = flow.placed_steps().into_iter().map(|step| &flow.steps[step]);
         let indexed = steps.filter(|step| matches!(step.action, Action::ReadBank(0)));
-        let starts = indexed.map(|step| Offsets::new(flow, kernel).base(step.operands[0]).0 - i64::from(first));
+        let starts = indexed.map(|step| Offsets::new(flow, None).base(step.operands[0]).0 - i64::from(first));
         reads.indexed = starts.filter_map(|start| u16::try_from(start).ok().map(u32::from)).collect();
         reads
     }
@@ -64,20 +75,18 @@ impl Reads {
 }
 
 impl Parameters {
-    pub fn find(flow: &Flow, kernel: &Kernel, warnings: &mut Vec<Diagnostic>) -> Bound<Self> {
-        let first = kernel.info.and_then(|info| info.first_parameter).unwrap_or(kernel.target.first_parameter);
-        let (reads, declared) = (Reads::of(flow, kernel, first), signature::parameters(kernel.name));
+    pub fn find(flow: &Flow, kernel: &Signature, warnings: &mut Vec<Diagnostic>) -> Result<Self, Diagnostic> {
+        let first = kernel.first;
+        let (reads, declared) = (Reads::of(flow, first), signature::parameters(kernel.name));
         let mut warn = |what: &str| {
             let warning = Diagnostic::at_line(
                 kernel.line,
                 format!("the listing lacks {what}; it is inferred from what the code reads"),
             );
-            warnings.push(warning.with_help("`nvdisasm` without `-c`, or the cubin, would have it"));
+            warnings.push(warning.with_help(kernel.help));
         };
-        let placed = match (kernel.info, declared) {
-            (Some(info), declared) => {
-                recorded(&info.parameters, declared.filter(|it| it.len() == info.parameters.len()), &reads)
-            }
+        let placed = match (kernel.recorded, declared) {
+            (Some(ranges), declared) => recorded(ranges, declared.filter(|it| it.len() == ranges.len()), &reads),
             (None, Some(declared)) => {
                 if declared.contains(&Declared::Unknown) {
                     warn("the size of a struct parameter");

@@ -5,7 +5,7 @@
 
 use reloom_ir::{Effect, Op, Sign, Space, Type};
 
-use crate::flow::{Action, Dag, Flow, Id, Kind, Node, Substitution};
+use crate::{Action, Dag, Flow, Id, Kind, Node, Substitution};
 
 /// How many conversions, and how many additions of an address, are looked through.
 const MAX_DEPTH: usize = 6;

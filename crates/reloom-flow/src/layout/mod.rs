@@ -1,0 +1,8 @@
+//! Finds the parameter or the variable that lies at an offset.
+
+mod offsets;
+mod parameters;
+mod signature;
+
+pub use offsets::{Offsets, Region, address_in};
+pub use parameters::{Parameters, Signature};

@@ -1,0 +1,12 @@
+//! Rules on one value, and passes over the whole flow, that undo what any back end does. Each reader picks its own.
+
+pub mod branches;
+pub mod factors;
+pub mod lockstep;
+pub mod pairs;
+pub mod remainders;
+pub mod simplify;
+pub mod stores;
+pub mod vectors;
+pub mod wide;
+pub mod words;
