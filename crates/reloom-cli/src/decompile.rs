@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf, is_separator};
 
 use clap::Args;
-use reloom::{DecompileOptions, Diagnostic, Report, Unit};
+use reloom::{DecompileOptions, Diagnostic, Language, Report, Unit};
 
 use crate::files::{self, FileNames};
 use crate::{Choice, Status, note};
@@ -17,6 +17,9 @@ pub struct Arguments {
     /// Write to this file, or one file for each kernel into this folder [default: standard output]
     #[arg(short, long, value_name = "FILE|DIR/")]
     output: Option<PathBuf>,
+    /// The language to write
+    #[arg(long, value_name = "LANGUAGE", default_value = "cuda", value_parser = ["cuda", "hip"])]
+    to: String,
     #[command(flatten)]
     choice: Choice,
     /// Take no liberty: the source computes the same bits on every input
@@ -39,7 +42,7 @@ pub struct Arguments {
     skip_pass: Vec<String>,
 }
 
-fn names_folder(path: &Path) -> bool {
+pub fn names_folder(path: &Path) -> bool {
     path.to_string_lossy().ends_with(is_separator) || path.is_dir()
 }
 
@@ -55,6 +58,8 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     let mut options = DecompileOptions::default();
     (options.exact, options.no_reroll, options.check) = (arguments.exact, arguments.no_reroll, arguments.check);
     (options.skip_passes, options.dump_after) = (arguments.skip_pass.clone(), arguments.dump_after.clone());
+    let (language, extension) = if arguments.to == "hip" { (Language::Hip, "hip") } else { (Language::Cuda, "cu") };
+    options.language = language;
     options.separate = output.is_some_and(names_folder);
     let decompiled = reloom::decompile(&kernels, &options)?;
 
@@ -69,7 +74,7 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     match output {
         None => files::print(&joined())?,
         Some(_) if decompiled.units.is_empty() => {}
-        Some(folder) if options.separate => write_each(folder, &decompiled.units)?,
+        Some(folder) if options.separate => write_each(folder, &decompiled.units, extension)?,
         Some(_) if status == Status::Unusable => {}
         Some(file) => files::write(file, joined().as_bytes())?,
     }
@@ -79,7 +84,7 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     Ok(status)
 }
 
-fn show(reports: &[Report]) -> Status {
+pub fn show(reports: &[Report]) -> Status {
     // Kernels that call one function share what there is to say about it.
     let mut shown = HashSet::new();
     let mut status = Status::Done;
@@ -98,10 +103,10 @@ fn show(reports: &[Report]) -> Status {
     status
 }
 
-fn write_each(folder: &Path, units: &[Unit]) -> Result<(), Diagnostic> {
+fn write_each(folder: &Path, units: &[Unit], extension: &str) -> Result<(), Diagnostic> {
     files::create_folder(folder)?;
     let mut names = FileNames::default();
-    units
-        .iter()
-        .try_for_each(|it| files::write(&folder.join(names.next(it.kernels[0].symbol(), "cu")), it.source.as_bytes()))
+    units.iter().try_for_each(|it| {
+        files::write(&folder.join(names.next(it.kernels[0].symbol(), extension)), it.source.as_bytes())
+    })
 }

@@ -6,6 +6,7 @@ mod doctor;
 mod files;
 mod list;
 mod run;
+mod translate;
 
 use std::fmt::Display;
 use std::io::Write;
@@ -35,8 +36,10 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Turn PTX or SASS into CUDA source
+    /// Turn PTX or SASS into CUDA or HIP source
     Decompile(decompile::Arguments),
+    /// Build NVIDIA kernels for an AMD GPU
+    Translate(translate::Arguments),
     /// Run a kernel on the CPU
     Run(run::Arguments),
     /// Say whether two kernels behave alike
@@ -109,6 +112,7 @@ fn main() -> ExitCode {
     let CommandLine { command, jobs } = CommandLine::parse();
     let work = || match &command {
         Command::Decompile(arguments) => decompile::main(arguments),
+        Command::Translate(arguments) => translate::main(arguments),
         Command::Run(arguments) => run::main(arguments),
         Command::Check(arguments) => check::main(arguments),
         Command::List(arguments) => list::main(arguments),

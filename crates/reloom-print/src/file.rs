@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use reloom_ir::tree::{Declaration, Program, SourceType};
-use reloom_ir::{FunctionId, GlobalId, Lines, Parameter, Space, Symbol, Type};
+use reloom_ir::{Diagnostic, FunctionId, GlobalId, Lines, Parameter, Space, Symbol, Type};
 use rustc_hash::FxHashMap;
 
 use crate::code::plain;
@@ -12,11 +12,18 @@ use crate::inventory::Inventory;
 use crate::layout::{Clause, Item};
 use crate::names::{self, Namer};
 use crate::types::in_namespaces;
-use crate::{cuda, globals, literal};
+use crate::{Hip, Printed, cuda, globals, hip, layout, literal};
 
 /// What all the functions in a file share.
 pub struct File<'a> {
     pub program: &'a Program,
+    /// The language is CUDA without this.
+    pub hip: Option<Hip>,
+    /// Whether some code counts on a warp's having 32 lanes.
+    pub counts_lanes: bool,
+    pub casts_pointers: bool,
+    /// Why the function being printed cannot be in this language.
+    refusal: Option<Diagnostic>,
     pub namer: Namer,
     pub functions: FxHashMap<FunctionId, Callee>,
     /// The globals that have a name, which string literals do not.
@@ -33,15 +40,34 @@ pub struct Callee {
     /// With its namespaces.
     pub name: String,
     pub parameters: Vec<SourceType>,
+    /// Whether C++ makes the symbol from the name and the parameters. Otherwise the name is the symbol.
+    pub is_mangled: bool,
     /// The declared result of a function of the runtime, which the compiler's own headers declare.
     pub runtime_result: Option<SourceType>,
 }
 
 impl<'a> File<'a> {
-    pub fn print(program: &'a Program, roots: &[FunctionId]) -> Vec<Item> {
+    pub fn print(
+        program: &'a Program,
+        roots: &[FunctionId],
+        hip: Option<Hip>,
+    ) -> (Printed, Vec<(FunctionId, Diagnostic)>) {
         let inventory = Inventory::of(program, roots);
         let (namer, functions, globals, includes, helpers, helper_names) = Default::default();
-        let mut file = Self { program, namer, functions, globals, includes, helpers, helper_names };
+        let (counts_lanes, casts_pointers, refusal) = Default::default();
+        let mut file = Self {
+            program,
+            hip,
+            counts_lanes,
+            casts_pointers,
+            refusal,
+            namer,
+            functions,
+            globals,
+            includes,
+            helpers,
+            helper_names,
+        };
         for record in &inventory.records {
             file.namer.reserve(&names::symbol(record.name.split("::").next().unwrap_or_default()));
         }
@@ -58,30 +84,51 @@ impl<'a> File<'a> {
             }
         }
         let variables = outer.into_iter().map(|id| file.global_definition(id)).collect();
-        let definitions: Vec<_> =
-            inventory.functions.iter().map(|&id| file.definition(id, &inner.remove(&id).unwrap_or_default())).collect();
+        let (mut definitions, mut refusals) = (Vec::new(), Vec::new());
+        for &id in &inventory.functions {
+            definitions.push(file.definition(id, &inner.remove(&id).unwrap_or_default()));
+            refusals.extend(file.refusal.take().map(|why| (id, why)));
+        }
 
-        let includes = file.includes.iter().map(|header| Item::Verbatim(format!("#include <{header}>"))).collect();
+        let headers = hip.map(|_| &hip::HEADER).into_iter().chain(&file.includes);
+        let includes = headers.map(|header| Item::Verbatim(format!("#include <{header}>"))).collect();
+        let preamble = file.hip_preamble();
         let helpers = file.helpers.into_iter().map(|helper| vec![helper]);
-        let sections =
-            [includes].into_iter().chain(helpers).chain(records).chain([prototypes, variables]).chain(definitions);
+        let sections = [includes, preamble]
+            .into_iter()
+            .chain(helpers)
+            .chain(records)
+            .chain([prototypes, variables])
+            .chain(definitions);
         let mut items = Vec::new();
         for section in sections.filter(|section: &Vec<Item>| !section.is_empty()) {
             items.extend((!items.is_empty()).then(Item::blank));
             items.extend(section);
         }
-        items
+        let variables = inventory.globals.iter().map(|&id| (id, file.globals[&id].name.clone())).collect();
+        (Printed { variables, ..layout::render(&items) }, refusals)
+    }
+
+    pub fn refuse(&mut self, why: Diagnostic) {
+        self.refusal.get_or_insert(why);
     }
 
     fn name_function(&mut self, id: FunctionId) {
         let function = &self.program.module.functions[id];
         let (interface, tree) = (&function.interface, function.body.defined());
-        if let Some(callee) = cuda::runtime_function(interface).filter(|_| tree.is_none()) {
+        if let Some(mut callee) = cuda::runtime_function(interface).filter(|_| tree.is_none()) {
+            if self.hip.is_some() && callee.name == "__assertfail" {
+                callee.name = self.hip_helper("fail_assertion");
+            }
             self.namer.reserve(callee.name.split("::").next().unwrap_or_default());
             self.functions.insert(id, callee);
             return;
         }
-        let name = match tree.and_then(|tree| tree.signature.plain_name.as_ref()) {
+        let signature = tree.map(|tree| &tree.signature);
+        let plain_name = signature
+            .filter(|it| self.hip.is_none() || it.parameters.iter().all(|parameter| hip::mangles_alike(&parameter.ty)))
+            .and_then(|it| it.plain_name.as_ref());
+        let name = match plain_name {
             Some(plain_name) => plain_name.split("::").map(names::symbol).collect::<Vec<_>>().join("::"),
             // A copy of one of the compiler's own routines must not clash with the original.
             None if tree.is_some() && !interface.is_kernel && interface.name.starts_with("__") => {
@@ -98,7 +145,7 @@ impl<'a> File<'a> {
             Some(tree) => tree.signature.parameters.iter().map(|it| it.ty.clone()).collect(),
             None => interface.parameters.iter().map(undeclared).collect(),
         };
-        self.functions.insert(id, Callee { name, parameters, runtime_result: None });
+        self.functions.insert(id, Callee { name, parameters, is_mangled: plain_name.is_some(), runtime_result: None });
     }
 
     /// The globals for file scope, and the shared variables that only one function uses.
@@ -132,16 +179,20 @@ impl<'a> File<'a> {
             let name = if is_restricted { format!("__restrict__ {name}") } else { name.to_owned() };
             parameters.push(self.declaration(ty, name.trim_end()));
         }
-        let linkage = if signature.is_some_and(|it| it.plain_name.is_some()) { "" } else { "extern \"C\" " };
+        let linkage = if callee.is_mangled { "" } else { "extern \"C\" " };
         let result = self.result_type(&function.interface.results);
         let (namespaces, name) = names::qualified(&callee.name);
-        let prefix = cuda::function_prefix(&function.interface, &result);
+        let prefix = if self.hip.is_some() { hip::function_prefix } else { cuda::function_prefix };
+        let prefix = prefix(&function.interface, &result);
         (namespaces, format!("{linkage}{prefix} {name}({})", parameters.join(", ")))
     }
 
     fn definition(&mut self, id: FunctionId, shared: &[GlobalId]) -> Vec<Item> {
         let function = &self.program.module.functions[id];
         let Some(tree) = function.body.defined() else { return Vec::new() };
+        if self.hip.is_some() && function.interface.bounds.cluster.is_some_and(|shape| shape != [1; 3]) {
+            self.refuse(Diagnostic::at_line(function.interface.line, "HIP has no clusters of blocks"));
+        }
         let scope = self.namer.enter_scope();
         let names: Vec<String> = tree.signature.parameters.iter().map(|it| self.namer.local(&it.name)).collect();
         let (namespaces, head) = self.function_head(id, &names);

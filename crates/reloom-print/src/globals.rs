@@ -131,7 +131,9 @@ impl File<'_> {
                 if address.literal() == Some(0) { "nullptr".into() } else { self.cast(&address, ty.clone()).text }
             }
             _ => {
-                let parts = parts(ty, offset, end);
+                // HIP's vectors have constructors, which take every lane.
+                let is_whole = self.hip.is_some() && matches!(ty, SourceType::Vector(..));
+                let parts = parts(ty, offset, if is_whole { u64::MAX } else { end });
                 let values: Vec<_> =
                     parts.iter().map(|(at, part)| self.initial_value(global, part, *at, end)).collect();
                 format!("{{{}}}", values.join(", "))

@@ -2,32 +2,42 @@
 //!
 //! The printer decides scopes, names, C types and layout, and nothing else: every temporary is already in the tree.
 //! `inventory` finds what a file needs, `file` and `globals` declare it, `function` prints the code, and `layout` turns
-//! the result into lines. What is CUDA rather than C++ is in `cuda`.
+//! the result into lines. What is CUDA rather than C++ is in `cuda`, and `hip` has what differs from that.
 
 mod code;
 mod cuda;
 mod file;
 mod function;
 mod globals;
+mod hip;
 mod inventory;
 mod layout;
 mod literal;
 mod names;
 mod types;
 
+pub use hip::Hip;
 use reloom_ir::tree::Program;
-use reloom_ir::{FunctionId, Lines};
+use reloom_ir::{Diagnostic, FunctionId, GlobalId, Lines};
 
 #[derive(Clone, Debug, Default)]
 pub struct Printed {
     pub text: String,
     /// For each line of the text, the input lines that it came from.
     pub lines: Vec<Lines>,
+    /// The name that each variable has in the text.
+    pub variables: Vec<(GlobalId, String)>,
 }
 
 /// A CUDA file that builds on its own, with `roots` and only what they need.
 ///
 /// A function without a body, refused ones included, is only declared.
 pub fn cuda(program: &Program, roots: &[FunctionId]) -> Printed {
-    layout::render(&file::File::print(program, roots))
+    file::File::print(program, roots, None).0
+}
+
+/// As [`cuda`], but HIP. The error has the functions that cannot be carried over, each with the first reason.
+pub fn hip(program: &Program, roots: &[FunctionId], options: Hip) -> Result<Printed, Vec<(FunctionId, Diagnostic)>> {
+    let (printed, refusals) = file::File::print(program, roots, Some(options));
+    if refusals.is_empty() { Ok(printed) } else { Err(refusals) }
 }

@@ -10,11 +10,12 @@ use crate::rocm::{Header, Installation};
 use crate::{CLANG, Error, LLD, ROCM};
 
 /// The headers whose contents are part of the embedded one, and what that lacks of `<math.h>`.
-const STAND_INS: [(&str, &str); 2] = [
+const STAND_INS: [(&str, &str); 3] = [
     (
         "hip_runtime.h",
         "#ifndef INFINITY\n#define INFINITY __builtin_inff()\n#define NAN __builtin_nanf(\"\")\n#endif\n",
     ),
+    ("hip_bfloat16.h", "#include <hip/hip_runtime.h>\n"),
     ("hip_fp16.h", "#include <hip/hip_runtime.h>\n"),
 ];
 

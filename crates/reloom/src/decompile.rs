@@ -4,16 +4,30 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 use reloom_ir::graph::{self, Module};
-use reloom_ir::{Body, FunctionId, Symbol, tree};
+use reloom_ir::{Body, FunctionId, GlobalId, Symbol, tree};
+use reloom_print::{Hip, Printed};
 use reloom_recover::Recovered;
 
 use crate::workers::{contain, on_workers};
 use crate::{CheckOptions, Diagnostic, Kernel, Kind, Verdict};
 
+/// What source is written in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Language {
+    /// CUDA C++, for nvcc.
+    #[default]
+    Cuda,
+    /// HIP, for AMD's GPUs. A kernel with an instruction that cannot be carried over is refused.
+    Hip,
+}
+
 /// How to decompile.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct DecompileOptions {
+    /// The default is CUDA.
+    pub language: Language,
     /// Take no liberty: the source computes the same bits on every input.
     pub exact: bool,
     /// Leave unrolled loops as they are.
@@ -26,6 +40,8 @@ pub struct DecompileOptions {
     pub skip_passes: Vec<String>,
     /// A name from [`passes`] after which to dump each function.
     pub dump_after: Option<String>,
+    /// The HIP is for waves of 64 lanes.
+    pub(crate) wide_waves: bool,
 }
 
 /// What [`decompile`] made.
@@ -46,10 +62,12 @@ pub struct Decompiled {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Unit {
-    /// CUDA C++.
+    /// In the language that was asked for.
     pub source: String,
     /// The kernels that it defines.
     pub kernels: Vec<Kernel>,
+    /// What the source calls the module's variables.
+    pub(crate) variables: Vec<(GlobalId, String)>,
 }
 
 /// How one kernel fared.
@@ -71,7 +89,7 @@ pub fn passes() -> &'static [&'static str] {
     reloom_recover::PASSES
 }
 
-/// Turns kernels into CUDA. A kernel that fails has an error in its report and does not stop the rest.
+/// Turns kernels into source. A kernel that fails has an error in its report and does not stop the rest.
 pub fn decompile(kernels: &[Kernel], options: &DecompileOptions) -> Result<Decompiled, Diagnostic> {
     if let Some(unknown) =
         options.skip_passes.iter().chain(&options.dump_after).find(|it| !passes().contains(&it.as_str()))
@@ -115,10 +133,36 @@ fn decompile_group(kernels: &[Kernel], options: &DecompileOptions) -> Decompiled
         let survivors = reports.par_iter_mut().filter(|report| report.error.is_none());
         survivors.for_each(|report| report.check(lowered.as_ref().map_err(Clone::clone), options));
     }
-    let printed = for_survivors(&mut reports, |roots| reloom_print::cuda(&program, roots));
+    let printed = print(&mut reports, &program, options);
     let kernels = reports.iter().filter(|report| report.error.is_none()).map(|report| report.kernel.clone()).collect();
-    let units = printed.map(|printed| Unit { source: printed.text, kernels }).into_iter().collect();
+    let units = printed
+        .map(|printed| Unit { source: printed.text, kernels, variables: printed.variables })
+        .into_iter()
+        .collect();
     Decompiled { units, reports, statistics, dump }
+}
+
+/// Prints the kernels that have not failed, and fails those that the language cannot express.
+fn print(reports: &mut [Report], program: &tree::Program, options: &DecompileOptions) -> Option<Printed> {
+    let stage = |roots: &[FunctionId]| match options.language {
+        Language::Cuda => Ok(reloom_print::cuda(program, roots)),
+        Language::Hip => {
+            reloom_print::hip(program, roots, Hip { exact: options.exact, wide_waves: options.wide_waves })
+        }
+    };
+    let refusals = match for_survivors(reports, stage)? {
+        Ok(printed) => return Some(printed),
+        Err(refusals) => refusals,
+    };
+    for Report { kernel, error, warnings, .. } in reports.iter_mut().filter(|report| report.error.is_none()) {
+        let mut reasons = functions(kernel.module(), kernel.id).filter_map(|id| refusals.iter().find(|it| it.0 == id));
+        if let Some((_, why)) = reasons.next() {
+            // They are about source that is not written, such as its inline PTX.
+            warnings.clear();
+            *error = Some(kernel.input.locate(Kind::Failed, why));
+        }
+    }
+    for_survivors(reports, |roots| stage(roots).expect("the refused kernels are left out"))
 }
 
 /// Runs a stage on the kernels that have not failed. If it panics, it fails those that make it and tries again.

@@ -211,7 +211,8 @@ impl Kernel {
         &self.module().functions[self.id]
     }
 
-    pub(crate) fn shares_module_with(&self, other: &Kernel) -> bool {
+    /// Whether the two were compiled together, so that they can be written to one file.
+    pub fn shares_module_with(&self, other: &Kernel) -> bool {
         std::ptr::eq(self.module(), other.module())
     }
 

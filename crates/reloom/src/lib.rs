@@ -1,6 +1,6 @@
 //! Decompiles GPU kernels, runs them on a CPU, and checks that two agree.
 //!
-//! Read an [`Input`], choose its [`Kernel`]s, and hand them to [`decompile`], [`run`] or [`check`].
+//! Read an [`Input`], choose its [`Kernel`]s, and hand them to [`decompile`], [`translate`], [`run`] or [`check`].
 //!
 //! ```
 //! let ptx = "
@@ -25,13 +25,15 @@ mod input;
 mod launch;
 mod run;
 mod tools;
+mod translate;
 mod workers;
 
 pub use check::{Agreement, CheckOptions, Difference, Verdict, check, check_all};
-pub use decompile::{DecompileOptions, Decompiled, Report, Unit, decompile, passes};
+pub use decompile::{DecompileOptions, Decompiled, Language, Report, Unit, decompile, passes};
 pub use diagnostic::{Diagnostic, Kind};
 pub use input::{Form, Input, Kernel, Listed, Selection};
 pub use launch::Launch;
 pub use run::{Array, RunOptions, RunOutput, run};
 pub use tools::{Tool, tools};
+pub use translate::{GPUS, TranslateOptions, Translated, Translation, translate};
 pub use workers::with_threads;

@@ -30,7 +30,7 @@ fn integer_stem(ty: Type, sign: Sign) -> &'static str {
     }
 }
 
-fn is_narrow(ty: Type) -> bool {
+pub fn is_narrow(ty: Type) -> bool {
     matches!(ty, Type::F16 | Type::BF16)
 }
 
@@ -52,7 +52,7 @@ fn arithmetic(mut operands: Vec<Code>, operator: &'static str, result: Scalar) -
 }
 
 /// The name, the operator and the mode of an operation that rounds.
-fn rounded(op: Op) -> Option<(&'static str, &'static str, FloatMode)> {
+pub fn rounded(op: Op) -> Option<(&'static str, &'static str, FloatMode)> {
     Some(match op {
         Op::FAdd(mode) => ("add", "+", mode),
         Op::FSub(mode) => ("sub", "-", mode),
@@ -89,6 +89,9 @@ impl File<'_> {
             let bits = self.reinterpret(code, Scalar::new(Type::I16, Sign::Unsigned));
             return self.reinterpret(bits, to);
         }
+        if let Some(code) = self.hip.and_then(|_| self.hip_reinterpret(&code, to)) {
+            return code;
+        }
         let (float, integer) = if from.ty.is_float() { (from.ty, to) } else { (to.ty, from) };
         let (integer_name, sign) = match (float, integer.sign) {
             (Type::F64, _) => ("longlong", Sign::Signed),
@@ -115,11 +118,20 @@ impl File<'_> {
         if !is_narrow(to) && (rounding == Rounding::Nearest || from.bits() < to.bits()) {
             return self.conversion(code, to, true);
         }
+        if self.hip.is_some() && is_narrow(to) {
+            let code = Code { ty: SourceType::scalar(from, sign), ..code };
+            return self.hip_narrowed(code, to, rounding, |file, code, rounding| {
+                file.integer_to_float(code, from, sign, Type::F32, rounding)
+            });
+        }
         let name = format!("__{}2{}_{}", integer_stem(from, sign), self.float_stem(to), rounding_names(rounding).0);
         Code::call(&name, [code], plain(to))
     }
 
     pub fn float_to_integer(&mut self, code: Code, to: Scalar, rounding: Rounding) -> Code {
+        if self.hip.is_some() {
+            return self.hip_float_to_integer(code, to, rounding);
+        }
         let from = self.float_stem(code.scalar().ty);
         Code::call(&format!("__{from}2{}_{}", integer_stem(to.ty, to.sign), rounding_names(rounding).0), [code], to)
     }
@@ -127,6 +139,9 @@ impl File<'_> {
     pub fn float_to_float(&mut self, code: Code, to: Type, rounding: Rounding) -> Code {
         let from = code.scalar().ty;
         if from == to {
+            return code;
+        }
+        if let Some(code) = self.hip.and_then(|_| self.hip_float_to_float(&code, to, rounding)) {
             return code;
         }
         if is_narrow(from) {
@@ -147,11 +162,19 @@ impl File<'_> {
         }
     }
 
+    /// HIP's `<=` and `>=` on 16-bit floats are true of NaN.
+    fn comparable(&mut self, code: Code) -> Code {
+        let is_widened = self.hip.is_some() && is_narrow(code.scalar().ty);
+        if is_widened { self.float_to_float(code, Type::F32, Rounding::Nearest) } else { code }
+    }
+
     pub fn is_nan(&mut self, code: Code) -> Code {
+        let code = self.comparable(code);
         Code::call(if is_narrow(code.scalar().ty) { "__hisnan" } else { "isnan" }, [code], BOOL)
     }
 
     pub fn float_comparison(&mut self, test: FloatRelation, operands: Vec<Code>) -> Code {
+        let operands: Vec<Code> = operands.into_iter().map(|it| self.comparable(it)).collect();
         let ty = operands[0].scalar().ty;
         match (test.relation, test.unordered) {
             (Relation::Ne, true) if !is_narrow(ty) => arithmetic(operands, "!=", BOOL),
@@ -168,6 +191,9 @@ impl File<'_> {
 
     /// Any operation whose operands and result have one float type.
     pub fn float_operation(&mut self, op: Op, ty: Type, operands: Vec<Code>) -> Code {
+        if let Some(code) = self.hip.and_then(|_| self.hip_float_operation(op, ty, &operands)) {
+            return code;
+        }
         let (result, suffix) = (plain(ty), ptx_type(ty));
         if let Some((name, operator, mode)) = rounded(op) {
             return self.rounded_operation((name, operator), mode, ty, operands);
@@ -219,7 +245,7 @@ impl File<'_> {
     }
 
     /// Computes a 16-bit float in `float`, which has enough bits that the second rounding does no harm.
-    fn through_float(
+    pub fn through_float(
         &mut self,
         ty: Type,
         rounding: Rounding,

@@ -4,6 +4,7 @@ mod float;
 mod helpers;
 mod reserved;
 
+pub use float::{is_narrow, rounded};
 pub use helpers::constraint;
 use reloom_ir::tree::{Scalar, SourceType};
 use reloom_ir::{
@@ -12,8 +13,9 @@ use reloom_ir::{
 };
 pub use reserved::{is_reserved, is_taken_at_file_scope};
 
-use crate::code::{Code, SIZE, UNSIGNED, plain};
+use crate::code::{Code, SIZE, UNSIGNED};
 use crate::file::{Callee, File};
+use crate::hip;
 use crate::layout::Item;
 use crate::types::{self, CHAR, LANES};
 
@@ -37,6 +39,9 @@ const BFLOAT: Narrow = Narrow {
     make_pair: "__halves2bfloat162",
     repeat: "__bfloat162bfloat162",
 };
+
+const HIP_HALF: Narrow = Narrow { header: "hip/hip_fp16.h", ..HALF };
+const HIP_BFLOAT: Narrow = Narrow { header: "hip/hip_bfloat16.h", name: "hip_bfloat16", ..BFLOAT };
 
 /// The function that does an operation to both halves of a pair.
 pub fn packed_function(op: Op) -> Option<&'static str> {
@@ -104,7 +109,7 @@ pub fn runtime_function(interface: &Interface) -> Option<Callee> {
     };
     // The host's `vprintf` has other parameters, and only a namespace lets both be declared.
     let name = if interface.name == "vprintf" { "device::vprintf".into() } else { interface.name.clone() };
-    let callee = Callee { name, parameters, runtime_result: result };
+    let callee = Callee { name, parameters, is_mangled: false, runtime_result: result };
     (callee.parameters.len() == interface.parameters.len()).then_some(callee)
 }
 
@@ -202,18 +207,25 @@ pub fn reduction(kind: ReduceKind) -> (&'static str, Option<Sign>) {
     }
 }
 
-pub fn shared_to_generic(offset: Code) -> Code {
-    Code { ty: SourceType::pointer(SourceType::Void), ..Code::call("__cvta_shared_to_generic", [offset], SIZE) }
-}
-
-pub fn generic_to_shared(pointer: Code) -> Code {
-    Code::call("__cvta_generic_to_shared", [pointer], SIZE)
-}
-
 impl File<'_> {
+    pub fn shared_to_generic(&mut self, offset: Code) -> Code {
+        let name = if self.hip.is_some() { &self.hip_helper("shared_pointer") } else { "__cvta_shared_to_generic" };
+        Code { ty: SourceType::pointer(SourceType::Void), ..Code::call(name, [offset], SIZE) }
+    }
+
+    pub fn generic_to_shared(&mut self, pointer: Code) -> Code {
+        let name = if self.hip.is_some() { &self.hip_helper("shared_offset") } else { "__cvta_generic_to_shared" };
+        Code::call(name, [pointer], SIZE)
+    }
+
     /// Also includes the type's header.
     pub fn narrow(&mut self, ty: Type) -> &'static Narrow {
-        let narrow = if ty == Type::F16 { &HALF } else { &BFLOAT };
+        let narrow = match (ty, self.hip) {
+            (Type::F16, None) => &HALF,
+            (_, None) => &BFLOAT,
+            (Type::F16, Some(_)) => &HIP_HALF,
+            (_, Some(_)) => &HIP_BFLOAT,
+        };
         self.includes.insert(narrow.header);
         narrow
     }
@@ -227,28 +239,33 @@ impl File<'_> {
             Type::I64 => "longlong",
             Type::F32 => "float",
             Type::F64 => "double",
-            Type::F16 | Type::BF16 => return self.narrow_vector(scalar.ty, lanes),
+            Type::F16 | Type::BF16 => self.narrow(scalar.ty).stem,
         };
         let prefix = if !scalar.ty.is_float() && scalar.sign == Sign::Unsigned { "u" } else { "" };
+        let exists =
+            if self.hip.is_some() { hip::has_vector(scalar, lanes) } else { lanes == 2 || !is_narrow(scalar.ty) };
+        if !exists {
+            return self.own_vector(&format!("{prefix}{stem}x{lanes}"), scalar, lanes);
+        }
+        if is_narrow(scalar.ty) {
+            let narrow = self.narrow(scalar.ty);
+            return Vector { name: format!("{}2", narrow.name), make: narrow.make_pair.to_owned() };
+        }
         Vector { name: format!("{prefix}{stem}{lanes}"), make: format!("make_{prefix}{stem}{lanes}") }
     }
 
-    /// CUDA has only pairs.
-    fn narrow_vector(&mut self, ty: Type, lanes: u8) -> Vector {
-        let narrow = self.narrow(ty);
-        if lanes == 2 {
-            return Vector { name: format!("{}2", narrow.name), make: narrow.make_pair.to_owned() };
-        }
-        let fields = &LANES[..lanes.into()];
-        let name = self.helper(&format!("{}x{lanes}", narrow.stem), |_, name| {
-            let align = align(SourceType::Vector(plain(ty), lanes).align());
+    /// A struct for a vector that the language lacks.
+    fn own_vector(&mut self, wish: &str, scalar: Scalar, lanes: u8) -> Vector {
+        let (lane, fields) = (self.scalar_name(scalar), &LANES[..lanes.into()]);
+        let name = self.helper(wish, |_, name| {
+            let align = align(SourceType::Vector(scalar, lanes).align());
             Item::braced(
                 format!("struct {align} {name}"),
-                vec![Item::line(format!("{} {};", narrow.name, fields.join(", ")))],
+                vec![Item::line(format!("{lane} {};", fields.join(", ")))],
                 ";",
             )
         });
-        let parameters: Vec<String> = fields.iter().map(|field| format!("{} {field}", narrow.name)).collect();
+        let parameters: Vec<String> = fields.iter().map(|field| format!("{lane} {field}")).collect();
         let make = self.small_function(
             &format!("make_{name}"),
             &name,

@@ -8,7 +8,7 @@ use reloom_ir::{Access, AtomicOp, Cache, Op, Ordering, Scope, Sign, Space, Type}
 use super::Writer;
 use super::place::Place;
 use crate::code::{Code, Precedence};
-use crate::{cuda, types};
+use crate::{cuda, hip, types};
 
 fn accessed_type(access: Access, sign: Sign) -> SourceType {
     let scalar = Scalar::new(access.ty, sign);
@@ -30,16 +30,19 @@ fn is_number(ty: &SourceType) -> bool {
     matches!(ty, SourceType::Vector(..)) || matches!(ty, SourceType::Scalar(scalar) if scalar.ty != Type::Bool)
 }
 
-/// The intrinsics with cache hints take only global memory.
-fn takes_hint(access: Access) -> bool {
-    access.space == Space::Global && cuda::is_cacheable(access.ty, access.lanes)
-}
-
-fn is_volatile(access: Access) -> bool {
-    access.ordering != Ordering::Weak || (access.cache == Cache::Bypass && !takes_hint(access))
-}
-
 impl Writer<'_, '_> {
+    /// The intrinsics with cache hints take only global memory, and HIP has none that does anything.
+    fn takes_hint(&self, access: Access) -> bool {
+        self.file.hip.is_none() && access.space == Space::Global && cuda::is_cacheable(access.ty, access.lanes)
+    }
+
+    /// Code may count on an access that skips the nearest cache to see what other blocks do.
+    fn is_volatile(&self, access: Access) -> bool {
+        access.ordering != Ordering::Weak
+            || (access.cache == Cache::Bypass && !self.takes_hint(access))
+            || (access.cache == Cache::GlobalLevel && self.file.hip.is_some())
+    }
+
     fn fence_before(&mut self, access: Access) {
         if matches!(access.ordering, Ordering::Release | Ordering::AcquireRelease | Ordering::Sequential) {
             self.emit(cuda::fence(access.scope));
@@ -71,7 +74,7 @@ impl Writer<'_, '_> {
     /// `ty` is the type to cast to, where the object has no fitting one or the caller `insists`.
     pub(super) fn load_as(&mut self, access: Access, address: Expr, ty: &SourceType, insists: bool) -> Code {
         let is_implied = access.cache == Cache::ReadOnly && self.is_restricted(address);
-        let function = cuda::cached_load(access.cache).filter(|_| takes_hint(access) && !is_implied);
+        let function = cuda::cached_load(access.cache).filter(|_| self.takes_hint(access) && !is_implied);
         let accept = |found: &SourceType| {
             holds(found, access) && (!insists || types::same(found, ty)) && (function.is_none() || is_number(found))
         };
@@ -81,10 +84,10 @@ impl Writer<'_, '_> {
             Code::atom(format!("{name}({})", place.reference().text), ty)
         };
         let value = match (&place.ty, function) {
-            (&SourceType::Vector(scalar, lanes), _) if is_volatile(access) => {
+            (&SourceType::Vector(scalar, lanes), _) if self.is_volatile(access) => {
                 call(&self.file.volatile_vector(scalar, lanes, false), place)
             }
-            _ if is_volatile(access) => self.volatile(place),
+            _ if self.is_volatile(access) => self.volatile(place),
             (_, Some(function)) => call(function, place),
             (_, None) => place.object(),
         };
@@ -120,7 +123,7 @@ impl Writer<'_, '_> {
         self.fence_before(access);
         let variable = self.tree.expressions.as_variable(value);
         let ty = accessed_type(access, variable.map_or(Sign::Signed, |it| self.tree.variables[it].sign));
-        let function = cuda::cached_store(access.cache).filter(|_| takes_hint(access));
+        let function = cuda::cached_store(access.cache).filter(|_| self.takes_hint(access));
         let (is_flag, is_fixed) = (self.is_flag(value), access.lanes > 1 && variable.is_some());
         let accept = |found: &SourceType| {
             let is_bool = matches!(found, SourceType::Scalar(scalar) if scalar.ty == Type::Bool);
@@ -132,10 +135,10 @@ impl Writer<'_, '_> {
         let place = self.place(address, &ty, &accept);
         let place = self.writable(place);
         let function = match place.ty {
-            SourceType::Vector(scalar, lanes) if is_volatile(access) => {
+            SourceType::Vector(scalar, lanes) if self.is_volatile(access) => {
                 Some(self.file.volatile_vector(scalar, lanes, true))
             }
-            _ => function.filter(|_| !is_volatile(access)).map(str::to_owned),
+            _ => function.filter(|_| !self.is_volatile(access)).map(str::to_owned),
         };
         let text = match function {
             Some(function) => {
@@ -143,7 +146,7 @@ impl Writer<'_, '_> {
                 format!("{function}({}, {})", place.reference().text, value.text)
             }
             None => {
-                let target = if is_volatile(access) { self.volatile(place) } else { place.object() };
+                let target = if self.is_volatile(access) { self.volatile(place) } else { place.object() };
                 self.converted(value, &target.ty).assigned_to(&target.text)
             }
         };
@@ -151,8 +154,9 @@ impl Writer<'_, '_> {
     }
 
     pub(super) fn atomic(&mut self, op: AtomicOp, access: Access, operands: &[Expr], result: Option<Variable>) {
-        // Only one block can see shared memory, whatever the scope.
-        let scope = if access.space == Space::Shared { Scope::Device } else { access.scope };
+        // Only one block can see shared memory, whatever the scope. HIP has no functions for a block's scope.
+        let is_widened = access.space == Space::Shared || (self.file.hip.is_some() && access.scope == Scope::Block);
+        let scope = if is_widened { Scope::Device } else { access.scope };
         let moves_bits = matches!(op, AtomicOp::Exchange | AtomicOp::CompareExchange);
         let ty =
             if moves_bits && cuda::atomic(op, access.ty, scope).is_none() { access.ty.as_integer() } else { access.ty };
@@ -171,8 +175,10 @@ impl Writer<'_, '_> {
             let value = self.converted(operand, &object_type);
             arguments.push(Code { ty: object_type.clone(), ..value });
         }
-        let old = match function {
+        let helper = self.file.hip.and(hip::atomic_helper(op, ty, scope));
+        let old = match function.filter(|_| helper.is_none()) {
             Some((name, _)) => Code::call(&name, arguments, scalar),
+            None if self.file.hip.is_some() => self.hip_atomic(helper, op, scalar, arguments),
             None => self.file.atomic_instruction(op, scalar, scope, arguments),
         };
         self.deliver(old, result);

@@ -5,8 +5,8 @@ use reloom_ir::{Access, Op, Relation, Sign, Symbol, Type};
 
 use super::Writer;
 use crate::code::{BOOL, Code, INT, Precedence, SIZE, integer_type, plain};
+use crate::literal;
 use crate::types::{self, LANES};
-use crate::{cuda, literal};
 
 impl Writer<'_, '_> {
     /// The expression in the C type that comes most naturally, which for an integer may be a pointer.
@@ -54,6 +54,7 @@ impl Writer<'_, '_> {
                 let declared = self.tree.signature.parameters[index as usize].ty.clone();
                 self.file.reinterpret(Code::atom(&self.parameters[index as usize], declared), plain(ty))
             }
+            Op::Builtin(builtin) if self.file.hip.is_some() => self.hip_builtin(builtin).known(Sign::Signed, true),
             Op::Builtin(builtin) => self.file.builtin(builtin).known(Sign::Signed, true),
             Op::Select => self.select(operands, ty, prefer),
             Op::Not if ty == Type::Bool => self.value(operands[0], None).negated(),
@@ -165,7 +166,10 @@ impl Writer<'_, '_> {
     pub(super) fn as_integer(&mut self, code: Code) -> Code {
         match code.width {
             _ if !code.is_pointer() => code,
-            32 => self.file.cast(&cuda::generic_to_shared(code), SourceType::Scalar(integer_type(32, Sign::Unsigned))),
+            32 => {
+                let offset = self.file.generic_to_shared(code);
+                self.file.cast(&offset, SourceType::Scalar(integer_type(32, Sign::Unsigned)))
+            }
             _ => self.file.cast(&code, SourceType::Scalar(SIZE)),
         }
     }
@@ -246,9 +250,10 @@ impl Writer<'_, '_> {
         let width = address.width;
         let address = match width {
             _ if address.is_pointer() => address,
-            32 => cuda::shared_to_generic(address),
+            32 => self.file.shared_to_generic(address),
             _ => self.widened(address),
         };
+        self.file.casts_pointers |= !types::same(&address.ty, &ty);
         let pointer = if types::same(&address.ty, &ty) { address } else { self.file.cast(&address, ty) };
         Code { width, ..pointer }
     }

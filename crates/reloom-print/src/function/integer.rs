@@ -25,6 +25,9 @@ impl Writer<'_, '_> {
         let expressions = &self.tree.expressions;
         let (ty, operands) = (expressions[expr].ty, &expressions[expr].operands[..]);
         let (width, is_long) = (ty.bits(), expressions[operands[0]].ty == Type::I64);
+        if let Some(code) = self.file.hip.and_then(|_| self.hip_integer_operation(op, ty, operands)) {
+            return code;
+        }
         let (name, result) = match op {
             Op::Add | Op::Sub | Op::Mul => return self.arithmetic(expr, op, prefer),
             Op::Neg => return self.negation(expr, prefer),
@@ -251,7 +254,7 @@ impl Writer<'_, '_> {
     }
 
     /// Two operands that C will convert to their values read with this sign.
-    fn ordered(&mut self, operands: &[Expr], sign: Sign) -> [Code; 2] {
+    pub(super) fn ordered(&mut self, operands: &[Expr], sign: Sign) -> [Code; 2] {
         let sides = self.ordered_values(operands, sign).map(|side| self.as_integer(side));
         self.order(sides, sign)
     }

@@ -4,6 +4,7 @@ mod access;
 mod assembly;
 mod call;
 mod expression;
+mod hip;
 mod integer;
 mod pairs;
 mod place;

@@ -11,8 +11,9 @@ impl Writer<'_, '_> {
     pub(super) fn packed_pair(&mut self, lanes: &[Expr], scalar: Scalar) -> Option<Code> {
         let (&[low, high], Type::F16 | Type::BF16) = (lanes, scalar.ty) else { return None };
         let (a, b) = (&self.tree.expressions[low], &self.tree.expressions[high]);
+        let has_pairs = self.file.hip.is_none() || scalar.ty == Type::F16;
         let (name, operands) = match (a.kind, b.kind) {
-            _ if low == high => {
+            _ if low == high && has_pairs => {
                 (self.file.narrow(scalar.ty).repeat, vec![self.converted(low, &SourceType::Scalar(scalar))])
             }
             (Kind::Lane(0), Kind::Lane(1)) if a.operands == b.operands => {
@@ -22,7 +23,7 @@ impl Writer<'_, '_> {
                 };
                 return is_pair.then(|| self.value(a.operands[0], None));
             }
-            (Kind::Op(op), other) if other == a.kind => {
+            (Kind::Op(op), other) if other == a.kind && has_pairs && self.file.hip.is_none_or(|hip| hip.packs(op)) => {
                 let name = cuda::packed_function(op)?;
                 (name, a.operands.iter().zip(&b.operands).map(|(&x, &y)| self.make_vector(&[x, y], scalar)).collect())
             }

@@ -25,8 +25,10 @@ impl Writer<'_, '_> {
                 }
             }
             match &statement.kind {
+                // clang takes it that no path passes on a value that was never written.
                 StatementKind::Assign(pairs)
                     if let [(variable, value)] = pairs[..]
+                        && self.file.hip.is_none()
                         && self.variables[variable].is_none()
                         && self.tree.expressions.op(value) == Some(Op::Undefined)
                         && !plan.is_read_after(at, variable) =>
@@ -77,6 +79,9 @@ impl Writer<'_, '_> {
     }
 
     fn effect(&mut self, effect: &Effect, operands: &[Expr], results: &[Variable]) {
+        if self.file.hip.is_some() && self.hip_effect(effect, operands, results) {
+            return;
+        }
         let result = results.first().copied();
         match effect {
             Effect::Load(access) => self.load_statement(*access, operands[0], result),

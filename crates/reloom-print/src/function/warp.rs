@@ -8,18 +8,28 @@ use crate::code::{Code, INT, UNSIGNED, plain};
 use crate::cuda;
 
 impl Writer<'_, '_> {
+    pub(super) fn block_barrier(&mut self, kind: BarrierKind, operands: &[Expr]) -> Code {
+        let suffix = match kind {
+            BarrierKind::Wait | BarrierKind::Arrive => "",
+            BarrierKind::Count => "_count",
+            BarrierKind::All => "_and",
+            BarrierKind::Any => "_or",
+        };
+        let condition = operands.get(2).map(|&condition| self.value(condition, None));
+        Code::call(&format!("__syncthreads{suffix}"), condition, INT)
+    }
+
     pub(super) fn barrier(&mut self, kind: BarrierKind, operands: &[Expr], results: &[Variable]) {
         let [is_first, is_whole_block] = [0, 1].map(|at| self.tree.expressions.as_constant(operands[at]) == Some(0));
-        let (suffix, mnemonic) = match kind {
-            BarrierKind::Wait => ("", "bar.sync"),
-            BarrierKind::Arrive => ("", "bar.arrive"),
-            BarrierKind::Count => ("_count", "bar.red.popc.u32"),
-            BarrierKind::All => ("_and", "bar.red.and.pred"),
-            BarrierKind::Any => ("_or", "bar.red.or.pred"),
+        let mnemonic = match kind {
+            BarrierKind::Wait => "bar.sync",
+            BarrierKind::Arrive => "bar.arrive",
+            BarrierKind::Count => "bar.red.popc.u32",
+            BarrierKind::All => "bar.red.and.pred",
+            BarrierKind::Any => "bar.red.or.pred",
         };
         if is_first && is_whole_block && kind != BarrierKind::Arrive {
-            let condition = operands.get(2).map(|&condition| self.value(condition, None));
-            let call = Code::call(&format!("__syncthreads{suffix}"), condition, INT);
+            let call = self.block_barrier(kind, operands);
             return self.deliver(call, results.first().copied());
         }
         let mut operands = operands.to_vec();

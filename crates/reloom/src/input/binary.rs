@@ -158,7 +158,7 @@ impl Kernel {
         self.input.0.binary.as_ref()?.images[self.module].1.get(self.id.as_u32() as usize)
     }
 
-    fn static_shared_bytes(&self) -> Option<u64> {
+    pub(crate) fn static_shared_bytes(&self) -> Option<u64> {
         self.function().body.defined()?;
         let globals = self.module().reachable(self.id).into_iter().filter_map(|symbol| match symbol {
             Symbol::Global(id) => Some(&self.module().globals[id]),

@@ -1,0 +1,68 @@
+//! `reloom translate`.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use clap::builder::PossibleValuesParser;
+use reloom::{Diagnostic, GPUS, TranslateOptions, Translation};
+
+use crate::decompile::{names_folder, show};
+use crate::files::{self, FileNames};
+use crate::{Choice, Status};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// PTX, a SASS listing, a cubin, a fatbin, a host binary or an archive, or - for standard input
+    input: PathBuf,
+    /// The AMD GPU to build for
+    #[arg(long, default_value = GPUS[0], value_parser = PossibleValuesParser::new(GPUS))]
+    gpu: String,
+    /// Write to this file, or one file for each kernel into this folder [default: assembly on standard output]
+    #[arg(short, long, value_name = "FILE.s|FILE.hsaco|DIR/")]
+    output: Option<PathBuf>,
+    /// Write code objects, as for a file whose name ends in .hsaco or .co
+    #[arg(long, requires = "output")]
+    hsaco: bool,
+    #[command(flatten)]
+    choice: Choice,
+    /// Take no liberty with contraction, library functions or indices
+    #[arg(long)]
+    exact: bool,
+    /// Run each translated kernel against its input on the CPU
+    #[arg(long)]
+    check: bool,
+}
+
+pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
+    let output = arguments.output.as_deref().filter(|&path| path != Path::new("-"));
+    let mut options = TranslateOptions::default();
+    (options.gpu, options.exact, options.check) = (arguments.gpu.clone(), arguments.exact, arguments.check);
+    options.separate = output.is_some_and(names_folder);
+    let extension = output.filter(|_| !options.separate).and_then(Path::extension);
+    options.code_object = arguments.hsaco || extension.is_some_and(|it| it == "hsaco" || it == "co");
+    if options.code_object && output.is_none() {
+        return Err(Diagnostic::unusable("a code object needs a file").with_help("name one with `-o`"));
+    }
+    let kernels = files::read_kernels(&arguments.input, &arguments.choice.selection(None))?;
+    if !options.separate && kernels.iter().any(|kernel| !kernel.shares_module_with(&kernels[0])) {
+        return Err(Diagnostic::unusable("the kernels come from several modules, which cannot share one file")
+            .with_help("`-o DIR/` writes a file for each kernel, and `--kernel` chooses among them"));
+    }
+    let translated = reloom::translate(&kernels, &options)?;
+    let status = show(&translated.reports);
+    match (output, &translated.units[..]) {
+        (_, []) => {}
+        (Some(folder), units) if options.separate => {
+            write_each(folder, units, if options.code_object { "hsaco" } else { "s" })?
+        }
+        (Some(file), [unit, ..]) => files::write(file, &unit.bytes)?,
+        (None, [unit, ..]) => files::print(&String::from_utf8_lossy(&unit.bytes))?,
+    }
+    Ok(status)
+}
+
+fn write_each(folder: &Path, units: &[Translation], extension: &str) -> Result<(), Diagnostic> {
+    files::create_folder(folder)?;
+    let mut names = FileNames::default();
+    units.iter().try_for_each(|it| files::write(&folder.join(names.next(it.kernels[0].symbol(), extension)), &it.bytes))
+}

@@ -1,0 +1,209 @@
+//! The effects and integer operations that HIP spells differently, or cannot have.
+//!
+//! A wave's lanes run in step, so a collective needs its mask only to leave other lanes out of the answer.
+
+use reloom_ir::tree::{Expr, Scalar, SourceType, Variable};
+use reloom_ir::{
+    AtomicOp, BarrierKind, Builtin, Diagnostic, Effect, Op, ReduceKind, ShuffleKind, Sign, Type, VoteKind,
+};
+
+use super::Writer;
+use crate::code::{BOOL, Code, INT, UNSIGNED, plain};
+use crate::{cuda, literal};
+
+/// The first instruction in a template, or the special register that it reads.
+fn instruction_name(template: &str) -> &str {
+    let statements = template.split([';', '\n']).map(|it| it.trim_start_matches(['{', ' ', '\t']));
+    let first = statements.into_iter().find(|it| !it.is_empty() && !it.starts_with('.')).unwrap_or_default();
+    let register = first.find("%%").filter(|_| first.starts_with("mov")).map(|at| &first[at + 1..]);
+    register.unwrap_or(first).split([' ', '\t', ',']).next().unwrap_or_default()
+}
+
+impl Writer<'_, '_> {
+    /// Notes why the function cannot be HIP. Printing goes on, and its text is not used.
+    pub(super) fn refuse(&mut self, message: String, help: &str) {
+        let line = Some(self.lines.first()).filter(|&line| line != 0).unwrap_or(self.interface.line);
+        self.file.refuse(Diagnostic::at_line(line, message).with_help(help));
+    }
+
+    fn count_on_warp_size(&mut self, what: &str) {
+        self.file.counts_lanes = true;
+        if self.file.hip.is_some_and(|hip| hip.wide_waves) {
+            let message = format!("{what} depends on a warp of 32 lanes, and this GPU's waves have 64");
+            self.refuse(message, "the waves of gfx11 and gfx12 have 32");
+        }
+    }
+
+    pub(super) fn hip_builtin(&mut self, builtin: Builtin) -> Code {
+        match builtin {
+            Builtin::Lane => {
+                self.count_on_warp_size("the lane's number");
+                Code::call("__lane_id", [], UNSIGNED)
+            }
+            Builtin::DynamicSharedSize if self.interface.is_kernel => {
+                self.file.call_helper("dynamic_shared_size", [], UNSIGNED)
+            }
+            Builtin::DynamicSharedSize => {
+                let message = "HIP has no `%dynamic_smem_size` in a called function";
+                self.refuse(message.into(), "only a kernel knows how much of its shared memory is static");
+                literal::count(0)
+            }
+            _ => self.file.builtin(builtin),
+        }
+    }
+
+    /// Prints the effect unless HIP spells it as CUDA does, and says whether it did.
+    pub(super) fn hip_effect(&mut self, effect: &Effect, operands: &[Expr], results: &[Variable]) -> bool {
+        let call = match *effect {
+            Effect::Barrier(kind) => self.hip_barrier(kind, operands),
+            Effect::Trap => Code::call("__builtin_trap", [], INT),
+            Effect::Exit if self.interface.is_kernel => Code::atom("return", SourceType::Void),
+            Effect::Exit => {
+                let message = "HIP has no `exit` in a called function";
+                self.refuse(message.into(), "AMD's instruction would end the whole wave");
+                return false;
+            }
+            Effect::Assembly(ref assembly) => {
+                let message = format!("HIP has nothing for `{}`", instruction_name(&assembly.template));
+                self.refuse(message, "`decompile --to cuda` keeps it as inline PTX");
+                return false;
+            }
+            Effect::Call(id) if self.file.functions[&id].name == "device::vprintf" => {
+                self.refuse("HIP has no `vprintf`".into(), "only a `printf` whose format is fixed can be carried over");
+                return false;
+            }
+            Effect::WarpSync => self.lanewise("`__syncwarp`", "sync_warp", Vec::new(), INT),
+            Effect::ActiveMask => {
+                let arguments = vec![literal::mask(u32::MAX.into(), Type::I32), Code::atom("true", SourceType::Void)];
+                self.lanewise("`__activemask`", "warp_ballot", arguments, UNSIGNED)
+            }
+            Effect::Shuffle(kind) => self.hip_shuffle(kind, operands),
+            Effect::Vote(kind) => {
+                let (helper, result) = match kind {
+                    VoteKind::All => ("warp_all", BOOL),
+                    VoteKind::Any => ("warp_any", BOOL),
+                    VoteKind::Uniform => ("warp_agrees", BOOL),
+                    VoteKind::Ballot => ("warp_ballot", UNSIGNED),
+                };
+                let arguments = vec![self.mask(operands[0], Some(Sign::Unsigned)), self.value(operands[1], None)];
+                self.lanewise(&format!("`{}`", cuda::vote(kind)), helper, arguments, result)
+            }
+            Effect::MatchAny => {
+                let scalar = Scalar::new(self.tree.expressions[operands[1]].ty, Sign::Unsigned);
+                let arguments = [self.mask(operands[0], Some(Sign::Unsigned)), self.integer(operands[1], None)];
+                self.count_on_warp_size("`__match_any_sync`");
+                self.instance("warp_match", scalar, arguments.into(), UNSIGNED)
+            }
+            Effect::Reduce(kind) => self.hip_reduction(kind, operands),
+            _ => return false,
+        };
+        self.deliver(call, results.first().copied());
+        true
+    }
+
+    fn lanewise(&mut self, what: &str, helper: &str, arguments: Vec<Code>, result: Scalar) -> Code {
+        self.count_on_warp_size(what);
+        self.file.call_helper(helper, arguments, result)
+    }
+
+    /// Calls a helper that is a template.
+    fn instance(&mut self, helper: &str, of: Scalar, arguments: Vec<Code>, result: Scalar) -> Code {
+        Code::call(&format!("{}<{}>", self.file.hip_helper(helper), self.file.scalar_name(of)), arguments, result)
+    }
+
+    /// A barrier that the whole block waits at needs no number.
+    fn hip_barrier(&mut self, kind: BarrierKind, operands: &[Expr]) -> Code {
+        let bounds = &self.interface.bounds;
+        let block = bounds.required_threads.and(bounds.threads()).map(u64::from);
+        let is_whole = self.tree.expressions.as_constant(operands[1]).is_some_and(|it| it == 0 || Some(it) == block);
+        if !is_whole || kind == BarrierKind::Arrive {
+            let what = if kind == BarrierKind::Arrive { "`bar.arrive`" } else { "a barrier with a count of threads" };
+            self.refuse(format!("HIP has nothing for {what}"), "AMD's one barrier waits for the whole block");
+        }
+        self.block_barrier(kind, operands)
+    }
+
+    fn hip_shuffle(&mut self, kind: ShuffleKind, operands: &[Expr]) -> Code {
+        let name = cuda::shuffle(kind);
+        self.count_on_warp_size(&format!("`{name}`"));
+        let (value, mut lane) = (self.integer(operands[1], None), self.int_argument(operands[2]));
+        if kind != ShuffleKind::Index && lane.literal().is_none_or(|it| !(0..32).contains(&it)) {
+            lane = Code::binary(lane, "&", literal::count(31), INT);
+        }
+        let result = value.promoted();
+        let mut arguments = vec![value, lane, self.int_argument(operands[3])];
+        arguments.pop_if(|width| width.literal() == Some(32));
+        Code::call(name.trim_end_matches("_sync"), arguments, result)
+    }
+
+    fn hip_reduction(&mut self, kind: ReduceKind, operands: &[Expr]) -> Code {
+        let ((word, sign), ty) = (cuda::reduction(kind), self.tree.expressions[operands[1]].ty);
+        self.count_on_warp_size(&format!("`__reduce_{word}_sync`"));
+        let value = match kind {
+            ReduceKind::Min(_) | ReduceKind::Max(_) if ty.is_float() => format!("f{word}f(a, b)"),
+            ReduceKind::Min(_) | ReduceKind::Max(_) => format!("{word}(a, b)"),
+            ReduceKind::Add => "a + b".into(),
+            ReduceKind::And => "a & b".into(),
+            ReduceKind::Or => "a | b".into(),
+            ReduceKind::Xor => "a ^ b".into(),
+        };
+        let scalar = Scalar::new(ty, sign.unwrap_or(Sign::Unsigned));
+        let name = self.file.scalar_name(scalar);
+        let combine = Code::atom(format!("[]({name} a, {name} b) {{ return {value}; }}"), SourceType::Void);
+        let arguments = vec![self.mask(operands[0], Some(Sign::Unsigned)), self.integer(operands[1], None), combine];
+        self.instance("warp_reduce", scalar, arguments, scalar)
+    }
+
+    pub(super) fn hip_integer_operation(&mut self, op: Op, ty: Type, operands: &[Expr]) -> Option<Code> {
+        let integers = |this: &mut Self| operands.iter().map(|&it| this.integer(it, None)).collect::<Vec<_>>();
+        Some(match op {
+            // HIP has no overloads for operands of two types.
+            Op::Min(sign) | Op::Max(sign) => {
+                let sides = self.ordered(operands, sign);
+                let name = if op == Op::Min(sign) { "min" } else { "max" };
+                let call = if sides.iter().all(|side| side.promoted() == INT) && ty != Type::I64 {
+                    Code::call(name, sides, INT)
+                } else {
+                    let scalar = Scalar::new(if ty == Type::I64 { ty } else { Type::I32 }, sign);
+                    Code::call(&format!("{name}<{}>", self.file.scalar_name(scalar)), sides, scalar)
+                };
+                call.modulo(ty.bits()).known(sign, true)
+            }
+            Op::PopCount => {
+                let is_long = self.tree.expressions[operands[0]].ty == Type::I64;
+                let name = if is_long { "__builtin_popcountll" } else { "__builtin_popcount" };
+                Code::call(name, integers(self), INT).known(Sign::Unsigned, true)
+            }
+            Op::BytePermute => {
+                let arguments =
+                    [self.integer(operands[0], None), self.integer(operands[1], None), self.mask(operands[2], None)];
+                self.file.call_helper("byte_permute", arguments, UNSIGNED)
+            }
+            Op::Dot4(a, b) => {
+                let (name, [a, b]) = (self.file.hip_helper("dot4"), [a, b].map(|sign| sign == Sign::Signed));
+                Code::call(&format!("{name}<{a}, {b}>"), integers(self), UNSIGNED)
+            }
+            _ => return None,
+        })
+    }
+
+    /// An atomic that HIP has no function for.
+    pub(super) fn hip_atomic(
+        &mut self,
+        helper: Option<&str>,
+        op: AtomicOp,
+        scalar: Scalar,
+        arguments: Vec<Code>,
+    ) -> Code {
+        match helper {
+            Some(helper) if scalar.ty.is_float() => self.file.call_helper(helper, arguments, scalar),
+            Some(helper) => self.instance(helper, scalar, arguments, scalar),
+            None => {
+                let op = format!("{op:?}").split('(').next().unwrap_or_default().to_lowercase();
+                let message = format!("HIP has no atomic `{op}` of `{}`", self.file.scalar_name(plain(scalar.ty)));
+                self.refuse(message, "`decompile --to cuda` keeps it as inline PTX");
+                Code::call(&op, arguments, scalar)
+            }
+        }
+    }
+}

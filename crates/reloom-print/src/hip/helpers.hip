@@ -1,0 +1,319 @@
+// The functions that HIP output may need. Each starts at a line `//: name`, and is printed only if it is used, after
+// those that it names itself.
+
+//: Rounding
+enum class Rounding { zero, down, up };
+
+//: add_rn
+template <typename T>
+__device__ __forceinline__ T add_rn(T a, T b) {
+  #pragma clang fp contract(off)
+  return a + b;
+}
+
+//: sub_rn
+template <typename T>
+__device__ __forceinline__ T sub_rn(T a, T b) {
+  #pragma clang fp contract(off)
+  return a - b;
+}
+
+//: mul_rn
+template <typename T>
+__device__ __forceinline__ T mul_rn(T a, T b) {
+  #pragma clang fp contract(off)
+  return a * b;
+}
+
+//: excess
+// Has the sign of a * b + c - r, computed exactly. All are finite, and r is zero or a * b + c rounded.
+template <typename T>
+__device__ __forceinline__ T excess(T a, T b, T c, T r) {
+  #pragma clang fp contract(off)
+  constexpr int far = sizeof(T) == 4 ? 56 : 120;
+  int a_exponent, b_exponent, c_exponent;
+  T x = frexp(a, &a_exponent), y = frexp(b, &b_exponent), z = frexp(c, &c_exponent), product = x * y;
+  int scale = a_exponent + b_exponent;
+  if (product == 0 || (c != 0 && c_exponent - scale > far))
+    return c == r ? product : c - r;
+  T parts[4] = {fma(x, y, -product), product, ldexp(z, max(c_exponent - scale, -far)), -ldexp(r, -scale)};
+  // Adds without error, until the parts grow in size and do not overlap.
+  for (int i = 2; i < 4; ++i) {
+    for (int j = 0; j < i; ++j) {
+      T sum = parts[i] + parts[j], taken = sum - parts[i];
+      parts[j] = (parts[i] - (sum - taken)) + (parts[j] - taken);
+      parts[i] = sum;
+    }
+  }
+  return parts[3] != 0 ? parts[3] : parts[2] != 0 ? parts[2] : parts[1] != 0 ? parts[1] : parts[0];
+}
+
+//: round_again
+// From the nearest number, and the sign of what the exact one has over it, to the one in a direction.
+template <typename T>
+__device__ __forceinline__ T round_again(T nearest, T over, Rounding mode) {
+  bool up = mode == Rounding::up || (mode == Rounding::zero && nearest < 0);
+  bool down = mode == Rounding::down || (mode == Rounding::zero && nearest > 0);
+  if (!(up && over > 0) && !(down && over < 0))
+    return nearest;
+  return copysign(nextafter(nearest, up ? (T)INFINITY : -(T)INFINITY), nearest);
+}
+
+//: fma_directed
+template <typename T>
+__device__ __forceinline__ T fma_directed(T a, T b, T c, Rounding mode) {
+  T r = fma(a, b, c);
+  if (!isfinite(a) || !isfinite(b) || !isfinite(c))
+    return r;
+  T over = isinf(r) ? -r : excess(a, b, c, r);
+  // Rounding down, terms that cancel give -0.
+  if (mode == Rounding::down && r == 0 && over == 0)
+    return signbit(a) != signbit(b) || signbit(c) ? -(T)0 : (T)0;
+  return round_again(r, over, mode);
+}
+
+//: add_directed
+template <typename T>
+__device__ __forceinline__ T add_directed(T a, T b, Rounding mode) {
+  return fma_directed(a, (T)1, b, mode);
+}
+
+//: sub_directed
+template <typename T>
+__device__ __forceinline__ T sub_directed(T a, T b, Rounding mode) {
+  return fma_directed(a, (T)1, -b, mode);
+}
+
+//: mul_directed
+template <typename T>
+__device__ __forceinline__ T mul_directed(T a, T b, Rounding mode) {
+  T r = mul_rn(a, b);
+  return isfinite(a) && isfinite(b) ? round_again(r, isinf(r) ? -r : excess(a, b, (T)0, r), mode) : r;
+}
+
+//: div_directed
+template <typename T>
+__device__ __forceinline__ T div_directed(T a, T b, Rounding mode) {
+  T r = a / b;
+  if (!isfinite(a) || !isfinite(b) || b == 0)
+    return r;
+  return round_again(r, isinf(r) ? -r : excess(-r, fabs(b), b < 0 ? -a : a, (T)0), mode);
+}
+
+//: sqrt_directed
+template <typename T>
+__device__ __forceinline__ T sqrt_directed(T a, Rounding mode) {
+  T r = sqrt(a);
+  return isfinite(r) ? round_again(r, excess(-r, r, a, (T)0), mode) : r;
+}
+
+//: odd_neighbour
+// Of a number rounded down and up, the one that can be rounded to 16 bits as if for the first time.
+__device__ __forceinline__ float odd_neighbour(float down, float up) {
+  return __float_as_int(down) & 1 ? down : up;
+}
+
+//: to_half
+// clang makes one instruction of a product and this conversion, which loses the sign of zero.
+__device__ __forceinline__ __half to_half(float a) {
+  return __ushort_as_half(__half_as_ushort(__float2half(a)) | (__float_as_uint(a) >> 16 & 0x8000));
+}
+
+//: native_half
+__device__ __forceinline__ _Float16 native_half(__half a) {
+  return __half_raw(a).data;
+}
+
+//: bits_as_bfloat16
+__device__ __forceinline__ hip_bfloat16 bits_as_bfloat16(unsigned short a) {
+  return __builtin_bit_cast(hip_bfloat16, a);
+}
+
+//: bfloat16_as_bits
+__device__ __forceinline__ unsigned short bfloat16_as_bits(hip_bfloat16 a) {
+  return a.data;
+}
+
+//: bfloat16_directed
+__device__ __forceinline__ hip_bfloat16 bfloat16_directed(float a, Rounding mode) {
+  unsigned bits = __float_as_uint(a);
+  bool outward = mode == (a < 0 ? Rounding::down : Rounding::up);
+  return bits_as_bfloat16(isnan(a) ? 0x7fff : (bits + (outward ? 0xffff : 0)) >> 16);
+}
+
+//: fma_bfloat16
+__device__ __forceinline__ hip_bfloat16 fma_bfloat16(float a, float b, float c) {
+  float r = fmaf(a, b, c);
+  // Only a sum that was rounded onto a tie would then go the wrong way.
+  if (isfinite(r) && (__float_as_uint(r) & 0xffff) == 0x8000) {
+    float over = excess(a, b, c, r);
+    r = round_again(r, over, over > 0 ? Rounding::up : Rounding::down);
+  }
+  return hip_bfloat16(r);
+}
+
+//: saturate
+__device__ __forceinline__ float saturate(float a) {
+  return a > 0.0f ? fminf(a, 1.0f) : 0.0f;
+}
+
+//: upper_word
+__device__ __forceinline__ double upper_word(double a) {
+  return __hiloint2double(__double2hiint(a), 0);
+}
+
+//: fast_divide
+// As on NVIDIA's GPUs, a divisor above 2^126 counts as infinite.
+__device__ __forceinline__ float fast_divide(float a, float b) {
+  return a / (fabsf(b) > 0x1p126f ? b * INFINITY : b);
+}
+
+//: fast_exp
+__device__ __forceinline__ float fast_exp(float a) {
+  return exp2f(mul_rn(a, 1.442695f));
+}
+
+//: fast_exp10
+__device__ __forceinline__ float fast_exp10(float a) {
+  return exp2f(mul_rn(a, 3.321928f));
+}
+
+//: fast_pow
+__device__ __forceinline__ float fast_pow(float a, float b) {
+  return exp2f(mul_rn(b, log2f(a)));
+}
+
+//: byte_permute
+__device__ __forceinline__ unsigned byte_permute(unsigned low, unsigned high, unsigned nibbles) {
+  unsigned bytes = (nibbles & 7) | (nibbles & 0x70) << 4 | (nibbles & 0x700) << 8 | (nibbles & 0x7000) << 12;
+  return __builtin_amdgcn_perm(high, low, bytes);
+}
+
+//: dot4
+template <bool a_is_signed, bool b_is_signed>
+__device__ __forceinline__ unsigned dot4(unsigned a, unsigned b, unsigned sum) {
+#if defined(__GFX11__) || defined(__GFX12__)
+  return __builtin_amdgcn_sudot4(a_is_signed, a, b_is_signed, b, sum, false);
+#else
+  for (int i = 0; i < 4; ++i, a >>= 8, b >>= 8)
+    sum += (a_is_signed ? (signed char)a : (int)(a & 0xff)) * (b_is_signed ? (signed char)b : (int)(b & 0xff));
+  return sum;
+#endif
+}
+
+//: shared_pointer
+__device__ __forceinline__ void* shared_pointer(unsigned offset) {
+  return (void*)(__attribute__((address_space(3))) void*)(size_t)offset;
+}
+
+//: shared_offset
+__device__ __forceinline__ size_t shared_offset(const void* pointer) {
+  return (unsigned)(size_t)(const __attribute__((address_space(3))) void*)pointer;
+}
+
+//: dynamic_shared_size
+// The dispatch packet has the size of all of the block's shared memory.
+__device__ __forceinline__ unsigned dynamic_shared_size() {
+  return ((const unsigned*)__builtin_amdgcn_dispatch_ptr())[7] - __builtin_amdgcn_groupstaticsize();
+}
+
+//: fail_assertion
+__device__ __forceinline__ void fail_assertion(const char* text, const char* file, unsigned line, const char* function,
+    size_t) {
+  __assert_fail(text, file, line, function);
+}
+
+//: sync_warp
+// The lanes of a wave run in step, so only the order of their accesses needs keeping.
+__device__ __forceinline__ void sync_warp() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
+
+//: warp_ballot
+__device__ __forceinline__ unsigned warp_ballot(unsigned mask, bool condition) {
+  return __ballot(condition) & mask;
+}
+
+//: warp_any
+__device__ __forceinline__ bool warp_any(unsigned mask, bool condition) {
+  return warp_ballot(mask, condition) != 0;
+}
+
+//: warp_all
+__device__ __forceinline__ bool warp_all(unsigned mask, bool condition) {
+  return warp_ballot(mask, !condition) == 0;
+}
+
+//: warp_agrees
+__device__ __forceinline__ bool warp_agrees(unsigned mask, bool condition) {
+  unsigned ayes = warp_ballot(mask, condition), noes = warp_ballot(mask, !condition);
+  return ayes == 0 || noes == 0;
+}
+
+//: warp_match
+template <typename T>
+__device__ __forceinline__ unsigned warp_match(unsigned mask, T value) {
+  unsigned same = 0;
+  for (int lane = 0; lane < 32; ++lane)
+    same |= (unsigned)(__shfl(value, lane) == value) << lane;
+  return same & warp_ballot(mask, true);
+}
+
+//: warp_reduce
+template <typename T, typename Combine>
+__device__ __forceinline__ T warp_reduce(unsigned mask, T value, Combine combine) {
+  unsigned members = warp_ballot(mask, true);
+  T total = value;
+  if (members == ~0u) {
+    for (int stride = 16; stride > 0; stride >>= 1)
+      total = combine(total, __shfl_xor(total, stride));
+    return total;
+  }
+  for (unsigned lane = 0; lane < 32; ++lane) {
+    T other = __shfl(value, lane);
+    if (members >> lane & 1 && lane != __lane_id())
+      total = combine(total, other);
+  }
+  return total;
+}
+
+//: atomic_swap_if
+template <typename T>
+__device__ __forceinline__ T atomic_swap_if(T* address, T expected, T value) {
+  __atomic_compare_exchange_n(address, &expected, value, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED);
+  return expected;
+}
+
+//: atomic_update
+template <typename T, typename Next>
+__device__ __forceinline__ T atomic_update(T* address, Next next) {
+  T old = __atomic_load_n(address, __ATOMIC_RELAXED);
+  while (!__atomic_compare_exchange_n(address, &old, next(old), false, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {}
+  return old;
+}
+
+//: atomic_increment
+template <typename T>
+__device__ __forceinline__ T atomic_increment(T* address, T limit) {
+  return atomic_update(address, [=](T old) { return old >= limit ? 0 : old + 1; });
+}
+
+//: atomic_decrement
+template <typename T>
+__device__ __forceinline__ T atomic_decrement(T* address, T limit) {
+  return atomic_update(address, [=](T old) { return old == 0 || old > limit ? limit : old - 1; });
+}
+
+//: atomic_add_half
+__device__ __forceinline__ __half atomic_add_half(__half* address, __half value) {
+  return __half_raw{__hip_atomic_fetch_add((_Float16*)address, native_half(value), __ATOMIC_RELAXED,
+      __HIP_MEMORY_SCOPE_SYSTEM)};
+}
+
+//: atomic_add_bfloat16
+__device__ __forceinline__ hip_bfloat16 atomic_add_bfloat16(hip_bfloat16* address, hip_bfloat16 value) {
+  auto add = [=](unsigned short old) { return hip_bfloat16(float(bits_as_bfloat16(old)) + float(value)).data; };
+  return bits_as_bfloat16(atomic_update(&address->data, add));
+}

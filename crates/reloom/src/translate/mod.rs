@@ -1,0 +1,161 @@
+//! From kernels to AMD's assembly or code objects, by way of HIP and clang.
+
+mod host;
+
+use rayon::prelude::*;
+use reloom_toolchain::{Error, Product};
+
+use crate::workers::on_workers;
+use crate::{
+    CheckOptions, DecompileOptions, Diagnostic, Input, Kernel, Kind, Language, Report, Selection, Unit, Verdict,
+};
+
+/// The GPUs that [`translate`] builds for. The waves of the last two have 64 lanes.
+pub const GPUS: [&str; 8] = ["gfx1100", "gfx1101", "gfx1102", "gfx1151", "gfx1200", "gfx1201", "gfx90a", "gfx942"];
+
+/// How many lines of clang's messages an error repeats.
+const MAX_MESSAGE_LINES: usize = 12;
+
+/// How to translate.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct TranslateOptions {
+    /// One of [`GPUS`], by default the first.
+    pub gpu: String,
+    /// Make code objects, which `hipModuleLoad` takes. Otherwise assembly.
+    pub code_object: bool,
+    /// As [`DecompileOptions::exact`].
+    pub exact: bool,
+    /// Give each kernel a [`Translation`] of its own. Otherwise the kernels of one module share one.
+    pub separate: bool,
+    /// Run each translated kernel against its input on the CPU. One that differs fails.
+    pub check: bool,
+}
+
+impl Default for TranslateOptions {
+    fn default() -> Self {
+        Self { gpu: GPUS[0].into(), code_object: false, exact: false, separate: false, check: false }
+    }
+}
+
+/// What [`translate`] made.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Translated {
+    /// The code of the kernels that did not fail.
+    pub units: Vec<Translation>,
+    /// One for each kernel, in the order given. Its warnings say what the host must change.
+    pub reports: Vec<Report>,
+}
+
+/// One file of assembly, or one code object.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Translation {
+    /// The file's contents.
+    pub bytes: Vec<u8>,
+    /// The kernels that it stands for, with their symbols and parameter layouts.
+    pub kernels: Vec<Kernel>,
+}
+
+/// Builds kernels for an AMD GPU. A kernel that fails has an error in its report and does not stop the rest.
+pub fn translate(kernels: &[Kernel], options: &TranslateOptions) -> Result<Translated, Diagnostic> {
+    if !GPUS.contains(&options.gpu.as_str()) {
+        return Err(Diagnostic::unusable(format!("cannot translate for `{}`", options.gpu.escape_debug()))
+            .with_help(format!("the GPUs are {}", GPUS.join(", "))));
+    }
+    let groups: Vec<&[Kernel]> = kernels.chunk_by(|a, b| !options.separate && a.shares_module_with(b)).collect();
+    let parts: Vec<_> = on_workers(|| groups.par_iter().map(|group| translate_group(group, options)).collect())?;
+    let (units, reports): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+    Ok(Translated { units: units.into_iter().flatten().collect(), reports: reports.into_iter().flatten().collect() })
+}
+
+type Outcome = (Option<Translation>, Vec<Report>);
+
+/// The kernels are of one module. Those that fail are left out and the rest are built again.
+fn translate_group(kernels: &[Kernel], options: &TranslateOptions) -> Result<Outcome, Diagnostic> {
+    let refuse = |kernel: &Kernel| {
+        let error = host::obstacle(kernel, options).map(|why| kernel.blame(why));
+        Report { kernel: kernel.clone(), error, warnings: Vec::new(), verdict: None }
+    };
+    let mut reports: Vec<Report> = kernels.iter().map(refuse).collect();
+    loop {
+        let mut survivors: Vec<&mut Report> = reports.iter_mut().filter(|report| report.error.is_none()).collect();
+        let kernels: Vec<Kernel> = survivors.iter().map(|report| report.kernel.clone()).collect();
+        let (translation, attempts) = attempt(&kernels, options)?;
+        survivors.iter_mut().zip(attempts).for_each(|(report, attempt)| **report = attempt);
+        let standing = reports.iter().filter(|report| report.error.is_none()).count();
+        if standing == translation.as_ref().map_or(0, |it| it.kernels.len()) || standing == 0 {
+            return Ok((translation.filter(|_| standing > 0), reports));
+        }
+    }
+}
+
+/// Unless it gives a translation in which no kernel has failed, at least one more kernel has an error.
+fn attempt(kernels: &[Kernel], options: &TranslateOptions) -> Result<Outcome, Diagnostic> {
+    let (exact, wide_waves) = (options.exact, options.gpu.starts_with("gfx9"));
+    let settings = DecompileOptions { language: Language::Hip, exact, wide_waves, ..DecompileOptions::default() };
+    let crate::Decompiled { mut units, mut reports, .. } = crate::decompile(kernels, &settings)?;
+    let Some(unit) = units.pop() else { return Ok((None, reports)) };
+    let standing: Vec<&mut Report> = reports.iter_mut().filter(|report| report.error.is_none()).collect();
+    let bytes = match build(&unit, options)? {
+        Ok(bytes) => bytes,
+        Err(error) => return blame_for_build(standing, &error, options).map(|()| (None, reports)),
+    };
+    let read = options.check.then(|| Input::read("the translation", &bytes)?.kernels(&Selection::default()));
+    standing.into_par_iter().for_each(|report| {
+        report.warnings.extend(host::changes(&report.kernel, &report.warnings, &unit));
+        read.iter().for_each(|translated| compare(report, translated));
+    });
+    Ok((Some(Translation { bytes, kernels: unit.kernels }), reports))
+}
+
+/// The inner error is about the source, and the outer one about the tools.
+fn build(unit: &Unit, options: &TranslateOptions) -> Result<Result<Vec<u8>, Diagnostic>, Diagnostic> {
+    let product = if options.code_object { Product::CodeObject } else { Product::Assembly };
+    match reloom_toolchain::compile_hip(unit.source.as_bytes(), &options.gpu, product) {
+        Ok(bytes) => Ok(Ok(bytes)),
+        Err(Error::Failed(_, messages)) => {
+            let first: Vec<&str> = messages.lines().take(MAX_MESSAGE_LINES).collect();
+            let error = Diagnostic::new(Kind::Failed, format!("clang could not build the HIP:\n{}", first.join("\n")));
+            Ok(Err(error.with_help("`decompile --to hip` shows the source, and `reloom doctor` the tools")))
+        }
+        Err(error @ Error::Missing(tool)) => Err(Diagnostic::unusable(format!("cannot translate: {error}"))
+            .with_help(format!("install it with: {}", tool.install))),
+        Err(error) => Err(Diagnostic::unusable(error.to_string())),
+    }
+}
+
+/// Fails the kernels that do not build alone, or all of them if each does.
+fn blame_for_build(
+    mut reports: Vec<&mut Report>,
+    error: &Diagnostic,
+    options: &TranslateOptions,
+) -> Result<(), Diagnostic> {
+    if reports.len() > 1 {
+        let options = TranslateOptions { check: false, ..options.clone() };
+        reports.par_iter_mut().try_for_each(|report| {
+            report.error = attempt(std::slice::from_ref(&report.kernel), &options)?.1.swap_remove(0).error;
+            Ok(())
+        })?;
+    }
+    if reports.iter().all(|report| report.error.is_none()) {
+        reports.into_iter().for_each(|report| report.error = Some(report.kernel.blame(error.clone())));
+    }
+    Ok(())
+}
+
+/// Bits are not compared even for exact source, since the two makers' approximate instructions differ.
+fn compare(report: &mut Report, translated: &Result<Vec<Kernel>, Diagnostic>) {
+    let kernel = &report.kernel;
+    let verdict = translated.as_ref().map_err(Clone::clone).and_then(|all| {
+        let partner = all.iter().find(|it| it.symbol() == kernel.symbol());
+        let partner = partner.ok_or_else(|| Diagnostic::internal("the translation lacks the kernel's symbol"))?;
+        crate::check(kernel, partner, &CheckOptions::default())
+    });
+    let verdict = verdict.unwrap_or_else(|error| Verdict::Undecided(error.message().into()));
+    if let Verdict::Different(_) = verdict {
+        report.error = Some(kernel.blame(Diagnostic::new(Kind::Failed, "the translation differs from the input")));
+    }
+    report.verdict = Some(verdict);
+}
