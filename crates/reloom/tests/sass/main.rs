@@ -3,6 +3,8 @@
 mod containers;
 mod instructions;
 mod kernels;
+#[path = "../support/opcodes.rs"]
+mod opcodes;
 
 use std::collections::HashMap;
 use std::fs;
