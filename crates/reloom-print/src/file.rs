@@ -118,7 +118,7 @@ impl<'a> File<'a> {
         let (interface, tree) = (&function.interface, function.body.defined());
         if let Some(mut callee) = cuda::runtime_function(interface).filter(|_| tree.is_none()) {
             if self.hip.is_some() && callee.name == "__assertfail" {
-                callee.name = self.hip_helper("fail_assertion");
+                (callee.name, callee.runtime_result) = (self.hip_helper("fail_assertion"), Some(SourceType::Void));
             }
             self.namer.reserve(callee.name.split("::").next().unwrap_or_default());
             self.functions.insert(id, callee);

@@ -9,7 +9,7 @@ use reloom_print::{Hip, Printed};
 use reloom_recover::Recovered;
 
 use crate::workers::{contain, on_workers};
-use crate::{CheckOptions, Diagnostic, Kernel, Kind, Verdict};
+use crate::{CheckOptions, Diagnostic, Kernel, Kind, Verdict, lockstep};
 
 /// What source is written in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -150,15 +150,16 @@ fn print(reports: &mut [Report], program: &tree::Program, options: &DecompileOpt
             reloom_print::hip(program, roots, Hip { exact: options.exact, wide_waves: options.wide_waves })
         }
     };
+    if options.language == Language::Hip {
+        reports.iter_mut().for_each(|report| report.warn_for_hip(&program.module));
+    }
     let refusals = match for_survivors(reports, stage)? {
         Ok(printed) => return Some(printed),
         Err(refusals) => refusals,
     };
-    for Report { kernel, error, warnings, .. } in reports.iter_mut().filter(|report| report.error.is_none()) {
+    for Report { kernel, error, .. } in reports.iter_mut().filter(|report| report.error.is_none()) {
         let mut reasons = functions(kernel.module(), kernel.id).filter_map(|id| refusals.iter().find(|it| it.0 == id));
         if let Some((_, why)) = reasons.next() {
-            // They are about source that is not written, such as its inline PTX.
-            warnings.clear();
             *error = Some(kernel.input.locate(Kind::Failed, why));
         }
     }
@@ -215,6 +216,14 @@ impl Report {
             }
         }
         report
+    }
+
+    /// HIP has no inline PTX to warn of, but has hazards of its own.
+    fn warn_for_hip(&mut self, recovered: &tree::Module) {
+        self.warnings.retain(|it| !it.message().ends_with("kept as inline PTX"));
+        let trees =
+            functions(self.kernel.module(), self.kernel.id).filter_map(|id| recovered.functions[id].body.defined());
+        self.warnings.extend(trees.flat_map(lockstep::hazards).map(|it| self.kernel.input.locate(Kind::Warning, &it)));
     }
 
     fn check(&mut self, lowered: Result<&Module, Diagnostic>, options: &DecompileOptions) {

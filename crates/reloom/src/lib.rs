@@ -23,6 +23,7 @@ mod decompile;
 mod diagnostic;
 mod input;
 mod launch;
+mod lockstep;
 mod run;
 mod tools;
 mod translate;

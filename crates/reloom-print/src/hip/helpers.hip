@@ -317,3 +317,45 @@ __device__ __forceinline__ hip_bfloat16 atomic_add_bfloat16(hip_bfloat16* addres
   auto add = [=](unsigned short old) { return hip_bfloat16(float(bits_as_bfloat16(old)) + float(value)).data; };
   return bits_as_bfloat16(atomic_update(&address->data, add));
 }
+
+//: load_matrix
+// This lane's two elements of an 8 x 8 matrix. Lanes 8 * matrix and up give the addresses of its rows.
+template <bool transposed>
+__device__ __forceinline__ unsigned load_matrix(unsigned row, int matrix) {
+  int lane = __lane_id();
+  auto start = [=](int at) { return shared_pointer(__shfl(row, matrix * 8 + at)); };
+  if (!transposed)
+    return ((unsigned*)start(lane / 4))[lane % 4];
+  unsigned low = ((unsigned short*)start(lane % 4 * 2))[lane / 4];
+  unsigned high = ((unsigned short*)start(lane % 4 * 2 + 1))[lane / 4];
+  return low | high << 16;
+}
+
+//: store_matrix
+// Lanes 8 * matrix and up give the addresses of the rows of an 8 x 8 matrix, of which this lane has two elements.
+template <bool transposed>
+__device__ __forceinline__ void store_matrix(unsigned row, int matrix, unsigned pair) {
+  int lane = __lane_id();
+  auto start = [=](int at) { return shared_pointer(__shfl(row, matrix * 8 + at)); };
+  if (!transposed) {
+    ((unsigned*)start(lane / 4))[lane % 4] = pair;
+    return;
+  }
+  ((unsigned short*)start(lane % 4 * 2))[lane / 4] = pair;
+  ((unsigned short*)start(lane % 4 * 2 + 1))[lane / 4] = pair >> 16;
+}
+
+//: copy_to_shared
+// Has finished when it returns. Zeros stand for the bytes past `available`.
+template <int size>
+__device__ __forceinline__ void copy_to_shared(unsigned offset, size_t address, unsigned available) {
+  char* to = (char*)__builtin_assume_aligned(shared_pointer(offset), size);
+  const char* from = (const char*)__builtin_assume_aligned((const void*)address, size);
+  if (available >= size) {
+    __builtin_memcpy(to, from, size);
+    return;
+  }
+  #pragma unroll 1
+  for (unsigned i = 0; i < size; ++i)
+    to[i] = i < available ? from[i] : 0;
+}

@@ -2,6 +2,8 @@
 //!
 //! A wave's lanes run in step, so a collective needs its mask only to leave other lanes out of the answer.
 
+mod assembly;
+
 use reloom_ir::tree::{Expr, Scalar, SourceType, Variable};
 use reloom_ir::{
     AtomicOp, BarrierKind, Builtin, Diagnostic, Effect, Op, ReduceKind, ShuffleKind, Sign, Type, VoteKind,
@@ -10,14 +12,6 @@ use reloom_ir::{
 use super::Writer;
 use crate::code::{BOOL, Code, INT, UNSIGNED, plain};
 use crate::{cuda, literal};
-
-/// The first instruction in a template, or the special register that it reads.
-fn instruction_name(template: &str) -> &str {
-    let statements = template.split([';', '\n']).map(|it| it.trim_start_matches(['{', ' ', '\t']));
-    let first = statements.into_iter().find(|it| !it.is_empty() && !it.starts_with('.')).unwrap_or_default();
-    let register = first.find("%%").filter(|_| first.starts_with("mov")).map(|at| &first[at + 1..]);
-    register.unwrap_or(first).split([' ', '\t', ',']).next().unwrap_or_default()
-}
 
 impl Writer<'_, '_> {
     /// Notes why the function cannot be HIP. Printing goes on, and its text is not used.
@@ -63,11 +57,7 @@ impl Writer<'_, '_> {
                 self.refuse(message.into(), "AMD's instruction would end the whole wave");
                 return false;
             }
-            Effect::Assembly(ref assembly) => {
-                let message = format!("HIP has nothing for `{}`", instruction_name(&assembly.template));
-                self.refuse(message, "`decompile --to cuda` keeps it as inline PTX");
-                return false;
-            }
+            Effect::Assembly(ref assembly) => return self.hip_assembly(assembly, operands, results),
             Effect::Call(id) if self.file.functions[&id].name == "device::vprintf" => {
                 self.refuse("HIP has no `vprintf`".into(), "only a `printf` whose format is fixed can be carried over");
                 return false;
