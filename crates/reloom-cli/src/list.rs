@@ -11,7 +11,7 @@ use crate::{Status, files};
 
 #[derive(Args)]
 pub struct Arguments {
-    /// PTX, a SASS listing, a cubin, a fatbin, a host binary or an archive, or - for standard input
+    /// PTX, SASS, AMD's assembly, or a binary with one of them, or - for standard input
     input: PathBuf,
     /// Print one line of JSON for each kernel
     #[arg(long)]

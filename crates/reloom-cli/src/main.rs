@@ -56,7 +56,7 @@ struct Choice {
     #[arg(long, value_name = "GLOB")]
     kernel: Option<String>,
     /// Take the code for this architecture [default: the newest]
-    #[arg(long, value_name = "sm_NN")]
+    #[arg(long, value_name = "sm_NN|gfxNNNN")]
     arch: Option<String>,
     /// Take the code in this form [default: PTX where there is some]
     #[arg(long, value_name = "FORM", value_parser = ["ptx", "sass"])]

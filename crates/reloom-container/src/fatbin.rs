@@ -35,17 +35,20 @@ mod module {
 #[derive(Clone, Copy, Debug)]
 pub enum Compression {
     Lz4(u64),
+    Zlib(u64),
     Zstd(u64),
 }
 
 impl Compression {
     pub fn expand(self, stored: &[u8], offset: usize) -> Result<Vec<u8>, Error> {
-        let (Self::Lz4(size) | Self::Zstd(size)) = self;
+        let (Self::Lz4(size) | Self::Zlib(size) | Self::Zstd(size)) = self;
         if size > MAX_MODULE_BYTES {
             return Err(Error::TooLarge(offset));
         }
         let expanded = match self {
             Self::Lz4(_) => lz4_flex::block::decompress(stored, size as usize).map_err(|why| why.to_string()),
+            Self::Zlib(_) => miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(stored, size as usize)
+                .map_err(|why| why.to_string()),
             Self::Zstd(_) => {
                 ruzstd::decoding::StreamingDecoder::new(stored).map_err(|why| why.to_string()).and_then(|decoder| {
                     let mut bytes = Vec::new();
@@ -62,7 +65,7 @@ impl Compression {
 }
 
 /// Zero where the header is cut short, which no size may be.
-fn field(header: &[u8], (offset, size): (usize, usize)) -> u64 {
+pub fn field(header: &[u8], (offset, size): (usize, usize)) -> u64 {
     header
         .get(offset..offset + size)
         .unwrap_or_default()
@@ -111,6 +114,6 @@ fn collect_module(file: &[u8], start: usize, images: &mut Vec<Image>) -> Result<
         None => body.clone(),
     };
     let suffix = module::SUFFIXES.iter().find(|suffix| has(suffix.0)).map_or("", |suffix| suffix.1);
-    images.push(Image { form, architecture: format!("sm_{}{suffix}", get(module::GENERATION)), range, compression });
+    images.push(Image { compression, ..Image::plain(form, format!("sm_{}{suffix}", get(module::GENERATION)), range) });
     Ok(body.end)
 }

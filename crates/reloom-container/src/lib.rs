@@ -1,6 +1,10 @@
-//! Takes PTX and cubins out of fatbins, host binaries and archives, and says which kernels each holds.
+//! Takes PTX, cubins and AMD code objects out of fatbins, offload bundles, host binaries and archives, and says which
+//! kernels each holds.
 
+mod bundle;
+mod code_object;
 mod cubin;
+mod directives;
 mod fatbin;
 
 use std::borrow::Cow;
@@ -10,10 +14,12 @@ use object::read::archive::ArchiveFile;
 use object::read::elf::{ElfFile64, FileHeader};
 use object::{Endianness, Object, ObjectSection};
 
+pub use crate::directives::{Description, describe};
 use crate::fatbin::Compression;
 
 /// Where a host binary keeps its fatbins: linked ones, and those still to be linked.
 const FATBIN_SECTIONS: &[&str] = &[".nv_fatbin", "__nv_relfatbin"];
+const BUNDLE_SECTION: &str = ".hip_fatbin";
 
 type Elf<'a> = ElfFile64<'a, Endianness>;
 
@@ -33,6 +39,7 @@ fn malformed<Why: ToString>(what: &'static str, offset: usize) -> impl Fn(Why) -
 pub enum Form {
     Ptx,
     Cubin,
+    CodeObject,
 }
 
 /// One module, as a place in the file that it was found in.
@@ -43,19 +50,23 @@ pub struct Image {
     pub architecture: String,
     range: Range<usize>,
     compression: Option<Compression>,
+    /// Where it is once that is expanded, if it is only a part of it.
+    member: Option<Range<usize>>,
+    /// Its kernels, if they are known already.
+    entries: Option<Vec<Entry>>,
 }
 
 /// A kernel in an [`Image`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Entry {
     pub symbol: String,
-    /// Only cubins have these.
+    /// PTX does not have these.
     pub resources: Option<Resources>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Resources {
-    /// Its place in the symbol table, by which `nvdisasm` selects functions.
+    /// In a cubin, its place in the symbol table, by which `nvdisasm` selects functions.
     pub symbol_index: usize,
     pub registers: Option<u32>,
     /// Static shared memory, without what the driver reserves.
@@ -63,6 +74,10 @@ pub struct Resources {
 }
 
 impl Image {
+    fn plain(form: Form, architecture: String, range: Range<usize>) -> Self {
+        Self { form, architecture, range, compression: None, member: None, entries: None }
+    }
+
     /// `file` is what [`images`] was given.
     pub fn contents<'a>(&self, file: &'a [u8]) -> Result<Cow<'a, [u8]>, Error> {
         let stored = &file[self.range.clone()];
@@ -73,14 +88,17 @@ impl Image {
         if let Some(end) = contents.iter().position(|&byte| byte == 0).filter(|_| self.form == Form::Ptx) {
             contents.to_mut().truncate(end);
         }
-        Ok(contents)
+        Ok(self.member.clone().map(|member| contents[member].to_vec().into()).unwrap_or(contents))
     }
 
     pub fn kernels(&self, file: &[u8]) -> Result<Vec<Entry>, Error> {
+        if let Some(entries) = &self.entries {
+            return Ok(entries.clone());
+        }
         let contents = self.contents(file)?;
         match self.form {
             Form::Ptx => Ok(ptx_kernels(&String::from_utf8_lossy(&contents))),
-            Form::Cubin => cubin::kernels(&contents).map_err(malformed("cubin", self.range.start)),
+            _ => cubin::kernels(&contents).map_err(malformed("cubin", self.range.start)),
         }
     }
 }
@@ -92,9 +110,11 @@ fn ptx_kernels(text: &str) -> Vec<Entry> {
     names.filter(|name| !name.is_empty()).map(|name| Entry { symbol: name.into(), resources: None }).collect()
 }
 
-/// Whether the bytes start as a cubin, a fatbin, a host ELF file or an archive does.
+/// Whether the bytes start as an ELF file, a fatbin, an offload bundle or an archive does.
 pub fn is_container(bytes: &[u8]) -> bool {
-    [&object::elf::ELFMAG[..], &fatbin::MAGIC, &object::archive::MAGIC].iter().any(|magic| bytes.starts_with(magic))
+    [&object::elf::ELFMAG[..], &fatbin::MAGIC, &object::archive::MAGIC, bundle::MAGIC, bundle::COMPRESSED_MAGIC]
+        .iter()
+        .any(|magic| bytes.starts_with(magic))
 }
 
 /// Every module in the file, in order. Nothing is decompressed yet.
@@ -122,18 +142,29 @@ fn collect(file: &[u8], range: Range<usize>, images: &mut Vec<Image>) -> Result<
     if bytes.starts_with(&fatbin::MAGIC) {
         return fatbin::collect(file, range, images);
     }
+    if bytes.starts_with(bundle::MAGIC) || bytes.starts_with(bundle::COMPRESSED_MAGIC) {
+        return bundle::collect(file, range, images);
+    }
+    if code_object::is_code_object(bytes) {
+        return code_object::image(bytes, range).map(|image| images.push(image));
+    }
     if !bytes.starts_with(&object::elf::ELFMAG) {
         return Ok(());
     }
     let elf = Elf::parse(bytes).map_err(malformed("ELF file", range.start))?;
     if elf.elf_header().e_machine(elf.endian()) == cubin::MACHINE {
         let architecture = format!("sm_{}", cubin::generation(&elf));
-        images.push(Image { form: Form::Cubin, architecture, range, compression: None });
+        images.push(Image::plain(Form::Cubin, architecture, range));
         return Ok(());
     }
-    for section in elf.sections().filter(|section| section.name().is_ok_and(|name| FATBIN_SECTIONS.contains(&name))) {
+    for section in elf.sections() {
+        let collect = match section.name() {
+            Ok(BUNDLE_SECTION) => bundle::collect,
+            Ok(name) if FATBIN_SECTIONS.contains(&name) => fatbin::collect,
+            _ => continue,
+        };
         let (offset, size) = section.file_range().unwrap_or_default();
-        fatbin::collect(file, within(&file[..range.end], range.start, offset, size, "section")?, images)?;
+        collect(file, within(&file[..range.end], range.start, offset, size, "section")?, images)?;
     }
     Ok(())
 }

@@ -72,6 +72,8 @@ pub struct Step {
 pub enum Action {
     /// Until memory is bound, shared and local addresses are the hardware's 32-bit offsets.
     Effect(Effect),
+    /// A collective of the whole warp that only gives a value, and so can go if that is not used.
+    Exchange(Effect),
     /// `(offset) -> (lanes)` from this constant bank.
     ReadBank(u8),
     /// `(members) -> (mask, members)`: the active lanes, as a value and as the members of later collectives.
@@ -89,6 +91,7 @@ impl Step {
         match &self.action {
             Action::Effect(Effect::Load(access)) => access.is_plain(),
             Action::Effect(Effect::ActiveMask | Effect::Reduce(_)) | Action::ActiveLanes | Action::ReadBank(_) => true,
+            Action::Exchange(_) => true,
             _ => false,
         }
     }

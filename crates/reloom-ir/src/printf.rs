@@ -7,20 +7,26 @@ use crate::{Access, Effect, Op, Space, Type};
 ///
 /// The format ends at its first zero byte.
 pub fn argument_types(format: &[u8]) -> Option<Vec<Type>> {
+    Some(conversions(format)?.into_iter().map(|conversion| conversion.1).collect())
+}
+
+/// As [`argument_types`], each with the letter or the `*` that asks for it.
+pub fn conversions(format: &[u8]) -> Option<Vec<(u8, Type)>> {
     let mut bytes = format.iter().copied().take_while(|&byte| byte != 0);
     let mut types = Vec::new();
     while bytes.any(|byte| byte == b'%') {
         let mut integer = Type::I32;
         loop {
-            match bytes.next()? {
+            let letter = bytes.next()?;
+            match letter {
                 b'%' => {}
-                b'c' => types.push(Type::I32),
-                b'd' | b'i' | b'o' | b'u' | b'x' | b'X' => types.push(integer),
-                b'a' | b'A' | b'e' | b'E' | b'f' | b'F' | b'g' | b'G' => types.push(Type::F64),
-                b'p' | b's' => types.push(Type::I64),
+                b'c' => types.push((letter, Type::I32)),
+                b'd' | b'i' | b'o' | b'u' | b'x' | b'X' => types.push((letter, integer)),
+                b'a' | b'A' | b'e' | b'E' | b'f' | b'F' | b'g' | b'G' => types.push((letter, Type::F64)),
+                b'p' | b's' => types.push((letter, Type::I64)),
                 other => {
                     match other {
-                        b'*' => types.push(Type::I32),
+                        b'*' => types.push((letter, Type::I32)),
                         b'l' | b'z' | b'j' | b't' => integer = Type::I64,
                         b'0'..=b'9' | b'#' | b' ' | b'+' | b'-' | b'.' | b'h' => {}
                         _ => return None,

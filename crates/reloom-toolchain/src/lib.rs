@@ -2,6 +2,7 @@
 
 mod disassemble;
 mod hip;
+mod objdump;
 mod rocm;
 
 use std::path::{Path, PathBuf};
@@ -10,6 +11,7 @@ use std::{env, fs, io};
 
 pub use disassemble::{NVDISASM, disassemble};
 pub use hip::{Product, compile_hip, hip_command};
+pub use objdump::{OBJDUMP, disassemble_amd};
 pub use rocm::{CLANG, LLD, ROCM};
 
 /// A program that reloom does not ship.
@@ -38,7 +40,7 @@ pub const HOST_COMPILER: Tool = Tool {
     locate: cuda_program,
 };
 
-pub const TOOLS: &[Tool] = &[NVDISASM, NVCC, HOST_COMPILER, CLANG, LLD, ROCM];
+pub const TOOLS: &[Tool] = &[NVDISASM, NVCC, HOST_COMPILER, CLANG, LLD, OBJDUMP, ROCM];
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

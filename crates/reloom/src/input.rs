@@ -52,7 +52,8 @@ pub struct Kernel {
 }
 
 impl Input {
-    /// Reads PTX, a SASS listing, a cubin, a fatbin, a host binary or an archive. Diagnostics call it `name`.
+    /// Reads PTX, a SASS listing, AMD's assembly, a cubin, a code object, a fatbin, an offload bundle, a host binary or
+    /// an archive. Diagnostics call it `name`.
     ///
     /// A kernel that cannot be read is no error here. It fails when it is used.
     pub fn read(name: &str, bytes: &[u8]) -> Result<Self, Diagnostic> {
@@ -60,9 +61,17 @@ impl Input {
             return Self::read_binary(name, bytes);
         }
         let text = String::from_utf8_lossy(bytes).into_owned();
-        let form = if reloom_sass::is_sass(&text) { Form::Sass } else { Form::Ptx };
+        let form = match () {
+            () if reloom_sass::is_sass(&text) => Form::Sass,
+            () if reloom_amdgpu::is_amdgpu(&text) => Form::Amdgpu,
+            () => Form::Ptx,
+        };
         if form == Form::Ptx && !reloom_ptx::is_ptx(&text) {
-            let problem = if text.trim().is_empty() { "is empty" } else { "is not PTX, SASS or a binary with either" };
+            let problem = if text.trim().is_empty() {
+                "is empty"
+            } else {
+                "is not PTX, SASS, AMD assembly or a binary with one of them"
+            };
             return Err(
                 Diagnostic::unusable(format!("`{name}` {problem}")).with_help("`nvcc -ptx` makes PTX from source")
             );
@@ -73,7 +82,11 @@ impl Input {
     fn read_text(name: &str, text: String, form: Form) -> Result<Self, Diagnostic> {
         let (line_starts, modules) = Default::default();
         let mut contents = Contents { name: name.into(), text, line_starts, modules, form, binary: None };
-        let read = if form == Form::Sass { reloom_sass::read } else { reloom_ptx::read };
+        let read = match form {
+            Form::Ptx => reloom_ptx::read,
+            Form::Sass => reloom_sass::read,
+            Form::Amdgpu => reloom_amdgpu::read,
+        };
         contents.modules = on_workers(|| read(&contents.text).map_err(|why| contents.locate(Kind::Unusable, &why)))?;
         Ok(Self(Arc::new(contents)))
     }

@@ -154,7 +154,9 @@ impl Emitter<'_> {
             operands.push(self.ready(operand, ty));
         }
         let results = match &step.action {
-            Action::Effect(effect) => Some(self.builder.effect(effect.clone(), &step.results, &operands)),
+            Action::Effect(effect) | Action::Exchange(effect) => {
+                Some(self.builder.effect(effect.clone(), &step.results, &operands))
+            }
             Action::Copy => Some(self.values[step.operands[0]].map_or(operands, |value| [value][..].into())),
             Action::Print(text) => {
                 printf::expand(&mut self.builder, text, operands[0], operands[1]).map(|it| [it][..].into())

@@ -55,6 +55,15 @@ pub fn parameters(symbol: &str) -> Option<Vec<Declared>> {
     None
 }
 
+/// The bytes that the parameters take, if the name gives them all.
+pub fn declared_size(symbol: &str) -> Option<u32> {
+    parameters(symbol)?.into_iter().try_fold(0u32, |end, declared| match declared {
+        Declared::Scalar(ty) => Some(end.next_multiple_of(ty.bytes()) + ty.bytes()),
+        Declared::Vector(size, align) => Some(end.next_multiple_of(align) + size),
+        Declared::Unknown => None,
+    })
+}
+
 fn classify(text: &str) -> Declared {
     let name = text.trim_end_matches(" restrict").trim_end_matches(" const");
     if name.ends_with(['*', '&']) || (name.ends_with([')', ']']) && name.contains("(*)")) {

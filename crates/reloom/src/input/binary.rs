@@ -1,4 +1,4 @@
-//! Inputs that hold modules in binary: cubins, fatbins, host binaries and archives.
+//! Inputs that hold modules in binary: cubins, code objects, fatbins, offload bundles, host binaries and archives.
 //!
 //! Such an input starts as an outline, with only the names of its kernels. Those that are chosen are then read from
 //! their modules' text, so that nothing else is disassembled.
@@ -24,6 +24,8 @@ pub enum Form {
     Ptx,
     /// NVIDIA's machine code.
     Sass,
+    /// AMD's machine code.
+    Amdgpu,
 }
 
 /// One copy of a kernel in an [`Input`].
@@ -38,7 +40,7 @@ pub struct Listed {
     pub architecture: Option<String>,
     /// What it is stored as.
     pub form: Form,
-    /// How many each thread has; only cubins say.
+    /// How many each thread has; only cubins and code objects say.
     pub registers: Option<u32>,
     /// Static shared memory, if it is known without reading more of the input.
     pub shared_bytes: Option<u64>,
@@ -55,6 +57,7 @@ impl fmt::Display for Form {
         f.pad(match self {
             Form::Ptx => "ptx",
             Form::Sass => "sass",
+            Form::Amdgpu => "amd",
         })
     }
 }
@@ -80,7 +83,7 @@ impl Input {
     pub(super) fn read_binary(name: &str, bytes: &[u8]) -> Result<Self, Diagnostic> {
         let found = reloom_container::images(bytes).map_err(|error| cannot_read(name, error))?;
         if found.is_empty() {
-            return Err(Diagnostic::unusable(format!("`{name}` holds no CUDA code")));
+            return Err(Diagnostic::unusable(format!("`{name}` holds no CUDA or HIP code")));
         }
         let listed: Vec<_> =
             on_workers(|| Ok(found.into_par_iter().map(|image| image.kernels(bytes).map(|it| (image, it))).collect()))?;
@@ -119,22 +122,29 @@ impl Input {
         let (name, index, form) = (&self.0.name, chosen[0].module, chosen[0].form());
         let image = &binary.images[index].0;
         let contents = image.contents(&binary.bytes).map_err(|error| cannot_read(name, error))?;
+        let wanted: HashSet<&str> = chosen.iter().map(Kernel::symbol).collect();
+        let tool_failed = |error| match error {
+            reloom_toolchain::Error::Missing(tool) => {
+                cannot_read(name, error).with_help(format!("install it with: {}", tool.install))
+            }
+            _ => cannot_read(name, error),
+        };
         let text = match form {
             Form::Ptx => String::from_utf8_lossy(&contents).into_owned(),
             Form::Sass => {
                 let functions: Vec<usize> =
                     chosen.iter().filter_map(|it| Some(it.entry()?.resources?.symbol_index)).collect();
-                reloom_toolchain::disassemble(&contents, &functions).map_err(|error| match error {
-                    reloom_toolchain::Error::Missing(tool) => {
-                        cannot_read(name, error).with_help(format!("install it with: {}", tool.install))
-                    }
-                    _ => cannot_read(name, error),
-                })?
+                reloom_toolchain::disassemble(&contents, &functions).map_err(tool_failed)?
+            }
+            Form::Amdgpu => {
+                let described =
+                    reloom_container::describe(&contents, &wanted).map_err(|error| cannot_read(name, error))?;
+                reloom_toolchain::disassemble_amd(&contents, &described.functions).map_err(tool_failed)?
+                    + &described.directives
             }
         };
         let place = if binary.images.len() > 1 { format!("module {}, ", index + 1) } else { String::new() };
         let label = format!("{name} ({place}as {} {})", image.architecture, form.to_string().to_uppercase());
-        let wanted: HashSet<&str> = chosen.iter().map(Kernel::symbol).collect();
         let mut kernels = Self::read_text(&label, text, form)?.definitions();
         kernels.retain(|kernel| wanted.contains(kernel.symbol()));
         match kernels.len() < wanted.len() {
@@ -150,6 +160,7 @@ impl Kernel {
         match self.input.0.binary.as_ref().map(|binary| binary.images[self.module].0.form) {
             Some(reloom_container::Form::Ptx) => Form::Ptx,
             Some(reloom_container::Form::Cubin) => Form::Sass,
+            Some(reloom_container::Form::CodeObject) => Form::Amdgpu,
             None => self.input.0.form,
         }
     }

@@ -1,0 +1,243 @@
+//! Gives names to memory: arguments become parameters, and offsets become addresses of symbols.
+
+mod launch;
+
+use cranelift_entity::EntityRef;
+use reloom_flow::layout::{Offsets, Parameters, Region, Signature, address_in};
+use reloom_flow::restore::{factors, stores};
+use reloom_flow::{Action, Flow, Id, Kind, StepId, Substitution};
+use reloom_ir::{Access, Cache, Diagnostic, Effect, Global, LocalId, Op, Parameter, Space, Symbol, Type};
+
+use crate::restore::{self, alignment, flat::aperture_of};
+use crate::setup::Setup;
+use crate::symbols::variable;
+use crate::translate::Translation;
+use crate::values::{Build, Own};
+
+const ALIGNMENT: u32 = 16;
+const MAX_SHARED_BYTES: u64 = 64 << 10;
+const KEEP_DESCRIPTOR: &str = "the kernel's `.amdhsa_kernel` block, or the code object, would say";
+
+pub struct Binding {
+    pub parameters: Vec<Parameter>,
+    /// The bytes of scratch memory that a thread has.
+    pub frame_size: u32,
+}
+
+struct Binder<'a> {
+    translation: &'a mut Translation,
+    setup: &'a Setup<'a>,
+}
+
+pub fn bind(translation: &mut Translation, setup: &Setup) -> Result<Binding, Diagnostic> {
+    let unknown = || {
+        Diagnostic::at_line(setup.line, "the size of this kernel's arguments is not known").with_help(KEEP_DESCRIPTOR)
+    };
+    let (flow, threads) = (&mut translation.flow, setup.bounds().threads());
+    launch::bind(flow, setup, setup.hidden_start.ok_or_else(unknown)?);
+    restore::finish(flow);
+    alignment::split_accesses(flow, |offset| setup.may_point(offset));
+    factors::order(flow);
+    stores::sort(flow, threads);
+    index_arguments(flow);
+    let help = "the `.amdgpu_metadata` block, or the code object, would have it";
+    let signature =
+        Signature { name: setup.name, line: setup.line, first: 0, recorded: setup.arguments.as_deref(), help };
+    let parameters = Parameters::find(flow, &signature, &mut translation.warnings)?;
+    let mut binder = Binder { translation, setup };
+    let (shared, frame_size) = (binder.lay_out_shared()?, binder.size_of(Space::Local, "private_segment_fixed_size")?);
+    binder.bind_addresses(&shared, &parameters)?;
+    check_nothing_is_left(&binder.translation.flow)?;
+    Ok(Binding { parameters: parameters.declared(), frame_size: frame_size as u32 })
+}
+
+/// A load at a computed distance from the arguments reads a struct among them.
+fn index_arguments(flow: &mut Flow) {
+    let (start, mut from_zero) = (flow.dag.own(Own::Arguments, Type::I64, &[]), Substitution::default());
+    if flow.live().binary_search(&start).is_err() {
+        return;
+    }
+    from_zero.insert(start, flow.dag.constant(Type::I64, 0));
+    for step in flow.placed_steps() {
+        let (step, dag) = (&mut flow.steps[step], &mut flow.dag);
+        if let Action::Effect(Effect::Load(Access { space: Space::Global | Space::Generic, .. })) = step.action {
+            let offset = from_zero.apply(dag, step.operands[0]);
+            if dag.fingerprint(step.operands[0]) == dag.fingerprint(offset) + dag.fingerprint(start) {
+                (step.action, step.operands[0]) = (Action::ReadBank(0), dag.low(offset));
+            }
+        }
+    }
+}
+
+fn access_of(flow: &Flow, step: StepId) -> Option<Access> {
+    let Action::Effect(effect) = &flow.steps[step].action else { return None };
+    effect.access()
+}
+
+impl Binder<'_> {
+    /// Each offset into the space, with the size of the access if it is one.
+    fn offsets(&self, space: Space) -> Vec<(Id, Option<u32>)> {
+        let flow = &self.translation.flow;
+        let accessed = |step| {
+            access_of(flow, step)
+                .filter(|it| it.space == space)
+                .map(|it| (flow.steps[step].operands[0], Some(it.bytes())))
+        };
+        let converted = flow.live().into_iter().filter_map(|id| aperture_of(&flow.dag, id).filter(|it| it.0 == space));
+        flow.placed_steps().into_iter().filter_map(accessed).chain(converted.map(|it| (it.1, None))).collect()
+    }
+
+    /// As the descriptor gives it, or else as far as any access can reach.
+    fn size_of(&mut self, space: Space, field: &str) -> Result<u64, Diagnostic> {
+        let what = if space == Space::Shared { "shared" } else { "scratch" };
+        let refuse = |why: String| Diagnostic::at_line(self.setup.line, why);
+        if space == Space::Local && self.setup.field("uses_dynamic_stack") == Some(1) && !self.offsets(space).is_empty()
+        {
+            return Err(refuse("a stack whose size is only known when it runs is not supported".into()));
+        }
+        if let Some(size) = self.setup.field(field) {
+            return Ok(size);
+        }
+        let mut ranges = Offsets::new(&self.translation.flow, self.setup.bounds().threads());
+        let mut ends = self
+            .offsets(space)
+            .into_iter()
+            .map(|(offset, bytes)| Some(ranges.range(offset)?.1.max(0) as u64 + u64::from(bytes?)));
+        let size = ends.try_fold(0, |most, end| end.map(|end| end.max(most))).filter(|&size| size <= MAX_SHARED_BYTES);
+        let size = size.ok_or_else(|| {
+            refuse(format!("the size of this kernel's {what} memory is not known")).with_help(KEEP_DESCRIPTOR)
+        })?;
+        if space == Space::Shared && size > 0 {
+            let warning =
+                refuse(format!("the listing lacks the size of shared memory; it is taken to be {size} static bytes"));
+            self.translation.warnings.push(warning.with_help("no access goes further"));
+        }
+        Ok(size)
+    }
+
+    /// Dynamic shared memory follows the static.
+    fn lay_out_shared(&mut self) -> Result<Vec<Region>, Diagnostic> {
+        let (offsets, size) = (self.offsets(Space::Shared), self.size_of(Space::Shared, "group_segment_fixed_size")?);
+        if size > MAX_SHARED_BYTES {
+            return Err(Diagnostic::at_line(
+                self.setup.line,
+                "this is past the limit of 64 KiB of shared memory a block",
+            ));
+        }
+        let mut ranges = Offsets::new(&self.translation.flow, self.setup.bounds().threads());
+        let has_dynamic = size == 0
+            || self.setup.declares_dynamic_shared()
+            || offsets.iter().any(|it| ranges.may_start_from(it.0, size as i64));
+        let fixed = (size > 0).then(|| (0, variable("shared".into(), Space::Shared, size, ALIGNMENT)));
+        let dynamic = has_dynamic.then(|| {
+            (size, Global { is_external: true, ..variable("dynamic_shared".into(), Space::Shared, 0, ALIGNMENT) })
+        });
+        let globals = fixed.into_iter().chain(dynamic).filter(|_| !offsets.is_empty());
+        Ok(globals
+            .map(|(start, global)| Region { start: start as i64, symbol: self.translation.variables.declare(global).0 })
+            .collect())
+    }
+
+    fn bind_addresses(&mut self, shared: &[Region], parameters: &Parameters) -> Result<(), Diagnostic> {
+        let (flow, threads) = (&mut self.translation.flow, self.setup.bounds().threads());
+        let (frame, aggregates) =
+            ([Region { start: 0, symbol: Symbol::Local(LocalId::new(0)) }], parameters.aggregates());
+        let locate = |flow: &mut Flow, offset: Id, space: Space| {
+            let regions = match space {
+                Space::Shared => shared,
+                Space::Local => &frame,
+                _ => &aggregates,
+            };
+            if regions.is_empty() {
+                return Err(Diagnostic::at_line(flow.dag.line, "this indexes the arguments outside any struct"));
+            }
+            let candidates = Offsets::new(flow, threads).candidates(offset, regions);
+            Ok(address_in(&mut flow.dag, offset, &regions[candidates], space))
+        };
+        for step in flow.placed_steps() {
+            flow.dag.line = flow.steps[step].line;
+            if let Action::ReadBank(_) = flow.steps[step].action {
+                flow.steps[step].action =
+                    Action::Effect(Effect::Load(Access::plain(Space::Parameter, flow.steps[step].results[0])));
+            }
+            if let Some(Access { space: space @ (Space::Shared | Space::Local | Space::Parameter), .. }) =
+                access_of(flow, step)
+            {
+                flow.steps[step].operands[0] = locate(flow, flow.steps[step].operands[0], space)?;
+            }
+        }
+        let mut substitution = Substitution::default();
+        for id in flow.live() {
+            let (node, line) = (flow.dag[id], flow.dag.line_of(id));
+            flow.dag.line = line;
+            let value = match (node.kind, aperture_of(&flow.dag, id), &aggregates[..]) {
+                (_, Some((Space::Shared, offset)), _) => {
+                    let address = locate(flow, offset, Space::Shared)?;
+                    flow.dag.op(Op::SharedToGeneric, Type::I64, &[address])
+                }
+                (_, Some((space, offset)), _) => locate(flow, offset, space)?,
+                (Kind::Bank(0, offset), ..) => {
+                    let outside = || {
+                        Diagnostic::at_line(
+                            line,
+                            format!("this reads offset {offset} of the arguments, where there is none"),
+                        )
+                    };
+                    parameters.read(&mut flow.dag, offset, node.ty).ok_or_else(outside)?
+                }
+                // A pointer that walks through the arguments can only be in the one struct.
+                (kind, _, [only]) if kind == Own::Arguments.kind() => {
+                    forget_global_space(flow);
+                    let start = flow.dag.op(Op::Address(only.symbol), Type::I64, &[]);
+                    flow.dag.with(Op::Add, start, only.start.wrapping_neg() as u64)
+                }
+                _ => continue,
+            };
+            substitution.insert(id, value);
+        }
+        flow.substitute(substitution);
+        Ok(())
+    }
+}
+
+fn forget_global_space(flow: &mut Flow) {
+    for step in flow.steps.values_mut() {
+        if let Action::Effect(Effect::Load(access @ Access { space: Space::Global, .. })) = &mut step.action {
+            (access.space, access.cache) = (Space::Generic, Cache::Default);
+        }
+    }
+}
+
+fn check_nothing_is_left(flow: &Flow) -> Result<(), Diagnostic> {
+    const LEFT: &[(&[Own], &str)] = &[
+        (
+            &[Own::Arguments],
+            "a pointer to the arguments that is kept or walked is only supported with one struct among them",
+        ),
+        (&[Own::DispatchPacket], "this use of the dispatch packet is not supported"),
+        (&[Own::SharedAperture, Own::ScratchAperture], "this use of a flat address's upper word is not supported"),
+        (&[Own::Code, Own::TableEntry], "pointers to functions are not supported"),
+        (
+            &[Own::DivisionScale, Own::DivisionFlag, Own::DivisionFma],
+            "this is not part of a division sequence that is known",
+        ),
+    ];
+    for id in flow.live() {
+        let (kind, line) = (flow.dag[id].kind, flow.dag.line_of(id));
+        if let Some((_, why)) = LEFT.iter().find(|left| left.0.iter().any(|own| own.kind() == kind)) {
+            return Err(Diagnostic::at_line(line, *why));
+        }
+        if let Kind::Bank(launch::UNKNOWN_BANK, offset) = kind {
+            let why = format!("offset {offset} of the hidden arguments or the dispatch packet is not supported");
+            return Err(Diagnostic::at_line(line, why).with_help("`malloc` and `assert` need the runtime's services"));
+        }
+        if let Some([number]) = flow.dag.as_kind(id, Own::Initial.kind()) {
+            let why = format!(
+                "what scalar register {} holds at the start is not known",
+                flow.dag.constant_of(number).unwrap_or(0)
+            );
+            return Err(Diagnostic::at_line(line, why).with_help(KEEP_DESCRIPTOR));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,110 @@
+//! Reads AMD's RDNA3 and RDNA4 assembly into the graph.
+//!
+//! `listing` parses the text, and `program` makes the wave's control flow of it. `translate` follows one lane through
+//! that, as `plan` directs. `restore` undoes what LLVM did, and `bind` names memory.
+
+mod bind;
+mod listing;
+mod plan;
+mod program;
+mod restore;
+mod setup;
+mod symbols;
+mod translate;
+mod values;
+
+use cranelift_entity::EntityRef;
+use rayon::prelude::*;
+use reloom_ir::graph::{Function, Graph, Module, Operation};
+use reloom_ir::{Body, Diagnostic, Global, GlobalId, Interface, Op, Space, Symbol};
+use rustc_hash::FxHashMap;
+pub use translate::opcodes;
+
+use crate::listing::{Code, Unit};
+use crate::program::Program;
+use crate::setup::Setup;
+use crate::symbols::Symbols;
+
+const MAX_FILE_BYTES: usize = u32::MAX as usize;
+const MAX_INSTRUCTIONS: usize = 1_000_000;
+const MAX_NESTING: usize = 256;
+
+/// Whether the text has a line that only AMD's assembly has. It may still be malformed.
+pub fn is_amdgpu(text: &str) -> bool {
+    const TELLING: &[&str] =
+        &["s_endpgm", "s_setpc_b64", "s_waitcnt", "s_load_b64", ".amdgcn_target", ".amdhsa_kernel"];
+    text.lines().filter_map(|line| line.split_whitespace().next()).any(|word| TELLING.contains(&word))
+}
+
+/// Reads clang's assembly, whole or one function of it, or the output of `llvm-objdump -d`.
+///
+/// A kernel that cannot be read is [`Body::Refused`], and the rest stands. It is an error only if the text has no code
+/// at all, or its data is malformed.
+pub fn read(text: &str) -> Result<Vec<Module>, Diagnostic> {
+    if text.len() > MAX_FILE_BYTES {
+        return Err(Diagnostic::at_line(1, "the input is past the limit of 4 GiB a file"));
+    }
+    let unit = listing::parse(text)?;
+    if unit.functions.is_empty() {
+        return Err(
+            Diagnostic::at_line(1, "there is no function in this listing").with_help("each starts with its label")
+        );
+    }
+    let symbols = Symbols::declare(&unit);
+    let mut kernels: Vec<usize> =
+        (0..unit.functions.len()).filter(|&it| is_kernel(&unit, &unit.functions[it])).collect();
+    if kernels.is_empty() {
+        // They are refused, each with its reason.
+        kernels.extend(0..unit.functions.len());
+    }
+    let read: Vec<_> = kernels.par_iter().map(|&kernel| read_function(&symbols, kernel)).collect();
+    let (mut module, mut externals) = (symbols.module, FxHashMap::default());
+    let first_own = module.globals.len();
+    for (mut function, globals) in read {
+        let add = |global: Global| match global.is_external && global.space != Space::Shared {
+            true => *externals.entry(global.name.clone()).or_insert_with(|| module.globals.push(global)),
+            false => module.globals.push(global),
+        };
+        let ids: Vec<GlobalId> = globals.into_iter().map(add).collect();
+        if let Body::Defined(graph) = &mut function.body {
+            renumber(graph, first_own, &ids);
+        }
+        module.functions.push(function);
+    }
+    Ok(vec![module])
+}
+
+fn is_kernel(unit: &Unit, code: &Code) -> bool {
+    let has = |start: &str| code.statements.iter().any(|it| it.text.starts_with(start));
+    match unit.descriptors.is_empty() {
+        true => has("s_endpgm") && !has("s_setpc_b64 s[30:31]"),
+        false => unit.descriptors.contains_key(code.name),
+    }
+}
+
+/// Kernels are read side by side, so each numbers its own variables on from the module's.
+fn renumber(graph: &mut Graph, first_own: usize, ids: &[GlobalId]) {
+    for instruction in graph.blocks.values_mut().flat_map(|block| &mut block.instructions) {
+        if let Operation::Pure(Op::Address(Symbol::Global(id))) = &mut instruction.operation
+            && let Some(own) = id.index().checked_sub(first_own)
+        {
+            *id = ids[own];
+        }
+    }
+}
+
+fn read_function(symbols: &Symbols, kernel: usize) -> (Function, Vec<Global>) {
+    let code = &symbols.unit.functions[kernel];
+    let interface = Interface { name: code.name.into(), is_kernel: true, line: code.line, ..Interface::default() };
+    read_kernel(symbols, kernel, interface.clone())
+        .unwrap_or_else(|why| (Function { interface, body: Body::Refused(why), warnings: Vec::new() }, Vec::new()))
+}
+
+fn read_kernel(symbols: &Symbols, kernel: usize, interface: Interface) -> Result<(Function, Vec<Global>), Diagnostic> {
+    let setup = Setup::of(symbols.unit, &symbols.unit.functions[kernel])?;
+    let mut translation = plan::translate(symbols, &setup, &Program::build(symbols, kernel)?)?;
+    let binding = bind::bind(&mut translation, &setup)?;
+    let interface = Interface { parameters: binding.parameters, bounds: setup.bounds(), ..interface };
+    let body = Body::Defined(reloom_flow::emit(translation.flow, binding.frame_size)?);
+    Ok((Function { interface, body, warnings: translation.warnings }, translation.variables.globals))
+}

@@ -1,0 +1,79 @@
+//! What can be told about an instruction's effect on registers and lane masks without translating it.
+
+use smallvec::SmallVec;
+
+use crate::listing::{Instruction, Register};
+
+/// How many registers a move that `M0` indexes can reach: the longest vector that LLVM keeps in registers.
+const INDEXED_REGISTERS: u16 = 32;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Logic {
+    Move,
+    And,
+    Or,
+    Xor,
+}
+
+/// A scalar operation that works on each bit alone, and so on each lane alone.
+#[derive(Clone, Copy)]
+pub struct MaskOperation {
+    pub logic: Logic,
+    /// Whether it inverts the first operand, the second and the result.
+    pub inverts: [bool; 3],
+    /// The second operand and the result are `EXEC`, and the destination gets its old value.
+    pub saves_exec: bool,
+}
+
+impl MaskOperation {
+    pub fn of(opcode: &str) -> Option<Self> {
+        let name = opcode.strip_prefix("s_")?;
+        let name = name.strip_suffix("_b32").or(name.strip_suffix("_b64"))?;
+        let (name, saves_exec) = name.strip_suffix("_saveexec").map_or((name, false), |name| (name, true));
+        let (logic, inverted) = match name {
+            "mov" => (Logic::Move, None),
+            "not" => (Logic::Move, Some(2)),
+            "and" => (Logic::And, None),
+            "and_not0" => (Logic::And, Some(0)),
+            "and_not1" => (Logic::And, Some(1)),
+            "nand" => (Logic::And, Some(2)),
+            "or" => (Logic::Or, None),
+            "or_not0" => (Logic::Or, Some(0)),
+            "or_not1" => (Logic::Or, Some(1)),
+            "nor" => (Logic::Or, Some(2)),
+            "xor" => (Logic::Xor, None),
+            "xnor" => (Logic::Xor, Some(2)),
+            _ => return None,
+        };
+        Some(Self { logic, inverts: [0, 1, 2].map(|index| inverted == Some(index)), saves_exec })
+    }
+}
+
+impl Register {
+    /// Those that this one and an index can name.
+    pub fn indexed(self) -> impl Iterator<Item = Register> {
+        (0..INDEXED_REGISTERS).map(move |index| self.plus(index)).take_while(|it| it.is_vector())
+    }
+}
+
+/// Every register that it may write, and perhaps some vector registers that it does not.
+pub fn written(instruction: &Instruction) -> SmallVec<[Register; 8]> {
+    let mut registers = SmallVec::new();
+    for part in instruction.parts() {
+        let opcode = part.opcode;
+        let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| opcode.starts_with(prefix));
+        let destinations = match () {
+            () if starts(&["s_cmp", "s_bitcmp", "s_setpc", "v_cmpx"]) || opcode.contains("_store") => 0,
+            () if starts(&["v_"]) && opcode.contains("_co_") => 2,
+            () if starts(&["v_mad_u64", "v_mad_i64", "v_div_scale", "v_swap"]) => 2,
+            () => 1,
+        };
+        registers.extend(part.operands.iter().take(destinations).flat_map(|operand| operand.registers()));
+        registers.extend(
+            (starts(&["s_"]) && !starts(&["s_mov", "s_cbranch", "s_load", "s_cselect"])).then_some(Register::SCC),
+        );
+        registers.extend((starts(&["v_cmpx"]) || opcode.contains("saveexec")).then_some(Register::EXEC));
+        registers.extend(part.register(0).filter(|_| starts(&["v_movreld"])).into_iter().flat_map(Register::indexed));
+    }
+    registers
+}

@@ -1,0 +1,122 @@
+//! Replaces a few fixed sequences with one instruction each, so that what they do shows without running them.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::listing::{Address, Code, Instruction, Register, Value, integer};
+
+/// Takes the place of an instruction that is accounted for elsewhere.
+const REMOVED: &str = "s_nop";
+/// `(pair, address)`. No such opcode can be written, since it has a space.
+pub const LOAD_ADDRESS: &str = "load address";
+
+/// Whether it only waits or gives a hint.
+pub fn is_idle(instruction: &Instruction) -> bool {
+    match instruction.opcode {
+        "s_sendmsg" => instruction.value(0) == Some(Value::Name("sendmsg(MSG_DEALLOC_VGPRS)")),
+        opcode => crate::translate::is_idle(opcode),
+    }
+}
+
+/// `next_slot` is the first register that no other function uses.
+pub fn prepare<'a>(code: &Code<'a>, is_kernel: bool, next_slot: &mut Register) -> Vec<Instruction<'a>> {
+    let mut instructions: Vec<Instruction> = code.statements.iter().map(Instruction::parse).collect();
+    let working: Vec<usize> = (0..instructions.len()).filter(|&at| !is_idle(&instructions[at])).collect();
+    for (place, &at) in working.iter().enumerate() {
+        if instructions[at].opcode == "s_getpc_b64" {
+            join_address(&mut instructions, &working[place..]);
+        }
+    }
+    use_slots(&mut instructions, is_kernel, next_slot);
+    instructions
+}
+
+/// `s_getpc_b64` and a 64-bit addition. RDNA4 extends the upper word between them.
+fn join_address(instructions: &mut [Instruction], places: &[usize]) -> Option<()> {
+    let length = 3 + usize::from(instructions[*places.get(1)?].opcode == "s_sext_i32_i16");
+    let places = places.get(..length)?;
+    let [counter, low, high] = [0, length - 2, length - 1].map(|index| &instructions[places[index]]);
+    let first = counter.register(0)?;
+    let adds = |it: &Instruction, opcodes: [&str; 2], register| {
+        opcodes.contains(&it.opcode) && [it.register(0), it.register(1)] == [Some(register); 2]
+    };
+    if !adds(low, ["s_add_u32", "s_add_co_u32"], first) || !adds(high, ["s_addc_u32", "s_add_co_ci_u32"], first.plus(1))
+    {
+        return None;
+    }
+    let address = match (low.value(2)?, high.value(2)?) {
+        (Value::Integer(low), Value::Integer(high)) => Address::Absolute(
+            counter.address?.wrapping_add(4).wrapping_add((high as u64) << 32 | u64::from(low as u32)),
+        ),
+        (Value::Name(text), _) => {
+            // The addend makes up for the distance from the counter's value to the literal, 4 bytes an instruction.
+            let between = instructions[places[0]..places[length - 2]].len() as i64;
+            relative_address(text, 4 * between)?
+        }
+        _ => return None,
+    };
+    places[1..].iter().for_each(|&at| instructions[at].replace(REMOVED, &[]));
+    instructions[places[0]].replace(LOAD_ADDRESS, &[Value::Registers(first, 2), Value::Address(address)]);
+    Some(())
+}
+
+fn relative_address(text: &str, distance: i64) -> Option<Address<'_>> {
+    if let Some((name, _)) = text.split_once("@gotpcrel32@lo") {
+        return Some(Address::TableEntry(name.trim_matches('"')));
+    }
+    if let Some((name, addend)) = text.split_once("@rel32@lo") {
+        let addend = if addend.is_empty() { 0 } else { integer(addend.trim_start_matches('+'))? };
+        return Some(Address::Named(name.trim_matches('"'), addend.wrapping_sub(distance)));
+    }
+    // A long jump: `(.LBB0_7-.Lpost_getpc0)&4294967295`.
+    Some(Address::Named(text.strip_prefix('(')?.split_once("-.Lpost_getpc")?.0, 0))
+}
+
+/// The vector register and its lane, if this moves a scalar to or from a fixed lane.
+fn fixed_lane(instruction: &Instruction) -> Option<(Register, i64)> {
+    let operand = ["v_writelane_b32", "v_readlane_b32"].iter().position(|&it| it == instruction.opcode)?;
+    let Value::Integer(lane) = instruction.value(2)? else { return None };
+    Some((instruction.register(operand)?, lane & 31))
+}
+
+/// Scalars are spilt to lanes of a vector register that has no other use, but for a function saving its caller's.
+fn use_slots(instructions: &mut [Instruction], is_kernel: bool, next_slot: &mut Register) {
+    let saved = |it: &Instruction| match it.opcode {
+        "scratch_load_b32" if !is_kernel => it.register(0),
+        "scratch_store_b32" if !is_kernel => it.register(1),
+        _ => None,
+    };
+    let writes = instructions.iter().filter(|it| it.opcode == "v_writelane_b32");
+    let mut holders: FxHashSet<Register> = writes.filter_map(fixed_lane).map(|it| it.0).collect();
+    if holders.is_empty() {
+        return;
+    }
+    let others = instructions.iter().filter(|it| fixed_lane(it).is_none() && saved(it).is_none());
+    for register in others.flat_map(Instruction::parts).flat_map(|it| &it.operands).flat_map(|it| it.registers()) {
+        holders.remove(&register);
+    }
+    let mut slots = FxHashMap::default();
+    for instruction in instructions.iter_mut() {
+        if saved(instruction).is_some_and(|register| holders.contains(&register)) {
+            instruction.replace(REMOVED, &[]);
+        } else if let Some(lane) =
+            fixed_lane(instruction).filter(|it| holders.contains(&it.0) && next_slot.0 < u16::MAX)
+        {
+            let slot = *slots.entry(lane).or_insert_with(|| std::mem::replace(next_slot, next_slot.plus(1)));
+            let mut values = [instruction.operands[0].value, instruction.operands[1].value];
+            values[usize::from(instruction.opcode == "v_readlane_b32")] = Value::Registers(slot, 1);
+            instruction.replace("s_mov_b32", &values);
+        }
+    }
+    // Switching lanes on to save those registers is now for nothing.
+    let working: Vec<usize> = (0..instructions.len()).filter(|&at| !is_idle(&instructions[at])).collect();
+    for pair in working.windows(2) {
+        let (on, off) = (&instructions[pair[0]], &instructions[pair[1]]);
+        if let (Some(copy), "s_or_saveexec_b32" | "s_xor_saveexec_b32", "s_mov_b32") =
+            (on.value(0), on.opcode, off.opcode)
+            && (off.register(0), off.value(1)) == (Some(Register::EXEC), Some(copy))
+        {
+            instructions[pair[0]].replace("s_mov_b32", &[copy, Value::Registers(Register::EXEC, 1)]);
+            instructions[pair[1]].replace(REMOVED, &[]);
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! Restores `__syncwarp`, which leaves no instruction behind, because a wave's lanes always run in step.
+//!
+//! Wherever a lane may read shared memory that another has written since the last barrier, or overwrite what another
+//! has read, they have to wait for each other in between.
+
+use std::collections::BTreeSet;
+
+use cranelift_entity::EntityRef;
+use reloom_flow::layout::Offsets;
+use reloom_flow::{Action, Dag, Flow, Id, Kind};
+use reloom_ir::{Axis, Builtin, Effect, Op, Relation, Space};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::program::{Program, Site};
+use crate::setup::Setup;
+use crate::translate::Translation;
+
+/// Past this many earlier accesses, the oldest of each kind stands for any address.
+const MAX_PENDING: usize = 64;
+/// How many additions and scalings of an address are looked through.
+const MAX_DEPTH: u32 = 8;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Use {
+    Load,
+    Store,
+    Atomic,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Touch {
+    usage: Use,
+    /// `None` for any.
+    address: Option<Id>,
+    /// The first byte and the last that it can be, if that is known.
+    range: Option<(i64, i64)>,
+    /// The latest site since then that every lane passes.
+    meeting: Option<Site>,
+}
+
+/// The most threads that can be running, by the latest of these conditions that says.
+pub fn thread_limit(dag: &Dag, facts: &[Id]) -> Option<u32> {
+    facts.iter().rev().find_map(|&fact| {
+        let (test, holds) = dag.as_op(fact, Op::Not).map_or((fact, true), |[it]| (it, false));
+        let (Kind::Op(Op::Compare(relation, _)), [index, bound, ..]) = (dag[test].kind, dag[test].slots) else {
+            return None;
+        };
+        let bound = dag.constant_of(bound).filter(|&it| it < 1024 && is_thread_index(dag, index))? as u32;
+        match if holds { relation } else { relation.negated() } {
+            Relation::Lt => Some(bound.max(1)),
+            Relation::Le | Relation::Eq => Some(bound + 1),
+            _ => None,
+        }
+    })
+}
+
+fn is_thread_index(dag: &Dag, id: Id) -> bool {
+    dag[id].kind == Kind::Op(Op::Builtin(Builtin::ThreadIndex(Axis::X)))
+}
+
+/// Whether it steps with the thread's index, so that neighbouring lanes have places of their own.
+fn is_per_lane(dag: &Dag, address: Id, depth: u32) -> bool {
+    let [a, b, ..] = dag[address].slots;
+    match dag[address].kind {
+        _ if depth == MAX_DEPTH => false,
+        Kind::Op(Op::Add | Op::Or) => is_per_lane(dag, a, depth + 1) || is_per_lane(dag, b, depth + 1),
+        Kind::Op(Op::Shl | Op::Mul) => dag.constant_of(b).is_some() && is_per_lane(dag, a, depth + 1),
+        _ => is_thread_index(dag, address),
+    }
+}
+
+/// Whether one address is the other plus a stride that is only known when it runs, as in a tree of sums.
+fn is_strided(dag: &Dag, own: Id, other: Id) -> bool {
+    let is_apart = (dag.fingerprint(own) - dag.fingerprint(other)).as_constant().is_none();
+    is_apart && is_per_lane(dag, own, 0) && is_per_lane(dag, other, 0)
+}
+
+fn conflicts(dag: &Dag, earlier: &Touch, later: &Touch) -> bool {
+    let can_meet = earlier.meeting.is_some();
+    let are_disjoint = earlier.range.zip(later.range).is_some_and(|(a, b)| a.1 < b.0 || b.1 < a.0);
+    let is_own = earlier.address.zip(later.address).is_some_and(|(a, b)| {
+        dag.fingerprint(a) == dag.fingerprint(b) && (is_per_lane(dag, a, 0) || !can_meet)
+            || earlier.usage == Use::Load && !can_meet && is_strided(dag, a, b)
+    });
+    earlier.usage != later.usage && !are_disjoint && !is_own
+}
+
+/// What each site does to shared memory, and the sites at which lanes already wait.
+fn survey(flow: &Flow, setup: &Setup, translation: &Translation) -> (FxHashMap<Site, Vec<Touch>>, FxHashSet<Site>) {
+    let (mut touches, mut waits) = (FxHashMap::<Site, Vec<Touch>>::default(), FxHashSet::default());
+    let mut analyses = FxHashMap::default();
+    for step in flow.placed_steps() {
+        let (data, site) = (&flow.steps[step], translation.sites[step.index()]);
+        let (usage, access) = match data.action {
+            Action::Effect(Effect::Load(access)) => (Use::Load, access),
+            Action::Effect(Effect::Store(access)) => (Use::Store, access),
+            Action::Effect(Effect::Atomic(_, access)) => (Use::Atomic, access),
+            Action::Effect(Effect::Barrier(_) | Effect::WarpSync) => {
+                waits.insert(site);
+                continue;
+            }
+            _ => continue,
+        };
+        if access.space == Space::Shared {
+            let threads = translation.thread_limits.get(&step).copied().or(setup.bounds().threads());
+            let offsets = analyses.entry(threads).or_insert_with(|| Offsets::new(flow, threads));
+            let range =
+                offsets.range(data.operands[0]).map(|(least, most)| (least, most + i64::from(access.bytes()) - 1));
+            touches.entry(site).or_default().push(Touch {
+                usage,
+                address: Some(data.operands[0]),
+                range,
+                meeting: None,
+            });
+        }
+    }
+    (touches, waits)
+}
+
+fn remember(pending: &mut Vec<Touch>, touch: Touch) {
+    let is_full = pending.len() >= MAX_PENDING;
+    match pending.iter_mut().find(|it| it.usage == touch.usage && (is_full || it.address == touch.address)) {
+        Some(known) => {
+            known.address = known.address.filter(|_| known.address == touch.address);
+            known.range = known.range.zip(touch.range).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1)));
+            known.meeting = known.meeting.filter(|_| known.meeting == touch.meeting);
+        }
+        None => pending.push(touch),
+    }
+}
+
+/// The sites before which lanes have to wait, and do not yet.
+pub fn missing_syncs(program: &Program, setup: &Setup, translation: &Translation) -> BTreeSet<Site> {
+    let (flow, mut syncs) = (&translation.flow, BTreeSet::new());
+    let (touches, waits) = survey(flow, setup, translation);
+    if touches.is_empty() {
+        return syncs;
+    }
+    let rejoining = translation.skipped.iter().filter(|&&it| program.nodes[it].next.sites()[0] != Program::end());
+    let mut parted: FxHashSet<Site> = rejoining.flat_map(|&branch| program.region(branch)).collect();
+    parted.extend(&translation.apart);
+    let mut arriving: FxHashMap<Site, Vec<Touch>> = FxHashMap::default();
+    // The second time round, loops bring back what their last turn left.
+    for &site in [&program.dominators.order; 2].into_iter().flatten() {
+        let mut pending = arriving.remove(&site).unwrap_or_default();
+        let (here, is_meeting) = (touches.get(&site).map_or(&[][..], Vec::as_slice), !parted.contains(&site));
+        pending.retain(|it| {
+            !waits.contains(&site) && !syncs.contains(&site) && it.meeting.is_none_or(|it| !syncs.contains(&it))
+        });
+        pending.iter_mut().filter(|_| is_meeting).for_each(|it| it.meeting = Some(site));
+        let hazards = pending.iter().filter(|earlier| here.iter().any(|it| conflicts(&flow.dag, earlier, it)));
+        syncs.extend(hazards.map(|earlier| earlier.meeting.unwrap_or(site)).collect::<Vec<_>>());
+        here.iter().for_each(|&touch| remember(&mut pending, touch));
+        for &next in program.nodes[site].next.sites() {
+            match arriving.get_mut(&next) {
+                Some(known) => pending.iter().for_each(|&touch| remember(known, touch)),
+                None => drop(arriving.insert(next, pending.clone())),
+            }
+        }
+    }
+    syncs
+}

@@ -1,0 +1,162 @@
+//! How a kernel is started: what its registers hold, where its arguments lie and how much memory it has.
+
+use reloom_flow::layout::declared_size;
+use reloom_ir::{Axis, Diagnostic, LaunchBounds};
+
+use crate::listing::{Code, Descriptor, Metadata, Unit};
+
+/// The bytes of hidden arguments that follow a kernel's own.
+pub const HIDDEN_BYTES: u32 = 256;
+const MAX_THREADS: u32 = 1024;
+const MAX_ARGUMENT_BYTES: u32 = 1 << 15;
+const MAX_SCRATCH_BYTES: u64 = 1 << 19;
+
+/// Fields of the descriptor, with the only value that is read and what another would mean.
+const REQUIRED: &[(&str, u64, &str)] = &[
+    ("wavefront_size32", 1, "waves of 64 lanes"),
+    ("float_round_mode_32", 0, "directed rounding as the default"),
+    ("float_round_mode_16_64", 0, "directed rounding as the default"),
+    ("float_denorm_mode_16_64", 3, "flushing of subnormal halves and doubles"),
+    ("dx10_clamp", 1, "a clamp that keeps NaN"),
+    ("fp16_overflow", 0, "halves that saturate"),
+];
+
+/// What a scalar register holds at the start. Pointers take two.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Initial {
+    Arguments,
+    DispatchPacket,
+    BlockIndex(Axis),
+    /// Something that is not modelled, or not known without the descriptor.
+    Unknown,
+}
+
+pub struct Setup<'a> {
+    pub name: &'a str,
+    pub line: u32,
+    descriptor: Option<&'a Descriptor<'a>>,
+    metadata: Option<&'a Metadata<'a>>,
+    /// The offset and size of each of its own arguments.
+    pub arguments: Option<Vec<(u32, u32)>>,
+    /// Where the hidden ones start.
+    pub hidden_start: Option<u32>,
+}
+
+impl<'a> Setup<'a> {
+    pub fn of(unit: &'a Unit<'a>, code: &Code<'a>) -> Result<Self, Diagnostic> {
+        let (descriptor, metadata) = (unit.descriptors.get(code.name), unit.metadata.get(code.name));
+        let own = metadata.map(|it| it.arguments.iter().filter(|it| !it.kind.starts_with("hidden_")));
+        let arguments: Option<Vec<_>> = own.map(|own| own.map(|it| (it.offset, it.size)).collect());
+        let mut setup = Self { name: code.name, line: code.line, descriptor, metadata, arguments, hidden_start: None };
+        setup.check(unit).map_err(|why| Diagnostic::at_line(code.line, why))?;
+        let own_size = match &setup.arguments {
+            Some(arguments) => Some(arguments.last().map_or(0, |last| last.0 + last.1)),
+            None => declared_size(code.name).or_else(|| {
+                let total = setup.field("kernarg_size")?.min(MAX_ARGUMENT_BYTES.into()) as u32;
+                Some(total.checked_sub(HIDDEN_BYTES).unwrap_or(total))
+            }),
+        };
+        setup.hidden_start = own_size.map(|size| size.next_multiple_of(8));
+        Ok(setup)
+    }
+
+    fn check(&self, unit: &Unit) -> Result<(), String> {
+        if let Some(target) =
+            unit.target.filter(|it| !["gfx11", "gfx120", "gfx12-"].iter().any(|known| it.starts_with(known)))
+        {
+            return Err(format!("`{target}` is not supported; only RDNA3 (gfx11) and RDNA4 (gfx12) are read"));
+        }
+        if let Some(version) = unit.code_object_version.filter(|&version| version < 5) {
+            return Err(format!("code object version {version} is not supported; only 5 and later are read"));
+        }
+        if let Some((.., what)) =
+            REQUIRED.iter().find(|&&(name, value, _)| self.field(name).is_some_and(|it| it != value))
+        {
+            return Err(format!("kernels with {what} are not supported"));
+        }
+        if matches!(self.field("float_denorm_mode_32"), Some(1 | 2)) {
+            return Err("kernels that flush only operands or only results are not supported".into());
+        }
+        if self.field("private_segment_fixed_size").is_some_and(|size| size > MAX_SCRATCH_BYTES) {
+            return Err("this is past the limit of 512 KiB of scratch memory a thread".into());
+        }
+        let mut end = 0;
+        for &(offset, size) in self.arguments.iter().flatten() {
+            if offset < end || size == 0 || offset.saturating_add(size) > MAX_ARGUMENT_BYTES {
+                return Err(format!(
+                    "the metadata's argument at offset {offset} overlaps another, is empty or is past 32 KiB"
+                ));
+            }
+            end = offset + size;
+        }
+        Ok(())
+    }
+
+    pub fn field(&self, name: &str) -> Option<u64> {
+        *self.descriptor?.get(name)?
+    }
+
+    pub fn is_described(&self) -> bool {
+        self.descriptor.is_some()
+    }
+
+    pub fn flushes(&self) -> bool {
+        self.is_described() && self.field("float_denorm_mode_32").unwrap_or(0) == 0
+    }
+
+    /// If the metadata says so. Older compilers do not.
+    pub fn declares_dynamic_shared(&self) -> bool {
+        self.metadata.is_some_and(|it| it.arguments.iter().any(|argument| argument.kind == "hidden_dynamic_lds_size"))
+    }
+
+    /// Whether the arguments may have a pointer at this offset, be it in a struct.
+    pub fn may_point(&self, offset: u32) -> bool {
+        let mut arguments = self.metadata.iter().flat_map(|it| &it.arguments);
+        let is_number = arguments.any(|it| it.offset == offset && it.kind == "by_value" && it.size < 8);
+        offset.is_multiple_of(8) && !is_number
+    }
+
+    /// A kernel that asks for nothing is built for 1,024 threads.
+    pub fn bounds(&self) -> LaunchBounds {
+        let Some(metadata) = self.metadata else { return LaunchBounds::default() };
+        let required_threads = metadata.required_threads[..].try_into().ok();
+        let most = metadata.max_threads.filter(|&it| (1..MAX_THREADS).contains(&it) && required_threads.is_none());
+        LaunchBounds { max_threads: most.map(|it| [it, 1, 1]), required_threads, ..LaunchBounds::default() }
+    }
+
+    /// How many of a thread's three indices the first vector register holds, if that is known.
+    pub fn thread_axes(&self) -> Option<u64> {
+        self.descriptor.map(|_| self.field("system_vgpr_workitem_id").unwrap_or(0) + 1)
+    }
+
+    /// What the scalar registers hold, by number. RDNA4 keeps the block's indices elsewhere, and never reads them here.
+    pub fn initial_registers(&self) -> Vec<(u16, Initial)> {
+        if !self.is_described() {
+            return [(0, Initial::Arguments)].into_iter().chain((2..16).map(|it| (it, Initial::Unknown))).collect();
+        }
+        let is_set = |name: &str, default| self.field(name).unwrap_or(default) != 0;
+        let (mut registers, mut next) = (Vec::new(), 0);
+        for (field, initial, count) in [
+            ("user_sgpr_dispatch_ptr", Initial::DispatchPacket, 2),
+            ("user_sgpr_queue_ptr", Initial::Unknown, 2),
+            ("user_sgpr_kernarg_segment_ptr", Initial::Arguments, 2),
+            ("user_sgpr_dispatch_id", Initial::Unknown, 2),
+            ("user_sgpr_private_segment_size", Initial::Unknown, 1),
+        ] {
+            if is_set(field, 0) {
+                let listed = if initial == Initial::Unknown { count } else { 1 };
+                registers.extend((next..next + listed).map(|it| (it, initial)));
+                next += count;
+            }
+        }
+        let first = self.field("user_sgpr_count").map_or(next, |count| count.min(32) as u16);
+        let system = [
+            ("system_sgpr_workgroup_id_x", 1, Initial::BlockIndex(Axis::X)),
+            ("system_sgpr_workgroup_id_y", 0, Initial::BlockIndex(Axis::Y)),
+            ("system_sgpr_workgroup_id_z", 0, Initial::BlockIndex(Axis::Z)),
+            ("system_sgpr_workgroup_info", 0, Initial::Unknown),
+        ];
+        registers.extend((first..).zip(system.into_iter().filter(|it| is_set(it.0, it.1)).map(|it| it.2)));
+        registers
+    }
+}

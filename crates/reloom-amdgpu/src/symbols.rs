@@ -1,0 +1,105 @@
+//! The module's variables, and which variable or code an address is in.
+
+use cranelift_entity::EntityRef;
+use reloom_ir::graph::Module;
+use reloom_ir::{Global, GlobalId, Relocation, Space, Symbol};
+use rustc_hash::FxHashMap;
+
+use crate::listing::{Address, Unit};
+
+pub struct Symbols<'a> {
+    pub unit: &'a Unit<'a>,
+    /// Has a variable for each of the unit's objects, in order.
+    pub module: Module,
+    objects: FxHashMap<&'a str, usize>,
+    functions: FxHashMap<&'a str, usize>,
+}
+
+pub fn variable(name: String, space: Space, size: u64, align: u32) -> Global {
+    Global { name, space, size, align, element: None, is_external: false, data: Vec::new(), relocations: Vec::new() }
+}
+
+impl<'a> Symbols<'a> {
+    pub fn declare(unit: &'a Unit<'a>) -> Self {
+        let objects = unit.objects.iter().map(|object| object.name).zip(0..).collect();
+        let functions = unit.functions.iter().map(|code| code.name).zip(0..).collect();
+        let module = Module { target: unit.target.map(str::to_owned), ..Module::default() };
+        let mut symbols = Self { unit, module, objects, functions };
+        for object in &unit.objects {
+            let relocation = |&(offset, address)| {
+                symbols.variable_at(address).map(|(id, addend)| Relocation {
+                    offset,
+                    target: Symbol::Global(id),
+                    addend,
+                })
+            };
+            let relocations: Option<Vec<_>> = object.pointers.iter().map(relocation).collect();
+            // Accesses are up to 8 bytes wide, whatever the variable asks for.
+            let global = variable(object.name.into(), Space::Global, object.size, object.align.max(8));
+            symbols.module.globals.push(match relocations {
+                Some(relocations) => Global { data: object.bytes.clone(), relocations, ..global },
+                None => Global { is_external: true, ..global },
+            });
+        }
+        symbols
+    }
+
+    /// The variable, and the offset into it.
+    pub fn variable_at(&self, address: Address) -> Option<(GlobalId, i64)> {
+        match address {
+            Address::Named(name, offset) => Some((GlobalId::new(*self.objects.get(name)?), offset)),
+            Address::TableEntry(_) => None,
+            Address::Absolute(address) => self.unit.objects.iter().enumerate().find_map(|(index, object)| {
+                let offset = address.checked_sub(object.address?).filter(|&offset| offset < object.size)?;
+                Some((GlobalId::new(index), offset as i64))
+            }),
+        }
+    }
+
+    /// The function, and the statement in it. Labels are those of function `within`.
+    pub fn code_at(&self, address: Address, within: usize) -> Option<(usize, usize)> {
+        let functions = &self.unit.functions;
+        let statement_at = |function: usize, address| {
+            let found = functions[function].statements.binary_search_by_key(&Some(address), |it| it.address);
+            Some((function, found.ok()?))
+        };
+        match address {
+            Address::Named(name, 0) | Address::TableEntry(name) => match functions[within].labels.get(name) {
+                Some(&statement) => Some((within, statement)),
+                None => Some((*self.functions.get(name)?, 0)),
+            },
+            Address::Named(..) => None,
+            Address::Absolute(address) => statement_at(within, address).or_else(|| {
+                let is_entry = |&function: &usize| functions[function].statements[0].address == Some(address);
+                if let Some(function) = (0..functions.len()).find(is_entry) {
+                    return Some((function, 0));
+                }
+                let (entry, offset) = self.variable_at(Address::Absolute(address))?;
+                match self.unit.objects[entry.index()].pointers.iter().find(|it| it.0 == offset as u64)?.1 {
+                    Address::Named(name, 0) => Some((*self.functions.get(name)?, 0)),
+                    _ => None,
+                }
+            }),
+        }
+    }
+}
+
+/// Variables that only one kernel brings up, numbered on from the module's.
+pub struct OwnVariables {
+    first: usize,
+    pub globals: Vec<Global>,
+}
+
+impl OwnVariables {
+    pub fn new(symbols: &Symbols) -> Self {
+        Self { first: symbols.module.globals.len(), globals: Vec::new() }
+    }
+
+    /// Says too whether it is new.
+    pub fn declare(&mut self, global: Global) -> (Symbol, bool) {
+        let known = self.globals.iter().position(|it| *it == global);
+        let index = known.unwrap_or(self.globals.len());
+        self.globals.extend(known.is_none().then_some(global));
+        (Symbol::Global(GlobalId::new(self.first + index)), known.is_none())
+    }
+}

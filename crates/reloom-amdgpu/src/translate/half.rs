@@ -1,0 +1,116 @@
+//! Two 16-bit numbers in one register, and arithmetic that mixes them with floats.
+
+use reloom_flow::{Dag, Id};
+use reloom_ir::{FloatMode, Op, Rounding, Type};
+
+use super::bits::shifted;
+use super::float::extreme;
+use super::integer::{saturating, then};
+use super::{Opcodes, Translated, Translator};
+use crate::listing::Value;
+
+const STRICT: FloatMode = FloatMode::STRICT;
+const CONVERT: Op = Op::FloatToFloat(Rounding::Nearest);
+
+pub const OPCODES: Opcodes = &[
+    ("v_pk_add_f16", |t| packed(t, |dag, it: [Id; 2]| dag.op(Op::FAdd(STRICT), Type::F16, &it))),
+    ("v_pk_mul_f16", |t| packed(t, |dag, it: [Id; 2]| dag.op(Op::FMul(STRICT), Type::F16, &it))),
+    ("v_pk_fma_f16", |t| packed(t, |dag, it: [Id; 3]| dag.op(Op::Fma(STRICT), Type::F16, &it))),
+    ("v_pk_{min,max}{,_num,imum}_f16", |t| {
+        let opcode = t.instruction.opcode;
+        packed(t, |dag, operands| extreme(dag, opcode, Type::F16, operands))
+    }),
+    ("v_pk_{add,sub}_{i,u}16", |t| {
+        let (op, sign, saturates) = (if t.is("add") { Op::Add } else { Op::Sub }, t.sign(), t.flag("clamp"));
+        packed(t, |dag, terms| if saturates { saturating(dag, op, sign, terms) } else { dag.apply(op, &terms) })
+    }),
+    ("v_pk_mul_lo_u16", |t| packed(t, |dag, factors: [Id; 2]| dag.apply(Op::Mul, &factors))),
+    ("v_pk_mad_{i,u}16", |t| packed(t, |dag, [a, b, c]| then(dag, Op::Mul, [a, b], Op::Add, c))),
+    ("v_pk_{min,max}_{i,u}16", |t| {
+        let op = if t.is("min") { Op::Min(t.sign()) } else { Op::Max(t.sign()) };
+        packed(t, |dag, operands: [Id; 2]| dag.apply(op, &operands))
+    }),
+    ("v_pk_{lshl,lshr}rev_b16 v_pk_ashrrev_i16", |t| {
+        let op = if t.is("lshl") { Op::Shl } else { Op::Shr(t.sign()) };
+        packed(t, |dag, [count, value]| shifted(dag, op, value, count))
+    }),
+    ("v_fma_mix_f32 v_fma_mix{lo,hi}_f16", mixed),
+    ("v_dot2{,acc}_f32_f16 v_dual_dot2acc_f32_f16", dot),
+];
+
+impl Translator<'_> {
+    /// What a source gives to the lower half of the result, and to the upper.
+    fn halves(&mut self, place: usize, ty: Type) -> Translated<[Id; 2]> {
+        self.plain(place + 1)?;
+        let (word, mut halves) = (self.bits(place + 1, ty)?, [Dag::ZERO; 2]);
+        for (is_high, (choice, negation)) in [(false, ("op_sel", "neg_lo")), (true, ("op_sel_hi", "neg_hi"))] {
+            let start = 16 * u32::from(self.listed(choice, place)?.unwrap_or(is_high));
+            let half = self.dag().part(word, start, Type::I16);
+            let is_negated = ty.is_float() && self.listed(negation, place)? == Some(true);
+            halves[usize::from(is_high)] = if is_negated { self.dag().op(Op::FNeg, ty, &[half]) } else { half };
+        }
+        Ok(halves)
+    }
+
+    fn clamped(&mut self, ty: Type, value: Id) -> Id {
+        if ty.is_float() && self.flag("clamp") { self.dag().op(Op::Saturate, ty, &[value]) } else { value }
+    }
+}
+
+fn packed<const N: usize>(t: &mut Translator, make: impl Fn(&mut Dag, [Id; N]) -> Id) -> Translated {
+    let (ty, mut sources) = (t.ty(), [[Dag::ZERO; 2]; N]);
+    for (place, source) in sources.iter_mut().enumerate() {
+        *source = t.halves(place, ty)?;
+    }
+    let [low, high] = [0, 1].map(|half| {
+        let value = make(t.dag(), sources.map(|source| source[half]));
+        t.clamped(ty, value)
+    });
+    let (register, word) = (t.registers(0, 1)?, t.dag().pack(low, high));
+    t.set(register, word);
+    Ok(())
+}
+
+/// `op_sel_hi` says which sources are halves, and `op_sel` which half.
+fn mixed(t: &mut Translator) -> Translated {
+    let mut operands = [Dag::ZERO; 3];
+    for (place, operand) in operands.iter_mut().enumerate() {
+        let (is_half, is_high) =
+            (t.listed("op_sel_hi", place)? == Some(true), t.listed("op_sel", place)? == Some(true));
+        let mut value = t.bits(place + 1, if is_half { Type::F16 } else { Type::F32 })?;
+        if is_half {
+            let half = t.dag().part(value, 16 * u32::from(is_high), Type::I16);
+            value = t.dag().convert(CONVERT, Type::F32, Type::F16, &[half]);
+        }
+        *operand = t.signed(place + 1, Type::F32, value)?;
+    }
+    let (ty, mode) = (t.ty(), t.mode(Type::F32));
+    let single = t.dag().op(Op::Fma(mode), Type::F32, &operands);
+    let value = if ty == Type::F16 { t.dag().convert(CONVERT, ty, Type::F32, &[single]) } else { single };
+    let value = t.clamped(ty, value);
+    match t.plain(0)? {
+        Value::Registers(register, 1) | Value::Half(register, _) if ty == Type::F16 => {
+            t.set_half(register, t.is("mixhi"), value)
+        }
+        Value::Registers(register, 1) => t.set(register, value),
+        _ => return Err(t.unexpected(0)),
+    }
+    Ok(())
+}
+
+fn dot(t: &mut Translator) -> Translated {
+    let (a, b) = (t.halves(0, Type::F16)?, t.halves(1, Type::F16)?);
+    let mut sum = t.read(if t.is("acc") { 0 } else { 3 }, Type::F32)?;
+    for (negation, op) in [("neg_hi", Op::FAbs), ("neg_lo", Op::FNeg)] {
+        if t.listed(negation, 2)? == Some(true) {
+            sum = t.dag().op(op, Type::F32, &[sum]);
+        }
+    }
+    for half in 0..2 {
+        let [a, b] = [a[half], b[half]].map(|it| t.dag().convert(CONVERT, Type::F32, Type::F16, &[it]));
+        sum = t.dag().op(Op::Fma(STRICT), Type::F32, &[a, b, sum]);
+    }
+    let (register, value) = (t.registers(0, 1)?, t.clamped(Type::F32, sum));
+    t.set(register, value);
+    Ok(())
+}

@@ -1,0 +1,304 @@
+//! Gives each instruction its meaning for one lane.
+
+mod bits;
+mod compare;
+mod control;
+mod convert;
+mod float;
+mod half;
+mod integer;
+mod memory;
+mod operand;
+mod paths;
+mod printf;
+mod warp;
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+pub use memory::packet_contents;
+use paths::{Path, Paths, View, cell};
+use reloom_flow::{Action, Dag, Flow, Id, Step, StepId};
+use reloom_ir::graph::Block;
+use reloom_ir::{Axis, Builtin, Diagnostic, Effect, Op, Position, Type};
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+use crate::MAX_INSTRUCTIONS;
+use crate::listing::{Instruction, Register, Statement};
+use crate::plan::Plan;
+use crate::program::{LOAD_ADDRESS, Program, Site, written};
+use crate::restore::{RULES, lockstep::thread_limit, thread_indices};
+use crate::setup::{Initial, Setup};
+use crate::symbols::{OwnVariables, Symbols};
+use crate::values::{Build, Own};
+
+type Translated<T = ()> = Result<T, Diagnostic>;
+type Handler = fn(&mut Translator) -> Translated;
+/// Opcodes that mean the same, separated by spaces and with choices in braces, and their meaning.
+type Opcodes = &'static [(&'static str, Handler)];
+
+const FAMILIES: &[(&str, Opcodes)] = &[
+    ("Integer", integer::OPCODES),
+    ("Bits and moves", bits::OPCODES),
+    ("Comparison", compare::OPCODES),
+    ("Floating point", float::OPCODES),
+    ("Packed halves", half::OPCODES),
+    ("Conversion", convert::OPCODES),
+    ("Memory", memory::OPCODES),
+    ("Warp and block", warp::OPCODES),
+    ("Control", control::OPCODES),
+];
+
+static HANDLERS: LazyLock<FxHashMap<String, Handler>> = LazyLock::new(|| {
+    let rows = FAMILIES.iter().flat_map(|family| family.1);
+    let written = rows.flat_map(|&(names, handler)| names.split(' ').flat_map(expand).map(move |name| (name, handler)));
+    written.chain([(LOAD_ADDRESS.into(), control::load_address as Handler)]).collect()
+});
+static IDLE: LazyLock<FxHashSet<String>> = LazyLock::new(|| control::IDLE.split(' ').flat_map(expand).collect());
+
+fn expand(pattern: &str) -> Vec<String> {
+    let Some((start, (choices, rest))) = pattern.split_once('{').and_then(|it| Some((it.0, it.1.split_once('}')?)))
+    else {
+        return vec![pattern.into()];
+    };
+    choices.split(',').flat_map(|choice| expand(&format!("{start}{choice}{rest}"))).collect()
+}
+
+pub fn is_idle(opcode: &str) -> bool {
+    opcode.starts_with("s_") && IDLE.contains(opcode)
+}
+
+/// Each family's name, and the opcodes in it that are read. Braces hold choices, as in a shell.
+pub fn opcodes() -> Vec<(&'static str, Vec<&'static str>)> {
+    let names = |opcodes: Opcodes| {
+        let mut names: Vec<_> = opcodes.iter().flat_map(|row| row.0.split(' ')).collect();
+        names.sort_unstable();
+        names
+    };
+    FAMILIES.iter().map(|&(family, opcodes)| (family, names(opcodes))).collect()
+}
+
+pub struct Translation {
+    pub flow: Flow,
+    pub variables: OwnVariables,
+    pub warnings: Vec<Diagnostic>,
+    /// Where each step came from.
+    pub sites: Vec<Site>,
+    /// For steps under a test of the thread's index, how many threads can get there.
+    pub thread_limits: FxHashMap<StepId, u32>,
+    /// Each shuffle that reads the first lane that is on.
+    pub first_lane_reads: Vec<StepId>,
+    /// The blocks that end by branching on a lane's own bit.
+    pub partings: Vec<Block>,
+    /// The branches at which a lane passes over a region by itself.
+    pub skipped: BTreeSet<Site>,
+    /// Those at which it would, but that cannot be proved the same.
+    pub unproved: Vec<Site>,
+    /// Where a path came after the place had been translated without it. The flow is then of no use.
+    pub reached_late: Vec<Site>,
+    /// What some lanes run apart from the others.
+    pub apart: FxHashSet<Site>,
+    pub reading_off_lanes: FxHashSet<Site>,
+}
+
+struct Translator<'a> {
+    symbols: &'a Symbols<'a>,
+    setup: &'a Setup<'a>,
+    program: &'a Program<'a>,
+    plan: &'a Plan,
+    /// Whether it ever switches on all 32 lanes, which in a partial wave includes some that are no thread.
+    wakes_absent_lanes: bool,
+    out: Translation,
+    paths: Paths,
+    printing: Option<printf::Message>,
+    translated: usize,
+
+    site: Site,
+    path: Path,
+    /// Whether other lanes may pass this site on another path, so that this one cannot speak for the wave.
+    is_apart: bool,
+    writes_exec: bool,
+
+    instruction: &'a Instruction<'a>,
+    /// This lane's bit of `EXEC`, and of any other mask on the instruction's vector result.
+    guard: Id,
+    /// A bit for each that has been dealt with.
+    used_operands: u64,
+    used_modifiers: u64,
+    next_source: usize,
+    sources_read: usize,
+    /// An instruction and its partner read all their registers before they write any.
+    writes: SmallVec<[(usize, Id); 8]>,
+}
+
+pub fn kernel(symbols: &Symbols, setup: &Setup, program: &Program, plan: &Plan) -> Translated<Translation> {
+    let mut flow = Flow::new(RULES);
+    flow.dag.enter(reloom_flow::Stage::Widening);
+    flow.dag.line = setup.line;
+    let start = start(&mut flow, setup, program);
+    let (
+        warnings,
+        sites,
+        first_lane_reads,
+        partings,
+        skipped,
+        unproved,
+        reached_late,
+        apart,
+        reading_off_lanes,
+        thread_limits,
+    ) = Default::default();
+    let variables = OwnVariables::new(symbols);
+    let nothing = Instruction::parse(&Statement { text: "s_nop", position: Position::default(), address: None });
+    let mut translator = Translator {
+        symbols,
+        setup,
+        program,
+        plan,
+        wakes_absent_lanes: program.instructions().any(warp::wakes_absent_lanes),
+        out: Translation {
+            flow,
+            variables,
+            warnings,
+            sites,
+            first_lane_reads,
+            partings,
+            skipped,
+            unproved,
+            reached_late,
+            apart,
+            reading_off_lanes,
+            thread_limits,
+        },
+        paths: Paths::default(),
+        printing: None,
+        translated: 0,
+        site: Program::entry(),
+        path: start.clone(),
+        is_apart: false,
+        writes_exec: false,
+        instruction: &nothing,
+        guard: Dag::TRUE,
+        used_operands: 0,
+        used_modifiers: 0,
+        next_source: 1,
+        sources_read: 0,
+        writes: SmallVec::new(),
+    };
+    translator.follow(start)?;
+    Ok(translator.out)
+}
+
+fn start(flow: &mut Flow, setup: &Setup, program: &Program) -> Path {
+    let (block, dag) = (flow.block(), &mut flow.dag);
+    let mut cells = [Type::I32, Type::Bool].map(|ty| dag.op(Op::Undefined, ty, &[])).repeat(program.register_count);
+    let mut set = |register, word| cells[cell(register, View::Word)] = word;
+    let block_index = |dag: &mut Dag, axis| dag.op(Op::Builtin(Builtin::BlockIndex(axis)), Type::I32, &[]);
+    for (number, initial) in setup.initial_registers() {
+        let value = match initial {
+            Initial::Arguments => dag.own(Own::Arguments, Type::I64, &[]),
+            Initial::DispatchPacket => dag.own(Own::DispatchPacket, Type::I64, &[]),
+            Initial::BlockIndex(axis) => block_index(dag, axis),
+            Initial::Unknown => {
+                let number = dag.word(number.into());
+                dag.own(Own::Initial, Type::I32, &[number])
+            }
+        };
+        set(Register(number), dag.part(value, 0, Type::I32));
+        if dag.width(value) == Type::I64 {
+            set(Register(number + 1), dag.high(value));
+        }
+    }
+    // RDNA4 has the block's indices in `ttmp9` and `ttmp7`, and the wave's in `ttmp8`.
+    let [x, y, z] = [Axis::X, Axis::Y, Axis::Z].map(|axis| block_index(dag, axis));
+    let has_z = setup.field("system_sgpr_workgroup_id_z") != Some(0);
+    let (z, number) = (
+        if has_z { dag.with(Op::Shl, z, 16) } else { Dag::ZERO },
+        dag.word(u32::from(Register::FIRST_TEMPORARY.0) + 8),
+    );
+    set(Register::FIRST_TEMPORARY.plus(7), dag.or(y, z));
+    set(Register::FIRST_TEMPORARY.plus(8), dag.own(Own::Initial, Type::I32, &[number]));
+    set(Register::FIRST_TEMPORARY.plus(9), x);
+    set(Register::EXEC_HIGH, Dag::ZERO);
+    let indices = setup.thread_axes().map(|axes| thread_indices(dag, axes));
+    set(Register::FIRST_VECTOR, indices.unwrap_or_else(|| dag.own(Own::ThreadIndices, Type::I32, &[])));
+    cells[cell(Register::EXEC, View::Bit)] = Dag::TRUE;
+    Path { block, cells, facts: SmallVec::new(), flushes: setup.flushes(), is_alone: false }
+}
+
+impl<'a> Translator<'a> {
+    fn dag(&mut self) -> &mut Dag {
+        &mut self.out.flow.dag
+    }
+
+    fn error(&self, message: impl Into<String>) -> Diagnostic {
+        self.instruction.error(message)
+    }
+
+    /// Whether the opcode has this in it.
+    fn is(&self, part: &str) -> bool {
+        self.instruction.opcode.contains(part)
+    }
+
+    fn is_scalar(&self) -> bool {
+        self.instruction.opcode.starts_with("s_")
+    }
+
+    fn translate_site(&mut self) -> Translated {
+        self.writes_exec = false;
+        let Some(instruction) = self.program.instruction(self.site) else { return Ok(()) };
+        (self.instruction, self.out.flow.dag.line) = (instruction, instruction.position.line);
+        self.translated += 1;
+        if self.translated > 4 * MAX_INSTRUCTIONS {
+            return Err(self.error("this is past the limit of a million instructions a function"));
+        }
+        let exec = self.path.given(&mut self.out.flow.dag, self.path.cells[cell(Register::EXEC, View::Bit)]);
+        let ignores_exec = ["s_", "v_s_", "v_read", "v_writelane"].iter().any(|it| instruction.opcode.starts_with(it));
+        if exec == Dag::FALSE && !ignores_exec {
+            self.guard = exec;
+            written(instruction).into_iter().filter(|it| !it.is_vector()).for_each(|it| self.set_mask(it, Dag::FALSE));
+        } else {
+            instruction.parts().try_for_each(|part| self.translate_part(part, exec))?;
+        }
+        for (index, value) in std::mem::take(&mut self.writes) {
+            debug_assert!(written(instruction).iter().any(|it| it.index() == index / 2), "{instruction:?}");
+            self.writes_exec |= index == cell(Register::EXEC, View::Bit);
+            self.path.cells[index] = value;
+        }
+        Ok(())
+    }
+
+    fn translate_part(&mut self, instruction: &'a Instruction<'a>, exec: Id) -> Translated {
+        let name = instruction.opcode;
+        (self.instruction, self.guard) = (instruction, exec);
+        (self.used_operands, self.used_modifiers, self.next_source, self.sources_read) = (0, 0, 1, 0);
+        let handler = HANDLERS.get(name).ok_or_else(|| self.error(format!("`{name}` is not supported")))?;
+        handler(self)?;
+        if let Some((modifier, _)) = instruction.modifiers.get(self.used_modifiers.trailing_ones() as usize) {
+            return Err(self.error(format!("`{modifier}` is not supported on `{name}`")));
+        }
+        match self.used_operands.trailing_ones() as usize {
+            unused if unused < instruction.operands.len() => Err(self.unexpected(unused)),
+            _ => Ok(()),
+        }
+    }
+
+    fn step(&mut self, action: Action, guard: Id, operands: &[Id], results: &[Type]) -> StepId {
+        let (flow, line) = (&mut self.out.flow, self.instruction.position.line);
+        let step = flow.steps.push(Step { action, guard, operands: operands.into(), results: results.into(), line });
+        flow.blocks[self.path.block].steps.push(step);
+        self.out.thread_limits.extend(thread_limit(&flow.dag, &self.path.facts).map(|limit| (step, limit)));
+        self.out.sites.push(self.site);
+        step
+    }
+
+    /// Happens in the lanes that are on, or for a scalar instruction in all.
+    fn effect(&mut self, effect: Effect, operands: &[Id], results: &[Type]) -> StepId {
+        self.step(Action::Effect(effect), if self.is_scalar() { Dag::TRUE } else { self.guard }, operands, results)
+    }
+
+    fn unguarded(&mut self, effect: Effect, operands: &[Id], results: &[Type]) -> StepId {
+        self.step(Action::Effect(effect), Dag::TRUE, operands, results)
+    }
+}

@@ -1,0 +1,205 @@
+//! Writes what a code object holds beside its code as the directives that clang would have written for it.
+//!
+//! With a disassembler's listing in front, that makes one text for the same reader as clang's own.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt::Write;
+
+use object::{
+    Object, ObjectKind, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget, SymbolKind,
+};
+use rmpv::Value;
+
+use crate::code_object::{architecture, items, metadata};
+use crate::fatbin::field;
+use crate::{Elf, Error, malformed};
+
+/// Each field of a kernel descriptor that matters to a reader: its byte offset, first bit and width.
+const FIELDS: &[(&str, usize, u32, u32)] = &[
+    ("group_segment_fixed_size", 0, 0, 32),
+    ("private_segment_fixed_size", 4, 0, 32),
+    ("kernarg_size", 8, 0, 32),
+    ("float_round_mode_32", 48, 12, 2),
+    ("float_round_mode_16_64", 48, 14, 2),
+    ("float_denorm_mode_32", 48, 16, 2),
+    ("float_denorm_mode_16_64", 48, 18, 2),
+    ("fp16_overflow", 48, 26, 1),
+    ("user_sgpr_count", 52, 1, 5),
+    ("system_sgpr_workgroup_id_x", 52, 7, 1),
+    ("system_sgpr_workgroup_id_y", 52, 8, 1),
+    ("system_sgpr_workgroup_id_z", 52, 9, 1),
+    ("system_sgpr_workgroup_info", 52, 10, 1),
+    ("system_vgpr_workitem_id", 52, 11, 2),
+    ("user_sgpr_dispatch_ptr", 56, 1, 1),
+    ("user_sgpr_queue_ptr", 56, 2, 1),
+    ("user_sgpr_kernarg_segment_ptr", 56, 3, 1),
+    ("user_sgpr_dispatch_id", 56, 4, 1),
+    ("user_sgpr_private_segment_size", 56, 6, 1),
+    ("wavefront_size32", 56, 10, 1),
+    ("uses_dynamic_stack", 56, 11, 1),
+];
+const FIELDS_BEFORE_GFX12: &[(&str, usize, u32, u32)] = &[("dx10_clamp", 48, 21, 1), ("ieee_mode", 48, 23, 1)];
+const DATA_SECTIONS: &[&str] = &[".rodata", ".data", ".bss", ".got"];
+const ABSOLUTE_RELOCATION: u32 = 3;
+const RELATIVE_RELOCATION: u32 = 13;
+/// The ELF header counts code object versions from 2.
+const FIRST_VERSION: u8 = 2;
+const BYTES_A_LINE: usize = 32;
+
+/// What is needed to read some of a code object's kernels.
+pub struct Description {
+    /// The symbols to disassemble: the kernels, and every function that they may call.
+    pub functions: Vec<String>,
+    pub directives: String,
+}
+
+fn is_plain(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.$".contains(&byte))
+}
+
+pub fn describe(code_object: &[u8], kernels: &HashSet<&str>) -> Result<Description, Error> {
+    let bad = malformed("code object", 0);
+    let elf = Elf::parse(code_object).map_err(|why| bad(why.to_string()))?;
+    let metadata = metadata(&elf).map_err(&bad)?;
+    let (target, version) =
+        (architecture(&metadata), elf.elf_header().e_ident.abi_version.saturating_add(FIRST_VERSION));
+    let mut text =
+        format!(".amdgcn_target \"amdgcn-amd-amdhsa--{target}\"\n.amdhsa_code_object_version {version}\n.rodata\n");
+    let symbols: BTreeMap<&str, _> =
+        elf.dynamic_symbols().chain(elf.symbols()).filter_map(|it| Some((it.name().ok()?, it))).collect();
+    if let Some(name) = kernels.iter().filter(|name| !is_plain(name)).min() {
+        return Err(bad(format!("the kernel name {name:?} has characters that a listing cannot hold")));
+    }
+    for (name, symbol) in symbols
+        .iter()
+        .filter_map(|(name, it)| Some((name.strip_suffix(".kd")?, it)))
+        .filter(|it| kernels.contains(it.0))
+    {
+        let section = symbol.section_index().and_then(|index| elf.section_by_index(index).ok());
+        let bytes = section.and_then(|it| it.data_range(symbol.address(), 64).ok()?);
+        let bytes = bytes.ok_or_else(|| bad(format!("the descriptor of `{name}` is outside its section")))?;
+        text += &format!(".amdhsa_kernel {name}\n");
+        for &(name, offset, start, width) in
+            FIELDS.iter().chain(FIELDS_BEFORE_GFX12.iter().filter(|_| !target.starts_with("gfx12")))
+        {
+            text += &format!("  .amdhsa_{name} {}\n", field(bytes, (offset, 4)) >> start & ((1 << width) - 1));
+        }
+        text += ".end_amdhsa_kernel\n";
+    }
+    // Until it is linked, nothing has an address.
+    if elf.kind() != ObjectKind::Relocatable {
+        write_data(&elf, &mut text).map_err(&bad)?;
+    }
+    text += ".amdgpu_metadata\namdhsa.kernels:\n";
+    let described = items(&metadata["amdhsa.kernels"]).iter();
+    described
+        .filter(|it| it[".name"].as_str().is_some_and(|name| kernels.contains(name)))
+        .for_each(|it| write_kernel(it, &mut text));
+    text += ".end_amdgpu_metadata\n";
+    let is_wanted =
+        |name: &str| kernels.contains(name) || is_plain(name) && !symbols.contains_key(&*format!("{name}.kd"));
+    let functions =
+        symbols.iter().filter(|(name, it)| it.kind() == SymbolKind::Text && it.is_definition() && is_wanted(name));
+    Ok(Description { functions: functions.map(|it| it.0.to_string()).collect(), directives: text })
+}
+
+fn write_kernel(kernel: &Value, text: &mut String) {
+    let word = |value: &Value| {
+        value
+            .as_str()
+            .filter(|it| is_plain(it))
+            .map(str::to_owned)
+            .or(value.as_u64().map(|it| it.to_string()))
+            .unwrap_or_default()
+    };
+    *text += &format!(
+        "  - .name: {}\n    .max_flat_workgroup_size: {}\n",
+        word(&kernel[".name"]),
+        word(&kernel[".max_flat_workgroup_size"])
+    );
+    *text += "    .reqd_workgroup_size:\n";
+    text.extend(items(&kernel[".reqd_workgroup_size"]).iter().map(|size| format!("      - {}\n", word(size))));
+    *text += "    .args:\n";
+    for argument in items(&kernel[".args"]) {
+        let [offset, size, kind] = [".offset", ".size", ".value_kind"].map(|key| word(&argument[key]));
+        *text += &format!("      - .offset: {offset}\n        .size: {size}\n        .value_kind: {kind}\n");
+    }
+}
+
+/// Every symbol with a name, by address, and its size.
+fn named_places<'a>(elf: &Elf<'a>) -> BTreeMap<u64, (&'a str, u64)> {
+    let defined = elf.dynamic_symbols().chain(elf.symbols()).filter(|it| it.is_definition() && it.size() > 0);
+    defined.filter_map(|it| Some((it.address(), (it.name().ok().filter(|name| is_plain(name))?, it.size())))).collect()
+}
+
+/// What the loader writes at each address that holds a pointer.
+fn pointers(elf: &Elf, places: &BTreeMap<u64, (&str, u64)>) -> Result<BTreeMap<u64, String>, String> {
+    let target = |relocation: object::Relocation| match (relocation.flags(), relocation.target()) {
+        (RelocationFlags::Elf { r_type: ABSOLUTE_RELOCATION }, RelocationTarget::Symbol(index)) => {
+            let name =
+                elf.dynamic_symbol_table()?.symbol_by_index(index).ok()?.name().ok().filter(|it| is_plain(it))?;
+            Some(format!("{name}{:+}", relocation.addend()))
+        }
+        (RelocationFlags::Elf { r_type: RELATIVE_RELOCATION }, _) => {
+            let address = relocation.addend() as u64;
+            let place = places.range(..=address).next_back().filter(|(start, (_, size))| address - **start <= *size);
+            Some(place.map_or("unnamed".into(), |(start, (name, _))| format!("{name}+{}", address - start)))
+        }
+        _ => None,
+    };
+    let relocations = elf.dynamic_relocations().into_iter().flatten();
+    relocations
+        .map(|(at, it)| Ok((at, target(it).ok_or(format!("the relocation at address {at:#x} is not supported"))?)))
+        .collect()
+}
+
+fn write_data(elf: &Elf, text: &mut String) -> Result<(), String> {
+    let places = named_places(elf);
+    let pointers = pointers(elf, &places)?;
+    for section in elf.sections() {
+        let Some(kind) = DATA_SECTIONS.iter().find(|kind| section.name().is_ok_and(|name| name.starts_with(*kind)))
+        else {
+            continue;
+        };
+        let (data, start) = (section.data().map_err(|why| why.to_string())?, section.address());
+        let (mut at, end) = (start, start.saturating_add(section.size()));
+        while at < end {
+            // What has no symbol, as in a stripped file, is named after its section.
+            let (name, stop) = match places.range(at..end).next() {
+                Some((&next, &(name, size))) if next == at => (name.to_owned(), at.saturating_add(size).min(end)),
+                next => (
+                    if *kind == ".got" { kind.to_string() } else { format!("{kind}.{at:x}") },
+                    next.map_or(end, |it| *it.0),
+                ),
+            };
+            if !name.ends_with(".kd") {
+                let _ = writeln!(text, ".p2align {}\n{at:016x} <{name}>:", at.trailing_zeros().min(4));
+                let bytes = data.get((at - start) as usize..(stop - start) as usize);
+                match bytes {
+                    Some(bytes) => write_bytes(bytes, at, &pointers, text),
+                    None => *text += &format!(".zero {}\n", stop - at),
+                }
+            }
+            at = stop;
+        }
+    }
+    Ok(())
+}
+
+fn write_bytes(mut bytes: &[u8], mut address: u64, pointers: &BTreeMap<u64, String>, text: &mut String) {
+    while !bytes.is_empty() {
+        let count = match pointers.range(address..).next() {
+            Some((&at, target)) if at == address && bytes.len() >= 8 => {
+                *text += &format!(".quad {target}\n");
+                8
+            }
+            next => {
+                let room = next.map_or(u64::MAX, |it| (it.0 - address).max(1));
+                let line = &bytes[..bytes.len().min(room.min(BYTES_A_LINE as u64) as usize)];
+                *text += &format!(".byte {}\n", line.iter().map(u8::to_string).collect::<Vec<_>>().join(","));
+                line.len()
+            }
+        };
+        (bytes, address) = (&bytes[count..], address + count as u64);
+    }
+}
