@@ -19,14 +19,20 @@ use crate::values::Own;
 
 const MAX_ROUNDS: usize = 64;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Openness {
+    Exec = 1,
+    Everything,
+}
+
 #[derive(Default)]
 pub struct Plan {
     /// Where lanes that are off run beside those that are on, so that a write is a select and an effect has a guard.
     pub together: FxHashSet<Site>,
     /// Branches on `EXEC` that the wave takes as one.
     pub wave_branches: FxHashSet<Site>,
-    /// Where any register may change on a path that is only translated later.
-    pub open: FxHashSet<Site>,
+    /// What may change, beyond what a loop writes, on a path that only gets to a site after it has been translated.
+    pub open: FxHashMap<Site, Openness>,
     /// Where lanes wait for each other's shared memory accesses.
     pub syncs: BTreeSet<Site>,
     /// What every lane that is left has to reach, and whether it reads the registers of lanes that are off.
@@ -35,7 +41,8 @@ pub struct Plan {
 
 impl Plan {
     fn size(&self) -> usize {
-        self.together.len() + self.wave_branches.len() + self.open.len() + self.syncs.len()
+        let open: usize = self.open.values().map(|&it| it as usize).sum();
+        self.together.len() + self.wave_branches.len() + open + self.syncs.len()
     }
 
     fn add_collective(&mut self, site: Site, reads_off_lanes: bool) {
@@ -94,7 +101,9 @@ pub fn translate(symbols: &Symbols, setup: &Setup, program: &Program) -> Result<
     program.dominators.order.iter().copied().filter(is_barrier).for_each(|site| plan.add_collective(site, false));
     for _ in 0..MAX_ROUNDS {
         let (mut translation, before) = (translate::kernel(symbols, setup, program, &plan)?, plan.size());
-        plan.open.extend(&translation.reached_late);
+        for &site in &translation.reached_late {
+            plan.open.entry(site).and_modify(|it| *it = Openness::Everything).or_insert(Openness::Exec);
+        }
         translation.unproved.iter().for_each(|&branch| plan.add_wave_branch(program, branch));
         if plan.size() == before {
             restore::settle(&mut translation);

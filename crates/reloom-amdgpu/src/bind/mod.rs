@@ -1,14 +1,17 @@
 //! Gives names to memory: arguments become parameters, and offsets become addresses of symbols.
 
 mod launch;
+mod leftovers;
 
 use cranelift_entity::EntityRef;
 use reloom_flow::layout::{Offsets, Parameters, Region, Signature, address_in};
 use reloom_flow::restore::{factors, stores};
 use reloom_flow::{Action, Flow, Id, Kind, StepId, Substitution};
-use reloom_ir::{Access, Cache, Diagnostic, Effect, Global, LocalId, Op, Parameter, Space, Symbol, Type};
+use reloom_ir::{
+    Access, Cache, Diagnostic, Effect, Global, LocalId, Op, Parameter, Relation, Sign, Space, Symbol, Type,
+};
 
-use crate::restore::{self, alignment, flat::aperture_of};
+use crate::restore::{self, alignment, flat::APERTURES};
 use crate::setup::Setup;
 use crate::symbols::variable;
 use crate::translate::Translation;
@@ -35,6 +38,7 @@ pub fn bind(translation: &mut Translation, setup: &Setup) -> Result<Binding, Dia
     };
     let (flow, threads) = (&mut translation.flow, setup.bounds().threads());
     launch::bind(flow, setup, setup.hidden_start.ok_or_else(unknown)?);
+    leftovers::forget_stale(flow, &translation.divisions);
     restore::finish(flow);
     alignment::split_accesses(flow, |offset| setup.may_point(offset));
     factors::order(flow);
@@ -47,7 +51,7 @@ pub fn bind(translation: &mut Translation, setup: &Setup) -> Result<Binding, Dia
     let mut binder = Binder { translation, setup };
     let (shared, frame_size) = (binder.lay_out_shared()?, binder.size_of(Space::Local, "private_segment_fixed_size")?);
     binder.bind_addresses(&shared, &parameters)?;
-    check_nothing_is_left(&binder.translation.flow)?;
+    leftovers::refuse(&binder.translation.flow)?;
     Ok(Binding { parameters: parameters.declared(), frame_size: frame_size as u32 })
 }
 
@@ -69,13 +73,18 @@ fn index_arguments(flow: &mut Flow) {
     }
 }
 
+/// The upper word of flat addresses in this space. No address of global memory has it.
+fn aperture(space: Space) -> u32 {
+    if space == Space::Shared { 0x4000_0000 } else { 0x5000_0000 }
+}
+
 fn access_of(flow: &Flow, step: StepId) -> Option<Access> {
     let Action::Effect(effect) = &flow.steps[step].action else { return None };
     effect.access()
 }
 
 impl Binder<'_> {
-    /// Each offset into the space, with the size of the access if it is one.
+    /// Each offset into the space with the size of its access, and the aperture if flat addresses lead there too.
     fn offsets(&self, space: Space) -> Vec<(Id, Option<u32>)> {
         let flow = &self.translation.flow;
         let accessed = |step| {
@@ -83,8 +92,9 @@ impl Binder<'_> {
                 .filter(|it| it.space == space)
                 .map(|it| (flow.steps[step].operands[0], Some(it.bytes())))
         };
-        let converted = flow.live().into_iter().filter_map(|id| aperture_of(&flow.dag, id).filter(|it| it.0 == space));
-        flow.placed_steps().into_iter().filter_map(accessed).chain(converted.map(|it| (it.1, None))).collect()
+        let is_aperture = |&id: &Id| APERTURES.iter().any(|it| (it.0.kind(), it.1) == (flow.dag[id].kind, space));
+        let converted = flow.live().into_iter().filter(is_aperture);
+        flow.placed_steps().into_iter().filter_map(accessed).chain(converted.map(|it| (it, None))).collect()
     }
 
     /// As the descriptor gives it, or else as far as any access can reach.
@@ -139,6 +149,8 @@ impl Binder<'_> {
     }
 
     fn bind_addresses(&mut self, shared: &[Region], parameters: &Parameters) -> Result<(), Diagnostic> {
+        let flat: Vec<Space> =
+            APERTURES.iter().map(|it| it.1).filter(|&it| self.offsets(it).iter().any(|it| it.1.is_none())).collect();
         let (flow, threads) = (&mut self.translation.flow, self.setup.bounds().threads());
         let (frame, aggregates) =
             ([Region { start: 0, symbol: Symbol::Local(LocalId::new(0)) }], parameters.aggregates());
@@ -164,19 +176,31 @@ impl Binder<'_> {
                 access_of(flow, step)
             {
                 flow.steps[step].operands[0] = locate(flow, flow.steps[step].operands[0], space)?;
+            } else if access_of(flow, step).is_some_and(|it| it.space == Space::Generic) {
+                // A flat pointer keeps the hardware's form, and its upper word decides where each access goes.
+                let pointer = flow.steps[step].operands[0];
+                for &space in &flat {
+                    let (offset, high) = (flow.dag.low(pointer), flow.dag.high(pointer));
+                    let (regions, dag) = (if space == Space::Shared { shared } else { &frame }, &mut flow.dag);
+                    let address = address_in(dag, offset, regions, space);
+                    let generic = if space == Space::Shared {
+                        dag.op(Op::SharedToGeneric, Type::I64, &[address])
+                    } else {
+                        address
+                    };
+                    let is_there = dag.compare_with(Relation::Eq, Sign::Unsigned, high, aperture(space).into());
+                    flow.steps[step].operands[0] = dag.select(is_there, generic, flow.steps[step].operands[0]);
+                }
             }
         }
         let mut substitution = Substitution::default();
         for id in flow.live() {
             let (node, line) = (flow.dag[id], flow.dag.line_of(id));
             flow.dag.line = line;
-            let value = match (node.kind, aperture_of(&flow.dag, id), &aggregates[..]) {
-                (_, Some((Space::Shared, offset)), _) => {
-                    let address = locate(flow, offset, Space::Shared)?;
-                    flow.dag.op(Op::SharedToGeneric, Type::I64, &[address])
-                }
-                (_, Some((space, offset)), _) => locate(flow, offset, space)?,
-                (Kind::Bank(0, offset), ..) => {
+            let value = match (node.kind, &aggregates[..]) {
+                (kind, _) if kind == Own::SharedAperture.kind() => flow.dag.word(aperture(Space::Shared)),
+                (kind, _) if kind == Own::ScratchAperture.kind() => flow.dag.word(aperture(Space::Local)),
+                (Kind::Bank(0, offset), _) => {
                     let outside = || {
                         Diagnostic::at_line(
                             line,
@@ -186,7 +210,7 @@ impl Binder<'_> {
                     parameters.read(&mut flow.dag, offset, node.ty).ok_or_else(outside)?
                 }
                 // A pointer that walks through the arguments can only be in the one struct.
-                (kind, _, [only]) if kind == Own::Arguments.kind() => {
+                (kind, [only]) if kind == Own::Arguments.kind() => {
                     forget_global_space(flow);
                     let start = flow.dag.op(Op::Address(only.symbol), Type::I64, &[]);
                     flow.dag.with(Op::Add, start, only.start.wrapping_neg() as u64)
@@ -206,38 +230,4 @@ fn forget_global_space(flow: &mut Flow) {
             (access.space, access.cache) = (Space::Generic, Cache::Default);
         }
     }
-}
-
-fn check_nothing_is_left(flow: &Flow) -> Result<(), Diagnostic> {
-    const LEFT: &[(&[Own], &str)] = &[
-        (
-            &[Own::Arguments],
-            "a pointer to the arguments that is kept or walked is only supported with one struct among them",
-        ),
-        (&[Own::DispatchPacket], "this use of the dispatch packet is not supported"),
-        (&[Own::SharedAperture, Own::ScratchAperture], "this use of a flat address's upper word is not supported"),
-        (&[Own::Code, Own::TableEntry], "pointers to functions are not supported"),
-        (
-            &[Own::DivisionScale, Own::DivisionFlag, Own::DivisionFma],
-            "this is not part of a division sequence that is known",
-        ),
-    ];
-    for id in flow.live() {
-        let (kind, line) = (flow.dag[id].kind, flow.dag.line_of(id));
-        if let Some((_, why)) = LEFT.iter().find(|left| left.0.iter().any(|own| own.kind() == kind)) {
-            return Err(Diagnostic::at_line(line, *why));
-        }
-        if let Kind::Bank(launch::UNKNOWN_BANK, offset) = kind {
-            let why = format!("offset {offset} of the hidden arguments or the dispatch packet is not supported");
-            return Err(Diagnostic::at_line(line, why).with_help("`malloc` and `assert` need the runtime's services"));
-        }
-        if let Some([number]) = flow.dag.as_kind(id, Own::Initial.kind()) {
-            let why = format!(
-                "what scalar register {} holds at the start is not known",
-                flow.dag.constant_of(number).unwrap_or(0)
-            );
-            return Err(Diagnostic::at_line(line, why).with_help(KEEP_DESCRIPTOR));
-        }
-    }
-    Ok(())
 }

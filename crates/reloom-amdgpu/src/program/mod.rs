@@ -1,5 +1,6 @@
 //! A kernel as the wave runs it: a graph of single instructions, with every call inlined.
 
+mod flags;
 mod masks;
 mod prepare;
 mod skips;
@@ -8,6 +9,7 @@ mod tails;
 use std::ops::Range;
 
 use cranelift_entity::{EntityRef, PrimaryMap};
+pub use flags::FlagTest;
 pub use masks::{Logic, MaskOperation, written};
 pub use prepare::LOAD_ADDRESS;
 use reloom_ir::Diagnostic;

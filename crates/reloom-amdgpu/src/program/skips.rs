@@ -65,9 +65,13 @@ pub struct Skip(pub BTreeMap<Register, [Sources; 2]>);
 
 impl Skip {
     /// `None` if the lane may be switched on in the region, or the wave may end there while the lane has more to do.
-    pub fn prove(program: &Program, branch: Site) -> Option<Self> {
+    ///
+    /// `known` gives the lane's bits that are constants at the branch.
+    pub fn prove(program: &Program, branch: Site, known: impl Iterator<Item = (Register, bool)>) -> Option<Self> {
         let Next::Branch(_, [past, first]) = program.nodes[branch].next else { return None };
-        let start = Self(BTreeMap::from([(Register::EXEC, [ANYTHING, ZERO])]));
+        let known =
+            known.map(|(it, is_set)| (it, [Sources { copy: Some(it), ..NONE }, if is_set { ONE } else { ZERO }]));
+        let start = Self(known.chain([(Register::EXEC, [ANYTHING, ZERO])]).collect());
         let mut arrived = FxHashMap::from_iter([(first, start)]);
         let mut pending = BTreeMap::from([(program.dominators.rank(first), first)]);
         while let Some((_, mut site)) = pending.pop_first() {

@@ -29,6 +29,14 @@ pub fn significand_bits(ty: Type) -> u32 {
     }
 }
 
+/// The steps that only a division has, if this is the last of them.
+pub fn division_steps(dag: &Dag, ty: Type, estimate: Id) -> Vec<Id> {
+    let found = Match::of(dag, if ty == Type::F32 { SINGLE_QUOTIENT } else { DOUBLE_QUOTIENT }, &dag[estimate]);
+    found
+        .map(|it| ["d", "n"].into_iter().filter_map(|name| it.get(name)).chain([estimate]).collect())
+        .unwrap_or_default()
+}
+
 /// What `v_div_fixup` gives, if its first operand is the quotient of the other two. It takes the sign from those.
 pub fn quotient(dag: &mut Dag, ty: Type, mode: FloatMode, [estimate, denominator, numerator]: [Id; 3]) -> Option<Id> {
     let unsigned = |id: Id| dag.as_op(id, Op::FNeg).map_or(id, |[it]| it);

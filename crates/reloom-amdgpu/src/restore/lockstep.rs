@@ -34,6 +34,10 @@ struct Touch {
     address: Option<Id>,
     /// The first byte and the last that it can be, if that is known.
     range: Option<(i64, i64)>,
+    /// The bytes that all the threads that get here take together, if that is known.
+    span: Option<i64>,
+    /// Whether the thread also stores to this address, which makes the place its own.
+    is_stored_too: bool,
     /// The latest site since then that every lane passes.
     meeting: Option<Site>,
 }
@@ -69,10 +73,14 @@ fn is_per_lane(dag: &Dag, address: Id, depth: u32) -> bool {
     }
 }
 
-/// Whether one address is the other plus a stride that is only known when it runs, as in a tree of sums.
-fn is_strided(dag: &Dag, own: Id, other: Id) -> bool {
-    let is_apart = (dag.fingerprint(own) - dag.fingerprint(other)).as_constant().is_none();
-    is_apart && is_per_lane(dag, own, 0) && is_per_lane(dag, other, 0)
+/// Whether a load reads beyond all that the lanes then store, as at each step of a tree of sums. A distance that is only
+/// known when it runs is taken to be such a step.
+fn reads_ahead(dag: &Dag, load: &Touch, store: &Touch) -> bool {
+    let (Some(from), Some(to)) = (load.address, store.address) else { return false };
+    let is_far = |distance: u32| store.span.is_some_and(|span| i64::from(distance as i32) >= span);
+    is_per_lane(dag, from, 0)
+        && is_per_lane(dag, to, 0)
+        && (dag.fingerprint(from) - dag.fingerprint(to)).as_constant().is_none_or(is_far)
 }
 
 fn conflicts(dag: &Dag, earlier: &Touch, later: &Touch) -> bool {
@@ -80,7 +88,7 @@ fn conflicts(dag: &Dag, earlier: &Touch, later: &Touch) -> bool {
     let are_disjoint = earlier.range.zip(later.range).is_some_and(|(a, b)| a.1 < b.0 || b.1 < a.0);
     let is_own = earlier.address.zip(later.address).is_some_and(|(a, b)| {
         dag.fingerprint(a) == dag.fingerprint(b) && (is_per_lane(dag, a, 0) || !can_meet)
-            || earlier.usage == Use::Load && !can_meet && is_strided(dag, a, b)
+            || earlier.usage == Use::Load && !can_meet && (earlier.is_stored_too || reads_ahead(dag, earlier, later))
     });
     earlier.usage != later.usage && !are_disjoint && !is_own
 }
@@ -106,13 +114,21 @@ fn survey(flow: &Flow, setup: &Setup, translation: &Translation) -> (FxHashMap<S
             let offsets = analyses.entry(threads).or_insert_with(|| Offsets::new(flow, threads));
             let range =
                 offsets.range(data.operands[0]).map(|(least, most)| (least, most + i64::from(access.bytes()) - 1));
+            let span = threads.map(|threads| i64::from(threads) * i64::from(access.bytes()));
             touches.entry(site).or_default().push(Touch {
                 usage,
                 address: Some(data.operands[0]),
                 range,
+                span,
+                is_stored_too: false,
                 meeting: None,
             });
         }
+    }
+    let stores = touches.values().flatten().filter(|it| it.usage == Use::Store);
+    let stored: FxHashSet<_> = stores.filter_map(|it| Some(flow.dag.fingerprint(it.address?))).collect();
+    for touch in touches.values_mut().flatten() {
+        touch.is_stored_too = touch.address.is_some_and(|it| stored.contains(&flow.dag.fingerprint(it)));
     }
     (touches, waits)
 }

@@ -6,7 +6,7 @@
 use cranelift_entity::{EntityRef, SecondaryMap};
 use reloom_flow::{Action, Dag, Flow, Id, Kind, StepId, Substitution};
 use reloom_ir::graph::{Block, Dominators, Graph};
-use reloom_ir::{Builtin, Effect, Op, Relation, Sign, Space};
+use reloom_ir::{Builtin, Effect, Op, Relation, Space};
 use rustc_hash::FxHashSet;
 
 use crate::translate::Translation;
@@ -26,7 +26,8 @@ struct Divergence<'a> {
 pub fn remove_exchanges(translation: &mut Translation) {
     let flow = &translation.flow;
     let tested_ballot = |id: Id| {
-        let (word, _) = flow.dag.as_with(id, Op::Compare(Relation::Eq, Sign::Unsigned)).filter(|it| it.1 == 0)?;
+        let Kind::Op(op @ Op::Compare(Relation::Eq | Relation::Ne, _)) = flow.dag[id].kind else { return None };
+        let (word, _) = flow.dag.as_with(id, op).filter(|it| it.1 == 0)?;
         let Kind::Result(step, _) = flow.dag[word].kind else { return None };
         matches!(flow.steps[step].action, Action::Exchange(Effect::Vote(_))).then_some((Some(id), step))
     };
@@ -43,6 +44,9 @@ pub fn remove_exchanges(translation: &mut Translation) {
     for (test, step) in candidates {
         let value = flow.steps[step].operands[1];
         match test {
+            Some(test) if matches!(flow.dag[test].kind, Kind::Op(Op::Compare(Relation::Ne, _))) => {
+                substitution.insert(test, value)
+            }
             Some(test) => substitution.insert(test, flow.dag.not(value)),
             None => substitution.insert(flow.result(step, 0), value),
         }

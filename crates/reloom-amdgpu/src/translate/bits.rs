@@ -183,7 +183,11 @@ fn scalar_logic(t: &mut Translator) -> Translated {
         !operation.inverts[at]
             && (t.instruction.register(at + 1) == Some(Register::EXEC) || at == 1 && operation.saves_exec)
     };
-    if operation.logic == Logic::And && !operation.inverts[2] && (is_exec(0) || is_exec(1)) {
+    if operation.logic == Logic::And
+        && !operation.inverts[2]
+        && (is_exec(0) || is_exec(1))
+        && results[0][0] != Dag::ZERO
+    {
         results[0][0] = t.ballot(results[0][1]);
     }
     if !t.is("mov") {

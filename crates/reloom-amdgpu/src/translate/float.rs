@@ -8,7 +8,7 @@ use reloom_ir::{Approximation, FloatMode, NanRule, Op, Relation, Rounding, Sign,
 use super::bits::field;
 use super::integer::of_three;
 use super::{Opcodes, Translated, Translator};
-use crate::restore::floats::{quotient, significand_bits};
+use crate::restore::floats::{division_steps, quotient, significand_bits};
 use crate::values::{Build, Own};
 
 const UNSIGNED: Sign = Sign::Unsigned;
@@ -97,7 +97,9 @@ pub const OPCODES: Opcodes = &[
         t.write(value)
     }),
     ("v_div_fixup_f{16,32,64}", |t| {
-        let (ty, mode, operands) = (t.ty(), t.mode(t.ty()), t.sources(t.ty())?);
+        let (ty, mode, operands) = (t.ty(), t.mode(t.ty()), t.sources::<3>(t.ty())?);
+        let dag = &t.out.flow.dag;
+        t.out.divisions.extend(division_steps(dag, ty, operands[0]).into_iter().map(|step| dag.line_of(step)));
         let value = quotient(t.dag(), ty, mode, operands);
         t.write_float(ty, value.ok_or_else(|| t.error("this does not end a division sequence that is known"))?)
     }),

@@ -96,10 +96,32 @@ pub struct Translation {
     /// Those at which it would, but that cannot be proved the same.
     pub unproved: Vec<Site>,
     /// Where a path came after the place had been translated without it. The flow is then of no use.
-    pub reached_late: Vec<Site>,
+    pub reached_late: BTreeSet<Site>,
     /// What some lanes run apart from the others.
     pub apart: FxHashSet<Site>,
     pub reading_off_lanes: FxHashSet<Site>,
+    /// The lines of the steps of every division that has been restored.
+    pub divisions: FxHashSet<u32>,
+}
+
+impl Translation {
+    fn new(flow: Flow, symbols: &Symbols) -> Self {
+        Self {
+            flow,
+            variables: OwnVariables::new(symbols),
+            warnings: Vec::new(),
+            sites: Vec::new(),
+            thread_limits: FxHashMap::default(),
+            first_lane_reads: Vec::new(),
+            partings: Vec::new(),
+            skipped: BTreeSet::new(),
+            unproved: Vec::new(),
+            reached_late: BTreeSet::new(),
+            apart: FxHashSet::default(),
+            reading_off_lanes: FxHashSet::default(),
+            divisions: FxHashSet::default(),
+        }
+    }
 }
 
 struct Translator<'a> {
@@ -137,19 +159,6 @@ pub fn kernel(symbols: &Symbols, setup: &Setup, program: &Program, plan: &Plan) 
     flow.dag.enter(reloom_flow::Stage::Widening);
     flow.dag.line = setup.line;
     let start = start(&mut flow, setup, program);
-    let (
-        warnings,
-        sites,
-        first_lane_reads,
-        partings,
-        skipped,
-        unproved,
-        reached_late,
-        apart,
-        reading_off_lanes,
-        thread_limits,
-    ) = Default::default();
-    let variables = OwnVariables::new(symbols);
     let nothing = Instruction::parse(&Statement { text: "s_nop", position: Position::default(), address: None });
     let mut translator = Translator {
         symbols,
@@ -157,20 +166,7 @@ pub fn kernel(symbols: &Symbols, setup: &Setup, program: &Program, plan: &Plan) 
         program,
         plan,
         wakes_absent_lanes: program.instructions().any(warp::wakes_absent_lanes),
-        out: Translation {
-            flow,
-            variables,
-            warnings,
-            sites,
-            first_lane_reads,
-            partings,
-            skipped,
-            unproved,
-            reached_late,
-            apart,
-            reading_off_lanes,
-            thread_limits,
-        },
+        out: Translation::new(flow, symbols),
         paths: Paths::default(),
         printing: None,
         translated: 0,
@@ -224,7 +220,7 @@ fn start(flow: &mut Flow, setup: &Setup, program: &Program) -> Path {
     let indices = setup.thread_axes().map(|axes| thread_indices(dag, axes));
     set(Register::FIRST_VECTOR, indices.unwrap_or_else(|| dag.own(Own::ThreadIndices, Type::I32, &[])));
     cells[cell(Register::EXEC, View::Bit)] = Dag::TRUE;
-    Path { block, cells, facts: SmallVec::new(), flushes: setup.flushes(), is_alone: false }
+    Path { block, cells, facts: SmallVec::new(), flushes: setup.flushes(), is_alone: false, alone_until: None }
 }
 
 impl<'a> Translator<'a> {

@@ -14,7 +14,8 @@ use smallvec::SmallVec;
 
 use super::{Translated, Translator};
 use crate::listing::Register;
-use crate::program::{Next, Program, Site, Skip, Sources};
+use crate::plan::Openness;
+use crate::program::{FlagTest, Next, Program, Site, Skip, Sources};
 use crate::restore::given;
 use crate::values::{Build, Own};
 
@@ -38,6 +39,8 @@ pub struct Path {
     pub flushes: bool,
     /// It is not joined with others for now, so that what it knows is not lost.
     pub is_alone: bool,
+    /// It stays so at least up to the test of a flag at this site.
+    pub alone_until: Option<Site>,
 }
 
 /// Whether the lane is on, unless the wave is together.
@@ -80,7 +83,13 @@ impl Translator<'_> {
             (self.site, self.path) = match self.paths.alone.pop() {
                 Some(alone) => alone,
                 None => {
-                    let Some(((_, lanes), (site, paths))) = self.paths.waiting.pop_first() else { return Ok(()) };
+                    let Some(((_, lanes), (site, mut paths))) = self.paths.waiting.pop_first() else { return Ok(()) };
+                    if lanes == Some(true) && paths.len() > 1 && self.follow_flags(site, &mut paths) {
+                        self.paths.waiting.extend(
+                            (!paths.is_empty()).then(|| ((self.program.dominators.rank(site), lanes), (site, paths))),
+                        );
+                        continue;
+                    }
                     (site, self.enter(site, lanes, paths)?)
                 }
             };
@@ -98,6 +107,26 @@ impl Translator<'_> {
         }
     }
 
+    /// Sends on alone the paths that have set a flag which is tested next. Says whether there were any.
+    fn follow_flags(&mut self, site: Site, paths: &mut Vec<Path>) -> bool {
+        let is_plain = self.program.latches(site).next().is_none() && !self.plan.open.contains_key(&site);
+        let Some(test) = FlagTest::after(self.program, site).filter(|_| is_plain) else { return false };
+        let (dag, view) = (&mut self.out.flow.dag, if test.is_scalar { View::Word } else { View::Bit });
+        let differs = |&flag: &usize| paths.iter().any(|path| path.cells[flag] != paths[0].cells[flag]);
+        let flags: Vec<usize> = test.flags.iter().map(|&flag| cell(flag, view)).filter(differs).collect();
+        let is_decided = |path: &mut Path| {
+            flags.iter().any(|&flag| {
+                let value = path.known(dag, flag);
+                (dag.is(value, 0) || dag.is(value, u64::MAX)) && (!test.is_scalar || test.flags.len() == 1)
+            })
+        };
+        let alone = paths
+            .extract_if(.., is_decided)
+            .map(|it| (site, Path { is_alone: true, alone_until: Some(test.site), ..it }));
+        self.paths.alone.extend(alone);
+        !self.paths.alone.is_empty()
+    }
+
     /// `was_on` is the lane's bit of `EXEC` before the instruction.
     fn leave(&mut self, was_on: Id) -> Translated {
         let empty = Path { cells: Vec::new(), facts: SmallVec::new(), ..self.path };
@@ -107,6 +136,7 @@ impl Translator<'_> {
             _ => Dag::TRUE,
         };
         let mut path = std::mem::replace(&mut self.path, empty);
+        path.alone_until.take_if(|&mut last| last == self.site);
         self.out.flow.blocks[path.block].line = self.out.flow.dag.line;
         match next {
             Next::End => Ok(()),
@@ -115,7 +145,9 @@ impl Translator<'_> {
                     let is_off = path.given(self.dag(), path.cells[cell(Register::EXEC, View::Bit)]) == Dag::FALSE;
                     // From there to the `s_xor_b32` of an `else`, both sides' lanes are on, but not for the same work.
                     let is_between_sides = self.instruction.opcode == "s_or_saveexec_b32";
-                    path.is_alone = is_between_sides || is_off && (path.is_alone || was_on == Dag::TRUE);
+                    path.is_alone = is_between_sides
+                        || path.alone_until.is_some()
+                        || is_off && (path.is_alone || was_on == Dag::TRUE);
                 }
                 self.arrive(site, path, was_on == Dag::TRUE)
             }
@@ -175,7 +207,13 @@ impl Translator<'_> {
 
     /// Forgets what the wave may change in the region that this lane passes over.
     fn skip(&mut self, path: &mut Path) {
-        let Some(skip) = Skip::prove(self.program, self.site) else {
+        let dag = &mut self.out.flow.dag;
+        let scalars = (0..Register::SCC.0).map(Register);
+        let known = scalars.filter_map(|it| {
+            let bit = path.known(dag, cell(it, View::Bit));
+            Some((it, dag.constant_of(bit)? == 1))
+        });
+        let Some(skip) = Skip::prove(self.program, self.site, known) else {
             self.out.unproved.push(self.site);
             return;
         };
@@ -199,12 +237,13 @@ impl Translator<'_> {
     }
 
     /// `was_on` says that the lane was certainly on just before.
-    fn arrive(&mut self, site: Site, path: Path, was_on: bool) -> Translated {
+    fn arrive(&mut self, site: Site, mut path: Path, was_on: bool) -> Translated {
         if site == Program::end() {
             return Ok(());
         }
         let exec = cell(Register::EXEC, View::Bit);
         if self.plan.together.contains(&site) && self.printing.is_none() {
+            path.cells[exec] = path.known(self.dag(), exec);
             return self.wait(site, None, path);
         }
         let is_header = self.program.latches(site).next().is_some();
@@ -232,7 +271,7 @@ impl Translator<'_> {
             return Ok(());
         };
         let Some(header) = entered else {
-            self.out.reached_late.push(site);
+            self.out.reached_late.insert(site);
             return Ok(());
         };
         let (flow, mut expected) = (&mut self.out.flow, header.path.cells.clone());
@@ -242,7 +281,7 @@ impl Translator<'_> {
             expected[cell] = path.cells[cell];
         }
         if expected != path.cells {
-            self.out.reached_late.push(site);
+            self.out.reached_late.insert(site);
         }
         self.check_mode(header.path.flushes, &path)
     }
@@ -255,28 +294,31 @@ impl Translator<'_> {
     }
 
     fn enter(&mut self, site: Site, lanes: Lanes, mut paths: Vec<Path>) -> Translated<Path> {
-        let is_open = self.plan.open.contains(&site);
-        let is_header = is_open || self.program.latches(site).next().is_some();
+        let openness = self.plan.open.get(&site).copied();
+        let is_header = openness.is_some() || self.program.latches(site).next().is_some();
         if !is_header && paths.len() == 1 {
             self.paths.entered.insert((site, lanes), None);
-            return Ok(Path { is_alone: false, ..paths.swap_remove(0) });
+            return Ok(Path { is_alone: false, alone_until: None, ..paths.swap_remove(0) });
         }
-        let mut joined = Path { block: self.out.flow.block(), is_alone: false, ..paths[0].clone() };
+        let mut joined = Path { block: self.out.flow.block(), is_alone: false, alone_until: None, ..paths[0].clone() };
         for path in &paths {
             self.check_mode(joined.flushes, path)?;
             self.out.flow.blocks[path.block].exit = Exit::jump(joined.block);
             joined.facts.retain(|fact| path.facts.contains(fact));
         }
-        let in_loop = if is_open { None } else { self.program.written_in_loop(site) };
+        let in_loop = if openness == Some(Openness::Everything) { None } else { self.program.written_in_loop(site) };
         if in_loop.is_none() {
             joined.facts.clear();
         }
+        // A loop that every lane enters switched on is expected to come round so too.
+        let is_on = |path: &Path| path.cells[cell(Register::EXEC, View::Bit)] == Dag::TRUE;
+        let keeps_exec = lanes.is_some() || openness.is_none() && paths.iter().all(is_on);
         let (flow, mut phis) = (&mut self.out.flow, Vec::new());
         for index in 0..joined.cells.len() {
             let register = Register((index / 2) as u16);
             let may_change = in_loop.as_ref().is_none_or(|written| written.binary_search(&register).is_ok())
                 && !(index % 2 == View::Bit as usize && register.is_vector())
-                && !(register == Register::EXEC && lanes.is_some());
+                && !(register == Register::EXEC && keeps_exec);
             if !may_change && paths.iter().all(|path| path.cells[index] == joined.cells[index]) {
                 continue;
             }

@@ -1,7 +1,7 @@
 //! What lanes of a wave do with each other's registers, and barriers.
 
 use cranelift_entity::EntityRef;
-use reloom_flow::{Action, Dag, Id};
+use reloom_flow::{Action, Dag, Id, Kind};
 use reloom_ir::{BarrierKind, Effect, Op, Relation, ShuffleKind, Sign, Type, VoteKind};
 
 use super::bits::{field, ones};
@@ -70,7 +70,7 @@ impl Translator<'_> {
     pub(super) fn ballot(&mut self, bit: Id) -> Id {
         match self.dag().constant_of(bit) {
             Some(bit) if self.printing.is_some() => self.dag().word(bit as u32),
-            Some(0) if !self.is_apart => Dag::ZERO,
+            Some(0) if !self.out.apart.contains(&self.site) => Dag::ZERO,
             _ => self.exchange(Effect::Vote(VoteKind::Ballot), &[bit]),
         }
     }
@@ -224,12 +224,25 @@ fn read_first_lane(t: &mut Translator) -> Translated {
         return t.write(value);
     }
     let exec = t.word_of(Register::EXEC);
-    let lane = t.dag().trailing_zeros(exec);
-    let read = t.shuffle(value, lane);
-    if let reloom_flow::Kind::Result(step, _) = t.out.flow.dag[read].kind {
-        t.out.first_lane_reads.extend((t.guard == Dag::TRUE).then_some(step));
-    }
-    t.write(read)
+    let (lane, halves) = (t.dag().trailing_zeros(exec), t.dag().as_op::<2>(value, Op::Pack));
+    let mut read = |value| {
+        let word = t.dag().resize(value, Type::I32, UNSIGNED);
+        let read = t.shuffle(word, lane);
+        if let Kind::Result(step, _) = t.out.flow.dag[read].kind {
+            t.out.first_lane_reads.extend((t.guard == Dag::TRUE).then_some(step));
+        }
+        let width = t.dag().width(value);
+        t.dag().resize(read, width, UNSIGNED)
+    };
+    // Beside a 16-bit value there is usually something stale, which differs between lanes.
+    let word = match halves {
+        Some(halves) => {
+            let [low, high] = halves.map(read);
+            t.dag().pack(low, high)
+        }
+        None => read(value),
+    };
+    t.write(word)
 }
 
 /// It takes no notice of `EXEC`, so every lane has to come by.
