@@ -226,6 +226,33 @@ fn doctor_finds_nvcc() {
 }
 
 #[test]
+fn doctor_finds_what_translate_needs() {
+    Folder::new().run("doctor").expect(0, &["clang: found at", "lld: found at", "ROCm: found at"], &[]);
+}
+
+#[test]
+fn hip_goes_to_files_of_its_own_kind() {
+    let folder = Folder::new();
+    folder.run("decompile triple.ptx --to hip").expect(0, &["#include <hip/hip_runtime.h>", " triple(int*"], &[]);
+    folder.run("decompile triple.ptx --to hip -o out/").expect(0, &[], &[]);
+    assert!(folder.0.path().join("out/_Z6triplePi.hip").exists());
+}
+
+#[test]
+fn translate_writes_what_the_name_asks_for() {
+    let folder = Folder::new();
+    let is_elf = |name: &str| fs::read(folder.0.path().join(name)).unwrap().starts_with(b"\x7fELF");
+    folder.run("translate triple.ptx --gpu gfx1201").expect(0, &["gfx1201", "_Z6triplePi:", "s_endpgm"], &[]);
+    folder.run("translate triple.ptx --check -o k.hsaco").expect(0, &[], &["triple: same"]);
+    folder.run("translate mixed.ptx -o out/").expect(1, &[], &["`%r99`", "`bad` is left out"]);
+    folder.run("translate triple.ptx --hsaco -o out/").expect(0, &[], &[]);
+    assert!(is_elf("k.hsaco") && is_elf("out/_Z6triplePi.hsaco") && !is_elf("out/one.s") && !is_elf("out/One-2.s"));
+    folder.run("translate triple.ptx --gpu sm_80").expect(2, &[], &["gfx1100"]);
+    folder.run("translate bad.ptx -o bad.s").expect(1, &[], &["`%r99`"]);
+    assert!(!folder.0.path().join("bad.s").exists());
+}
+
+#[test]
 fn list_shows_each_kernel_as_text_or_json() {
     let folder = Folder::new();
     folder.run("list triple.ptx").expect(0, &["triple\n  sm_80    ptx   0 bytes shared\n"], &[]);

@@ -45,6 +45,8 @@ pub struct Code {
 pub enum Form {
     Other,
     Literal(i128),
+    /// A call that turns a subnormal into zero.
+    Flushed,
     /// The operands are without brackets.
     Binary {
         left: String,

@@ -5,11 +5,12 @@ use std::fmt;
 use rayon::prelude::*;
 use reloom_exec::check::{self as engine, CheckError, Evidence};
 use reloom_exec::{Element, Place, printf};
-use reloom_ir::graph::Module;
+use reloom_ir::graph::{self, Module};
+use reloom_ir::{Op, tree};
 
 use crate::launch::spell;
 use crate::workers::on_workers;
-use crate::{Diagnostic, Kernel, Kind, Launch};
+use crate::{Diagnostic, Form, Kernel, Kind, Launch};
 
 /// How to check.
 #[derive(Clone, Debug, Default)]
@@ -66,7 +67,39 @@ pub struct Difference {
 ///
 /// The first is taken to be right: a launch under which it faults or has a race says nothing against the second.
 pub fn check(first: &Kernel, second: &Kernel, options: &CheckOptions) -> Result<Verdict, Diagnostic> {
-    on_workers(|| compare([first, second], second.module(), options))
+    on_workers(|| {
+        let verdict = compare([first, second], [first.module(), second.module()], options)?;
+        let have_two_makers = (first.form() == Form::Amdgpu) != (second.form() == Form::Amdgpu);
+        Ok(match verdict {
+            Verdict::Same(_) => verdict,
+            _ if have_two_makers && !options.exact => across_libraries([first, second], options).unwrap_or(verdict),
+            _ => verdict,
+        })
+    })
+}
+
+/// Two makers' maths libraries round differently, which the comparison allows for only where it can see the calls.
+/// So this compares both kernels with NVIDIA's one as recovered. It gives nothing if either still differs.
+fn across_libraries(kernels: [&Kernel; 2], options: &CheckOptions) -> Option<Verdict> {
+    let side = usize::from(kernels[0].form() == Form::Amdgpu);
+    let nvidia = kernels[side];
+    let recovered = reloom_recover::recover(nvidia.module(), &[nvidia.id], &Default::default());
+    let lowered = tree::lower(&recovered.program.module);
+    let mut graphs = lowered.functions.values().filter_map(|function| function.body.defined());
+    let is_call = |it: &graph::Instruction| matches!(it.operation, graph::Operation::Pure(Op::Library(_)));
+    graphs.any(|graph| graph.instructions().any(is_call)).then_some(())?;
+    let mut modules = kernels.map(Kernel::module);
+    modules[side] = &lowered;
+    let faithful = compare([nvidia; 2], [nvidia.module(), &lowered], options).ok()?;
+    match (faithful, compare(kernels, modules, options).ok()?) {
+        (Verdict::Different(_), _) | (_, Verdict::Different(_)) => None,
+        (Verdict::Same(first), Verdict::Same(second)) => {
+            let (tolerance, contraction) =
+                (first.tolerance + second.tolerance, first.contraction || second.contraction);
+            Some(Verdict::Same(Agreement { tolerance, contraction, ..second }))
+        }
+        (undecided @ Verdict::Undecided(_), _) | (_, undecided) => Some(undecided),
+    }
 }
 
 /// Checks each of `first` against the one of `second` with its symbol or its name, or the only one if both have one.
@@ -89,16 +122,16 @@ pub fn check_all(
     on_workers(|| Ok(first.par_iter().map(verdict).collect()))
 }
 
-/// The second kernel's code is in `second_module`.
+/// Each kernel's code is in its one of `modules`.
 pub(crate) fn compare(
     kernels: [&Kernel; 2],
-    second_module: &Module,
+    modules: [&Module; 2],
     options: &CheckOptions,
 ) -> Result<Verdict, Diagnostic> {
     let launch = options.launch.as_ref().map(|it| it.inner.clone());
     let settings =
         engine::CheckOptions { launch, exact: options.exact, fit_buffers: options.fit_buffers, seed: options.seed };
-    let verdict = engine::check([(kernels[0].module(), kernels[0].id), (second_module, kernels[1].id)], &settings);
+    let verdict = engine::check([0, 1].map(|side| (modules[side], kernels[side].id)), &settings);
     match verdict {
         Ok(engine::Verdict::Same { closeness, launches, coverage }) => Ok(Verdict::Same(Agreement {
             tolerance: closeness.tolerance,

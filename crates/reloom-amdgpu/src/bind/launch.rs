@@ -10,6 +10,8 @@ use crate::values::Own;
 
 /// Holds the hidden arguments that have no meaning here.
 pub const UNKNOWN_BANK: u8 = 2;
+/// Where the dispatch packet has the size of shared memory, static and dynamic.
+const ALL_SHARED: u32 = 28;
 /// One value may only be found by way of another, as the size of the last block is.
 const MAX_ROUNDS: usize = 4;
 const AXES: [Axis; 3] = [Axis::X, Axis::Y, Axis::Z];
@@ -74,6 +76,12 @@ pub fn bind(flow: &mut Flow, setup: &Setup, hidden_start: u32) {
             let value = match node.kind {
                 Kind::Bank(0, offset) if (hidden_start..hidden_start + HIDDEN_BYTES).contains(&offset) => {
                     read(dag, hidden_field, offset - hidden_start, node.ty)
+                }
+                Kind::Bank(1, ALL_SHARED)
+                    if let (Some(fixed), Type::I32) = (setup.field("group_segment_fixed_size"), node.ty) =>
+                {
+                    let dynamic = builtin(dag, Builtin::DynamicSharedSize);
+                    dag.with(Op::Add, dynamic, fixed)
                 }
                 Kind::Bank(1, offset) => read(dag, dispatch_field, offset, node.ty),
                 Kind::Result(step, lane) | Kind::ResultPair(step, lane) => {

@@ -3,7 +3,7 @@
 use reloom_ir::tree::{Scalar, SourceType};
 use reloom_ir::{Approximation, FloatMode, LibraryFunction, Op, Rounding, Sign, Type};
 
-use crate::code::{Code, plain};
+use crate::code::{Code, Form, plain};
 use crate::cuda::{is_narrow, rounded};
 use crate::file::File;
 use crate::layout::Item;
@@ -119,9 +119,13 @@ impl File<'_> {
 
     /// Flushes the operands of `op`, and then its result.
     fn flushing(&mut self, op: Op, ty: Type, operands: Vec<Code>) -> Code {
-        let operands = operands.into_iter().map(|it| self.float_operation(Op::Flush, ty, vec![it])).collect();
+        let flush = |file: &mut Self, code: Code| match code.form {
+            Form::Flushed => code,
+            _ => Code { form: Form::Flushed, ..file.float_operation(Op::Flush, ty, vec![code]) },
+        };
+        let operands = operands.into_iter().map(|it| flush(self, it)).collect();
         let unflushed = self.float_operation(op, ty, operands);
-        self.float_operation(Op::Flush, ty, vec![unflushed])
+        flush(self, unflushed)
     }
 
     fn hip_rounded(&mut self, op: Op, name: &str, mode: FloatMode, ty: Type, mut operands: Vec<Code>) -> Option<Code> {

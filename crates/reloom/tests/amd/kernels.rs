@@ -1,0 +1,79 @@
+//! Whole kernels, through `translate` and its check.
+
+use std::fs;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use reloom::{GPUS, Kernel, Verdict};
+
+use crate::{assert_none_failed, support, translate};
+
+pub static OWN: LazyLock<Vec<Kernel>> =
+    LazyLock::new(|| support::build(Path::new("kernels.cu"), include_str!("kernels.cu"), "sm_80"));
+
+fn corpus(name: &str) -> Vec<Kernel> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/corpus").join(name);
+    support::build(&path, &fs::read_to_string(&path).unwrap(), "sm_80")
+}
+
+/// The reader cannot follow a string that is chosen at run time, as in an `assert` or a `%s`.
+fn without(kernels: &[Kernel], name: &str) -> Vec<Kernel> {
+    kernels.iter().filter(|kernel| kernel.name() != name).cloned().collect()
+}
+
+#[track_caller]
+fn assert_same(kernels: &[Kernel], code_object: bool) {
+    let translated = translate(kernels, |options| (options.check, options.code_object) = (true, code_object));
+    for report in &translated.reports {
+        let (name, Some(verdict)) = (report.kernel.name(), &report.verdict) else {
+            panic!("{}", report.error.as_ref().unwrap())
+        };
+        assert!(matches!(verdict, Verdict::Same(_)), "{name}: {verdict}");
+    }
+}
+
+#[test]
+fn symbols_layouts_and_intrinsics_are_kept() {
+    assert_same(&without(&OWN, "guarded"), false);
+}
+
+#[test]
+fn printf_links_and_prints_the_same() {
+    let kernels = corpus("own/printing.cu");
+    assert_same(&without(&kernels, "describe"), true);
+    assert_none_failed(&translate(&kernels, |options| options.code_object = true));
+}
+
+#[test]
+fn warps_keep_their_meaning() {
+    assert_same(&corpus("own/warps.cu"), true);
+}
+
+#[test]
+fn halves_keep_their_meaning() {
+    assert_same(&corpus("own/halves.cu"), false);
+}
+
+#[test]
+fn ordinary_kernels_are_the_same() {
+    for name in ["tensor/conv_002", "classic/matmul_tiled", "classic/particle_step", "classic/black_scholes"] {
+        assert_same(&corpus(&format!("{name}.cu")), true);
+    }
+}
+
+#[test]
+fn every_gpu_gets_a_code_object_that_names_it() {
+    for gpu in GPUS {
+        let translated = translate(&OWN, |options| (options.gpu, options.code_object) = (gpu.into(), true));
+        assert_none_failed(&translated);
+        let bytes = &translated.units[0].bytes;
+        let has = |text: &str| bytes.windows(text.len()).any(|it| it == text.as_bytes());
+        assert!(bytes.starts_with(b"\x7fELF") && has(gpu) && OWN.iter().all(|it| has(&format!("{}.kd", it.symbol()))));
+    }
+}
+
+#[test]
+fn the_result_is_the_same_every_time() {
+    let build = || translate(&OWN[..1], |options| options.code_object = true).units.remove(0).bytes;
+    assert!(build() == build());
+}
