@@ -39,16 +39,34 @@ pub fn division_steps(dag: &Dag, ty: Type, estimate: Id) -> Vec<Id> {
 
 /// What `v_div_fixup` gives, if its first operand is the quotient of the other two. It takes the sign from those.
 pub fn quotient(dag: &mut Dag, ty: Type, mode: FloatMode, [estimate, denominator, numerator]: [Id; 3]) -> Option<Id> {
-    let unsigned = |id: Id| dag.as_op(id, Op::FNeg).map_or(id, |[it]| it);
     let is_quotient = match ty {
         Type::F16 => has_reciprocal(dag, estimate, HALF_DEPTH) || dag.constant_of(denominator).is_some(),
         _ => {
             let found =
                 Match::of(dag, if ty == Type::F32 { SINGLE_QUOTIENT } else { DOUBLE_QUOTIENT }, &dag[estimate])?;
-            [found.get("a")?, found.get("b")?].map(unsigned) == [numerator, denominator].map(unsigned)
+            let [a, b, n, d] = [found.get("a")?, found.get("b")?, numerator, denominator].map(|it| unsigned(dag, it));
+            (a, b) == (n, d)
         }
     };
     is_quotient.then(|| dag.op(Op::FDiv(mode), ty, &[numerator, denominator]))
+}
+
+/// A float without the operations that only change its sign, whether on it or on its upper word.
+fn unsigned(dag: &mut Dag, value: Id) -> Id {
+    const SIGN: u64 = 1 << 31;
+    let node = dag[value];
+    let [first, second, ..] = node.slots;
+    match (node.kind, node.ty.bits()) {
+        (Kind::Op(Op::FNeg | Op::FAbs), _) => unsigned(dag, first),
+        (Kind::Op(Op::And), 32) if dag.is(second, SIGN - 1) => unsigned(dag, first),
+        (Kind::Op(Op::Xor | Op::Or), 32) if dag.is(second, SIGN) => unsigned(dag, first),
+        (Kind::Op(Op::Pack), 64) => {
+            let high = unsigned(dag, second);
+            let whole = dag.pack(first, high);
+            if whole == value { value } else { unsigned(dag, whole) }
+        }
+        _ => value,
+    }
 }
 
 fn has_reciprocal(dag: &Dag, value: Id, depth: u32) -> bool {

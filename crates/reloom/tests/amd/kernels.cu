@@ -34,6 +34,9 @@ __global__ void __launch_bounds__(32) offsets(const int* in, int* out) {
   out[threadIdx.x] = *(int*)__cvta_shared_to_generic(places[threadIdx.x]);
 }
 
+// AMD's `atan` divides by a magnitude that it takes in two ways.
+__global__ void __launch_bounds__(32) angle(double* data) { data[threadIdx.x] = atan(data[threadIdx.x] * 3.0); }
+
 __constant__ float4 rows[2] = {{1.0f, 2.0f, 3.0f, 4.0f}, {5.0f, 0.0f, 0.0f, 0.0f}};
 
 __global__ void __launch_bounds__(32) table(float4* out) { out[threadIdx.x] = rows[threadIdx.x % 2]; }
