@@ -37,7 +37,7 @@ pub struct RunOptions {
     pub max_memory: u64,
     /// Whether using unwritten shared memory is a fault.
     pub tracks_unwritten: bool,
-    /// Whether the same goes for unwritten registers and for what dividing by zero gives.
+    /// Whether the same goes for unwritten registers and local memory, quotients by zero, and shuffles from absent lanes.
     pub tracks_unspecified: bool,
     /// Runs every block on the calling thread, one after another.
     pub in_order: bool,

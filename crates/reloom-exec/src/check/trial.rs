@@ -21,8 +21,9 @@ const SLACK: u64 = 40;
 const NOISE_MARGIN: f64 = 8.0;
 
 const NOISE: Finding = Finding::Doubt("their results differ where rounding alone decides them");
-const UNSPECIFIED: Finding =
-    Finding::Doubt("their results differ, but the first kernel divides by zero or uses an unwritten register");
+const UNSPECIFIED: Finding = Finding::Doubt(
+    "their results differ, but the first kernel divides by zero, or uses an unwritten value or an absent lane's",
+);
 
 pub(super) struct Side<'a> {
     module: &'a Module,

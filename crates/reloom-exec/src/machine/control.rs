@@ -185,8 +185,9 @@ impl Machine<'_> {
             let rows = self.program.routines[1..].iter().map(|it| it.frame_rows).max().unwrap_or(0);
             self.warps[self.warp].frames.push(self.registers.grow(rows));
         }
-        each_lane(group.lanes)
-            .for_each(|lane| self.stacks[self.warp * 32 + lane].enter(local_start, callee.local_bytes));
+        each_lane(group.lanes).for_each(|lane| {
+            self.stacks[self.warp * 32 + lane].enter(local_start, callee.local_bytes, self.options.tracks_unspecified)
+        });
         self.pass(group.lanes, (arguments, depth - 1), (&callee.parameters, depth));
         self.park(Group { segment: callee.entry, ..group });
         Ok(())

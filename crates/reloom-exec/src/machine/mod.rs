@@ -156,7 +156,7 @@ impl<'a> Machine<'a> {
         self.shared.reset();
         self.registers.clear_taint();
         self.barriers = Default::default();
-        self.stacks.iter_mut().for_each(|stack| stack.enter(0, kernel.local_bytes));
+        self.stacks.iter_mut().for_each(|stack| stack.enter(0, kernel.local_bytes, self.options.tracks_unspecified));
         self.compute_once(&self.program.block_values);
         if self.options.tracks_unspecified {
             self.registers.active = u32::MAX;

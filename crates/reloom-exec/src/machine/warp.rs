@@ -75,7 +75,13 @@ impl<'a> Machine<'a> {
                 continue;
             }
             if let Exit::Collective { effect, result: Some(result), .. } = self.exit_of(&group) {
-                let (values, undefined) = self.warps[self.warp].exchange.results(effect, result.ty, members, lanes);
+                let (values, undefined) = self.warps[self.warp].exchange.results(
+                    effect,
+                    result.ty,
+                    members,
+                    lanes,
+                    self.options.tracks_unspecified,
+                );
                 self.focus(lanes, group.calls.len());
                 self.registers.set(*result, &values);
                 self.registers.set_undefined(*result, undefined);
@@ -157,11 +163,11 @@ impl<'a> Machine<'a> {
 
 impl Exchange {
     /// What `lanes` get from a collective of `members`, and the lanes in which that is undefined.
-    fn results(&self, effect: &Effect, ty: Type, members: u32, lanes: u32) -> (Lanes<u64>, u32) {
+    fn results(&self, effect: &Effect, ty: Type, members: u32, lanes: u32, is_strict: bool) -> (Lanes<u64>, u32) {
         let values = &self.operands[1];
         let undefined = if self.undefined[1] & members != 0 { lanes } else { 0 };
         let answer = match *effect {
-            Effect::Shuffle(kind) => return self.shuffle(kind, members, lanes),
+            Effect::Shuffle(kind) => return self.shuffle(kind, members, lanes, is_strict),
             Effect::Vote(kind) => {
                 let ayes = mask_from(|lane| values[lane] != 0) & members;
                 match kind {
@@ -180,8 +186,8 @@ impl Exchange {
         ([answer; 32], undefined)
     }
 
-    /// A lane whose source is out of range or takes no part keeps its own value.
-    fn shuffle(&self, kind: ShuffleKind, members: u32, lanes: u32) -> (Lanes<u64>, u32) {
+    /// A lane whose source is out of range or takes no part keeps its own value. PTX does not promise the second.
+    fn shuffle(&self, kind: ShuffleKind, members: u32, lanes: u32, is_strict: bool) -> (Lanes<u64>, u32) {
         let (mut results, mut undefined) = ([0; 32], self.undefined[2]);
         for lane in each_lane(lanes) {
             let (operand, width) = (self.operands[2][lane] as usize % 32, self.operands[3][lane].clamp(1, 32) as usize);
@@ -192,7 +198,10 @@ impl Exchange {
                 ShuffleKind::Down => Some(lane + operand),
                 ShuffleKind::Xor => Some(lane ^ operand),
             };
-            let source = source.filter(|&source| source <= last && members & 1 << source != 0).unwrap_or(lane);
+            let source = source.filter(|&source| source <= last).unwrap_or(lane);
+            let is_absent = members & 1 << source == 0;
+            let source = if is_absent { lane } else { source };
+            undefined |= u32::from(is_absent && is_strict) << lane;
             results[lane] = self.operands[1][source];
             undefined |= (self.undefined[1] >> source & 1) << lane;
         }

@@ -5,16 +5,16 @@ use super::{read_bits, write_bits};
 #[derive(Default)]
 pub(crate) struct Stack {
     bytes: Vec<u8>,
-    /// The bytes that came from unwritten shared memory.
+    /// The bytes that came from unwritten shared memory, or that are unwritten themselves where that is tracked.
     undefined: Vec<bool>,
 }
 
 impl Stack {
     /// Makes `size` zero bytes from `start` on the top of the stack.
-    pub fn enter(&mut self, start: u32, size: u32) {
+    pub fn enter(&mut self, start: u32, size: u32, is_undefined: bool) {
         self.leave(start);
         self.bytes.resize((start + size) as usize, 0);
-        self.undefined.resize(self.bytes.len(), false);
+        self.undefined.resize(self.bytes.len(), is_undefined);
     }
 
     pub fn leave(&mut self, start: u32) {

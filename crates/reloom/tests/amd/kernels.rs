@@ -61,6 +61,14 @@ fn ordinary_kernels_are_the_same() {
     }
 }
 
+/// Under some launches the first reads a lane that is not there, and the second an array that it has not written.
+#[test]
+fn what_the_input_leaves_undefined_is_no_difference() {
+    for name in ["classic/argmax_shuffle.cu", "classic/median_filter_local.cu"] {
+        assert_same(&corpus(name), false);
+    }
+}
+
 #[test]
 fn every_gpu_gets_a_code_object_that_names_it() {
     for gpu in GPUS {
