@@ -50,8 +50,10 @@ fn warps_keep_their_meaning() {
 }
 
 #[test]
-fn halves_keep_their_meaning() {
-    assert_same(&corpus("own/halves.cu"), false);
+fn each_family_of_instructions_keeps_its_meaning() {
+    for name in ["own/halves.cu", "own/integers.cu"] {
+        assert_same(&corpus(name), false);
+    }
 }
 
 #[test]

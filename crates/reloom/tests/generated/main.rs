@@ -91,3 +91,15 @@ fn the_printed_source_keeps_the_meaning() {
         assert_sound(verdicts.map(judge).collect());
     }
 }
+
+#[test]
+fn the_translation_for_amd_keeps_the_meaning() {
+    let mut options = reloom::TranslateOptions::default();
+    options.check = true;
+    let judge = |report: reloom::Report| match (report.error, report.verdict) {
+        (None, Some(verdict)) => Ok(verdict),
+        (error, verdict) => Err(format!("{}\n{}", error.unwrap(), verdict.map_or(String::new(), |it| it.to_string()))),
+    };
+    let translated = reloom::translate(&generate("translated", seeds(16)), &options).unwrap();
+    assert_sound(translated.reports.into_iter().map(judge).collect());
+}

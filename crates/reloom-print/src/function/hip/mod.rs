@@ -147,15 +147,21 @@ impl Writer<'_, '_> {
     pub(super) fn hip_integer_operation(&mut self, op: Op, ty: Type, operands: &[Expr]) -> Option<Code> {
         let integers = |this: &mut Self| operands.iter().map(|&it| this.integer(it, None)).collect::<Vec<_>>();
         Some(match op {
-            // HIP has no overloads for operands of two types.
+            // HIP's `min` and `max` compute in `double` unless both operands have exactly one type.
             Op::Min(sign) | Op::Max(sign) => {
                 let sides = self.ordered(operands, sign);
-                let name = if op == Op::Min(sign) { "min" } else { "max" };
-                let call = if sides.iter().all(|side| side.promoted() == INT) && ty != Type::I64 {
-                    Code::call(name, sides, INT)
+                let (name, relation) = if op == Op::Min(sign) { ("min", '<') } else { ("max", '>') };
+                let call = if sides.iter().all(|side| side.promoted() == INT) {
+                    let int = SourceType::Scalar(INT);
+                    Code::call(
+                        name,
+                        sides.map(|it| if it.ty == int { it } else { self.file.cast(&it, int.clone()) }),
+                        INT,
+                    )
                 } else {
                     let scalar = Scalar::new(if ty == Type::I64 { ty } else { Type::I32 }, sign);
-                    Code::call(&format!("{name}<{}>", self.file.scalar_name(scalar)), sides, scalar)
+                    let wish = format!("{name}_{}int{}", if sign == Sign::Signed { "" } else { "u" }, scalar.ty.bits());
+                    self.file.formula(&wish, [scalar; 2], &format!("a {relation} b ? a : b"), sides.into())
                 };
                 call.modulo(ty.bits()).known(sign, true)
             }
