@@ -353,6 +353,12 @@ impl Dag {
     fn outcome(&self, known: Id, holds: bool, condition: Id, depth: u32) -> Option<bool> {
         let holds = match (self[known].kind, holds) {
             _ if known == condition => return Some(holds),
+            (Kind::Op(Op::Compare(relation, sign)), _)
+                if self[condition].kind == Kind::Op(Op::Compare(relation.negated(), sign))
+                    && self[condition].slots == self[known].slots =>
+            {
+                return Some(!holds);
+            }
             _ if depth == 0 => return None,
             (Kind::Op(Op::Not), _) => !holds,
             (Kind::Op(Op::And), true) | (Kind::Op(Op::Or), false) => holds,

@@ -229,6 +229,12 @@ impl Code<'_> {
             return Some(self.compare(relation, Sign::Signed, a, b));
         }
         let constant = self.as_bits(b)?;
+        if let Some((value, _)) = self.with_constant(a, Op::Shr(Sign::Signed))
+            && (constant, sign) == (0, Sign::Signed)
+            && matches!(relation, Relation::Lt | Relation::Ge)
+        {
+            return Some(self.compare(relation, sign, value, b));
+        }
         let (condition, arms) = match self.operands_of(a, Op::Extend(Sign::Unsigned)) {
             Some([flag]) if self.ty(flag) == Type::Bool => (flag, [1, 0]),
             _ => {

@@ -204,6 +204,17 @@ impl<'m> Code<'m> {
             || self.ty(expr) == Type::Bool && matches!(self.op_of(expr), Some(Op::And | Op::Or))
     }
 
+    /// The nodes that are evaluated whenever the roots are.
+    pub fn certain_nodes(&self, mut pending: Vec<Expr>) -> FxHashSet<Expr> {
+        let mut certain = FxHashSet::default();
+        while let Some(node) = pending.pop() {
+            if certain.insert(node) {
+                pending.extend(self[node].operands.iter().take(if self.is_lazy(node) { 1 } else { usize::MAX }));
+            }
+        }
+        certain
+    }
+
     /// The conditions that all hold when `condition` does.
     pub fn conjuncts(&self, condition: Expr) -> Vec<Expr> {
         self.flatten(condition, Op::And).into_iter().filter(|&it| self.as_bits(it) != Some(1)).collect()

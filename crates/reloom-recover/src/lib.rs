@@ -12,6 +12,7 @@ mod memory;
 mod pipeline;
 mod polish;
 mod reroll;
+mod trial;
 mod types;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -19,9 +20,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use pipeline::PASSES;
 use rayon::prelude::*;
-use reloom_ir::graph::{self, Operation};
+use reloom_ir::graph;
 use reloom_ir::tree::{self, Program};
-use reloom_ir::{Body, Diagnostic, Effect, FunctionId, Interface, Op, Symbol};
+use reloom_ir::{Body, Diagnostic, FunctionId, Interface, Symbol};
 
 use crate::code::Code;
 use crate::pipeline::Recovery;
@@ -98,22 +99,6 @@ fn contained<T>(interface: &Interface, work: impl FnOnce() -> T) -> Result<T, Di
 
 /// The roots, and the functions that they call or whose addresses they can reach.
 fn needed(module: &graph::Module, roots: &[FunctionId]) -> Vec<FunctionId> {
-    let mut pending: Vec<Symbol> = roots.iter().map(|&it| Symbol::Function(it)).collect();
-    let mut seen = BTreeSet::new();
-    while let Some(symbol) = pending.pop() {
-        match symbol {
-            _ if !seen.insert(symbol) => {}
-            Symbol::Global(id) => pending.extend(module.globals[id].relocations.iter().map(|it| it.target)),
-            Symbol::Function(id) => {
-                let instructions = module.functions[id].body.defined().into_iter().flat_map(|it| it.instructions());
-                pending.extend(instructions.filter_map(|it| match it.operation {
-                    Operation::Pure(Op::Address(symbol)) => Some(symbol),
-                    Operation::Effect(Effect::Call(callee)) => Some(Symbol::Function(callee)),
-                    _ => None,
-                }));
-            }
-            _ => {}
-        }
-    }
+    let seen: BTreeSet<Symbol> = roots.iter().flat_map(|&root| module.reachable(root)).collect();
     seen.into_iter().filter_map(|it| if let Symbol::Function(id) = it { Some(id) } else { None }).collect()
 }

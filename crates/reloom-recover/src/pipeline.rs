@@ -105,7 +105,10 @@ impl<'m> Recovery<'m> {
             loops::close::close(code, statements);
             clean(code, statements);
         });
-        this.pass("pointers", |code, statements| memory::pointers::to_indices(code, statements));
+        this.pass("pointers", |code, statements| {
+            memory::pointers::to_indices(code, statements);
+            memory::forward::read_back(code, statements);
+        });
         for _ in 0..2 {
             this.pass("inline", inline);
             this.pass("indices", |code, statements| {
@@ -168,6 +171,7 @@ impl<'m> Recovery<'m> {
             polish::coalesce::coalesce(code, statements);
         });
         self.pass("finish", |code, statements| {
+            polish::known::drop_settled(code, statements);
             branches::finish(code, statements);
             loops::rotate::form_headers(code, statements);
             polish::facts::establish(code, statements);

@@ -68,7 +68,7 @@ pub struct Difference {
 /// The first is taken to be right: a launch under which it faults or has a race says nothing against the second.
 pub fn check(first: &Kernel, second: &Kernel, options: &CheckOptions) -> Result<Verdict, Diagnostic> {
     on_workers(|| {
-        let verdict = compare([first, second], [first.module(), second.module()], options)?;
+        let verdict = compare([first, second], [first.module(), second.module()], options, false)?;
         let have_two_makers = (first.form() == Form::Amdgpu) != (second.form() == Form::Amdgpu);
         Ok(match verdict {
             Verdict::Same(_) => verdict,
@@ -90,7 +90,7 @@ fn across_libraries(kernels: [&Kernel; 2], options: &CheckOptions) -> Option<Ver
     graphs.any(|graph| graph.instructions().any(is_call)).then_some(())?;
     let mut modules = kernels.map(Kernel::module);
     modules[side] = &lowered;
-    let faithful = compare([nvidia; 2], [nvidia.module(), &lowered], options).ok()?;
+    let faithful = compare([nvidia; 2], [nvidia.module(), &lowered], options, true).ok()?;
     match (faithful, compare(kernels, modules, options).ok()?) {
         (Verdict::Different(_), _) | (_, Verdict::Different(_)) => None,
         (Verdict::Same(first), Verdict::Same(second)) => {
@@ -122,15 +122,21 @@ pub fn check_all(
     on_workers(|| Ok(first.par_iter().map(verdict).collect()))
 }
 
-/// Each kernel's code is in its one of `modules`.
+/// Each kernel's code is in its one of `modules`. With `small_indices` the second may assume that no index overflows.
 pub(crate) fn compare(
     kernels: [&Kernel; 2],
     modules: [&Module; 2],
     options: &CheckOptions,
+    small_indices: bool,
 ) -> Result<Verdict, Diagnostic> {
     let launch = options.launch.as_ref().map(|it| it.inner.clone());
-    let settings =
-        engine::CheckOptions { launch, exact: options.exact, fit_buffers: options.fit_buffers, seed: options.seed };
+    let settings = engine::CheckOptions {
+        launch,
+        exact: options.exact,
+        fit_buffers: options.fit_buffers,
+        small_indices,
+        seed: options.seed,
+    };
     let verdict = engine::check([0, 1].map(|side| (modules[side], kernels[side].id)), &settings);
     match verdict {
         Ok(engine::Verdict::Same { closeness, launches, coverage }) => Ok(Verdict::Same(Agreement {

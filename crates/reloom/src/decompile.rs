@@ -239,7 +239,7 @@ impl Report {
                 return Ok(Verdict::Undecided("it is not a kernel".into()));
             }
             let options = CheckOptions { exact: options.exact, fit_buffers: true, ..CheckOptions::default() };
-            contain(|| crate::check::compare([kernel; 2], [kernel.module(), lowered], &options))?
+            contain(|| crate::check::compare([kernel; 2], [kernel.module(), lowered], &options, !options.exact))?
         });
         match &verdict {
             Ok(Verdict::Different(_)) => {

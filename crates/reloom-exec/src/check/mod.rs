@@ -38,6 +38,8 @@ pub struct CheckOptions {
     pub exact: bool,
     /// Also cuts buffers to what the first kernel touches, so that a load that has lost its guard faults.
     pub fit_buffers: bool,
+    /// Ignore a difference under a launch in which the first kernel reaches 2 GiB into a buffer.
+    pub small_indices: bool,
     pub seed: u64,
 }
 
@@ -205,6 +207,7 @@ impl<'a> Search<'a> {
             limits: self.limits.clone(),
             is_exact: self.options.exact,
             fits_buffers: self.options.fit_buffers,
+            has_small_indices: self.options.small_indices,
             parts_lanes,
             cost: &self.cost,
         }

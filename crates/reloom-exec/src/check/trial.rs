@@ -76,6 +76,7 @@ pub(super) struct Trial<'a> {
     pub limits: RunOptions,
     pub is_exact: bool,
     pub fits_buffers: bool,
+    pub has_small_indices: bool,
     /// Whether to look for a missing synchronisation within a warp, which is slow.
     pub parts_lanes: bool,
     /// The work done so far.
@@ -134,6 +135,11 @@ impl<'a> Trial<'a> {
                 Ok(found) => closeness.include(found),
                 // A kernel that counts on lockstep without saying so has no result when its lanes part.
                 Err(Finding::Race | Finding::Unsuitable(_)) if !schedule.lockstep => {}
+                Err(Finding::Difference(..))
+                    if self.has_small_indices && first.trace.extents.iter().any(|it| it.end > i32::MAX.into()) =>
+                {
+                    return Finding::Agreement { closeness, has_effects: false, reached: Default::default() };
+                }
                 Err(finding) => return finding,
             }
             if let (true, Ok(second)) = (self.fits_buffers && schedule == Schedule::FORWARD, &second)

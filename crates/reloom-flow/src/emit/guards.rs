@@ -88,11 +88,20 @@ fn anchor_selects(flow: &mut Flow) {
     // The guard of a load that a value is computed from, where no select has dealt with it yet.
     let mut guards: SecondaryMap<Id, Option<Id>> = SecondaryMap::new();
     let (mut anchors, mut substitution) = (SecondaryMap::<StepId, Vec<StepId>>::new(), Substitution::default());
+    // The guard without which a value means nothing, and the copies that stand for such a value everywhere.
+    let (mut needed, mut shared): (SecondaryMap<Id, Option<Id>>, Vec<(StepId, Id)>) = Default::default();
     for id in live {
         let node = flow.dag[id];
         guards[id] = match node.kind {
             Kind::Result(step, _) => Some(flow.steps[step].guard).filter(|&guard| guard != Dag::TRUE),
             _ => node.operands().iter().find_map(|&operand| guards[operand]),
+        };
+        needed[id] = match node.kind {
+            Kind::Result(..) => guards[id],
+            Kind::Op(Op::Add | Op::Fma(_) | Op::FAdd(_) | Op::FSub(_) | Op::FMul(_)) => {
+                node.operands().iter().find_map(|&operand| needed[operand])
+            }
+            _ => None,
         };
         let Some([condition, then, otherwise]) = flow.dag.as_op(id, Op::Select) else { continue };
         let sides = [(condition, then, otherwise), (flow.dag.not(condition), otherwise, then)];
@@ -107,6 +116,11 @@ fn anchor_selects(flow: &mut Flow) {
         let result = flow.result(copy, 0);
         substitution.insert(id, flow.dag.select(guard, result, other));
         anchors[after].push(copy);
+        if needed[computed] == Some(guard) && ready.0[computed] == ready.0[id] && !substitution.contains(computed) {
+            flow.steps[copy].operands = flow.dag[computed].operands().into();
+            substitution.insert(computed, result);
+            shared.push((copy, computed));
+        }
     }
     if !substitution.is_empty() {
         for block in flow.blocks.values_mut() {
@@ -114,6 +128,11 @@ fn anchor_selects(flow: &mut Flow) {
                 block.steps.iter().flat_map(|step| [step].into_iter().chain(&anchors[*step])).copied().collect();
         }
         flow.rewrite(substitution);
+    }
+    for (copy, computed) in shared {
+        let (node, step) = (flow.dag[computed], &mut flow.steps[copy]);
+        flow.dag.line = step.line;
+        step.operands = vec![flow.dag.make_from(node.kind, node.ty, node.from, &step.operands)];
     }
 }
 

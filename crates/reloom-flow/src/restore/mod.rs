@@ -2,6 +2,7 @@
 
 pub mod branches;
 pub mod factors;
+pub mod leftovers;
 pub mod lockstep;
 pub mod pairs;
 pub mod remainders;

@@ -6,6 +6,9 @@ use reloom_ir::{Op, Relation, Sign, Type, eval};
 
 use crate::{Dag, Id, Kind, Node, Stage};
 
+/// How many operations on a register of predicates are looked through.
+const MAX_PREDICATE_STEPS: usize = 256;
+
 pub fn simplify(dag: &mut Dag, node: Node) -> Option<Id> {
     let [a, b, c, ..] = node.slots;
     let Kind::Op(op) = node.kind else {
@@ -159,6 +162,12 @@ fn compare(dag: &mut Dag, relation: Relation, sign: Sign, a: Id, b: Id) -> Optio
     if a == b {
         return Some(if relation.holds(0, 0) { Dag::TRUE } else { Dag::FALSE });
     }
+    if let Some((word, mask)) = dag.as_with(a, Op::And).filter(|it| it.1.is_power_of_two() && dag.is(b, 0))
+        && matches!(relation, Relation::Eq | Relation::Ne)
+        && let Some(is_set) = stored_predicate(dag, word, mask)
+    {
+        return Some(if relation == Relation::Ne { is_set } else { dag.not(is_set) });
+    }
     let ty = dag.width(a);
     let (condition, arms) = match dag.as_op(a, Op::Extend(Sign::Unsigned)) {
         Some([condition]) if dag[condition].ty == Type::Bool => (condition, [1, 0]),
@@ -168,6 +177,40 @@ fn compare(dag: &mut Dag, relation: Relation, sign: Sign, a: Id, b: Id) -> Optio
     let [then, otherwise] =
         arms.map(|arm| dag.constant(Type::Bool, relation.holds(ty.number(arm, sign), other).into()));
     Some(dag.select(condition, then, otherwise))
+}
+
+/// The condition under which one bit is set, in a register that is filled with predicates a bit at a time.
+fn stored_predicate(dag: &mut Dag, mut word: Id, mut bit: u64) -> Option<Id> {
+    let mut is_set = Dag::FALSE;
+    for _ in 0..MAX_PREDICATE_STEPS {
+        let [a, b, c, ..] = dag[word].slots;
+        let is_without = |dag: &Dag, id: Id| dag.possible_bits(id) & bit == 0;
+        word = match (dag[word].kind, dag.constant_of(b)) {
+            _ if is_without(dag, word) => return Some(is_set),
+            (Kind::Op(Op::Constant(_)), _) => return Some(Dag::TRUE),
+            (Kind::Op(Op::And), Some(_)) | (Kind::Op(Op::Truncate | Op::Extend(Sign::Unsigned)), _) => a,
+            (Kind::Op(Op::Or), _) if is_without(dag, a) => b,
+            (Kind::Op(Op::Or), _) if is_without(dag, b) => a,
+            (Kind::Op(Op::Shr(Sign::Unsigned)), Some(count @ ..32)) => {
+                bit <<= count;
+                a
+            }
+            (Kind::Op(Op::Select), _) => {
+                let adds = |more: Id, less: Id| match dag.constant_of(more).zip(dag.constant_of(less)) {
+                    Some((more, less)) => (more & less == less).then_some(more ^ less),
+                    None => dag.as_with(more, Op::Or).filter(|it| it.0 == less).map(|it| it.1),
+                };
+                let (bits, rest) = adds(b, c).map(|it| (it, c)).or(adds(c, b).map(|it| (it, b)))?;
+                if bits & bit != 0 {
+                    let condition = if rest == c { a } else { dag.not(a) };
+                    is_set = dag.apply(Op::Or, &[condition, is_set]);
+                }
+                rest
+            }
+            _ => return None,
+        };
+    }
+    None
 }
 
 fn resize(dag: &mut Dag, op: Op, ty: Type, value: Id) -> Option<Id> {

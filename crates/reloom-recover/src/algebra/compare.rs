@@ -52,7 +52,20 @@ impl Code<'_> {
                 let either = self.at_least_zero(&x.plus(&y, 1).shifted(-1), self.ty(a), self.index_overflow())?;
                 return Some(if relation == Relation::Ne { either } else { self.not(either) });
             }
+            (Op::And, Relation::Eq | Relation::Ne) if limit == 0 => {
+                let end = self.as_signed(operands[1]).filter(|&it| it < -1 && (-it).count_ones() == 1)?;
+                let end = self.constant(self.ty(a), -end);
+                let parts = self.flatten(operands[0], Op::Or);
+                let parts: Vec<Expr> =
+                    parts.into_iter().map(|it| self.compare(Relation::Lt, Sign::Unsigned, it, end)).collect();
+                let all = self.all(parts);
+                return Some(if relation == Relation::Eq { all } else { self.not(all) });
+            }
             (_, Relation::Eq | Relation::Ne) => return None,
+            (Op::Or, Relation::Lt | Relation::Ge) if sign == Sign::Unsigned && limit.count_ones() == 1 => {
+                let [x, y] = [0, 1].map(|it| self.compare(relation, sign, operands[it], b));
+                return Some(self.binary(if is_upper_bound { Op::And } else { Op::Or }, x, y));
+            }
             (Op::Max(own), _) if own == sign && own == Sign::Unsigned => {
                 let [x, y] = [0, 1].map(|it| self.compare(relation, sign, operands[it], b));
                 return Some(self.binary(if is_upper_bound { Op::And } else { Op::Or }, x, y));
@@ -61,7 +74,9 @@ impl Code<'_> {
                 .with_constant(operands[0], Op::And)
                 .filter(|it| it.1 == 0xff)
                 .map_or((operands[0], 16), |it| (it.0, 8)),
-            (Op::And, _) if self.as_bits(operands[1]) == Some(0xff) => (operands[0], 8),
+            (Op::And, _) if let Some(mask @ (0xff | 0xffff)) = self.as_bits(operands[1]) => {
+                (operands[0], mask.count_ones())
+            }
             _ => return None,
         };
         let sum = self.sum(value, Overflow::Wraps);
@@ -97,6 +112,7 @@ impl Code<'_> {
         if range.low >= 0 || range.high < 0 {
             return Some(self.truth(range.low >= 0));
         }
+        let sum = &self.without_fine_terms(sum);
         let stride = sum.stride();
         let sum = sum.without_constant().divided(stride)?.shifted(sum.constant.div_euclid(stride));
         if let [(atom, sign)] = sum.terms[..]
@@ -128,6 +144,23 @@ impl Code<'_> {
             fit(ty) || overflow == Overflow::Excluded && constant.abs() < super::index_like::LARGEST_STRIDE;
         let [left, right] = is_computable.then(|| sides.map(|it| self.spell_terms(&it, ty)))?;
         Some(self.compare(relation, Sign::Signed, left, right))
+    }
+
+    /// Drops terms that are too small to decide `sum >= 0`: `x * 7 + y - 7` is `x * 7 - 7` for `y` below 7.
+    fn without_fine_terms(&mut self, sum: &Linear) -> Linear {
+        let digits = self.with_remainders(sum);
+        let unit = digits.terms.iter().map(|it| it.1.abs()).max().unwrap_or(1);
+        let coarse = digits.only(|_, factor| factor.abs() == unit);
+        let fine = self.range_of_sum(&digits.clone().minus(&coarse));
+        if coarse.terms.len() == digits.terms.len() || fine.low.div_euclid(unit) != fine.high.div_euclid(unit) {
+            return sum.clone();
+        }
+        let overflow = self.index_overflow();
+        let expanded = |all: Linear, &(atom, factor): &(Expr, i128)| match self.op_of(atom) {
+            Some(Op::Rem(_)) => all.plus(&self.sum(atom, overflow), factor),
+            _ => all.plus(&Linear::atom(atom), factor),
+        };
+        coarse.terms.iter().fold(fine.low.into(), expanded)
     }
 
     fn is_zero(&mut self, difference: &Linear, ty: Type) -> Expr {

@@ -1,7 +1,7 @@
 //! Reads an integer expression as a sum.
 
 use reloom_ir::tree::{Expr, Kind};
-use reloom_ir::{Op, Sign, Type};
+use reloom_ir::{Op, Relation, Sign, Type};
 
 use super::index_like::LARGEST_STRIDE;
 use super::{Linear, Overflow, Range, gcd};
@@ -22,11 +22,11 @@ impl Code<'_> {
         if let Some(known) = self.algebra.memo.sums.get(&(expr, overflow)) {
             return known.clone();
         }
-        let sum = self
-            .by_trial(expr, overflow)
-            .or_else(|| self.dissolve(expr, overflow))
-            .unwrap_or_else(|| self.opaque(expr, overflow))
-            .wrapped(self.ty(expr));
+        let sum = self.by_trial(expr, overflow).unwrap_or_else(|| {
+            let plain = self.dissolve(expr, overflow).unwrap_or_else(|| self.opaque(expr, overflow));
+            self.plainer_by_trial(expr, &plain, overflow).unwrap_or(plain)
+        });
+        let sum = sum.wrapped(self.ty(expr));
         self.algebra.memo.sums.insert((expr, overflow), sum.clone());
         sum
     }
@@ -45,7 +45,10 @@ impl Code<'_> {
         if shift.unsigned_abs() < 1 << 100 && range.plus(Range::just(shift)).is_within(allowed) {
             Some(sum.shifted(shift))
         } else if ty.bits() < 32 {
-            let fits = sign == Sign::Unsigned && range.is_within(Range::below(1 << 31)) && self.is_index_like(expr);
+            let sum = self.raised(sum, 1 << ty.bits());
+            let fits = sign == Sign::Unsigned
+                && self.range_of_sum(&sum).is_within(Range::below(1 << 31))
+                && self.is_index_like(expr);
             fits.then(|| self.remainder(&sum, 1 << ty.bits(), Type::I32))?
         } else {
             let is_modest = self.with_remainders(&sum).terms.iter().all(|it| it.1.abs() < LARGEST_STRIDE)
@@ -104,20 +107,45 @@ impl Code<'_> {
                 (self.possible_bits(&a) & self.possible_bits(&b) & ty.mask() == 0).then(|| a.plus(&b, 1))?
             }
             (Op::Extend(sign), &[a]) if self.ty(a) != Type::Bool => self.extended(a, sign, ty, overflow)?,
+            (Op::Extend(Sign::Unsigned), &[condition]) => self.as_bit(condition)?,
             (Op::Truncate, &[a]) => {
                 let wide = self.sum(a, overflow);
                 self.narrowed(&wide, overflow)
             }
-            (Op::Select, &[condition, a, b]) if overflow == Overflow::Excluded => {
-                let (a, b) = (self.as_signed(a)?, self.as_signed(b)?);
-                let unit = Some(gcd(a, b)).filter(|&it| it > 1 && ty == Type::I32)?;
-                let [a, b] = [a, b].map(|it| self.int(it / unit));
-                let reduced = self.select(condition, a, b);
-                self.sum(reduced, overflow).times(unit)
+            (Op::Select, &[condition, a, b]) if overflow == Overflow::Excluded && ty == Type::I32 => {
+                self.choice(condition, a, b)?
             }
             _ if self.is_index_like(expr) => self.dissolve_division(op, ty, operands, overflow)?,
             _ => return None,
         })
+    }
+
+    /// Takes what both arms have out of a choice: some terms, or else a factor.
+    fn choice(&mut self, condition: Expr, then: Expr, otherwise: Expr) -> Option<Linear> {
+        let overflow = Overflow::Excluded;
+        [condition, then, otherwise].iter().all(|&it| self.is_index_like(it) || it == condition).then_some(())?;
+        let (a, b) = (self.sum(then, overflow), self.sum(otherwise, overflow));
+        let common = a.only(|atom, factor| b.factor_of(atom) == factor);
+        let (a, b) = (a.minus(&common).as_constant()?, b.minus(&common).as_constant()?);
+        if let Some(bit) = self.as_bit(condition) {
+            return Some(common.shifted(b).plus(&bit, a - b));
+        }
+        let unit = gcd(a, b).max(1);
+        (unit > 1 || !common.terms.is_empty() && self.is_index_like(condition)).then_some(())?;
+        let [a, b] = [a, b].map(|it| self.int(it / unit));
+        let reduced = self.select(condition, a, b);
+        Some(common.plus(&self.sum(reduced, overflow), unit))
+    }
+
+    /// A condition as 0 or 1, where it tests an index that has only those two values.
+    fn as_bit(&mut self, condition: Expr) -> Option<Linear> {
+        let Op::Compare(relation @ (Relation::Eq | Relation::Ne), _) = self.op_of(condition)? else { return None };
+        let (value, other) =
+            self.with_constant(condition, self.op_of(condition)?).filter(|it| it.1 <= 1 && self.is_index_like(it.0))?;
+        let bit = self
+            .exact_sum(value, Sign::Signed, Overflow::Wraps)
+            .filter(|it| self.range_of_sum(it) == Range::below(2))?;
+        Some(if (relation == Relation::Eq) == (other == 1) { bit } else { Linear::from(1).minus(&bit) })
     }
 
     fn extended(&mut self, value: Expr, sign: Sign, ty: Type, overflow: Overflow) -> Option<Linear> {

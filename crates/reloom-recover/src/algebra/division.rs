@@ -23,7 +23,9 @@ pub fn restore(code: &mut Code, statements: &mut [Statement]) {
         &[("signed division", signed_by_magic), ("signed division", signed_by_power_of_two)],
         &[
             ("unsigned division", unsigned_by_magic),
+            ("unsigned division", scaled_quotient),
             ("remainder", remainder),
+            ("packed bytes", super::bytes::unpack_dot_product),
             ("division bypass", bypass),
             ("rotate", rotate),
             ("min, max, abs", extremum),
@@ -57,6 +59,9 @@ fn scaled(code: &mut Code, expr: Expr) -> Option<Scaled> {
             let fits =
                 Range::of_sign(code.ty(value), sign).times(Range::just(multiplier)).is_within(Range::of_sign(ty, sign));
             (fits && code.ty(value) != Type::Bool).then_some(Scaled { value, sign, multiplier, shift: 0 })
+        }
+        (Op::Shr(Sign::Unsigned), &[sum, count]) if let Some(found) = by_long_multiplier(code, sum) => {
+            Some(Scaled { shift: found.shift + code.as_bits(count)? as u32, ..found })
         }
         (Op::Shr(sign), &[inner, count]) => {
             let count = code.as_bits(count)? as u32;
@@ -92,6 +97,19 @@ fn scaled(code: &mut Code, expr: Expr) -> Option<Scaled> {
     }
 }
 
+/// `mulhi(x, low) + (long)x * high`, for a 64-bit multiplier of a 32-bit value.
+fn by_long_multiplier(code: &Code, sum: Expr) -> Option<Scaled> {
+    both_ways(code.operands_of(sum, Op::Add)?).into_iter().find_map(|(lower, upper)| {
+        let [lower] = code.operands_of(lower, Op::Extend(Sign::Unsigned))?;
+        let ((value, low), (wide, high)) =
+            (code.with_constant(lower, Op::MulHigh(Sign::Unsigned))?, code.with_constant(upper, Op::Mul)?);
+        let is_whole = code.operands_of(wide, Op::Extend(Sign::Unsigned)) == Some([value])
+            && high >> 32 == 0
+            && code.ty(value) == Type::I32;
+        is_whole.then_some(Scaled { value, sign: Sign::Unsigned, multiplier: (high << 32 | low).into(), shift: 32 })
+    })
+}
+
 /// A compiler shifts a signed product logically only where it knows this, or where the top bits will be lost.
 fn is_never_negative(code: &mut Code, value: Expr) -> bool {
     let overflow = code.index_overflow();
@@ -109,6 +127,10 @@ fn divisor(scaled: Scaled, largest: i128) -> Option<i128> {
 }
 
 fn divide(code: &mut Code, value: Expr, divisor: i128, sign: Sign, ty: Type) -> Option<Expr> {
+    let word = code
+        .operands_of(value, Op::Extend(sign))
+        .filter(|&[it]| code.ty(it) == Type::I32 && divisor <= i32::MAX.into());
+    let value = word.map_or(value, |[it]| it);
     let divisor =
         (divisor <= Range::of_sign(code.ty(value), sign).high).then(|| code.constant(code.ty(value), divisor))?;
     let quotient = code.binary(Op::Div(sign), value, divisor);
@@ -117,9 +139,11 @@ fn divide(code: &mut Code, value: Expr, divisor: i128, sign: Sign, ty: Type) -> 
 
 /// The value whose sign bit this is.
 fn sign_bit_of(code: &Code, expr: Expr) -> Option<Expr> {
-    let expr = code.operands_of(expr, Op::Truncate).map_or(expr, |[wide]| wide);
-    let (value, count) = code.with_constant(expr, Op::Shr(Sign::Unsigned))?;
-    (count as u32 == code.ty(value).bits() - 1).then_some(value)
+    let resized = code.operands_of(expr, Op::Truncate).or(code.operands_of(expr, Op::Extend(Sign::Unsigned)));
+    let (value, count) = code.with_constant(resized.map_or(expr, |[it]| it), Op::Shr(Sign::Unsigned))?;
+    let whole = code.operands_of(value, Op::Truncate).and_then(|[it]| code.with_constant(it, Op::Shr(Sign::Unsigned)));
+    let whole = whole.filter(|it| it.1 as u32 + code.ty(value).bits() == code.ty(it.0).bits()).map_or(value, |it| it.0);
+    (count as u32 == code.ty(value).bits() - 1).then_some(whole)
 }
 
 fn signed_by_magic(code: &mut Code, expr: Expr) -> Option<Expr> {
@@ -187,6 +211,30 @@ fn unsigned_by_magic(code: &mut Code, expr: Expr) -> Option<Expr> {
     divide(code, value, divisor, Sign::Unsigned, code.ty(expr))
 }
 
+/// `mulhi(x, m) << 2 & ~31` is `(mulhi(x, m) >> 3) * 32`.
+fn scaled_quotient(code: &mut Code, expr: Expr) -> Option<Expr> {
+    let (shifted, mask) = code.with_constant(expr, Op::And)?;
+    let (product, raised) = match code.op_of(shifted)? {
+        Op::Shl => code.with_constant(shifted, Op::Shl).map(|it| (it.0, it.1 as i64))?,
+        Op::Mul => code
+            .with_constant(shifted, Op::Mul)
+            .filter(|it| it.1.is_power_of_two())
+            .map(|it| (it.0, it.1.ilog2().into()))?,
+        Op::Shr(Sign::Unsigned) => {
+            code.with_constant(shifted, Op::Shr(Sign::Unsigned)).map(|it| (it.0, -(it.1 as i64)))?
+        }
+        _ => (shifted, 0),
+    };
+    let (zeros, ty) = (mask.trailing_zeros(), code.ty(expr));
+    let count = Some(i64::from(zeros) - raised).filter(|&it| zeros > 0 && it > 0 && it < ty.bits().into())?;
+    scaled(code, product)?;
+    let count = code.int(count);
+    let whole = code.binary(Op::Shr(Sign::Unsigned), product, count);
+    let quotient = unsigned_by_magic(code, whole)?;
+    let (multiple, mask) = (code.scale(quotient, 1 << zeros), code.constant(ty, mask | ((1 << zeros) - 1)));
+    Some(code.binary(Op::And, multiple, mask))
+}
+
 /// `x - x / y * y`, in data. In an index the algebra finds it.
 fn remainder(code: &mut Code, expr: Expr) -> Option<Expr> {
     let ty = code.ty(expr);
@@ -217,24 +265,36 @@ fn bypass(code: &mut Code, expr: Expr) -> Option<Expr> {
     let Op::Compare(relation @ (Relation::Eq | Relation::Ne), _) = code.op_of(condition)? else { return None };
     let (short, long) = if relation == Relation::Eq { (then, otherwise) } else { (otherwise, then) };
     let (tested, 0) = code.with_constant(condition, code.op_of(condition)?)? else { return None };
-    let (either, 0xffff_ffff_0000_0000) = code.with_constant(tested, Op::And)? else { return None };
+    let either = match code.with_constant(tested, Op::And) {
+        Some((either, 0xffff_ffff_0000_0000)) => either,
+        _ => Some(tested).filter(|&it| code.ty(it) == Type::I32)?,
+    };
     let whole = code.operands_of(long, Op::Truncate).map_or(long, |[wide]| wide);
     let narrow_op = match code.op_of(whole)? {
         Op::Div(_) => Op::Div(Sign::Unsigned),
         Op::Rem(_) => Op::Rem(Sign::Unsigned),
         _ => return None,
     };
-    let operands = code[whole].operands.clone();
+    let operands = Some(code[whole].operands.clone()).filter(|_| code.ty(whole) == Type::I64)?;
     let checked = code.flatten(either, Op::Or);
     let all_short = operands.iter().all(|&it| {
-        checked.contains(&it) || code.range(it).is_within(Range::below(1 << 32)) || {
-            code.exact_sum(it, Sign::Unsigned, Overflow::Wraps)
-                .is_some_and(|sum| code.range_of_sum(&sum).high < 1 << 32)
-        }
+        let count = code.int(32);
+        let upper = code.binary(Op::Shr(Sign::Unsigned), it, count);
+        let upper = code.resize(upper, Type::I32, Sign::Unsigned);
+        checked.iter().any(|&part| part == it || code.is_same_arithmetic(part, upper))
+            || code.range(it).is_within(Range::below(1 << 32))
+            || {
+                code.exact_sum(it, Sign::Unsigned, Overflow::Wraps)
+                    .is_some_and(|sum| code.range_of_sum(&sum).high < 1 << 32)
+            }
     });
-    let [a, b] = [0, 1].map(|it| code.resize(operands[it], Type::I32, Sign::Unsigned));
-    let expected = code.binary(narrow_op, a, b);
-    (all_short && code.resize(expected, code.ty(expr), Sign::Unsigned) == short).then_some(long)
+    let narrow: [Expr; 2] =
+        code.operands_of(code.operands_of(short, Op::Extend(Sign::Unsigned)).map_or(short, |[it]| it), narrow_op)?;
+    let is_lower_word = |(narrow, &wide): (Expr, &Expr)| {
+        let lower = code.resize(wide, Type::I32, Sign::Unsigned);
+        code.is_same_arithmetic(narrow, lower)
+    };
+    (all_short && narrow.into_iter().zip(&operands).all(is_lower_word)).then_some(long)
 }
 
 /// `x << 7 | x >> 25`.

@@ -3,6 +3,7 @@
 //! Shifts, masks, disjoint `or`, narrowing and magic-number division all dissolve into that form, in which a remainder
 //! is `x - x / d * d`. Equal indices then have equal sums, and one spelling.
 
+mod bytes;
 mod compare;
 mod dissolve;
 pub mod division;
@@ -10,6 +11,7 @@ mod index_like;
 mod linear;
 mod narrow;
 mod normalize;
+mod periodic;
 mod quotient;
 mod range;
 mod spell;

@@ -2,30 +2,59 @@
 //!
 //! `q = t * 37 >> 8; ((t - q & 254) >> 1) + q >> 2` is `t / 7` for each `t` that can occur.
 
+use std::collections::BTreeSet;
+
 use reloom_ir::tree::Expr;
-use reloom_ir::{Op, Type};
-use rustc_hash::{FxHashMap, FxHashSet};
+use reloom_ir::{Op, Sign, Type};
+use rustc_hash::FxHashMap;
 
 use super::{Linear, Overflow, Range};
 use crate::code::Code;
 
 const MOST_VALUES: i128 = 4096;
 const MOST_NODES: usize = 64;
+/// A larger one is a 16-bit value wrapping round.
+const LARGEST_JUMP: i128 = 60_000;
 const MOST_QUOTIENTS: usize = 3;
 
 impl Code<'_> {
     /// A sum of a few quotients that equals `expr`, a 16-bit value, or a choice in an index.
     pub(super) fn by_trial(&mut self, expr: Expr, overflow: Overflow) -> Option<Linear> {
-        let is_choice = matches!(self.op_of(expr)?, Op::Select | Op::Min(reloom_ir::Sign::Unsigned) | Op::Xor)
-            && self.ty(expr) == Type::I32;
+        let is_choice =
+            matches!(self.op_of(expr)?, Op::Select | Op::Min(Sign::Unsigned) | Op::Xor) && self.ty(expr) == Type::I32;
         let is_narrowed = matches!(self.ty(expr), Type::I8 | Type::I16)
             && matches!(
                 self.op_of(expr)?,
                 Op::Shr(_) | Op::And | Op::MulHigh(_) | Op::Select | Op::Div(_) | Op::Rem(_)
             );
         (is_narrowed || is_choice && overflow == Overflow::Excluded).then_some(())?;
-        let input = self.is_index_like(expr).then(|| self.sole_input(expr))??;
-        let sum = self.exact_sum(input, reloom_ir::Sign::Signed, overflow)?;
+        self.is_index_like(expr).then(|| self.tried(expr, overflow, is_narrowed))?
+    }
+
+    /// The same for 16-bit arithmetic that was done in 32-bit registers, if it beats `plain`, the sum read step by step.
+    pub(super) fn plainer_by_trial(&mut self, expr: Expr, plain: &Linear, overflow: Overflow) -> Option<Linear> {
+        let cuts_bits = matches!(self.op_of(expr)?, Op::Shr(_) | Op::And | Op::Extend(_)) && self.ty(expr) == Type::I32;
+        (cuts_bits && self.is_index_like(expr) && plain.terms.iter().any(|it| self.is_awkward(it.0))).then_some(())?;
+        // A clamp is no staircase, though a few steps can pass for one.
+        let clamps = |it: &Expr| matches!(self.op_of(*it), Some(Op::Min(_) | Op::Max(_)));
+        (!self.reachable([expr]).iter().any(clamps)).then_some(())?;
+        let length = |code: &Self, sum: &Linear| sum.terms.iter().map(|it| u64::from(code.size(it.0)) + 2).sum::<u64>();
+        self.tried(expr, overflow, true).filter(|it| length(self, it) < length(self, plain))
+    }
+
+    /// Whether an atom holds more than one division, a shifted product, or something that the algebra cannot read.
+    fn is_awkward(&self, atom: Expr) -> bool {
+        let ops: Vec<Op> = self.reachable([atom]).into_iter().filter_map(|it| self.op_of(it)).collect();
+        let is_shift =
+            self.with_constant(atom, Op::Div(Sign::Unsigned)).is_some_and(|it| it.1 >= 256 && it.1.is_power_of_two());
+        ops.iter().filter(|it| matches!(it, Op::Div(_) | Op::Rem(_))).count() > 1
+            || is_shift && (ops.contains(&Op::Mul) || ops.contains(&Op::Sub))
+            || ops.iter().any(|it| matches!(it, Op::And | Op::Shr(_) | Op::Truncate))
+    }
+
+    fn tried(&mut self, expr: Expr, overflow: Overflow, is_narrowed: bool) -> Option<Linear> {
+        let input = self.sole_input(expr, overflow)?;
+        let sum = self.exact_sum(input, Sign::Signed, overflow)?;
         let range =
             Some(self.range_of_sum(&sum)).filter(|it| it.low >= 0 && it.high < MOST_VALUES && it.high > it.low + 1)?;
         let placeholder = self.variable_for(input);
@@ -36,6 +65,7 @@ impl Code<'_> {
         // A choice with one threshold is a quotient only if it looks like one.
         let is_natural = |it: &(i128, i128, i128)| it.0 == 0 || it.1 < range.high || it.2 == -slope * it.1;
         (is_narrowed || quotients.iter().all(is_natural)).then_some(())?;
+        quotients.iter().all(|it| it.2.abs() < LARGEST_JUMP).then_some(())?;
         let mut formula = sum.times(slope).shifted(values[0] - slope * range.low);
         for (offset, divisor, factor) in quotients {
             let quotient = self.quotient(&sum.clone().shifted(offset), divisor, Type::I32)?;
@@ -44,28 +74,21 @@ impl Code<'_> {
         Some(formula)
     }
 
-    /// The one 32-bit value through which everything in `expr` comes.
-    fn sole_input(&mut self, expr: Expr) -> Option<Expr> {
-        if let [leaf] = self
-            .reachable([expr])
-            .into_iter()
-            .filter(|&it| self[it].operands.is_empty() && self.as_bits(it).is_none())
-            .collect::<Vec<_>>()[..]
-        {
-            return Some(leaf).filter(|&it| self.ty(it) == Type::I32);
-        }
-        let (mut pending, mut seen, mut input) = (vec![expr], FxHashSet::default(), None);
-        while let Some(node) = pending.pop() {
-            match self.operands_of(node, Op::Truncate) {
-                _ if !seen.insert(node) || self.as_bits(node).is_some() => {}
-                Some([wide]) if *input.get_or_insert(wide) == wide => {}
-                None if !self[node].operands.is_empty() && seen.len() < MOST_NODES => {
-                    pending.extend(&self[node].operands)
-                }
-                _ => return None,
+    /// The earliest 32-bit value of few possibilities through which everything in `expr` comes.
+    fn sole_input(&mut self, expr: Expr, overflow: Overflow) -> Option<Expr> {
+        let (mut frontier, mut cuts) = (BTreeSet::from([expr]), Vec::new());
+        for _ in 0..MOST_NODES {
+            let Some(node) = frontier.pop_last() else { break };
+            cuts.extend((frontier.is_empty() && node != expr && self.ty(node) == Type::I32).then_some(node));
+            if self[node].operands.is_empty() {
+                break;
             }
+            frontier.extend(self[node].operands.iter().filter(|&&it| self.as_bits(it).is_none()));
         }
-        input
+        cuts.into_iter().rev().find(|&cut| {
+            let sum = self.exact_sum(cut, Sign::Signed, overflow);
+            sum.is_some_and(|it| self.range_of_sum(&it).is_within(Range::below(MOST_VALUES)))
+        })
     }
 }
 

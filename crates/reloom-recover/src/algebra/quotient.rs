@@ -49,15 +49,30 @@ impl Code<'_> {
         }
         let (mut sum, modulus) = (self.sum(value, overflow), 1i128 << high);
         let range = self.range_of_sum(&sum);
-        if range.low < 0 || range.high > Range::of(ty).high {
+        let has_wrap = sum.terms.iter().any(|it| it.1 % modulus == 0 && matches!(self.op_of(it.0), Some(Op::Div(_))));
+        if range.low < 0 || range.high > Range::of(ty).high || has_wrap {
             // Only the bits under the mask count, and they may be known without the rest.
-            sum = sum.only(|_, factor| factor % modulus != 0).shifted(sum.constant.rem_euclid(modulus));
+            let low_bits = sum.only(|_, factor| factor % modulus != 0).shifted(sum.constant.rem_euclid(modulus));
+            if range.low < 0 || range.high > Range::of(ty).high || self.range_of_sum(&low_bits).low >= 0 {
+                sum = low_bits;
+            }
+        }
+        if matches!(high, 8 | 16) {
+            sum = self.raised(sum, modulus);
         }
         let width = if ty == Type::I64 { ty } else { Type::I32 };
         let reduced = sum.divided(1 << low).unwrap_or_else(|| sum.clone());
         let fits = self.range_of_sum(&reduced).high <= Range::of(width).high || overflow == Overflow::Excluded;
         let (below, above) = (self.quotient(&sum, 1 << low, width)?, self.quotient(&sum, modulus, width)?);
         fits.then(|| below.times(1 << low).plus(&above, -modulus))
+    }
+
+    /// Adds the multiple of `modulus` that keeps a sum of modest range from being negative.
+    pub(super) fn raised(&mut self, sum: Linear, modulus: i128) -> Linear {
+        match self.range_of_sum(&sum).low {
+            low @ -0xff_ffff..0 => sum.shifted(-low.div_euclid(modulus) * modulus),
+            _ => sum,
+        }
     }
 
     /// `(x, d)` if the atom is the quotient `x / d`.
@@ -77,7 +92,8 @@ impl Code<'_> {
         (self.range_of_sum(value).low >= 0).then(|| self.floor(value, divisor, ty))?
     }
 
-    fn floor(&mut self, value: &Linear, divisor: i128, ty: Type) -> Option<Linear> {
+    /// `value / divisor`, rounded down.
+    pub(super) fn floor(&mut self, value: &Linear, divisor: i128, ty: Type) -> Option<Linear> {
         let mut whole = value.only(|_, factor| factor % divisor == 0);
         let mut rest = value.clone().minus(&whole);
         let mut range = self.range_of_sum(&rest);
@@ -134,13 +150,16 @@ impl Code<'_> {
     fn small_magic(&mut self, value: &Linear, divisor: i128) -> Option<(Linear, i128)> {
         let multiplier =
             Some(value.stride()).filter(|&it| it > 4 && it < divisor && divisor >= 64 && divisor.count_ones() == 1)?;
-        let plain = value.without_constant().divided(multiplier)?;
+        let mut plain = value.without_constant().divided(multiplier)?;
+        let lifted = -self.range_of_sum(&plain).low.min(0);
+        let constant = value.constant - lifted * multiplier;
+        plain.constant = lifted;
         let range = Some(self.range_of_sum(&plain)).filter(|it| it.low >= 0 && it.high < 1 << 16)?;
         let nearest = (divisor + multiplier / 2) / multiplier;
         let agrees = |by: i128, shift: i128| {
-            (range.low..=range.high).all(|x| (x * multiplier + value.constant).div_euclid(divisor) == (x + shift) / by)
+            (range.low..=range.high).all(|x| (x * multiplier + constant).div_euclid(divisor) == (x + shift) / by)
         };
-        let start = value.constant / multiplier;
+        let start = constant / multiplier;
         let mut guesses = [nearest, nearest + 1, nearest - 1]
             .into_iter()
             .flat_map(|by| [(by, start), (by, start - 1), (by, start + 1)]);

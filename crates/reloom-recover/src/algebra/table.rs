@@ -1,15 +1,19 @@
 //! Proves and finds formulas by trying every value, which a block's few threads and short loops allow.
 
+use std::collections::BTreeSet;
+
 use reloom_ir::tree::{Expr, Kind};
 use reloom_ir::{Op, Type, eval};
 use rustc_hash::FxHashMap;
 
 use super::Linear;
 use crate::code::Code;
+use crate::trial::mix;
 
 const MOST_POINTS: i128 = 1 << 16;
 /// For one function. Past it nothing more is proved this way.
 const MOST_TRIALS: usize = 40_000_000;
+const RANDOM_POINTS: u64 = 64;
 const MOST_QUOTIENTS: usize = 6;
 
 impl Code<'_> {
@@ -26,10 +30,14 @@ impl Code<'_> {
     pub fn tabulate(&self, expr: Expr, columns: &[(Expr, Vec<u64>)]) -> Option<Vec<i128>> {
         let count = columns.first().map_or(1, |column| column.1.len());
         let mut values: FxHashMap<Expr, Vec<u64>> = columns.iter().cloned().collect();
-        for node in self.reachable([expr]) {
-            if values.contains_key(&node) {
-                continue;
+        let (mut pending, mut needed) = (BTreeSet::from([expr]), Vec::new());
+        while let Some(node) = pending.pop_last() {
+            if !values.contains_key(&node) {
+                needed.push(node);
+                pending.extend(&self[node].operands);
             }
+        }
+        for node in needed.into_iter().rev() {
             let (op, ty) = (self.op_of(node)?, self.ty(node));
             let from = self[node].operands.first().map_or(ty, |&it| self.ty(it));
             let operands: Vec<&Vec<u64>> = self[node].operands.iter().map(|it| &values[it]).collect();
@@ -82,6 +90,29 @@ impl Code<'_> {
             }
         }
         failures.is_empty()
+    }
+
+    /// Whether two ways of adding and multiplying words and pairs of words agree, on random values of their inputs.
+    pub fn is_same_arithmetic(&self, a: Expr, b: Expr) -> bool {
+        if a == b || self.ty(a) != self.ty(b) {
+            return a == b;
+        }
+        let (mut pending, mut columns): (_, Vec<(Expr, Vec<u64>)>) = (BTreeSet::from([a, b]), Vec::new());
+        while let Some(node) = pending.pop_last() {
+            use Op::*;
+            match self.op_of(node) {
+                Some(Constant(_) | Add | Sub | Mul | MulHigh(_) | Extend(_) | Truncate | Pack) => {
+                    pending.extend(&self[node].operands)
+                }
+                Some(Shr(_)) if self.as_bits(self[node].operands[1]) == Some(32) => {
+                    pending.extend(&self[node].operands)
+                }
+                _ => {
+                    columns.push((node, (0..RANDOM_POINTS).map(|it| mix((it, node)) & self.ty(node).mask()).collect()))
+                }
+            }
+        }
+        self.tabulate(a, &columns).is_some_and(|values| Some(values) == self.tabulate(b, &columns))
     }
 
     /// Writes `values[n]` as a constant plus multiples of `n` and of quotients of `n`. Gives the divisors too.

@@ -2,6 +2,7 @@
 //!
 //! Pure instructions become expressions that float free of any block, so a block keeps only its loads and effects.
 
+mod fast_loops;
 mod gotos;
 mod import;
 mod simplify;
@@ -17,6 +18,9 @@ use crate::code::Code;
 pub fn to_statements(code: &mut Code, graph: &Graph) -> Vec<Statement> {
     let mut flow = import::import(code, graph);
     simplify::simplify(code, &mut flow);
+    if !code.options.no_reroll && fast_loops::remove(code, &mut flow) {
+        simplify::simplify(code, &mut flow);
+    }
     structure::structure(code, flow)
 }
 

@@ -37,6 +37,7 @@ const DOUBLE: &[(u64, &[LibraryFunction])] = &[
     (0x3f14_359f_420a_fc3d, &[Tanh]),
     (0x3d47_088f_db46_fa5f, &[Erf]),
     (0x3e44_e1c6_fd03_d328, &[Erfc]),
+    (0x3eb0_f5ff_7d2c_afe2, &[Pow]),
     (0x4350_0000_0000_0000, &[Fmod]),
 ];
 

@@ -92,6 +92,10 @@ impl<'a, 'm> Machine<'a, 'm> {
             Kind::Vector => return node.operands.iter().map(|&it| self.scalar(it)).collect(),
             Kind::Lane(lane) => self.lanes(node.operands[0])?[usize::from(lane)],
             Kind::Op(Op::Address(symbol)) => address_of(symbol, 0)?,
+            // The other side may be what a register held from some other computation.
+            Kind::Op(Op::Select) => {
+                return self.scalar(node.operands[0]).and_then(|it| self.lanes(node.operands[2 - it as usize]));
+            }
             Kind::Op(op) => {
                 let mut operands = [0; 3];
                 for (slot, &operand) in operands.iter_mut().zip(&node.operands) {

@@ -71,6 +71,7 @@ impl Shape {
         let has_other_exits = leaves_loop(&self.work, &StatementKind::Break);
         let mut varying = assigned_in(&self.work);
         varying.extend(self.carried.iter().map(|it| it.variable));
+        self.stays = induction::signed_test(code, &self.carried, self.stays, &varying).unwrap_or(self.stays);
         let may_count = !has_other_exits || self.leaving.is_empty();
         let Counted { header, closed_forms, last } =
             induction::reduce(code, &self.carried, self.stays, &varying, may_count);

@@ -66,6 +66,23 @@ pub(super) fn carry_over_knowledge(
     }
 }
 
+/// An unsigned bound on a counter that starts small and rises, as the signed one that it equals.
+pub(super) fn signed_test(
+    code: &mut Code,
+    carried: &[Carried],
+    stays: Expr,
+    varying: &FxHashSet<Variable>,
+) -> Option<Expr> {
+    let Op::Compare(relation @ (Relation::Lt | Relation::Le), Sign::Unsigned) = code.op_of(stays)? else { return None };
+    let ([tested, bound], modest) =
+        (code.operands_of(stays, Op::Compare(relation, Sign::Unsigned))?, Range::below(1 << 29));
+    let it = carried.iter().find(|it| it.next == tested || code.as_variable(tested) == Some(it.variable))?;
+    let (step, start) = (step_of(code, it, varying)?, code.sum(it.start, Overflow::Wraps));
+    let is_modest =
+        [code.range_of_sum(&step), code.range_of_sum(&start), code.range(bound)].iter().all(|it| it.is_within(modest));
+    (is_modest && code.ty(tested) == Type::I32).then(|| code.compare(relation, Sign::Signed, tested, bound))
+}
+
 /// The variable's factor in a signed comparison that keeps the loop going.
 fn signed_bound(code: &mut Code, stays: Expr, variable: Expr) -> Option<i128> {
     let signed =
@@ -91,9 +108,39 @@ pub(super) fn reduce(
         }
     }
     let counted = may_count.then(|| new_counter(code, &stepping, stays, varying)).flatten();
-    let counted = counted.or_else(|| existing_counter(code, &stepping, stays)).unwrap_or_default();
+    let mut counted = counted.or_else(|| existing_counter(code, &stepping, stays)).unwrap_or_default();
+    let mut forms: Substitution = counted.closed_forms.iter().map(|(&it, &form)| (code.read(it), form)).collect();
+    for it in carried.iter().filter(|it| stepping.iter().all(|other| other.0.variable != it.variable)) {
+        let form = lagging(code, it, &stepping, varying).map(|form| code.substitute(form, &mut forms));
+        counted.closed_forms.extend(form.map(|form| (it.variable, form)));
+    }
     (0..counted.closed_forms.len()).for_each(|_| code.count("induction variable"));
     counted
+}
+
+/// A variable that each iteration computes for the next from the stepping ones, as a function of those.
+fn lagging(
+    code: &mut Code,
+    it: &Carried,
+    stepping: &[(Carried, Linear)],
+    varying: &FxHashSet<Variable>,
+) -> Option<Expr> {
+    let is_stepping = |variable: &Variable| stepping.iter().any(|it| it.0.variable == *variable);
+    let inputs = code.variables_in([it.next]);
+    let applies = code.ty(it.next) == Type::I32
+        && inputs.iter().any(is_stepping)
+        && inputs.iter().all(|it| is_stepping(it) || !varying.contains(it));
+    (applies && code.is_index_like(it.next) && !code.mentions(it.start, varying)).then_some(())?;
+    let (mut earlier, mut starts) = (Substitution::default(), Substitution::default());
+    for (other, step) in stepping {
+        let read = code.read(other.variable);
+        let step = code.spell(step, code.ty(read));
+        earlier.insert(read, code.binary(Op::Sub, read, step));
+        starts.insert(read, other.start);
+    }
+    let form = code.substitute(it.next, &mut earlier);
+    let first = code.substitute(form, &mut starts);
+    (code.sum(first, Overflow::Wraps) == code.sum(it.start, Overflow::Wraps)).then_some(form)
 }
 
 /// `start + amount`, where the amount is `step * trips`.
@@ -151,7 +198,15 @@ fn solved_trips(
     let (end, unit) = match relation {
         _ if slope == 0 => return None,
         Relation::Ne => (gap.times(-slope.signum()).shifted(slope.abs()), slope.abs()),
-        _ => (constant_trips(&sides, relation, sign, ty)?.into(), 1),
+        _ => {
+            // The count may be the same from either end of a range of starts, as for `i = tid; i < 256; i += 64`.
+            let range = code.range_of_sum(&sides[0].0);
+            let [fewest, most] = [range.low, range.high]
+                .map(|start| constant_trips(&[(start.into(), sides[0].1), sides[1].clone()], relation, sign, ty));
+            let is_narrow = range.high - range.low < slope.abs()
+                && (range.low >= 0 || sign == Sign::Signed || range.low == range.high);
+            (fewest.filter(|_| is_narrow && fewest == most)?.into(), 1)
+        }
     };
     (ty == Type::I32 || end.terms.is_empty()).then_some((end, unit))
 }
@@ -204,7 +259,11 @@ fn constant_trips(sides: &[(Linear, i128)], relation: Relation, sign: Sign, ty: 
 fn existing_counter(code: &mut Code, stepping: &[(Carried, Linear)], stays: Expr) -> Option<Counted> {
     let (main, main_step) = stepping.iter().find(|it| {
         let own = code.read(it.0.variable);
-        code.ty(own) == Type::I32 && !code.is_pointer(own) && signed_bound(code, stays, own).is_some()
+        code.ty(own) == Type::I32
+            && !code.is_pointer(own)
+            && (signed_bound(code, stays, own).is_some()
+                || matches!(code.op_of(stays), Some(Op::Compare(Relation::Lt, _)))
+                    && code[stays].operands[0] == it.0.next)
     })?;
     let own = code.read(main.variable);
     let distance = Linear::atom(own).minus(&code.exact_sum(main.start, Sign::Signed, code.index_overflow())?);

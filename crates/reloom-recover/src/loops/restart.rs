@@ -19,7 +19,7 @@ pub fn restart(code: &mut Code, statements: &mut Vec<Statement>) {
                 continue;
             }
             if let StatementKind::Loop(it) = &mut statement.kind
-                && let Some(better) = restarted(code, it)
+                && let Some(better) = restarted(code, it).or_else(|| rebased(code, it))
             {
                 code.count("loop start");
                 **it = better;
@@ -54,6 +54,38 @@ fn restarted(code: &mut Code, it: &Loop) -> Option<Loop> {
     is_gone.then_some(Loop {
         start: Some((position, origin)),
         condition: Some(test),
+        step: Some((position, next)),
+        body,
+        tests_last: false,
+        unroll: it.unroll,
+    })
+}
+
+/// `for (i = tid - 32; i < 0; i += 8) f(i + 32)` becomes `for (j = tid; j < 32; j += 8) f(j)`.
+fn rebased(code: &mut Code, it: &Loop) -> Option<Loop> {
+    let ((counter, start), (_, next)) = (it.start?, it.step?);
+    let (read, overflow) = (code.read(counter), code.index_overflow());
+    (!code.options.exact
+        && code.ty(read) == Type::I32
+        && code.is_index_like(read)
+        && !assigned_in(&it.body).contains(&counter))
+    .then_some(())?;
+    let (first, step) = (code.index_sum(start), code.index_sum(next).minus(&Linear::atom(read)));
+    let slack = code.as_inequality(it.condition.filter(|_| first.constant < 0 && step.factor_of(read) == 0)?)?;
+    let origin = first.without_constant();
+    let is_positive = code.range_of_sum(&origin).low >= 0 && code.range_of_sum(&step).low >= 0;
+    let position = code.counter(Type::I32, Range { low: 0, ..Range::of(Type::I32) });
+    let value = code.read(position);
+    let mut old = Substitution::from_iter([(read, code.offset(value, first.constant))]);
+    let mut body = is_positive.then(|| it.body.clone())?;
+    code.substitute_all(&mut body, &mut old);
+    code.normalize_all(&mut body);
+    let slack = code.advance(&slack, read, &Linear::atom(value).minus(&Linear::atom(read)).shifted(first.constant))?;
+    let condition = Some(code.at_least_zero(&slack, Type::I32, overflow)?);
+    let (start, next) = (code.spell(&origin, Type::I32), code.spell(&step.plus(&Linear::atom(value), 1), Type::I32));
+    (code.cost(&body) <= code.cost(&it.body) && !it.tests_last).then_some(Loop {
+        start: Some((position, start)),
+        condition,
         step: Some((position, next)),
         body,
         tests_last: false,

@@ -1,10 +1,11 @@
-//! Reads a value that was just stored in local memory from where it came, as for the arguments of `printf`.
+//! Values that pass through local memory: those of a `printf` buffer skip it, and those of a real array go back to it.
 
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind};
-use reloom_ir::{Effect, Op, Symbol};
+use reloom_ir::{Effect, Op, Space, Symbol};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::alias::{Clobber, Place};
-use crate::code::{Code, for_each_list};
+use crate::code::{Code, Substitution, contains, definitions, for_each_list};
 
 const MOST_REMEMBERED: usize = 64;
 
@@ -46,4 +47,56 @@ fn recall(code: &mut Code, load: Expr, stored: &[(Place, Expr)]) -> Option<Expr>
     let found =
         stored.iter().find(|it| it.0.object.as_ref() == Some(&object) && code.ty(it.1).bits() == access.ty.bits())?;
     Some(code.bitcast(found.1, access.ty))
+}
+
+/// Undoes the compiler's own forwarding: what was loaded into an array that is filled once is read from that array.
+pub fn read_back(code: &mut Code, statements: &mut Vec<Statement>) {
+    // The bytes written in each array, or `None` if one may be written by two statements.
+    let (mut written, mut indexed): (FxHashMap<Expr, Option<FxHashSet<i128>>>, FxHashSet<Expr>) = Default::default();
+    let accesses = super::pointers::accesses(code, statements);
+    for &(access, address, writes) in &accesses {
+        let Some((base, offset)) = code.split_address(address).filter(|_| access.space != Space::Generic) else {
+            if matches!(access.space, Space::Local | Space::Generic) {
+                return;
+            }
+            continue;
+        };
+        if writes {
+            let (offsets, at) = (written.entry(base).or_insert(Some(FxHashSet::default())), offset.as_constant());
+            let bytes = at.map(|at| at..at + i128::from(access.bytes()));
+            *offsets = offsets
+                .take()
+                .zip(bytes)
+                .and_then(|(mut all, bytes)| bytes.into_iter().all(|it| all.insert(it)).then_some(all));
+        } else if !offset.terms.is_empty() {
+            indexed.insert(base);
+        }
+    }
+    let has_call = contains(statements, &|kind| {
+        matches!(
+            kind,
+            StatementKind::Label(_)
+                | StatementKind::Effect { effect: Effect::Call(_) | Effect::CallIndirect | Effect::Assembly(_), .. }
+        )
+    });
+    let definitions = definitions(statements);
+    for_each_list(statements, &mut |list| {
+        let mut homes = Substitution::default();
+        for statement in list {
+            if !homes.is_empty() {
+                code.substitute_all(std::slice::from_mut(statement), &mut homes.clone());
+            }
+            if let StatementKind::Effect { effect: Effect::Store(access), operands, .. } = &statement.kind
+                && let Some(base) = code
+                    .pointer_under(operands[0])
+                    .filter(|it| indexed.contains(it) && written.get(it).is_some_and(Option::is_some))
+                && matches!(code.op_of(base), Some(Op::Address(Symbol::Local(_))))
+                && code.as_variable(operands[1]).is_some_and(|it| definitions[&it].len() == 1)
+                && access.is_plain()
+                && !has_call
+            {
+                homes.insert(operands[1], code.load(*access, operands[0]));
+            }
+        }
+    });
 }

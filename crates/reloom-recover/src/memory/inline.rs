@@ -19,12 +19,13 @@ pub fn inline_except(code: &mut Code, statements: &mut Vec<Statement>, kept: &Fx
     let mut layout = Layout::default();
     layout.number(code, statements, None, false);
     let chosen = layout.choose(code, kept);
-    let mut substitution = Substitution::default();
+    let (mut substitution, readers) = (Substitution::default(), code.readers(statements));
     Statement::walk_mut(statements, &mut |statement| {
         statement.expressions_mut().into_iter().for_each(|it| *it = code.substitute(*it, &mut substitution));
         if let StatementKind::Assign(pairs) = &mut statement.kind {
             pairs.retain(|&(variable, value)| {
-                let goes = chosen.contains(&variable) && is_printable(code, value);
+                let is_shared = readers.get(&variable).is_some_and(|&it| it > 2) && is_gather(code, value);
+                let goes = chosen.contains(&variable) && is_printable(code, value) && !is_shared;
                 if goes {
                     let (read, value) = (code.read(variable), unguarded(code, variable, value));
                     substitution.insert(read, value);
@@ -43,6 +44,12 @@ pub fn inline_except(code: &mut Code, statements: &mut Vec<Statement>, kept: &Fx
 fn is_printable(code: &Code, value: Expr) -> bool {
     let summary = code.summary(value);
     summary.depth < MAX_DEPTH && !(summary.may_fault && code.is_lazy(value) && summary.size > LONGEST_CHOICE)
+}
+
+/// A load whose address is chosen from loaded data, which is too much to repeat in every branch that needs it.
+fn is_gather(code: &Code, value: Expr) -> bool {
+    let is_choice = |it: &Expr| code.op_of(*it) == Some(Op::Select) && code.summary(*it).has_load;
+    matches!(code[value].kind, Kind::Load(_)) && code.reachable([value]).iter().any(is_choice)
 }
 
 fn unguarded(code: &Code, variable: Variable, value: Expr) -> Expr {

@@ -4,6 +4,7 @@ pub mod assignments;
 pub mod coalesce;
 pub mod facts;
 pub mod floats;
+pub mod known;
 pub mod names;
 pub mod results;
 pub mod subsums;

@@ -43,6 +43,14 @@ pub fn order_sums(code: &mut Code, statements: &mut [Statement]) {
         let new = match sums.get_mut(&node) {
             Some(terms) => {
                 terms.sort_by_key(|it| (code.as_bits(*it).is_some(), newest[it], *it));
+                // A bias that happened to be loaded among the products goes after them.
+                let usual = code.op_of(terms[terms.len() / 2]);
+                if let Some(first) = terms.iter().position(|&it| code.op_of(it) == usual).filter(|_| terms.len() >= 8) {
+                    let is_odd = |it: &Expr| code.op_of(*it) != usual;
+                    if terms[first..].iter().filter(|it| is_odd(it)).count() <= 2 {
+                        terms[first..].sort_by_key(is_odd);
+                    }
+                }
                 terms.iter().map(|it| done[it]).reduce(|a, b| code.binary(Op::Add, a, b)).unwrap_or(node)
             }
             None => code.map_operands(node, |_, it| done[&it]),
@@ -52,7 +60,7 @@ pub fn order_sums(code: &mut Code, statements: &mut [Statement]) {
     code.substitute_all(statements, &mut done);
 }
 
-fn count_users(code: &Code, nodes: &[Expr], roots: &[Expr]) -> FxHashMap<Expr, u32> {
+pub(super) fn count_users(code: &Code, nodes: &[Expr], roots: &[Expr]) -> FxHashMap<Expr, u32> {
     let mut users = FxHashMap::default();
     nodes.iter().flat_map(|&it| &code[it].operands).chain(roots).for_each(|&it| *users.entry(it).or_default() += 1);
     users
@@ -73,6 +81,7 @@ pub(super) fn total_operand(code: &mut Code, link: Expr) -> Option<usize> {
                 Some(Op::Constant(_)) => 3,
                 _ if code.as_variable(it).is_some_and(|it| code.totals.contains(&it)) => 2,
                 _ if code.as_variable(it).is_some() => -1,
+                None if op == Op::Add && operands.iter().any(|&it| code.op_of(it) == Some(Op::Mul)) => 1,
                 _ => i32::from(!code.summary(it).has_load),
             };
             Some(usize::from(claim(operands[1]) > claim(operands[0])))
@@ -154,7 +163,7 @@ impl Survey {
             let certain = if matches!(statement.kind, StatementKind::Loop(_)) {
                 FxHashSet::default()
             } else {
-                certain_nodes(code, statement.expressions())
+                code.certain_nodes(statement.expressions())
             };
             let mut here: FxHashMap<Expr, (usize, bool)> = FxHashMap::default();
             for node in code.reachable(roots.iter().copied()) {
@@ -306,6 +315,18 @@ impl Survey {
                 groups.entry((0, 0)).or_default().push((start, stretch.start));
                 created.insert(start);
             }
+            // An integer sum has lost the zero that it started from.
+            let is_bare = code.op_of(stretch.end) == Some(Op::Add)
+                && code.op_of(stretch.start) == Some(Op::Mul)
+                && stretch.start != stretch.end;
+            if is_bare && !totals.get(&stretch.start).is_some_and(|&it| code.as_variable(it).is_some()) {
+                let (start, first) = (code.variable_for(stretch.start), code.substitute(stretch.start, &mut totals));
+                let (read, zero) = (code.read(start), code.constant(code.ty(first), 0));
+                let opening = code.binary(Op::Add, read, first);
+                value = replace_start(code, value, first, opening);
+                groups.entry((0, 0)).or_default().push((start, zero));
+                created.insert(start);
+            }
             // Within one position, an assignment comes after those that it reads.
             let needed = code.variables_in([value]).iter().filter_map(|it| placed.get(it).copied()).max();
             let place = needed.filter(|it| it.0 >= position).map_or((position, 1), |it| (it.0, it.1 + 1));
@@ -338,15 +359,4 @@ pub fn replace_start(code: &mut Code, chain: Expr, constant: Expr, start: Expr) 
     operands[at] = replace_start(code, operands[at], constant, start);
     let new = code.make(code[chain].kind, code.ty(chain), &operands);
     code.inherit(chain, new)
-}
-
-/// The nodes that are evaluated whenever the roots are.
-fn certain_nodes(code: &Code, mut pending: Vec<Expr>) -> FxHashSet<Expr> {
-    let mut certain = FxHashSet::default();
-    while let Some(node) = pending.pop() {
-        if certain.insert(node) {
-            pending.extend(code[node].operands.iter().take(if code.is_lazy(node) { 1 } else { usize::MAX }));
-        }
-    }
-    certain
 }

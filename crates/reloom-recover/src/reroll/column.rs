@@ -79,7 +79,10 @@ impl Nest {
             None => code.formula_for(&values, &self.flat)?,
         };
         // Enough quotients fit anything, and explain nothing.
-        (2 * divisors.len() <= values.len() + 1 && divisors.last().is_none_or(|&it| it > 1)).then_some(formula)
+        let (count, largest) = (values.len() as i128, divisors.iter().copied().max().filter(|&it| it > 1)?);
+        let is_nested = divisors.iter().all(|a| divisors.iter().all(|b| a % b == 0 || b % a == 0));
+        (2 * divisors.len() <= values.len() && count >= if is_nested { largest + 2 } else { 3 * largest })
+            .then_some(formula)
     }
 
     fn geometric(&self, code: &mut Code, values: &[i128]) -> Option<Linear> {
@@ -117,4 +120,15 @@ pub(super) fn radices(columns: &[Vec<i128>], count: usize) -> Vec<usize> {
         period *= radix;
     }
     radices
+}
+
+/// Whether some nest of loops, each with a stride of its own, gives these values.
+pub(super) fn is_regular(column: &[i128]) -> bool {
+    let (radices, mut period) = (radices(&[column.to_vec()], column.len()), 1);
+    radices.into_iter().all(|radix| {
+        let step = period;
+        period *= radix;
+        (step..column.len())
+            .all(|at| (at / step).is_multiple_of(radix) || column[at] - column[at - step] == column[step] - column[0])
+    })
 }

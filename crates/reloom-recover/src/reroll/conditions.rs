@@ -10,6 +10,8 @@ use super::template::Copies;
 use crate::algebra::Linear;
 
 const LARGEST_TABLE: usize = 1 << 17;
+const MOST_FAMILIES: usize = 12;
+const SLOPES: [i128; 8] = [1, -1, 2, -2, 3, -3, 4, -4];
 const SMALL_MODULI: i128 = 32;
 
 /// What an inequality depends on, and whether it grows with each.
@@ -61,20 +63,20 @@ impl Fitter<'_, '_> {
         };
         let (tabulated, mixed) = (only(self.code, true), only(self.code, false));
         let mut attempts = Vec::new();
-        if let Some(bounds) = self.bounds(&mixed) {
+        if let Some(bounds) = self.bounds(&mixed, values) {
             for span in leaf.map_or(vec![1], |it| self.spans_of(it)) {
                 attempts.extend(self.by_remainders(&tabulated, leaf, span).map(|it| [it, bounds.clone()].concat()));
             }
         }
-        attempts.extend(self.bounds(&rest));
+        attempts.extend(self.bounds(&rest, values));
         let mut attempts: Vec<Expr> =
             attempts.into_iter().map(|parts| self.code.all(common.iter().copied().chain(parts))).collect();
         attempts.sort_by_key(|&it| self.code.size(it));
         attempts.into_iter().find(|&it| self.decides_alike(it, values))
     }
 
-    /// Fits each family of inequalities that have the same unknowns and direction.
-    fn bounds(&mut self, parts: &Copies<Vec<Expr>>) -> Option<Vec<Expr>> {
+    /// The inequalities, by the unknowns that they have and by direction; the fullest families first.
+    fn families(&mut self, parts: &Copies<Vec<Expr>>) -> Option<Vec<Copies<Linear>>> {
         let mut families: Vec<(Unknowns, Copies<Linear>)> = Vec::new();
         for (copy, part) in
             parts.iter().enumerate().flat_map(|(copy, it)| it.iter().flatten().map(move |&it| (copy, it)))
@@ -83,14 +85,20 @@ impl Fitter<'_, '_> {
                 continue;
             }
             for bound in self.code.as_bounds(part)? {
-                let digits = self.code.with_remainders(&bound);
-                let mut key: Unknowns = Vec::new();
-                for &(atom, factor) in &digits.terms {
-                    key.extend(self.code.leaves([atom]).into_iter().map(|leaf| (leaf, factor > 0)));
+                let (mut large, mut small): (Unknowns, Unknowns) = Default::default();
+                for &(atom, factor) in &self.code.with_remainders(&bound).terms {
+                    let (own, others): (Vec<Expr>, Vec<Expr>) =
+                        self.code.leaves([atom]).into_iter().partition(|&it| self.is_small(it));
+                    // A thread id's quotient may be constant in one copy and not in the next, and a block id's may move.
+                    let is_fixed = own.is_empty()
+                        && self.code[atom]
+                            .operands
+                            .first()
+                            .is_some_and(|&it| !matches!(self.code.op_of(it), Some(Op::Add)));
+                    large.extend(if is_fixed { vec![atom] } else { others }.into_iter().map(|it| (it, factor > 0)));
+                    small.extend(own.into_iter().map(|it| (it, factor > 0)));
                 }
-                // A thread id's quotient may be constant in one copy and not in the next.
-                let large: Vec<_> = key.iter().copied().filter(|it| !self.is_small(it.0)).collect();
-                key = if large.is_empty() { key } else { large };
+                let mut key = if large.is_empty() { small } else { large };
                 key.sort_unstable();
                 key.dedup();
                 if !families.iter().any(|it| it.0 == key && it.1[copy].is_none()) {
@@ -99,21 +107,62 @@ impl Fitter<'_, '_> {
                 families.iter_mut().find(|it| it.0 == key && it.1[copy].is_none())?.1[copy] = Some(bound);
             }
         }
-        families.sort_by_key(|it| it.1.iter().filter(|it| it.is_none()).count());
-        let mut formulas: Vec<Linear> = Vec::new();
-        for (_, mut sums) in families {
-            let formula = self.tail_bound(&sums).or_else(|| self.bound(&sums, &formulas)).or_else(|| {
-                self.keep_most_general(&mut sums);
-                self.bound(&sums, &formulas)
-            });
-            formulas.push(formula?);
+        families.sort_by_key(|it| {
+            let most_terms = it.1.iter().flatten().map(|it| it.terms.len()).max();
+            (most_terms <= Some(1), it.1.iter().filter(|it| it.is_none()).count())
+        });
+        Some(families.into_iter().map(|it| it.1).collect())
+    }
+
+    /// Fits the families that those before them do not explain. `guards` are the whole conditions.
+    fn bounds(&mut self, parts: &Copies<Vec<Expr>>, guards: &Copies<Expr>) -> Option<Vec<Expr>> {
+        let (mut formulas, mut tests): (Vec<Linear>, Vec<Expr>) = Default::default();
+        for mut sums in self.families(parts).filter(|it| it.len() <= MOST_FAMILIES)? {
+            let so_far = self.code.all(tests.iter().copied());
+            let is_explained = !tests.is_empty()
+                && sums.iter().enumerate().all(|(copy, sum)| {
+                    sum.as_ref().is_none_or(|sum| {
+                        let instance = self.instance(so_far, copy);
+                        self.as_test(sum).is_some_and(|it| self.entails(instance, it, copy))
+                    })
+                });
+            if is_explained {
+                continue;
+            }
+            let formula = self
+                .tail_bound(&sums)
+                .or_else(|| self.undivided_bound(&sums))
+                .filter(|it| self.is_needed_by(it, guards));
+            let formula = formula
+                .or_else(|| self.bound(&sums, &formulas, guards))
+                .or_else(|| self.keep_most_general(&mut sums).then(|| self.bound(&sums, &formulas, guards))?);
+            if let Some(formula) = formula {
+                tests.push(self.as_test(&formula)?);
+                formulas.push(formula);
+            }
         }
-        let overflow = self.code.index_overflow();
-        let spell = |formula: &Linear| {
-            let ty = formula.terms.iter().map(|it| self.code.ty(it.0)).max().unwrap_or(Type::I32);
-            self.code.at_least_zero(formula, ty, overflow)
-        };
-        formulas.iter().map(spell).collect()
+        Some(tests)
+    }
+
+    fn as_test(&mut self, formula: &Linear) -> Option<Expr> {
+        let ty = formula.terms.iter().map(|it| self.code.ty(it.0)).max().unwrap_or(Type::I32);
+        self.code.at_least_zero(formula, ty, self.code.index_overflow())
+    }
+
+    fn instance(&mut self, condition: Expr, copy: usize) -> Expr {
+        let instance = self.nest.instantiate(self.code, condition, copy);
+        self.code.normalize(instance)
+    }
+
+    /// Whether the bound holds wherever a copy's guard does, also in the copies that have lost it.
+    fn is_needed_by(&mut self, formula: &Linear, guards: &Copies<Expr>) -> bool {
+        let Some(test) = self.as_test(formula) else { return false };
+        guards.iter().enumerate().all(|(copy, guard)| {
+            guard.is_none_or(|guard| {
+                let instance = self.instance(test, copy);
+                self.entails(guard, instance, copy)
+            })
+        })
     }
 
     /// A bound that only the last copy has is most likely the end of the array that one of the indices runs over.
@@ -133,32 +182,45 @@ impl Fitter<'_, '_> {
         })
     }
 
-    /// Drops the copies in which a bound, having lost its thread id, was divided through.
-    fn keep_most_general(&mut self, sums: &mut Copies<Linear>) {
-        let Some(model) = sums.iter().flatten().max_by_key(|it| it.terms.len()).cloned() else { return };
+    /// `x < 3`, `x < 2` and `x < 2` were `x * 3 + i < 7`, if some index has `x * 3 + i` in it.
+    fn undivided_bound(&mut self, sums: &Copies<Linear>) -> Option<Linear> {
+        let &[(atom, direction @ (-1 | 1))] = &sums.first()?.as_ref()?.terms[..] else { return None };
+        let limits: Vec<i128> = sums
+            .iter()
+            .map(|it| it.as_ref().filter(|it| it.terms[..] == [(atom, direction)]).map(|it| it.constant))
+            .collect::<Option<_>>()?;
+        (limits.iter().any(|&it| it != limits[0])
+            && self.nest.affine(&limits.iter().copied().map(Some).collect()).is_none())
+        .then_some(())?;
+        self.indices.iter().find_map(|index| {
+            let scale =
+                index.factor_of(atom).checked_div(index.factor_of(self.nest.digits[0].read)).filter(|&it| it > 1)?;
+            let least = (0..).zip(&limits).map(|(copy, limit)| limit * scale - direction * copy).max()?;
+            let fits = (0..).zip(&limits).all(|(copy, &limit)| (least + direction * copy).div_euclid(scale) == limit);
+            fits.then(|| Linear::atom(atom).times(scale).plus(&self.nest.flat, 1).times(direction).shifted(least))
+        })
+    }
+
+    /// Drops the copies in which a bound, having lost its thread id, was divided through. Says whether there were any.
+    fn keep_most_general(&mut self, sums: &mut Copies<Linear>) -> bool {
+        let Some(model) = sums.iter().flatten().max_by_key(|it| it.terms.len()).cloned() else { return false };
         let mut large =
             |sum: &Linear| sum.only(|atom, _| !self.code.leaves([atom]).into_iter().any(|it| self.is_small(it)));
         let wanted = large(&model);
-        if wanted != model.without_constant()
-            && wanted.terms.iter().any(|it| it.1.abs() > 1 || !self.code[it.0].operands.is_empty())
-        {
-            for sum in sums {
-                sum.take_if(|sum| {
-                    sum.only(|atom, _| !self.code.leaves([atom]).into_iter().any(|it| self.is_small(it))) != wanted
-                });
-            }
-        }
+        sums.iter_mut().filter_map(|sum| sum.take_if(|sum| large(sum) != wanted)).count() > 0
     }
 
-    /// A bound that few copies have is most likely the other end of a range that more of them check.
-    fn bound(&mut self, sums: &Copies<Linear>, others: &[Linear]) -> Option<Linear> {
+    fn bound(&mut self, sums: &Copies<Linear>, others: &[Linear], guards: &Copies<Expr>) -> Option<Linear> {
         let overflow = self.code.index_overflow();
         let values: Copies<Expr> =
             sums.iter().map(|it| it.as_ref().map(|it| self.code.spell_index(it, overflow))).collect();
-        let mut accepts = |this: &mut Self, formula: &Linear| {
+        let reproduces = |this: &mut Self, formula: &Linear| {
             let spelt = this.code.spell_index(formula, overflow);
             this.reproduces(spelt, &values, overflow)
         };
+        let mut accepts =
+            |this: &mut Self, formula: &Linear| reproduces(this, formula) && this.is_needed_by(formula, guards);
+        // A bound that few copies have is most likely the other end of a range that more of them check.
         let (copy, first) = sums.iter().enumerate().find_map(|it| Some((it.0, it.1.clone()?)))?;
         for other in others {
             let spelt = self.code.spell_index(other, overflow);
@@ -170,7 +232,19 @@ impl Fitter<'_, '_> {
                 return Some(opposite);
             }
         }
-        self.sum(sums, &mut accepts)
+        if let Some(formula) = self.sum(sums, &mut accepts) {
+            return Some(formula);
+        }
+        // If it is only tested at one value of a counter, then it grows away from there.
+        let flat = self.by_columns(sums)?;
+        let digits = self.nest.digits.iter().filter(|digit| {
+            let value = |copy: usize| copy / digit.period % digit.radix;
+            (0..sums.len()).all(|other| sums[other].is_none() || value(other) == value(copy))
+        });
+        let distances = digits.map(|it| Linear::atom(it.read).shifted(-((copy / it.period % it.radix) as i128)));
+        let guesses: Vec<Linear> =
+            distances.flat_map(|distance| SLOPES.map(|slope| flat.clone().plus(&distance, slope))).collect();
+        guesses.into_iter().find(|it| accepts(self, it))
     }
 
     /// Bounds on `n = copy * span + leaf` and on its remainders that together hold where the parts do.
@@ -269,8 +343,7 @@ impl Fitter<'_, '_> {
     fn decides_alike(&mut self, condition: Expr, values: &Copies<Expr>) -> bool {
         values.iter().enumerate().all(|(copy, value)| {
             value.is_none_or(|value| {
-                let instance = self.nest.instantiate(self.code, condition, copy);
-                let instance = self.code.normalize(instance);
+                let instance = self.instance(condition, copy);
                 instance == value || self.entails(instance, value, copy) && self.entails(value, instance, copy)
             })
         })

@@ -4,7 +4,7 @@
 //! the compiler has simplified differently in each copy; those are found from a table of their values.
 
 use reloom_ir::tree::Expr;
-use reloom_ir::{Op, Relation, Sign, Type};
+use reloom_ir::{Op, Sign, Type};
 
 use super::column::Nest;
 use super::template::Copies;
@@ -12,6 +12,7 @@ use crate::algebra::{Linear, Overflow};
 use crate::code::Code;
 
 const LARGEST_TABLE: usize = 1 << 17;
+const MOST_MODELS: usize = 3;
 const LARGEST_SEARCHED_DIVISOR: i128 = 1 << 14;
 
 pub(super) struct Fitter<'a, 'm> {
@@ -64,6 +65,15 @@ impl Fitter<'_, '_> {
         if plain.as_ref().is_some_and(|it| accepts(self, it)) {
             return plain;
         }
+        // The last copy's guard often leaves so few threads that its index is simpler than the others'.
+        if let [earlier @ .., Some(_)] = &sums[..]
+            && earlier.len() >= 2
+            && let Some(general) = self
+                .by_columns(&[earlier, &[None]].concat())
+                .filter(|it| Some(it) != plain.as_ref() && accepts(self, it))
+        {
+            return Some(general);
+        }
         let irregular: Vec<Expr> = atoms(sums).into_iter().filter(|&atom| !is_steady(sums, atom)).collect();
         if let [leaf] = self.code.leaves(irregular.iter().copied())[..]
             && self.is_small(leaf)
@@ -79,7 +89,52 @@ impl Fitter<'_, '_> {
                 }
             }
         }
-        self.by_quotients(sums, &irregular).filter(|it| accepts(self, it))
+        let shifted = self.by_shifting(sums, accepts);
+        let length = |code: &Code, sum: &Linear| sum.terms.iter().map(|it| code.size(it.0) + 2).sum::<u32>();
+        let followed = self.by_quotients(sums, &irregular);
+        let is_shorter =
+            |code: &Code, it: &Linear| shifted.as_ref().is_none_or(|other| length(code, it) < length(code, other));
+        followed.filter(|it| is_shorter(self.code, it) && accepts(self, it)).or(shifted)
+    }
+
+    /// Takes a copy that the compiler simplified little, and moves its thread id on by whole spans.
+    fn by_shifting(
+        &mut self,
+        sums: &Copies<Linear>,
+        accepts: &mut dyn FnMut(&mut Self, &Linear) -> bool,
+    ) -> Option<Linear> {
+        let mut leaves = self.code.leaves(atoms(sums));
+        leaves.retain(|&it| self.is_small(it));
+        for leaf in leaves.into_iter().rev() {
+            let own: Copies<Linear> = sums
+                .iter()
+                .map(|it| it.as_ref().map(|it| it.only(|atom, _| self.code.leaves([atom]).contains(&leaf))))
+                .collect();
+            let mut models: Vec<usize> = (0..sums.len()).filter(|&it| own[it].is_some()).collect();
+            models.sort_by_key(|&it| own[it].as_ref().map(|it| std::cmp::Reverse(it.terms.len())));
+            for (span, &model) in self
+                .spans_of(leaf)
+                .into_iter()
+                .rev()
+                .flat_map(|it| models.iter().take(MOST_MODELS).map(move |model| (it, model)))
+            {
+                let distance = self.nest.flat.clone().shifted(-(model as i128)).times(span);
+                let Some(moved) = self.code.advance(own[model].as_ref()?, leaf, &distance) else { continue };
+                let spelt = self.code.spell_terms(&moved, Type::I32);
+                let rest = |(copy, (sum, own)): (usize, (&Option<Linear>, &Option<Linear>))| {
+                    let (sum, own) = sum.clone().zip(own.clone())?;
+                    let instance = self.nest.instantiate(self.code, spelt, copy);
+                    let excess = own.clone().minus(&self.code.index_sum(instance));
+                    Some(sum.minus(&own).shifted(self.code.at_origin(&excess).unwrap_or(0)))
+                };
+                let rest: Copies<Linear> = sums.iter().zip(&own).enumerate().map(rest).collect();
+                let formula = self.by_columns(&rest).map(|it| it.plus(&moved, 1));
+                if let Some(formula) = formula.filter(|it| accepts(self, it)) {
+                    return Some(formula);
+                }
+            }
+        }
+        None
     }
 
     /// Whether the formula gives each copy's value wherever that copy is evaluated.
@@ -90,17 +145,13 @@ impl Fitter<'_, '_> {
                 let ty = self.code.ty(instance).max(self.code.ty(value));
                 let [instance, value] = [instance, value].map(|it| self.code.resize(it, ty, Sign::Signed));
                 let difference = self.code.sum(instance, overflow).minus(&self.code.sum(value, overflow)).wrapped(ty);
-                difference == Linear::default() || {
-                    let (difference, zero) = (self.code.spell_terms(&difference, ty), self.code.constant(ty, 0));
-                    let equal = self.code.compare(Relation::Eq, Sign::Signed, difference, zero);
-                    self.code.holds_everywhere(equal, &self.given[copy])
-                }
+                self.code.vanishes(&difference, ty, &self.given[copy])
             })
         })
     }
 
     /// Each atom's factor, and the constant, as a function of the counters.
-    fn by_columns(&mut self, sums: &Copies<Linear>) -> Option<Linear> {
+    pub fn by_columns(&mut self, sums: &Copies<Linear>) -> Option<Linear> {
         let mut formula = self.nest.any(self.code, &column(sums, |it| it.constant))?;
         for atom in atoms(sums) {
             let factors = column(sums, |it| it.factor_of(atom));
@@ -110,8 +161,8 @@ impl Fitter<'_, '_> {
             let factor = (!is_quotient && !is_inner_counter).then(|| self.nest.any(self.code, &factors))??;
             (factor.terms.is_empty()
                 || factors.iter().filter(|it| it.is_some_and(|it| it != 0)).count() > 1
-                || factors.len() == 2 && self.code.size(atom) <= 3)
-                .then_some(())?;
+                || factors.len() == 2 && self.code.size(atom) <= 3 && !self.is_small(atom))
+            .then_some(())?;
             formula = formula.plus(&self.code.product(&factor, &Linear::atom(atom), self.code.ty(atom)), 1);
         }
         Some(formula)

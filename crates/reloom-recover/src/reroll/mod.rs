@@ -8,15 +8,17 @@ mod column;
 mod conditions;
 mod fit;
 mod nest;
+mod order;
+mod recurrences;
 pub mod remainder;
 mod runs;
 mod shape;
 mod template;
 mod tiles;
-mod trace;
 
 pub use chains::{order_sums, replace_start};
 use reloom_ir::tree::Statement;
+pub use shape::commutes;
 
 use crate::code::{Code, contains};
 
@@ -24,7 +26,10 @@ pub fn reroll(code: &mut Code, statements: &mut Vec<Statement>) {
     if contains(statements, &|kind| matches!(kind, reloom_ir::tree::StatementKind::Label(_))) {
         return;
     }
-    let accumulators = chains::extract(code, statements);
+    order::sort_stores(code, statements);
+    let states = recurrences::extract(code, statements);
+    let mut accumulators = chains::extract(code, statements);
+    accumulators.extend(states);
     crate::memory::inline::inline_except(code, statements, &accumulators);
     crate::polish::coalesce::coalesce(code, statements);
     crate::branches::tidy(code, statements);

@@ -13,7 +13,7 @@ pub(super) fn hash(value: impl Hash) -> u64 {
 }
 
 /// Whether the first two operands may be exchanged.
-pub(super) fn commutes(kind: Kind) -> bool {
+pub fn commutes(kind: Kind) -> bool {
     use Op::*;
     matches!(kind, Kind::Op(Add | Mul | Xor | Min(_) | Max(_) | FAdd(_) | FMul(_) | Fma(_) | FMin(_) | FMax(_)))
 }

@@ -4,6 +4,7 @@ use reloom_ir::tree::{Expr, Kind, Loop, Operands, Statement, StatementKind, Vari
 use reloom_ir::{Lines, Op, Type};
 use rustc_hash::FxHashMap;
 
+use super::order::loaded_offsets;
 use super::shape::{Shapes, commutes, without_guard};
 use crate::code::{Code, branch};
 
@@ -175,7 +176,15 @@ impl Generaliser<'_, '_> {
             let [a, b, first] =
                 [own.operands[0], own.operands[1], wanted.operands[0]].map(|it| self.shapes.of(self.code, it));
             let is_crossed = own.operands[1] == wanted.operands[0] || own.operands[0] == wanted.operands[1];
-            if a != first && b == first || a == b && is_crossed && self.code[own.operands[0]].operands.is_empty() {
+            let [own_rows, other_rows, wanted_rows] =
+                [own.operands[0], own.operands[1], wanted.operands[0]].map(|it| {
+                    let offsets = if a == b { loaded_offsets(self.code, it) } else { Vec::new() };
+                    offsets.into_iter().map(|it| it.0).collect::<Vec<_>>()
+                });
+            if a != first && b == first
+                || own_rows != wanted_rows && other_rows == wanted_rows
+                || a == b && is_crossed && self.code[own.operands[0]].operands.is_empty()
+            {
                 own.operands.swap(0, 1);
             }
         }

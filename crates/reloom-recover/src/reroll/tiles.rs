@@ -25,18 +25,20 @@ pub(super) fn split(code: &mut Code, statements: &mut Vec<Statement>) {
                 list.push(statement);
                 continue;
             };
-            let (families, others) = families(code, pairs, &mut shapes);
-            for mut family in families {
+            let (mut families, others) = families(code, pairs, &mut shapes);
+            for family in &mut families {
                 family.sort_by_key(|it| (order.get(&it.0), it.0));
-                for step in 0..family[0].1.len() {
+                if family.len() > 1 && code.size(family[0].1[0]) > 4 {
+                    join(&mut tiles, family.iter().map(|it| it.0).collect());
+                }
+            }
+            for updates in with_shared_work(code, families) {
+                for step in 0..updates[0].1.len() {
                     let each = |it: &Update| Statement {
                         lines: code.tree.expressions.lines(it.1[step]).clone(),
                         ..assign(it.0, it.1[step])
                     };
-                    list.extend(family.iter().map(each));
-                }
-                if family.len() > 1 && code.size(family[0].1[0]) > 4 {
-                    join(&mut tiles, family.into_iter().map(|it| it.0).collect());
+                    list.extend(updates.iter().map(each));
                 }
             }
             list.extend(
@@ -46,6 +48,23 @@ pub(super) fn split(code: &mut Code, statements: &mut Vec<Statement>) {
     });
     tiles.iter_mut().for_each(|tile| tile.sort_by_key(|it| (order.get(it), *it)));
     to_arrays(code, statements, &tiles);
+}
+
+/// Puts together the families whose steps read the same memory, since those were one loop.
+fn with_shared_work(code: &Code, families: Vec<Vec<Update>>) -> Vec<Vec<Update>> {
+    let mut groups: Vec<(Vec<Expr>, Vec<Update>)> = Vec::new();
+    for family in families {
+        let mut loads = code.reachable(family[0].1.last().copied());
+        loads.retain(|&it| matches!(code[it].kind, Kind::Load(access) if access.space != Space::Parameter));
+        let is_sister = |it: &&mut (Vec<Expr>, Vec<Update>)| {
+            it.1[0].1.len() == family[0].1.len() && loads.iter().any(|load| it.0.contains(load))
+        };
+        match groups.iter_mut().find(is_sister) {
+            Some(group) => group.1.extend(family),
+            None => groups.push((loads, family)),
+        }
+    }
+    groups.into_iter().map(|it| it.1).collect()
 }
 
 fn join(tiles: &mut Vec<Vec<Variable>>, mut members: Vec<Variable>) {
@@ -124,6 +143,9 @@ fn steps(code: &mut Code, total: Expr, mut chain: Expr) -> Option<Vec<Expr>> {
         chain = previous;
     }
     steps.reverse();
+    if code.ty(total).is_integer() && steps.iter().all(|&it| code[it].kind == code[steps[0]].kind) {
+        super::order::sort_steps(code, &mut steps);
+    }
     (!code.reachable(terms).contains(&total)).then_some(steps)
 }
 

@@ -28,7 +28,10 @@ pub fn restore(dag: &mut Dag, node: Node) -> Option<Id> {
             below_divisor(dag, relation, a, b).or_else(|| below_divisor(dag, relation.swapped(), b, a))
         }
         Op::Select if node.ty == Type::I64 => signed_upper_product(dag, a, b, c),
-        Op::Select => without_zero_check(dag, a, b, c).or_else(|| with_sign(dag, a, b, c)),
+        Op::Select => without_zero_check(dag, a, b, c).or_else(|| with_sign(dag, a, b, c)).or_else(|| {
+            let ([corrected], [product]) = (dag.as_kind(b, Kind::High)?, dag.as_kind(c, Kind::High)?);
+            signed_upper_product(dag, a, corrected, product).map(|whole| dag.high(whole))
+        }),
         _ => None,
     }
 }

@@ -8,7 +8,7 @@ mod literal;
 mod scaling;
 mod slow_paths;
 
-use reloom_flow::restore::{branches, factors, lockstep, pairs, simplify, vectors, wide, words};
+use reloom_flow::restore::{branches, factors, leftovers, lockstep, pairs, simplify, vectors, wide, words};
 use reloom_flow::{Flow, Rules, Stage};
 use reloom_ir::graph::Block;
 
@@ -28,7 +28,9 @@ pub fn restore(flow: &mut Flow, flushing_calls: &[Block]) {
     flow.simplify();
     slow_paths::remove(flow, flushing_calls);
     branches::decide_repeated(flow);
+    leftovers::clear_unread_halves(flow);
     atomics::separate_lanes(flow);
+    leftovers::resolve_decided(flow);
     pairs::pair_phis(flow);
     pairs::widen_stores(flow);
     lockstep::keep_order(flow);
@@ -42,5 +44,6 @@ pub fn finish(flow: &mut Flow) {
         flow.dag.enter(stage);
         flow.simplify();
     }
+    leftovers::resolve_decided(flow);
     pairs::widen_loads(flow);
 }

@@ -155,6 +155,16 @@ fn expects_return(t: &Translator) -> bool {
         .any(|it| it.operands.last().and_then(Operand::number) == Some(resume))
 }
 
+/// Whether a slow path multiplies a subnormal operand by 2^64, which only those that do not flush have to.
+fn scales_subnormals(routine: &[Instruction]) -> bool {
+    let mut body = routine.iter().take_while(|it| it.opcode != "RET" || it.guard.is_some());
+    body.any(|it| {
+        it.opcode == "FFMA"
+            && it.modifiers.is_empty()
+            && it.operands.iter().any(|it| it.text.parse() == Ok(2f64.powi(64)))
+    })
+}
+
 fn call(t: &mut Translator) -> Translated {
     t.ignore(&["NOINC"]);
     if t.required(&[("ABS", true), ("REL", false)])? {
@@ -173,7 +183,7 @@ fn call(t: &mut Translator) -> Translated {
         }
         let flushes = match t.instruction.operands.last().map(|operand| &operand.form) {
             Some(Form::Label(name)) => name.contains("_ftz_"),
-            _ => t.has_flushing,
+            _ => !scales_subnormals(&t.instructions[place.index..]),
         };
         t.flushing_calls.extend(flushes.then_some(t.block));
         let callers = std::iter::successors(t.place.call, |&call| t.calls[call].resume.call);

@@ -95,8 +95,6 @@ struct Translator<'a> {
     instructions: &'a [Instruction<'a>],
     stack: stack::Stack,
     has_doubles: bool,
-    /// Whether it seems to have been built to flush subnormals.
-    has_flushing: bool,
     flushing_calls: Vec<Block>,
     names: FxHashMap<String, u32>,
     flow: Flow,
@@ -143,7 +141,6 @@ pub fn kernel(target: Target, code: &Code) -> Translated<Translation> {
         instructions: &instructions,
         stack: stack::Stack::survey(&instructions),
         has_doubles: instructions.iter().any(|it| matches!(it.opcode, "DADD" | "DMUL" | "DFMA" | "DSETP")),
-        has_flushing: instructions.iter().any(|it| it.opcode == "FFMA" && it.modifiers.contains(&"FTZ")),
         flushing_calls: Vec::new(),
         names: FxHashMap::default(),
         flow,

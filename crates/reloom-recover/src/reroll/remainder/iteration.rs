@@ -4,12 +4,14 @@ use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Relation, Sign};
 use rustc_hash::FxHashSet;
 
-use super::{FACTORS, same};
-use crate::algebra::Linear;
-use crate::code::{Code, Substitution, assign, assigned_in, expressions_in};
-use crate::reroll::trace::Tracer;
+use super::FACTORS;
+use crate::algebra::{Linear, Overflow};
+use crate::code::{Code, assign, assigned_in, expressions_in};
+use crate::trial::{Sample, Trial};
 
 const MOST_GUESSES: usize = 48;
+/// Enough to choose among guesses. The whole loop is tried again later.
+const TRIALS: u64 = 12;
 
 /// One iteration of the loop as it was written.
 #[derive(Clone)]
@@ -93,8 +95,7 @@ pub(super) fn first_copy(code: &mut Code, it: &Loop, factor: usize) -> Option<It
     } else {
         1
     };
-    let mut tracer = Tracer::default();
-    let expected = tracer.run(code, &whole, &Substitution::default())?;
+    let mut trial = Trial::new(code, Overflow::Excluded);
     let combinations = guesses.iter().fold(1usize, |all, it| all.saturating_mul(it.len()));
     (0..combinations.min(MOST_GUESSES)).find_map(|mut number| {
         let pick = |(&variable, guesses): (&Variable, &Vec<Expr>)| {
@@ -104,10 +105,14 @@ pub(super) fn first_copy(code: &mut Code, it: &Loop, factor: usize) -> Option<It
         };
         let pairs: Vec<_> = outputs.iter().zip(&guesses).map(pick).collect();
         let body = [body.clone(), vec![StatementKind::Assign(pairs).into()]].concat();
-        let advance = assign(counter, code.binary(Op::Add, read, step));
+        let advance = assign(counter, trial.code.binary(Op::Add, read, step));
         let repeated: Vec<Statement> = (0..factor).flat_map(|_| body.iter().chain([&advance]).cloned()).collect();
-        let actual = tracer.run(code, &repeated, &Substitution::default())?;
-        same(code, &expected, &actual, &outputs).then_some(Iteration { counter, step, body, factor, stride })
+        let agrees = |seed| {
+            let sample = Sample { seed, ..Sample::default() };
+            let [expected, actual] = [&whole, &repeated].map(|it| trial.outcome(it, &sample, &outputs));
+            expected.zip(actual).is_some_and(|(expected, actual)| expected.admits(&actual))
+        };
+        (0..TRIALS).all(agrees).then_some(Iteration { counter, step, body, factor, stride })
     })
 }
 

@@ -1,38 +1,73 @@
-//! Small values for what decides a trip count, and the paths that they take through an unrolled construct.
+//! Small values for what decides a trip count, and the comparison of an unrolled construct with a loop on them.
 
 use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Type};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
-use super::FACTORS;
 use super::iteration::Iteration;
-use crate::algebra::Range;
-use crate::code::{Code, Substitution, assigned_in};
+use crate::algebra::{Overflow, Range};
+use crate::code::{Code, assigned_in, definitions};
+use crate::trial::{Sample, Trial, mix};
 
-/// The conditions that decide how often the body runs, as opposed to those inside its copies.
-pub(super) fn skeleton_conditions(code: &mut Code, region: &[Statement], main: &Loop) -> Vec<Expr> {
-    let mut found: Vec<Expr> = main.condition.into_iter().chain(main.start.map(|it| it.1)).collect();
-    let bounds = leaves(code, found.iter().copied());
-    let mut pending = vec![region];
-    while let Some(statements) = pending.pop() {
-        for statement in statements {
-            match &statement.kind {
-                StatementKind::If { condition, then, otherwise } => {
-                    let is_control =
-                        leaves(code, [*condition]).iter().all(|it| bounds.contains(it) || code.is_index_like(*it));
-                    found.extend(is_control.then_some(*condition));
-                    pending.extend([&then[..], otherwise].into_iter().filter(|_| is_control));
+/// Trip counts below this are compared. It is three rounds of the largest unrolling.
+const MOST_TRIPS: usize = 48;
+const FEWEST_SAMPLES: u64 = 128;
+const SAMPLES_DRAWN: u64 = 4000;
+/// If the controls have no more combinations than this, all of them are tried.
+const MOST_ENUMERATED: i128 = 1024;
+
+pub(super) fn holds_loop(statements: &[Statement], main: &Loop) -> bool {
+    crate::code::contains(statements, &|kind| matches!(kind, StatementKind::Loop(it) if std::ptr::eq(&**it, main)))
+}
+
+/// What decides how often the body runs, as opposed to what happens inside its copies.
+pub(super) struct Skeleton {
+    pub conditions: Vec<Expr>,
+    /// The values from outside the construct that those depend on.
+    pub controls: Vec<Expr>,
+}
+
+impl Skeleton {
+    pub fn of(code: &Code, region: &[Statement], main: &Loop, step: Expr) -> Self {
+        let mut conditions: Vec<Expr> = main.condition.into_iter().chain(main.start.map(|it| it.1)).collect();
+        let (mut pending, mut others) = (vec![region], Vec::new());
+        while let Some(statements) = pending.pop() {
+            for statement in statements {
+                match &statement.kind {
+                    StatementKind::If { condition, then, otherwise } => {
+                        let leads_to_main = holds_loop(std::slice::from_ref(statement), main);
+                        if leads_to_main { &mut conditions } else { &mut others }.push(*condition);
+                        pending.extend([&then[..], otherwise]);
+                    }
+                    StatementKind::Loop(it) => others.extend(it.condition),
+                    StatementKind::Assign(_) => {
+                        let choices = code.reachable(statement.expressions()).into_iter();
+                        others.extend(choices.filter_map(|it| code.operands_of::<3>(it, Op::Select)).map(|it| it[0]));
+                    }
+                    _ => {}
                 }
-                StatementKind::Loop(it) => found.extend(it.condition),
-                _ => {}
             }
         }
+        let (definitions, mut seen, mut controls) = (definitions(region), FxHashSet::default(), Vec::new());
+        let mut pending: Vec<Expr> = conditions.iter().copied().chain([step]).collect();
+        while let Some(root) = pending.pop() {
+            for leaf in leaves(code, [root]).into_iter().filter(|&it| seen.insert(it)) {
+                match code.as_variable(leaf).and_then(|it| definitions.get(&it)) {
+                    Some(values) => pending.extend(values.iter().flatten()),
+                    None => controls.push(leaf),
+                }
+            }
+        }
+        let assigned = assigned_in(region);
+        controls.retain(|&it| !code.mentions(it, &assigned) && !code.ty(it).is_float());
+        controls.sort_unstable();
+        conditions.extend(others.into_iter().filter(|&it| leaves(code, [it]).iter().all(|it| seen.contains(it))));
+        Self { conditions, controls }
     }
-    found
 }
 
 /// The ids, parameters, variables and loads under the roots, without looking into addresses.
-pub(super) fn leaves(code: &Code, roots: impl IntoIterator<Item = Expr>) -> Vec<Expr> {
+fn leaves(code: &Code, roots: impl IntoIterator<Item = Expr>) -> Vec<Expr> {
     let (mut pending, mut seen, mut found): (Vec<Expr>, FxHashSet<Expr>, Vec<Expr>) =
         (roots.into_iter().collect(), FxHashSet::default(), Vec::new());
     while let Some(expr) = pending.pop() {
@@ -45,132 +80,139 @@ pub(super) fn leaves(code: &Code, roots: impl IntoIterator<Item = Expr>) -> Vec<
             _ => found.push(expr),
         }
     }
-    found.sort_unstable();
     found
 }
 
-/// Draws small values for what decides the trip count, such that the conditions around the loop hold.
-pub(super) struct Sampler<'a> {
-    pub controls: &'a [Expr],
-    pub known: &'a [Expr],
-    pub state: u64,
-    pub drawn: usize,
+/// Gives values to the controls, such that the conditions around the construct hold.
+pub(super) struct Sampler<'a, 'm> {
+    pub trial: Trial<'a, 'm>,
+    controls: Vec<(Expr, Range)>,
+    known: Vec<Expr>,
+    thresholds: Vec<(Expr, i128)>,
+    /// How far a bound must move to give one more iteration.
+    pace: i128,
+    factor: usize,
+    /// How many combinations there are, if they are few.
+    combinations: Option<u64>,
 }
 
-impl Sampler<'_> {
-    fn below(&mut self, end: i128) -> i128 {
-        self.state = self.state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        i128::from(self.state >> 33) % end
+impl<'a, 'm> Sampler<'a, 'm> {
+    pub fn new(code: &'a mut Code<'m>, controls: &[Expr], known: &[Expr], iteration: &Iteration) -> Self {
+        let mut range = |leaf: Expr| if code.ty(leaf) == Type::Bool { Range::below(2) } else { code.range(leaf) };
+        let ranges: Vec<(Expr, Range)> = controls.iter().map(|&it| (it, range(it))).collect();
+        let combinations = ranges
+            .iter()
+            .try_fold(1, |all, (_, it)| Some(all * (it.high - it.low + 1)).filter(|&it| it <= MOST_ENUMERATED));
+        let parts = known.iter().flat_map(|&it| code.conjuncts(it));
+        let known = parts.filter(|&it| leaves(code, [it]).iter().all(|it| controls.contains(it))).collect();
+        let pace =
+            code.as_signed(iteration.step).map_or(3, i128::abs).saturating_mul(iteration.stride).clamp(1, 1 << 16);
+        let (trial, combinations) = (Trial::new(code, Overflow::Excluded), combinations.map(|it| it as u64));
+        Self { trial, controls: ranges, known, thresholds: Vec::new(), pace, factor: iteration.factor, combinations }
     }
 
-    pub fn draw(&mut self, code: &mut Code, iteration: &Iteration) -> Option<Substitution> {
-        self.drawn += 1;
-        let reach = (3 * iteration.factor as i128 + 2)
-            * code.as_signed(iteration.step).map_or(3, i128::abs).saturating_mul(iteration.stride).clamp(1, 1 << 16);
-        let mut sample = Substitution::default();
-        for &leaf in self.controls {
-            let range = if code.ty(leaf) == Type::Bool { Range::below(2) } else { code.range(leaf) };
-            let is_id = matches!(code.op_of(leaf), Some(Op::Builtin(_)));
-            let value =
-                if self.below(3) == 0 || is_id && self.below(2) == 0 { self.below(5) - 1 } else { self.below(reach) };
-            sample.insert(leaf, code.constant(code.ty(leaf), value.clamp(range.low, range.high)));
+    fn count(&self) -> u64 {
+        self.combinations.map_or(SAMPLES_DRAWN, |it| it.max(FEWEST_SAMPLES))
+    }
+
+    /// Notes the comparisons with constants that small samples would never pass, so that each is tried both ways.
+    pub fn watch(&mut self, conditions: &[Expr], counter: Variable) -> Option<()> {
+        let code = &*self.trial.code;
+        for test in code.reachable(conditions.iter().copied()).into_iter().filter(|_| self.combinations.is_none()) {
+            if let Some(Op::Compare(..)) = code.op_of(test)
+                && let Some(bound) = code.as_signed(code[test].operands[1]).filter(|it| it.abs() > self.pace * 32)
+                && !code.variables_in([test]).contains(&counter)
+            {
+                leaves(code, [test]).iter().all(|leaf| self.controls.iter().any(|it| it.0 == *leaf)).then_some(())?;
+                self.thresholds.push((test, bound));
+            }
         }
-        let mut values = sample.clone();
-        let is_possible = self.known.iter().all(|&it| {
-            let holds = code.substitute(it, &mut values);
-            code.as_bits(holds) != Some(0)
-        });
-        is_possible.then_some(sample)
+        Some(())
     }
-}
 
-pub(super) fn count_trips(
-    code: &mut Code,
-    [start, test, step]: [Expr; 3],
-    counter: Variable,
-    sample: &Substitution,
-    most: usize,
-) -> Option<usize> {
-    let (read, mut values) = (code.read(counter), sample.clone());
-    let [mut value, test, step] = [start, test, step].map(|it| code.substitute(it, &mut values));
-    for trips in 0..most {
-        let mut current = Substitution::from_iter([(read, value)]);
-        let holds = code.substitute(test, &mut current);
-        if code.as_bits(holds)? == 0 {
-            return Some(trips);
-        }
-        value = code.substitute(step, &mut current);
-    }
-    None
-}
-
-pub(super) type Values = FxHashMap<Variable, Expr>;
-
-/// Follows the branches that the sample takes, if they meet no work but the main loop. Gives what the variables hold
-/// on entering that loop, and at the end in terms of what it leaves.
-pub(super) fn bypass(
-    code: &mut Code,
-    region: &[Statement],
-    main: &Loop,
-    sample: &Substitution,
-) -> Option<(Values, Values)> {
-    let (mut pending, mut values, mut entry): (Vec<&Statement>, Values, _) =
-        (region.iter().rev().collect(), Values::default(), None);
-    while let Some(statement) = pending.pop() {
-        let mut current: Substitution = values.iter().map(|(&variable, &value)| (code.read(variable), value)).collect();
-        let mut decide = |code: &mut Code, it: Expr| {
-            let symbolic = code.substitute(it, &mut current);
-            let concrete = code.substitute(symbolic, &mut sample.clone());
-            code.as_bits(concrete).map(|it| it == 1)
+    fn draw(&mut self, seed: u64) -> Option<Sample> {
+        let trips = if seed.is_multiple_of(3) { MOST_TRIPS } else { 3 * self.factor };
+        let (mut rest, code) = (i128::from(seed), &*self.trial.code);
+        let value = |&(leaf, range): &(Expr, Range)| {
+            let below = |which: u8, end: i128| i128::from(mix((seed, leaf, which))) % end;
+            let (span, is_id) = (range.high - range.low + 1, matches!(code.op_of(leaf), Some(Op::Builtin(_))));
+            let value = if self.combinations.is_some() {
+                let digit = rest % span;
+                rest /= span;
+                range.low + digit
+            } else if !self.thresholds.is_empty() && below(3, 4) == 0 {
+                self.thresholds[below(4, self.thresholds.len() as i128) as usize].1 + below(2, 9) - 4
+            } else if below(0, 3) == 0 || is_id && below(1, 2) == 0 {
+                below(2, 5) - 1
+            } else {
+                below(2, (trips as i128 + 2) * self.pace)
+            };
+            (leaf, value.clamp(range.low, range.high) as u64 & code.ty(leaf).mask())
         };
-        match &statement.kind {
-            StatementKind::Assign(pairs) => {
-                let mut chosen = Substitution::default();
-                for &(variable, value) in pairs {
-                    let value = code.substitute(value, &mut current);
-                    values.insert(
-                        variable,
-                        code.rewrite(value, &mut chosen, &mut |code, it| with_no_remainder(code, it, sample)),
-                    );
-                }
-            }
-            StatementKind::If { condition, then, otherwise } => {
-                pending.extend(if decide(code, *condition)? { then } else { otherwise }.iter().rev())
-            }
-            StatementKind::Loop(it) if std::ptr::eq(&**it, main) => {
-                entry = Some(values.clone());
-                assigned_in(std::slice::from_ref(statement)).iter().for_each(|it| _ = values.remove(it));
-            }
-            StatementKind::Loop(it) if !it.tests_last => {
-                let mut start: Substitution = it.start.iter().map(|it| (code.read(it.0), it.1)).collect();
-                let test = code.substitute(it.condition?, &mut start);
-                (!decide(code, test)?).then_some(())?;
-            }
-            _ => return None,
-        }
+        let sample = Sample { seed, given: self.controls.iter().map(value).collect() };
+        let mut run = self.trial.start(&sample);
+        self.known.iter().all(|&it| run.holds(it)).then_some(sample)
     }
-    Some((entry?, values))
-}
 
-/// Takes a count of iterations left over as zero, and a choice that depends on one as decided.
-fn with_no_remainder(code: &mut Code, expr: Expr, sample: &Substitution) -> Expr {
-    let operands = code[expr].operands.clone();
-    let concrete = |code: &mut Code, it: Expr| {
-        let value = code.substitute(it, &mut sample.clone());
-        code.as_bits(value)
-    };
-    let is_small_power = |code: &Code, it: Expr, less: u64| {
-        code.as_bits(it).is_some_and(|it| it < 32 && FACTORS.contains(&((it + less) as usize)))
-    };
-    match code.op_of(expr) {
-        Some(op @ (Op::And | Op::Rem(_)))
-            if is_small_power(code, operands[1], u64::from(op == Op::And))
-                && code.size(operands[0]) > 1
-                && concrete(code, expr) == Some(0) =>
-        {
-            code.constant(code.ty(expr), 0)
+    /// Whether `rolled`, whose loop is `header`, does what `region` does to memory and to the `outputs`.
+    pub fn agree(&mut self, region: &[Statement], rolled: &[Statement], header: &Loop, outputs: &[Variable]) -> bool {
+        let mut compared = [0; MOST_TRIPS];
+        let is_exhaustive = self.combinations.is_some();
+        let is_covered = |compared: &[u32], least: u32, factor: usize| {
+            compared[1..3 * factor].iter().all(|&it| it >= least)
+                && compared[MOST_TRIPS - 12..].iter().sum::<u32>() >= 2 * least
+        };
+        let mut outcomes = FxHashSet::default();
+        for seed in 0..self.count() {
+            if !is_exhaustive && seed == SAMPLES_DRAWN / 10 && compared[1..].iter().all(|&it| it == 0) {
+                return false;
+            }
+            let Some(sample) = self.draw(seed) else { continue };
+            let trips = self.trips(header, &sample);
+            let limit = |trips: usize| {
+                if trips == 0 {
+                    16
+                } else if trips < 3 * self.factor {
+                    4
+                } else {
+                    1
+                }
+            };
+            let mut run = self.trial.start(&sample);
+            let tests = self.thresholds.iter().filter(|_| trips.is_some());
+            let is_new = tests.filter(|it| outcomes.insert((it.0, run.holds(it.0)))).count() > 0;
+            if !is_exhaustive && !is_new && trips.is_none_or(|it| compared[it] >= limit(it)) {
+                continue;
+            }
+            let [expected, actual] = [region, rolled].map(|it| self.trial.outcome(it, &sample, outputs));
+            if !expected.zip(actual).is_some_and(|(expected, actual)| expected.admits(&actual)) {
+                return false;
+            }
+            trips.into_iter().for_each(|it| compared[it] += 1);
+            if !is_exhaustive
+                && seed > 200
+                && is_covered(&compared, 3, self.factor)
+                && outcomes.len() == 2 * self.thresholds.len()
+                && self.trial.has_run_all(region)
+            {
+                return true;
+            }
         }
-        Some(Op::Select) => concrete(code, operands[0]).map_or(expr, |holds| operands[2 - holds as usize]),
-        _ => expr,
+        is_exhaustive
+            || is_covered(&compared, 1, self.factor)
+                && outcomes.len() == 2 * self.thresholds.len()
+                && self.trial.has_run_all(region)
+    }
+
+    fn trips(&mut self, header: &Loop, sample: &Sample) -> Option<usize> {
+        let mut run = self.trial.start(sample);
+        run.assign(header.start.as_slice())?;
+        for trips in 0..MOST_TRIPS {
+            if !run.holds(header.condition?) {
+                return Some(trips);
+            }
+            run.assign(header.step.as_slice())?;
+        }
+        None
     }
 }

@@ -1,0 +1,185 @@
+//! Undoes a second round of unrolling, which puts faster copies of a loop before it.
+//!
+//! `while (n > 12) 4 * body; if (n > 4) 2 * body; if (n != 0) do body; while (n != 0);` becomes the last loop alone, if
+//! that does the same for every count up to several rounds of the largest copy.
+
+use reloom_ir::Op;
+use reloom_ir::graph::{Block, Dominators};
+use reloom_ir::tree::{Expr, StatementKind, Variable};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Exit, Flow};
+use crate::algebra::Overflow;
+use crate::code::Code;
+use crate::trial::{Outcome, Sample, Trial, mix};
+
+const MOST_BLOCKS: usize = 256;
+/// How many branches may stand between the start of the construct and the plain loop.
+const MOST_BRANCHES: usize = 4;
+const MOST_CONTROLS: usize = 8;
+const SAMPLES: u64 = 600;
+/// Every count of the plain loop's iterations up to this is compared.
+const MOST_TRIPS: usize = 16;
+/// The bounds within which the values that decide the count are drawn, for loops with small and with large steps.
+const REACHES: [i64; 4] = [24, 80, 600, 20_000];
+
+/// Says whether anything changed.
+pub(super) fn remove(code: &mut Code, flow: &mut Flow) -> bool {
+    let (dominators, mut changed) = (flow.dominators(), false);
+    for &header in dominators.order.iter().rev().filter(|&&it| is_header(&dominators, it)) {
+        let Some(construct) = Construct::before(flow, &dominators, header) else { continue };
+        if construct.is_needless(code, flow).is_some() {
+            for (block, edge) in construct.shortcut {
+                let block = &mut flow.blocks[block];
+                (block.exit, block.edges) = (Exit::Jump, vec![block.edges[edge].clone()]);
+            }
+            code.count("second unrolling");
+            changed = true;
+        }
+    }
+    changed
+}
+
+fn is_header(dominators: &Dominators, block: Block) -> bool {
+    dominators.predecessors[block].iter().any(|&from| dominators.dominates(block, from))
+}
+
+struct Construct {
+    start: Block,
+    header: Block,
+    /// The edge that each block takes on the way from `start` past the fast copies to `header`.
+    shortcut: Vec<(Block, usize)>,
+    /// The blocks between `start` and the plain loop, and those from its header on.
+    fast: Vec<Block>,
+    plain: Vec<Block>,
+    /// Where both lead, unless they return.
+    end: Option<Block>,
+}
+
+impl Construct {
+    fn before(flow: &Flow, dominators: &Dominators, header: Block) -> Option<Self> {
+        let (plain, ends) = blocks_from(flow, header, |it| dominators.dominates(header, it))?;
+        let end = Some(ends.first().copied()).filter(|_| ends.len() <= 1)?;
+        let above =
+            std::iter::successors(Some(header), |&it| Some(dominators.parent(it)).filter(|&parent| parent != it));
+        let (start, mut fast) = above.skip(1).take(MOST_BRANCHES).find_map(|start| {
+            let is_inside = |it: Block| dominators.dominates(start, it) && it != header && Some(it) != end;
+            let (fast, exits) = blocks_from(flow, start, is_inside)?;
+            let is_closed = exits.iter().all(|&it| it == header || Some(it) == end);
+            (is_closed && fast[1..].iter().any(|&it| is_header(dominators, it))).then_some((start, fast))
+        })?;
+        fast.sort_by_key(|&it| dominators.rank(it));
+        // The way with the least work, among those that have no effects.
+        let mut ways = FxHashMap::from_iter([(start, (0, Vec::new()))]);
+        for &block in &fast {
+            let (data, Some((work, way))) = (&flow.blocks[block], ways.get(&block).cloned()) else { continue };
+            let is_pure = data.statements.iter().all(|it| matches!(it.kind, StatementKind::Assign(_)));
+            for (at, edge) in
+                data.edges.iter().enumerate().filter(|_| block == start || is_pure && !is_header(dominators, block))
+            {
+                let work = work + 1 + 4 * data.statements.len();
+                if ways.get(&edge.target).is_none_or(|known| work < known.0) {
+                    ways.insert(edge.target, (work, [&way[..], &[(block, at)]].concat()));
+                }
+            }
+        }
+        Some(Self { start, header, shortcut: ways.remove(&header)?.1, fast: fast.split_off(1), plain, end })
+    }
+
+    /// What the plain loop's tests are computed from, outside the construct.
+    fn controls(&self, code: &Code, flow: &Flow) -> Vec<Expr> {
+        let on_the_way = self.shortcut.iter().map(|&(block, edge)| &flow.blocks[block].edges[edge]);
+        let edges = on_the_way.chain(self.plain.iter().flat_map(|&it| &flow.blocks[it].edges));
+        let assigns: Vec<(Variable, Expr)> = edges.flat_map(|it| it.assigns.clone()).collect();
+        let tests = [self.start].into_iter().chain(self.plain.iter().copied()).map(|it| &flow.blocks[it].exit);
+        let mut pending: Vec<Expr> =
+            tests.filter_map(|it| if let Exit::Branch(test) = it { Some(*test) } else { None }).collect();
+        let (mut seen, mut found) = (FxHashSet::default(), Vec::new());
+        while let Some(root) = pending.pop() {
+            for leaf in code.leaves([root]).into_iter().filter(|&it| seen.insert(it)) {
+                let before = pending.len();
+                pending.extend(assigns.iter().filter(|it| code.as_variable(leaf) == Some(it.0)).map(|it| it.1));
+                let is_input = pending.len() == before && !matches!(code.op_of(leaf), Some(Op::Address(_)));
+                found.extend((is_input && code.ty(leaf).is_integer()).then_some(leaf));
+            }
+        }
+        found
+    }
+
+    fn is_needless(&self, code: &mut Code, flow: &Flow) -> Option<()> {
+        let controls = Some(self.controls(code, flow)).filter(|it| it.len() <= MOST_CONTROLS)?;
+        let leaving = self.plain.iter().flat_map(|&it| &flow.blocks[it].edges).filter(|it| Some(it.target) == self.end);
+        let outputs: Vec<Variable> = leaving.take(1).flat_map(|it| &it.assigns).map(|it| it.0).collect();
+        let mut trial = Trial::new(code, Overflow::Wraps);
+        let (mut compared, mut visited) = ([0; MOST_TRIPS + 1], FxHashSet::default());
+        for seed in 0..SAMPLES * REACHES.len() as u64 {
+            let draw = |&leaf: &Expr| {
+                let reach = if mix((seed, leaf, 0)).is_multiple_of(3) { 4 } else { REACHES[(seed / SAMPLES) as usize] };
+                (leaf, (mix((seed, leaf)) as i64 % reach) as u64 & trial.code.ty(leaf).mask())
+            };
+            let sample = Sample { seed, given: controls.iter().map(draw).collect() };
+            let mut path = Vec::new();
+            let actual = self.run(&mut trial, flow, &sample, &self.shortcut, &outputs, &mut path);
+            let trips = path.iter().filter(|&&it| it == self.header).count();
+            if compared.get(trips).is_some_and(|&it| it < 8) {
+                self.run(&mut trial, flow, &sample, &[], &outputs, &mut path)?.admits(&actual?).then_some(())?;
+                compared[trips] += 1;
+                visited.extend(path);
+            }
+            if seed >= SAMPLES / 2
+                && compared[1..].iter().all(|&it| it > 0)
+                && self.fast.iter().all(|it| visited.contains(it))
+            {
+                return Some(());
+            }
+        }
+        None
+    }
+
+    /// Runs from the exit of `start`, taking the `forced` edges, and adds the blocks on the way to `path`.
+    fn run(
+        &self,
+        trial: &mut Trial,
+        flow: &Flow,
+        sample: &Sample,
+        forced: &[(Block, usize)],
+        outputs: &[Variable],
+        path: &mut Vec<Block>,
+    ) -> Option<Outcome> {
+        let (mut run, mut at, mut trips) = (trial.start(sample), self.start, 0);
+        loop {
+            let block = &flow.blocks[at];
+            let edge = match (forced.iter().find(|it| it.0 == at), &block.exit) {
+                (Some(&(_, edge)), _) => &block.edges[edge],
+                (_, Exit::Jump) => block.edges.first()?,
+                (_, &Exit::Branch(condition)) => &block.edges[usize::from(!run.holds(condition))],
+                (_, Exit::Return(values)) if values.is_empty() && self.end.is_none() => break,
+                _ => return None,
+            };
+            run.assign(&edge.assigns)?;
+            at = edge.target;
+            if Some(at) == self.end {
+                break;
+            }
+            path.push(at);
+            trips += usize::from(at == self.header);
+            run.list(Some(&flow.blocks[at].statements).filter(|_| trips <= MOST_TRIPS)?)?;
+        }
+        Some(run.outcome(outputs))
+    }
+}
+
+/// The blocks that `first` leads to while they are inside, and the others at which that stops.
+fn blocks_from(flow: &Flow, first: Block, is_inside: impl Fn(Block) -> bool) -> Option<(Vec<Block>, Vec<Block>)> {
+    let (mut inside, mut exits, mut at) = (vec![first], Vec::new(), 0);
+    while let Some(&block) = inside.get(at) {
+        for target in flow.blocks[block].edges.iter().map(|it| it.target) {
+            let list = if is_inside(target) { &mut inside } else { &mut exits };
+            if !list.contains(&target) {
+                list.push(target);
+            }
+        }
+        at = Some(at + 1).filter(|&it| it < MOST_BLOCKS)?;
+    }
+    Some((inside, exits))
+}

@@ -1,0 +1,162 @@
+//! Undoes the nesting of steps that each take what the one before gave, such as the rounds of a CRC or of an arg-max.
+//!
+//! `f(f(f(x)))` becomes `v = x; v = f(v); v = f(v); v = f(v);`, which can then be rolled up.
+
+use reloom_ir::Effect;
+use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
+use rustc_hash::FxHashMap;
+
+use super::chains::{count_users, total_operand};
+use crate::code::{Code, Substitution, assign, assigned_in, expressions_in, for_each_list};
+
+const FEWEST_STEPS: usize = 3;
+/// In nodes.
+const LARGEST_STEP: usize = 48;
+
+/// Gives the variables that now hold the state.
+pub(super) fn extract(code: &mut Code, statements: &mut Vec<Statement>) -> Vec<Variable> {
+    let (readers, roots, mut states) = (code.readers(statements), expressions_in(statements), Vec::new());
+    let users = count_users(code, &code.reachable(roots.iter().copied()), &roots);
+    for_each_list(statements, &mut |list| {
+        let mut at = 0;
+        while at < list.len() {
+            let found = exchanges(code, &list[at..], &readers).or_else(|| nested(code, &list[at..], &users));
+            at += 1;
+            if let Some(Rewritten { state, steps, rest }) = found {
+                code.count("recurrence");
+                states.extend(state);
+                list.truncate(at - 1);
+                list.extend(steps);
+                at = list.len();
+                list.extend(rest);
+            }
+        }
+    });
+    states
+}
+
+struct Rewritten {
+    state: Vec<Variable>,
+    steps: Vec<Statement>,
+    rest: Vec<Statement>,
+}
+
+/// Whether the expression has one value throughout the statements.
+fn is_stable(code: &mut Code, expr: Expr, statements: &[Statement]) -> bool {
+    !code.mentions(expr, &assigned_in(statements)) && code.survives(expr, statements)
+}
+
+/// The value, lane and result of a shuffle.
+fn as_shuffle(statement: &Statement) -> Option<(Expr, Expr, Variable)> {
+    match &statement.kind {
+        StatementKind::Effect { effect: Effect::Shuffle(_), operands, results } => {
+            Some((operands[1], operands[2], *results.first()?))
+        }
+        _ => None,
+    }
+}
+
+/// Rounds of shuffles, each of which passes on the values that the last round led to.
+fn exchanges(code: &mut Code, statements: &[Statement], readers: &FxHashMap<Variable, usize>) -> Option<Rewritten> {
+    let shuffles: Vec<_> = statements.iter().map_while(as_shuffle).collect();
+    let width = shuffles.iter().take_while(|it| it.1 == shuffles[0].1).count().max(1);
+    let rounds: Vec<_> = shuffles.chunks_exact(width).collect();
+    (rounds.len() >= FEWEST_STEPS).then_some(())?;
+    let state: Vec<Variable> = rounds[0].iter().map(|it| code.variable_for(it.0)).collect();
+    let others: Vec<Variable> = rounds[0].iter().map(|it| it.2).collect();
+    let named = |code: &mut Code, round: &[(Expr, Expr, Variable)]| -> Vec<(Expr, Expr)> {
+        let pairs = round.iter().zip(state.iter().zip(&others));
+        pairs.flat_map(|(it, (&own, &other))| [(it.0, code.read(own)), (code.read(it.2), code.read(other))]).collect()
+    };
+    let step_after = |code: &mut Code, at: usize| -> Vec<Expr> {
+        let mut names: Substitution = named(code, rounds[at]).into_iter().collect();
+        rounds[at + 1].iter().map(|it| code.substitute(it.0, &mut names)).collect()
+    };
+    let step = step_after(code, 0);
+    let count = 1 + (0..rounds.len() - 1).take_while(|&at| step_after(code, at) == step).count();
+    let is_link = |code: &mut Code, it: Expr| code.size(it) <= 3 && total_operand(code, it).is_some();
+    let is_chain = step.iter().all(|&it| is_link(code, it));
+    let (run, after) = statements.split_at(count * width);
+    let inputs_last = rounds[0].iter().all(|it| is_stable(code, it.0, statements));
+    (count >= FEWEST_STEPS && !is_chain && inputs_last && step.iter().all(|&it| !code.summary(it).has_load))
+        .then_some(())?;
+
+    let mut last: Substitution = named(code, rounds[count - 1]).into_iter().map(|(old, new)| (new, old)).collect();
+    let mut ends: Substitution =
+        step.iter().zip(&state).map(|(&it, &own)| (code.substitute(it, &mut last), code.read(own))).collect();
+    let (mut rest, inside) = (after.to_vec(), code.readers(statements));
+    code.substitute_all(&mut rest, &mut ends);
+    let (results, remaining) = (assigned_in(run), code.readers(&rest));
+    results.iter().all(|it| !remaining.contains_key(it) && inside.get(it) == readers.get(it)).then_some(())?;
+
+    let mut steps: Vec<Statement> = state.iter().zip(rounds[0]).map(|(&own, it)| assign(own, it.0)).collect();
+    for round in run.chunks(width) {
+        for ((mut shuffle, &own), &other) in round.iter().cloned().zip(&state).zip(&others) {
+            (*shuffle.expressions_mut()[1], *shuffle.targets_mut()[0]) = (code.read(own), other);
+            steps.push(shuffle);
+        }
+        steps.push(StatementKind::Assign(state.iter().copied().zip(step.iter().copied()).collect()).into());
+    }
+    Some(Rewritten { state: [state, others].concat(), steps, rest })
+}
+
+/// One value that the first statement puts through the same computation again and again.
+fn nested(code: &mut Code, statements: &[Statement], users: &FxHashMap<Expr, u32>) -> Option<Rewritten> {
+    let first = statements.first().filter(|it| !matches!(it.kind, StatementKind::Loop(_)))?;
+    let mut certain: Vec<Expr> = code.certain_nodes(first.expressions()).into_iter().collect();
+    certain.sort_unstable();
+    let (end, previous, start, count) = certain.into_iter().rev().find_map(|end| {
+        let is_candidate =
+            code.summary(end).depth > 2 * FEWEST_STEPS as u32 && code.lanes(end) == 1 && !code.is_index_like(end);
+        let mut nearby = if is_candidate { nearest_below(code, end) } else { Vec::new() };
+        nearby.retain(|&it| code[it].kind == code[end].kind && code.ty(it) == code.ty(end));
+        nearby.into_iter().find_map(|previous| {
+            let (mut start, mut count) = (previous, 1);
+            while let Some(earlier) =
+                input_of(code, end, previous, start).filter(|_| users.get(&start) == users.get(&previous))
+            {
+                (start, count) = (earlier, count + 1);
+            }
+            (count > FEWEST_STEPS).then_some((end, previous, start, count))
+        })
+    })?;
+    let state = code.variable_for(end);
+    let read = code.read(state);
+    let step = code.substitute(end, &mut Substitution::from_iter([(previous, read)]));
+    let is_read_always = code.certain_nodes(vec![step]).contains(&read);
+    (is_read_always && code.size(step) > 3).then_some(())?;
+    let (mut rest, mut ends) = (statements.to_vec(), Substitution::from_iter([(end, read)]));
+    rest[0].expressions_mut().into_iter().for_each(|it| *it = code.substitute(*it, &mut ends));
+    if is_stable(code, end, statements) {
+        code.substitute_all(&mut rest, &mut ends);
+    }
+    let values = [start].into_iter().chain(std::iter::repeat_n(step, count));
+    let steps = values.map(|it| Statement { lines: first.lines.clone(), ..assign(state, it) }).collect();
+    Some(Rewritten { state: vec![state], steps, rest })
+}
+
+fn nearest_below(code: &Code, root: Expr) -> Vec<Expr> {
+    let (mut found, mut at) = (code[root].operands.to_vec(), 0);
+    while let Some(&node) = found.get(at).filter(|_| found.len() < LARGEST_STEP) {
+        found.extend(code[node].operands.iter().filter(|it| !found.contains(it)).collect::<Vec<_>>());
+        at += 1;
+    }
+    found
+}
+
+/// What `copy` is computed from in the way that `model` is from `input`.
+fn input_of(code: &Code, model: Expr, input: Expr, copy: Expr) -> Option<Expr> {
+    let (mut pending, mut seen, mut found) = (vec![(model, copy)], Vec::new(), None);
+    while let Some(pair @ (a, b)) = pending.pop() {
+        if a == input {
+            (*found.get_or_insert(b) == b).then_some(())?;
+        } else if a != b && !seen.contains(&pair) {
+            let is_alike = (code[a].kind, code.ty(a)) == (code[b].kind, code.ty(b))
+                && code[a].operands.len() == code[b].operands.len();
+            (is_alike && seen.len() < LARGEST_STEP).then_some(())?;
+            seen.push(pair);
+            pending.extend(code[a].operands.iter().copied().zip(code[b].operands.iter().copied()));
+        }
+    }
+    found
+}

@@ -1,0 +1,74 @@
+//! Guesses what a loop's variables start from and where they end up, from a path that meets no work but the main loop.
+
+use reloom_ir::Op;
+use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
+use rustc_hash::FxHashMap;
+
+use super::FACTORS;
+use super::samples::holds_loop;
+use crate::code::{Code, Substitution, assigned_in};
+
+pub(super) type Values = FxHashMap<Variable, Expr>;
+
+pub(super) struct Surroundings {
+    /// What the variables hold on entering the main loop.
+    pub entry: Values,
+    /// What they hold at the end, in terms of what that loop leaves.
+    pub exits: Values,
+}
+
+/// Takes the branches towards the main loop, and past all other work as if no iterations were left over.
+pub(super) fn guess(code: &mut Code, region: &[Statement], main: &Loop, conditions: &[Expr]) -> Option<Surroundings> {
+    let mut current = no_remainders(code, conditions);
+    let (mut pending, mut values, mut entry): (Vec<&Statement>, Values, _) =
+        (region.iter().rev().collect(), Values::default(), None);
+    while let Some(statement) = pending.pop() {
+        match &statement.kind {
+            StatementKind::Assign(pairs) => {
+                let mut before = current.clone();
+                for &(variable, value) in pairs {
+                    let value = code.substitute(value, &mut before);
+                    values.insert(variable, value);
+                    current.insert(code.read(variable), value);
+                }
+            }
+            StatementKind::If { condition, then, otherwise } => {
+                let decided = code.substitute(*condition, &mut current.clone());
+                let holds = match (holds_loop(then, main), holds_loop(otherwise, main), code.as_bits(decided)) {
+                    (false, false, Some(holds)) => holds == 1,
+                    (false, false, None) => code.cost(then) < code.cost(otherwise),
+                    (is_in_then, ..) => is_in_then,
+                };
+                pending.extend(if holds { then } else { otherwise }.iter().rev());
+            }
+            StatementKind::Loop(it) if std::ptr::eq(&**it, main) => {
+                entry = Some(values.clone());
+                for variable in assigned_in(std::slice::from_ref(statement)) {
+                    values.remove(&variable);
+                    current.remove(&code.read(variable));
+                }
+            }
+            StatementKind::Loop(it) if !it.tests_last => {}
+            StatementKind::Return(_) | StatementKind::Continue if entry.is_some() => break,
+            _ => return None,
+        }
+    }
+    Some(Surroundings { entry: entry?, exits: values })
+}
+
+/// Zero for each count of iterations left over that the conditions test.
+fn no_remainders(code: &mut Code, conditions: &[Expr]) -> Substitution {
+    let is_remainder = |code: &Code, it: Expr| {
+        let modulus = match code.op_of(it) {
+            Some(Op::And) => code.as_bits(code[it].operands[1]).map(|mask| mask.wrapping_add(1)),
+            Some(Op::Rem(_)) => code.as_bits(code[it].operands[1]),
+            _ => None,
+        };
+        modulus.is_some_and(|it| FACTORS.iter().any(|&factor| factor as u64 == it))
+    };
+    let mut comparisons = code.reachable(conditions.iter().copied());
+    comparisons.retain(|&it| matches!(code.op_of(it), Some(Op::Compare(..))));
+    let sides = comparisons.iter().flat_map(|&it| code[it].operands.clone());
+    let remainders: Vec<Expr> = sides.filter(|&it| is_remainder(code, it)).collect();
+    remainders.into_iter().map(|it| (it, code.constant(code.ty(it), 0))).collect()
+}

@@ -1,0 +1,85 @@
+//! The effects of a run. Each is named by its operands and by the earlier ones that it may not be moved past.
+
+use reloom_ir::tree::{Expr, StatementKind};
+use reloom_ir::{Access, Effect, Ordering};
+use rustc_hash::FxHashMap;
+
+use super::{Run, Value, mix};
+
+/// Whether an effect, with its first operand, can change what is at an address.
+pub(super) type Conflicts = FxHashMap<(u64, Access, Expr), bool>;
+
+#[derive(Default)]
+pub(super) struct History {
+    events: Vec<Event>,
+    total: u64,
+}
+
+struct Event {
+    identity: u64,
+    /// The effect and its first operand as they are written, and a hash of that.
+    source: (Effect, Option<Expr>),
+    key: u64,
+    /// The size, address and value of a plain store.
+    store: Option<(u32, Value, Value)>,
+}
+
+impl History {
+    pub fn total(&self) -> u64 {
+        self.total
+    }
+}
+
+impl Run<'_, '_, '_> {
+    /// Records an effect, and gives its identity.
+    pub(super) fn perform(&mut self, effect: &Effect, operands: &[Expr]) -> u64 {
+        let values: Vec<Value> = operands.iter().map(|&it| self.value(it)).collect();
+        let (identity, store) = match *effect {
+            Effect::Store(access) if access.ordering == Ordering::Weak => {
+                let earlier = self.writers(access, operands[0], values[0]).0;
+                (mix((access.bytes(), &values, earlier)), Some((access.bytes(), values[0], values[1])))
+            }
+            _ => (mix((effect, &values, self.history.total)), None),
+        };
+        let source = (effect.clone(), operands.first().copied());
+        self.history.total = self.history.total.wrapping_add(identity);
+        self.history.events.push(Event { identity, key: mix(&source), source, store });
+        identity
+    }
+
+    pub(super) fn load(&mut self, access: Access, address: Expr) -> Value {
+        let at = self.value(address);
+        let (writers, stored) = self.writers(access, address, at);
+        let contents = || Value::arbitrary(mix((self.sample.seed, at, access.lanes, writers)), access.ty);
+        stored.unwrap_or_else(contents)
+    }
+
+    /// The sum of the effects that may have written at an address, and what is there if that is certain.
+    fn writers(&mut self, access: Access, address: Expr, at: Value) -> (u64, Option<Value>) {
+        let (trial, mut sum) = (&mut *self.trial, 0u64);
+        for event in self.history.events.iter().rev() {
+            let ty = trial.code.ty(address);
+            let distance = event.store.and_then(|(_, start, _)| at.minus(start, ty).known()).map(|it| ty.signed(it));
+            let bytes = event.store.map_or(0, |it| it.0);
+            if distance.is_some_and(|it| it >= bytes.into() || it <= -i64::from(access.bytes())) {
+                continue;
+            } else if distance == Some(0) && bytes == access.bytes() {
+                return (sum.wrapping_add(event.identity), event.store.filter(|_| sum == 0).map(|it| it.2));
+            }
+            let conflicts = *trial.conflicts.entry((event.key, access, address)).or_insert_with(|| {
+                let (effect, operands) = (event.source.0.clone(), event.source.1.into_iter().collect());
+                let clobber =
+                    trial.code.clobber(&StatementKind::Effect { effect, operands, results: Vec::new() }.into());
+                let place = trial.code.place(access, address);
+                clobber.is_some_and(|it| trial.code.changes(&it, &place))
+            });
+            if conflicts {
+                sum = sum.wrapping_add(event.identity);
+                if event.store.is_none() {
+                    break;
+                }
+            }
+        }
+        (sum, None)
+    }
+}

@@ -1,0 +1,175 @@
+//! Tells whether two pieces of code do the same, by running both on stand-ins for the values that are not given.
+//!
+//! A stand-in is a pair of random numbers. Sums and products of them are computed, so a reassociated sum still agrees;
+//! a floating-point operation gives a hash of its operands; and a comparison gives a random answer that depends only on
+//! what is compared, so that a test which real data would rarely pass is taken half of the time.
+
+mod history;
+mod values;
+
+use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::history::{Conflicts, History};
+pub use self::values::{Value, mix};
+use crate::algebra::Overflow;
+use crate::code::Code;
+
+/// How many statements one run may execute.
+const FUEL: usize = 20_000;
+
+/// The values that are given, and the seed of all the others.
+#[derive(Clone, Default)]
+pub struct Sample {
+    pub seed: u64,
+    pub given: FxHashMap<Expr, u64>,
+}
+
+/// What several runs share.
+pub struct Trial<'a, 'm> {
+    pub code: &'a mut Code<'m>,
+    overflow: Overflow,
+    conflicts: Conflicts,
+    /// The addresses of the statements that have run.
+    visited: FxHashSet<usize>,
+    /// How many expressions have been computed.
+    pub work: usize,
+    /// A jump that goes where the end of the statements does.
+    pub ending: Next,
+}
+
+impl<'a, 'm> Trial<'a, 'm> {
+    pub fn new(code: &'a mut Code<'m>, overflow: Overflow) -> Self {
+        Self {
+            code,
+            overflow,
+            conflicts: Conflicts::default(),
+            visited: FxHashSet::default(),
+            work: 0,
+            ending: Next::Statement,
+        }
+    }
+
+    pub fn start<'t>(&'t mut self, sample: &'t Sample) -> Run<'t, 'a, 'm> {
+        let (variables, computed, history) = Default::default();
+        Run { trial: self, sample, variables, computed, history, fuel: FUEL }
+    }
+
+    /// `None` if the statements do not come to their end.
+    pub fn outcome(&mut self, statements: &[Statement], sample: &Sample, outputs: &[Variable]) -> Option<Outcome> {
+        let ending = self.ending;
+        let mut run = self.start(sample);
+        [Next::Statement, ending].contains(&run.list(statements)?).then(|| run.outcome(outputs))
+    }
+
+    pub fn has_run_all(&self, statements: &[Statement]) -> bool {
+        let mut all = true;
+        Statement::walk(statements, &mut |it| {
+            all &= matches!(it.kind, StatementKind::Assign(_)) || self.visited.contains(&std::ptr::from_ref(it).addr())
+        });
+        all
+    }
+}
+
+/// What a run did, and what it left in some variables.
+pub struct Outcome {
+    effects: u64,
+    values: Vec<Value>,
+}
+
+impl Outcome {
+    /// Whether `other` will do in this one's place.
+    pub fn admits(&self, other: &Outcome) -> bool {
+        self.effects == other.effects
+            && self.values.iter().zip(&other.values).all(|(a, b)| a == b || *a == Value::UNDEFINED)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Next {
+    Statement,
+    Break,
+    Continue,
+    Return,
+}
+
+pub struct Run<'t, 'a, 'm> {
+    trial: &'t mut Trial<'a, 'm>,
+    sample: &'t Sample,
+    variables: FxHashMap<Variable, Value>,
+    /// The expressions met since anything last changed.
+    computed: FxHashMap<Expr, Value>,
+    history: History,
+    fuel: usize,
+}
+
+impl Run<'_, '_, '_> {
+    pub fn outcome(&mut self, outputs: &[Variable]) -> Outcome {
+        let read = |&variable: &Variable| {
+            let read = self.trial.code.read(variable);
+            self.value(read)
+        };
+        let values = outputs.iter().map(read).collect();
+        Outcome { effects: self.history.total(), values }
+    }
+
+    pub fn holds(&mut self, condition: Expr) -> bool {
+        self.value(condition).holds()
+    }
+
+    /// `None` once the run has gone on for too long.
+    pub fn assign(&mut self, pairs: &[(Variable, Expr)]) -> Option<()> {
+        self.fuel = self.fuel.checked_sub(1)?;
+        let values: smallvec::SmallVec<[Value; 4]> = pairs.iter().map(|it| self.value(it.1)).collect();
+        for (pair, value) in pairs.iter().zip(values) {
+            self.variables.insert(pair.0, value);
+        }
+        self.computed.clear();
+        Some(())
+    }
+
+    pub fn list(&mut self, statements: &[Statement]) -> Option<Next> {
+        for statement in statements {
+            self.trial.visited.insert(std::ptr::from_ref(statement).addr());
+            let next = self.statement(statement)?;
+            if next != Next::Statement {
+                return Some(next);
+            }
+        }
+        Some(Next::Statement)
+    }
+
+    fn statement(&mut self, statement: &Statement) -> Option<Next> {
+        match &statement.kind {
+            StatementKind::Assign(pairs) => self.assign(pairs)?,
+            StatementKind::Effect { effect, operands, results } => {
+                let identity = self.perform(effect, operands);
+                for (at, &result) in results.iter().enumerate() {
+                    let ty = self.trial.code.tree.variables[result].ty;
+                    self.variables.insert(result, Value::arbitrary(mix((self.sample.seed, identity, at)), ty));
+                }
+                self.assign(&[])?;
+            }
+            StatementKind::If { condition, then, otherwise } => {
+                let arm = if self.holds(*condition) { then } else { otherwise };
+                return self.list(arm);
+            }
+            StatementKind::Loop(it) => {
+                self.assign(it.start.as_slice())?;
+                let mut skips_test = it.tests_last;
+                while std::mem::take(&mut skips_test) || it.condition.is_none_or(|test| self.holds(test)) {
+                    match self.list(&it.body)? {
+                        Next::Break => break,
+                        Next::Return => return Some(Next::Return),
+                        _ => self.assign(it.step.as_slice())?,
+                    }
+                }
+            }
+            StatementKind::Break => return Some(Next::Break),
+            StatementKind::Continue => return Some(Next::Continue),
+            StatementKind::Return(values) if values.is_empty() => return Some(Next::Return),
+            _ => return None,
+        }
+        Some(Next::Statement)
+    }
+}
