@@ -11,7 +11,7 @@ use crate::code::Code;
 use crate::types::declare::{self, SharedTypes};
 use crate::types::mangling::{self, Declared};
 use crate::types::usage::{self, Usage};
-use crate::types::{flags, retype};
+use crate::types::{dimensions, flags, retype};
 use crate::{algebra, branches, dead_code, flow, library, loops, memory, polish, reroll};
 
 /// The passes, in the order in which they first run. Those from `declare` on are needed to print, and cannot be skipped.
@@ -154,6 +154,7 @@ impl<'m> Recovery<'m> {
             retype::retype(code, statements, &|code, address| objects.scalar_at(code, address));
             objects.write_addresses(code, statements);
             shared.keep_unread_arrays(code, statements);
+            dimensions::restore(code, statements);
         });
         self.pass("coalesce", |code, statements| polish::coalesce::coalesce(code, statements));
         self.pass("floats", |code, statements| polish::floats::spell(code, statements));

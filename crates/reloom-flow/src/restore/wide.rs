@@ -216,6 +216,12 @@ fn distribute(dag: &mut Dag, low: Id, high: Id) -> Option<Id> {
             let constant = dag.pack(b, neutral);
             Some(dag.apply(op, &[whole, constant]))
         }
+        // Likewise with a word that was extended, such as the next byte of a hash.
+        (Kind::Op(op @ (Op::Or | Op::Xor)), other) if other != Kind::Op(op) && dag.constant_of(high).is_none() => {
+            let (kept, word) = [(a, b), (b, a)].into_iter().find(|it| affinity(dag, it.0, high, MAX_DEPTH) >= 2)?;
+            let sides = [dag.pack(kept, high), dag.resize(word, Type::I64, Sign::Unsigned)];
+            Some(dag.apply(op, &sides))
+        }
         (Kind::Op(Op::Not), Kind::Op(Op::Not)) => {
             let whole = dag.pack(a, d);
             Some(dag.not(whole))

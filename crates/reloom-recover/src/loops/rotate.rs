@@ -211,14 +211,56 @@ fn without_guard(code: &mut Code, guard: &StatementKind, context: &Context) -> O
 
 /// Moves tests and counters into the headers of the loops that merging variables has simplified.
 pub fn form_headers(code: &mut Code, statements: &mut Vec<Statement>) {
+    let context = Context { known: Vec::new(), assignments: assignments(statements) };
     crate::code::for_each_list(statements, &mut |list| {
         for mut statement in std::mem::take(list) {
+            if let StatementKind::If { condition, then, otherwise } = &mut statement.kind {
+                list.extend(take_common_start(code, *condition, then, otherwise));
+                if let ([Statement { kind: StatementKind::Loop(it), .. }], []) = (&mut then[..], &otherwise[..])
+                    && (it.tests_last, it.condition) == (true, Some(*condition))
+                {
+                    it.tests_last = false;
+                    statement = then.remove(0);
+                }
+            }
+            if let StatementKind::If { then, .. } = &statement.kind
+                && then.len() == 1
+                && let Some([unguarded]) =
+                    without_guard(code, &statement.kind, &context).and_then(|it| <[_; 1]>::try_from(it).ok())
+            {
+                statement = unguarded;
+            }
             if let StatementKind::Loop(it) = &mut statement.kind {
                 it.start.take_if(|start| code.as_variable(start.1) == Some(start.0));
                 take_test(code, it);
                 take_counter(code, it, list);
+                if let (Some((counter, _)), Some(test)) = (it.step, it.condition)
+                    && let (Some(Op::Compare(relation, sign)), &[bound, read]) =
+                        (code.op_of(test), &code[test].operands[..])
+                    && code.as_variable(read) == Some(counter)
+                {
+                    it.condition = Some(code.compare(relation.swapped(), sign, read, bound));
+                }
             }
             list.push(statement);
         }
     });
+}
+
+/// Takes out the assignments that both arms start with, which inlining put there.
+fn take_common_start(
+    code: &Code,
+    condition: Expr,
+    then: &mut Vec<Statement>,
+    otherwise: &mut Vec<Statement>,
+) -> Vec<Statement> {
+    let is_common = |(a, b): &(&Statement, &Statement)| {
+        a.kind == b.kind
+            && matches!(a.kind, StatementKind::Assign(_))
+            && !code.mentions(condition, &a.targets().into_iter().collect())
+    };
+    let count = then.iter().zip(&*otherwise).take_while(is_common).count();
+    let count = if count < then.len() { count } else { 0 };
+    otherwise.drain(..count);
+    then.drain(..count).collect()
 }

@@ -10,7 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::chains::total_operand;
 use super::shape::Shapes;
-use crate::code::{Code, Substitution, assign, assigned_in, expressions_in, for_each_list};
+use crate::code::{Code, Substitution, assign, assigned_in, definitions, expressions_in, for_each_list};
 
 /// A variable and the steps that update it, each in terms of the variable.
 type Update = (Variable, Vec<Expr>);
@@ -150,6 +150,7 @@ fn steps(code: &mut Code, total: Expr, mut chain: Expr) -> Option<Vec<Expr>> {
 }
 
 fn to_arrays(code: &mut Code, statements: &mut Vec<Statement>, tiles: &[Vec<Variable>]) {
+    let definitions = definitions(statements);
     let mut unfit = FxHashSet::default();
     Statement::walk(statements, &mut |it| {
         unfit.extend(it.targets().into_iter().filter(|_| !matches!(it.kind, StatementKind::Assign(_))))
@@ -162,8 +163,10 @@ fn to_arrays(code: &mut Code, statements: &mut Vec<Statement>, tiles: &[Vec<Vari
             continue;
         }
         let element = SourceType::scalar(ty, if ty.is_float() { Sign::Signed } else { Sign::Unsigned });
-        let declaration =
-            Declaration { name: "sum".into(), ty: SourceType::Array(Box::new(element), tile.len() as u64) };
+        let declaration = Declaration {
+            name: name(code, &definitions[&tile[0]]).into(),
+            ty: SourceType::Array(Box::new(element), tile.len() as u64),
+        };
         let layout = Local { size: ty.bytes() * tile.len() as u32, align: ty.bytes() };
         let id = code.tree.locals.push(Array { layout, declaration, zeroed: false });
         let base = code.op(Op::Address(Symbol::Local(id)), Type::I64, &[]);
@@ -200,6 +203,17 @@ fn to_arrays(code: &mut Code, statements: &mut Vec<Statement>, tiles: &[Vec<Vari
     });
     code.substitute_all(statements, &mut reads);
     take_zeroing(code, statements);
+}
+
+/// What an array is called, going by the values that one of its elements is given.
+fn name(code: &Code, values: &[Option<Expr>]) -> &'static str {
+    let by_step = |&value: &Expr| match code.op_of(value)? {
+        Op::Fma(_) | Op::FAdd(_) | Op::FSub(_) | Op::Add | Op::Dot4(..) => Some("sum"),
+        Op::FMax(_) | Op::Max(_) => Some("largest"),
+        Op::FMin(_) | Op::Min(_) => Some("smallest"),
+        _ => None,
+    };
+    values.iter().flatten().find_map(by_step).unwrap_or("state")
 }
 
 /// An array that is cleared before its first use, outside any loop, is declared `= {}` instead.

@@ -3,7 +3,7 @@
 use std::hash::{BuildHasher, Hash};
 
 use reloom_ir::tree::{Expr, Kind, Node};
-use reloom_ir::{FloatRelation, Op, Relation, Rounding, Sign, Space, Type, eval};
+use reloom_ir::{FloatMode, FloatRelation, Op, Relation, Rounding, Sign, Space, Type, eval};
 use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
@@ -132,6 +132,12 @@ impl Run<'_, '_, '_> {
                 }))
             };
         let sign = 1 << (ty.bits() - 1);
+        let op = match op {
+            FAdd(FloatMode::PLAIN) => FAdd(FloatMode::STRICT),
+            FSub(FloatMode::PLAIN) => FSub(FloatMode::STRICT),
+            FMul(FloatMode::PLAIN) => FMul(FloatMode::STRICT),
+            _ => op,
+        };
         match op {
             _ if values.iter().all(|it| it.known().is_some()) => return computed(&values),
             Add | Sub | Mul | Neg | And | Or | Xor | Not | Extend(_) | Truncate | Bitcast | Pack | FNeg | FAbs
@@ -145,6 +151,11 @@ impl Run<'_, '_, '_> {
                 return values[usize::from(is_less != (op == Min(sign)))];
             }
             FCompare(relation) => return Value::just(self.compare_floats(relation, values[0], values[1]).into()),
+            // Where indices may be taken not to overflow, contraction is left to the compiler too.
+            Fma(FloatMode::STRICT) if self.trial.overflow == Overflow::Excluded => {
+                let product = self.operate(expr, FMul(FloatMode::STRICT), values[..2].into());
+                return self.hashed(expr, FAdd(FloatMode::STRICT), [product, values[2]][..].into());
+            }
             FSub(mode) => {
                 values[1] = values[1].map(|it| it ^ sign);
                 return self.hashed(expr, FAdd(mode), values);

@@ -31,6 +31,8 @@ struct Touch {
     offset: i128,
     ty: Type,
     lanes: u8,
+    /// How the loaded value is mostly read.
+    sign: Sign,
     /// What the loaded value points at, if it is a pointer.
     pointee: Option<SourceType>,
 }
@@ -72,6 +74,7 @@ pub fn survey(code: &mut Code, statements: &[Statement]) -> BTreeMap<Expr, Usage
                 offset: offset.constant,
                 ty: access.ty,
                 lanes: access.lanes,
+                sign: if leads.get(&address) > Some(&0) { Sign::Unsigned } else { Sign::Signed },
                 pointee: pointee.clone(),
             });
             usage.is_written |= writes;
@@ -146,11 +149,12 @@ impl Usage {
         let mut candidates: BTreeMap<i128, SourceType> = BTreeMap::new();
         for touch in &self.touches {
             for lane in 0..i128::from(touch.lanes) {
-                let ty = touch.pointee.clone().map_or(SourceType::scalar(touch.ty, Sign::Signed), SourceType::pointer);
+                let own = SourceType::scalar(touch.ty, if touch.ty.bits() < 32 { touch.sign } else { Sign::Signed });
+                let ty = touch.pointee.clone().map_or(own, SourceType::pointer);
                 let known = candidates
                     .entry((touch.offset + lane * i128::from(touch.ty.bytes())).rem_euclid(size))
                     .or_insert(ty.clone());
-                if touch.ty.is_float() {
+                if touch.ty.is_float() || touch.sign == Sign::Unsigned && known.size() == ty.size() && ty.size() < 4 {
                     *known = ty;
                 }
             }

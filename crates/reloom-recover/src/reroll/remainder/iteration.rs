@@ -22,6 +22,8 @@ pub(super) struct Iteration {
     pub factor: usize,
     /// How far the bound must move, for each step of the counter, to give one more iteration.
     pub stride: i128,
+    /// It is the body of a remainder loop.
+    pub is_leftover: bool,
 }
 
 /// The variable that the loop tests and steps, and its next value.
@@ -58,6 +60,7 @@ pub(super) fn leftover_iteration(code: &mut Code, it: &Loop) -> Option<Iteration
         body: it.body.clone(),
         factor,
         stride: stride_of(code, end),
+        is_leftover: true,
     })
 }
 
@@ -112,7 +115,7 @@ pub(super) fn first_copy(code: &mut Code, it: &Loop, factor: usize) -> Option<It
             let [expected, actual] = [&whole, &repeated].map(|it| trial.outcome(it, &sample, &outputs));
             expected.zip(actual).is_some_and(|(expected, actual)| expected.admits(&actual))
         };
-        (0..TRIALS).all(agrees).then_some(Iteration { counter, step, body, factor, stride })
+        (0..TRIALS).all(agrees).then_some(Iteration { counter, step, body, factor, stride, is_leftover: false })
     })
 }
 

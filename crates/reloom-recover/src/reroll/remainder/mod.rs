@@ -132,6 +132,8 @@ impl Merger<'_, '_> {
             _ => {}
         });
         let main = main.filter(|_| self.budget > 0)?;
+        // A remainder loop alone may well count the same another way, but it is the rest that has to go.
+        (!iteration.is_leftover || has_other_work(region, main)).then_some(())?;
         let (assigned, inside) = (assigned_in(region), code.readers(region));
         let mut outputs: Vec<Variable> =
             assigned.iter().copied().filter(|it| self.reads.get(it) != inside.get(it)).collect();
@@ -152,6 +154,14 @@ impl Merger<'_, '_> {
         self.budget = self.budget.saturating_sub(sampler.trial.work);
         merged
     }
+}
+
+fn has_other_work(region: &[Statement], main: &Loop) -> bool {
+    region.iter().any(|statement| match &statement.kind {
+        StatementKind::Loop(it) => !std::ptr::eq(&**it, main),
+        StatementKind::Effect { .. } => true,
+        _ => statement.bodies().into_iter().any(|body| has_other_work(body, main)),
+    })
 }
 
 /// The plain loop with this test, between the assignments that join it to its surroundings; and its header alone.

@@ -1,0 +1,88 @@
+//! Undoes the flattening of local arrays: `sum[i * 2 + j]` becomes `sum[i][j]`, if no `j` can leave its row.
+
+use reloom_ir::tree::{Expr, Kind, SourceType, Statement, StatementKind};
+use reloom_ir::{Op, Symbol, Type};
+
+use crate::algebra::{Linear, Range};
+use crate::code::{Code, Substitution, expressions_in};
+
+pub fn restore(code: &mut Code, statements: &mut [Statement]) {
+    let roots = expressions_in(statements);
+    let nodes = code.reachable(roots.iter().copied());
+    let mut places = Substitution::default();
+    for &base in &nodes {
+        let Some(Op::Address(Symbol::Local(id))) = code.op_of(base) else { continue };
+        let SourceType::Array(element, length) = code.tree.locals[id].declaration.ty.clone() else { continue };
+        let size = element.size() as u32;
+        let users: Vec<Expr> = nodes.iter().copied().filter(|&it| code[it].operands.contains(&base)).collect();
+        let is_element =
+            |&it: &Expr| code[it].kind == Kind::Element(size) && code.ty(code[it].operands[1]) == Type::I32;
+        if roots.contains(&base) || !users.iter().all(is_element) || !is_only_accessed(code, statements, &users, size) {
+            continue;
+        }
+        let indices: Vec<Linear> = users.iter().map(|&it| code.index_sum(code[it].operands[1])).collect();
+        let (lengths, subscripts) = split(code, indices, length.into());
+        if lengths.len() > 1 {
+            let rows = lengths.iter().scan(*element, |ty, &length| {
+                Some(std::mem::replace(ty, SourceType::Array(Box::new(ty.clone()), length as u64)))
+            });
+            let rows: Vec<SourceType> = rows.collect();
+            for (&user, subscripts) in users.iter().zip(subscripts) {
+                let step =
+                    |address, (row, index): (&SourceType, &Linear)| code.element_at(address, row.size() as u32, index);
+                let place = rows.iter().zip(&subscripts).rev().fold(base, step);
+                places.insert(user, code.inherit(user, place));
+            }
+            let outermost = Box::new(rows[rows.len() - 1].clone());
+            code.tree.locals[id].declaration.ty = SourceType::Array(outermost, lengths[lengths.len() - 1] as u64);
+            code.count("dimensions");
+        }
+    }
+    code.substitute_all(statements, &mut places);
+}
+
+/// Whether the addresses serve only to load and store single elements.
+fn is_only_accessed(code: &Code, statements: &[Statement], addresses: &[Expr], size: u32) -> bool {
+    let mut others = Vec::new();
+    Statement::walk(statements, &mut |statement| {
+        let access = if let StatementKind::Effect { effect, .. } = &statement.kind { effect.access() } else { None };
+        others.extend(statement.expressions().into_iter().skip(access.is_some_and(|it| it.bytes() == size).into()));
+    });
+    for node in code.reachable(expressions_in(statements)) {
+        if !matches!(code[node].kind, Kind::Load(access) if access.bytes() == size) {
+            others.extend(&code[node].operands);
+        }
+    }
+    others.iter().all(|it| !addresses.contains(it))
+}
+
+/// The length of each dimension, and each index's subscripts, innermost first.
+fn split(code: &mut Code, mut indices: Vec<Linear>, mut length: i128) -> (Vec<i128>, Vec<Vec<Linear>>) {
+    let (mut lengths, mut subscripts) = (Vec::new(), vec![Vec::new(); indices.len()]);
+    while let Some((width, columns)) = narrowest_row(code, &indices, length) {
+        for ((index, subscripts), column) in indices.iter_mut().zip(&mut subscripts).zip(columns) {
+            *index = index.clone().minus(&column).divided(width).expect("what is not in the column is whole rows");
+            subscripts.push(column);
+        }
+        lengths.push(width);
+        length /= width;
+    }
+    lengths.push(length);
+    subscripts.iter_mut().zip(indices).for_each(|(subscripts, index)| subscripts.push(index));
+    (lengths, subscripts)
+}
+
+fn narrowest_row(code: &mut Code, indices: &[Linear], length: i128) -> Option<(i128, Vec<Linear>)> {
+    let is_plain = |it: &Linear| it.terms.iter().all(|it| code.as_variable(it.0).is_some());
+    let mut widths: Vec<i128> =
+        indices.iter().filter(|it| it.terms.len() > 1).flat_map(|it| &it.terms).map(|it| it.1).collect();
+    widths.retain(|&it| it > 1 && it < length && length % it == 0 && indices.iter().all(is_plain));
+    widths.sort_unstable();
+    widths.into_iter().find_map(|width| {
+        let column = |index: &Linear| {
+            let column = index.only(|_, factor| factor % width != 0).shifted(index.constant.rem_euclid(width));
+            code.range_of_sum(&column).is_within(Range::below(width)).then_some(column)
+        };
+        Some((width, indices.iter().map(column).collect::<Option<_>>()?))
+    })
+}
