@@ -91,7 +91,7 @@ fn across_libraries(kernels: [&Kernel; 2], options: &CheckOptions) -> Option<Ver
     let mut modules = kernels.map(Kernel::module);
     modules[side] = &lowered;
     let faithful = compare([nvidia; 2], [nvidia.module(), &lowered], options, true).ok()?;
-    match (faithful, compare(kernels, modules, options).ok()?) {
+    match (faithful, compare(kernels, modules, options, false).ok()?) {
         (Verdict::Different(_), _) | (_, Verdict::Different(_)) => None,
         (Verdict::Same(first), Verdict::Same(second)) => {
             let (tolerance, contraction) =

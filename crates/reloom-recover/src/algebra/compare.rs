@@ -2,7 +2,7 @@
 //!
 //! `(unsigned)(x - 1) < 12` becomes `x >= 1 && x < 13`, and `tid / 8 > 2` becomes `tid >= 24`.
 
-use reloom_ir::tree::Expr;
+use reloom_ir::tree::{Expr, Kind};
 use reloom_ir::{Op, Relation, Sign, Type};
 
 use super::{Linear, Overflow, Range};
@@ -10,7 +10,7 @@ use crate::code::Code;
 
 impl Code<'_> {
     pub(super) fn normalize_comparison(&mut self, relation: Relation, sign: Sign, a: Expr, b: Expr) -> Option<Expr> {
-        let (ty, assumed) = (self.ty(a), self.index_overflow());
+        let (ty, assumed) = (self.ty(a), self.overflow_in([a, b]));
         if !(self.is_index_like(a) && self.is_index_like(b)) {
             return None;
         }
@@ -40,13 +40,28 @@ impl Code<'_> {
         Some(self.binary(Op::And, above, below))
     }
 
+    /// An unsigned parameter may pass 2^31 with no overflow, so nothing is assumed where one is widened and compared.
+    fn overflow_in(&self, sides: [Expr; 2]) -> Overflow {
+        let is_given =
+            |leaf: &Expr| matches!(self[*leaf].kind, Kind::Op(Op::Parameter(_) | Op::Address(_)) | Kind::Load(_));
+        let is_widened = |it: Expr| {
+            let word = self.operands_of(it, Op::Extend(Sign::Unsigned)).filter(|&[word]| self.ty(word) == Type::I32);
+            word.is_some_and(|word| self.leaves(word).iter().all(is_given))
+        };
+        if self.ty(sides[0]) == Type::I64 && self.reachable(sides).into_iter().any(is_widened) {
+            Overflow::Wraps
+        } else {
+            self.index_overflow()
+        }
+    }
+
     /// Undoes the merging of two tests into one: by `|`, by `max`, or by wrapping round in a few bits.
     fn split_comparison(&mut self, relation: Relation, sign: Sign, a: Expr, b: Expr) -> Option<Expr> {
         let (limit, operands) = (self.as_signed(b).filter(|&it| it >= 0)?, self[a].operands.clone());
         let is_upper_bound = matches!(relation, Relation::Lt | Relation::Le);
         let (value, bits) = match (self.op_of(a)?, relation) {
             (Op::Or, Relation::Eq | Relation::Ne) if limit == 0 => {
-                let [x, y] = [0, 1].map(|it| self.exact_sum(operands[it], Sign::Signed, self.index_overflow()));
+                let [x, y] = [0, 1].map(|it| self.exact_sum(operands[it], Sign::Signed, self.overflow_in([a, b])));
                 let (x, y) = (x?, y?);
                 (self.range_of_sum(&x).low >= 0 && self.range_of_sum(&y).low >= 0).then_some(())?;
                 let either = self.at_least_zero(&x.plus(&y, 1).shifted(-1), self.ty(a), self.index_overflow())?;
@@ -94,7 +109,8 @@ impl Code<'_> {
     /// A sum that is at least zero exactly when this signed comparison of indices holds.
     pub fn as_inequality(&mut self, condition: Expr) -> Option<Linear> {
         let Some(Op::Compare(relation, sign)) = self.op_of(condition) else { return None };
-        let overflow = if sign == Sign::Signed { self.index_overflow() } else { Overflow::Wraps };
+        let sides = self.operands_of(condition, Op::Compare(relation, sign))?;
+        let overflow = if sign == Sign::Signed { self.overflow_in(sides) } else { Overflow::Wraps };
         let [a, b] = [0, 1].map(|it| self.exact_sum(self[condition].operands[it], sign, overflow));
         let excess = a?.minus(&b?);
         match relation {

@@ -61,6 +61,70 @@ KERNEL lopsided_dot(const float* a, float* out, int n) {
   for (int left = 0; left < (n & 3); ++left) sum += a[k + left];
   out[ID] = sum;
 }
+// The main loop skips one rare value, which the remainder does not.
+KERNEL choosy_sum(const int* a, int* out, int n) {
+  int sum = 0, k = 0;
+#pragma unroll 1
+  for (; k < n - (n & 3); k += 4) sum += a[k] + a[k + 1] + (a[k + 2] == 123456 ? 0 : a[k + 2]) + a[k + 3];
+#pragma unroll 1
+  for (int left = 0; left < (n & 3); ++left) sum += a[k + left];
+  out[ID] = sum;
+}
+// The main loop reads before it writes, which differs if the arrays overlap.
+KERNEL eager_copy(const float* a, float* out, int n) {
+  int k = 0;
+#pragma unroll 1
+  for (; k < n - (n & 1); k += 2) {
+    float first = a[k], second = a[k + 1];
+    out[k] = first, out[k + 1] = second;
+  }
+#pragma unroll 1
+  for (int left = 0; left < (n & 1); ++left) out[k + left] = a[k + left];
+}
+KERNEL fill_tile(const float* in, float* out) {
+  __shared__ float tile[512];
+  for (int k = threadIdx.x; k < 512; k += 128) tile[k] = in[blockIdx.x * 512 + k];
+  __syncthreads();
+  out[ID] = tile[511 - threadIdx.x];
+}
+KERNEL hash_bytes(const unsigned char* text, unsigned long long* out, int n) {
+  unsigned long long hash = 7;
+  for (int k = 0; k < n; ++k) hash = (hash ^ text[ID * n + k]) * 1099511628211ull;
+  out[ID] = hash;
+}
+KERNEL wide_limit(const long long* in, int* out, unsigned limit, long long n) {
+  if ((long long)limit - 5 > n) out[ID] = in[ID];
+}
+KERNEL shuffle_bits(unsigned* state) {
+  unsigned x = state[ID];
+#pragma unroll
+  for (int round = 0; round < 6; ++round) x ^= x << 13, x ^= x >> 17;
+  state[ID] = x;
+}
+KERNEL warp_argmax(const int* in, int* out) {
+  int best = in[ID], where = threadIdx.x;
+  for (int mask = 16; mask > 0; mask /= 2) {
+    int score = __shfl_xor_sync(~0u, best, mask), place = __shfl_xor_sync(~0u, where, mask);
+    if (score > best || (score == best && place < where)) best = score, where = place;
+  }
+  out[ID] = where + best;
+}
+KERNEL __launch_bounds__(32) outer_product(const float* __restrict__ a, const float* __restrict__ b, float* out) {
+  float sum[2][3] = {};
+#pragma unroll 1
+  for (int k = 0; k < 9; ++k)
+    for (int row = 0; row < 2; ++row)
+      for (int column = 0; column < 3; ++column) sum[row][column] += a[k * 99 + row * 32 + threadIdx.x] * b[k * 3 + column];
+  for (int row = 0; row < 2; ++row)
+    for (int column = 0; column < 3; ++column) out[row * 500 + column * 32 + threadIdx.x] = sum[row][column];
+}
+KERNEL __launch_bounds__(144) regroup(const float* __restrict__ in, float* out) {
+#pragma unroll
+  for (int part = 0; part < 8; ++part) {
+    int at = blockIdx.x * 1152 + part * 144 + threadIdx.x;
+    out[at] = in[(unsigned)at / 7 * 9 + (unsigned)at % 7];
+  }
+}
 KERNEL warp_sum(const float* in, float* out) {
   float sum = in[ID];
   for (int stride = 16; stride > 0; stride /= 2) sum += __shfl_down_sync(~0u, sum, stride);

@@ -107,7 +107,36 @@ fn a_rounding_error_keeps_its_fma() {
 #[test]
 fn a_loop_and_its_remainder_are_one_loop() {
     reads("dot", &["for (int i = 0; i < n; ++i) sum += "], &["& 3", "if"]);
+    reads("fill_tile", &["for (int i = threadIdx.x; i < 512; i += 128)"], &["if", "max("]);
+    reads("hash_bytes", &["i < n; ++i)", "* 0x100000001b3"], &["& 3", "mulhi"]);
+}
+
+#[test]
+fn a_main_loop_that_differs_from_its_remainder_stays() {
     reads("lopsided_dot", &["& 3"], &[]);
+    reads("choosy_sum", &["& 3", "123456"], &[]);
+    reads("eager_copy", &["& 1"], &[]);
+}
+
+#[test]
+fn an_unsigned_parameter_stays_unsigned_when_widened() {
+    reads("wide_limit", &["(unsigned)n0"], &[]);
+}
+
+#[test]
+fn steps_that_pass_their_state_on_are_loops() {
+    reads("shuffle_bits", &["i < 6;"], &[]);
+    reads("warp_argmax", &["for (int stride = 16; stride > 0; stride >>= 1) {"], &[", 8)", ", 1)"]);
+}
+
+#[test]
+fn a_register_tile_has_its_dimensions() {
+    reads("outer_product", &["float sum[2][3] = {};", "sum[i][j]"], &[]);
+}
+
+#[test]
+fn copies_may_divide_a_block_id() {
+    reads("regroup", &["i < 8;", " / 7 * 9"], &["mulhi"]);
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod instructions;
 mod kernels;
 #[path = "../support/opcodes.rs"]
 mod opcodes;
+mod reading;
 
 use std::collections::HashMap;
 use std::fs;

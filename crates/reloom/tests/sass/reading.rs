@@ -1,0 +1,73 @@
+//! What ptxas does on top of nvcc is undone too.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use reloom::{DecompileOptions, Kernel, Verdict};
+
+use crate::{assemble, read, run};
+
+const NAMES: &str = "dot,fill_tile,hash_bytes,bypass,wide_division,sin_single,cos_double,exp_single,outer_product";
+
+static BUILDS: LazyLock<[Vec<Kernel>; 3]> = LazyLock::new(|| {
+    let source = include_bytes!("../reading/idioms.cu");
+    let ptx = reloom_toolchain::compile_cuda(source, Path::new("idioms.cu"), Some("sm_75")).unwrap();
+    [75, 90, 120].map(|it| read(&run(&format!("ptxas -arch=sm_{it} -e {NAMES} in.ptx -o out"), &[("in.ptx", &ptx)])))
+});
+
+fn source_of(kernel: &Kernel) -> String {
+    let mut options = DecompileOptions::default();
+    options.check = true;
+    let decompiled = reloom::decompile(std::slice::from_ref(kernel), &options).unwrap();
+    let report = &decompiled.reports[0];
+    // A division by zero leaves `bypass` undecided.
+    assert!(matches!(report.verdict, Some(Verdict::Same(_) | Verdict::Undecided(_))), "{:?}", report.error);
+    decompiled.units[0].source.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[track_caller]
+fn reads(name: &str, present: &str, absent: &str) {
+    for kernels in BUILDS.iter() {
+        let source = source_of(kernels.iter().find(|it| it.name() == name).unwrap());
+        assert!(source.contains(present) && !source.contains(absent), "{source}");
+    }
+}
+
+#[test]
+fn a_loop_that_is_unrolled_twice_is_one_loop() {
+    reads("dot", "for (int i = 0; i < n; ++i) sum += ", "if");
+    reads("fill_tile", "i < 512; i += 128)", "if");
+}
+
+#[test]
+fn pairs_of_words_are_one_value() {
+    reads("hash_bytes", "* 0x100000001b3", "mulhi");
+    reads("bypass", " / ", "?");
+    reads("wide_division", " / 1000", "mul64hi");
+}
+
+#[test]
+fn library_functions_go_by_name() {
+    reads("sin_single", "= sinf(", "fma");
+    reads("cos_double", "= cos(", "fma");
+    reads("exp_single", "= expf(", "fma");
+}
+
+#[test]
+fn a_scheduled_tile_is_a_nest() {
+    reads("outer_product", "float sum[2][3] = {};", " / ");
+}
+
+#[test]
+fn a_slow_path_with_no_name_shows_whether_it_flushes() {
+    for (modifier, flushes) in [("", false), (".ftz", true)] {
+        let ptx = format!(
+            ".version 8.8\n.target sm_75\n.address_size 64\n.entry k(.param .u64 p) {{ .reg .b64 a; .reg .f32 x, y;
+             ld.param.u64 a, [p]; ld.global.v2.f32 {{x, y}}, [a]; div.rn{modifier}.f32 x, x, y; sqrt.rn{modifier}.f32 x, x;
+             fma.rn.ftz.f32 x, x, y, y; st.global.f32 [a], x; }}"
+        );
+        let listing = run("cuobjdump -sass in", &[("in", &assemble(&ptx, 90))]);
+        let source = source_of(&read(&listing)[0]);
+        assert_eq!([source.contains("div.rn.ftz"), source.contains("sqrt.rn.ftz")], [flushes; 2], "{source}");
+    }
+}
