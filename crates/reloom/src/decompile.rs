@@ -9,7 +9,7 @@ use reloom_print::{Hip, Printed};
 use reloom_recover::Recovered;
 
 use crate::workers::{contain, on_workers};
-use crate::{CheckOptions, Diagnostic, Kernel, Kind, Verdict, lockstep};
+use crate::{CheckOptions, Diagnostic, Form, Kernel, Kind, Verdict, lockstep};
 
 /// What source is written in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -114,6 +114,8 @@ pub fn decompile(kernels: &[Kernel], options: &DecompileOptions) -> Result<Decom
 fn decompile_group(kernels: &[Kernel], options: &DecompileOptions) -> Decompiled {
     let module = kernels[0].module();
     let mut reports: Vec<Report> = kernels.iter().map(|kernel| Report::new(kernel, module)).collect();
+    let renamed = (options.language == Language::Cuda).then(|| with_cuda_symbols(kernels)).flatten();
+    let module = renamed.as_ref().unwrap_or(module);
     let settings = reloom_recover::Options {
         exact: options.exact,
         no_reroll: options.no_reroll,
@@ -140,6 +142,20 @@ fn decompile_group(kernels: &[Kernel], options: &DecompileOptions) -> Decompiled
         .into_iter()
         .collect();
     Decompiled { units, reports, statistics, dump }
+}
+
+/// The module, if any of these kernels has a parameter whose type HIP and CUDA mangle differently.
+fn with_cuda_symbols(kernels: &[Kernel]) -> Option<Module> {
+    let mut renamed = None;
+    for kernel in kernels.iter().filter(|kernel| kernel.form() == Form::Amdgpu) {
+        if let Some(symbol) = reloom_amdgpu::cuda_symbol(kernel.symbol()) {
+            let function = &mut renamed.get_or_insert_with(|| kernel.module().clone()).functions[kernel.id];
+            let message = format!("CUDA names its vector types differently, so the symbol becomes `{symbol}`");
+            function.warnings.push(reloom_ir::Diagnostic::at_line(function.interface.line, message));
+            function.interface.name = symbol;
+        }
+    }
+    renamed
 }
 
 /// Prints the kernels that have not failed, and fails those that the language cannot express.

@@ -43,9 +43,16 @@ pub fn simplify(dag: &mut Dag, node: Node) -> Option<Id> {
             let (a, b) = (dag.constant_of(a)?, dag.constant_of(b)?);
             Some(dag.constant(Type::Bool, (if is_negated { a >= b } else { a + b > u32::MAX.into() }).into()))
         }
-        Kind::AddCarries if e == Dag::FALSE => {
+        Kind::AddCarries if c == Dag::ZERO && e == Dag::FALSE => {
+            if let Some([Dag::ZERO, low, Dag::ZERO]) = dag.as_kind(d, Kind::Carry([false, true, false], 1)) {
+                // The upper word of a negation.
+                let high = dag.not(b);
+                let terms = [dag.pack(Dag::ZERO, a), dag.pack(low, high)];
+                let difference = dag.apply(Op::Sub, &terms);
+                return Some(dag.high(difference));
+            }
             let carry = dag.word(dag.constant_of(d)? as u32);
-            Some(dag.sum(&[a, b, c, carry]))
+            Some(dag.sum(&[a, b, carry]))
         }
         _ => None,
     }

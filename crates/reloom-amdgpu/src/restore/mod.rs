@@ -8,6 +8,7 @@ pub mod flat;
 pub mod floats;
 mod literal;
 pub mod lockstep;
+mod long_division;
 mod masks;
 mod packing;
 mod pattern;
@@ -57,4 +58,5 @@ pub fn finish(flow: &mut Flow) {
         flow.simplify();
     }
     pairs::widen_loads(flow);
+    long_division::restore(flow);
 }

@@ -245,6 +245,9 @@ fn insert_bits(dag: &mut Dag, [mask, set, clear]: [Id; 3]) -> Id {
         let (low, high) = (dag.low(set), dag.high(clear));
         return dag.pack(low, high);
     }
+    if dag.is(mask, 0x7fff_ffff) && [set, clear].iter().any(|&it| dag[it].ty == Type::F32) {
+        return dag.op(Op::CopySign, Type::F32, &[set, clear]);
+    }
     let rest = dag.not(mask);
     let kept = dag.and(clear, rest);
     then(dag, Op::And, [set, mask], Op::Or, kept)

@@ -135,6 +135,8 @@ struct Translator<'a> {
     paths: Paths,
     printing: Option<printf::Message>,
     translated: usize,
+    /// The block and the lane's bit for which `EXEC` was last made a word, and that word.
+    last_exec: Option<((Block, Id), Id)>,
 
     site: Site,
     path: Path,
@@ -170,6 +172,7 @@ pub fn kernel(symbols: &Symbols, setup: &Setup, program: &Program, plan: &Plan) 
         paths: Paths::default(),
         printing: None,
         translated: 0,
+        last_exec: None,
         site: Program::entry(),
         path: start.clone(),
         is_apart: false,
