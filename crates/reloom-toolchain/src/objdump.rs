@@ -17,6 +17,8 @@ pub const OBJDUMP: Tool = Tool {
 const MAX_SELECTION_BYTES: usize = 100_000;
 
 /// The listing of the functions with these symbols, and perhaps of others.
+///
+/// It asks for halves of registers by name, since LLVM 19 otherwise cannot decode what later compilers write.
 pub fn disassemble_amd(code_object: &[u8], functions: &[String]) -> Result<String, Error> {
     let objdump = OBJDUMP.find().ok_or(Error::Missing(OBJDUMP))?;
     let failed = |error| Error::Io(OBJDUMP.name, error);
@@ -25,5 +27,10 @@ pub fn disassemble_amd(code_object: &[u8], functions: &[String]) -> Result<Strin
     let selection = Some(functions.join(",")).filter(|it| (1..MAX_SELECTION_BYTES).contains(&it.len()));
     let selection = selection.map_or("--disassemble".into(), |it| format!("--disassemble-symbols={it}"));
     let mut command = Command::new(std::path::absolute(objdump).map_err(failed)?);
-    OBJDUMP.output(command.current_dir(folder.path()).args([&selection, "--disassemble-zeroes", "module.hsaco"]))
+    OBJDUMP.output(command.current_dir(folder.path()).args([
+        &selection,
+        "--disassemble-zeroes",
+        "--mattr=+real-true16",
+        "module.hsaco",
+    ]))
 }

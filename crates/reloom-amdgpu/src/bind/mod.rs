@@ -1,5 +1,6 @@
 //! Gives names to memory: arguments become parameters, and offsets become addresses of symbols.
 
+mod arguments;
 mod launch;
 mod leftovers;
 
@@ -15,7 +16,7 @@ use crate::restore::{self, alignment, flat::APERTURES};
 use crate::setup::Setup;
 use crate::symbols::variable;
 use crate::translate::Translation;
-use crate::values::{Build, Own};
+use crate::values::Own;
 
 const ALIGNMENT: u32 = 16;
 const MAX_SHARED_BYTES: u64 = 64 << 10;
@@ -43,7 +44,7 @@ pub fn bind(translation: &mut Translation, setup: &Setup) -> Result<Binding, Dia
     alignment::split_accesses(flow, |offset| setup.may_point(offset));
     factors::order(flow);
     stores::sort(flow, threads);
-    index_arguments(flow);
+    arguments::index(flow);
     let help = "the `.amdgpu_metadata` block, or the code object, would have it";
     let signature =
         Signature { name: setup.name, line: setup.line, first: 0, recorded: setup.arguments.as_deref(), help };
@@ -55,27 +56,23 @@ pub fn bind(translation: &mut Translation, setup: &Setup) -> Result<Binding, Dia
     Ok(Binding { parameters: parameters.declared(), frame_size: frame_size as u32 })
 }
 
-/// A load at a computed distance from the arguments reads a struct among them.
-fn index_arguments(flow: &mut Flow) {
-    let (start, mut from_zero) = (flow.dag.own(Own::Arguments, Type::I64, &[]), Substitution::default());
-    if flow.live().binary_search(&start).is_err() {
-        return;
-    }
-    from_zero.insert(start, flow.dag.constant(Type::I64, 0));
-    for step in flow.placed_steps() {
-        let (step, dag) = (&mut flow.steps[step], &mut flow.dag);
-        if let Action::Effect(Effect::Load(Access { space: Space::Global | Space::Generic, .. })) = step.action {
-            let offset = from_zero.apply(dag, step.operands[0]);
-            if dag.fingerprint(step.operands[0]) == dag.fingerprint(offset) + dag.fingerprint(start) {
-                (step.action, step.operands[0]) = (Action::ReadBank(0), dag.low(offset));
-            }
-        }
-    }
-}
-
 /// The upper word of flat addresses in this space. No address of global memory has it.
 fn aperture(space: Space) -> u32 {
     if space == Space::Shared { 0x4000_0000 } else { 0x5000_0000 }
+}
+
+/// The regions that an offset can be in. Nothing is counted from beyond the start of the last to get to another.
+fn candidates<'a>(offsets: &mut Offsets, offset: Id, regions: &'a [Region]) -> &'a [Region] {
+    let holder = |offset: i64| regions.iter().rposition(|region| region.start <= offset).unwrap_or(0);
+    let last = regions.len() - 1;
+    if last == 0 {
+        return regions;
+    }
+    match (offsets.range(offset), offsets.base(offset)) {
+        (Some((least, most)), _) if holder(least) == holder(most) => &regions[holder(least)..=holder(most)],
+        (_, (base, false)) if holder(base) == last => &regions[last..],
+        _ => regions,
+    }
 }
 
 fn access_of(flow: &Flow, step: StepId) -> Option<Access> {
@@ -163,8 +160,8 @@ impl Binder<'_> {
             if regions.is_empty() {
                 return Err(Diagnostic::at_line(flow.dag.line, "this indexes the arguments outside any struct"));
             }
-            let candidates = Offsets::new(flow, threads).candidates(offset, regions);
-            Ok(address_in(&mut flow.dag, offset, &regions[candidates], space))
+            let candidates = candidates(&mut Offsets::new(flow, threads), offset, regions);
+            Ok(address_in(&mut flow.dag, offset, candidates, space))
         };
         for step in flow.placed_steps() {
             flow.dag.line = flow.steps[step].line;

@@ -1,5 +1,7 @@
 //! One instruction, in the one shape that all have: opcode, operands and modifiers.
 
+use std::sync::LazyLock;
+
 use reloom_ir::{Diagnostic, Position};
 
 use super::{Statement, integer};
@@ -89,6 +91,13 @@ const NAMED_REGISTERS: &[(&str, Register, u16)] = &[
 const FILES: &[(&str, Register, u16)] =
     &[("v", Register::FIRST_VECTOR, 256), ("s", Register(0), 106), ("ttmp", Register::FIRST_TEMPORARY, 16)];
 
+/// The top bits of the encoding that has `op_sel`.
+const VOP3: u32 = 0b11_0101;
+static HALF_CHOICES: LazyLock<[String; 16]> =
+    LazyLock::new(|| std::array::from_fn(|bits| format!("{:?}", [0, 1, 2, 3].map(|at| bits >> at & 1))));
+/// What LLVM 19 writes after `v128` and up, where the encoding means the upper half of `v0` and up.
+const UPPER_HALF: &str = "/*Invalid register, operand has 'VS_32_Lo128' register class*/";
+
 impl<'a> Instruction<'a> {
     pub fn parse(statement: &Statement<'a>) -> Self {
         let one = |text| Self::parse_one(text, statement);
@@ -110,6 +119,14 @@ impl<'a> Instruction<'a> {
                     None => operands.push(Operand::parse(word)),
                 }
             }
+        }
+        let halves = statement
+            .encoding
+            .filter(|word| word >> 26 == VOP3 && opcode.contains("16"))
+            .map_or(0, |word| word >> 11 & 15);
+        if halves != 0 && modifiers.iter().all(|it| it.0 != "op_sel") {
+            // LLVM 19 leaves these bits out for instructions that it would not itself set them on.
+            modifiers.push(("op_sel", &HALF_CHOICES[halves as usize]));
         }
         Self { opcode, operands, modifiers, partner: None, position: statement.position, address: statement.address }
     }
@@ -141,10 +158,11 @@ impl<'a> Instruction<'a> {
 }
 
 fn split_outside_brackets(text: &str, is_separator: fn(char) -> bool) -> impl Iterator<Item = &str> {
-    let mut depth = 0i64;
+    let (mut depth, mut is_comment) = (0i64, false);
     let separates = move |character| {
         depth += i64::from(matches!(character, '(' | '[')) - i64::from(matches!(character, ')' | ']'));
-        depth == 0 && is_separator(character)
+        is_comment ^= character == '*';
+        depth == 0 && !is_comment && is_separator(character)
     };
     text.split(separates).map(str::trim).filter(|piece| !piece.is_empty())
 }
@@ -180,6 +198,10 @@ fn number(text: &str) -> Option<Value<'static>> {
 }
 
 fn registers(text: &str) -> Option<Value<'static>> {
+    if let Some(name) = text.strip_suffix(UPPER_HALF) {
+        let index = name.strip_prefix('v')?.parse::<u8>().ok()?.checked_sub(128)?;
+        return Some(Value::Half(Register::FIRST_VECTOR.plus(index.into()), true));
+    }
     if let Some(&(_, first, count)) = NAMED_REGISTERS.iter().find(|named| named.0 == text) {
         return Some(Value::Registers(first, count));
     }

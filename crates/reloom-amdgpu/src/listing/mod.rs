@@ -37,6 +37,8 @@ pub struct Statement<'a> {
     pub position: Position,
     /// Only llvm-objdump gives these.
     pub address: Option<u64>,
+    /// The first word of the encoding.
+    pub encoding: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -74,7 +76,9 @@ pub fn split_comment(line: &str) -> (&str, &str) {
             b'\\' => is_escaped = is_quoted,
             b'"' => is_quoted = !is_quoted,
             b';' if !is_quoted => return (line[..at].trim(), ""),
-            b'/' if !is_quoted && line[at..].starts_with("//") => return (line[..at].trim(), &line[at + 2..]),
+            b'/' if !is_quoted && !line[..at].ends_with('*') && line[at..].starts_with("//") => {
+                return (line[..at].trim(), line[at..].trim_start_matches('/'));
+            }
             _ => {}
         }
     }
@@ -101,8 +105,12 @@ pub fn parse(text: &str) -> Result<Unit<'_>, Diagnostic> {
         } else if !text.is_empty() {
             let column = (line.len() - line.trim_start().len() + 1) as u32;
             let position = Position { line: number, column, length: text.chars().count() as u32 };
-            let address = comment.split_once(':').and_then(|it| u64::from_str_radix(it.0.trim(), 16).ok());
-            parser.statement(Statement { text, position, address }).map_err(|why| Diagnostic::new(position, why))?;
+            let (address, words) = comment.split_once(':').unwrap_or_default();
+            let address = u64::from_str_radix(address.trim(), 16).ok();
+            let encoding = words.split_whitespace().next().and_then(|word| u32::from_str_radix(word, 16).ok());
+            parser
+                .statement(Statement { text, position, address, encoding })
+                .map_err(|why| Diagnostic::new(position, why))?;
         }
     }
     parser.unit.functions.retain(|code| !code.statements.is_empty());

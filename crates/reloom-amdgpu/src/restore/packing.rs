@@ -1,6 +1,7 @@
 //! Takes values back out of registers that hold several: two halves, or a thread's three indices.
 //!
-//! `(x | y << 10) >> 10` becomes `y`. A 16-bit result loses the stale half that its register kept.
+//! `(x | y << 10) >> 10` becomes `y`. A 16-bit result loses the stale half that its register kept. Logic on a
+//! float's sign bit becomes a negation or a magnitude.
 
 use reloom_flow::{Dag, Id, Kind, Node};
 use reloom_ir::{Op, Sign, Type};
@@ -12,6 +13,11 @@ const UNSIGNED: Sign = Sign::Unsigned;
 pub fn simplify(dag: &mut Dag, node: Node) -> Option<Id> {
     let (Kind::Op(op), [a, b, ..]) = (node.kind, node.slots) else { return None };
     match (op, node.ty, dag.constant_of(b)) {
+        (Op::Xor | Op::And, _, Some(bits))
+            if dag[a].ty.is_float() && bits == (dag[a].ty.mask() >> 1) + u64::from(op == Op::Xor) =>
+        {
+            Some(dag.op(if op == Op::Xor { Op::FNeg } else { Op::FAbs }, dag[a].ty, &[a]))
+        }
         (Op::And | Op::Shl | Op::Shr(_), Type::I32, Some(bits)) => {
             of_halves(dag, op, a, bits).or_else(|| of_fields(dag, op, a, bits)).or_else(|| of_choice(dag, op, a, bits))
         }

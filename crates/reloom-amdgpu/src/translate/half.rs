@@ -35,7 +35,7 @@ pub const OPCODES: Opcodes = &[
         packed(t, |dag, [count, value]| shifted(dag, op, value, count))
     }),
     ("v_fma_mix_f32 v_fma_mix{lo,hi}_f16", mixed),
-    ("v_dot2{,acc}_f32_f16 v_dual_dot2acc_f32_f16", dot),
+    ("v_dot2{,acc}_f32_f16 v_dual_dot2acc_f32_f16 v_dot2_f32_bf16", dot),
 ];
 
 impl Translator<'_> {
@@ -99,7 +99,8 @@ fn mixed(t: &mut Translator) -> Translated {
 }
 
 fn dot(t: &mut Translator) -> Translated {
-    let (a, b) = (t.halves(0, Type::F16)?, t.halves(1, Type::F16)?);
+    let ty = if t.is("bf16") { Type::BF16 } else { Type::F16 };
+    let (a, b) = (t.halves(0, ty)?, t.halves(1, ty)?);
     let mut sum = t.read(if t.is("acc") { 0 } else { 3 }, Type::F32)?;
     for (negation, op) in [("neg_hi", Op::FAbs), ("neg_lo", Op::FNeg)] {
         if t.listed(negation, 2)? == Some(true) {
@@ -107,7 +108,7 @@ fn dot(t: &mut Translator) -> Translated {
         }
     }
     for half in 0..2 {
-        let [a, b] = [a[half], b[half]].map(|it| t.dag().convert(CONVERT, Type::F32, Type::F16, &[it]));
+        let [a, b] = [a[half], b[half]].map(|it| t.dag().convert(CONVERT, Type::F32, ty, &[it]));
         sum = t.dag().op(Op::Fma(STRICT), Type::F32, &[a, b, sum]);
     }
     let (register, value) = (t.registers(0, 1)?, t.clamped(Type::F32, sum));

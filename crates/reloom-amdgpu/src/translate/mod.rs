@@ -161,7 +161,8 @@ pub fn kernel(symbols: &Symbols, setup: &Setup, program: &Program, plan: &Plan) 
     flow.dag.enter(reloom_flow::Stage::Widening);
     flow.dag.line = setup.line;
     let start = start(&mut flow, setup, program);
-    let nothing = Instruction::parse(&Statement { text: "s_nop", position: Position::default(), address: None });
+    let nothing =
+        Instruction::parse(&Statement { text: "s_nop", position: Position::default(), address: None, encoding: None });
     let mut translator = Translator {
         symbols,
         setup,

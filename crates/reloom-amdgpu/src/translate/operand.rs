@@ -198,17 +198,21 @@ impl<'a> Translator<'a> {
     pub(super) fn source(&mut self, ty: Type) -> Translated<Id> {
         let (index, place) = (self.next_source, self.sources_read);
         (self.next_source, self.sources_read) = (index + 1, place + 1);
-        let is_whole =
-            matches!(self.instruction.value(index), Some(Value::Registers(..) | Value::Integer(_) | Value::Float(_)));
-        let mut word = self.bits(index, ty)?;
+        let mut is_high = self.listed("op_sel", place)? == Some(true);
+        let mut word = match self.operand(index)?.value {
+            Value::Half(register, is_upper) if ty.bits() == 16 => {
+                is_high |= is_upper;
+                self.word_of(register)
+            }
+            _ => self.bits(index, ty)?,
+        };
         if place == 0 && ty.bits() <= 32 {
             word = self.shared_between_lanes(word)?;
         }
-        let is_high = self.listed("op_sel", place)? == Some(true);
         if is_high && ty.bits() != 16 {
             return Err(self.bad_modifier("op_sel"));
         }
-        let value = self.dag().part(word, 16 * u32::from(is_high && is_whole), ty.as_integer());
+        let value = self.dag().part(word, 16 * u32::from(is_high), ty.as_integer());
         self.signed(index, ty, value)
     }
 
@@ -297,7 +301,7 @@ impl<'a> Translator<'a> {
             self.list("op_sel")?.filter(|it| it.len() > self.sources_read).is_some_and(|it| it.last() == Some(&1));
         match (self.plain(0)?, width) {
             (Value::Nothing, _) => {}
-            (Value::Half(register, is_high), Type::I16) => self.set_half(register, is_high, value),
+            (Value::Half(register, is_upper), Type::I16) => self.set_half(register, is_high || is_upper, value),
             (Value::Registers(register, 1), Type::I16) if register.is_vector() => {
                 self.set_half(register, is_high, value)
             }
