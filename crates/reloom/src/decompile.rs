@@ -40,8 +40,8 @@ pub struct DecompileOptions {
     pub skip_passes: Vec<String>,
     /// A name from [`passes`] after which to dump each function.
     pub dump_after: Option<String>,
-    /// The HIP is for waves of 64 lanes.
-    pub(crate) wide_waves: bool,
+    /// The HIP is to be built for this GPU, and not read.
+    pub(crate) gpu: Option<String>,
 }
 
 /// What [`decompile`] made.
@@ -122,7 +122,7 @@ fn decompile_group(kernels: &[Kernel], options: &DecompileOptions) -> Decompiled
         skip: options.skip_passes.clone(),
         dump_after: options.dump_after.clone(),
     };
-    let Some(Recovered { program, statistics, dump }) =
+    let Some(Recovered { mut program, statistics, dump }) =
         for_survivors(&mut reports, |roots| reloom_recover::recover(module, roots, &settings))
     else {
         return Decompiled { reports, ..Decompiled::default() };
@@ -134,6 +134,9 @@ fn decompile_group(kernels: &[Kernel], options: &DecompileOptions) -> Decompiled
         let lowered = contain(|| tree::lower(&program.module));
         let survivors = reports.par_iter_mut().filter(|report| report.error.is_none());
         survivors.for_each(|report| report.check(lowered.as_ref().map_err(Clone::clone), options));
+    }
+    if options.gpu.is_some() {
+        crate::translate::bools_as_bytes(&mut program);
     }
     let printed = print(&mut reports, &program, options);
     let kernels = reports.iter().filter(|report| report.error.is_none()).map(|report| report.kernel.clone()).collect();
@@ -160,11 +163,10 @@ fn with_cuda_symbols(kernels: &[Kernel]) -> Option<Module> {
 
 /// Prints the kernels that have not failed, and fails those that the language cannot express.
 fn print(reports: &mut [Report], program: &tree::Program, options: &DecompileOptions) -> Option<Printed> {
+    let wide_waves = options.gpu.as_ref().is_some_and(|gpu| gpu.starts_with("gfx9"));
     let stage = |roots: &[FunctionId]| match options.language {
         Language::Cuda => Ok(reloom_print::cuda(program, roots)),
-        Language::Hip => {
-            reloom_print::hip(program, roots, Hip { exact: options.exact, wide_waves: options.wide_waves })
-        }
+        Language::Hip => reloom_print::hip(program, roots, Hip { exact: options.exact, wide_waves }),
     };
     if options.language == Language::Hip {
         reports.iter_mut().for_each(|report| report.warn_for_hip(&program.module));

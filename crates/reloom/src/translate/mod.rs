@@ -1,7 +1,9 @@
 //! From kernels to AMD's assembly or code objects, by way of HIP and clang.
 
+mod bytes;
 mod host;
 
+pub(crate) use bytes::bools_as_bytes;
 use rayon::prelude::*;
 use reloom_toolchain::{Error, Product};
 
@@ -93,8 +95,8 @@ fn translate_group(kernels: &[Kernel], options: &TranslateOptions) -> Result<Out
 
 /// Unless it gives a translation in which no kernel has failed, at least one more kernel has an error.
 fn attempt(kernels: &[Kernel], options: &TranslateOptions) -> Result<Outcome, Diagnostic> {
-    let (exact, wide_waves) = (options.exact, options.gpu.starts_with("gfx9"));
-    let settings = DecompileOptions { language: Language::Hip, exact, wide_waves, ..DecompileOptions::default() };
+    let (exact, gpu) = (options.exact, Some(options.gpu.clone()));
+    let settings = DecompileOptions { language: Language::Hip, exact, gpu, ..DecompileOptions::default() };
     let crate::Decompiled { mut units, mut reports, .. } = crate::decompile(kernels, &settings)?;
     let Some(unit) = units.pop() else { return Ok((None, reports)) };
     let standing: Vec<&mut Report> = reports.iter_mut().filter(|report| report.error.is_none()).collect();
@@ -155,7 +157,8 @@ fn compare(report: &mut Report, translated: &Result<Vec<Kernel>, Diagnostic>) {
     });
     let verdict = verdict.unwrap_or_else(|error| Verdict::Undecided(error.message().into()));
     if let Verdict::Different(_) = verdict {
-        report.error = Some(kernel.blame(Diagnostic::new(Kind::Failed, "the translation differs from the input")));
+        let error = Diagnostic::new(Kind::Failed, "the translation differs from the input");
+        report.error = Some(kernel.blame(error.with_help("if an index overflows under that launch, use `--exact`")));
     }
     report.verdict = Some(verdict);
 }

@@ -37,6 +37,11 @@ __global__ void __launch_bounds__(32) offsets(const int* in, int* out) {
 // AMD's `atan` divides by a magnitude that it takes in two ways.
 __global__ void __launch_bounds__(32) angle(double* data) { data[threadIdx.x] = atan(data[threadIdx.x] * 3.0); }
 
+// The check also passes bytes other than 0 and 1.
+__global__ void __launch_bounds__(32) flags(const bool* mask, bool inverts, int* out) {
+  if (mask[threadIdx.x]) out[threadIdx.x] = inverts ? -1 : 1;
+}
+
 __constant__ float4 rows[2] = {{1.0f, 2.0f, 3.0f, 4.0f}, {5.0f, 0.0f, 0.0f, 0.0f}};
 
 __global__ void __launch_bounds__(32) table(float4* out) { out[threadIdx.x] = rows[threadIdx.x % 2]; }
