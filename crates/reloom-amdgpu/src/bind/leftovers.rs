@@ -4,7 +4,7 @@ use reloom_flow::{Flow, Id, Kind, Substitution};
 use reloom_ir::{Diagnostic, Op};
 use rustc_hash::FxHashSet;
 
-use super::{KEEP_DESCRIPTOR, access_of, launch};
+use super::{KEEP_DESCRIPTOR, launch};
 use crate::values::Own;
 
 const DIVISION: &[Own] = &[Own::DivisionScale, Own::DivisionFlag, Own::DivisionFma];
@@ -19,36 +19,11 @@ fn is_among(flow: &Flow, id: Id, kinds: &[Own]) -> bool {
     kinds.iter().any(|own| own.kind() == flow.dag[id].kind)
 }
 
-/// The roots, and all that they are computed from.
-pub fn sources_of(flow: &Flow, mut roots: Vec<Id>, passes_phis: bool) -> FxHashSet<Id> {
-    let mut found = FxHashSet::default();
-    while let Some(id) = roots.pop() {
-        match flow.dag[id].kind {
-            _ if !found.insert(id) => {}
-            Kind::Phi(phi, _) if passes_phis => roots.extend(flow.incoming[phi].iter().map(|source| source.1)),
-            _ => roots.extend(flow.dag[id].operands()),
-        }
-    }
-    found
-}
-
-/// What may be part of an address, and what an effect certainly uses.
-fn followed_or_used(flow: &Flow) -> FxHashSet<Id> {
-    let steps = flow.placed_steps();
-    let addresses = steps.iter().filter(|&&step| access_of(flow, step).is_some()).map(|&it| flow.steps[it].operands[0]);
-    let operands = steps.iter().flat_map(|&step| flow.steps[step].operands.iter().copied());
-    &sources_of(flow, addresses.collect(), true) | &sources_of(flow, operands.collect(), false)
-}
-
-/// Where a variable has no value yet, its register holds whatever was there before. That may be a step of a division
-/// that has been restored, or a pointer that is never followed again.
+/// Where a variable has no value yet, its register may still hold a step of a division that has been restored.
 pub fn forget_stale(flow: &mut Flow, divisions: &FxHashSet<u32>) {
-    let (mut substitution, mut needed) = (Substitution::default(), None);
+    let mut substitution = Substitution::default();
     for id in flow.live() {
-        let is_stale = is_among(flow, id, DIVISION) && divisions.contains(&flow.dag.line_of(id))
-            || is_among(flow, id, &[Own::Arguments, Own::DispatchPacket])
-                && !needed.get_or_insert_with(|| followed_or_used(flow)).contains(&id);
-        if is_stale {
+        if is_among(flow, id, DIVISION) && divisions.contains(&flow.dag.line_of(id)) {
             substitution.insert(id, flow.dag.op(Op::Undefined, flow.dag.width(id), &[]));
         }
     }

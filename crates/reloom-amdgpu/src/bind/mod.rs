@@ -49,6 +49,7 @@ pub fn bind(translation: &mut Translation, setup: &Setup) -> Result<Binding, Dia
     let signature =
         Signature { name: setup.name, line: setup.line, first: 0, recorded: setup.arguments.as_deref(), help };
     let parameters = Parameters::find(flow, &signature, &mut translation.warnings)?;
+    arguments::check_indexed(flow, &parameters)?;
     let mut binder = Binder { translation, setup };
     let (shared, frame_size) = (binder.lay_out_shared()?, binder.size_of(Space::Local, "private_segment_fixed_size")?);
     binder.bind_addresses(&shared, &parameters)?;

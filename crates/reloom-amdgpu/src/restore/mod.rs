@@ -3,6 +3,7 @@
 //! Rules on one value run whenever a node is made. Passes over the whole flow run from here.
 
 pub mod alignment;
+mod cycles;
 mod division;
 pub mod flat;
 pub mod floats;
@@ -44,6 +45,7 @@ pub fn thread_indices(dag: &mut Dag, count: u64) -> Id {
 /// Leaves only those dealings between lanes that the result depends on.
 pub fn settle(translation: &mut Translation) {
     translation.flow.simplify();
+    cycles::remove(&mut translation.flow);
     branches::decide_repeated(&mut translation.flow);
     uniform::remove_exchanges(translation);
     flat::find_spaces(&mut translation.flow);

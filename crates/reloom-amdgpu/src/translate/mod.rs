@@ -224,7 +224,15 @@ fn start(flow: &mut Flow, setup: &Setup, program: &Program) -> Path {
     let indices = setup.thread_axes().map(|axes| thread_indices(dag, axes));
     set(Register::FIRST_VECTOR, indices.unwrap_or_else(|| dag.own(Own::ThreadIndices, Type::I32, &[])));
     cells[cell(Register::EXEC, View::Bit)] = Dag::TRUE;
-    Path { block, cells, facts: SmallVec::new(), flushes: setup.flushes(), is_alone: false, alone_until: None }
+    Path {
+        block,
+        cells,
+        facts: SmallVec::new(),
+        headers: Vec::new(),
+        flushes: setup.flushes(),
+        is_alone: false,
+        alone_until: None,
+    }
 }
 
 impl<'a> Translator<'a> {

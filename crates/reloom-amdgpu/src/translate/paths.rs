@@ -36,6 +36,8 @@ pub struct Path {
     /// Both views of each register.
     pub cells: Vec<Id>,
     pub facts: SmallVec<[Id; MAX_FACTS]>,
+    /// The loop headers that it has certainly come through.
+    pub headers: Vec<Block>,
     pub flushes: bool,
     /// It is not joined with others for now, so that what it knows is not lost.
     pub is_alone: bool,
@@ -129,7 +131,7 @@ impl Translator<'_> {
 
     /// `was_on` is the lane's bit of `EXEC` before the instruction.
     fn leave(&mut self, was_on: Id) -> Translated {
-        let empty = Path { cells: Vec::new(), facts: SmallVec::new(), ..self.path };
+        let empty = Path { cells: Vec::new(), headers: Vec::new(), facts: SmallVec::new(), ..self.path };
         let next = self.program.nodes[self.site].next;
         let condition = match next {
             Next::Branch(register, _) => self.is_nonzero(register),
@@ -280,7 +282,9 @@ impl Translator<'_> {
             flow.incoming[phi].push((path.block, path.known(&mut flow.dag, cell)));
             expected[cell] = path.cells[cell];
         }
-        if expected != path.cells {
+        // What was known on the way in does not hold for a path that comes in from the side.
+        let shares_facts = header.path.facts.is_empty() || path.headers.contains(&header.path.block);
+        if expected != path.cells || !shares_facts {
             self.out.reached_late.insert(site);
         }
         self.check_mode(header.path.flushes, &path)
@@ -305,9 +309,11 @@ impl Translator<'_> {
             self.check_mode(joined.flushes, path)?;
             self.out.flow.blocks[path.block].exit = Exit::jump(joined.block);
             joined.facts.retain(|fact| path.facts.contains(fact));
+            joined.headers.retain(|header| path.headers.binary_search(header).is_ok());
         }
         let in_loop = if openness == Some(Openness::Everything) { None } else { self.program.written_in_loop(site) };
-        if in_loop.is_none() {
+        joined.headers.extend(is_header.then_some(joined.block));
+        if in_loop.is_none() || openness.is_some() {
             joined.facts.clear();
         }
         // A loop that every lane enters switched on is expected to come round so too.
