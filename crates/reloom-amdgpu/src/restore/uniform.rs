@@ -17,8 +17,9 @@ struct Divergence<'a> {
     blocks: SecondaryMap<StepId, Block>,
     /// Where lanes meet that came different ways.
     joins: FxHashSet<Block>,
-    /// For each block, the branches by which lanes leave a loop round it at different times.
-    loop_exits: SecondaryMap<Block, Vec<Block>>,
+    /// For each block, the loops round it that lanes leave at different times, each named by the side of the branch that
+    /// stays, and whether the block is out of reach of lanes that have left.
+    loop_exits: SecondaryMap<Block, Vec<(Block, bool)>>,
     /// Values that are uniform as some block sees them.
     proved: FxHashSet<(Id, Block)>,
 }
@@ -56,10 +57,12 @@ pub fn remove_exchanges(translation: &mut Translation) {
 
 /// Whether a lane that gets here does nothing more.
 fn only_ends(flow: &Flow, start: Block) -> bool {
-    let mut chain =
-        std::iter::successors(Some(start), |&block| flow.blocks[block].exit.targets.first().copied()).take(64);
-    chain.all(|block| flow.blocks[block].steps.is_empty() && flow.blocks[block].exit.selector.is_none())
-        && chain.next().is_none()
+    let chain = std::iter::successors(Some(start), |&block| flow.blocks[block].exit.targets.first().copied());
+    let mut idle = chain
+        .take(flow.blocks.len())
+        .map(|block| &flow.blocks[block])
+        .take_while(|it| it.steps.is_empty() && it.exit.selector.is_none());
+    idle.any(|block| block.exit.targets.is_empty())
 }
 
 /// From `start`, up to and including the blocks at which to stop.
@@ -97,7 +100,7 @@ impl<'a> Divergence<'a> {
             targets.for_each(|target| reversed[Block::new(target)].push(Block::new(block.index() + 1)));
         }
         let after = Dominators::new(flow.blocks.len() + 1, |block| reversed[block].iter().copied());
-        let (mut joins, mut loop_exits) = (FxHashSet::default(), SecondaryMap::<Block, Vec<Block>>::new());
+        let (mut joins, mut loop_exits) = (FxHashSet::default(), SecondaryMap::<Block, Vec<(Block, bool)>>::new());
         for &branch in partings {
             let (&[first, second], shifted) = (successors[branch], Block::new(branch.index() + 1)) else { continue };
             let meeting = after
@@ -107,9 +110,12 @@ impl<'a> Divergence<'a> {
                 .map(Block::new);
             let sides = [first, second].map(|side| reach(side, [meeting, Some(branch)], |block| successors[block]));
             joins.extend(sides[0].intersection(&sides[1]));
-            if sides.iter().any(|side| side.contains(&branch)) {
-                let inside = sides.iter().flatten().filter(|&&block| Some(block) != meeting);
-                inside.for_each(|&block| loop_exits[block].push(branch));
+            for (side, (staying, leaving)) in [first, second].into_iter().zip([(0, 1), (1, 0)]) {
+                for &block in
+                    sides[staying].iter().filter(|&&it| sides[staying].contains(&branch) && Some(it) != meeting)
+                {
+                    loop_exits[block].push((side, !sides[leaving].contains(&block)));
+                }
             }
         }
         Self { flow, blocks, joins, loop_exits, proved: FxHashSet::default() }
@@ -122,7 +128,7 @@ impl<'a> Divergence<'a> {
                 continue;
             }
             let is_current =
-                |home: Block| self.loop_exits[home].iter().all(|exit| self.loop_exits[user].contains(exit));
+                |home: Block| self.loop_exits[home].iter().all(|exit| self.loop_exits[user].contains(&(exit.0, true)));
             let is_uniform = match flow.dag[id].kind {
                 Kind::Op(Op::Builtin(Builtin::ThreadIndex(_) | Builtin::Lane)) => false,
                 kind if [Own::ThreadIndices, Own::LaneBit].iter().any(|it| it.kind() == kind) => false,

@@ -115,8 +115,14 @@ fn anchor_selects(flow: &mut Flow) {
         let copy = flow.steps.push(Step { action: Action::Copy, guard, operands: vec![computed], results, line });
         let result = flow.result(copy, 0);
         substitution.insert(id, flow.dag.select(guard, result, other));
+        // An earlier copy at this place may need the value itself.
+        let is_first = anchors[after].is_empty();
         anchors[after].push(copy);
-        if needed[computed] == Some(guard) && ready.0[computed] == ready.0[id] && !substitution.contains(computed) {
+        if needed[computed] == Some(guard)
+            && ready.0[computed] == ready.0[id]
+            && is_first
+            && !substitution.contains(computed)
+        {
             flow.steps[copy].operands = flow.dag[computed].operands().into();
             substitution.insert(computed, result);
             shared.push((copy, computed));
