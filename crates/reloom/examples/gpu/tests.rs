@@ -77,7 +77,7 @@ fn a_different_result_fails() {
 #[test]
 fn the_test_corpus_is_a_folder_of_cases() {
     let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/corpus");
-    assert!(kernels::find(&[corpus.clone()]).unwrap().len() > 20);
+    assert!(kernels::find(std::slice::from_ref(&corpus)).unwrap().len() > 20);
     assert!(kernels::find(&[corpus.join("own")]).is_err());
 }
 
