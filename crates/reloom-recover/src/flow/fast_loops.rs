@@ -10,8 +10,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Exit, Flow};
 use crate::algebra::Overflow;
-use crate::code::Code;
-use crate::trial::{Outcome, Sample, Trial, mix};
+use crate::code::{Code, assigned_in, expressions_in};
+use crate::trial::{LONG_SAMPLES, Outcome, Run, Sample, Trial, mix};
 
 const MOST_BLOCKS: usize = 256;
 /// How many branches may stand between the start of the construct and the plain loop.
@@ -28,7 +28,7 @@ pub(super) fn remove(code: &mut Code, flow: &mut Flow) -> bool {
     let (dominators, mut changed) = (flow.dominators(), false);
     for &header in dominators.order.iter().rev().filter(|&&it| is_header(&dominators, it)) {
         let Some(construct) = Construct::before(flow, &dominators, header) else { continue };
-        if construct.is_needless(code, flow).is_some() {
+        if construct.is_needless(code, flow, &dominators).is_some() {
             for (block, edge) in construct.shortcut {
                 let block = &mut flow.blocks[block];
                 (block.exit, block.edges) = (Exit::Jump, vec![block.edges[edge].clone()]);
@@ -106,12 +106,28 @@ impl Construct {
         found
     }
 
-    fn is_needless(&self, code: &mut Code, flow: &Flow) -> Option<()> {
+    /// The variables that the construct sets and the rest of the function reads.
+    fn outputs(&self, code: &Code, flow: &Flow, dominators: &Dominators) -> Vec<Variable> {
+        let (mut assigned, mut read) = (FxHashSet::default(), Vec::new());
+        for &at in &dominators.order {
+            let (block, is_inside) = (&flow.blocks[at], self.fast.contains(&at) || self.plain.contains(&at));
+            let assigns = block.edges.iter().flat_map(|it| &it.assigns);
+            assigned.extend(assigns.clone().filter(|_| is_inside || at == self.start).map(|it| it.0));
+            if is_inside {
+                assigned.extend(assigned_in(&block.statements));
+            } else {
+                read.extend(expressions_in(&block.statements).into_iter().chain(assigns.map(|it| it.1)));
+                read.extend(block.exit.expressions());
+            }
+        }
+        code.variables_in(read).into_iter().filter(|it| assigned.contains(it)).collect()
+    }
+
+    fn is_needless(&self, code: &mut Code, flow: &Flow, dominators: &Dominators) -> Option<()> {
         let controls = Some(self.controls(code, flow)).filter(|it| it.len() <= MOST_CONTROLS)?;
-        let leaving = self.plain.iter().flat_map(|&it| &flow.blocks[it].edges).filter(|it| Some(it.target) == self.end);
-        let outputs: Vec<Variable> = leaving.take(1).flat_map(|it| &it.assigns).map(|it| it.0).collect();
+        let outputs = self.outputs(code, flow, dominators);
         let mut trial = Trial::new(code, Overflow::Wraps);
-        let (mut compared, mut visited) = ([0; MOST_TRIPS + 1], FxHashSet::default());
+        let (mut compared, mut long, mut visited) = ([0; MOST_TRIPS + 1], 0, FxHashSet::default());
         for seed in 0..SAMPLES * REACHES.len() as u64 {
             let draw = |&leaf: &Expr| {
                 let reach = if mix((seed, leaf, 0)).is_multiple_of(3) { 4 } else { REACHES[(seed / SAMPLES) as usize] };
@@ -119,12 +135,20 @@ impl Construct {
             };
             let sample = Sample { seed, given: controls.iter().map(draw).collect() };
             let mut path = Vec::new();
-            let actual = self.run(&mut trial, flow, &sample, &self.shortcut, &outputs, &mut path);
-            let trips = path.iter().filter(|&&it| it == self.header).count();
+            let mut run = |run: Run, forced: &[_], most_trips| {
+                let outcome = self.run(run, flow, forced, most_trips, &outputs, &mut path);
+                (outcome, path.iter().filter(|&&it| it == self.header).count())
+            };
+            let (actual, trips) = run(trial.start(&sample), &self.shortcut, MOST_TRIPS);
             if compared.get(trips).is_some_and(|&it| it < 8) {
-                self.run(&mut trial, flow, &sample, &[], &outputs, &mut path)?.admits(&actual?).then_some(())?;
+                run(trial.start(&sample), &[], MOST_TRIPS).0?.admits(&actual?).then_some(())?;
                 compared[trips] += 1;
                 visited.extend(path);
+            } else if trips > MOST_TRIPS && long < LONG_SAMPLES {
+                long += 1;
+                if let (Some(expected), _) = run(trial.start(&sample).brief(), &[], usize::MAX) {
+                    expected.admits(&run(trial.start(&sample), &self.shortcut, usize::MAX).0?).then_some(())?;
+                }
             }
             if seed >= SAMPLES / 2
                 && compared[1..].iter().all(|&it| it > 0)
@@ -139,14 +163,14 @@ impl Construct {
     /// Runs from the exit of `start`, taking the `forced` edges, and adds the blocks on the way to `path`.
     fn run(
         &self,
-        trial: &mut Trial,
+        mut run: Run,
         flow: &Flow,
-        sample: &Sample,
         forced: &[(Block, usize)],
+        most_trips: usize,
         outputs: &[Variable],
         path: &mut Vec<Block>,
     ) -> Option<Outcome> {
-        let (mut run, mut at, mut trips) = (trial.start(sample), self.start, 0);
+        let (mut at, mut trips) = (self.start, 0);
         loop {
             let block = &flow.blocks[at];
             let edge = match (forced.iter().find(|it| it.0 == at), &block.exit) {
@@ -163,7 +187,7 @@ impl Construct {
             }
             path.push(at);
             trips += usize::from(at == self.header);
-            run.list(Some(&flow.blocks[at].statements).filter(|_| trips <= MOST_TRIPS)?)?;
+            run.list(Some(&flow.blocks[at].statements).filter(|_| trips <= most_trips)?)?;
         }
         Some(run.outcome(outputs))
     }

@@ -54,6 +54,16 @@ struct Edge {
     assigns: Vec<(Variable, Expr)>,
 }
 
+impl Exit {
+    fn expressions(&self) -> &[Expr] {
+        match self {
+            Exit::Jump => &[],
+            Exit::Branch(value) | Exit::Switch(value, _) => std::slice::from_ref(value),
+            Exit::Return(values) => values,
+        }
+    }
+}
+
 impl Flow {
     fn dominators(&self) -> Dominators {
         Dominators::new(self.blocks.len(), |block| self.blocks[block].edges.iter().map(|edge| edge.target))

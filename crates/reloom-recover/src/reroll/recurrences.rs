@@ -63,7 +63,7 @@ fn exchanges(code: &mut Code, statements: &[Statement], readers: &FxHashMap<Vari
     let rounds: Vec<_> = shuffles.chunks_exact(width).collect();
     (rounds.len() >= FEWEST_STEPS).then_some(())?;
     let state: Vec<Variable> = rounds[0].iter().map(|it| code.variable_for(it.0)).collect();
-    let others: Vec<Variable> = rounds[0].iter().map(|it| it.2).collect();
+    let others: Vec<Variable> = rounds[0].iter().map(|it| code.variable_for(it.0)).collect();
     let named = |code: &mut Code, round: &[(Expr, Expr, Variable)]| -> Vec<(Expr, Expr)> {
         let pairs = round.iter().zip(state.iter().zip(&others));
         pairs.flat_map(|(it, (&own, &other))| [(it.0, code.read(own)), (code.read(it.2), code.read(other))]).collect()
@@ -77,7 +77,8 @@ fn exchanges(code: &mut Code, statements: &[Statement], readers: &FxHashMap<Vari
     let is_link = |code: &mut Code, it: Expr| code.size(it) <= 3 && total_operand(code, it).is_some();
     let is_chain = step.iter().all(|&it| is_link(code, it));
     let (run, after) = statements.split_at(count * width);
-    let inputs_last = rounds[0].iter().all(|it| is_stable(code, it.0, statements));
+    let inputs_last =
+        rounds[0].iter().map(|it| it.0).chain(step.iter().copied()).all(|it| is_stable(code, it, statements));
     (count >= FEWEST_STEPS && !is_chain && inputs_last && step.iter().all(|&it| !code.summary(it).has_load))
         .then_some(())?;
 
@@ -97,7 +98,8 @@ fn exchanges(code: &mut Code, statements: &[Statement], readers: &FxHashMap<Vari
         }
         steps.push(StatementKind::Assign(state.iter().copied().zip(step.iter().copied()).collect()).into());
     }
-    Some(Rewritten { state: [state, others].concat(), steps, rest })
+    let reads_old_result = code.readers(&steps).keys().any(|it| results.contains(it));
+    (!reads_old_result).then_some(Rewritten { state: [state, others].concat(), steps, rest })
 }
 
 /// One value that the first statement puts through the same computation again and again.

@@ -17,6 +17,10 @@ use crate::code::Code;
 
 /// How many statements one run may execute.
 const FUEL: usize = 20_000;
+/// The fuel of a run that only asks whether the statements end soon.
+const LITTLE_FUEL: usize = 64;
+/// How many samples that make a rolled loop run long are tried on the original, in case that ends and the loop never does.
+pub const LONG_SAMPLES: usize = 24;
 
 /// The values that are given, and the seed of all the others.
 #[derive(Clone, Default)]
@@ -104,6 +108,10 @@ pub struct Run<'t, 'a, 'm> {
 }
 
 impl Run<'_, '_, '_> {
+    pub fn brief(self) -> Self {
+        Self { fuel: LITTLE_FUEL, ..self }
+    }
+
     pub fn outcome(&mut self, outputs: &[Variable]) -> Outcome {
         let read = |&variable: &Variable| {
             let read = self.trial.code.read(variable);

@@ -173,3 +173,13 @@ KERNEL search(const int* in, int* out, int n) {
       }
   out[ID] = -1;
 }
+// The second loop looks like the plain copy that follows a faster one, but the first does other work.
+KERNEL two_loops(const int* in, int* out, int n) {
+  int a = 0, b = 0, i = 0, j = 0;
+#pragma unroll 1
+  do a += in[i]; while (++i != n);
+#pragma unroll 1
+  do b ^= in[j + 64]; while (++j != n);
+  out[0] = a;
+  out[1] = b;
+}

@@ -179,3 +179,8 @@ fn halves_computed_alike_are_packed() {
     reads("packed", &["= __hfma2("], &["ushort"]);
     reads("unlike_halves", &["__hadd(", "__hmul("], &["__hadd2", "__hmul2"]);
 }
+
+#[test]
+fn a_loop_before_another_is_not_taken_for_its_faster_copy() {
+    reads("two_loops", &[" += ", " ^= "], &[]);
+}

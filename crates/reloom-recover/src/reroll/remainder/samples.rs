@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use super::iteration::Iteration;
 use crate::algebra::{Overflow, Range};
 use crate::code::{Code, assigned_in, definitions};
-use crate::trial::{Sample, Trial, mix};
+use crate::trial::{LONG_SAMPLES, Sample, Trial, mix};
 
 /// Trip counts below this are compared. It is three rounds of the largest unrolling.
 const MOST_TRIPS: usize = 48;
@@ -162,7 +162,7 @@ impl<'a, 'm> Sampler<'a, 'm> {
             compared[1..3 * factor].iter().all(|&it| it >= least)
                 && compared[MOST_TRIPS - 12..].iter().sum::<u32>() >= 2 * least
         };
-        let mut outcomes = FxHashSet::default();
+        let (mut outcomes, mut long) = (FxHashSet::default(), 0);
         for seed in 0..self.count() {
             if !is_exhaustive && seed == SAMPLES_DRAWN / 10 && compared[1..].iter().all(|&it| it == 0) {
                 return false;
@@ -181,7 +181,10 @@ impl<'a, 'm> Sampler<'a, 'm> {
             let mut run = self.trial.start(&sample);
             let tests = self.thresholds.iter().filter(|_| trips.is_some());
             let is_new = tests.filter(|it| outcomes.insert((it.0, run.holds(it.0)))).count() > 0;
-            if !is_exhaustive && !is_new && trips.is_none_or(|it| compared[it] >= limit(it)) {
+            long += usize::from(trips.is_none());
+            let ends_sooner =
+                trips.is_none() && long <= LONG_SAMPLES && self.trial.start(&sample).brief().list(region).is_some();
+            if !is_exhaustive && !is_new && !ends_sooner && trips.is_none_or(|it| compared[it] >= limit(it)) {
                 continue;
             }
             let [expected, actual] = [region, rolled].map(|it| self.trial.outcome(it, &sample, outputs));
