@@ -16,12 +16,15 @@ const ALL_SHARED: u32 = 28;
 const MAX_ROUNDS: usize = 4;
 const AXES: [Axis; 3] = [Axis::X, Axis::Y, Axis::Z];
 
+/// A value, the offset of a byte within it, and its size.
+type Field = (Id, u32, u32);
+
 fn builtin(dag: &mut Dag, builtin: Builtin) -> Id {
     dag.op(Op::Builtin(builtin), Type::I32, &[])
 }
 
-/// The field that holds this byte, with its offset and size. No block is partial, and no grid has an offset.
-fn hidden_field(dag: &mut Dag, offset: u32) -> Option<(Id, u32, u32)> {
+/// The field that holds this byte. No block is partial, and no grid has an offset.
+fn hidden_field(dag: &mut Dag, offset: u32) -> Option<Field> {
     let (value, size) = match offset {
         0..12 => (builtin(dag, Builtin::GridSize(AXES[offset as usize / 4])), 4),
         12..18 => (builtin(dag, Builtin::BlockSize(AXES[(offset as usize - 12) / 2])), 2),
@@ -32,7 +35,7 @@ fn hidden_field(dag: &mut Dag, offset: u32) -> Option<(Id, u32, u32)> {
     Some((value, offset % size, size))
 }
 
-fn dispatch_field(dag: &mut Dag, offset: u32) -> Option<(Id, u32, u32)> {
+fn dispatch_field(dag: &mut Dag, offset: u32) -> Option<Field> {
     let (value, size) = match offset {
         4..10 => (builtin(dag, Builtin::BlockSize(AXES[(offset as usize - 4) / 2])), 2),
         10..12 => (Dag::ZERO, 2),
@@ -46,7 +49,7 @@ fn dispatch_field(dag: &mut Dag, offset: u32) -> Option<(Id, u32, u32)> {
     Some((value, offset % size, size))
 }
 
-fn read(dag: &mut Dag, field: fn(&mut Dag, u32) -> Option<(Id, u32, u32)>, offset: u32, ty: Type) -> Id {
+fn read(dag: &mut Dag, field: fn(&mut Dag, u32) -> Option<Field>, offset: u32, ty: Type) -> Id {
     match (field(dag, offset), Type::integer(ty.bits() / 2)) {
         (Some((value, within, size)), _) if within + ty.bytes() <= size => dag.part(value, 8 * within, ty),
         (Some(_), Some(half)) => {

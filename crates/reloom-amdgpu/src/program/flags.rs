@@ -22,7 +22,7 @@ pub struct FlagTest {
 
 impl FlagTest {
     pub fn after(program: &Program, mut site: Site) -> Option<Self> {
-        let mut passed: Vec<(SmallVec<[Register; 8]>, SmallVec<[Register; 4]>)> = Vec::new();
+        let mut passed = Vec::new();
         let (tested, is_scalar) = loop {
             let (instruction, next) =
                 (program.instruction(site).filter(|_| passed.len() < MAX_DISTANCE)?, program.nodes[site].next);
@@ -35,7 +35,7 @@ impl FlagTest {
                 return None;
             }
             let switches_off = results.contains(&Register::EXEC) && operation.is_some_and(|it| it.logic == Logic::And);
-            passed.push((results, (1..3).filter_map(|index| instruction.register(index)).collect()));
+            passed.push((results, (1..3).filter_map(|index| instruction.register(index)).collect::<Vec<_>>()));
             if switches_off {
                 break (Register::EXEC, false);
             }

@@ -89,7 +89,7 @@ fn anchor_selects(flow: &mut Flow) {
     let mut guards: SecondaryMap<Id, Option<Id>> = SecondaryMap::new();
     let (mut anchors, mut substitution) = (SecondaryMap::<StepId, Vec<StepId>>::new(), Substitution::default());
     // The guard without which a value means nothing, and the copies that stand for such a value everywhere.
-    let (mut needed, mut shared): (SecondaryMap<Id, Option<Id>>, Vec<(StepId, Id)>) = Default::default();
+    let (mut needed, mut shared) = (SecondaryMap::<Id, Option<Id>>::new(), Vec::new());
     for id in live {
         let node = flow.dag[id];
         guards[id] = match node.kind {
