@@ -29,7 +29,8 @@ impl Code<'_> {
             Op::And => return self.masked(a, constant, overflow),
             _ => return None,
         };
-        let value = self.exact_sum(a, sign, overflow)?;
+        let cuts_field = matches!(op, Op::Shr(_)) && self.is_shifted_up(a, constant);
+        let value = self.exact_sum(a, sign, if cuts_field { Overflow::Wraps } else { overflow })?;
         let number = ty.number(constant, sign);
         match op {
             Op::Shr(_) => self.quotient(&value, 1 << constant.min(64), width),
@@ -38,6 +39,14 @@ impl Code<'_> {
             Op::Div(_) => self.quotient(&value, number, width),
             _ => self.remainder(&value, number, width),
         }
+    }
+
+    /// Whether the value was shifted up by at most `count`. To shift it down again is to lose its top bits on purpose.
+    fn is_shifted_up(&mut self, value: Expr, count: u64) -> bool {
+        let sum = self.sum(value, Overflow::Wraps);
+        let stride = sum.stride().unsigned_abs();
+        let least = if sum.terms.len() == 1 { 1 } else { 8 };
+        stride.is_power_of_two() && (least..=count).contains(&stride.ilog2().into())
     }
 
     /// `x & 0x70` is `x / 16 % 8 * 16`.

@@ -183,3 +183,7 @@ KERNEL two_loops(const int* in, int* out, int n) {
   out[0] = a;
   out[1] = b;
 }
+KERNEL signed_field(const int* in, int* out) {
+  unsigned id = blockIdx.x * blockDim.x + threadIdx.x;
+  out[id] = in[(int)(id << 24) >> 25 & 1023];
+}

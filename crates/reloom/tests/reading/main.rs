@@ -184,3 +184,8 @@ fn halves_computed_alike_are_packed() {
 fn a_loop_before_another_is_not_taken_for_its_faster_copy() {
     reads("two_loops", &[" += ", " ^= "], &[]);
 }
+
+#[test]
+fn a_shift_that_cuts_out_a_field_of_an_index_may_overflow() {
+    reads("signed_field", &[">> 25"], &["/ 2"]);
+}
