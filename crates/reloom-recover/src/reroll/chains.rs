@@ -319,7 +319,7 @@ impl Survey {
             let is_bare = code.op_of(stretch.end) == Some(Op::Add)
                 && code.op_of(stretch.start) == Some(Op::Mul)
                 && stretch.start != stretch.end;
-            if is_bare && !totals.get(&stretch.start).is_some_and(|&it| code.as_variable(it).is_some()) {
+            if is_bare && totals.get(&stretch.start).is_none_or(|&it| code.as_variable(it).is_none()) {
                 let (start, first) = (code.variable_for(stretch.start), code.substitute(stretch.start, &mut totals));
                 let (read, zero) = (code.read(start), code.constant(code.ty(first), 0));
                 let opening = code.binary(Op::Add, read, first);
