@@ -4,10 +4,9 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf, is_separator};
 
 use clap::Args;
-use reloom::{DecompileOptions, Diagnostic, Language, Report, Unit};
+use reloom::{DecompileOptions, Diagnostic, Language, Report};
 
-use crate::files::{self, FileNames};
-use crate::{Choice, Status, note};
+use crate::{Choice, Status, files, note};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -74,7 +73,10 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     match output {
         None => files::print(&joined())?,
         Some(_) if decompiled.units.is_empty() => {}
-        Some(folder) if options.separate => write_each(folder, &decompiled.units, extension)?,
+        Some(folder) if options.separate => {
+            let units = decompiled.units.iter().map(|it| (&it.kernels[0], it.source.as_bytes()));
+            files::write_each(folder, extension, units)?
+        }
         Some(_) if status == Status::Unusable => {}
         Some(file) => files::write(file, joined().as_bytes())?,
     }
@@ -101,12 +103,4 @@ pub fn show(reports: &[Report]) -> Status {
         }
     }
     status
-}
-
-fn write_each(folder: &Path, units: &[Unit], extension: &str) -> Result<(), Diagnostic> {
-    files::create_folder(folder)?;
-    let mut names = FileNames::default();
-    units.iter().try_for_each(|it| {
-        files::write(&folder.join(names.next(it.kernels[0].symbol(), extension)), it.source.as_bytes())
-    })
 }

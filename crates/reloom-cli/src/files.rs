@@ -84,6 +84,17 @@ pub fn create_folder(path: &Path) -> Result<(), Diagnostic> {
     fs::create_dir_all(path).map_err(|error| cannot_write(path, error))
 }
 
+/// Writes one file for each kernel, named after its symbol.
+pub fn write_each<'a>(
+    folder: &Path,
+    extension: &str,
+    mut contents: impl Iterator<Item = (&'a Kernel, &'a [u8])>,
+) -> Result<(), Diagnostic> {
+    create_folder(folder)?;
+    let mut names = FileNames::default();
+    contents.try_for_each(|(kernel, bytes)| write(&folder.join(names.next(kernel.symbol(), extension)), bytes))
+}
+
 /// Leaves either the old file or the whole new one.
 pub fn write(path: &Path, bytes: &[u8]) -> Result<(), Diagnostic> {
     replace(path, bytes).map_err(|error| cannot_write(path, error))
@@ -109,10 +120,10 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 /// Makes file names from symbols: safe, short, and distinct even where case does not count.
 #[derive(Default)]
-pub struct FileNames(HashSet<String>);
+struct FileNames(HashSet<String>);
 
 impl FileNames {
-    pub fn next(&mut self, symbol: &str, extension: &str) -> String {
+    fn next(&mut self, symbol: &str, extension: &str) -> String {
         let safe = symbol.chars().map(|it| if it.is_ascii_alphanumeric() { it } else { '_' });
         let stem: String = safe.take(MAX_STEM_BYTES).collect();
         let (mut name, mut number) = (format!("{stem}.{extension}"), 1);

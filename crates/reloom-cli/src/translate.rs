@@ -4,11 +4,10 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use clap::builder::PossibleValuesParser;
-use reloom::{Diagnostic, GPUS, TranslateOptions, Translation};
+use reloom::{Diagnostic, GPUS, TranslateOptions};
 
 use crate::decompile::{names_folder, show};
-use crate::files::{self, FileNames};
-use crate::{Choice, Status};
+use crate::{Choice, Status, files};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -53,16 +52,11 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     match (output, &translated.units[..]) {
         (_, []) => {}
         (Some(folder), units) if options.separate => {
-            write_each(folder, units, if options.code_object { "hsaco" } else { "s" })?
+            let extension = if options.code_object { "hsaco" } else { "s" };
+            files::write_each(folder, extension, units.iter().map(|it| (&it.kernels[0], &it.bytes[..])))?
         }
         (Some(file), [unit, ..]) => files::write(file, &unit.bytes)?,
         (None, [unit, ..]) => files::print(&String::from_utf8_lossy(&unit.bytes))?,
     }
     Ok(status)
-}
-
-fn write_each(folder: &Path, units: &[Translation], extension: &str) -> Result<(), Diagnostic> {
-    files::create_folder(folder)?;
-    let mut names = FileNames::default();
-    units.iter().try_for_each(|it| files::write(&folder.join(names.next(it.kernels[0].symbol(), extension)), &it.bytes))
 }

@@ -61,7 +61,8 @@ impl Code<'_> {
         let is_upper_bound = matches!(relation, Relation::Lt | Relation::Le);
         let (value, bits) = match (self.op_of(a)?, relation) {
             (Op::Or, Relation::Eq | Relation::Ne) if limit == 0 => {
-                let [x, y] = [0, 1].map(|it| self.exact_sum(operands[it], Sign::Signed, self.overflow_in([a, b])));
+                let overflow = self.overflow_in([a, b]);
+                let [x, y] = [0, 1].map(|it| self.exact_sum(operands[it], Sign::Signed, overflow));
                 let (x, y) = (x?, y?);
                 (self.range_of_sum(&x).low >= 0 && self.range_of_sum(&y).low >= 0).then_some(())?;
                 let either = self.at_least_zero(&x.plus(&y, 1).shifted(-1), self.ty(a), self.index_overflow())?;
@@ -111,7 +112,7 @@ impl Code<'_> {
         let Some(Op::Compare(relation, sign)) = self.op_of(condition) else { return None };
         let sides = self.operands_of(condition, Op::Compare(relation, sign))?;
         let overflow = if sign == Sign::Signed { self.overflow_in(sides) } else { Overflow::Wraps };
-        let [a, b] = [0, 1].map(|it| self.exact_sum(self[condition].operands[it], sign, overflow));
+        let [a, b] = sides.map(|it| self.exact_sum(it, sign, overflow));
         let excess = a?.minus(&b?);
         match relation {
             Relation::Ge => Some(excess),

@@ -123,7 +123,7 @@ impl Code<'_> {
     /// Takes what both arms have out of a choice: some terms, or else a factor.
     fn choice(&mut self, condition: Expr, then: Expr, otherwise: Expr) -> Option<Linear> {
         let overflow = Overflow::Excluded;
-        [condition, then, otherwise].iter().all(|&it| self.is_index_like(it) || it == condition).then_some(())?;
+        (self.is_index_like(then) && self.is_index_like(otherwise)).then_some(())?;
         let (a, b) = (self.sum(then, overflow), self.sum(otherwise, overflow));
         let common = a.only(|atom, factor| b.factor_of(atom) == factor);
         let (a, b) = (a.minus(&common).as_constant()?, b.minus(&common).as_constant()?);
@@ -213,6 +213,11 @@ impl Code<'_> {
             product.add_term(monomial.expect("a product has factors"), m.wrapping_mul(n));
         }
         product
+    }
+
+    /// How long the sum is when written out, to choose between two that are equal.
+    pub fn length_of_sum(&self, sum: &Linear) -> u64 {
+        sum.terms.iter().map(|it| u64::from(self.size(it.0)) + 2).sum()
     }
 
     /// The atoms that are multiplied to make this one.

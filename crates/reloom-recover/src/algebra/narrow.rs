@@ -38,8 +38,7 @@ impl Code<'_> {
         // A clamp is no staircase, though a few steps can pass for one.
         let clamps = |it: &Expr| matches!(self.op_of(*it), Some(Op::Min(_) | Op::Max(_)));
         (!self.reachable([expr]).iter().any(clamps)).then_some(())?;
-        let length = |code: &Self, sum: &Linear| sum.terms.iter().map(|it| u64::from(code.size(it.0)) + 2).sum::<u64>();
-        self.tried(expr, overflow, true).filter(|it| length(self, it) < length(self, plain))
+        self.tried(expr, overflow, true).filter(|it| self.length_of_sum(it) < self.length_of_sum(plain))
     }
 
     /// Whether an atom holds more than one division, a shifted product, or something that the algebra cannot read.

@@ -90,10 +90,10 @@ impl Fitter<'_, '_> {
             }
         }
         let shifted = self.by_shifting(sums, accepts);
-        let length = |code: &Code, sum: &Linear| sum.terms.iter().map(|it| code.size(it.0) + 2).sum::<u32>();
         let followed = self.by_quotients(sums, &irregular);
-        let is_shorter =
-            |code: &Code, it: &Linear| shifted.as_ref().is_none_or(|other| length(code, it) < length(code, other));
+        let is_shorter = |code: &Code, it: &Linear| {
+            shifted.as_ref().is_none_or(|other| code.length_of_sum(it) < code.length_of_sum(other))
+        };
         followed.filter(|it| is_shorter(self.code, it) && accepts(self, it)).or(shifted)
     }
 

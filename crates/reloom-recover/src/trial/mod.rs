@@ -59,8 +59,20 @@ impl<'a, 'm> Trial<'a, 'm> {
         Run { trial: self, sample, variables, computed, history, fuel: FUEL }
     }
 
+    /// Whether both come to their end, and `replacement` will do in the place of `original`.
+    pub fn admits(
+        &mut self,
+        original: &[Statement],
+        replacement: &[Statement],
+        sample: &Sample,
+        outputs: &[Variable],
+    ) -> bool {
+        let [expected, actual] = [original, replacement].map(|it| self.outcome(it, sample, outputs));
+        expected.zip(actual).is_some_and(|(expected, actual)| expected.admits(&actual))
+    }
+
     /// `None` if the statements do not come to their end.
-    pub fn outcome(&mut self, statements: &[Statement], sample: &Sample, outputs: &[Variable]) -> Option<Outcome> {
+    fn outcome(&mut self, statements: &[Statement], sample: &Sample, outputs: &[Variable]) -> Option<Outcome> {
         let ending = self.ending;
         let mut run = self.start(sample);
         [Next::Statement, ending].contains(&run.list(statements)?).then(|| run.outcome(outputs))

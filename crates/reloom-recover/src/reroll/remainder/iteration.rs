@@ -110,11 +110,7 @@ pub(super) fn first_copy(code: &mut Code, it: &Loop, factor: usize) -> Option<It
         let body = [body.clone(), vec![StatementKind::Assign(pairs).into()]].concat();
         let advance = assign(counter, trial.code.binary(Op::Add, read, step));
         let repeated: Vec<Statement> = (0..factor).flat_map(|_| body.iter().chain([&advance]).cloned()).collect();
-        let agrees = |seed| {
-            let sample = Sample { seed, ..Sample::default() };
-            let [expected, actual] = [&whole, &repeated].map(|it| trial.outcome(it, &sample, &outputs));
-            expected.zip(actual).is_some_and(|(expected, actual)| expected.admits(&actual))
-        };
+        let agrees = |seed| trial.admits(&whole, &repeated, &Sample { seed, ..Sample::default() }, &outputs);
         (0..TRIALS).all(agrees).then_some(Iteration { counter, step, body, factor, stride, is_leftover: false })
     })
 }

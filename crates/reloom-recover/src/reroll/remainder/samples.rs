@@ -187,8 +187,7 @@ impl<'a, 'm> Sampler<'a, 'm> {
             if !is_exhaustive && !is_new && !ends_sooner && trips.is_none_or(|it| compared[it] >= limit(it)) {
                 continue;
             }
-            let [expected, actual] = [region, rolled].map(|it| self.trial.outcome(it, &sample, outputs));
-            if !expected.zip(actual).is_some_and(|(expected, actual)| expected.admits(&actual)) {
+            if !self.trial.admits(region, rolled, &sample, outputs) {
                 return false;
             }
             trips.into_iter().for_each(|it| compared[it] += 1);
