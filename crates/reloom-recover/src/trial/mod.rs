@@ -34,7 +34,7 @@ pub struct Trial<'a, 'm> {
     pub code: &'a mut Code<'m>,
     overflow: Overflow,
     conflicts: Conflicts,
-    /// The addresses of the statements that have run.
+    /// The addresses of the statements that have run on the way to an outcome.
     visited: FxHashSet<usize>,
     /// How many expressions have been computed.
     pub work: usize,
@@ -55,8 +55,8 @@ impl<'a, 'm> Trial<'a, 'm> {
     }
 
     pub fn start<'t>(&'t mut self, sample: &'t Sample) -> Run<'t, 'a, 'm> {
-        let (variables, computed, history) = Default::default();
-        Run { trial: self, sample, variables, computed, history, fuel: FUEL }
+        let (variables, computed, history, visited) = Default::default();
+        Run { trial: self, sample, variables, computed, history, visited, fuel: FUEL }
     }
 
     /// Whether both come to their end, and `replacement` will do in the place of `original`.
@@ -116,6 +116,7 @@ pub struct Run<'t, 'a, 'm> {
     /// The expressions met since anything last changed.
     computed: FxHashMap<Expr, Value>,
     history: History,
+    visited: Vec<usize>,
     fuel: usize,
 }
 
@@ -130,6 +131,7 @@ impl Run<'_, '_, '_> {
             self.value(read)
         };
         let values = outputs.iter().map(read).collect();
+        self.trial.visited.extend(self.visited.drain(..));
         Outcome { effects: self.history.total(), values }
     }
 
@@ -150,7 +152,7 @@ impl Run<'_, '_, '_> {
 
     pub fn list(&mut self, statements: &[Statement]) -> Option<Next> {
         for statement in statements {
-            self.trial.visited.insert(std::ptr::from_ref(statement).addr());
+            self.visited.push(std::ptr::from_ref(statement).addr());
             let next = self.statement(statement)?;
             if next != Next::Statement {
                 return Some(next);
