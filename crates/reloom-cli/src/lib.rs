@@ -1,0 +1,129 @@
+//! The `reloom` command, as a library so that the Python package can start it too.
+
+mod check;
+mod decompile;
+mod doctor;
+mod files;
+mod list;
+mod run;
+mod translate;
+
+use std::ffi::OsString;
+use std::fmt::Display;
+use std::io::Write;
+use std::num::NonZeroUsize;
+
+use clap::{Args, Parser, Subcommand};
+use reloom::{Diagnostic, Form, Kind, Selection, Verdict};
+
+const EXIT_CODES: &str = "\
+Exit status:
+  0  done, or the same
+  1  a kernel failed (the others are written), or different
+  2  unusable input or arguments
+  3  a check could not decide";
+
+/// Decompiles GPU kernels, runs them on a CPU, and checks that two agree.
+#[derive(Parser)]
+#[command(name = "reloom", version, after_help = EXIT_CODES)]
+struct CommandLine {
+    #[command(subcommand)]
+    command: Command,
+    /// How many threads to use; it never changes the result [default: one for each core]
+    #[arg(short, long, global = true, value_name = "N", display_order = 100)]
+    jobs: Option<NonZeroUsize>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Turn PTX or SASS into CUDA or HIP source
+    Decompile(decompile::Arguments),
+    /// Build NVIDIA kernels for an AMD GPU
+    Translate(translate::Arguments),
+    /// Run a kernel on the CPU
+    Run(run::Arguments),
+    /// Say whether two kernels behave alike
+    Check(check::Arguments),
+    /// Show an input's kernels, and the architectures and forms that each is stored in
+    List(list::Arguments),
+    /// Show which outside tools were found, and how to install the rest
+    Doctor,
+}
+
+#[derive(Args)]
+struct Choice {
+    /// Take only the kernels whose symbol or plain name matches
+    #[arg(long, value_name = "GLOB")]
+    kernel: Option<String>,
+    /// Take the code for this architecture [default: the newest]
+    #[arg(long, value_name = "sm_NN|gfxNNNN")]
+    arch: Option<String>,
+    /// Take the code in this form [default: PTX where there is some]
+    #[arg(long, value_name = "FORM", value_parser = ["ptx", "sass"])]
+    from: Option<String>,
+}
+
+impl Choice {
+    /// `fallback` names the kernel if the command line does not.
+    fn selection(&self, fallback: Option<&str>) -> Selection {
+        let mut selection = Selection::default();
+        selection.kernel = self.kernel.as_deref().or(fallback).map(str::to_owned);
+        selection.architecture = self.arch.clone();
+        selection.form = self.from.as_deref().map(|name| if name == "ptx" { Form::Ptx } else { Form::Sass });
+        selection
+    }
+}
+
+/// How a command ended. Of several, the greatest is the one to report.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Status {
+    Done,
+    Undecided,
+    Failed,
+    Unusable,
+}
+
+impl Status {
+    fn of(verdict: &Verdict) -> Self {
+        match verdict {
+            Verdict::Same(_) => Status::Done,
+            Verdict::Different(_) => Status::Failed,
+            Verdict::Undecided(_) => Status::Undecided,
+        }
+    }
+
+    /// Shows a diagnostic.
+    fn report(diagnostic: &Diagnostic) -> Self {
+        note(diagnostic);
+        match diagnostic.kind() {
+            Kind::Warning => Status::Done,
+            Kind::Unusable => Status::Unusable,
+            _ => Status::Failed,
+        }
+    }
+}
+
+/// Writes a line to standard error. If that fails there is nowhere left to say so.
+fn note(message: impl Display) {
+    _ = writeln!(std::io::stderr().lock(), "{message}");
+}
+
+/// Runs a command line, whose first word is the program's name, and gives the exit status.
+pub fn run(words: impl IntoIterator<Item = OsString>) -> u8 {
+    let CommandLine { command, jobs } = CommandLine::parse_from(words);
+    let work = || match &command {
+        Command::Decompile(arguments) => decompile::main(arguments),
+        Command::Translate(arguments) => translate::main(arguments),
+        Command::Run(arguments) => run::main(arguments),
+        Command::Check(arguments) => check::main(arguments),
+        Command::List(arguments) => list::main(arguments),
+        Command::Doctor => doctor::main(),
+    };
+    let ending = jobs.map_or_else(work, |threads| reloom::with_threads(threads, work)?);
+    match ending.unwrap_or_else(|error| Status::report(&error)) {
+        Status::Done => 0,
+        Status::Failed => 1,
+        Status::Unusable => 2,
+        Status::Undecided => 3,
+    }
+}
