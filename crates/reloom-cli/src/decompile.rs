@@ -17,7 +17,7 @@ pub struct Arguments {
     #[arg(short, long, value_name = "FILE|DIR/")]
     output: Option<PathBuf>,
     /// The language to write
-    #[arg(long, value_name = "LANGUAGE", default_value = "cuda", value_parser = ["cuda", "hip"])]
+    #[arg(long, value_name = "LANGUAGE", default_value = "cuda", value_parser = ["cuda", "hip", "ptx"])]
     to: String,
     #[command(flatten)]
     choice: Choice,
@@ -57,7 +57,11 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     let mut options = DecompileOptions::default();
     (options.exact, options.no_reroll, options.check) = (arguments.exact, arguments.no_reroll, arguments.check);
     (options.skip_passes, options.dump_after) = (arguments.skip_pass.clone(), arguments.dump_after.clone());
-    let (language, extension) = if arguments.to == "hip" { (Language::Hip, "hip") } else { (Language::Cuda, "cu") };
+    let (language, extension) = match arguments.to.as_str() {
+        "hip" => (Language::Hip, "hip"),
+        "ptx" => (Language::Ptx, "ptx"),
+        _ => (Language::Cuda, "cu"),
+    };
     options.language = language;
     options.separate = output.is_some_and(names_folder);
     let decompiled = reloom::decompile(&kernels, &options)?;

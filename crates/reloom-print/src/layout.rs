@@ -103,7 +103,12 @@ impl Printed {
         self.push(&text[start..], lines, margin);
     }
 
-    fn push(&mut self, text: &str, lines: &Lines, indent: usize) {
+    pub(crate) fn append(&mut self, other: Printed) {
+        self.text += &other.text;
+        self.lines.extend(other.lines);
+    }
+
+    pub(crate) fn push(&mut self, text: &str, lines: &Lines, indent: usize) {
         self.text.extend(std::iter::repeat_n(' ', if text.is_empty() { 0 } else { indent }));
         self.text.push_str(text);
         self.text.push('\n');

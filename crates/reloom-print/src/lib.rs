@@ -3,6 +3,7 @@
 //! The printer decides scopes, names, C types and layout, and nothing else: every temporary is already in the tree.
 //! `inventory` finds what a file needs, `file` and `globals` declare it, `function` prints the code, and `layout` turns
 //! the result into lines. What is CUDA rather than C++ is in `cuda`, and `hip` has what differs from that.
+//! `ptx` is a printer of its own, since PTX has no expressions, scopes or C types.
 
 mod code;
 mod cuda;
@@ -14,9 +15,11 @@ mod inventory;
 mod layout;
 mod literal;
 mod names;
+mod ptx;
 mod types;
 
 pub use hip::Hip;
+pub use ptx::Ptx;
 use reloom_ir::tree::Program;
 use reloom_ir::{Diagnostic, FunctionId, GlobalId, Lines};
 
@@ -29,6 +32,9 @@ pub struct Printed {
     pub variables: Vec<(GlobalId, String)>,
 }
 
+/// The functions that a language cannot express, each with the first reason.
+pub type Refusals = Vec<(FunctionId, Diagnostic)>;
+
 /// A CUDA file that builds on its own, with `roots` and only what they need.
 ///
 /// A function without a body, refused ones included, is only declared.
@@ -36,8 +42,13 @@ pub fn cuda(program: &Program, roots: &[FunctionId]) -> Printed {
     file::File::print(program, roots, None).0
 }
 
-/// As [`cuda`], but HIP. The error has the functions that cannot be carried over, each with the first reason.
-pub fn hip(program: &Program, roots: &[FunctionId], options: Hip) -> Result<Printed, Vec<(FunctionId, Diagnostic)>> {
+/// As [`cuda`], but HIP.
+pub fn hip(program: &Program, roots: &[FunctionId], options: Hip) -> Result<Printed, Refusals> {
     let (printed, refusals) = file::File::print(program, roots, Some(options));
     if refusals.is_empty() { Ok(printed) } else { Err(refusals) }
+}
+
+/// As [`cuda`], but PTX. The program must not have library calls, which PTX cannot name.
+pub fn ptx(program: &Program, roots: &[FunctionId], options: Ptx) -> Result<Printed, Refusals> {
+    ptx::print(program, roots, options)
 }

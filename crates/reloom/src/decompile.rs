@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 use reloom_ir::graph::{self, Module};
 use reloom_ir::{Body, FunctionId, GlobalId, Symbol, tree};
-use reloom_print::{Hip, Printed};
+use reloom_print::{Hip, Printed, Ptx};
 use reloom_recover::Recovered;
 
 use crate::workers::{contain, on_workers};
-use crate::{CheckOptions, Diagnostic, Form, Kernel, Kind, Verdict, lockstep};
+use crate::{CheckOptions, Diagnostic, Form, Input, Kernel, Kind, Verdict, lockstep};
 
 /// What source is written in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -20,6 +20,8 @@ pub enum Language {
     Cuda,
     /// HIP, for AMD's GPUs. A kernel with an instruction that cannot be carried over is refused.
     Hip,
+    /// PTX with its loops rolled up again, for ptxas. Floats are computed as in the input, to the bit.
+    Ptx,
 }
 
 /// How to decompile.
@@ -84,6 +86,20 @@ pub struct Report {
     pub verdict: Option<Verdict>,
 }
 
+impl DecompileOptions {
+    fn recovery(&self) -> reloom_recover::Options {
+        let is_ptx = self.language == Language::Ptx;
+        // PTX has no name for a library function, and must keep each `fma`, which only exact recovery does.
+        let unwanted = ["library"].into_iter().filter(|_| is_ptx).map(String::from);
+        reloom_recover::Options {
+            exact: self.exact || is_ptx,
+            no_reroll: self.no_reroll,
+            skip: self.skip_passes.iter().cloned().chain(unwanted).collect(),
+            dump_after: self.dump_after.clone(),
+        }
+    }
+}
+
 /// The passes of recovery, in the order in which they run.
 pub fn passes() -> &'static [&'static str] {
     reloom_recover::PASSES
@@ -116,12 +132,7 @@ fn decompile_group(kernels: &[Kernel], options: &DecompileOptions) -> Decompiled
     let mut reports: Vec<Report> = kernels.iter().map(|kernel| Report::new(kernel, module)).collect();
     let renamed = (options.language == Language::Cuda).then(|| with_cuda_symbols(kernels)).flatten();
     let module = renamed.as_ref().unwrap_or(module);
-    let settings = reloom_recover::Options {
-        exact: options.exact,
-        no_reroll: options.no_reroll,
-        skip: options.skip_passes.clone(),
-        dump_after: options.dump_after.clone(),
-    };
+    let settings = options.recovery();
     let Some(Recovered { mut program, statistics, dump }) =
         for_survivors(&mut reports, |roots| reloom_recover::recover(module, roots, &settings))
     else {
@@ -130,7 +141,7 @@ fn decompile_group(kernels: &[Kernel], options: &DecompileOptions) -> Decompiled
     for report in reports.iter_mut().filter(|report| report.error.is_none()) {
         *report = Report::new(&report.kernel, &program.module);
     }
-    if options.check {
+    if options.check && options.language != Language::Ptx {
         let lowered = contain(|| tree::lower(&program.module));
         let survivors = reports.par_iter_mut().filter(|report| report.error.is_none());
         survivors.for_each(|report| report.check(lowered.as_ref().map_err(Clone::clone), options));
@@ -138,7 +149,15 @@ fn decompile_group(kernels: &[Kernel], options: &DecompileOptions) -> Decompiled
     if options.gpu.is_some() {
         crate::translate::bools_as_bytes(&mut program);
     }
-    let printed = print(&mut reports, &program, options);
+    let mut printed = print(&mut reports, &program, options);
+    if let Some(ptx) = printed.as_ref().filter(|_| options.check && options.language == Language::Ptx) {
+        let read = Input::read("the rolled PTX", ptx.text.as_bytes());
+        let survivors = reports.par_iter_mut().filter(|report| report.error.is_none());
+        let failures = survivors.map(|report| report.check_ptx(&read, options)).filter(|passed| !passed).count();
+        if failures > 0 {
+            printed = print(&mut reports, &program, options);
+        }
+    }
     let kernels = reports.iter().filter(|report| report.error.is_none()).map(|report| report.kernel.clone()).collect();
     let units = printed
         .map(|printed| Unit { source: printed.text, kernels, variables: printed.variables })
@@ -164,12 +183,17 @@ fn with_cuda_symbols(kernels: &[Kernel]) -> Option<Module> {
 /// Prints the kernels that have not failed, and fails those that the language cannot express.
 fn print(reports: &mut [Report], program: &tree::Program, options: &DecompileOptions) -> Option<Printed> {
     let wide_waves = options.gpu.as_ref().is_some_and(|gpu| gpu.starts_with("gfx9"));
+    let version = reports[0].kernel.ptx_version();
     let stage = |roots: &[FunctionId]| match options.language {
         Language::Cuda => Ok(reloom_print::cuda(program, roots)),
         Language::Hip => reloom_print::hip(program, roots, Hip { exact: options.exact, wide_waves }),
+        Language::Ptx => reloom_print::ptx(program, roots, Ptx { version }),
     };
-    if options.language == Language::Hip {
-        reports.iter_mut().for_each(|report| report.warn_for_hip(&program.module));
+    for report in reports.iter_mut().filter(|_| options.language != Language::Cuda) {
+        report.warnings.retain(|it| !it.message().ends_with("kept as inline PTX"));
+        if options.language == Language::Hip {
+            report.warn_for_hip(&program.module);
+        }
     }
     let refusals = match for_survivors(reports, stage)? {
         Ok(printed) => return Some(printed),
@@ -236,9 +260,7 @@ impl Report {
         report
     }
 
-    /// HIP has no inline PTX to warn of, but has hazards of its own.
     fn warn_for_hip(&mut self, recovered: &tree::Module) {
-        self.warnings.retain(|it| !it.message().ends_with("kept as inline PTX"));
         let trees =
             functions(self.kernel.module(), self.kernel.id).filter_map(|id| recovered.functions[id].body.defined());
         self.warnings.extend(trees.flat_map(lockstep::hazards).map(|it| self.kernel.input.locate(Kind::Warning, &it)));
@@ -259,6 +281,30 @@ impl Report {
             let options = CheckOptions { exact: options.exact, fit_buffers: true, ..CheckOptions::default() };
             contain(|| crate::check::compare([kernel; 2], [kernel.module(), lowered], &options, !options.exact))?
         });
+        self.conclude(verdict);
+    }
+
+    /// PTX can be read back, so this covers printing too. It says whether the kernel stands.
+    fn check_ptx(&mut self, printed: &Result<Input, Diagnostic>, options: &DecompileOptions) -> bool {
+        let kernel = &self.kernel;
+        let unreadable =
+            |why: &Diagnostic| Diagnostic::internal(&format!("the rolled PTX is unreadable: {}", why.message()));
+        let verdict = printed.as_ref().map_err(unreadable).and_then(|printed| {
+            if !kernel.function().interface.is_kernel {
+                return Ok(Verdict::Undecided("it is not a kernel".into()));
+            }
+            let rolled = printed.definitions().into_iter().find(|it| it.symbol() == kernel.symbol());
+            let rolled = rolled.ok_or_else(|| Diagnostic::internal("the rolled PTX lacks the kernel"))?;
+            let (kernels, modules) = ([kernel, &rolled], [kernel.module(), rolled.module()]);
+            let settings = CheckOptions { exact: true, fit_buffers: true, ..CheckOptions::default() };
+            contain(|| crate::check::compare(kernels, modules, &settings, !options.exact))?
+        });
+        self.conclude(verdict);
+        self.error.is_none()
+    }
+
+    fn conclude(&mut self, verdict: Result<Verdict, Diagnostic>) {
+        let kernel = &self.kernel;
         match &verdict {
             Ok(Verdict::Different(_)) => {
                 self.error = Some(kernel.blame(Diagnostic::internal("the recovered kernel differs from the input")))

@@ -26,6 +26,7 @@ struct Contents {
     name: String,
     text: String,
     line_starts: OnceLock<Vec<usize>>,
+    ptx_version: OnceLock<Option<(u32, u32)>>,
     modules: Vec<Module>,
     form: Form,
     binary: Option<binary::Binary>,
@@ -80,8 +81,8 @@ impl Input {
     }
 
     fn read_text(name: &str, text: String, form: Form) -> Result<Self, Diagnostic> {
-        let (line_starts, modules) = Default::default();
-        let mut contents = Contents { name: name.into(), text, line_starts, modules, form, binary: None };
+        let (line_starts, ptx_version, modules) = Default::default();
+        let mut contents = Contents { name: name.into(), text, line_starts, ptx_version, modules, form, binary: None };
         let read = match form {
             Form::Ptx => reloom_ptx::read,
             Form::Sass => reloom_sass::read,
@@ -133,7 +134,7 @@ impl Input {
         self.load(newest(binary::of_form(name, kernels, selection.form)?))
     }
 
-    fn definitions(&self) -> Vec<Kernel> {
+    pub(crate) fn definitions(&self) -> Vec<Kernel> {
         let functions =
             self.0.modules.iter().enumerate().flat_map(|(module, it)| it.functions.keys().map(move |id| (module, id)));
         let functions = functions.map(|(module, id)| Kernel { input: self.clone(), module, id });
@@ -207,6 +208,18 @@ impl Kernel {
     pub fn generation(&self) -> u32 {
         let digits = self.architecture().unwrap_or_default().trim_matches(|it: char| !it.is_ascii_digit());
         digits.parse().unwrap_or(0)
+    }
+
+    /// The newest `.version` in the input, if that is PTX.
+    pub(crate) fn ptx_version(&self) -> Option<(u32, u32)> {
+        *self.input.0.ptx_version.get_or_init(|| {
+            let version = |rest: &str| {
+                let (major, minor) = rest.split_whitespace().next()?.split_once('.')?;
+                Some((major.parse().ok()?, minor.parse().ok()?))
+            };
+            let lines = self.input.0.text.trim_start_matches('\u{feff}').lines().filter(|_| self.form() == Form::Ptx);
+            lines.filter_map(|line| version(line.trim_start().strip_prefix(".version")?)).max()
+        })
     }
 
     /// All that a user may call it.

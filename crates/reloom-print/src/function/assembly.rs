@@ -16,15 +16,15 @@ fn carrier(ty: Type) -> Option<Scalar> {
     }
 }
 
-/// Replaces each `%N` by the spelling of that operand.
-fn substitute(template: &str, spellings: &[String]) -> String {
+/// Replaces each `%N` by the spelling of that operand, and each `%%` by `percent`.
+pub fn substitute(template: &str, spellings: &[String], percent: &str) -> String {
     let mut text = String::new();
     let mut rest = template;
     while let Some((before, after)) = rest.split_once('%') {
         let digits = after.bytes().take_while(u8::is_ascii_digit).count();
         let (replacement, length) = match after[..digits].parse().ok().and_then(|at: usize| spellings.get(at)) {
             Some(spelling) => (spelling.as_str(), digits),
-            None if after.starts_with('%') => ("%%", 1),
+            None if after.starts_with('%') => (percent, 1),
             None => ("%", 0),
         };
         text.extend([before, replacement]);
@@ -125,7 +125,7 @@ impl Writer<'_, '_> {
                 None => self.assembly_input(operand, &mut parts),
             }
         }
-        let mut template = substitute(&assembly.template, &parts.spellings);
+        let mut template = substitute(&assembly.template, &parts.spellings, "%%");
         if !parts.before.is_empty() {
             template = format!("{{ {}{template}{} }}", parts.before, parts.after);
         }

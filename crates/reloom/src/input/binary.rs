@@ -5,7 +5,7 @@
 
 use std::collections::HashSet;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use rayon::prelude::*;
 use reloom_container::{Entry, Image};
@@ -89,8 +89,16 @@ impl Input {
             on_workers(|| Ok(found.into_par_iter().map(|image| image.kernels(bytes).map(|it| (image, it))).collect()))?;
         let images: Vec<_> = listed.into_iter().collect::<Result<_, _>>().map_err(|error| cannot_read(name, error))?;
         let (modules, binary) = (images.iter().map(outline).collect(), Some(Binary { bytes: bytes.into(), images }));
-        let (text, line_starts) = (String::new(), OnceLock::new());
-        Ok(Self(Arc::new(Contents { name: name.into(), text, line_starts, modules, form: Form::Sass, binary })))
+        let (text, line_starts, ptx_version) = Default::default();
+        Ok(Self(Arc::new(Contents {
+            name: name.into(),
+            text,
+            line_starts,
+            ptx_version,
+            modules,
+            form: Form::Sass,
+            binary,
+        })))
     }
 
     /// Every copy of every kernel, in the order of the input. It needs no outside tool.

@@ -1,17 +1,20 @@
 //! Each PTX instruction, assembled by ptxas, gives the same bits on edge values as it does when run as PTX.
 
-use reloom::{CheckOptions, Verdict};
+use reloom::{CheckOptions, Kernel, Verdict};
 
 use crate::{assemble, opcodes, read};
 
 fn agree_on(generation: u32) {
     let bodies = opcodes::bodies(opcodes::INSTRUCTIONS, generation);
     let ptx = opcodes::module(&bodies, generation);
-    let (original, assembled) = (read(ptx.as_bytes()), read(&assemble(&ptx, generation)));
+    assert_agree(&bodies, &read(ptx.as_bytes()), &read(&assemble(&ptx, generation)));
+}
 
+/// There is a kernel of `original` for each of `bodies`.
+pub fn assert_agree(bodies: &[String], original: &[Kernel], other: &[Kernel]) {
     let mut options = CheckOptions::default();
     (options.exact, options.launch) = (true, Some(opcodes::launch(&opcodes::edges())));
-    let verdicts = reloom::check_all(&original, &assembled, &options).unwrap();
+    let verdicts = reloom::check_all(original, other, &options).unwrap();
     let failures = bodies.iter().zip(verdicts).filter_map(|(body, verdict)| match verdict {
         Ok(Verdict::Same(_)) => None,
         Ok(Verdict::Different(it)) => Some(format!("{body}\n    {}: {} and {}", it.place, it.values[0], it.values[1])),

@@ -23,7 +23,7 @@ fn named<'a>(kernels: &'a [Kernel], name: &str) -> &'a Kernel {
     kernels.iter().find(|kernel| kernel.name() == name).unwrap()
 }
 
-fn assert_same(kernels: &[Kernel], except: &[&str]) {
+pub fn assert_same(kernels: &[Kernel], except: &[&str]) {
     for original in read(KERNELS_PTX.as_bytes()).iter().filter(|it| !except.contains(&it.name().as_str())) {
         let (name, mut options) = (original.name(), CheckOptions::default());
         options.launch = Some(launch(&name));

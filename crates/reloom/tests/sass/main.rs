@@ -6,6 +6,7 @@ mod kernels;
 #[path = "../support/opcodes.rs"]
 mod opcodes;
 mod reading;
+mod rolled;
 
 use std::collections::HashMap;
 use std::fs;

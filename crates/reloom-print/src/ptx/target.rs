@@ -1,0 +1,50 @@
+//! The architecture and the version of PTX that a file names.
+
+/// For an input that names no NVIDIA architecture.
+const DEFAULT_GENERATION: u32 = 80;
+/// The first with every instruction that is printed for a generation up to 90.
+const OLDEST_VERSION: (u32, u32) = (7, 8);
+/// The first version for each later architecture, by the start of its name. The first match counts.
+const VERSIONS: &[(&str, (u32, u32))] = &[
+    ("sm_88", (9, 0)),
+    ("sm_90a", (8, 0)),
+    ("sm_100f", (8, 8)),
+    ("sm_101f", (8, 8)),
+    ("sm_120f", (8, 8)),
+    ("sm_100", (8, 6)),
+    ("sm_101", (8, 6)),
+    ("sm_103", (8, 8)),
+    ("sm_120", (8, 7)),
+    ("sm_121", (8, 8)),
+];
+const NEWEST_VERSION: (u32, u32) = (9, 0);
+
+pub struct Target {
+    /// Such as `sm_90a`, if the input says.
+    name: Option<String>,
+    /// The number in the name, such as 90.
+    pub generation: u32,
+}
+
+impl Target {
+    pub fn new(named: Option<&str>) -> Self {
+        let generation = named.and_then(|it| it.strip_prefix("sm_")?.trim_end_matches(['a', 'f']).parse().ok());
+        Self { name: generation.and(named).map(str::to_owned), generation: generation.unwrap_or(DEFAULT_GENERATION) }
+    }
+
+    /// Whether the file can be for this generation or a later one. Only a target that the input left open is raised.
+    pub fn raise(&mut self, generation: u32) -> bool {
+        if self.name.is_none() {
+            self.generation = self.generation.max(generation);
+        }
+        self.generation >= generation
+    }
+
+    pub fn header(&self, input_version: Option<(u32, u32)>) -> String {
+        let name = self.name.clone().unwrap_or_else(|| format!("sm_{}", self.generation));
+        let listed = VERSIONS.iter().find(|it| name.starts_with(it.0)).map(|it| it.1);
+        let least = listed.unwrap_or(if self.generation <= 90 { OLDEST_VERSION } else { NEWEST_VERSION });
+        let (major, minor) = least.max(input_version.unwrap_or_default());
+        format!(".version {major}.{minor}\n.target {name}\n.address_size 64")
+    }
+}
