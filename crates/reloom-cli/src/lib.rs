@@ -1,6 +1,8 @@
 //! The `reloom` command, as a library so that the Python package can start it too.
 
 mod check;
+mod dataset;
+mod dataset_progress;
 mod decompile;
 mod doctor;
 mod files;
@@ -46,6 +48,8 @@ enum Command {
     Check(check::Arguments),
     /// Show an input's kernels, and the architectures and forms that each is stored in
     List(list::Arguments),
+    /// Build a data set of paired kernels, answer its rows, or score answers
+    Dataset(dataset::Arguments),
     /// Show which outside tools were found, and how to install the rest
     Doctor,
 }
@@ -117,6 +121,7 @@ pub fn run(words: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Run(arguments) => run::main(arguments),
         Command::Check(arguments) => check::main(arguments),
         Command::List(arguments) => list::main(arguments),
+        Command::Dataset(arguments) => dataset::main(arguments, jobs),
         Command::Doctor => doctor::main(),
     };
     let ending = jobs.map_or_else(work, |threads| reloom::with_threads(threads, work)?);

@@ -2,15 +2,19 @@
 
 mod disassemble;
 mod hip;
+mod limited;
+mod listings;
 mod objdump;
 mod rocm;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::OnceLock;
 use std::{env, fs, io};
 
 pub use disassemble::{NVDISASM, disassemble};
 pub use hip::{Product, compile_hip, hip_command};
+pub use listings::Builder;
 pub use objdump::{OBJDUMP, disassemble_amd};
 pub use rocm::{CLANG, LLD, ROCM};
 
@@ -76,11 +80,15 @@ impl Tool {
     }
 }
 
+/// The `bin` folders of NVIDIA's wheels in the Python that has loaded this library, which nothing else points to.
+pub static OWN_WHEEL_FOLDERS: OnceLock<Vec<PathBuf>> = OnceLock::new();
+
 /// Looks in `CUDA_HOME`, `PATH`, NVIDIA's Python wheels and the toolkit's usual folder, in that order.
 fn cuda_program(name: &str) -> Option<PathBuf> {
     let within = |folder: PathBuf| which::which(folder.join(name)).ok();
     let home = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(variable).find_map(|root| within(root.join("bin")));
     home.or_else(|| which::which(name).ok())
+        .or_else(|| OWN_WHEEL_FOLDERS.get()?.iter().cloned().find_map(within))
         .or_else(|| wheel_folders().find_map(within))
         .or_else(|| within("/usr/local/cuda/bin".into()))
 }

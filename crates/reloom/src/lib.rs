@@ -19,22 +19,26 @@
 #![warn(missing_docs)]
 
 mod check;
+mod compile;
 mod decompile;
 mod diagnostic;
 mod input;
 mod launch;
 mod lockstep;
+mod resources;
 mod run;
 mod tools;
 mod translate;
 mod workers;
 
 pub use check::{Agreement, CheckOptions, Difference, Verdict, check, check_all};
+pub use compile::{CompileOptions, assemble_amd, compile};
 pub use decompile::{DecompileOptions, Decompiled, Language, Report, Unit, decompile, passes};
 pub use diagnostic::{Diagnostic, Kind};
 pub use input::{Form, Input, Kernel, Listed, Selection};
 pub use launch::Launch;
+pub use resources::Resources;
 pub use run::{Array, RunOptions, RunOutput, run};
-pub use tools::{Tool, tools};
+pub use tools::{Tool, set_tool_folders, tools};
 pub use translate::{GPUS, TranslateOptions, Translated, Translation, translate};
 pub use workers::with_threads;

@@ -27,3 +27,8 @@ pub fn tools() -> Vec<Tool> {
     };
     reloom_toolchain::TOOLS.iter().map(describe).collect()
 }
+
+/// Has NVIDIA's programs looked for in these folders too, just after `PATH`. Only the first call counts.
+pub fn set_tool_folders(folders: Vec<PathBuf>) {
+    reloom_toolchain::OWN_WHEEL_FOLDERS.get_or_init(|| folders);
+}

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::OnceLock;
+use std::sync::{Mutex, PoisonError};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -29,11 +29,20 @@ pub fn with_threads<T: Send>(threads: NonZeroUsize, work: impl FnOnce() -> T + S
 }
 
 pub(crate) fn on_workers<T: Send>(work: impl FnOnce() -> Result<T, Diagnostic> + Send) -> Result<T, Diagnostic> {
-    static SHARED: OnceLock<Result<ThreadPool, Diagnostic>> = OnceLock::new();
     if IS_WORKER.get() {
         return contain(work)?;
     }
-    SHARED.get_or_init(|| start(0)).as_ref().map_err(Clone::clone)?.install(|| contain(work)?)
+    shared()?.install(|| contain(work)?)
+}
+
+/// A forked process, such as Python's `multiprocessing` makes, lacks its parent's threads and so starts its own.
+fn shared() -> Result<&'static ThreadPool, Diagnostic> {
+    static SHARED: Mutex<Option<(u32, &ThreadPool)>> = Mutex::new(None);
+    let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
+    match *shared {
+        Some((owner, pool)) if owner == std::process::id() => Ok(pool),
+        _ => Ok(shared.insert((std::process::id(), Box::leak(Box::new(start(0)?)))).1),
+    }
 }
 
 /// Turns a panic into an error, so that a bug that one kernel meets does not stop the rest.

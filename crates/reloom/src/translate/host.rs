@@ -9,7 +9,7 @@ const MAX_SHARED_BYTES: u64 = 64 << 10;
 /// The functions of CUDA's device runtime that HIP has too, or that the printer refuses by name.
 const RUNTIME: [&str; 4] = ["malloc", "free", "__assertfail", "vprintf"];
 /// How the warning of a reader that has had to guess the size begins.
-const GUESSED_SHARED: &str = "the listing lacks the size of shared memory";
+pub(crate) const GUESSED_SHARED: &str = "the listing lacks the size of shared memory";
 
 fn globals(kernel: &Kernel) -> impl Iterator<Item = (GlobalId, &Global)> {
     kernel.module().reachable(kernel.id).into_iter().filter_map(|symbol| match symbol {
@@ -19,7 +19,7 @@ fn globals(kernel: &Kernel) -> impl Iterator<Item = (GlobalId, &Global)> {
 }
 
 /// The first thing that the kernel needs and its input does not define.
-fn missing(kernel: &Kernel) -> Option<&str> {
+pub(crate) fn missing(kernel: &Kernel) -> Option<&str> {
     let module = kernel.module();
     module.reachable(kernel.id).into_iter().find_map(|symbol| match symbol {
         Symbol::Global(id) => Some(&module.globals[id])

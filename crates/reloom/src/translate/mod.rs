@@ -1,7 +1,7 @@
 //! From kernels to AMD's assembly or code objects, by way of HIP and clang.
 
 mod bytes;
-mod host;
+pub(crate) mod host;
 
 pub(crate) use bytes::bools_as_bytes;
 use rayon::prelude::*;

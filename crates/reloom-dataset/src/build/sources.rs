@@ -1,0 +1,122 @@
+//! Finds `.cu` files, and reads each with its own headers written out, so that a row needs no other file.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use walkdir::WalkDir;
+
+use crate::{Result, cannot_read, cuda_text};
+
+const MAX_SOURCE_BYTES: u64 = 16 << 20;
+const MAX_NESTING: usize = 64;
+
+#[derive(Serialize)]
+pub struct Source {
+    pub path: String,
+    /// From the folder that was named, so that it is the same wherever that is.
+    pub relative_path: String,
+    /// It has `#line` directives, so that messages name the right place.
+    pub text: Result<String, String>,
+}
+
+/// Each file that was named, and the `.cu` files under each folder, with the root that led to it.
+fn find(roots: &[PathBuf]) -> impl Iterator<Item = (&Path, walkdir::Result<PathBuf>)> {
+    let is_source = |it: &walkdir::DirEntry| {
+        it.file_type().is_file() && (it.depth() == 0 || it.path().extension().is_some_and(|it| it == "cu"))
+    };
+    roots.iter().flat_map(move |root| {
+        let entries = WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter();
+        let entries = entries.filter_entry(|it| it.depth() == 0 || !it.file_name().to_string_lossy().starts_with('.'));
+        let sources = entries.filter(move |it| it.as_ref().map_or(true, is_source));
+        sources.map(move |it| (root.as_path(), it.map(walkdir::DirEntry::into_path)))
+    })
+}
+
+pub fn count(roots: &[PathBuf]) -> Result<u64> {
+    roots.iter().try_for_each(|root| root.metadata().map(drop).map_err(|error| cannot_read(root, error)))?;
+    Ok(find(roots).count() as u64)
+}
+
+pub fn read(roots: &[PathBuf], include_folders: &[PathBuf]) -> impl Iterator<Item = Source> {
+    find(roots).map(|(root, found)| {
+        let mut reader = Reader { include_folders, guarded: HashSet::new(), text: String::new() };
+        let (path, text) = match &found {
+            Ok(path) => (path.as_path(), reader.add(path, 0).map(|()| reader.text)),
+            Err(error) => (error.path().unwrap_or(root), Err(error.to_string())),
+        };
+        let relative = path.strip_prefix(root).ok().filter(|it| !it.as_os_str().is_empty()).unwrap_or(path);
+        Source { path: path.display().to_string(), relative_path: relative.display().to_string(), text }
+    })
+}
+
+struct Reader<'a> {
+    include_folders: &'a [PathBuf],
+    /// Headers that have been written out, and that would add nothing a second time.
+    guarded: HashSet<PathBuf>,
+    text: String,
+}
+
+impl Reader<'_> {
+    fn add(&mut self, path: &Path, depth: usize) -> Result<(), String> {
+        let failed = |error| cannot_read(path, error).message().to_owned();
+        let identity = fs::canonicalize(path).map_err(failed)?;
+        if self.guarded.contains(&identity) {
+            return Ok(());
+        } else if depth > MAX_NESTING {
+            return Err(format!("headers nest more than {MAX_NESTING} deep at `{}`", path.display()));
+        } else if self.text.len() as u64 + fs::metadata(path).map_err(failed)?.len() > MAX_SOURCE_BYTES {
+            return Err("with its headers it is past the limit of 16 MiB a source".into());
+        }
+        let bytes = fs::read(path).map_err(failed)?;
+        let text = String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let name = path.to_string_lossy().replace(['\\', '"', '\n'], "/");
+        if is_guarded(&text) {
+            self.guarded.insert(identity);
+        }
+        self.text += &format!("#line 1 \"{name}\"\n");
+        let mut copied = 0;
+        for directive in cuda_text::tokens(&text).filter(|it| it.is_directive()) {
+            let header = self.header(directive.text, path);
+            if header.is_some() || words(directive.text) == ["pragma", "once"] {
+                self.text += &text[copied..directive.start];
+                copied = directive.end();
+            }
+            if let Some(header) = header {
+                self.add(&header, depth + 1)?;
+                self.text += &format!("\n#line {} \"{name}\"", text[..copied].lines().count() + 1);
+            }
+        }
+        self.text += &text[copied..];
+        Ok(())
+    }
+
+    /// The file that the directive includes, unless it is for the compiler to find.
+    fn header(&self, directive: &str, includer: &Path) -> Option<PathBuf> {
+        let quoted = directive[1..].trim_start().strip_prefix("include")?.trim_start();
+        let name = quoted.strip_prefix(['"', '<'])?.split(['"', '>']).next()?;
+        let folders = includer.parent().filter(|_| quoted.starts_with('"')).into_iter();
+        let folders = folders.chain(self.include_folders.iter().map(PathBuf::as_path));
+        folders.map(|folder| folder.join(name)).find(|it| it.is_file())
+    }
+}
+
+fn words(directive: &str) -> Vec<&str> {
+    cuda_text::tokens(directive.trim_start_matches('#')).map(|it| it.text).collect()
+}
+
+fn is_guarded(text: &str) -> bool {
+    let tokens: Vec<_> = cuda_text::tokens(text).collect();
+    let directives: Vec<Vec<&str>> = tokens.iter().filter(|it| it.is_directive()).map(|it| words(it.text)).collect();
+    let mut depth = 0;
+    let closes_first = |words: &Vec<&str>| {
+        depth += words.first().map_or(0, |&it| i32::from(it.starts_with("if")) - i32::from(it == "endif"));
+        depth == 0
+    };
+    let is_enclosed = directives.iter().position(closes_first).map(|at| at + 1) == Some(directives.len())
+        && [tokens.first(), tokens.last()].iter().flatten().all(|it| it.is_directive());
+    directives.iter().any(|it| it == &["pragma", "once"])
+        || matches!(&directives[..], [test, definition, ..] if is_enclosed
+            && matches!((&test[..], &definition[..]), (["ifndef", tested], ["define", defined, ..]) if tested == defined))
+}

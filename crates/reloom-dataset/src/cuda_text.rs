@@ -1,0 +1,68 @@
+//! The tokens of CUDA source, told apart just well enough to count them and to find where declarations end.
+
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Token<'a> {
+    /// A directive is one token.
+    pub text: &'a str,
+    pub start: usize,
+}
+
+impl Token<'_> {
+    pub fn end(&self) -> usize {
+        self.start + self.text.len()
+    }
+
+    pub fn is_word(&self) -> bool {
+        self.text.starts_with(|it: char| it.is_alphabetic() || it == '_' || it == '$')
+    }
+
+    pub fn is_directive(&self) -> bool {
+        self.text.starts_with('#')
+    }
+}
+
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+    let choices = [
+        r"//(?:\\\n|[^\n])*",
+        r"/\*(?s:.*?)(?:\*/|$)",
+        r#"#(?:\\\n|/\*(?s:.*?)\*/|//[^\n]*|"[^"\n]*"|[^\n])*"#,
+        r#"R"\w*\((?s:.*?)\)\w*""#,
+        r#""(?:\\(?s:.)|[^"\\\n])*"?"#,
+        r"'(?:\\.|[^'\\\n])*'?",
+        r"\.?\d(?:[eEpP][-+]|[\w.'])*",
+        r"[\w$]+",
+        r"<<=|>>=|->|\+\+|--|&&|\|\||<<|>>|::|[-+*/%&|^!<>=]=",
+        r"\S",
+    ];
+    Regex::new(&choices.join("|")).expect("the pattern is valid")
+});
+
+/// Comments are left out.
+pub fn tokens(source: &str) -> impl Iterator<Item = Token<'_>> {
+    let all = TOKEN.find_iter(source).map(|it| Token { text: it.as_str(), start: it.start() });
+    all.filter(|it| !it.text.starts_with("//") && !it.text.starts_with("/*"))
+}
+
+/// Names, numbers and operators. Brackets, separators, includes and pragmas are free.
+pub fn size(source: &str) -> u64 {
+    let weight = |token: Token| match token.text.strip_prefix('#').map(str::trim_start) {
+        Some(directive) if directive.starts_with("define") => size(&directive.replace('#', " ")),
+        Some(_) => 0,
+        None => u64::from(!matches!(token.text, "(" | ")" | "[" | "]" | "{" | "}" | "," | ";" | "\\")),
+    };
+    tokens(source).map(weight).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn size_ignores_layout_comments_and_brackets() {
+        assert_eq!(super::size("a[i] += 1.5e-3f * b;"), 6);
+        assert_eq!(super::size("#pragma unroll\n(a)[(i)]+=/* x */1.5e-3f*b; // y \"\n"), 6);
+        assert_eq!(super::size("#define N 4\nputs(\"// a, b\");"), 5);
+    }
+}

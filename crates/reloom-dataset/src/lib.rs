@@ -1,0 +1,60 @@
+//! Builds data sets of paired GPU kernels, answers their rows with reloom, and scores anyone's answers.
+//!
+//! Each of [`build`], [`predict`] and [`score`] works in two steps. It computes its rows on many threads into a
+//! journal, from which a later run resumes, and then writes the output in one piece.
+
+mod amd_text;
+mod build;
+mod cuda_text;
+mod journal;
+mod pipeline;
+mod predict;
+mod schema;
+mod score;
+mod table;
+
+use std::fmt::Display;
+use std::path::Path;
+
+pub use build::{BuildOptions, Built, Grouping, Split, build};
+pub use pipeline::{Progress, Workers};
+pub use predict::{Predicted, Prediction, predict, predict_row};
+use reloom::{Diagnostic, Kernel};
+pub use schema::Schema;
+pub use score::{Outcome, Row, Score, ScoreOptions, Summary, score, score_row};
+use sha2::{Digest, Sha256};
+
+type Result<T, E = Diagnostic> = std::result::Result<T, E>;
+
+/// The text of a cell, or why it has none.
+pub type Cell = Result<String, String>;
+
+fn cannot_read(path: &Path, error: impl Display) -> Diagnostic {
+    Diagnostic::unusable(format!("cannot read `{}`: {error}", path.display()))
+}
+
+fn cannot_write(path: &Path, error: impl Display) -> Diagnostic {
+    Diagnostic::unusable(format!("cannot write `{}`: {error}", path.display()))
+}
+
+/// SHA-256, as 64 hexadecimal digits.
+fn digest(bytes: impl AsRef<[u8]>) -> String {
+    format!("{:x}", Sha256::digest(bytes))
+}
+
+/// A diagnostic as a cell holds it.
+fn brief(diagnostic: &Diagnostic) -> String {
+    match diagnostic.line() {
+        Some(line) => format!("line {line}: {}", diagnostic.message()),
+        None => diagnostic.message().into(),
+    }
+}
+
+/// The one of `others` that stands for `kernel`, chosen as `reloom check` does.
+fn partner<'a>(kernel: &Kernel, others: &'a [Kernel]) -> Option<&'a Kernel> {
+    others.iter().find(|it| it.symbol() == kernel.symbol()).or_else(|| {
+        let namesakes: Vec<&Kernel> =
+            others.iter().filter(|it| others.len() == 1 || it.name() == kernel.name()).collect();
+        (namesakes.len() == 1).then(|| namesakes[0])
+    })
+}

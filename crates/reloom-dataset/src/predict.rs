@@ -1,0 +1,86 @@
+//! Answers rows with reloom itself, as a baseline.
+
+use std::path::Path;
+
+use arrow_schema::DataType::Utf8;
+use reloom::{Kernel, Kind, Report};
+use serde::{Deserialize, Serialize};
+
+use crate::journal::Journal;
+use crate::pipeline::Job;
+use crate::table::{Column, Output, Table};
+use crate::{Cell, Result, Schema, Workers, amd_text, brief};
+
+const COLUMNS: [Column; 2] = [("prediction", Utf8), ("error", Utf8)];
+
+/// One of the two is empty. Neither is null, since readers of JSON Lines take a column's type from its first rows.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Prediction {
+    pub prediction: String,
+    pub error: String,
+}
+
+/// What [`predict`] did.
+#[derive(Debug, Default)]
+pub struct Predicted {
+    pub rows: u64,
+    pub failed: u64,
+}
+
+/// Copies the data set at `input` to `output`, with the columns `prediction` and `error`.
+pub fn predict(input: &Path, output: &Path, schema: Option<Schema>, workers: Workers) -> Result<Predicted> {
+    let table = Table::open(input)?;
+    let schema = Schema::infer(&table.columns, schema)?;
+    let (target, cells) = (Output::plan(output, Some(&table), &COLUMNS)?, table.cells([schema.input()])?);
+    let (mut journal, mut counts) = (Journal::beside(output)?, Predicted::default());
+    let work = |[cell]: &[Cell; 1]| predict_row(schema, cell);
+    let job = Job { settings: ("predict", schema), total: table.rows, journal: Some(&mut journal), work };
+    workers.run(job, cells, |row: &Prediction| {
+        counts.rows += 1;
+        if !row.error.is_empty() {
+            counts.failed += 1;
+            workers.progress.fail(&format!("row {}: {}", counts.rows, row.error));
+        }
+    })?;
+    target.write(journal.results::<Prediction>()?)?;
+    journal.remove().map(|()| counts)
+}
+
+/// It is an error only if a tool is missing or does not run.
+pub fn predict_row(schema: Schema, input: &Cell) -> Result<Prediction> {
+    let kernels = input.clone().and_then(|text| schema.read_input(&text).map_err(|error| brief(&error)));
+    let answer = match (kernels, schema) {
+        (Err(why), _) => Err(why),
+        (Ok(kernels), Schema::PtxCuda) => decompile(&kernels, &Default::default()),
+        (Ok(kernels), Schema::SassRdna3) => translate(&kernels)?,
+    };
+    Ok(match answer {
+        Ok(prediction) => Prediction { prediction, error: String::new() },
+        Err(error) => Prediction { prediction: String::new(), error },
+    })
+}
+
+fn first_error(reports: &[Report]) -> Result<(), String> {
+    reports.iter().find_map(|it| it.error.as_ref()).map_or(Ok(()), |error| Err(brief(error)))
+}
+
+pub(crate) fn decompile(kernels: &[Kernel], options: &reloom::DecompileOptions) -> Result<String, String> {
+    let decompiled = reloom::decompile(kernels, options).map_err(|error| brief(&error))?;
+    first_error(&decompiled.reports)?;
+    Ok(decompiled.units.into_iter().map(|unit| unit.source).collect())
+}
+
+/// The kernel's function alone, unless it needs the data or the functions that clang put beside it.
+fn translate(kernels: &[Kernel]) -> Result<Result<String, String>> {
+    let translated = match reloom::translate(kernels, &Default::default()) {
+        Err(error) if error.kind() == Kind::Unusable => return Err(error),
+        result => result.map_err(|error| brief(&error)),
+    };
+    Ok(translated.and_then(|translated| {
+        first_error(&translated.reports)?;
+        let whole: String = translated.units.iter().map(|unit| String::from_utf8_lossy(&unit.bytes)).collect();
+        let function = amd_text::function(&whole, kernels[0].symbol()).filter(|_| kernels.len() == 1);
+        let suffices = |function: &&str| amd_text::undefined(function).eq(amd_text::undefined(&whole));
+        Ok(function.filter(suffices).unwrap_or(&whole).into())
+    }))
+}
