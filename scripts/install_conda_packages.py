@@ -7,7 +7,7 @@ from pathlib import Path
 from rattler import Gateway, Platform, install
 
 
-async def main(listing, prefix):
+async def main(listing: str, prefix: str) -> None:
     records = []
     for spec in Path(listing).read_text().split():
         found = await Gateway().query(["conda-forge"], [Platform.current(), "noarch"], [spec], recursive=False)

@@ -25,13 +25,17 @@ install_rust() {
       --default-toolchain "$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)"
 }
 
-install_nvcc() {
+# Makes the environment .tools/$1 with the packages that the file $2 lists.
+install_venv() {
   # The copy of the list marks an installation that finished.
-  if ! cmp --silent scripts/requirements.txt .tools/cuda/requirements.txt; then
-    python3 -m venv --clear .tools/cuda
-    .tools/cuda/bin/python -m pip install --quiet --disable-pip-version-check --requirement scripts/requirements.txt
-    cp scripts/requirements.txt .tools/cuda/
-  fi
+  cmp --silent "$2" ".tools/$1/requirements.txt" && return 0
+  python3 -m venv --clear ".tools/$1"
+  ".tools/$1/bin/python" -m pip install --quiet --disable-pip-version-check --requirement "$2"
+  cp "$2" ".tools/$1/requirements.txt"
+}
+
+install_nvcc() {
+  install_venv cuda scripts/requirements.txt
   local nvcc=("$PWD"/.tools/cuda/lib/python3*/site-packages/nvidia/*/bin/nvcc)
   export CUDA_HOME="${nvcc[0]%/bin/nvcc}"
 }

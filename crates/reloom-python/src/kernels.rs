@@ -1,0 +1,202 @@
+//! The library's calls.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::PyDict;
+use reloom::{
+    CheckOptions, CompileOptions, DecompileOptions, Diagnostic, Form, Language, Launch, Report, RunOptions, Selection,
+    TranslateOptions, Verdict,
+};
+
+use crate::errors::{choose, raise, text};
+
+const FORMS: [(&str, Form); 3] = [("ptx", Form::Ptx), ("sass", Form::Sass), ("amd", Form::Amdgpu)];
+const LANGUAGES: [(&str, Language); 3] = [("cuda", Language::Cuda), ("hip", Language::Hip), ("ptx", Language::Ptx)];
+
+#[pyclass(frozen)]
+pub struct Input(reloom::Input);
+
+#[pyclass(frozen, from_py_object)]
+#[derive(Clone)]
+pub struct Kernel(reloom::Kernel);
+
+/// The fields of `KernelInfo`.
+type Listed = (String, String, Option<String>, String, Option<u32>, Option<u64>);
+
+#[pymethods]
+impl Input {
+    #[new]
+    fn new(py: Python, name: &str, data: &[u8]) -> PyResult<Self> {
+        py.detach(|| reloom::Input::read(name, data)).map(Self).map_err(raise)
+    }
+
+    #[staticmethod]
+    fn compile(py: Python, path: PathBuf, source: &[u8], arch: Option<&str>) -> PyResult<Self> {
+        py.detach(|| reloom::Input::compile(&path, source, arch)).map(Self).map_err(raise)
+    }
+
+    fn listed(&self, py: Python) -> Vec<Listed> {
+        let fields = |it: reloom::Listed| {
+            (it.name, it.symbol, it.architecture, it.form.to_string(), it.registers, it.shared_bytes)
+        };
+        py.detach(|| self.0.list().into_iter().map(fields).collect())
+    }
+
+    fn kernels(
+        &self,
+        py: Python,
+        kernel: Option<String>,
+        arch: Option<String>,
+        form: Option<&str>,
+    ) -> PyResult<Vec<Kernel>> {
+        let mut selection = Selection::default();
+        (selection.kernel, selection.architecture) = (kernel, arch);
+        selection.form = form.map(|name| choose("form", name, &FORMS)).transpose()?;
+        Ok(py.detach(|| self.0.kernels(&selection)).map_err(raise)?.into_iter().map(Kernel).collect())
+    }
+}
+
+#[pymethods]
+impl Kernel {
+    #[getter]
+    fn symbol(&self) -> &str {
+        self.0.symbol()
+    }
+
+    #[getter]
+    fn architecture(&self) -> Option<&str> {
+        self.0.architecture()
+    }
+
+    #[getter]
+    fn generation(&self) -> u32 {
+        self.0.generation()
+    }
+}
+
+fn unwrapped(kernels: Vec<Kernel>) -> Vec<reloom::Kernel> {
+    kernels.into_iter().map(|it| it.0).collect()
+}
+
+/// Raises for the first kernel that failed.
+fn warnings(reports: Vec<Report>) -> PyResult<Vec<String>> {
+    let mut warnings = Vec::new();
+    for report in reports {
+        report.error.map_or(Ok(()), |error| Err(raise(error)))?;
+        warnings.extend(report.warnings.iter().map(text));
+        if let Some(verdict @ Verdict::Undecided(_)) = report.verdict {
+            warnings.push(format!("the check of `{}` is {verdict}", report.kernel.name()));
+        }
+    }
+    Ok(warnings)
+}
+
+/// Each module's source, and the warnings.
+#[pyfunction]
+pub fn decompile(
+    py: Python,
+    kernels: Vec<Kernel>,
+    to: &str,
+    exact: bool,
+    reroll: bool,
+    check: bool,
+) -> PyResult<(Vec<String>, Vec<String>)> {
+    let mut options = DecompileOptions::default();
+    (options.language, options.exact, options.no_reroll, options.check) =
+        (choose("to", to, &LANGUAGES)?, exact, !reroll, check);
+    let decompiled = py.detach(|| reloom::decompile(&unwrapped(kernels), &options)).map_err(raise)?;
+    Ok((decompiled.units.into_iter().map(|it| it.source).collect(), warnings(decompiled.reports)?))
+}
+
+/// The assembly or the code object, and the warnings.
+#[pyfunction]
+pub fn translate(
+    py: Python,
+    kernels: Vec<Kernel>,
+    gpu: String,
+    code_object: bool,
+    exact: bool,
+    check: bool,
+) -> PyResult<(Vec<u8>, Vec<String>)> {
+    let (kernels, mut options) = (unwrapped(kernels), TranslateOptions::default());
+    if kernels.iter().any(|kernel| !kernel.shares_module_with(&kernels[0])) {
+        let error = Diagnostic::unusable("the kernels come from several modules, which cannot share one file");
+        return Err(raise(error.with_help("choose among them with `kernel=`")));
+    }
+    (options.gpu, options.code_object, options.exact, options.check) = (gpu, code_object, exact, check);
+    let translated = py.detach(|| reloom::translate(&kernels, &options)).map_err(raise)?;
+    Ok((translated.units.into_iter().flat_map(|it| it.bytes).collect(), warnings(translated.reports)?))
+}
+
+pub fn compile_options(arch: Option<String>, time_limit: f64) -> PyResult<CompileOptions> {
+    let mut options = CompileOptions::default();
+    options.architecture = arch;
+    let limit = Duration::try_from_secs_f64(time_limit).ok().filter(|it| !it.is_zero());
+    options.time_limit =
+        limit.ok_or_else(|| PyValueError::new_err("time_limit must be a positive number of seconds"))?;
+    Ok(options)
+}
+
+#[pyfunction]
+pub fn compile(py: Python, source: &str, to: &str, arch: Option<String>, time_limit: f64) -> PyResult<String> {
+    let (form, options) = (choose("to", to, &FORMS)?, compile_options(arch, time_limit)?);
+    py.detach(|| reloom::compile(source, form, &options)).map_err(raise)
+}
+
+/// The fields of `Verdict`. `launch` is the text of a launch file, and the folder of the files that it names.
+#[pyfunction]
+pub fn check<'py>(
+    py: Python<'py>,
+    first: Kernel,
+    second: Vec<Kernel>,
+    launch: Option<(String, PathBuf)>,
+    exact: bool,
+    fit_buffers: bool,
+    seed: u64,
+) -> PyResult<Bound<'py, PyDict>> {
+    let work = || {
+        let read = |(json, folder): (String, PathBuf)| {
+            Launch::from_json("launch", json.as_bytes(), |name| std::fs::read(folder.join(name)))
+        };
+        let mut options = CheckOptions::default();
+        (options.launch, options.exact, options.fit_buffers, options.seed) =
+            (launch.map(read).transpose()?, exact, fit_buffers, seed);
+        reloom::check_all(&[first.0], &unwrapped(second), &options)?.remove(0)
+    };
+    let (verdict, fields) = (py.detach(work).map_err(raise)?, PyDict::new(py));
+    fields.set_item("verdict", verdict.word())?;
+    fields.set_item("message", verdict.to_string())?;
+    match verdict {
+        Verdict::Same(agreement) => fields.set_item("tolerance", agreement.tolerance)?,
+        Verdict::Different(difference) => {
+            fields.set_item("launch", py.import("json")?.call_method1("loads", (difference.launch.to_json(),))?)?
+        }
+        Verdict::Undecided(_) => {}
+    }
+    Ok(fields)
+}
+
+/// The bytes of each buffer afterwards, and what was printed. The launch names each of `files` by its index.
+#[pyfunction]
+pub fn run(
+    py: Python,
+    kernel: Kernel,
+    launch: &str,
+    files: Vec<PyBackedBytes>,
+    budget: Option<u64>,
+) -> PyResult<(Vec<Vec<u8>>, String)> {
+    let open = |name: &str| {
+        let file = name.parse().ok().and_then(|index: usize| files.get(index));
+        file.map(|it| it.to_vec()).ok_or(io::ErrorKind::NotFound.into())
+    };
+    let mut options = RunOptions::default();
+    options.budget = budget.unwrap_or(options.budget);
+    let work = || reloom::run(&kernel.0, &Launch::from_json("launch", launch.as_bytes(), open)?, &options);
+    let output = py.detach(work).map_err(raise)?;
+    Ok((output.buffers.iter().flatten().map(|it| it.bytes().to_vec()).collect(), output.printed))
+}

@@ -1,0 +1,36 @@
+//! `reloom._native`. It passes plain values, and the Python sources give them their shape.
+//!
+//! Every call that does real work releases the GIL.
+
+mod dataset;
+mod errors;
+mod kernels;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+
+/// Runs the `reloom` command and gives its exit status.
+#[pyfunction]
+fn command(py: Python, words: Vec<OsString>) -> u8 {
+    py.detach(|| reloom_cli::run(words))
+}
+
+#[pyfunction]
+fn set_tool_folders(folders: Vec<PathBuf>) {
+    reloom::set_tool_folders(folders);
+}
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::dataset::{infer_schema, predict_row, score_row};
+    #[pymodule_export]
+    use super::kernels::{Input, Kernel, check, compile, decompile, run, translate};
+    #[pymodule_export]
+    use super::{command, set_tool_folders};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

@@ -1,0 +1,202 @@
+"""The package's functions."""
+
+import json
+import operator
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, TypeAlias, overload
+
+from . import _native
+from ._errors import InputError, KernelWarning
+from ._inputs import Code, is_cuda_file, only, read, select
+
+if TYPE_CHECKING:
+    from ._arguments import Argument
+
+Form: TypeAlias = Literal["ptx", "sass", "amd"]
+Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+
+# The oldest architecture that current versions of nvcc build for.
+_OLDEST_BUILT = 75
+
+
+@dataclass(frozen=True)
+class KernelInfo:
+    """One copy of a kernel. What the input does not say is `None`."""
+
+    name: str
+    symbol: str
+    arch: str | None
+    form: Form
+    registers: int | None
+    shared_bytes: int | None
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What `check` found. It is true only if the kernels are the same."""
+
+    verdict: Literal["same", "different", "undecided"]
+    message: str
+    tolerance: float | None = None
+    """If they are the same, the largest relative tolerance that a float needed."""
+    launch: dict[str, Any] | None = None
+    """If they are different, a launch that shows it."""
+
+    def __bool__(self) -> bool:
+        return self.verdict == "same"
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def kernels(code: Code) -> list[KernelInfo]:
+    """Every copy of every kernel, in the order of the input."""
+    return [KernelInfo(*fields) for fields in read(code).listed()]
+
+
+def decompile(
+    code: Code,
+    *,
+    to: Literal["cuda", "hip", "ptx"] = "cuda",
+    kernel: str | None = None,
+    arch: str | None = None,
+    form: Form | None = None,
+    exact: bool = False,
+    reroll: bool = True,
+    check: bool = False,
+) -> str:
+    """The source of the chosen kernels. If one is refused, or differs under `check`, this raises `KernelError`."""
+    units, notes = _native.decompile(select(code, kernel, arch, form), to, exact, reroll, check)
+    if len(units) > 1:
+        notes.append("the result joins several modules, whose names may clash; `kernel=` chooses among them")
+    _warn(notes)
+    return "\n".join(units)
+
+
+@overload
+def translate(
+    code: Code,
+    *,
+    gpu: str = ...,
+    code_object: Literal[False] = ...,
+    kernel: str | None = ...,
+    arch: str | None = ...,
+    form: Form | None = ...,
+    exact: bool = ...,
+    check: bool = ...,
+) -> str: ...
+@overload
+def translate(
+    code: Code,
+    *,
+    gpu: str = ...,
+    code_object: Literal[True],
+    kernel: str | None = ...,
+    arch: str | None = ...,
+    form: Form | None = ...,
+    exact: bool = ...,
+    check: bool = ...,
+) -> bytes: ...
+def translate(
+    code: Code,
+    *,
+    gpu: str = "gfx1100",
+    code_object: bool = False,
+    kernel: str | None = None,
+    arch: str | None = None,
+    form: Form | None = None,
+    exact: bool = False,
+    check: bool = False,
+) -> str | bytes:
+    """The chosen kernels for an AMD GPU: as assembly, or as a code object that `hipModuleLoad` takes."""
+    result, notes = _native.translate(select(code, kernel, arch, form), gpu, code_object, exact, check)
+    _warn(notes)
+    return result if code_object else result.decode(errors="replace")
+
+
+def compile(source: str, *, to: Form = "ptx", arch: str | None = None, time_limit: float = 60) -> str:
+    """Builds CUDA source with the real compilers, within limits, into text that the other functions read."""
+    return _native.compile(source, to, arch, time_limit)
+
+
+def check(
+    first: Code,
+    second: Code,
+    *,
+    kernel: str | None = None,
+    arch: str | None = None,
+    form: Form | None = None,
+    launch: Mapping[str, Any] | os.PathLike[str] | None = None,
+    exact: bool = False,
+    fit_buffers: bool = False,
+    seed: int = 0,
+) -> Verdict:
+    """Runs a kernel of each input on the CPU and compares them. The first is taken to be right.
+
+    `launch` is a launch file, or its contents. Without it, launches are made to suit the kernels.
+    """
+    given = None
+    if launch is not None:
+        contents, folder = _read_launch(launch)
+        given, kernel = (json.dumps(contents), folder), kernel or contents.get("kernel")
+    # Source is built for the architecture of the other side, so that side is read first.
+    codes, names, early = (first, second), (kernel, None), int(is_cuda_file(first))
+    sides = {early: select(codes[early], names[early], arch, None if is_cuda_file(codes[early]) else form)}
+    late = 1 - early
+    if is_cuda_file(codes[late]):
+        built_for = next((it.architecture for it in sides[early] if it.generation >= _OLDEST_BUILT), None)
+        is_nvidia = built_for is not None and built_for.startswith("sm_")
+        sides[late] = select(codes[late], names[late], arch or (built_for if is_nvidia else None), None)
+    else:
+        sides[late] = select(codes[late], names[late], arch, form)
+    return Verdict(**_native.check(only(sides[0]), sides[1], given, exact, fit_buffers, seed))
+
+
+def run(
+    code: Code,
+    grid: Shape,
+    block: Shape,
+    args: Sequence["Argument"],
+    *,
+    shared: int = 0,
+    kernel: str | None = None,
+    arch: str | None = None,
+    form: Form | None = None,
+    budget: int | None = None,
+) -> str:
+    """Runs a kernel on the CPU, changes the arrays in `args` in place, and gives what it printed.
+
+    An argument is an array, a NumPy scalar, a tuple for a struct, or `None` for a null pointer. `shared` is the bytes
+    of dynamic shared memory. A fault raises `KernelError`, and leaves the arrays as they were.
+    """
+    # NumPy is slow to import, and the command does not need it.
+    from ._arguments import Arguments
+
+    chosen, arguments = only(select(code, kernel, arch, form)), Arguments(args)
+    launch = {"grid": _sizes(grid), "block": _sizes(block), "shared": operator.index(shared), **arguments.launch()}
+    buffers, printed = _native.run(chosen, json.dumps(launch), list(arguments.files()), budget)
+    arguments.update(buffers)
+    return printed
+
+
+def _read_launch(launch: Mapping[str, Any] | os.PathLike[str]) -> tuple[dict[str, Any], Path]:
+    """Also gives the folder of the files that it names."""
+    if isinstance(launch, Mapping):
+        return dict(launch), Path()
+    try:
+        return dict(json.loads(Path(launch).read_bytes())), Path(launch).parent
+    except (TypeError, ValueError) as error:
+        raise InputError(f"`{launch}` is not a launch file: {error}") from error
+
+
+def _sizes(shape: Shape) -> list[int]:
+    return [operator.index(size) for size in (shape if isinstance(shape, Sequence) else [shape])]
+
+
+def _warn(notes: list[str]) -> None:
+    for note in dict.fromkeys(notes):
+        warnings.warn(note, KernelWarning, stacklevel=3)

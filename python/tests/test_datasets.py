@@ -1,0 +1,128 @@
+"""reloom's files as other tools read and write them, and the examples."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from datetime import datetime
+
+import datasets
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import reloom
+
+
+@pytest.fixture
+def rows(multiply, tmp_path):
+    """A file whose second row is null."""
+    inputs = [multiply(3), None, *map(multiply, (5, 7))]
+    pq.write_table(pa.table({"name": ["0", "1", "2", "3"], "input": inputs}), tmp_path / "rows.parquet")
+    return tmp_path / "rows.parquet"
+
+
+def load(path):
+    kind = "json" if path.suffix == ".jsonl" else "parquet"
+    files = str(path / "*" if path.is_dir() else path)
+    return datasets.load_dataset(kind, data_files=files, split="train", cache_dir=str(path.parent / "cache"))
+
+
+@pytest.mark.parametrize(
+    ("schema", "suffix", "columns"),
+    [
+        ("ptx-cuda", ".parquet", ["file", "name", "kernel", "input", "output"]),
+        ("sass-rdna3", ".jsonl", ["file_id", "function_id", "cuda", "hip"]),
+    ],
+)
+def test_datasets_opens_every_stage(command, examples, tmp_path, schema, suffix, columns):
+    built, predicted, scored = (tmp_path / f"{stage}{suffix}" for stage in ("built", "predicted", "scored"))
+    command("dataset", "build", examples, "--schema", schema, "-o", built)
+    command("dataset", "predict", built, "-o", predicted)
+    command("dataset", "score", predicted, "-o", scored)
+    assert load(built).column_names == columns
+    assert load(predicted).column_names == [*columns, "prediction", "error"]
+    assert list(load(scored)["verdict"]) == ["right"]
+
+
+def test_every_other_column_keeps_its_type_and_values(command, multiply, tmp_path):
+    count = 150
+    table = pa.table(
+        {
+            "id": pa.array([2**64 - 1 - it for it in range(count)], pa.uint64()),
+            "input": pa.array([multiply(it + 1000) for it in range(count)], pa.large_string()),
+            "class": pa.array(["a", "b", None] * 50).dictionary_encode(),
+            "nested": [{"sizes": [it, None], "when": datetime(2020, 1, 1)} for it in range(count)],
+            "nothing": pa.nulls(count),
+        }
+    )
+    pq.write_table(table, tmp_path / "in.parquet", row_group_size=100, compression="gzip")
+    command("dataset", "predict", tmp_path / "in.parquet", "-o", tmp_path / "out.parquet")
+    result = pq.read_table(tmp_path / "out.parquet")
+    kept = result.drop_columns(["prediction", "error"])
+    assert (kept.schema.types, kept.to_pylist()) == (table.schema.types, table.to_pylist())
+    assert all(f" {it + 1000};" in text for it, text in enumerate(result["prediction"].to_pylist()))
+
+
+def test_shards_are_one_table_though_a_column_is_null_in_one(command, multiply, tmp_path):
+    (tmp_path / "in/data").mkdir(parents=True)
+    (tmp_path / "in/README.md").write_text("A data set.")
+    pq.write_table(pa.table({"kernel": [None], "input": [multiply(3)]}), tmp_path / "in/data/train-0.parquet")
+    pq.write_table(pa.table({"kernel": ["conv"], "input": [multiply(5)]}), tmp_path / "in/data/train-1.parquet")
+    command("dataset", "predict", tmp_path / "in", "-o", f"{tmp_path}/out/")
+    command("dataset", "predict", tmp_path / "out", "-o", tmp_path / "out.jsonl")
+    command("dataset", "predict", tmp_path / "out.jsonl", "-o", tmp_path / "out.parquet")
+    expected = [
+        {"kernel": kernel, "input": multiply(factor), "prediction": reloom.decompile(multiply(factor)), "error": ""}
+        for kernel, factor in ((None, 3), ("conv", 5))
+    ]
+    assert [load(tmp_path / name).to_list() for name in ("out", "out.jsonl", "out.parquet")] == [expected] * 3
+
+
+def test_damaged_parquet_and_columns_of_numbers_are_refused(command, rows, tmp_path):
+    rows.write_bytes(rows.read_bytes()[:-20])
+    assert "cannot read" in command("dataset", "predict", rows, "-o", tmp_path / "out.jsonl", status=2)[1]
+    pq.write_table(pa.table({"input": [1]}), rows)
+    assert "holds Int64" in command("dataset", "predict", rows, "-o", tmp_path / "out.jsonl", status=2)[1]
+    assert list(tmp_path.iterdir()) == [rows]
+
+
+def test_a_batch_gets_what_a_file_does(command, rows, tmp_path):
+    command("dataset", "predict", rows, "-o", tmp_path / "predicted.parquet", status=1)
+    summary, _ = command("dataset", "score", tmp_path / "predicted.parquet", "-o", tmp_path / "s.parquet", "--json")
+    assert json.loads(summary)["accuracy"] == 0.75
+    batch = reloom.dataset.score(reloom.dataset.predict(pq.read_table(rows).to_pydict()))
+    assert batch == pq.read_table(tmp_path / "s.parquet").to_pydict()
+
+
+def test_the_datasets_example(examples, rows, tmp_path):
+    environment = {**os.environ, "HF_HOME": str(tmp_path / "home")}
+    example = [sys.executable, examples / "datasets_map.py", rows, tmp_path / "out.parquet", "2"]
+    subprocess.run(example, env=environment, check=True)
+    assert pq.read_table(tmp_path / "out.parquet")["verdict"].to_pylist() == ["right", "unreadable", "right", "right"]
+
+
+def test_the_ray_example_on_a_local_cluster(examples, multiply, rows, tmp_path):
+    # Without this file Ray asks the clouds' metadata servers where it is, even when it reports nothing.
+    (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
+    # Ray keeps sockets in this folder, so its path must be short.
+    with tempfile.TemporaryDirectory() as scratch:
+        environment = {
+            **os.environ,
+            "HOME": str(tmp_path),
+            "RAY_ADDRESS": "local",
+            "RAY_TMPDIR": scratch,
+            "RAY_USAGE_STATS_ENABLED": "0",
+            # On any system, this keeps the cluster to the loopback address.
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        }
+        start = "ray.init = partial(ray.init, include_dashboard=False, num_cpus=2, object_store_memory=1 << 27)"
+        driver = f"from functools import partial; import ray, runpy, sys; {start}; "
+        driver += "runpy.run_path(sys.argv.pop(1), run_name='__main__')"
+        example = [sys.executable, "-c", driver, examples / "ray_predict.py", rows, tmp_path / "out"]
+        subprocess.run(example, env=environment, check=True)
+    result = pq.read_table(tmp_path / "out").sort_by("name")
+    first, *rest = (reloom.decompile(multiply(factor)) for factor in (3, 5, 7))
+    assert result["prediction"].to_pylist() == [first, "", *rest]
+    assert [bool(it) for it in result["error"].to_pylist()] == [False, True, False, False]
