@@ -9,6 +9,7 @@ mod flow;
 mod library;
 mod loops;
 mod memory;
+mod origins;
 mod pipeline;
 mod polish;
 mod reroll;

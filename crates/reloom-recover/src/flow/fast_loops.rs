@@ -29,6 +29,11 @@ pub(super) fn remove(code: &mut Code, flow: &mut Flow) -> bool {
     for &header in dominators.order.iter().rev().filter(|&&it| is_header(&dominators, it)) {
         let Some(construct) = Construct::before(flow, &dominators, header) else { continue };
         if construct.is_needless(code, flow, &dominators).is_some() {
+            // In a loop of several blocks, the copies' effects cannot be told apart by their order within one.
+            if let [plain] = construct.plain[..] {
+                let copies: Vec<_> = construct.fast.iter().flat_map(|&it| flow.blocks[it].statements.clone()).collect();
+                crate::origins::absorb(code, &copies, &mut flow.blocks[plain].statements);
+            }
             for (block, edge) in construct.shortcut {
                 let block = &mut flow.blocks[block];
                 (block.exit, block.edges) = (Exit::Jump, vec![block.edges[edge].clone()]);

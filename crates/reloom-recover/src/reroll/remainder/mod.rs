@@ -109,7 +109,8 @@ impl Merger<'_, '_> {
         stretches.sort_by_key(|it| it.len());
         stretches.into_iter().find_map(|stretch| {
             let ending = if stretch.end == statements.len() { ending } else { Next::Statement };
-            let merged = self.merged(&statements[stretch.clone()], iteration, ending)?;
+            let mut merged = self.merged(&statements[stretch.clone()], iteration, ending)?;
+            crate::origins::absorb(self.code, &statements[stretch.clone()], &mut merged);
             self.code
                 .readers(&statements[stretch.clone()])
                 .into_iter()
