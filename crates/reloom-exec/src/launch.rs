@@ -265,12 +265,35 @@ impl Launch {
                 "`args[{first}]` is {problem}: the kernel takes {taken} and the launch has {given}"
             )));
         }
-        let pairs = self.arguments.iter().zip(&kernel.parameters).enumerate();
-        pairs
-            .map(|(index, (argument, &parameter))| {
-                argument.bind(parameter).map_err(|problem| Misfit(format!("`args[{index}]` {problem}")))
-            })
-            .collect()
+        let mut values = Vec::new();
+        while let Some(&parameter) = kernel.parameters.get(values.len()) {
+            let index = values.len();
+            match self.arguments[index].bind(parameter) {
+                Ok(bytes) => values.push(bytes),
+                Err(problem) => values.extend(
+                    self.bind_structs(kernel, index).ok_or_else(|| Misfit(format!("`args[{index}]` {problem}")))?,
+                ),
+            }
+        }
+        Ok(values)
+    }
+
+    /// Code alone does not show where one struct parameter ends and the next begins, so a row of them that has the
+    /// right size in all is cut where the kernel cuts it.
+    fn bind_structs(&self, kernel: &Interface, first: usize) -> Option<Vec<Vec<u8>>> {
+        let pairs = self.arguments[first..].iter().zip(&kernel.parameters[first..]);
+        let row = pairs.take_while(|(argument, it)| matches!(argument, Argument::Struct(_)) && it.ty().is_none());
+        let start = kernel.parameters[..first].iter().map(|it| it.layout()).fold(0, |end: u32, (size, align)| {
+            end.next_multiple_of(align.max(1)) + size
+        });
+        let (mut bytes, mut ranges, mut end) = (vec![0; start as usize], Vec::new(), start);
+        for (argument, parameter) in row {
+            let (size, align) = parameter.layout();
+            argument.pack(&mut bytes);
+            end = end.next_multiple_of(align.max(1)) + size;
+            ranges.push((end - size) as usize..end as usize);
+        }
+        (ranges.len() > 1 && bytes.len() == end as usize).then(|| ranges.into_iter().map(|it| bytes[it].to_vec()).collect())
     }
 
     fn shape_problem(&self, kernel: &Interface) -> Option<String> {

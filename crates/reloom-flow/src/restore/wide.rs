@@ -98,7 +98,18 @@ fn join_right_shift(dag: &mut Dag, low: Id, high: Id) -> Option<Id> {
     let upper = dag.high(value);
     let shifted =
         dag.as_op(high, Op::Shr(sign)).filter(|&[word, by]| by == count && is_upper_word(dag, word, value, 0));
-    (shifted.is_some() || dag.apply(Op::Shr(sign), &[upper, count]) == high).then_some(whole)
+    let is_shifted = shifted.is_some()
+        || dag.apply(Op::Shr(sign), &[upper, count]) == high
+        || shifted_through_pair(dag, high, sign)
+            .is_some_and(|(word, by)| dag.is(count, by) && is_upper_word(dag, word, value, 0));
+    is_shifted.then_some(whole)
+}
+
+/// `(x, n)` if the value is `x >> n` as `LEA.HI` computes it: the upper word of `x << 32 - n`.
+fn shifted_through_pair(dag: &mut Dag, value: Id, sign: Sign) -> Option<(Id, u64)> {
+    let [raised] = dag.as_kind(value, Kind::High)?;
+    let (extended, count) = dag.as_with(raised, Op::Shl).filter(|it| it.1 < 32)?;
+    Some((unextended(dag, extended, sign)?, 32 - count))
 }
 
 fn is_upper_word(dag: &mut Dag, word: Id, whole: Id, depth: u32) -> bool {

@@ -294,6 +294,9 @@ impl Writer<'_, '_> {
         if !divisor_is_positive && common_type(&sides[0], &sides[1]).ty.bits() < width {
             sides = self.cast_one(sides, plain(Type::I64));
         }
+        if self.file.hip.is_some() && sign == Sign::Unsigned {
+            sides = self.guard_division(operands, sides);
+        }
         let (common, [a, b]) = (common_type(&sides[0], &sides[1]), sides);
         let is_exact = sign == Sign::Unsigned || divisor_is_positive || op == Op::Rem(sign);
         let result = Code::binary(a, if op == Op::Div(sign) { "/" } else { "%" }, b, common).modulo(width);

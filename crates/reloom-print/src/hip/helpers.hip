@@ -4,6 +4,15 @@
 //: Rounding
 enum class Rounding { zero, down, up };
 
+//: hide_range
+// The value itself. LLVM 19 miscompiles an unsigned division of a value that it knows to be a small negative number.
+template <typename T>
+__device__ __forceinline__ T hide_range(T value) {
+  constexpr int shift = sizeof(T) * 8 - 32;
+  T top = __builtin_amdgcn_perm(0, (unsigned)(value >> shift), 0x03020100);
+  return top << shift | value & ~(~(T)0 << shift);
+}
+
 //: add_rn
 template <typename T>
 __device__ __forceinline__ T add_rn(T a, T b) {

@@ -45,12 +45,9 @@ fn pairs_of_words_are_one_value() {
     reads("bypass", " / ", "?");
 }
 
-/// At sm_75 and sm_90 the sign's correction is paired with the wrong high word, so the answer is right but literal.
 #[test]
-fn a_wide_signed_division_by_a_constant_is_restored_at_sm_120() {
-    let [.., newest] =
-        BUILDS.each_ref().map(|kernels| source_of(kernels.iter().find(|it| it.name() == "wide_division").unwrap()));
-    assert!(newest.contains(" / 1000") && !newest.contains("mul64hi"), "{newest}");
+fn a_wide_signed_division_by_a_constant_is_restored() {
+    reads("wide_division", " / 1000", "mul64hi");
 }
 
 #[test]

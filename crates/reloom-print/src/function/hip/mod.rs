@@ -4,9 +4,9 @@
 
 mod assembly;
 
-use reloom_ir::tree::{Expr, Scalar, SourceType, Variable};
+use reloom_ir::tree::{Expr, Kind, Scalar, SourceType, Variable};
 use reloom_ir::{
-    AtomicOp, BarrierKind, Builtin, Diagnostic, Effect, Op, ReduceKind, ShuffleKind, Sign, Type, VoteKind,
+    AtomicOp, BarrierKind, Builtin, Diagnostic, Effect, Op, ReduceKind, ShuffleKind, Sign, Space, Type, VoteKind,
 };
 
 use super::Writer;
@@ -181,6 +181,29 @@ impl Writer<'_, '_> {
             }
             _ => return None,
         })
+    }
+
+    /// LLVM 19 narrows an unsigned division if it knows that each operand repeats its top bit, even where that is set.
+    pub(super) fn guard_division(&mut self, operands: &[Expr], [a, b]: [Code; 2]) -> [Code; 2] {
+        let (expressions, ty) = (&self.tree.expressions, self.tree.expressions[operands[0]].ty);
+        let constant = |operand: Expr| expressions.as_constant(operand);
+        let is_positive = |(&operand, code): (&Expr, &Code)| {
+            self.tree.facts[operand].non_negative || code.is_signed_value && code.is_unsigned_value
+        };
+        let is_unknown = |&operand: &Expr| match expressions[operand].kind {
+            Kind::Op(Op::Parameter(_)) => self.interface.is_kernel,
+            Kind::Load(access) => access.space == Space::Parameter,
+            _ => false,
+        };
+        let is_safe = ty.bits() < 32
+            || operands.iter().zip([&a, &b]).all(is_positive)
+            || operands.iter().any(is_unknown)
+            || constant(operands[1]).is_some_and(|it| ty == Type::I32 || it.is_power_of_two());
+        if is_safe {
+            return [a, b];
+        }
+        let scalar = Scalar::new(ty, Sign::Unsigned);
+        [self.instance("hide_range", scalar, vec![a], scalar), b]
     }
 
     /// An atomic that HIP has no function for.
