@@ -1,9 +1,10 @@
 //! Operations that touch memory or other threads, and so keep their place and their order.
 
 use serde::{Deserialize, Serialize};
+use smallvec::{SmallVec, smallvec};
 
 use crate::op::is_default;
-use crate::{FunctionId, Sign, Space, Type};
+use crate::{AsyncCopy, Fragment, FunctionId, MatrixOp, Sign, Space, Type};
 
 /// Each variant gives its operands and results. A `mask` is an `I32` with a bit for each lane that takes part.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -31,6 +32,10 @@ pub enum Effect {
     MatchAny,
     /// `(mask, value) -> (value)`, over `I32`; `Min` and `Max` also over `F32`, ignoring NaN.
     Reduce(ReduceKind),
+    Matrix(MatrixOp),
+    /// Only in a tree: the same on local arrays. After any shared address come those of [`MatrixOp::arrays`].
+    Fragments(MatrixOp),
+    Copy(AsyncCopy),
     /// `(arguments) -> (results)`.
     Call(FunctionId),
     /// `(function address: I64, arguments) -> (results)`.
@@ -53,13 +58,31 @@ impl Effect {
         }
     }
 
+    /// For each of the first operands that is an address: how it is accessed, and whether that writes.
+    pub fn addresses(&self) -> SmallVec<[(Access, bool); 3]> {
+        // What a row or a copy holds is not known, and tensor cores mostly take 16 bits.
+        let bulk = |space, writes| (Access::plain(space, Type::I16), writes);
+        match *self {
+            Effect::Load(access) => smallvec![(access, false)],
+            Effect::Store(access) | Effect::Atomic(_, access) => smallvec![(access, true)],
+            Effect::Copy(AsyncCopy::Start { .. }) => smallvec![bulk(Space::Shared, true), bulk(Space::Global, false)],
+            Effect::Matrix(op) | Effect::Fragments(op) => {
+                let row = op.has_address().then(|| bulk(Space::Shared, op.output().is_none()));
+                let arrays = if matches!(self, Effect::Matrix(_)) { Vec::new() } else { op.arrays() };
+                let each = |(at, it): (usize, Fragment)| (Access::plain(Space::Local, it.ty), at == 0 && op.output().is_some());
+                row.into_iter().chain(arrays.into_iter().enumerate().map(each)).collect()
+            }
+            _ => SmallVec::new(),
+        }
+    }
+
     /// Whether threads must reach this together, so that it may not be duplicated or put under another condition.
     pub fn is_convergent(&self) -> bool {
         use Effect::*;
         match self {
-            Load(_) | Store(_) | Atomic(..) | Fence(..) | Print | Trap | Exit => false,
+            Load(_) | Store(_) | Atomic(..) | Fence(..) | Copy(_) | Print | Trap | Exit => false,
             Barrier(_) | WarpSync | Shuffle(_) | Vote(_) | ActiveMask | MatchAny | Reduce(_) => true,
-            Call(_) | CallIndirect | Assembly(_) => true,
+            Matrix(_) | Fragments(_) | Call(_) | CallIndirect | Assembly(_) => true,
         }
     }
 
@@ -88,6 +111,10 @@ impl Effect {
             Effect::ActiveMask => operands.is_empty() && results == [I32],
             Effect::MatchAny => matches!(operands, [I32, I32 | I64]) && results == [I32],
             Effect::Reduce(_) => matches!(*results, [ty @ (I32 | F32)] if operands == [I32, ty]),
+            Effect::Matrix(op) => operands == op.operand_types() && results == op.result_types(),
+            Effect::Fragments(_) => false,
+            Effect::Copy(AsyncCopy::Start { .. }) => operands == [I32, I64, I32] && results.is_empty(),
+            Effect::Copy(_) => operands.is_empty() && results.is_empty(),
             Effect::CallIndirect => operands.first() == Some(&I64),
             Effect::Print => {
                 operands.first() == Some(&I64)

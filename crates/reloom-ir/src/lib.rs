@@ -7,6 +7,7 @@ mod diagnostic;
 mod effect;
 pub mod eval;
 pub mod graph;
+mod matrix;
 mod module;
 mod op;
 pub mod printf;
@@ -15,6 +16,7 @@ mod types;
 
 pub use diagnostic::{Diagnostic, Lines, Position};
 pub use effect::*;
+pub use matrix::*;
 pub use module::*;
 pub use op::*;
 pub use types::{Rounding, Sign, Space, Type};

@@ -14,7 +14,7 @@ use crate::types::usage::{self, Usage};
 use crate::types::{dimensions, flags, retype};
 use crate::{algebra, branches, dead_code, flow, library, loops, memory, polish, reroll};
 
-/// The passes, in the order in which they first run. Those from `declare` on are needed to print, and cannot be skipped.
+/// The passes, in the order in which they first run. Some are needed to print, and cannot be skipped.
 pub const PASSES: &[&str] = &[
     "structure",
     "vectors",
@@ -28,6 +28,7 @@ pub const PASSES: &[&str] = &[
     "rotate",
     "remainders",
     "defaults",
+    "fragments",
     "reroll",
     "pairs",
     "coalesce",
@@ -48,7 +49,7 @@ pub struct Recovery<'m> {
 
 impl<'m> Recovery<'m> {
     fn pass(&mut self, name: &str, run: impl FnOnce(&mut Code<'m>, &mut Vec<Statement>)) {
-        let is_needed = matches!(name, "structure" | "floats" | "declare" | "temporaries" | "finish");
+        let is_needed = matches!(name, "structure" | "fragments" | "floats" | "declare" | "temporaries" | "finish");
         if is_needed || !self.code.options.skip.iter().any(|it| it == name) {
             run(&mut self.code, &mut self.statements);
         }
@@ -138,6 +139,7 @@ impl<'m> Recovery<'m> {
             });
         }
         this.pass("defaults", branches::hoist_defaults);
+        this.pass("fragments", memory::fragments::restore);
         if !this.code.options.no_reroll {
             this.pass("reroll", reroll::reroll);
         }

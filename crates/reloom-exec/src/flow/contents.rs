@@ -86,6 +86,7 @@ impl Flow {
         let own = |&ty: &Type| Role { float: ty.is_float().then_some(ty), ..Role::default() };
         let mut roles: Vec<Role> = self.types.iter().map(own).collect();
         self.sites.iter().for_each(|site| roles[site.address].is_index = true);
+        self.float_uses.iter().for_each(|&(node, ty)| roles[node].float = Some(ty));
         let mut pending = self.order.clone();
         while let Some(node) = pending.pop() {
             let role = roles[node];

@@ -8,7 +8,7 @@ mod thresholds;
 
 use cranelift_entity::EntityRef;
 use reloom_ir::graph::{Graph, Instruction, Module, Operation, Terminator, Value};
-use reloom_ir::{Access, Effect, FunctionId, Op, Space, Symbol, Type};
+use reloom_ir::{Access, AsyncCopy, Effect, Format, FunctionId, MatrixOp, Op, Space, Symbol, Type};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -47,6 +47,8 @@ pub(crate) struct Flow {
     /// Each defined node, mostly after its operands.
     order: Vec<Node>,
     pub sites: Vec<Site>,
+    /// The registers that tensor cores read as floats.
+    float_uses: Vec<(Node, Type)>,
     pub addresses: Vec<Address>,
     pub roles: Vec<Role>,
     contents: Vec<Content>,
@@ -149,9 +151,28 @@ impl Flow {
     }
 
     fn add_effect(&mut self, effect: &Effect, operands: &[Node], results: &[Node]) {
-        let source = if effect.access().is_some() { Source::Loaded } else { Source::Opaque };
+        let source = if effect.addresses().is_empty() { Source::Opaque } else { Source::Loaded };
         results.iter().for_each(|&node| self.sources[node] = source.clone());
-        let Some(access) = effect.access() else { return };
+        let access = match *effect {
+            Effect::Matrix(MatrixOp::Multiply(product)) => {
+                let ty = match product.factors[0] {
+                    Format::F16 => Type::F16,
+                    Format::BF16 => Type::BF16,
+                    Format::TF32 => Type::F32,
+                    _ => return,
+                };
+                let [a, b, _] = product.fragments();
+                return self.float_uses.extend(operands[..a.length + b.length].iter().map(|&it| (it, ty)));
+            }
+            Effect::Matrix(op) if op.has_address() => Access::plain(Space::Shared, Type::I32),
+            Effect::Copy(AsyncCopy::Start { .. }) => {
+                let word = [self.add_merge(Type::I32, Vec::new())];
+                self.add_effect(&Effect::Load(Access::plain(Space::Global, Type::I32)), &operands[1..2], &word);
+                return self.add_effect(&Effect::Store(Access::plain(Space::Shared, Type::I32)), &[operands[0], word[0]], &[]);
+            }
+            Effect::Load(access) | Effect::Store(access) | Effect::Atomic(_, access) => access,
+            _ => return,
+        };
         for (values, is_store) in [(results, false), (&operands[1..], true)] {
             for (index, &value) in (0..).zip(values) {
                 let extra = index % u32::from(access.lanes) * access.ty.bytes();

@@ -73,6 +73,7 @@ impl Machine<'_> {
             Step::Load(transfer) => self.load(transfer)?,
             Step::Store(transfer) => self.store(transfer)?,
             Step::Atomic(op, transfer, result) => self.atomic(*op, transfer, *result)?,
+            Step::Copy(transfers, available) => self.copy_to_shared(transfers, *available)?,
             Step::Print { operands, result, line } => self.print(operands, *result, *line)?,
             Step::Thread(builtin, result) => {
                 let words = match builtin {
@@ -155,11 +156,11 @@ impl Machine<'_> {
             Exit::Return(values) if !group.calls.is_empty() => self.return_from_call(group, values),
             Exit::Return(_) | Exit::EndThread => {
                 self.warps[self.warp].alive &= !group.lanes;
-                self.complete_collectives();
+                self.complete_collectives()?;
                 self.complete_barriers();
             }
             Exit::Barrier { kind, operands, .. } => self.arrive_at_barrier(group, *kind, operands, line)?,
-            Exit::Collective { operands, .. } => self.arrive_at_collective(group, operands),
+            Exit::Collective { effect, operands, .. } => self.arrive_at_collective(group, effect, operands)?,
             Exit::Fault(kind) => return Err(stop(kind.clone(), group.lanes, line)),
         }
         Ok(())

@@ -14,7 +14,7 @@ const MAX_STRING_BYTES: u64 = 1 << 16;
 
 /// An address, with the memory that it is in.
 #[derive(Clone, Copy)]
-enum Target {
+pub(super) enum Target {
     Global(u64),
     Shared(u32),
     Local(u32),
@@ -214,7 +214,7 @@ impl Machine<'_> {
     }
 
     #[inline(always)]
-    fn aligned_addresses(&self, transfer: &Transfer) -> Outcome<Lanes<u64>> {
+    pub(super) fn aligned_addresses(&self, transfer: &Transfer) -> Outcome<Lanes<u64>> {
         self.require_defined(transfer.address, Use::Address, transfer.line)?;
         let (bases, width_mask) = (self.registers.get(transfer.address), transfer.address.ty.mask());
         let addresses = lanes_from(|lane| bases[lane].wrapping_add(transfer.displacement) & width_mask);
@@ -230,7 +230,7 @@ impl Machine<'_> {
 
     /// The value, and whether it is undefined.
     #[inline(always)]
-    fn read(&mut self, target: Target, size: u32, lane: usize) -> Result<(u64, bool), FaultKind> {
+    pub(super) fn read(&mut self, target: Target, size: u32, lane: usize) -> Result<(u64, bool), FaultKind> {
         let value = match target {
             Target::Global(address) => return Ok((self.global.load(address, size)?, false)),
             Target::Shared(offset) => self
@@ -246,7 +246,7 @@ impl Machine<'_> {
     }
 
     #[inline(always)]
-    fn write(
+    pub(super) fn write(
         &mut self,
         target: Target,
         size: u32,
@@ -265,7 +265,7 @@ impl Machine<'_> {
     }
 
     #[cold]
-    fn describe(&self, target: Target) -> String {
+    pub(super) fn describe(&self, target: Target) -> String {
         match target {
             Target::Global(address) => self.global.global.place(address).to_string(),
             Target::Shared(offset) => self.program.layout.describe_shared(offset),

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod control;
+mod matrix;
 mod memory;
 mod registers;
 mod warp;

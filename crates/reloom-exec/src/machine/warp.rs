@@ -14,10 +14,10 @@ use crate::{FaultKind, Use};
 /// The operands that lanes brought to the collectives at which they wait.
 #[derive(Default)]
 pub(super) struct Exchange {
-    /// The mask, the value, and a shuffle's lane and width.
-    operands: [Lanes<u64>; 4],
+    /// The mask first. For a shuffle the value, the lane and the width follow.
+    pub operands: Vec<Lanes<u64>>,
     /// The lanes in which each operand is undefined.
-    undefined: [u32; 4],
+    pub undefined: Vec<u32>,
 }
 
 #[derive(Default)]
@@ -35,56 +35,61 @@ impl<'a> Machine<'a> {
         &self.program.segments[group.segment as usize].exit
     }
 
-    pub(super) fn arrive_at_collective(&mut self, group: Group, operands: &[Register]) {
-        let exchange = &mut self.warps[self.warp].exchange;
-        for (index, &register) in operands.iter().enumerate() {
-            let values = self.registers.get(register);
-            each_lane(group.lanes).for_each(|lane| exchange.operands[index][lane] = values[lane]);
+    pub(super) fn arrive_at_collective(&mut self, group: Group, effect: &Effect, operands: &[Register]) -> Outcome {
+        let (exchange, lacks_mask) = (&mut self.warps[self.warp].exchange, matches!(effect, Effect::Matrix(_)));
+        let length = exchange.operands.len().max(operands.len() + 1);
+        exchange.operands.resize(length, [0; 32]);
+        exchange.undefined.resize(length, 0);
+        if lacks_mask {
+            each_lane(group.lanes).for_each(|lane| exchange.operands[0][lane] = u32::MAX.into());
+        }
+        for (index, &register) in (usize::from(lacks_mask)..).zip(operands) {
+            let (values, brought) = (self.registers.get(register), &mut exchange.operands[index]);
+            each_lane(group.lanes).for_each(|lane| brought[lane] = values[lane]);
             exchange.undefined[index] = exchange.undefined[index] & !group.lanes | self.registers.undefined(register);
         }
         self.park(Group { state: State::AtCollective, ..group });
-        self.complete_collectives();
+        self.complete_collectives()
     }
 
     /// Lets each set of lanes go on that has all its living members at one kind of collective, not always the same one.
-    pub(super) fn complete_collectives(&mut self) {
+    pub(super) fn complete_collectives(&mut self) -> Outcome {
         let warp = &self.warps[self.warp];
         let mut kinds: Vec<(_, u32)> = Vec::new();
         for group in warp.groups.iter().filter(|group| group.state == State::AtCollective) {
             let Exit::Collective { effect, .. } = self.exit_of(group) else { continue };
-            match kinds.iter_mut().find(|(kind, _)| *kind == discriminant(effect)) {
+            let matrix = if let Effect::Matrix(op) = *effect { Some((op, group.segment)) } else { None };
+            match kinds.iter_mut().find(|(kind, _)| *kind == (discriminant(effect), matrix)) {
                 Some((_, lanes)) => *lanes |= group.lanes,
-                None => kinds.push((discriminant(effect), group.lanes)),
+                None => kinds.push(((discriminant(effect), matrix), group.lanes)),
             }
         }
-        let (masks, alive) = (warp.exchange.operands[0], warp.alive);
-        for (mask, members) in kinds.into_iter().flat_map(|(_, lanes)| classes(&masks, lanes)) {
-            if mask as u32 & alive & !members == 0 {
-                self.release_collective(members);
+        let (Some(&masks), alive) = (warp.exchange.operands.first(), warp.alive) else { return Ok(()) };
+        for ((_, matrix), lanes) in kinds {
+            for (_, members) in classes(&masks, lanes).filter(|&(mask, members)| mask as u32 & alive & !members == 0) {
+                let line = |segment: u32| self.program.segments[segment as usize].line;
+                let results = matrix.map(|(op, at)| (op, line(at))).map(|(op, line)| self.matrix(op, members, line));
+                self.release_collective(members, results.transpose()?.as_deref());
             }
         }
+        Ok(())
     }
 
-    fn release_collective(&mut self, members: u32) {
+    /// `computed` has the results, if the collective is not one whose lanes may stand at different instructions.
+    fn release_collective(&mut self, members: u32, computed: Option<&[(Lanes<u64>, u32)]>) {
         for group in std::mem::take(&mut self.warps[self.warp].groups) {
             let lanes = group.lanes & members;
             if lanes != group.lanes {
                 self.park(Group { lanes: group.lanes & !members, ..group.clone() });
             }
-            if lanes == 0 {
-                continue;
-            }
-            if let Exit::Collective { effect, result: Some(result), .. } = self.exit_of(&group) {
-                let (values, undefined) = self.warps[self.warp].exchange.results(
-                    effect,
-                    result.ty,
-                    members,
-                    lanes,
-                    self.options.tracks_unspecified,
-                );
-                self.focus(lanes, group.calls.len());
-                self.registers.set(*result, &values);
-                self.registers.set_undefined(*result, undefined);
+            let (Exit::Collective { effect, results, .. }, 1..) = (self.exit_of(&group), lanes) else { continue };
+            self.focus(lanes, group.calls.len());
+            for (index, &result) in results.iter().enumerate() {
+                let (exchange, is_strict) = (&self.warps[self.warp].exchange, self.options.tracks_unspecified);
+                let (values, undefined) =
+                    computed.map_or_else(|| exchange.results(effect, result.ty, members, lanes, is_strict), |it| it[index]);
+                self.registers.set(result, &values);
+                self.registers.set_undefined(result, undefined);
             }
             self.park(Group { lanes, segment: group.segment + 1, state: State::Ready, ..group });
         }

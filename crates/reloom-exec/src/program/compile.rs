@@ -2,7 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 use reloom_ir::graph::{self, Block, Dominators, Graph, Instruction, Module, Operation, Terminator, Value};
-use reloom_ir::{Body, Builtin, Diagnostic, Effect, FunctionId, LocalId, Op, Ordering, Space, Symbol, Type};
+use reloom_ir::{Access, AsyncCopy, Body, Builtin, Diagnostic, Effect, FunctionId, LocalId, Op, Ordering, Space, Symbol, Type};
 use rustc_hash::FxHashMap;
 
 use super::displacements::Displacements;
@@ -82,7 +82,7 @@ struct Compiler<'a> {
 fn ends_segment(instruction: &Instruction) -> bool {
     use Effect::*;
     matches!(&instruction.operation, Operation::Effect(effect)
-        if !matches!(effect, Load(_) | Store(_) | Atomic(..) | Fence(..) | ActiveMask | Print))
+        if !matches!(effect, Load(_) | Store(_) | Atomic(..) | Fence(..) | Copy(_) | ActiveMask | Print))
 }
 
 fn rows(ty: Type) -> u32 {
@@ -305,7 +305,11 @@ impl<'a> Compiler<'a> {
             Step::Load(transfer) if transfer.is_shared_words => 3 * transfer.values.len() as u32,
             _ => SLOW_COST,
         };
-        let exit_cost = if matches!(exit, Exit::Jump(_) | Exit::Branch(..) | Exit::Repeat(_)) { 2 } else { SLOW_COST };
+        let exit_cost = match exit {
+            Exit::Jump(_) | Exit::Branch(..) | Exit::Repeat(_) => 2,
+            Exit::Collective { effect: Effect::Matrix(_), .. } => 16 * SLOW_COST,
+            _ => SLOW_COST,
+        };
         let effect_line = steps.iter().find_map(|step| match step {
             Step::Store(transfer) | Step::Atomic(_, transfer, _) => {
                 matches!(transfer.access.space, Space::Global | Space::Generic).then_some(transfer.line)
@@ -356,6 +360,11 @@ impl<'a> Compiler<'a> {
 
     fn effect(&mut self, effect: &Effect, instruction: &Instruction) -> Option<Step> {
         let Instruction { operands, results, line, .. } = instruction;
+        if let Effect::Copy(AsyncCopy::Start { bytes, .. }) = *effect {
+            let transfers = [(Space::Shared, operands[0]), (Space::Global, operands[1])]
+                .map(|(space, address)| self.transfer(Access { lanes: bytes / 4, ..Access::plain(space, Type::I32) }, address, &[], *line));
+            return Some(Step::Copy(Box::new(transfers), self.register(operands[2])));
+        }
         let Some(access) = effect.access() else {
             self.program.needs_lockstep |= *effect == Effect::ActiveMask;
             self.program.orders_blocks |= matches!(effect, Effect::Fence(..));
@@ -369,9 +378,18 @@ impl<'a> Compiler<'a> {
         self.program.orders_blocks |= communicates && matches!(access.space, Space::Global | Space::Generic);
         self.program.needs_lockstep |= access.ordering == Ordering::Volatile;
         let values = if matches!(effect, Effect::Load(_)) { &results[..] } else { &operands[1..] };
+        let transfer = self.transfer(access, operands[0], values, *line);
+        Some(match effect {
+            Effect::Load(_) => Step::Load(transfer),
+            Effect::Atomic(op, _) => Step::Atomic(*op, transfer, self.register(results[0])),
+            _ => Step::Store(transfer),
+        })
+    }
+
+    fn transfer(&mut self, access: Access, address: Value, values: &[Value], line: u32) -> Transfer {
         let content = |index: usize| values.get(index).map_or(access.ty, |&it| self.program.flow.content(self.id, it));
-        let (contents, (base, displacement)) = (std::array::from_fn(content), self.displacements.split(operands[0]));
-        let transfer = Transfer {
+        let (contents, (base, displacement)) = (std::array::from_fn(content), self.displacements.split(address));
+        Transfer {
             access,
             address: self.register(base),
             displacement,
@@ -379,13 +397,8 @@ impl<'a> Compiler<'a> {
             is_shared_words: access.space == Space::Shared && access.ty.bits() == 32,
             values: self.registers(values),
             contents,
-            line: *line,
-        };
-        Some(match effect {
-            Effect::Load(_) => Step::Load(transfer),
-            Effect::Atomic(op, _) => Step::Atomic(*op, transfer, self.register(results[0])),
-            _ => Step::Store(transfer),
-        })
+            line,
+        }
     }
 
     /// The exit for an effect at which lanes may have to wait for others.
@@ -415,7 +428,7 @@ impl<'a> Compiler<'a> {
                     name.unwrap_or(&assembly.template).trim_end_matches(';')
                 )))
             }
-            _ => Exit::Collective { effect: effect.clone(), operands, result },
+            _ => Exit::Collective { effect: effect.clone(), operands, results },
         }
     }
 

@@ -95,6 +95,8 @@ pub(crate) enum Step {
     Load(Transfer),
     Store(Transfer),
     Atomic(AtomicOp, Transfer, Register),
+    /// To shared memory, from global memory, and how many bytes are available.
+    Copy(Box<[Transfer; 2]>, Register),
     Print {
         operands: Vec<Register>,
         result: Register,
@@ -156,7 +158,7 @@ pub(crate) enum Exit {
     Collective {
         effect: Effect,
         operands: Registers,
-        result: Option<Register>,
+        results: Vec<Register>,
     },
     EndThread,
     Fault(FaultKind),

@@ -148,6 +148,7 @@ impl Emitter<'_> {
             let width = self.flow.dag.width(operand);
             let ty = match &step.action {
                 Action::Effect(Effect::Store(access) | Effect::Atomic(_, access)) if index > 0 => access.ty,
+                Action::Effect(Effect::Matrix(op)) => op.operand_types()[index],
                 Action::Effect(Effect::Print) if index > 0 && self.type_of(operand) == Type::F64 => Type::F64,
                 _ => width,
             };

@@ -4,6 +4,7 @@ mod exact;
 mod float;
 mod functions;
 mod integer;
+pub mod matrix;
 
 pub use float::{from_f64, to_f64};
 

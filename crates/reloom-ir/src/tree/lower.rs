@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Expr, Kind, Label, Loop, Statement, StatementKind, Tree, Variable};
 use crate::graph::{self, Block, Builder, Graph, Register, Terminator, Value, Values};
-use crate::{BarrierKind, Body, Effect, FunctionId, Interface, Op, Relation, Sign, Type, VoteKind};
+use crate::{Access, MatrixOp, Space, BarrierKind, Body, Effect, FunctionId, Interface, Op, Relation, Sign, Type, VoteKind};
 
 /// The same module with each tree as a graph.
 pub fn lower(module: &super::Module) -> graph::Module {
@@ -56,7 +56,7 @@ impl<'a> Lowering<'a> {
             for offset in (0..array.layout.size).step_by(unit.bytes() as usize).filter(|_| array.zeroed) {
                 let start = self.builder.op(Op::Address(crate::Symbol::Local(id)), Type::I64, &[]);
                 let operands = [self.offset(start, offset.into()), self.builder.constant(unit, 0)];
-                self.builder.effect(Effect::Store(crate::Access::plain(crate::Space::Local, unit)), &[], &operands);
+                self.builder.effect(Effect::Store(Access::plain(Space::Local, unit)), &[], &operands);
             }
         }
     }
@@ -160,6 +160,9 @@ impl<'a> Lowering<'a> {
 
     fn effect(&mut self, effect: &Effect, operands: &[Expr], results: &[Variable]) {
         let operands = self.roots(operands);
+        if let Effect::Fragments(op) = *effect {
+            return self.fragments(op, &operands);
+        }
         let types: Vec<Type> = if results.is_empty() {
             self.unused_result_types(effect, &operands)
         } else {
@@ -167,6 +170,27 @@ impl<'a> Lowering<'a> {
         };
         let values = self.builder.effect(effect.clone(), &types, &operands);
         self.write(results, &values);
+    }
+
+    fn fragments(&mut self, op: MatrixOp, addresses: &[Value]) {
+        let (row, arrays) = addresses.split_at(op.has_address().into());
+        let (output, factors) = arrays.split_at(op.output().is_some().into());
+        let mut operands = row.to_vec();
+        for (&array, fragment) in factors.iter().chain(output).zip(op.inputs()) {
+            for index in 0..fragment.length {
+                let (access, address) = self.register_of(array, fragment.ty, index);
+                operands.extend(self.builder.effect(Effect::Load(access), &[fragment.ty], &[address]));
+            }
+        }
+        for (index, result) in self.builder.effect(Effect::Matrix(op), &op.result_types(), &operands).into_iter().enumerate() {
+            let (access, address) = self.register_of(output[0], self.builder.type_of(result), index);
+            self.builder.effect(Effect::Store(access), &[], &[address, result]);
+        }
+    }
+
+    fn register_of(&mut self, array: Value, ty: Type, index: usize) -> (Access, Value) {
+        let offset = self.builder.constant(Type::I64, index as u64 * u64::from(ty.bytes()));
+        (Access::plain(Space::Local, ty), self.builder.op(Op::Add, Type::I64, &[array, offset]))
     }
 
     fn unused_result_types(&self, effect: &Effect, operands: &[Value]) -> Vec<Type> {
@@ -177,6 +201,7 @@ impl<'a> Lowering<'a> {
             Effect::Barrier(BarrierKind::Count) | Effect::Vote(VoteKind::Ballot) => vec![Type::I32],
             Effect::ActiveMask | Effect::MatchAny | Effect::Print => vec![Type::I32],
             Effect::Barrier(BarrierKind::All | BarrierKind::Any) | Effect::Vote(_) => vec![Type::Bool],
+            Effect::Matrix(op) => op.result_types(),
             Effect::Call(id) => callee(*id),
             _ => Vec::new(),
         }

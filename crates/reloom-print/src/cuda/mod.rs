@@ -281,7 +281,10 @@ impl File<'_> {
             Builtin::BlockIndex(axis) => ("blockIdx", axis),
             Builtin::BlockSize(axis) => ("blockDim", axis),
             Builtin::GridSize(axis) => ("gridDim", axis),
-            Builtin::Lane => return self.special_register("lane_id", "laneid"),
+            Builtin::Lane => {
+                let value = "((threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x) % 32";
+                return Code::call(&self.small_function("lane_id", "unsigned", "", value), [], UNSIGNED);
+            }
             Builtin::DynamicSharedSize => return self.special_register("dynamic_shared_size", "dynamic_smem_size"),
         };
         let axis = match axis {

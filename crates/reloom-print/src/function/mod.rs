@@ -6,6 +6,7 @@ mod call;
 mod expression;
 mod hip;
 mod integer;
+mod matrix;
 mod pairs;
 mod place;
 mod scopes;

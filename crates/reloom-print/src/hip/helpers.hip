@@ -327,44 +327,129 @@ __device__ __forceinline__ hip_bfloat16 atomic_add_bfloat16(hip_bfloat16* addres
   return bits_as_bfloat16(atomic_update(&address->data, add));
 }
 
-//: load_matrix
-// This lane's two elements of an 8 x 8 matrix. Lanes 8 * matrix and up give the addresses of its rows.
-template <bool transposed>
-__device__ __forceinline__ unsigned load_matrix(unsigned row, int matrix) {
-  int lane = __lane_id();
-  auto start = [=](int at) { return shared_pointer(__shfl(row, matrix * 8 + at)); };
-  if (!transposed)
-    return ((unsigned*)start(lane / 4))[lane % 4];
-  unsigned low = ((unsigned short*)start(lane % 4 * 2))[lane / 4];
-  unsigned high = ((unsigned short*)start(lane % 4 * 2 + 1))[lane / 4];
-  return low | high << 16;
+//: transpose_matrix
+// Of 8 x 8 elements of 16 bits, of which each lane has two.
+__device__ __forceinline__ void transpose_matrix(unsigned* fragment) {
+  int lane = __lane_id(), source = lane % 4 * 8 + lane / 8, shift = lane / 4 % 2 * 16;
+  *fragment = __shfl(*fragment, source) >> shift & 0xffff | __shfl(*fragment, source + 4) >> shift << 16;
 }
 
-//: store_matrix
-// Lanes 8 * matrix and up give the addresses of the rows of an 8 x 8 matrix, of which this lane has two elements.
-template <bool transposed>
-__device__ __forceinline__ void store_matrix(unsigned row, int matrix, unsigned pair) {
+//: matrix_word
+// Where this lane's two elements of an 8 x 8 matrix lie. Lanes 8 * matrix and up give the addresses of its rows.
+__device__ __forceinline__ unsigned* matrix_word(const void* row, int matrix) {
   int lane = __lane_id();
-  auto start = [=](int at) { return shared_pointer(__shfl(row, matrix * 8 + at)); };
-  if (!transposed) {
-    ((unsigned*)start(lane / 4))[lane % 4] = pair;
-    return;
+  return (unsigned*)shared_pointer(__shfl((unsigned)shared_offset(row), matrix * 8 + lane / 4)) + lane % 4;
+}
+
+//: load_matrices
+template <int count, bool transposed>
+__device__ __forceinline__ void load_matrices(unsigned* fragment, const void* row) {
+  sync_warp();
+  #pragma unroll
+  for (int i = 0; i < count; ++i) {
+    fragment[i] = *matrix_word(row, i);
+    if (transposed)
+      transpose_matrix(fragment + i);
   }
-  ((unsigned short*)start(lane % 4 * 2))[lane / 4] = pair;
-  ((unsigned short*)start(lane % 4 * 2 + 1))[lane / 4] = pair >> 16;
+  sync_warp();
+}
+
+//: store_matrices
+template <int count, bool transposed>
+__device__ __forceinline__ void store_matrices(const void* row, const unsigned* fragment) {
+  sync_warp();
+  #pragma unroll
+  for (int i = 0; i < count; ++i) {
+    unsigned pair = fragment[i];
+    if (transposed)
+      transpose_matrix(&pair);
+    *matrix_word(row, i) = pair;
+  }
+  sync_warp();
+}
+
+//: Format
+enum class Format { f16, bf16, tf32, f64, e4m3, e5m2, s8, u8, s4, u4 };
+
+//: matrix_element
+// Of the elements that one register of a factor holds.
+template <Format format, typename Register>
+__device__ __forceinline__ auto matrix_element(Register word, int index) {
+  auto half = [](unsigned bits) { return (float)__builtin_bit_cast(_Float16, (unsigned short)bits); };
+  if constexpr (format == Format::f64) {
+    return word;
+  } else if constexpr (format >= Format::s8) {
+    constexpr int width = format >= Format::s4 ? 4 : 8;
+    unsigned top = word << (32 - width - index * width);
+    return format == Format::s8 || format == Format::s4 ? (int)top >> (32 - width) : (int)(top >> (32 - width));
+  } else if constexpr (format == Format::e4m3) {
+    unsigned byte = word >> index * 8;
+    return (byte & 0x7f) == 0x7f ? __builtin_nanf("") : half((byte & 0x80) << 8 | (byte & 0x7f) << 7) * 256.0f;
+  } else if constexpr (format == Format::bf16 || format == Format::tf32) {
+    return __builtin_bit_cast(float, format == Format::tf32 ? word & ~0x1fffu : word >> index * 16 << 16);
+  } else {
+    return format == Format::f16 ? half(word >> index * 16) : half(word >> index * 8 << 8);
+  }
+}
+
+//: multiply_matrices
+// sum += a * b, with the fragments of PTX's `mma` of m x 8 x k. The lanes pass the factors round.
+template <int m, int k, Format left, Format right, bool halves = false, bool saturates = false, typename Sum, typename Register>
+__device__ __forceinline__ void multiply_matrices(Sum* sum, const Register* a, const Register* b) {
+  constexpr int run = left >= Format::s4 ? 8 : left >= Format::e4m3 ? 4 : left >= Format::tf32 ? 1 : 2;
+  using Total = decltype(matrix_element<left>(*a, 0));
+  Total totals[m / 4] = {};
+  if constexpr (left < Format::s8) {
+    #pragma unroll
+    for (int i = 0; i < m / 4; ++i)
+      if constexpr (halves)
+        totals[i] = matrix_element<Format::f16>(sum[i / 2], i % 2);
+      else
+        totals[i] = sum[i];
+  }
+  int lane = __lane_id();
+  #pragma unroll
+  for (int block = 0; block < k / (4 * run); ++block) {
+    #pragma unroll 1
+    for (int quarter = 0; quarter < 4; ++quarter) {
+      #pragma unroll
+      for (int i = 0; i < m / 4; ++i) {
+        Register row = __shfl(a[block * (m / 8) + i / 2], lane / 4 * 4 + quarter);
+        Register column = __shfl(b[block], (lane % 4 * 2 + i % 2) * 4 + quarter);
+        #pragma unroll
+        for (int j = 0; j < run; ++j)
+          if constexpr (left < Format::s8)
+            totals[i] = __builtin_elementwise_fma(matrix_element<left>(row, j), matrix_element<right>(column, j), totals[i]);
+          else
+            totals[i] += matrix_element<left>(row, j) * matrix_element<right>(column, j);
+      }
+    }
+  }
+  auto bits = [](float value) { return (unsigned)__builtin_bit_cast(unsigned short, (_Float16)value); };
+  #pragma unroll
+  for (int i = 0; i < m / 4; i += halves ? 2 : 1)
+    if constexpr (halves)
+      sum[i / 2] = bits(totals[i]) | bits(totals[i + 1]) << 16;
+    else if constexpr (saturates)
+      sum[i] = __builtin_elementwise_add_sat((int)sum[i], totals[i]);
+    else if constexpr (left < Format::s8)
+      sum[i] = totals[i];
+    else
+      sum[i] += totals[i];
 }
 
 //: copy_to_shared
 // Has finished when it returns. Zeros stand for the bytes past `available`.
 template <int size>
-__device__ __forceinline__ void copy_to_shared(unsigned offset, size_t address, unsigned available) {
-  char* to = (char*)__builtin_assume_aligned(shared_pointer(offset), size);
-  const char* from = (const char*)__builtin_assume_aligned((const void*)address, size);
+__device__ __forceinline__ void copy_to_shared(const void* target, const void* source, unsigned available = size) {
+  char* to = (char*)__builtin_assume_aligned(target, size);
+  const char* from = (const char*)source;
   if (available >= size) {
-    __builtin_memcpy(to, from, size);
+    __builtin_memcpy(to, __builtin_assume_aligned(from, size), size);
     return;
   }
+  __builtin_memset(to, 0, size);
   #pragma unroll 1
-  for (unsigned i = 0; i < size; ++i)
-    to[i] = i < available ? from[i] : 0;
+  for (unsigned i = 0; i < available; ++i)
+    to[i] = from[i];
 }

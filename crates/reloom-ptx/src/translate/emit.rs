@@ -3,7 +3,7 @@
 //! Constants are followed through registers, because compilers put even a shuffle's width or a `printf` format in one.
 
 use reloom_ir::graph::{Register, Value, Values};
-use reloom_ir::{Effect, Op, Relation, Sign, Symbol, Type, eval};
+use reloom_ir::{BarrierKind, Effect, MatrixOp, Op, Relation, Sign, Symbol, Type, eval};
 
 use super::{Translated, Translator};
 
@@ -88,6 +88,12 @@ impl Translator<'_> {
 
     pub(super) fn effect(&mut self, effect: Effect, results: &[Type], operands: &[Value]) -> Translated<Values> {
         self.modifiers.finish()?;
+        self.warp_is_together = match effect {
+            Effect::Barrier(BarrierKind::Wait) => true,
+            Effect::WarpSync => self.as_constant(operands[0]) == Some(u32::MAX.into()),
+            Effect::Load(_) | Effect::Matrix(MatrixOp::Multiply(_)) => self.warp_is_together,
+            _ => false,
+        };
         Ok(self.builder.effect(effect, results, operands))
     }
 

@@ -76,7 +76,7 @@ impl<'a> Translator<'a> {
     }
 
     /// Drops the hints, and gives the number of operands that they bring.
-    fn drop_hints(&mut self) -> usize {
+    pub(super) fn drop_hints(&mut self) -> usize {
         while self.modifiers.take(|modifier| HINTS.contains(&modifier).then_some(())).is_some() {}
         self.modifiers.flag("L2::cache_hint").into()
     }

@@ -12,12 +12,14 @@ mod convert;
 mod emit;
 mod float;
 mod integer;
+mod matrix;
 mod memory;
 mod modifiers;
 mod operand;
 mod scope;
 mod video;
 mod warp;
+mod wmma;
 
 use cranelift_entity::SecondaryMap;
 use reloom_ir::graph::{Builder, Graph, Module, Register, Value};
@@ -67,6 +69,8 @@ struct Translator<'a> {
     parameter_space: Space,
     /// The registers that an asynchronous instruction may still be writing.
     in_flight: Vec<Register>,
+    /// No store and no label has come since the lanes of the warp last waited for each other.
+    warp_is_together: bool,
     warnings: Vec<Diagnostic>,
     warned: FxHashSet<String>,
 }
@@ -98,6 +102,7 @@ pub fn function<'a>(
             results: Vec::new(),
             parameter_space: if function.is_kernel { Space::Parameter } else { Space::Local },
             in_flight: Vec::new(),
+            warp_is_together: false,
             warnings: Vec::new(),
             warned: FxHashSet::default(),
         };
@@ -163,6 +168,10 @@ fn family<'a>(instruction: &Instruction<'a>) -> Option<Family<'a>> {
         "match" => Effect(Translator::match_lanes),
         "redux" => Effect(Translator::reduce),
         "activemask" => Effect(Translator::active_mask),
+        "mma" => Effect(Translator::multiply_matrices),
+        "ldmatrix" | "stmatrix" | "movmatrix" => Effect(Translator::move_matrices),
+        "wmma" => Effect(Translator::warp_matrix),
+        "cp" => Effect(Translator::copy_asynchronously),
         "call" => Effect(Translator::call),
         "brx" => Effect(Translator::branch_by_table),
         "ret" | "exit" | "trap" => Effect(Translator::leave),
@@ -181,7 +190,10 @@ impl<'a> Translator<'a> {
                     self.builder.line = position.line;
                     self.scopes.pop();
                 }
-                Statement::Label(label) => self.place_label(*label)?,
+                Statement::Label(label) => {
+                    self.warp_is_together = false;
+                    self.place_label(*label)?
+                }
                 Statement::Targets(name, labels) => self.declare_targets(name, labels),
                 Statement::Declare(variables) => variables.iter().try_for_each(|it| self.declare(it))?,
                 Statement::NoUnroll => self.builder.forbid_unrolling(),
@@ -211,6 +223,7 @@ impl<'a> Translator<'a> {
             self.commit(guard);
             return Ok(());
         }
+        let was_together = self.warp_is_together;
         let after = guard.map(|guard| {
             let (taken, after) = (self.builder.block(), self.builder.block());
             self.builder.branch(guard, taken, after);
@@ -218,10 +231,12 @@ impl<'a> Translator<'a> {
             after
         });
         if !matches!(family, Some(Family::Effect(handler)) if self.attempt(handler, instruction)?) {
-            self.assembly(instruction, family.is_some())?;
+            self.warp_is_together = false;
+            self.assembly(instruction, family.is_some() && instruction.opcode != "cp")?;
         }
         self.commit(None);
         if let Some(after) = after {
+            self.warp_is_together &= was_together;
             self.builder.jump(after);
             self.builder.switch_to(after);
         }

@@ -14,6 +14,11 @@ impl Code<'_> {
                 if let Effect::Load(access) | Effect::Store(access) | Effect::Atomic(_, access) = effect {
                     (*access, rest[0]) = self.normalize_access(*access, rest[0]);
                     rest = &mut rest[1..];
+                } else {
+                    for (access, _) in effect.addresses() {
+                        let address = rest.split_off_first_mut().expect("an effect has its operands");
+                        *address = self.normalize_address(*address, access.ty.bytes());
+                    }
                 }
                 rest.iter_mut().for_each(|operand| *operand = self.normalize(*operand));
             }

@@ -46,6 +46,8 @@ impl Code<'_> {
             }
             Effect::Load(access) if access.ordering == Ordering::Weak => None,
             Effect::Assembly(assembly) if !assembly.touches_memory => None,
+            Effect::Matrix(op) if !op.has_address() => None,
+            Effect::Fragments(_) => Some(Clobber::Everything),
             Effect::Print | Effect::Trap | Effect::Exit | Effect::ActiveMask => None,
             Effect::Store(access) | Effect::Atomic(_, access)
                 if matches!(access.space, Space::Local | Space::Generic) =>

@@ -2,7 +2,9 @@
 
 mod address;
 pub mod alias;
+pub mod arrays;
 pub mod forward;
+pub mod fragments;
 pub mod inline;
 pub mod pairs;
 pub mod pointers;

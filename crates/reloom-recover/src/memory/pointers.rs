@@ -16,9 +16,7 @@ pub fn accesses(code: &Code, statements: &[Statement]) -> Vec<(reloom_ir::Access
     let mut found = Vec::new();
     Statement::walk(statements, &mut |statement| {
         if let StatementKind::Effect { effect, operands, .. } = &statement.kind {
-            found.extend(
-                effect.access().map(|access| (access, operands[0], !matches!(effect, reloom_ir::Effect::Load(_)))),
-            );
+            found.extend(effect.addresses().into_iter().zip(operands).map(|((access, writes), &at)| (access, at, writes)));
         }
     });
     for expr in code.reachable(expressions_in(statements)) {

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use reloom_ir::Op;
+use reloom_ir::{Effect, MatrixOp, Op};
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -81,6 +81,12 @@ fn wishes(code: &Code, statements: &[Statement]) -> Vec<(Variable, Variable)> {
             }
         }
     }
+    Statement::walk(statements, &mut |it| {
+        if let StatementKind::Effect { effect: Effect::Matrix(MatrixOp::Multiply(_)), operands, results } = &it.kind {
+            let sums = results.iter().rev().zip(operands.iter().rev());
+            copies.extend(sums.filter_map(|(&result, &start)| Some((result, code.as_variable(start)?))));
+        }
+    });
     let data = |it: Variable| &code.tree.variables[it];
     let is_counter = |it: Variable| code.algebra.ranges.get(&it).is_some_and(|range| range.high < i32::MAX.into());
     copies.append(&mut updates);
@@ -173,7 +179,7 @@ impl Liveness<'_, '_> {
                 }
                 kind => {
                     // Inline assembly may write a result before it has read every operand.
-                    if matches!(kind, StatementKind::Effect { effect: reloom_ir::Effect::Assembly(_), .. }) {
+                    if matches!(kind, StatementKind::Effect { effect: Effect::Assembly(_), .. }) {
                         self.read(statement.expressions(), &mut live);
                     }
                     self.write(&statement.targets().into_iter().map(|it| (it, None)).collect::<Vec<_>>(), &mut live);

@@ -2,7 +2,7 @@
 
 use std::hash::{BuildHasher, Hash};
 
-use reloom_ir::Op;
+use reloom_ir::{Effect, Op};
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -58,7 +58,11 @@ impl Shapes {
                 let is_update = effect.access().is_some()
                     && operands.len() > 1
                     && code.reachable([operands[1]]).contains(&operands[0]);
-                hash((effect, address, is_update))
+                let arrays: Vec<Expr> = match effect {
+                    Effect::Fragments(_) => operands.iter().filter_map(|&it| code.pointer_under(it)).collect(),
+                    _ => Vec::new(),
+                };
+                hash((effect, address, is_update, arrays))
             }
             kind => {
                 let bodies = inner

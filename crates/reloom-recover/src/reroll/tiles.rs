@@ -2,15 +2,14 @@
 //!
 //! `a = a + x0 + x2 | b = b + x1 + x3` becomes `sum[0] += x0; sum[1] += x1; sum[0] += x2; sum[1] += x3`.
 
-use std::collections::BTreeMap;
-
-use reloom_ir::tree::{Array, Declaration, Expr, Kind, SourceType, Statement, StatementKind, Variable};
-use reloom_ir::{Access, Effect, Local, LocalId, Op, Sign, Space, Symbol, Type};
+use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
+use reloom_ir::{Op, Space, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::chains::total_operand;
 use super::shape::Shapes;
-use crate::code::{Code, Substitution, assign, assigned_in, definitions, expressions_in, for_each_list};
+use crate::code::{Code, assign, assigned_in, definitions, expressions_in, for_each_list};
+use crate::memory::arrays::Arrays;
 
 /// A variable and the steps that update it, each in terms of the variable.
 type Update = (Variable, Vec<Expr>);
@@ -150,59 +149,16 @@ fn steps(code: &mut Code, total: Expr, mut chain: Expr) -> Option<Vec<Expr>> {
 }
 
 fn to_arrays(code: &mut Code, statements: &mut Vec<Statement>, tiles: &[Vec<Variable>]) {
-    let definitions = definitions(statements);
-    let mut unfit = FxHashSet::default();
-    Statement::walk(statements, &mut |it| {
-        unfit.extend(it.targets().into_iter().filter(|_| !matches!(it.kind, StatementKind::Assign(_))))
-    });
-    let mut places: BTreeMap<Variable, (Access, Expr)> = BTreeMap::new();
-    let mut reads = Substitution::default();
-    for tile in tiles.iter().filter(|tile| tile.iter().all(|it| !unfit.contains(it))) {
+    let (definitions, mut arrays) = (definitions(statements), Arrays::new(statements));
+    for tile in tiles {
         let ty = code.tree.variables[tile[0]].ty;
-        if ty == Type::Bool {
-            continue;
+        if ty != Type::Bool && tile.iter().all(|&it| arrays.is_free(it)) {
+            let array = arrays.declare(code, name(code, &definitions[&tile[0]]), ty);
+            arrays.append(code, array, tile);
+            code.count("register tile");
         }
-        let element = SourceType::scalar(ty, if ty.is_float() { Sign::Signed } else { Sign::Unsigned });
-        let declaration = Declaration {
-            name: name(code, &definitions[&tile[0]]).into(),
-            ty: SourceType::Array(Box::new(element), tile.len() as u64),
-        };
-        let layout = Local { size: ty.bytes() * tile.len() as u32, align: ty.bytes() };
-        let id = code.tree.locals.push(Array { layout, declaration, zeroed: false });
-        let base = code.op(Op::Address(Symbol::Local(id)), Type::I64, &[]);
-        for (index, &variable) in (0..).zip(tile) {
-            let (index, access) = (code.int(index), Access::plain(Space::Local, ty));
-            let address = code.element(base, ty.bytes(), index);
-            places.insert(variable, (access, address));
-            reads.insert(code.read(variable), code.load(access, address));
-        }
-        code.count("register tile");
     }
-    for_each_list(statements, &mut |list| {
-        for statement in std::mem::take(list) {
-            match statement.kind {
-                StatementKind::Assign(mut pairs) if pairs.iter().any(|it| places.contains_key(&it.0)) => {
-                    pairs.sort_by_key(|it| {
-                        places.get(&it.0).map(|it| (code[it.1].operands[0], code.as_bits(code[it.1].operands[1])))
-                    });
-                    for (variable, value) in crate::polish::assignments::in_order(code, pairs) {
-                        let kind = places.get(&variable).map_or(
-                            StatementKind::Assign(vec![(variable, value)]),
-                            |&(access, address)| StatementKind::Effect {
-                                effect: Effect::Store(access),
-                                operands: vec![address, value],
-                                results: Vec::new(),
-                            },
-                        );
-                        list.push(Statement { kind, lines: statement.lines.clone() });
-                    }
-                }
-                _ => list.push(statement),
-            }
-        }
-    });
-    code.substitute_all(statements, &mut reads);
-    take_zeroing(code, statements);
+    arrays.apply(code, statements);
 }
 
 /// What an array is called, going by the values that one of its elements is given.
@@ -214,40 +170,6 @@ fn name(code: &Code, values: &[Option<Expr>]) -> &'static str {
         _ => None,
     };
     values.iter().flatten().find_map(by_step).unwrap_or("state")
-}
-
-/// An array that is cleared before its first use, outside any loop, is declared `= {}` instead.
-fn take_zeroing(code: &mut Code, statements: &mut Vec<Statement>) {
-    fn visit(code: &mut Code, statements: &mut Vec<Statement>, used: &mut FxHashSet<LocalId>) {
-        let local = |code: &Code, it: Expr| {
-            if let Some(Op::Address(Symbol::Local(id))) = code.op_of(it) { Some(id) } else { None }
-        };
-        statements.retain_mut(|statement| {
-            match &mut statement.kind {
-                StatementKind::Effect { effect: Effect::Store(_), operands, .. }
-                    if code.as_bits(operands[1]) == Some(0) && matches!(code[operands[0]].kind, Kind::Element(_)) =>
-                {
-                    let fresh = local(code, code[operands[0]].operands[0])
-                        .filter(|id| !used.contains(id) && code.tree.locals[*id].declaration.ty != SourceType::Void);
-                    if let Some(id) = fresh {
-                        code.tree.locals[id].zeroed = true;
-                        return false;
-                    }
-                }
-                StatementKind::If { then, otherwise, .. } => {
-                    [then, otherwise].into_iter().for_each(|arm| visit(code, arm, used))
-                }
-                _ => {}
-            }
-            used.extend(
-                code.reachable(expressions_in(std::slice::from_ref(statement)))
-                    .into_iter()
-                    .filter_map(|it| local(code, it)),
-            );
-            true
-        });
-    }
-    visit(code, statements, &mut FxHashSet::default());
 }
 
 /// Moves each constant that starts a total down to the first statement that mentions the variable.

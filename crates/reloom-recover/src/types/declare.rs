@@ -209,8 +209,8 @@ pub fn declare(
 fn escaping(code: &Code, statements: &[Statement]) -> Vec<Expr> {
     let mut values = Vec::new();
     Statement::walk(statements, &mut |statement| {
-        let has_address = matches!(&statement.kind, StatementKind::Effect { effect, .. } if effect.access().is_some());
-        values.extend(statement.expressions().into_iter().skip(has_address.into()));
+        let addresses = if let StatementKind::Effect { effect, .. } = &statement.kind { effect.addresses().len() } else { 0 };
+        values.extend(statement.expressions().into_iter().skip(addresses));
     });
     for expr in code.reachable(expressions_in(statements)) {
         let is_address = matches!(code[expr].kind, Kind::Load(_) | Kind::Element(_) | Kind::Member(_));

@@ -1,7 +1,7 @@
 //! Undoes the flattening of local arrays: `sum[i * 2 + j]` becomes `sum[i][j]`, if no `j` can leave its row.
 
 use reloom_ir::tree::{Expr, Kind, SourceType, Statement, StatementKind};
-use reloom_ir::{Op, Symbol, Type};
+use reloom_ir::{Effect, Op, Symbol, Type};
 
 use crate::algebra::{Linear, Range};
 use crate::code::{Code, Substitution, expressions_in};
@@ -17,11 +17,10 @@ pub fn restore(code: &mut Code, statements: &mut [Statement]) {
         let users: Vec<Expr> = nodes.iter().copied().filter(|&it| code[it].operands.contains(&base)).collect();
         let is_element =
             |&it: &Expr| code[it].kind == Kind::Element(size) && code.ty(code[it].operands[1]) == Type::I32;
-        if roots.contains(&base) || !users.iter().all(is_element) || !is_only_accessed(code, statements, &users, size) {
-            continue;
-        }
+        let is_plain = !roots.contains(&base) && users.iter().all(is_element);
+        let Some(row) = is_plain.then(|| shortest_row(code, statements, &users, size)).flatten() else { continue };
         let indices: Vec<Linear> = users.iter().map(|&it| code.index_sum(code[it].operands[1])).collect();
-        let (lengths, subscripts) = split(code, indices, length.into());
+        let (lengths, subscripts) = split(code, indices, length.into(), row);
         if lengths.len() > 1 {
             let rows = lengths.iter().scan(*element, |ty, &length| {
                 Some(std::mem::replace(ty, SourceType::Array(Box::new(ty.clone()), length as u64)))
@@ -41,25 +40,31 @@ pub fn restore(code: &mut Code, statements: &mut [Statement]) {
     code.substitute_all(statements, &mut places);
 }
 
-/// Whether the addresses serve only to load and store single elements.
-fn is_only_accessed(code: &Code, statements: &[Statement], addresses: &[Expr], size: u32) -> bool {
-    let mut others = Vec::new();
-    Statement::walk(statements, &mut |statement| {
-        let access = if let StatementKind::Effect { effect, .. } = &statement.kind { effect.access() } else { None };
-        others.extend(statement.expressions().into_iter().skip(access.is_some_and(|it| it.bytes() == size).into()));
+/// What the length of a row must be a multiple of, if the addresses serve only single elements and fragments.
+fn shortest_row(code: &Code, statements: &[Statement], addresses: &[Expr], size: u32) -> Option<i128> {
+    let (mut others, mut row) = (Vec::new(), 1);
+    Statement::walk(statements, &mut |statement| match &statement.kind {
+        StatementKind::Effect { effect: Effect::Fragments(op), operands, .. } => {
+            let arrays = operands[op.has_address().into()..].iter().zip(op.arrays());
+            row = arrays.filter(|it| addresses.contains(it.0)).map(|it| it.1.length as i128).fold(row, i128::max);
+        }
+        StatementKind::Effect { effect, operands, .. } => {
+            others.extend(operands.iter().skip(effect.access().is_some_and(|it| it.bytes() == size).into()));
+        }
+        _ => others.extend(statement.expressions()),
     });
     for node in code.reachable(expressions_in(statements)) {
         if !matches!(code[node].kind, Kind::Load(access) if access.bytes() == size) {
             others.extend(&code[node].operands);
         }
     }
-    others.iter().all(|it| !addresses.contains(it))
+    others.iter().all(|it| !addresses.contains(it)).then_some(row)
 }
 
 /// The length of each dimension, and each index's subscripts, innermost first.
-fn split(code: &mut Code, mut indices: Vec<Linear>, mut length: i128) -> (Vec<i128>, Vec<Vec<Linear>>) {
+fn split(code: &mut Code, mut indices: Vec<Linear>, mut length: i128, row: i128) -> (Vec<i128>, Vec<Vec<Linear>>) {
     let (mut lengths, mut subscripts) = (Vec::new(), vec![Vec::new(); indices.len()]);
-    while let Some((width, columns)) = narrowest_row(code, &indices, length) {
+    while let Some((width, columns)) = narrowest_row(code, &indices, length, if lengths.is_empty() { row } else { 1 }) {
         for ((index, subscripts), column) in indices.iter_mut().zip(&mut subscripts).zip(columns) {
             *index = index.clone().minus(&column).divided(width).expect("what is not in the column is whole rows");
             subscripts.push(column);
@@ -72,11 +77,11 @@ fn split(code: &mut Code, mut indices: Vec<Linear>, mut length: i128) -> (Vec<i1
     (lengths, subscripts)
 }
 
-fn narrowest_row(code: &mut Code, indices: &[Linear], length: i128) -> Option<(i128, Vec<Linear>)> {
+fn narrowest_row(code: &mut Code, indices: &[Linear], length: i128, row: i128) -> Option<(i128, Vec<Linear>)> {
     let is_plain = |it: &Linear| it.terms.iter().all(|it| code.as_variable(it.0).is_some());
     let mut widths: Vec<i128> =
         indices.iter().filter(|it| it.terms.len() > 1).flat_map(|it| &it.terms).map(|it| it.1).collect();
-    widths.retain(|&it| it > 1 && it < length && length % it == 0 && indices.iter().all(is_plain));
+    widths.retain(|&it| it > 1 && it < length && it % row == 0 && length % it == 0 && indices.iter().all(is_plain));
     widths.sort_unstable();
     widths.into_iter().find_map(|width| {
         let column = |index: &Linear| {

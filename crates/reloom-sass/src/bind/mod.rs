@@ -6,7 +6,7 @@ mod symbols;
 use cranelift_entity::EntityRef;
 use reloom_flow::layout::{Offsets, Parameters, Region, Signature, address_in};
 use reloom_flow::restore::stores;
-use reloom_ir::{Access, Diagnostic, Effect, Global, GlobalId, LocalId, Op, Parameter, Space, Symbol, Type};
+use reloom_ir::{Access, AsyncCopy, Diagnostic, Effect, Global, GlobalId, LocalId, Op, Parameter, Space, Symbol, Type};
 pub use symbols::Symbols;
 
 use crate::listing::Info;
@@ -87,6 +87,15 @@ pub fn bind(flow: &mut Flow, symbols: &Symbols, kernel: &Kernel) -> Bound<Bindin
     Ok(Binding { parameters: parameters.declared(), globals: binder.globals, warnings: binder.warnings })
 }
 
+/// How many bytes of shared memory the effect accesses at its first operand.
+fn shared_bytes(effect: &Effect) -> Option<u32> {
+    match *effect {
+        Effect::Copy(AsyncCopy::Start { bytes, .. }) => Some(bytes.into()),
+        Effect::Matrix(op) => op.has_address().then_some(16),
+        _ => effect.access().filter(|it| it.space == Space::Shared).map(Access::bytes),
+    }
+}
+
 impl Binder<'_> {
     fn error(&self, message: String) -> Diagnostic {
         Diagnostic::at_line(self.flow.dag.line, message)
@@ -152,7 +161,7 @@ impl Binder<'_> {
         for step in self.flow.placed_steps().into_iter().map(|step| &self.flow.steps[step]) {
             let Action::Effect(effect) = &step.action else { continue };
             addresses.extend(
-                effect.access().filter(|it| it.space == Space::Shared).map(|it| (step.operands[0], it.bytes())),
+                shared_bytes(effect).map(|bytes| (step.operands[0], bytes)),
             );
         }
         let converted: Vec<Id> = live.iter().filter_map(|&id| self.generic_shared(id)).collect();
@@ -213,7 +222,7 @@ impl Binder<'_> {
     fn bind_access(&mut self, step: StepId, parameters: &Parameters) -> Bound<()> {
         let Some(&offset) = self.flow.steps[step].operands.first() else { return Ok(()) };
         let (space, regions) = match &self.flow.steps[step].action {
-            Action::Effect(effect) => match effect.access().map(|access| access.space) {
+            Action::Effect(effect) => match effect.addresses().first().map(|it| it.0.space) {
                 Some(Space::Shared) => (Space::Shared, self.shared.clone()),
                 Some(Space::Local) => (Space::Local, vec![Region { start: 0, symbol: Symbol::Local(LocalId::new(0)) }]),
                 _ => return Ok(()),

@@ -19,7 +19,7 @@ pub const OPCODES: Opcodes = &[
     ("LEPC", return_address),
     ("BSYNC ENDCOLLECTIVE", reconverge),
     ("NOP", no_operation),
-    ("BSSY BREAK YIELD DEPBAR LDGDEPBAR ERRBAR CGAERRBAR NANOSLEEP", scheduling),
+    ("BSSY BREAK YIELD ERRBAR CGAERRBAR NANOSLEEP", scheduling),
     ("BMOV", move_barrier),
 ];
 
@@ -259,7 +259,7 @@ fn no_operation(t: &mut Translator) -> Translated {
 }
 
 fn scheduling(t: &mut Translator) -> Translated {
-    t.ignore(&["RECONVERGENT", "RELIABLE", "LE"]);
+    t.ignore(&["RECONVERGENT", "RELIABLE"]);
     t.skip_operands();
     Ok(())
 }

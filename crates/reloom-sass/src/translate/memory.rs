@@ -1,6 +1,6 @@
 //! Loads, stores, atomics and fences.
 
-use reloom_ir::{Access, AtomicOp, Cache, Effect, Op, Ordering, Relation, Scope, Sign, Space, Type};
+use reloom_ir::{Access, AsyncCopy, AtomicOp, Cache, Effect, Op, Ordering, Relation, Scope, Sign, Space, Type};
 
 use super::operand::INTEGER_TYPES;
 use super::{Opcodes, Translated, Translator};
@@ -18,6 +18,8 @@ pub const OPCODES: Opcodes = &[
     ("STS", |t| store(t, Space::Shared)),
     ("STL", |t| store(t, Space::Local)),
     ("LDGSTS", copy_to_shared),
+    ("LDGDEPBAR", commit_copies),
+    ("DEPBAR", wait_for_copies),
     ("ATOM", |t| atomic(t, Space::Generic, true)),
     ("ATOMG", |t| atomic(t, Space::Global, true)),
     ("ATOMS", |t| atomic(t, Space::Shared, true)),
@@ -51,7 +53,7 @@ fn transfer(t: &mut Translator, space: Space) -> (Access, Sign) {
     (Access { lanes, cache, ordering, ..Access::plain(space, ty) }, sign)
 }
 
-fn brackets<'a>(t: &mut Translator<'a>) -> Translated<&'a Address<'a>> {
+pub fn brackets<'a>(t: &mut Translator<'a>) -> Translated<&'a Address<'a>> {
     let operand = t.operand()?;
     match &operand.form {
         Form::Memory(address) if operand.suffix.is_empty() => Ok(address),
@@ -113,19 +115,36 @@ fn store(t: &mut Translator, space: Space) -> Translated {
     Ok(())
 }
 
-/// `cp.async`, done at once. Where its predicate fails it writes zeros.
+/// Where its predicate fails it writes zeros. With `.ZFILL` the shared address has the number of zeros added.
 fn copy_to_shared(t: &mut Translator) -> Translated {
-    t.ignore(&["BYPASS"]);
+    let (skips_first_level, is_padded) = (t.flag("BYPASS"), t.flag("ZFILL"));
     let ((access, _), to, from) = (transfer(t, Space::Global), brackets(t)?, brackets(t)?);
-    let (mut operands, from) = (vec![resolve(t, to, Space::Shared)?], resolve(t, from, Space::Global)?);
-    let (guard, is_read) = (t.guard, t.predicate_or(Dag::TRUE)?);
-    t.guard = t.dag().apply(Op::And, &[guard, is_read]);
+    let (mut to, from) = (resolve(t, to, Space::Shared)?, resolve(t, from, Space::Global)?);
     t.require(access.ty == Type::I32)?;
-    for value in t.effect(Effect::Load(access), &[access.ty; 4][..access.lanes.into()], &[from]) {
-        operands.push(t.dag().select(is_read, value, Dag::ZERO));
+    let (is_read, bytes, dag) = (t.predicate_or(Dag::TRUE)?, access.bytes(), t.dag());
+    let mut available = dag.word(bytes);
+    if is_padded {
+        let zeros = dag.with(Op::And, to, (bytes - 1).into());
+        (to, available) = (dag.apply(Op::Sub, &[to, zeros]), dag.apply(Op::Sub, &[available, zeros]));
     }
-    t.guard = guard;
-    t.effect(Effect::Store(Access { lanes: access.lanes, ..Access::plain(Space::Shared, access.ty) }), &[], &operands);
+    let operands = [to, from, dag.select(is_read, available, Dag::ZERO)];
+    t.effect(Effect::Copy(AsyncCopy::Start { bytes: bytes as u8, skips_first_level }), &[], &operands);
+    Ok(())
+}
+
+fn commit_copies(t: &mut Translator) -> Translated {
+    t.effect(Effect::Copy(AsyncCopy::Commit), &[], &[]);
+    Ok(())
+}
+
+/// The scoreboard may be another instruction's, but waiting for copies too often does no harm.
+fn wait_for_copies(t: &mut Translator) -> Translated {
+    t.ignore(&["LE"]);
+    if t.has_copies {
+        let (_, pending) = (t.operand()?, t.number()?);
+        t.effect(Effect::Copy(AsyncCopy::Wait(pending.min(u8::MAX.into()) as u8)), &[], &[]);
+    }
+    t.skip_operands();
     Ok(())
 }
 

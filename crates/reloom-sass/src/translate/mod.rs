@@ -10,6 +10,7 @@ mod convert;
 mod float;
 mod half;
 mod integer;
+mod matrix;
 mod memory;
 mod operand;
 mod stack;
@@ -44,6 +45,7 @@ const FAMILIES: &[(&str, Opcodes)] = &[
     ("Conversion", convert::OPCODES),
     ("Memory", memory::OPCODES),
     ("Warp and block", warp::OPCODES),
+    ("Tensor cores", matrix::OPCODES),
     ("Control", control::OPCODES),
 ];
 
@@ -95,6 +97,7 @@ struct Translator<'a> {
     instructions: &'a [Instruction<'a>],
     stack: stack::Stack,
     has_doubles: bool,
+    has_copies: bool,
     flushing_calls: Vec<Block>,
     names: FxHashMap<String, u32>,
     flow: Flow,
@@ -141,6 +144,7 @@ pub fn kernel(target: Target, code: &Code) -> Translated<Translation> {
         instructions: &instructions,
         stack: stack::Stack::survey(&instructions),
         has_doubles: instructions.iter().any(|it| matches!(it.opcode, "DADD" | "DMUL" | "DFMA" | "DSETP")),
+        has_copies: instructions.iter().any(|it| it.opcode == "LDGDEPBAR"),
         flushing_calls: Vec::new(),
         names: FxHashMap::default(),
         flow,

@@ -26,8 +26,8 @@ pub const MEMBERS: Register = Register { file: File::Hidden, index: 0 };
 /// What the last reducing barrier gave.
 const BARRIER_RESULT: Register = Register { file: File::Hidden, index: 1 };
 
-const GATHERED: &[&str] = &["SHFL", "VOTE", "VOTEU", "MATCH", "REDUX", "CREDUX", "BAR", "NOP", "EXIT"];
-const ACCESSES: &[&str] = &["LD", "LDG", "LDS", "ST", "STG", "STS", "ATOM", "ATOMG", "ATOMS", "RED", "REDG", "BRA"];
+const GATHERED: &[&str] = &["SHFL", "VOTE", "VOTEU", "MATCH", "REDUX", "CREDUX", "BAR", "NOP", "EXIT", "HMMA", "IMMA", "DMMA", "QMMA", "MOVM"];
+const ACCESSES: &[&str] = &["LD", "LDG", "LDS", "ST", "STG", "STS", "ATOM", "ATOMG", "ATOMS", "RED", "REDG", "BRA", "LDSM", "STSM"];
 /// How far after a `WARPSYNC` to look for what it serves.
 const GATHERING_REACH: usize = 64;
 

@@ -20,7 +20,7 @@ impl Writer<'_, '_> {
         self.file.refuse(Diagnostic::at_line(line, message).with_help(help));
     }
 
-    fn count_on_warp_size(&mut self, what: &str) {
+    pub(super) fn count_on_warp_size(&mut self, what: &str) {
         self.file.counts_lanes = true;
         if self.file.hip.is_some_and(|hip| hip.wide_waves) {
             let message = format!("{what} depends on a warp of 32 lanes, and this GPU's waves have 64");
@@ -57,7 +57,7 @@ impl Writer<'_, '_> {
                 self.refuse(message.into(), "AMD's instruction would end the whole wave");
                 return false;
             }
-            Effect::Assembly(ref assembly) => return self.hip_assembly(assembly, operands, results),
+            Effect::Assembly(ref assembly) => return self.hip_assembly(assembly),
             Effect::Call(id) if self.file.functions[&id].name == "device::vprintf" => {
                 self.refuse("HIP has no `vprintf`".into(), "only a `printf` whose format is fixed can be carried over");
                 return false;

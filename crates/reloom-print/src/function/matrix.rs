@@ -1,0 +1,126 @@
+//! Tensor-core operations and asynchronous copies, as calls of small wrappers.
+
+use reloom_ir::tree::{Expr, Scalar, SourceType};
+use reloom_ir::{AsyncCopy, Format, Fragment, MatrixOp, Sign, Type};
+
+use super::Writer;
+use crate::code::{Code, INT, UNSIGNED};
+use crate::layout::Item;
+use crate::{cuda, types};
+
+const WRAPPER: &str = "__device__ __forceinline__ void";
+
+fn element(fragment: Fragment) -> SourceType {
+    SourceType::Scalar(Scalar::new(fragment.ty, if fragment.ty.is_float() { Sign::Signed } else { Sign::Unsigned }))
+}
+
+fn wrapper_name(op: MatrixOp) -> String {
+    let mnemonic = op.mnemonic();
+    let mut parts: Vec<&str> = mnemonic.split('.').collect();
+    parts.retain(|it| !["sync", "aligned", "row", "col", "m8n8", "shared", "b16"].contains(it));
+    parts.pop_if(|_| matches!(op, MatrixOp::Multiply(_)));
+    parts.dedup();
+    parts.join("_")
+}
+
+fn shared_operand(pointer: &str) -> String {
+    format!("\"r\"((unsigned)__cvta_generic_to_shared({pointer}))")
+}
+
+fn statement(instruction: &str, outputs: &[String], inputs: &[String], touches_memory: bool) -> Vec<Item> {
+    let clobbers = if touches_memory { " : \"memory\"" } else { "" };
+    if outputs.is_empty() && inputs.is_empty() {
+        return vec![Item::line(format!("asm volatile(\"{instruction}\" ::: \"memory\");"))];
+    }
+    let outputs = format!("    : {}", outputs.join(", "));
+    let inputs = format!("    : {}{clobbers});", inputs.join(", "));
+    [format!("asm volatile(\"{instruction}\""), outputs.trim_end().into(), inputs].map(Item::line).into()
+}
+
+impl Writer<'_, '_> {
+    fn any_pointer(&mut self, address: Expr) -> Code {
+        let code = self.pointer_to(address, &SourceType::Void);
+        if code.is_pointer() { code } else { self.cast_pointer(code, types::pointer(SourceType::Void, true)) }
+    }
+
+    /// The arguments stand in the order of PTX's operands.
+    pub(super) fn fragments(&mut self, op: MatrixOp, operands: &[Expr]) {
+        let (address, arrays) = operands.split_at(op.has_address().into());
+        let each = |(&array, fragment): (&Expr, Fragment)| self.pointer_to(array, &element(fragment));
+        let mut arguments: Vec<Code> = arrays.iter().zip(op.arrays()).map(each).collect();
+        for &address in address {
+            arguments.insert(op.output().is_some().into(), self.any_pointer(address));
+        }
+        let name = if self.file.hip.is_some() { self.hip_matrix(op) } else { self.cuda_matrix(op) };
+        self.emit(Code::call(&name, arguments, INT).text);
+    }
+
+    fn cuda_matrix(&mut self, op: MatrixOp) -> String {
+        self.file.helper(&wrapper_name(op), |file, name| {
+            let (mut parameters, mut outputs, mut inputs) = (Vec::new(), Vec::new(), Vec::new());
+            let names = if matches!(op, MatrixOp::Multiply(_)) { &["sum", "a", "b"][..] } else { &["fragment"] };
+            for (at, (fragment, name)) in op.arrays().into_iter().zip(names).enumerate() {
+                let is_output = at == 0 && op.output().is_some();
+                parameters.push(file.declaration(&types::pointer(element(fragment), !is_output), name));
+                let direction = if !is_output { "" } else if op.has_address() { "=" } else { "+" };
+                let each = |index| format!("\"{direction}{}\"({name}[{index}])", cuda::constraint(fragment.ty));
+                if is_output { &mut outputs } else { &mut inputs }.extend((0..fragment.length).map(each));
+            }
+            if op.has_address() {
+                parameters.insert(op.output().is_some().into(), "const void* row".into());
+                inputs.insert(0, shared_operand("row"));
+            }
+            let numbers: Vec<String> = (0..outputs.len() + inputs.len()).map(|at| format!("%{at}")).collect();
+            let (results, operands) = numbers.split_at(outputs.len());
+            let instruction = op.instruction(results, &[operands, results].concat());
+            let body = statement(&instruction, &outputs, &inputs, op.has_address());
+            Item::braced(format!("{WRAPPER} {name}({})", parameters.join(", ")), body, "")
+        })
+    }
+
+    fn hip_matrix(&mut self, op: MatrixOp) -> String {
+        self.count_on_warp_size(&format!("`{}`", op.mnemonic()));
+        self.file.casts_pointers |= op.has_address();
+        let (helper, arguments) = match op {
+            MatrixOp::Multiply(it) => {
+                let formats = self.file.hip_helper("Format");
+                let [a, b] = it.factors.map(|it: Format| format!("{formats}::{}", it.name()));
+                let sum = if it.sum == Type::F16 { ", true" } else if it.saturates { ", false, true" } else { "" };
+                ("multiply_matrices", format!("{}, {}, {a}, {b}{sum}", it.m, it.k))
+            }
+            MatrixOp::Load(it) => ("load_matrices", format!("{}, {}", it.count, it.transposed)),
+            MatrixOp::Store(it) => ("store_matrices", format!("{}, {}", it.count, it.transposed)),
+            MatrixOp::Transpose => return self.file.hip_helper("transpose_matrix"),
+        };
+        format!("{}<{arguments}>", self.file.hip_helper(helper))
+    }
+
+    pub(super) fn copy(&mut self, step: AsyncCopy, operands: &[Expr]) {
+        let AsyncCopy::Start { bytes, skips_first_level } = step else {
+            // HIP's copies have finished when they return.
+            if self.file.hip.is_none() {
+                let wish = if let AsyncCopy::Wait(pending) = step { format!("cp_async_wait_{pending}") } else { "cp_async_commit".into() };
+                let body = statement(&step.instruction(&[]), &[], &[], true);
+                let name = self.file.helper(&wish, |_, name| Item::braced(format!("{WRAPPER} {name}()"), body, ""));
+                self.emit(format!("{name}()"));
+            }
+            return;
+        };
+        let mut arguments = vec![self.any_pointer(operands[0]), self.any_pointer(operands[1]), self.typed(operands[2], UNSIGNED)];
+        let is_whole = self.tree.expressions.as_constant(operands[2]) == Some(bytes.into());
+        arguments.pop_if(|_| is_whole);
+        let name = if self.file.hip.is_some() {
+            self.file.casts_pointers = true;
+            format!("{}<{bytes}>", self.file.hip_helper("copy_to_shared"))
+        } else {
+            let wish = format!("cp_async_{}_{bytes}{}", if skips_first_level { "cg" } else { "ca" }, if is_whole { "" } else { "_padded" });
+            let count = arguments.len();
+            let inputs = [shared_operand("to"), "\"l\"(from)".into(), "\"r\"(available)".into()];
+            let numbers: Vec<String> = (0..count).map(|at| format!("%{at}")).collect();
+            let body = statement(&step.instruction(&numbers), &[], &inputs[..count], true);
+            let parameters = ["const void* to", "const void* from", "unsigned available"][..count].join(", ");
+            self.file.helper(&wish, |_, name| Item::braced(format!("{WRAPPER} {name}({parameters})"), body, ""))
+        };
+        self.emit(Code::call(&name, arguments, INT).text);
+    }
+}
