@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::ops::Index;
 
+use cranelift_entity::SecondaryMap;
 use reloom_ir::tree::{Expr, Kind, Node, Operands, Statement, StatementKind, Tree, Variable, VariableData};
 use reloom_ir::{Interface, Lines, Op, Space, Type, graph};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Options;
 use crate::algebra::Algebra;
+use crate::trial::Slots;
 
 /// Maps expressions to their replacements, and remembers the work done in applying them.
 pub type Substitution = FxHashMap<Expr, Expr>;
@@ -32,7 +34,10 @@ pub struct Code<'m> {
     /// The counters of loops that the compiler had unrolled.
     pub rolled: FxHashSet<Variable>,
     pub statistics: BTreeMap<&'static str, u64>,
+    /// Lent to each trial in turn.
+    pub slots: Slots,
     summaries: Vec<Summary>,
+    reads: SecondaryMap<Variable, Option<Expr>>,
 }
 
 /// What can be said of an expression without knowing where it stands.
@@ -58,8 +63,8 @@ impl Index<Expr> for Code<'_> {
 
 impl<'m> Code<'m> {
     pub fn new(module: &'m graph::Module, interface: &'m Interface, options: &'m Options) -> Self {
-        let (tree, algebra, pointers, guarded, totals, rolled, statistics, summaries) = Default::default();
-        Self { module, interface, options, tree, algebra, pointers, guarded, totals, rolled, statistics, summaries }
+        let (tree, algebra, pointers, guarded, totals, rolled, statistics, slots, summaries, reads) = Default::default();
+        Self { module, interface, options, tree, algebra, pointers, guarded, totals, rolled, statistics, slots, summaries, reads }
     }
 
     pub fn count(&mut self, rule: &'static str) {
@@ -146,7 +151,9 @@ impl<'m> Code<'m> {
     }
 
     pub fn read(&mut self, variable: Variable) -> Expr {
-        self.intern(Kind::Variable(variable), self.tree.variables[variable].ty, &[])
+        let read = self.reads[variable].unwrap_or_else(|| self.intern(Kind::Variable(variable), self.tree.variables[variable].ty, &[]));
+        self.reads[variable] = Some(read);
+        read
     }
 
     pub fn lanes(&self, expr: Expr) -> u8 {
@@ -225,7 +232,10 @@ impl<'m> Code<'m> {
     }
 
     pub fn variables_in(&self, roots: impl IntoIterator<Item = Expr>) -> Vec<Variable> {
-        self.reachable(roots).into_iter().filter_map(|expr| self.as_variable(expr)).collect()
+        let mut found = self.tree.expressions.search(roots);
+        found.retain(|&it| self.as_variable(it).is_some());
+        found.sort_unstable();
+        found.into_iter().filter_map(|expr| self.as_variable(expr)).collect()
     }
 
     /// How many of the statements, and of those inside them, read each variable.
@@ -238,7 +248,7 @@ impl<'m> Code<'m> {
     }
 
     pub fn mentions(&self, expr: Expr, variables: &FxHashSet<Variable>) -> bool {
-        self.variables_in([expr]).iter().any(|variable| variables.contains(variable))
+        self.tree.expressions.search([expr]).into_iter().any(|it| self.as_variable(it).is_some_and(|it| variables.contains(&it)))
     }
 
     /// Records that `new` stands for `old`, so that it comes from the same input lines.

@@ -8,6 +8,7 @@ mod dead_code;
 mod flow;
 mod library;
 mod loops;
+mod memo;
 mod memory;
 mod origins;
 mod pipeline;

@@ -1,5 +1,6 @@
 //! Finds and calls the outside tools that reloom can use.
 
+mod assemble;
 mod disassemble;
 mod hip;
 mod limited;
@@ -12,6 +13,7 @@ use std::process::{Command, Stdio};
 use std::sync::OnceLock;
 use std::{env, fs, io};
 
+pub use assemble::assemble_ptx;
 pub use disassemble::{NVDISASM, disassemble};
 pub use hip::{Product, compile_hip, hip_command};
 pub use listings::Builder;

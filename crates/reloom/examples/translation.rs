@@ -70,10 +70,7 @@ fn measure(path: &Path, from_cubin: bool) -> Result<Row> {
     let file = |name: &str| folder.path().join(name);
     let mut input = compile_cuda(source.as_bytes(), path, Some("sm_80"))?;
     if from_cubin {
-        fs::write(file("in.ptx"), input)?;
-        let mut ptxas = Command::new(NVCC.find().ok_or("no nvcc")?.with_file_name("ptxas"));
-        succeed(ptxas.arg("-arch=sm_80").arg(file("in.ptx")).arg("-o").arg(file("in.cubin")))?;
-        input = fs::read(file("in.cubin"))?;
+        input = reloom_toolchain::assemble_ptx(&input, "sm_80")?;
     }
     let ((kernels, mut translated), own_time) = timed(|| {
         let kernels = Input::read("the input", &input)?.kernels(&Default::default())?;

@@ -13,7 +13,35 @@ use crate::{Op, Type};
 /// The result of `op` on `operands`, given as zero-extended bit patterns with unused ones ignored.
 ///
 /// `from` is the first operand's type. `None` means that the result depends on the launch or the thread.
+#[inline]
 pub fn eval(op: Op, result: Type, from: Type, operands: [u64; 3]) -> Option<u64> {
     let bits = integer::eval(op, result, from, operands).or_else(|| float::eval(op, result, from, operands))?;
     Some(bits & result.mask())
+}
+
+/// [`eval`] at each of `count` points. A column has a value for each point, or one for all.
+pub fn eval_columns(op: Op, result: Type, from: Type, columns: [&[u64]; 3], count: usize) -> Option<Vec<u64>> {
+    #[inline(always)]
+    fn each(op: Op, result: Type, from: Type, [a, b, c]: [&[u64]; 3], count: usize) -> Vec<u64> {
+        let at = |a: u64, b: u64, c: u64| eval(op, result, from, [a, b, c]).unwrap_or(0);
+        match (b, c) {
+            (&[b], &[c]) if a.len() == count => a.iter().map(|&a| at(a, b, c)).collect(),
+            (_, &[c]) if a.len() == count => a.iter().zip(b).map(|(&a, &b)| at(a, b, c)).collect(),
+            _ => (0..count).map(|point| [a, b, c].map(|it| it[point.min(it.len() - 1)])).map(|[a, b, c]| at(a, b, c)).collect(),
+        }
+    }
+    eval(op, result, from, [0; 3])?;
+    // Each call is compiled for its operation.
+    Some(match (op, from) {
+        (Op::Add, _) => each(Op::Add, result, from, columns, count),
+        (Op::Sub, _) => each(Op::Sub, result, from, columns, count),
+        (Op::Mul, _) => each(Op::Mul, result, from, columns, count),
+        (Op::And, _) => each(Op::And, result, from, columns, count),
+        (Op::Or, _) => each(Op::Or, result, from, columns, count),
+        (Op::Extend(sign), _) => each(Op::Extend(sign), result, from, columns, count),
+        (Op::Div(sign), Type::I32) => each(Op::Div(sign), result, Type::I32, columns, count),
+        (Op::Rem(sign), Type::I32) => each(Op::Rem(sign), result, Type::I32, columns, count),
+        (Op::Compare(relation, sign), Type::I32) => each(Op::Compare(relation, sign), result, Type::I32, columns, count),
+        _ => each(op, result, from, columns, count),
+    })
 }

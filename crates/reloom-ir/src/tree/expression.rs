@@ -1,9 +1,12 @@
 //! The expression DAG. Equal expressions have equal ids, and an operand's id is lower than its user's.
 
+use std::cell::RefCell;
+use std::hash::BuildHasher;
 use std::ops::Index;
 
-use cranelift_entity::{PrimaryMap, SecondaryMap};
-use rustc_hash::{FxHashMap, FxHashSet};
+use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
+use hashbrown::HashTable;
+use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
 use super::Variable;
@@ -13,12 +16,20 @@ id!(Expr, "e");
 
 pub type Operands = SmallVec<[Expr; 4]>;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Node {
     pub kind: Kind,
     /// Of the value, or of each lane of a vector.
     pub ty: Type,
     pub operands: Operands,
+}
+
+impl Clone for Node {
+    /// The derived one would clone the operands one by one.
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { kind: self.kind, ty: self.ty, operands: Operands::from_slice(&self.operands) }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,13 +52,15 @@ pub enum Kind {
 #[derive(Clone, Debug, Default)]
 pub struct Expressions {
     nodes: PrimaryMap<Expr, Node>,
-    ids: FxHashMap<Node, Expr>,
+    /// Each with its hash, so that growing the table reads no node.
+    ids: HashTable<(u32, Expr)>,
     lines: SecondaryMap<Expr, Lines>,
 }
 
 impl Index<Expr> for Expressions {
     type Output = Node;
 
+    #[inline]
     fn index(&self, expr: Expr) -> &Node {
         &self.nodes[expr]
     }
@@ -56,8 +69,13 @@ impl Index<Expr> for Expressions {
 impl Expressions {
     /// The node as given, with no simplification.
     pub fn intern(&mut self, kind: Kind, ty: Type, operands: &[Expr]) -> Expr {
-        let node = Node { kind, ty, operands: operands.into() };
-        *self.ids.entry(node).or_insert_with_key(|node| self.nodes.push(node.clone()))
+        let hash = FxBuildHasher.hash_one((kind, ty, operands)) as u32;
+        let spread = |hash: u32| u64::from(hash) << 32 | u64::from(hash);
+        let is_same = |&(own, id): &(u32, Expr)| {
+            own == hash && (self.nodes[id].kind, self.nodes[id].ty, &self.nodes[id].operands[..]) == (kind, ty, operands)
+        };
+        let entry = self.ids.entry(spread(hash), is_same, |it| spread(it.0));
+        entry.or_insert_with(|| (hash, self.nodes.push(Node { kind, ty, operands: Operands::from_slice(operands) }))).get().1
     }
 
     /// Bits above the type's width are dropped.
@@ -65,6 +83,7 @@ impl Expressions {
         self.intern(Kind::Op(Op::Constant(bits & ty.mask())), ty, &[])
     }
 
+    #[inline]
     pub fn op(&self, expr: Expr) -> Option<Op> {
         match self[expr].kind {
             Kind::Op(op) => Some(op),
@@ -72,6 +91,7 @@ impl Expressions {
         }
     }
 
+    #[inline]
     pub fn as_constant(&self, expr: Expr) -> Option<u64> {
         match self[expr].kind {
             Kind::Op(Op::Constant(bits)) => Some(bits),
@@ -79,6 +99,7 @@ impl Expressions {
         }
     }
 
+    #[inline]
     pub fn as_variable(&self, expr: Expr) -> Option<Variable> {
         match self[expr].kind {
             Kind::Variable(variable) => Some(variable),
@@ -100,16 +121,30 @@ impl Expressions {
 
     /// Each node under `roots` once, operands before their users.
     pub fn reachable(&self, roots: impl IntoIterator<Item = Expr>) -> Vec<Expr> {
-        let mut seen = FxHashSet::default();
-        let mut pending: Vec<Expr> = roots.into_iter().collect();
-        let mut found = Vec::new();
-        while let Some(expr) = pending.pop() {
-            if seen.insert(expr) {
-                found.push(expr);
-                pending.extend(&self[expr].operands);
-            }
-        }
+        let mut found = self.search(roots);
         found.sort_unstable();
+        found
+    }
+
+    /// As [`Self::reachable`], in no particular order.
+    pub fn search(&self, roots: impl IntoIterator<Item = Expr>) -> Vec<Expr> {
+        thread_local! {
+            /// All false between searches.
+            static SEEN: RefCell<Vec<bool>> = const { RefCell::new(Vec::new()) };
+        }
+        let mut found = Vec::with_capacity(32);
+        found.extend(roots);
+        SEEN.with_borrow_mut(|seen| {
+            seen.resize(seen.len().max(self.nodes.len()), false);
+            let mut is_new = |expr: &Expr| !std::mem::replace(&mut seen[expr.index()], true);
+            found.retain(&mut is_new);
+            let mut next = 0;
+            while let Some(&expr) = found.get(next) {
+                found.extend(self[expr].operands.iter().copied().filter(&mut is_new));
+                next += 1;
+            }
+            found.iter().for_each(|expr| seen[expr.index()] = false);
+        });
         found
     }
 }

@@ -4,7 +4,7 @@ use reloom_ir::tree::{Expr, Scalar, SourceType};
 use reloom_ir::{AsyncCopy, Format, Fragment, MatrixOp, Sign, Type};
 
 use super::Writer;
-use crate::code::{Code, INT, UNSIGNED};
+use crate::code::{Code, INT};
 use crate::layout::Item;
 use crate::{cuda, types};
 
@@ -106,7 +106,7 @@ impl Writer<'_, '_> {
             }
             return;
         };
-        let mut arguments = vec![self.any_pointer(operands[0]), self.any_pointer(operands[1]), self.typed(operands[2], UNSIGNED)];
+        let mut arguments = vec![self.any_pointer(operands[0]), self.any_pointer(operands[1]), self.int_argument(operands[2])];
         let is_whole = self.tree.expressions.as_constant(operands[2]) == Some(bytes.into());
         arguments.pop_if(|_| is_whole);
         let name = if self.file.hip.is_some() {

@@ -19,7 +19,7 @@ impl Code<'_> {
 
     /// A sum that equals the expression modulo its width.
     pub fn sum(&mut self, expr: Expr, overflow: Overflow) -> Linear {
-        if let Some(known) = self.algebra.memo.sums.get(&(expr, overflow)) {
+        if let Some(known) = self.algebra.memo.sums[overflow as usize].get(expr) {
             return known.clone();
         }
         let sum = self.by_trial(expr, overflow).unwrap_or_else(|| {
@@ -27,7 +27,7 @@ impl Code<'_> {
             self.plainer_by_trial(expr, &plain, overflow).unwrap_or(plain)
         });
         let sum = sum.wrapped(self.ty(expr));
-        self.algebra.memo.sums.insert((expr, overflow), sum.clone());
+        self.algebra.memo.sums[overflow as usize].insert(expr, sum.clone());
         sum
     }
 

@@ -11,7 +11,7 @@ pub(super) const LARGEST_STRIDE: i128 = 1 << 26;
 impl Code<'_> {
     /// Whether this integer or condition is plain arithmetic on ids, parameters and counters.
     pub fn is_index_like(&mut self, expr: Expr) -> bool {
-        if let Some(&known) = self.algebra.memo.index_like.get(&expr) {
+        if let Some(&known) = self.algebra.memo.index_like.get(expr) {
             return known;
         }
         use Op::*;

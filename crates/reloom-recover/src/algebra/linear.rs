@@ -5,7 +5,7 @@ use reloom_ir::tree::Expr;
 use smallvec::SmallVec;
 
 /// A mathematical integer. Each atom is an `I32` or `I64`, read as signed.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub struct Linear {
     /// In the order of their atoms, with no zero factor.
     pub terms: SmallVec<[(Expr, i128); 4]>,
@@ -13,7 +13,19 @@ pub struct Linear {
 }
 
 pub fn gcd(a: i128, b: i128) -> i128 {
-    if b == 0 { a.abs() } else { gcd(b, a % b) }
+    match (i64::try_from(a), i64::try_from(b)) {
+        _ if b == 0 => a.abs(),
+        // Dividing 128 bits is many times slower.
+        (Ok(a), Ok(short)) => gcd(b, a.wrapping_rem(short).into()),
+        _ => gcd(b, a % b),
+    }
+}
+
+impl Clone for Linear {
+    /// The derived one would clone the terms one by one.
+    fn clone(&self) -> Self {
+        Self { terms: SmallVec::from_slice(&self.terms), constant: self.constant }
+    }
 }
 
 impl From<i128> for Linear {

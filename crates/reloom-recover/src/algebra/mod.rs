@@ -22,6 +22,8 @@ pub use range::Range;
 use reloom_ir::tree::{Expr, Variable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::memo::Memo;
+
 /// Whether "indices do not overflow" may be assumed, which it is only on the way into an address or a signed comparison.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Overflow {
@@ -39,21 +41,29 @@ pub struct Algebra {
     pub starts: FxHashSet<Variable>,
     /// How many values have been tried in proofs so far.
     trials: usize,
-    memo: Memo,
+    memo: Knowledge,
 }
 
 #[derive(Default)]
-struct Memo {
-    sums: FxHashMap<(Expr, Overflow), Linear>,
-    normal: FxHashMap<Expr, Expr>,
-    ranges: FxHashMap<Expr, Range>,
-    index_like: FxHashMap<Expr, bool>,
+struct Knowledge {
+    /// For each kind of overflow.
+    sums: [Memo<Linear>; 2],
+    normal: Memo<Expr>,
+    ranges: Memo<Range>,
+    index_like: Memo<bool>,
     digits: FxHashMap<Linear, Linear>,
+    /// Whether a condition holds wherever some others do.
+    proofs: FxHashMap<(Expr, Vec<Expr>), bool>,
 }
 
 impl Algebra {
     /// Call after learning something new about a variable that is already in use.
     pub fn forget(&mut self) {
-        self.memo = Memo::default();
+        let Knowledge { sums, normal, ranges, index_like, digits, proofs } = &mut self.memo;
+        sums.iter_mut().for_each(Memo::clear);
+        normal.clear();
+        ranges.clear();
+        index_like.clear();
+        (*digits, *proofs) = Default::default();
     }
 }

@@ -36,7 +36,7 @@ impl Code<'_> {
     pub fn normalize(&mut self, expr: Expr) -> Expr {
         if self[expr].operands.is_empty() {
             return expr;
-        } else if let Some(&known) = self.algebra.memo.normal.get(&expr) {
+        } else if let Some(&known) = self.algebra.memo.normal.get(expr) {
             return known;
         }
         let ty = self.ty(expr);

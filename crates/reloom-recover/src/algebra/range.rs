@@ -64,7 +64,7 @@ impl Range {
 impl Code<'_> {
     /// Of the expression read as signed.
     pub fn range(&mut self, expr: Expr) -> Range {
-        if let Some(&known) = self.algebra.memo.ranges.get(&expr) {
+        if let Some(&known) = self.algebra.memo.ranges.get(expr) {
             return known;
         }
         let whole = Range::of(self.ty(expr));

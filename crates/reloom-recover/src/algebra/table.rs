@@ -1,5 +1,6 @@
 //! Proves and finds formulas by trying every value, which a block's few threads and short loops allow.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use reloom_ir::tree::{Expr, Kind};
@@ -23,16 +24,26 @@ impl Code<'_> {
             Kind::Op(op) => op.arity() == 0 && !matches!(op, Op::Constant(_)),
             _ => true,
         };
-        self.reachable(roots).into_iter().filter(is_leaf).collect()
+        let mut found = self.tree.expressions.search(roots);
+        found.retain(is_leaf);
+        found.sort_unstable();
+        found
     }
 
     /// The values of `expr`, read as signed, at each of the points that the columns give the leaves.
     pub fn tabulate(&self, expr: Expr, columns: &[(Expr, Vec<u64>)]) -> Option<Vec<i128>> {
+        let (ty, bits) = (self.ty(expr), self.column(expr, columns)?);
+        Some(bits.iter().map(|&bits| if ty == Type::Bool { bits.into() } else { ty.signed(bits).into() }).collect())
+    }
+
+    /// As [`Self::tabulate`], giving bit patterns.
+    fn column(&self, expr: Expr, columns: &[(Expr, Vec<u64>)]) -> Option<Vec<u64>> {
         let count = columns.first().map_or(1, |column| column.1.len());
-        let mut values: FxHashMap<Expr, Vec<u64>> = columns.iter().cloned().collect();
+        let mut values: FxHashMap<Expr, Cow<[u64]>> = columns.iter().map(|it| (it.0, it.1[..].into())).collect();
         let (mut pending, mut needed) = (BTreeSet::from([expr]), Vec::new());
         while let Some(node) = pending.pop_last() {
             if !values.contains_key(&node) {
+                self.op_of(node).filter(|it| it.arity() > 0 || matches!(it, Op::Constant(_) | Op::Undefined))?;
                 needed.push(node);
                 pending.extend(&self[node].operands);
             }
@@ -40,20 +51,13 @@ impl Code<'_> {
         for node in needed.into_iter().rev() {
             let (op, ty) = (self.op_of(node)?, self.ty(node));
             let from = self[node].operands.first().map_or(ty, |&it| self.ty(it));
-            let operands: Vec<&Vec<u64>> = self[node].operands.iter().map(|it| &values[it]).collect();
-            let at = |point: usize| {
-                eval::eval(op, ty, from, std::array::from_fn(|it| operands.get(it).map_or(0, |it| it[point])))
-            };
-            let column = (0..count).map(at).collect::<Option<_>>()?;
-            values.insert(node, column);
+            let operands = std::array::from_fn(|at| self[node].operands.get(at).map_or(&[0][..], |it| &values[it]));
+            let length = operands.iter().map(|it| it.len()).max().unwrap_or(1);
+            let column = eval::eval_columns(op, ty, from, operands, length)?;
+            values.insert(node, column.into());
         }
-        let ty = self.ty(expr);
-        Some(
-            values[&expr]
-                .iter()
-                .map(|&bits| if ty == Type::Bool { bits.into() } else { ty.signed(bits).into() })
-                .collect(),
-        )
+        let column = values.remove(&expr)?;
+        Some(if column.len() == count { column.into_owned() } else { vec![column[0]; count] })
     }
 
     /// Every combination of the leaves' values, if there are few enough.
@@ -64,11 +68,10 @@ impl Code<'_> {
             .try_fold(1, |count, it| Some(count * (it.high - it.low + 1)).filter(|&it| it <= MOST_POINTS))?;
         let mut period = 1;
         let column = |(&leaf, range): (&Expr, super::Range)| {
-            let (size, mask) = (range.high - range.low + 1, self.ty(leaf).mask());
-            let values = (0..count as u32)
-                .map(|point| (range.low as u64).wrapping_add((point / period % size as u32).into()) & mask)
-                .collect();
-            period *= size as u32;
+            let (mut values, mask) = (Vec::with_capacity(count as usize), self.ty(leaf).mask());
+            (range.low..=range.high).for_each(|value| values.resize(values.len() + period, value as u64 & mask));
+            period = values.len();
+            (1..count as usize / period).for_each(|_| values.extend_from_within(..period));
             (leaf, values)
         };
         Some(leaves.iter().zip(ranges).map(column).collect())
@@ -76,20 +79,25 @@ impl Code<'_> {
 
     /// Whether `condition` is true wherever all of `given` are. Any of those that cannot be tried are left out.
     pub fn holds_everywhere(&mut self, condition: Expr, given: &[Expr]) -> bool {
+        let claim = (condition, given.to_vec());
+        let holds = self.algebra.memo.proofs.get(&claim).copied().unwrap_or_else(|| self.try_everywhere(condition, given));
+        self.algebra.memo.proofs.insert(claim, holds);
+        holds
+    }
+
+    fn try_everywhere(&mut self, condition: Expr, given: &[Expr]) -> bool {
         let leaves = self.leaves([condition]);
         let Some(points) = (self.algebra.trials < MOST_TRIALS).then(|| self.all_points(&leaves)).flatten() else {
             return false;
         };
         self.algebra.trials += points.first().map_or(1, |it| it.1.len()) * (1 + given.len());
-        let Some(values) = self.tabulate(condition, &points) else { return false };
-        let mut failures: Vec<usize> = (0..values.len()).filter(|&it| values[it] == 0).collect();
-        for &assumed in given {
-            if let Some(holds) = Some(()).filter(|_| !failures.is_empty()).and_then(|_| self.tabulate(assumed, &points))
-            {
-                failures.retain(|&point| holds[point] != 0);
-            }
+        let Some(mut holds) = self.column(condition, &points) else { return false };
+        let mut assumptions = given.iter().filter_map(|&it| self.column(it, &points));
+        while holds.contains(&0) {
+            let Some(assumed) = assumptions.next() else { return false };
+            holds.iter_mut().zip(assumed).for_each(|(holds, assumed)| *holds |= assumed ^ 1);
         }
-        failures.is_empty()
+        true
     }
 
     /// Whether two ways of adding and multiplying words and pairs of words agree, on random values of their inputs.

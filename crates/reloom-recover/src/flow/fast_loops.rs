@@ -8,7 +8,7 @@ use reloom_ir::graph::{Block, Dominators};
 use reloom_ir::tree::{Expr, StatementKind, Variable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Exit, Flow};
+use super::{Exit, Flow, FlowBlock};
 use crate::algebra::Overflow;
 use crate::code::{Code, assigned_in, expressions_in};
 use crate::trial::{LONG_SAMPLES, Outcome, Run, Sample, Trial, mix};
@@ -91,8 +91,8 @@ impl Construct {
         Some(Self { start, header, shortcut: ways.remove(&header)?.1, fast: fast.split_off(1), plain, end })
     }
 
-    /// What the plain loop's tests are computed from, outside the construct.
-    fn controls(&self, code: &Code, flow: &Flow) -> Vec<Expr> {
+    /// What the plain loop's tests are computed from, outside the construct, and every variable on the way there.
+    fn controls(&self, code: &Code, flow: &Flow) -> (Vec<Expr>, FxHashSet<Variable>) {
         let on_the_way = self.shortcut.iter().map(|&(block, edge)| &flow.blocks[block].edges[edge]);
         let edges = on_the_way.chain(self.plain.iter().flat_map(|&it| &flow.blocks[it].edges));
         let assigns: Vec<(Variable, Expr)> = edges.flat_map(|it| it.assigns.clone()).collect();
@@ -108,7 +108,18 @@ impl Construct {
                 found.extend((is_input && code.ty(leaf).is_integer()).then_some(leaf));
             }
         }
-        found
+        (found, seen.into_iter().filter_map(|it| code.as_variable(it)).collect())
+    }
+
+    /// The plain loop with only what its tests need, which tells cheaply how often a sample would run it.
+    fn skeleton(&self, flow: &Flow, needed: &FxHashSet<Variable>) -> FxHashMap<Block, FlowBlock> {
+        let reduce = |at: Block| {
+            let mut block = flow.blocks[at].clone();
+            block.statements.retain(|it| it.targets().iter().any(|it| needed.contains(it)));
+            block.edges.iter_mut().for_each(|edge| edge.assigns.retain(|it| needed.contains(&it.0)));
+            (at, block)
+        };
+        self.shortcut.iter().map(|it| it.0).chain(self.plain.iter().copied()).map(reduce).collect()
     }
 
     /// The variables that the construct sets and the rest of the function reads.
@@ -129,7 +140,8 @@ impl Construct {
     }
 
     fn is_needless(&self, code: &mut Code, flow: &Flow, dominators: &Dominators) -> Option<()> {
-        let controls = Some(self.controls(code, flow)).filter(|it| it.len() <= MOST_CONTROLS)?;
+        let (controls, needed) = Some(self.controls(code, flow)).filter(|it| it.0.len() <= MOST_CONTROLS)?;
+        let (skeleton, whole) = (self.skeleton(flow, &needed), |at: Block| &flow.blocks[at]);
         let outputs = self.outputs(code, flow, dominators);
         let mut trial = Trial::new(code, Overflow::Wraps);
         let (mut compared, mut long, mut visited) = ([0; MOST_TRIPS + 1], 0, FxHashSet::default());
@@ -140,16 +152,25 @@ impl Construct {
             };
             let sample = Sample { seed, given: controls.iter().map(draw).collect() };
             let mut path = Vec::new();
+            self.run(trial.start(&sample), &|at| &skeleton[&at], &self.shortcut, MOST_TRIPS, &[], &mut path);
+            let foreseen = path.drain(..).filter(|&it| it == self.header).count();
+            let is_lacking = seed >= SAMPLES / 2 && !self.fast.iter().all(|it| visited.contains(it));
+            let limit = |trips: usize| if is_lacking || trips <= 2 { 8 } else { 2 };
+            let is_wanted = compared.get(foreseen).map_or(long < LONG_SAMPLES, |&it| it < limit(foreseen));
             let mut run = |run: Run, forced: &[_], most_trips| {
-                let outcome = self.run(run, flow, forced, most_trips, &outputs, &mut path);
+                let outcome = self.run(run, &whole, forced, most_trips, &outputs, &mut path);
                 (outcome, path.iter().filter(|&&it| it == self.header).count())
             };
-            let (actual, trips) = run(trial.start(&sample), &self.shortcut, MOST_TRIPS);
-            if compared.get(trips).is_some_and(|&it| it < 8) {
+            let (actual, trips) = if is_wanted && foreseen <= MOST_TRIPS {
+                run(trial.start(&sample), &self.shortcut, MOST_TRIPS)
+            } else {
+                (None, foreseen)
+            };
+            if is_wanted && trips <= MOST_TRIPS {
                 run(trial.start(&sample), &[], MOST_TRIPS).0?.admits(&actual?).then_some(())?;
                 compared[trips] += 1;
                 visited.extend(path);
-            } else if trips > MOST_TRIPS && long < LONG_SAMPLES {
+            } else if is_wanted && long < LONG_SAMPLES {
                 long += 1;
                 if let (Some(expected), _) = run(trial.start(&sample).brief(), &[], usize::MAX) {
                     expected.admits(&run(trial.start(&sample), &self.shortcut, usize::MAX).0?).then_some(())?;
@@ -166,10 +187,10 @@ impl Construct {
     }
 
     /// Runs from the exit of `start`, taking the `forced` edges, and adds the blocks on the way to `path`.
-    fn run(
+    fn run<'f>(
         &self,
         mut run: Run,
-        flow: &Flow,
+        blocks: &dyn Fn(Block) -> &'f FlowBlock,
         forced: &[(Block, usize)],
         most_trips: usize,
         outputs: &[Variable],
@@ -177,7 +198,7 @@ impl Construct {
     ) -> Option<Outcome> {
         let (mut at, mut trips) = (self.start, 0);
         loop {
-            let block = &flow.blocks[at];
+            let block = blocks(at);
             let edge = match (forced.iter().find(|it| it.0 == at), &block.exit) {
                 (Some(&(_, edge)), _) => &block.edges[edge],
                 (_, Exit::Jump) => block.edges.first()?,
@@ -192,7 +213,7 @@ impl Construct {
             }
             path.push(at);
             trips += usize::from(at == self.header);
-            run.list(Some(&flow.blocks[at].statements).filter(|_| trips <= most_trips)?)?;
+            run.list(Some(&blocks(at).statements).filter(|_| trips <= most_trips)?)?;
         }
         Some(run.outcome(outputs))
     }

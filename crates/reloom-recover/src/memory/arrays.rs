@@ -73,6 +73,7 @@ impl Arrays {
             for statement in std::mem::take(list) {
                 match statement.kind {
                     StatementKind::Assign(mut pairs) if pairs.iter().any(|it| self.places.contains_key(&it.0)) => {
+                        pairs.retain(|it| code.as_variable(it.1) != Some(it.0));
                         pairs.sort_by_key(|it| self.places.get(&it.0).map(|it| (it.array, it.index)));
                         for (variable, value) in crate::polish::assignments::in_order(code, pairs) {
                             let kind = self.places.get(&variable).map_or(StatementKind::Assign(vec![(variable, value)]), |place| {

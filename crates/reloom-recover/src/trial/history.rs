@@ -6,8 +6,14 @@ use rustc_hash::FxHashMap;
 
 use super::{Run, Value, mix};
 
-/// Whether an effect, with its first operand, can change what is at an address.
-pub(super) type Conflicts = FxHashMap<(u64, Access, Expr), bool>;
+#[derive(Default)]
+pub(super) struct Conflicts {
+    /// Each effect that has run, with its first operand as it is written.
+    sources: Vec<(Effect, Option<Expr>)>,
+    numbers: FxHashMap<(Effect, Option<Expr>), usize>,
+    /// For each load, whether each of those can change what it reads, as far as that has been asked.
+    known: FxHashMap<(Access, Expr), Vec<Option<bool>>>,
+}
 
 #[derive(Default)]
 pub(super) struct History {
@@ -17,9 +23,7 @@ pub(super) struct History {
 
 struct Event {
     identity: u64,
-    /// The effect and its first operand as they are written, and a hash of that.
-    source: (Effect, Option<Expr>),
-    key: u64,
+    source: usize,
     /// The size, address and value of a plain store.
     store: Option<(u32, Value, Value)>,
 }
@@ -33,7 +37,7 @@ impl History {
 impl Run<'_, '_, '_> {
     /// Records an effect, and gives its identity.
     pub(super) fn perform(&mut self, effect: &Effect, operands: &[Expr]) -> u64 {
-        let values: Vec<Value> = operands.iter().map(|&it| self.value(it)).collect();
+        let values: smallvec::SmallVec<[Value; 4]> = operands.iter().map(|&it| self.value(it)).collect();
         let (identity, store) = match *effect {
             Effect::Store(access) if access.ordering == Ordering::Weak => {
                 let earlier = self.writers(access, operands[0], values[0]).0;
@@ -41,9 +45,13 @@ impl Run<'_, '_, '_> {
             }
             _ => (mix((effect, &values, self.history.total)), None),
         };
-        let source = (effect.clone(), operands.first().copied());
+        let Conflicts { sources, numbers, .. } = &mut self.trial.conflicts;
+        let source = *numbers.entry((effect.clone(), operands.first().copied())).or_insert_with_key(|key| {
+            sources.push(key.clone());
+            sources.len() - 1
+        });
         self.history.total = self.history.total.wrapping_add(identity);
-        self.history.events.push(Event { identity, key: mix(&source), source, store });
+        self.history.events.push(Event { identity, source, store });
         identity
     }
 
@@ -56,9 +64,13 @@ impl Run<'_, '_, '_> {
 
     /// The sum of the effects that may have written at an address, and what is there if that is certain.
     fn writers(&mut self, access: Access, address: Expr, at: Value) -> (u64, Option<Value>) {
-        let (trial, mut sum) = (&mut *self.trial, 0u64);
+        if self.history.events.is_empty() {
+            return (0, None);
+        }
+        let (code, Conflicts { sources, known, .. }) = (&mut *self.trial.code, &mut self.trial.conflicts);
+        let (known, ty, mut sum) = (known.entry((access, address)).or_default(), code.ty(address), 0u64);
+        known.resize(sources.len(), None);
         for event in self.history.events.iter().rev() {
-            let ty = trial.code.ty(address);
             let distance = event.store.and_then(|(_, start, _)| at.minus(start, ty).known()).map(|it| ty.signed(it));
             let bytes = event.store.map_or(0, |it| it.0);
             if distance.is_some_and(|it| it >= bytes.into() || it <= -i64::from(access.bytes())) {
@@ -66,12 +78,12 @@ impl Run<'_, '_, '_> {
             } else if distance == Some(0) && bytes == access.bytes() {
                 return (sum.wrapping_add(event.identity), event.store.filter(|_| sum == 0).map(|it| it.2));
             }
-            let conflicts = *trial.conflicts.entry((event.key, access, address)).or_insert_with(|| {
-                let (effect, operands) = (event.source.0.clone(), event.source.1.into_iter().collect());
+            let conflicts = *known[event.source].get_or_insert_with(|| {
+                let (effect, operands) = (sources[event.source].0.clone(), sources[event.source].1.into_iter().collect());
                 let clobber =
-                    trial.code.clobber(&StatementKind::Effect { effect, operands, results: Vec::new() }.into());
-                let place = trial.code.place(access, address);
-                clobber.is_some_and(|it| trial.code.changes(&it, &place))
+                    code.clobber(&StatementKind::Effect { effect, operands, results: Vec::new() }.into());
+                let place = code.place(access, address);
+                clobber.is_some_and(|it| code.changes(&it, &place))
             });
             if conflicts {
                 sum = sum.wrapping_add(event.identity);

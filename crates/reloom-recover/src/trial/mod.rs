@@ -5,12 +5,15 @@
 //! what is compared, so that a test which real data would rarely pass is taken half of the time.
 
 mod history;
+mod slots;
 mod values;
 
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use self::history::{Conflicts, History};
+use self::slots::Life;
+pub use self::slots::Slots;
 pub use self::values::{Value, mix};
 use crate::algebra::Overflow;
 use crate::code::Code;
@@ -26,7 +29,7 @@ pub const LONG_SAMPLES: usize = 24;
 #[derive(Clone, Default)]
 pub struct Sample {
     pub seed: u64,
-    pub given: FxHashMap<Expr, u64>,
+    pub given: Vec<(Expr, u64)>,
 }
 
 /// What several runs share.
@@ -55,8 +58,13 @@ impl<'a, 'm> Trial<'a, 'm> {
     }
 
     pub fn start<'t>(&'t mut self, sample: &'t Sample) -> Run<'t, 'a, 'm> {
-        let (variables, computed, history, visited) = Default::default();
-        Run { trial: self, sample, variables, computed, history, visited, fuel: FUEL }
+        self.code.slots.start_run();
+        for &(expr, bits) in &sample.given {
+            let life = if self.code.as_variable(expr).is_some() { Life::Variable } else { Life::Run };
+            self.code.slots.set(expr, Value::just(bits), life);
+        }
+        let (history, visited) = Default::default();
+        Run { trial: self, sample, life: Life::Always, history, visited, fuel: FUEL }
     }
 
     /// Whether both come to their end, and `replacement` will do in the place of `original`.
@@ -112,9 +120,8 @@ pub enum Next {
 pub struct Run<'t, 'a, 'm> {
     trial: &'t mut Trial<'a, 'm>,
     sample: &'t Sample,
-    variables: FxHashMap<Variable, Value>,
-    /// The expressions met since anything last changed.
-    computed: FxHashMap<Expr, Value>,
+    /// The shortest life of the values that the one being computed has needed so far.
+    life: Life,
     history: History,
     visited: Vec<usize>,
     fuel: usize,
@@ -142,17 +149,27 @@ impl Run<'_, '_, '_> {
     /// `None` once the run has gone on for too long.
     pub fn assign(&mut self, pairs: &[(Variable, Expr)]) -> Option<()> {
         self.fuel = self.fuel.checked_sub(1)?;
-        let values: smallvec::SmallVec<[Value; 4]> = pairs.iter().map(|it| self.value(it.1)).collect();
-        for (pair, value) in pairs.iter().zip(values) {
-            self.variables.insert(pair.0, value);
+        if let [(variable, value)] = *pairs {
+            let value = self.value(value);
+            self.set(variable, value);
+        } else {
+            let values: Vec<Value> = pairs.iter().map(|it| self.value(it.1)).collect();
+            pairs.iter().zip(values).for_each(|(pair, value)| self.set(pair.0, value));
         }
-        self.computed.clear();
+        self.trial.code.slots.end_step();
         Some(())
+    }
+
+    fn set(&mut self, variable: Variable, value: Value) {
+        let read = self.trial.code.read(variable);
+        self.trial.code.slots.set(read, value, Life::Variable);
     }
 
     pub fn list(&mut self, statements: &[Statement]) -> Option<Next> {
         for statement in statements {
-            self.visited.push(std::ptr::from_ref(statement).addr());
+            if !matches!(statement.kind, StatementKind::Assign(_)) {
+                self.visited.push(std::ptr::from_ref(statement).addr());
+            }
             let next = self.statement(statement)?;
             if next != Next::Statement {
                 return Some(next);
@@ -168,7 +185,7 @@ impl Run<'_, '_, '_> {
                 let identity = self.perform(effect, operands);
                 for (at, &result) in results.iter().enumerate() {
                     let ty = self.trial.code.tree.variables[result].ty;
-                    self.variables.insert(result, Value::arbitrary(mix((self.sample.seed, identity, at)), ty));
+                    self.set(result, Value::arbitrary(mix((self.sample.seed, identity, at)), ty));
                 }
                 self.assign(&[])?;
             }

@@ -2,12 +2,11 @@
 
 use std::hash::{BuildHasher, Hash};
 
-use reloom_ir::tree::{Expr, Kind, Node};
+use reloom_ir::tree::{Expr, Kind};
 use reloom_ir::{FloatMode, FloatRelation, Op, Relation, Rounding, Sign, Space, Type, eval};
 use rustc_hash::FxBuildHasher;
-use smallvec::SmallVec;
 
-use super::Run;
+use super::{Life, Run};
 use crate::algebra::{Overflow, Range};
 
 /// An index with no range of its own is drawn below this, so that a product of four does not overflow.
@@ -22,13 +21,13 @@ pub fn mix(value: impl Hash) -> u64 {
 }
 
 /// What something is in two independent draws. Where they agree, it depends only on what was given.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value([u64; 2]);
 
 impl Value {
     pub(super) const UNDEFINED: Self = Self([u64::MAX - 7, u64::MAX - 11]);
 
-    fn just(bits: u64) -> Self {
+    pub(super) fn just(bits: u64) -> Self {
         Self([bits; 2])
     }
 
@@ -45,11 +44,11 @@ impl Value {
     }
 
     fn map(self, change: impl Fn(u64) -> u64) -> Self {
-        Self(self.0.map(change))
+        Self([change(self.0[0]), change(self.0[1])])
     }
 
     fn zip(self, other: Self, join: impl Fn(u64, u64) -> u64) -> Self {
-        Self([0, 1].map(|it| join(self.0[it], other.0[it])))
+        Self([join(self.0[0], other.0[0]), join(self.0[1], other.0[1])])
     }
 
     pub(super) fn minus(self, other: Self, ty: Type) -> Self {
@@ -58,43 +57,66 @@ impl Value {
 }
 
 impl Run<'_, '_, '_> {
+    #[inline(always)]
     pub fn value(&mut self, expr: Expr) -> Value {
-        let code = &*self.trial.code;
-        let assigned = code.as_variable(expr).and_then(|it| self.variables.get(&it));
-        if let Some(bits) = code.as_bits(expr) {
-            return Value::just(bits);
-        } else if let Some(&value) = assigned.or_else(|| self.computed.get(&expr)) {
-            return value;
-        } else if let Some(&bits) = self.sample.given.get(&expr) {
-            return Value::just(bits);
-        }
-        self.trial.work += 1;
-        let value = self.compute(expr);
-        self.computed.insert(expr, value);
+        let (value, life) = if let Some(known) = self.trial.code.slots.get(expr) { known } else { self.first_value(expr) };
+        self.life = self.life.min(life);
         value
     }
 
+    fn first_value(&mut self, expr: Expr) -> (Value, Life) {
+        let outer = std::mem::replace(&mut self.life, Life::Run);
+        self.trial.work += 1;
+        let value = self.compute(expr);
+        let life = match (self.trial.code[expr].kind, std::mem::replace(&mut self.life, outer)) {
+            (Kind::Op(Op::Constant(_)), _) => Life::Always,
+            (Kind::Variable(_), _) => Life::Variable,
+            (_, Life::Run) => Life::Run,
+            _ => Life::Step,
+        };
+        self.trial.code.slots.set(expr, value, life);
+        (value, life)
+    }
+
     fn compute(&mut self, expr: Expr) -> Value {
-        let Node { kind, ty, operands } = self.trial.code[expr].clone();
+        let node = &self.trial.code[expr];
+        let (kind, ty, count) = (node.kind, node.ty, node.operands.len());
+        let operands = match node.operands[..] {
+            [] => [expr; 4],
+            [a] => [a; 4],
+            [a, b] => [a, b, b, b],
+            [a, b, c] => [a, b, c, c],
+            [a, b, c, d, ..] => [a, b, c, d],
+        };
         match kind {
+            Kind::Op(Op::Constant(bits)) => return Value::just(bits),
             Kind::Op(Op::Undefined) => return Value::UNDEFINED,
-            _ if operands.is_empty() => return self.draw(expr, mix((self.sample.seed, expr))),
-            Kind::Load(access) if access.space != Space::Parameter => return self.load(access, operands[0]),
+            _ if count == 0 => return self.draw(expr, mix((self.sample.seed, expr))),
+            Kind::Load(access) if access.space != Space::Parameter => {
+                self.life = Life::Step;
+                return self.load(access, operands[0]);
+            }
             Kind::Op(Op::Select) => {
                 let arm = if self.holds(operands[0]) { 1 } else { 2 };
                 return self.value(operands[arm]);
             }
             _ => {}
         }
-        let values: SmallVec<[Value; 4]> = operands.iter().map(|&it| self.value(it)).collect();
-        let last = self.trial.code.ty(operands[operands.len() - 1]);
+        let mut values = [Value::default(); 4];
+        for at in 0..count {
+            values[at] = self.value(operands[at]);
+        }
+        let [a, b, ..] = values;
         match kind {
-            Kind::Element(size) => values[0].zip(values[1], |base, index| {
-                base.wrapping_add((last.signed(index) as u64).wrapping_mul(size.into())) & ty.mask()
-            }),
-            Kind::Member(offset) => values[0].map(|base| base.wrapping_add(offset.into()) & ty.mask()),
-            Kind::Op(op) => self.operate(expr, op, values),
-            _ => self.draw(expr, mix((self.sample.seed, kind, &values[..]))),
+            Kind::Element(size) => {
+                let last = self.trial.code.ty(operands[1]);
+                a.zip(b, |base, index| base.wrapping_add((last.signed(index) as u64).wrapping_mul(size.into())) & ty.mask())
+            }
+            Kind::Member(offset) => a.map(|base| base.wrapping_add(offset.into()) & ty.mask()),
+            Kind::Op(Op::Add) => a.zip(b, |a, b| a.wrapping_add(b) & ty.mask()),
+            Kind::Op(Op::Mul) => a.zip(b, |a, b| a.wrapping_mul(b) & ty.mask()),
+            Kind::Op(op) => self.operate(expr, op, &mut values[..count]),
+            _ => self.draw(expr, mix((self.sample.seed, kind, &values[..count]))),
         }
     }
 
@@ -116,21 +138,23 @@ impl Run<'_, '_, '_> {
             }
             span => (range.low, span),
         };
-        let first = i128::from(key) % span;
-        let second = (first + 1 + i128::from(mix(key)) % (span - 1).max(1)) % span;
+        let below = |random: u64, end: i128| ((u128::from(random) * end as u128) >> 64) as i128;
+        let first = below(key, span);
+        let second = first + 1 + below(mix(key), span - 1);
+        let second = if second < span { second } else { second - span };
         Value([first, second].map(|it| (low + it) as u64 & ty.mask()))
     }
 
-    fn operate(&mut self, expr: Expr, op: Op, mut values: SmallVec<[Value; 4]>) -> Value {
+    fn operate(&mut self, expr: Expr, op: Op, values: &mut [Value]) -> Value {
         use Op::*;
         let (ty, from) = (self.trial.code.ty(expr), self.trial.code.ty(self.trial.code[expr].operands[0]));
-        let computed =
-            |values: &[Value]| {
-                let operands = |draw: usize| std::array::from_fn(|it| values.get(it).map_or(0, |it| it.0[draw]));
-                Value([0, 1].map(|draw| {
-                    eval::eval(op, ty, from, operands(draw).map(|it| it & mask_for(op, from))).unwrap_or(0)
-                }))
-            };
+        let computed = |values: &[Value]| {
+            let mask = mask_for(op, from);
+            let operand = |at: usize, draw: usize| values.get(at).map_or(0, |it| it.0[draw] & mask);
+            let at = |draw| eval::eval(op, ty, from, [operand(0, draw), operand(1, draw), operand(2, draw)]).unwrap_or(0);
+            let first = at(0);
+            Value([first, if values.iter().all(|it| it.known().is_some()) { first } else { at(1) }])
+        };
         let sign = 1 << (ty.bits() - 1);
         let op = match op {
             FAdd(FloatMode::PLAIN) => FAdd(FloatMode::STRICT),
@@ -139,22 +163,22 @@ impl Run<'_, '_, '_> {
             _ => op,
         };
         match op {
-            _ if values.iter().all(|it| it.known().is_some()) => return computed(&values),
+            _ if values.iter().all(|it| it.known().is_some()) => return computed(values),
             Add | Sub | Mul | Neg | And | Or | Xor | Not | Extend(_) | Truncate | Bitcast | Pack | FNeg | FAbs
-            | SharedToGeneric | GenericToShared => return computed(&values),
+            | SharedToGeneric | GenericToShared => return computed(values),
             Shl | Shr(_) | FunnelLeft | FunnelRight | Div(_) | Rem(_) if values[values.len() - 1].known().is_some() => {
-                return computed(&values);
+                return computed(values);
             }
-            Compare(relation, sign) => return Value::just(self.compare(expr, relation, sign, &values).into()),
+            Compare(relation, sign) => return Value::just(self.compare(expr, relation, sign, values).into()),
             Min(sign) | Max(sign) => {
-                let is_less = self.compare(expr, Relation::Lt, sign, &values);
+                let is_less = self.compare(expr, Relation::Lt, sign, values);
                 return values[usize::from(is_less != (op == Min(sign)))];
             }
             FCompare(relation) => return Value::just(self.compare_floats(relation, values[0], values[1]).into()),
             // Where indices may be taken not to overflow, contraction is left to the compiler too.
             Fma(FloatMode::STRICT) if self.trial.overflow == Overflow::Excluded => {
-                let product = self.operate(expr, FMul(FloatMode::STRICT), values[..2].into());
-                return self.hashed(expr, FAdd(FloatMode::STRICT), [product, values[2]][..].into());
+                let product = self.operate(expr, FMul(FloatMode::STRICT), &mut [values[0], values[1]]);
+                return self.hashed(expr, FAdd(FloatMode::STRICT), &mut [product, values[2]]);
             }
             FSub(mode) => {
                 values[1] = values[1].map(|it| it ^ sign);
@@ -172,11 +196,11 @@ impl Run<'_, '_, '_> {
         self.hashed(expr, op, values)
     }
 
-    fn hashed(&mut self, expr: Expr, op: Op, mut values: SmallVec<[Value; 4]>) -> Value {
+    fn hashed(&mut self, expr: Expr, op: Op, values: &mut [Value]) -> Value {
         if crate::reroll::commutes(Kind::Op(op)) {
             values[..2].sort_unstable();
         }
-        self.draw(expr, mix((self.sample.seed, op, &values[..])))
+        self.draw(expr, mix((self.sample.seed, op, &*values)))
     }
 
     fn toss(&self, key: impl Hash) -> bool {

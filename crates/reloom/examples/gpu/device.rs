@@ -19,18 +19,8 @@ pub trait Device {
     fn time(&self, cubins: [&[u8]; 2], symbol: &str, launch: &Launch) -> Result<[f64; 2]>;
 }
 
-/// Makes a cubin with the ptxas that is beside nvcc.
 pub fn assemble(ptx: &[u8], generation: u32) -> Result<Vec<u8>> {
-    let nvcc = NVCC.find().ok_or(format!("nvcc was not found; install it with: {}", NVCC.install))?;
-    let folder = tempfile::tempdir()?;
-    let (input, cubin) = (folder.path().join("kernel.ptx"), folder.path().join("kernel.cubin"));
-    fs::write(&input, ptx)?;
-    let mut ptxas = Command::new(nvcc.with_file_name("ptxas"));
-    let output = ptxas.arg(format!("-arch=sm_{generation}")).arg(input).arg("-o").arg(&cubin).output()?;
-    if !output.status.success() {
-        return Err(format!("ptxas failed: {}", String::from_utf8_lossy(&output.stderr).trim_end()).into());
-    }
-    Ok(fs::read(cubin)?)
+    Ok(reloom_toolchain::assemble_ptx(ptx, &format!("sm_{generation}"))?)
 }
 
 /// The contents of each buffer after the executor has run a kernel.

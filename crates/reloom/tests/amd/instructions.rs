@@ -88,9 +88,11 @@ fn unfused_arithmetic_when_exact() {
 }
 
 #[test]
-fn instructions_that_the_executor_lacks_against_their_definitions() {
+fn matrix_moves_and_copies_against_their_definitions() {
     let [list, references] = stand_ins();
     agree_with(&list, &references, false);
+    let runnable: String = list.lines().filter(|it| !it.contains("nanosleep")).flat_map(|it| [it, "\n"]).collect();
+    agree(&runnable, false);
 }
 
 #[test]

@@ -126,5 +126,5 @@ fn no_kernel_hangs() {
 
 #[test]
 fn inline_ptx_is_refused_by_name() {
-    assert_says(&fault("asynchronous", 1, 1), &["cannot run `cp.async.commit_group`"]);
+    assert_says(&fault("opaque", 1, 1), &["cannot run `pmevent`"]);
 }

@@ -37,7 +37,7 @@ fn run(command: &str, files: &[(&str, &[u8])]) -> Vec<u8> {
 }
 
 fn assemble(ptx: &str, generation: u32) -> Vec<u8> {
-    run(&format!("ptxas -arch=sm_{generation} in.ptx -o out"), &[("in.ptx", ptx.as_bytes())])
+    reloom_toolchain::assemble_ptx(ptx.as_bytes(), &format!("sm_{generation}")).unwrap_or_else(|error| panic!("{error}"))
 }
 
 /// `kernels.cu`, for one architecture.

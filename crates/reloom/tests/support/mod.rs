@@ -3,7 +3,7 @@
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use reloom::{Input, Kernel};
@@ -21,6 +21,11 @@ pub fn read(name: &str, ptx: &[u8]) -> Vec<Kernel> {
 
 /// The kernels of `source`, which may include the headers beside `path`.
 pub fn build(path: &Path, source: &str, architecture: &str) -> Vec<Kernel> {
+    let ptx = ptx_file(path, source, architecture);
+    read(&ptx.to_string_lossy(), &fs::read(&ptx).unwrap())
+}
+
+pub fn ptx_file(path: &Path, source: &str, architecture: &str) -> PathBuf {
     let mut hasher = DefaultHasher::new();
     (source, architecture, &*VERSION).hash(&mut hasher);
     for header in source.lines().filter_map(|line| line.strip_prefix("#include \"")?.strip_suffix('"')) {
@@ -34,5 +39,5 @@ pub fn build(path: &Path, source: &str, architecture: &str) -> Vec<Kernel> {
         partial.write_all(&ptx.unwrap_or_else(|error| panic!("{error}\n{source}"))).unwrap();
         partial.persist(&cached).unwrap();
     }
-    read(&cached.to_string_lossy(), &fs::read(&cached).unwrap())
+    cached
 }

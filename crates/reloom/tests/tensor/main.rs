@@ -15,7 +15,7 @@ fn from_ptx(architecture: &str) -> Vec<Kernel> {
 }
 
 fn from_sass(architecture: &str) -> Vec<Kernel> {
-    let ptx = support::ptx(Path::new("products.cu"), SOURCE, architecture);
+    let ptx = std::fs::read(support::ptx_file(Path::new("products.cu"), SOURCE, architecture)).unwrap();
     support::read("products.cubin", &reloom_toolchain::assemble_ptx(&ptx, architecture).unwrap())
 }
 

@@ -13,6 +13,10 @@ use crate::trial::{LONG_SAMPLES, Sample, Trial, mix};
 const MOST_TRIPS: usize = 48;
 const FEWEST_SAMPLES: u64 = 128;
 const SAMPLES_DRAWN: u64 = 4000;
+/// How many are drawn before agreement may be declared.
+const SEEDS_FIRST: u64 = 200;
+/// How often each short trip count is compared.
+const EACH_COUNT: u32 = 3;
 /// If the controls have no more combinations than this, all of them are tried.
 const MOST_ENUMERATED: i128 = 1024;
 
@@ -158,9 +162,9 @@ impl<'a, 'm> Sampler<'a, 'm> {
     pub fn agree(&mut self, region: &[Statement], rolled: &[Statement], header: &Loop, outputs: &[Variable]) -> bool {
         let mut compared = [0; MOST_TRIPS];
         let is_exhaustive = self.combinations.is_some();
-        let is_covered = |compared: &[u32], least: u32, factor: usize| {
-            compared[1..3 * factor].iter().all(|&it| it >= least)
-                && compared[MOST_TRIPS - 12..].iter().sum::<u32>() >= 2 * least
+        let (short, longest) = (3 * self.factor, MOST_TRIPS - 12);
+        let is_covered = |compared: &[u32], least: u32| {
+            compared[1..short].iter().all(|&it| it >= least) && compared[longest..].iter().sum::<u32>() >= least.max(2)
         };
         let (mut outcomes, mut long) = (FxHashSet::default(), 0);
         for seed in 0..self.count() {
@@ -169,22 +173,24 @@ impl<'a, 'm> Sampler<'a, 'm> {
             }
             let Some(sample) = self.draw(seed) else { continue };
             let trips = self.trips(header, &sample);
-            let limit = |trips: usize| {
-                if trips == 0 {
-                    16
-                } else if trips < 3 * self.factor {
-                    4
-                } else {
-                    1
+            // Long runs cost the most, so there are few unless the short ones leave something out.
+            let is_wanted = |trips: usize| match trips {
+                0 => compared[0] < 16,
+                _ if trips < short => compared[trips] < if seed < SEEDS_FIRST { EACH_COUNT } else { EACH_COUNT + 1 },
+                _ => {
+                    let band = if trips < longest { short..longest } else { longest..MOST_TRIPS };
+                    let is_lacking = seed >= SEEDS_FIRST && !self.trial.has_run_all(region);
+                    compared[trips] == 0 && (compared[band].iter().sum::<u32>() < EACH_COUNT || is_lacking)
                 }
             };
+            let is_wanted = trips.is_some_and(is_wanted);
             let mut run = self.trial.start(&sample);
             let tests = self.thresholds.iter().filter(|_| trips.is_some());
             let is_new = tests.filter(|it| outcomes.insert((it.0, run.holds(it.0)))).count() > 0;
             long += usize::from(trips.is_none());
             let ends_sooner =
                 trips.is_none() && long <= LONG_SAMPLES && self.trial.start(&sample).brief().list(region).is_some();
-            if !is_exhaustive && !is_new && !ends_sooner && trips.is_none_or(|it| compared[it] >= limit(it)) {
+            if !is_exhaustive && !is_new && !ends_sooner && !is_wanted {
                 continue;
             }
             if !self.trial.admits(region, rolled, &sample, outputs) {
@@ -192,8 +198,8 @@ impl<'a, 'm> Sampler<'a, 'm> {
             }
             trips.into_iter().for_each(|it| compared[it] += 1);
             if !is_exhaustive
-                && seed > 200
-                && is_covered(&compared, 3, self.factor)
+                && seed > SEEDS_FIRST
+                && is_covered(&compared, EACH_COUNT)
                 && outcomes.len() == 2 * self.thresholds.len()
                 && self.trial.has_run_all(region)
             {
@@ -201,7 +207,7 @@ impl<'a, 'm> Sampler<'a, 'm> {
             }
         }
         is_exhaustive
-            || is_covered(&compared, 1, self.factor)
+            || is_covered(&compared, 1)
                 && outcomes.len() == 2 * self.thresholds.len()
                 && self.trial.has_run_all(region)
     }
