@@ -59,3 +59,17 @@ pub fn kernels(bytes: &[u8]) -> object::Result<Vec<Entry>> {
     };
     defined.into_iter().map(describe).collect()
 }
+
+/// The places in the symbol table of the functions that are no kernels and were compiled apart.
+pub fn device_functions(bytes: &[u8]) -> Vec<usize> {
+    let Ok(elf) = Elf::parse(bytes) else { return Vec::new() };
+    let is_apart = |symbol: &object::elf::Sym64<_>| {
+        symbol.st_type() == object::elf::STT_FUNC
+            && symbol.st_other & IS_KERNEL == 0
+            && symbol.st_value.get(elf.endian()) == 0
+    };
+    elf.symbols()
+        .filter(|it| is_apart(it.elf_symbol()) && it.section_index().is_some())
+        .map(|it| it.index().0)
+        .collect()
+}

@@ -14,6 +14,7 @@ use object::read::archive::ArchiveFile;
 use object::read::elf::{ElfFile64, FileHeader};
 use object::{Endianness, Object, ObjectSection};
 
+pub use crate::cubin::device_functions;
 pub use crate::directives::{Description, describe};
 use crate::fatbin::Compression;
 

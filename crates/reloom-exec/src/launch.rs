@@ -283,9 +283,10 @@ impl Launch {
     fn bind_structs(&self, kernel: &Interface, first: usize) -> Option<Vec<Vec<u8>>> {
         let pairs = self.arguments[first..].iter().zip(&kernel.parameters[first..]);
         let row = pairs.take_while(|(argument, it)| matches!(argument, Argument::Struct(_)) && it.ty().is_none());
-        let start = kernel.parameters[..first].iter().map(|it| it.layout()).fold(0, |end: u32, (size, align)| {
-            end.next_multiple_of(align.max(1)) + size
-        });
+        let start = kernel.parameters[..first]
+            .iter()
+            .map(|it| it.layout())
+            .fold(0, |end: u32, (size, align)| end.next_multiple_of(align.max(1)) + size);
         let (mut bytes, mut ranges, mut end) = (vec![0; start as usize], Vec::new(), start);
         for (argument, parameter) in row {
             let (size, align) = parameter.layout();
@@ -293,7 +294,8 @@ impl Launch {
             end = end.next_multiple_of(align.max(1)) + size;
             ranges.push((end - size) as usize..end as usize);
         }
-        (ranges.len() > 1 && bytes.len() == end as usize).then(|| ranges.into_iter().map(|it| bytes[it].to_vec()).collect())
+        (ranges.len() > 1 && bytes.len() == end as usize)
+            .then(|| ranges.into_iter().map(|it| bytes[it].to_vec()).collect())
     }
 
     fn shape_problem(&self, kernel: &Interface) -> Option<String> {

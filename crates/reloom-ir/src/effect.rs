@@ -69,7 +69,9 @@ impl Effect {
             Effect::Matrix(op) | Effect::Fragments(op) => {
                 let row = op.has_address().then(|| bulk(Space::Shared, op.output().is_none()));
                 let arrays = if matches!(self, Effect::Matrix(_)) { Vec::new() } else { op.arrays() };
-                let each = |(at, it): (usize, Fragment)| (Access::plain(Space::Local, it.ty), at == 0 && op.output().is_some());
+                let each = |(at, it): (usize, Fragment)| {
+                    (Access::plain(Space::Local, it.ty), at == 0 && op.output().is_some())
+                };
                 row.into_iter().chain(arrays.into_iter().enumerate().map(each)).collect()
             }
             _ => SmallVec::new(),

@@ -162,7 +162,11 @@ impl MatrixOp {
     }
 
     pub fn operand_types(self) -> Vec<Type> {
-        self.has_address().then_some(Type::I32).into_iter().chain(self.inputs().iter().flat_map(Fragment::types)).collect()
+        self.has_address()
+            .then_some(Type::I32)
+            .into_iter()
+            .chain(self.inputs().iter().flat_map(Fragment::types))
+            .collect()
     }
 
     pub fn result_types(self) -> Vec<Type> {

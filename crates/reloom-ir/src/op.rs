@@ -72,6 +72,10 @@ pub enum Op {
     /// To an `I32` or `I64`, saturating. NaN gives 0, or only the top bit if either side has 64 bits.
     FloatToInt(Sign, Rounding),
     FloatToFloat(Rounding),
+    /// From an `F32` to an `I8`: the nearest finite value, ties to even.
+    FloatToFp8(Fp8),
+    /// From an `I8` to an `F16`.
+    Fp8ToHalf(Fp8),
     SharedToGeneric,
     GenericToShared,
 
@@ -115,7 +119,7 @@ impl Op {
             Constant(_) | Undefined | Parameter(_) | Address(_) | Builtin(_) => 0,
             Neg | Abs | Not | PopCount | LeadingZeros | BitReverse | Extend(_) | Truncate | Bitcast => 1,
             IntToFloat(..) | FloatToInt(..) | FloatToFloat(_) | SharedToGeneric | GenericToShared => 1,
-            FSqrt(_) | FNeg | FAbs | RoundToWhole(_) | Saturate | Flush => 1,
+            FloatToFp8(_) | Fp8ToHalf(_) | FSqrt(_) | FNeg | FAbs | RoundToWhole(_) | Saturate | Flush => 1,
             Add | Sub | Mul | MulHigh(_) | Div(_) | Rem(_) | Min(_) | Max(_) | And | Or | Xor | Shl | Shr(_) => 2,
             Compare(..) | Pack | FAdd(_) | FSub(_) | FMul(_) | FDiv(_) | FMin(_) | FMax(_) | CopySign | FCompare(_) => {
                 2
@@ -157,6 +161,8 @@ impl Op {
             IntToFloat(..) => from.is_integer() && result.is_float(),
             FloatToInt(..) => from.is_float() && matches!(result, I32 | I64),
             FloatToFloat(_) => from.is_float() && result.is_float() && from != result,
+            FloatToFp8(_) => (from, result) == (Type::F32, Type::I8),
+            Fp8ToHalf(_) => (from, result) == (Type::I8, Type::F16),
             SharedToGeneric => (from, result) == (I32, I64),
             GenericToShared => (from, result) == (I64, I32),
             FAdd(_)
@@ -283,6 +289,13 @@ impl FloatMode {
 
 pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+/// A float of 8 bits, by the bits of its exponent and of its fraction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Fp8 {
+    E4M3,
+    E5M2,
 }
 
 /// What a minimum or maximum gives when one operand is NaN.

@@ -63,8 +63,23 @@ impl Index<Expr> for Code<'_> {
 
 impl<'m> Code<'m> {
     pub fn new(module: &'m graph::Module, interface: &'m Interface, options: &'m Options) -> Self {
-        let (tree, algebra, pointers, guarded, totals, rolled, statistics, slots, summaries, reads) = Default::default();
-        Self { module, interface, options, tree, algebra, pointers, guarded, totals, rolled, statistics, slots, summaries, reads }
+        let (tree, algebra, pointers, guarded, totals, rolled, statistics, slots, summaries, reads) =
+            Default::default();
+        Self {
+            module,
+            interface,
+            options,
+            tree,
+            algebra,
+            pointers,
+            guarded,
+            totals,
+            rolled,
+            statistics,
+            slots,
+            summaries,
+            reads,
+        }
     }
 
     pub fn count(&mut self, rule: &'static str) {
@@ -151,7 +166,8 @@ impl<'m> Code<'m> {
     }
 
     pub fn read(&mut self, variable: Variable) -> Expr {
-        let read = self.reads[variable].unwrap_or_else(|| self.intern(Kind::Variable(variable), self.tree.variables[variable].ty, &[]));
+        let read = self.reads[variable]
+            .unwrap_or_else(|| self.intern(Kind::Variable(variable), self.tree.variables[variable].ty, &[]));
         self.reads[variable] = Some(read);
         read
     }
@@ -248,7 +264,11 @@ impl<'m> Code<'m> {
     }
 
     pub fn mentions(&self, expr: Expr, variables: &FxHashSet<Variable>) -> bool {
-        self.tree.expressions.search([expr]).into_iter().any(|it| self.as_variable(it).is_some_and(|it| variables.contains(&it)))
+        self.tree
+            .expressions
+            .search([expr])
+            .into_iter()
+            .any(|it| self.as_variable(it).is_some_and(|it| variables.contains(&it)))
     }
 
     /// Records that `new` stands for `old`, so that it comes from the same input lines.

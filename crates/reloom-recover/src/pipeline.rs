@@ -49,7 +49,7 @@ pub struct Recovery<'m> {
 
 impl<'m> Recovery<'m> {
     fn pass(&mut self, name: &str, run: impl FnOnce(&mut Code<'m>, &mut Vec<Statement>)) {
-        let is_needed = matches!(name, "structure" | "fragments" | "floats" | "declare" | "temporaries" | "finish");
+        let is_needed = matches!(name, "structure" | "fragments" | "declare" | "temporaries" | "finish");
         if is_needed || !self.code.options.skip.iter().any(|it| it == name) {
             run(&mut self.code, &mut self.statements);
         }

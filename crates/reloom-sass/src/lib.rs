@@ -4,6 +4,7 @@
 //! `restore` undoes what ptxas did to the PTX, and `bind` names memory.
 
 mod bind;
+mod link;
 mod listing;
 mod restore;
 mod target;
@@ -114,7 +115,7 @@ fn read_kernel(
     if info.is_some_and(|info| info.bounds.cluster.is_some_and(|shape| shape != [1; 3])) {
         return Err(refuse("kernels that run in clusters are not supported".into()));
     }
-    let mut translation = translate::kernel(target, code)?;
+    let mut translation = translate::kernel(target, link::with_callees(unit, code).as_ref().unwrap_or(code))?;
     restore::restore(&mut translation.flow, &translation.flushing_calls);
     let mut binding = bind::bind(
         &mut translation.flow,

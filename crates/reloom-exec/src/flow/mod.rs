@@ -168,7 +168,11 @@ impl Flow {
             Effect::Copy(AsyncCopy::Start { .. }) => {
                 let word = [self.add_merge(Type::I32, Vec::new())];
                 self.add_effect(&Effect::Load(Access::plain(Space::Global, Type::I32)), &operands[1..2], &word);
-                return self.add_effect(&Effect::Store(Access::plain(Space::Shared, Type::I32)), &[operands[0], word[0]], &[]);
+                return self.add_effect(
+                    &Effect::Store(Access::plain(Space::Shared, Type::I32)),
+                    &[operands[0], word[0]],
+                    &[],
+                );
             }
             Effect::Load(access) | Effect::Store(access) | Effect::Atomic(_, access) => access,
             _ => return,

@@ -34,7 +34,9 @@ impl Machine<'_> {
                 let tainted = |index: usize| {
                     let rows = undefined[..a].iter().skip(index / per_block).step_by(down).fold(0, |all, it| all | it);
                     let is_in = |lanes: u32, group: usize| lanes >> (group * 4) & 0xf != 0;
-                    let own = |lane: usize| if per_block == 1 { 0..2 } else { index % 2..index % 2 + 1 }.map(move |it| lane % 4 * 2 + it);
+                    let own = |lane: usize| {
+                        if per_block == 1 { 0..2 } else { index % 2..index % 2 + 1 }.map(move |it| lane % 4 * 2 + it)
+                    };
                     let lanes = (0..32).filter(|&lane| is_in(rows, lane / 4) || own(lane).any(|it| is_in(columns, it)));
                     lanes.fold(undefined[a + b + index], |all, lane| all | 1 << lane)
                 };
@@ -56,10 +58,14 @@ impl Machine<'_> {
             }
             MatrixOp::Store(blocks) => {
                 let addresses = operands[0];
-                let stored: Results = (1..count).map(|at| transposed(blocks.transposed, (operands[at], undefined[at]))).collect();
-                for ((block, (values, undefined)), lane) in stored.iter().enumerate().flat_map(|it| (0..32).map(move |lane| (it, lane))) {
+                let stored: Results =
+                    (1..count).map(|at| transposed(blocks.transposed, (operands[at], undefined[at]))).collect();
+                for ((block, (values, undefined)), lane) in
+                    stored.iter().enumerate().flat_map(|it| (0..32).map(move |lane| (it, lane)))
+                {
                     let value = (values[lane], undefined >> lane & 1 != 0);
-                    let done = self.row_word(&addresses, block, lane).and_then(|it| self.write(it, 4, lane, value, Type::I32));
+                    let done =
+                        self.row_word(&addresses, block, lane).and_then(|it| self.write(it, 4, lane, value, Type::I32));
                     done.map_err(|kind| stop(kind, 1 << lane, line))?;
                 }
                 Ok(Results::new())
@@ -71,7 +77,10 @@ impl Machine<'_> {
     fn row_word(&self, addresses: &Lanes<u64>, block: usize, lane: usize) -> Result<Target, FaultKind> {
         let row = addresses[block * 8 + lane / 4];
         if !row.is_multiple_of(ROW_BYTES) {
-            return Err(FaultKind::Misaligned { bytes: ROW_BYTES as u32, place: self.describe(Target::Shared(row as u32)) });
+            return Err(FaultKind::Misaligned {
+                bytes: ROW_BYTES as u32,
+                place: self.describe(Target::Shared(row as u32)),
+            });
         }
         Ok(Target::Shared(row as u32 + lane as u32 % 4 * 4))
     }
@@ -79,18 +88,25 @@ impl Machine<'_> {
     /// Finishes at once, which is one of the times that it may.
     pub(super) fn copy_to_shared(&mut self, [to, from]: &[Transfer; 2], available: Register) -> Outcome {
         self.require_defined(available, Use::Address, to.line)?;
-        let (targets, available, active) = (self.aligned_addresses(to)?, self.registers.get(available), self.registers.active);
+        let (targets, available, active) =
+            (self.aligned_addresses(to)?, self.registers.get(available), self.registers.active);
         // A lane that reads nothing may have any address.
-        self.registers.active = each_lane(active).filter(|&lane| available[lane] > 0).fold(0, |all, lane| all | 1 << lane);
+        self.registers.active =
+            each_lane(active).filter(|&lane| available[lane] > 0).fold(0, |all, lane| all | 1 << lane);
         let sources = self.aligned_addresses(from)?;
         self.registers.active = active;
-        for (lane, offset) in each_lane(active).flat_map(|lane| (0..to.access.bytes()).step_by(4).map(move |it| (lane, it))) {
-            let (length, blame) = (available[lane].saturating_sub(offset.into()).min(4), |kind| stop(kind, 1 << lane, to.line));
+        for (lane, offset) in
+            each_lane(active).flat_map(|lane| (0..to.access.bytes()).step_by(4).map(move |it| (lane, it)))
+        {
+            let (length, blame) =
+                (available[lane].saturating_sub(offset.into()).min(4), |kind| stop(kind, 1 << lane, to.line));
             let (size, mut word) = (if length == 4 { 4 } else { 1 }, 0);
             for at in (0..length).step_by(size as usize) {
-                word |= self.read(Target::Global(sources[lane] + u64::from(offset) + at), size, lane).map_err(blame)?.0 << (8 * at);
+                word |= self.read(Target::Global(sources[lane] + u64::from(offset) + at), size, lane).map_err(blame)?.0
+                    << (8 * at);
             }
-            self.write(Target::Shared(targets[lane] as u32 + offset), 4, lane, (word, false), Type::I32).map_err(blame)?;
+            self.write(Target::Shared(targets[lane] as u32 + offset), 4, lane, (word, false), Type::I32)
+                .map_err(blame)?;
         }
         Ok(())
     }

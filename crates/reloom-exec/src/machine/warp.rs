@@ -86,8 +86,8 @@ impl<'a> Machine<'a> {
             self.focus(lanes, group.calls.len());
             for (index, &result) in results.iter().enumerate() {
                 let (exchange, is_strict) = (&self.warps[self.warp].exchange, self.options.tracks_unspecified);
-                let (values, undefined) =
-                    computed.map_or_else(|| exchange.results(effect, result.ty, members, lanes, is_strict), |it| it[index]);
+                let (values, undefined) = computed
+                    .map_or_else(|| exchange.results(effect, result.ty, members, lanes, is_strict), |it| it[index]);
                 self.registers.set(result, &values);
                 self.registers.set_undefined(result, undefined);
             }

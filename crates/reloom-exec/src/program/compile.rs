@@ -2,7 +2,9 @@
 
 use cranelift_entity::SecondaryMap;
 use reloom_ir::graph::{self, Block, Dominators, Graph, Instruction, Module, Operation, Terminator, Value};
-use reloom_ir::{Access, AsyncCopy, Body, Builtin, Diagnostic, Effect, FunctionId, LocalId, Op, Ordering, Space, Symbol, Type};
+use reloom_ir::{
+    Access, AsyncCopy, Body, Builtin, Diagnostic, Effect, FunctionId, LocalId, Op, Ordering, Space, Symbol, Type,
+};
 use rustc_hash::FxHashMap;
 
 use super::displacements::Displacements;
@@ -361,8 +363,9 @@ impl<'a> Compiler<'a> {
     fn effect(&mut self, effect: &Effect, instruction: &Instruction) -> Option<Step> {
         let Instruction { operands, results, line, .. } = instruction;
         if let Effect::Copy(AsyncCopy::Start { bytes, .. }) = *effect {
-            let transfers = [(Space::Shared, operands[0]), (Space::Global, operands[1])]
-                .map(|(space, address)| self.transfer(Access { lanes: bytes / 4, ..Access::plain(space, Type::I32) }, address, &[], *line));
+            let transfers = [(Space::Shared, operands[0]), (Space::Global, operands[1])].map(|(space, address)| {
+                self.transfer(Access { lanes: bytes / 4, ..Access::plain(space, Type::I32) }, address, &[], *line)
+            });
             return Some(Step::Copy(Box::new(transfers), self.register(operands[2])));
         }
         let Some(access) = effect.access() else {

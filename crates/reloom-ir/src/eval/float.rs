@@ -83,6 +83,8 @@ pub(super) fn eval(op: Op, result: Type, from: Type, operands: [u64; 3]) -> Opti
         },
         Op::FloatToFloat(_) if x.is_nan() => converted_nan(result, from, a),
         Op::FloatToFloat(rounding) => narrow(result, x, rounding),
+        Op::FloatToFp8(format) => super::fp8::encode(format, x),
+        Op::Fp8ToHalf(format) => from_f64(result, super::fp8::decode(format, a)),
         Op::Approximate { function, flush } => {
             let inputs = [a, b].map(|bits| to_f64(from, flushed(from, bits, flush)));
             let value = functions::approximate(function, result, flush, inputs[0], inputs[1]);

@@ -15,8 +15,12 @@ pub(super) fn eval(op: Op, result: Type, from: Type, [a, b, c]: [u64; 3]) -> Opt
         Op::Mul => a.wrapping_mul(b),
         Op::MulHigh(sign) => (number(a, sign).wrapping_mul(number(b, sign)) >> from.bits()) as u64,
         // Dividing 128 bits is many times slower.
-        Op::Div(sign) if from.bits() < 64 => (number(a, sign) as i64).checked_div(number(b, sign) as i64).unwrap_or(-1) as u64,
-        Op::Rem(sign) if from.bits() < 64 => (number(a, sign) as i64).checked_rem(number(b, sign) as i64).unwrap_or(-1) as u64,
+        Op::Div(sign) if from.bits() < 64 => {
+            (number(a, sign) as i64).checked_div(number(b, sign) as i64).unwrap_or(-1) as u64
+        }
+        Op::Rem(sign) if from.bits() < 64 => {
+            (number(a, sign) as i64).checked_rem(number(b, sign) as i64).unwrap_or(-1) as u64
+        }
         Op::Div(sign) => number(a, sign).checked_div(number(b, sign)).unwrap_or(-1) as u64,
         Op::Rem(sign) => number(a, sign).checked_rem(number(b, sign)).unwrap_or(-1) as u64,
         Op::Neg => a.wrapping_neg(),

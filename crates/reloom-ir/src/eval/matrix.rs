@@ -3,21 +3,11 @@
 //! NVIDIA leaves the order and the rounding of a product's sums open. Here each element is a chain of fused
 //! multiply-adds by rising `k`, in `F32` or `F64`.
 
-use super::{from_f64, to_f64};
-use crate::{Format, Product, Sign, Type};
+use super::{fp8, from_f64, to_f64};
+use crate::{Format, Fp8, Product, Sign, Type};
 
 /// One register of each of a warp's lanes.
 pub type Register = [u64; 32];
-
-const SIGN_BIT: u64 = 0x80;
-
-/// The value of an 8-bit float with four bits of exponent, which has no infinity and one NaN of each sign.
-pub fn e4m3_to_f64(bits: u64) -> f64 {
-    match bits & !SIGN_BIT {
-        0x7f => f64::NAN,
-        magnitude => to_f64(Type::F16, (bits & SIGN_BIT) << 8 | magnitude << 7) * 256.0,
-    }
-}
 
 fn element(format: Format, register: u64, index: usize) -> f64 {
     let width = format.bits();
@@ -27,9 +17,11 @@ fn element(format: Format, register: u64, index: usize) -> f64 {
         Format::BF16 => to_f64(Type::BF16, bits),
         Format::TF32 => to_f64(Type::F32, bits & !0x1fff),
         Format::F64 => to_f64(Type::F64, bits),
-        Format::E4M3 => e4m3_to_f64(bits),
-        Format::E5M2 => to_f64(Type::F16, bits << 8),
-        Format::Byte(Sign::Signed) | Format::Nibble(Sign::Signed) => ((bits << (64 - width)) as i64 >> (64 - width)) as f64,
+        Format::E4M3 => fp8::decode(Fp8::E4M3, bits),
+        Format::E5M2 => fp8::decode(Fp8::E5M2, bits),
+        Format::Byte(Sign::Signed) | Format::Nibble(Sign::Signed) => {
+            ((bits << (64 - width)) as i64 >> (64 - width)) as f64
+        }
         Format::Byte(_) | Format::Nibble(_) => bits as f64,
     }
 }

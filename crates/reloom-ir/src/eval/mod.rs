@@ -2,6 +2,7 @@
 
 mod exact;
 mod float;
+mod fp8;
 mod functions;
 mod integer;
 pub mod matrix;
@@ -27,7 +28,10 @@ pub fn eval_columns(op: Op, result: Type, from: Type, columns: [&[u64]; 3], coun
         match (b, c) {
             (&[b], &[c]) if a.len() == count => a.iter().map(|&a| at(a, b, c)).collect(),
             (_, &[c]) if a.len() == count => a.iter().zip(b).map(|(&a, &b)| at(a, b, c)).collect(),
-            _ => (0..count).map(|point| [a, b, c].map(|it| it[point.min(it.len() - 1)])).map(|[a, b, c]| at(a, b, c)).collect(),
+            _ => (0..count)
+                .map(|point| [a, b, c].map(|it| it[point.min(it.len() - 1)]))
+                .map(|[a, b, c]| at(a, b, c))
+                .collect(),
         }
     }
     eval(op, result, from, [0; 3])?;
@@ -41,7 +45,9 @@ pub fn eval_columns(op: Op, result: Type, from: Type, columns: [&[u64]; 3], coun
         (Op::Extend(sign), _) => each(Op::Extend(sign), result, from, columns, count),
         (Op::Div(sign), Type::I32) => each(Op::Div(sign), result, Type::I32, columns, count),
         (Op::Rem(sign), Type::I32) => each(Op::Rem(sign), result, Type::I32, columns, count),
-        (Op::Compare(relation, sign), Type::I32) => each(Op::Compare(relation, sign), result, Type::I32, columns, count),
+        (Op::Compare(relation, sign), Type::I32) => {
+            each(Op::Compare(relation, sign), result, Type::I32, columns, count)
+        }
         _ => each(op, result, from, columns, count),
     })
 }

@@ -72,10 +72,14 @@ impl Expressions {
         let hash = FxBuildHasher.hash_one((kind, ty, operands)) as u32;
         let spread = |hash: u32| u64::from(hash) << 32 | u64::from(hash);
         let is_same = |&(own, id): &(u32, Expr)| {
-            own == hash && (self.nodes[id].kind, self.nodes[id].ty, &self.nodes[id].operands[..]) == (kind, ty, operands)
+            own == hash
+                && (self.nodes[id].kind, self.nodes[id].ty, &self.nodes[id].operands[..]) == (kind, ty, operands)
         };
         let entry = self.ids.entry(spread(hash), is_same, |it| spread(it.0));
-        entry.or_insert_with(|| (hash, self.nodes.push(Node { kind, ty, operands: Operands::from_slice(operands) }))).get().1
+        entry
+            .or_insert_with(|| (hash, self.nodes.push(Node { kind, ty, operands: Operands::from_slice(operands) })))
+            .get()
+            .1
     }
 
     /// Bits above the type's width are dropped.

@@ -5,7 +5,9 @@ use rustc_hash::FxHashMap;
 
 use super::{Expr, Kind, Label, Loop, Statement, StatementKind, Tree, Variable};
 use crate::graph::{self, Block, Builder, Graph, Register, Terminator, Value, Values};
-use crate::{Access, MatrixOp, Space, BarrierKind, Body, Effect, FunctionId, Interface, Op, Relation, Sign, Type, VoteKind};
+use crate::{
+    Access, BarrierKind, Body, Effect, FunctionId, Interface, MatrixOp, Op, Relation, Sign, Space, Type, VoteKind,
+};
 
 /// The same module with each tree as a graph.
 pub fn lower(module: &super::Module) -> graph::Module {
@@ -182,7 +184,9 @@ impl<'a> Lowering<'a> {
                 operands.extend(self.builder.effect(Effect::Load(access), &[fragment.ty], &[address]));
             }
         }
-        for (index, result) in self.builder.effect(Effect::Matrix(op), &op.result_types(), &operands).into_iter().enumerate() {
+        for (index, result) in
+            self.builder.effect(Effect::Matrix(op), &op.result_types(), &operands).into_iter().enumerate()
+        {
             let (access, address) = self.register_of(output[0], self.builder.type_of(result), index);
             self.builder.effect(Effect::Store(access), &[], &[address, result]);
         }

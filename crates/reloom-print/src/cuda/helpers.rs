@@ -1,7 +1,7 @@
 //! Small `__device__` functions for the operations that CUDA has no name for.
 
 use reloom_ir::tree::{Scalar, SourceType};
-use reloom_ir::{AtomicOp, Scope, Sign, Type};
+use reloom_ir::{AtomicOp, Fp8, Scope, Sign, Type};
 
 use crate::code::{Code, UNSIGNED, plain};
 use crate::file::File;
@@ -41,6 +41,29 @@ impl File<'_> {
         let parameters: Vec<String> =
             PARAMETERS[..arguments.len()].iter().map(|it| format!("{operand} {it}")).collect();
         Code::call(&self.small_function(wish, result_name, &parameters.join(", "), value), arguments, result)
+    }
+
+    /// To a byte, or from one to a half.
+    pub fn convert_fp8(&mut self, value: Code, format: Fp8, to: Scalar) -> Code {
+        let (narrows, name) = (to.ty == Type::I8, format!("{format:?}").to_lowercase());
+        if self.hip.is_some() {
+            let helper = self.hip_helper(if narrows { "to_fp8" } else { "from_fp8" });
+            return Code::call(&format!("{helper}<{}>", &name[3..]), [value], to);
+        }
+        self.includes.insert("cuda_fp8.h");
+        let (wish, from, body) = match narrows {
+            true => (
+                format!("to_{name}"),
+                plain(Type::F32),
+                format!("__nv_cvt_float_to_fp8(a, __NV_SATFINITE, __NV_{format:?})"),
+            ),
+            false => (
+                format!("from_{name}"),
+                Scalar::new(Type::I8, Sign::Unsigned),
+                format!("__nv_cvt_fp8_to_halfraw(a, __NV_{format:?})"),
+            ),
+        };
+        self.formula(&wish, [from, to], &body, vec![value])
     }
 
     /// Calls a helper that is one PTX instruction. The arguments must have the types that it is to take.

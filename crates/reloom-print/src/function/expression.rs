@@ -76,6 +76,14 @@ impl Writer<'_, '_> {
                 let value = self.value(operands[0], None);
                 self.file.float_to_float(value, ty, rounding)
             }
+            Op::FloatToFp8(format) | Op::Fp8ToHalf(format) => {
+                let value = self.integer(operands[0], None);
+                self.file.convert_fp8(
+                    value,
+                    format,
+                    Scalar::new(ty, if ty.is_float() { Sign::Signed } else { Sign::Unsigned }),
+                )
+            }
             Op::FCompare(test)
                 if operands[0] == operands[1]
                     && test.relation == if test.unordered { Relation::Ne } else { Relation::Eq } =>

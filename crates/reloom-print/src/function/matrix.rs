@@ -62,7 +62,13 @@ impl Writer<'_, '_> {
             for (at, (fragment, name)) in op.arrays().into_iter().zip(names).enumerate() {
                 let is_output = at == 0 && op.output().is_some();
                 parameters.push(file.declaration(&types::pointer(element(fragment), !is_output), name));
-                let direction = if !is_output { "" } else if op.has_address() { "=" } else { "+" };
+                let direction = if !is_output {
+                    ""
+                } else if op.has_address() {
+                    "="
+                } else {
+                    "+"
+                };
                 let each = |index| format!("\"{direction}{}\"({name}[{index}])", cuda::constraint(fragment.ty));
                 if is_output { &mut outputs } else { &mut inputs }.extend((0..fragment.length).map(each));
             }
@@ -85,7 +91,13 @@ impl Writer<'_, '_> {
             MatrixOp::Multiply(it) => {
                 let formats = self.file.hip_helper("Format");
                 let [a, b] = it.factors.map(|it: Format| format!("{formats}::{}", it.name()));
-                let sum = if it.sum == Type::F16 { ", true" } else if it.saturates { ", false, true" } else { "" };
+                let sum = if it.sum == Type::F16 {
+                    ", true"
+                } else if it.saturates {
+                    ", false, true"
+                } else {
+                    ""
+                };
                 ("multiply_matrices", format!("{}, {}, {a}, {b}{sum}", it.m, it.k))
             }
             MatrixOp::Load(it) => ("load_matrices", format!("{}, {}", it.count, it.transposed)),
@@ -99,21 +111,30 @@ impl Writer<'_, '_> {
         let AsyncCopy::Start { bytes, skips_first_level } = step else {
             // HIP's copies have finished when they return.
             if self.file.hip.is_none() {
-                let wish = if let AsyncCopy::Wait(pending) = step { format!("cp_async_wait_{pending}") } else { "cp_async_commit".into() };
+                let wish = if let AsyncCopy::Wait(pending) = step {
+                    format!("cp_async_wait_{pending}")
+                } else {
+                    "cp_async_commit".into()
+                };
                 let body = statement(&step.instruction(&[]), &[], &[], true);
                 let name = self.file.helper(&wish, |_, name| Item::braced(format!("{WRAPPER} {name}()"), body, ""));
                 self.emit(format!("{name}()"));
             }
             return;
         };
-        let mut arguments = vec![self.any_pointer(operands[0]), self.any_pointer(operands[1]), self.int_argument(operands[2])];
+        let mut arguments =
+            vec![self.any_pointer(operands[0]), self.any_pointer(operands[1]), self.int_argument(operands[2])];
         let is_whole = self.tree.expressions.as_constant(operands[2]) == Some(bytes.into());
         arguments.pop_if(|_| is_whole);
         let name = if self.file.hip.is_some() {
             self.file.casts_pointers = true;
             format!("{}<{bytes}>", self.file.hip_helper("copy_to_shared"))
         } else {
-            let wish = format!("cp_async_{}_{bytes}{}", if skips_first_level { "cg" } else { "ca" }, if is_whole { "" } else { "_padded" });
+            let wish = format!(
+                "cp_async_{}_{bytes}{}",
+                if skips_first_level { "cg" } else { "ca" },
+                if is_whole { "" } else { "_padded" }
+            );
             let count = arguments.len();
             let inputs = [shared_operand("to"), "\"l\"(from)".into(), "\"r\"(available)".into()];
             let numbers: Vec<String> = (0..count).map(|at| format!("%{at}")).collect();

@@ -327,6 +327,26 @@ __device__ __forceinline__ hip_bfloat16 atomic_add_bfloat16(hip_bfloat16* addres
   return bits_as_bfloat16(atomic_update(&address->data, add));
 }
 
+//: to_fp8
+// The nearest finite float of 8 bits, ties to even.
+template <int fraction_bits>
+__device__ __forceinline__ unsigned char to_fp8(float value) {
+  constexpr int bias = fraction_bits == 3 ? 7 : 15;
+  float magnitude = fminf(fabsf(value), fraction_bits == 3 ? 448.0f : 57344.0f);
+  int exponent = max((__float_as_int(magnitude) >> 23) - 127, 1 - bias);
+  int steps = rintf(magnitude * __int_as_float((127 + fraction_bits - exponent) << 23));
+  return value != value ? 0x7f : ((exponent + bias - 1) << fraction_bits) + steps | __float_as_uint(value) >> 31 << 7;
+}
+
+//: from_fp8
+template <int fraction_bits>
+__device__ __forceinline__ __half from_fp8(unsigned char bits) {
+  if (fraction_bits == 2)
+    return __ushort_as_half(bits << 8);
+  __half scaled = __ushort_as_half((bits & 0x7f) == 0x7f ? 0x7fff : (bits & 0x80) << 8 | (bits & 0x7f) << 7);
+  return __hmul(scaled, __ushort_as_half(0x5c00));
+}
+
 //: transpose_matrix
 // Of 8 x 8 elements of 16 bits, of which each lane has two.
 __device__ __forceinline__ void transpose_matrix(unsigned* fragment) {
@@ -383,8 +403,7 @@ __device__ __forceinline__ auto matrix_element(Register word, int index) {
     unsigned top = word << (32 - width - index * width);
     return format == Format::s8 || format == Format::s4 ? (int)top >> (32 - width) : (int)(top >> (32 - width));
   } else if constexpr (format == Format::e4m3) {
-    unsigned byte = word >> index * 8;
-    return (byte & 0x7f) == 0x7f ? __builtin_nanf("") : half((byte & 0x80) << 8 | (byte & 0x7f) << 7) * 256.0f;
+    return __half2float(from_fp8<3>(word >> index * 8));
   } else if constexpr (format == Format::bf16 || format == Format::tf32) {
     return __builtin_bit_cast(float, format == Format::tf32 ? word & ~0x1fffu : word >> index * 16 << 16);
   } else {

@@ -157,6 +157,9 @@ impl Writer<'_, '_> {
                 let types: Vec<Type> = results.iter().map(|&it| self.tree.variables[it].ty).collect();
                 self.call_indirect(operands, &types, &into)
             }
+            Effect::Fragments(op) => self.fragments(*op, operands),
+            Effect::Matrix(_) => unreachable!("recovery puts every fragment in an array"),
+            Effect::Copy(step) => self.copy_asynchronously(*step, operands),
             Effect::Print => self.print(operands, &into),
             Effect::Trap => self.emit("trap".into()),
             Effect::Exit => self.emit("exit".into()),

@@ -59,6 +59,16 @@ impl Writer<'_, '_> {
                 }
                 self.compute(cvt(&format!(".{}", rounding_name(rounding)), Sign::Signed), to, values)
             }
+            Op::FloatToFp8(format) => {
+                self.require(89, "a conversion to 8-bit floats");
+                let opcode = format!("cvt.rn.satfinite.{format:?}x2.f32").to_lowercase();
+                self.compute(opcode, to, &[Operand::literal(from, 0), value])
+            }
+            Op::Fp8ToHalf(format) => {
+                self.require(89, "a conversion from 8-bit floats");
+                let pair = self.compute(format!("cvt.rn.f16x2.{format:?}x2").to_lowercase(), Type::I32, values);
+                self.convert(Op::Truncate, Type::I32, Type::I16, &[pair])
+            }
             Op::SharedToGeneric => {
                 let offset = self.convert(Op::Extend(Sign::Unsigned), from, to, values);
                 let offset = self.in_register(offset);

@@ -237,7 +237,7 @@ impl Writer<'_, '_> {
     }
 
     /// The space that an instruction names, and the base and offset within it. `spaces` says which it can name.
-    fn locate(&mut self, expr: Expr, wanted: Space, spaces: impl Fn(Space) -> bool) -> (Space, String, i64) {
+    pub(super) fn locate(&mut self, expr: Expr, wanted: Space, spaces: impl Fn(Space) -> bool) -> (Space, String, i64) {
         let home = self.root(expr).map(|symbol| self.symbol_space(symbol));
         let home = home
             .filter(|&it| it != Space::Generic && (wanted == it || wanted == Space::Generic && it != Space::Shared));

@@ -15,6 +15,7 @@ mod float;
 mod function;
 mod globals;
 mod integer;
+mod matrix;
 mod memory;
 mod operand;
 mod target;

@@ -1,7 +1,7 @@
 //! Moves and conversions.
 
 use reloom_ir::graph::{Value, Values};
-use reloom_ir::{FloatRelation, Op, Relation, Rounding, Sign, Space, Type};
+use reloom_ir::{FloatRelation, Fp8, Op, Relation, Rounding, Sign, Space, Type};
 
 use super::{Fault, Translated, Translator, require};
 use crate::syntax::{DataType, Instruction, Operand, OperandKind};
@@ -48,6 +48,11 @@ impl<'a> Translator<'a> {
     }
 
     pub(super) fn convert(&mut self, instruction: &Instruction<'a>) -> Translated {
+        if let Some(format) = self.modifiers.choice(&[("e4m3x2", Fp8::E4M3), ("e5m2x2", Fp8::E5M2)]) {
+            return self.convert_fp8(instruction, format);
+        } else if self.modifiers.flag("tf32") {
+            return self.round_to_tf32(instruction);
+        }
         let (to, from) = (self.modifiers.data_type()?, self.modifiers.scalar()?);
         require(to.ty != Type::Bool && from.ty != Type::Bool)?;
         require(to.lanes == 1 || (to.ty.is_float() && from.ty == Type::F32))?;
@@ -86,6 +91,47 @@ impl<'a> Translator<'a> {
         }
         let result = self.join(&lanes);
         self.write_extended(destination, result, Some(to.sign))
+    }
+
+    /// Only a conversion to 8 bits saturates.
+    fn convert_fp8(&mut self, instruction: &Instruction<'a>, format: Fp8) -> Translated {
+        let (other, narrows) = (self.modifiers.data_type()?, self.modifiers.flag("satfinite"));
+        let is_halves = (other.ty, other.lanes) == (Type::F16, 2);
+        require(self.modifiers.flag("rn") && (is_halves || narrows && (other.ty, other.lanes) == (Type::F32, 1)))?;
+        let (destination, sources) = self.destination_and_sources(instruction, if is_halves { 1 } else { 2 })?;
+        let mut lanes = Values::new();
+        for source in sources.iter().rev() {
+            let whole = if narrows {
+                self.source(source, other.whole().ok_or(Fault::Unsupported)?)?
+            } else {
+                self.narrowed_source(source, Type::I16)?
+            };
+            lanes.extend(self.split(whole, if narrows { other.ty } else { Type::I8 }));
+        }
+        for lane in &mut lanes {
+            if narrows && is_halves {
+                *lane = self.op(Op::FloatToFloat(Rounding::Nearest), Type::F32, &[*lane]);
+            }
+            let (op, ty) =
+                if narrows { (Op::FloatToFp8(format), Type::I8) } else { (Op::Fp8ToHalf(format), Type::F16) };
+            *lane = self.op(op, ty, &[*lane]);
+        }
+        let result = self.join(&lanes);
+        self.write_extended(destination, result, Some(Sign::Unsigned))
+    }
+
+    /// With ties away from zero, as ptxas spells it.
+    fn round_to_tf32(&mut self, instruction: &Instruction<'a>) -> Translated {
+        require(self.modifiers.flag("rna") && self.modifiers.flag("f32"))?;
+        let [destination, source] = self.operands(instruction)?;
+        let (value, infinity) = (self.source(source, Type::F32)?, self.float(Type::F32, f64::INFINITY));
+        let (magnitude, bits) = (self.apply(Op::FAbs, &[value]), self.bitcast(value, Type::I32));
+        let is_less = Op::FCompare(FloatRelation { relation: Relation::Lt, unordered: false });
+        let (is_finite, raised) =
+            (self.op(is_less, Type::Bool, &[magnitude, infinity]), self.with(Op::Add, bits, 0x1000));
+        let rounded = self.select(is_finite, raised, bits);
+        let result = self.with(Op::And, rounded, 0xffff_e000);
+        self.write(destination, result)
     }
 
     /// Saturates at the destination's own range, however narrow.

@@ -79,7 +79,9 @@ impl<'a> Translator<'a> {
         } else if self.modifiers.flag("wait_group") {
             let [pending] = self.operands(instruction)?;
             let pending = self.source(pending, Type::I32)?;
-            vec![AsyncCopy::Wait(self.as_constant(pending).and_then(|it| it.try_into().ok()).ok_or(Fault::Unsupported)?)]
+            vec![AsyncCopy::Wait(
+                self.as_constant(pending).and_then(|it| it.try_into().ok()).ok_or(Fault::Unsupported)?,
+            )]
         } else {
             return self.start_copy(instruction);
         };

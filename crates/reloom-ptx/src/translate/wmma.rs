@@ -89,10 +89,13 @@ impl<'a> Translator<'a> {
             [_, _, stride] => self.source(stride, Type::I32)?,
             _ => return Err(wrong_count(instruction, 3)),
         };
-        let (address, lane) =
-            (self.address(&instruction.operands[address_at], space)?, self.op(Op::Builtin(Builtin::Lane), Type::I32, &[]));
+        let (address, lane) = (
+            self.address(&instruction.operands[address_at], space)?,
+            self.op(Op::Builtin(Builtin::Lane), Type::I32, &[]),
+        );
         let (row, quarter) = (self.with(Op::Shr(Sign::Unsigned), lane, 2), self.with(Op::And, lane, 3));
-        let (stored, column) = (Stored { space, address, stride, is_contiguous, bits }, self.with(Op::Mul, quarter, run.into()));
+        let (stored, column) =
+            (Stored { space, address, stride, is_contiguous, bits }, self.with(Op::Mul, quarter, run.into()));
         Ok(Stored { address: self.offset_by(&stored, [row, column]), ..stored })
     }
 
@@ -128,7 +131,13 @@ impl<'a> Translator<'a> {
         if stored.space == Space::Global || self.warp_is_together { Ok(()) } else { self.wait_for_warp() }
     }
 
-    fn load_factor(&mut self, instruction: &Instruction<'a>, shape: Shape, is_a: bool, is_contiguous: bool) -> Translated {
+    fn load_factor(
+        &mut self,
+        instruction: &Instruction<'a>,
+        shape: Shape,
+        is_a: bool,
+        is_contiguous: bool,
+    ) -> Translated {
         let (format, is_left) = (self.modifiers.required(&Format::NAMED)?, is_a != shape.is_transposed);
         let (places, run) = (shape.factor(is_left, format), format.per_register() as u32);
         require(shape.depth.is_multiple_of(4 * run) && (is_contiguous || format.bits() >= 8))?;
@@ -141,20 +150,34 @@ impl<'a> Translator<'a> {
         };
         let mut registers = Values::new();
         for [outer, k] in places {
-            let parts = (0..parts).map(|at| self.load_at(&stored, [outer, k + at], ty)).collect::<Translated<Values>>()?;
+            let parts =
+                (0..parts).map(|at| self.load_at(&stored, [outer, k + at], ty)).collect::<Translated<Values>>()?;
             registers.push(self.join(&parts));
         }
         let length = if format == Format::F16 { HALF_REGISTERS } else { registers.len() };
-        self.write_vector(&instruction.operands[0], &registers.iter().copied().cycle().take(length).collect::<Values>(), None)
+        self.write_vector(
+            &instruction.operands[0],
+            &registers.iter().copied().cycle().take(length).collect::<Values>(),
+            None,
+        )
     }
 
-    fn move_sum(&mut self, instruction: &Instruction<'a>, shape: Shape, loads: bool, is_contiguous: bool) -> Translated {
+    fn move_sum(
+        &mut self,
+        instruction: &Instruction<'a>,
+        shape: Shape,
+        loads: bool,
+        is_contiguous: bool,
+    ) -> Translated {
         let ty = self.modifiers.required(SUM_TYPES)?;
-        let stored = self.stored(instruction, loads.into(), ([shape.rows, shape.columns], 2), (is_contiguous, ty.bits()))?;
-        let places: Vec<Place> = shape.sum().into_iter().flat_map(|[row, column]| [[row, column], [row, column + 1]]).collect();
+        let stored =
+            self.stored(instruction, loads.into(), ([shape.rows, shape.columns], 2), (is_contiguous, ty.bits()))?;
+        let places: Vec<Place> =
+            shape.sum().into_iter().flat_map(|[row, column]| [[row, column], [row, column + 1]]).collect();
         if loads {
             self.meet_before_access(&stored)?;
-            let elements = places.into_iter().map(|it| self.load_at(&stored, it, ty)).collect::<Translated<Values>>()?;
+            let elements =
+                places.into_iter().map(|it| self.load_at(&stored, it, ty)).collect::<Translated<Values>>()?;
             let registers = self.packed(&elements);
             return self.write_vector(&instruction.operands[0], &registers, None);
         }
@@ -179,7 +202,8 @@ impl<'a> Translator<'a> {
     }
 
     fn converted(&mut self, elements: Values, to: Type) -> Values {
-        let convert = |it| if self.type_of(it) == to { it } else { self.op(Op::FloatToFloat(Rounding::Nearest), to, &[it]) };
+        let convert =
+            |it| if self.type_of(it) == to { it } else { self.op(Op::FloatToFloat(Rounding::Nearest), to, &[it]) };
         elements.into_iter().map(convert).collect()
     }
 
@@ -189,7 +213,12 @@ impl<'a> Translator<'a> {
             self.modifiers.required(&[("row", ()), ("col", ())])?;
         }
         let result = self.modifiers.required(SUM_TYPES)?;
-        let names_factors = instruction.modifiers.iter().filter(|it| Format::NAMED.iter().any(|format| format.0 == **it && format.1 != Format::F16)).count() >= 2;
+        let names_factors = instruction
+            .modifiers
+            .iter()
+            .filter(|it| Format::NAMED.iter().any(|format| format.0 == **it && format.1 != Format::F16))
+            .count()
+            >= 2;
         let mut format = || if names_factors { self.modifiers.required(&Format::NAMED) } else { Ok(Format::F16) };
         let mut factors = [format()?, format()?];
         let (addend, saturates) = (self.modifiers.required(SUM_TYPES)?, self.modifiers.flag("satfinite"));
@@ -200,11 +229,13 @@ impl<'a> Translator<'a> {
             sides.reverse();
             factors.reverse();
         }
-        let product = self.largest_product(shape, Product { m: 0, k: 0, factors, sum: result.max(addend), saturates })?;
+        let product =
+            self.largest_product(shape, Product { m: 0, k: 0, factors, sum: result.max(addend), saturates })?;
         let mut read = |side: usize| {
             let (places, format) = (shape.factor(side == 0, factors[side]), factors[side]);
             let length = if format == Format::F16 { HALF_REGISTERS } else { places.len() };
-            self.vector_source(sides[side], format.register(), length).map(|it| places.into_iter().zip(it).collect::<Vec<_>>())
+            self.vector_source(sides[side], format.register(), length)
+                .map(|it| places.into_iter().zip(it).collect::<Vec<_>>())
         };
         let (left, right) = (read(0)?, read(1)?);
         let elements = self.sum_elements(&sources[2], addend, 2 * shape.sum().len())?;

@@ -79,7 +79,7 @@ fn vprintf_with_a_known_format_is_a_print() {
 fn other_instructions_stay_as_inline_ptx() {
     let found = assemblies(
         "ldmatrix.sync.aligned.m16n16.x1.trans.shared.b8 {a, b}, [c+16]; mov.u64 x, %clock64; nanosleep.u32 a;
-         elect.sync _|p, -1; cvt.rna.tf32.f32 a, b; tex.1d.v4.s32.s32 {a, b, c, d}, [x, {a}];",
+         elect.sync _|p, -1; cvt.rz.tf32.f32 a, b; tex.1d.v4.s32.s32 {a, b, c, d}, [x, {a}];",
     );
     let templates: Vec<&str> = found.iter().map(|it| it.template.as_str()).collect();
     let expected = [
@@ -87,7 +87,7 @@ fn other_instructions_stay_as_inline_ptx() {
         "mov.u64 %0, %%clock64;",
         "nanosleep.u32 %0;",
         "elect.sync _|%0, -1;",
-        "cvt.rna.tf32.f32 %0, %1;",
+        "cvt.rz.tf32.f32 %0, %1;",
         "tex.1d.v4.s32.s32 {%0, %1, %2, %3}, [%4, {%5}];",
     ];
     assert_eq!(templates, expected);

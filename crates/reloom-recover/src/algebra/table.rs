@@ -80,7 +80,8 @@ impl Code<'_> {
     /// Whether `condition` is true wherever all of `given` are. Any of those that cannot be tried are left out.
     pub fn holds_everywhere(&mut self, condition: Expr, given: &[Expr]) -> bool {
         let claim = (condition, given.to_vec());
-        let holds = self.algebra.memo.proofs.get(&claim).copied().unwrap_or_else(|| self.try_everywhere(condition, given));
+        let holds =
+            self.algebra.memo.proofs.get(&claim).copied().unwrap_or_else(|| self.try_everywhere(condition, given));
         self.algebra.memo.proofs.insert(claim, holds);
         holds
     }

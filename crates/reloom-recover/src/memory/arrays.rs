@@ -39,7 +39,8 @@ impl Arrays {
     /// An array that is empty so far.
     pub fn declare(&mut self, code: &mut Code, name: &str, ty: Type) -> usize {
         let declaration = Declaration { name: name.into(), ty: SourceType::Void };
-        let id = code.tree.locals.push(Array { layout: Local { size: 0, align: ty.bytes() }, declaration, zeroed: false });
+        let id =
+            code.tree.locals.push(Array { layout: Local { size: 0, align: ty.bytes() }, declaration, zeroed: false });
         self.declared.push((id, ty, 0));
         self.declared.len() - 1
     }
@@ -62,7 +63,8 @@ impl Arrays {
     /// The address of the first of the variables, if they lie one after another.
     pub fn row(&self, members: &[Variable]) -> Option<Expr> {
         let first = self.places.get(members.first()?)?;
-        let follows = |(member, index)| self.places.get(member).is_some_and(|it| (it.array, it.index) == (first.array, index));
+        let follows =
+            |(member, index)| self.places.get(member).is_some_and(|it| (it.array, it.index) == (first.array, index));
         members.iter().zip(first.index..).all(follows).then_some(first.address)
     }
 
@@ -76,10 +78,13 @@ impl Arrays {
                         pairs.retain(|it| code.as_variable(it.1) != Some(it.0));
                         pairs.sort_by_key(|it| self.places.get(&it.0).map(|it| (it.array, it.index)));
                         for (variable, value) in crate::polish::assignments::in_order(code, pairs) {
-                            let kind = self.places.get(&variable).map_or(StatementKind::Assign(vec![(variable, value)]), |place| {
-                                let (effect, operands) = (Effect::Store(access(place)), vec![place.address, value]);
-                                StatementKind::Effect { effect, operands, results: Vec::new() }
-                            });
+                            let kind = self.places.get(&variable).map_or(
+                                StatementKind::Assign(vec![(variable, value)]),
+                                |place| {
+                                    let (effect, operands) = (Effect::Store(access(place)), vec![place.address, value]);
+                                    StatementKind::Effect { effect, operands, results: Vec::new() }
+                                },
+                            );
                             list.push(Statement { kind, lines: statement.lines.clone() });
                         }
                     }
@@ -89,7 +94,8 @@ impl Arrays {
         });
         let mut places: Vec<_> = self.places.iter().collect();
         places.sort_unstable_by_key(|it| (it.1.array, it.1.index));
-        let mut reads: Substitution = places.into_iter().map(|(&it, place)| (code.read(it), code.load(access(place), place.address))).collect();
+        let mut reads: Substitution =
+            places.into_iter().map(|(&it, place)| (code.read(it), code.load(access(place), place.address))).collect();
         code.substitute_all(statements, &mut reads);
         take_zeroing(code, statements);
     }

@@ -60,7 +60,11 @@ fn order(code: &mut Code, run: &mut [Statement], ranks: &mut FxHashMap<Expr, usi
         let (made, outside): (Vec<_>, Vec<_>) = reads.into_iter().partition(|it| makers.contains_key(it));
         let is_load = matches!(as_matrix(statement), Some((MatrixOp::Load(_), ..)));
         let is_reassigned = statement.targets().into_iter().any(|it| makers.insert(it, at).is_some());
-        if !is_movable(statement) || is_reassigned || outside.iter().any(|it| targets.contains(it)) || is_load && !made.is_empty() {
+        if !is_movable(statement)
+            || is_reassigned
+            || outside.iter().any(|it| targets.contains(it))
+            || is_load && !made.is_empty()
+        {
             return;
         }
         needs.push(made.iter().map(|it| makers[it]).collect());
@@ -72,14 +76,17 @@ fn order(code: &mut Code, run: &mut [Statement], ranks: &mut FxHashMap<Expr, usi
         needs[at].iter().for_each(|&it| rounds[it] = rounds[it].min(rounds[at]));
     }
     let mut rows = Vec::new();
-    let mut loads: Vec<_> = (0..run.len()).filter(|&at| !is_product(at)).map(|at| {
-        let (op, operands, _) = as_matrix(&run[at]).expect("the run has only matrix operations");
-        let (base, offset) = code.split_address(operands[0]).unwrap_or((operands[0], 0.into()));
-        let row = (op, base, offset.terms);
-        let rank = rows.iter().position(|it| *it == row).unwrap_or(rows.len());
-        rows.push(row);
-        (rounds[at], rank, offset.constant, at)
-    }).collect();
+    let mut loads: Vec<_> = (0..run.len())
+        .filter(|&at| !is_product(at))
+        .map(|at| {
+            let (op, operands, _) = as_matrix(&run[at]).expect("the run has only matrix operations");
+            let (base, offset) = code.split_address(operands[0]).unwrap_or((operands[0], 0.into()));
+            let row = (op, base, offset.terms);
+            let rank = rows.iter().position(|it| *it == row).unwrap_or(rows.len());
+            rows.push(row);
+            (rounds[at], rank, offset.constant, at)
+        })
+        .collect();
     loads.sort_unstable();
     let mut keys = vec![(0, false, [0; 2]); run.len()];
     for (rank, &(round, .., at)) in loads.iter().enumerate() {
@@ -139,7 +146,8 @@ impl Placer<'_, '_> {
         run.gathered.retain(|it| it.0.iter().all(|&it| !self.code.mentions(it, &changed)));
         for (statement, (op, operands, results)) in alike.iter().filter_map(|it| Some((it, as_matrix(it)?))) {
             let assign = |pairs: Vec<(Variable, Expr)>| {
-                (!pairs.is_empty()).then(|| Statement { kind: StatementKind::Assign(pairs), lines: statement.lines.clone() })
+                (!pairs.is_empty())
+                    .then(|| Statement { kind: StatementKind::Assign(pairs), lines: statement.lines.clone() })
             };
             let mut inputs = inputs(op, operands);
             let start = inputs.pop_if(|_| op.output().is_some());
@@ -165,12 +173,15 @@ impl Placer<'_, '_> {
                 let pairs: Vec<_> = pairs.into_iter().filter(|it| self.code.as_variable(it.1) != Some(it.0)).collect();
                 let is_fresh = |it: &(Variable, Expr)| self.code.as_bits(it.1).is_some() && !used.contains(&it.0);
                 if pairs.iter().all(is_fresh) { &mut early[2] } else { &mut own }.extend(assign(pairs));
-                copies.extend(results.iter().zip(homes).filter(|it| *it.0 != it.1).map(|it| (*it.0, self.code.read(it.1))));
+                copies.extend(
+                    results.iter().zip(homes).filter(|it| *it.0 != it.1).map(|it| (*it.0, self.code.read(it.1))),
+                );
                 addresses.push(address);
             }
             used.extend(results);
             addresses.extend(factors);
-            let kind = StatementKind::Effect { effect: Effect::Fragments(op), operands: addresses, results: Vec::new() };
+            let kind =
+                StatementKind::Effect { effect: Effect::Fragments(op), operands: addresses, results: Vec::new() };
             own.push(Statement { kind, lines: statement.lines.clone() });
             own.extend(assign(copies));
         }

@@ -16,7 +16,9 @@ pub fn accesses(code: &Code, statements: &[Statement]) -> Vec<(reloom_ir::Access
     let mut found = Vec::new();
     Statement::walk(statements, &mut |statement| {
         if let StatementKind::Effect { effect, operands, .. } = &statement.kind {
-            found.extend(effect.addresses().into_iter().zip(operands).map(|((access, writes), &at)| (access, at, writes)));
+            found.extend(
+                effect.addresses().into_iter().zip(operands).map(|((access, writes), &at)| (access, at, writes)),
+            );
         }
     });
     for expr in code.reachable(expressions_in(statements)) {

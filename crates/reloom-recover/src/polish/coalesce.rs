@@ -4,8 +4,8 @@
 
 use std::collections::BTreeSet;
 
-use reloom_ir::{Effect, MatrixOp, Op};
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
+use reloom_ir::{Effect, MatrixOp, Op};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::code::{Code, contains, definitions};

@@ -2,8 +2,8 @@
 
 use std::hash::{BuildHasher, Hash};
 
-use reloom_ir::{Effect, Op};
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind};
+use reloom_ir::{Effect, Op};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::code::Code;

@@ -79,9 +79,9 @@ impl Run<'_, '_, '_> {
                 return (sum.wrapping_add(event.identity), event.store.filter(|_| sum == 0).map(|it| it.2));
             }
             let conflicts = *known[event.source].get_or_insert_with(|| {
-                let (effect, operands) = (sources[event.source].0.clone(), sources[event.source].1.into_iter().collect());
-                let clobber =
-                    code.clobber(&StatementKind::Effect { effect, operands, results: Vec::new() }.into());
+                let (effect, operands) =
+                    (sources[event.source].0.clone(), sources[event.source].1.into_iter().collect());
+                let clobber = code.clobber(&StatementKind::Effect { effect, operands, results: Vec::new() }.into());
                 let place = code.place(access, address);
                 clobber.is_some_and(|it| code.changes(&it, &place))
             });

@@ -59,7 +59,8 @@ impl Value {
 impl Run<'_, '_, '_> {
     #[inline(always)]
     pub fn value(&mut self, expr: Expr) -> Value {
-        let (value, life) = if let Some(known) = self.trial.code.slots.get(expr) { known } else { self.first_value(expr) };
+        let (value, life) =
+            if let Some(known) = self.trial.code.slots.get(expr) { known } else { self.first_value(expr) };
         self.life = self.life.min(life);
         value
     }
@@ -110,7 +111,9 @@ impl Run<'_, '_, '_> {
         match kind {
             Kind::Element(size) => {
                 let last = self.trial.code.ty(operands[1]);
-                a.zip(b, |base, index| base.wrapping_add((last.signed(index) as u64).wrapping_mul(size.into())) & ty.mask())
+                a.zip(b, |base, index| {
+                    base.wrapping_add((last.signed(index) as u64).wrapping_mul(size.into())) & ty.mask()
+                })
             }
             Kind::Member(offset) => a.map(|base| base.wrapping_add(offset.into()) & ty.mask()),
             Kind::Op(Op::Add) => a.zip(b, |a, b| a.wrapping_add(b) & ty.mask()),
@@ -151,7 +154,8 @@ impl Run<'_, '_, '_> {
         let computed = |values: &[Value]| {
             let mask = mask_for(op, from);
             let operand = |at: usize, draw: usize| values.get(at).map_or(0, |it| it.0[draw] & mask);
-            let at = |draw| eval::eval(op, ty, from, [operand(0, draw), operand(1, draw), operand(2, draw)]).unwrap_or(0);
+            let at =
+                |draw| eval::eval(op, ty, from, [operand(0, draw), operand(1, draw), operand(2, draw)]).unwrap_or(0);
             let first = at(0);
             Value([first, if values.iter().all(|it| it.known().is_some()) { first } else { at(1) }])
         };

@@ -209,7 +209,8 @@ pub fn declare(
 fn escaping(code: &Code, statements: &[Statement]) -> Vec<Expr> {
     let mut values = Vec::new();
     Statement::walk(statements, &mut |statement| {
-        let addresses = if let StatementKind::Effect { effect, .. } = &statement.kind { effect.addresses().len() } else { 0 };
+        let addresses =
+            if let StatementKind::Effect { effect, .. } = &statement.kind { effect.addresses().len() } else { 0 };
         values.extend(statement.expressions().into_iter().skip(addresses));
     });
     for expr in code.reachable(expressions_in(statements)) {

@@ -160,9 +160,7 @@ impl Binder<'_> {
         let (live, mut addresses) = (self.flow.live(), Vec::new());
         for step in self.flow.placed_steps().into_iter().map(|step| &self.flow.steps[step]) {
             let Action::Effect(effect) = &step.action else { continue };
-            addresses.extend(
-                shared_bytes(effect).map(|bytes| (step.operands[0], bytes)),
-            );
+            addresses.extend(shared_bytes(effect).map(|bytes| (step.operands[0], bytes)));
         }
         let converted: Vec<Id> = live.iter().filter_map(|&id| self.generic_shared(id)).collect();
         if addresses.is_empty() && converted.is_empty() {

@@ -25,7 +25,7 @@ pub struct Unit<'a> {
 }
 
 /// One code section: a function, and the subroutines that only it calls.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Code<'a> {
     pub name: &'a str,
     pub line: u32,
@@ -37,6 +37,7 @@ pub struct Code<'a> {
 }
 
 /// An instruction that has not been parsed yet.
+#[derive(Clone)]
 pub struct Statement<'a> {
     pub text: &'a str,
     pub line: u32,

@@ -1,7 +1,7 @@
 //! Branches, jump tables and calls, and the instructions that only steer the scheduler.
 
 use reloom_ir::graph::Block;
-use reloom_ir::{Effect, Op, Sign, Type};
+use reloom_ir::{Effect, Op, Relation, Sign, Type};
 use rustc_hash::FxHashSet;
 
 use super::{Call, Opcodes, Place, Translated, Translator, subroutine, warp};
@@ -69,7 +69,11 @@ pub fn leaders(code: &Code, instructions: &[Instruction]) -> FxHashSet<usize> {
     let jumps = instructions.iter().filter(|it| matches!(it.opcode, "BRA" | "CALL"));
     let direct =
         jumps.filter_map(|jump| Some(thread(code, instructions, jump, index_of(code, jump.operands.last()?)?)));
-    direct.chain(instructions.iter().flat_map(table_labels).filter_map(|it| code.labels.get(it).copied())).collect()
+    let functions = code.labels.iter().filter(|it| it.0.starts_with('$')).map(|it| *it.1);
+    direct
+        .chain(functions)
+        .chain(instructions.iter().flat_map(table_labels).filter_map(|it| code.labels.get(it).copied()))
+        .collect()
 }
 
 fn destination(t: &mut Translator) -> Translated<usize> {
@@ -167,12 +171,14 @@ fn scales_subnormals(routine: &[Instruction]) -> bool {
 
 fn call(t: &mut Translator) -> Translated {
     t.ignore(&["NOINC"]);
-    if t.required(&[("ABS", true), ("REL", false)])? {
+    let is_linked = t.peek().is_some_and(|it| matches!(it.form, Form::Label(name) if t.code.labels.contains_key(name)));
+    if t.required(&[("ABS", true), ("REL", false)])? && !is_linked {
         return call_address(t);
     }
     let condition = t.predicate_or(Dag::TRUE)?;
     if t.peek().is_some_and(|operand| operand.register().is_some()) {
-        return Err(t.instruction.error("calls through a pointer are not supported"));
+        t.require(condition == Dag::TRUE && t.guard == Dag::TRUE)?;
+        return call_pointer(t);
     }
     let mut place = Place { index: destination(t)?, ..t.place };
     if expects_return(t) {
@@ -186,17 +192,45 @@ fn call(t: &mut Translator) -> Translated {
             _ => !scales_subnormals(&t.instructions[place.index..]),
         };
         t.flushing_calls.extend(flushes.then_some(t.block));
-        let callers = std::iter::successors(t.place.call, |&call| t.calls[call].resume.call);
-        if callers.clone().any(|call| t.calls[call].entry == place.index) {
-            return Err(t.instruction.error("recursion is not supported"));
-        }
-        if callers.count() >= MAX_NESTING {
-            return Err(t.instruction.error("this call is past the limit of nesting 256 deep"));
-        }
-        place.call = Some(t.calls.push(Call { entry: place.index, resume: t.next_place() }));
+        place = enter(t, place.index)?;
     }
     let target = t.block_at(place);
     leave(t, condition, target);
+    Ok(())
+}
+
+/// The start of a copy of the function at `entry` that returns to the next instruction.
+fn enter(t: &mut Translator, entry: usize) -> Translated<Place> {
+    let callers = std::iter::successors(t.place.call, |&call| t.calls[call].resume.call);
+    if callers.clone().any(|call| t.calls[call].entry == entry) {
+        return Err(t.instruction.error("recursion is not supported"));
+    }
+    if callers.count() >= MAX_NESTING {
+        return Err(t.instruction.error("this call is past the limit of nesting 256 deep"));
+    }
+    Ok(Place { index: entry, call: Some(t.calls.push(Call { entry, resume: t.next_place() })) })
+}
+
+/// ptxas copies every function whose address is taken behind the kernel, and a pointer is the offset of one.
+fn call_pointer(t: &mut Translator) -> Translated {
+    let (offset, prefix) = (t.word()?, format!("${}$", t.code.name));
+    let mut entries: Vec<usize> = t.code.labels.iter().filter(|it| it.0.starts_with(&prefix)).map(|it| *it.1).collect();
+    entries.sort_unstable();
+    if destination(t).ok() != Some(0) || entries.is_empty() {
+        let error = t.instruction.error("the listing does not say which functions this may call");
+        return Err(error.with_help("`nvdisasm` or the cubin would"));
+    }
+    let (mut otherwise, line) = (t.flow.block(), t.instruction.position.line);
+    let caller = std::mem::replace(&mut t.block, otherwise);
+    t.effect(Effect::Trap, &[], &[]);
+    t.block = caller;
+    for entry in entries.into_iter().rev() {
+        let is_chosen = t.dag().compare_with(Relation::Eq, Sign::Signed, offset, entry as u64 * INSTRUCTION_BYTES);
+        let (callee, test) = (enter(t, entry).map(|it| t.block_at(it))?, t.flow.block());
+        (t.flow.blocks[test].exit, t.flow.blocks[test].line) = (Exit::branch(is_chosen, callee, otherwise), line);
+        otherwise = test;
+    }
+    t.exit = Some(Exit::jump(otherwise));
     Ok(())
 }
 

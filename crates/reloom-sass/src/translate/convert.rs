@@ -1,6 +1,6 @@
 //! Conversions between number types.
 
-use reloom_ir::{NanRule, Op, Rounding, Sign, Type};
+use reloom_ir::{Fp8, NanRule, Op, Rounding, Sign, Type};
 
 use super::float::ROUNDINGS;
 use super::{Opcodes, Translated, Translator};
@@ -75,6 +75,9 @@ fn float_to_float(t: &mut Translator) -> Translated {
 
 /// Of two sources, the first becomes the upper half.
 fn pack_floats(t: &mut Translator) -> Translated {
+    if let Some(format) = t.choice(&[("E4M3", Fp8::E4M3), ("E5M2", Fp8::E5M2)]) {
+        return t.assign(|t| if t.flag("SATFINITE") { to_fp8(t, format) } else { from_fp8(t, format) });
+    }
     t.assign(|t| {
         t.required(&[("PACK_AB", ())])?;
         t.ignore(&["F32"]);
@@ -91,6 +94,38 @@ fn pack_floats(t: &mut Translator) -> Translated {
         });
         Ok(t.dag().pack(low, high))
     })
+}
+
+/// Gives two bytes, below the lower half of its last operand.
+fn to_fp8(t: &mut Translator, format: Fp8) -> Translated<Id> {
+    let floats = if t.required(&[("F32", true), ("F16", false)])? {
+        t.required(&[("PACK_AB_MERGE_C", ())])?;
+        t.sources(Type::F32)?
+    } else {
+        t.required(&[("UNPACK_B_MERGE_C", ())])?;
+        let (pair, dag) = (t.word()?, t.dag());
+        [dag.high(pair), dag.low(pair)]
+            .map(|it| dag.convert(Op::FloatToFloat(Rounding::Nearest), Type::F32, Type::F16, &[it]))
+    };
+    let (upper, dag) = (t.source(Type::I16)?, t.dag());
+    let [high, low] = floats.map(|it| {
+        if dag.is(it, 0) {
+            dag.constant(Type::I8, 0)
+        } else {
+            dag.convert(Op::FloatToFp8(format), Type::I8, Type::F32, &[it])
+        }
+    });
+    let bytes = dag.pack(low, high);
+    Ok(dag.pack(bytes, upper))
+}
+
+fn from_fp8(t: &mut Translator, format: Fp8) -> Translated<Id> {
+    let is_known = t.flag("F16") && t.flag("UNPACK_B");
+    t.require(is_known)?;
+    let (bytes, dag) = (t.source(Type::I16)?, t.dag());
+    let [low, high] =
+        [dag.low(bytes), dag.high(bytes)].map(|it| dag.convert(Op::Fp8ToHalf(format), Type::F16, Type::I8, &[it]));
+    Ok(dag.pack(low, high))
 }
 
 fn round(t: &mut Translator) -> Translated {

@@ -18,6 +18,7 @@ pub const OPCODES: Opcodes = &[
     ("VIMNMX3", |t| extreme(t, 3, false)),
     ("VIADDMNMX", |t| extreme(t, 3, true)),
     ("VABSDIFF", absolute_difference),
+    ("VABSDIFF4", byte_differences),
     ("IDP", dot_product),
 ];
 
@@ -64,7 +65,55 @@ fn finish_sum(t: &mut Translator, to: Destinations, addends: &[Addend]) -> Trans
     Ok(())
 }
 
+/// The type and the sign of the lanes of a word, if it has several.
+fn packed_type(t: &mut Translator) -> Option<(Type, Sign)> {
+    let types =
+        [("16x2", Type::I16), ("U16x2", Type::I16), ("U8x4", Type::I8)].map(|it| (it.0, (it.1, Sign::Unsigned)));
+    t.choice(&types).or_else(|| t.choice(&[("S16x2", (Type::I16, Sign::Signed)), ("S8x4", (Type::I8, Sign::Signed))]))
+}
+
+/// The word whose lanes `lane` computes, given the bit at which each starts.
+fn lanewise(dag: &mut Dag, ty: Type, lane: impl Fn(&mut Dag, u32) -> Id) -> Id {
+    let mut parts: Vec<Id> = (0..32).step_by(ty.bits() as usize).map(|start| lane(dag, start)).collect();
+    while parts.len() > 1 {
+        parts = parts.chunks(2).map(|pair| dag.pack(pair[0], pair[1])).collect();
+    }
+    parts[0]
+}
+
+fn add_lanes(t: &mut Translator, ty: Type) -> Translated<Id> {
+    let addends = [t.addend(Type::I32)?, t.addend(Type::I32)?];
+    Ok(lanewise(t.dag(), ty, |dag, start| {
+        let terms = addends.map(|it| Addend { value: dag.part(it.value, start, ty), ..it }.signed(dag));
+        dag.sum(&terms)
+    }))
+}
+
+/// With `.ACC` their sum, and otherwise each in its place.
+fn byte_differences(t: &mut Translator) -> Translated {
+    t.assign(|t| {
+        let sign = if t.flag("U8") { Sign::Unsigned } else { Sign::Signed };
+        let (accumulates, [a, b, addend]) = (t.flag("ACC"), t.sources(Type::I32)?);
+        t.require(accumulates || addend == Dag::ZERO)?;
+        let distance = |dag: &mut Dag, start: u32| {
+            let bytes = [a, b].map(|it| dag.part(it, start, Type::I8));
+            let ends = [Op::Max(sign), Op::Min(sign)].map(|op| dag.apply(op, &bytes));
+            dag.apply(Op::Sub, &ends)
+        };
+        let (distances, dag) = (lanewise(t.dag(), Type::I8, distance), t.dag());
+        let ones = dag.word(0x0101_0101);
+        Ok(if accumulates {
+            dag.apply(Op::Dot4(Sign::Unsigned, Sign::Unsigned), &[distances, ones, addend])
+        } else {
+            distances
+        })
+    })
+}
+
 fn add(t: &mut Translator, count: usize) -> Translated {
+    if let Some((ty, _)) = packed_type(t) {
+        return t.assign(|t| add_lanes(t, ty));
+    }
     let (ty, to) = (t.word_or_pair(), destinations(t)?);
     let addends = (0..count).map(|_| t.addend(ty)).collect::<Translated<Vec<_>>>()?;
     finish_sum(t, to, &addends)
@@ -135,8 +184,8 @@ fn shift_add(t: &mut Translator) -> Translated {
 
 /// A minimum if the predicate holds and otherwise a maximum, perhaps after adding the first two operands.
 fn extreme(t: &mut Translator, count: usize, adds: bool) -> Translated {
-    let packed = t.choice(&[("S16x2", Sign::Signed), ("U16x2", Sign::Unsigned)]);
-    let (ty, sign) = packed.map_or_else(|| t.integer_type(), |sign| (Type::I32, sign));
+    let packed = packed_type(t);
+    let (ty, sign) = packed.map_or_else(|| t.integer_type(), |it| (Type::I32, it.1));
     t.require(ty.bits() >= 32)?;
     t.unused_predicates()?;
     t.assign(|t| {
@@ -155,11 +204,10 @@ fn extreme(t: &mut Translator, count: usize, adds: bool) -> Translated {
             let result = dag.select(is_minimum, least, most);
             if is_rectified { dag.with(Op::Max(Sign::Signed), result, 0) } else { result }
         };
-        if packed.is_none() {
-            return Ok(lane(dag, 0, ty));
-        }
-        let [low, high] = [0, 16].map(|start| lane(dag, start, Type::I16));
-        Ok(dag.pack(low, high))
+        Ok(match packed {
+            Some((ty, _)) => lanewise(dag, ty, |dag, start| lane(dag, start, ty)),
+            None => lane(dag, 0, ty),
+        })
     })
 }
 

@@ -3,7 +3,9 @@
 //! A collective in SASS has no mask: it involves the lanes that ptxas has just brought together. A hidden register
 //! follows which those are.
 
-use reloom_ir::{Axis, BarrierKind, Builtin, Effect, Op, ReduceKind, Relation, ShuffleKind, Sign, Type, VoteKind};
+use reloom_ir::{
+    Assembly, Axis, BarrierKind, Builtin, Effect, Op, ReduceKind, Relation, ShuffleKind, Sign, Type, VoteKind,
+};
 
 use super::{Opcodes, Translated, Translator};
 use crate::listing::{File, Register};
@@ -26,8 +28,11 @@ pub const MEMBERS: Register = Register { file: File::Hidden, index: 0 };
 /// What the last reducing barrier gave.
 const BARRIER_RESULT: Register = Register { file: File::Hidden, index: 1 };
 
-const GATHERED: &[&str] = &["SHFL", "VOTE", "VOTEU", "MATCH", "REDUX", "CREDUX", "BAR", "NOP", "EXIT", "HMMA", "IMMA", "DMMA", "QMMA", "MOVM"];
-const ACCESSES: &[&str] = &["LD", "LDG", "LDS", "ST", "STG", "STS", "ATOM", "ATOMG", "ATOMS", "RED", "REDG", "BRA", "LDSM", "STSM"];
+const GATHERED: &[&str] = &[
+    "SHFL", "VOTE", "VOTEU", "MATCH", "REDUX", "CREDUX", "BAR", "NOP", "EXIT", "HMMA", "IMMA", "DMMA", "QMMA", "MOVM",
+];
+const ACCESSES: &[&str] =
+    &["LD", "LDG", "LDS", "ST", "STG", "STS", "ATOM", "ATOMG", "ATOMS", "RED", "REDG", "BRA", "LDSM", "STSM"];
 /// How far after a `WARPSYNC` to look for what it serves.
 const GATHERING_REACH: usize = 64;
 
@@ -35,9 +40,28 @@ fn lane(dag: &mut Dag) -> Id {
     dag.op(Op::Builtin(Builtin::Lane), Type::I32, &[])
 }
 
+/// Reads a register that only inline PTX can.
+fn opaque_register(t: &mut Translator, name: &str, ty: Type) -> Option<Id> {
+    let register = match (name, ty) {
+        ("SR_CLOCKLO", Type::I32) => "clock",
+        ("SR_CLOCKLO", _) => "clock64",
+        ("SR_GLOBALTIMERLO", Type::I32) => "globaltimer_lo",
+        ("SR_GLOBALTIMERLO", _) => "globaltimer",
+        ("SR_VIRTUALSMID", Type::I32) => "smid",
+        _ => return None,
+    };
+    t.warnings.push(t.instruction.error(format!("`{name}` is kept as inline PTX")));
+    let assembly =
+        Assembly { template: format!("mov.u{} %0, %%{register};", ty.bits()), tied: Vec::new(), touches_memory: true };
+    Some(t.effect(Effect::Assembly(Box::new(assembly)), &[ty], &[])[0])
+}
+
 fn special_register(t: &mut Translator) -> Translated {
     t.assign(|t| {
         let (name, window) = (t.operand()?.text, crate::target::SHARED_WINDOW);
+        if let Some(value) = opaque_register(t, name, Type::I32) {
+            return Ok(value);
+        }
         let (base, axis) = name.split_once('.').unwrap_or((name, ""));
         let axis = [("X", Axis::X), ("Y", Axis::Y), ("Z", Axis::Z)].iter().find(|it| it.0 == axis).map(|it| it.1);
         let dag = t.dag();
@@ -68,7 +92,7 @@ fn special_pair(t: &mut Translator) -> Translated {
         let (ty, name) = (if t.flag("32") { Type::I32 } else { Type::I64 }, t.operand()?.text);
         match name {
             "SRZ" => Ok(t.dag().constant(ty, 0)),
-            _ => Err(t.instruction.error(format!("`{name}` is not supported"))),
+            _ => opaque_register(t, name, ty).ok_or_else(|| t.instruction.error(format!("`{name}` is not supported"))),
         }
     })
 }

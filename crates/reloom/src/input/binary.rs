@@ -3,7 +3,7 @@
 //! Such an input starts as an outline, with only the names of its kernels. Those that are chosen are then read from
 //! their modules' text, so that nothing else is disassembled.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -103,11 +103,12 @@ impl Input {
 
     /// Every copy of every kernel, in the order of the input. It needs no outside tool.
     pub fn list(&self) -> Vec<Listed> {
+        let mut names: HashMap<String, String> = HashMap::new();
         let describe = |kernel: Kernel| {
             let resources = kernel.entry().and_then(|entry| entry.resources);
             Listed {
                 symbol: kernel.symbol().into(),
-                name: kernel.name(),
+                name: names.entry(kernel.symbol().into()).or_insert_with(|| kernel.name()).clone(),
                 architecture: kernel.architecture().map(str::to_owned),
                 form: kernel.form(),
                 registers: resources.and_then(|it| it.registers),
@@ -140,8 +141,8 @@ impl Input {
         let text = match form {
             Form::Ptx => String::from_utf8_lossy(&contents).into_owned(),
             Form::Sass => {
-                let functions: Vec<usize> =
-                    chosen.iter().filter_map(|it| Some(it.entry()?.resources?.symbol_index)).collect();
+                let mut functions = reloom_container::device_functions(&contents);
+                functions.extend(chosen.iter().filter_map(|it| Some(it.entry()?.resources?.symbol_index)));
                 reloom_toolchain::disassemble(&contents, &functions).map_err(tool_failed)?
             }
             Form::Amdgpu => {

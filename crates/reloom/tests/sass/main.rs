@@ -37,7 +37,8 @@ fn run(command: &str, files: &[(&str, &[u8])]) -> Vec<u8> {
 }
 
 fn assemble(ptx: &str, generation: u32) -> Vec<u8> {
-    reloom_toolchain::assemble_ptx(ptx.as_bytes(), &format!("sm_{generation}")).unwrap_or_else(|error| panic!("{error}"))
+    reloom_toolchain::assemble_ptx(ptx.as_bytes(), &format!("sm_{generation}"))
+        .unwrap_or_else(|error| panic!("{error}"))
 }
 
 /// `kernels.cu`, for one architecture.

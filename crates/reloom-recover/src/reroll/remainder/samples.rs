@@ -207,9 +207,7 @@ impl<'a, 'm> Sampler<'a, 'm> {
             }
         }
         is_exhaustive
-            || is_covered(&compared, 1)
-                && outcomes.len() == 2 * self.thresholds.len()
-                && self.trial.has_run_all(region)
+            || is_covered(&compared, 1) && outcomes.len() == 2 * self.thresholds.len() && self.trial.has_run_all(region)
     }
 
     fn trips(&mut self, header: &Loop, sample: &Sample) -> Option<usize> {
