@@ -115,17 +115,18 @@ fn store(t: &mut Translator, space: Space) -> Translated {
     Ok(())
 }
 
-/// Where its predicate fails it writes zeros. With `.ZFILL` the shared address has the number of zeros added.
+/// Where its predicate fails it writes zeros. With `.ZFILL` the source's address has the number of zeros added.
 fn copy_to_shared(t: &mut Translator) -> Translated {
     let (skips_first_level, is_padded) = (t.flag("BYPASS"), t.flag("ZFILL"));
     let ((access, _), to, from) = (transfer(t, Space::Global), brackets(t)?, brackets(t)?);
-    let (mut to, from) = (resolve(t, to, Space::Shared)?, resolve(t, from, Space::Global)?);
+    let (to, mut from) = (resolve(t, to, Space::Shared)?, resolve(t, from, Space::Global)?);
     t.require(access.ty == Type::I32)?;
     let (is_read, bytes, dag) = (t.predicate_or(Dag::TRUE)?, access.bytes(), t.dag());
     let mut available = dag.word(bytes);
     if is_padded {
-        let zeros = dag.with(Op::And, to, (bytes - 1).into());
-        (to, available) = (dag.apply(Op::Sub, &[to, zeros]), dag.apply(Op::Sub, &[available, zeros]));
+        let zeros = dag.with(Op::And, from, (bytes - 1).into());
+        let count = dag.low(zeros);
+        (from, available) = (dag.apply(Op::Sub, &[from, zeros]), dag.apply(Op::Sub, &[available, count]));
     }
     let operands = [to, from, dag.select(is_read, available, Dag::ZERO)];
     t.effect(Effect::Copy(AsyncCopy::Start { bytes: bytes as u8, skips_first_level }), &[], &operands);

@@ -24,7 +24,7 @@ fn assert_warned(report: &Report, phrase: &str) {
 #[test]
 fn what_hip_lacks_is_refused_by_name_and_the_rest_is_written() {
     let cases = [
-        ("movmatrix.sync.aligned.m8n8.trans.b16 %r, %a;", "`movmatrix.sync.aligned.m8n8.trans.b16`"),
+        ("fns.b32 %r, %a, %b, 1;", "`fns.b32`"),
         ("mov.u32 %r, %smid;", "`%smid`"),
         ("bar.sync 1, 64;", "a count of threads"),
         ("bar.arrive 1, 64;", "`bar.arrive`"),

@@ -1,0 +1,37 @@
+//! Calls through pointers, and of functions that were compiled apart.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use reloom::Verdict;
+
+use crate::{read, run};
+
+static PTX: LazyLock<Vec<u8>> = LazyLock::new(|| {
+    reloom_toolchain::compile_cuda(include_bytes!("calls.cu"), Path::new("calls.cu"), Some("sm_80")).unwrap()
+});
+
+#[track_caller]
+fn assert_same(flags: &str, names: &[&str]) {
+    let cubin = run(&format!("ptxas {flags} in.ptx -o out"), &[("in.ptx", &PTX)]);
+    let [original, assembled] = [&*PTX, &cubin].map(|it| read(it));
+    for name in names {
+        let [a, b] = [&original, &assembled].map(|kernels| kernels.iter().find(|it| it.name() == *name).unwrap());
+        let verdict = reloom::check(a, b, &Default::default()).unwrap();
+        assert!(matches!(verdict, Verdict::Same(_)), "{name} with {flags}: {verdict}");
+    }
+}
+
+#[test]
+fn a_pointer_chooses_among_the_functions_behind_the_kernel() {
+    ["-arch=sm_80", "-arch=sm_120"]
+        .into_iter()
+        .for_each(|flags| assert_same(flags, &["through_table", "through_object"]));
+}
+
+#[test]
+fn relocatable_code_is_joined_with_its_callees() {
+    ["-c -arch=sm_80", "-c -arch=sm_120"]
+        .into_iter()
+        .for_each(|flags| assert_same(flags, &["two_frames", "divisions"]));
+}
