@@ -170,10 +170,31 @@ fn rdna3_answers_are_single_functions_with_or_without_a_descriptor() {
     let answers = cases.iter().map(|(hip, answer, _)| json!({ "cuda": sass, "hip": hip, "prediction": answer }));
     let answers = answers.chain([json!({ "cuda": say["cuda"], "hip": say["hip"], "prediction": say["hip"] })]);
     fs::write(folder.path("answers.jsonl"), lines(answers)).unwrap();
-    folder.run("score answers.jsonl -o scored.jsonl --time-limit 20", 0);
+    folder.run("score answers.jsonl -o scored.jsonl --time-limit 30", 0);
     let expected: Vec<&str> = cases.iter().map(|it| it.2).chain(["incomplete"]).collect();
     assert_eq!(folder.column("scored.jsonl", "verdict"), expected, "{:#?}", folder.column("scored.jsonl", "reason"));
     assert_eq!(folder.rows("scored.jsonl")[cases.len()]["compiles"], true);
+}
+
+#[test]
+fn a_kernel_that_has_lost_its_launch_bound_is_checked_with_the_block_that_it_needs() {
+    let source = "__global__ void __launch_bounds__(42) turn(const float* in, float* out) {
+        __shared__ float tile[42];
+        tile[threadIdx.x] = in[blockIdx.x * 42 + threadIdx.x];
+        __syncthreads();
+        out[blockIdx.x * 42 + threadIdx.x] = tile[41 - threadIdx.x] * 3.25f;
+    }";
+    let folder = Folder::with(&[("turn.cu", source)]);
+    folder.run("build turn.cu --schema sass-rdna3 -o set.jsonl", 0);
+    let row = &folder.rows("set.jsonl")[0];
+    let hip = row["hip"].as_str().unwrap();
+    let altered = hip.replace("0x40500000", "0x40600000");
+    let cases = [(hip, hip), (hip, &altered), (&altered, &altered)];
+    let rows = cases.map(|(hip, answer)| json!({ "cuda": row["cuda"], "hip": hip, "prediction": answer }));
+    fs::write(folder.path("answers.jsonl"), lines(rows)).unwrap();
+    folder.run("score answers.jsonl -o scored.jsonl", 0);
+    assert_eq!(folder.column("scored.jsonl", "verdict"), ["right", "wrong", "undecided"]);
+    assert_eq!(folder.column("scored.jsonl", "reason")[0], "in blocks of 42 x 1 x 1 threads");
 }
 
 #[test]

@@ -4,6 +4,7 @@
 //! journal, from which a later run resumes, and then writes the output in one piece.
 
 mod amd_text;
+mod bare_sass;
 mod build;
 mod cuda_text;
 mod journal;

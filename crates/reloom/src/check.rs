@@ -24,6 +24,8 @@ pub struct CheckOptions {
     pub fit_buffers: bool,
     /// Chooses the launches that are made.
     pub seed: u64,
+    /// The one shape of block that launches are made with.
+    pub(crate) block: Option<[u32; 3]>,
 }
 
 /// What [`check`] found.
@@ -137,6 +139,12 @@ pub(crate) fn compare(
         small_indices,
         seed: options.seed,
     };
+    let bounded = options.block.map(|block| {
+        let mut module = modules[0].clone();
+        module.functions[kernels[0].id].interface.bounds.required_threads = Some(block);
+        module
+    });
+    let modules = [bounded.as_ref().unwrap_or(modules[0]), modules[1]];
     let verdict = engine::check([0, 1].map(|side| (modules[side], kernels[side].id)), &settings);
     match verdict {
         Ok(engine::Verdict::Same { closeness, launches, coverage }) => Ok(Verdict::Same(Agreement {

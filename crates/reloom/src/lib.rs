@@ -18,6 +18,7 @@
 
 #![warn(missing_docs)]
 
+mod block_search;
 mod check;
 mod compile;
 mod decompile;
@@ -31,6 +32,7 @@ mod tools;
 mod translate;
 mod workers;
 
+pub use block_search::check_with_reference;
 pub use check::{Agreement, CheckOptions, Difference, Verdict, check, check_all};
 pub use compile::{CompileOptions, assemble_amd, compile};
 pub use decompile::{DecompileOptions, Decompiled, Language, Report, Unit, decompile, passes};

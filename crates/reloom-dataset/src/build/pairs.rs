@@ -7,7 +7,7 @@ use super::slices::Outline;
 use super::sources::Source;
 use super::{BuildOptions, listings};
 use crate::schema::read;
-use crate::{Result, Schema, amd_text, brief, digest, partner, predict};
+use crate::{Result, Schema, amd_text, bare_sass, brief, digest, partner, predict};
 
 #[derive(Serialize, Deserialize)]
 pub struct Harvest {
@@ -124,8 +124,13 @@ fn pair(kernel: &Kernel, outline: &Outline, whole: &Compiled, options: &BuildOpt
     }
     if options.check {
         let verdict = || {
-            reloom::check(stored.as_ref()?.first()?, partner(kernel, other_half.as_ref().ok()?)?, &Default::default())
-                .ok()
+            let (first, second) = (stored.as_ref()?.first()?, partner(kernel, other_half.as_ref().ok()?)?);
+            match schema {
+                Schema::PtxCuda => reloom::check(first, second, &Default::default()).ok(),
+                Schema::SassRdna3 => {
+                    Some(reloom::check_with_reference(first, second, second, bare_sass::axes(&input, "SR_TID")).ok()?.0)
+                }
+            }
         };
         check = verdict().as_ref().map_or("undecided", Verdict::word).into();
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{descriptor, fences};
 use crate::schema::read;
-use crate::{Cell, Result, Schema, amd_text, brief, cuda_text, partner};
+use crate::{Cell, Result, Schema, amd_text, bare_sass, brief, cuda_text, partner};
 
 /// Published answers start at `__global__`, whatever types they use.
 const HEADERS: &str = "#include <cfloat>\n#include <cstdint>\n#include <cstdio>\n\
@@ -142,15 +142,34 @@ fn judge(schema: Schema, row: Row, built: Result<String, String>, score: &mut Sc
         return Err((Outcome::Incomplete, format!("`{}` lacks `{name}`", schema.reference())));
     }
     let (answer, code) = answer?;
-    let finding = check(&input, &answer);
-    if schema == Schema::PtxCuda || amd_text::has_descriptor(&code) || finding.0 == Outcome::Right {
-        return Ok(finding);
+    if schema == Schema::PtxCuda {
+        return Ok(finding(reloom::check(&input, &answer, &Default::default()).map(|verdict| (verdict, None))));
+    }
+    let is_readable = |kernel: &Kernel| kernel.resources().is_ok();
+    let described = |code: &str, kernel: &Kernel| -> Vec<Kernel> {
+        let blocks = descriptor::candidates(code, kernel.symbol(), text, reference).into_iter();
+        let blocks = blocks.filter(|_| !amd_text::has_descriptor(code));
+        blocks
+            .filter_map(|block| read_answer(schema, &format!("{code}{block}"), &input).ok())
+            .filter(is_readable)
+            .collect()
+    };
+    let model = read_answer(schema, reference, &input).ok();
+    let model = model.and_then(|it| [it.clone()].into_iter().chain(described(reference, &it)).find(is_readable));
+    let check = |answer: &Kernel| {
+        finding(reloom::check_with_reference(
+            &input,
+            model.as_ref().unwrap_or(&input),
+            answer,
+            bare_sass::axes(text, "SR_TID"),
+        ))
+    };
+    let found = check(&answer);
+    if found.0 == Outcome::Right {
+        return Ok(found);
     }
     // A difference under a descriptor that was guessed proves nothing, so only agreement counts.
-    let mut findings = descriptor::candidates(answer.symbol(), text, reference)
-        .into_iter()
-        .filter_map(|block| Some(check(&input, &read_answer(schema, &format!("{code}{block}"), &input).ok()?)));
-    Ok(findings.find(|it| it.0 == Outcome::Right).unwrap_or(finding))
+    Ok(described(&code, &answer).iter().map(check).find(|it| it.0 == Outcome::Right).unwrap_or(found))
 }
 
 fn read_input(schema: Schema, text: &str) -> Result<(Kernel, Resources), Finding> {
@@ -188,13 +207,15 @@ fn read_answer(schema: Schema, code: &str, input: &Kernel) -> Result<Kernel, Fin
     partner(input, &kernels).cloned().ok_or_else(no_kernel)
 }
 
-fn check(input: &Kernel, answer: &Kernel) -> Finding {
-    match reloom::check(input, answer, &Default::default()) {
-        Ok(Verdict::Same(_)) => (Outcome::Right, String::new()),
-        Ok(Verdict::Different(it)) => {
+/// The verdict may hold for one shape of block only.
+fn finding(checked: Result<(Verdict, Option<[u32; 3]>)>) -> Finding {
+    match checked {
+        Ok((Verdict::Same(_), None)) => (Outcome::Right, String::new()),
+        Ok((Verdict::Same(_), Some([x, y, z]))) => (Outcome::Right, format!("in blocks of {x} x {y} x {z} threads")),
+        Ok((Verdict::Different(it), _)) => {
             (Outcome::Wrong, format!("at {}, the input has {} and the answer {}", it.place, it.values[0], it.values[1]))
         }
-        Ok(Verdict::Undecided(why)) => (Outcome::Undecided, why),
+        Ok((Verdict::Undecided(why), _)) => (Outcome::Undecided, why),
         Err(error) => (Outcome::Undecided, brief(&error)),
     }
 }
