@@ -39,6 +39,8 @@ pub struct RunOptions {
     pub tracks_unwritten: bool,
     /// Whether the same goes for unwritten registers and local memory, quotients by zero, and shuffles from absent lanes.
     pub tracks_unspecified: bool,
+    /// With that, an index that overflows 32 signed bits is undefined too.
+    pub tracks_overflow: bool,
     /// Runs every block on the calling thread, one after another.
     pub in_order: bool,
 }
@@ -51,6 +53,7 @@ impl Default for RunOptions {
             max_memory: 4 << 30,
             tracks_unwritten: true,
             tracks_unspecified: false,
+            tracks_overflow: false,
             in_order: false,
         }
     }

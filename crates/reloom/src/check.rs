@@ -70,7 +70,7 @@ pub struct Difference {
 /// The first is taken to be right: a launch under which it faults or has a race says nothing against the second.
 pub fn check(first: &Kernel, second: &Kernel, options: &CheckOptions) -> Result<Verdict, Diagnostic> {
     on_workers(|| {
-        let verdict = compare([first, second], [first.module(), second.module()], options, false)?;
+        let verdict = compare([first, second], [first.module(), second.module()], options, !options.exact)?;
         let have_two_makers = (first.form() == Form::Amdgpu) != (second.form() == Form::Amdgpu);
         Ok(match verdict {
             Verdict::Same(_) => verdict,
@@ -93,7 +93,7 @@ fn across_libraries(kernels: [&Kernel; 2], options: &CheckOptions) -> Option<Ver
     let mut modules = kernels.map(Kernel::module);
     modules[side] = &lowered;
     let faithful = compare([nvidia; 2], [nvidia.module(), &lowered], options, true).ok()?;
-    match (faithful, compare(kernels, modules, options, false).ok()?) {
+    match (faithful, compare(kernels, modules, options, true).ok()?) {
         (Verdict::Different(_), _) | (_, Verdict::Different(_)) => None,
         (Verdict::Same(first), Verdict::Same(second)) => {
             let (tolerance, contraction) =

@@ -19,6 +19,8 @@ pub(super) struct Generator {
     bounds: [LaunchBounds; 2],
     /// Shapes under which the first kernel ran without a fault.
     proven_blocks: Vec<[u32; 3]>,
+    /// A kernel that has only read unwritten shared memory may have been written for one size of block.
+    pub wants_large_blocks: bool,
     thresholds_tried: usize,
     shared: u32,
     /// Pairs of buffers that neither kernel forbids to be one.
@@ -63,6 +65,7 @@ impl Generator {
             bounds: programs.map(|it| it.interface.bounds),
             shared: if programs.iter().any(|it| it.layout.has_dynamic_shared) { DYNAMIC_SHARED } else { 0 },
             proven_blocks: Vec::new(),
+            wants_large_blocks: false,
             thresholds_tried: 0,
             mood: Mood::default(),
             inputs,
@@ -180,6 +183,11 @@ impl Generator {
         }
     }
 
+    /// Notes a block that suited the kernel.
+    pub fn keep_block(&mut self, block: [u32; 3]) {
+        self.proven_blocks.extend(self.wants_large_blocks.then_some(block));
+    }
+
     fn block(&mut self) -> [u32; 3] {
         if let Some(required) = self.bounds.iter().find_map(|it| it.required_threads) {
             return required;
@@ -190,6 +198,7 @@ impl Generator {
         let bound = self.bound();
         let mut threads = match (bound, self.random.below(10)) {
             (Some(bound), ..9) => bound,
+            _ if self.wants_large_blocks => self.random.pick(&[256, 512, 1024, 1024]),
             (_, 0) => self.random.pick(&self.hints.sizes) as u32 + self.random.pick(&[0, 1]),
             (_, 1) => self.random.pick(&[1, 2, 8, 16, 48, 192, 512, 1024]),
             _ => self.random.pick(&[32, 32, 64, 64, 96, 128, 128, 256, 256]),

@@ -38,7 +38,7 @@ pub struct CheckOptions {
     pub exact: bool,
     /// Also cuts buffers to what the first kernel touches, so that a load that has lost its guard faults.
     pub fit_buffers: bool,
-    /// Ignore a difference under a launch in which the first kernel reaches 2 GiB into a buffer.
+    /// A generated launch in which an index of the first kernel overflows proves no difference.
     pub small_indices: bool,
     pub seed: u64,
 }
@@ -136,6 +136,7 @@ struct Search<'a> {
     obstacle: Option<String>,
     first_fault: Option<RunError>,
     spent_budgets: u32,
+    unwritten_reads: u32,
 }
 
 impl<'a> Search<'a> {
@@ -157,6 +158,7 @@ impl<'a> Search<'a> {
             obstacle: None,
             first_fault: None,
             spent_budgets: 0,
+            unwritten_reads: 0,
         }
     }
 
@@ -175,10 +177,12 @@ impl<'a> Search<'a> {
                 break;
             }
             let (launch, agreements, cost) = (generator.launch(&parents), self.agreements, self.cost.get());
+            generator.wants_large_blocks = self.agreements == 0 && self.unwritten_reads >= 3;
             if self.attempt(&launch, false)? {
                 parents.push(launch.clone());
             }
             if self.agreements > agreements {
+                generator.keep_block(launch.block);
                 self.vary(&launch, self.cost.get() - cost, &mut generator)?;
             } else if self.agreements == 0 && self.spent_budgets > attempt / 2 && attempt % 4 == 3 {
                 self.limits.budget = (self.limits.budget * 4).min(MAX_BUDGET);
@@ -207,7 +211,7 @@ impl<'a> Search<'a> {
             limits: self.limits.clone(),
             is_exact: self.options.exact,
             fits_buffers: self.options.fit_buffers,
-            has_small_indices: self.options.small_indices,
+            has_small_indices: self.options.small_indices && self.options.launch.is_none(),
             parts_lanes,
             cost: &self.cost,
         }
@@ -242,6 +246,7 @@ impl<'a> Search<'a> {
                     RunError::Fault(fault @ Fault { kind: FaultKind::Unsupported(_), .. }) => {
                         self.obstacle = Some(format!("in the first kernel, {}", located(fault)));
                     }
+                    RunError::Fault(Fault { kind: FaultKind::Unwritten(_), .. }) => self.unwritten_reads += 1,
                     RunError::Fault(fault) => self.spent_budgets += u32::from(fault.kind == FaultKind::Budget),
                     RunError::Misfit(_) => {}
                 }

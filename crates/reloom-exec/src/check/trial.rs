@@ -21,6 +21,7 @@ const SLACK: u64 = 40;
 const NOISE_MARGIN: f64 = 8.0;
 
 const NOISE: Finding = Finding::Doubt("their results differ where rounding alone decides them");
+const OVERFLOW: Finding = Finding::Doubt("their results differ, but only where the first kernel's indices overflow");
 const UNSPECIFIED: Finding = Finding::Doubt(
     "their results differ, but the first kernel divides by zero, or uses an unwritten value or an absent lane's",
 );
@@ -76,6 +77,7 @@ pub(super) struct Trial<'a> {
     pub limits: RunOptions,
     pub is_exact: bool,
     pub fits_buffers: bool,
+    /// Whether a launch in which an index overflows proves nothing.
     pub has_small_indices: bool,
     /// Whether to look for a missing synchronisation within a warp, which is slow.
     pub parts_lanes: bool,
@@ -100,6 +102,7 @@ impl<'a> Trial<'a> {
             max_memory: self.limits.max_memory * 4,
             tracks_unwritten: side == 0,
             tracks_unspecified: false,
+            tracks_overflow: false,
             in_order: true,
         }
     }
@@ -135,11 +138,6 @@ impl<'a> Trial<'a> {
                 Ok(found) => closeness.include(found),
                 // A kernel that counts on lockstep without saying so has no result when its lanes part.
                 Err(Finding::Race | Finding::Unsuitable(_)) if !schedule.lockstep => {}
-                Err(Finding::Difference(..))
-                    if self.has_small_indices && first.trace.extents.iter().any(|it| it.end > i32::MAX.into()) =>
-                {
-                    return Finding::Agreement { closeness, has_effects: false, reached: Default::default() };
-                }
                 Err(finding) => return finding,
             }
             if let (true, Ok(second)) = (self.fits_buffers && schedule == Schedule::FORWARD, &second)
@@ -249,6 +247,10 @@ impl<'a> Trial<'a> {
         let program = &self.sides[0].program;
         self.run(program, RunOptions { tracks_unspecified: true, ..self.options(0, Schedule::FORWARD, first) })
             .map_err(|_| UNSPECIFIED)?;
+        if self.has_small_indices {
+            let options = self.options(0, Schedule::FORWARD, first);
+            self.run(program, RunOptions { tracks_unspecified: true, tracks_overflow: true, ..options }).map_err(|_| OVERFLOW)?;
+        }
         for schedule in [Schedule::BACKWARD].into_iter().chain(SERIAL.into_iter().filter(|_| !program.needs_lockstep)) {
             let again = self.run(program, self.options(0, schedule, first)).map_err(|_| Finding::Race)?;
             if !compare([first, &again], self.is_exact).agrees() {

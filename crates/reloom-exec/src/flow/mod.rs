@@ -88,6 +88,10 @@ impl Flow {
         }
     }
 
+    pub fn role(&self, function: FunctionId, value: Value) -> Role {
+        self.roles[self.first_nodes[&function] + value.index()]
+    }
+
     fn add_merge(&mut self, ty: Type, inputs: Vec<Node>) -> Node {
         self.types.push(ty);
         self.sources.push(Source::Merge(inputs));

@@ -52,6 +52,7 @@ pub(super) struct RegisterFile {
     pub is_tainted: bool,
     /// Whether the results that the IR leaves open are undefined too.
     pub tracks_unspecified: bool,
+    pub tracks_overflow: bool,
     /// The first row of the running call's frame.
     pub frame: u32,
     /// The lanes that are running.
