@@ -282,7 +282,7 @@ impl Launch {
     /// right size in all is cut where the kernel cuts it.
     fn bind_structs(&self, kernel: &Interface, first: usize) -> Option<Vec<Vec<u8>>> {
         let pairs = self.arguments[first..].iter().zip(&kernel.parameters[first..]);
-        let row = pairs.take_while(|(argument, it)| matches!(argument, Argument::Struct(_)) && it.ty().is_none());
+        let row = pairs.take_while(|(argument, _)| matches!(argument, Argument::Struct(_)));
         let start = kernel.parameters[..first]
             .iter()
             .map(|it| it.layout())

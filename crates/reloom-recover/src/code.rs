@@ -18,6 +18,11 @@ pub type Substitution = FxHashMap<Expr, Expr>;
 /// Passes recurse over expressions, so none is allowed to grow much deeper than this.
 pub const MAX_DEPTH: u32 = 4000;
 
+/// Passes walk each statement's expressions whole, so a large value that many read must stay a variable.
+pub fn is_too_shared(size: u32, readers: usize) -> bool {
+    size >= 512 && readers >= 48
+}
+
 /// The statements are kept apart, so that a pass can hold both.
 pub struct Code<'m> {
     pub module: &'m graph::Module,

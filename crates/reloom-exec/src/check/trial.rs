@@ -249,7 +249,8 @@ impl<'a> Trial<'a> {
             .map_err(|_| UNSPECIFIED)?;
         if self.has_small_indices {
             let options = self.options(0, Schedule::FORWARD, first);
-            self.run(program, RunOptions { tracks_unspecified: true, tracks_overflow: true, ..options }).map_err(|_| OVERFLOW)?;
+            self.run(program, RunOptions { tracks_unspecified: true, tracks_overflow: true, ..options })
+                .map_err(|_| OVERFLOW)?;
         }
         for schedule in [Schedule::BACKWARD].into_iter().chain(SERIAL.into_iter().filter(|_| !program.needs_lockstep)) {
             let again = self.run(program, self.options(0, schedule, first)).map_err(|_| Finding::Race)?;

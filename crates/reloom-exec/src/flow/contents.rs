@@ -120,7 +120,8 @@ impl Flow {
         Role {
             float: role.float.filter(|_| moved(op, operands).contains(&input)),
             is_number: !suits_pointers || role.is_number && !matches!(op, Compare(..)),
-            is_index: role.is_index && (keeps_size || matches!(op, Div(_)) && input == operands[0]) || is_sum && matches!(op, Compare(_, Sign::Signed)),
+            is_index: role.is_index && (keeps_size || matches!(op, Div(_)) && input == operands[0])
+                || is_sum && matches!(op, Compare(_, Sign::Signed)),
             is_compared: matches!(op, Compare(..))
                 || role.is_compared && (keeps_size || matches!(op, Div(_) | Shr(_) | And | Not)),
         }

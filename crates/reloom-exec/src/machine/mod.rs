@@ -112,7 +112,8 @@ impl<'a> Machine<'a> {
         let layout = &program.layout;
         let dynamic = layout.has_dynamic_shared.then(|| layout.dynamic_start..layout.dynamic_start + launch.shared);
         let mut registers = RegisterFile::default();
-        (registers.tracks_unspecified, registers.tracks_overflow) = (options.tracks_unspecified, options.tracks_overflow);
+        (registers.tracks_unspecified, registers.tracks_overflow) =
+            (options.tracks_unspecified, options.tracks_overflow);
         registers.grow(program.common_rows.max(1));
         let warp = |number: u32| {
             let threads: Lanes<_> =

@@ -6,7 +6,7 @@ use reloom_ir::tree::{Array, Declaration, Expr, Kind, SourceType, Statement, Sta
 use reloom_ir::{Effect, Lines, Op, Space};
 
 use super::{Edge, Exit, Flow, FlowBlock};
-use crate::code::{Code, MAX_DEPTH};
+use crate::code::{Code, MAX_DEPTH, is_too_shared};
 
 pub(super) fn import(code: &mut Code, graph: &Graph) -> Flow {
     for &layout in graph.locals.values() {
@@ -14,7 +14,8 @@ pub(super) fn import(code: &mut Code, graph: &Graph) -> Flow {
         code.tree.locals.push(Array { layout, declaration, zeroed: false });
     }
     let order = graph.dominators().order;
-    let mut importer = Importer { code, graph, values: SecondaryMap::new() };
+    let mut importer = Importer { code, graph, values: SecondaryMap::new(), uses: SecondaryMap::new() };
+    graph.instructions().flat_map(|it| &it.operands).for_each(|&it| importer.uses[it] += 1);
     for &parameter in graph.blocks.values().flat_map(|block| &block.parameters) {
         importer.define_variable(parameter);
     }
@@ -29,6 +30,7 @@ struct Importer<'a, 'm> {
     code: &'a mut Code<'m>,
     graph: &'a Graph,
     values: SecondaryMap<Value, Option<Expr>>,
+    uses: SecondaryMap<Value, usize>,
 }
 
 impl Importer<'_, '_> {
@@ -110,7 +112,7 @@ impl Importer<'_, '_> {
         let result = instruction.results[0];
         let value = self.code.op(op, self.graph.values[result], operands);
         self.code.tree.expressions.add_lines(value, &Lines::of(instruction.line));
-        if self.code.summary(value).depth >= MAX_DEPTH {
+        if self.code.summary(value).depth >= MAX_DEPTH || is_too_shared(self.code.size(value), self.uses[result]) {
             return Some(StatementKind::Assign(vec![(self.define_variable(result), value)]));
         }
         self.values[result] = Some(value);

@@ -7,7 +7,7 @@ use reloom_ir::{Op, Space};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::alias::Clobber;
-use crate::code::{Code, MAX_DEPTH, Substitution, contains, for_each_list};
+use crate::code::{Code, MAX_DEPTH, Substitution, contains, for_each_list, is_too_shared};
 
 /// A load is not followed past more stores than this.
 const MOST_CLOBBERS: usize = 600;
@@ -24,7 +24,8 @@ pub fn inline_except(code: &mut Code, statements: &mut Vec<Statement>, kept: &Fx
         statement.expressions_mut().into_iter().for_each(|it| *it = code.substitute(*it, &mut substitution));
         if let StatementKind::Assign(pairs) = &mut statement.kind {
             pairs.retain(|&(variable, value)| {
-                let is_shared = readers.get(&variable).is_some_and(|&it| it > 2) && is_gather(code, value);
+                let count = readers.get(&variable).copied().unwrap_or(0);
+                let is_shared = is_too_shared(code.size(value), count) || count > 2 && is_gather(code, value);
                 let goes = chosen.contains(&variable) && is_printable(code, value) && !is_shared;
                 if goes {
                     let (read, value) = (code.read(variable), unguarded(code, variable, value));
