@@ -158,7 +158,9 @@ impl<'a> Machine<'a> {
         self.shared.reset();
         self.registers.clear_taint();
         self.barriers = Default::default();
-        self.stacks.iter_mut().for_each(|stack| stack.enter(0, kernel.local_bytes, self.options.tracks_unspecified));
+        let local_bytes =
+            if self.options.tracks_unspecified { kernel.declared_local_bytes } else { kernel.local_bytes };
+        self.stacks.iter_mut().for_each(|stack| stack.enter(0, local_bytes, self.options.tracks_unspecified));
         self.compute_once(&self.program.block_values);
         if self.options.tracks_unspecified {
             self.registers.active = u32::MAX;

@@ -143,7 +143,8 @@ impl<'a> Compiler<'a> {
             parameters,
             results: interface.results.clone(),
             frame_rows,
-            local_bytes,
+            local_bytes: local_bytes.next_multiple_of(16),
+            declared_local_bytes: local_bytes,
         });
         Ok(())
     }
@@ -154,7 +155,7 @@ impl<'a> Compiler<'a> {
             self.local_offsets[id] = end.checked_next_multiple_of(local.align.max(16))?;
             end = self.local_offsets[id].checked_add(local.size).filter(|&end| end <= MAX_LOCAL)?;
         }
-        Some(end.next_multiple_of(16))
+        Some(end)
     }
 
     /// Numbers the segments, and finds how each value is used.

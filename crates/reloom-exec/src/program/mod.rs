@@ -47,7 +47,9 @@ pub(crate) struct Routine {
     pub parameters: Vec<Register>,
     pub results: Vec<Type>,
     pub frame_rows: u32,
+    /// Rounded up, since a compiler may widen a load, and then as declared.
     pub local_bytes: u32,
+    pub declared_local_bytes: u32,
 }
 
 /// A row of 32 words, or two in succession for a 64-bit type: the lower words and then the upper.

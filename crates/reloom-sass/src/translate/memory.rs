@@ -215,7 +215,7 @@ fn atomic(t: &mut Translator, space: Space, gives_old: bool) -> Translated {
 
 fn fence(t: &mut Translator) -> Translated {
     let ordering = t.required(&[("SC", Ordering::Sequential), ("ALL", Ordering::AcquireRelease)])?;
-    let scope = t.required(SCOPES)?;
+    let scope = if t.flag("VC") { Scope::System } else { t.required(SCOPES)? };
     t.effect(Effect::Fence(ordering, scope), &[], &[]);
     Ok(())
 }

@@ -79,7 +79,8 @@ fn special_register(t: &mut Translator) -> Translated {
             ("SR_TID", Some(axis)) => dag.op(Op::Builtin(Builtin::ThreadIndex(axis)), Type::I32, &[]),
             ("SR_CTAID", Some(axis)) => dag.op(Op::Builtin(Builtin::BlockIndex(axis)), Type::I32, &[]),
             ("SR_LANEID", None) => lane(dag),
-            ("SRZ", None) => Dag::ZERO,
+            // Debug builds compare the stack pointer with its limit. Here the stack has room for every frame.
+            ("SRZ" | "SR_LMEMHIOFF", None) => Dag::ZERO,
             ("SR_CgaCtaId", None) => dag.make(Kind::ClusterRank, Type::I32, &[]),
             ("SR_SWINHI", None) => dag.make(Kind::Bank(0, window + 4), Type::I32, &[]),
             _ => return Err(t.instruction.error(format!("`{name}` is not supported"))),
