@@ -6,7 +6,8 @@ use clap::Args;
 use reloom::{CheckOptions, Diagnostic, Kernel, Launch, Selection, Verdict};
 use serde_json::{Value, json};
 
-use crate::{Choice, Status, files};
+use crate::terminal::printable;
+use crate::{Choice, Status, files, progress};
 
 /// The oldest architecture that current versions of nvcc build for.
 const OLDEST_BUILT: u32 = 75;
@@ -43,8 +44,12 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     options.launch = arguments.launch.as_deref().map(files::read_launch).transpose()?;
     (options.exact, options.fit_buffers, options.seed) = (arguments.exact, arguments.fit_buffers, arguments.seed);
     let [first, second] = read_sides(arguments, options.launch.as_ref().and_then(Launch::kernel))?;
+    let verdicts = progress::counted("checking", first.len(), |done| {
+        options.progress = Some(done);
+        reloom::check_all(&first, &second, &options)
+    })?;
     let mut status = Status::Done;
-    for (kernel, verdict) in first.iter().zip(reloom::check_all(&first, &second, &options)?) {
+    for (kernel, verdict) in first.iter().zip(verdicts) {
         let verdict = match verdict {
             Ok(verdict) => verdict,
             Err(error) if first.len() == 1 => return Err(error),
@@ -56,7 +61,7 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
         files::print(&match (arguments.json, first.len()) {
             (true, _) => format!("{}\n", to_json(kernel, &verdict)),
             (false, 1) => format!("{verdict}\n"),
-            (false, _) => format!("{}: {verdict}\n", kernel.name()),
+            (false, _) => format!("{}: {verdict}\n", printable(&kernel.name())),
         })?;
         status = status.max(Status::of(&verdict));
     }

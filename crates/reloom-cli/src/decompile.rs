@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf, is_separator};
 use clap::Args;
 use reloom::{DecompileOptions, Diagnostic, Language, Report};
 
-use crate::{Choice, Status, files, note};
+use crate::{Choice, Status, files, note, progress, source_map};
+
+pub const LEFT_OUT: &str = "is left out";
 
 #[derive(Args)]
 pub struct Arguments {
@@ -21,15 +23,14 @@ pub struct Arguments {
     to: String,
     #[command(flatten)]
     choice: Choice,
-    /// Take no liberty: the source computes the same bits on every input
-    #[arg(long)]
-    exact: bool,
-    /// Leave unrolled loops as they are
-    #[arg(long)]
-    no_reroll: bool,
+    #[command(flatten)]
+    recovery: Recovery,
     /// Run each recovered kernel against its input on the CPU
     #[arg(long)]
     check: bool,
+    /// Write which lines of input became which lines of source, as JSON
+    #[arg(long, value_name = "FILE")]
+    source_map: Option<PathBuf>,
     /// Show how often each rule fired
     #[arg(long, help_heading = "Debugging")]
     stats: bool,
@@ -41,12 +42,36 @@ pub struct Arguments {
     skip_pass: Vec<String>,
 }
 
+#[derive(Args)]
+pub struct Recovery {
+    /// Take no liberty: the source computes the same bits on every input
+    #[arg(long)]
+    exact: bool,
+    /// Leave unrolled loops as they are
+    #[arg(long)]
+    no_reroll: bool,
+}
+
+impl Recovery {
+    pub fn options(&self) -> DecompileOptions {
+        let mut options = DecompileOptions::default();
+        (options.exact, options.no_reroll) = (self.exact, self.no_reroll);
+        options
+    }
+}
+
 pub fn names_folder(path: &Path) -> bool {
     path.to_string_lossy().ends_with(is_separator) || path.is_dir()
 }
 
 pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     let output = arguments.output.as_deref().filter(|&path| path != Path::new("-"));
+    if let Some(map) = &arguments.source_map {
+        files::keep_apart(
+            map,
+            arguments.inputs.iter().map(PathBuf::as_path).chain([output.unwrap_or(Path::new("-"))]),
+        )?;
+    }
     let (mut kernels, mut status) = (Vec::new(), Status::Done);
     for path in &arguments.inputs {
         match files::read_kernels(path, &arguments.choice.selection(None)) {
@@ -54,8 +79,8 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
             Err(error) => status = status.max(Status::report(&error)),
         }
     }
-    let mut options = DecompileOptions::default();
-    (options.exact, options.no_reroll, options.check) = (arguments.exact, arguments.no_reroll, arguments.check);
+    let mut options = arguments.recovery.options();
+    options.check = arguments.check;
     (options.skip_passes, options.dump_after) = (arguments.skip_pass.clone(), arguments.dump_after.clone());
     let (language, extension) = match arguments.to.as_str() {
         "hip" => (Language::Hip, "hip"),
@@ -64,25 +89,33 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     };
     options.language = language;
     options.separate = output.is_some_and(names_folder);
-    let decompiled = reloom::decompile(&kernels, &options)?;
+    let decompiled = progress::counted("decompiling", kernels.len(), |done| {
+        options.progress = Some(done);
+        reloom::decompile(&kernels, &options)
+    })?;
 
     if !decompiled.dump.is_empty() {
         note(decompiled.dump.trim_end());
     }
-    status = status.max(show(&decompiled.reports));
+    status = status.max(show(&decompiled.reports, LEFT_OUT));
     if arguments.stats {
         decompiled.statistics.iter().for_each(|(rule, count)| note(format_args!("{count:>8}  {rule}")));
     }
-    let joined = || decompiled.units.iter().map(|unit| unit.source.as_str()).collect::<Vec<_>>().join("\n");
-    match output {
-        None => files::print(&joined())?,
-        Some(_) if decompiled.units.is_empty() => {}
+    let units = &decompiled.units[..];
+    let joined = || units.iter().map(|unit| unit.source.as_str()).collect::<Vec<_>>().join("\n");
+    let places = match output {
+        None => files::print(&joined()).map(|()| Some(source_map::joined(None, units)))?,
+        Some(_) if units.is_empty() => None,
         Some(folder) if options.separate => {
-            let units = decompiled.units.iter().map(|it| (&it.kernels[0], it.source.as_bytes()));
-            files::write_each(folder, extension, units)?
+            let paths =
+                files::write_each(folder, extension, units.iter().map(|it| (&it.kernels[0], it.source.as_bytes())))?;
+            Some(source_map::separate(paths))
         }
-        Some(_) if status == Status::Unusable => {}
-        Some(file) => files::write(file, joined().as_bytes())?,
+        Some(_) if status == Status::Unusable => None,
+        Some(file) => files::write(file, joined().as_bytes()).map(|()| Some(source_map::joined(Some(file), units)))?,
+    };
+    if let Some((path, places)) = arguments.source_map.as_deref().zip(places.filter(|it| !it.is_empty())) {
+        files::write_or_print(Some(path), &source_map::to_json(&arguments.to, units, &places))?;
     }
     if decompiled.units.len() > 1 && !options.separate {
         note("note: the result joins several modules, whose names may clash; `-o DIR/` writes files that build alone");
@@ -90,7 +123,8 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     Ok(status)
 }
 
-pub fn show(reports: &[Report]) -> Status {
+/// `fate` says what becomes of a kernel that failed.
+pub fn show(reports: &[Report], fate: &str) -> Status {
     // Kernels that call one function share what there is to say about it.
     let mut shown = HashSet::new();
     let mut status = Status::Done;
@@ -103,7 +137,7 @@ pub fn show(reports: &[Report]) -> Status {
             status = status.max(Status::of(verdict));
         }
         if error.is_some() && reports.len() > 1 {
-            note(format_args!("note: `{}` is left out", kernel.name()));
+            note(format_args!("note: `{}` {fate}", kernel.name()));
         }
     }
     status

@@ -3,19 +3,21 @@
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use reloom::{Diagnostic, Input, Kernel, Launch, Selection};
+
+use crate::progress;
 
 const MAX_FILE_BYTES: u64 = 4 << 30;
 /// Leaves room for a number and an extension within the 255 bytes that file systems allow.
 const MAX_STEM_BYTES: usize = 200;
 
-fn is_standard_stream(path: &Path) -> bool {
+pub fn is_standard_stream(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-fn display_name(path: &Path) -> String {
+pub fn display_name(path: &Path) -> String {
     if is_standard_stream(path) { "<stdin>".into() } else { path.display().to_string() }
 }
 
@@ -38,11 +40,16 @@ fn read(path: &Path) -> Result<Vec<u8>, Diagnostic> {
 }
 
 pub fn read_input(path: &Path) -> Result<Input, Diagnostic> {
-    Input::read(&display_name(path), &read(path)?)
+    let bytes = read(path)?;
+    progress::during("reading", || Input::read(&display_name(path), &bytes))
+}
+
+pub fn choose(input: &Input, selection: &Selection) -> Result<Vec<Kernel>, Diagnostic> {
+    progress::during("reading kernels", || input.kernels(selection))
 }
 
 pub fn read_kernels(path: &Path, selection: &Selection) -> Result<Vec<Kernel>, Diagnostic> {
-    read_input(path)?.kernels(selection)
+    choose(&read_input(path)?, selection)
 }
 
 pub fn is_cuda(path: &Path) -> bool {
@@ -84,15 +91,34 @@ pub fn create_folder(path: &Path) -> Result<(), Diagnostic> {
     fs::create_dir_all(path).map_err(|error| cannot_write(path, error))
 }
 
-/// Writes one file for each kernel, named after its symbol.
+/// Writes one file for each kernel, named after its symbol, and gives their paths.
 pub fn write_each<'a>(
     folder: &Path,
     extension: &str,
-    mut contents: impl Iterator<Item = (&'a Kernel, &'a [u8])>,
-) -> Result<(), Diagnostic> {
+    contents: impl Iterator<Item = (&'a Kernel, &'a [u8])>,
+) -> Result<Vec<PathBuf>, Diagnostic> {
     create_folder(folder)?;
     let mut names = FileNames::default();
-    contents.try_for_each(|(kernel, bytes)| write(&folder.join(names.next(kernel.symbol(), extension)), bytes))
+    let named = contents.map(|(kernel, bytes)| (folder.join(names.next(kernel.symbol(), extension)), bytes));
+    named.map(|(path, bytes)| write(&path, bytes).map(|()| path)).collect()
+}
+
+/// To standard output without a path, or for `-`.
+pub fn write_or_print(path: Option<&Path>, text: &str) -> Result<(), Diagnostic> {
+    match path.filter(|path| !is_standard_stream(path)) {
+        Some(path) => write(path, text.as_bytes()),
+        None => print(text),
+    }
+}
+
+/// Refuses to write `output` if it is one of the command's other files.
+pub fn keep_apart<'a>(output: &Path, mut others: impl Iterator<Item = &'a Path>) -> Result<(), Diagnostic> {
+    let identity = |path: &Path| fs::canonicalize(path).or_else(|_| std::path::absolute(path)).ok();
+    match others.any(|other| identity(other) == identity(output)) {
+        true => Err(Diagnostic::unusable(format!("`{}` is already an input or an output", output.display()))
+            .with_help("name another file")),
+        false => Ok(()),
+    }
 }
 
 /// Leaves either the old file or the whole new one.

@@ -6,28 +6,27 @@ mod dataset_progress;
 mod decompile;
 mod doctor;
 mod files;
+mod help;
 mod list;
+mod progress;
 mod run;
+mod source_map;
+mod terminal;
 mod translate;
+mod view;
 
 use std::ffi::OsString;
-use std::fmt::Display;
-use std::io::Write;
 use std::num::NonZeroUsize;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 use reloom::{Diagnostic, Form, Kind, Selection, Verdict};
 
-const EXIT_CODES: &str = "\
-Exit status:
-  0  done, or the same
-  1  a kernel failed (the others are written), or different
-  2  unusable input or arguments
-  3  a check could not decide";
+use crate::terminal::note;
 
 /// Decompiles GPU kernels, runs them on a CPU, and checks that two agree.
 #[derive(Parser)]
-#[command(name = "reloom", version, after_help = EXIT_CODES)]
+#[command(name = "reloom", version, after_help = help::MAIN)]
 struct CommandLine {
     #[command(subcommand)]
     command: Command,
@@ -38,20 +37,41 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Turn PTX or SASS into CUDA or HIP source
+    /// Turn PTX or SASS into CUDA, HIP or rolled PTX
+    #[command(after_help = help::DECOMPILE)]
     Decompile(decompile::Arguments),
+    /// Write a page that shows the input beside the source, line for line
+    #[command(after_help = help::VIEW)]
+    View(view::Arguments),
     /// Build NVIDIA kernels for an AMD GPU
+    #[command(after_help = help::TRANSLATE)]
     Translate(translate::Arguments),
     /// Run a kernel on the CPU
+    #[command(after_help = help::RUN)]
     Run(run::Arguments),
     /// Say whether two kernels behave alike
+    #[command(after_help = help::CHECK)]
     Check(check::Arguments),
     /// Show an input's kernels, and the architectures and forms that each is stored in
+    #[command(after_help = help::LIST)]
     List(list::Arguments),
     /// Build a data set of paired kernels, answer its rows, or score answers
+    #[command(
+        after_help = help::dataset(&help::DATASET),
+        mut_subcommand("build", |it| it.after_help(help::dataset(&help::DATASET[..1]))),
+        mut_subcommand("predict", |it| it.after_help(help::dataset(&help::DATASET[1..2]))),
+        mut_subcommand("score", |it| it.after_help(help::dataset(&help::DATASET[2..])))
+    )]
     Dataset(dataset::Arguments),
     /// Show which outside tools were found, and how to install the rest
+    #[command(after_help = help::DOCTOR)]
     Doctor,
+    /// Print a script that completes reloom's commands and options in a shell
+    #[command(after_help = help::COMPLETIONS)]
+    Completions {
+        /// The shell to write it for
+        shell: Shell,
+    },
 }
 
 #[derive(Args)]
@@ -98,7 +118,7 @@ impl Status {
 
     /// Shows a diagnostic.
     fn report(diagnostic: &Diagnostic) -> Self {
-        note(diagnostic);
+        terminal::show(diagnostic);
         match diagnostic.kind() {
             Kind::Warning => Status::Done,
             Kind::Unusable => Status::Unusable,
@@ -107,9 +127,10 @@ impl Status {
     }
 }
 
-/// Writes a line to standard error. If that fails there is nowhere left to say so.
-fn note(message: impl Display) {
-    _ = writeln!(std::io::stderr().lock(), "{message}");
+fn completions(shell: Shell) -> Result<Status, Diagnostic> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut CommandLine::command(), "reloom", &mut script);
+    files::print(&String::from_utf8_lossy(&script)).map(|()| Status::Done)
 }
 
 /// Runs a command line, whose first word is the program's name, and gives the exit status.
@@ -117,12 +138,14 @@ pub fn run(words: impl IntoIterator<Item = OsString>) -> u8 {
     let CommandLine { command, jobs } = CommandLine::parse_from(words);
     let work = || match &command {
         Command::Decompile(arguments) => decompile::main(arguments),
+        Command::View(arguments) => view::main(arguments),
         Command::Translate(arguments) => translate::main(arguments),
         Command::Run(arguments) => run::main(arguments),
         Command::Check(arguments) => check::main(arguments),
         Command::List(arguments) => list::main(arguments),
         Command::Dataset(arguments) => dataset::main(arguments, jobs),
         Command::Doctor => doctor::main(),
+        Command::Completions { shell } => completions(*shell),
     };
     let ending = jobs.map_or_else(work, |threads| reloom::with_threads(threads, work)?);
     match ending.unwrap_or_else(|error| Status::report(&error)) {

@@ -7,6 +7,7 @@ use clap::Args;
 use reloom::{Diagnostic, Listed};
 use serde_json::json;
 
+use crate::terminal::printable;
 use crate::{Status, files};
 
 #[derive(Args)]
@@ -39,7 +40,7 @@ fn as_text(copies: &[Listed]) -> String {
         let line = format!("  {:<8} {:<5} {resources}", copy.architecture.as_deref().unwrap_or("-"), copy.form);
         text += &format!("{}\n", line.trim_end());
     }
-    text
+    printable(&text)
 }
 
 fn as_json(copies: &[Listed]) -> String {

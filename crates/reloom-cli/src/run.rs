@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use reloom::{Diagnostic, RunOptions};
 
-use crate::{Choice, Status, files, note};
+use crate::{Choice, Status, files, note, progress};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -34,7 +34,7 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     };
     let mut options = RunOptions::default();
     options.budget = arguments.budget;
-    let output = reloom::run(kernel, &launch, &options)?;
+    let output = progress::during("running", || reloom::run(kernel, &launch, &options))?;
     files::print(&output.printed)?;
     if let Some(folder) = &arguments.out {
         files::create_folder(folder)?;

@@ -6,8 +6,8 @@ use clap::Args;
 use clap::builder::PossibleValuesParser;
 use reloom::{Diagnostic, GPUS, TranslateOptions};
 
-use crate::decompile::{names_folder, show};
-use crate::{Choice, Status, files};
+use crate::decompile::{LEFT_OUT, names_folder, show};
+use crate::{Choice, Status, files, progress};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -47,13 +47,16 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
         return Err(Diagnostic::unusable("the kernels come from several modules, which cannot share one file")
             .with_help("`-o DIR/` writes a file for each kernel, and `--kernel` chooses among them"));
     }
-    let translated = reloom::translate(&kernels, &options)?;
-    let status = show(&translated.reports);
+    let translated = progress::counted("translating", kernels.len(), |done| {
+        options.progress = Some(done);
+        reloom::translate(&kernels, &options)
+    })?;
+    let status = show(&translated.reports, LEFT_OUT);
     match (output, &translated.units[..]) {
         (_, []) => {}
         (Some(folder), units) if options.separate => {
             let extension = if options.code_object { "hsaco" } else { "s" };
-            files::write_each(folder, extension, units.iter().map(|it| (&it.kernels[0], &it.bytes[..])))?
+            files::write_each(folder, extension, units.iter().map(|it| (&it.kernels[0], &it.bytes[..])))?;
         }
         (Some(file), [unit, ..]) => files::write(file, &unit.bytes)?,
         (None, [unit, ..]) => files::print(&String::from_utf8_lossy(&unit.bytes))?,

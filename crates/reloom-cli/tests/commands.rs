@@ -261,3 +261,147 @@ fn list_shows_each_kernel_as_text_or_json() {
     assert_eq!(listed.out.parse::<Value>().unwrap()["copies"], json!([copy]));
     folder.run("decompile triple.ptx --from sass").expect(2, &[], &["has no SASS"]);
 }
+
+#[test]
+fn rolled_ptx_is_checked_and_can_be_read_again() {
+    let folder = Folder::new();
+    folder.run("decompile triple.ptx --to ptx --check -o out/").expect(0, &[], &["same: bit for bit"]);
+    folder.run("check triple.ptx out/_Z6triplePi.ptx --exact").expect(0, &["same"], &[]);
+}
+
+#[test]
+fn a_source_map_counts_the_lines_of_the_file_that_it_names() {
+    let folder = Folder::new();
+    for output in ["all.cu", "each/"] {
+        let ending = folder.run(&format!("decompile mixed.ptx triple.ptx -o {output} --source-map map.json"));
+        let map: Value = serde_json::from_slice(&folder.read("map.json")).unwrap();
+        assert_eq!((ending.status, &map["version"], &map["language"]), (1, &json!(1), &json!("cuda")));
+        let unit = map["units"].as_array().unwrap().last().unwrap();
+        assert_eq!((&unit["kernels"], &unit["input_name"]), (&json!(["_Z6triplePi"]), &json!("triple.ptx")));
+        let product = json!({ "line": 13, "text": format!("    {TRIPLE}"), "instruction": true });
+        assert!(unit["input"].as_array().unwrap().contains(&product));
+        let lines = unit["lines"].as_array().unwrap().iter();
+        let line = &lines.rev().find(|it| it["from"].as_array().unwrap().contains(&json!(13))).unwrap()["line"];
+        let source = String::from_utf8(folder.read(unit["file"].as_str().unwrap())).unwrap();
+        let before: Vec<&str> = source.lines().take(line.as_u64().unwrap() as usize).collect();
+        assert!(before.last().unwrap().contains("*= 3") && before.concat().contains("triple("), "{line}\n{source}");
+    }
+}
+
+#[test]
+fn one_file_is_never_two_things() {
+    let folder = Folder::new();
+    let original = folder.read("triple.ptx");
+    for arguments in [
+        "decompile triple.ptx --source-map -",
+        "decompile triple.ptx -o out.cu --source-map ./out.cu",
+        "decompile triple.ptx --source-map triple.ptx",
+        "view triple.ptx -o ./triple.ptx",
+    ] {
+        folder.run(arguments).expect(2, &[], &["is already an input or an output"]);
+    }
+    assert_eq!(folder.read("triple.ptx"), original);
+}
+
+#[test]
+fn view_writes_one_page_with_the_failed_kernels_too() {
+    let folder = Folder::new();
+    folder.run("view mixed.ptx -o page.html").expect(1, &[], &["`bad` is on the page without source"]);
+    let page = folder.run("view mixed.ptx -j 3 -o -").expect(1, &["<!doctype html>", UNDECLARED], &["%r99"]).out;
+    assert_eq!(page.as_bytes(), folder.read("page.html"));
+}
+
+#[test]
+fn a_name_that_matches_nothing_gets_the_nearest() {
+    let folder = Folder::new();
+    let names = ["add_bias", "gelu", "layer_norm", "rms_norm", "softmax", "softplus", "transpose"];
+    folder.write("many.ptx", &(HEADER.to_owned() + &names.map(|name| kernel(name, "")).concat()));
+    folder.run("decompile many.ptx --kernel sofmtax").expect(2, &[], &["the nearest are `softmax`, `softplus`"]);
+    folder.run("decompile many.ptx --kernel Norm*").expect(2, &[], &["the nearest are `rms_norm`, `layer_norm`"]);
+}
+
+#[test]
+fn an_input_without_gpu_code_is_told_for_what_it_is() {
+    let folder = Folder::new();
+    let inputs: [(&[u8], &[&str]); 5] = [
+        (b"__global__ void k() {}", &["CUDA or HIP source", "nvcc -ptx"]),
+        (b"PK\x03\x04\x14\0", &["a ZIP archive", "unpack"]),
+        (b"version https://git-lfs.github.com/spec/v1\n", &["a Git LFS pointer"]),
+        (b"\xef\xbb\xbf{\"grid\": [1, 1, 1]}", &["seems to be JSON"]),
+        (b"\x01\0\x02", &["binary data"]),
+    ];
+    for (input, phrases) in inputs {
+        folder.run_with_input("list -", input).expect(2, &[], phrases);
+    }
+    folder.run("list /bin/sh").expect(2, &[], &["holds no compiled GPU code", "an ELF file for the host"]);
+}
+
+#[test]
+fn each_command_has_examples_and_they_run() {
+    let folder = Folder::new();
+    let source = "__global__ void scale(int* data) { data[threadIdx.x] *= 3; }";
+    folder.write("kernel.cu", source);
+    folder.write("launch.json", r#"{"grid": [1, 1, 1], "block": [4, 1, 1], "args": [{"buffer": "i32", "count": 4}]}"#);
+    let nvcc = reloom::tools().into_iter().find(|it| it.name == "nvcc").and_then(|it| it.path).unwrap();
+    // An input is known by its content, so a fatbin can stand for a library.
+    for (kind, name) in [("-ptx", "kernel.ptx"), ("-cubin", "kernel.cubin"), ("-fatbin", "library.so")] {
+        let mut build = Command::new(&nvcc);
+        assert!(build.args([kind, "kernel.cu", "-o", name]).current_dir(folder.0.path()).status().unwrap().success());
+    }
+    for command in
+        ["help", "run", "check", "decompile", "translate", "list", "view", "dataset", "doctor", "completions"]
+    {
+        let help = folder.run(&if command == "help" { "--help".into() } else { format!("{command} --help") }).out;
+        let examples: Vec<&str> = help.lines().filter_map(|line| line.strip_prefix("  reloom ")).collect();
+        assert!(!examples.is_empty(), "{help}");
+        for example in examples {
+            let ending = folder.run(&example.replace('\'', ""));
+            assert_eq!(ending.status, 0, "{example}\n{}", ending.err);
+        }
+    }
+    folder.run("dataset score --help").expect(0, &["Examples:\n  reloom dataset score"], &[]);
+}
+
+#[test]
+fn bash_completes_commands_and_values() {
+    let folder = Folder::new();
+    folder.write("reloom.bash", &folder.run("completions bash").out);
+    let complete = |words: &str| {
+        let script = format!(
+            "source ./reloom.bash; COMP_WORDS=({words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
+            _reloom reloom \"${{COMP_WORDS[-1]}}\" \"${{COMP_WORDS[-2]}}\"; echo \"${{COMPREPLY[@]}}\""
+        );
+        Command::new("bash").args(["-c", &script]).current_dir(folder.0.path()).output().unwrap().stdout
+    };
+    assert_eq!(complete("reloom vi"), b"view\n");
+    assert_eq!(complete("reloom decompile --to p"), b"ptx\n");
+}
+
+#[test]
+fn only_a_terminal_gets_colour_and_only_from_reloom() {
+    let folder = Folder::new();
+    folder.write("bad.ptx", &format!("{HEADER}{}", kernel("bad", &format!("{UNDECLARED} // \x1b]0;title\x07"))));
+    let on_terminal = |variables: &[(&str, &str)]| {
+        let mut script = Command::new("script");
+        script
+            .args(["--quiet", "--command", "\"$RELOOM\" decompile bad.ptx", "/dev/null"])
+            .current_dir(folder.0.path());
+        script.env_clear().env("RELOOM", env!("CARGO_BIN_EXE_reloom")).env("TERM", "xterm");
+        String::from_utf8(script.envs(variables.iter().copied()).output().unwrap().stdout).unwrap()
+    };
+    let (coloured, plain) = (on_terminal(&[]), on_terminal(&[("NO_COLOR", "1")]));
+    assert!(coloured.contains("\x1b[1m") && !coloured.contains("\x1b]"), "{coloured:?}");
+    assert!(plain.contains("error: `%r99`") && !plain.contains('\x1b'), "{plain:?}");
+    assert!(!folder.run("decompile bad.ptx").err.contains('\x1b'));
+}
+
+#[test]
+fn a_closed_pipe_ends_a_command_quietly() {
+    let folder = Folder::new();
+    for arguments in ["decompile triple.ptx", "view triple.ptx -o -", "list triple.ptx", "completions zsh", "--help"] {
+        let writer = std::io::pipe().unwrap().1;
+        let mut command = Command::new(env!("CARGO_BIN_EXE_reloom"));
+        let output = command.args(arguments.split(' ')).current_dir(folder.0.path()).stdout(writer).output().unwrap();
+        assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]), "{arguments}");
+    }
+}

@@ -207,7 +207,7 @@ impl<'a> File<'a> {
         }
         body.extend(Writer::body(self, &function.interface, tree, names));
         self.namer.leave_scope(scope);
-        let definition = Item::Braced(Clause { head, lines: Lines::of(function.interface.line), body }, String::new());
+        let definition = Item::Braced(Clause::new(head, Lines::of(function.interface.line), body), String::new());
         let comment = tree.signature.comment.as_deref().map(|text| Item::Verbatim(literal::comment(text)));
         comment.into_iter().chain([in_namespaces(&namespaces, definition)]).collect()
     }

@@ -27,6 +27,17 @@ pub struct Clause {
     pub head: String,
     pub lines: Lines,
     pub body: Vec<Item>,
+    pub is_loop: bool,
+}
+
+impl Clause {
+    pub fn new(head: String, lines: Lines, body: Vec<Item>) -> Self {
+        Self { head, lines, body, is_loop: false }
+    }
+
+    pub fn looping(self) -> Self {
+        Self { is_loop: true, ..self }
+    }
 }
 
 impl Item {
@@ -39,7 +50,7 @@ impl Item {
     }
 
     pub fn braced(head: impl Into<String>, body: Vec<Item>, tail: &str) -> Self {
-        Item::Braced(Clause { head: head.into(), lines: Lines::default(), body }, tail.to_owned())
+        Item::Braced(Clause::new(head.into(), Lines::default(), body), tail.to_owned())
     }
 }
 
@@ -73,6 +84,7 @@ impl Printed {
 
     /// With a `tail` there are braces.
     fn clauses(&mut self, clauses: &[Clause], tail: Option<&str>, indent: usize) {
+        let (first_line, place) = (self.lines.len(), self.loops.len());
         for (at, clause) in clauses.iter().enumerate() {
             let head = match tail {
                 None => clause.head.clone(),
@@ -85,6 +97,9 @@ impl Printed {
         if let (Some(tail), Some(last)) = (tail, clauses.last()) {
             let lines = if tail.is_empty() { &Lines::default() } else { &last.lines };
             self.wrapped(&format!("}}{tail}"), lines, indent);
+        }
+        if clauses.iter().any(|clause| clause.is_loop) {
+            self.loops.insert(place, first_line..self.lines.len());
         }
     }
 
@@ -104,6 +119,8 @@ impl Printed {
     }
 
     pub(crate) fn append(&mut self, other: Printed) {
+        let shift = self.lines.len();
+        self.loops.extend(other.loops.into_iter().map(|it| it.start + shift..it.end + shift));
         self.text += &other.text;
         self.lines.extend(other.lines);
     }

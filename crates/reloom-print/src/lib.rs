@@ -18,6 +18,8 @@ mod names;
 mod ptx;
 mod types;
 
+use std::ops::Range;
+
 pub use hip::Hip;
 pub use ptx::Ptx;
 use reloom_ir::tree::Program;
@@ -28,6 +30,8 @@ pub struct Printed {
     pub text: String,
     /// For each line of the text, the input lines that it came from.
     pub lines: Vec<Lines>,
+    /// The lines of each loop, from 0, in the order of their first lines.
+    pub loops: Vec<Range<usize>>,
     /// The name that each variable has in the text.
     pub variables: Vec<(GlobalId, String)>,
 }

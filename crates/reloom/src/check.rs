@@ -1,6 +1,8 @@
 //! Whether two kernels behave alike.
 
 use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use rayon::prelude::*;
 use reloom_exec::check::{self as engine, CheckError, Evidence};
@@ -9,7 +11,7 @@ use reloom_ir::graph::{self, Module};
 use reloom_ir::{Op, tree};
 
 use crate::launch::spell;
-use crate::workers::on_workers;
+use crate::workers::{counting, on_workers};
 use crate::{Diagnostic, Form, Kernel, Kind, Launch};
 
 /// How to check.
@@ -26,6 +28,8 @@ pub struct CheckOptions {
     pub seed: u64,
     /// The one shape of block that launches are made with.
     pub(crate) block: Option<[u32; 3]>,
+    /// Rises by one for each kernel that [`check_all`] has done, for another thread to watch.
+    pub progress: Option<Arc<AtomicUsize>>,
 }
 
 /// What [`check`] found.
@@ -68,6 +72,24 @@ pub struct Difference {
 /// Runs both kernels on the CPU and compares their stores to global memory and their `printf` calls.
 ///
 /// The first is taken to be right: a launch under which it faults or has a race says nothing against the second.
+///
+/// ```
+/// use reloom::{Input, Verdict};
+///
+/// let kernel = |instruction: &str| {
+///     let ptx = format!(
+///         ".entry twice(.param .u64 data) .maxntid 1, 1, 1 {{
+///             .reg .b32 %r; .reg .b64 %rd;
+///             ld.param.u64 %rd, [data]; ld.global.u32 %r, [%rd]; {instruction}; st.global.u32 [%rd], %r; ret;
+///         }}"
+///     );
+///     Input::read("twice.ptx", ptx.as_bytes())?.kernels(&Default::default()).map(|mut all| all.remove(0))
+/// };
+/// let (sum, options) = (kernel("add.u32 %r, %r, %r")?, Default::default());
+/// assert!(matches!(reloom::check(&sum, &kernel("shl.b32 %r, %r, 1")?, &options)?, Verdict::Same(_)));
+/// assert!(matches!(reloom::check(&sum, &kernel("shl.b32 %r, %r, 2")?, &options)?, Verdict::Different(_)));
+/// # Ok::<(), reloom::Diagnostic>(())
+/// ```
 pub fn check(first: &Kernel, second: &Kernel, options: &CheckOptions) -> Result<Verdict, Diagnostic> {
     on_workers(|| {
         let verdict = compare([first, second], [first.module(), second.module()], options, !options.exact)?;
@@ -121,7 +143,7 @@ pub fn check_all(
         Some(partner) => check(kernel, partner, options),
         None => Ok(Verdict::Undecided("the second input has no such kernel".into())),
     };
-    on_workers(|| Ok(first.par_iter().map(verdict).collect()))
+    on_workers(|| Ok(first.par_iter().map(|kernel| counting(&options.progress, 1, || verdict(kernel))).collect()))
 }
 
 /// Each kernel's code is in its one of `modules`. With `small_indices` the second may assume that no index overflows.

@@ -1,14 +1,17 @@
 //! From kernels to source.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
 
 use rayon::prelude::*;
 use reloom_ir::graph::{self, Module};
-use reloom_ir::{Body, FunctionId, GlobalId, Symbol, tree};
+use reloom_ir::{Body, FunctionId, GlobalId, Lines, Symbol, tree};
 use reloom_print::{Hip, Printed, Ptx};
 use reloom_recover::Recovered;
 
-use crate::workers::{contain, on_workers};
+use crate::workers::{contain, counting, on_workers};
 use crate::{CheckOptions, Diagnostic, Form, Input, Kernel, Kind, Verdict, lockstep};
 
 /// What source is written in.
@@ -42,6 +45,8 @@ pub struct DecompileOptions {
     pub skip_passes: Vec<String>,
     /// A name from [`passes`] after which to dump each function.
     pub dump_after: Option<String>,
+    /// Rises by one for each kernel that is done, a unit at a time, for another thread to watch.
+    pub progress: Option<Arc<AtomicUsize>>,
     /// The HIP is to be built for this GPU, and not read.
     pub(crate) gpu: Option<String>,
 }
@@ -70,6 +75,10 @@ pub struct Unit {
     pub kernels: Vec<Kernel>,
     /// What the source calls the module's variables.
     pub(crate) variables: Vec<(GlobalId, String)>,
+    /// For each line of the source, the input lines that recovery kept for it.
+    pub(crate) origins: Vec<Lines>,
+    /// The lines of each loop, from 0.
+    pub(crate) loops: Vec<Range<usize>>,
 }
 
 /// How one kernel fared.
@@ -89,10 +98,10 @@ pub struct Report {
 impl DecompileOptions {
     fn recovery(&self) -> reloom_recover::Options {
         let is_ptx = self.language == Language::Ptx;
-        // PTX has no name for a library function, and must keep each `fma`, which only exact recovery does.
-        let unwanted = ["library"].into_iter().filter(|_| is_ptx).map(String::from);
+        // PTX has no name for a library function, and keeps each `fma` as it is.
+        let unwanted = ["library", "floats"].into_iter().filter(|_| is_ptx).map(String::from);
         reloom_recover::Options {
-            exact: self.exact || is_ptx,
+            exact: self.exact,
             no_reroll: self.no_reroll,
             skip: self.skip_passes.iter().cloned().chain(unwanted).collect(),
             dump_after: self.dump_after.clone(),
@@ -106,6 +115,19 @@ pub fn passes() -> &'static [&'static str] {
 }
 
 /// Turns kernels into source. A kernel that fails has an error in its report and does not stop the rest.
+///
+/// ```
+/// use reloom::{DecompileOptions, Input, Language};
+///
+/// let input = Input::read("matmul.ptx", include_bytes!("../../../examples/matmul.ptx"))?;
+/// let mut options = DecompileOptions::default();
+/// options.language = Language::Hip;
+/// let decompiled = reloom::decompile(&input.kernels(&Default::default())?, &options)?;
+///
+/// assert!(decompiled.reports.iter().all(|report| report.error.is_none()));
+/// assert!(decompiled.units[0].source.starts_with("#include <hip/hip_runtime.h>"));
+/// # Ok::<(), reloom::Diagnostic>(())
+/// ```
 pub fn decompile(kernels: &[Kernel], options: &DecompileOptions) -> Result<Decompiled, Diagnostic> {
     if let Some(unknown) =
         options.skip_passes.iter().chain(&options.dump_after).find(|it| !passes().contains(&it.as_str()))
@@ -114,8 +136,8 @@ pub fn decompile(kernels: &[Kernel], options: &DecompileOptions) -> Result<Decom
             .with_help(format!("the passes are {}", passes().join(", "))));
     }
     let groups: Vec<&[Kernel]> = kernels.chunk_by(|a, b| !options.separate && a.shares_module_with(b)).collect();
-    let parts: Vec<Decompiled> =
-        on_workers(|| Ok(groups.par_iter().map(|group| decompile_group(group, options)).collect()))?;
+    let work = |group: &&[Kernel]| counting(&options.progress, group.len(), || decompile_group(group, options));
+    let parts: Vec<Decompiled> = on_workers(|| Ok(groups.par_iter().map(work).collect()))?;
     let mut whole = Decompiled::default();
     for part in parts {
         whole.units.extend(part.units);
@@ -160,7 +182,13 @@ fn decompile_group(kernels: &[Kernel], options: &DecompileOptions) -> Decompiled
     }
     let kernels = reports.iter().filter(|report| report.error.is_none()).map(|report| report.kernel.clone()).collect();
     let units = printed
-        .map(|printed| Unit { source: printed.text, kernels, variables: printed.variables })
+        .map(|Printed { text, lines, variables, loops }| Unit {
+            source: text,
+            kernels,
+            variables,
+            origins: lines,
+            loops,
+        })
         .into_iter()
         .collect();
     Decompiled { units, reports, statistics, dump }

@@ -19,6 +19,8 @@ pub enum Kind {
 }
 
 /// An error or a warning. It displays as a compiler's would, with the line of input that it is about.
+///
+/// `{:#}` adds a terminal's colours.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
     kind: Kind,
@@ -92,17 +94,21 @@ impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let level = if self.kind == Kind::Warning { Level::WARNING } else { Level::ERROR };
         let mut group = Group::with_title(level.primary_title(&self.message));
-        let mut help = self.help.as_deref();
+        // The renderer makes the title and the line safe for a terminal, but not these.
+        let printable = |text: &str| text.replace(|it: char| it.is_control() && it != '\n', "\u{fffd}");
+        let mut help = self.help.as_deref().map(printable);
         match self.place.as_deref() {
-            Some(place) if place.position.line == 0 => group = group.element(Origin::path(&place.file)),
+            Some(place) if place.position.line == 0 => group = group.element(Origin::path(printable(&place.file))),
             Some(place) => {
-                let snippet = Snippet::source(&place.text).path(&place.file).line_start(place.position.line as usize);
+                let snippet =
+                    Snippet::source(&place.text).path(printable(&place.file)).line_start(place.position.line as usize);
                 group =
                     group.element(snippet.annotation(AnnotationKind::Primary.span(place.span()).label(help.take())));
             }
             None => {}
         }
-        f.write_str(&Renderer::plain().render(&[group.elements(help.map(|help| Level::HELP.message(help)))]))
+        let renderer = if f.alternate() { Renderer::styled() } else { Renderer::plain() };
+        f.write_str(&renderer.render(&[group.elements(help.map(|help| Level::HELP.message(help)))]))
     }
 }
 

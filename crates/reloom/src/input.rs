@@ -1,14 +1,18 @@
 //! Inputs, and the choice of kernels within one.
 
 mod binary;
+mod guess;
+mod listing;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 pub use binary::{Form, Listed};
 use cpp_demangle::DemangleOptions;
+pub use listing::InputLine;
+pub(crate) use listing::{code_of, listing};
 use reloom_ir::graph::{Function, Module};
 use reloom_ir::{Body, FunctionId};
 
@@ -17,6 +21,8 @@ use crate::{Diagnostic, Kind};
 
 /// How many names an error lists.
 const MAX_LISTED: usize = 8;
+/// How many kernels are offered for a name that matches none.
+const MAX_SUGGESTED: usize = 3;
 
 /// A file that has been read. It may hold several modules, each with several kernels. Clones share it.
 #[derive(Clone)]
@@ -61,21 +67,14 @@ impl Input {
         if reloom_container::is_container(bytes) {
             return Self::read_binary(name, bytes);
         }
-        let text = String::from_utf8_lossy(bytes).into_owned();
+        let text = decode(bytes);
         let form = match () {
             () if reloom_sass::is_sass(&text) => Form::Sass,
             () if reloom_amdgpu::is_amdgpu(&text) => Form::Amdgpu,
             () => Form::Ptx,
         };
         if form == Form::Ptx && !reloom_ptx::is_ptx(&text) {
-            let problem = if text.trim().is_empty() {
-                "is empty"
-            } else {
-                "is not PTX, SASS, AMD assembly or a binary with one of them"
-            };
-            return Err(
-                Diagnostic::unusable(format!("`{name}` {problem}")).with_help("`nvcc -ptx` makes PTX from source")
-            );
+            return Err(guess::no_gpu_code(name, bytes));
         }
         Self::read_text(name, text, form)
     }
@@ -105,6 +104,17 @@ impl Input {
     }
 
     /// The kernels that `selection` chooses, in the order of the input. It is an error if there is none.
+    ///
+    /// ```
+    /// let input = reloom::Input::read("matmul.ptx", include_bytes!("../../../examples/matmul.ptx"))?;
+    /// let mut selection = reloom::Selection::default();
+    /// selection.kernel = Some("mat*".into());
+    /// assert_eq!(input.kernels(&selection)?[0].name(), "matmul");
+    ///
+    /// selection.kernel = Some("matmal".into());
+    /// assert_eq!(input.kernels(&selection).unwrap_err().help(), Some("it has `matmul`"));
+    /// # Ok::<(), reloom::Diagnostic>(())
+    /// ```
     pub fn kernels(&self, selection: &Selection) -> Result<Vec<Kernel>, Diagnostic> {
         let name = &self.0.name;
         let mut kernels = self.definitions();
@@ -124,12 +134,12 @@ impl Input {
         if let Some(wanted) = &selection.kernel {
             let pattern = glob::Pattern::new(wanted)
                 .map_err(|error| Diagnostic::unusable(format!("`{wanted}` is not a glob: {}", error.msg)))?;
-            let present = listed(kernels.iter().map(Kernel::name));
-            kernels.retain(|kernel| kernel.aliases().iter().any(|name| pattern.matches(name)));
-            if kernels.is_empty() {
+            let matches = |kernel: &Kernel| kernel.aliases().iter().any(|name| pattern.matches(name));
+            if !kernels.iter().any(matches) {
                 return Err(Diagnostic::unusable(format!("no kernel in `{name}` matches `{wanted}`"))
-                    .with_help(format!("it has {present}")));
+                    .with_help(nearest(&kernels, wanted)));
             }
+            kernels.retain(matches);
         }
         self.load(newest(binary::of_form(name, kernels, selection.form)?))
     }
@@ -149,18 +159,29 @@ impl Input {
 }
 
 impl Contents {
-    fn locate(&self, kind: Kind, diagnostic: &reloom_ir::Diagnostic) -> Diagnostic {
+    /// Counting from 1.
+    fn line(&self, number: u32) -> Option<&str> {
         let starts = self
             .line_starts
             .get_or_init(|| [0].into_iter().chain(self.text.match_indices('\n').map(|it| it.0 + 1)).collect());
-        let start = (diagnostic.position.line as usize).checked_sub(1).and_then(|index| starts.get(index));
-        let line = start.and_then(|&start| self.text[start..].lines().next()).unwrap_or_default();
-        let located = Diagnostic::new(kind, &diagnostic.message).at(
-            &self.name,
-            diagnostic.position,
-            line.trim_start_matches('\u{feff}'),
-        );
+        let start = *starts.get((number as usize).checked_sub(1)?)?;
+        Some(self.text[start..].lines().next()?.trim_start_matches('\u{feff}'))
+    }
+
+    fn locate(&self, kind: Kind, diagnostic: &reloom_ir::Diagnostic) -> Diagnostic {
+        let line = self.line(diagnostic.position.line).unwrap_or_default();
+        let located = Diagnostic::new(kind, &diagnostic.message).at(&self.name, diagnostic.position, line);
         diagnostic.help.iter().fold(located, Diagnostic::with_help)
+    }
+}
+
+/// UTF-8, or the UTF-16 that PowerShell writes when a tool's output is sent to a file.
+fn decode(bytes: &[u8]) -> String {
+    match bytes.strip_prefix(b"\xff\xfe") {
+        Some(rest) => {
+            String::from_utf16_lossy(&rest.as_chunks().0.iter().map(|&it| u16::from_le_bytes(it)).collect::<Vec<_>>())
+        }
+        None => String::from_utf8_lossy(bytes).into_owned(),
     }
 }
 
@@ -175,6 +196,28 @@ fn newest(mut kernels: Vec<Kernel>) -> Vec<Kernel> {
         generations.get(it.symbol()) == Some(&it.generation()) && generations.remove(it.symbol()).is_some()
     });
     kernels
+}
+
+/// Advice that names the kernels most like `wanted`, without their template arguments where those only add length.
+fn nearest(kernels: &[Kernel], wanted: &str) -> String {
+    let (wanted, mut likeness) = (wanted.replace(['*', '?'], "").to_lowercase(), BTreeMap::new());
+    for aliases in kernels.iter().map(Kernel::aliases) {
+        let score = |alias: &String| {
+            let alias = alias.to_lowercase();
+            f64::from(u8::from(alias.contains(&wanted))) + strsim::normalized_damerau_levenshtein(&alias, &wanted)
+        };
+        let [_, _, generic, full] = &aliases;
+        let shown = if wanted.contains('<') || generic.is_empty() { full } else { generic };
+        let best = likeness.entry(shown.clone()).or_insert(0.0);
+        *best = aliases.iter().map(score).fold(*best, f64::max);
+    }
+    let mut names: Vec<(String, f64)> = likeness.into_iter().collect();
+    names.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let shown: Vec<String> = names.iter().take(MAX_SUGGESTED).map(|it| format!("`{}`", it.0)).collect();
+    match names.len() > shown.len() {
+        true => format!("the nearest are {}; `reloom list` shows all", shown.join(", ")),
+        false => format!("it has {}", shown.join(", ")),
+    }
 }
 
 fn listed(names: impl Iterator<Item = String>) -> String {

@@ -15,6 +15,21 @@
 //! assert!(decompiled.units[0].source.contains("__global__ void fill("));
 //! # Ok::<(), reloom::Diagnostic>(())
 //! ```
+//!
+//! | To | Call | It needs |
+//! |---|---|---|
+//! | See what a file holds | [`Input::list`] | |
+//! | Choose kernels | [`Input::kernels`] | nvdisasm for a cubin, and llvm-objdump for AMD's code object |
+//! | Get CUDA, HIP or rolled PTX | [`decompile`] | |
+//! | Tie source to instructions | [`Unit::source_map`] | |
+//! | Read a kernel's launch bound, shared memory and barriers | [`Kernel::resources`] | |
+//! | Build for an AMD GPU | [`translate`] | clang and ROCm's device libraries |
+//! | Run a kernel on the CPU | [`run`] | |
+//! | Compare two kernels | [`check`] | |
+//!
+//! An `Err` means that nothing could be done. A kernel that fails by itself has its error in its [`Report`], and the
+//! others stand. Options and results may gain fields, so start options from `Default` and then set what you need.
+//! Work is spread over every core, or as [`with_threads`] says, and no result depends on how.
 
 #![warn(missing_docs)]
 
@@ -28,6 +43,7 @@ mod launch;
 mod lockstep;
 mod resources;
 mod run;
+mod source_map;
 mod tools;
 mod translate;
 mod workers;
@@ -37,10 +53,11 @@ pub use check::{Agreement, CheckOptions, Difference, Verdict, check, check_all};
 pub use compile::{CompileOptions, assemble_amd, compile};
 pub use decompile::{DecompileOptions, Decompiled, Language, Report, Unit, decompile, passes};
 pub use diagnostic::{Diagnostic, Kind};
-pub use input::{Form, Input, Kernel, Listed, Selection};
+pub use input::{Form, Input, InputLine, Kernel, Listed, Selection};
 pub use launch::Launch;
 pub use resources::Resources;
 pub use run::{Array, RunOptions, RunOutput, run};
+pub use source_map::{SourceLoop, SourceMap};
 pub use tools::{Tool, set_tool_folders, tools};
 pub use translate::{GPUS, TranslateOptions, Translated, Translation, translate};
 pub use workers::with_threads;

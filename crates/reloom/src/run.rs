@@ -53,6 +53,20 @@ impl Array {
 }
 
 /// Runs `kernel` under `launch`. A fault is an error of [`Kind::Failed`] that names the thread, the block and the line.
+///
+/// ```
+/// let ptx = ".entry square(.param .u64 data) {
+///     .reg .b32 %r; .reg .b64 %rd;
+///     ld.param.u64 %rd, [data]; ld.global.u32 %r, [%rd]; mul.lo.u32 %r, %r, %r; st.global.u32 [%rd], %r; ret;
+/// }";
+/// let kernels = reloom::Input::read("square.ptx", ptx.as_bytes())?.kernels(&Default::default())?;
+/// let json = r#"{"grid": [1, 1, 1], "block": [1, 1, 1], "args": [{"buffer": "u32", "count": 1, "values": [12]}]}"#;
+/// let launch = reloom::Launch::from_json("launch.json", json.as_bytes(), |name| std::fs::read(name))?;
+///
+/// let output = reloom::run(&kernels[0], &launch, &Default::default())?;
+/// assert_eq!(output.buffers[0].as_ref().unwrap().bytes(), 144u32.to_le_bytes());
+/// # Ok::<(), reloom::Diagnostic>(())
+/// ```
 pub fn run(kernel: &Kernel, launch: &Launch, options: &RunOptions) -> Result<RunOutput, Diagnostic> {
     on_workers(|| {
         let program =

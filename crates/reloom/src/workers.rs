@@ -3,7 +3,8 @@
 use std::cell::Cell;
 use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
@@ -43,6 +44,13 @@ fn shared() -> Result<&'static ThreadPool, Diagnostic> {
         Some((owner, pool)) if owner == std::process::id() => Ok(pool),
         _ => Ok(shared.insert((std::process::id(), Box::leak(Box::new(start(0)?)))).1),
     }
+}
+
+/// Adds `amount` to the counter, if there is one, when the work is done.
+pub(crate) fn counting<T>(counter: &Option<Arc<AtomicUsize>>, amount: usize, work: impl FnOnce() -> T) -> T {
+    let result = work();
+    counter.iter().for_each(|it| _ = it.fetch_add(amount, Ordering::Relaxed));
+    result
 }
 
 /// Turns a panic into an error, so that a bug that one kernel meets does not stop the rest.

@@ -46,7 +46,7 @@ impl Writer<'_, '_> {
     }
 
     fn clause(&mut self, head: String, statements: &[Statement], plan: &Plan) -> Clause {
-        Clause { head, lines: std::mem::take(&mut self.lines), body: self.block(statements, plan) }
+        Clause::new(head, std::mem::take(&mut self.lines), self.block(statements, plan))
     }
 
     fn statement(&mut self, statement: &Statement, step: &Step) {
@@ -203,16 +203,17 @@ impl Writer<'_, '_> {
         let advance = update(self, it.step);
         let spaced = |text: &str| if text.is_empty() { String::new() } else { format!(" {text}") };
         let item = match condition {
-            Some(condition) if it.tests_last => {
-                Item::Braced(self.clause("do".into(), &it.body, &step.bodies[0]), format!(" while ({condition});"))
-            }
+            Some(condition) if it.tests_last => Item::Braced(
+                self.clause("do".into(), &it.body, &step.bodies[0]).looping(),
+                format!(" while ({condition});"),
+            ),
             _ => {
                 let head = if it.start.is_some() || it.step.is_some() {
                     format!("for ({start};{};{})", spaced(&condition.unwrap_or_default()), spaced(&advance))
                 } else {
                     format!("while ({})", condition.as_deref().unwrap_or("true"))
                 };
-                Item::Control(vec![self.clause(head, &it.body, &step.bodies[0])])
+                Item::Control(vec![self.clause(head, &it.body, &step.bodies[0]).looping()])
             }
         };
         self.items.push(item);
@@ -244,6 +245,6 @@ impl Writer<'_, '_> {
             let declares = clause.body.iter().any(|item| matches!(item, Item::Line(..)));
             body.push(if declares { Item::Braced(clause, String::new()) } else { Item::Indented(clause) });
         }
-        self.items.push(Item::Braced(Clause { head: format!("switch ({})", value.text), lines, body }, String::new()));
+        self.items.push(Item::Braced(Clause::new(format!("switch ({})", value.text), lines, body), String::new()));
     }
 }

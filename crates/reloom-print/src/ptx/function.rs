@@ -4,6 +4,7 @@
 //! one has run before, as long as no variable that it reads has been assigned since.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use reloom_ir::tree::{Expr, Label, Tree, Variable};
 use reloom_ir::{Diagnostic, Interface, Lines, LocalId, Type};
@@ -125,7 +126,13 @@ impl<'f, 'a> Writer<'f, 'a> {
             names.insert(place, self.file.free_name(format!("$L{number}")));
         }
         let guarded = |guard: &Option<Operand>| guard.map_or(String::new(), |it| format!("@{it} "));
+        let mut loops: FxHashMap<Place, Range<usize>> = FxHashMap::default();
         for (line, origin) in lines() {
+            match line {
+                Line::Label(place) => drop(loops.insert(*place, text.lines.len()..0)),
+                Line::Branch { to, .. } => drop(loops.entry(*to).and_modify(|it| it.end = text.lines.len() + 1)),
+                _ => {}
+            }
             let line = match line {
                 Line::Label(place) if !names.contains_key(place) => continue,
                 Line::Label(place) => format!("{}:", names[place]),
@@ -137,6 +144,8 @@ impl<'f, 'a> Writer<'f, 'a> {
             text.push(&line, origin, 0);
         }
         text.push("}", &nowhere, 0);
+        text.loops.extend(loops.into_values().filter(|it| !it.is_empty()));
+        text.loops.sort_unstable_by_key(|it| it.start);
         text
     }
 

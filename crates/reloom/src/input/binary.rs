@@ -83,7 +83,7 @@ impl Input {
     pub(super) fn read_binary(name: &str, bytes: &[u8]) -> Result<Self, Diagnostic> {
         let found = reloom_container::images(bytes).map_err(|error| cannot_read(name, error))?;
         if found.is_empty() {
-            return Err(Diagnostic::unusable(format!("`{name}` holds no CUDA or HIP code")));
+            return Err(super::guess::no_gpu_code(name, bytes));
         }
         let listed: Vec<_> =
             on_workers(|| Ok(found.into_par_iter().map(|image| image.kernels(bytes).map(|it| (image, it))).collect()))?;

@@ -3,11 +3,14 @@
 mod bytes;
 pub(crate) mod host;
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+
 pub(crate) use bytes::bools_as_bytes;
 use rayon::prelude::*;
 use reloom_toolchain::{Error, Product};
 
-use crate::workers::on_workers;
+use crate::workers::{counting, on_workers};
 use crate::{
     CheckOptions, DecompileOptions, Diagnostic, Input, Kernel, Kind, Language, Report, Selection, Unit, Verdict,
 };
@@ -32,11 +35,13 @@ pub struct TranslateOptions {
     pub separate: bool,
     /// Run each translated kernel against its input on the CPU. One that differs fails.
     pub check: bool,
+    /// Rises by one for each kernel that is done, a translation at a time, for another thread to watch.
+    pub progress: Option<Arc<AtomicUsize>>,
 }
 
 impl Default for TranslateOptions {
     fn default() -> Self {
-        Self { gpu: GPUS[0].into(), code_object: false, exact: false, separate: false, check: false }
+        Self { gpu: GPUS[0].into(), code_object: false, exact: false, separate: false, check: false, progress: None }
     }
 }
 
@@ -61,13 +66,27 @@ pub struct Translation {
 }
 
 /// Builds kernels for an AMD GPU. A kernel that fails has an error in its report and does not stop the rest.
+///
+/// It needs clang and ROCm's device libraries, which [`tools`](crate::tools) looks for.
+///
+/// ```
+/// let input = reloom::Input::read("matmul.ptx", include_bytes!("../../../../examples/matmul.ptx"))?;
+/// let mut options = reloom::TranslateOptions::default();
+/// options.gpu = "gfx1201".into();
+/// let translated = reloom::translate(&input.kernels(&Default::default())?, &options)?;
+///
+/// let assembly = String::from_utf8_lossy(&translated.units[0].bytes);
+/// assert!(assembly.contains("gfx1201") && assembly.contains("s_endpgm"));
+/// # Ok::<(), reloom::Diagnostic>(())
+/// ```
 pub fn translate(kernels: &[Kernel], options: &TranslateOptions) -> Result<Translated, Diagnostic> {
     if !GPUS.contains(&options.gpu.as_str()) {
         return Err(Diagnostic::unusable(format!("cannot translate for `{}`", options.gpu.escape_debug()))
             .with_help(format!("the GPUs are {}", GPUS.join(", "))));
     }
     let groups: Vec<&[Kernel]> = kernels.chunk_by(|a, b| !options.separate && a.shares_module_with(b)).collect();
-    let parts: Vec<_> = on_workers(|| groups.par_iter().map(|group| translate_group(group, options)).collect())?;
+    let work = |group: &&[Kernel]| counting(&options.progress, group.len(), || translate_group(group, options));
+    let parts: Vec<_> = on_workers(|| groups.par_iter().map(work).collect())?;
     let (units, reports): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
     Ok(Translated { units: units.into_iter().flatten().collect(), reports: reports.into_iter().flatten().collect() })
 }

@@ -8,6 +8,7 @@ mod kernels;
 mod opcodes;
 mod reading;
 mod rolled;
+mod source_map;
 
 use std::collections::HashMap;
 use std::fs;

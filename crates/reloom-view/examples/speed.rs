@@ -1,0 +1,78 @@
+//! Times a page of `reloom view` in headless Chromium: its opening, and the frames while its first kernel scrolls.
+//!
+//! `cargo run -p reloom-view --example speed -- [PAGE.html]`
+//!
+//! Without a page it makes one, for a kernel of 20,000 instructions that do not roll up.
+
+#[path = "../tests/browser/driver.rs"]
+mod driver;
+
+use std::error::Error;
+use std::fs;
+
+const ROUNDS: usize = 5;
+
+/// Milliseconds from the start of loading until a frame with the code has been drawn.
+const OPENED: &str = "new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))";
+
+/// The median, the 95th percentile and the longest of 300 frames, in each of which both panes move by `step` pixels.
+const FRAMES: &str = "(async step => {
+    const frame = () => new Promise(requestAnimationFrame), times = [];
+    for (let last = await frame(); times.length < 300; ) {
+        for (const pane of document.querySelectorAll('.code')) pane.scrollTop = (pane.scrollTop + step) % (pane.scrollHeight - pane.clientHeight);
+        times.push(-last + (last = await frame()));
+    }
+    times.sort((a, b) => a - b);
+    return [times[150], times[285], times[299]];
+})";
+
+fn long_page() -> Result<String, reloom::Diagnostic> {
+    let step = |at: u32| {
+        let (operation, noise) = (["xor.b32", "mul.lo.u32", "max.u32"][at.count_ones() as usize % 3], at.pow(2) | 1);
+        format!(
+            "ld.global.u32 %r, [%in+{}];\n{operation} %r, %r, {noise};\nadd.u32 %r, %r, %t;\nst.global.u32 [%out+{}], %r;\n",
+            noise % 9973 * 4,
+            at * 4
+        )
+    };
+    let ptx = format!(
+        ".entry long_one(.param .u64 in, .param .u64 out) {{\n.reg .b32 %r, %t;\n.reg .b64 %in, %out;
+ld.param.u64 %in, [in];\nld.param.u64 %out, [out];\nmov.u32 %t, %tid.x;\n{}ret;\n}}",
+        (0..4999).map(step).collect::<String>()
+    );
+    let input = reloom::Input::read("long.ptx", ptx.as_bytes())?;
+    Ok(reloom_view::page("long.ptx", &input, &input.kernels(&Default::default())?, &Default::default())?.html)
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let scratch = tempfile::tempdir()?;
+    let (blank, made) = (scratch.path().join("blank.html"), scratch.path().join("long.html"));
+    fs::write(&blank, "")?;
+    let page = match std::env::args_os().nth(1) {
+        Some(page) => page.into(),
+        None => fs::write(&made, long_page()?).map(|()| made)?,
+    };
+    let browser = driver::Browser::start(1400, 800);
+    for (name, page) in [("an empty page", &blank), ("the page", &page)] {
+        let time = |_| {
+            browser.open(page, "");
+            browser.evaluate(OPENED).as_f64().unwrap_or(f64::NAN)
+        };
+        let mut times: Vec<f64> = (0..ROUNDS).map(time).collect();
+        times.sort_by(f64::total_cmp);
+        println!("{name} opens in {:.0} ms, and at worst {:.0} ms", times[ROUNDS / 2], times[ROUNDS - 1]);
+    }
+    println!(
+        "{}",
+        browser.evaluate(
+            "document.getElementById('matches').textContent + '; ' + document.querySelector('#resources').innerText"
+        )
+    );
+    for (name, step) in [("at rest", 0), ("scrolling 100 pixels a frame", 100), ("jumping 2,000 pixels a frame", 2000)]
+    {
+        let times = browser.evaluate(&format!("{FRAMES}({step})"));
+        let [median, most, longest] = [0, 1, 2].map(|at| times[at].as_f64().unwrap_or(f64::NAN));
+        println!("{name}: a frame takes {median:.1} ms, {most:.1} at the 95th percentile, and {longest:.1} at worst");
+    }
+    Ok(())
+}
