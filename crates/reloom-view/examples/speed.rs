@@ -10,20 +10,22 @@ mod driver;
 use std::error::Error;
 use std::fs;
 
+use serde_json::json;
+
 const ROUNDS: usize = 5;
 
 /// Milliseconds from the start of loading until a frame with the code has been drawn.
 const OPENED: &str = "new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))";
 
-/// The median, the 95th percentile and the longest of 300 frames, in each of which both panes move by `step` pixels.
+/// The median, the 95th percentile and the longest of 100 frames, in each of which both panes move by `step` pixels.
 const FRAMES: &str = "(async step => {
     const frame = () => new Promise(requestAnimationFrame), times = [];
-    for (let last = await frame(); times.length < 300; ) {
+    for (let last = await frame(); times.length < 100; ) {
         for (const pane of document.querySelectorAll('.code')) pane.scrollTop = (pane.scrollTop + step) % (pane.scrollHeight - pane.clientHeight);
         times.push(-last + (last = await frame()));
     }
     times.sort((a, b) => a - b);
-    return [times[150], times[285], times[299]];
+    return [times[50], times[95], times[99]];
 })";
 
 fn long_page() -> Result<String, reloom::Diagnostic> {
@@ -68,11 +70,19 @@ fn main() -> Result<(), Box<dyn Error>> {
             "document.getElementById('matches').textContent + '; ' + document.querySelector('#resources').innerText"
         )
     );
+    // The page's own work, which other load on the machine does not lengthen.
+    browser.devtools("Performance.enable", json!({ "timeDomain": "threadTicks" }));
+    let worked = || {
+        let metrics = browser.devtools("Performance.getMetrics", json!({}));
+        let tasks = metrics["metrics"].as_array().into_iter().flatten().find(|it| it["name"] == "TaskDuration");
+        tasks.and_then(|it| it["value"].as_f64()).unwrap_or(f64::NAN)
+    };
     for (name, step) in [("at rest", 0), ("scrolling 100 pixels a frame", 100), ("jumping 2,000 pixels a frame", 2000)]
     {
-        let times = browser.evaluate(&format!("{FRAMES}({step})"));
+        let (before, times) = (worked(), browser.evaluate(&format!("{FRAMES}({step})")));
         let [median, most, longest] = [0, 1, 2].map(|at| times[at].as_f64().unwrap_or(f64::NAN));
         println!("{name}: a frame takes {median:.1} ms, {most:.1} at the 95th percentile, and {longest:.1} at worst");
+        println!("  of which the page's thread works for {:.1} ms", (worked() - before) * 1000.0 / 100.0);
     }
     Ok(())
 }

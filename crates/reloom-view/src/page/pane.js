@@ -11,7 +11,7 @@
 
 const ROW_HEIGHT = parseFloat(getComputedStyle(document.documentElement).getPropertyValue("--row"));
 /** How many rows are kept ready above and below those in view. */
-const SPARE_ROWS = 20;
+const SPARE_ROWS = 12;
 /** How many characters of room there are after the longest row. */
 const BADGE_ROOM = 30;
 
@@ -23,8 +23,7 @@ class Pane {
     this.finder = /** @type {HTMLInputElement} */ (section.querySelector(".find"));
     this.copier = /** @type {HTMLElement} */ (section.querySelector(".copy"));
     this.ruler = /** @type {HTMLCanvasElement} */ (section.querySelector("canvas"));
-    this.sheet = this.code.appendChild(element("div", "sheet", ""));
-    this.rows = this.sheet.appendChild(element("div", "rows", ""));
+    this.rows = this.code.appendChild(element("div", "rows", ""));
     /** @type {Contents} */
     this.contents = { text: [], numbers: [], grammar: GRAMMARS.source, link: () => "", badge: () => "" };
     /** The row that the first child of `rows` shows. */
@@ -47,7 +46,7 @@ class Pane {
     this.classes = {};
     const gutter = String(contents.numbers.at(-1) ?? "").length + 3;
     const width = contents.text.reduce((most, line) => Math.max(most, line.length), 0) + gutter + BADGE_ROOM;
-    this.sheet.style.cssText = `height: ${contents.text.length * ROW_HEIGHT}px; width: ${width}ch; --gutter: ${gutter}ch`;
+    this.rows.style.cssText = `height: ${contents.text.length * ROW_HEIGHT}px; width: ${width}ch; --gutter: ${gutter}ch`;
     this.rows.replaceChildren();
     this.render();
   }
@@ -68,7 +67,6 @@ class Pane {
     if (!rows.firstChild) this.first = from;
     while (this.first > from) rows.prepend(this.row(--this.first));
     for (let row = this.first + rows.childElementCount; row < to; row++) rows.append(this.row(row));
-    rows.style.top = `${from * ROW_HEIGHT}px`;
   }
 
   /**
@@ -81,6 +79,7 @@ class Pane {
     const number = Object.assign(element("a", "", String(numbers[row])), { href: link(row), tabIndex: -1 });
     line.append(number, ...highlight(text[row], grammar));
     if (badge(row)) line.append(element("span", "badge", badge(row)));
+    line.style.top = `${row * ROW_HEIGHT}px`;
     this.paint(line, row);
     return line;
   }
