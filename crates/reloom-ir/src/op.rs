@@ -291,6 +291,16 @@ pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
+/// The selector of [`Op::BytePermute`] that each of NVIDIA's modes stands for: 16 bits for each value of two bits.
+pub const PERMUTE_MODES: &[(&str, u64)] = &[
+    ("f4e", 0x6543_5432_4321_3210),
+    ("b4e", 0x0123_7012_6701_5670),
+    ("rc8", 0x3333_2222_1111_0000),
+    ("ecl", 0x3333_3222_3211_3210),
+    ("ecr", 0x3210_2210_1110_0000),
+    ("rc16", 0x3232_1010_3232_1010),
+];
+
 /// A float of 8 bits, by the bits of its exponent and of its fraction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Fp8 {

@@ -128,11 +128,15 @@ impl<'m> Recovery<'m> {
                 reroll::remainder::merge(code, statements);
                 clean(code, statements);
                 for _ in 0..2 {
+                    let before = statements.clone();
                     inline(code, statements);
                     code.find_counters(statements);
                     code.normalize_all(statements);
                     loops::restart::restart(code, statements);
                     loops::rotate::rotate(code, statements);
+                    if *statements == before {
+                        return;
+                    }
                 }
                 inline(code, statements);
                 code.normalize_all(statements);

@@ -3,20 +3,10 @@
 use std::sync::LazyLock;
 
 use reloom_ir::graph::Value;
-use reloom_ir::{Op, Relation, Sign, Type};
+use reloom_ir::{Op, PERMUTE_MODES, Relation, Sign, Type};
 
 use super::{Fault, Translated, Translator, require};
 use crate::syntax::{DataType, Instruction};
-
-/// The selector that each mode of `prmt` stands for: 16 bits for each value of the operand's low two bits.
-const PERMUTE_MODES: &[(&str, u64)] = &[
-    ("f4e", 0x6543_5432_4321_3210),
-    ("b4e", 0x0123_7012_6701_5670),
-    ("rc8", 0x3333_2222_1111_0000),
-    ("ecl", 0x3333_3222_3211_3210),
-    ("ecr", 0x3210_2210_1110_0000),
-    ("rc16", 0x3232_1010_3232_1010),
-];
 
 /// The outermost step of a formula in three inputs. Its operands are named by their truth tables.
 #[derive(Clone, Copy)]

@@ -161,7 +161,10 @@ impl Fitter<'_, '_> {
             let factor = (!is_quotient && !is_inner_counter).then(|| self.nest.any(self.code, &factors))??;
             (factor.terms.is_empty()
                 || factors.iter().filter(|it| it.is_some_and(|it| it != 0)).count() > 1
-                || factors.len() == 2 && self.code.size(atom) <= 3 && !self.is_small(atom))
+                || factors.len() == 2
+                    && self.code.size(atom) <= 3
+                    && !self.is_small(atom)
+                    && self.code.is_index_like(atom))
             .then_some(())?;
             formula = formula.plus(&self.code.product(&factor, &Linear::atom(atom), self.code.ty(atom)), 1);
         }

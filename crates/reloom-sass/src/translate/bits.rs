@@ -1,6 +1,6 @@
 //! Moves, logic, shifts and bit fields.
 
-use reloom_ir::{Op, Relation, Sign, Type};
+use reloom_ir::{Op, PERMUTE_MODES, Relation, Sign, Type};
 
 use super::{Opcodes, Translated, Translator};
 use crate::listing::{File, Register};
@@ -141,8 +141,15 @@ fn shift(t: &mut Translator) -> Translated {
 
 fn permute(t: &mut Translator) -> Translated {
     t.assign(|t| {
-        let [low, selector, high] = t.sources(Type::I32)?;
-        let dag = t.dag();
+        let [low, mut selector, high] = t.sources(Type::I32)?;
+        let (mode, dag) = (PERMUTE_MODES.iter().find(|it| t.flag(&it.0.to_uppercase())), t.dag());
+        if let Some(&(_, selectors)) = mode {
+            let choice = dag.with(Op::And, selector, 3);
+            let operands = [dag.constant(Type::I64, selectors), dag.with(Op::Shl, choice, 4)];
+            let chosen = dag.apply(Op::Shr(Sign::Unsigned), &operands);
+            let word = dag.low(chosen);
+            selector = dag.with(Op::And, word, 0x7777);
+        }
         if let Some(plain) = dag.constant_of(selector).and_then(|it| fixed_permutation(dag, [low, high], it as u16)) {
             return Ok(plain);
         }
