@@ -23,12 +23,15 @@ pub fn display_name(path: &Path) -> String {
 
 fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
     let too_large = || io::Error::other("it is past the limit of 4 GiB a file");
-    let source: Box<dyn Read> = match path {
-        _ if is_standard_stream(path) => Box::new(io::stdin()),
-        _ if fs::metadata(path)?.len() > MAX_FILE_BYTES => return Err(too_large()),
-        _ => Box::new(File::open(path)?),
+    let (source, size): (Box<dyn Read>, _) = match is_standard_stream(path) {
+        true => (Box::new(io::stdin()), 0),
+        false => (Box::new(File::open(path)?), fs::metadata(path)?.len()),
     };
+    if size > MAX_FILE_BYTES {
+        return Err(too_large());
+    }
     let mut bytes = Vec::new();
+    bytes.try_reserve_exact(size as usize)?;
     if source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
         return Err(too_large());
     }
@@ -41,7 +44,7 @@ fn read(path: &Path) -> Result<Vec<u8>, Diagnostic> {
 
 pub fn read_input(path: &Path) -> Result<Input, Diagnostic> {
     let bytes = read(path)?;
-    progress::during("reading", || Input::read(&display_name(path), &bytes))
+    progress::during("reading", || Input::from_bytes(&display_name(path), bytes))
 }
 
 pub fn choose(input: &Input, selection: &Selection) -> Result<Vec<Kernel>, Diagnostic> {

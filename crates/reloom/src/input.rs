@@ -64,17 +64,23 @@ impl Input {
     ///
     /// A kernel that cannot be read is no error here. It fails when it is used.
     pub fn read(name: &str, bytes: &[u8]) -> Result<Self, Diagnostic> {
-        if reloom_container::is_container(bytes) {
+        Self::from_bytes(name, bytes.to_vec())
+    }
+
+    /// As [`Self::read`], without copying a large library.
+    pub fn from_bytes(name: &str, bytes: Vec<u8>) -> Result<Self, Diagnostic> {
+        if reloom_container::is_container(&bytes) {
             return Self::read_binary(name, bytes);
         }
-        let text = decode(bytes);
+        // A byte order mark counts, since PowerShell writes a tool's output as UTF-16.
+        let text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
         let form = match () {
             () if reloom_sass::is_sass(&text) => Form::Sass,
             () if reloom_amdgpu::is_amdgpu(&text) => Form::Amdgpu,
             () => Form::Ptx,
         };
         if form == Form::Ptx && !reloom_ptx::is_ptx(&text) {
-            return Err(guess::no_gpu_code(name, bytes));
+            return Err(guess::no_gpu_code(name, &bytes));
         }
         Self::read_text(name, text, form)
     }
@@ -172,16 +178,6 @@ impl Contents {
         let line = self.line(diagnostic.position.line).unwrap_or_default();
         let located = Diagnostic::new(kind, &diagnostic.message).at(&self.name, diagnostic.position, line);
         diagnostic.help.iter().fold(located, Diagnostic::with_help)
-    }
-}
-
-/// UTF-8, or the UTF-16 that PowerShell writes when a tool's output is sent to a file.
-fn decode(bytes: &[u8]) -> String {
-    match bytes.strip_prefix(b"\xff\xfe") {
-        Some(rest) => {
-            String::from_utf16_lossy(&rest.as_chunks().0.iter().map(|&it| u16::from_le_bytes(it)).collect::<Vec<_>>())
-        }
-        None => String::from_utf8_lossy(bytes).into_owned(),
     }
 }
 

@@ -116,7 +116,7 @@ impl Usage {
         };
         let all = [Type::I64, Type::I32, Type::I16, Type::F64, Type::F32, Type::BF16, Type::F16, Type::I8];
         let ty = all.into_iter().max_by_key(|&ty| score(ty)).unwrap_or(Type::I8);
-        let Some(first) = self.touches.first() else { return SourceType::Scalar(self.scalar(ty)) };
+        let Some(first) = self.touches.first() else { return SourceType::Scalar(self.scalar(Type::I8)) };
         let is_uniform = self.touches.iter().all(|it| (it.ty, it.lanes) == (ty, first.lanes));
         match &first.pointee {
             Some(pointee) if is_uniform && first.lanes == 1 => SourceType::pointer(pointee.clone()),

@@ -80,15 +80,15 @@ fn outline((image, entries): &(Image, Vec<Entry>)) -> Module {
 }
 
 impl Input {
-    pub(super) fn read_binary(name: &str, bytes: &[u8]) -> Result<Self, Diagnostic> {
-        let found = reloom_container::images(bytes).map_err(|error| cannot_read(name, error))?;
+    pub(super) fn read_binary(name: &str, bytes: Vec<u8>) -> Result<Self, Diagnostic> {
+        let found = reloom_container::images(&bytes).map_err(|error| cannot_read(name, error))?;
         if found.is_empty() {
-            return Err(super::guess::no_gpu_code(name, bytes));
+            return Err(super::guess::no_gpu_code(name, &bytes));
         }
         let listed: Vec<_> =
-            on_workers(|| Ok(found.into_par_iter().map(|image| image.kernels(bytes).map(|it| (image, it))).collect()))?;
+            on_workers(|| Ok(found.into_par_iter().map(|image| image.kernels(&bytes).map(|it| (image, it))).collect()))?;
         let images: Vec<_> = listed.into_iter().collect::<Result<_, _>>().map_err(|error| cannot_read(name, error))?;
-        let (modules, binary) = (images.iter().map(outline).collect(), Some(Binary { bytes: bytes.into(), images }));
+        let (modules, binary) = (images.iter().map(outline).collect(), Some(Binary { bytes, images }));
         let (text, line_starts, ptx_version) = Default::default();
         Ok(Self(Arc::new(Contents {
             name: name.into(),
