@@ -12,7 +12,7 @@ use std::process::Command;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use reloom::{DecompileOptions, Input, Language};
-use reloom_toolchain::{CLANG, NVCC, Product, compile_cuda, compile_hip, hip_command};
+use reloom_toolchain::{CLANG, Product, compile_cuda, compile_hip, hip_command};
 
 const GPU: &str = "gfx1100";
 

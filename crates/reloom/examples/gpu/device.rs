@@ -1,10 +1,6 @@
 //! What the comparisons need of a GPU, and how they make code for one.
 
-use std::fs;
-use std::process::Command;
-
 use reloom::Launch;
-use reloom_toolchain::NVCC;
 
 use crate::Result;
 

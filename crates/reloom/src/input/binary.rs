@@ -85,8 +85,9 @@ impl Input {
         if found.is_empty() {
             return Err(super::guess::no_gpu_code(name, &bytes));
         }
-        let listed: Vec<_> =
-            on_workers(|| Ok(found.into_par_iter().map(|image| image.kernels(&bytes).map(|it| (image, it))).collect()))?;
+        let listed: Vec<_> = on_workers(|| {
+            Ok(found.into_par_iter().map(|image| image.kernels(&bytes).map(|it| (image, it))).collect())
+        })?;
         let images: Vec<_> = listed.into_iter().collect::<Result<_, _>>().map_err(|error| cannot_read(name, error))?;
         let (modules, binary) = (images.iter().map(outline).collect(), Some(Binary { bytes, images }));
         let (text, line_starts, ptx_version) = Default::default();
