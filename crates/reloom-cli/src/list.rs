@@ -24,7 +24,9 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     for copy in files::read_input(&arguments.input)?.list() {
         let place = *places.entry(copy.symbol.clone()).or_insert(kernels.len());
         kernels.resize(kernels.len().max(place + 1), Vec::new());
-        kernels[place].push(copy);
+        // Many modules may each have the same instance of a template.
+        let is_repeated = kernels[place].contains(&copy);
+        kernels[place].extend((!is_repeated).then_some(copy));
     }
     let show = if arguments.json { as_json } else { as_text };
     files::print(&kernels.iter().map(|copies| show(copies)).collect::<String>())?;

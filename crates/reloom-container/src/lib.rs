@@ -158,7 +158,10 @@ fn collect(file: &[u8], range: Range<usize>, images: &mut Vec<Image>) -> Result<
         images.push(Image::plain(Form::Cubin, architecture, range));
         return Ok(());
     }
-    for section in elf.sections() {
+    // A library may keep a kernel both linked and still to be linked, and the first copy is the one that is read.
+    let mut sections: Vec<_> = elf.sections().collect();
+    sections.sort_by_key(|section| FATBIN_SECTIONS.iter().position(|&it| section.name() == Ok(it)));
+    for section in sections {
         let collect = match section.name() {
             Ok(BUNDLE_SECTION) => bundle::collect,
             Ok(name) if FATBIN_SECTIONS.contains(&name) => fatbin::collect,

@@ -115,12 +115,22 @@ fn read_kernel(
     if info.is_some_and(|info| info.bounds.cluster.is_some_and(|shape| shape != [1; 3])) {
         return Err(refuse("kernels that run in clusters are not supported".into()));
     }
-    let mut translation = translate::kernel(target, link::with_callees(unit, code).as_ref().unwrap_or(code))?;
+    let joined = link::with_callees(unit, code);
+    let whole = joined.as_ref().unwrap_or(code);
+    let placement = link::Placement::of(unit, whole, target.shared_start);
+    let mut translation = translate::kernel(target, placement.apply(whole).as_ref().unwrap_or(whole))?;
     restore::restore(&mut translation.flow, &translation.flushing_calls);
     let mut binding = bind::bind(
         &mut translation.flow,
         symbols,
-        &Kernel { name: code.name, line: code.line, target, info, names: &translation.names },
+        &Kernel {
+            name: code.name,
+            line: code.line,
+            target,
+            info,
+            names: &translation.names,
+            placed_shared: placement.shared,
+        },
     )?;
     restore::finish(&mut translation.flow);
     binding.warnings.extend(translation.warnings);

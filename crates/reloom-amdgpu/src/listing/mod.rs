@@ -117,6 +117,13 @@ pub fn parse(text: &str) -> Result<Unit<'_>, Diagnostic> {
     Ok(parser.unit)
 }
 
+/// Whether a directive among code leaves the code as it is.
+fn is_annotation(word: &str) -> bool {
+    const NAMES: &str = ".addrsig .addrsig_sym .align .amdgpu_lds .balign .file .global .globl .hidden .ident .loc .local \
+        .p2align .p2alignl .protected .set .type .weak";
+    word.starts_with(".cfi_") || word == "..." || NAMES.split_whitespace().any(|it| it == word)
+}
+
 impl<'a> Parser<'a> {
     fn statement(&mut self, statement: Statement<'a>) -> Result<(), String> {
         let text = statement.text;
@@ -153,8 +160,8 @@ impl<'a> Parser<'a> {
                     object.extend(word, rest)?;
                 }
             }
-            // A word that llvm-objdump cannot decode, or that was written out, is still run.
-            (_, Within::Code) if !word.starts_with('.') || matches!(word, ".long" | ".byte" | ".short" | ".quad") => {
+            // Any other directive may write out a word that is run, or change which are assembled, and so is refused.
+            (_, Within::Code) if !is_annotation(word) => {
                 if let Some(code) = self.unit.functions.last_mut().filter(|_| self.is_open) {
                     code.statements.push(statement);
                 }

@@ -106,6 +106,14 @@ pub fn check(kernels: [(&Module, FunctionId); 2], options: &CheckOptions) -> Res
             sizes[0], sizes[1]
         )));
     }
+    if let [Some(first), Some(second)] = sides.each_ref().map(|it| it.program.interface.bounds.threads())
+        && second < first
+        && options.launch.is_none()
+    {
+        return Ok(Verdict::Undecided(format!(
+            "the first kernel allows {first} threads a block, and the second only {second}"
+        )));
+    }
     let mut search = Search::new(&sides, options);
     let difference = match &options.launch {
         Some(launch) => {

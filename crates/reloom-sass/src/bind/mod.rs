@@ -18,7 +18,7 @@ const USER_BANK: u8 = 3;
 const ADDRESS_BANK: u8 = 4;
 /// The most static shared memory that a kernel can have.
 const MAX_STATIC_SHARED: u64 = 48 << 10;
-const DYNAMIC_ALIGNMENT: u32 = 16;
+pub const DYNAMIC_ALIGNMENT: u32 = 16;
 
 type Bound<T> = Result<T, Diagnostic>;
 
@@ -30,6 +30,8 @@ pub struct Kernel<'a> {
     pub info: Option<&'a Info>,
     /// The symbol in each slot of the bank of names.
     pub names: &'a [String],
+    /// The size and alignment of its static shared memory, where that had yet to be laid out.
+    pub placed_shared: Option<(u64, u32)>,
 }
 
 impl Kernel<'_> {

@@ -107,6 +107,6 @@ impl<'a> Symbols<'a> {
     pub(super) fn shared(&self, kernel: &Kernel) -> Option<(u64, u32)> {
         let section = self.section(".nv.shared", kernel.name);
         let own = section.map(|it| (it.size.saturating_sub(kernel.target.shared_start.into()), it.align));
-        own.or(self.is_complete.then_some((0, 1)))
+        kernel.placed_shared.or(own).or(self.is_complete.then_some((0, 1)))
     }
 }

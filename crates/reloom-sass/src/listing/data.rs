@@ -67,7 +67,8 @@ impl<'a> Section<'a> {
                 self.align = self.align.max(align);
                 self.size = self.size.next_multiple_of(align.into());
             }
-            ".size" => self.sizes.extend(rest.split_once(',')),
+            // A shared variable's has its alignment too.
+            ".size" => self.sizes.extend(rest.split(',').next().zip(rest.split(',').nth(1))),
             _ => self.labels.extend(word.strip_suffix(':').map(|label| (label, self.size))),
         }
         Ok(())

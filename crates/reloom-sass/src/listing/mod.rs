@@ -22,6 +22,8 @@ pub struct Unit<'a> {
     pub target: Option<String>,
     pub code: Vec<Code<'a>>,
     pub sections: Vec<Section<'a>>,
+    /// The symbols that relocatable code marks as shared, among them those of dynamic memory.
+    pub shared_names: Vec<&'a str>,
 }
 
 /// One code section: a function, and the subroutines that only it calls.
@@ -140,11 +142,12 @@ impl<'a> Parser<'a> {
                 }
                 self.unit.target = self.unit.target.take().or(number.map(|number| format!("sm_{number}")));
             }
+            ".other" if rest.contains("STO_CUDA_SHARED") => self.unit.shared_names.extend(rest.split(',').next()),
             ".section" => {
                 let name = rest.split(',').next().unwrap_or_default().trim();
                 if let Some(function) = name.strip_prefix(".text.") {
                     self.start_code(function, line);
-                } else if name.starts_with(".nv.") {
+                } else if name.starts_with(".nv.") || name == ".nv_debug.shared" {
                     self.unit.sections.push(Section::new(name));
                     self.within = Within::Data;
                 } else {

@@ -29,7 +29,7 @@ pub enum Form {
 }
 
 /// One copy of a kernel in an [`Input`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Listed {
     /// The name that a linker sees.

@@ -40,3 +40,18 @@ KERNEL divisions(unsigned long long* whole, float* real) {
   whole[ID * 2] /= whole[ID * 2 + 1] | 1;
   real[ID * 2] = sqrtf(real[ID * 2]) / real[ID * 2 + 1];
 }
+
+__constant__ float weights[4] = {1, 2, 3, 4}, biases[4] = {5, 6, 7, 8};
+__shared__ int common[32];
+
+KERNEL __launch_bounds__(32) variables(float* data) {
+  __shared__ float singles[33];
+  __shared__ double doubles[32];
+  extern __shared__ float dynamic[];
+  singles[ID + 1] = data[ID];
+  doubles[ID] = data[ID] * weights[1];
+  dynamic[ID] = biases[ID & 3];
+  common[ID] = ID;
+  __syncthreads();
+  data[ID] = singles[5] + doubles[31 - ID] + dynamic[ID ^ 1] + common[3];
+}

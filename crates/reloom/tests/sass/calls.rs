@@ -30,8 +30,8 @@ fn a_pointer_chooses_among_the_functions_behind_the_kernel() {
 }
 
 #[test]
-fn relocatable_code_is_joined_with_its_callees() {
+fn relocatable_code_is_linked() {
     ["-c -arch=sm_80", "-c -arch=sm_120"]
         .into_iter()
-        .for_each(|flags| assert_same(flags, &["two_frames", "divisions"]));
+        .for_each(|flags| assert_same(flags, &["two_frames", "divisions", "variables"]));
 }
