@@ -21,7 +21,8 @@ const SLACK: u64 = 40;
 const NOISE_MARGIN: f64 = 8.0;
 
 const NOISE: Finding = Finding::Doubt("their results differ where rounding alone decides them");
-const OVERFLOW: Finding = Finding::Doubt("their results differ, but only where the first kernel's indices overflow");
+/// A hash that wraps on purpose looks the same, so no number of agreements outweighs this.
+const OVERFLOW: &str = "their results differ, but only where the first kernel's indices overflow";
 const UNSPECIFIED: Finding = Finding::Doubt(
     "their results differ, but the first kernel divides by zero, or uses an unwritten value or an absent lane's",
 );
@@ -250,7 +251,7 @@ impl<'a> Trial<'a> {
         if self.has_small_indices {
             let options = self.options(0, Schedule::FORWARD, first);
             self.run(program, RunOptions { tracks_unspecified: true, tracks_overflow: true, ..options })
-                .map_err(|_| OVERFLOW)?;
+                .map_err(|_| Finding::Obstacle(OVERFLOW.into()))?;
         }
         for schedule in [Schedule::BACKWARD].into_iter().chain(SERIAL.into_iter().filter(|_| !program.needs_lockstep)) {
             let again = self.run(program, self.options(0, schedule, first)).map_err(|_| Finding::Race)?;

@@ -86,3 +86,6 @@ TWINS(needle, (const unsigned long long* in, int* out),
 
 TWINS(racy, (int* out),
   atomicExch(out, threadIdx.x + twin * (blockDim.x > 1));)
+
+TWINS(wrapping_hash, (const int* in, int* out, int mode),
+  out[threadIdx.x] = in[(threadIdx.x + 1) * 2654435761u % 200u] + (mode == 3) * (twin + 1);)

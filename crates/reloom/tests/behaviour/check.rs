@@ -108,3 +108,11 @@ fn what_was_not_seen_is_not_the_same() {
     assert!(doubt("needle").contains("never ran"));
     assert!(doubt("racy").contains("order of its threads"));
 }
+
+#[test]
+fn a_difference_that_an_overflow_may_excuse_is_never_outvoted() {
+    assert!(doubt("wrapping_hash").contains("overflow"));
+    let mut options = CheckOptions::default();
+    options.exact = true;
+    assert_eq!(verdict("wrapping_hash", &options).word(), "different");
+}

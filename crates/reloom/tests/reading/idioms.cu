@@ -61,6 +61,17 @@ KERNEL lopsided_dot(const float* a, float* out, int n) {
   for (int left = 0; left < (n & 3); ++left) sum += a[k + left];
   out[ID] = sum;
 }
+// One trip count loses what the main loop has summed, but not the remainder.
+KERNEL unlucky_sum(const float* a, float* out, int n) {
+  float sum = 0;
+  int k = 0;
+#pragma unroll 1
+  for (; k < n - (n & 3); k += 4) sum = sum + a[k] + a[k + 1] + a[k + 2] + a[k + 3];
+  if (n == 23) sum = 1;
+#pragma unroll 1
+  for (int left = 0; left < (n & 3); ++left) sum += a[k + left];
+  out[ID] = sum;
+}
 // The main loop skips one rare value, which the remainder does not.
 KERNEL choosy_sum(const int* a, int* out, int n) {
   int sum = 0, k = 0;

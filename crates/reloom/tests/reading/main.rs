@@ -115,6 +115,7 @@ fn a_loop_and_its_remainder_are_one_loop() {
 fn a_main_loop_that_differs_from_its_remainder_stays() {
     reads("lopsided_dot", &["& 3"], &[]);
     reads("choosy_sum", &["& 3", "123456"], &[]);
+    reads("unlucky_sum", &["& 3", "23"], &[]);
     reads("eager_copy", &["& 1"], &[]);
 }
 

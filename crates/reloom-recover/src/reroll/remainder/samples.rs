@@ -11,6 +11,8 @@ use crate::trial::{LONG_SAMPLES, Sample, Trial, mix};
 
 /// Trip counts below this are compared. It is three rounds of the largest unrolling.
 const MOST_TRIPS: usize = 48;
+/// Some trip counts from this one up are always among them.
+const LONGEST: usize = MOST_TRIPS - 12;
 const FEWEST_SAMPLES: u64 = 128;
 const SAMPLES_DRAWN: u64 = 4000;
 /// How many are drawn before agreement may be declared.
@@ -92,10 +94,15 @@ pub(super) struct Sampler<'a, 'm> {
     pub trial: Trial<'a, 'm>,
     controls: Vec<(Expr, Range)>,
     known: Vec<Expr>,
-    thresholds: Vec<(Expr, i128)>,
+    /// The comparisons to try both ways, and whether nothing is proved until they have been.
+    watched: Vec<(Expr, bool)>,
+    /// The constants of those comparisons, which samples are drawn near.
+    thresholds: Vec<i128>,
     /// How far a bound must move to give one more iteration.
     pace: i128,
     factor: usize,
+    /// Every trip count below this is compared.
+    short: usize,
     /// How many combinations there are, if they are few.
     combinations: Option<u64>,
 }
@@ -112,30 +119,41 @@ impl<'a, 'm> Sampler<'a, 'm> {
         let pace =
             code.as_signed(iteration.step).map_or(3, i128::abs).saturating_mul(iteration.stride).clamp(1, 1 << 16);
         let (trial, combinations) = (Trial::new(code, Overflow::Excluded), combinations.map(|it| it as u64));
-        Self { trial, controls: ranges, known, thresholds: Vec::new(), pace, factor: iteration.factor, combinations }
+        let (factor, watched, thresholds) = (iteration.factor, Vec::new(), Vec::new());
+        Self { trial, controls: ranges, known, watched, thresholds, pace, factor, short: 3 * factor, combinations }
     }
 
     fn count(&self) -> u64 {
         self.combinations.map_or(SAMPLES_DRAWN, |it| it.max(FEWEST_SAMPLES))
     }
 
-    /// Notes the comparisons with constants that small samples would never pass, so that each is tried both ways.
+    /// Notes the comparisons with constants that short runs might never pass, so that each is tried both ways.
     pub fn watch(&mut self, conditions: &[Expr], counter: Variable) -> Option<()> {
-        let code = &*self.trial.code;
-        for test in code.reachable(conditions.iter().copied()).into_iter().filter(|_| self.combinations.is_none()) {
-            if let Some(Op::Compare(..)) = code.op_of(test)
-                && let Some(bound) = code.as_signed(code[test].operands[1]).filter(|it| it.abs() > self.pace * 32)
+        let (code, reach) = (&*self.trial.code, self.pace * 32);
+        let tests = code.reachable(conditions.iter().copied()).into_iter().filter(|_| self.combinations.is_none());
+        for test in tests.filter(|&it| matches!(code.op_of(it), Some(Op::Compare(..)))) {
+            let is_drawn = leaves(code, [test]).iter().all(|leaf| self.controls.iter().any(|it| it.0 == *leaf));
+            if let Some(bound) = code.as_signed(code[test].operands[1]).filter(|it| it.abs() > reach)
                 && !code.variables_in([test]).contains(&counter)
             {
-                leaves(code, [test]).iter().all(|leaf| self.controls.iter().any(|it| it.0 == *leaf)).then_some(())?;
-                self.thresholds.push((test, bound));
+                is_drawn.then_some(())?;
+                self.watched.push((test, true));
+                self.thresholds.push(bound);
+                continue;
+            }
+            let constants = code.reachable([test]).into_iter().filter_map(|it| code.as_signed(it).map(i128::abs));
+            let Some(largest) = constants.filter(|&it| it <= reach).max() else { continue };
+            self.short = self.short.max(((largest / self.pace) as usize + self.factor).min(LONGEST));
+            if is_drawn && largest >= 3 * self.factor as i128 {
+                self.watched.push((test, false));
+                self.thresholds.push(largest);
             }
         }
         Some(())
     }
 
     fn draw(&mut self, seed: u64) -> Option<Sample> {
-        let trips = if seed.is_multiple_of(3) { MOST_TRIPS } else { 3 * self.factor };
+        let trips = if seed.is_multiple_of(3) { MOST_TRIPS } else { self.short };
         let (mut rest, code) = (i128::from(seed), &*self.trial.code);
         let value = |&(leaf, range): &(Expr, Range)| {
             let below = |which: u8, end: i128| i128::from(mix((seed, leaf, which))) % end;
@@ -145,7 +163,7 @@ impl<'a, 'm> Sampler<'a, 'm> {
                 rest /= span;
                 range.low + digit
             } else if !self.thresholds.is_empty() && below(3, 4) == 0 {
-                self.thresholds[below(4, self.thresholds.len() as i128) as usize].1 + below(2, 9) - 4
+                self.thresholds[below(4, self.thresholds.len() as i128) as usize] + below(2, 9) - 4
             } else if below(0, 3) == 0 || is_id && below(1, 2) == 0 {
                 below(2, 5) - 1
             } else {
@@ -162,7 +180,7 @@ impl<'a, 'm> Sampler<'a, 'm> {
     pub fn agree(&mut self, region: &[Statement], rolled: &[Statement], header: &Loop, outputs: &[Variable]) -> bool {
         let mut compared = [0; MOST_TRIPS];
         let is_exhaustive = self.combinations.is_some();
-        let (short, longest) = (3 * self.factor, MOST_TRIPS - 12);
+        let (short, longest) = (self.short, LONGEST);
         let is_covered = |compared: &[u32], least: u32| {
             compared[1..short].iter().all(|&it| it >= least) && compared[longest..].iter().sum::<u32>() >= least.max(2)
         };
@@ -185,7 +203,7 @@ impl<'a, 'm> Sampler<'a, 'm> {
             };
             let is_wanted = trips.is_some_and(is_wanted);
             let mut run = self.trial.start(&sample);
-            let tests = self.thresholds.iter().filter(|_| trips.is_some());
+            let tests = self.watched.iter().filter(|_| trips.is_some());
             let is_new = tests.filter(|it| outcomes.insert((it.0, run.holds(it.0)))).count() > 0;
             long += usize::from(trips.is_none());
             let ends_sooner =
@@ -200,14 +218,17 @@ impl<'a, 'm> Sampler<'a, 'm> {
             if !is_exhaustive
                 && seed > SEEDS_FIRST
                 && is_covered(&compared, EACH_COUNT)
-                && outcomes.len() == 2 * self.thresholds.len()
+                && outcomes.len() == 2 * self.watched.len()
                 && self.trial.has_run_all(region)
             {
                 return true;
             }
         }
+        let went_both_ways = |test: Expr| [false, true].iter().all(|&it| outcomes.contains(&(test, it)));
         is_exhaustive
-            || is_covered(&compared, 1) && outcomes.len() == 2 * self.thresholds.len() && self.trial.has_run_all(region)
+            || is_covered(&compared, 1)
+                && self.watched.iter().all(|&(test, is_required)| !is_required || went_both_ways(test))
+                && self.trial.has_run_all(region)
     }
 
     fn trips(&mut self, header: &Loop, sample: &Sample) -> Option<usize> {
