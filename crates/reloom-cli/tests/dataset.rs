@@ -132,6 +132,15 @@ fn score_tells_each_kind_of_answer_apart() {
 }
 
 #[test]
+fn an_answers_launch_bound_does_not_choose_its_launches() {
+    let answer = "__global__ void __launch_bounds__(1) any(int* p) { p[0] = 7; }";
+    let folder = Folder::with(&[("set.jsonl", &lines([json!({ "input": fill(7), "prediction": answer })]))]);
+    folder.run("score set.jsonl -o scored.jsonl", 0);
+    assert_eq!(folder.column("scored.jsonl", "verdict"), ["wrong"]);
+    assert_eq!(folder.column("scored.jsonl", "launch_bounds"), ["different"]);
+}
+
+#[test]
 fn a_compiler_that_never_ends_fails_its_row_alone() {
     let folder = Folder::with(&[]);
     assert!(Command::new("mkfifo").arg(folder.path("pipe")).status().unwrap().success());
@@ -164,6 +173,9 @@ fn rdna3_answers_are_single_functions_with_or_without_a_descriptor() {
         (hip, hip.replace("0x12d687", "0x12d688"), "wrong"),
         (hip, code.replace("0x12d687", "0x12d688"), "undecided"),
         (hip, format!(".if 0\n{hip}.endif"), "undecided"),
+        (hip, format!(".end\n{hip}"), "undecided"),
+        // The word is `s_endpgm`.
+        (hip, hip.replace("global_store", ".int 0xbfb00000\nglobal_store"), "undecided"),
         (hip, hip.replace("s_endpgm", "s_nonsense\ns_endpgm"), "invalid"),
         (hip, format!("{hip}.incbin \"/dev/zero\"\n.fill 99999999999, 8, 1"), "invalid"),
     ];

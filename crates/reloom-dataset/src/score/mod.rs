@@ -1,6 +1,7 @@
 //! Scores a column of answers.
 
 mod descriptor;
+mod directives;
 mod fences;
 mod row;
 mod summary;

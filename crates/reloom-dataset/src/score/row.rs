@@ -5,16 +5,13 @@ use std::collections::BTreeSet;
 use reloom::{CompileOptions, Diagnostic, Form, Kernel, Kind, Resources, Verdict};
 use serde::{Deserialize, Serialize};
 
-use super::{descriptor, fences};
+use super::{descriptor, directives, fences};
 use crate::schema::read;
 use crate::{Cell, Result, Schema, amd_text, bare_sass, brief, cuda_text, partner};
 
 /// Published answers start at `__global__`, whatever types they use.
 const HEADERS: &str = "#include <cfloat>\n#include <cstdint>\n#include <cstdio>\n\
     #include <cuda_bf16.h>\n#include <cuda_fp16.h>\n#line 1\n";
-
-/// The assembler obeys these and reloom's reader does not, so the two would see different code.
-const REWRITING_DIRECTIVES: [&str; 7] = [".if", ".macro", ".rep", ".irp", ".include", ".incbin", ".fill"];
 
 /// The cells that a score depends on.
 #[derive(Clone, Copy)]
@@ -141,7 +138,8 @@ fn judge(schema: Schema, row: Row, built: Result<String, String>, score: &mut Sc
     } else if let Some(name) = amd_text::undefined(reference).next() {
         return Err((Outcome::Incomplete, format!("`{}` lacks `{name}`", schema.reference())));
     }
-    let (answer, code) = answer?;
+    let code = directives::without_launch_bound(&answer?.1);
+    let answer = read_answer(schema, &code, &input)?;
     if schema == Schema::PtxCuda {
         return Ok(finding(reloom::check(&input, &answer, &Default::default()).map(|verdict| (verdict, None))));
     }
@@ -195,12 +193,7 @@ fn read_answer(schema: Schema, code: &str, input: &Kernel) -> Result<Kernel, Fin
     if !code.contains(marker) {
         return Err(no_kernel());
     }
-    // clang pads the end of a file with `.fill`, where it does no harm.
-    let mut statements: Vec<&str> = amd_text::statements(code).filter(|_| form == Form::Amdgpu).collect();
-    let code_end = statements.iter().rposition(|it| it.starts_with("s_")).unwrap_or(0);
-    let padding = statements.split_off(code_end).into_iter().filter(|it| !it.starts_with(".fill"));
-    let rewrites = |line: &&str| REWRITING_DIRECTIVES.iter().any(|it| line.to_ascii_lowercase().starts_with(it));
-    if let Some(line) = statements.into_iter().chain(padding).find(rewrites) {
+    if let Some(line) = directives::unfollowed(code).filter(|_| form == Form::Amdgpu) {
         return Err((Outcome::Undecided, format!("the check does not follow `{line}`")));
     }
     let kernels = read("the answer", code, form).map_err(|error| (Outcome::Undecided, brief(&error)))?;
