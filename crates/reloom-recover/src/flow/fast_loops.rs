@@ -3,9 +3,9 @@
 //! `while (n > 12) 4 * body; if (n > 4) 2 * body; if (n != 0) do body; while (n != 0);` becomes the last loop alone, if
 //! that does the same for every count up to several rounds of the largest copy.
 
-use reloom_ir::Op;
 use reloom_ir::graph::{Block, Dominators};
 use reloom_ir::tree::{Expr, StatementKind, Variable};
+use reloom_ir::{Op, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Exit, Flow, FlowBlock};
@@ -48,6 +48,9 @@ pub(super) fn remove(code: &mut Code, flow: &mut Flow) -> bool {
 fn is_header(dominators: &Dominators, block: Block) -> bool {
     dominators.predecessors[block].iter().any(|&from| dominators.dominates(block, from))
 }
+
+/// An edge that a run took: the block that it leaves, its number there, and its target.
+type Step = (Block, usize, Block);
 
 struct Construct {
     start: Block,
@@ -139,12 +142,50 @@ impl Construct {
         code.variables_in(read).into_iter().filter(|it| assigned.contains(it)).collect()
     }
 
+    /// Whether the copies choose between values where the plain loop does not. Samples may never meet such a case.
+    fn copies_choose_more(&self, code: &Code, flow: &Flow) -> bool {
+        let assigns = |at: &Block| flow.blocks[*at].edges.iter().flat_map(|it| &it.assigns);
+        let inside = || self.fast.iter().chain(&self.plain);
+        let mut changing: FxHashSet<Variable> =
+            inside().chain([&self.start]).flat_map(assigns).map(|it| it.0).collect();
+        changing.extend(inside().flat_map(|&it| assigned_in(&flow.blocks[it].statements)));
+        // Conditions that change from copy to copy cannot be told apart, so they count as one.
+        let choices = |blocks: &[Block]| -> FxHashSet<Option<Expr>> {
+            let computed = blocks.iter().flat_map(|&it| expressions_in(&flow.blocks[it].statements));
+            let values = code.reachable(computed.chain(blocks.iter().flat_map(assigns).map(|it| it.1)));
+            let numbers = values.into_iter().filter(|&it| code.ty(it) != Type::Bool);
+            let conditions =
+                numbers.flat_map(|it| code[it].operands.iter().copied()).filter(|&it| code.ty(it) == Type::Bool);
+            conditions.map(|it| Some(it).filter(|&it| !code.mentions(it, &changing))).collect()
+        };
+        !choices(&self.fast).is_subset(&choices(&self.plain))
+    }
+
+    /// Whether the samples have entered each block of the copies, and gone both ways at each test that names a count.
+    fn has_covered(&self, code: &Code, flow: &Flow, taken: &FxHashSet<Step>) -> bool {
+        let names_count = |test: Expr| {
+            code.reachable([test]).into_iter().any(|it| {
+                matches!(code.op_of(it), Some(Op::Compare(..)))
+                    && code.as_signed(code[it].operands[1]).is_some_and(|it| it.abs() > 1)
+            })
+        };
+        self.fast.iter().all(|&at| {
+            let block = &flow.blocks[at];
+            let goes_both_ways =
+                || block.edges.iter().enumerate().all(|(edge, it)| taken.contains(&(at, edge, it.target)));
+            taken.iter().any(|it| it.2 == at)
+                && (goes_both_ways() || !matches!(block.exit, Exit::Branch(it) if names_count(it)))
+        })
+    }
+
     fn is_needless(&self, code: &mut Code, flow: &Flow, dominators: &Dominators) -> Option<()> {
+        (!self.copies_choose_more(code, flow)).then_some(())?;
         let (controls, needed) = Some(self.controls(code, flow)).filter(|it| it.0.len() <= MOST_CONTROLS)?;
         let (skeleton, whole) = (self.skeleton(flow, &needed), |at: Block| &flow.blocks[at]);
         let outputs = self.outputs(code, flow, dominators);
         let mut trial = Trial::new(code, Overflow::Wraps);
-        let (mut compared, mut long, mut visited) = ([0; MOST_TRIPS + 1], 0, FxHashSet::default());
+        let (mut compared, mut long, mut taken) = ([0; MOST_TRIPS + 1], 0, FxHashSet::default());
+        let mut is_covered = false;
         for seed in 0..SAMPLES * REACHES.len() as u64 {
             let draw = |&leaf: &Expr| {
                 let reach = if mix((seed, leaf, 0)).is_multiple_of(3) { 4 } else { REACHES[(seed / SAMPLES) as usize] };
@@ -153,13 +194,13 @@ impl Construct {
             let sample = Sample { seed, given: controls.iter().map(draw).collect() };
             let mut path = Vec::new();
             self.run(trial.start(&sample), &|at| &skeleton[&at], &self.shortcut, MOST_TRIPS, &[], &mut path);
-            let foreseen = path.drain(..).filter(|&it| it == self.header).count();
-            let is_lacking = seed >= SAMPLES / 2 && !self.fast.iter().all(|it| visited.contains(it));
+            let foreseen = path.drain(..).filter(|it| it.2 == self.header).count();
+            let is_lacking = seed >= SAMPLES / 2 && !is_covered;
             let limit = |trips: usize| if is_lacking || trips <= 2 { 8 } else { 2 };
             let is_wanted = compared.get(foreseen).map_or(long < LONG_SAMPLES, |&it| it < limit(foreseen));
             let mut run = |run: Run, forced: &[_], most_trips| {
                 let outcome = self.run(run, &whole, forced, most_trips, &outputs, &mut path);
-                (outcome, path.iter().filter(|&&it| it == self.header).count())
+                (outcome, path.iter().filter(|it| it.2 == self.header).count())
             };
             let (actual, trips) = if is_wanted && foreseen <= MOST_TRIPS {
                 run(trial.start(&sample), &self.shortcut, MOST_TRIPS)
@@ -169,24 +210,22 @@ impl Construct {
             if is_wanted && trips <= MOST_TRIPS {
                 run(trial.start(&sample), &[], MOST_TRIPS).0?.admits(&actual?).then_some(())?;
                 compared[trips] += 1;
-                visited.extend(path);
+                taken.extend(path);
+                is_covered = is_covered || self.has_covered(trial.code, flow, &taken);
             } else if is_wanted && long < LONG_SAMPLES {
                 long += 1;
                 if let (Some(expected), _) = run(trial.start(&sample).brief(), &[], usize::MAX) {
                     expected.admits(&run(trial.start(&sample), &self.shortcut, usize::MAX).0?).then_some(())?;
                 }
             }
-            if seed >= SAMPLES / 2
-                && compared[1..].iter().all(|&it| it > 0)
-                && self.fast.iter().all(|it| visited.contains(it))
-            {
+            if seed >= SAMPLES / 2 && compared[1..].iter().all(|&it| it > 0) && is_covered {
                 return Some(());
             }
         }
         None
     }
 
-    /// Runs from the exit of `start`, taking the `forced` edges, and adds the blocks on the way to `path`.
+    /// Runs from the exit of `start`, taking the `forced` edges, and adds the edges on the way to `path`.
     fn run<'f>(
         &self,
         mut run: Run,
@@ -194,24 +233,25 @@ impl Construct {
         forced: &[(Block, usize)],
         most_trips: usize,
         outputs: &[Variable],
-        path: &mut Vec<Block>,
+        path: &mut Vec<Step>,
     ) -> Option<Outcome> {
         let (mut at, mut trips) = (self.start, 0);
         loop {
             let block = blocks(at);
-            let edge = match (forced.iter().find(|it| it.0 == at), &block.exit) {
-                (Some(&(_, edge)), _) => &block.edges[edge],
-                (_, Exit::Jump) => block.edges.first()?,
-                (_, &Exit::Branch(condition)) => &block.edges[usize::from(!run.holds(condition))],
+            let number = match (forced.iter().find(|it| it.0 == at), &block.exit) {
+                (Some(&(_, edge)), _) => edge,
+                (_, Exit::Jump) => 0,
+                (_, &Exit::Branch(condition)) => usize::from(!run.holds(condition)),
                 (_, Exit::Return(values)) if values.is_empty() && self.end.is_none() => break,
                 _ => return None,
             };
+            let edge = block.edges.get(number)?;
             run.assign(&edge.assigns)?;
+            path.push((at, number, edge.target));
             at = edge.target;
             if Some(at) == self.end {
                 break;
             }
-            path.push(at);
             trips += usize::from(at == self.header);
             run.list(Some(&blocks(at).statements).filter(|_| trips <= most_trips)?)?;
         }

@@ -61,17 +61,30 @@ KERNEL lopsided_dot(const float* a, float* out, int n) {
   for (int left = 0; left < (n & 3); ++left) sum += a[k + left];
   out[ID] = sum;
 }
-// One trip count loses what the main loop has summed, but not the remainder.
-KERNEL unlucky_sum(const float* a, float* out, int n) {
-  float sum = 0;
-  int k = 0;
-#pragma unroll 1
-  for (; k < n - (n & 3); k += 4) sum = sum + a[k] + a[k + 1] + a[k + 2] + a[k + 3];
-  if (n == 23) sum = 1;
-#pragma unroll 1
-  for (int left = 0; left < (n & 3); ++left) sum += a[k + left];
-  out[ID] = sum;
-}
+// Under `lost`, what the unrolled loop has summed is lost, but not what follows it.
+#define INTERRUPTED_SUMS(name, lost) \
+  KERNEL name##_remainder(const float* a, float* out, int n) { \
+    float sum = 0; \
+    if (int k = 0; n > 0) { \
+      _Pragma("unroll 1") for (; k < n - (n & 3); k += 4) sum = sum + a[k] + a[k + 1] + a[k + 2] + a[k + 3]; \
+      if (lost) sum = 1; \
+      _Pragma("unroll 1") for (int left = 0; left < (n & 3); ++left) sum += a[k + left]; \
+    } \
+    out[ID] = sum; \
+  } \
+  KERNEL name##_plain_loop(const float* a, float* out, int n) { \
+    float sum = 0; \
+    if (int k = 0, left = n; n > 0) { \
+      _Pragma("unroll 1") for (; left > 4; k += 4, left -= 4) sum = sum + a[k] + a[k + 1] + a[k + 2] + a[k + 3]; \
+      if (lost) sum = 1; \
+      _Pragma("unroll 1") do sum += a[k++]; while (--left != 0); \
+    } \
+    out[ID] = sum; \
+  }
+INTERRUPTED_SUMS(never, false)
+INTERRUPTED_SUMS(one_size, n == 23)
+INTERRUPTED_SUMS(one_count, k == 400)
+INTERRUPTED_SUMS(one_bit, n & 256)
 // The main loop skips one rare value, which the remainder does not.
 KERNEL choosy_sum(const int* a, int* out, int n) {
   int sum = 0, k = 0;

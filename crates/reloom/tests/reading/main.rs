@@ -115,8 +115,21 @@ fn a_loop_and_its_remainder_are_one_loop() {
 fn a_main_loop_that_differs_from_its_remainder_stays() {
     reads("lopsided_dot", &["& 3"], &[]);
     reads("choosy_sum", &["& 3", "123456"], &[]);
-    reads("unlucky_sum", &["& 3", "23"], &[]);
     reads("eager_copy", &["& 1"], &[]);
+}
+
+#[test]
+fn a_rare_choice_between_an_unrolled_loop_and_the_rest_keeps_them_apart() {
+    for rest in ["remainder", "plain_loop"] {
+        let uninterrupted = answers(&format!("never_{rest}"), &DecompileOptions::default());
+        assert_eq!(uninterrupted[0].matches("sum += ").count(), 1, "{}", uninterrupted[0]);
+        for name in ["one_size", "one_count", "one_bit"] {
+            for source in answers(&format!("{name}_{rest}"), &DecompileOptions::default()) {
+                let (before, after) = source.split_once("1.0f").unwrap();
+                assert!(before.contains("input0[") && after.contains("input0["), "{source}");
+            }
+        }
+    }
 }
 
 #[test]

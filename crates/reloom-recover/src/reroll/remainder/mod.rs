@@ -147,7 +147,7 @@ impl Merger<'_, '_> {
         let around = surroundings::guess(code, region, main, &conditions)?;
         let mut sampler = Sampler::new(code, &controls, &self.known, iteration);
         sampler.trial.ending = ending;
-        sampler.watch(&conditions, iteration.counter)?;
+        sampler.watch(&conditions, main, iteration.counter)?;
         let merged = candidates.into_iter().find_map(|test| {
             let (rolled, header) = rolled(sampler.trial.code, &outputs, main, iteration, test, &around)?;
             sampler.agree(region, &rolled, &header, &outputs).then_some(rolled)

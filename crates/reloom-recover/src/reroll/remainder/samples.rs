@@ -6,13 +6,15 @@ use rustc_hash::FxHashSet;
 
 use super::iteration::Iteration;
 use crate::algebra::{Overflow, Range};
-use crate::code::{Code, assigned_in, definitions};
+use crate::code::{Code, assigned_in, definitions, expressions_in};
 use crate::trial::{LONG_SAMPLES, Sample, Trial, mix};
 
 /// Trip counts below this are compared. It is three rounds of the largest unrolling.
 const MOST_TRIPS: usize = 48;
 /// Some trip counts from this one up are always among them.
 const LONGEST: usize = MOST_TRIPS - 12;
+/// A constant this large within an operand is a mask or a divisor's reciprocal, as unrolling leaves them.
+const MASKS: i128 = 1 << 24;
 const FEWEST_SAMPLES: u64 = 128;
 const SAMPLES_DRAWN: u64 = 4000;
 /// How many are drawn before agreement may be declared.
@@ -46,11 +48,10 @@ impl Skeleton {
                         pending.extend([&then[..], otherwise]);
                     }
                     StatementKind::Loop(it) => others.extend(it.condition),
-                    StatementKind::Assign(_) => {
+                    _ => {
                         let choices = code.reachable(statement.expressions()).into_iter();
                         others.extend(choices.filter_map(|it| code.operands_of::<3>(it, Op::Select)).map(|it| it[0]));
                     }
-                    _ => {}
                 }
             }
         }
@@ -128,21 +129,26 @@ impl<'a, 'm> Sampler<'a, 'm> {
     }
 
     /// Notes the comparisons with constants that short runs might never pass, so that each is tried both ways.
-    pub fn watch(&mut self, conditions: &[Expr], counter: Variable) -> Option<()> {
+    pub fn watch(&mut self, conditions: &[Expr], main: &Loop, counter: Variable) -> Option<()> {
         let (code, reach) = (&*self.trial.code, self.pace * 32);
+        let constants = |roots: Vec<Expr>| code.reachable(roots).into_iter().filter_map(|it| code.as_signed(it));
+        let mut of_main = expressions_in(&main.body);
+        of_main.extend(main.condition.into_iter().chain(main.start.map(|it| it.1)));
+        let of_main: Vec<i128> = constants(of_main).collect();
+        let is_foreign = |it: &i128| it.abs() > reach && of_main.iter().all(|own| (own.abs() - it.abs()).abs() > reach);
         let tests = code.reachable(conditions.iter().copied()).into_iter().filter(|_| self.combinations.is_none());
         for test in tests.filter(|&it| matches!(code.op_of(it), Some(Op::Compare(..)))) {
             let is_drawn = leaves(code, [test]).iter().all(|leaf| self.controls.iter().any(|it| it.0 == *leaf));
-            if let Some(bound) = code.as_signed(code[test].operands[1]).filter(|it| it.abs() > reach)
-                && !code.variables_in([test]).contains(&counter)
-            {
+            let is_of_counter = code.variables_in([test]).contains(&counter);
+            let bound = code.as_signed(code[test].operands[1]).filter(|it| it.abs() > reach);
+            let bound = bound.filter(|it| !is_of_counter || is_foreign(it));
+            if let Some(bound) = bound.or_else(|| constants(vec![test]).find(|it| it.abs() < MASKS && is_foreign(it))) {
                 is_drawn.then_some(())?;
                 self.watched.push((test, true));
                 self.thresholds.push(bound);
                 continue;
             }
-            let constants = code.reachable([test]).into_iter().filter_map(|it| code.as_signed(it).map(i128::abs));
-            let Some(largest) = constants.filter(|&it| it <= reach).max() else { continue };
+            let Some(largest) = constants(vec![test]).map(i128::abs).filter(|&it| it <= reach).max() else { continue };
             self.short = self.short.max(((largest / self.pace) as usize + self.factor).min(LONGEST));
             if is_drawn && largest >= 3 * self.factor as i128 {
                 self.watched.push((test, false));
