@@ -17,7 +17,7 @@ use super::{BATCH_ROWS, Batch, Format, Table};
 use crate::{Result, cannot_write};
 
 /// A row group is held in memory until it is written. These are bytes before compression.
-const ROW_GROUP_BYTES: usize = 16 << 20;
+const ROW_GROUP_BYTES: usize = 4 << 20;
 const SHARD_BYTES: usize = 512 << 20;
 
 type Failure = Box<dyn std::error::Error>;
