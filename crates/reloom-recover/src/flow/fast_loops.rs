@@ -125,30 +125,30 @@ impl Construct {
         self.shortcut.iter().map(|it| it.0).chain(self.plain.iter().copied()).map(reduce).collect()
     }
 
-    /// The variables that the construct sets and the rest of the function reads.
-    fn outputs(&self, code: &Code, flow: &Flow, dominators: &Dominators) -> Vec<Variable> {
-        let (mut assigned, mut read) = (FxHashSet::default(), Vec::new());
-        for &at in &dominators.order {
-            let (block, is_inside) = (&flow.blocks[at], self.fast.contains(&at) || self.plain.contains(&at));
+    /// The variables that the construct sets, on the edges from its start too.
+    fn assigned(&self, flow: &Flow) -> FxHashSet<Variable> {
+        let inside = || self.fast.iter().chain(&self.plain);
+        let edges = inside().chain([&self.start]).flat_map(|&it| &flow.blocks[it].edges);
+        let mut assigned: FxHashSet<Variable> = edges.flat_map(|it| &it.assigns).map(|it| it.0).collect();
+        assigned.extend(inside().flat_map(|&it| assigned_in(&flow.blocks[it].statements)));
+        assigned
+    }
+
+    /// The variables that the rest of the function reads.
+    fn read_outside(&self, code: &Code, flow: &Flow, dominators: &Dominators) -> impl Iterator<Item = Variable> {
+        let mut read = Vec::new();
+        for &at in dominators.order.iter().filter(|it| !self.fast.contains(it) && !self.plain.contains(it)) {
+            let block = &flow.blocks[at];
             let assigns = block.edges.iter().flat_map(|it| &it.assigns);
-            assigned.extend(assigns.clone().filter(|_| is_inside || at == self.start).map(|it| it.0));
-            if is_inside {
-                assigned.extend(assigned_in(&block.statements));
-            } else {
-                read.extend(expressions_in(&block.statements).into_iter().chain(assigns.map(|it| it.1)));
-                read.extend(block.exit.expressions());
-            }
+            read.extend(expressions_in(&block.statements).into_iter().chain(assigns.map(|it| it.1)));
+            read.extend(block.exit.expressions());
         }
-        code.variables_in(read).into_iter().filter(|it| assigned.contains(it)).collect()
+        code.variables_in(read).into_iter()
     }
 
     /// Whether the copies choose between values where the plain loop does not. Samples may never meet such a case.
-    fn copies_choose_more(&self, code: &Code, flow: &Flow) -> bool {
+    fn copies_choose_more(&self, code: &Code, flow: &Flow, assigned: &FxHashSet<Variable>) -> bool {
         let assigns = |at: &Block| flow.blocks[*at].edges.iter().flat_map(|it| &it.assigns);
-        let inside = || self.fast.iter().chain(&self.plain);
-        let mut changing: FxHashSet<Variable> =
-            inside().chain([&self.start]).flat_map(assigns).map(|it| it.0).collect();
-        changing.extend(inside().flat_map(|&it| assigned_in(&flow.blocks[it].statements)));
         // Conditions that change from copy to copy cannot be told apart, so they count as one.
         let choices = |blocks: &[Block]| -> FxHashSet<Option<Expr>> {
             let computed = blocks.iter().flat_map(|&it| expressions_in(&flow.blocks[it].statements));
@@ -156,7 +156,7 @@ impl Construct {
             let numbers = values.into_iter().filter(|&it| code.ty(it) != Type::Bool);
             let conditions =
                 numbers.flat_map(|it| code[it].operands.iter().copied()).filter(|&it| code.ty(it) == Type::Bool);
-            conditions.map(|it| Some(it).filter(|&it| !code.mentions(it, &changing))).collect()
+            conditions.map(|it| Some(it).filter(|&it| !code.mentions(it, assigned))).collect()
         };
         !choices(&self.fast).is_subset(&choices(&self.plain))
     }
@@ -179,10 +179,11 @@ impl Construct {
     }
 
     fn is_needless(&self, code: &mut Code, flow: &Flow, dominators: &Dominators) -> Option<()> {
-        (!self.copies_choose_more(code, flow)).then_some(())?;
+        let assigned = self.assigned(flow);
+        (!self.copies_choose_more(code, flow, &assigned)).then_some(())?;
         let (controls, needed) = Some(self.controls(code, flow)).filter(|it| it.0.len() <= MOST_CONTROLS)?;
         let (skeleton, whole) = (self.skeleton(flow, &needed), |at: Block| &flow.blocks[at]);
-        let outputs = self.outputs(code, flow, dominators);
+        let outputs: Vec<_> = self.read_outside(code, flow, dominators).filter(|it| assigned.contains(it)).collect();
         let mut trial = Trial::new(code, Overflow::Wraps);
         let (mut compared, mut long, mut taken) = ([0; MOST_TRIPS + 1], 0, FxHashSet::default());
         let mut is_covered = false;
