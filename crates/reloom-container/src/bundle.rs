@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::fatbin::{Compression, field};
-use crate::{Error, Image, code_object, malformed, within};
+use crate::{Error, Image, code_object, malformed, refuse_overlap, within};
 
 pub const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 pub const COMPRESSED_MAGIC: &[u8] = b"CCOB";
@@ -47,6 +47,7 @@ fn members(bytes: &[u8], start: usize) -> Result<(Vec<Range<usize>>, usize), Err
         end = end.max(next).max(member.end);
         found.extend(code_object::is_code_object(&bytes[member.clone()]).then_some(member));
     }
+    refuse_overlap(&found, "bundle entry")?;
     Ok((found, end))
 }
 

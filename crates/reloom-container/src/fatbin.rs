@@ -7,6 +7,7 @@ use crate::{Error, Form, Image, malformed, within};
 
 pub const MAGIC: [u8; 4] = 0xba55_ed50u32.to_le_bytes();
 const MAX_MODULE_BYTES: u64 = 1 << 30;
+const MAX_LZ4_RATIO: u64 = 255;
 const MIN_HEADER_BYTES: u64 = 16;
 const MIN_MODULE_HEADER_BYTES: u64 = 64;
 
@@ -46,6 +47,8 @@ impl Compression {
             return Err(Error::TooLarge(offset));
         }
         let expanded = match self {
+            // This decoder takes the whole size from the start.
+            Self::Lz4(_) if size > stored.len() as u64 * MAX_LZ4_RATIO => Ok(Vec::new()),
             Self::Lz4(_) => lz4_flex::block::decompress(stored, size as usize).map_err(|why| why.to_string()),
             Self::Zlib(_) => miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(stored, size as usize)
                 .map_err(|why| why.to_string()),

@@ -12,7 +12,7 @@ use std::ops::Range;
 
 use object::read::archive::ArchiveFile;
 use object::read::elf::{ElfFile64, FileHeader};
-use object::{Endianness, Object, ObjectSection};
+use object::{Endianness, Object, ObjectSection, ObjectSymbol};
 
 pub use crate::cubin::device_functions;
 pub use crate::directives::{Description, describe};
@@ -111,6 +111,19 @@ fn ptx_kernels(text: &str) -> Vec<Entry> {
     names.filter(|name| !name.is_empty()).map(|name| Entry { symbol: name.into(), resources: None }).collect()
 }
 
+/// A disassembler prints names as they are, so one with a line break could pass for code in its listing.
+pub fn check_names(module: &[u8]) -> Result<(), Error> {
+    let elf = Elf::parse(module).map_err(malformed("module", 0))?;
+    let symbols = elf.symbols().chain(elf.dynamic_symbols()).map(|it| it.name_bytes());
+    let mut names = symbols.chain(elf.sections().map(|it| it.name_bytes())).flatten();
+    match names.find(|name| name.iter().any(u8::is_ascii_control)) {
+        Some(name) => {
+            Err(malformed("module", 0)(format!("the name `{}` has a control character", name.escape_ascii())))
+        }
+        None => Ok(()),
+    }
+}
+
 /// Whether the bytes start as an ELF file, a fatbin, an offload bundle or an archive does.
 pub fn is_container(bytes: &[u8]) -> bool {
     [&object::elf::ELFMAG[..], &fatbin::MAGIC, &object::archive::MAGIC, bundle::MAGIC, bundle::COMPRESSED_MAGIC]
@@ -138,6 +151,16 @@ fn within(bytes: &[u8], start: usize, offset: u64, size: u64, what: &'static str
     range.ok_or_else(|| malformed(what, start)("it reaches past the end of what holds it"))
 }
 
+/// Otherwise a small file could name the same bytes any number of times.
+fn refuse_overlap(parts: &[Range<usize>], what: &'static str) -> Result<(), Error> {
+    let mut sorted: Vec<_> = parts.iter().filter(|it| !it.is_empty()).collect();
+    sorted.sort_by_key(|it| it.start);
+    match sorted.windows(2).find(|pair| pair[1].start < pair[0].end) {
+        Some(pair) => Err(malformed(what, pair[1].start)("it overlaps another")),
+        None => Ok(()),
+    }
+}
+
 fn collect(file: &[u8], range: Range<usize>, images: &mut Vec<Image>) -> Result<(), Error> {
     let bytes = &file[range.clone()];
     if bytes.starts_with(&fatbin::MAGIC) {
@@ -161,14 +184,16 @@ fn collect(file: &[u8], range: Range<usize>, images: &mut Vec<Image>) -> Result<
     // A library may keep a kernel both linked and still to be linked, and the first copy is the one that is read.
     let mut sections: Vec<_> = elf.sections().collect();
     sections.sort_by_key(|section| FATBIN_SECTIONS.iter().position(|&it| section.name() == Ok(it)));
+    let (mut collectors, mut parts) = (Vec::new(), Vec::new());
     for section in sections {
-        let collect = match section.name() {
+        collectors.push(match section.name() {
             Ok(BUNDLE_SECTION) => bundle::collect,
             Ok(name) if FATBIN_SECTIONS.contains(&name) => fatbin::collect,
             _ => continue,
-        };
+        });
         let (offset, size) = section.file_range().unwrap_or_default();
-        collect(file, within(&file[..range.end], range.start, offset, size, "section")?, images)?;
+        parts.push(within(&file[..range.end], range.start, offset, size, "section")?);
     }
-    Ok(())
+    refuse_overlap(&parts, "section")?;
+    collectors.into_iter().zip(parts).try_for_each(|(collect, part)| collect(file, part, images))
 }

@@ -17,6 +17,8 @@ use crate::syntax::{Lexer, TokenKind, Unit};
 const MAX_FILE_BYTES: usize = u32::MAX as usize;
 const MAX_INSTRUCTIONS: usize = 1_000_000;
 const MAX_NESTING: usize = 256;
+/// How many bytes that the text does not spell out may lie between initial values.
+const MAX_GAP_BYTES: u64 = 1 << 26;
 
 /// Whether the text has a directive that only PTX has. It may still be malformed.
 pub fn is_ptx(text: &str) -> bool {
@@ -47,11 +49,12 @@ pub fn read(text: &str) -> Result<Vec<Module>, Diagnostic> {
             Diagnostic::at_line(1, "there is no function in this PTX").with_help("a kernel starts with `.entry`")
         }));
     }
-    Ok(units.par_iter().filter(|unit| !unit.functions.is_empty()).map(read_unit).collect())
+    let units: Vec<&Unit> = units.iter().filter(|unit| !unit.functions.is_empty()).collect();
+    Ok(units.par_iter().map(|unit| read_unit(unit, MAX_GAP_BYTES / units.len() as u64)).collect())
 }
 
-fn read_unit(unit: &Unit) -> Module {
-    let (mut module, symbols) = Symbols::declare(unit);
+fn read_unit(unit: &Unit, gap_budget: u64) -> Module {
+    let (mut module, symbols) = Symbols::declare(unit, gap_budget);
     let translated: Vec<_> =
         symbols.functions.values().as_slice().par_iter().map(|it| translate::function(&module, &symbols, it)).collect();
     for (function, (body, warnings)) in module.functions.values_mut().zip(translated) {

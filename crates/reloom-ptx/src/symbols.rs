@@ -11,8 +11,6 @@ use crate::syntax::{DataType, Function, InitialValue, StateSpace, Unit, Variable
 
 /// The most that PTX allows a kernel.
 const MAX_PARAMETER_BYTES: u64 = 32_764;
-/// How many bytes that the text does not spell out may lie between a module's initial values.
-const MAX_GAP_BYTES: u64 = 1 << 26;
 
 /// A symbol, or why code that names it cannot be read.
 type Resolved = Result<Symbol, Diagnostic>;
@@ -27,13 +25,13 @@ pub struct Symbols<'a> {
 }
 
 impl<'a> Symbols<'a> {
-    /// The module, with every body still missing.
-    pub fn declare(unit: &'a Unit<'a>) -> (Module, Self) {
+    /// The module, with every body still missing. `gap_budget` is its share of [`crate::MAX_GAP_BYTES`].
+    pub fn declare(unit: &'a Unit<'a>, gap_budget: u64) -> (Module, Self) {
         let mut module = Module { target: unit.target.map(str::to_owned), ..Module::default() };
         let (functions, by_name, statics) = Default::default();
         let mut symbols = Self { unit, functions, by_name, statics };
         symbols.declare_functions(&mut module);
-        symbols.declare_variables(&mut module);
+        symbols.declare_variables(&mut module, gap_budget);
         (module, symbols)
     }
 
@@ -57,7 +55,7 @@ impl<'a> Symbols<'a> {
         }
     }
 
-    fn declare_variables(&mut self, module: &mut Module) {
+    fn declare_variables(&mut self, module: &mut Module, mut gap_budget: u64) {
         let inner = self.unit.functions.iter().flat_map(|function| &function.statics).map(|it| (it, true));
         let mut declared = Vec::new();
         for (variable, is_inner) in self.unit.variables.iter().map(|it| (it, false)).chain(inner) {
@@ -74,7 +72,6 @@ impl<'a> Symbols<'a> {
             declared.extend(id.iter().map(|&id| (id, variable, is_inner)));
             self.bind(variable, is_inner, id.map(Symbol::Global));
         }
-        let mut gap_budget = MAX_GAP_BYTES;
         let mut failed = FxHashMap::default();
         for &(id, variable, _) in &declared {
             if let Err(error) = self.initialise(&mut module.globals[id], variable, &mut gap_budget) {
@@ -121,7 +118,8 @@ impl<'a> Symbols<'a> {
         for initial in &variable.initial {
             let offset = initial.index.saturating_mul(ty.bytes().into());
             let gap = offset.checked_sub(global.data.len() as u64).ok_or_else(|| fault("repeats an element"))?;
-            *gap_budget = gap_budget.checked_sub(gap).ok_or_else(|| fault("is past the limit of 64 MiB of gaps"))?;
+            *gap_budget =
+                gap_budget.checked_sub(gap).ok_or_else(|| fault("is past the limit of 64 MiB of gaps a file"))?;
             let bits = match initial.value {
                 InitialValue::Literal(literal) => literal.bits(ty).ok_or_else(|| fault("has the wrong type"))?,
                 InitialValue::Address { symbol, addend, mask } => {

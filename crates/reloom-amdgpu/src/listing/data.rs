@@ -3,6 +3,7 @@
 use super::{Address, integer};
 
 const MAX_BYTES: u64 = 1 << 30;
+const MAX_GAP_BYTES: u64 = 1 << 26;
 
 pub struct Object<'a> {
     pub name: &'a str,
@@ -36,11 +37,11 @@ impl<'a> Object<'a> {
         let mut parts = operands.split(',').map(str::trim);
         let (name, size) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
         let mut object = Self::new(name, None, parts.next().and_then(integer).unwrap_or(1).clamp(1, 4096) as u32);
-        object.extend(".zero", size).map(|()| object)
+        object.extend(".zero", size, &mut 0).map(|()| object)
     }
 
-    /// Directives that make no data are passed over.
-    pub fn extend(&mut self, directive: &str, operands: &'a str) -> Result<(), String> {
+    /// Directives that make no data are passed over. `gaps` counts the listing's bytes that its text does not spell out.
+    pub fn extend(&mut self, directive: &str, operands: &'a str, gaps: &mut u64) -> Result<(), String> {
         let number = |text: &str| integer(text.trim()).ok_or_else(|| format!("`{}` is not a number", text.trim()));
         let width = match directive {
             ".byte" => 1,
@@ -49,7 +50,7 @@ impl<'a> Object<'a> {
             ".quad" | ".8byte" => 8,
             ".ascii" | ".asciz" | ".string" => {
                 let text = operands.strip_prefix('"').and_then(|it| it.strip_suffix('"'));
-                self.push(&unescape(text.ok_or("this string is not closed")?));
+                self.push(&unescape(text.ok_or("this string is not closed")?), gaps)?;
                 return self.grow(u64::from(directive != ".ascii"));
             }
             ".zero" | ".space" => {
@@ -57,8 +58,8 @@ impl<'a> Object<'a> {
                 let (start, count, byte) = (self.size, number(count)? as u64, number(byte)? as u8);
                 self.grow(count)?;
                 if byte != 0 {
-                    self.bytes.resize(start as usize, 0);
-                    self.bytes.resize(self.size as usize, byte);
+                    self.fill(start, 0, gaps)?;
+                    self.fill(self.size, byte, gaps)?;
                 }
                 return Ok(());
             }
@@ -70,9 +71,9 @@ impl<'a> Object<'a> {
         for operand in operands.split(',').map(str::trim) {
             if width == 8 && integer(operand).is_none() {
                 self.pointers.push((self.size, Address::named(operand)));
-                self.push(&[0; 8]);
+                self.push(&[0; 8], gaps)?;
             } else {
-                self.push(&number(operand)?.to_le_bytes()[..width]);
+                self.push(&number(operand)?.to_le_bytes()[..width], gaps)?;
             }
         }
         Ok(())
@@ -87,10 +88,20 @@ impl<'a> Object<'a> {
         }
     }
 
-    fn push(&mut self, bytes: &[u8]) {
-        self.bytes.resize(self.size as usize, 0);
+    fn fill(&mut self, end: u64, byte: u8, gaps: &mut u64) -> Result<(), String> {
+        *gaps += end - self.bytes.len() as u64;
+        if *gaps > MAX_GAP_BYTES {
+            return Err(format!("`{}` is past the limit of 64 MiB of gaps a file", self.name));
+        }
+        self.bytes.resize(end as usize, byte);
+        Ok(())
+    }
+
+    fn push(&mut self, bytes: &[u8], gaps: &mut u64) -> Result<(), String> {
+        self.fill(self.size, 0, gaps)?;
         self.bytes.extend(bytes);
         self.size += bytes.len() as u64;
+        Ok(())
     }
 }
 

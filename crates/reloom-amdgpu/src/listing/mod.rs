@@ -56,6 +56,7 @@ struct Parser<'a> {
     /// Whether instructions go to the last function.
     is_open: bool,
     alignment: u32,
+    gaps: u64,
 }
 
 pub fn integer(text: &str) -> Option<i64> {
@@ -95,7 +96,7 @@ fn label(text: &str) -> Option<(&str, Option<u64>)> {
 }
 
 pub fn parse(text: &str) -> Result<Unit<'_>, Diagnostic> {
-    let mut parser = Parser { unit: Unit::default(), within: Within::Code, is_open: false, alignment: 1 };
+    let mut parser = Parser { unit: Unit::default(), within: Within::Code, is_open: false, alignment: 1, gaps: 0 };
     let mut lines = (1..).zip(text.trim_start_matches('\u{feff}').lines());
     while let Some((number, line)) = lines.next() {
         let (text, comment) = split_comment(line);
@@ -157,7 +158,7 @@ impl<'a> Parser<'a> {
             (".size", _) => self.is_open = false,
             (_, Within::Data) => {
                 if let Some(object) = self.unit.objects.last_mut().filter(|_| self.is_open) {
-                    object.extend(word, rest)?;
+                    object.extend(word, rest, &mut self.gaps)?;
                 }
             }
             // Any other directive may write out a word that is run, or change which are assembled, and so is refused.

@@ -4,8 +4,21 @@ use rustc_hash::FxHashMap;
 
 use super::integer;
 
-/// How many bytes that the text does not spell out may lie between a section's values.
 const MAX_GAP_BYTES: u64 = 1 << 26;
+
+/// Counts the bytes of a listing's data that its text does not spell out.
+#[derive(Default)]
+pub struct Gaps(u64);
+
+impl Gaps {
+    fn add(&mut self, bytes: u64, section: &str) -> Result<(), String> {
+        self.0 = self.0.saturating_add(bytes);
+        match self.0 > MAX_GAP_BYTES {
+            true => Err(format!("`{section}` is past the limit of 64 MiB of gaps a file")),
+            false => Ok(()),
+        }
+    }
+}
 
 #[derive(Default)]
 pub struct Section<'a> {
@@ -19,7 +32,6 @@ pub struct Section<'a> {
     labels: FxHashMap<&'a str, u64>,
     /// `(name, size)` as each `.size` directive gives them.
     sizes: Vec<(&'a str, &'a str)>,
-    gaps: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -54,13 +66,13 @@ impl<'a> Section<'a> {
         Self { name, align: 1, ..Self::default() }
     }
 
-    pub fn line(&mut self, word: &'a str, rest: &'a str) -> Result<(), String> {
+    pub fn line(&mut self, word: &'a str, rest: &'a str, gaps: &mut Gaps) -> Result<(), String> {
         let count = || integer(rest).and_then(|it| u32::try_from(it).ok()).ok_or(format!("`{rest}` is not a size"));
         match word {
-            ".byte" => self.values(1, rest)?,
-            ".short" => self.values(2, rest)?,
-            ".word" => self.values(4, rest)?,
-            ".dword" => self.values(8, rest)?,
+            ".byte" => self.values(1, rest, gaps)?,
+            ".short" => self.values(2, rest, gaps)?,
+            ".word" => self.values(4, rest, gaps)?,
+            ".dword" => self.values(8, rest, gaps)?,
             ".zero" => self.size += u64::from(count()?),
             ".align" => {
                 let align = count()?.clamp(1, 1 << 16).next_power_of_two();
@@ -74,11 +86,8 @@ impl<'a> Section<'a> {
         Ok(())
     }
 
-    fn values(&mut self, width: usize, list: &'a str) -> Result<(), String> {
-        self.gaps += self.size - self.bytes.len() as u64;
-        if self.gaps > MAX_GAP_BYTES {
-            return Err(format!("`{}` is past the limit of 64 MiB of gaps", self.name));
-        }
+    fn values(&mut self, width: usize, list: &'a str, gaps: &mut Gaps) -> Result<(), String> {
+        gaps.add(self.size - self.bytes.len() as u64, self.name)?;
         self.bytes.resize(self.size as usize, 0);
         for text in list.split(',').map(str::trim) {
             let value = integer(text).unwrap_or_else(|| {
@@ -100,7 +109,7 @@ impl<'a> Section<'a> {
         }
     }
 
-    pub fn finish(&mut self) {
+    pub fn finish(&mut self, gaps: &mut Gaps) -> Result<(), String> {
         for reference in std::mem::take(&mut self.references) {
             match self.evaluate(reference.text) {
                 Some(value) => self.bytes[reference.offset as usize..][..reference.width]
@@ -114,6 +123,9 @@ impl<'a> Section<'a> {
         });
         self.objects = objects.collect();
         self.objects.sort_by_key(|object| object.offset);
+        // Objects that overlap each get a copy.
+        let copied: u64 = self.objects.iter().map(|it| self.slice(it.offset, it.size).len() as u64).sum();
+        gaps.add(copied.saturating_sub(self.bytes.len() as u64), self.name)
     }
 
     /// The bytes of this range that the listing spells out.

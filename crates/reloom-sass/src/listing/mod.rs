@@ -74,6 +74,7 @@ struct Parser<'a> {
     done: Vec<Unit<'a>>,
     unit: Unit<'a>,
     within: Within,
+    gaps: data::Gaps,
 }
 
 pub fn parse(text: &str) -> Result<Vec<Unit<'_>>, Diagnostic> {
@@ -81,7 +82,7 @@ pub fn parse(text: &str) -> Result<Vec<Unit<'_>>, Diagnostic> {
     for (line, whole) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
         parser.line(line, whole).map_err(|why| Diagnostic::at_line(line, why))?;
     }
-    parser.finish_unit();
+    parser.finish_unit().map_err(|why| Diagnostic::at_line(0, why))?;
     Ok(parser.done)
 }
 
@@ -99,14 +100,15 @@ pub fn without_comments(line: &str) -> (&str, Option<&str>) {
 }
 
 impl<'a> Parser<'a> {
-    fn finish_unit(&mut self) {
+    fn finish_unit(&mut self) -> Result<(), String> {
         let mut unit = std::mem::take(&mut self.unit);
         unit.code.retain(|code| !code.statements.is_empty());
         if !unit.code.is_empty() {
-            unit.sections.iter_mut().for_each(Section::finish);
+            unit.sections.iter_mut().try_for_each(|section| section.finish(&mut self.gaps))?;
             self.done.push(unit);
         }
         self.within = Within::Nothing;
+        Ok(())
     }
 
     fn start_code(&mut self, name: &'a str, line: u32) {
@@ -120,17 +122,17 @@ impl<'a> Parser<'a> {
         match word {
             "" => {}
             "Fatbin" => {
-                self.finish_unit();
+                self.finish_unit()?;
                 self.within = Within::Skipped;
             }
             "code" if rest.starts_with("for sm_") => {
-                self.finish_unit();
+                self.finish_unit()?;
                 self.unit.target = rest.strip_prefix("for ").map(str::to_owned);
             }
             "Function" if rest.starts_with(':') => self.start_code(rest[1..].trim(), line),
             ".target" if rest.starts_with("sm_") => {
                 if !self.unit.code.is_empty() {
-                    self.finish_unit();
+                    self.finish_unit()?;
                 }
                 self.unit.target = Some(rest.into());
             }
@@ -138,7 +140,7 @@ impl<'a> Parser<'a> {
             ".headerflags" if self.within != Within::Code => {
                 let number = rest.split([' ', '"']).find_map(|flag| flag.strip_prefix("EF_CUDA_SM"));
                 if !self.unit.code.is_empty() {
-                    self.finish_unit();
+                    self.finish_unit()?;
                 }
                 self.unit.target = self.unit.target.take().or(number.map(|number| format!("sm_{number}")));
             }
@@ -157,7 +159,7 @@ impl<'a> Parser<'a> {
             _ if self.within == Within::Skipped => {}
             _ if self.within == Within::Data => {
                 if let Some(section) = self.unit.sections.last_mut() {
-                    section.line(word, rest)?;
+                    section.line(word, rest, &mut self.gaps)?;
                 }
             }
             _ => {
