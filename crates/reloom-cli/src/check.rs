@@ -60,8 +60,8 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
         };
         files::print(&match (arguments.json, first.len()) {
             (true, _) => format!("{}\n", to_json(kernel, &verdict)),
-            (false, 1) => format!("{verdict}\n"),
-            (false, _) => format!("{}: {verdict}\n", printable(&kernel.name())),
+            (false, 1) => printable(&format!("{verdict}\n")),
+            (false, _) => printable(&format!("{}: {verdict}\n", kernel.name())),
         })?;
         status = status.max(Status::of(&verdict));
     }

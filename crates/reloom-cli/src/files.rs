@@ -1,6 +1,6 @@
 //! Reads inputs and writes results.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -149,17 +149,15 @@ fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 /// Makes file names from symbols: safe, short, and distinct even where case does not count.
 #[derive(Default)]
-struct FileNames(HashSet<String>);
+struct FileNames(HashMap<String, u32>);
 
 impl FileNames {
     fn next(&mut self, symbol: &str, extension: &str) -> String {
         let safe = symbol.chars().map(|it| if it.is_ascii_alphanumeric() { it } else { '_' });
-        let stem: String = safe.take(MAX_STEM_BYTES).collect();
-        let (mut name, mut number) = (format!("{stem}.{extension}"), 1);
-        while !self.0.insert(name.to_ascii_lowercase()) {
-            number += 1;
-            name = format!("{stem}-{number}.{extension}");
+        let stem: String = if symbol.is_empty() { "_".into() } else { safe.take(MAX_STEM_BYTES).collect() };
+        match *self.0.entry(stem.to_ascii_lowercase()).and_modify(|count| *count += 1).or_insert(1) {
+            1 => format!("{stem}.{extension}"),
+            number => format!("{stem}-{number}.{extension}"),
         }
-        name
     }
 }

@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use clap::Args;
 use reloom::Diagnostic;
-use reloom_view::LANGUAGES;
 
 use crate::decompile::{Recovery, show};
 use crate::{Choice, Status, files, progress};
@@ -32,7 +31,7 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     let mut options = arguments.recovery.options();
     // A page is passed on, and the folders above the input are its owner's business.
     let title = files::display_name(path.file_name().map_or(path, |name| name.as_ref()));
-    let page = progress::counted("decompiling to CUDA and HIP", kernels.len() * LANGUAGES.len(), |done| {
+    let page = progress::counted("decompiling", kernels.len(), |done| {
         options.progress = Some(done);
         reloom_view::page(&title, &input, &kernels, &options)
     })?;

@@ -29,29 +29,26 @@ pub enum Product {
 
 /// Builds the device code of `source` for one GPU, such as `gfx1100`. The result does not depend on any path.
 pub fn compile_hip(source: &[u8], gpu: &str, product: Product) -> Result<Vec<u8>, Error> {
-    let failed = |error| Error::Io(CLANG.name, error);
-    let folder = tempfile::tempdir().map_err(failed)?;
+    let folder = CLANG.folder_with("kernel.hip", source)?;
     let mut command = hip_command(folder.path(), gpu, product)?;
-    fs::write(folder.path().join("kernel.hip"), source).map_err(failed)?;
     CLANG.output(command.args(["kernel.hip", "-o", "result"]))?;
-    fs::read(folder.path().join("result")).map_err(failed)
+    fs::read(folder.path().join("result")).map_err(CLANG.failed())
 }
 
 /// clang's command line but for its input and output. It runs in `folder`, where this puts the headers.
 pub fn hip_command(folder: &Path, gpu: &str, product: Product) -> Result<Command, Error> {
-    let clang = CLANG.find().ok_or(Error::Missing(CLANG))?;
+    let mut command = CLANG.command()?;
     let rocm = Installation::find().ok_or(Error::Missing(ROCM))?;
     if product == Product::CodeObject && LLD.find().is_none() {
         return Err(Error::Missing(LLD));
     }
-    let mut command = Command::new(std::path::absolute(clang).map_err(|error| Error::Io(CLANG.name, error))?);
     command.current_dir(folder).args(["-x", "hip", "-std=c++17", "-O2", "-w", "-fno-strict-aliasing"]);
     command.args(["--cuda-device-only", "--no-gpu-bundle-output", "-fuse-cuid=none"]);
     command.arg(format!("--offload-arch={gpu}")).args((product == Product::Assembly).then_some("-S"));
     command.arg(joined("--rocm-device-lib-path=", &rocm.device_libraries)).arg("-DHIP_ENABLE_WARP_SYNC_BUILTINS");
     match &rocm.header {
         Header::Embedded(library) => {
-            unpack_header(library, folder).map_err(|error| Error::Io(ROCM.name, error))?;
+            unpack_header(library, folder).map_err(ROCM.failed())?;
             command.args(["-nogpuinc", "-D__HIPCC_RTC__", "-include", "hiprtc_runtime.h", "-I."])
         }
         Header::Files(include) => command.arg(joined("--rocm-path=", &rocm.root)).arg("-isystem").arg(include),

@@ -1,24 +1,24 @@
 //! Finds and calls the outside tools that reloom can use.
 
-mod assemble;
-mod disassemble;
+mod cuda_folders;
 mod hip;
 mod limited;
 mod listings;
+mod nvidia;
 mod objdump;
 mod rocm;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::OnceLock;
 use std::{env, fs, io};
 
-pub use assemble::assemble_ptx;
-pub use disassemble::{NVDISASM, disassemble};
+pub use cuda_folders::OWN_WHEEL_FOLDERS;
 pub use hip::{Product, compile_hip, hip_command};
 pub use listings::Builder;
+pub use nvidia::{HOST_COMPILER, NVCC, NVDISASM, assemble_ptx, compile_cuda, disassemble};
 pub use objdump::{OBJDUMP, disassemble_amd};
 pub use rocm::{CLANG, LLD, ROCM};
+use tempfile::TempDir;
 
 /// A program that reloom does not ship.
 #[derive(Clone, Copy, Debug)]
@@ -32,20 +32,6 @@ pub struct Tool {
     locate: fn(&str) -> Option<PathBuf>,
 }
 
-pub const NVCC: Tool = Tool {
-    name: "nvcc",
-    enables: "CUDA source as an input of `check` and `run`",
-    install: "python3 -m venv ~/.local/share/reloom && ~/.local/share/reloom/bin/pip install nvidia-cuda-nvcc nvidia-cuda-cccl",
-    locate: cuda_program,
-};
-
-pub const HOST_COMPILER: Tool = Tool {
-    name: "g++",
-    enables: "nvcc, which preprocesses with it",
-    install: "sudo apt-get install g++",
-    locate: cuda_program,
-};
-
 pub const TOOLS: &[Tool] = &[NVDISASM, NVCC, HOST_COMPILER, CLANG, LLD, OBJDUMP, ROCM];
 
 #[derive(Debug, thiserror::Error)]
@@ -56,6 +42,8 @@ pub enum Error {
     Io(&'static str, io::Error),
     #[error("`{0}` failed:\n{1}")]
     Failed(&'static str, String),
+    #[error("`{}` is no architecture like `{}`", .0.escape_debug(), .1)]
+    Architecture(String, &'static str),
 }
 
 impl Tool {
@@ -72,8 +60,23 @@ impl Tool {
         text.lines().find(|line| line.contains("release")).or(text.lines().next()).map(str::to_owned)
     }
 
+    /// The path is absolute, so that it may run in any folder.
+    fn command(self) -> Result<Command, Error> {
+        std::path::absolute(self.find().ok_or(Error::Missing(self))?).map(Command::new).map_err(self.failed())
+    }
+
+    /// A new folder with its input. No name from outside is ever that of a file.
+    fn folder_with(self, name: &'static str, contents: &[u8]) -> Result<TempDir, Error> {
+        let folder = tempfile::tempdir().map_err(self.failed())?;
+        fs::write(folder.path().join(name), contents).map(|()| folder).map_err(self.failed())
+    }
+
+    fn failed(self) -> impl Fn(io::Error) -> Error {
+        move |error| Error::Io(self.name, error)
+    }
+
     fn output(self, command: &mut Command) -> Result<String, Error> {
-        let output = command.stdin(Stdio::null()).output().map_err(|error| Error::Io(self.name, error))?;
+        let output = command.stdin(Stdio::null()).output().map_err(self.failed())?;
         if !output.status.success() {
             let messages = [output.stderr, output.stdout].concat();
             return Err(Error::Failed(self.name, String::from_utf8_lossy(&messages).trim_end().to_owned()));
@@ -82,49 +85,15 @@ impl Tool {
     }
 }
 
-/// The `bin` folders of NVIDIA's wheels in the Python that has loaded this library, which nothing else points to.
-pub static OWN_WHEEL_FOLDERS: OnceLock<Vec<PathBuf>> = OnceLock::new();
-
-/// Looks in `CUDA_HOME`, `PATH`, NVIDIA's Python wheels and the toolkit's usual folder, in that order.
-fn cuda_program(name: &str) -> Option<PathBuf> {
-    let within = |folder: PathBuf| which::which(folder.join(name)).ok();
-    let home = ["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(variable).find_map(|root| within(root.join("bin")));
-    home.or_else(|| which::which(name).ok())
-        .or_else(|| OWN_WHEEL_FOLDERS.get()?.iter().cloned().find_map(within))
-        .or_else(|| wheel_folders().find_map(within))
-        .or_else(|| within("/usr/local/cuda/bin".into()))
+/// An architecture may come from an input, and nvcc passes its arguments through a shell.
+pub fn check_architecture(name: &str, model: &'static str) -> Result<(), Error> {
+    let number = name.strip_prefix(model.trim_end_matches(|it: char| it.is_ascii_digit()));
+    match number.is_some_and(|it| it.bytes().all(|byte| byte.is_ascii_alphanumeric())) {
+        true => Ok(()),
+        false => Err(Error::Architecture(name.into(), model)),
+    }
 }
 
 fn variable(name: &str) -> Option<PathBuf> {
     env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
-}
-
-/// The `bin` folders of NVIDIA's wheels, in each Python installation that the environment points to.
-fn wheel_folders() -> impl Iterator<Item = PathBuf> {
-    let programs = [env::current_exe().ok(), which::which("python3").ok()];
-    let beside_programs = programs.into_iter().filter_map(|program| Some(program?.parent()?.parent()?.to_owned()));
-    let in_home = env::home_dir().into_iter().flat_map(|home| [home.join(".local/share/reloom"), home.join(".local")]);
-    let prefixes =
-        ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(variable).chain(beside_programs).chain(in_home);
-    prefixes.chain(["/usr/local".into()]).flat_map(|prefix| {
-        let prefix = glob::Pattern::escape(&prefix.to_string_lossy());
-        glob::glob(&format!("{prefix}/lib/python3*/*-packages/nvidia/*/bin")).into_iter().flatten().flatten()
-    })
-}
-
-/// Builds CUDA source to PTX. Messages call it `path`, and its includes are looked for beside that.
-pub fn compile_cuda(source: &[u8], path: &Path, architecture: Option<&str>) -> Result<Vec<u8>, Error> {
-    let nvcc = NVCC.find().ok_or(Error::Missing(NVCC))?;
-    let failed = |error| Error::Io(NVCC.name, error);
-    let folder = tempfile::tempdir().map_err(failed)?;
-    let (copy, result) = (folder.path().join("kernel.cu"), folder.path().join("kernel.ptx"));
-    let source = source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(source);
-    let origin = format!("#line 1 \"{}\"\n", path.to_string_lossy().replace(['\\', '"', '\n'], "/"));
-    fs::write(&copy, [origin.as_bytes(), source].concat()).map_err(failed)?;
-    // nvcc passes its arguments through a shell, so the source's folder goes in as the working directory.
-    let mut command = Command::new(std::path::absolute(nvcc).map_err(failed)?);
-    command.current_dir(path.parent().filter(|it| it.is_dir()).unwrap_or(Path::new(".")));
-    command.args(["-ptx", "-w", "-I."]).args(architecture.map(|it| format!("-arch={it}")));
-    NVCC.output(command.arg("-o").arg(&result).arg(&copy))?;
-    fs::read(result).map_err(failed)
 }

@@ -13,7 +13,7 @@ const MAX_MESSAGE_BYTES: u64 = 1 << 16;
 impl Tool {
     /// The tool's temporary files go into `scratch`, so that they are removed even if it is killed.
     pub(crate) fn run_limited(self, command: &Command, scratch: &Path, time: Duration) -> Result<(), Error> {
-        let failed = |error| Error::Io(self.name, error);
+        let failed = &self.failed();
         let mut messages = tempfile::tempfile_in(scratch).map_err(failed)?;
         match run(command, scratch, &messages, time).map_err(failed)? {
             Some(status) if status.success() => Ok(()),

@@ -33,7 +33,7 @@ impl<'a> Builder<'a> {
     pub fn ptx(&self, source: &str) -> Result<String, Error> {
         HOST_COMPILER.find().ok_or(Error::Missing(HOST_COMPILER))?;
         self.write("kernel.cu", source)?;
-        let mut command = command(NVCC)?;
+        let mut command = NVCC.command()?;
         self.run(
             NVCC,
             command.args(["-cubin", "-keep", "-w", "kernel.cu"]).arg(format!("-arch={}", self.architecture)),
@@ -43,7 +43,7 @@ impl<'a> Builder<'a> {
 
     /// nvdisasm's listing of the code sections.
     pub fn sass(&self, source: &str) -> Result<String, Error> {
-        let mut command = command(NVDISASM)?;
+        let mut command = NVDISASM.command()?;
         self.ptx(source)?;
         NVDISASM.output(command.arg("-c").arg(self.path("kernel.cubin")))
     }
@@ -65,7 +65,7 @@ impl<'a> Builder<'a> {
     /// Succeeds if LLVM's assembler accepts the text.
     pub fn assemble_amd(&self, assembly: &str) -> Result<(), Error> {
         self.write("kernel.s", assembly)?;
-        let mut command = command(CLANG)?;
+        let mut command = CLANG.command()?;
         command.args(["-cc1as", "-triple", "amdgcn-amd-amdhsa", "-target-cpu", self.architecture]);
         self.run(CLANG, command.args(["-filetype", "obj", "kernel.s", "-o", "kernel.o"]))
     }
@@ -87,11 +87,6 @@ impl<'a> Builder<'a> {
         let bytes = fs::read(self.path(name)).map_err(|error| no_file(&self.path(name), error))?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
-}
-
-fn command(tool: Tool) -> Result<Command, Error> {
-    let program = tool.find().ok_or(Error::Missing(tool))?;
-    std::path::absolute(program).map(Command::new).map_err(|error| Error::Io(tool.name, error))
 }
 
 fn no_file(path: &Path, error: io::Error) -> Error {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use reloom::{Form, Input, Kernel, Report, Unit};
+use reloom::{Decompiled, Form, Input, Kernel, Report, Unit};
 use serde_json::{Value, json};
 
 /// A row for each kernel, with its resources.
@@ -49,8 +49,13 @@ fn narrowed(instruction: &str) -> String {
     format!("{address} {guard:>4} {}", words.collect::<Vec<_>>().join(" "))
 }
 
-/// A kernel that failed has no unit.
-pub fn source(report: &Report, unit: Option<&Unit>) -> Value {
+/// For each kernel, which has a unit of its own unless it failed.
+pub fn sources(decompiled: &Decompiled) -> impl Iterator<Item = Value> {
+    let mut units = decompiled.units.iter();
+    decompiled.reports.iter().map(move |report| source(report, report.error.is_none().then(|| units.next()).flatten()))
+}
+
+fn source(report: &Report, unit: Option<&Unit>) -> Value {
     let messages = report.error.iter().map(|it| ("error", it)).chain(report.warnings.iter().map(|it| ("warning", it)));
     let messages =
         messages.map(|(kind, it)| json!({ "kind": kind, "text": it.message(), "help": it.help(), "line": it.line() }));

@@ -17,9 +17,6 @@ use std::fmt::Write;
 use reloom::{DecompileOptions, Diagnostic, Input, Kernel, Language, Report};
 use serde_json::{Value, json};
 
-/// The languages that a page has, by the keys that its script knows. Each kernel is decompiled once for each.
-pub const LANGUAGES: [(&str, Language); 2] = [("cuda", Language::Cuda), ("hip", Language::Hip)];
-
 /// Each file builds on those before it.
 const SCRIPT: &str = concat!(
     include_str!("page/highlight.js"),
@@ -43,23 +40,14 @@ pub struct Page {
 pub fn page(title: &str, input: &Input, kernels: &[Kernel], options: &DecompileOptions) -> Result<Page, Diagnostic> {
     let mut options = options.clone();
     options.separate = true;
-    let mut details: Vec<Value> = kernels.iter().map(|kernel| json!({ "input": data::input(kernel) })).collect();
-    let mut reports = Vec::new();
-    for (key, language) in LANGUAGES {
-        options.language = language;
-        let decompiled = reloom::decompile(kernels, &options)?;
-        let mut units = decompiled.units.iter();
-        for (detail, report) in details.iter_mut().zip(&decompiled.reports) {
-            detail[key] = data::source(report, report.error.is_none().then(|| units.next()).flatten());
-        }
-        if language == Language::Cuda {
-            reports = decompiled.reports;
-        }
+    let [cuda, hip] = reloom::decompile_to_each(kernels, [Language::Cuda, Language::Hip], &options)?;
+    let mut data = element("index", &json!({ "title": title, "kernels": data::index(input, &cuda.reports) }));
+    for (number, (kernel, (cuda, hip))) in kernels.iter().zip(data::sources(&cuda).zip(data::sources(&hip))).enumerate()
+    {
+        let detail = json!({ "input": data::input(kernel), "cuda": cuda, "hip": hip });
+        _ = write!(data, "\n{}", element(&format!("kernel{number}"), &detail));
     }
-    let mut data = element("index", &json!({ "title": title, "kernels": data::index(input, &reports) }));
-    for (number, detail) in details.iter().enumerate() {
-        _ = write!(data, "\n{}", element(&format!("kernel{number}"), detail));
-    }
+    let reports = cuda.reports;
     let style = include_str!("page/style.css");
     Ok(Page { html: format!(include_str!("page/page.html"), style = style, data = data, script = SCRIPT), reports })
 }

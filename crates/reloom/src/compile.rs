@@ -2,12 +2,9 @@
 
 use std::time::Duration;
 
-use reloom_toolchain::{Builder, Error};
+use reloom_toolchain::{Builder, Error, check_architecture};
 
-use crate::{Diagnostic, Form, GPUS, Kind};
-
-/// How many lines of a compiler's messages an error repeats.
-const MAX_MESSAGE_LINES: usize = 12;
+use crate::{Diagnostic, Form, GPUS, Kind, tools};
 
 /// How to compile.
 #[derive(Clone, Debug)]
@@ -45,31 +42,22 @@ pub fn assemble_amd(assembly: &str, options: &CompileOptions) -> Result<(), Diag
 }
 
 fn builder(form: Form, options: &CompileOptions) -> Result<Builder<'_>, Diagnostic> {
-    let (default, prefix) = match form {
-        Form::Ptx => ("sm_80", "sm_"),
-        Form::Sass => ("sm_90", "sm_"),
-        Form::Amdgpu => (GPUS[0], "gfx"),
+    let default = match form {
+        Form::Ptx => "sm_80",
+        Form::Sass => "sm_90",
+        Form::Amdgpu => GPUS[0],
     };
     let architecture = options.architecture.as_deref().unwrap_or(default);
-    // nvcc passes its arguments through a shell.
-    if !architecture.strip_prefix(prefix).is_some_and(|it| it.bytes().all(|byte| byte.is_ascii_alphanumeric())) {
-        return Err(Diagnostic::unusable(format!(
-            "`{}` is no architecture like `{default}`",
-            architecture.escape_debug()
-        )));
-    }
-    Builder::new(architecture, options.time_limit).map_err(describe)
+    check_architecture(architecture, default)
+        .and_then(|()| Builder::new(architecture, options.time_limit))
+        .map_err(describe)
 }
 
 fn describe(error: Error) -> Diagnostic {
     match error {
         Error::Failed(tool, messages) => {
-            let first: Vec<&str> =
-                messages.lines().filter(|it| !it.trim().is_empty()).take(MAX_MESSAGE_LINES).collect();
-            Diagnostic::new(Kind::Failed, format!("{tool} failed: {}", first.join("\n")))
+            Diagnostic::new(Kind::Failed, format!("{tool} failed: {}", tools::first_messages(&messages)))
         }
-        Error::Missing(tool) => Diagnostic::unusable(format!("cannot compile: {error}"))
-            .with_help(format!("install it with: {}", tool.install)),
-        Error::Io(..) => Diagnostic::unusable(error.to_string()),
+        _ => tools::failure("compile", error),
     }
 }

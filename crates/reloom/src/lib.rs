@@ -33,14 +33,12 @@
 
 #![warn(missing_docs)]
 
-mod block_search;
 mod check;
 mod compile;
 mod decompile;
 mod diagnostic;
 mod input;
 mod launch;
-mod lockstep;
 mod resources;
 mod run;
 mod source_map;
@@ -48,10 +46,9 @@ mod tools;
 mod translate;
 mod workers;
 
-pub use block_search::check_with_reference;
-pub use check::{Agreement, CheckOptions, Difference, Verdict, check, check_all};
+pub use check::{Agreement, CheckOptions, Difference, Verdict, check, check_all, check_with_reference};
 pub use compile::{CompileOptions, assemble_amd, compile};
-pub use decompile::{DecompileOptions, Decompiled, Language, Report, Unit, decompile, passes};
+pub use decompile::{DecompileOptions, Decompiled, Language, Report, Unit, decompile, decompile_to_each, passes};
 pub use diagnostic::{Diagnostic, Kind};
 pub use input::{Form, Input, InputLine, Kernel, Listed, Selection};
 pub use launch::Launch;

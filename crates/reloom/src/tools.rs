@@ -2,6 +2,13 @@
 
 use std::path::PathBuf;
 
+use reloom_toolchain::Error;
+
+use crate::Diagnostic;
+
+/// How many lines of a compiler's messages an error repeats.
+const MAX_MESSAGE_LINES: usize = 12;
+
 /// An outside tool, and whether it was found.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -31,4 +38,17 @@ pub fn tools() -> Vec<Tool> {
 /// Has NVIDIA's programs looked for in these folders too, just after `PATH`. Only the first call counts.
 pub fn set_tool_folders(folders: Vec<PathBuf>) {
     reloom_toolchain::OWN_WHEEL_FOLDERS.get_or_init(|| folders);
+}
+
+/// `task` follows "cannot".
+pub(crate) fn failure(task: &str, error: Error) -> Diagnostic {
+    let diagnostic = Diagnostic::unusable(format!("cannot {task}: {error}"));
+    match error {
+        Error::Missing(tool) => diagnostic.with_help(format!("install it with: {}", tool.install)),
+        _ => diagnostic,
+    }
+}
+
+pub(crate) fn first_messages(messages: &str) -> String {
+    messages.lines().filter(|it| !it.trim().is_empty()).take(MAX_MESSAGE_LINES).collect::<Vec<_>>().join("\n")
 }

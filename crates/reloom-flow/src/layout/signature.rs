@@ -33,26 +33,8 @@ const ELEMENTS: &[(&str, u32)] = &[
 
 /// `None` if the name is not mangled.
 pub fn parameters(symbol: &str) -> Option<Vec<Declared>> {
-    let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok())??;
-    let text = parsed.demangle().ok()?;
-    let inside = text.strip_suffix(')')?;
-    let (mut depth, mut end, mut found) = (0, inside.len(), Vec::new());
-    for (at, character) in inside.char_indices().rev() {
-        match character {
-            ',' | '(' if depth == 0 => {
-                found.extend(Some(inside[at + 1..end].trim()).filter(|it| !it.is_empty()).map(classify));
-                end = at;
-                if character == '(' {
-                    found.reverse();
-                    return Some(found);
-                }
-            }
-            ')' | '>' | ']' | '}' => depth += 1,
-            '(' | '<' | '[' | '{' => depth -= 1,
-            _ => {}
-        }
-    }
-    None
+    let declaration = reloom_mangling::demangle(symbol)?;
+    Some(reloom_mangling::split_signature(&declaration)?.1.into_iter().map(classify).collect())
 }
 
 /// The bytes that the parameters take, if the name gives them all.

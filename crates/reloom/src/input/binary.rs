@@ -13,8 +13,8 @@ use reloom_ir::graph::{Function, Module};
 use reloom_ir::{Body, Interface, Space, Symbol};
 
 use super::{Contents, Input, Kernel};
-use crate::Diagnostic;
 use crate::workers::on_workers;
+use crate::{Diagnostic, tools};
 
 /// The language that a kernel is stored in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -133,12 +133,10 @@ impl Input {
         let image = &binary.images[index].0;
         let contents = image.contents(&binary.bytes).map_err(|error| cannot_read(name, error))?;
         let wanted: HashSet<&str> = chosen.iter().map(Kernel::symbol).collect();
-        let tool_failed = |error| match error {
-            reloom_toolchain::Error::Missing(tool) => {
-                cannot_read(name, error).with_help(format!("install it with: {}", tool.install))
-            }
-            _ => cannot_read(name, error),
-        };
+        let tool_failed = |error| tools::failure(&format!("read `{name}`"), error);
+        if form != Form::Ptx {
+            reloom_container::check_names(&contents).map_err(|error| cannot_read(name, error))?;
+        }
         let text = match form {
             Form::Ptx => String::from_utf8_lossy(&contents).into_owned(),
             Form::Sass => {
@@ -187,20 +185,5 @@ impl Kernel {
         });
         let shared = globals.filter(|global| global.space == Space::Shared && !global.is_external);
         Some(shared.fold(0u64, |end, it| end.next_multiple_of(it.align.max(1).into()).saturating_add(it.size)))
-    }
-}
-
-/// Keeps the kernels of the wanted form, or by default PTX wherever a kernel has that.
-pub(super) fn of_form(name: &str, mut kernels: Vec<Kernel>, wanted: Option<Form>) -> Result<Vec<Kernel>, Diagnostic> {
-    let as_ptx: HashSet<String> =
-        kernels.iter().filter(|it| it.form() == Form::Ptx).map(|it| it.symbol().into()).collect();
-    kernels
-        .retain(|it| wanted.map_or(it.form() == Form::Ptx || !as_ptx.contains(it.symbol()), |form| it.form() == form));
-    match wanted.filter(|_| kernels.is_empty()) {
-        Some(form) => {
-            Err(Diagnostic::unusable(format!("`{name}` has no {} for these kernels", form.to_string().to_uppercase()))
-                .with_help("`reloom list` shows what it has"))
-        }
-        None => Ok(kernels),
     }
 }

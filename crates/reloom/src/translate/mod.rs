@@ -12,14 +12,11 @@ use reloom_toolchain::{Error, Product};
 
 use crate::workers::{counting, on_workers};
 use crate::{
-    CheckOptions, DecompileOptions, Diagnostic, Input, Kernel, Kind, Language, Report, Selection, Unit, Verdict,
+    CheckOptions, DecompileOptions, Diagnostic, Input, Kernel, Kind, Language, Report, Selection, Unit, Verdict, tools,
 };
 
 /// The GPUs that [`translate`] builds for. The waves of the last two have 64 lanes.
 pub const GPUS: [&str; 8] = ["gfx1100", "gfx1101", "gfx1102", "gfx1151", "gfx1200", "gfx1201", "gfx90a", "gfx942"];
-
-/// How many lines of clang's messages an error repeats.
-const MAX_MESSAGE_LINES: usize = 12;
 
 /// How to translate.
 #[derive(Clone, Debug)]
@@ -137,13 +134,11 @@ fn build(unit: &Unit, options: &TranslateOptions) -> Result<Result<Vec<u8>, Diag
     match reloom_toolchain::compile_hip(unit.source.as_bytes(), &options.gpu, product) {
         Ok(bytes) => Ok(Ok(bytes)),
         Err(Error::Failed(_, messages)) => {
-            let first: Vec<&str> = messages.lines().take(MAX_MESSAGE_LINES).collect();
-            let error = Diagnostic::new(Kind::Failed, format!("clang could not build the HIP:\n{}", first.join("\n")));
+            let message = format!("clang could not build the HIP:\n{}", tools::first_messages(&messages));
+            let error = Diagnostic::new(Kind::Failed, message);
             Ok(Err(error.with_help("`decompile --to hip` shows the source, and `reloom doctor` the tools")))
         }
-        Err(error @ Error::Missing(tool)) => Err(Diagnostic::unusable(format!("cannot translate: {error}"))
-            .with_help(format!("install it with: {}", tool.install))),
-        Err(error) => Err(Diagnostic::unusable(error.to_string())),
+        Err(error) => Err(tools::failure("translate", error)),
     }
 }
 

@@ -1,16 +1,18 @@
 //! Whether two kernels behave alike.
 
-use std::fmt;
+mod block_search;
+mod verdict;
+
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
+pub use block_search::check_with_reference;
 use rayon::prelude::*;
-use reloom_exec::check::{self as engine, CheckError, Evidence};
-use reloom_exec::{Element, Place, printf};
+use reloom_exec::check::{self as engine, CheckError};
 use reloom_ir::graph::{self, Module};
 use reloom_ir::{Op, tree};
+pub use verdict::{Agreement, Difference, Verdict};
 
-use crate::launch::spell;
 use crate::workers::{counting, on_workers};
 use crate::{Diagnostic, Form, Kernel, Kind, Launch};
 
@@ -30,43 +32,6 @@ pub struct CheckOptions {
     pub(crate) block: Option<[u32; 3]>,
     /// Rises by one for each kernel that [`check_all`] has done, for another thread to watch.
     pub progress: Option<Arc<AtomicUsize>>,
-}
-
-/// What [`check`] found.
-#[derive(Clone, Debug)]
-pub enum Verdict {
-    /// Every store and `printf` ran, and they agreed.
-    Same(Agreement),
-    /// A launch tells the kernels apart.
-    Different(Box<Difference>),
-    /// Neither could be shown, for this reason.
-    Undecided(String),
-}
-
-/// How well two kernels agree.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Agreement {
-    /// The largest relative tolerance that a float needed, or 0.
-    pub tolerance: f64,
-    /// Some value agreed only when the kernels' multiplies and adds were fused or unfused alike.
-    pub contraction: bool,
-    /// How many launches were compared.
-    pub launches: u32,
-    /// The share of each kernel's instructions that ran, from 0 to 1.
-    pub coverage: [f64; 2],
-}
-
-/// Where two kernels first differ.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Difference {
-    /// Such as `byte 12 of buffer 1`.
-    pub place: String,
-    /// What each kernel does there.
-    pub values: [String; 2],
-    /// Reproduces it.
-    pub launch: Launch,
 }
 
 /// Runs both kernels on the CPU and compares their stores to global memory and their `printf` calls.
@@ -126,19 +91,28 @@ fn across_libraries(kernels: [&Kernel; 2], options: &CheckOptions) -> Option<Ver
     }
 }
 
+impl Kernel {
+    /// The one of `others` that stands for it: that with its symbol or its name, or else the only one.
+    pub fn partner<'a>(&self, others: &'a [Kernel]) -> Option<&'a Kernel> {
+        if let [only] = others { Some(only) } else { self.namesake(others) }
+    }
+
+    fn namesake<'a>(&self, others: &'a [Kernel]) -> Option<&'a Kernel> {
+        others.iter().find(|it| it.symbol() == self.symbol()).or_else(|| {
+            let name = self.name();
+            let mut candidates = others.iter().filter(|it| it.name() == name);
+            candidates.next().filter(|_| candidates.next().is_none())
+        })
+    }
+}
+
 /// Checks each of `first` against the one of `second` with its symbol or its name, or the only one if both have one.
 pub fn check_all(
     first: &[Kernel],
     second: &[Kernel],
     options: &CheckOptions,
 ) -> Result<Vec<Result<Verdict, Diagnostic>>, Diagnostic> {
-    let partner = |kernel: &Kernel| {
-        second.iter().find(|it| it.symbol() == kernel.symbol()).or_else(|| {
-            let name = kernel.name();
-            let mut candidates = second.iter().filter(|it| first.len().max(second.len()) == 1 || it.name() == name);
-            candidates.next().filter(|_| candidates.next().is_none())
-        })
-    };
+    let partner = |kernel: &Kernel| if first.len() == 1 { kernel.partner(second) } else { kernel.namesake(second) };
     let verdict = |kernel| match partner(kernel) {
         Some(partner) => check(kernel, partner, options),
         None => Ok(Verdict::Undecided("the second input has no such kernel".into())),
@@ -176,76 +150,12 @@ pub(crate) fn compare(
             coverage,
         })),
         Ok(engine::Verdict::Different { evidence, launch }) => {
-            let (place, values) = describe(evidence);
+            let (place, values) = verdict::describe(evidence);
             let launch = Launch { kernel: Some(kernels[0].name()), inner: *launch };
             Ok(Verdict::Different(Box::new(Difference { place, values, launch })))
         }
         Ok(engine::Verdict::Undecided(why)) => Ok(Verdict::Undecided(why)),
         Err(CheckError::Refused(side, why)) => Err(kernels[side].input.locate(Kind::Unusable, &why)),
         Err(CheckError::Misfit(misfit)) => Err(crate::run::misfit(kernels[0], &misfit)),
-    }
-}
-
-fn describe(evidence: Evidence) -> (String, [String; 2]) {
-    match evidence {
-        Evidence::Store { place, ty, values } => {
-            let digits = ty.bytes() as usize * 2;
-            let value = |bits| format!("{} (0x{bits:0digits$x})", spell(Element::signed(ty), bits));
-            match place {
-                Place::Buffer { offset, .. } => {
-                    (format!("{place} (element {})", offset / i64::from(ty.bytes())), values.map(value))
-                }
-                _ => (place.to_string(), values.map(value)),
-            }
-        }
-        Evidence::Print(calls) => {
-            let call = |call: printf::Call| {
-                let arguments = call.arguments.iter().map(|argument| match argument {
-                    printf::Value::Bits(ty, bits) => format!(", {}", spell(Element::signed(*ty), *bits)),
-                    printf::Value::Text(text) => format!(", \"{}\"", text.escape_ascii()),
-                });
-                let (format, arguments) = (call.format.escape_ascii(), arguments.collect::<String>());
-                format!("printf(\"{format}\"{arguments}) in thread {} of block {:?}", call.thread, call.block)
-            };
-            ("a call of `printf`".into(), calls.map(|it| it.map_or("no call".into(), call)))
-        }
-        Evidence::Fault(fault) => {
-            (format!("line {} of the second kernel", fault.line), ["no fault".into(), fault.to_string()])
-        }
-    }
-}
-
-impl Verdict {
-    /// `same`, `different` or `undecided`.
-    pub fn word(&self) -> &'static str {
-        match self {
-            Verdict::Same(_) => "same",
-            Verdict::Different(_) => "different",
-            Verdict::Undecided(_) => "undecided",
-        }
-    }
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}: ", self.word())?;
-        match self {
-            Verdict::Same(Agreement { tolerance, contraction, launches, coverage }) => {
-                match (*tolerance == 0.0, contraction) {
-                    (true, false) => write!(f, "bit for bit")?,
-                    (true, true) => write!(f, "up to contraction")?,
-                    (false, false) => write!(f, "within a relative {tolerance:e}")?,
-                    (false, true) => write!(f, "within a relative {tolerance:e}, up to contraction")?,
-                }
-                let [first, second] = coverage.map(|share| (share * 100.0).floor());
-                let plural = if *launches == 1 { "" } else { "es" };
-                write!(f, "; {launches} launch{plural} ran {first}% and {second}% of the code")
-            }
-            Verdict::Different(difference) => {
-                let Difference { place, values: [first, second], launch } = &**difference;
-                write!(f, "at {place}\n  first:  {first}\n  second: {second}\n  launch: {}", launch.to_json())
-            }
-            Verdict::Undecided(why) => f.write_str(why),
-        }
     }
 }

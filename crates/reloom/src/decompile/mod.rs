@@ -1,18 +1,23 @@
 //! From kernels to source.
 
+mod lockstep;
+mod report;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
 use rayon::prelude::*;
-use reloom_ir::graph::{self, Module};
-use reloom_ir::{Body, FunctionId, GlobalId, Lines, Symbol, tree};
+use reloom_ir::graph::Module;
+use reloom_ir::{FunctionId, GlobalId, Lines, tree};
 use reloom_print::{Hip, Printed, Ptx};
 use reloom_recover::Recovered;
+pub use report::Report;
+use report::{for_survivors, functions};
 
 use crate::workers::{contain, counting, on_workers};
-use crate::{CheckOptions, Diagnostic, Form, Input, Kernel, Kind, Verdict, lockstep};
+use crate::{Diagnostic, Form, Input, Kernel, Kind};
 
 /// What source is written in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -81,20 +86,6 @@ pub struct Unit {
     pub(crate) loops: Vec<Range<usize>>,
 }
 
-/// How one kernel fared.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct Report {
-    /// The kernel.
-    pub kernel: Kernel,
-    /// Why it is in no unit.
-    pub error: Option<Diagnostic>,
-    /// About it or a function that it calls.
-    pub warnings: Vec<Diagnostic>,
-    /// What [`DecompileOptions::check`] found.
-    pub verdict: Option<Verdict>,
-}
-
 impl DecompileOptions {
     fn recovery(&self) -> reloom_recover::Options {
         let is_ptx = self.language == Language::Ptx;
@@ -119,7 +110,7 @@ pub fn passes() -> &'static [&'static str] {
 /// ```
 /// use reloom::{DecompileOptions, Input, Language};
 ///
-/// let input = Input::read("matmul.ptx", include_bytes!("../../../examples/matmul.ptx"))?;
+/// let input = Input::read("matmul.ptx", include_bytes!("../../../../examples/matmul.ptx"))?;
 /// let mut options = DecompileOptions::default();
 /// options.language = Language::Hip;
 /// let decompiled = reloom::decompile(&input.kernels(&Default::default())?, &options)?;
@@ -129,6 +120,15 @@ pub fn passes() -> &'static [&'static str] {
 /// # Ok::<(), reloom::Diagnostic>(())
 /// ```
 pub fn decompile(kernels: &[Kernel], options: &DecompileOptions) -> Result<Decompiled, Diagnostic> {
+    decompile_to_each(kernels, [options.language], options).map(|[only]| only)
+}
+
+/// As [`decompile`] for each of `languages`, in place of the options' own. CUDA and HIP share most of the work.
+pub fn decompile_to_each<const N: usize>(
+    kernels: &[Kernel],
+    languages: [Language; N],
+    options: &DecompileOptions,
+) -> Result<[Decompiled; N], Diagnostic> {
     if let Some(unknown) =
         options.skip_passes.iter().chain(&options.dump_after).find(|it| !passes().contains(&it.as_str()))
     {
@@ -136,30 +136,47 @@ pub fn decompile(kernels: &[Kernel], options: &DecompileOptions) -> Result<Decom
             .with_help(format!("the passes are {}", passes().join(", "))));
     }
     let groups: Vec<&[Kernel]> = kernels.chunk_by(|a, b| !options.separate && a.shares_module_with(b)).collect();
-    let work = |group: &&[Kernel]| counting(&options.progress, group.len(), || decompile_group(group, options));
-    let parts: Vec<Decompiled> = on_workers(|| Ok(groups.par_iter().map(work).collect()))?;
-    let mut whole = Decompiled::default();
-    for part in parts {
-        whole.units.extend(part.units);
-        whole.reports.extend(part.reports);
-        whole.dump.push_str(&part.dump);
-        part.statistics.into_iter().for_each(|(rule, count)| *whole.statistics.entry(rule).or_default() += count);
-    }
-    Ok(whole)
+    let each = languages.map(|language| DecompileOptions { language, ..options.clone() });
+    let work = |group: &&[Kernel]| counting(&options.progress, group.len(), || decompile_group(group, &each));
+    let parts: Vec<Vec<Decompiled>> = on_workers(|| Ok(groups.par_iter().map(work).collect()))?;
+    let mut wholes = languages.map(|_| Decompiled::default());
+    parts.into_iter().for_each(|parts| wholes.iter_mut().zip(parts).for_each(|(whole, part)| whole.append(part)));
+    Ok(wholes)
 }
 
-/// The kernels are of one module.
-fn decompile_group(kernels: &[Kernel], options: &DecompileOptions) -> Decompiled {
-    let module = kernels[0].module();
-    let mut reports: Vec<Report> = kernels.iter().map(|kernel| Report::new(kernel, module)).collect();
-    let renamed = (options.language == Language::Cuda).then(|| with_cuda_symbols(kernels)).flatten();
-    let module = renamed.as_ref().unwrap_or(module);
-    let settings = options.recovery();
-    let Some(Recovered { mut program, statistics, dump }) =
-        for_survivors(&mut reports, |roots| reloom_recover::recover(module, roots, &settings))
-    else {
-        return Decompiled { reports, ..Decompiled::default() };
+impl Decompiled {
+    fn append(&mut self, part: Self) {
+        self.units.extend(part.units);
+        self.reports.extend(part.reports);
+        self.dump.push_str(&part.dump);
+        part.statistics.into_iter().for_each(|(rule, count)| *self.statistics.entry(rule).or_default() += count);
+    }
+}
+
+/// The kernels are of one module, and the options differ only in their language.
+fn decompile_group(kernels: &[Kernel], each: &[DecompileOptions]) -> Vec<Decompiled> {
+    let is_cuda = |it: &DecompileOptions| it.language == Language::Cuda;
+    let renamed = each.iter().any(is_cuda).then(|| with_cuda_symbols(kernels)).flatten();
+    let module = |it: &DecompileOptions| renamed.as_ref().filter(|_| is_cuda(it)).unwrap_or(kernels[0].module());
+    let recovers_alike = |a: &DecompileOptions, b: &DecompileOptions| {
+        std::ptr::eq(module(a), module(b)) && a.recovery().skip == b.recovery().skip
     };
+    let mut results = Vec::new();
+    for alike in each.chunk_by(recovers_alike) {
+        let (reports, recovered) = recover(kernels, module(&alike[0]), &alike[0]);
+        results.extend(alike.iter().map(|options| match &recovered {
+            Some(recovered) => write(reports.clone(), recovered, options),
+            None => Decompiled { reports: reports.clone(), ..Decompiled::default() },
+        }));
+    }
+    results
+}
+
+fn recover(kernels: &[Kernel], module: &Module, options: &DecompileOptions) -> (Vec<Report>, Option<Recovered>) {
+    let mut reports: Vec<Report> = kernels.iter().map(|kernel| Report::new(kernel, kernel.module())).collect();
+    let settings = options.recovery();
+    let recovered = for_survivors(&mut reports, |roots| reloom_recover::recover(module, roots, &settings));
+    let Some(Recovered { mut program, statistics, dump }) = recovered else { return (reports, None) };
     for report in reports.iter_mut().filter(|report| report.error.is_none()) {
         *report = Report::new(&report.kernel, &program.module);
     }
@@ -171,13 +188,18 @@ fn decompile_group(kernels: &[Kernel], options: &DecompileOptions) -> Decompiled
     if options.gpu.is_some() {
         crate::translate::bools_as_bytes(&mut program);
     }
-    let mut printed = print(&mut reports, &program, options);
+    (reports, Some(Recovered { program, statistics, dump }))
+}
+
+fn write(mut reports: Vec<Report>, recovered: &Recovered, options: &DecompileOptions) -> Decompiled {
+    let Recovered { program, statistics, dump } = recovered;
+    let mut printed = print(&mut reports, program, options);
     if let Some(ptx) = printed.as_ref().filter(|_| options.check && options.language == Language::Ptx) {
         let read = Input::read("the rolled PTX", ptx.text.as_bytes());
         let survivors = reports.par_iter_mut().filter(|report| report.error.is_none());
         let failures = survivors.map(|report| report.check_ptx(&read, options)).filter(|passed| !passed).count();
         if failures > 0 {
-            printed = print(&mut reports, &program, options);
+            printed = print(&mut reports, program, options);
         }
     }
     let kernels = reports.iter().filter(|report| report.error.is_none()).map(|report| report.kernel.clone()).collect();
@@ -191,7 +213,7 @@ fn decompile_group(kernels: &[Kernel], options: &DecompileOptions) -> Decompiled
         })
         .into_iter()
         .collect();
-    Decompiled { units, reports, statistics, dump }
+    Decompiled { units, reports, statistics: statistics.clone(), dump: dump.clone() }
 }
 
 /// The module, if any of these kernels has a parameter whose type HIP and CUDA mangle differently.
@@ -234,112 +256,4 @@ fn print(reports: &mut [Report], program: &tree::Program, options: &DecompileOpt
         }
     }
     for_survivors(reports, |roots| stage(roots).expect("the refused kernels are left out"))
-}
-
-/// Runs a stage on the kernels that have not failed. If it panics, it fails those that make it and tries again.
-fn for_survivors<T>(reports: &mut [Report], stage: impl Fn(&[FunctionId]) -> T + Sync) -> Option<T> {
-    loop {
-        let mut survivors: Vec<&mut Report> = reports.iter_mut().filter(|report| report.error.is_none()).collect();
-        let roots: Vec<FunctionId> = survivors.iter().map(|report| report.kernel.id).collect();
-        if roots.is_empty() {
-            return None;
-        }
-        let error = match contain(|| stage(&roots)) {
-            Ok(result) => return Some(result),
-            Err(error) => error,
-        };
-        if roots.len() > 1 {
-            survivors
-                .par_iter_mut()
-                .for_each(|it| it.error = contain(|| stage(&[it.kernel.id])).err().map(|error| it.kernel.blame(error)));
-        }
-        if survivors.iter().all(|report| report.error.is_none()) {
-            survivors.into_iter().for_each(|report| report.error = Some(report.kernel.blame(error.clone())));
-        }
-    }
-}
-
-/// The functions that a kernel needs, itself first.
-fn functions(module: &Module, kernel: FunctionId) -> impl Iterator<Item = FunctionId> {
-    module.reachable(kernel).into_iter().filter_map(|symbol| match symbol {
-        Symbol::Function(id) => Some(id),
-        _ => None,
-    })
-}
-
-impl Report {
-    /// What `stage`, the kernel's module as read or as recovered, has to say about it.
-    fn new<B>(kernel: &Kernel, stage: &reloom_ir::Module<B>) -> Self {
-        let mut report = Self { kernel: kernel.clone(), error: None, warnings: Vec::new(), verdict: None };
-        for id in functions(kernel.module(), kernel.id) {
-            let (read, staged) = (&kernel.module().functions[id], stage.functions.get(id));
-            let later = staged.iter().flat_map(|it| &it.warnings).filter(|it| !read.warnings.contains(it));
-            report.warnings.extend(read.warnings.iter().chain(later).map(|it| kernel.input.locate(Kind::Warning, it)));
-            match staged.map(|it| &it.body) {
-                Some(Body::Refused(why)) => {
-                    _ = report.error.get_or_insert_with(|| kernel.input.locate(Kind::Failed, why))
-                }
-                Some(Body::External) | None if id == kernel.id => {
-                    report.error = Some(kernel.blame(Diagnostic::internal("recovery lost the kernel")))
-                }
-                _ => {}
-            }
-        }
-        report
-    }
-
-    fn warn_for_hip(&mut self, recovered: &tree::Module) {
-        let trees =
-            functions(self.kernel.module(), self.kernel.id).filter_map(|id| recovered.functions[id].body.defined());
-        self.warnings.extend(trees.flat_map(lockstep::hazards).map(|it| self.kernel.input.locate(Kind::Warning, &it)));
-    }
-
-    fn check(&mut self, lowered: Result<&Module, Diagnostic>, options: &DecompileOptions) {
-        let kernel = &self.kernel;
-        let verdict = lowered.and_then(|lowered| {
-            for function in functions(lowered, kernel.id).map(|id| &lowered.functions[id]) {
-                let verified = function.body.defined().map(|graph| graph::verify(lowered, &function.interface, graph));
-                verified
-                    .transpose()
-                    .map_err(|why| Diagnostic::internal(&format!("{why}, from line {}", why.position.line)))?;
-            }
-            if !kernel.function().interface.is_kernel {
-                return Ok(Verdict::Undecided("it is not a kernel".into()));
-            }
-            let options = CheckOptions { exact: options.exact, fit_buffers: true, ..CheckOptions::default() };
-            contain(|| crate::check::compare([kernel; 2], [kernel.module(), lowered], &options, !options.exact))?
-        });
-        self.conclude(verdict);
-    }
-
-    /// PTX can be read back, so this covers printing too. It says whether the kernel stands.
-    fn check_ptx(&mut self, printed: &Result<Input, Diagnostic>, options: &DecompileOptions) -> bool {
-        let kernel = &self.kernel;
-        let unreadable =
-            |why: &Diagnostic| Diagnostic::internal(&format!("the rolled PTX is unreadable: {}", why.message()));
-        let verdict = printed.as_ref().map_err(unreadable).and_then(|printed| {
-            if !kernel.function().interface.is_kernel {
-                return Ok(Verdict::Undecided("it is not a kernel".into()));
-            }
-            let rolled = printed.definitions().into_iter().find(|it| it.symbol() == kernel.symbol());
-            let rolled = rolled.ok_or_else(|| Diagnostic::internal("the rolled PTX lacks the kernel"))?;
-            let (kernels, modules) = ([kernel, &rolled], [kernel.module(), rolled.module()]);
-            let settings = CheckOptions { exact: true, fit_buffers: true, ..CheckOptions::default() };
-            contain(|| crate::check::compare(kernels, modules, &settings, !options.exact))?
-        });
-        self.conclude(verdict);
-        self.error.is_none()
-    }
-
-    fn conclude(&mut self, verdict: Result<Verdict, Diagnostic>) {
-        let kernel = &self.kernel;
-        match &verdict {
-            Ok(Verdict::Different(_)) => {
-                self.error = Some(kernel.blame(Diagnostic::internal("the recovered kernel differs from the input")))
-            }
-            Ok(_) => {}
-            Err(error) => self.error = Some(kernel.blame(error.clone())),
-        }
-        self.verdict = verdict.ok();
-    }
 }

@@ -7,7 +7,7 @@ use reloom_exec::{FaultKind, Program, RunError, RunOptions};
 use reloom_ir::Type;
 use serde_json::json;
 
-use crate::check::compare;
+use super::compare;
 use crate::workers::on_workers;
 use crate::{CheckOptions, Diagnostic, Kernel, Launch, Verdict, check};
 

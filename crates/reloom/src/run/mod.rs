@@ -1,12 +1,11 @@
 //! Runs a kernel on the CPU.
 
-use fish_printf::Arg;
-use reloom_exec::printf::{self, Value};
+mod printf;
+
 use reloom_exec::{Element, FaultKind, Misfit, Program, RunError};
-use reloom_ir::Type;
 
 use crate::launch::npy;
-use crate::workers::{contain, on_workers};
+use crate::workers::on_workers;
 use crate::{Diagnostic, Kernel, Kind, Launch};
 
 /// How to run.
@@ -84,41 +83,10 @@ pub fn run(kernel: &Kernel, launch: &Launch, options: &RunOptions) -> Result<Run
         let buffers = launch.inner.buffers.iter().enumerate();
         let buffers =
             buffers.map(|(number, buffer)| Some(Array { element: buffer.element(), bytes: outcome.buffer(number)? }));
-        Ok(RunOutput { buffers: buffers.collect(), printed: outcome.prints().iter().map(format).collect() })
+        Ok(RunOutput { buffers: buffers.collect(), printed: outcome.prints().iter().map(printf::text).collect() })
     })
 }
 
 pub(crate) fn misfit(kernel: &Kernel, why: &Misfit) -> Diagnostic {
     kernel.blame(Diagnostic::unusable(format!("the launch does not fit `{}`: {why}", kernel.name())))
-}
-
-/// Stops a field width from filling the memory.
-struct Capped(String);
-
-impl std::fmt::Write for Capped {
-    fn write_str(&mut self, text: &str) -> std::fmt::Result {
-        const MAX_BYTES: usize = 1 << 17;
-        self.0.push_str(text);
-        if self.0.len() > MAX_BYTES { Err(std::fmt::Error) } else { Ok(()) }
-    }
-}
-
-/// A format that does not suit its arguments comes out as it is.
-fn format(call: &printf::Call) -> String {
-    let mut arguments: Vec<Arg> = (printf::conversions(&call.format).into_iter().zip(&call.arguments))
-        .map(|(letter, argument)| match *argument {
-            Value::Text(ref text) => Arg::String(String::from_utf8_lossy(text).into_owned()),
-            Value::Bits(Type::F64, bits) => Arg::Float(f64::from_bits(bits)),
-            Value::Bits(_, bits) if b"aAeEfFgG".contains(&letter) => Arg::Float(f64::from_bits(bits)),
-            Value::Bits(ty, bits) if b"di*".contains(&letter) => Arg::SInt(ty.signed(bits), ty.bits() as u8),
-            Value::Bits(_, bits) if letter == b'c' => Arg::UInt(bits & 0xff),
-            Value::Bits(_, bits) => Arg::UInt(bits),
-        })
-        .collect();
-    let (template, mut text) = (String::from_utf8_lossy(&call.format), Capped(String::new()));
-    // The formatter panics if a precision cuts a character in two.
-    match contain(|| fish_printf::printf_c_locale(&mut text, &*template, &mut arguments)) {
-        Ok(Ok(_)) => text.0,
-        _ => template.into_owned(),
-    }
 }

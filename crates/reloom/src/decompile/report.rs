@@ -1,0 +1,131 @@
+//! How each kernel fares, stage by stage.
+
+use rayon::prelude::*;
+use reloom_ir::graph::{self, Module};
+use reloom_ir::{Body, FunctionId, Symbol, tree};
+
+use super::{DecompileOptions, lockstep};
+use crate::workers::contain;
+use crate::{CheckOptions, Diagnostic, Input, Kernel, Kind, Verdict};
+
+/// How one kernel fared.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// The kernel.
+    pub kernel: Kernel,
+    /// Why it is in no unit.
+    pub error: Option<Diagnostic>,
+    /// About it or a function that it calls.
+    pub warnings: Vec<Diagnostic>,
+    /// What [`DecompileOptions::check`] found.
+    pub verdict: Option<Verdict>,
+}
+
+/// Runs a stage on the kernels that have not failed. If it panics, it fails those that make it and tries again.
+pub(super) fn for_survivors<T>(reports: &mut [Report], stage: impl Fn(&[FunctionId]) -> T + Sync) -> Option<T> {
+    loop {
+        let mut survivors: Vec<&mut Report> = reports.iter_mut().filter(|report| report.error.is_none()).collect();
+        let roots: Vec<FunctionId> = survivors.iter().map(|report| report.kernel.id).collect();
+        if roots.is_empty() {
+            return None;
+        }
+        let error = match contain(|| stage(&roots)) {
+            Ok(result) => return Some(result),
+            Err(error) => error,
+        };
+        if roots.len() > 1 {
+            survivors
+                .par_iter_mut()
+                .for_each(|it| it.error = contain(|| stage(&[it.kernel.id])).err().map(|error| it.kernel.blame(error)));
+        }
+        if survivors.iter().all(|report| report.error.is_none()) {
+            survivors.into_iter().for_each(|report| report.error = Some(report.kernel.blame(error.clone())));
+        }
+    }
+}
+
+/// The functions that a kernel needs, itself first.
+pub(super) fn functions(module: &Module, kernel: FunctionId) -> impl Iterator<Item = FunctionId> {
+    module.reachable(kernel).into_iter().filter_map(|symbol| match symbol {
+        Symbol::Function(id) => Some(id),
+        _ => None,
+    })
+}
+
+impl Report {
+    /// What `stage`, the kernel's module as read or as recovered, has to say about it.
+    pub(super) fn new<B>(kernel: &Kernel, stage: &reloom_ir::Module<B>) -> Self {
+        let mut report = Self { kernel: kernel.clone(), error: None, warnings: Vec::new(), verdict: None };
+        for id in functions(kernel.module(), kernel.id) {
+            let (read, staged) = (&kernel.module().functions[id], stage.functions.get(id));
+            let later = staged.iter().flat_map(|it| &it.warnings).filter(|it| !read.warnings.contains(it));
+            report.warnings.extend(read.warnings.iter().chain(later).map(|it| kernel.input.locate(Kind::Warning, it)));
+            match staged.map(|it| &it.body) {
+                Some(Body::Refused(why)) => {
+                    _ = report.error.get_or_insert_with(|| kernel.input.locate(Kind::Failed, why))
+                }
+                Some(Body::External) | None if id == kernel.id => {
+                    report.error = Some(kernel.blame(Diagnostic::internal("recovery lost the kernel")))
+                }
+                _ => {}
+            }
+        }
+        report
+    }
+
+    pub(super) fn warn_for_hip(&mut self, recovered: &tree::Module) {
+        let trees =
+            functions(self.kernel.module(), self.kernel.id).filter_map(|id| recovered.functions[id].body.defined());
+        self.warnings.extend(trees.flat_map(lockstep::hazards).map(|it| self.kernel.input.locate(Kind::Warning, &it)));
+    }
+
+    pub(super) fn check(&mut self, lowered: Result<&Module, Diagnostic>, options: &DecompileOptions) {
+        let kernel = &self.kernel;
+        let verdict = lowered.and_then(|lowered| {
+            for function in functions(lowered, kernel.id).map(|id| &lowered.functions[id]) {
+                let verified = function.body.defined().map(|graph| graph::verify(lowered, &function.interface, graph));
+                verified
+                    .transpose()
+                    .map_err(|why| Diagnostic::internal(&format!("{why}, from line {}", why.position.line)))?;
+            }
+            if !kernel.function().interface.is_kernel {
+                return Ok(Verdict::Undecided("it is not a kernel".into()));
+            }
+            let options = CheckOptions { exact: options.exact, fit_buffers: true, ..CheckOptions::default() };
+            contain(|| crate::check::compare([kernel; 2], [kernel.module(), lowered], &options, !options.exact))?
+        });
+        self.conclude(verdict);
+    }
+
+    /// PTX can be read back, so this covers printing too. It says whether the kernel stands.
+    pub(super) fn check_ptx(&mut self, printed: &Result<Input, Diagnostic>, options: &DecompileOptions) -> bool {
+        let kernel = &self.kernel;
+        let unreadable =
+            |why: &Diagnostic| Diagnostic::internal(&format!("the rolled PTX is unreadable: {}", why.message()));
+        let verdict = printed.as_ref().map_err(unreadable).and_then(|printed| {
+            if !kernel.function().interface.is_kernel {
+                return Ok(Verdict::Undecided("it is not a kernel".into()));
+            }
+            let rolled = printed.definitions().into_iter().find(|it| it.symbol() == kernel.symbol());
+            let rolled = rolled.ok_or_else(|| Diagnostic::internal("the rolled PTX lacks the kernel"))?;
+            let (kernels, modules) = ([kernel, &rolled], [kernel.module(), rolled.module()]);
+            let settings = CheckOptions { exact: true, fit_buffers: true, ..CheckOptions::default() };
+            contain(|| crate::check::compare(kernels, modules, &settings, !options.exact))?
+        });
+        self.conclude(verdict);
+        self.error.is_none()
+    }
+
+    fn conclude(&mut self, verdict: Result<Verdict, Diagnostic>) {
+        let kernel = &self.kernel;
+        match &verdict {
+            Ok(Verdict::Different(_)) => {
+                self.error = Some(kernel.blame(Diagnostic::internal("the recovered kernel differs from the input")))
+            }
+            Ok(_) => {}
+            Err(error) => self.error = Some(kernel.blame(error.clone())),
+        }
+        self.verdict = verdict.ok();
+    }
+}
