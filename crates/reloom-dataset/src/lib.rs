@@ -3,16 +3,14 @@
 //! Each of [`build`], [`predict`] and [`score`] works in two steps. It computes its rows on many threads into a
 //! journal, from which a later run resumes, and then writes the output in one piece.
 
-mod amd_text;
-mod bare_sass;
 mod build;
-mod cuda_text;
 mod journal;
 mod pipeline;
 mod predict;
 mod schema;
 mod score;
 mod table;
+mod text;
 
 use std::fmt::Display;
 use std::path::Path;
@@ -20,7 +18,7 @@ use std::path::Path;
 pub use build::{BuildOptions, Built, Grouping, Split, build};
 pub use pipeline::{Progress, Workers};
 pub use predict::{Predicted, Prediction, predict, predict_row};
-use reloom::{Diagnostic, Kernel};
+use reloom::Diagnostic;
 pub use schema::Schema;
 pub use score::{Outcome, Row, Score, ScoreOptions, Summary, score, score_row};
 use sha2::{Digest, Sha256};
@@ -49,13 +47,4 @@ fn brief(diagnostic: &Diagnostic) -> String {
         Some(line) => format!("line {line}: {}", diagnostic.message()),
         None => diagnostic.message().into(),
     }
-}
-
-/// The one of `others` that stands for `kernel`, chosen as `reloom check` does.
-fn partner<'a>(kernel: &Kernel, others: &'a [Kernel]) -> Option<&'a Kernel> {
-    others.iter().find(|it| it.symbol() == kernel.symbol()).or_else(|| {
-        let namesakes: Vec<&Kernel> =
-            others.iter().filter(|it| others.len() == 1 || it.name() == kernel.name()).collect();
-        (namesakes.len() == 1).then(|| namesakes[0])
-    })
 }

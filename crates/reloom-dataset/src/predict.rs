@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::journal::Journal;
 use crate::pipeline::Job;
 use crate::table::{Column, Output, Table};
-use crate::{Cell, Result, Schema, Workers, amd_text, brief};
+use crate::text::amd;
+use crate::{Cell, Result, Schema, Workers, brief};
 
 const COLUMNS: [Column; 2] = [("prediction", Utf8), ("error", Utf8)];
 
@@ -79,8 +80,8 @@ fn translate(kernels: &[Kernel]) -> Result<Result<String, String>> {
     Ok(translated.and_then(|translated| {
         first_error(&translated.reports)?;
         let whole: String = translated.units.iter().map(|unit| String::from_utf8_lossy(&unit.bytes)).collect();
-        let function = amd_text::function(&whole, kernels[0].symbol()).filter(|_| kernels.len() == 1);
-        let suffices = |function: &&str| amd_text::undefined(function).eq(amd_text::undefined(&whole));
+        let function = amd::function(&whole, kernels[0].symbol()).filter(|_| kernels.len() == 1);
+        let suffices = |function: &&str| amd::undefined(function).eq(amd::undefined(&whole));
         Ok(function.filter(suffices).unwrap_or(&whole).into())
     }))
 }

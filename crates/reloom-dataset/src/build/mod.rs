@@ -1,9 +1,6 @@
 //! Builds a data set from CUDA source.
 
-mod declarations;
-mod listings;
 mod pairs;
-mod slices;
 mod sources;
 
 use std::collections::{HashMap, HashSet};
@@ -18,6 +15,7 @@ use crate::journal::Journal;
 use crate::pipeline::Job;
 use crate::schema::try_compiler;
 use crate::table::{Column, Output};
+use crate::text::listings;
 use crate::{Result, Schema, Workers, digest};
 
 /// What to build.

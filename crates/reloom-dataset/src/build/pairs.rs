@@ -3,11 +3,12 @@
 use reloom::{DecompileOptions, Diagnostic, Form, Kernel, Kind, Language, Verdict};
 use serde::{Deserialize, Serialize};
 
-use super::slices::Outline;
+use super::BuildOptions;
 use super::sources::Source;
-use super::{BuildOptions, listings};
 use crate::schema::read;
-use crate::{Result, Schema, amd_text, bare_sass, brief, digest, partner, predict};
+use crate::text::slices::Outline;
+use crate::text::{amd, listings, sass};
+use crate::{Result, Schema, brief, digest, predict};
 
 #[derive(Serialize, Deserialize)]
 pub struct Harvest {
@@ -110,7 +111,7 @@ fn pair(kernel: &Kernel, outline: &Outline, whole: &Compiled, options: &BuildOpt
             let assembly = reloom::compile(&compiled.source, Form::Amdgpu, &options.amd_compiler());
             let assembly = assembly.map_err(Setback::of_compiler)?;
             let kernels = read("clang's output", &assembly, Form::Amdgpu).map_err(Setback::of_reader)?;
-            let function = partner(kernel, &kernels).and_then(|it| amd_text::function(&assembly, it.symbol()));
+            let function = kernel.partner(&kernels).and_then(|it| amd::function(&assembly, it.symbol()));
             let function = function.ok_or_else(|| absent("clang"))?;
             (input, function.to_owned(), read(schema.reference(), function, Form::Amdgpu))
         }
@@ -124,11 +125,11 @@ fn pair(kernel: &Kernel, outline: &Outline, whole: &Compiled, options: &BuildOpt
     }
     if options.check {
         let verdict = || {
-            let (first, second) = (stored.as_ref()?.first()?, partner(kernel, other_half.as_ref().ok()?)?);
+            let (first, second) = (stored.as_ref()?.first()?, kernel.partner(other_half.as_ref().ok()?)?);
             match schema {
                 Schema::PtxCuda => reloom::check(first, second, &Default::default()).ok(),
                 Schema::SassRdna3 => {
-                    Some(reloom::check_with_reference(first, second, second, bare_sass::axes(&input, "SR_TID")).ok()?.0)
+                    Some(reloom::check_with_reference(first, second, second, sass::axes(&input, "SR_TID")).ok()?.0)
                 }
             }
         };

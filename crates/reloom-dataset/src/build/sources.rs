@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use walkdir::WalkDir;
 
-use crate::{Result, cannot_read, cuda_text};
+use crate::text::{cuda, headers};
+use crate::{Result, cannot_read};
 
 const MAX_SOURCE_BYTES: u64 = 16 << 20;
 const MAX_NESTING: usize = 64;
@@ -72,14 +73,14 @@ impl Reader<'_> {
         let bytes = fs::read(path).map_err(failed)?;
         let text = String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').replace("\r\n", "\n");
         let name = path.to_string_lossy().replace(['\\', '"', '\n'], "/");
-        if is_guarded(&text) {
+        if headers::is_guarded(&text) {
             self.guarded.insert(identity);
         }
         self.text += &format!("#line 1 \"{name}\"\n");
         let mut copied = 0;
-        for directive in cuda_text::tokens(&text).filter(|it| it.is_directive()) {
+        for directive in cuda::tokens(&text).filter(|it| it.is_directive()) {
             let header = self.header(directive.text, path);
-            if header.is_some() || words(directive.text) == ["pragma", "once"] {
+            if header.is_some() || headers::is_pragma_once(directive.text) {
                 self.text += &text[copied..directive.start];
                 copied = directive.end();
             }
@@ -94,29 +95,9 @@ impl Reader<'_> {
 
     /// The file that the directive includes, unless it is for the compiler to find.
     fn header(&self, directive: &str, includer: &Path) -> Option<PathBuf> {
-        let quoted = directive[1..].trim_start().strip_prefix("include")?.trim_start();
-        let name = quoted.strip_prefix(['"', '<'])?.split(['"', '>']).next()?;
-        let folders = includer.parent().filter(|_| quoted.starts_with('"')).into_iter();
+        let (name, is_quoted) = headers::included(directive)?;
+        let folders = includer.parent().filter(|_| is_quoted).into_iter();
         let folders = folders.chain(self.include_folders.iter().map(PathBuf::as_path));
         folders.map(|folder| folder.join(name)).find(|it| it.is_file())
     }
-}
-
-fn words(directive: &str) -> Vec<&str> {
-    cuda_text::tokens(directive.trim_start_matches('#')).map(|it| it.text).collect()
-}
-
-fn is_guarded(text: &str) -> bool {
-    let tokens: Vec<_> = cuda_text::tokens(text).collect();
-    let directives: Vec<Vec<&str>> = tokens.iter().filter(|it| it.is_directive()).map(|it| words(it.text)).collect();
-    let mut depth = 0;
-    let closes_first = |words: &Vec<&str>| {
-        depth += words.first().map_or(0, |&it| i32::from(it.starts_with("if")) - i32::from(it == "endif"));
-        depth == 0
-    };
-    let is_enclosed = directives.iter().position(closes_first).map(|at| at + 1) == Some(directives.len())
-        && [tokens.first(), tokens.last()].iter().flatten().all(|it| it.is_directive());
-    directives.iter().any(|it| it == &["pragma", "once"])
-        || matches!(&directives[..], [test, definition, ..] if is_enclosed
-            && matches!((&test[..], &definition[..]), (["ifndef", tested], ["define", defined, ..]) if tested == defined))
 }

@@ -1,8 +1,5 @@
 //! Scores a column of answers.
 
-mod descriptor;
-mod directives;
-mod fences;
 mod row;
 mod summary;
 

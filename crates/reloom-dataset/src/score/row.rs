@@ -5,9 +5,9 @@ use std::collections::BTreeSet;
 use reloom::{CompileOptions, Diagnostic, Form, Kernel, Kind, Resources, Verdict};
 use serde::{Deserialize, Serialize};
 
-use super::{descriptor, directives, fences};
 use crate::schema::read;
-use crate::{Cell, Result, Schema, amd_text, bare_sass, brief, cuda_text, partner};
+use crate::text::{amd, cuda, descriptor, directives, fences, sass};
+use crate::{Cell, Result, Schema, brief};
 
 /// Published answers start at `__global__`, whatever types they use.
 const HEADERS: &str = "#include <cfloat>\n#include <cstdint>\n#include <cstdio>\n\
@@ -61,8 +61,8 @@ type Finding = (Outcome, String);
 /// It is an error only if a tool is missing or does not run.
 pub fn score_row(schema: Schema, row: Row, compiler: &CompileOptions) -> Result<Score> {
     let (marker, measure): (_, fn(&str) -> u64) = match schema {
-        Schema::PtxCuda => ("__global__", cuda_text::size),
-        Schema::SassRdna3 => ("s_endpgm", amd_text::instruction_count),
+        Schema::PtxCuda => ("__global__", cuda::size),
+        Schema::SassRdna3 => ("s_endpgm", amd::instruction_count),
     };
     let code = row.answer.as_deref().map(|reply| fences::code(reply.trim_start_matches('\u{feff}'), marker));
     let built = match code {
@@ -92,7 +92,7 @@ fn build(schema: Schema, code: &str, compiler: &CompileOptions) -> Result<Result
     let built = match schema {
         Schema::SassRdna3 => {
             // One function lacks its strings, whose names the assembler does not leave to the linker.
-            let strings: BTreeSet<&str> = amd_text::undefined(code).filter(|it| it.starts_with(".L")).collect();
+            let strings: BTreeSet<&str> = amd::undefined(code).filter(|it| it.starts_with(".L")).collect();
             let labels: String = strings.into_iter().map(|name| format!("{name}:\n")).collect();
             reloom::assemble_amd(&format!("{code}\n.section .rodata\n{labels}"), compiler).map(|()| code.to_owned())
         }
@@ -135,7 +135,7 @@ fn judge(schema: Schema, row: Row, built: Result<String, String>, score: &mut Sc
     }
     if let Some(name) = resources.missing {
         return Err((Outcome::Incomplete, format!("`{}` lacks `{name}`", schema.input())));
-    } else if let Some(name) = amd_text::undefined(reference).next() {
+    } else if let Some(name) = amd::undefined(reference).next() {
         return Err((Outcome::Incomplete, format!("`{}` lacks `{name}`", schema.reference())));
     }
     let code = directives::without_launch_bound(&answer?.1);
@@ -146,7 +146,7 @@ fn judge(schema: Schema, row: Row, built: Result<String, String>, score: &mut Sc
     let is_readable = |kernel: &Kernel| kernel.resources().is_ok();
     let described = |code: &str, kernel: &Kernel| -> Vec<Kernel> {
         let blocks = descriptor::candidates(code, kernel.symbol(), text, reference).into_iter();
-        let blocks = blocks.filter(|_| !amd_text::has_descriptor(code));
+        let blocks = blocks.filter(|_| !amd::has_descriptor(code));
         blocks
             .filter_map(|block| read_answer(schema, &format!("{code}{block}"), &input).ok())
             .filter(is_readable)
@@ -159,7 +159,7 @@ fn judge(schema: Schema, row: Row, built: Result<String, String>, score: &mut Sc
             &input,
             model.as_ref().unwrap_or(&input),
             answer,
-            bare_sass::axes(text, "SR_TID"),
+            sass::axes(text, "SR_TID"),
         ))
     };
     let found = check(&answer);
@@ -197,7 +197,7 @@ fn read_answer(schema: Schema, code: &str, input: &Kernel) -> Result<Kernel, Fin
         return Err((Outcome::Undecided, format!("the check does not follow `{line}`")));
     }
     let kernels = read("the answer", code, form).map_err(|error| (Outcome::Undecided, brief(&error)))?;
-    partner(input, &kernels).cloned().ok_or_else(no_kernel)
+    input.partner(&kernels).cloned().ok_or_else(no_kernel)
 }
 
 /// The verdict may hold for one shape of block only.

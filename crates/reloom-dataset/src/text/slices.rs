@@ -2,8 +2,8 @@
 //!
 //! This goes by tokens and can be misled, by macros above all. So the caller builds each slice to see that it stands.
 
+use super::cuda::{self, Token};
 use super::declarations::{Declaration, needed, words};
-use crate::cuda_text::{self, Token};
 
 /// Words whose parentheses are not those of a function's parameters.
 const ATTRIBUTES: [&str; 8] = [
@@ -23,7 +23,7 @@ pub struct Outline<'a>(Vec<Declaration<'a>>);
 
 impl<'a> Outline<'a> {
     pub fn of(source: &'a str) -> Self {
-        let tokens: Vec<Token> = cuda_text::tokens(source).collect();
+        let tokens: Vec<Token> = cuda::tokens(source).collect();
         let (mut declarations, mut rest) = (Vec::new(), &tokens[..]);
         while !rest.is_empty() {
             let (length, outer) = delimit(rest);
@@ -77,7 +77,7 @@ fn join<'a>(declarations: impl Iterator<Item = &'a Declaration<'a>>) -> String {
 }
 
 fn is_instantiation(text: &str) -> bool {
-    let mut tokens = cuda_text::tokens(text).map(|it| it.text);
+    let mut tokens = cuda::tokens(text).map(|it| it.text);
     tokens.next() == Some("template") && tokens.next() != Some("<")
 }
 

@@ -1,6 +1,6 @@
 //! Supplies the `.amdhsa_kernel` block that an answer lacks, without which its registers at the start are unknown.
 
-use crate::{amd_text, bare_sass};
+use super::{amd, sass};
 
 /// Blocks under which `code` may be meant to run, the likeliest first: the reference's, and those that LLVM makes for gfx1100 for a
 /// kernel that reads the same ids as `sass`.
@@ -8,9 +8,9 @@ pub fn candidates(code: &str, symbol: &str, sass: &str, reference: &str) -> Vec<
     let given = reference.split_once(".amdhsa_kernel").and_then(|(_, rest)| rest.split_once('\n'));
     let given = given.and_then(|(_, rest)| rest.split_once(".end_amdhsa_kernel")).map(|(fields, _)| fields.to_owned());
     let [[_, block_y, block_z], [_, thread_y, thread_z]] =
-        ["SR_CTAID", "SR_TID"].map(|it| bare_sass::axes(sass, it).map(u32::from));
+        ["SR_CTAID", "SR_TID"].map(|it| sass::axes(sass, it).map(u32::from));
     // A pointer to the dispatch packet moves the one to the arguments up.
-    let first_load = amd_text::statements(code).find(|it| it.starts_with("s_load_"));
+    let first_load = amd::statements(code).find(|it| it.starts_with("s_load_"));
     let is_moved = u32::from(first_load.is_some_and(|it| it.contains(", s[2:3],")));
     let usual = [is_moved, 1 - is_moved].map(|dispatch_pointer| {
         let fields = [

@@ -1,6 +1,6 @@
 //! Keeps an answer's directives from steering its check.
 
-use crate::amd_text;
+use super::amd;
 
 /// The assembler obeys these and reloom's reader does not, so the two would see different text.
 const REWRITING: [&str; 6] = [".if", ".macro", ".rep", ".irp", ".include", ".incbin"];
@@ -11,7 +11,7 @@ const FOLLOWED: &str = ".text .section .p2align .globl .global .protected .hidde
 
 /// The first line of AMD's assembly that may make it assemble to something other than what reloom reads.
 pub fn unfollowed(assembly: &str) -> Option<&str> {
-    let statements: Vec<&str> = amd_text::statements(assembly).filter(|it| !is_label(it)).collect();
+    let statements: Vec<&str> = amd::statements(assembly).filter(|it| !is_label(it)).collect();
     let code_end = statements.iter().rposition(|it| it.starts_with("s_")).unwrap_or(0);
     let is_unfollowed = |&(at, line): &(usize, &str)| {
         let word = line.split_whitespace().next().unwrap_or_default().to_ascii_lowercase();
