@@ -5,7 +5,8 @@ use std::ops::Range;
 use object::read::elf::SectionHeader;
 use rmpv::Value;
 
-use crate::{Elf, Entry, Error, Form, Image, Resources, malformed};
+use crate::elf::{self, Elf};
+use crate::{Entry, Error, Form, Image, Resources, malformed};
 
 const MACHINE: [u8; 2] = 224u16.to_le_bytes();
 const METADATA_NOTE: u32 = 32;
@@ -42,7 +43,7 @@ pub fn architecture(metadata: &Value) -> &str {
 
 /// Its kernels are listed at once, so that a compressed bundle is not expanded again for each GPU.
 pub fn image(bytes: &[u8], range: Range<usize>) -> Result<Image, Error> {
-    let elf = Elf::parse(bytes).map_err(malformed("code object", range.start))?;
+    let elf = elf::parse(bytes).map_err(malformed("code object", range.start))?;
     let metadata = metadata(&elf).map_err(malformed("code object", range.start))?;
     let entry = |kernel: &Value| {
         let registers = kernel[".vgpr_count"].as_u64().and_then(|count| count.try_into().ok());

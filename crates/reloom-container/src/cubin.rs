@@ -5,15 +5,20 @@ use std::collections::HashMap;
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{Object, ObjectSection, ObjectSymbol};
 
-use crate::{Elf, Entry, Resources};
+use crate::elf::{self, Elf};
+use crate::{Entry, Resources};
 
-pub const MACHINE: u16 = 190;
+const MACHINE: u16 = 190;
 /// The bit of a symbol's `st_other` that marks a kernel.
 const IS_KERNEL: u8 = 0x10;
 const SIZED_FORMAT: u8 = 4;
 const REGISTER_COUNT: u8 = 0x2f;
 /// From sm_90 a kernel's shared section starts with this much for the driver.
 const RESERVED_SHARED_BYTES: u64 = 0x400;
+
+pub fn is_cubin(elf: &Elf) -> bool {
+    elf.elf_header().e_machine(elf.endian()) == MACHINE
+}
 
 /// The number in its architecture's name.
 pub fn generation(elf: &Elf) -> u32 {
@@ -37,8 +42,7 @@ fn register_counts(mut attributes: &[u8]) -> HashMap<usize, u32> {
 }
 
 /// In the order of their code.
-pub fn kernels(bytes: &[u8]) -> object::Result<Vec<Entry>> {
-    let elf = Elf::parse(bytes)?;
+pub fn kernels(elf: &Elf) -> object::Result<Vec<Entry>> {
     let counts = elf.section_by_name(".nv.info").map(|section| section.data()).transpose()?.map(register_counts);
     let shared_sizes: HashMap<&str, u64> = elf
         .sections()
@@ -46,7 +50,7 @@ pub fn kernels(bytes: &[u8]) -> object::Result<Vec<Entry>> {
             Some((it.name().ok()?.strip_prefix(".nv.shared.")?, it.elf_section_header().sh_size(elf.endian())))
         })
         .collect();
-    let reserved = if generation(&elf) >= 90 { RESERVED_SHARED_BYTES } else { 0 };
+    let reserved = if generation(elf) >= 90 { RESERVED_SHARED_BYTES } else { 0 };
     let is_function = |symbol: &object::elf::Sym64<_>| symbol.st_type() == object::elf::STT_FUNC;
     let marked = elf.symbols().filter(|it| is_function(it.elf_symbol()) && it.elf_symbol().st_other & IS_KERNEL != 0);
     let mut defined: Vec<_> = marked.filter_map(|symbol| Some((symbol.section_index()?.0, symbol))).collect();
@@ -62,7 +66,7 @@ pub fn kernels(bytes: &[u8]) -> object::Result<Vec<Entry>> {
 
 /// The places in the symbol table of the functions that are no kernels and were compiled apart.
 pub fn device_functions(bytes: &[u8]) -> Vec<usize> {
-    let Ok(elf) = Elf::parse(bytes) else { return Vec::new() };
+    let Ok(elf) = elf::parse(bytes) else { return Vec::new() };
     let is_apart = |symbol: &object::elf::Sym64<_>| {
         symbol.st_type() == object::elf::STT_FUNC
             && symbol.st_other & IS_KERNEL == 0

@@ -11,8 +11,9 @@ use object::{
 use rmpv::Value;
 
 use crate::code_object::{architecture, items, metadata};
-use crate::fatbin::field;
-use crate::{Elf, Error, malformed};
+use crate::elf::{self, Elf, MAX_SHARING};
+use crate::places::field;
+use crate::{Error, malformed};
 
 /// Each field of a kernel descriptor that matters to a reader: its byte offset, first bit and width.
 const FIELDS: &[(&str, usize, u32, u32)] = &[
@@ -59,7 +60,7 @@ fn is_plain(name: &str) -> bool {
 
 pub fn describe(code_object: &[u8], kernels: &HashSet<&str>) -> Result<Description, Error> {
     let bad = malformed("code object", 0);
-    let elf = Elf::parse(code_object).map_err(|why| bad(why.to_string()))?;
+    let elf = elf::parse(code_object).map_err(&bad)?;
     let metadata = metadata(&elf).map_err(&bad)?;
     let (target, version) =
         (architecture(&metadata), elf.elf_header().e_ident.abi_version.saturating_add(FIRST_VERSION));
@@ -147,10 +148,14 @@ fn pointers(elf: &Elf, places: &BTreeMap<u64, (&str, u64)>) -> Result<BTreeMap<u
         }
         _ => None,
     };
-    let relocations = elf.dynamic_relocations().into_iter().flatten();
-    relocations
-        .map(|(at, it)| Ok((at, target(it).ok_or(format!("the relocation at address {at:#x} is not supported"))?)))
-        .collect()
+    // Each repeats a name, which may be long.
+    let (mut pointers, mut allowance) = (BTreeMap::new(), elf.data().len() as u64 * MAX_SHARING);
+    for (at, relocation) in elf.dynamic_relocations().into_iter().flatten() {
+        let target = target(relocation).ok_or_else(|| format!("the relocation at address {at:#x} is not supported"))?;
+        allowance = allowance.checked_sub(target.len() as u64).ok_or("its relocations repeat long names too often")?;
+        pointers.insert(at, target);
+    }
+    Ok(pointers)
 }
 
 fn write_data(elf: &Elf, text: &mut String) -> Result<(), String> {

@@ -3,33 +3,41 @@
 
 mod bundle;
 mod code_object;
+mod compression;
 mod cubin;
 mod directives;
+mod elf;
 mod fatbin;
+mod places;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
 use object::read::archive::ArchiveFile;
-use object::read::elf::{ElfFile64, FileHeader};
-use object::{Endianness, Object, ObjectSection, ObjectSymbol};
+use object::{Object, ObjectSection};
 
+use crate::compression::{Allowance, Compression};
 pub use crate::cubin::device_functions;
 pub use crate::directives::{Description, describe};
-use crate::fatbin::Compression;
+pub use crate::elf::check_names;
+use crate::places::{refuse_overlap, within};
 
 /// Where a host binary keeps its fatbins: linked ones, and those still to be linked.
 const FATBIN_SECTIONS: &[&str] = &[".nv_fatbin", "__nv_relfatbin"];
 const BUNDLE_SECTION: &str = ".hip_fatbin";
-
-type Elf<'a> = ElfFile64<'a, Endianness>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("the {what} at byte {offset} is malformed: {why}")]
     Malformed { what: &'static str, offset: usize, why: String },
     #[error("the module at byte {0} is past the limit of 1 GiB a decompressed module")]
-    TooLarge(usize),
+    ModuleTooLarge(usize),
+    #[error(
+        "with the module at byte {0}, it expands past the limit of 4 GiB, or of 256 times its size if that is more"
+    )]
+    FileTooLarge(usize),
+    #[error("there is no memory for the {1} bytes that the module at byte {0} expands to")]
+    NoMemory(usize, usize),
 }
 
 fn malformed<Why: ToString>(what: &'static str, offset: usize) -> impl Fn(Why) -> Error {
@@ -99,7 +107,9 @@ impl Image {
         let contents = self.contents(file)?;
         match self.form {
             Form::Ptx => Ok(ptx_kernels(&String::from_utf8_lossy(&contents))),
-            _ => cubin::kernels(&contents).map_err(malformed("cubin", self.range.start)),
+            _ => elf::parse(&contents)
+                .and_then(|elf| cubin::kernels(&elf).map_err(|why| why.to_string()))
+                .map_err(malformed("cubin", self.range.start)),
         }
     }
 }
@@ -111,19 +121,6 @@ fn ptx_kernels(text: &str) -> Vec<Entry> {
     names.filter(|name| !name.is_empty()).map(|name| Entry { symbol: name.into(), resources: None }).collect()
 }
 
-/// A disassembler prints names as they are, so one with a line break could pass for code in its listing.
-pub fn check_names(module: &[u8]) -> Result<(), Error> {
-    let elf = Elf::parse(module).map_err(malformed("module", 0))?;
-    let symbols = elf.symbols().chain(elf.dynamic_symbols()).map(|it| it.name_bytes());
-    let mut names = symbols.chain(elf.sections().map(|it| it.name_bytes())).flatten();
-    match names.find(|name| name.iter().any(u8::is_ascii_control)) {
-        Some(name) => {
-            Err(malformed("module", 0)(format!("the name `{}` has a control character", name.escape_ascii())))
-        }
-        None => Ok(()),
-    }
-}
-
 /// Whether the bytes start as an ELF file, a fatbin, an offload bundle or an archive does.
 pub fn is_container(bytes: &[u8]) -> bool {
     [&object::elf::ELFMAG[..], &fatbin::MAGIC, &object::archive::MAGIC, bundle::MAGIC, bundle::COMPRESSED_MAGIC]
@@ -131,59 +128,48 @@ pub fn is_container(bytes: &[u8]) -> bool {
         .any(|magic| bytes.starts_with(magic))
 }
 
-/// Every module in the file, in order. Nothing is decompressed yet.
+/// The modules so far, and how much more the file may expand to.
+struct Found {
+    images: Vec<Image>,
+    allowance: Allowance,
+}
+
+/// Every module in the file, in order. Only offload bundles are decompressed for that.
 pub fn images(file: &[u8]) -> Result<Vec<Image>, Error> {
-    let mut images = Vec::new();
+    let mut found = Found { images: Vec::new(), allowance: Allowance::of(file) };
     if !file.starts_with(&object::archive::MAGIC) {
-        return collect(file, 0..file.len(), &mut images).map(|()| images);
+        return collect(file, 0..file.len(), &mut found).map(|()| found.images);
     }
     for member in ArchiveFile::parse(file).map_err(malformed("archive", 0))?.members() {
         let (offset, size) = member.map_err(malformed("archive", 0))?.file_range();
-        collect(file, within(file, 0, offset, size, "archive member")?, &mut images)?;
+        collect(file, within(file, 0, offset, size, "archive member")?, &mut found)?;
     }
-    Ok(images)
+    Ok(found.images)
 }
 
-/// The part of `bytes` at this offset from `start`, as a range of `bytes`.
-fn within(bytes: &[u8], start: usize, offset: u64, size: u64, what: &'static str) -> Result<Range<usize>, Error> {
-    let add = |at: usize, more: u64| at.checked_add(more.try_into().ok()?).filter(|&end| end <= bytes.len());
-    let range = add(start, offset).and_then(|start| Some(start..add(start, size)?));
-    range.ok_or_else(|| malformed(what, start)("it reaches past the end of what holds it"))
-}
-
-/// Otherwise a small file could name the same bytes any number of times.
-fn refuse_overlap(parts: &[Range<usize>], what: &'static str) -> Result<(), Error> {
-    let mut sorted: Vec<_> = parts.iter().filter(|it| !it.is_empty()).collect();
-    sorted.sort_by_key(|it| it.start);
-    match sorted.windows(2).find(|pair| pair[1].start < pair[0].end) {
-        Some(pair) => Err(malformed(what, pair[1].start)("it overlaps another")),
-        None => Ok(()),
-    }
-}
-
-fn collect(file: &[u8], range: Range<usize>, images: &mut Vec<Image>) -> Result<(), Error> {
+fn collect(file: &[u8], range: Range<usize>, found: &mut Found) -> Result<(), Error> {
     let bytes = &file[range.clone()];
     if bytes.starts_with(&fatbin::MAGIC) {
-        return fatbin::collect(file, range, images);
+        return fatbin::collect(file, range, found);
     }
     if bytes.starts_with(bundle::MAGIC) || bytes.starts_with(bundle::COMPRESSED_MAGIC) {
-        return bundle::collect(file, range, images);
+        return bundle::collect(file, range, found);
     }
     if code_object::is_code_object(bytes) {
-        return code_object::image(bytes, range).map(|image| images.push(image));
+        return code_object::image(bytes, range).map(|image| found.images.push(image));
     }
     if !bytes.starts_with(&object::elf::ELFMAG) {
         return Ok(());
     }
-    let elf = Elf::parse(bytes).map_err(malformed("ELF file", range.start))?;
-    if elf.elf_header().e_machine(elf.endian()) == cubin::MACHINE {
+    let elf = elf::parse(bytes).map_err(malformed("ELF file", range.start))?;
+    if cubin::is_cubin(&elf) {
         let architecture = format!("sm_{}", cubin::generation(&elf));
-        images.push(Image::plain(Form::Cubin, architecture, range));
+        found.images.push(Image::plain(Form::Cubin, architecture, range));
         return Ok(());
     }
     // A library may keep a kernel both linked and still to be linked, and the first copy is the one that is read.
     let mut sections: Vec<_> = elf.sections().collect();
-    sections.sort_by_key(|section| FATBIN_SECTIONS.iter().position(|&it| section.name() == Ok(it)));
+    sections.sort_by_cached_key(|section| FATBIN_SECTIONS.iter().position(|&it| section.name() == Ok(it)));
     let (mut collectors, mut parts) = (Vec::new(), Vec::new());
     for section in sections {
         collectors.push(match section.name() {
@@ -195,5 +181,5 @@ fn collect(file: &[u8], range: Range<usize>, images: &mut Vec<Image>) -> Result<
         parts.push(within(&file[..range.end], range.start, offset, size, "section")?);
     }
     refuse_overlap(&parts, "section")?;
-    collectors.into_iter().zip(parts).try_for_each(|(collect, part)| collect(file, part, images))
+    collectors.into_iter().zip(parts).try_for_each(|(collect, part)| collect(file, part, found))
 }

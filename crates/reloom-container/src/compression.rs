@@ -1,0 +1,74 @@
+//! Expands compressed modules, within limits that are checked before any is expanded.
+
+use std::io::Read;
+
+use crate::{Error, malformed};
+
+const MAX_MODULE_BYTES: u64 = 1 << 30;
+/// Any file may expand to this much, and a larger one to `MAX_FILE_RATIO` times its size.
+const MIN_FILE_ALLOWANCE: u64 = 4 << 30;
+const MAX_FILE_RATIO: u64 = 256;
+/// The most that these formats can make of a byte.
+const LZ4_RATIO: usize = 255;
+const ZLIB_RATIO: usize = 1032;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Method {
+    Lz4,
+    Zlib,
+    Zstd,
+}
+
+/// How a module is compressed. Only an [`Allowance`] makes one.
+#[derive(Clone, Copy, Debug)]
+pub struct Compression {
+    method: Method,
+    expanded_size: usize,
+}
+
+/// How many more bytes a file's modules may expand to.
+pub struct Allowance(u64);
+
+impl Allowance {
+    pub fn of(file: &[u8]) -> Self {
+        Self(MIN_FILE_ALLOWANCE.max(file.len() as u64 * MAX_FILE_RATIO))
+    }
+
+    /// For the module at `offset`, whose header gives this size.
+    pub fn admit(&mut self, method: Method, expanded_size: u64, offset: usize) -> Result<Compression, Error> {
+        if expanded_size > MAX_MODULE_BYTES {
+            return Err(Error::ModuleTooLarge(offset));
+        }
+        self.0 = self.0.checked_sub(expanded_size).ok_or(Error::FileTooLarge(offset))?;
+        Ok(Compression { method, expanded_size: expanded_size as usize })
+    }
+}
+
+impl Compression {
+    pub fn expand(self, stored: &[u8], offset: usize) -> Result<Vec<u8>, Error> {
+        let (size, bad) = (self.expanded_size, malformed("compressed module", offset));
+        let mut bytes = Vec::new();
+        // The spare byte shows a module that is longer than it says.
+        bytes.try_reserve_exact(size + 1).map_err(|_| Error::NoMemory(offset, size))?;
+        // Two decoders want their output zeroed first, which a false size must not make slow.
+        let room = |ratio: usize| size.min(stored.len().saturating_mul(ratio));
+        let length = match self.method {
+            Method::Lz4 => {
+                bytes.resize(room(LZ4_RATIO), 0);
+                lz4_flex::block::decompress_into(stored, &mut bytes).map_err(|why| why.to_string())
+            }
+            Method::Zlib => {
+                bytes.resize(room(ZLIB_RATIO), 0);
+                miniz_oxide::inflate::decompress_slice_iter_to_slice(&mut bytes, [stored].into_iter(), true, false)
+                    .map_err(|why| format!("zlib's decoder stopped with {why:?}"))
+            }
+            Method::Zstd => ruzstd::decoding::StreamingDecoder::new(stored)
+                .map_err(|why| why.to_string())
+                .and_then(|it| it.take(size as u64 + 1).read_to_end(&mut bytes).map_err(|why| why.to_string())),
+        };
+        match length.map_err(&bad)? == size {
+            true => Ok(bytes),
+            false => Err(bad(format!("it does not expand to the {size} bytes that its header gives"))),
+        }
+    }
+}
