@@ -1,5 +1,7 @@
 //! What can be told from the lines of AMD's assembly, as clang prints it.
 
+use std::collections::HashSet;
+
 /// The lines without their comments and indentation.
 pub fn statements(text: &str) -> impl Iterator<Item = &str> {
     let without_comment = |line| str::split(line, ';').next().and_then(|it| it.split("//").next()).unwrap_or_default();
@@ -18,7 +20,8 @@ pub fn function<'a>(text: &'a str, symbol: &str) -> Option<&'a str> {
 pub fn undefined(text: &str) -> impl Iterator<Item = &str> {
     let operands = statements(text).flat_map(|line| line.split([' ', '\t', ',']));
     let used = operands.filter_map(|it| it.split_once("@rel32@lo").or(it.split_once("@gotpcrel32@lo")));
-    used.map(|(symbol, _)| symbol).filter(|&symbol| !statements(text).any(|it| it.strip_suffix(':') == Some(symbol)))
+    let labels: HashSet<&str> = statements(text).filter_map(|it| it.strip_suffix(':')).collect();
+    used.map(|(symbol, _)| symbol).filter(move |symbol| !labels.contains(symbol))
 }
 
 pub fn has_descriptor(text: &str) -> bool {
