@@ -1,10 +1,16 @@
 //! What each fuzz target does with its input. A reader may refuse anything, but may not panic or give a broken graph.
 
+// The crate that this is part of would bring Arrow and Parquet with it.
+#[path = "../../crates/reloom-dataset/src/text/mod.rs"]
+mod text;
+
 use reloom::{DecompileOptions, Input, Language, Launch};
 use reloom_ir::Diagnostic;
 use reloom_ir::graph::{Module, verify};
 
-fn text(bytes: &[u8], recognise: fn(&str) -> bool, read: fn(&str) -> Result<Vec<Module>, Diagnostic>) {
+fn listing(bytes: &[u8], recognise: fn(&str) -> bool, read: fn(&str) -> Result<Vec<Module>, Diagnostic>) {
+    // On this thread, since handing each input to another takes longer than reading it. Only the first call counts.
+    _ = rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global();
     let text = String::from_utf8_lossy(bytes);
     recognise(&text);
     for module in read(&text).unwrap_or_default() {
@@ -16,15 +22,15 @@ fn text(bytes: &[u8], recognise: fn(&str) -> bool, read: fn(&str) -> Result<Vec<
 }
 
 pub fn ptx(bytes: &[u8]) {
-    text(bytes, reloom_ptx::is_ptx, reloom_ptx::read);
+    listing(bytes, reloom_ptx::is_ptx, reloom_ptx::read);
 }
 
 pub fn sass(bytes: &[u8]) {
-    text(bytes, reloom_sass::is_sass, reloom_sass::read);
+    listing(bytes, reloom_sass::is_sass, reloom_sass::read);
 }
 
 pub fn amdgpu(bytes: &[u8]) {
-    text(bytes, reloom_amdgpu::is_amdgpu, reloom_amdgpu::read);
+    listing(bytes, reloom_amdgpu::is_amdgpu, reloom_amdgpu::read);
 }
 
 pub fn container(bytes: &[u8]) {
@@ -36,26 +42,45 @@ pub fn container(bytes: &[u8]) {
     }
 }
 
-/// A launch file, an array file, the IR's text form, and an input as far as its listing and its messages.
+/// The library turns a panic into an error, which is no refusal.
+fn show(error: &reloom::Diagnostic) {
+    assert!(!error.to_string().starts_with("error: internal error"), "{error}");
+}
+
+/// A launch file, an array file, the IR's text form, a data set's cell, and an input as far as its listing.
 pub fn files(bytes: &[u8]) {
-    let with_array = br#"{"grid": [1], "block": [1], "args": [{"buffer": "f32", "file": "array"}]}"#;
-    for json in [bytes, with_array] {
-        match Launch::from_json("launch", json, |_| Ok(bytes.to_vec())) {
-            Ok(launch) => {
-                let again = Launch::from_json("again", launch.to_json().as_bytes(), |_| unreachable!());
-                assert_eq!(again.map(|it| it.to_json()), Ok(launch.to_json()));
-            }
-            Err(error) => _ = error.to_string(),
-        }
-    }
+    launch(bytes);
     _ = reloom_ir::graph::parse(&String::from_utf8_lossy(bytes));
+    cell(&String::from_utf8_lossy(bytes));
     if reloom_container::is_container(bytes) {
         return;
     }
     match Input::read("input", bytes).and_then(|input| input.kernels(&Default::default())) {
-        Ok(kernels) => kernels.iter().for_each(|it| _ = (it.listing(), it.resources().map_err(|why| why.to_string()))),
-        Err(error) => _ = error.to_string(),
+        Ok(kernels) => kernels.iter().for_each(|it| _ = (it.listing(), it.resources().inspect_err(show))),
+        Err(error) => show(&error),
     }
+}
+
+fn launch(bytes: &[u8]) {
+    let with_array = br#"{"grid": [1], "block": [1], "args": [{"buffer": "f32", "file": "array"}]}"#;
+    for json in [bytes, with_array] {
+        if let Ok(launch) = Launch::from_json("launch", json, |_| Ok(bytes.to_vec())).inspect_err(show) {
+            let again = Launch::from_json("again", launch.to_json().as_bytes(), |_| unreachable!());
+            assert_eq!(again.map(|it| it.to_json()), Ok(launch.to_json()));
+        }
+    }
+}
+
+fn cell(text: &str) {
+    use text::{amd, cuda, descriptor, directives, fences, headers, listings, sass, slices};
+
+    let outline = slices::Outline::of(text);
+    _ = (outline.whole(), outline.slice("k<1>"), cuda::size(text), fences::code(text, "__global__"));
+    _ = (headers::is_guarded(text), headers::included(text), headers::is_pragma_once(text));
+    _ = (listings::ptx_kernel(text, "k"), listings::bare_sass(text, "k"), listings::anonymous(text, "k"));
+    _ = (amd::function(text, "k"), amd::undefined(text).count(), amd::has_descriptor(text));
+    _ = (amd::instruction_count(text), sass::axes(text, "SR_TID"), descriptor::candidates(text, "k", text, text));
+    _ = (directives::unfollowed(text), directives::without_launch_bound(text));
 }
 
 /// A symbol, a format and the text for its `%s`, with zeros between, go through every stage in a small kernel.
@@ -63,7 +88,7 @@ pub fn names(bytes: &[u8]) {
     let mut parts = bytes.split(|&byte| byte == 0);
     let [symbol, format, text] = std::array::from_fn(|_| parts.next().unwrap_or_default());
     let symbol = String::from_utf8_lossy(symbol);
-    _ = (reloom_amdgpu::cuda_symbol(&symbol), reloom_flow::layout::declared_size(&symbol));
+    _ = (reloom_mangling::cuda_symbol(&symbol), reloom_flow::layout::declared_size(&symbol));
     let symbol = symbol.replace(|it: char| !it.is_ascii_alphanumeric() && it != '$', "_");
     let string = |name: &str, bytes: &[u8]| {
         let values: String = bytes.iter().map(|byte| format!("{byte}, ")).collect();
@@ -71,16 +96,18 @@ pub fn names(bytes: &[u8]) {
     };
     let ptx = format!("{}\n{}\n{}", string("$str", format), string("$str1", text), include_str!("prints.ptx"));
     let input = Input::read("names", ptx.replace("SYMBOL", &symbol).as_bytes());
-    let Ok(kernels) = input.and_then(|it| it.kernels(&Default::default())) else { return };
+    let Ok(kernels) = input.and_then(|it| it.kernels(&Default::default())).inspect_err(show) else { return };
     _ = kernels[0].name();
     let mut options = DecompileOptions::default();
     options.language = [Language::Cuda, Language::Hip, Language::Ptx][bytes.len() % 3];
-    for unit in reloom::decompile(&kernels, &options).expect("the options are valid").units {
+    let decompiled = reloom::decompile(&kernels, &options).expect("the options are valid");
+    decompiled.reports.iter().flat_map(|it| &it.error).for_each(show);
+    for unit in decompiled.units {
         assert!(unit.source.bytes().all(|byte| matches!(byte, b'\n' | b'\t' | b' '..=b'~')), "{}", unit.source);
         unit.source_map();
     }
     let launch =
         br#"{"grid": [1], "block": [1], "args": [{"buffer": "u8", "count": 1}, {"scalar": "i32", "value": -7}]}"#;
     let launch = Launch::from_json("launch", launch, |_| unreachable!()).expect("the launch is valid");
-    _ = reloom::run(&kernels[0], &launch, &Default::default());
+    _ = reloom::run(&kernels[0], &launch, &Default::default()).inspect_err(show);
 }

@@ -19,9 +19,6 @@ if TYPE_CHECKING:
 Form: TypeAlias = Literal["ptx", "sass", "amd"]
 Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 
-# The oldest architecture that current versions of nvcc build for.
-_OLDEST_BUILT = 75
-
 
 @dataclass(frozen=True)
 class KernelInfo:
@@ -148,9 +145,8 @@ def check(
     sides = {early: select(codes[early], names[early], arch, None if is_cuda_file(codes[early]) else form)}
     late = 1 - early
     if is_cuda_file(codes[late]):
-        built_for = next((it.architecture for it in sides[early] if it.generation >= _OLDEST_BUILT), None)
-        is_nvidia = built_for is not None and built_for.startswith("sm_")
-        sides[late] = select(codes[late], names[late], arch or (built_for if is_nvidia else None), None)
+        built_for = next(filter(None, (it.nvcc_architecture for it in sides[early])), None)
+        sides[late] = select(codes[late], names[late], arch or built_for, None)
     else:
         sides[late] = select(codes[late], names[late], arch, form)
     return Verdict(**_native.check(only(sides[0]), sides[1], given, exact, fit_buffers, seed))

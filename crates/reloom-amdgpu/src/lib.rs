@@ -5,7 +5,6 @@
 
 mod bind;
 mod listing;
-mod mangling;
 mod plan;
 mod program;
 mod restore;
@@ -15,7 +14,6 @@ mod translate;
 mod values;
 
 use cranelift_entity::EntityRef;
-pub use mangling::cuda_symbol;
 use rayon::prelude::*;
 use reloom_ir::graph::{Function, Graph, Module, Operation};
 use reloom_ir::{Body, Diagnostic, Global, GlobalId, Interface, Op, Space, Symbol};

@@ -3,14 +3,11 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use reloom::{CheckOptions, Diagnostic, Form, Kernel, Launch, Selection, Verdict};
+use reloom::{CheckOptions, Diagnostic, Kernel, Launch, Selection, Verdict};
 use serde_json::{Value, json};
 
 use crate::terminal::printable;
 use crate::{Choice, Status, files, progress};
-
-/// The oldest architecture that current versions of nvcc build for.
-const OLDEST_BUILT: u32 = 75;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -77,8 +74,7 @@ fn read_sides(arguments: &Arguments, name: Option<&str>) -> Result<[Vec<Kernel>;
     let early = usize::from(files::is_cuda(paths[0]));
     let mut sides = [Vec::new(), Vec::new()];
     sides[early] = files::read_or_build_kernels(paths[early], &selections[early], None)?;
-    let is_built = |it: &&Kernel| it.form() != Form::Amdgpu && it.generation() >= OLDEST_BUILT;
-    let architecture = sides[early].iter().find(is_built).and_then(Kernel::architecture);
+    let architecture = sides[early].iter().find_map(Kernel::nvcc_architecture);
     sides[1 - early] = files::read_or_build_kernels(paths[1 - early], &selections[1 - early], architecture)?;
     Ok(sides)
 }

@@ -1,7 +1,7 @@
 //! `reloom decompile`.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf, is_separator};
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use reloom::{DecompileOptions, Diagnostic, Language, Report};
@@ -60,17 +60,12 @@ impl Recovery {
     }
 }
 
-pub fn names_folder(path: &Path) -> bool {
-    path.to_string_lossy().ends_with(is_separator) || path.is_dir()
-}
-
 pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
-    let output = arguments.output.as_deref().filter(|&path| path != Path::new("-"));
+    let output = arguments.output.as_deref().filter(|path| !files::is_standard_stream(path));
+    let inputs = || arguments.inputs.iter().map(PathBuf::as_path);
+    output.iter().try_for_each(|output| files::keep_apart(output, inputs()))?;
     if let Some(map) = &arguments.source_map {
-        files::keep_apart(
-            map,
-            arguments.inputs.iter().map(PathBuf::as_path).chain([output.unwrap_or(Path::new("-"))]),
-        )?;
+        files::keep_apart(map, inputs().chain([output.unwrap_or(Path::new("-"))]))?;
     }
     let (mut kernels, mut status) = (Vec::new(), Status::Done);
     for path in &arguments.inputs {
@@ -88,7 +83,7 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
         _ => (Language::Cuda, "cu"),
     };
     options.language = language;
-    options.separate = output.is_some_and(names_folder);
+    options.separate = output.is_some_and(files::names_folder);
     let decompiled = progress::counted("decompiling", kernels.len(), |done| {
         options.progress = Some(done);
         reloom::decompile(&kernels, &options)

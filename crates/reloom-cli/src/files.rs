@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, is_separator};
 
 use reloom::{Diagnostic, Input, Kernel, Launch, Selection};
 
@@ -15,6 +15,10 @@ const MAX_STEM_BYTES: usize = 200;
 
 pub fn is_standard_stream(path: &Path) -> bool {
     path == Path::new("-")
+}
+
+pub fn names_folder(path: &Path) -> bool {
+    path.to_string_lossy().ends_with(is_separator) || path.is_dir()
 }
 
 pub fn display_name(path: &Path) -> String {
@@ -115,9 +119,9 @@ pub fn write_or_print(path: Option<&Path>, text: &str) -> Result<(), Diagnostic>
 }
 
 /// Refuses to write `output` if it is one of the command's other files.
-pub fn keep_apart<'a>(output: &Path, mut others: impl Iterator<Item = &'a Path>) -> Result<(), Diagnostic> {
+pub fn keep_apart<'a>(output: &Path, others: impl IntoIterator<Item = &'a Path>) -> Result<(), Diagnostic> {
     let identity = |path: &Path| fs::canonicalize(path).or_else(|_| std::path::absolute(path)).ok();
-    match others.any(|other| identity(other) == identity(output)) {
+    match others.into_iter().any(|other| identity(other) == identity(output)) {
         true => Err(Diagnostic::unusable(format!("`{}` is already an input or an output", output.display()))
             .with_help("name another file")),
         false => Ok(()),

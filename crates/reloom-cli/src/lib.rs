@@ -2,7 +2,6 @@
 
 mod check;
 mod dataset;
-mod dataset_progress;
 mod decompile;
 mod doctor;
 mod files;

@@ -6,7 +6,7 @@ use clap::Args;
 use clap::builder::PossibleValuesParser;
 use reloom::{Diagnostic, GPUS, TranslateOptions};
 
-use crate::decompile::{LEFT_OUT, names_folder, show};
+use crate::decompile::{LEFT_OUT, show};
 use crate::{Choice, Status, files, progress};
 
 #[derive(Args)]
@@ -33,10 +33,11 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
-    let output = arguments.output.as_deref().filter(|&path| path != Path::new("-"));
+    let output = arguments.output.as_deref().filter(|path| !files::is_standard_stream(path));
+    output.iter().try_for_each(|output| files::keep_apart(output, [&*arguments.input]))?;
     let mut options = TranslateOptions::default();
     (options.gpu, options.exact, options.check) = (arguments.gpu.clone(), arguments.exact, arguments.check);
-    options.separate = output.is_some_and(names_folder);
+    options.separate = output.is_some_and(files::names_folder);
     let extension = output.filter(|_| !options.separate).and_then(Path::extension);
     options.code_object = arguments.hsaco || extension.is_some_and(|it| it == "hsaco" || it == "co");
     if options.code_object && output.is_none() {

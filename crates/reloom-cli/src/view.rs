@@ -24,7 +24,7 @@ pub struct Arguments {
 pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     let Arguments { input: path, output, .. } = arguments;
     if !files::is_standard_stream(output) {
-        files::keep_apart(output, [path.as_path()].into_iter())?;
+        files::keep_apart(output, [path.as_path()])?;
     }
     let input = files::read_input(path)?;
     let kernels = files::choose(&input, &arguments.choice.selection(None))?;

@@ -1,8 +1,11 @@
 //! What a mangled C++ symbol says. One that cannot be read is a name like any other, and gives `None`.
 
+mod hip;
+
 use std::fmt;
 
 use cpp_demangle::{DemangleOptions, Symbol};
+pub use hip::cuda_symbol;
 
 /// A symbol may refer back to its own parts, so that each few bytes double its text.
 const MAX_TEXT_BYTES: usize = 1 << 16;

@@ -69,13 +69,8 @@ impl Kernel {
     }
 
     #[getter]
-    fn architecture(&self) -> Option<&str> {
-        self.0.architecture()
-    }
-
-    #[getter]
-    fn generation(&self) -> u32 {
-        self.0.generation()
+    fn nvcc_architecture(&self) -> Option<&str> {
+        self.0.nvcc_architecture()
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use reloom_ir::tree::{Record, Scalar, SourceType};
 use reloom_ir::{Interface, Parameter, Sign, Type};
+use reloom_mangling::{demangle, split_signature};
 
 use Sign::{Signed, Unsigned};
 
@@ -39,10 +40,6 @@ pub struct Declared {
     pub parameters: Vec<Option<SourceType>>,
 }
 
-pub fn demangle(symbol: &str) -> Option<String> {
-    symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()?.demangle().ok())?
-}
-
 /// A variable's name without its namespace or function.
 pub fn variable_name(symbol: &str) -> String {
     let demangled = demangle(symbol).unwrap_or_else(|| symbol.into());
@@ -62,28 +59,6 @@ pub fn declared(interface: &Interface) -> Declared {
     let is_plain =
         interface.name.starts_with(&format!("_Z{}{name}", name.len())) && parameters.iter().all(Option::is_some);
     Declared { plain_name: is_plain.then(|| name.into()), parameters, ..unknown }
-}
-
-/// The text before the parameter list, and each parameter's.
-fn split_signature(text: &str) -> Option<(&str, Vec<&str>)> {
-    let text = text.strip_suffix(')')?;
-    let (mut depth, mut end, mut parameters) = (0, text.len(), Vec::new());
-    for (at, character) in text.char_indices().rev() {
-        match character {
-            '(' | ',' if depth == 0 => {
-                parameters.insert(0, text[at + 1..end].trim());
-                end = at;
-                if character == '(' {
-                    parameters.retain(|it| !it.is_empty());
-                    return Some((&text[..at], parameters));
-                }
-            }
-            ')' | '>' => depth += 1,
-            '(' | '<' => depth -= 1,
-            _ => {}
-        }
-    }
-    None
 }
 
 fn parse_type(text: &str) -> Option<SourceType> {

@@ -46,7 +46,7 @@ pub struct DecompileOptions {
     pub separate: bool,
     /// Run each recovered kernel against its input on the CPU. One that differs fails.
     pub check: bool,
-    /// Names from [`passes`] to leave out.
+    /// Names from [`passes`] to leave out. A pass that the source needs for being right runs regardless.
     pub skip_passes: Vec<String>,
     /// A name from [`passes`] after which to dump each function.
     pub dump_after: Option<String>,
@@ -88,13 +88,18 @@ pub struct Unit {
 
 impl DecompileOptions {
     fn recovery(&self) -> reloom_recover::Options {
-        let is_ptx = self.language == Language::Ptx;
-        // PTX has no name for a library function, and keeps each `fma` as it is.
-        let unwanted = ["library", "floats"].into_iter().filter(|_| is_ptx).map(String::from);
+        let mut skip = self.skip_passes.clone();
+        match self.language {
+            // PTX has no name for a library function, and keeps each `fma` as it is.
+            Language::Ptx => skip.extend(["library", "floats"].map(String::from)),
+            // Only this pass stops a compiler from fusing what the input does not.
+            _ if self.exact => skip.retain(|it| it != "floats"),
+            _ => {}
+        }
         reloom_recover::Options {
             exact: self.exact,
             no_reroll: self.no_reroll,
-            skip: self.skip_passes.iter().cloned().chain(unwanted).collect(),
+            skip,
             dump_after: self.dump_after.clone(),
         }
     }
@@ -220,7 +225,7 @@ fn write(mut reports: Vec<Report>, recovered: &Recovered, options: &DecompileOpt
 fn with_cuda_symbols(kernels: &[Kernel]) -> Option<Module> {
     let mut renamed = None;
     for kernel in kernels.iter().filter(|kernel| kernel.form() == Form::Amdgpu) {
-        if let Some(symbol) = reloom_amdgpu::cuda_symbol(kernel.symbol()) {
+        if let Some(symbol) = reloom_mangling::cuda_symbol(kernel.symbol()) {
             let function = &mut renamed.get_or_insert_with(|| kernel.module().clone()).functions[kernel.id];
             let message = format!("CUDA names its vector types differently, so the symbol becomes `{symbol}`");
             function.warnings.push(reloom_ir::Diagnostic::at_line(function.interface.line, message));

@@ -19,6 +19,9 @@ pub use selection::Selection;
 use crate::workers::on_workers;
 use crate::{Diagnostic, Kind, tools};
 
+/// The oldest architecture that current versions of nvcc build for.
+const OLDEST_BUILT: u32 = 75;
+
 /// A file that has been read. It may hold several modules, each with several kernels. Clones share it.
 #[derive(Clone)]
 pub struct Input(Arc<Contents>);
@@ -134,8 +137,13 @@ impl Kernel {
         self.module().target.as_deref()
     }
 
+    /// Its architecture, if nvcc can build source for that, with which to compare it.
+    pub fn nvcc_architecture(&self) -> Option<&str> {
+        self.architecture().filter(|_| self.form() != Form::Amdgpu && self.generation() >= OLDEST_BUILT)
+    }
+
     /// The number in its architecture, such as 80, or 0.
-    pub fn generation(&self) -> u32 {
+    fn generation(&self) -> u32 {
         let digits = self.architecture().unwrap_or_default().trim_matches(|it: char| !it.is_ascii_digit());
         digits.parse().unwrap_or(0)
     }

@@ -37,14 +37,11 @@ pub struct Launch {
 impl Launch {
     /// Reads a launch file, which diagnostics call `name`. `open` gives the bytes of each `.npy` file that it names.
     pub fn from_json(name: &str, json: &[u8], open: impl Fn(&str) -> io::Result<Vec<u8>>) -> Result<Self, Diagnostic> {
-        let root = serde_json::from_slice(json).map_err(|error| {
-            let text = json.split(|&byte| byte == b'\n').nth(error.line().saturating_sub(1)).unwrap_or_default();
+        let json = encoding_rs::UTF_8.decode(json).0;
+        let root = serde_json::from_str(&json).map_err(|error| {
+            let text = json.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
             let position = Position { line: error.line() as u32, column: error.column() as u32, length: 1 };
-            Diagnostic::unusable(format!("the launch is not JSON: {error}")).at(
-                name,
-                position,
-                &String::from_utf8_lossy(text),
-            )
+            Diagnostic::unusable(format!("the launch is not JSON: {error}")).at(name, position, text)
         })?;
         read::launch(&root, &open).map_err(|problem| Diagnostic::unusable(problem).at(name, Position::default(), ""))
     }

@@ -1,100 +1,15 @@
 //! The command line: what goes where, and the exit status.
 
+mod dataset;
+mod folder;
+mod limits;
+mod names;
+
 use std::fs;
-use std::io::Write;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
+use folder::{Folder, HEADER, TRIPLE, UNDECLARED, kernel};
 use serde_json::{Value, json};
-use tempfile::TempDir;
-
-const HEADER: &str = ".version 8.0\n.target sm_80\n.address_size 64\n";
-const UNDECLARED: &str = "add.s32 %r1, %r99, 1;";
-const TRIPLE: &str = "mul.lo.s32 %r1, %r1, 3;";
-
-/// A kernel that changes each word of a buffer with `instruction`, which is on its line 10.
-fn kernel(symbol: &str, instruction: &str) -> String {
-    format!(
-        ".visible .entry {symbol}(.param .u64 data)\n.maxntid 4, 1, 1 {{
-    .reg .b32 %r<2>;
-    .reg .b64 %rd<2>;
-    ld.param.u64 %rd0, [data];
-    mov.u32 %r0, %tid.x;
-    mul.wide.u32 %rd1, %r0, 4;
-    add.s64 %rd1, %rd0, %rd1;
-    ld.global.u32 %r1, [%rd1];
-    {instruction}
-    st.global.u32 [%rd1], %r1;
-    ret;\n}}\n"
-    )
-}
-
-struct Folder(TempDir);
-
-#[derive(Debug, PartialEq)]
-struct Ending {
-    status: i32,
-    out: String,
-    err: String,
-}
-
-impl Ending {
-    #[track_caller]
-    fn expect(self, status: i32, in_out: &[&str], in_err: &[&str]) -> Self {
-        let has = |text: &str, phrases: &[&str]| {
-            phrases.iter().all(|it| text.contains(it)) && text.is_empty() == phrases.is_empty()
-        };
-        assert!(
-            self.status == status && has(&self.out, in_out) && has(&self.err, in_err),
-            "{}\n{}\n{}",
-            self.status,
-            self.out,
-            self.err
-        );
-        self
-    }
-}
-
-impl Folder {
-    fn new() -> Self {
-        let folder = Self(TempDir::new().unwrap());
-        folder.write("triple.ptx", &format!("{HEADER}{}", kernel("_Z6triplePi", TRIPLE)));
-        folder.write("bad.ptx", &format!("{HEADER}{}", kernel("bad", UNDECLARED)));
-        folder.write(
-            "mixed.ptx",
-            &[HEADER, &kernel("one", TRIPLE), &kernel("bad", UNDECLARED), &kernel("One", "")].concat(),
-        );
-        folder
-    }
-
-    fn write(&self, name: &str, text: &str) {
-        fs::write(self.0.path().join(name), text).unwrap();
-    }
-
-    fn write_launch(&self, arguments: Value) {
-        self.write(
-            "launch.json",
-            &json!({ "kernel": "triple", "grid": [1, 1, 1], "block": [4, 1, 1], "args": arguments }).to_string(),
-        );
-    }
-
-    fn read(&self, name: &str) -> Vec<u8> {
-        fs::read(self.0.path().join(name)).unwrap()
-    }
-
-    fn run_with_input(&self, arguments: &str, input: &[u8]) -> Ending {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_reloom"));
-        command.args(arguments.split(' ')).current_dir(self.0.path());
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        child.stdin.take().unwrap().write_all(input).unwrap();
-        let output = child.wait_with_output().unwrap();
-        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Ending { status: output.status.code().unwrap(), out, err }
-    }
-
-    fn run(&self, arguments: &str) -> Ending {
-        self.run_with_input(arguments, b"")
-    }
-}
 
 #[test]
 fn decompile_prints_the_same_from_anywhere_on_any_number_of_threads() {
@@ -124,8 +39,7 @@ fn one_bad_kernel_does_not_stop_the_rest() {
     let folder = Folder::new();
     folder.run("decompile mixed.ptx").expect(1, &[" one(", " One("], &["`bad` is left out"]);
     folder.run("decompile mixed.ptx triple.ptx -o out/").expect(1, &[], &["%r99"]);
-    let mut names: Vec<_> =
-        fs::read_dir(folder.0.path().join("out")).unwrap().map(|it| it.unwrap().file_name()).collect();
+    let mut names: Vec<_> = fs::read_dir(folder.path("out")).unwrap().map(|it| it.unwrap().file_name()).collect();
     names.sort();
     assert_eq!(names, ["One-2.cu", "_Z6triplePi.cu", "one.cu"]);
 }
@@ -136,7 +50,7 @@ fn kernels_are_chosen_by_name_and_architecture() {
     let newer = HEADER.replace("80", "90");
     folder.write(
         "two.ptx",
-        &[HEADER, &kernel("k", "xor.b32 %r1, %r1, 80;"), &newer, &kernel("k", "xor.b32 %r1, %r1, 90;")].concat(),
+        [HEADER, &kernel("k", "xor.b32 %r1, %r1, 80;"), &newer, &kernel("k", "xor.b32 %r1, %r1, 90;")].concat(),
     );
     assert!(!folder.run("decompile two.ptx").expect(0, &["90"], &[]).out.contains("80"));
     folder.run("decompile two.ptx --arch sm_80").expect(0, &["80"], &[]);
@@ -169,6 +83,14 @@ fn checks_and_dumps_go_to_standard_error() {
 }
 
 #[test]
+fn exact_source_cannot_be_fused_whatever_is_skipped() {
+    let floats = ".reg .f32 %f; mov.b32 %f, %r1; mul.f32 %f, %f, %f; add.f32 %f, %f, 0f3F800000; mov.b32 %r1, %f;";
+    let folder = Folder::with(&[("square.ptx", &kernel("square", floats))]);
+    assert!(!folder.run("decompile square.ptx").out.contains("__fmul_rn"));
+    folder.run("decompile square.ptx --exact --skip-pass floats").expect(0, &["__fmul_rn"], &[]);
+}
+
+#[test]
 fn run_writes_arrays_that_it_can_read_again() {
     let folder = Folder::new();
     let words = |words: [i32; 4]| words.map(i32::to_le_bytes).concat();
@@ -181,6 +103,19 @@ fn run_writes_arrays_that_it_can_read_again() {
     assert!(folder.read("second/buffer0.npy").ends_with(&words([9, 18, -27, 36])));
     folder.write_launch(json!([{ "buffer": "f32", "count": 4, "file": "first/buffer0.npy" }]));
     folder.run("run triple.ptx --launch launch.json").expect(2, &[], &["`args[0].file`", "<i4"]);
+}
+
+#[test]
+fn files_that_windows_saved_read_the_same() {
+    let folder = Folder::new();
+    folder.write_launch(json!([{ "buffer": "i32", "values": [1, 2, -3, 4] }]));
+    folder.run("run triple.ptx --launch launch.json --out plain").expect(0, &[], &[]);
+    for name in ["triple.ptx", "launch.json"] {
+        let text = format!("\u{feff}{}", String::from_utf8(folder.read(name)).unwrap().replace('\n', "\r\n"));
+        folder.write(name, text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>());
+    }
+    folder.run("run triple.ptx --launch launch.json --out wide").expect(0, &[], &[]);
+    assert_eq!(folder.read("wide/buffer0.npy"), folder.read("plain/buffer0.npy"));
 }
 
 #[test]
@@ -212,10 +147,10 @@ fn check_builds_source_and_gives_a_launch_that_shows_a_difference() {
     folder.write("broken.cu", "\n__global__ void triple(int* data) { nothing; }");
     folder.run("check triple.ptx broken.cu").expect(2, &[], &["broken.cu(2)"]);
 
-    folder.write("wrong.ptx", &kernel("other", "mul.lo.s32 %r1, %r1, 4;"));
+    folder.write("wrong.ptx", kernel("other", "mul.lo.s32 %r1, %r1, 4;"));
     let row: Value =
         folder.run("check triple.ptx wrong.ptx --json").expect(1, &["different"], &[]).out.parse().unwrap();
-    folder.write("launch.json", &row["launch"].to_string());
+    folder.write("launch.json", row["launch"].to_string());
     folder.run("check triple.ptx wrong.ptx --launch launch.json").expect(1, &[row["place"].as_str().unwrap()], &[]);
     folder.run("check mixed.ptx mixed.ptx").expect(3, &["one: same", "bad: undecided", "One: same"], &["%r99"]);
 }
@@ -235,13 +170,13 @@ fn hip_goes_to_files_of_its_own_kind() {
     let folder = Folder::new();
     folder.run("decompile triple.ptx --to hip").expect(0, &["#include <hip/hip_runtime.h>", " triple(int*"], &[]);
     folder.run("decompile triple.ptx --to hip -o out/").expect(0, &[], &[]);
-    assert!(folder.0.path().join("out/_Z6triplePi.hip").exists());
+    assert!(folder.path("out/_Z6triplePi.hip").exists());
 }
 
 #[test]
 fn translate_writes_what_the_name_asks_for() {
     let folder = Folder::new();
-    let is_elf = |name: &str| fs::read(folder.0.path().join(name)).unwrap().starts_with(b"\x7fELF");
+    let is_elf = |name: &str| fs::read(folder.path(name)).unwrap().starts_with(b"\x7fELF");
     folder.run("translate triple.ptx --gpu gfx1201").expect(0, &["gfx1201", "_Z6triplePi:", "s_endpgm"], &[]);
     folder.run("translate triple.ptx --check -o k.hsaco").expect(0, &[], &["triple: same"]);
     folder.run("translate mixed.ptx -o out/").expect(1, &[], &["`%r99`", "`bad` is left out"]);
@@ -249,7 +184,7 @@ fn translate_writes_what_the_name_asks_for() {
     assert!(is_elf("k.hsaco") && is_elf("out/_Z6triplePi.hsaco") && !is_elf("out/one.s") && !is_elf("out/One-2.s"));
     folder.run("translate triple.ptx --gpu sm_80").expect(2, &[], &["gfx1100"]);
     folder.run("translate bad.ptx -o bad.s").expect(1, &[], &["`%r99`"]);
-    assert!(!folder.0.path().join("bad.s").exists());
+    assert!(!folder.path("bad.s").exists());
 }
 
 #[test]
@@ -296,6 +231,8 @@ fn one_file_is_never_two_things() {
         "decompile triple.ptx --source-map -",
         "decompile triple.ptx -o out.cu --source-map ./out.cu",
         "decompile triple.ptx --source-map triple.ptx",
+        "decompile triple.ptx --to ptx -o triple.ptx",
+        "translate triple.ptx -o triple.ptx",
         "view triple.ptx -o ./triple.ptx",
     ] {
         folder.run(arguments).expect(2, &[], &["is already an input or an output"]);
@@ -315,7 +252,7 @@ fn view_writes_one_page_with_the_failed_kernels_too() {
 fn a_name_that_matches_nothing_gets_the_nearest() {
     let folder = Folder::new();
     let names = ["add_bias", "gelu", "layer_norm", "rms_norm", "softmax", "softplus", "transpose"];
-    folder.write("many.ptx", &(HEADER.to_owned() + &names.map(|name| kernel(name, "")).concat()));
+    folder.write("many.ptx", HEADER.to_owned() + &names.map(|name| kernel(name, "")).concat());
     folder.run("decompile many.ptx --kernel sofmtax").expect(2, &[], &["the nearest are `softmax`, `softplus`"]);
     folder.run("decompile many.ptx --kernel Norm*").expect(2, &[], &["the nearest are `rms_norm`, `layer_norm`"]);
 }
@@ -346,7 +283,7 @@ fn each_command_has_examples_and_they_run() {
     // An input is known by its content, so a fatbin can stand for a library.
     for (kind, name) in [("-ptx", "kernel.ptx"), ("-cubin", "kernel.cubin"), ("-fatbin", "library.so")] {
         let mut build = Command::new(&nvcc);
-        assert!(build.args([kind, "kernel.cu", "-o", name]).current_dir(folder.0.path()).status().unwrap().success());
+        assert!(build.args([kind, "kernel.cu", "-o", name]).current_dir(folder.path("")).status().unwrap().success());
     }
     for command in
         ["help", "run", "check", "decompile", "translate", "list", "view", "dataset", "doctor", "completions"]
@@ -365,13 +302,13 @@ fn each_command_has_examples_and_they_run() {
 #[test]
 fn bash_completes_commands_and_values() {
     let folder = Folder::new();
-    folder.write("reloom.bash", &folder.run("completions bash").out);
+    folder.write("reloom.bash", folder.run("completions bash").out);
     let complete = |words: &str| {
         let script = format!(
             "source ./reloom.bash; COMP_WORDS=({words}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))
             _reloom reloom \"${{COMP_WORDS[-1]}}\" \"${{COMP_WORDS[-2]}}\"; echo \"${{COMPREPLY[@]}}\""
         );
-        Command::new("bash").args(["-c", &script]).current_dir(folder.0.path()).output().unwrap().stdout
+        Command::new("bash").args(["-c", &script]).current_dir(folder.path("")).output().unwrap().stdout
     };
     assert_eq!(complete("reloom vi"), b"view\n");
     assert_eq!(complete("reloom decompile --to p"), b"ptx\n");
@@ -380,12 +317,12 @@ fn bash_completes_commands_and_values() {
 #[test]
 fn only_a_terminal_gets_colour_and_only_from_reloom() {
     let folder = Folder::new();
-    folder.write("bad.ptx", &format!("{HEADER}{}", kernel("bad", &format!("{UNDECLARED} // \x1b]0;title\x07"))));
+    folder.write("bad.ptx", format!("{HEADER}{}", kernel("bad", &format!("{UNDECLARED} // \x1b]0;title\x07"))));
     let on_terminal = |variables: &[(&str, &str)]| {
         let mut script = Command::new("script");
         script
             .args(["--quiet", "--command", "\"$RELOOM\" decompile bad.ptx", "/dev/null"])
-            .current_dir(folder.0.path());
+            .current_dir(folder.path(""));
         script.env_clear().env("RELOOM", env!("CARGO_BIN_EXE_reloom")).env("TERM", "xterm");
         String::from_utf8(script.envs(variables.iter().copied()).output().unwrap().stdout).unwrap()
     };
@@ -400,8 +337,7 @@ fn a_closed_pipe_ends_a_command_quietly() {
     let folder = Folder::new();
     for arguments in ["decompile triple.ptx", "view triple.ptx -o -", "list triple.ptx", "completions zsh", "--help"] {
         let writer = std::io::pipe().unwrap().1;
-        let mut command = Command::new(env!("CARGO_BIN_EXE_reloom"));
-        let output = command.args(arguments.split(' ')).current_dir(folder.0.path()).stdout(writer).output().unwrap();
+        let output = folder.command(arguments).stdout(writer).output().unwrap();
         assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]), "{arguments}");
     }
 }

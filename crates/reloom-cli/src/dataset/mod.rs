@@ -1,5 +1,7 @@
 //! `reloom dataset`.
 
+mod meter;
+
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,7 +11,7 @@ use clap::{Args, Subcommand};
 use reloom::{CompileOptions, Diagnostic};
 use reloom_dataset::{BuildOptions, Built, Grouping, Predicted, Schema, ScoreOptions, Split, Workers};
 
-use crate::dataset_progress::Meter;
+use self::meter::Meter;
 use crate::{Status, files, note};
 
 #[derive(Args)]

@@ -1,41 +1,18 @@
 //! `reloom dataset`, on JSON Lines. The Python tests cover Parquet, against another implementation of it.
 
 use std::fs;
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-struct Folder(TempDir);
+use crate::folder::{Ending, Folder, kernel};
 
 impl Folder {
-    fn with(files: &[(&str, &str)]) -> Self {
-        let folder = Self(tempfile::tempdir().unwrap());
-        for (name, text) in files {
-            fs::create_dir_all(folder.path(name).parent().unwrap()).unwrap();
-            fs::write(folder.path(name), text).unwrap();
-        }
-        folder
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn command(&self, words: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_reloom"));
-        command.current_dir(self.0.path()).arg("dataset").args(words.split(' '));
-        command
-    }
-
-    /// Gives standard output and standard error.
     #[track_caller]
-    fn run(&self, words: &str, status: i32) -> (String, String) {
-        let ending = self.command(words).output().unwrap();
-        let [out, err] = [ending.stdout, ending.stderr].map(|it| String::from_utf8(it).unwrap());
-        assert_eq!(ending.status.code(), Some(status), "{err}");
-        (out, err)
+    fn dataset(&self, arguments: &str, status: i32) -> Ending {
+        let ending = self.run(&format!("dataset {arguments}"));
+        assert_eq!(ending.status, status, "{}", ending.err);
+        ending
     }
 
     fn rows(&self, name: &str) -> Vec<Value> {
@@ -53,17 +30,7 @@ fn lines(rows: impl IntoIterator<Item = Value>) -> String {
 
 /// PTX that stores `value` in each word of a buffer.
 fn fill(value: usize) -> String {
-    format!(
-        ".visible .entry fill(.param .u64 data)\n.maxntid 4, 1, 1 {{
-    .reg .b32 %r<1>;
-    .reg .b64 %rd<2>;
-    ld.param.u64 %rd0, [data];
-    mov.u32 %r0, %tid.x;
-    mul.wide.u32 %rd1, %r0, 4;
-    add.s64 %rd1, %rd0, %rd1;
-    st.global.u32 [%rd1], {value};
-    ret;\n}}\n"
-    )
+    kernel("fill", &format!("mov.u32 %r1, {value};"))
 }
 
 #[test]
@@ -82,7 +49,7 @@ fn build_pairs_each_kernel_with_the_source_that_it_needs() {
         ("src/c/renamed.cu", "\u{feff}// A copy.\r\n__global__ void triple(float* q) { q[threadIdx.x] *= 3; }\r\n"),
     ]);
     let options = "--check --rolled --paths --test-fraction 0.5";
-    let (_, err) = folder.run(&format!("build src -I headers --schema ptx-cuda -o set.jsonl {options}"), 1);
+    let err = folder.dataset(&format!("build src -I headers --schema ptx-cuda -o set.jsonl {options}"), 1).err;
     assert!(err.contains("src/b/$(broken).cu(3): error"), "{err}");
     assert!(err.ends_with("sources: 3, failed: 1, duplicates left out: 1, rows: 3\n"), "{err}");
 
@@ -96,7 +63,7 @@ fn build_pairs_each_kernel_with_the_source_that_it_needs() {
         column("output")[0],
         "__device__ float factor() { return 3; }\n__global__ void scale(float* p) { p[threadIdx.x] *= factor(); }\n"
     );
-    assert!(folder.run("score set.jsonl --column output --json", 0).0.contains("\"rows\":3,\"right\":3,"));
+    assert!(folder.dataset("score set.jsonl --column output --json", 0).out.contains("\"rows\":3,\"right\":3,"));
 }
 
 #[test]
@@ -119,7 +86,8 @@ fn score_tells_each_kind_of_answer_apart() {
     let damaged = [fill(7)[..150].to_owned(), fill(7).replace("[data]", "[table]").replace("ld.param", "ld.global")];
     let rows = rows.chain(damaged.map(|input| json!({ "input": input, "model": "" })));
     let folder = Folder::with(&[("set.jsonl", &lines(rows))]);
-    let summary: Value = folder.run("score set.jsonl --column model -o scored.jsonl --json", 0).0.parse().unwrap();
+    let summary: Value =
+        folder.dataset("score set.jsonl --column model -o scored.jsonl --json", 0).out.parse().unwrap();
 
     let expected: Vec<&str> = cases.iter().map(|it| it.1).chain(["unreadable", "incomplete"]).collect();
     assert_eq!(folder.column("scored.jsonl", "verdict"), expected, "{:#?}", folder.column("scored.jsonl", "reason"));
@@ -135,7 +103,7 @@ fn score_tells_each_kind_of_answer_apart() {
 fn an_answers_launch_bound_does_not_choose_its_launches() {
     let answer = "__global__ void __launch_bounds__(1) any(int* p) { p[0] = 7; }";
     let folder = Folder::with(&[("set.jsonl", &lines([json!({ "input": fill(7), "prediction": answer })]))]);
-    folder.run("score set.jsonl -o scored.jsonl", 0);
+    folder.dataset("score set.jsonl -o scored.jsonl", 0);
     assert_eq!(folder.column("scored.jsonl", "verdict"), ["wrong"]);
     assert_eq!(folder.column("scored.jsonl", "launch_bounds"), ["different"]);
 }
@@ -145,8 +113,8 @@ fn a_compiler_that_never_ends_fails_its_row_alone() {
     let folder = Folder::with(&[]);
     assert!(Command::new("mkfifo").arg(folder.path("pipe")).status().unwrap().success());
     let answer = format!("#include \"{}\"", folder.path("pipe").display());
-    fs::write(folder.path("set.jsonl"), lines([json!({ "input": fill(7), "prediction": answer })])).unwrap();
-    folder.run("score set.jsonl --time-limit 1 -o scored.jsonl", 0);
+    folder.write("set.jsonl", lines([json!({ "input": fill(7), "prediction": answer })]));
+    folder.dataset("score set.jsonl --time-limit 1 -o scored.jsonl", 0);
     assert_eq!(folder.column("scored.jsonl", "reason"), ["nvcc failed: it passed the time limit of 1 s"]);
 }
 
@@ -156,7 +124,7 @@ fn rdna3_answers_are_single_functions_with_or_without_a_descriptor() {
         __global__ void place(int* p) { p[(blockIdx.y * 9 + blockIdx.x) * blockDim.x + threadIdx.x] = 1234567; }
         __global__ void say(float x) { printf(\"%f\\n\", x); }";
     let folder = Folder::with(&[("two.cu", source)]);
-    folder.run("build two.cu --schema sass-rdna3 -o set.jsonl", 0);
+    folder.dataset("build two.cu --schema sass-rdna3 -o set.jsonl", 0);
     let mut rows = folder.rows("set.jsonl");
     rows.sort_by_key(|row| row["cuda"].as_str().unwrap().contains("say"));
     let [place, say] = &rows[..] else { panic!("{rows:?}") };
@@ -181,8 +149,8 @@ fn rdna3_answers_are_single_functions_with_or_without_a_descriptor() {
     ];
     let answers = cases.iter().map(|(hip, answer, _)| json!({ "cuda": sass, "hip": hip, "prediction": answer }));
     let answers = answers.chain([json!({ "cuda": say["cuda"], "hip": say["hip"], "prediction": say["hip"] })]);
-    fs::write(folder.path("answers.jsonl"), lines(answers)).unwrap();
-    folder.run("score answers.jsonl -o scored.jsonl --time-limit 30", 0);
+    folder.write("answers.jsonl", lines(answers));
+    folder.dataset("score answers.jsonl -o scored.jsonl --time-limit 30", 0);
     let expected: Vec<&str> = cases.iter().map(|it| it.2).chain(["incomplete"]).collect();
     assert_eq!(folder.column("scored.jsonl", "verdict"), expected, "{:#?}", folder.column("scored.jsonl", "reason"));
     assert_eq!(folder.rows("scored.jsonl")[cases.len()]["compiles"], true);
@@ -197,14 +165,14 @@ fn a_kernel_that_has_lost_its_launch_bound_is_checked_with_the_block_that_it_nee
         out[blockIdx.x * 42 + threadIdx.x] = tile[41 - threadIdx.x] * 3.25f;
     }";
     let folder = Folder::with(&[("turn.cu", source)]);
-    folder.run("build turn.cu --schema sass-rdna3 -o set.jsonl", 0);
+    folder.dataset("build turn.cu --schema sass-rdna3 -o set.jsonl", 0);
     let row = &folder.rows("set.jsonl")[0];
     let hip = row["hip"].as_str().unwrap();
     let altered = hip.replace("0x40500000", "0x40600000");
     let cases = [(hip, hip), (hip, &altered), (&altered, &altered)];
     let rows = cases.map(|(hip, answer)| json!({ "cuda": row["cuda"], "hip": hip, "prediction": answer }));
-    fs::write(folder.path("answers.jsonl"), lines(rows)).unwrap();
-    folder.run("score answers.jsonl -o scored.jsonl", 0);
+    folder.write("answers.jsonl", lines(rows));
+    folder.dataset("score answers.jsonl -o scored.jsonl", 0);
     assert_eq!(folder.column("scored.jsonl", "verdict"), ["right", "wrong", "undecided"]);
     assert_eq!(folder.column("scored.jsonl", "reason")[0], "in blocks of 42 x 1 x 1 threads");
 }
@@ -215,7 +183,7 @@ fn a_bad_cell_or_line_fails_its_row_alone() {
     let cells = [json!(null), json!(""), json!(fill(7)[..150]), json!(5)].map(|cell| json!({ "input": cell }));
     let text = format!("\u{feff}{good}\r\n\r\n{}{}\n{good}", lines(cells), &good[..60]);
     let folder = Folder::with(&[("set.jsonl", &text)]);
-    assert!(folder.run("predict set.jsonl -o out.jsonl", 1).1.ends_with("rows: 7, failed: 5\n"));
+    assert!(folder.dataset("predict set.jsonl -o out.jsonl", 1).err.ends_with("rows: 7, failed: 5\n"));
     let causes =
         ["", "`input` is null", "`input` is empty", "line ", "`input` is not text", "line 7 is not a JSON", ""];
     for (row, cause) in folder.rows("out.jsonl").iter().zip(causes) {
@@ -230,7 +198,8 @@ fn a_bad_cell_or_line_fails_its_row_alone() {
 fn a_killed_run_resumes_without_losing_or_repeating_a_row() {
     let folder = Folder::with(&[("set.jsonl", &lines((0..3000).map(|it| json!({ "input": fill(it) }))))]);
     let journal = folder.path("out.jsonl.partial");
-    let mut child = folder.command("predict set.jsonl -o out.jsonl -j 1").stderr(Stdio::null()).spawn().unwrap();
+    let mut child =
+        folder.command("dataset predict set.jsonl -o out.jsonl -j 1").stderr(Stdio::null()).spawn().unwrap();
     while fs::metadata(&journal).map_or(0, |it| it.len()) < 2000 {
         assert!(child.try_wait().unwrap().is_none(), "it ended before it could be killed");
         std::thread::yield_now();
@@ -241,9 +210,9 @@ fn a_killed_run_resumes_without_losing_or_repeating_a_row() {
     // The mark shows that a finished row is not done again, and the cut is that of a kill during a write.
     let finished = fs::read_to_string(&journal).unwrap().replacen("__global__", "/* kept */", 1);
     fs::write(&journal, &finished[..finished.len() - 9]).unwrap();
-    fs::write(folder.path("other.jsonl"), lines([json!({ "input": fill(1) })])).unwrap();
-    assert!(folder.run("predict other.jsonl -o out.jsonl", 2).1.contains("other input or options"));
-    assert!(folder.run("predict set.jsonl -o out.jsonl -j 3", 0).1.contains("resuming after"));
+    folder.write("other.jsonl", lines([json!({ "input": fill(1) })]));
+    assert!(folder.dataset("predict other.jsonl -o out.jsonl", 2).err.contains("other input or options"));
+    assert!(folder.dataset("predict set.jsonl -o out.jsonl -j 3", 0).err.contains("resuming after"));
 
     let predictions = folder.column("out.jsonl", "prediction");
     assert!(predictions.len() == 3000 && predictions[0].contains("/* kept */") && !journal.exists());
@@ -268,7 +237,7 @@ fn unusable_arguments_are_named_and_nothing_is_written() {
         ("build data --schema ptx-cuda -o out.jsonl", "no .cu file"),
         ("build absent --schema ptx-cuda -o out.jsonl", "cannot read `absent`"),
     ] {
-        let (_, err) = folder.run(words, 2);
+        let err = folder.dataset(words, 2).err;
         assert!(err.contains(cause), "{words}: {err}");
     }
     assert_eq!(fs::read_to_string(folder.path("data/set.jsonl")).unwrap(), row);

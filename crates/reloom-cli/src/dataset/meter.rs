@@ -52,8 +52,6 @@ impl Progress for Meter {
     }
 
     fn fail(&self, message: &str) {
-        // The message repeats input, which must not steer the terminal.
-        let message = message.replace(|it: char| it.is_control() && it != '\n' && it != '\t', "\u{fffd}");
         self.bar.suspend(|| note(format_args!("error: {message}")));
     }
 }
