@@ -22,6 +22,8 @@ use crate::code::Code;
 const FUEL: usize = 20_000;
 /// The fuel of a run that only asks whether the statements end soon.
 const LITTLE_FUEL: usize = 64;
+/// One step of unrolled code does the work of at most this many in a loop.
+const MOST_COPIES: usize = 32;
 /// How many samples that make a rolled loop run long are tried on the original, in case that ends and the loop never does.
 pub const LONG_SAMPLES: usize = 24;
 
@@ -30,6 +32,12 @@ pub const LONG_SAMPLES: usize = 24;
 pub struct Sample {
     pub seed: u64,
     pub given: Vec<(Expr, u64)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Side {
+    Original,
+    Replacement,
 }
 
 /// What several runs share.
@@ -64,26 +72,26 @@ impl<'a, 'm> Trial<'a, 'm> {
             self.code.slots.set(expr, Value::just(bits), life);
         }
         let (history, visited) = Default::default();
-        Run { trial: self, sample, life: Life::Always, history, visited, fuel: FUEL }
+        Run { trial: self, sample, life: Life::Always, history, visited, steps: 0, fuel: FUEL }
     }
 
     /// Whether both come to their end, and `replacement` will do in the place of `original`.
-    pub fn admits(
-        &mut self,
-        original: &[Statement],
-        replacement: &[Statement],
-        sample: &Sample,
-        outputs: &[Variable],
-    ) -> bool {
-        let [expected, actual] = [original, replacement].map(|it| self.outcome(it, sample, outputs));
-        expected.zip(actual).is_some_and(|(expected, actual)| expected.admits(&actual))
+    ///
+    /// The one that is known to end runs first. That bounds the other, which may be a wrong guess that never does.
+    pub fn admits(&mut self, pair: [&[Statement]; 2], ends: Side, sample: &Sample, outputs: &[Variable]) -> bool {
+        let [original, replacement] = pair;
+        let (first, second) = if ends == Side::Original { (original, replacement) } else { (replacement, original) };
+        let Some(one) = self.outcome(first, FUEL, sample, outputs) else { return false };
+        let fuel = one.steps * if ends == Side::Original { MOST_COPIES } else { 2 } + LITTLE_FUEL;
+        let Some(other) = self.outcome(second, fuel.min(FUEL), sample, outputs) else { return false };
+        if ends == Side::Original { one.admits(&other) } else { other.admits(&one) }
     }
 
     /// `None` if the statements do not come to their end.
-    fn outcome(&mut self, statements: &[Statement], sample: &Sample, outputs: &[Variable]) -> Option<Outcome> {
+    fn outcome(&mut self, list: &[Statement], fuel: usize, sample: &Sample, outputs: &[Variable]) -> Option<Outcome> {
         let ending = self.ending;
-        let mut run = self.start(sample);
-        [Next::Statement, ending].contains(&run.list(statements)?).then(|| run.outcome(outputs))
+        let mut run = Run { fuel, ..self.start(sample) };
+        [Next::Statement, ending].contains(&run.list(list)?).then(|| run.outcome(outputs))
     }
 
     pub fn has_run_all(&self, statements: &[Statement]) -> bool {
@@ -97,6 +105,7 @@ impl<'a, 'm> Trial<'a, 'm> {
 
 /// What a run did, and what it left in some variables.
 pub struct Outcome {
+    steps: usize,
     effects: u64,
     values: Vec<Value>,
 }
@@ -124,6 +133,8 @@ pub struct Run<'t, 'a, 'm> {
     life: Life,
     history: History,
     visited: Vec<usize>,
+    steps: usize,
+    /// The most steps that it may take.
     fuel: usize,
 }
 
@@ -139,7 +150,7 @@ impl Run<'_, '_, '_> {
         };
         let values = outputs.iter().map(read).collect();
         self.trial.visited.extend(self.visited.drain(..));
-        Outcome { effects: self.history.total(), values }
+        Outcome { steps: self.steps, effects: self.history.total(), values }
     }
 
     pub fn holds(&mut self, condition: Expr) -> bool {
@@ -148,7 +159,7 @@ impl Run<'_, '_, '_> {
 
     /// `None` once the run has gone on for too long.
     pub fn assign(&mut self, pairs: &[(Variable, Expr)]) -> Option<()> {
-        self.fuel = self.fuel.checked_sub(1)?;
+        self.steps = Some(self.steps + 1).filter(|&it| it <= self.fuel)?;
         if let [(variable, value)] = *pairs {
             let value = self.value(value);
             self.set(variable, value);

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use super::FACTORS;
 use crate::algebra::{Linear, Overflow};
 use crate::code::{Code, assign, assigned_in, expressions_in};
-use crate::trial::{Sample, Trial};
+use crate::trial::{Sample, Side, Trial};
 
 const MOST_GUESSES: usize = 48;
 /// Enough to choose among guesses. The whole loop is tried again later.
@@ -110,7 +110,8 @@ pub(super) fn first_copy(code: &mut Code, it: &Loop, factor: usize) -> Option<It
         let body = [body.clone(), vec![StatementKind::Assign(pairs).into()]].concat();
         let advance = assign(counter, trial.code.binary(Op::Add, read, step));
         let repeated: Vec<Statement> = (0..factor).flat_map(|_| body.iter().chain([&advance]).cloned()).collect();
-        let agrees = |seed| trial.admits(&whole, &repeated, &Sample { seed, ..Sample::default() }, &outputs);
+        let agrees =
+            |seed| trial.admits([&whole, &repeated], Side::Original, &Sample { seed, ..Sample::default() }, &outputs);
         (0..TRIALS).all(agrees).then_some(Iteration { counter, step, body, factor, stride, is_leftover: false })
     })
 }

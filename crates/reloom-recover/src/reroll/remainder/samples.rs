@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use super::iteration::Iteration;
 use crate::algebra::{Overflow, Range};
 use crate::code::{Code, assigned_in, definitions, expressions_in};
-use crate::trial::{LONG_SAMPLES, Sample, Trial, mix};
+use crate::trial::{LONG_SAMPLES, Sample, Side, Trial, mix};
 
 /// Trip counts below this are compared. It is three rounds of the largest unrolling.
 const MOST_TRIPS: usize = 48;
@@ -217,7 +217,8 @@ impl<'a, 'm> Sampler<'a, 'm> {
             if !is_exhaustive && !is_new && !ends_sooner && !is_wanted {
                 continue;
             }
-            if !self.trial.admits(region, rolled, &sample, outputs) {
+            let ends = if trips.is_some() { Side::Replacement } else { Side::Original };
+            if !self.trial.admits([region, rolled], ends, &sample, outputs) {
                 return false;
             }
             trips.into_iter().for_each(|it| compared[it] += 1);
