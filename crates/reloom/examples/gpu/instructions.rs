@@ -1,31 +1,44 @@
-//! Whether the executor gives a GPU's results for the machine code of each opcode test.
+//! Whether a GPU gives the executor's results for the machine code of each opcode test, and the same results again for
+//! that code once it is decompiled with `--exact` and rebuilt.
 
 use std::io::Write;
+use std::path::Path;
 
-use reloom::Input;
+use reloom::{DecompileOptions, Input, Kernel};
+use reloom_toolchain::compile_cuda;
 
 use crate::device::{Device, assemble, execute};
 use crate::{Result, accuracy, opcodes};
 
 pub fn compare(device: &dyn Device, list: &str, report: &mut dyn Write) -> Result<bool> {
-    let (bodies, edges) = (opcodes::bodies(list, device.generation()), opcodes::edges());
-    let cubin = assemble(opcodes::module(&bodies, device.generation()).as_bytes(), device.generation())?;
+    let generation = device.generation();
+    let (bodies, edges) = (opcodes::bodies(list, generation), opcodes::edges());
+    let cubin = assemble(opcodes::module(&bodies, generation).as_bytes(), generation)?;
     let (kernels, launch) = (Input::read("opcodes", &cubin)?.kernels(&Default::default())?, opcodes::launch(&edges));
-    let mut failures = 0;
+    let rebuilt = rebuild(&kernels, generation)?;
+    let mut agreed = [0, 0];
     for (index, body) in bodies.iter().enumerate() {
         let symbol = format!("k{index}");
         let kernel = kernels.iter().find(|it| it.symbol() == symbol).ok_or("the cubin lacks a kernel")?;
-        let difference = execute(kernel, &launch).and_then(|expected| {
-            let found = device.run(&cubin, &symbol, &launch)?;
-            Ok(accuracy::first_difference(body, &edges, [&expected[1], &found[1]], false))
-        });
-        if let Some(problem) =
-            difference.map_or_else(|error| Some(error.to_string()), |it| it.map(|it| format!("on the GPU {it}")))
-        {
-            writeln!(report, "{body}\n    {problem}")?;
-            failures += 1;
+        let on_gpu = device.run(&cubin, &symbol, &launch)?;
+        let others = [("executed", execute(kernel, &launch)), ("rebuilt", device.run(&rebuilt, &symbol, &launch))];
+        for ((how, other), agreed) in others.into_iter().zip(&mut agreed) {
+            let difference = other.map(|it| accuracy::first_difference(body, &edges, [&it[1], &on_gpu[1]], false));
+            match difference {
+                Ok(None) => *agreed += 1,
+                Ok(Some(difference)) => writeln!(report, "{body}\n    {how}: on the GPU {difference}")?,
+                Err(error) => writeln!(report, "{body}\n    {how}: {error}")?,
+            }
         }
     }
-    writeln!(report, "{} of {} opcode tests agree", bodies.len() - failures, bodies.len())?;
-    Ok(failures == 0)
+    let ([executed, rebuilt], all) = (agreed, bodies.len());
+    writeln!(report, "{executed} of {all} opcode tests agree when executed, and {rebuilt} when rebuilt")?;
+    Ok(agreed == [all; 2])
+}
+
+fn rebuild(kernels: &[Kernel], generation: u32) -> Result<Vec<u8>> {
+    let mut options = DecompileOptions::default();
+    options.exact = true;
+    let source = reloom::decompile(kernels, &options)?.units.remove(0).source;
+    assemble(&compile_cuda(source.as_bytes(), Path::new("answer.cu"), Some(&format!("sm_{generation}")))?, generation)
 }

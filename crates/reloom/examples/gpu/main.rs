@@ -6,6 +6,7 @@
 
 #[path = "../../tests/support/accuracy.rs"]
 mod accuracy;
+mod cases;
 mod device;
 mod driver;
 mod host;
@@ -20,12 +21,12 @@ use std::io::{Write, stdout};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use cases::From;
 use driver::Gpu;
-use kernels::From;
 
 const USAGE: &str = "usage: gpu kernels [--from ptx|cubin] FOLDER...\n       gpu opcodes";
 
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// Whether the comparison passed.
 fn compare(arguments: &[&str], report: &mut dyn Write) -> Result<bool> {
@@ -38,7 +39,7 @@ fn compare(arguments: &[&str], report: &mut dyn Write) -> Result<bool> {
     if folders.is_empty() || folders.iter().any(|it| it.starts_with('-')) {
         return Err(USAGE.into());
     }
-    let cases = kernels::find(&folders.iter().map(PathBuf::from).collect::<Vec<_>>())?;
+    let cases = cases::find(&folders.iter().map(PathBuf::from).collect::<Vec<_>>())?;
     kernels::compare(&Gpu::open()?, &cases, from, report)
 }
 

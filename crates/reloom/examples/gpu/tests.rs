@@ -8,9 +8,10 @@ use reloom::{Input, Launch};
 use reloom_ir::Type;
 use serde_json::json;
 
+use crate::cases::{self, From};
 use crate::device::{Device, execute};
 use crate::host::Host;
-use crate::kernels::{self, From};
+use crate::kernels;
 use crate::{Result, instructions};
 
 /// Changes the buffers after a run, given the number of that run.
@@ -52,7 +53,7 @@ fn compare_kernel(from: From, ratio: f64, flaw: Flaw) -> (bool, String) {
     fs::write(case.join("source.cu"), "__global__ void triple(int* a) { a[threadIdx.x] *= 3; }").unwrap();
     let launch = json!({"kernel": "triple", "grid": [1], "block": [8], "args": [{"buffer": "i32", "count": 8}]});
     fs::write(case.join("case.json"), launch.to_string()).unwrap();
-    let cases = kernels::find(&[folder.path().into()]).unwrap();
+    let cases = cases::find(&[folder.path().into()]).unwrap();
     outcome(ratio, flaw, |device, report| kernels::compare(device, &cases, from, report))
 }
 
@@ -77,8 +78,8 @@ fn a_different_result_fails() {
 #[test]
 fn the_test_corpus_is_a_folder_of_cases() {
     let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/corpus");
-    assert!(kernels::find(std::slice::from_ref(&corpus)).unwrap().len() > 20);
-    assert!(kernels::find(&[corpus.join("own")]).is_err());
+    assert!(cases::find(std::slice::from_ref(&corpus)).unwrap().len() > 20);
+    assert!(cases::find(&[corpus.join("own")]).is_err());
 }
 
 #[test]
@@ -88,7 +89,10 @@ fn only_an_approximate_instruction_may_be_off_and_only_by_its_error() {
     let compare = |device: &StandIn, report: &mut Vec<u8>| {
         instructions::compare(device, "{rcp.rn|rcp.approx|ex2.approx}.f32 %r, %a;", report)
     };
-    assert_eq!(outcome(1.0, |_, _| {}, compare), (true, "3 of 3 opcode tests agree\n".into()));
+    assert_eq!(
+        outcome(1.0, |_, _| {}, compare),
+        (true, "3 of 3 opcode tests agree when executed, and 3 when rebuilt\n".into())
+    );
     let (passed, report) = outcome(1.0, |_, buffers| buffers[1][RESULT] ^= 1, compare);
     assert!(!passed && report.starts_with("rcp.rn.f32") && report.contains("2 of 3"), "{report}");
     let (_, report) = outcome(1.0, |_, buffers| buffers[1][RESULT] ^= 2, compare);
