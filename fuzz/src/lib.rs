@@ -47,11 +47,10 @@ fn show(error: &reloom::Diagnostic) {
     assert!(!error.to_string().starts_with("error: internal error"), "{error}");
 }
 
-/// A launch file, an array file, the IR's text form, a data set's cell, and an input as far as its listing.
+/// A launch file, an array file, the IR's text form, and an input as far as its listing.
 pub fn files(bytes: &[u8]) {
     launch(bytes);
     _ = reloom_ir::graph::parse(&String::from_utf8_lossy(bytes));
-    cell(&String::from_utf8_lossy(bytes));
     if reloom_container::is_container(bytes) {
         return;
     }
@@ -71,9 +70,11 @@ fn launch(bytes: &[u8]) {
     }
 }
 
-fn cell(text: &str) {
+/// The source, listings and replies in a data set's cells.
+pub fn cells(bytes: &[u8]) {
     use text::{amd, cuda, descriptor, directives, fences, headers, listings, sass, slices};
 
+    let text = &*String::from_utf8_lossy(bytes);
     let outline = slices::Outline::of(text);
     _ = (outline.whole(), outline.slice("k<1>"), cuda::size(text), fences::code(text, "__global__"));
     _ = (headers::is_guarded(text), headers::included(text), headers::is_pragma_once(text));
@@ -83,13 +84,20 @@ fn cell(text: &str) {
     _ = (directives::unfollowed(text), directives::without_launch_bound(text));
 }
 
+/// The parsers of mangled symbols and of formats, alone. That is far faster than in [`names`].
+pub fn symbols(bytes: &[u8]) {
+    for part in bytes.split(|&byte| byte == 0) {
+        let symbol = String::from_utf8_lossy(part);
+        _ = (reloom_mangling::name(&symbol), reloom_mangling::cuda_symbol(&symbol));
+        _ = (reloom_flow::layout::declared_size(&symbol), reloom_ir::printf::conversions(part));
+    }
+}
+
 /// A symbol, a format and the text for its `%s`, with zeros between, go through every stage in a small kernel.
 pub fn names(bytes: &[u8]) {
     let mut parts = bytes.split(|&byte| byte == 0);
     let [symbol, format, text] = std::array::from_fn(|_| parts.next().unwrap_or_default());
-    let symbol = String::from_utf8_lossy(symbol);
-    _ = (reloom_mangling::cuda_symbol(&symbol), reloom_flow::layout::declared_size(&symbol));
-    let symbol = symbol.replace(|it: char| !it.is_ascii_alphanumeric() && it != '$', "_");
+    let symbol = String::from_utf8_lossy(symbol).replace(|it: char| !it.is_ascii_alphanumeric() && it != '$', "_");
     let string = |name: &str, bytes: &[u8]| {
         let values: String = bytes.iter().map(|byte| format!("{byte}, ")).collect();
         format!(".global .b8 {name}[{}] = {{{values}0}};", bytes.len() + 1)

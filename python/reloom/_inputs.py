@@ -11,7 +11,7 @@ Code: TypeAlias = str | bytes | bytearray | memoryview | os.PathLike[str]
 
 
 def is_cuda_file(code: Code) -> bool:
-    return isinstance(code, os.PathLike) and Path(code).suffix == ".cu"
+    return isinstance(code, os.PathLike) and Path(code).suffix.lower() == ".cu"
 
 
 def read(code: Code, arch: str | None = None) -> _native.Input:

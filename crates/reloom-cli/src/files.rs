@@ -60,7 +60,7 @@ pub fn read_kernels(path: &Path, selection: &Selection) -> Result<Vec<Kernel>, D
 }
 
 pub fn is_cuda(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "cu")
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cu"))
 }
 
 /// As [`read_kernels`], but a `.cu` file is built first: for the chosen architecture, or else for `architecture`.

@@ -278,8 +278,11 @@ impl<'a> Builder<'a> {
         let (function, statement) =
             address.and_then(|it| self.symbols.code_at(it, place.function)).ok_or_else(unknown)?;
         let callers = std::iter::successors(Some(place), |place| place.call.map(|call| self.calls[call]));
-        if is_call && callers.enumerate().any(|(depth, caller)| caller.function == function || depth >= MAX_NESTING) {
+        if is_call && callers.clone().any(|caller| caller.function == function) {
             return Err(instruction.error("recursion is not supported"));
+        }
+        if is_call && callers.count() > MAX_NESTING {
+            return Err(instruction.error("this call is past the limit of nesting 256 deep"));
         }
         self.nodes[site].assumed_target = Some((function, statement));
         let call = if is_call { Some(self.calls.len()) } else { place.call };

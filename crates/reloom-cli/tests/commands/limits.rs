@@ -104,7 +104,15 @@ fn nesting_past_256_is_refused() {
     let nested = |open: &str, inner: &str, close: &str| [&open.repeat(100_000), inner, &close.repeat(100_000)].concat();
     let calls = |call: &dyn Fn(usize) -> String| (0..300).map(call).collect::<String>();
     let sass = calls(&|it| format!("$f{it}:\nCALL.REL.NOINC `($f{});\nRET.REL.NODEC R20 `(k);\n", it + 1));
+    let call = |to: usize| {
+        format!(
+            "s_getpc_b64 s[4:5]\ns_add_u32 s4, s4, f{to}@rel32@lo+4\ns_addc_u32 s5, s5, f{to}@rel32@hi+12
+            s_swappc_b64 s[30:31], s[4:5]\n"
+        )
+    };
+    let amd = calls(&|it| format!("f{it}:\n{}s_setpc_b64 s[30:31]\n", call(it + 1)));
     for input in [
+        format!("{amd}f300:\ns_setpc_b64 s[30:31]\n_Z1kv:\n{}s_endpgm\n", call(0)),
         kernel("k", &nested("{", "", "}")),
         kernel("k", &format!("mov.b32 %r1, {};", nested("(", "1", ")"))),
         format!("k:\nMOV R1, c[0x0][0x28];\nCALL.REL.NOINC `($f0);\nEXIT;\n{sass}$f300:\nRET.REL.NODEC R20 `(k);\n"),

@@ -144,6 +144,8 @@ fn check_builds_source_and_gives_a_launch_that_shows_a_difference() {
     folder
         .write("right.cu", "#include \"factor.h\"\n__global__ void triple(int* data) { data[threadIdx.x] *= factor; }");
     folder.run("check triple.ptx right.cu").expect(0, &["same: bit for bit"], &[]);
+    folder.write("UPPER.CU", folder.read("right.cu"));
+    folder.run("check triple.ptx UPPER.CU").expect(0, &["same"], &[]);
     folder.write("broken.cu", "\n__global__ void triple(int* data) { nothing; }");
     folder.run("check triple.ptx broken.cu").expect(2, &[], &["broken.cu(2)"]);
 
