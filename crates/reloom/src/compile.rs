@@ -26,6 +26,15 @@ impl Default for CompileOptions {
 ///
 /// The compiler gets limited time, memory and disk, but may read any file that the source includes. The error is
 /// [`Kind::Failed`] if the source is at fault, and [`Kind::Unusable`] if the tools or the options are.
+///
+/// ```
+/// use reloom::{Form, Kind};
+///
+/// let ptx = reloom::compile("__global__ void fill(int* p) { *p = 7; }", Form::Ptx, &Default::default())?;
+/// assert!(ptx.contains(".entry _Z4fillPi"));
+/// assert_eq!(reloom::compile("nonsense", Form::Ptx, &Default::default()).unwrap_err().kind(), Kind::Failed);
+/// # Ok::<(), reloom::Diagnostic>(())
+/// ```
 pub fn compile(source: &str, form: Form, options: &CompileOptions) -> Result<String, Diagnostic> {
     let builder = builder(form, options)?;
     let built = match form {

@@ -26,6 +26,7 @@
 //! | Build for an AMD GPU | [`translate`] | clang and ROCm's device libraries |
 //! | Run a kernel on the CPU | [`run`] | |
 //! | Compare two kernels | [`check`] | |
+//! | Build CUDA source into one of the inputs | [`compile`] | nvcc, or clang for AMD's assembly |
 //!
 //! An `Err` means that nothing could be done. A kernel that fails by itself has its error in its [`Report`], and the
 //! others stand. Options and results may gain fields, so start options from `Default` and then set what you need.

@@ -1,10 +1,14 @@
 //! What a kernel asks of a block, and what it needs from outside its input.
 
-use reloom_ir::graph::Operation;
-use reloom_ir::{Body, Effect, Symbol};
+use reloom_ir::graph::{Module, Operation};
+use reloom_ir::{Body, Effect, FunctionId, Global, GlobalId, Space, Symbol};
 
-use crate::translate::host;
 use crate::{Diagnostic, Kernel, Kind};
+
+/// The functions of CUDA's device runtime that HIP has too, or that the printer refuses by name.
+const RUNTIME: [&str; 4] = ["malloc", "free", "__assertfail", "vprintf"];
+/// How the warning of a reader that has had to guess the size begins.
+pub(crate) const GUESSED_SHARED: &str = "the listing lacks the size of shared memory";
 
 /// What [`Kernel::resources`] found, in the kernel and the functions that it calls.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,17 +31,55 @@ impl Kernel {
         if let Body::Refused(why) = &function.body {
             return Err(self.input.locate(Kind::Failed, why));
         }
-        let graphs = module.reachable(self.id).into_iter().filter_map(|symbol| match symbol {
-            Symbol::Function(id) => module.functions[id].body.defined(),
-            _ => None,
-        });
+        let graphs = self.functions().filter_map(|id| module.functions[id].body.defined());
         let instructions = graphs.flat_map(|graph| graph.instructions());
-        let is_guessed = function.warnings.iter().any(|it| it.message.starts_with(host::GUESSED_SHARED));
+        let is_guessed = function.warnings.iter().any(|it| it.message.starts_with(GUESSED_SHARED));
         Ok(Resources {
             max_threads: function.interface.bounds.threads(),
             shared_bytes: self.static_shared_bytes().filter(|_| !is_guessed),
             barriers: instructions.filter(|it| matches!(it.operation, Operation::Effect(Effect::Barrier(_)))).count(),
-            missing: host::missing(self).map(str::to_owned),
+            missing: self.missing().map(str::to_owned),
         })
     }
+
+    /// The functions that it needs, itself first.
+    pub(crate) fn functions(&self) -> impl Iterator<Item = FunctionId> + use<> {
+        functions(self.module(), self.id)
+    }
+
+    /// The variables that it needs.
+    pub(crate) fn globals(&self) -> impl Iterator<Item = (GlobalId, &Global)> {
+        self.module().reachable(self.id).into_iter().filter_map(|symbol| match symbol {
+            Symbol::Global(id) => Some((id, &self.module().globals[id])),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn static_shared_bytes(&self) -> Option<u64> {
+        self.function().body.defined()?;
+        let shared = self.globals().map(|it| it.1).filter(|it| it.space == Space::Shared && !it.is_external);
+        Some(shared.fold(0u64, |end, it| end.next_multiple_of(it.align.max(1).into()).saturating_add(it.size)))
+    }
+
+    /// The first thing that it needs and its input does not define.
+    pub(crate) fn missing(&self) -> Option<&str> {
+        let module = self.module();
+        module.reachable(self.id).into_iter().find_map(|symbol| match symbol {
+            Symbol::Global(id) => Some(&module.globals[id])
+                .filter(|it| it.is_external && it.space != Space::Shared)
+                .map(|it| it.name.as_str()),
+            Symbol::Function(id) if matches!(module.functions[id].body, Body::External) => {
+                Some(module.functions[id].interface.name.as_str()).filter(|name| !RUNTIME.contains(name))
+            }
+            _ => None,
+        })
+    }
+}
+
+/// As [`Kernel::functions`], in another stage of the kernel's module.
+pub(crate) fn functions(module: &Module, kernel: FunctionId) -> impl Iterator<Item = FunctionId> + use<> {
+    module.reachable(kernel).into_iter().filter_map(|symbol| match symbol {
+        Symbol::Function(id) => Some(id),
+        _ => None,
+    })
 }

@@ -14,7 +14,7 @@ use reloom_ir::{FunctionId, GlobalId, Lines, tree};
 use reloom_print::{Hip, Printed, Ptx};
 use reloom_recover::Recovered;
 pub use report::Report;
-use report::{for_survivors, functions};
+use report::for_survivors;
 
 use crate::workers::{contain, counting, on_workers};
 use crate::{Diagnostic, Form, Input, Kernel, Kind};
@@ -255,7 +255,7 @@ fn print(reports: &mut [Report], program: &tree::Program, options: &DecompileOpt
         Err(refusals) => refusals,
     };
     for Report { kernel, error, .. } in reports.iter_mut().filter(|report| report.error.is_none()) {
-        let mut reasons = functions(kernel.module(), kernel.id).filter_map(|id| refusals.iter().find(|it| it.0 == id));
+        let mut reasons = kernel.functions().filter_map(|id| refusals.iter().find(|it| it.0 == id));
         if let Some((_, why)) = reasons.next() {
             *error = Some(kernel.input.locate(Kind::Failed, why));
         }

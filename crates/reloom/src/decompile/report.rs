@@ -2,9 +2,10 @@
 
 use rayon::prelude::*;
 use reloom_ir::graph::{self, Module};
-use reloom_ir::{Body, FunctionId, Symbol, tree};
+use reloom_ir::{Body, FunctionId, tree};
 
 use super::{DecompileOptions, lockstep};
+use crate::resources::functions;
 use crate::workers::contain;
 use crate::{CheckOptions, Diagnostic, Input, Kernel, Kind, Verdict};
 
@@ -45,19 +46,11 @@ pub(super) fn for_survivors<T>(reports: &mut [Report], stage: impl Fn(&[Function
     }
 }
 
-/// The functions that a kernel needs, itself first.
-pub(super) fn functions(module: &Module, kernel: FunctionId) -> impl Iterator<Item = FunctionId> {
-    module.reachable(kernel).into_iter().filter_map(|symbol| match symbol {
-        Symbol::Function(id) => Some(id),
-        _ => None,
-    })
-}
-
 impl Report {
     /// What `stage`, the kernel's module as read or as recovered, has to say about it.
     pub(super) fn new<B>(kernel: &Kernel, stage: &reloom_ir::Module<B>) -> Self {
         let mut report = Self { kernel: kernel.clone(), error: None, warnings: Vec::new(), verdict: None };
-        for id in functions(kernel.module(), kernel.id) {
+        for id in kernel.functions() {
             let (read, staged) = (&kernel.module().functions[id], stage.functions.get(id));
             let later = staged.iter().flat_map(|it| &it.warnings).filter(|it| !read.warnings.contains(it));
             report.warnings.extend(read.warnings.iter().chain(later).map(|it| kernel.input.locate(Kind::Warning, it)));
@@ -75,8 +68,7 @@ impl Report {
     }
 
     pub(super) fn warn_for_hip(&mut self, recovered: &tree::Module) {
-        let trees =
-            functions(self.kernel.module(), self.kernel.id).filter_map(|id| recovered.functions[id].body.defined());
+        let trees = self.kernel.functions().filter_map(|id| recovered.functions[id].body.defined());
         self.warnings.extend(trees.flat_map(lockstep::hazards).map(|it| self.kernel.input.locate(Kind::Warning, &it)));
     }
 

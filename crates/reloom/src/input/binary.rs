@@ -10,7 +10,7 @@ use std::sync::Arc;
 use rayon::prelude::*;
 use reloom_container::{Entry, Image};
 use reloom_ir::graph::{Function, Module};
-use reloom_ir::{Body, Interface, Space, Symbol};
+use reloom_ir::{Body, Interface};
 
 use super::{Contents, Input, Kernel};
 use crate::workers::on_workers;
@@ -90,16 +90,7 @@ impl Input {
         })?;
         let images: Vec<_> = listed.into_iter().collect::<Result<_, _>>().map_err(|error| cannot_read(name, error))?;
         let (modules, binary) = (images.iter().map(outline).collect(), Some(Binary { bytes, images }));
-        let (text, line_starts, ptx_version) = Default::default();
-        Ok(Self(Arc::new(Contents {
-            name: name.into(),
-            text,
-            line_starts,
-            ptx_version,
-            modules,
-            form: Form::Sass,
-            binary,
-        })))
+        Ok(Self(Arc::new(Contents { modules, binary, ..Contents::new(name, String::new(), Form::Sass) })))
     }
 
     /// Every copy of every kernel, in the order of the input. It needs no outside tool.
@@ -175,15 +166,5 @@ impl Kernel {
 
     fn entry(&self) -> Option<&Entry> {
         self.input.0.binary.as_ref()?.images[self.module].1.get(self.id.as_u32() as usize)
-    }
-
-    pub(crate) fn static_shared_bytes(&self) -> Option<u64> {
-        self.function().body.defined()?;
-        let globals = self.module().reachable(self.id).into_iter().filter_map(|symbol| match symbol {
-            Symbol::Global(id) => Some(&self.module().globals[id]),
-            _ => None,
-        });
-        let shared = globals.filter(|global| global.space == Space::Shared && !global.is_external);
-        Some(shared.fold(0u64, |end, it| end.next_multiple_of(it.align.max(1).into()).saturating_add(it.size)))
     }
 }

@@ -1,6 +1,7 @@
 //! The text of a kernel, as it was read.
 
-use reloom_ir::Symbol;
+use std::collections::BTreeSet;
+use std::ops::Bound::{Excluded, Unbounded};
 
 use super::{Form, Kernel};
 
@@ -32,16 +33,14 @@ impl Kernel {
 pub(crate) fn listing(kernels: &[Kernel]) -> Vec<InputLine> {
     let Some(first) = kernels.first() else { return Vec::new() };
     let (contents, module) = (&first.input.0, first.module());
-    let every = contents.modules.iter().flat_map(|module| module.functions.values());
-    let mut boundaries: Vec<u32> = every.map(|function| function.interface.line).collect();
-    boundaries.sort_unstable();
-    let start =
-        |symbol| if let Symbol::Function(id) = symbol { Some(module.functions[id].interface.line) } else { None };
-    let mut starts: Vec<u32> = kernels.iter().flat_map(|it| module.reachable(it.id)).filter_map(start).collect();
-    starts.sort_unstable();
-    starts.dedup();
+    let boundaries = contents.function_starts.get_or_init(|| {
+        let every = contents.modules.iter().flat_map(|module| module.functions.values());
+        every.map(|function| function.interface.line).collect()
+    });
+    let needed = kernels.iter().flat_map(Kernel::functions);
+    let starts: BTreeSet<u32> = needed.map(|id| module.functions[id].interface.line).collect();
     let function = |start: u32| {
-        let end = boundaries.get(boundaries.partition_point(|&it| it <= start)).copied().unwrap_or(u32::MAX);
+        let end = boundaries.range((Excluded(start), Unbounded)).next().copied().unwrap_or(u32::MAX);
         function_lines((start..end).map_while(|number| Some((number, contents.line(number)?))), first.form())
     };
     starts.into_iter().flat_map(function).collect()

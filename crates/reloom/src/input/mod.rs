@@ -5,6 +5,7 @@ mod guess;
 mod listing;
 mod selection;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
@@ -30,6 +31,8 @@ struct Contents {
     name: String,
     text: String,
     line_starts: OnceLock<Vec<usize>>,
+    /// The line of each function.
+    function_starts: OnceLock<BTreeSet<u32>>,
     ptx_version: OnceLock<Option<(u32, u32)>>,
     modules: Vec<Module>,
     form: Form,
@@ -72,8 +75,7 @@ impl Input {
     }
 
     fn read_text(name: &str, text: String, form: Form) -> Result<Self, Diagnostic> {
-        let (line_starts, ptx_version, modules) = Default::default();
-        let mut contents = Contents { name: name.into(), text, line_starts, ptx_version, modules, form, binary: None };
+        let mut contents = Contents::new(name, text, form);
         let read = match form {
             Form::Ptx => reloom_ptx::read,
             Form::Sass => reloom_sass::read,
@@ -105,6 +107,12 @@ impl Input {
 }
 
 impl Contents {
+    /// With no modules yet.
+    fn new(name: &str, text: String, form: Form) -> Self {
+        let (line_starts, function_starts, ptx_version, modules, binary) = Default::default();
+        Self { name: name.into(), text, line_starts, function_starts, ptx_version, modules, form, binary }
+    }
+
     /// Counting from 1.
     fn line(&self, number: u32) -> Option<&str> {
         let starts = self

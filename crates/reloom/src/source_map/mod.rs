@@ -9,10 +9,8 @@ mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reloom_ir::Symbol;
-
 use crate::input::listing;
-use crate::{Form, InputLine, Unit};
+use crate::{Form, InputLine, Kernel, Unit};
 
 /// How many lines of source a dissolved instruction goes with, at most. The first are kept.
 const MAX_USERS: usize = 8;
@@ -64,10 +62,8 @@ impl Unit {
             origins.as_slice().iter().for_each(|&origin| _ = destinations.entry(origin).or_default().insert(line));
         }
         let module = self.kernels[0].module();
-        for symbol in self.kernels.iter().flat_map(|kernel| module.reachable(kernel.id)).collect::<BTreeSet<_>>() {
-            if let Symbol::Function(id) = symbol
-                && let Some(graph) = module.functions[id].body.defined()
-            {
+        for id in self.kernels.iter().flat_map(Kernel::functions).collect::<BTreeSet<_>>() {
+            if let Some(graph) = module.functions[id].body.defined() {
                 values::place(graph, &mut destinations);
             }
         }

@@ -1,36 +1,12 @@
 //! What a kernel asks of the program that loads and launches it, and an AMD GPU cannot give as it is.
 
-use reloom_ir::{Body, Global, GlobalId, Space, Symbol};
+use reloom_ir::{Global, Space};
 
 use super::TranslateOptions;
+use crate::resources::GUESSED_SHARED;
 use crate::{Diagnostic, Kernel, Kind, Unit};
 
 const MAX_SHARED_BYTES: u64 = 64 << 10;
-/// The functions of CUDA's device runtime that HIP has too, or that the printer refuses by name.
-const RUNTIME: [&str; 4] = ["malloc", "free", "__assertfail", "vprintf"];
-/// How the warning of a reader that has had to guess the size begins.
-pub(crate) const GUESSED_SHARED: &str = "the listing lacks the size of shared memory";
-
-fn globals(kernel: &Kernel) -> impl Iterator<Item = (GlobalId, &Global)> {
-    kernel.module().reachable(kernel.id).into_iter().filter_map(|symbol| match symbol {
-        Symbol::Global(id) => Some((id, &kernel.module().globals[id])),
-        _ => None,
-    })
-}
-
-/// The first thing that the kernel needs and its input does not define.
-pub(crate) fn missing(kernel: &Kernel) -> Option<&str> {
-    let module = kernel.module();
-    module.reachable(kernel.id).into_iter().find_map(|symbol| match symbol {
-        Symbol::Global(id) => Some(&module.globals[id])
-            .filter(|it| it.is_external && it.space != Space::Shared)
-            .map(|it| it.name.as_str()),
-        Symbol::Function(id) if matches!(module.functions[id].body, Body::External) => {
-            Some(module.functions[id].interface.name.as_str()).filter(|name| !RUNTIME.contains(name))
-        }
-        _ => None,
-    })
-}
 
 /// Why the kernel cannot be translated, whatever its code.
 pub(super) fn obstacle(kernel: &Kernel, options: &TranslateOptions) -> Option<Diagnostic> {
@@ -41,7 +17,7 @@ pub(super) fn obstacle(kernel: &Kernel, options: &TranslateOptions) -> Option<Di
         let message = format!("`{name}` has {shared} bytes of static shared memory, and AMD's GPUs allow 64 KiB");
         (message, "it needs smaller tiles; `decompile --to hip` gives source to change")
     } else {
-        let symbol = missing(kernel).filter(|_| options.code_object)?;
+        let symbol = kernel.missing().filter(|_| options.code_object)?;
         let message = format!("a code object needs `{symbol}`, which the input does not define");
         (message, "assembly can refer to it, and so can the source from `decompile --to hip`")
     };
@@ -57,7 +33,7 @@ pub(super) fn changes(kernel: &Kernel, earlier: &[Diagnostic], unit: &Unit) -> V
             format!("launch `{name}` with no dynamic shared memory: all that it had is now {fixed} static bytes"),
             "if the original used more than that, translate its cubin instead".to_owned(),
         ));
-    } else if globals(kernel).any(|(_, global)| global.space == Space::Shared && global.is_external) {
+    } else if kernel.globals().any(|(_, global)| global.space == Space::Shared && global.is_external) {
         changes.push((
             format!("launch `{name}` with at most {} bytes of dynamic shared memory", MAX_SHARED_BYTES - fixed),
             format!("AMD's GPUs give a block 64 KiB, and {fixed} bytes are static"),
@@ -68,7 +44,7 @@ pub(super) fn changes(kernel: &Kernel, earlier: &[Diagnostic], unit: &Unit) -> V
         let is_private = ["__", "_ZZ", "."].iter().any(|it| global.name.starts_with(it)) || global.name.contains('$');
         global.space != Space::Shared && !is_private
     };
-    for (id, global) in globals(kernel).filter(|it| is_public(it.1)) {
+    for (id, global) in kernel.globals().filter(|it| is_public(it.1)) {
         if let Some((_, new)) = unit.variables.iter().find(|it| it.0 == id && it.1 != global.name) {
             let message = format!("the variable `{}` is now `{new}`", global.name);
             changes.push((message, "give that name to `hipModuleGetGlobal`".to_owned()));

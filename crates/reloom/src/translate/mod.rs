@@ -1,7 +1,7 @@
 //! From kernels to AMD's assembly or code objects, by way of HIP and clang.
 
 mod bytes;
-pub(crate) mod host;
+mod host;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
