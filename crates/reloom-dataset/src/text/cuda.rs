@@ -25,12 +25,13 @@ impl Token<'_> {
     }
 }
 
+/// What is left open goes on to the end. Otherwise each opening would have the rest of the source searched again.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     let choices = [
         r"//(?:\\\n|[^\n])*",
         r"/\*(?s:.*?)(?:\*/|$)",
-        r#"#(?:\\\n|/\*(?s:.*?)\*/|//[^\n]*|"[^"\n]*"|[^\n])*"#,
-        r#"R"\w*\((?s:.*?)\)\w*""#,
+        r#"#(?:\\\n|/\*(?s:.*?)(?:\*/|$)|//[^\n]*|"[^"\n]*"|[^\n])*"#,
+        r#"R"\w*\((?s:.*?)(?:\)\w*"|$)"#,
         r#""(?:\\(?s:.)|[^"\\\n])*"?"#,
         r"'(?:\\.|[^'\\\n])*'?",
         r"\.?\d(?:[eEpP][-+]|[\w.'])*",
@@ -64,5 +65,12 @@ mod tests {
         assert_eq!(super::size("a[i] += 1.5e-3f * b;"), 6);
         assert_eq!(super::size("#pragma unroll\n(a)[(i)]+=/* x */1.5e-3f*b; // y \"\n"), 6);
         assert_eq!(super::size("#define N 4\nputs(\"// a, b\");"), 5);
+    }
+
+    #[test]
+    fn what_is_left_open_is_one_token() {
+        for opening in ["R\"(\n", "#if /*\n"] {
+            assert_eq!(super::tokens(&opening.repeat(100)).count(), 1, "{opening}");
+        }
     }
 }
