@@ -34,8 +34,16 @@ impl Diagnostic {
 }
 
 /// The input lines that a node came from, in ascending order.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Lines(SmallVec<[u32; 4]>);
+
+impl Clone for Lines {
+    /// The derived one would clone the lines one by one.
+    #[inline]
+    fn clone(&self) -> Self {
+        Self(SmallVec::from_slice(&self.0))
+    }
+}
 
 impl Lines {
     pub fn of(line: u32) -> Self {
@@ -53,7 +61,11 @@ impl Lines {
     }
 
     pub fn merge(&mut self, other: &Lines) {
-        other.0.iter().for_each(|&line| self.insert(line));
+        if self.0.is_empty() {
+            *self = other.clone();
+        } else {
+            other.0.iter().for_each(|&line| self.insert(line));
+        }
     }
 
     /// The earliest line, or 0 if there is none.

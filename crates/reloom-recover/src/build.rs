@@ -96,6 +96,13 @@ impl Code<'_> {
             [a] => self.simplify_unary(op, ty, a),
             [a, b] => match op {
                 Op::Compare(relation, sign) => self.simplify_comparison(relation, sign, a, b),
+                Op::Pack
+                    if self.ty(a) == Type::I16
+                        && matches!(self.op_of(b), Some(Op::Constant(0) | Op::Undefined))
+                        && ty == Type::I32 =>
+                {
+                    Some(self.resize(a, ty, Sign::Unsigned))
+                }
                 Op::Pack => {
                     let [whole] = self.operands_of(a, Op::Truncate)?;
                     (self.ty(whole) == ty && self.upper_half_of(b) == Some(whole)).then_some(whole)
@@ -238,7 +245,8 @@ impl Code<'_> {
         let (condition, arms) = match self.operands_of(a, Op::Extend(Sign::Unsigned)) {
             Some([flag]) if self.ty(flag) == Type::Bool => (flag, [1, 0]),
             _ => {
-                let [condition, then, otherwise] = self.operands_of(a, Op::Select)?;
+                let chosen = self.operands_of(a, Op::Bitcast).map_or(a, |[it]| it);
+                let [condition, then, otherwise] = self.operands_of(chosen, Op::Select)?;
                 (condition, [self.as_bits(then)?, self.as_bits(otherwise)?])
             }
         };

@@ -1,6 +1,7 @@
 //! One function while it is being recovered, and the ways in which passes look at and rewrite its expressions.
 
 use std::collections::BTreeMap;
+use std::mem::discriminant;
 use std::ops::Index;
 
 use cranelift_entity::SecondaryMap;
@@ -10,10 +11,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Options;
 use crate::algebra::Algebra;
+use crate::expr_map::{ExprMap, ExprSet};
 use crate::trial::Slots;
 
 /// Maps expressions to their replacements, and remembers the work done in applying them.
-pub type Substitution = FxHashMap<Expr, Expr>;
+pub type Substitution = ExprMap<Expr>;
 
 /// Passes recurse over expressions, so none is allowed to grow much deeper than this.
 pub const MAX_DEPTH: u32 = 4000;
@@ -52,6 +54,7 @@ pub struct Summary {
     /// About how many names, numbers and operators it prints as.
     pub size: u32,
     pub has_load: bool,
+    pub has_variable: bool,
     /// Evaluating it where the input does not could fault.
     pub may_fault: bool,
     /// That, or waste real work.
@@ -116,11 +119,12 @@ impl<'m> Code<'m> {
             _ => 1,
         };
         operands.iter().map(|&it| self.summary(it)).fold(
-            Summary { depth: 1, size, has_load, may_fault, is_costly },
+            Summary { depth: 1, size, has_load, has_variable: matches!(kind, Kind::Variable(_)), may_fault, is_costly },
             |sum, it| Summary {
                 depth: sum.depth.max(it.depth + 1),
                 size: sum.size.saturating_add(it.size),
                 has_load: sum.has_load || it.has_load,
+                has_variable: sum.has_variable || it.has_variable,
                 may_fault: sum.may_fault || it.may_fault,
                 is_costly: sum.is_costly || it.is_costly,
             },
@@ -203,11 +207,16 @@ impl<'m> Code<'m> {
     }
 
     /// The operands of `expr`, if it is `op`.
+    #[inline(always)]
     pub fn operands_of<const N: usize>(&self, expr: Expr, op: Op) -> Option<[Expr; N]> {
-        (self[expr].kind == Kind::Op(op)).then(|| self[expr].operands[..].try_into().ok()).flatten()
+        let node = &self[expr];
+        // Most nodes fail the first test, which is much cheaper than the second.
+        let is_op = matches!(&node.kind, Kind::Op(own) if discriminant(own) == discriminant(&op) && *own == op);
+        is_op.then(|| node.operands[..].try_into().ok()).flatten()
     }
 
     /// `(x, c)` if `expr` is `op(x, c)` for a constant `c`.
+    #[inline(always)]
     pub fn with_constant(&self, expr: Expr, op: Op) -> Option<(Expr, u64)> {
         let [value, constant] = self.operands_of(expr, op)?;
         Some((value, self.as_bits(constant)?))
@@ -215,10 +224,13 @@ impl<'m> Code<'m> {
 
     /// The operands of a tree of `op`, from left to right.
     pub fn flatten(&self, expr: Expr, op: Op) -> Vec<Expr> {
-        let (mut pending, mut found, mut seen) = (vec![expr], Vec::new(), FxHashSet::default());
+        if self[expr].kind != Kind::Op(op) {
+            return vec![expr];
+        }
+        let (mut pending, mut found, mut seen) = (vec![expr], Vec::new(), ExprSet::default());
         while let Some(expr) = pending.pop() {
             match self.operands_of(expr, op) {
-                _ if !seen.insert(expr) => {}
+                _ if !seen.add(expr) => {}
                 Some([left, right]) => pending.extend([right, left]),
                 None => found.push(expr),
             }
@@ -233,10 +245,10 @@ impl<'m> Code<'m> {
     }
 
     /// The nodes that are evaluated whenever the roots are.
-    pub fn certain_nodes(&self, mut pending: Vec<Expr>) -> FxHashSet<Expr> {
-        let mut certain = FxHashSet::default();
+    pub fn certain_nodes(&self, roots: impl IntoIterator<Item = Expr>) -> ExprSet {
+        let (mut pending, mut certain) = (Vec::from_iter(roots), ExprSet::default());
         while let Some(node) = pending.pop() {
-            if certain.insert(node) {
+            if certain.add(node) {
                 pending.extend(self[node].operands.iter().take(if self.is_lazy(node) { 1 } else { usize::MAX }));
             }
         }
@@ -253,27 +265,31 @@ impl<'m> Code<'m> {
     }
 
     pub fn variables_in(&self, roots: impl IntoIterator<Item = Expr>) -> Vec<Variable> {
-        let mut found = self.tree.expressions.search(roots);
-        found.retain(|&it| self.as_variable(it).is_some());
+        let mut found = self.reads_in(roots);
         found.sort_unstable();
         found.into_iter().filter_map(|expr| self.as_variable(expr)).collect()
+    }
+
+    /// The nodes that are variables, in no particular order.
+    fn reads_in(&self, roots: impl IntoIterator<Item = Expr>) -> Vec<Expr> {
+        let mut found = self.tree.expressions.search_where(roots, |it| self.summary(it).has_variable);
+        found.retain(|&it| self.as_variable(it).is_some());
+        found
     }
 
     /// How many of the statements, and of those inside them, read each variable.
     pub fn readers(&self, statements: &[Statement]) -> FxHashMap<Variable, usize> {
         let mut counts = FxHashMap::default();
         Statement::walk(statements, &mut |it| {
-            self.variables_in(it.expressions()).into_iter().for_each(|it| *counts.entry(it).or_default() += 1)
+            let variables = self.reads_in(it.expressions()).into_iter().filter_map(|it| self.as_variable(it));
+            variables.for_each(|it| *counts.entry(it).or_default() += 1)
         });
         counts
     }
 
     pub fn mentions(&self, expr: Expr, variables: &FxHashSet<Variable>) -> bool {
-        self.tree
-            .expressions
-            .search([expr])
-            .into_iter()
-            .any(|it| self.as_variable(it).is_some_and(|it| variables.contains(&it)))
+        let is_among = |it: Expr| self.as_variable(it).is_some_and(|it| variables.contains(&it));
+        !variables.is_empty() && self.summary(expr).has_variable && self.reads_in([expr]).into_iter().any(is_among)
     }
 
     /// Records that `new` stands for `old`, so that it comes from the same input lines.
@@ -287,18 +303,29 @@ impl<'m> Code<'m> {
 
     /// `expr` with each operand replaced by what `change` makes of it.
     pub fn map_operands(&mut self, expr: Expr, mut change: impl FnMut(&mut Self, Expr) -> Expr) -> Expr {
-        let Node { kind, ty, operands: old } = self[expr].clone();
-        let operands: Operands = old.iter().map(|&operand| change(self, operand)).collect();
-        if operands == old {
-            return expr;
+        let mut changed: Option<Operands> = None;
+        for at in 0..self[expr].operands.len() {
+            let old = self[expr].operands[at];
+            let new = change(self, old);
+            if new != old {
+                changed.get_or_insert_with(|| Operands::from_slice(&self[expr].operands))[at] = new;
+            }
         }
-        let new = self.make(kind, ty, &operands);
+        let Some(operands) = changed else { return expr };
+        let new = self.make(self[expr].kind, self.ty(expr), &operands);
         self.inherit(expr, new)
     }
 
     /// Replaces the outermost matches, and does not look inside their replacements.
     pub fn substitute(&mut self, expr: Expr, substitution: &mut Substitution) -> Expr {
-        self.rewrite(expr, substitution, &mut |_, expr| expr)
+        if !substitution.may_be_under(expr) {
+            return expr;
+        } else if let Some(&new) = substitution.get(expr) {
+            return new;
+        }
+        let new = self.map_operands(expr, |code, operand| code.substitute(operand, substitution));
+        substitution.insert(expr, new);
+        new
     }
 
     /// Applies `rule` to each node, operands first.
@@ -308,7 +335,7 @@ impl<'m> Code<'m> {
         done: &mut Substitution,
         rule: &mut impl FnMut(&mut Self, Expr) -> Expr,
     ) -> Expr {
-        if let Some(&new) = done.get(&expr) {
+        if let Some(&new) = done.get(expr) {
             return new;
         }
         let rebuilt = self.map_operands(expr, |code, operand| code.rewrite(operand, done, rule));

@@ -3,12 +3,12 @@
 
 use reloom_ir::tree::{Expr, Statement, StatementKind};
 use reloom_ir::{Effect, Op, Ordering, Symbol};
-use rustc_hash::FxHashSet;
 
 use crate::code::Code;
+use crate::expr_map::ExprSet;
 
 pub fn remove(code: &mut Code, statements: &mut Vec<Statement>) {
-    let mut liveness = Liveness { code, needed: FxHashSet::default(), sweeps: false };
+    let mut liveness = Liveness { code, needed: ExprSet::default(), sweeps: false };
     loop {
         let before = liveness.needed.len();
         liveness.list(statements);
@@ -22,21 +22,22 @@ pub fn remove(code: &mut Code, statements: &mut Vec<Statement>) {
 
 struct Liveness<'a, 'm> {
     code: &'a mut Code<'m>,
-    needed: FxHashSet<Expr>,
+    needed: ExprSet,
     sweeps: bool,
 }
 
 impl Liveness<'_, '_> {
-    fn need(&mut self, mut pending: Vec<Expr>) {
-        while let Some(expr) = pending.pop() {
-            if self.needed.insert(expr) {
-                pending.extend(&self.code[expr].operands);
+    fn need(&mut self, roots: impl IntoIterator<Item = Expr>) {
+        fn mark(code: &Code, needed: &mut ExprSet, expr: Expr) {
+            if needed.add(expr) {
+                code[expr].operands.iter().for_each(|&it| mark(code, needed, it));
             }
         }
+        roots.into_iter().for_each(|it| mark(self.code, &mut self.needed, it));
     }
 
     fn is_read(&mut self, variable: reloom_ir::tree::Variable) -> bool {
-        self.needed.contains(&self.code.read(variable))
+        self.needed.contains(self.code.read(variable))
     }
 
     /// Whether any of the statements matters.
@@ -62,7 +63,7 @@ impl Liveness<'_, '_> {
             StatementKind::Effect { effect: Effect::Store(access), operands, .. } => {
                 let is_local = |base: &Expr| matches!(self.code.op_of(*base), Some(Op::Address(Symbol::Local(_))));
                 let local = self.code.pointer_under(operands[0]).filter(is_local);
-                access.ordering != Ordering::Weak || local.is_none_or(|base| self.needed.contains(&base))
+                access.ordering != Ordering::Weak || local.is_none_or(|base| self.needed.contains(base))
             }
             StatementKind::Effect { effect: Effect::Call(callee), operands, .. } => {
                 let takes_memory = operands.iter().any(|&it| self.code.pointer_under(it).is_some());
@@ -77,19 +78,17 @@ impl Liveness<'_, '_> {
         let acts = self.acts(&statement.kind);
         let matters = match &mut statement.kind {
             StatementKind::Assign(pairs) => {
-                let mut live = pairs.clone();
-                live.retain(|&(variable, value)| {
-                    self.is_read(variable) && self.code.as_variable(value) != Some(variable)
+                let mut matters = false;
+                pairs.retain(|&(variable, value)| {
+                    let is_live = self.is_read(variable) && self.code.as_variable(value) != Some(variable);
+                    self.need(is_live.then_some(value));
+                    matters |= is_live;
+                    is_live || !self.sweeps
                 });
-                self.need(live.iter().map(|pair| pair.1).collect());
-                let matters = !live.is_empty();
-                if self.sweeps {
-                    *pairs = live;
-                }
                 return matters;
             }
             StatementKind::Effect { effect, results, .. } => {
-                let is_read = results.clone().into_iter().any(|it| self.is_read(it));
+                let is_read = results.iter().any(|&it| self.is_read(it));
                 if self.sweeps && !is_read && !matches!(effect, Effect::Assembly(_) | Effect::CallIndirect) {
                     results.clear();
                 }
@@ -100,7 +99,7 @@ impl Liveness<'_, '_> {
                 let ends = it.condition.is_some() || crate::code::leaves_loop(&it.body, &StatementKind::Break);
                 let matters = !ends || self.has_effect(&it.body) || it.step.is_some_and(|it| self.is_read(it.0));
                 if matters {
-                    self.need(it.condition.into_iter().chain(it.step.map(|it| it.1)).collect());
+                    self.need(it.condition.into_iter().chain(it.step.map(|it| it.1)));
                     self.list(&mut it.body);
                 }
                 matters

@@ -5,10 +5,10 @@ mod branches;
 mod build;
 mod code;
 mod dead_code;
+mod expr_map;
 mod flow;
 mod library;
 mod loops;
-mod memo;
 mod memory;
 mod origins;
 mod pipeline;
@@ -62,12 +62,15 @@ pub fn recover(module: &graph::Module, roots: &[FunctionId], options: &Options) 
             }),
         ))
     };
-    let mut analysed: Vec<_> = needed(module, roots).into_par_iter().filter_map(analyse).collect();
+    let needed: BTreeSet<Symbol> = roots.iter().flat_map(|&root| module.reachable(root)).collect();
+    let functions: Vec<FunctionId> =
+        needed.iter().filter_map(|it| if let Symbol::Function(id) = *it { Some(id) } else { None }).collect();
+    let mut analysed: Vec<_> = functions.into_par_iter().filter_map(analyse).collect();
     let mut usage = SharedUsage::default();
     for recovery in analysed.iter_mut().filter_map(|it| it.1.as_mut().ok()) {
         usage.add(&mut recovery.code, &recovery.declared, &recovery.usages);
     }
-    let shared = usage.decide(module);
+    let shared = usage.decide(module, &needed);
     let finish = |(id, recovery): (FunctionId, Result<Recovery, _>)| {
         (id, recovery.and_then(|it| contained(&module.functions[id].interface, || it.finish(&shared))))
     };
@@ -97,10 +100,4 @@ fn contained<T>(interface: &Interface, work: impl FnOnce() -> T) -> Result<T, Di
         Diagnostic::at_line(interface.line, format!("reloom failed while recovering `{}`", interface.name))
             .with_help("this is a bug in reloom; `--no-reroll` or `--exact` may avoid it")
     })
-}
-
-/// The roots, and the functions that they call or whose addresses they can reach.
-fn needed(module: &graph::Module, roots: &[FunctionId]) -> Vec<FunctionId> {
-    let seen: BTreeSet<Symbol> = roots.iter().flat_map(|&root| module.reachable(root)).collect();
-    seen.into_iter().filter_map(|it| if let Symbol::Function(id) = it { Some(id) } else { None }).collect()
 }

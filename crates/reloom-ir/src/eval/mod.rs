@@ -9,14 +9,17 @@ pub mod matrix;
 
 pub use float::{from_f64, to_f64};
 
-use crate::{Op, Type};
+use crate::{Op, Sign, Type};
 
 /// The result of `op` on `operands`, given as zero-extended bit patterns with unused ones ignored.
 ///
 /// `from` is the first operand's type. `None` means that the result depends on the launch or the thread.
-#[inline]
+#[inline(always)]
 pub fn eval(op: Op, result: Type, from: Type, operands: [u64; 3]) -> Option<u64> {
-    let bits = integer::eval(op, result, from, operands).or_else(|| float::eval(op, result, from, operands))?;
+    let bits = match integer::eval(op, result, from, operands) {
+        Some(bits) => bits,
+        None => float::eval(op, result, from, operands)?,
+    };
     Some(bits & result.mask())
 }
 
@@ -24,15 +27,26 @@ pub fn eval(op: Op, result: Type, from: Type, operands: [u64; 3]) -> Option<u64>
 pub fn eval_columns(op: Op, result: Type, from: Type, columns: [&[u64]; 3], count: usize) -> Option<Vec<u64>> {
     #[inline(always)]
     fn each(op: Op, result: Type, from: Type, [a, b, c]: [&[u64]; 3], count: usize) -> Vec<u64> {
-        let at = |a: u64, b: u64, c: u64| eval(op, result, from, [a, b, c]).unwrap_or(0);
+        // Closures would be shared between the operations, and test for each at every point.
+        let mut values = vec![0; count];
         match (b, c) {
-            (&[b], &[c]) if a.len() == count => a.iter().map(|&a| at(a, b, c)).collect(),
-            (_, &[c]) if a.len() == count => a.iter().zip(b).map(|(&a, &b)| at(a, b, c)).collect(),
-            _ => (0..count)
-                .map(|point| [a, b, c].map(|it| it[point.min(it.len() - 1)]))
-                .map(|[a, b, c]| at(a, b, c))
-                .collect(),
+            (&[b], &[c]) if a.len() == count => {
+                for (value, &a) in values.iter_mut().zip(a) {
+                    *value = eval(op, result, from, [a, b, c]).unwrap_or(0);
+                }
+            }
+            (_, &[c]) if a.len() == count => {
+                for (value, (&a, &b)) in values.iter_mut().zip(a.iter().zip(b)) {
+                    *value = eval(op, result, from, [a, b, c]).unwrap_or(0);
+                }
+            }
+            _ => {
+                for (point, value) in values.iter_mut().enumerate() {
+                    *value = eval(op, result, from, [a, b, c].map(|it| it[point.min(it.len() - 1)])).unwrap_or(0);
+                }
+            }
         }
+        values
     }
     eval(op, result, from, [0; 3])?;
     // Each call is compiled for its operation.
@@ -43,8 +57,8 @@ pub fn eval_columns(op: Op, result: Type, from: Type, columns: [&[u64]; 3], coun
         (Op::And, _) => each(Op::And, result, from, columns, count),
         (Op::Or, _) => each(Op::Or, result, from, columns, count),
         (Op::Extend(sign), _) => each(Op::Extend(sign), result, from, columns, count),
-        (Op::Div(sign), Type::I32) => each(Op::Div(sign), result, Type::I32, columns, count),
-        (Op::Rem(sign), Type::I32) => each(Op::Rem(sign), result, Type::I32, columns, count),
+        (Op::Div(Sign::Unsigned), Type::I32) => each(Op::Div(Sign::Unsigned), Type::I32, Type::I32, columns, count),
+        (Op::Rem(Sign::Unsigned), Type::I32) => each(Op::Rem(Sign::Unsigned), Type::I32, Type::I32, columns, count),
         (Op::Compare(relation, sign), Type::I32) => {
             each(Op::Compare(relation, sign), result, Type::I32, columns, count)
         }

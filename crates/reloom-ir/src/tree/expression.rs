@@ -132,19 +132,28 @@ impl Expressions {
 
     /// As [`Self::reachable`], in no particular order.
     pub fn search(&self, roots: impl IntoIterator<Item = Expr>) -> Vec<Expr> {
+        self.search_where(roots, |_| true)
+    }
+
+    /// As [`Self::search`], without the nodes that fail the test and what only they lead to.
+    pub fn search_where(&self, roots: impl IntoIterator<Item = Expr>, test: impl Fn(Expr) -> bool) -> Vec<Expr> {
         thread_local! {
             /// All false between searches.
             static SEEN: RefCell<Vec<bool>> = const { RefCell::new(Vec::new()) };
         }
         let mut found = Vec::with_capacity(32);
-        found.extend(roots);
+        found.extend(roots.into_iter().filter(|&it| test(it)));
         SEEN.with_borrow_mut(|seen| {
             seen.resize(seen.len().max(self.nodes.len()), false);
             let mut is_new = |expr: &Expr| !std::mem::replace(&mut seen[expr.index()], true);
             found.retain(&mut is_new);
             let mut next = 0;
             while let Some(&expr) = found.get(next) {
-                found.extend(self[expr].operands.iter().copied().filter(&mut is_new));
+                for &operand in &self[expr].operands {
+                    if test(operand) && is_new(&operand) {
+                        found.push(operand);
+                    }
+                }
                 next += 1;
             }
             found.iter().for_each(|expr| seen[expr.index()] = false);

@@ -1,5 +1,7 @@
 //! Statements, and ways to walk them.
 
+use smallvec::{SmallVec, smallvec};
+
 use super::{Expr, Label, Variable};
 use crate::{Effect, Lines};
 
@@ -79,29 +81,29 @@ impl From<StatementKind> for Statement {
 
 impl Statement {
     /// The expressions of this statement itself, without those of the statements inside it.
-    pub fn expressions(&self) -> Vec<Expr> {
+    pub fn expressions(&self) -> SmallVec<[Expr; 4]> {
         use StatementKind::*;
         match &self.kind {
             Assign(pairs) => pairs.iter().map(|pair| pair.1).collect(),
-            Effect { operands, .. } | Return(operands) => operands.clone(),
-            If { condition: value, .. } | Switch { value, .. } => vec![*value],
+            Effect { operands, .. } | Return(operands) => SmallVec::from_slice(operands),
+            If { condition: value, .. } | Switch { value, .. } => smallvec![*value],
             Loop(it) => [it.start.map(|s| s.1), it.condition, it.step.map(|s| s.1)].into_iter().flatten().collect(),
-            Break | Continue | Goto(_) | Label(_) => Vec::new(),
+            Break | Continue | Goto(_) | Label(_) => SmallVec::new(),
         }
     }
 
     /// In the order of [`Self::expressions`].
-    pub fn expressions_mut(&mut self) -> Vec<&mut Expr> {
+    pub fn expressions_mut(&mut self) -> SmallVec<[&mut Expr; 4]> {
         use StatementKind::*;
         match &mut self.kind {
             Assign(pairs) => pairs.iter_mut().map(|pair| &mut pair.1).collect(),
             Effect { operands, .. } | Return(operands) => operands.iter_mut().collect(),
-            If { condition: value, .. } | Switch { value, .. } => vec![value],
+            If { condition: value, .. } | Switch { value, .. } => smallvec![value],
             Loop(it) => {
                 let (start, step) = (it.start.as_mut().map(|s| &mut s.1), it.step.as_mut().map(|s| &mut s.1));
                 [start, it.condition.as_mut(), step].into_iter().flatten().collect()
             }
-            Break | Continue | Goto(_) | Label(_) => Vec::new(),
+            Break | Continue | Goto(_) | Label(_) => SmallVec::new(),
         }
     }
 
@@ -124,24 +126,31 @@ impl Statement {
         }
     }
 
+    #[inline]
+    pub fn is_compound(&self) -> bool {
+        matches!(self.kind, StatementKind::If { .. } | StatementKind::Loop(_) | StatementKind::Switch { .. })
+    }
+
     /// The lists of statements directly inside this one.
-    pub fn bodies(&self) -> Vec<&Vec<Statement>> {
+    #[inline]
+    pub fn bodies(&self) -> SmallVec<[&Vec<Statement>; 2]> {
         match &self.kind {
-            StatementKind::If { then, otherwise, .. } => vec![then, otherwise],
-            StatementKind::Loop(it) => vec![&it.body],
+            StatementKind::If { then, otherwise, .. } => [then, otherwise].into(),
+            StatementKind::Loop(it) => smallvec![&it.body],
             StatementKind::Switch { cases, default, .. } => cases.iter().map(|it| &it.body).chain([default]).collect(),
-            _ => Vec::new(),
+            _ => SmallVec::new(),
         }
     }
 
-    pub fn bodies_mut(&mut self) -> Vec<&mut Vec<Statement>> {
+    #[inline]
+    pub fn bodies_mut(&mut self) -> SmallVec<[&mut Vec<Statement>; 2]> {
         match &mut self.kind {
-            StatementKind::If { then, otherwise, .. } => vec![then, otherwise],
-            StatementKind::Loop(it) => vec![&mut it.body],
+            StatementKind::If { then, otherwise, .. } => [then, otherwise].into(),
+            StatementKind::Loop(it) => smallvec![&mut it.body],
             StatementKind::Switch { cases, default, .. } => {
                 cases.iter_mut().map(|case| &mut case.body).chain([default]).collect()
             }
-            _ => Vec::new(),
+            _ => SmallVec::new(),
         }
     }
 
@@ -149,14 +158,18 @@ impl Statement {
     pub fn walk<'a>(statements: &'a [Statement], visit: &mut impl FnMut(&'a Statement)) {
         for statement in statements {
             visit(statement);
-            statement.bodies().into_iter().for_each(|body| Self::walk(body, visit));
+            if statement.is_compound() {
+                statement.bodies().iter().for_each(|body| Self::walk(body, visit));
+            }
         }
     }
 
     pub fn walk_mut(statements: &mut [Statement], visit: &mut impl FnMut(&mut Statement)) {
         for statement in statements {
             visit(statement);
-            statement.bodies_mut().into_iter().for_each(|body| Self::walk_mut(body, visit));
+            if statement.is_compound() {
+                statement.bodies_mut().iter_mut().for_each(|body| Self::walk_mut(body, visit));
+            }
         }
     }
 }

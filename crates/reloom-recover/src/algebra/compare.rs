@@ -233,6 +233,15 @@ impl Code<'_> {
 
     /// As [`Self::as_inequality`], and also for an equality with one end of a range.
     fn as_bound(&mut self, condition: Expr) -> Option<Linear> {
+        if let Some(known) = self.algebra.memo.bounds.get(condition) {
+            return known.clone();
+        }
+        let bound = self.find_bound(condition);
+        self.algebra.memo.bounds.insert(condition, bound.clone());
+        bound
+    }
+
+    fn find_bound(&mut self, condition: Expr) -> Option<Linear> {
         let Some(Op::Compare(relation @ (Relation::Eq | Relation::Ne), _)) = self.op_of(condition) else {
             return self.as_inequality(condition);
         };

@@ -1,6 +1,6 @@
 //! Tells indices from data. Only indices are rewritten as sums, and only they are assumed not to overflow.
 
-use reloom_ir::tree::{Expr, Kind, Statement, Variable};
+use reloom_ir::tree::{Expr, Kind, Operands, Statement, Variable};
 use reloom_ir::{Op, Space, Type};
 
 use crate::code::{Code, definitions};
@@ -61,6 +61,7 @@ impl Code<'_> {
     /// Finds the variables that count: those given only indices, and those that step by one from any start.
     pub fn find_counters(&mut self, statements: &[Statement]) {
         let mut definitions = definitions(statements);
+        let assigned: Vec<Variable> = definitions.keys().copied().collect();
         definitions.retain(|&variable, values| {
             self.tree.variables[variable].ty.is_integer() && values.iter().all(Option::is_some)
         });
@@ -77,16 +78,14 @@ impl Code<'_> {
             }
         }
         definitions.retain(|variable, _| !self.algebra.starts.contains(variable));
-        self.algebra.counters = definitions
-            .keys()
-            .copied()
-            .chain(self.algebra.ranges.keys().chain(&self.algebra.starts).copied())
-            .collect();
+        let candidates =
+            definitions.keys().chain(self.algebra.ranges.keys()).chain(&self.algebra.starts).copied().collect();
+        let previous = std::mem::replace(&mut self.algebra.counters, candidates);
         for round in 0.. {
-            self.algebra.forget();
+            self.algebra.memo.index_like.clear();
             let before = definitions.len();
             definitions.retain(|&variable, values| {
-                let values: Vec<Expr> = values.iter().flatten().copied().collect();
+                let values: Operands = values.iter().flatten().copied().collect();
                 let counts =
                     self.algebra.ranges.contains_key(&variable) || round < 16 && self.counts(variable, &values);
                 counts || !self.algebra.counters.remove(&variable)
@@ -94,6 +93,11 @@ impl Code<'_> {
             if definitions.len() == before {
                 break;
             }
+        }
+        let is_news = |it: &Variable| previous.contains(it) != self.algebra.counters.contains(it);
+        let news: Vec<Variable> = assigned.into_iter().filter(is_news).collect();
+        if let Some(oldest) = news.into_iter().map(|it| self.read(it)).min() {
+            self.algebra.forget_since(oldest);
         }
     }
 

@@ -22,7 +22,7 @@ pub use range::Range;
 use reloom_ir::tree::{Expr, Variable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::memo::Memo;
+use crate::expr_map::ExprMap;
 
 /// Whether "indices do not overflow" may be assumed, which it is only on the way into an address or a signed comparison.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -47,10 +47,11 @@ pub struct Algebra {
 #[derive(Default)]
 struct Knowledge {
     /// For each kind of overflow.
-    sums: [Memo<Linear>; 2],
-    normal: Memo<Expr>,
-    ranges: Memo<Range>,
-    index_like: Memo<bool>,
+    sums: [ExprMap<Linear>; 2],
+    normal: ExprMap<Expr>,
+    ranges: ExprMap<Range>,
+    index_like: ExprMap<bool>,
+    bounds: ExprMap<Option<Linear>>,
     digits: FxHashMap<Linear, Linear>,
     /// Whether a condition holds wherever some others do.
     proofs: FxHashMap<(Expr, Vec<Expr>), bool>,
@@ -59,11 +60,25 @@ struct Knowledge {
 impl Algebra {
     /// Call after learning something new about a variable that is already in use.
     pub fn forget(&mut self) {
-        let Knowledge { sums, normal, ranges, index_like, digits, proofs } = &mut self.memo;
-        sums.iter_mut().for_each(Memo::clear);
+        let Knowledge { sums, normal, ranges, index_like, bounds, digits, proofs } = &mut self.memo;
+        sums.iter_mut().for_each(ExprMap::clear);
         normal.clear();
         ranges.clear();
         index_like.clear();
+        bounds.clear();
         (*digits, *proofs) = Default::default();
+    }
+
+    /// As [`Self::forget`], where the news is of nothing older than `oldest`. An operand is older than its user.
+    pub fn forget_since(&mut self, oldest: Expr) {
+        let Knowledge { sums, normal, ranges, index_like, bounds, digits, proofs } = &mut self.memo;
+        let is_older = |it: Expr| it < oldest;
+        sums.iter_mut().for_each(|it| it.retain(is_older));
+        normal.retain(is_older);
+        ranges.retain(is_older);
+        index_like.retain(is_older);
+        bounds.retain(is_older);
+        digits.retain(|sum, _| sum.terms.iter().all(|it| is_older(it.0)));
+        proofs.retain(|(claim, given), _| is_older(*claim) && given.iter().all(|&it| is_older(it)));
     }
 }

@@ -6,10 +6,9 @@ use std::collections::BTreeSet;
 
 use reloom_ir::tree::Expr;
 use reloom_ir::{Op, Sign, Type};
-use rustc_hash::FxHashMap;
 
 use super::{Linear, Overflow, Range};
-use crate::code::Code;
+use crate::code::{Code, Substitution};
 
 const MOST_VALUES: i128 = 4096;
 const MOST_NODES: usize = 64;
@@ -58,7 +57,7 @@ impl Code<'_> {
             Some(self.range_of_sum(&sum)).filter(|it| it.low >= 0 && it.high < MOST_VALUES && it.high > it.low + 1)?;
         let placeholder = self.variable_for(input);
         let placeholder = self.read(placeholder);
-        let alone = self.substitute(expr, &mut FxHashMap::from_iter([(input, placeholder)]));
+        let alone = self.substitute(expr, &mut Substitution::from_iter([(input, placeholder)]));
         let values = self.tabulate(alone, &[(placeholder, (range.low..=range.high).map(|it| it as u64).collect())])?;
         let (slope, quotients) = staircase(&values, range)?;
         // A choice with one threshold is a quotient only if it looks like one.

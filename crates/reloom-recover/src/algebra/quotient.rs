@@ -177,9 +177,13 @@ impl Code<'_> {
             .map(|(by, shift)| (plain.shifted(shift), by))
     }
 
+    pub(super) fn may_have_remainders(&self, sum: &Linear) -> bool {
+        sum.terms.len() > 1 && sum.terms.iter().any(|it| matches!(self.op_of(it.0), Some(Op::Div(_))))
+    }
+
     /// The same sum with `x - x / d * d` as the atom `x % d`, wherever that reads better.
     pub fn with_remainders(&mut self, sum: &Linear) -> Linear {
-        if sum.terms.len() < 2 || !sum.terms.iter().any(|it| matches!(self.op_of(it.0), Some(Op::Div(_)))) {
+        if !self.may_have_remainders(sum) {
             return sum.clone();
         } else if let Some(known) = self.algebra.memo.digits.get(sum) {
             return known.clone();
@@ -191,7 +195,7 @@ impl Code<'_> {
             }
         }
         // From the lowest digit up, and a quotient of a remainder before the quotient that makes that remainder.
-        quotients.sort_by_key(|&(divisor, atom)| {
+        quotients.sort_by_cached_key(|&(divisor, atom)| {
             (
                 std::cmp::Reverse(
                     self.reachable([atom])

@@ -49,10 +49,16 @@ impl Range {
     }
 
     pub fn times(self, other: Range) -> Range {
-        let ends = |factor: i128| {
-            Self::just(self.low.saturating_mul(factor)).union(Self::just(self.high.saturating_mul(factor)))
+        self.scaled(other.low).union(self.scaled(other.high))
+    }
+
+    fn scaled(self, factor: i128) -> Range {
+        let product = |end: i128| match (i64::try_from(end), i64::try_from(factor)) {
+            // Checking a product of 128 bits for overflow is many times slower.
+            (Ok(end), Ok(factor)) => i128::from(end) * i128::from(factor),
+            _ => end.saturating_mul(factor),
         };
-        ends(other.low).union(ends(other.high))
+        Self::just(product(self.low)).union(Self::just(product(self.high)))
     }
 
     /// The same bit patterns of this type, read with or without a sign.
@@ -75,12 +81,15 @@ impl Code<'_> {
 
     pub fn range_of_sum(&mut self, sum: &Linear) -> Range {
         let plain = self.range_of_terms(sum);
+        if !self.may_have_remainders(sum) {
+            return plain;
+        }
         let digits = self.with_remainders(sum);
         self.range_of_terms(&digits).intersect(plain).unwrap_or(plain)
     }
 
     fn range_of_terms(&mut self, sum: &Linear) -> Range {
-        let each = sum.terms.iter().map(|&(atom, factor)| self.range_of_atom(atom).times(Range::just(factor)));
+        let each = sum.terms.iter().map(|&(atom, factor)| self.range_of_atom(atom).scaled(factor));
         each.fold(Range::just(sum.constant), Range::plus)
     }
 
@@ -102,7 +111,7 @@ impl Code<'_> {
         };
         let from = node.operands.first().map_or(node.ty, |&it| self.ty(it));
         let mut operand = |index: usize| of(self, node.operands[index]);
-        let negated = |range: Range| range.times(Range::just(-1));
+        let negated = |range: Range| range.scaled(-1);
         Some(match op {
             Op::Constant(bits) => Range::just(node.ty.signed(bits).into()),
             Op::Builtin(builtin) => self.range_of_builtin(builtin),

@@ -88,6 +88,7 @@ impl Code<'_> {
 
     /// Removes the terms that share a factor, and gives that factor and what multiplies it.
     fn take_common_factor(&mut self, sum: &mut Linear, ty: Type) -> Option<(Expr, Linear)> {
+        sum.terms.iter().any(|it| self.op_of(it.0) == Some(Op::Mul)).then_some(())?;
         let factored: Vec<Vec<Expr>> = sum.terms.iter().map(|it| self.factors(it.0)).collect();
         let sharing = |factor: &Expr| factored.iter().filter(|it| it.contains(factor)).count();
         let candidates = factored.iter().filter(|it| it.len() > 1).flatten().filter(|&&it| self.ty(it) == ty);

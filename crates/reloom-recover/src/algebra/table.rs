@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 
 use reloom_ir::tree::{Expr, Kind};
 use reloom_ir::{Op, Type, eval};
-use rustc_hash::FxHashMap;
 
 use super::Linear;
 use crate::code::Code;
+use crate::expr_map::ExprMap;
 use crate::trial::mix;
 
 const MOST_POINTS: i128 = 1 << 16;
@@ -39,24 +39,26 @@ impl Code<'_> {
     /// As [`Self::tabulate`], giving bit patterns.
     fn column(&self, expr: Expr, columns: &[(Expr, Vec<u64>)]) -> Option<Vec<u64>> {
         let count = columns.first().map_or(1, |column| column.1.len());
-        let mut values: FxHashMap<Expr, Cow<[u64]>> = columns.iter().map(|it| (it.0, it.1[..].into())).collect();
-        let (mut pending, mut needed) = (BTreeSet::from([expr]), Vec::new());
-        while let Some(node) = pending.pop_last() {
-            if !values.contains_key(&node) {
+        let mut values: ExprMap<Cow<[u64]>> = columns.iter().map(|it| (it.0, it.1[..].into())).collect();
+        let (mut pending, mut needed) = (vec![expr], Vec::new());
+        while let Some(node) = pending.pop() {
+            if !values.contains(node) {
                 self.op_of(node).filter(|it| it.arity() > 0 || matches!(it, Op::Constant(_) | Op::Undefined))?;
+                values.insert(node, Cow::default());
                 needed.push(node);
                 pending.extend(&self[node].operands);
             }
         }
-        for node in needed.into_iter().rev() {
+        needed.sort_unstable();
+        for node in needed {
             let (op, ty) = (self.op_of(node)?, self.ty(node));
             let from = self[node].operands.first().map_or(ty, |&it| self.ty(it));
-            let operands = std::array::from_fn(|at| self[node].operands.get(at).map_or(&[0][..], |it| &values[it]));
+            let operands = std::array::from_fn(|at| self[node].operands.get(at).map_or(&[0][..], |&it| &values[it]));
             let length = operands.iter().map(|it| it.len()).max().unwrap_or(1);
             let column = eval::eval_columns(op, ty, from, operands, length)?;
             values.insert(node, column.into());
         }
-        let column = values.remove(&expr)?;
+        let column = std::mem::take(values.get_or_insert(expr, Cow::default()));
         Some(if column.len() == count { column.into_owned() } else { vec![column[0]; count] })
     }
 

@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Exit, Flow, FlowBlock};
 use crate::algebra::Overflow;
 use crate::code::{Code, assigned_in, expressions_in};
-use crate::trial::{LONG_SAMPLES, Outcome, Run, Sample, Trial, mix};
+use crate::trial::{LONG_SAMPLES, Outcome, Run, Sample, Side, Trial, mix};
 
 const MOST_BLOCKS: usize = 256;
 /// How many branches may stand between the start of the construct and the plain loop.
@@ -209,14 +209,17 @@ impl Construct {
                 (None, foreseen)
             };
             if is_wanted && trips <= MOST_TRIPS {
-                run(trial.start(&sample), &[], MOST_TRIPS).0?.admits(&actual?).then_some(())?;
+                let actual = actual?;
+                let original = trial.start(&sample).with_fuel(actual.fuel_for_other(Side::Replacement));
+                run(original, &[], MOST_TRIPS).0?.admits(&actual).then_some(())?;
                 compared[trips] += 1;
                 taken.extend(path);
                 is_covered = is_covered || self.has_covered(trial.code, flow, &taken);
             } else if is_wanted && long < LONG_SAMPLES {
                 long += 1;
                 if let (Some(expected), _) = run(trial.start(&sample).brief(), &[], usize::MAX) {
-                    expected.admits(&run(trial.start(&sample), &self.shortcut, usize::MAX).0?).then_some(())?;
+                    let plain = trial.start(&sample).with_fuel(expected.fuel_for_other(Side::Original));
+                    expected.admits(&run(plain, &self.shortcut, usize::MAX).0?).then_some(())?;
                 }
             }
             if seed >= SAMPLES / 2 && compared[1..].iter().all(|&it| it > 0) && is_covered {

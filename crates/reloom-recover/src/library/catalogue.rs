@@ -1,5 +1,7 @@
 //! The constants that give each function's body away, and the arguments on which a candidate is tried.
 
+use std::sync::LazyLock;
+
 use reloom_ir::LibraryFunction::{self, *};
 use reloom_ir::Type;
 
@@ -57,7 +59,12 @@ pub const FIRST_TRIAL: [f64; 2] = [0.73, 0.31];
 const SPECIAL: [f64; 12] = [0.0, 1.0, 2.0, 3.0, 0.5, 1e-42, 1e-310, 1e-20, 3e38, 1e300, f64::INFINITY, f64::NAN];
 
 /// Both signs of the special values, and of magnitudes that reach every branch of every body.
-pub fn trials(arity: usize) -> Vec<[f64; 2]> {
+pub fn trials(arity: usize) -> &'static [[f64; 2]] {
+    static TRIALS: LazyLock<[Vec<[f64; 2]>; 2]> = LazyLock::new(|| [1, 2].map(list_trials));
+    &TRIALS[usize::from(arity != 1)]
+}
+
+fn list_trials(arity: usize) -> Vec<[f64; 2]> {
     let steps = if arity == 1 { 40 } else { 4 };
     let ordinary = (0..steps).map(|it| 0.004 * libm::pow(4e5, f64::from(it) / f64::from(steps)));
     let magnitudes = ordinary.chain([0.97, 88.5, 95.0, 720.0, 1.1e5, 7e9, 2e17]).chain(SPECIAL);

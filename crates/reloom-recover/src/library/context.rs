@@ -2,23 +2,23 @@
 
 use reloom_ir::tree::{Expr, Statement, StatementKind};
 use reloom_ir::{Op, Sign, eval};
-use rustc_hash::FxHashMap;
 
 use crate::code::{Code, expressions_in};
+use crate::expr_map::ExprMap;
 
 /// A tree of conditions, whose root is number 0 and says nothing.
 pub(super) struct Contexts {
     /// The parent, which has a lower number, the condition, and whether it holds.
     scopes: Vec<(usize, Option<(Expr, bool)>)>,
-    homes: FxHashMap<Expr, usize>,
+    homes: ExprMap<usize>,
 }
 
 impl Contexts {
     pub fn new(code: &Code, statements: &[Statement]) -> Self {
-        let mut this = Self { scopes: vec![(0, None)], homes: FxHashMap::default() };
+        let mut this = Self { scopes: vec![(0, None)], homes: ExprMap::default() };
         this.statements(statements, 0);
         for node in code.reachable(expressions_in(statements)).into_iter().rev() {
-            let home = this.homes[&node];
+            let home = this.homes[node];
             for (at, &operand) in code[node].operands.iter().enumerate() {
                 let is_arm = at > 0 && code.op_of(node) == Some(Op::Select);
                 let scope = if is_arm { this.scope(home, code[node].operands[0], at == 1) } else { home };
@@ -29,8 +29,7 @@ impl Contexts {
     }
 
     pub fn of(&self, node: Expr) -> impl Iterator<Item = (Expr, bool)> {
-        let outwards =
-            std::iter::successors(self.homes.get(&node).copied(), |&it| (it != 0).then(|| self.scopes[it].0));
+        let outwards = std::iter::successors(self.homes.get(node).copied(), |&it| (it != 0).then(|| self.scopes[it].0));
         outwards.filter_map(|it| self.scopes[it].1)
     }
 
@@ -40,7 +39,7 @@ impl Contexts {
     }
 
     fn note(&mut self, node: Expr, mut scope: usize) {
-        let home = self.homes.entry(node).or_insert(scope);
+        let home = self.homes.get_or_insert(node, scope);
         while *home != scope {
             let deeper = if *home > scope { &mut *home } else { &mut scope };
             *deeper = self.scopes[*deeper].0;

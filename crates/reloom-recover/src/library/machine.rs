@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::code::Code;
+use crate::expr_map::ExprMap;
 
 type Lanes = SmallVec<[u64; 4]>;
 
@@ -47,10 +48,10 @@ enum Flow {
 pub(super) struct Machine<'a, 'm> {
     code: &'a Code<'m>,
     regions: &'a Regions<'a>,
-    inputs: FxHashMap<Expr, u64>,
+    inputs: SmallVec<[(Expr, u64); 4]>,
     variables: FxHashMap<Variable, Lanes>,
-    /// `None` for what cannot be computed, or is being.
-    known: FxHashMap<Expr, Option<Lanes>>,
+    /// The scalars, with `None` for what cannot be computed.
+    known: ExprMap<Option<u64>>,
     /// The variables whose regions have been started.
     started: Vec<Variable>,
     memory: FxHashMap<u64, u8>,
@@ -59,53 +60,64 @@ pub(super) struct Machine<'a, 'm> {
 
 impl<'a, 'm> Machine<'a, 'm> {
     pub fn new(code: &'a Code<'m>, regions: &'a Regions<'a>, given: impl IntoIterator<Item = (Expr, u64)>) -> Self {
-        let mut inputs = FxHashMap::default();
+        let mut inputs = SmallVec::new();
         for (expr, bits) in given {
-            inputs.insert(expr, bits);
+            inputs.push((expr, bits));
             inputs.extend(code.operands_of(expr, Op::Bitcast).map(|[same]| (same, bits)));
         }
         let (variables, known, started, memory) = Default::default();
         Self { code, regions, inputs, variables, known, started, memory, fuel: FUEL }
     }
 
+    /// The first lane of a vector.
+    #[inline]
     pub fn scalar(&mut self, expr: Expr) -> Option<u64> {
-        self.lanes(expr).map(|lanes| lanes[0])
+        if let Some(bits) = self.code.as_bits(expr) {
+            return Some(bits);
+        }
+        self.known.get(expr).copied().unwrap_or_else(|| self.first_scalar(expr))
     }
 
-    fn lanes(&mut self, expr: Expr) -> Option<Lanes> {
-        if let Some(bits) = self.inputs.get(&expr).copied().or(self.code.as_bits(expr)) {
-            return Some([bits][..].into());
-        } else if let Some(known) = self.known.get(&expr) {
-            return known.clone();
-        }
+    fn first_scalar(&mut self, expr: Expr) -> Option<u64> {
         self.fuel = self.fuel.checked_sub(1)?;
-        let value = self.compute(expr);
-        self.known.insert(expr, value.clone());
+        let value = self.inputs.iter().rfind(|it| it.0 == expr).map(|it| it.1).or_else(|| self.compute(expr));
+        self.known.insert(expr, value);
         value
     }
 
-    fn compute(&mut self, expr: Expr) -> Option<Lanes> {
+    fn lanes(&mut self, expr: Expr) -> Option<Lanes> {
+        if self.code.lanes(expr) == 1 { Some([self.scalar(expr)?][..].into()) } else { self.gather(expr) }
+    }
+
+    /// For the kinds of node that may be vectors.
+    fn gather(&mut self, expr: Expr) -> Option<Lanes> {
         let node = &self.code[expr];
-        let bits = match node.kind {
-            Kind::Variable(variable) => return self.variable(variable),
-            Kind::Load(access) => return self.scalar(node.operands[0]).and_then(|address| self.load(access, address)),
-            Kind::Vector => return node.operands.iter().map(|&it| self.scalar(it)).collect(),
-            Kind::Lane(lane) => self.lanes(node.operands[0])?[usize::from(lane)],
-            Kind::Op(Op::Address(symbol)) => address_of(symbol, 0)?,
+        match node.kind {
+            Kind::Variable(variable) => self.variable(variable),
+            Kind::Load(access) => self.scalar(node.operands[0]).and_then(|address| self.load(access, address)),
+            _ => node.operands.iter().map(|&it| self.scalar(it)).collect(),
+        }
+    }
+
+    fn compute(&mut self, expr: Expr) -> Option<u64> {
+        let node = &self.code[expr];
+        match node.kind {
+            Kind::Variable(_) | Kind::Load(_) | Kind::Vector => Some(self.gather(expr)?[0]),
+            Kind::Lane(lane) => Some(self.lanes(node.operands[0])?[usize::from(lane)]),
+            Kind::Op(Op::Address(symbol)) => address_of(symbol, 0),
             // The other side may be what a register held from some other computation.
             Kind::Op(Op::Select) => {
-                return self.scalar(node.operands[0]).and_then(|it| self.lanes(node.operands[2 - it as usize]));
+                self.scalar(node.operands[0]).and_then(|it| self.scalar(node.operands[2 - it as usize]))
             }
             Kind::Op(op) => {
                 let mut operands = [0; 3];
                 for (slot, &operand) in operands.iter_mut().zip(&node.operands) {
                     *slot = self.scalar(operand)?;
                 }
-                eval::eval(op, node.ty, node.operands.first().map_or(node.ty, |&it| self.code.ty(it)), operands)?
+                eval::eval(op, node.ty, node.operands.first().map_or(node.ty, |&it| self.code.ty(it)), operands)
             }
-            Kind::Element(_) | Kind::Member(_) => return None,
-        };
-        Some([bits][..].into())
+            Kind::Element(_) | Kind::Member(_) => None,
+        }
     }
 
     fn variable(&mut self, variable: Variable) -> Option<Lanes> {
@@ -147,7 +159,7 @@ impl<'a, 'm> Machine<'a, 'm> {
                     let operands: Vec<Lanes> = operands.iter().map(|&it| self.lanes(it)).collect::<Option<_>>()?;
                     let values = self.effect(effect, &operands.concat(), 0)?;
                     results.iter().zip(values).for_each(|(&result, value)| self.set(result, [value][..].into()));
-                    self.known.retain(|&expr, _| !self.code.summary(expr).has_load);
+                    self.known.retain(|expr| !self.code.summary(expr).has_load);
                 }
                 StatementKind::If { condition, then, otherwise } => {
                     let arm = if self.scalar(*condition)? == 1 { then } else { otherwise };

@@ -30,7 +30,7 @@ pub fn recognise(code: &mut Code, statements: &mut [Statement]) {
 }
 
 fn replace(code: &mut Code, expr: Expr, calls: &FxHashMap<Expr, Call>, done: &mut Substitution) -> Expr {
-    if let Some(&known) = done.get(&expr) {
+    if let Some(&known) = done.get(expr) {
         return known;
     }
     let new = match calls.get(&expr) {

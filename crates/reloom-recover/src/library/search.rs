@@ -1,15 +1,15 @@
 //! Finds, around each tell-tale constant, the arguments and the result of the function that it belongs to.
 
-use std::collections::VecDeque;
-
 use reloom_ir::tree::{Expr, Statement, StatementKind};
 use reloom_ir::{Effect, LibraryFunction, Op, Type, eval};
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 use super::catalogue::{self, FIRST_TRIAL};
 use super::context::Contexts;
 use super::machine::{self, Machine, Regions};
 use crate::code::{Code, expressions_in};
+use crate::expr_map::{ExprMap, ExprSet};
 
 /// No body has more nodes than this after its tell-tale constant.
 const LARGEST_BODY: usize = 480;
@@ -22,7 +22,7 @@ const TOLERANCE: u64 = 10;
 #[derive(Clone)]
 pub(super) struct Call {
     pub function: LibraryFunction,
-    pub arguments: Vec<Expr>,
+    pub arguments: SmallVec<[Expr; 2]>,
     pub negates_argument: bool,
     pub negates_result: bool,
     /// The node is an `Fma` whose product is the function.
@@ -62,9 +62,11 @@ pub(super) fn find(code: &mut Code, statements: &[Statement]) -> FxHashMap<Expr,
 /// What each node is computed from, through variables and the conditions under which they are assigned.
 #[derive(Default)]
 struct Dependences {
-    sources: FxHashMap<Expr, Vec<Expr>>,
-    users: FxHashMap<Expr, Vec<Expr>>,
+    sources: Edges,
+    users: Edges,
 }
+
+type Edges = ExprMap<SmallVec<[Expr; 4]>>;
 
 impl Dependences {
     fn new(code: &mut Code, statements: &[Statement]) -> Self {
@@ -77,8 +79,8 @@ impl Dependences {
     }
 
     fn link(&mut self, source: Expr, user: Expr) {
-        self.sources.entry(user).or_default().push(source);
-        self.users.entry(source).or_default().push(user);
+        self.sources.get_or_insert(user, SmallVec::new()).push(source);
+        self.users.get_or_insert(source, SmallVec::new()).push(user);
     }
 
     fn link_variables(&mut self, code: &mut Code, statements: &[Statement], conditions: &[Expr]) {
@@ -106,21 +108,15 @@ impl Dependences {
 }
 
 /// The nodes reached from `start`, nearest first.
-fn spread(
-    edges: &FxHashMap<Expr, Vec<Expr>>,
-    start: &[Expr],
-    most: usize,
-    mut passes: impl FnMut(Expr) -> bool,
-) -> Vec<Expr> {
-    let (mut seen, mut pending): (FxHashSet<Expr>, VecDeque<Expr>) =
-        (start.iter().copied().collect(), start.iter().copied().collect());
-    let mut found = Vec::new();
-    while let Some(node) = pending.pop_front().filter(|_| found.len() < most) {
-        found.push(node);
+fn spread(edges: &Edges, start: &[Expr], most: usize, mut passes: impl FnMut(Expr) -> bool) -> Vec<Expr> {
+    let (mut seen, mut found): (ExprSet, Vec<Expr>) = (start.iter().map(|&it| (it, ())).collect(), start.to_vec());
+    for at in 0..most {
+        let Some(&node) = found.get(at) else { break };
         if passes(node) {
-            pending.extend(edges.get(&node).into_iter().flatten().filter(|&&it| seen.insert(it)));
+            found.extend(edges.get(node).into_iter().flatten().filter(|&&it| seen.add(it)));
         }
     }
+    found.truncate(most);
     found
 }
 
@@ -157,7 +153,7 @@ impl Search<'_, '_> {
                 spread(&self.dependences.users, &firsts, 4 * LARGEST_BODY, |_| true).into_iter().collect();
             let joining: Vec<Expr> = body
                 .iter()
-                .flat_map(|it| self.dependences.sources.get(it))
+                .flat_map(|&it| self.dependences.sources.get(it))
                 .flatten()
                 .copied()
                 .filter(|it| !inside.contains(it))
@@ -169,7 +165,7 @@ impl Search<'_, '_> {
                 .iter()
                 .filter(|&&it| matches!(code.op_of(it), Some(Op::FMul(mode)) if !mode.contract))
                 .flat_map(|&it| &code[it].operands);
-            let constants = scales.chain(self.dependences.sources.get(&anchor).into_iter().flatten());
+            let constants = scales.chain(self.dependences.sources.get(anchor).into_iter().flatten());
             seconds.extend(constants.filter(|&&it| code.as_bits(it).is_some() && code.ty(it) == ty).take(4));
         }
         for arity in [1, 2] {
@@ -223,33 +219,27 @@ impl Search<'_, '_> {
         }
         // The trial may take another branch than the one that a node is in, so a variable's value is not asked for early.
         let is_followed = |it: Expr| {
-            self.code.as_variable(it).is_some() || self.code.reachable([it]).len() < 8 || machine.scalar(it).is_some()
+            let is_small = || self.code.summary(it).depth < 8 && self.code.reachable([it]).len() < 8;
+            self.code.as_variable(it).is_some() || is_small() || machine.scalar(it).is_some()
         };
         let mut body = spread(&self.dependences.users, &[anchor], LARGEST_BODY, is_followed);
         body.retain(|&it| self.code.ty(it).bits() == ty.bits() && self.code.lanes(it) == 1);
+        let mut guesses: Vec<(Call, u64)> = Vec::new();
+        for (is_fused, negates_argument, negates_result) in (0..8).map(|it| (it & 4 != 0, it & 2 != 0, it & 1 != 0)) {
+            for &function in functions.iter().filter(|_| !body.is_empty()) {
+                let arguments = arguments.into();
+                let call = Call { function, arguments, negates_argument, negates_result, is_fused, excused: 0 };
+                let value = expected(&call, ty, bits);
+                guesses.push((call, value));
+            }
+        }
         let mut found: Vec<(Expr, Call)> = Vec::new();
         for node in body {
-            for (is_fused, negates_argument, negates_result) in (0..8).map(|it| (it & 4 != 0, it & 2 != 0, it & 1 != 0))
-            {
-                let Some(value) = self.value(&mut machine, node, is_fused) else { continue };
-                for &function in functions {
-                    let call = Call {
-                        function,
-                        arguments: arguments.to_vec(),
-                        negates_argument,
-                        negates_result,
-                        is_fused,
-                        excused: 0,
-                    };
-                    let is_new = !found.iter().any(|it| it.0 == node);
-                    if is_new
-                        && agrees(ty, value, expected(&call, ty, bits))
-                        && let Some(excused) = self.run_trials(node, &call, ty)
-                    {
-                        found.push((node, Call { excused, ..call }));
-                    }
-                }
-            }
+            let values = [false, true].map(|is_fused| self.value(&mut machine, node, is_fused));
+            found.extend(guesses.iter().filter(|_| values != [None; 2]).find_map(|(call, wanted)| {
+                values[usize::from(call.is_fused)].filter(|&value| agrees(ty, value, *wanted))?;
+                Some((node, Call { excused: self.run_trials(node, call, ty)?, ..call.clone() }))
+            }));
         }
         // What is computed from the function may agree with it on every trial and still differ elsewhere. But a node
         // that also reaches the constant another way is still the library's, choosing among its own results.
@@ -289,7 +279,7 @@ impl Search<'_, '_> {
         };
         let trials = catalogue::trials(varying);
         let (mut passed, total) = (0, trials.len());
-        let agrees_throughout = trials.into_iter().filter(can_occur).all(|trial| {
+        let agrees_throughout = trials.iter().copied().filter(can_occur).all(|trial| {
             let bits = self.bits(&call.arguments, trial);
             let mut machine = self.machine(&call.arguments, bits);
             let value = self.value(&mut machine, node, call.is_fused);

@@ -101,15 +101,15 @@ impl Shape {
         let mut last_iteration: Substitution = last.into_iter().filter(|_| !has_other_exits).collect();
         for it in &kept {
             let (old, new) = (code.read(it.variable), code.read(names[&it.variable]));
-            after.entry(it.next).or_insert(new);
+            after.get_or_insert(it.next, new);
             if let Some(step) = induction::step_of(code, it, &varying) {
                 let step = code.spell(&step, code.ty(new));
                 let previous = code.binary(reloom_ir::Op::Sub, new, step);
                 last_iteration.insert(new, previous);
-                after.entry(old).or_insert(previous);
+                after.get_or_insert(old, previous);
             }
         }
-        after.retain(|&next, _| code.mentions(next, &varying));
+        after.retain(|next| code.mentions(next, &varying));
         let mut outside = Substitution::default();
         for it in &self.carried {
             let (old, saved) = (code.read(it.variable), code.variable_for(it.next));
@@ -118,7 +118,7 @@ impl Shape {
             outside.insert(old, code.read(saved));
             let is_derived = closed_forms.contains_key(&it.variable) && !(has_other_exits && header.is_some());
             let previous = if is_derived { code.substitute(value, &mut last_iteration) } else { code.read(saved) };
-            after.entry(old).or_insert(previous);
+            after.get_or_insert(old, previous);
         }
         updates.extend(&saves);
 

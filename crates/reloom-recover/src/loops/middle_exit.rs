@@ -60,7 +60,7 @@ fn peeled(code: &mut Code, start: &Statement, it: &Loop) -> Option<Vec<Statement
     code.rename(&mut body, &names);
     let exit = body.len() - 2;
     body[exit].bodies_mut()[0][0].targets_mut().into_iter().zip(updates).for_each(|(target, old)| *target = old.0);
-    let entry = StatementKind::Assign(updates.iter().map(|it| (names[&it.0], first[&code.read(it.0)])).collect());
+    let entry = StatementKind::Assign(updates.iter().map(|it| (names[&it.0], first[code.read(it.0)])).collect());
     let mut others = starts.iter().filter(|it| !carried.contains(&it.0));
     let is_plain = others.next().is_none() && starts.iter().all(|it| !code.mentions(it.1, &carried));
     is_plain.then(|| [&[entry.into(), super::into_statement(Loop { body, ..Loop::default() })], head, leaving].concat())

@@ -31,7 +31,7 @@ impl Code<'_> {
 
     /// The pointer that `expr` is, or offsets.
     pub fn pointer_under(&self, expr: Expr) -> Option<Expr> {
-        let mut pending = vec![(expr, 0)];
+        let mut pending = smallvec::SmallVec::<[_; 16]>::from_slice(&[(expr, 0)]);
         for _ in 0..64 {
             let (expr, depth) = pending.pop()?;
             let followed = match self[expr].kind {

@@ -2,12 +2,13 @@
 //!
 //! `x = a[i]; b[i] = x + 1;` becomes `b[i] = a[i] + 1;`. Temporaries that help a reader are chosen afresh at the end.
 
-use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
+use reloom_ir::tree::{Expr, Kind, Operands, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Space};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::alias::Clobber;
 use crate::code::{Code, MAX_DEPTH, Substitution, contains, for_each_list, is_too_shared};
+use crate::expr_map::ExprMap;
 
 /// A load is not followed past more stores than this.
 const MOST_CLOBBERS: usize = 600;
@@ -20,6 +21,7 @@ pub fn inline_except(code: &mut Code, statements: &mut Vec<Statement>, kept: &Fx
     layout.number(code, statements, None, false);
     let chosen = layout.choose(code, kept);
     let (mut substitution, readers) = (Substitution::default(), code.readers(statements));
+    let mut new_pointers = Vec::new();
     Statement::walk_mut(statements, &mut |statement| {
         statement.expressions_mut().into_iter().for_each(|it| *it = code.substitute(*it, &mut substitution));
         if let StatementKind::Assign(pairs) = &mut statement.kind {
@@ -30,14 +32,16 @@ pub fn inline_except(code: &mut Code, statements: &mut Vec<Statement>, kept: &Fx
                 if goes {
                     let (read, value) = (code.read(variable), unguarded(code, variable, value));
                     substitution.insert(read, value);
-                    if code.pointers.contains(&read) && matches!(code[value].kind, Kind::Load(_)) {
-                        code.pointers.insert(value);
-                    }
+                    let is_pointer = code.pointers.contains(&read) && matches!(code[value].kind, Kind::Load(_));
+                    new_pointers.extend((is_pointer && code.pointers.insert(value)).then_some(value));
                 }
                 !goes
             });
         }
     });
+    if let Some(oldest) = new_pointers.into_iter().min() {
+        code.algebra.forget_since(oldest);
+    }
     for_each_list(statements, &mut |list| list.retain(|it| it.kind != StatementKind::Assign(Vec::new())));
 }
 
@@ -73,7 +77,7 @@ struct Layout {
 
 #[derive(Default)]
 struct Entry {
-    reads: Vec<Expr>,
+    reads: Operands,
     pairs: Vec<(Variable, Expr)>,
     inside: Option<usize>,
     /// It stands in an `if` that holds a loop, where a compiler puts what it hoists from that loop.
@@ -105,7 +109,7 @@ impl Layout {
                     let (number, own) = (self.loops.len(), Some(self.loops.len()));
                     self.loops.push((position, 0, inside));
                     self.number(code, &it.body, own, false);
-                    let (step, mut reads): (Vec<_>, Vec<_>) = it.step.into_iter().unzip();
+                    let (step, mut reads): (Vec<_>, Operands) = it.step.into_iter().unzip();
                     reads.extend(it.condition);
                     self.push(Entry { reads, inside: own, ..Entry::default() }, &step);
                     self.loops[number].1 = self.entries.len();
@@ -122,7 +126,7 @@ impl Layout {
 
     /// From the last statement back, so that a value's uses are known once those of its users are.
     fn choose(&self, code: &mut Code, kept: &FxHashSet<Variable>) -> FxHashSet<Variable> {
-        let mut uses: FxHashMap<Expr, (usize, usize)> = FxHashMap::default();
+        let mut uses = ExprMap::default();
         let mut chosen = FxHashSet::default();
         let mut families: FxHashMap<(Option<Expr>, Option<usize>), usize> = FxHashMap::default();
         for entry in &self.entries {
@@ -137,7 +141,7 @@ impl Layout {
                 let object = loaded_object(code, value);
                 let may_enter_loop =
                     entry.is_preheader || object.is_some() && families[&(object, entry.inside)] >= HOISTED_FAMILY;
-                let span = uses.get(&code.read(variable)).copied().filter(|&span| {
+                let span = uses.get(code.read(variable)).copied().filter(|&span| {
                     let starts_counter = code.algebra.starts.contains(&variable) && code.summary(value).has_load;
                     !kept.contains(&variable)
                         && !starts_counter
@@ -149,7 +153,7 @@ impl Layout {
             }
         }
         // A read that comes before the assignment, round a loop, is seen only after the choice was made.
-        chosen.retain(|variable| uses[&code.read(*variable)].0 > self.writes[variable][0]);
+        chosen.retain(|variable| uses[code.read(*variable)].0 > self.writes[variable][0]);
         chosen
     }
 
@@ -176,7 +180,8 @@ impl Layout {
         }
         let clobbers = &self.clobbers
             [self.clobbers.partition_point(|it| it.0 < from)..self.clobbers.partition_point(|it| it.0 < end)];
-        code.reachable([value]).into_iter().all(|node| match code[node].kind {
+        let may_change = |it: Expr| code.summary(it).has_variable || code.summary(it).has_load;
+        code.tree.expressions.search_where([value], may_change).into_iter().all(|node| match code[node].kind {
             Kind::Variable(variable) => !self.writes.get(&variable).is_some_and(|it| between(it)),
             Kind::Load(access) if !clobbers.is_empty() && access.space != Space::Parameter => {
                 let place = code.place(access, code[node].operands[0]);
@@ -193,13 +198,10 @@ fn loaded_object(code: &Code, value: Expr) -> Option<Expr> {
 }
 
 /// Widens the span of positions at which each node under `root` is evaluated.
-fn mark(code: &Code, uses: &mut FxHashMap<Expr, (usize, usize)>, root: Expr, (first, last): (usize, usize)) {
-    let mut pending = vec![root];
-    while let Some(expr) = pending.pop() {
-        let span = uses.entry(expr).or_insert((usize::MAX, 0));
-        if first < span.0 || last > span.1 {
-            *span = (span.0.min(first), span.1.max(last));
-            pending.extend(&code[expr].operands);
-        }
+fn mark(code: &Code, uses: &mut ExprMap<(usize, usize)>, root: Expr, (first, last): (usize, usize)) {
+    let span = uses.get_or_insert(root, (usize::MAX, 0));
+    if first < span.0 || last > span.1 {
+        *span = (span.0.min(first), span.1.max(last));
+        code[root].operands.iter().for_each(|&it| mark(code, uses, it, (first, last)));
     }
 }

@@ -17,7 +17,7 @@ pub fn spell(code: &mut Code, statements: &mut [Statement]) {
     let survey = Survey::new(code, statements, &nodes);
     let mut done = Substitution::default();
     for node in nodes {
-        let rebuilt = code.map_operands(node, |_, operand| done[&operand]);
+        let rebuilt = code.map_operands(node, |_, operand| done[operand]);
         let new = respell(code, &survey, node, rebuilt).unwrap_or(rebuilt);
         done.insert(node, code.inherit(node, new));
     }

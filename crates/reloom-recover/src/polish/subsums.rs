@@ -44,7 +44,7 @@ pub fn group(code: &mut Code, statements: &mut [Statement]) {
         let grouped = write(code, sum, &groups);
         let new = code.map_operands(grouped, |code, it| if it == old { it } else { code.substitute(it, &mut done) });
         done.insert(old, code.inherit(old, new));
-        done.entry(grouped).or_insert(new);
+        done.get_or_insert(grouped, new);
     }
     code.substitute_all(statements, &mut done);
 }

@@ -6,8 +6,10 @@
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
 use reloom_ir::{Axis, Builtin, Op, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 use crate::code::{Code, Substitution, assign, assigned_in, branch, has_jump};
+use crate::expr_map::ExprMap;
 use crate::memory::alias::Clobber;
 
 /// In names, numbers and operators.
@@ -35,7 +37,7 @@ struct Value {
     expr: Expr,
     /// The first position at which it could be computed; `None` if it changes within the statement that uses it.
     since: Option<usize>,
-    operands: Vec<usize>,
+    operands: SmallVec<[usize; 3]>,
     /// How many other values and statements name it.
     users: u32,
     /// How often it would be printed, and where.
@@ -82,7 +84,7 @@ struct Planner {
     /// By the position from which the value holds, or else by the statement within which it changes.
     known: FxHashMap<(Expr, Result<usize, usize>), usize>,
     /// The values of the expressions met since anything was last written.
-    current: FxHashMap<Expr, usize>,
+    current: ExprMap<usize>,
     /// The position after each variable's last assignment.
     written: FxHashMap<Variable, usize>,
     clobbers: Vec<(usize, Clobber)>,
@@ -139,10 +141,10 @@ impl Planner {
     }
 
     fn value(&mut self, code: &mut Code, expr: Expr, position: usize) -> usize {
-        if let Some(&value) = self.current.get(&expr) {
+        if let Some(&value) = self.current.get(expr) {
             return value;
         }
-        let operands: Vec<usize> =
+        let operands: SmallVec<[usize; 3]> =
             code[expr].operands.clone().into_iter().map(|it| self.value(code, it, position)).collect();
         let own = match code[expr].kind {
             Kind::Variable(variable) => self.written.get(&variable).copied().unwrap_or(0),
@@ -318,7 +320,7 @@ fn open_choices(code: &mut Code, statement: &mut Statement, before: &mut Vec<Sta
 fn open(code: &mut Code, expr: Expr, done: &mut Substitution, before: &mut Vec<Statement>) -> Expr {
     if code.size(expr) <= MOST_REPEATED {
         return expr;
-    } else if let Some(&known) = done.get(&expr) {
+    } else if let Some(&known) = done.get(expr) {
         return known;
     }
     let [no, yes] = [false, true].map(|it| code.truth(it));

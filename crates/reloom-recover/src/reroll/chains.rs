@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::shape::{Shapes, hash};
 use crate::code::{Code, Substitution, assigned_in, expressions_in, for_each_expression, has_jump};
+use crate::expr_map::{ExprMap, ExprSet};
 use crate::memory::alias::Clobber;
 
 const MOST_CLOBBERS: usize = 600;
@@ -19,15 +20,16 @@ pub fn order_sums(code: &mut Code, statements: &mut [Statement]) {
     let roots = expressions_in(statements);
     let nodes = code.reachable(roots.iter().copied());
     let users = count_users(code, &nodes, &roots);
-    let mut newest: FxHashMap<Expr, Option<Variable>> = FxHashMap::default();
+    let mut newest: ExprMap<Option<Variable>> = ExprMap::default();
     let mut sums: FxHashMap<Expr, Vec<Expr>> = FxHashMap::default();
     for &node in &nodes {
-        newest.insert(node, code[node].operands.iter().map(|it| newest[it]).max().flatten().or(code.as_variable(node)));
+        newest
+            .insert(node, code[node].operands.iter().map(|it| newest[*it]).max().flatten().or(code.as_variable(node)));
         if let Some(operands) =
             code.operands_of::<2>(node, Op::Add).filter(|_| code.ty(node) == Type::I32 && !code.is_index_like(node))
         {
             let [mut longer, mut shorter] =
-                operands.map(|it| if users[&it] == 1 { sums.remove(&it) } else { None }.unwrap_or(vec![it]));
+                operands.map(|it| if users[it] == 1 { sums.remove(&it) } else { None }.unwrap_or(vec![it]));
             if longer.len() < shorter.len() {
                 std::mem::swap(&mut longer, &mut shorter);
             }
@@ -42,7 +44,7 @@ pub fn order_sums(code: &mut Code, statements: &mut [Statement]) {
     for node in nodes {
         let new = match sums.get_mut(&node) {
             Some(terms) => {
-                terms.sort_by_key(|it| (code.as_bits(*it).is_some(), newest[it], *it));
+                terms.sort_by_key(|it| (code.as_bits(*it).is_some(), newest[*it], *it));
                 // A bias that happened to be loaded among the products goes after them.
                 let usual = code.op_of(terms[terms.len() / 2]);
                 if let Some(first) = terms.iter().position(|&it| code.op_of(it) == usual).filter(|_| terms.len() >= 8) {
@@ -51,18 +53,18 @@ pub fn order_sums(code: &mut Code, statements: &mut [Statement]) {
                         terms[first..].sort_by_key(is_odd);
                     }
                 }
-                terms.iter().map(|it| done[it]).reduce(|a, b| code.binary(Op::Add, a, b)).unwrap_or(node)
+                terms.iter().map(|it| done[*it]).reduce(|a, b| code.binary(Op::Add, a, b)).unwrap_or(node)
             }
-            None => code.map_operands(node, |_, it| done[&it]),
+            None => code.map_operands(node, |_, it| done[it]),
         };
         done.insert(node, code.inherit(node, new));
     }
     code.substitute_all(statements, &mut done);
 }
 
-pub(super) fn count_users(code: &Code, nodes: &[Expr], roots: &[Expr]) -> FxHashMap<Expr, u32> {
-    let mut users = FxHashMap::default();
-    nodes.iter().flat_map(|&it| &code[it].operands).chain(roots).for_each(|&it| *users.entry(it).or_default() += 1);
+pub(super) fn count_users(code: &Code, nodes: &[Expr], roots: &[Expr]) -> ExprMap<u32> {
+    let mut users = ExprMap::default();
+    nodes.iter().flat_map(|&it| &code[it].operands).chain(roots).for_each(|&it| *users.get_or_insert(it, 0) += 1);
     users
 }
 
@@ -138,8 +140,8 @@ struct Stretch {
 struct Survey {
     /// In order. Those that are read both before and after their value changes are left out.
     nodes: Vec<Expr>,
-    windows: FxHashMap<Expr, Window>,
-    users: FxHashMap<Expr, u32>,
+    windows: ExprMap<Window>,
+    users: ExprMap<u32>,
     /// The positions of barriers, collectives, volatile loads and loops.
     boundaries: Vec<usize>,
 }
@@ -149,7 +151,7 @@ impl Survey {
         let mut this = Self::default();
         let (mut written, mut clobbers, mut floor): (FxHashMap<Variable, usize>, Vec<(usize, Clobber)>, usize) =
             Default::default();
-        let (mut unstable, mut all_roots) = (FxHashSet::default(), Vec::new());
+        let (mut unstable, mut all_roots) = (ExprSet::default(), Vec::new());
         for (position, statement) in statements.iter().enumerate() {
             let whole = std::slice::from_ref(statement);
             let (roots, is_compound) = (expressions_in(whole), !statement.bodies().is_empty());
@@ -161,11 +163,11 @@ impl Survey {
                 record(code, &mut written, &mut clobbers);
             }
             let certain = if matches!(statement.kind, StatementKind::Loop(_)) {
-                FxHashSet::default()
+                ExprSet::default()
             } else {
                 code.certain_nodes(statement.expressions())
             };
-            let mut here: FxHashMap<Expr, (usize, bool)> = FxHashMap::default();
+            let mut here: ExprMap<(usize, bool)> = ExprMap::default();
             for node in code.reachable(roots.iter().copied()) {
                 let own = match code[node].kind {
                     Kind::Variable(variable) => written.get(&variable).map_or((0, false), |&it| (it, true)),
@@ -184,16 +186,14 @@ impl Survey {
                     _ => (0, false),
                 };
                 let (since, is_pinned) =
-                    code[node].operands.iter().fold(own, |all, it| (all.0.max(here[it].0), all.1 || here[it].1));
+                    code[node].operands.iter().fold(own, |all, it| (all.0.max(here[*it].0), all.1 || here[*it].1));
                 here.insert(node, (since, is_pinned));
-                let first = this.windows.entry(node).or_insert(Window {
-                    since,
-                    until: position,
-                    is_pinned,
-                    is_certain: certain.contains(&node),
-                });
+                let first = this.windows.get_or_insert(
+                    node,
+                    Window { since, until: position, is_pinned, is_certain: certain.contains(node) },
+                );
                 if first.since != since || since > position {
-                    unstable.insert(node);
+                    unstable.add(node);
                 }
             }
             if !is_compound {
@@ -211,8 +211,8 @@ impl Survey {
         }
         this.nodes = code.reachable(all_roots.iter().copied());
         this.users = count_users(code, &this.nodes, &all_roots);
-        this.nodes.retain(|it| !unstable.contains(it));
-        this.windows.retain(|it, _| !unstable.contains(it));
+        this.nodes.retain(|&it| !unstable.contains(it));
+        this.windows.retain(|it| !unstable.contains(it));
         this
     }
 
@@ -225,14 +225,14 @@ impl Survey {
         let mut links: BTreeMap<Expr, (Expr, u64, Expr)> = BTreeMap::new();
         let mut repeats: FxHashMap<(Expr, u64), u32> = FxHashMap::default();
         for &node in &self.nodes {
-            let window = self.windows[&node];
+            let window = self.windows[node];
             let is_movable = window.is_certain || !code.summary(node).may_fault && window.is_pinned;
             let Some(at) = total_operand(code, node).filter(|_| is_movable) else { continue };
             let mut terms = code[node].operands.clone();
             let previous = terms.remove(at);
             let is_loaded = terms
                 .iter()
-                .any(|&it| code.summary(it).has_load || self.windows.get(&it).is_some_and(|it| it.is_pinned));
+                .any(|&it| code.summary(it).has_load || self.windows.get(it).is_some_and(|it| it.is_pinned));
             let shape = terms.iter().fold(hash(code[node].kind), |all, &it| {
                 all.wrapping_add(if code.size(it) > 1 && !is_loaded { shapes.of(code, it) } else { 0 })
             });
@@ -242,23 +242,23 @@ impl Survey {
             links.insert(node, (previous, shape, first));
         }
         links.retain(|&node, link| {
-            let crosses = self.windows[&node].is_pinned
-                && self.epoch(self.windows[&node])
-                    < self.boundaries.partition_point(|&it| it < self.windows[&node].until);
+            let crosses = self.windows[node].is_pinned
+                && self.epoch(self.windows[node])
+                    < self.boundaries.partition_point(|&it| it < self.windows[node].until);
             let at = total_operand(code, link.2).unwrap_or(0);
             let continues = code.as_variable(code[link.2].operands[at]).is_some_and(|it| code.totals.contains(&it));
             let is_zeroed = code[link.2].operands.iter().any(|&it| code.as_bits(it).is_some());
             repeats[&(link.2, link.1)] >= if continues || is_zeroed || crosses { 2 } else { 4 }
         });
         let mut stretches: Vec<Stretch> = Vec::new();
-        let mut ending_at: FxHashMap<Expr, usize> = FxHashMap::default();
+        let mut ending_at: ExprMap<usize> = ExprMap::default();
         for (&node, &(previous, shape, _)) in &links {
-            let window = self.windows[&node];
+            let window = self.windows[node];
             // A first value that a shuffle reads too must already be in the total's variable.
             let first = self
                 .windows
-                .get(&previous)
-                .filter(|it| it.is_certain && self.epoch(**it) < self.epoch(window) && self.users[&previous] > 1);
+                .get(previous)
+                .filter(|it| it.is_certain && self.epoch(**it) < self.epoch(window) && self.users[previous] > 1);
             if let Some(&window) =
                 first.filter(|_| !links.contains_key(&previous) && !code[previous].operands.is_empty())
                 && stretches.iter().all(|it| it.end != previous)
@@ -266,11 +266,11 @@ impl Survey {
                 stretches.push(Stretch { start: previous, end: previous, window, shape: hash(previous) });
             }
             let extends = |at: &usize| {
-                self.users[&previous] == 1
+                self.users[previous] == 1
                     && self.epoch(stretches[*at].window) == self.epoch(window)
                     && stretches[*at].shape == shape
             };
-            let at = ending_at.get(&previous).copied().filter(extends).unwrap_or(stretches.len());
+            let at = ending_at.get(previous).copied().filter(extends).unwrap_or(stretches.len());
             if at == stretches.len() {
                 stretches.push(Stretch { start: previous, end: node, window, shape });
             }
@@ -319,7 +319,7 @@ impl Survey {
             let is_bare = code.op_of(stretch.end) == Some(Op::Add)
                 && code.op_of(stretch.start) == Some(Op::Mul)
                 && stretch.start != stretch.end;
-            if is_bare && totals.get(&stretch.start).is_none_or(|&it| code.as_variable(it).is_none()) {
+            if is_bare && totals.get(stretch.start).is_none_or(|&it| code.as_variable(it).is_none()) {
                 let (start, first) = (code.variable_for(stretch.start), code.substitute(stretch.start, &mut totals));
                 let (read, zero) = (code.read(start), code.constant(code.ty(first), 0));
                 let opening = code.binary(Op::Add, read, first);

@@ -288,8 +288,11 @@ impl Fitter<'_, '_> {
         // Each candidate is a modulus, a direction and the bound that every point inside meets.
         let mut candidates: Vec<(i128, i128, i128)> = Vec::new();
         for modulus in moduli.into_iter().filter(|_| !outside.is_empty()) {
-            let remainders = || inside.iter().map(|&it| i128::from(it as u32 % modulus as u32));
-            let (low, high) = (remainders().min()?, remainders().max()?);
+            let mut remainders = inside.iter().map(|&it| i128::from(it as u32 % modulus as u32));
+            let (mut low, mut high) = remainders.next().map(|it| (it, it))?;
+            while let Some(next) = remainders.next().filter(|_| low > 0 || high + 1 < modulus) {
+                (low, high) = (low.min(next), high.max(next));
+            }
             candidates.extend(
                 [(low > 0).then_some((modulus, 1, low)), (high + 1 < modulus).then_some((modulus, -1, high))]
                     .into_iter()

@@ -79,8 +79,10 @@ impl Fitter<'_, '_> {
             && self.is_small(leaf)
         {
             for span in self.spans_of(leaf) {
-                let mut found: Vec<Linear> = [false, true]
+                let is_guarded = self.given.iter().any(|it| !it.is_empty());
+                let mut found: Vec<Linear> = [false]
                     .into_iter()
+                    .chain(is_guarded.then_some(true))
                     .filter_map(|cuts_tail| self.by_table(sums, leaf, span, cuts_tail))
                     .collect();
                 found.sort_by_key(|it| it.terms.len());

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::chains::{count_users, total_operand};
 use crate::code::{Code, Substitution, assign, assigned_in, expressions_in, for_each_list};
+use crate::expr_map::{ExprMap, ExprSet};
 
 const FEWEST_STEPS: usize = 3;
 /// In nodes.
@@ -17,10 +18,12 @@ const LARGEST_STEP: usize = 48;
 pub(super) fn extract(code: &mut Code, statements: &mut Vec<Statement>) -> Vec<Variable> {
     let (readers, roots, mut states) = (code.readers(statements), expressions_in(statements), Vec::new());
     let users = count_users(code, &code.reachable(roots.iter().copied()), &roots);
+    let mut barren = ExprSet::default();
     for_each_list(statements, &mut |list| {
         let mut at = 0;
         while at < list.len() {
-            let found = exchanges(code, &list[at..], &readers).or_else(|| nested(code, &list[at..], &users));
+            let found =
+                exchanges(code, &list[at..], &readers).or_else(|| nested(code, &list[at..], &users, &mut barren));
             at += 1;
             if let Some(Rewritten { state, steps, rest }) = found {
                 code.count("recurrence");
@@ -103,29 +106,34 @@ fn exchanges(code: &mut Code, statements: &[Statement], readers: &FxHashMap<Vari
 }
 
 /// One value that the first statement puts through the same computation again and again.
-fn nested(code: &mut Code, statements: &[Statement], users: &FxHashMap<Expr, u32>) -> Option<Rewritten> {
+///
+/// `barren` holds the values that are known to be no such thing.
+fn nested(code: &mut Code, statements: &[Statement], users: &ExprMap<u32>, barren: &mut ExprSet) -> Option<Rewritten> {
     let first = statements.first().filter(|it| !matches!(it.kind, StatementKind::Loop(_)))?;
-    let mut certain: Vec<Expr> = code.certain_nodes(first.expressions()).into_iter().collect();
+    let mut certain: Vec<Expr> =
+        code.certain_nodes(first.expressions()).keys().filter(|&it| !barren.contains(it)).collect();
     certain.sort_unstable();
     let (end, previous, start, count) = certain.into_iter().rev().find_map(|end| {
         let is_candidate =
             code.summary(end).depth > 2 * FEWEST_STEPS as u32 && code.lanes(end) == 1 && !code.is_index_like(end);
         let mut nearby = if is_candidate { nearest_below(code, end) } else { Vec::new() };
         nearby.retain(|&it| code[it].kind == code[end].kind && code.ty(it) == code.ty(end));
-        nearby.into_iter().find_map(|previous| {
+        let found = nearby.into_iter().find_map(|previous| {
             let (mut start, mut count) = (previous, 1);
             while let Some(earlier) =
-                input_of(code, end, previous, start).filter(|_| users.get(&start) == users.get(&previous))
+                input_of(code, end, previous, start).filter(|_| users.get(start) == users.get(previous))
             {
                 (start, count) = (earlier, count + 1);
             }
             (count > FEWEST_STEPS).then_some((end, previous, start, count))
-        })
+        });
+        barren.extend(found.is_none().then_some((end, ())));
+        found
     })?;
     let state = code.variable_for(end);
     let read = code.read(state);
     let step = code.substitute(end, &mut Substitution::from_iter([(previous, read)]));
-    let is_read_always = code.certain_nodes(vec![step]).contains(&read);
+    let is_read_always = code.certain_nodes([step]).contains(read);
     (is_read_always && code.size(step) > 3).then_some(())?;
     let (mut rest, mut ends) = (statements.to_vec(), Substitution::from_iter([(end, read)]));
     rest[0].expressions_mut().into_iter().for_each(|it| *it = code.substitute(*it, &mut ends));
@@ -139,8 +147,9 @@ fn nested(code: &mut Code, statements: &[Statement], users: &FxHashMap<Expr, u32
 
 fn nearest_below(code: &Code, root: Expr) -> Vec<Expr> {
     let (mut found, mut at) = (code[root].operands.to_vec(), 0);
+    let mut seen: ExprSet = found.iter().map(|&it| (it, ())).collect();
     while let Some(&node) = found.get(at).filter(|_| found.len() < LARGEST_STEP) {
-        found.extend(code[node].operands.iter().filter(|it| !found.contains(it)).collect::<Vec<_>>());
+        found.extend(code[node].operands.iter().filter(|&&it| seen.add(it)));
         at += 1;
     }
     found

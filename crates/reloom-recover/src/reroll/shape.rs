@@ -4,9 +4,10 @@ use std::hash::{BuildHasher, Hash};
 
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind};
 use reloom_ir::{Effect, Op};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxBuildHasher;
 
 use crate::code::Code;
+use crate::expr_map::ExprMap;
 
 pub(super) fn hash(value: impl Hash) -> u64 {
     FxBuildHasher.hash_one(value)
@@ -20,12 +21,12 @@ pub fn commutes(kind: Kind) -> bool {
 
 #[derive(Default)]
 pub(super) struct Shapes {
-    known: FxHashMap<Expr, u64>,
+    known: ExprMap<u64>,
 }
 
 impl Shapes {
     pub fn of(&mut self, code: &mut Code, expr: Expr) -> u64 {
-        if let Some(&known) = self.known.get(&expr) {
+        if let Some(&known) = self.known.get(expr) {
             return known;
         }
         let node = code[expr].clone();
@@ -38,7 +39,8 @@ impl Shapes {
                 self.of(code, node.operands[general])
             }
             kind => {
-                let mut operands: Vec<u64> = node.operands.iter().map(|&it| self.of(code, it)).collect();
+                let mut operands: smallvec::SmallVec<[u64; 4]> =
+                    node.operands.iter().map(|&it| self.of(code, it)).collect();
                 if commutes(kind) {
                     operands[..2].sort_unstable();
                 }

@@ -89,7 +89,7 @@ fn order_of_use(code: &Code, statements: &[Statement]) -> FxHashMap<Variable, us
                     let next = order.len();
                     order.entry(variable).or_insert(next);
                 }
-                _ if seen.insert(expr) => pending.extend(code[expr].operands.iter().rev()),
+                _ if seen.insert(expr) => pending.extend(code[expr].operands.iter().rev().copied()),
                 _ => {}
             }
         }

@@ -82,15 +82,14 @@ impl<'a, 'm> Trial<'a, 'm> {
         let [original, replacement] = pair;
         let (first, second) = if ends == Side::Original { (original, replacement) } else { (replacement, original) };
         let Some(one) = self.outcome(first, FUEL, sample, outputs) else { return false };
-        let fuel = one.steps * if ends == Side::Original { MOST_COPIES } else { 2 } + LITTLE_FUEL;
-        let Some(other) = self.outcome(second, fuel.min(FUEL), sample, outputs) else { return false };
+        let Some(other) = self.outcome(second, one.fuel_for_other(ends), sample, outputs) else { return false };
         if ends == Side::Original { one.admits(&other) } else { other.admits(&one) }
     }
 
     /// `None` if the statements do not come to their end.
     fn outcome(&mut self, list: &[Statement], fuel: usize, sample: &Sample, outputs: &[Variable]) -> Option<Outcome> {
         let ending = self.ending;
-        let mut run = Run { fuel, ..self.start(sample) };
+        let mut run = self.start(sample).with_fuel(fuel);
         [Next::Statement, ending].contains(&run.list(list)?).then(|| run.outcome(outputs))
     }
 
@@ -111,6 +110,11 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// The most steps that the other side can need, if it does the same as this `side`.
+    pub fn fuel_for_other(&self, side: Side) -> usize {
+        (self.steps * if side == Side::Original { MOST_COPIES } else { 2 } + LITTLE_FUEL).min(FUEL)
+    }
+
     /// Whether `other` will do in this one's place.
     pub fn admits(&self, other: &Outcome) -> bool {
         self.effects == other.effects
@@ -140,7 +144,11 @@ pub struct Run<'t, 'a, 'm> {
 
 impl Run<'_, '_, '_> {
     pub fn brief(self) -> Self {
-        Self { fuel: LITTLE_FUEL, ..self }
+        self.with_fuel(LITTLE_FUEL)
+    }
+
+    pub fn with_fuel(self, fuel: usize) -> Self {
+        Self { fuel, ..self }
     }
 
     pub fn outcome(&mut self, outputs: &[Variable]) -> Outcome {

@@ -1,6 +1,6 @@
 //! Declares parameters, arrays and pointers from how they are used, and writes each address to suit its declaration.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
@@ -53,9 +53,14 @@ impl SharedUsage {
         }
     }
 
-    pub fn decide(self, module: &graph::Module) -> SharedTypes {
+    /// `needed` holds what the functions refer to. Only those globals are worth demangling.
+    pub fn decide(self, module: &graph::Module, needed: &BTreeSet<Symbol>) -> SharedTypes {
         let declare = |(id, global): (GlobalId, &Global)| {
-            let name = if global.name.starts_with("_Z") { variable_name(&global.name) } else { global.name.clone() };
+            let name = if global.name.starts_with("_Z") && needed.contains(&Symbol::Global(id)) {
+                variable_name(&global.name)
+            } else {
+                global.name.clone()
+            };
             let usage = &self.globals[id];
             let element = match global.element {
                 _ if !global.relocations.is_empty() => SourceType::scalar(Type::I64, Sign::Unsigned),
@@ -258,7 +263,7 @@ impl Objects {
     }
 
     fn write(&self, code: &mut Code, expr: Expr, access: Option<Access>, done: &mut Substitution) -> Expr {
-        if let Some(&known) = done.get(&expr).filter(|_| access.is_none()) {
+        if let Some(&known) = done.get(expr).filter(|_| access.is_none()) {
             return known;
         }
         let own = matches!(code[expr].kind, Kind::Element(_)).then(|| self.address(code, expr, access)).flatten();

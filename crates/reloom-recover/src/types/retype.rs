@@ -8,6 +8,7 @@ use reloom_ir::{Access, Effect, Op, Type};
 use rustc_hash::FxHashMap;
 
 use crate::code::{Code, Substitution, expressions_in};
+use crate::expr_map::ExprMap;
 
 /// `declared` gives the scalar type of the memory at an address, if it is known.
 pub fn retype(code: &mut Code, statements: &mut [Statement], declared: &dyn Fn(&mut Code, Expr) -> Option<Type>) {
@@ -28,7 +29,7 @@ fn passes_bits(code: &Code, expr: Expr) -> bool {
 
 #[derive(Default)]
 struct Groups {
-    parents: FxHashMap<Expr, Expr>,
+    parents: ExprMap<Expr>,
     /// A member, the type that it comes from or goes to, and how much that counts.
     votes: Vec<(Expr, Type, u32)>,
 }
@@ -36,7 +37,7 @@ struct Groups {
 impl Groups {
     fn root(&mut self, member: Expr) -> Expr {
         let mut at = member;
-        while let Some(&parent) = self.parents.get(&at).filter(|&&parent| parent != at) {
+        while let Some(&parent) = self.parents.get(at).filter(|&&parent| parent != at) {
             at = parent;
         }
         self.parents.insert(member, at);
@@ -107,29 +108,29 @@ impl Groups {
     }
 
     /// The float type of each member that is to have one.
-    fn decide(mut self) -> FxHashMap<Expr, Type> {
-        let mut tallies: FxHashMap<Expr, (i64, Option<Type>)> = FxHashMap::default();
+    fn decide(mut self) -> ExprMap<Type> {
+        let mut tallies: ExprMap<(i64, Option<Type>)> = ExprMap::default();
         for (member, ty, weight) in std::mem::take(&mut self.votes) {
-            let tally = tallies.entry(self.root(member)).or_default();
+            let tally = tallies.get_or_insert(self.root(member), (0, None));
             tally.0 += if ty.is_float() { weight.into() } else { -i64::from(weight) };
             tally.1 = tally.1.or(Some(ty).filter(|it| it.is_float()));
         }
-        let members: Vec<Expr> = self.parents.keys().copied().collect();
+        let members: Vec<Expr> = self.parents.keys().collect();
         let float_of =
-            |member| tallies.get(&self.root(member)).filter(|it| it.0 >= 0).and_then(|it| Some((member, it.1?)));
+            |member| tallies.get(self.root(member)).filter(|it| it.0 >= 0).and_then(|it| Some((member, it.1?)));
         members.into_iter().filter_map(float_of).collect()
     }
 }
 
 struct Retyper {
-    floats: FxHashMap<Expr, Type>,
+    floats: ExprMap<Type>,
     variables: FxHashMap<Variable, Variable>,
     done: Substitution,
 }
 
 impl Retyper {
     fn variable(&mut self, code: &mut Code, old: Variable) -> Variable {
-        let Some(&ty) = self.floats.get(&code.read(old)) else { return old };
+        let Some(&ty) = self.floats.get(code.read(old)) else { return old };
         *self.variables.entry(old).or_insert_with(|| {
             let new = code.tree.variables.push(VariableData { ty, ..code.tree.variables[old].clone() });
             if code.guarded.contains(&old) {
@@ -141,10 +142,10 @@ impl Retyper {
 
     /// A scalar keeps its type, under a bitcast that its users cancel. A vector takes the new type.
     fn expression(&mut self, code: &mut Code, expr: Expr) -> Expr {
-        if let Some(&done) = self.done.get(&expr) {
+        if let Some(&done) = self.done.get(expr) {
             return done;
         }
-        let new = match self.floats.get(&expr).copied() {
+        let new = match self.floats.get(expr).copied() {
             None => code.map_operands(expr, |code, operand| self.expression(code, operand)),
             Some(ty) => {
                 let mut operands: Operands =

@@ -1,12 +1,13 @@
 //! Small values for what decides a trip count, and the comparison of an unrolled construct with a loop on them.
 
 use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
-use reloom_ir::{Op, Type};
+use reloom_ir::{Op, Relation, Type};
 use rustc_hash::FxHashSet;
 
 use super::iteration::Iteration;
-use crate::algebra::{Overflow, Range};
+use crate::algebra::{Overflow, Range, gcd};
 use crate::code::{Code, assigned_in, definitions, expressions_in};
+use crate::expr_map::ExprSet;
 use crate::trial::{LONG_SAMPLES, Sample, Side, Trial, mix};
 
 /// Trip counts below this are compared. It is three rounds of the largest unrolling.
@@ -75,11 +76,10 @@ impl Skeleton {
 
 /// The ids, parameters, variables and loads under the roots, without looking into addresses.
 fn leaves(code: &Code, roots: impl IntoIterator<Item = Expr>) -> Vec<Expr> {
-    let (mut pending, mut seen, mut found): (Vec<Expr>, FxHashSet<Expr>, Vec<Expr>) =
-        (roots.into_iter().collect(), FxHashSet::default(), Vec::new());
+    let (mut pending, mut seen, mut found) = (Vec::from_iter(roots), ExprSet::default(), Vec::new());
     while let Some(expr) = pending.pop() {
         match code.op_of(expr) {
-            _ if !seen.insert(expr) => {}
+            _ if !seen.add(expr) => {}
             Some(Op::Constant(_) | Op::Undefined) => {}
             Some(op) if op.arity() > 0 && code[expr].operands.iter().all(|&it| !code.ty(it).is_float()) => {
                 pending.extend(&code[expr].operands)
@@ -99,6 +99,7 @@ pub(super) struct Sampler<'a, 'm> {
     watched: Vec<(Expr, bool)>,
     /// The constants of those comparisons, which samples are drawn near.
     thresholds: Vec<i128>,
+    step: Expr,
     /// How far a bound must move to give one more iteration.
     pace: i128,
     factor: usize,
@@ -121,7 +122,18 @@ impl<'a, 'm> Sampler<'a, 'm> {
             code.as_signed(iteration.step).map_or(3, i128::abs).saturating_mul(iteration.stride).clamp(1, 1 << 16);
         let (trial, combinations) = (Trial::new(code, Overflow::Excluded), combinations.map(|it| it as u64));
         let (factor, watched, thresholds) = (iteration.factor, Vec::new(), Vec::new());
-        Self { trial, controls: ranges, known, watched, thresholds, pace, factor, short: 3 * factor, combinations }
+        Self {
+            trial,
+            controls: ranges,
+            known,
+            watched,
+            thresholds,
+            step: iteration.step,
+            pace,
+            factor,
+            short: 3 * factor,
+            combinations,
+        }
     }
 
     fn count(&self) -> u64 {
@@ -158,11 +170,12 @@ impl<'a, 'm> Sampler<'a, 'm> {
         Some(())
     }
 
-    fn draw(&mut self, seed: u64) -> Option<Sample> {
+    /// A sample, and whether the conditions around the construct hold for it.
+    fn draw(&mut self, seed: u64) -> (Sample, bool) {
         let trips = if seed.is_multiple_of(3) { MOST_TRIPS } else { self.short };
         let (mut rest, code) = (i128::from(seed), &*self.trial.code);
         let value = |&(leaf, range): &(Expr, Range)| {
-            let below = |which: u8, end: i128| i128::from(mix((seed, leaf, which))) % end;
+            let below = |which: u8, end: i128| i128::from(mix((seed, leaf, which)) % end as u64);
             let (span, is_id) = (range.high - range.low + 1, matches!(code.op_of(leaf), Some(Op::Builtin(_))));
             let value = if self.combinations.is_some() {
                 let digit = rest % span;
@@ -179,7 +192,8 @@ impl<'a, 'm> Sampler<'a, 'm> {
         };
         let sample = Sample { seed, given: self.controls.iter().map(value).collect() };
         let mut run = self.trial.start(&sample);
-        self.known.iter().all(|&it| run.holds(it)).then_some(sample)
+        let can_occur = self.known.iter().all(|&it| run.holds(it));
+        (sample, can_occur)
     }
 
     /// Whether `rolled`, whose loop is `header`, does what `region` does to memory and to the `outputs`.
@@ -191,12 +205,27 @@ impl<'a, 'm> Sampler<'a, 'm> {
             compared[1..short].iter().all(|&it| it >= least) && compared[longest..].iter().sum::<u32>() >= least.max(2)
         };
         let (mut outcomes, mut long) = (FxHashSet::default(), 0);
+        let far = self.far_start(header);
         for seed in 0..self.count() {
-            if !is_exhaustive && seed == SAMPLES_DRAWN / 10 && compared[1..].iter().all(|&it| it == 0) {
+            // A main loop without its remainder only ever runs whole rounds.
+            let spacing = || (0..).zip(compared).filter(|it| it.1 > 0).fold(0, |all, it| gcd(all, it.0));
+            if !is_exhaustive && seed == 2 * SEEDS_FIRST && spacing() != 1 {
                 return false;
             }
-            let Some(sample) = self.draw(seed) else { continue };
-            let trips = self.trips(header, &sample);
+            // The conditions around a construct may rule out the longer runs, as in a last, partial tile. Those are
+            // then compared without the conditions, which asks more of the rolled loop and not less.
+            let (sample, can_occur) = self.draw(seed);
+            if !can_occur && (is_exhaustive || seed < SEEDS_FIRST) {
+                continue;
+            }
+            let trips = if long >= LONG_SAMPLES && self.runs_long(header, far, &sample) {
+                None
+            } else {
+                self.trips(header, &sample)
+            };
+            if !can_occur && trips.is_none_or(|it| it == 0) {
+                continue;
+            }
             // Long runs cost the most, so there are few unless the short ones leave something out.
             let is_wanted = |trips: usize| match trips {
                 0 => compared[0] < 16,
@@ -236,6 +265,21 @@ impl<'a, 'm> Sampler<'a, 'm> {
             || is_covered(&compared, 1)
                 && self.watched.iter().all(|&(test, is_required)| !is_required || went_both_ways(test))
                 && self.trial.has_run_all(region)
+    }
+
+    /// The counter, and its value after as many trips as are ever compared.
+    fn far_start(&mut self, header: &Loop) -> Option<(Variable, Expr)> {
+        let ((counter, start), code) = (header.start?, &mut *self.trial.code);
+        let distance = code.scale(self.step, MOST_TRIPS as i128 - 1);
+        Some((counter, code.binary(Op::Add, start, distance)))
+    }
+
+    /// A cheap guess, by which samples are passed over.
+    fn runs_long(&mut self, header: &Loop, far: Option<(Variable, Expr)>, sample: &Sample) -> bool {
+        let Some(test) = header.condition else { return false };
+        let is_ordering = matches!(self.trial.code.op_of(test), Some(Op::Compare(it, _)) if it != Relation::Ne);
+        let mut run = self.trial.start(sample);
+        is_ordering && [header.start, far].iter().all(|it| run.assign(it.as_slice()).is_some() && run.holds(test))
     }
 
     fn trips(&mut self, header: &Loop, sample: &Sample) -> Option<usize> {

@@ -43,10 +43,9 @@ pub(super) fn guess(code: &mut Code, region: &[Statement], main: &Loop, conditio
             }
             StatementKind::Loop(it) if std::ptr::eq(&**it, main) => {
                 entry = Some(values.clone());
-                for variable in assigned_in(std::slice::from_ref(statement)) {
-                    values.remove(&variable);
-                    current.remove(&code.read(variable));
-                }
+                let assigned = assigned_in(std::slice::from_ref(statement));
+                values.retain(|it, _| !assigned.contains(it));
+                current.retain(|it| code.as_variable(it).is_none_or(|it| !assigned.contains(&it)));
             }
             StatementKind::Loop(it) if !it.tests_last => {}
             StatementKind::Return(_) | StatementKind::Continue if entry.is_some() => break,
