@@ -211,3 +211,15 @@ KERNEL signed_field(const int* in, int* out) {
   unsigned id = blockIdx.x * blockDim.x + threadIdx.x;
   out[id] = in[(int)(id << 24) >> 25 & 1023];
 }
+// The test around the loop leaves it at most five iterations.
+KERNEL partial_tile(const float* __restrict__ in, float* out, int n) {
+  float sum = 0.0f;
+  if (n < 1280)
+    for (int i = threadIdx.x; i < n; i += 256) sum += in[i];
+  out[threadIdx.x] = sum;
+}
+KERNEL float_flag(const float* in, int* out) {
+  int bits;
+  asm("mov.b32 %0, %1;" : "=r"(bits) : "f"(in[threadIdx.x] > 0.0f ? 1.0f : 0.0f));
+  if (bits != 0) out[threadIdx.x] = 7;
+}

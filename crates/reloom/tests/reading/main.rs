@@ -61,6 +61,11 @@ fn only_whole_rotations_are_rotations() {
 }
 
 #[test]
+fn a_condition_that_went_through_a_float_is_tested_directly() {
+    reads("float_flag", &["if (input0[threadIdx.x] > 0.0f)"], &["__float_as_int"]);
+}
+
+#[test]
 fn indices_read_as_digits() {
     reads("digits", &["input0[blockIdx.x / 7 * 98 + threadIdx.x % 14]"], &[]);
 }
@@ -108,6 +113,7 @@ fn a_rounding_error_keeps_its_fma() {
 fn a_loop_and_its_remainder_are_one_loop() {
     reads("dot", &["for (int i = 0; i < n; ++i) sum += "], &["& 3", "if"]);
     reads("fill_tile", &["for (int i = threadIdx.x; i < 512; i += 128)"], &["if", "max("]);
+    reads("partial_tile", &["for (int i = threadIdx.x; i < n; i += 256)"], &["% 4", "while"]);
     reads("hash_bytes", &["i < n; ++i)", "* 0x100000001b3"], &["& 3", "mulhi"]);
 }
 
