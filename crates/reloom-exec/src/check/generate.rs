@@ -171,7 +171,7 @@ impl Generator {
 
     /// A launch bound gives only the number of threads. This finds the ways to arrange them that `suits` accepts.
     pub fn find_block_shapes(&mut self, mut suits: impl FnMut(&Launch) -> bool) {
-        let (Some(threads @ ..=1024), axes) = (self.bound(), self.hints.thread_axes) else { return };
+        let (Some(threads @ ..=1024), axes) = (self.bound(), self.hints.thread_axes[0]) else { return };
         let divisors = |whole: u32| (1..=whole).filter(move |&part| whole.is_multiple_of(part));
         let shapes = divisors(threads).flat_map(|x| divisors(threads / x).map(move |y| [x, y, threads / x / y]));
         let mut shapes: Vec<[u32; 3]> =
@@ -205,7 +205,10 @@ impl Generator {
         }
         .clamp(1, bound.unwrap_or(1024).clamp(1, 1024));
         let mut shape = [1; 3];
-        let axes: Vec<usize> = (0..3).filter(|&axis| self.hints.thread_axes[axis]).collect();
+        // An axis that only the second kernel reads, as it must to compute its lane, seldom suits the first.
+        let [own, other] = self.hints.thread_axes;
+        let tries_other = own != other && self.random.percent(10);
+        let axes: Vec<usize> = (0..3).filter(|&axis| own[axis] || (tries_other && other[axis])).collect();
         let (&last, others) = axes.split_last().unwrap_or((&0, &[]));
         for &axis in others {
             let wanted =

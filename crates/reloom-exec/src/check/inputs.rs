@@ -130,7 +130,9 @@ impl Reader<'_> {
         let is_stored_to = sites.iter().any(|site| site.is_store);
         let is_read_only = sites.iter().any(|site| site.access.cache == Cache::ReadOnly);
         let is_loaded = sites.iter().any(|site| !site.is_store);
-        let sites: Vec<&Site> = sites.into_iter().filter(|site| site.is_store != is_loaded).collect();
+        let mut sites: Vec<&Site> = sites.into_iter().filter(|site| site.is_store != is_loaded).collect();
+        // An array in a struct could reach anywhere, so the fields with a fixed place come first.
+        sites.sort_by_key(|site| size.is_some() && flow.addresses[site.address].step != 0);
         let offset = |site: &Site| flow.addresses[site.address].offset.wrapping_add(site.extra.into());
         let kind = |site: &Site| {
             (element(site.access.ty, flow.roles[site.value]), self.sites.contains_key(&Root::Loaded(site.value)))
@@ -188,7 +190,8 @@ pub(super) struct Hints {
     /// Every constant that integers are compared with.
     pub integers: Vec<i64>,
     pub floats: Vec<f64>,
-    pub thread_axes: [bool; 3],
+    /// Of each kernel.
+    pub thread_axes: [[bool; 3]; 2],
     pub block_axes: [bool; 3],
     /// For each axis, the block ids on both sides of where a comparison changes its answer.
     pub block_ids: [Vec<u32>; 3],
@@ -197,14 +200,14 @@ pub(super) struct Hints {
 impl Hints {
     pub fn of(programs: [&Program; 2]) -> Self {
         let mut hints = Self::default();
-        for flow in programs.map(|it| &it.flow) {
+        for (side, flow) in programs.iter().map(|it| &it.flow).enumerate() {
             hints.integers.extend(flow.table_lengths.iter().map(|&length| length as i64));
             for source in &flow.sources {
                 let Source::Op(op, operands) = source else { continue };
                 let constants = operands.iter().filter_map(|&it| Some((flow.types[it], flow.constant(it)?)));
                 match *op {
                     Op::Builtin(Builtin::ThreadIndex(axis) | Builtin::BlockSize(axis)) => {
-                        hints.thread_axes[axis as usize] = true
+                        hints.thread_axes[side][axis as usize] = true
                     }
                     Op::Builtin(Builtin::BlockIndex(axis) | Builtin::GridSize(axis)) => {
                         hints.block_axes[axis as usize] = true

@@ -20,6 +20,14 @@ TWINS(cancellation, (const float* __restrict__ in, float* __restrict__ out),
   float a = in[2 * GLOBAL_ID], b = __fmul_rn(a, 1.0001f);
   out[GLOBAL_ID] = twin ? __fadd_rn(__fmul_rn(a, 1.0001f), -b) : fmaf(a, 1.0001f, -b);)
 
+struct Gather {
+  int offsets[24];
+  const float* source;
+};
+
+TWINS(struct_with_array, (Gather gather, float* out),
+  out[GLOBAL_ID] = gather.source[gather.offsets[threadIdx.x % 24] + twin];)
+
 TWINS(guard, (float* out, int n),
   if (GLOBAL_ID < n + twin) out[GLOBAL_ID] = 1;)
 

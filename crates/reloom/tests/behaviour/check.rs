@@ -46,6 +46,11 @@ fn contraction_makes_no_difference_unless_exact() {
 }
 
 #[test]
+fn a_pointer_is_found_beside_an_array_in_a_struct() {
+    assert!(difference("struct_with_array").place.contains("buffer"));
+}
+
+#[test]
 fn launches_reach_guards_remainders_and_special_values() {
     assert!(difference("guard").values[1].ends_with("(0x3f800000)"));
     assert!(difference("remainder_loop").place.contains("buffer 1"));
