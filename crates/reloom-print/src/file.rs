@@ -125,15 +125,15 @@ impl<'a> File<'a> {
             return;
         }
         let signature = tree.map(|tree| &tree.signature);
+        // A copy of one of the compiler's own routines must not clash with the original.
+        let is_copy = tree.is_some() && !interface.is_kernel && cuda::is_the_compilers(&interface.name);
         let plain_name = signature
+            .filter(|_| !is_copy)
             .filter(|it| self.hip.is_none() || it.parameters.iter().all(|parameter| hip::mangles_alike(&parameter.ty)))
             .and_then(|it| it.plain_name.as_ref());
         let name = match plain_name {
             Some(plain_name) => plain_name.split("::").map(names::symbol).collect::<Vec<_>>().join("::"),
-            // A copy of one of the compiler's own routines must not clash with the original.
-            None if tree.is_some() && !interface.is_kernel && interface.name.starts_with("__") => {
-                self.namer.global(&interface.name)
-            }
+            None if is_copy => self.namer.global(interface.name.trim_start_matches('_')),
             None => names::symbol(&interface.name),
         };
         self.namer.reserve(name.split("::").next().unwrap_or_default());

@@ -11,7 +11,7 @@ use reloom_ir::{
     AtomicOp, Axis, Builtin, Cache, FloatMode, Interface, NanRule, Op, ReduceKind, Scope, ShuffleKind, Sign, Space,
     Type, VoteKind,
 };
-pub use reserved::{is_reserved, is_taken_at_file_scope};
+pub use reserved::{is_reserved, is_taken_at_file_scope, is_the_compilers};
 
 use crate::code::{Code, SIZE, UNSIGNED};
 use crate::file::{Callee, File};

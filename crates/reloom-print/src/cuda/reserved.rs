@@ -21,8 +21,12 @@ const LIBRARY: &str = "BUFSIZ EOF INFINITY NAN NULL abs assert blockDim blockIdx
 const MATHEMATICS: &str = "acos asin atan atan2 cbrt ceil copysign cos cosh erf erfc exp exp10 exp2 expm1 fabs floor \
     fma fmax fmin fmod log log10 log1p log2 pow rint round rsqrt sin sinh sqrt tan tanh trunc";
 
-/// These matter only at file scope, where a variable cannot hide them.
-const UNCALLED: &str = "clock div exit gamma index j0 j1 jn norm rand random remove select signal time y0 y1 yn";
+/// These matter only at file scope, where a variable cannot hide them. Most have a form that ends in `f`.
+const UNCALLED: &str = "acosh asinh atanh clock clock64 cospi cyl_bessel_i0 cyl_bessel_i1 div erfcinv erfcx erfinv \
+    exit fdim fdivide frexp gamma hypot ilogb index isfinite isinf j0 j1 jn labs ldexp lgamma llrint llround logb lrint \
+    lround memcpy memset modf nan nearbyint nextafter norm norm3d norm4d normcdf normcdfinv rand random rcbrt remainder \
+    remove remquo rhypot rnorm rnorm3d rnorm4d scalbln scalbn select signal signbit sincos sincospi sinpi tgamma time y0 \
+    y1 yn";
 
 const VECTOR_STEMS: &str = "char uchar short ushort int uint long ulong longlong ulonglong float double";
 
@@ -42,5 +46,13 @@ pub fn is_reserved(name: &str) -> bool {
 }
 
 pub fn is_taken_at_file_scope(name: &str) -> bool {
-    UNCALLED.split(' ').any(|taken| taken == name)
+    UNCALLED.split(' ').any(|taken| name.strip_prefix(taken).is_some_and(|rest| matches!(rest, "" | "f")))
+}
+
+/// Whether the compiler's own headers may declare a function with this symbol.
+pub fn is_the_compilers(symbol: &str) -> bool {
+    let outermost = |mangled| str::trim_start_matches(mangled, |it: char| it.is_ascii_digit() || "NKL".contains(it));
+    symbol.strip_prefix("_Z").map_or(symbol, outermost).starts_with("__")
+        || is_reserved(symbol)
+        || is_taken_at_file_scope(symbol)
 }
