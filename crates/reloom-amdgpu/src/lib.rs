@@ -13,11 +13,9 @@ mod symbols;
 mod translate;
 mod values;
 
-use cranelift_entity::EntityRef;
 use rayon::prelude::*;
-use reloom_ir::graph::{Function, Graph, Module, Operation};
-use reloom_ir::{Body, Diagnostic, Global, GlobalId, Interface, Op, Space, Symbol};
-use rustc_hash::FxHashMap;
+use reloom_ir::graph::{Function, Module};
+use reloom_ir::{Body, Diagnostic, Global, Interface};
 pub use translate::opcodes;
 
 use crate::listing::{Code, Unit};
@@ -58,19 +56,8 @@ pub fn read(text: &str) -> Result<Vec<Module>, Diagnostic> {
         kernels.extend(0..unit.functions.len());
     }
     let read: Vec<_> = kernels.par_iter().map(|&kernel| read_function(&symbols, kernel)).collect();
-    let (mut module, mut externals) = (symbols.module, FxHashMap::default());
-    let first_own = module.globals.len();
-    for (mut function, globals) in read {
-        let add = |global: Global| match global.is_external && global.space != Space::Shared {
-            true => *externals.entry(global.name.clone()).or_insert_with(|| module.globals.push(global)),
-            false => module.globals.push(global),
-        };
-        let ids: Vec<GlobalId> = globals.into_iter().map(add).collect();
-        if let Body::Defined(graph) = &mut function.body {
-            renumber(graph, first_own, &ids);
-        }
-        module.functions.push(function);
-    }
+    let mut module = symbols.module;
+    reloom_flow::add_kernels(&mut module, read);
     Ok(vec![module])
 }
 
@@ -79,17 +66,6 @@ fn is_kernel(unit: &Unit, code: &Code) -> bool {
     match unit.descriptors.is_empty() {
         true => has("s_endpgm") && !has("s_setpc_b64 s[30:31]"),
         false => unit.descriptors.contains_key(code.name),
-    }
-}
-
-/// Kernels are read side by side, so each numbers its own variables on from the module's.
-fn renumber(graph: &mut Graph, first_own: usize, ids: &[GlobalId]) {
-    for instruction in graph.blocks.values_mut().flat_map(|block| &mut block.instructions) {
-        if let Operation::Pure(Op::Address(Symbol::Global(id))) = &mut instruction.operation
-            && let Some(own) = id.index().checked_sub(first_own)
-        {
-            *id = ids[own];
-        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The module's variables, and which variable or code an address is in.
 
 use cranelift_entity::EntityRef;
+use reloom_flow::variable;
 use reloom_ir::graph::Module;
 use reloom_ir::{Global, GlobalId, Relocation, Space, Symbol};
 use rustc_hash::FxHashMap;
@@ -13,10 +14,6 @@ pub struct Symbols<'a> {
     pub module: Module,
     objects: FxHashMap<&'a str, usize>,
     functions: FxHashMap<&'a str, usize>,
-}
-
-pub fn variable(name: String, space: Space, size: u64, align: u32) -> Global {
-    Global { name, space, size, align, element: None, is_external: false, data: Vec::new(), relocations: Vec::new() }
 }
 
 impl<'a> Symbols<'a> {

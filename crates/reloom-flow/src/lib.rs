@@ -7,6 +7,7 @@ mod dag;
 mod emit;
 mod fingerprint;
 pub mod layout;
+mod module;
 pub mod restore;
 mod rewrite;
 
@@ -14,6 +15,7 @@ use cranelift_entity::PrimaryMap;
 pub use dag::{Dag, Id, Kind, Node, PhiId, Rules, Stage, StepId};
 pub use emit::emit;
 pub use fingerprint::Fingerprint;
+pub use module::{add_kernels, variable};
 use reloom_ir::graph::{Block, Dominators};
 use reloom_ir::{Effect, Type};
 pub use rewrite::Substitution;

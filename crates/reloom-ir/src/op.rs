@@ -78,6 +78,10 @@ pub enum Op {
     Fp8ToHalf(Fp8),
     SharedToGeneric,
     GenericToShared,
+    /// Whether a generic address is in the block's own shared memory.
+    IsShared,
+    /// Whether a generic address is in local memory.
+    IsLocal,
 
     // Floating point.
     FAdd(FloatMode),
@@ -119,6 +123,7 @@ impl Op {
             Constant(_) | Undefined | Parameter(_) | Address(_) | Builtin(_) => 0,
             Neg | Abs | Not | PopCount | LeadingZeros | BitReverse | Extend(_) | Truncate | Bitcast => 1,
             IntToFloat(..) | FloatToInt(..) | FloatToFloat(_) | SharedToGeneric | GenericToShared => 1,
+            IsShared | IsLocal => 1,
             FloatToFp8(_) | Fp8ToHalf(_) | FSqrt(_) | FNeg | FAbs | RoundToWhole(_) | Saturate | Flush => 1,
             Add | Sub | Mul | MulHigh(_) | Div(_) | Rem(_) | Min(_) | Max(_) | And | Or | Xor | Shl | Shr(_) => 2,
             Compare(..) | Pack | FAdd(_) | FSub(_) | FMul(_) | FDiv(_) | FMin(_) | FMax(_) | CopySign | FCompare(_) => {
@@ -165,6 +170,7 @@ impl Op {
             Fp8ToHalf(_) => (from, result) == (Type::I8, Type::F16),
             SharedToGeneric => (from, result) == (I32, I64),
             GenericToShared => (from, result) == (I64, I32),
+            IsShared | IsLocal => (from, result) == (I64, Bool),
             FAdd(_)
             | FSub(_)
             | FMul(_)

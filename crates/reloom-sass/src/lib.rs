@@ -10,11 +10,9 @@ mod restore;
 mod target;
 mod translate;
 
-use cranelift_entity::EntityRef;
 use rayon::prelude::*;
-use reloom_ir::graph::{Function, Graph, Module, Operation};
-use reloom_ir::{Body, Diagnostic, Global, GlobalId, Interface, Op, Space, Symbol};
-use rustc_hash::FxHashMap;
+use reloom_ir::graph::{Function, Graph, Module};
+use reloom_ir::{Body, Diagnostic, Global, Interface};
 pub use translate::opcodes;
 
 use crate::bind::{Binding, Kernel, Symbols};
@@ -61,30 +59,8 @@ fn read_unit(unit: &Unit) -> Module {
     let kernels: Vec<&Code> = unit.code.iter().filter(|code| is_kernel(code)).collect();
     let read: Vec<_> = kernels.par_iter().map(|code| read_function(unit, &symbols, code)).collect();
     let mut module = symbols.module;
-    let (first_own, mut externals) = (module.globals.len(), FxHashMap::default());
-    for (mut function, globals) in read {
-        let mut add = |global: Global| match global.is_external && global.space != Space::Shared {
-            true => *externals.entry(global.name.clone()).or_insert_with(|| module.globals.push(global)),
-            false => module.globals.push(global),
-        };
-        let ids: Vec<GlobalId> = globals.into_iter().map(&mut add).collect();
-        if let Body::Defined(graph) = &mut function.body {
-            renumber(graph, first_own, &ids);
-        }
-        module.functions.push(function);
-    }
+    reloom_flow::add_kernels(&mut module, read);
     module
-}
-
-/// Kernels are read side by side, so each numbers its own variables on from the module's.
-fn renumber(graph: &mut Graph, first_own: usize, ids: &[GlobalId]) {
-    for instruction in graph.blocks.values_mut().flat_map(|block| &mut block.instructions) {
-        if let Operation::Pure(Op::Address(Symbol::Global(id))) = &mut instruction.operation
-            && let Some(own) = id.index().checked_sub(first_own)
-        {
-            *id = ids[own];
-        }
-    }
 }
 
 fn read_function(unit: &Unit, symbols: &Symbols, code: &Code) -> (Function, Vec<Global>) {
@@ -115,8 +91,8 @@ fn read_kernel(
     if info.is_some_and(|info| info.bounds.cluster.is_some_and(|shape| shape != [1; 3])) {
         return Err(refuse("kernels that run in clusters are not supported".into()));
     }
-    let joined = link::with_callees(unit, code);
-    let whole = joined.as_ref().unwrap_or(code);
+    let linked = link::Linked::new(symbols, code);
+    let whole = &*linked.code;
     let placement = link::Placement::of(unit, whole, target.shared_start);
     let mut translation = translate::kernel(target, placement.apply(whole).as_ref().unwrap_or(whole))?;
     restore::restore(&mut translation.flow, &translation.flushing_calls);
@@ -129,10 +105,12 @@ fn read_kernel(
             target,
             info,
             names: &translation.names,
+            literals: &linked.literals,
             placed_shared: placement.shared,
         },
     )?;
     restore::finish(&mut translation.flow);
+    translate::refuse_samplers(&translation.flow)?;
     binding.warnings.extend(translation.warnings);
     binding.warnings.sort_by_key(|warning| warning.position);
     binding.warnings.dedup();

@@ -1,32 +1,61 @@
 //! Does a linker's work for code from `-rdc` or `-G`: joins a kernel with its callees, and places its variables.
 
+use std::borrow::Cow;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::bind::DYNAMIC_ALIGNMENT;
-use crate::listing::{Code, Section, Unit, integer};
+use crate::bind::{DYNAMIC_ALIGNMENT, Symbols};
+use crate::listing::{Code, Section, Statement, Unit, integer};
+use crate::target::{LITERAL_BANK, USER_BANK};
 
-fn callee(text: &str) -> Option<&str> {
+const BANK_BYTES: usize = 1 << 16;
+
+/// The function that a statement calls by name.
+pub fn callee(text: &str) -> Option<&str> {
     text.split_once("CALL.ABS")?.1.split_once("`(")?.1.split(')').next()
 }
 
-/// The kernel with each of those after it, under its name as a label. `None` if it calls none.
-pub fn with_callees<'a>(unit: &Unit<'a>, kernel: &Code<'a>) -> Option<Code<'a>> {
-    // A function's own bank of literals would be mistaken for the kernel's.
-    let is_portable = |code: &&Code| !code.statements.iter().any(|it| it.text.contains("c[0x2]"));
-    let find = |name: &str| unit.code.iter().find(|it| it.name == name).filter(is_portable);
-    kernel.statements.iter().find_map(|it| find(callee(it.text)?))?;
-    let (mut linked, mut next) = (kernel.clone(), 0);
-    while let Some(statement) = linked.statements.get(next) {
-        if let Some(code) = callee(statement.text).filter(|it| !linked.labels.contains_key(it)).and_then(find) {
-            let start = linked.statements.len();
-            linked
+/// A kernel with all that it calls.
+pub struct Linked<'a> {
+    /// Each callee comes after the kernel, under its name as a label.
+    pub code: Cow<'a, Code<'a>>,
+    /// Their banks of literals, one after another.
+    pub literals: Vec<u8>,
+}
+
+impl<'a> Linked<'a> {
+    pub fn new(symbols: &Symbols<'a>, kernel: &'a Code<'a>) -> Self {
+        let (mut linked, mut next) = (Self { code: Cow::Borrowed(kernel), literals: Vec::new() }, 0);
+        linked.add_literals(symbols, kernel.name);
+        // Literals that the listing lacks would be mistaken for the kernel's.
+        let is_whole =
+            |code: &&Code| symbols.is_complete || !code.statements.iter().any(|it| it.text.contains("c[0x2]"));
+        while let Some(statement) = linked.code.statements.get(next) {
+            next += 1;
+            let Some(name) = callee(statement.text).filter(|it| !linked.code.labels.contains_key(it)) else { continue };
+            let found = symbols.unit.code.iter().find(|it| it.name == name).filter(is_whole);
+            let Some(code) = found.filter(|_| linked.literals.len() < BANK_BYTES) else { continue };
+            let (first_literal, whole) = (linked.add_literals(symbols, name), linked.code.to_mut());
+            let start = whole.statements.len();
+            whole
                 .labels
-                .extend(code.labels.iter().map(|(&label, &index)| (label, start + index)).chain([(code.name, start)]));
-            linked.statements.extend_from_slice(&code.statements);
+                .extend(code.labels.iter().map(|(&label, &index)| (label, start + index)).chain([(name, start)]));
+            whole.statements.extend(code.statements.iter().map(|it| Statement { first_literal, ..*it }));
         }
-        next += 1;
+        linked
     }
-    Some(linked)
+
+    /// Gives where they start.
+    fn add_literals(&mut self, symbols: &Symbols, function: &str) -> u32 {
+        let start = self.literals.len().next_multiple_of(16);
+        if let Some(section) = symbols.section(".nv.constant2", function) {
+            let size = section.size.min(BANK_BYTES as u64);
+            self.literals.resize(start, 0);
+            self.literals.extend(section.slice(0, size));
+            self.literals.resize(start + size as usize, 0);
+        }
+        start as u32
+    }
 }
 
 /// The text before, in and after `` `(symbol) `` or `` `((symbol + 0x4)) ``, with that number.
@@ -40,7 +69,7 @@ fn reference(text: &str) -> Option<(&str, &str, i64, &str)> {
     Some((before, name, integer(addend)?, after))
 }
 
-/// What a linker would write for the shared and constant variables that relocatable code names.
+/// What a linker would write for the shared variables, constants and literals that relocatable code names.
 #[derive(Default)]
 pub struct Placement {
     /// The new text of statements, by their index.
@@ -74,9 +103,14 @@ impl Placement {
         }
         let constants = unit.section(".nv.constant3").into_iter().flat_map(|section| &section.objects);
         offsets.extend(constants.filter(|it| names.contains(it.name)).map(|it| (it.name, it.offset)));
+        let banks = unit.sections.iter().filter(|it| !names.is_empty() && it.name.starts_with(".nv.constant2."));
+        let literals = banks.flat_map(|section| &section.objects).filter(|it| names.contains(it.name));
+        let literals: FxHashMap<&str, u64> = literals.map(|it| (it.name, it.offset)).collect();
+        offsets.extend(&literals);
         for (at, (before, name, addend, after)) in references {
             let Some(offset) = offsets.get(name).map(|it| it.wrapping_add_signed(addend)) else { continue };
-            let bank = if before.ends_with("c[") { "0x3][" } else { "" };
+            let bank = if literals.contains_key(name) { LITERAL_BANK } else { USER_BANK };
+            let bank = if before.ends_with("c[") { format!("{bank:#x}][") } else { String::new() };
             placement.texts.push((at, format!("{before}{bank}{offset:#x}{after}")));
         }
         placement

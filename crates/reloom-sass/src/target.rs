@@ -2,6 +2,9 @@
 
 use crate::listing::{Code, Unit};
 
+pub const LITERAL_BANK: u8 = 2;
+pub const USER_BANK: u8 = 3;
+pub const ADDRESS_BANK: u8 = 4;
 /// Not a bank of the hardware's: it has a slot with the address of each symbol that the code names.
 pub const NAMED_BANK: u8 = u8::MAX;
 
@@ -16,6 +19,12 @@ pub struct Target {
     pub stack_pointer: u32,
     /// Where the generic address of local memory's offset 0 is.
     pub local_window: u32,
+    /// Likewise for the bank of `__constant__` variables.
+    pub constant_window: u32,
+    /// Where a generic address in bank 0 is, and of which offset.
+    pub parameter_window: (u32, u32),
+    /// Where the descriptor of global memory is, which only holds cache policy.
+    pub descriptor: Option<u32>,
     pub dynamic_shared_size: Option<u32>,
     pub first_parameter: u32,
     /// The offset in shared memory at which a kernel's own begins.
@@ -29,17 +38,31 @@ const SM_75: Target = Target {
     grid_size: 0xc,
     stack_pointer: 0x28,
     local_window: 0x20,
+    constant_window: 0x50,
+    parameter_window: (0x40, 0),
+    descriptor: None,
     dynamic_shared_size: Some(0x2c),
     first_parameter: 0x160,
     shared_start: 0,
     pads_reconvergence: false,
 };
-const SM_90: Target = Target { first_parameter: 0x210, shared_start: 0x400, ..SM_75 };
+const SM_80: Target = Target { descriptor: Some(0x118), ..SM_75 };
+const SM_90: Target = Target {
+    constant_window: 0xd0,
+    parameter_window: (0x198, 0x210),
+    descriptor: Some(0x208),
+    first_parameter: 0x210,
+    shared_start: 0x400,
+    ..SM_75
+};
 const SM_100: Target = Target {
     block_size: 0x360,
     grid_size: 0x370,
     stack_pointer: 0x37c,
     local_window: 0x2f8,
+    constant_window: 0x120,
+    parameter_window: (0x348, 0x380),
+    descriptor: Some(0x358),
     dynamic_shared_size: None,
     first_parameter: 0x380,
     shared_start: 0x400,
@@ -51,7 +74,8 @@ impl Target {
     pub fn of(unit: &Unit, code: &Code) -> Option<Self> {
         let Some(name) = &unit.target else { return Some(Self::shown_by(code).unwrap_or(SM_75)) };
         match name.trim_matches(|it: char| !it.is_ascii_digit()).parse().ok()? {
-            70..90 => Some(SM_75),
+            70..80 => Some(SM_75),
+            80..90 => Some(SM_80),
             90 => Some(SM_90),
             100..130 => Some(SM_100),
             _ => None,

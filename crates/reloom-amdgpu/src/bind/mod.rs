@@ -7,14 +7,13 @@ mod leftovers;
 use cranelift_entity::EntityRef;
 use reloom_flow::layout::{Offsets, Parameters, Region, Signature, address_in};
 use reloom_flow::restore::{factors, stores};
-use reloom_flow::{Action, Flow, Id, Kind, StepId, Substitution};
+use reloom_flow::{Action, Flow, Id, Kind, StepId, Substitution, variable};
 use reloom_ir::{
     Access, Cache, Diagnostic, Effect, Global, LocalId, Op, Parameter, Relation, Sign, Space, Symbol, Type,
 };
 
 use crate::restore::{self, alignment, flat::APERTURES};
 use crate::setup::Setup;
-use crate::symbols::variable;
 use crate::translate::Translation;
 use crate::values::Own;
 

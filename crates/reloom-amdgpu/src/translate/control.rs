@@ -1,12 +1,11 @@
 //! Branches, calls and modes. Where each instruction leads is already in the program.
 
 use cranelift_entity::EntityRef;
-use reloom_flow::Id;
+use reloom_flow::{Id, variable};
 use reloom_ir::{Effect, Global, Op, Space, Symbol, Type};
 
 use super::{Opcodes, Translated, Translator};
 use crate::listing::{Address, Value};
-use crate::symbols::variable;
 use crate::values::{Build, Own};
 
 /// What only waits or gives a hint.

@@ -5,12 +5,11 @@
 //! follows that one way through, plays the host, and collects the message.
 
 use cranelift_entity::EntityRef;
-use reloom_flow::{Dag, Id, Kind, Substitution};
+use reloom_flow::{Dag, Id, Kind, Substitution, variable};
 use reloom_ir::{Access, Effect, Global, GlobalId, Op, Ordering, Sign, Space, Symbol, Type, printf};
 
 use super::{Translated, Translator};
 use crate::program::Site;
-use crate::symbols::variable;
 use crate::values::Build;
 
 /// Offsets in the buffer. Its first three words point to the other parts.

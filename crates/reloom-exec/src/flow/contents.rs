@@ -115,7 +115,14 @@ impl Flow {
             || matches!(op, Select | Bitcast | Extend(_) | Truncate | Min(_) | Max(_) | Or | SharedToGeneric);
         let suits_pointers = matches!(
             op,
-            Add | Sub | Select | Bitcast | And | GenericToShared | Compare(Relation::Eq | Relation::Ne, _)
+            Add | Sub
+                | Select
+                | Bitcast
+                | And
+                | GenericToShared
+                | IsShared
+                | IsLocal
+                | Compare(Relation::Eq | Relation::Ne, _)
         );
         Role {
             float: role.float.filter(|_| moved(op, operands).contains(&input)),

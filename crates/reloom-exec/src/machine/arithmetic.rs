@@ -4,7 +4,7 @@ use reloom_ir::eval::eval;
 use reloom_ir::{FloatMode, NanRule, Op, Relation, Rounding, Sign, Type};
 
 use super::registers::{Lanes, RegisterFile, each_lane, lanes_from, mask_from};
-use crate::memory::SHARED_WINDOW;
+use crate::memory::{LOCAL_WINDOW, SHARED_WINDOW, WINDOW_BYTES};
 use crate::program::Pure;
 
 const CANONICAL_NAN: u32 = 0x7fff_ffff;
@@ -124,6 +124,8 @@ pub(super) fn evaluate(pure: &Pure, operands: [u64; 3]) -> u64 {
     match pure.op {
         Op::SharedToGeneric => SHARED_WINDOW + operands[0],
         Op::GenericToShared => (operands[0].wrapping_sub(SHARED_WINDOW) as u32).into(),
+        Op::IsShared => (operands[0].wrapping_sub(SHARED_WINDOW) < WINDOW_BYTES).into(),
+        Op::IsLocal => (operands[0].wrapping_sub(LOCAL_WINDOW) < WINDOW_BYTES).into(),
         op => eval(op, pure.result.ty, pure.operands[0].ty, operands).unwrap_or(0),
     }
 }

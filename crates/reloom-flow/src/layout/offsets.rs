@@ -85,6 +85,9 @@ impl<'a> Offsets<'a> {
             }
             Kind::Op(Op::Sub) => (self.base(a).0, true),
             Kind::Op(Op::Neg | Op::Not) => (0, true),
+            Kind::Op(Op::Truncate | Op::Extend(_) | Op::Pack) if dag[id].from.bits().min(dag[id].ty.bits()) == 32 => {
+                self.base(a)
+            }
             Kind::Op(Op::Mul) => (0, dag.constant_of(b).is_some_and(|factor| Type::I32.signed(factor) < 0)),
             Kind::Op(Op::Select) => self.base(b).max(self.base(c)),
             Kind::Phi(phi, _) => {

@@ -5,10 +5,10 @@
 
 use cranelift_entity::SecondaryMap;
 use reloom_ir::graph::Block;
-use reloom_ir::{Op, Sign};
+use reloom_ir::{Effect, Op, Sign};
 
 use super::branches::facts;
-use crate::{Action, Dag, Flow, Id, Kind, Substitution};
+use crate::{Action, Dag, Flow, Id, Kind, Step, Substitution};
 
 /// How far into an address, or into one side of a select, old values are looked for.
 const MAX_DEPTH: u32 = 8;
@@ -29,6 +29,7 @@ pub fn resolve_decided(flow: &mut Flow) {
             }
         }
     }
+    resolve_on_edges(flow);
     let mut substitution = Substitution::default();
     for id in live {
         let Some([condition, then, otherwise]) = flow.dag.as_op(id, Op::Select) else { continue };
@@ -39,6 +40,21 @@ pub fn resolve_decided(flow: &mut Flow) {
         substitution.insert(id, dag.select(condition, then, otherwise));
     }
     flow.substitute(substitution);
+}
+
+/// What a phi takes along one side of a branch, given that the branch went that way.
+fn resolve_on_edges(flow: &mut Flow) {
+    for (block, data) in &flow.blocks {
+        for &(phi, _) in &data.phis {
+            for (from, value) in &mut flow.incoming[phi] {
+                let exit = &flow.blocks[*from].exit;
+                if let Some(condition) = exit.condition(&flow.dag).filter(|_| exit.targets[0] != exit.targets[1]) {
+                    let fact = if exit.targets[0] == block { condition } else { flow.dag.not(condition) };
+                    *value = flow.dag.under(fact, *value);
+                }
+            }
+        }
+    }
 }
 
 /// `value` where the facts hold. Only nodes that `may_copy` are made again.
@@ -69,10 +85,18 @@ pub fn clear_unread_halves(flow: &mut Flow) {
     }
 }
 
+/// The operand whose bits a step only hands to its result, in whichever lane.
+fn passed_on(step: &Step) -> Option<usize> {
+    matches!(step.action, Action::Effect(Effect::Shuffle(_))).then_some(1)
+}
+
 /// The bits of each value that some effect or branch may depend on.
 fn bits_read(flow: &Flow) -> SecondaryMap<Id, u64> {
     let (dag, steps) = (&flow.dag, flow.placed_steps());
-    let inputs = steps.iter().flat_map(|&it| flow.steps[it].operands.iter().chain([&flow.steps[it].guard]));
+    let inputs = steps.iter().map(|&it| &flow.steps[it]).flat_map(|step| {
+        let own = step.operands.iter().enumerate().filter(|&(at, _)| Some(at) != passed_on(step));
+        own.map(|it| it.1).chain([&step.guard])
+    });
     let roots = inputs.copied().chain(flow.blocks.values().filter_map(|it| it.exit.selector));
     let (mut pending, mut read): (Vec<(Id, u64)>, SecondaryMap<Id, u64>) =
         (roots.map(|it| (it, u64::MAX)).collect(), SecondaryMap::new());
@@ -85,6 +109,10 @@ fn bits_read(flow: &Flow) -> SecondaryMap<Id, u64> {
         let and_below = u64::MAX.unbounded_shr(bits.leading_zeros());
         match node.kind {
             Kind::Phi(phi, _) => pending.extend(flow.incoming[phi].iter().map(|source| (source.1, bits))),
+            Kind::Result(step, _) => {
+                let step = &flow.steps[step];
+                pending.extend(passed_on(step).map(|at| (step.operands[at], bits)))
+            }
             Kind::Op(Op::Select) => pending.extend([(a, 1), (b, bits), (c, bits)]),
             Kind::Op(Op::Pack) => pending.extend([(a, bits), (b, bits >> dag[a].ty.bits())]),
             Kind::High => pending.push((a, bits << node.ty.bits())),

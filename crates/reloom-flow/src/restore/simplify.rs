@@ -22,12 +22,7 @@ pub fn simplify(dag: &mut Dag, node: Node) -> Option<Id> {
     if commutes && dag.constant_of(a).is_some() {
         return Some(dag.op(op, node.ty, &[b, a]));
     }
-    // A block reaches its own shared memory whatever its rank.
-    let is_rank = |id: Id| dag[id].kind == Kind::ClusterRank;
     match op {
-        Op::Shl if is_rank(a) && dag.is(b, 24) => Some(Dag::ZERO),
-        Op::Mul if is_rank(a) && dag.is(b, 1 << 24) => Some(Dag::ZERO),
-        Op::BytePermute if is_rank(a) && dag.is(c, 0x0654) => Some(dag.with(Op::And, b, 0x00ff_ffff)),
         Op::Add | Op::Sub | Op::Mul | Op::Neg => arithmetic(dag, op, a, b),
         Op::And | Op::Or | Op::Xor | Op::Not => logic(dag, op, a, b),
         Op::Shl | Op::Shr(_) => (dag.is(a, 0) || dag.is(b, 0)).then_some(a),

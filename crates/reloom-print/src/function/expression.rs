@@ -76,6 +76,17 @@ impl Writer<'_, '_> {
                 let value = self.value(operands[0], None);
                 self.file.float_to_float(value, ty, rounding)
             }
+            Op::IsShared | Op::IsLocal => {
+                let address = self.value(operands[0], None);
+                let pointer = self.cast_pointer(address, SourceType::pointer(SourceType::Void));
+                let names = match op {
+                    Op::IsShared => ["__isShared", "__builtin_amdgcn_is_shared"],
+                    _ => ["__isLocal", "__builtin_amdgcn_is_private"],
+                };
+                // CUDA's give an `unsigned`.
+                let test = Code::call(names[usize::from(self.file.hip.is_some())], [pointer], BOOL);
+                self.file.cast(&test, SourceType::Scalar(BOOL))
+            }
             Op::FloatToFp8(format) | Op::Fp8ToHalf(format) => {
                 let value = self.integer(operands[0], None);
                 self.file.convert_fp8(

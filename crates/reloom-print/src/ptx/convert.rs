@@ -79,6 +79,10 @@ impl Writer<'_, '_> {
                 let offset = self.compute("cvta.to.shared.u64", from, &[generic]);
                 self.convert(Op::Truncate, from, to, &[offset])
             }
+            Op::IsShared | Op::IsLocal => {
+                let generic = self.in_register(value);
+                self.compute(if op == Op::IsShared { "isspacep.shared" } else { "isspacep.local" }, to, &[generic])
+            }
             _ => unreachable!("it is a conversion"),
         }
     }

@@ -100,7 +100,7 @@ impl Writer<'_, '_> {
             And | Or | Xor | Not if ty == Type::Bool => self.logic(op, operands),
             Compare(..) | FCompare(_) => self.comparison(op, operands, None),
             Extend(_) | Truncate | Bitcast | Pack | IntToFloat(..) | FloatToInt(..) | FloatToFloat(_)
-            | FloatToFp8(_) | Fp8ToHalf(_) | SharedToGeneric | GenericToShared => {
+            | FloatToFp8(_) | Fp8ToHalf(_) | SharedToGeneric | GenericToShared | IsShared | IsLocal => {
                 let values = self.values(operands);
                 self.convert(op, self.type_of(operands[0]), ty, &values)
             }

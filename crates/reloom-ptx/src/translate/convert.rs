@@ -175,4 +175,23 @@ impl<'a> Translator<'a> {
         };
         self.write(destination, result)
     }
+
+    /// `isspacep`. The IR cannot tell constant memory from global, which only matters in a module that has some.
+    pub(super) fn test_address(&mut self, instruction: &Instruction<'a>) -> Translated {
+        let space = self.space();
+        let has_constants = || self.module.globals.values().any(|it| it.space == Space::Constant);
+        require(matches!(space, Space::Shared | Space::Local) || space == Space::Global && !has_constants())?;
+        let [destination, source] = self.operands(instruction)?;
+        let address = self.source(source, Type::I64)?;
+        let result = match space {
+            Space::Shared => self.op(Op::IsShared, Type::Bool, &[address]),
+            Space::Local => self.op(Op::IsLocal, Type::Bool, &[address]),
+            _ => {
+                let windows = [Op::IsShared, Op::IsLocal].map(|op| self.op(op, Type::Bool, &[address]));
+                let is_private = self.op(Op::Or, Type::Bool, &windows);
+                self.op(Op::Not, Type::Bool, &[is_private])
+            }
+        };
+        self.write(destination, result)
+    }
 }

@@ -153,6 +153,7 @@ fn family<'a>(instruction: &Instruction<'a>) -> Option<Family<'a>> {
         "testp" => Pure(Translator::classify),
         "cvt" => Pure(Translator::convert),
         "cvta" => Pure(Translator::convert_address),
+        "isspacep" => Pure(Translator::test_address),
         "vadd" | "vsub" | "vabsdiff" | "vmin" | "vmax" | "vshl" | "vshr" | "vset" | "vmad" => {
             Pure(Translator::scalar_video)
         }

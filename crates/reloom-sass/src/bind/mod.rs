@@ -2,6 +2,7 @@
 
 mod runtime;
 mod symbols;
+mod windows;
 
 use cranelift_entity::EntityRef;
 use reloom_flow::layout::{Offsets, Parameters, Region, Signature, address_in};
@@ -10,12 +11,9 @@ use reloom_ir::{Access, AsyncCopy, Diagnostic, Effect, Global, GlobalId, LocalId
 pub use symbols::Symbols;
 
 use crate::listing::Info;
-use crate::target::{NAMED_BANK, SHARED_WINDOW, Target};
-use reloom_flow::{Action, Flow, Id, Kind, StepId, Substitution};
+use crate::target::{ADDRESS_BANK, LITERAL_BANK, NAMED_BANK, SHARED_WINDOW, Target, USER_BANK};
+use reloom_flow::{Action, Flow, Id, Kind, StepId, Substitution, variable};
 
-const LITERAL_BANK: u8 = 2;
-const USER_BANK: u8 = 3;
-const ADDRESS_BANK: u8 = 4;
 /// The most static shared memory that a kernel can have.
 const MAX_STATIC_SHARED: u64 = 48 << 10;
 pub const DYNAMIC_ALIGNMENT: u32 = 16;
@@ -30,6 +28,8 @@ pub struct Kernel<'a> {
     pub info: Option<&'a Info>,
     /// The symbol in each slot of the bank of names.
     pub names: &'a [String],
+    /// Empty if the listing has none.
+    pub literals: &'a [u8],
     /// The size and alignment of its static shared memory, where that had yet to be laid out.
     pub placed_shared: Option<(u64, u32)>,
 }
@@ -68,6 +68,7 @@ struct Binder<'a> {
 
 pub fn bind(flow: &mut Flow, symbols: &Symbols, kernel: &Kernel) -> Bound<Binding> {
     let mut binder = Binder { flow, symbols, kernel, globals: Vec::new(), warnings: Vec::new(), shared: Vec::new() };
+    binder.read_through_windows();
     binder.settle_bank_reads();
     binder.bind_literals();
     binder.bind_calls()?;
@@ -116,7 +117,7 @@ impl Binder<'_> {
             let warning = self.error(format!("the listing lacks {what}, so it is declared `extern` as `{name}`"));
             self.warnings.push(warning.with_help("`nvdisasm` without `-c`, or the cubin, would have it"));
         }
-        self.declare(Global { is_external: true, ..symbols::variable(name, space, 0, 16) })
+        self.declare(Global { is_external: true, ..variable(name, space, 0, 16) })
     }
 
     /// A read through a register that turned out to hold a constant is like any other.
@@ -143,13 +144,15 @@ impl Binder<'_> {
 
     /// Literals come first, because offsets may be made of them.
     fn bind_literals(&mut self) {
-        let Some(section) = self.symbols.literals(self.kernel.name) else { return };
+        if self.kernel.literals.is_empty() {
+            return;
+        }
         let mut substitution = Substitution::default();
         for id in self.flow.live() {
             let (Kind::Bank(LITERAL_BANK, offset), ty) = (self.flow.dag[id].kind, self.flow.dag[id].ty) else {
                 continue;
             };
-            let bytes = section.slice(offset.into(), ty.bytes().into()).iter().rev();
+            let bytes = self.kernel.literals.iter().skip(offset as usize).take(ty.bytes() as usize).rev();
             substitution
                 .insert(id, self.flow.dag.constant(ty, bytes.fold(0, |bits, &byte| bits << 8 | u64::from(byte))));
         }
@@ -188,11 +191,11 @@ impl Binder<'_> {
         let has_dynamic = size == 0 || (may_be_padded && all.any(|address| offsets.may_start_from(address, end)));
         let align = addresses.iter().map(|it| it.1).fold(align, u32::max);
         if size > 0 {
-            let symbol = self.declare(symbols::variable("shared".into(), Space::Shared, size, align));
+            let symbol = self.declare(variable("shared".into(), Space::Shared, size, align));
             self.shared.push(Region { start, symbol });
         }
         if has_dynamic {
-            let global = symbols::variable("dynamic_shared".into(), Space::Shared, 0, align.max(DYNAMIC_ALIGNMENT));
+            let global = variable("dynamic_shared".into(), Space::Shared, 0, align.max(DYNAMIC_ALIGNMENT));
             let symbol = self.declare(Global { is_external: true, ..global });
             self.shared.push(Region { start: end, symbol });
         }
@@ -256,12 +259,11 @@ impl Binder<'_> {
                 symbol: self.declare_missing(format!("constant_bank{bank}"), Space::Constant, &what),
             }];
         }
-        match (bank, self.symbols.literals(self.kernel.name)) {
+        match (bank, self.kernel.literals) {
             (USER_BANK, _) => self.symbols.constants.clone(),
-            (LITERAL_BANK, Some(section)) => {
-                let global =
-                    symbols::variable(format!("{}_literals", self.kernel.name), Space::Constant, section.size, 16);
-                vec![Region { start: 0, symbol: self.declare(Global { data: section.bytes.clone(), ..global }) }]
+            (LITERAL_BANK, data @ [_, ..]) => {
+                let global = variable(format!("{}_literals", self.kernel.name), Space::Constant, data.len() as u64, 16);
+                vec![Region { start: 0, symbol: self.declare(Global { data: data.into(), ..global }) }]
             }
             _ => Vec::new(),
         }
@@ -281,6 +283,18 @@ impl Binder<'_> {
             0 if offset & !4 == target.local_window => {
                 let window = self.flow.dag.op(Op::Address(Symbol::Local(LocalId::new(0))), Type::I64, &[]);
                 Some(self.flow.dag.part(window, offset % 8 * 8, node.ty))
+            }
+            // With no constants, ptxas only uses it to find that an address is not among them.
+            0 if offset & !4 == target.constant_window
+                && self.symbols.is_complete
+                && self.symbols.constants.is_empty() =>
+            {
+                Some(self.flow.dag.constant(node.ty, 0))
+            }
+            0 if [target.constant_window, target.parameter_window.0].contains(&(offset & !4)) => {
+                let message =
+                    "the generic address of a constant or a parameter is only supported where it is loaded from";
+                return Err(self.error(message.into()));
             }
             0 => parameters.read(&mut self.flow.dag, offset, node.ty),
             ADDRESS_BANK => {

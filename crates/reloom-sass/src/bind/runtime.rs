@@ -3,8 +3,8 @@
 use reloom_ir::graph::Function;
 use reloom_ir::{Access, Body, Effect, Interface, Op, Parameter, Space, Symbol, Type, printf};
 
-use super::{ADDRESS_BANK, Binder, Bound};
-use crate::target::NAMED_BANK;
+use super::{Binder, Bound};
+use crate::target::{ADDRESS_BANK, NAMED_BANK};
 use reloom_flow::{Action, Id, Kind, StepId, Substitution};
 
 const FUNCTIONS: &[(&str, &[Type], &[Type])] = &[

@@ -5,11 +5,13 @@ use reloom_ir::{Global, Relocation, Space, Symbol};
 use rustc_hash::FxHashMap;
 
 use super::{Kernel, runtime};
+use crate::link;
 use crate::listing::{Object, Section, Unit};
 use reloom_flow::layout::Region;
+use reloom_flow::variable;
 
 pub struct Symbols<'a> {
-    unit: &'a Unit<'a>,
+    pub unit: &'a Unit<'a>,
     pub is_complete: bool,
     /// The variables, and the runtime's functions.
     pub module: Module,
@@ -19,10 +21,6 @@ pub struct Symbols<'a> {
     pub(super) addresses: FxHashMap<u32, (Symbol, i64)>,
     sections: FxHashMap<&'a str, &'a Section<'a>>,
     by_name: FxHashMap<&'a str, Symbol>,
-}
-
-pub fn variable(name: String, space: Space, size: u64, align: u32) -> Global {
-    Global { name, space, size, align, element: None, is_external: false, data: Vec::new(), relocations: Vec::new() }
 }
 
 fn space_of(section: &Section) -> Option<Space> {
@@ -75,8 +73,7 @@ impl<'a> Symbols<'a> {
                 symbols.addresses.insert(reference.offset as u32, (symbol, addend));
             }
         }
-        let calls = unit.code.iter().flat_map(|code| &code.statements).filter(|it| it.text.contains("CALL.ABS"));
-        let callees = calls.filter_map(|call| call.text.split_once("`(")?.1.split(')').next());
+        let callees = unit.code.iter().flat_map(|code| &code.statements).filter_map(|it| link::callee(it.text));
         callees.filter(|name| runtime::declaration(name).is_some()).for_each(|name| _ = symbols.named(name));
         symbols
     }
@@ -97,10 +94,6 @@ impl<'a> Symbols<'a> {
 
     pub fn section(&self, prefix: &str, kernel: &str) -> Option<&'a Section<'a>> {
         self.sections.get(format!("{prefix}.{kernel}").as_str()).copied()
-    }
-
-    pub(super) fn literals(&self, kernel: &str) -> Option<&'a Section<'a>> {
-        self.section(".nv.constant2", kernel)
     }
 
     /// The size and alignment of a kernel's static shared memory, if the listing has such things.

@@ -3,6 +3,7 @@
 use reloom_ir::{Diagnostic, Position};
 
 use super::Statement;
+use crate::target::LITERAL_BANK;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum File {
@@ -200,11 +201,17 @@ impl<'a> Instruction<'a> {
         let has_spaces = matches!(opcode, "RET" | "BRX" | "BRXU" | "CALL");
         let operands = rest.split(|it: char| it == ',' || (has_spaces && it.is_whitespace())).map(str::trim);
         let indent = whole.find(name).unwrap_or(0) as u32;
+        let mut operands: Vec<Operand> = operands.filter(|text| !text.is_empty()).map(Operand::parse).collect();
+        for operand in &mut operands {
+            if let Form::Bank(LITERAL_BANK, address) = &mut operand.form {
+                address.offset = address.offset.wrapping_add(statement.first_literal.into());
+            }
+        }
         Self {
             guard,
             opcode,
             modifiers: parts.collect(),
-            operands: operands.filter(|text| !text.is_empty()).map(Operand::parse).collect(),
+            operands,
             note: note.trim_end().trim_end_matches("\"*)"),
             encoding: statement.encoding,
             position: Position { line: statement.line, column: statement.column + indent, length: name.len() as u32 },

@@ -46,6 +46,8 @@ pub struct Statement<'a> {
     pub column: u32,
     /// The first half of its encoding, if the listing has it.
     pub encoding: Option<u64>,
+    /// Where its function's literals start in their bank, which is not 0 once that is linked with a caller's.
+    pub first_literal: u32,
 }
 
 impl<'a> Unit<'a> {
@@ -165,7 +167,7 @@ impl<'a> Parser<'a> {
             _ => {
                 let column = (text.as_ptr() as usize - whole.as_ptr() as usize) as u32 + 1;
                 let encoding = comment.and_then(integer).map(|bits| bits as u64);
-                self.code_line(Statement { text, line, column, encoding }, word, rest);
+                self.code_line(Statement { text, line, column, encoding, first_literal: 0 }, word, rest);
             }
         }
         Ok(())

@@ -5,6 +5,7 @@
 mod atomics;
 mod division;
 mod literal;
+mod rank;
 mod scaling;
 mod slow_paths;
 
@@ -13,6 +14,7 @@ use reloom_flow::{Flow, Rules, Stage};
 use reloom_ir::graph::Block;
 
 pub const RULES: &[(Stage, Rules)] = &[
+    (Stage::Reading, rank::drop_from_address),
     (Stage::Reading, simplify::simplify),
     (Stage::Reading, wide::split_or_join),
     (Stage::Widening, wide::follow_carries),

@@ -21,6 +21,8 @@ pub const OPCODES: Opcodes = &[
     ("NOP", no_operation),
     ("BSSY BREAK YIELD ERRBAR CGAERRBAR NANOSLEEP", scheduling),
     ("BMOV", move_barrier),
+    ("ACQBULK", |t| order_grids(t, "wait")),
+    ("PREEXIT", |t| order_grids(t, "launch_dependents")),
 ];
 
 /// The standard convention passes arguments from this register up, and results in it and the next.
@@ -307,4 +309,10 @@ fn move_barrier(t: &mut Translator) -> Translated {
         t.assign(|_| Ok(Dag::ZERO))?;
     }
     scheduling(t)
+}
+
+/// Programmatic dependent launch.
+fn order_grids(t: &mut Translator, action: &str) -> Translated {
+    t.inline_ptx(t.instruction.opcode, format!("griddepcontrol.{action};"), &[], &[]);
+    Ok(())
 }

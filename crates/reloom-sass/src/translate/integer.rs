@@ -35,10 +35,11 @@ fn destinations(t: &mut Translator) -> Translated<Destinations> {
 
 /// Adds up to three values, and with `.X` the carries that remain among the operands.
 fn finish_sum(t: &mut Translator, to: Destinations, addends: &[Addend]) -> Translated {
+    if t.dag().width(addends[0].value) == Type::I64 {
+        return finish_wide_sum(t, to, addends);
+    }
     let padded = [0, 1, 2].map(|index| addends.get(index).copied().unwrap_or(Addend::plain(Dag::ZERO)));
     let is_extended = t.flag("X");
-    let is_wide = t.dag().width(addends[0].value) == Type::I64;
-    t.require(!(is_wide && (is_extended || to.carries != [None; 2])))?;
     let [a, b, c] = padded.map(|addend| addend.signed(t.dag()));
     if !is_extended {
         let sum = t.dag().sum(&[a, b, c][..addends.len()]);
@@ -60,6 +61,37 @@ fn finish_sum(t: &mut Translator, to: Destinations, addends: &[Addend]) -> Trans
         let terms = operands.map(|operand| t.dag().resize(operand, Type::I64, Sign::Unsigned));
         let total = t.dag().sum(&terms);
         let carry = t.dag().compare_with(Relation::Ge, Sign::Unsigned, total, least << 32);
+        t.write(register, carry);
+    }
+    Ok(())
+}
+
+/// As [`finish_sum`], for pairs. A negated one is added as `~x + 1`, so that a subtraction carries unless it borrows.
+fn finish_wide_sum(t: &mut Translator, to: Destinations, addends: &[Addend]) -> Translated {
+    let mut terms: Vec<Id> = addends.iter().map(|addend| addend.signed(t.dag())).collect();
+    let mut carried: Vec<Id> = addends.iter().filter(|it| it.negated).map(|_| Dag::TRUE).collect();
+    if t.flag("X") {
+        t.require(carried.is_empty())?;
+        carried = vec![t.predicate()?, t.predicate_or(Dag::FALSE)?];
+        terms.extend(carried.iter().map(|&it| t.dag().resize(it, Type::I64, Sign::Unsigned)));
+    }
+    let sum = t.dag().sum(&terms);
+    t.write(to.sum, sum);
+    for (least, register) in (1..).zip(to.carries) {
+        let Some(register) = register else { continue };
+        let dag = t.dag();
+        let mut parts: Vec<Id> =
+            addends.iter().map(|it| if it.negated { dag.not(it.value) } else { it.value }).collect();
+        parts.extend(carried.iter().map(|&it| dag.resize(it, Type::I64, Sign::Unsigned)));
+        let (mut total, mut wraps) = (parts[0], Dag::ZERO);
+        for &part in &parts[1..] {
+            let before = total;
+            total = dag.sum(&[before, part]);
+            let wrapped = dag.compare(Relation::Lt, Sign::Unsigned, total, before);
+            let count = dag.resize(wrapped, Type::I32, Sign::Unsigned);
+            wraps = dag.sum(&[wraps, count]);
+        }
+        let carry = dag.compare_with(Relation::Ge, Sign::Unsigned, wraps, least);
         t.write(register, carry);
     }
     Ok(())
@@ -110,9 +142,23 @@ fn byte_differences(t: &mut Translator) -> Translated {
     })
 }
 
+/// A negated operand is subtracted exactly, even if it is the least integer.
+fn saturating_sum(t: &mut Translator) -> Translated<Id> {
+    t.required(&[("S32", ())])?;
+    let (addends, dag) = ([t.addend(Type::I32)?, t.addend(Type::I32)?], t.dag());
+    let terms = addends.map(|it| Addend { value: dag.resize(it.value, Type::I64, Sign::Signed), ..it }.signed(dag));
+    let sum = dag.sum(&terms);
+    let raised = dag.with(Op::Max(Sign::Signed), sum, i64::from(i32::MIN) as u64);
+    let clamped = dag.with(Op::Min(Sign::Signed), raised, i32::MAX as u64);
+    Ok(dag.low(clamped))
+}
+
 fn add(t: &mut Translator, count: usize) -> Translated {
     if let Some((ty, _)) = packed_type(t) {
         return t.assign(|t| add_lanes(t, ty));
+    }
+    if count == 2 && t.flag("ISAT") {
+        return t.assign(saturating_sum);
     }
     let (ty, to) = (t.word_or_pair(), destinations(t)?);
     let addends = (0..count).map(|_| t.addend(ty)).collect::<Translated<Vec<_>>>()?;
@@ -189,6 +235,10 @@ fn extreme(t: &mut Translator, count: usize, adds: bool) -> Translated {
     t.require(ty.bits() >= 32)?;
     t.unused_predicates()?;
     t.assign(|t| {
+        // With two lanes, each may say whether the result is the first operand's.
+        let has_flags = count == 2 && packed.is_some_and(|it| it.0 == Type::I16);
+        let flags =
+            if has_flags { [t.optional_predicate_register()?, t.optional_predicate_register()?] } else { [None; 2] };
         t.unused_predicates()?;
         let values = (0..count).map(|_| t.source(ty)).collect::<Translated<Vec<_>>>()?;
         let (is_minimum, extra) = (t.predicate()?, t.predicate_or(Dag::FALSE)?);
@@ -204,10 +254,18 @@ fn extreme(t: &mut Translator, count: usize, adds: bool) -> Translated {
             let result = dag.select(is_minimum, least, most);
             if is_rectified { dag.with(Op::Max(Sign::Signed), result, 0) } else { result }
         };
-        Ok(match packed {
+        let result = match packed {
             Some((ty, _)) => lanewise(dag, ty, |dag, start| lane(dag, start, ty)),
             None => lane(dag, 0, ty),
-        })
+        };
+        for (start, flag) in [0, 16].into_iter().zip(flags) {
+            let Some(flag) = flag.filter(|it| !it.is_fixed()) else { continue };
+            t.require(!is_rectified)?;
+            let [chosen, first] = [result, values[0]].map(|it| t.dag().part(it, start, Type::I16));
+            let is_first = t.dag().compare(Relation::Eq, sign, chosen, first);
+            t.write(flag, is_first);
+        }
+        Ok(result)
     })
 }
 

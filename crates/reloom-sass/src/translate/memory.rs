@@ -4,7 +4,7 @@ use reloom_ir::{Access, AsyncCopy, AtomicOp, Cache, Effect, Op, Ordering, Relati
 
 use super::operand::INTEGER_TYPES;
 use super::{Opcodes, Translated, Translator};
-use crate::listing::{Address, Form};
+use crate::listing::{Address, Form, Register};
 use reloom_flow::{Dag, Id};
 
 pub const OPCODES: Opcodes = &[
@@ -24,6 +24,7 @@ pub const OPCODES: Opcodes = &[
     ("ATOMG", |t| atomic(t, Space::Global, true)),
     ("ATOMS", |t| atomic(t, Space::Shared, true)),
     ("RED REDG", |t| atomic(t, Space::Global, false)),
+    ("QSPC", test_address),
     ("MEMBAR", fence),
     ("CCTL", invalidate_cache),
 ];
@@ -157,6 +158,8 @@ fn atomic_type(t: &mut Translator) -> (Type, u32, Sign) {
         ("64", (Type::I64, 1, Sign::Unsigned)),
         ("S64", (Type::I64, 1, Sign::Signed)),
         ("F32", (Type::F32, 1, Sign::Signed)),
+        ("F32x2", (Type::F32, 2, Sign::Signed)),
+        ("F32x4", (Type::F32, 4, Sign::Signed)),
         ("F64", (Type::F64, 1, Sign::Signed)),
         ("F16x2", (Type::F16, 2, Sign::Signed)),
         ("BF16x2", (Type::BF16, 2, Sign::Signed)),
@@ -192,6 +195,10 @@ fn atomic(t: &mut Translator, space: Space, gives_old: bool) -> Translated {
     let destination =
         (gives_old && t.peek().is_some_and(|it| it.register().is_some())).then(|| t.register()).transpose()?;
     let address = brackets(t).and_then(|address| resolve(t, address, space))?;
+    if ty == Type::F32 && lanes > 1 {
+        flag.into_iter().for_each(|flag| t.write(flag, Dag::TRUE));
+        return add_vector(t, Access { lanes: lanes as u8, ..access }, address, destination);
+    }
     let whole = if lanes == 1 { ty.as_integer() } else { Type::I32 };
     let expected = (op == AtomicOp::CompareExchange).then(|| t.source(whole)).transpose()?;
     let value = if counts { t.dag().constant(whole, 1) } else { t.source(whole)? };
@@ -210,6 +217,34 @@ fn atomic(t: &mut Translator, space: Space, gives_old: bool) -> Translated {
     let result = if gives_success { t.dag().resize(succeeded, Type::I32, Sign::Unsigned) } else { old };
     flag.into_iter().for_each(|flag| t.write(flag, succeeded));
     destination.into_iter().for_each(|destination| t.write(destination, result));
+    Ok(())
+}
+
+/// Each element is an atomic of its own.
+fn add_vector(t: &mut Translator, access: Access, address: Id, destination: Option<Register>) -> Translated {
+    let (source, add) = (t.register()?, Effect::Atomic(AtomicOp::Add, Access { lanes: 1, ..access }));
+    for lane in 0..u16::from(access.lanes) {
+        let operands = [t.dag().with(Op::Add, address, u64::from(lane) * 4), t.read(source.plus(lane))];
+        let old = t.effect(add.clone(), &[access.ty], &operands)[0];
+        destination.into_iter().for_each(|first| t.write(first.plus(lane), old));
+    }
+    Ok(())
+}
+
+/// Here global memory is whatever is in neither window, constants included.
+fn test_address(t: &mut Translator) -> Translated {
+    let space = t.required(&[("S", Space::Shared), ("L", Space::Local), ("G", Space::Global)])?;
+    let (flag, unused, address) = (t.predicate_register()?, t.register()?, brackets(t)?);
+    t.require(unused.is_fixed())?;
+    let (address, dag) = (resolve(t, address, Space::Generic)?, t.dag());
+    let windows @ [is_shared, is_local] = [Op::IsShared, Op::IsLocal].map(|op| dag.op(op, Type::Bool, &[address]));
+    let is_private = dag.apply(Op::Or, &windows);
+    let result = match space {
+        Space::Shared => is_shared,
+        Space::Local => is_local,
+        _ => dag.not(is_private),
+    };
+    t.write(flag, result);
     Ok(())
 }
 

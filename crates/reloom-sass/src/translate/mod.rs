@@ -15,6 +15,7 @@ mod memory;
 mod operand;
 mod stack;
 mod subroutine;
+mod texture;
 mod warp;
 
 use std::collections::BTreeMap;
@@ -22,10 +23,11 @@ use std::sync::LazyLock;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 use reloom_ir::graph::Block;
-use reloom_ir::{Diagnostic, Effect, Op, Type};
+use reloom_ir::{Assembly, Diagnostic, Effect, Op, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+pub use self::texture::refuse_samplers;
 use crate::MAX_INSTRUCTIONS;
 use crate::listing::{Code, Instruction, Register};
 use crate::target::Target;
@@ -44,6 +46,7 @@ const FAMILIES: &[(&str, Opcodes)] = &[
     ("Packed halves", half::OPCODES),
     ("Conversion", convert::OPCODES),
     ("Memory", memory::OPCODES),
+    ("Textures and surfaces", texture::OPCODES),
     ("Warp and block", warp::OPCODES),
     ("Tensor cores", matrix::OPCODES),
     ("Control", control::OPCODES),
@@ -308,6 +311,13 @@ impl Translator<'_> {
 
     fn effect(&mut self, effect: Effect, results: &[Type], operands: &[Id]) -> SmallVec<[Id; 4]> {
         self.step(Action::Effect(effect), results, operands)
+    }
+
+    /// Keeps `subject`, which the graph has no operation for, as the PTX that ptxas makes it from.
+    fn inline_ptx(&mut self, subject: &str, template: String, results: &[Type], operands: &[Id]) -> SmallVec<[Id; 4]> {
+        self.warnings.push(self.instruction.error(format!("`{subject}` is kept as inline PTX")));
+        let assembly = Assembly { template, tied: Vec::new(), touches_memory: true };
+        self.effect(Effect::Assembly(Box::new(assembly)), results, operands)
     }
 
     /// Takes this modifier, if it is there.

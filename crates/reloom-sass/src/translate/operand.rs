@@ -86,8 +86,8 @@ impl<'a> Translator<'a> {
         let register = operand.register().filter(|_| !operand.negated && !operand.absolute);
         let value = match (register.map(|it| (it, it.is_predicate())), operand.suffix) {
             (Some((register, true)), "") => self.read(register),
-            (Some((register, false)), "SIGN") => {
-                let word = self.read(register);
+            (_, "SIGN") if !operand.negated && !operand.absolute => {
+                let word = self.bits_of(operand, Type::I32)?;
                 self.dag().compare_with(Relation::Lt, Sign::Signed, word, 0)
             }
             _ => return Err(self.unexpected(operand)),
@@ -187,6 +187,8 @@ impl<'a> Translator<'a> {
                 dag.part(size, within % 4 * 8, ty)
             }
             (0, Type::I32, _) if offset == target.stack_pointer => dag.word(frame_size),
+            // A debug build keeps it in registers, which its callees save.
+            (0, ..) if Some(offset & !4) == target.descriptor => dag.constant(ty, 0),
             (0, Type::I32, _) if Some(offset) == target.dynamic_shared_size => {
                 dag.op(Op::Builtin(Builtin::DynamicSharedSize), ty, &[])
             }

@@ -3,9 +3,7 @@
 //! A collective in SASS has no mask: it involves the lanes that ptxas has just brought together. A hidden register
 //! follows which those are.
 
-use reloom_ir::{
-    Assembly, Axis, BarrierKind, Builtin, Effect, Op, ReduceKind, Relation, ShuffleKind, Sign, Type, VoteKind,
-};
+use reloom_ir::{Axis, BarrierKind, Builtin, Effect, Op, ReduceKind, Relation, ShuffleKind, Sign, Type, VoteKind};
 
 use super::{Opcodes, Translated, Translator};
 use crate::listing::{File, Register};
@@ -50,10 +48,7 @@ fn opaque_register(t: &mut Translator, name: &str, ty: Type) -> Option<Id> {
         ("SR_VIRTUALSMID", Type::I32) => "smid",
         _ => return None,
     };
-    t.warnings.push(t.instruction.error(format!("`{name}` is kept as inline PTX")));
-    let assembly =
-        Assembly { template: format!("mov.u{} %0, %%{register};", ty.bits()), tied: Vec::new(), touches_memory: true };
-    Some(t.effect(Effect::Assembly(Box::new(assembly)), &[ty], &[])[0])
+    Some(t.inline_ptx(name, format!("mov.u{} %0, %%{register};", ty.bits()), &[ty], &[])[0])
 }
 
 fn special_register(t: &mut Translator) -> Translated {

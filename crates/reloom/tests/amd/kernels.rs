@@ -51,7 +51,7 @@ fn warps_keep_their_meaning() {
 
 #[test]
 fn each_family_of_instructions_keeps_its_meaning() {
-    for name in ["own/halves.cu", "own/integers.cu"] {
+    for name in ["own/halves.cu", "own/integers.cu", "own/spaces.cu"] {
         assert_same(&corpus(name), false);
     }
 }

@@ -55,3 +55,18 @@ KERNEL __launch_bounds__(32) variables(float* data) {
   __syncthreads();
   data[ID] = singles[5] + doubles[31 - ID] + dynamic[ID ^ 1] + common[3];
 }
+
+struct Table {
+  int entries[16];
+};
+
+__device__ __noinline__ float entry(const float* table, int index) { return table[index & 3]; }
+__device__ __noinline__ int entry(const Table& table, int index) { return table.entries[index & 15]; }
+
+KERNEL windows(float* data, Table first, const __grid_constant__ Table second) {
+  data[ID] = entry(biases, ID) - entry(weights, ID / 4) * entry(second, ID) + first.entries[ID & 7];
+}
+
+__device__ __noinline__ double cubic(double x) { return ((x * 0.1 + 0.2) * x + 0.3) * x; }
+
+KERNEL literals(double* data) { data[ID] = cubic(data[ID] * 0.7 + 0.9); }

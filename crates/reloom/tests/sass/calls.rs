@@ -13,8 +13,13 @@ static PTX: LazyLock<Vec<u8>> = LazyLock::new(|| {
 
 #[track_caller]
 fn assert_same(flags: &str, names: &[&str]) {
-    let cubin = run(&format!("ptxas {flags} in.ptx -o out"), &[("in.ptx", &PTX)]);
-    let [original, assembled] = [&*PTX, &cubin].map(|it| read(it));
+    assert_same_as(&PTX, flags, names);
+}
+
+#[track_caller]
+fn assert_same_as(ptx: &[u8], flags: &str, names: &[&str]) {
+    let cubin = run(&format!("ptxas {flags} in.ptx -o out"), &[("in.ptx", ptx)]);
+    let [original, assembled] = [ptx, &cubin].map(|it| read(it));
     for name in names {
         let [a, b] = [&original, &assembled].map(|kernels| kernels.iter().find(|it| it.name() == *name).unwrap());
         let verdict = reloom::check(a, b, &Default::default()).unwrap();
@@ -33,5 +38,21 @@ fn a_pointer_chooses_among_the_functions_behind_the_kernel() {
 fn relocatable_code_is_linked() {
     ["-c -arch=sm_80", "-c -arch=sm_120"]
         .into_iter()
-        .for_each(|flags| assert_same(flags, &["two_frames", "divisions", "variables"]));
+        .for_each(|flags| assert_same(flags, &["two_frames", "divisions", "variables", "literals"]));
+}
+
+#[test]
+fn constants_and_parameters_are_read_through_generic_addresses() {
+    for flags in ["-arch=sm_80", "-arch=sm_90", "-arch=sm_120", "-c -arch=sm_80"] {
+        assert_same(flags, &["windows"]);
+    }
+}
+
+#[test]
+fn a_generic_address_tells_its_space() {
+    let source = include_bytes!("../../../../tests/corpus/own/spaces.cu");
+    let ptx = reloom_toolchain::compile_cuda(source, Path::new("spaces.cu"), Some("sm_80")).unwrap();
+    for flags in ["-arch=sm_80", "-arch=sm_90", "-arch=sm_120", "-g -arch=sm_80"] {
+        assert_same_as(&ptx, flags, &["spaces"]);
+    }
 }

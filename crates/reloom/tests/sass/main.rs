@@ -2,6 +2,7 @@
 
 mod calls;
 mod containers;
+mod inline;
 mod instructions;
 mod kernels;
 #[path = "../support/opcodes.rs"]

@@ -75,3 +75,29 @@ fn a_slow_path_with_no_name_shows_whether_it_flushes() {
         assert_eq!([source.contains("div.rn.ftz"), source.contains("sqrt.rn.ftz")], [flushes; 2], "{source}");
     }
 }
+
+/// The rank goes into an address under a predicate, and meanwhile its register fills half of a shuffled word.
+#[test]
+fn a_rank_that_no_result_depends_on_is_dropped() {
+    let listing = "_Z4halfPt:
+        LDC R1, c[0x0][0x28];
+        LDC.64 R2, c[0x0][0x210];
+        S2R R0, SR_TID.X;
+        MOV R5, R0;
+        ISETP.NE.AND P0, PT, R0, RZ, PT;
+        @!P0 S2R R5, SR_CgaCtaId;
+        MOV R4, 0x400;
+        PRMT R6, R0, 0x7610, R5;
+        SHFL.DOWN PT, R6, R6, 0x1, 0x1f;
+        @P0 BRA `(.L_x_0);
+        STG.E.U16 desc[UR4][R2.64+0x2], R0;
+        .L_x_0:
+        @!P0 LEA R4, R5, R4, 0x18;
+        @!P0 STS.U16 [R4], R6;
+        BAR.SYNC.DEFER_BLOCKING 0x0;
+        LDS.U16 R7, [0x400];
+        STG.E.U16 desc[UR4][R2.64], R7;
+        EXIT;";
+    let source = source_of(&read(listing.as_bytes())[0]);
+    assert!(source.contains("__shfl_down_sync") && source.contains("shared[0] = "), "{source}");
+}
