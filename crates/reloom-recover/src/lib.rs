@@ -55,12 +55,8 @@ pub fn recover(module: &graph::Module, roots: &[FunctionId], options: &Options) 
     let analyse = |id: FunctionId| {
         let function = &module.functions[id];
         let graph = function.body.defined()?;
-        Some((
-            id,
-            contained(&function.interface, || {
-                Recovery::analyse(Code::new(module, &function.interface, options), graph)
-            }),
-        ))
+        let work = || Recovery::analyse(Code::new(module, &function.interface, options), graph);
+        Some((id, contained(&function.interface, work).flatten()))
     };
     let needed: BTreeSet<Symbol> = roots.iter().flat_map(|&root| module.reachable(root)).collect();
     let functions: Vec<FunctionId> =

@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use reloom_ir::Op;
 use reloom_ir::graph::Graph;
 use reloom_ir::tree::{Expr, Statement, Tree};
+use reloom_ir::{Diagnostic, Op};
 
 use crate::code::Code;
 use crate::types::declare::{self, SharedTypes};
@@ -31,10 +31,10 @@ pub const PASSES: &[&str] = &[
     "fragments",
     "reroll",
     "pairs",
-    "coalesce",
-    "subsums",
-    "floats",
     "declare",
+    "coalesce",
+    "floats",
+    "subsums",
     "temporaries",
     "finish",
 ];
@@ -60,17 +60,12 @@ impl<'m> Recovery<'m> {
     }
 
     /// Everything up to the choice of types, which functions that share memory make together.
-    pub fn analyse(code: Code<'m>, graph: &Graph) -> Self {
+    pub fn analyse(mut code: Code<'m>, graph: &Graph) -> Result<Self, Diagnostic> {
         let declared = mangling::declared(code.interface);
-        let mut this = Self {
-            code,
-            statements: Vec::new(),
-            declared: declared.clone(),
-            usages: BTreeMap::new(),
-            dump: String::new(),
-        };
+        let statements = flow::to_statements(&mut code, graph)?;
+        let mut this =
+            Self { code, statements, declared: declared.clone(), usages: BTreeMap::new(), dump: String::new() };
         this.pass("structure", |code, statements| {
-            *statements = flow::to_statements(code, graph);
             memory::pointers::find(code, statements, &declared.parameters);
             clean(code, statements);
         });
@@ -150,7 +145,7 @@ impl<'m> Recovery<'m> {
         this.pass("pairs", |code, statements| memory::pairs::recover(code, statements));
         this.usages = usage::survey(&mut this.code, &this.statements);
         this.code.algebra.forget();
-        this
+        Ok(this)
     }
 
     pub fn finish(mut self, shared: &SharedTypes) -> (Tree, BTreeMap<&'static str, u64>, String) {

@@ -122,6 +122,18 @@ fn nesting_past_256_is_refused() {
 }
 
 #[test]
+fn branches_and_loops_that_nest_past_1024_are_refused() {
+    const DEPTH: usize = 20_000;
+    let test = |it: usize| format!("ld.volatile.global.u32 %r1, [%rd1]; setp.eq.u32 p, %r1, {it}; @p bra L{it};\n");
+    let label = |it: usize| format!("L{it}: st.volatile.global.u32 [%rd1], {it};\n");
+    let branches: String = (0..DEPTH).map(test).chain((0..DEPTH).rev().map(label)).collect();
+    let loops: String = (0..DEPTH).map(label).chain((0..DEPTH).rev().map(test)).collect();
+    for body in [branches, loops] {
+        ending("decompile", kernel("k", &format!(".reg .pred p; {body}"))).expect(1, &[], &["1024 deep"]);
+    }
+}
+
+#[test]
 fn a_launch_cannot_nest_deeply() {
     let deep = ["{\"struct\": [".repeat(100_000), "]}".repeat(100_000)].concat();
     let json = format!("{{\"grid\": [1], \"block\": [4], \"args\": [{deep}]}}");

@@ -9,19 +9,23 @@ mod simplify;
 mod structure;
 
 use cranelift_entity::PrimaryMap;
-use reloom_ir::Lines;
 use reloom_ir::graph::{Block, Dominators, Graph};
 use reloom_ir::tree::{Expr, Statement, Variable};
+use reloom_ir::{Diagnostic, Lines};
 
 use crate::code::Code;
 
-pub fn to_statements(code: &mut Code, graph: &Graph) -> Vec<Statement> {
+pub fn to_statements(code: &mut Code, graph: &Graph) -> Result<Vec<Statement>, Diagnostic> {
     let mut flow = import::import(code, graph);
     simplify::simplify(code, &mut flow);
     if !code.options.no_reroll && fast_loops::remove(code, &mut flow) {
         simplify::simplify(code, &mut flow);
     }
-    structure::structure(code, flow)
+    structure::structure(code, flow).ok_or_else(|| {
+        let message =
+            format!("this function's branches and loops are past the limit of nesting {} deep", structure::MAX_NESTING);
+        Diagnostic::at_line(code.interface.line, message)
+    })
 }
 
 struct Flow {

@@ -8,9 +8,14 @@ use reloom_ir::graph::{Block, Dominators, Graph};
 use reloom_ir::tree::{Case, Label, Loop, Statement, StatementKind};
 
 use super::{Edge, Exit, Flow, gotos};
-use crate::code::{Code, branch};
+use crate::code::Code;
 
-pub(super) fn structure(code: &mut Code, flow: Flow) -> Vec<Statement> {
+/// The passes' cost grows with the square of the depth. It is more than source needs, since each early exit from an
+/// unrolled loop adds a level.
+pub(super) const MAX_NESTING: usize = 1024;
+
+/// `None` if they would nest too deeply.
+pub(super) fn structure(code: &mut Code, flow: Flow) -> Option<Vec<Statement>> {
     let dominators = flow.dominators();
     let goes_back = |from: Block, to: Block| dominators.rank(to) <= dominators.rank(from);
     let is_reducible = dominators.order.iter().all(|&to| {
@@ -22,20 +27,20 @@ pub(super) fn structure(code: &mut Code, flow: Flow) -> Vec<Statement> {
         Nester { flow, dominators: &dominators, header, outer, inlined, followers, after_loop, end, is_reducible };
     let mut statements = Vec::new();
     if is_reducible {
-        nester.find_loops();
+        nester.find_loops()?;
         nester.place_blocks();
-        nester.block(Graph::ENTRY, &mut statements);
+        nester.block(Graph::ENTRY, 0, &mut statements)?;
         statements.push(StatementKind::Label(end).into());
         gotos::eliminate(code, &mut statements, Some(StatementKind::Return(Vec::new())));
     } else {
         code.count("irreducible flow");
         for &block in &dominators.order {
             statements.push(StatementKind::Label(Label::new(block.index())).into());
-            nester.contents(block, &mut statements);
+            nester.contents(block, 0, &mut statements)?;
         }
         gotos::drop_needless(&mut statements);
     }
-    statements
+    Some(statements)
 }
 
 struct Nester<'a> {
@@ -54,7 +59,7 @@ struct Nester<'a> {
 }
 
 impl Nester<'_> {
-    fn find_loops(&mut self) {
+    fn find_loops(&mut self) -> Option<()> {
         let dominators = self.dominators;
         for &head in dominators.order.iter().rev() {
             let mut pending: Vec<Block> = dominators.predecessors[head].clone();
@@ -63,7 +68,8 @@ impl Nester<'_> {
                 self.header[head] = Some(head);
             }
             while let Some(block) = pending.pop() {
-                let member = self.loops_around(block).last();
+                let member = self.loops_around(block).take(MAX_NESTING).last();
+                member.is_none_or(|it| self.outer[it].is_none()).then_some(())?;
                 match member {
                     Some(outermost) if outermost == head => continue,
                     Some(outermost) => self.outer[outermost] = Some(head),
@@ -72,6 +78,7 @@ impl Nester<'_> {
                 pending.extend(&dominators.predecessors[member.unwrap_or(block)]);
             }
         }
+        Some(())
     }
 
     /// Innermost first.
@@ -124,7 +131,8 @@ impl Nester<'_> {
     }
 
     /// A block and all that it dominates.
-    fn block(&mut self, block: Block, out: &mut Vec<Statement>) {
+    fn block(&mut self, block: Block, depth: usize, out: &mut Vec<Statement>) -> Option<()> {
+        (depth <= MAX_NESTING).then_some(())?;
         let mut pending = vec![(block, false)];
         while let Some((block, is_labelled)) = pending.pop() {
             if is_labelled {
@@ -133,29 +141,35 @@ impl Nester<'_> {
             let followers = std::mem::take(&mut self.followers[block]);
             if self.header[block] == Some(block) {
                 let mut body = Vec::new();
-                self.contents(block, &mut body);
+                self.contents(block, depth + 1, &mut body)?;
                 for follower in followers {
                     body.push(StatementKind::Label(Label::new(follower.index())).into());
-                    self.block(follower, &mut body);
+                    self.block(follower, depth + 1, &mut body)?;
                 }
                 body.push(StatementKind::Label(self.next_iteration(block)).into());
                 out.push(StatementKind::Loop(Box::new(Loop { body, ..Loop::default() })).into());
                 pending.extend(self.after_loop[block].iter().rev().map(|&it| (it, true)));
             } else {
-                self.contents(block, out);
+                self.contents(block, depth, out)?;
                 pending.extend(followers.into_iter().rev().map(|it| (it, true)));
             }
         }
+        Some(())
     }
 
-    fn contents(&mut self, block: Block, out: &mut Vec<Statement>) {
+    fn contents(&mut self, block: Block, depth: usize, out: &mut Vec<Statement>) -> Option<()> {
         out.append(&mut self.flow.blocks[block].statements);
         let data = self.flow.blocks[block].clone();
-        let mut arms: Vec<Vec<Statement>> = data.edges.into_iter().map(|edge| self.edge(block, edge)).collect();
+        let depth = depth + usize::from(data.exit != Exit::Jump);
+        let mut arms: Vec<_> =
+            data.edges.into_iter().map(|edge| self.edge(block, depth, edge)).collect::<Option<_>>()?;
         let last = arms.pop().unwrap_or_default();
         let kind = match data.exit {
-            Exit::Jump => return out.extend(last),
-            Exit::Branch(condition) => return out.push(branch(condition, arms.remove(0), last, data.lines)),
+            Exit::Jump => {
+                out.extend(last);
+                return Some(());
+            }
+            Exit::Branch(condition) => StatementKind::If { condition, then: arms.remove(0), otherwise: last },
             Exit::Return(values) if values.is_empty() && self.is_reducible => StatementKind::Goto(self.end),
             Exit::Return(values) => StatementKind::Return(values),
             Exit::Switch(value, values) => {
@@ -164,9 +178,10 @@ impl Nester<'_> {
             }
         };
         out.push(Statement { kind, lines: data.lines });
+        Some(())
     }
 
-    fn edge(&mut self, from: Block, Edge { target, assigns }: Edge) -> Vec<Statement> {
+    fn edge(&mut self, from: Block, depth: usize, Edge { target, assigns }: Edge) -> Option<Vec<Statement>> {
         let mut out = Vec::new();
         if !assigns.is_empty() {
             out.push(StatementKind::Assign(assigns).into());
@@ -174,10 +189,10 @@ impl Nester<'_> {
         if self.is_reducible && self.dominators.dominates(target, from) {
             out.push(StatementKind::Goto(self.next_iteration(target)).into());
         } else if self.inlined[target] {
-            self.block(target, &mut out);
+            self.block(target, depth, &mut out)?;
         } else {
             out.push(StatementKind::Goto(Label::new(target.index())).into());
         }
-        out
+        Some(out)
     }
 }
