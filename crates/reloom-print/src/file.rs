@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::code::plain;
 use crate::function::Writer;
-use crate::inventory::Inventory;
+use crate::inventory::{self, Inventory};
 use crate::layout::{Clause, Item};
 use crate::names::{self, Namer};
 use crate::types::in_namespaces;
@@ -40,6 +40,8 @@ pub struct Callee {
     /// With its namespaces.
     pub name: String,
     pub parameters: Vec<SourceType>,
+    /// Which of them are `const __grid_constant__`.
+    pub grid_constants: Vec<u32>,
     /// Whether C++ makes the symbol from the name and the parameters. Otherwise the name is the symbol.
     pub is_mangled: bool,
     /// The declared result of a function of the runtime, which the compiler's own headers declare.
@@ -145,7 +147,12 @@ impl<'a> File<'a> {
             Some(tree) => tree.signature.parameters.iter().map(|it| it.ty.clone()).collect(),
             None => interface.parameters.iter().map(undeclared).collect(),
         };
-        self.functions.insert(id, Callee { name, parameters, is_mangled: plain_name.is_some(), runtime_result: None });
+        let has_aggregates = self.hip.is_none() && interface.parameters.iter().any(|it| it.ty().is_none());
+        let grid_constants = tree.filter(|_| has_aggregates).map(inventory::grid_constants).unwrap_or_default();
+        self.functions.insert(
+            id,
+            Callee { name, parameters, grid_constants, is_mangled: plain_name.is_some(), runtime_result: None },
+        );
     }
 
     /// The globals for file scope, and the shared variables that only one function uses.
@@ -177,7 +184,9 @@ impl<'a> File<'a> {
             let name = names.get(index).map_or("", String::as_str);
             let is_restricted = signature.is_some_and(|it| it.restricted.contains(&(index as u32)));
             let name = if is_restricted { format!("__restrict__ {name}") } else { name.to_owned() };
-            parameters.push(self.declaration(ty, name.trim_end()));
+            let qualifiers =
+                if callee.grid_constants.contains(&(index as u32)) { "const __grid_constant__ " } else { "" };
+            parameters.push(format!("{qualifiers}{}", self.declaration(ty, name.trim_end())));
         }
         let linkage = if callee.is_mangled { "" } else { "extern \"C\" " };
         let result = self.result_type(&function.interface.results);
@@ -205,7 +214,7 @@ impl<'a> File<'a> {
             }
             body.push(self.global_definition(global));
         }
-        body.extend(Writer::body(self, &function.interface, tree, names));
+        body.extend(Writer::body(self, id, tree, names));
         self.namer.leave_scope(scope);
         let definition = Item::Braced(Clause::new(head, Lines::of(function.interface.line), body), String::new());
         let comment = tree.signature.comment.as_deref().map(|text| Item::Verbatim(literal::comment(text)));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use reloom_ir::tree::{Expr, Program, Record, SourceType, Statement, StatementKind, Tree};
+use reloom_ir::tree::{Expr, Kind, Program, Record, SourceType, Statement, StatementKind, Tree};
 use reloom_ir::{Effect, FunctionId, GlobalId, Op, Symbol};
 use rustc_hash::FxHashSet;
 
@@ -118,4 +118,28 @@ impl Inventory {
 pub fn format<'a>(program: &'a Program, tree: &Tree, address: Expr) -> Option<&'a [u8]> {
     let Op::Address(Symbol::Global(id)) = tree.expressions.op(address)? else { return None };
     globals::text(&program.module.globals[id])
+}
+
+/// The parameters whose addresses are put to any other use than a load. nvcc gives such a use the address of a copy in
+/// local memory unless it is told not to, and a tensor map does not work from there.
+pub fn grid_constants(tree: &Tree) -> Vec<u32> {
+    let expressions = &tree.expressions;
+    let (mut roots, mut used) = (Vec::new(), Vec::new());
+    Statement::walk(&tree.statements, &mut |statement| {
+        roots.extend(statement.expressions());
+        if !matches!(statement.kind, StatementKind::Effect { effect: Effect::Load(_), .. }) {
+            used.extend(statement.expressions());
+        }
+    });
+    let nodes = expressions.reachable(roots).into_iter().map(|expr| &expressions[expr]);
+    let others = nodes.filter(|it| !matches!(it.kind, Kind::Load(_) | Kind::Element(_) | Kind::Member(_)));
+    used.extend(others.flat_map(|it| &it.operands));
+    let parameter = |mut address: Expr| loop {
+        match expressions[address].kind {
+            Kind::Element(_) | Kind::Member(_) => address = expressions[address].operands[0],
+            Kind::Op(Op::Address(Symbol::Parameter(index))) => return Some(index),
+            _ => return None,
+        }
+    };
+    used.into_iter().filter_map(parameter).collect()
 }

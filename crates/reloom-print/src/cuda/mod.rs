@@ -109,7 +109,7 @@ pub fn runtime_function(interface: &Interface) -> Option<Callee> {
     };
     // The host's `vprintf` has other parameters, and only a namespace lets both be declared.
     let name = if interface.name == "vprintf" { "device::vprintf".into() } else { interface.name.clone() };
-    let callee = Callee { name, parameters, is_mangled: false, runtime_result: result };
+    let callee = Callee { name, parameters, grid_constants: Vec::new(), is_mangled: false, runtime_result: result };
     (callee.parameters.len() == interface.parameters.len()).then_some(callee)
 }
 

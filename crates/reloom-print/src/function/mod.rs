@@ -19,7 +19,7 @@ pub use assembly::substitute;
 use cranelift_entity::SecondaryMap;
 pub use integer::operator;
 use reloom_ir::tree::{Declaration, Scalar, SourceType, Tree, Variable};
-use reloom_ir::{Interface, Lines, LocalId, Type};
+use reloom_ir::{FunctionId, Interface, Lines, LocalId, Type};
 
 use self::scopes::Plan;
 use crate::code::{BOOL, Code};
@@ -32,6 +32,7 @@ pub struct Writer<'f, 'a> {
     interface: &'a Interface,
     tree: &'a Tree,
     parameters: Vec<String>,
+    grid_constants: Vec<u32>,
     /// The variables that are in scope.
     variables: SecondaryMap<Variable, Option<Declaration>>,
     /// The text of the last effect, if it is to stand in the next statement for its result.
@@ -47,16 +48,24 @@ pub struct Writer<'f, 'a> {
 }
 
 impl<'f, 'a> Writer<'f, 'a> {
-    pub fn body(
-        file: &'f mut File<'a>,
-        interface: &'a Interface,
-        tree: &'a Tree,
-        parameters: Vec<String>,
-    ) -> Vec<Item> {
+    pub fn body(file: &'f mut File<'a>, id: FunctionId, tree: &'a Tree, parameters: Vec<String>) -> Vec<Item> {
+        let (interface, grid_constants) =
+            (&file.program.module.functions[id].interface, file.functions[&id].grid_constants.clone());
         let (plan, has_labels) = Plan::of(tree);
         let (variables, embedded, locals, items, lines) = Default::default();
-        let mut writer =
-            Self { file, interface, tree, parameters, variables, embedded, locals, has_labels, items, lines };
+        let mut writer = Self {
+            file,
+            interface,
+            tree,
+            parameters,
+            grid_constants,
+            variables,
+            embedded,
+            locals,
+            has_labels,
+            items,
+            lines,
+        };
         writer.declare_locals();
         writer.statements(&tree.statements, &plan);
         writer.items

@@ -146,7 +146,10 @@ impl Writer<'_, '_> {
             Kind::Op(Op::Address(Symbol::Local(id))) => Place::named(self.locals[&id].clone(), false),
             Kind::Op(Op::Address(Symbol::Parameter(index))) => {
                 let (name, declared) = (&self.parameters[index as usize], &tree.signature.parameters[index as usize]);
-                Place::named(Declaration { name: name.clone(), ty: declared.ty.clone() }, false)
+                Place::named(
+                    Declaration { name: name.clone(), ty: declared.ty.clone() },
+                    self.grid_constants.contains(&index),
+                )
             }
             Kind::Member(offset) => {
                 let (place, before) = self.locate(node.operands[0], None);

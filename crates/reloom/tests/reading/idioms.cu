@@ -223,3 +223,17 @@ KERNEL float_flag(const float* in, int* out) {
   asm("mov.b32 %0, %1;" : "=r"(bits) : "f"(in[threadIdx.x] > 0.0f ? 1.0f : 0.0f));
   if (bits != 0) out[threadIdx.x] = 7;
 }
+
+struct Lookup {
+  int entries[16];
+};
+
+__device__ __noinline__ int look_up(const int* entries, int index) { return entries[index & 7]; }
+
+__global__ void parameter_by_address(const __grid_constant__ Lookup lookup, int* out) {
+  out[threadIdx.x] = look_up(lookup.entries, threadIdx.x) + look_up(lookup.entries + 8, threadIdx.x);
+}
+
+__global__ void parameter_by_value(const __grid_constant__ Lookup lookup, int* out) {
+  out[threadIdx.x] = lookup.entries[3] + lookup.entries[threadIdx.x & 7];
+}

@@ -209,3 +209,9 @@ fn a_loop_before_another_is_not_taken_for_its_faster_copy() {
 fn a_shift_that_cuts_out_a_field_of_an_index_may_overflow() {
     reads("signed_field", &[">> 25"], &["/ 2"]);
 }
+
+#[test]
+fn a_parameter_whose_address_is_taken_stays_where_it_is() {
+    reads("parameter_by_address", &["(const __grid_constant__ Lookup "], &[]);
+    reads("parameter_by_value", &["(Lookup "], &["__grid_constant__"]);
+}
