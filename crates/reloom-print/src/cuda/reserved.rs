@@ -51,8 +51,11 @@ pub fn is_taken_at_file_scope(name: &str) -> bool {
 
 /// Whether the compiler's own headers may declare a function with this symbol.
 pub fn is_the_compilers(symbol: &str) -> bool {
-    let outermost = |mangled| str::trim_start_matches(mangled, |it: char| it.is_ascii_digit() || "NKL".contains(it));
-    symbol.strip_prefix("_Z").map_or(symbol, outermost).starts_with("__")
-        || is_reserved(symbol)
-        || is_taken_at_file_scope(symbol)
+    match symbol.strip_prefix("_Z").map(|mangled| mangled.trim_start_matches(['N', 'K', 'L'])) {
+        // `St` is the namespace `std`.
+        Some(outermost) => {
+            outermost.starts_with("St") || outermost.trim_start_matches(char::is_numeric).starts_with("__")
+        }
+        None => symbol.starts_with("__") || is_reserved(symbol) || is_taken_at_file_scope(symbol),
+    }
 }
