@@ -19,7 +19,7 @@ fn assert_same(flags: &str, names: &[&str]) {
 #[track_caller]
 fn assert_same_as(ptx: &[u8], flags: &str, names: &[&str]) {
     let cubin = run(&format!("ptxas {flags} in.ptx -o out"), &[("in.ptx", ptx)]);
-    let [original, assembled] = [ptx, &cubin].map(|it| read(it));
+    let [original, assembled] = [ptx, &cubin].map(read);
     for name in names {
         let [a, b] = [&original, &assembled].map(|kernels| kernels.iter().find(|it| it.name() == *name).unwrap());
         let verdict = reloom::check(a, b, &Default::default()).unwrap();
