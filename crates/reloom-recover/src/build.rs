@@ -3,7 +3,7 @@
 //! Every rule here is exact and looks only a node or two deep. Constants go on the right.
 
 use reloom_ir::tree::{Expr, Kind};
-use reloom_ir::{Op, Relation, Sign, Type, eval};
+use reloom_ir::{LibraryFunction, Op, Relation, Sign, Type, eval};
 
 use crate::code::Code;
 
@@ -261,6 +261,8 @@ impl Code<'_> {
             return Some(if holds == 1 { then } else { otherwise });
         } else if then == otherwise {
             return Some(then);
+        } else if let Some(power) = self.power_of_one(condition, then, otherwise) {
+            return Some(power);
         }
         let reads_backwards = match self.op_of(condition) {
             Some(Op::FCompare(it)) => it.unordered && !matches!(it.relation, Relation::Eq | Relation::Ne),
@@ -290,6 +292,19 @@ impl Code<'_> {
             }
             _ => return self.merge_selects(condition, then, otherwise),
         })
+    }
+
+    /// `x == 1 ? 1 : pow(x, y)` is `pow(x, y)`.
+    fn power_of_one(&self, condition: Expr, then: Expr, otherwise: Expr) -> Option<Expr> {
+        let Op::FCompare(test) = self.op_of(condition)? else { return None };
+        let (one, power) = match (test.relation, test.unordered) {
+            (Relation::Eq, false) => (then, otherwise),
+            (Relation::Ne, true) => (otherwise, then),
+            _ => return None,
+        };
+        let [base, _] = self.operands_of(power, Op::Library(LibraryFunction::Pow))?;
+        let is_one = self.as_bits(one) == Some(eval::from_f64(self.ty(one), 1.0));
+        (is_one && self[condition].operands[..] == [base, one]).then_some(power)
     }
 
     fn merge_selects(&mut self, condition: Expr, then: Expr, otherwise: Expr) -> Option<Expr> {

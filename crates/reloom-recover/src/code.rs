@@ -292,8 +292,12 @@ impl<'m> Code<'m> {
         !variables.is_empty() && self.summary(expr).has_variable && self.reads_in([expr]).into_iter().any(is_among)
     }
 
-    /// Records that `new` stands for `old`, so that it comes from the same input lines.
+    /// Records that `new` stands for `old`, so that it comes from the same input lines, and loads a pointer if that does.
     pub fn inherit(&mut self, old: Expr, new: Expr) -> Expr {
+        let is_load = |it: Expr| matches!(self[it].kind, Kind::Load(_));
+        if old != new && is_load(old) && is_load(new) && self.ty(old) == self.ty(new) && self.pointers.contains(&old) {
+            self.pointers.insert(new);
+        }
         if old != new && !self[new].operands.is_empty() && self.tree.expressions.lines(new).first() == 0 {
             let lines = self.tree.expressions.lines(old).clone();
             self.tree.expressions.add_lines(new, &lines);

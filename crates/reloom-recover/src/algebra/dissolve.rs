@@ -57,9 +57,24 @@ impl Code<'_> {
                 let range = self.range_of_sum(&Linear::atom(it.0));
                 range.high.saturating_sub(range.low) >= 65534
             });
-            let is_assumed = overflow == Overflow::Excluded && is_modest && is_unbounded && self.is_index_like(expr);
+            let is_assumed = overflow == Overflow::Excluded
+                && is_modest
+                && is_unbounded
+                && self.is_index_like(expr)
+                && !self.is_wide_difference(&sum);
             (is_assumed && (sign == Sign::Signed || range.low >= 0)).then_some(sum)
         }
+    }
+
+    /// Whether the sum is like `(int)(size - block * 512)`, whose terms may each be far past an `int` when it is not.
+    pub fn is_wide_difference(&mut self, sum: &Linear) -> bool {
+        sum.terms.iter().any(|&(atom, factor)| {
+            self.op_of(atom) == Some(Op::Truncate) && {
+                let opposed = sum.only(|_, other| (other < 0) != (factor < 0)).times(-factor.signum());
+                let is_cut = opposed.terms.iter().any(|it| self.op_of(it.0) == Some(Op::Truncate));
+                is_cut || self.range_of_sum(&opposed).high > i32::MAX.into()
+            }
+        })
     }
 
     fn opaque(&mut self, expr: Expr, overflow: Overflow) -> Linear {

@@ -41,6 +41,7 @@ fn replace(code: &mut Code, expr: Expr, calls: &FxHashMap<Expr, Call>, done: &mu
             let negated_if =
                 |code: &mut Code, is: bool, value: Expr| if is { code.op(Op::FNeg, ty, &[value]) } else { value };
             let mut arguments: Vec<Expr> = call.arguments.iter().map(|&it| replace(code, it, calls, done)).collect();
+            arguments.iter_mut().for_each(|it| *it = code.bitcast(*it, ty));
             arguments[0] = negated_if(code, call.negates_argument, arguments[0]);
             let value = code.op(Op::Library(call.function), ty, &arguments);
             let value = negated_if(code, call.negates_result, value);

@@ -166,7 +166,8 @@ impl Search<'_, '_> {
                 .filter(|&&it| matches!(code.op_of(it), Some(Op::FMul(mode)) if !mode.contract))
                 .flat_map(|&it| &code[it].operands);
             let constants = scales.chain(self.dependences.sources.get(anchor).into_iter().flatten());
-            seconds.extend(constants.filter(|&&it| code.as_bits(it).is_some() && code.ty(it) == ty).take(4));
+            seconds
+                .extend(constants.filter(|&&it| code.as_bits(it).is_some() && code.ty(it).bits() == ty.bits()).take(4));
         }
         for arity in [1, 2] {
             let functions: Vec<LibraryFunction> = functions.iter().copied().filter(|it| it.arity() == arity).collect();
@@ -269,15 +270,15 @@ impl Search<'_, '_> {
 
     /// Gives the number of trials that were excused, if none failed.
     fn run_trials(&self, node: Expr, call: &Call, ty: Type) -> Option<usize> {
-        let varying = call.arguments.iter().filter(|&&it| self.code.as_bits(it).is_none()).count();
-        let floors: Vec<Option<f64>> =
-            call.arguments.iter().map(|&it| super::context::floor_of(self.code, it, 8)).collect();
+        // Only the last argument may be a constant.
+        let varying = call.arguments.iter().filter(|&&it| self.code.as_bits(it).is_none());
+        let floors: Vec<Option<f64>> = varying.map(|&it| super::context::floor_of(self.code, it, 8)).collect();
         let can_occur = |trial: &[f64; 2]| {
             floors.iter().zip(trial).all(|(floor, value)| {
                 floor.is_none_or(|floor| value.is_sign_positive() && value.total_cmp(&floor).is_ge())
             })
         };
-        let trials = catalogue::trials(varying);
+        let trials = catalogue::trials(floors.len());
         let (mut passed, total) = (0, trials.len());
         let agrees_throughout = trials.iter().copied().filter(can_occur).all(|trial| {
             let bits = self.bits(&call.arguments, trial);

@@ -6,7 +6,7 @@ use reloom_ir::tree::{Expr, Facts, Kind, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Relation, Sign, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::algebra::Range;
+use crate::algebra::{Overflow, Range};
 use crate::code::{Code, definitions, expressions_in};
 
 pub fn establish(code: &mut Code, statements: &[Statement]) {
@@ -58,6 +58,7 @@ impl Prover {
             if !code.ty(expr).is_integer()
                 || code.ty(expr).bits() < 32
                 || !code.is_index_like(expr)
+                || is_wide_difference(code, expr)
                 || !self.assumed.insert(expr)
             {
                 continue;
@@ -107,6 +108,16 @@ impl Prover {
         };
         self.ranges.insert(expr, range.unwrap_or(whole));
         range.unwrap_or(whole)
+    }
+}
+
+/// By now a part of the difference may have a name, which hides how large it is.
+fn is_wide_difference(code: &mut Code, expr: Expr) -> bool {
+    code.ty(expr) == Type::I32 && matches!(code.op_of(expr), Some(Op::Add | Op::Sub)) && {
+        let sum = code.sum(expr, Overflow::Wraps);
+        let is_cut = sum.terms.iter().any(|it| it.1 > 0 && code.op_of(it.0) == Some(Op::Truncate));
+        is_cut && sum.terms.iter().any(|it| it.1 < 0 && code.as_variable(it.0).is_some())
+            || code.is_wide_difference(&sum)
     }
 }
 

@@ -237,3 +237,17 @@ __global__ void parameter_by_address(const __grid_constant__ Lookup lookup, int*
 __global__ void parameter_by_value(const __grid_constant__ Lookup lookup, int* out) {
   out[threadIdx.x] = lookup.entries[3] + lookup.entries[threadIdx.x & 7];
 }
+KERNEL cube(const float* in, float* out) { out[ID] = powf(in[ID], 3.0f); }
+struct Functor {
+  const float* in;
+  int* out;
+  float scale;
+};
+__global__ void apply(Functor functor) { functor.out[ID] = functor.in[ID] * functor.scale; }
+// `size` and the tile's start may both be past 2^31, and what is left is not.
+KERNEL last_tile(long long size, float* out) {
+  long long start = blockIdx.x * 512ll;
+  int left = size - start;
+  if ((int)threadIdx.x < left) out[start + threadIdx.x] = 1.0f;
+}
+KERNEL square(const double* in, double* out) { out[ID] = pow(in[ID], 2.0); }

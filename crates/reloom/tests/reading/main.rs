@@ -83,6 +83,8 @@ fn library_functions_go_by_name() {
             }
         }
     }
+    reads("cube", &[" = powf(input0[x], 3.0f);"], &[]);
+    reads("square", &[" = pow(input0[x], 2.0);"], &[]);
     reads("sigmoid", &["1.0f / (", "expf(-input0[x])"], &["fma"]);
     reads("fast_exp", &["__expf(input0[x])"], &[]);
 }
@@ -186,6 +188,12 @@ fn rerolling_can_be_turned_off() {
 fn structs_have_fields() {
     let record = "struct Particle { float field0; float field1; int field2; };";
     reads("advance", &[record, "advance(Particle* output0, float scalar)", "output0[x].field2 = 0;"], &["extern"]);
+    reads("apply", &["float* field0; int* field1;", "params.field1[x] = ", "params.field0[x]"], &["*)"]);
+}
+
+#[test]
+fn what_is_left_of_a_long_array_is_found_without_overflow() {
+    reads("last_tile", &["(int)((unsigned)n - "], &["< (int)n"]);
 }
 
 #[test]
