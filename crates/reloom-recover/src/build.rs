@@ -206,6 +206,7 @@ impl Code<'_> {
                 self.resize(high, ty, sign)
             }
             (And, _) if c & self.extension_mask(a) == self.extension_mask(a) => a,
+            (And, _) if let Some(scaled) = self.scaled_field(a, c) => scaled,
             (Add | Mul | And | Or | Xor, _) => {
                 let [value, first] = self.operands_of(a, op).filter(|&[_, first]| self.as_bits(first).is_some())?;
                 let both = self.binary(op, first, b);
@@ -213,6 +214,16 @@ impl Code<'_> {
             }
             _ => return None,
         })
+    }
+
+    /// `(long)(short)(x << 2) & 60`, which indexes a table by a field of a loaded byte, is `(long)(x & 15) << 2`.
+    fn scaled_field(&mut self, value: Expr, mask: u64) -> Option<Expr> {
+        let [short] = self.operands_of(value, Op::Extend(Sign::Unsigned)).filter(|&[it]| self.ty(it) == Type::I16)?;
+        let (source, count) = self.with_constant(short, Op::Shl).filter(|it| it.1 < 16)?;
+        let field = self.constant(Type::I16, (mask & 0xffff) >> count);
+        let field = self.binary(Op::And, source, field);
+        let (field, count) = (self.resize(field, self.ty(value), Sign::Unsigned), self.int(count));
+        Some(self.binary(Op::Shl, field, count))
     }
 
     /// The bits that a value can have, going by what it was extended from.

@@ -251,3 +251,6 @@ KERNEL last_tile(long long size, float* out) {
   if ((int)threadIdx.x < left) out[start + threadIdx.x] = 1.0f;
 }
 KERNEL square(const double* in, double* out) { out[ID] = pow(in[ID], 2.0); }
+KERNEL nibbles(const unsigned char* in, const float* table, float* out) {
+  out[ID] = table[in[ID] >> 4] - table[in[ID] & 15];
+}

@@ -68,6 +68,7 @@ fn a_condition_that_went_through_a_float_is_tested_directly() {
 #[test]
 fn indices_read_as_digits() {
     reads("digits", &["input0[blockIdx.x / 7 * 98 + threadIdx.x % 14]"], &[]);
+    reads("nibbles", &[" & 15]"], &["<<"]);
 }
 
 #[test]
