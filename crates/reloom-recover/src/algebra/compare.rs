@@ -40,13 +40,17 @@ impl Code<'_> {
         Some(self.binary(Op::And, above, below))
     }
 
-    /// An unsigned parameter may pass 2^31 with no overflow, so nothing is assumed where one is widened and compared.
+    /// An unsigned parameter, a difference or a low word may pass 2^31 with no overflow, so nothing is assumed where
+    /// one is widened and compared.
     fn overflow_in(&self, sides: [Expr; 2]) -> Overflow {
         let is_given =
             |leaf: &Expr| matches!(self[*leaf].kind, Kind::Op(Op::Parameter(_) | Op::Address(_)) | Kind::Load(_));
+        let wraps_on_purpose = |it: Expr| matches!(self.op_of(it), Some(Op::Sub | Op::Neg | Op::Not | Op::Truncate));
         let is_widened = |it: Expr| {
             let word = self.operands_of(it, Op::Extend(Sign::Unsigned)).filter(|&[word]| self.ty(word) == Type::I32);
-            word.is_some_and(|word| self.leaves(word).iter().all(is_given))
+            word.is_some_and(|word| {
+                self.leaves(word).iter().all(is_given) || self.reachable(word).into_iter().any(wraps_on_purpose)
+            })
         };
         if self.ty(sides[0]) == Type::I64 && self.reachable(sides).into_iter().any(is_widened) {
             Overflow::Wraps

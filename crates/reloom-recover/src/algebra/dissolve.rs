@@ -163,10 +163,23 @@ impl Code<'_> {
         Some(if (relation == Relation::Eq) == (other == 1) { bit } else { Linear::from(1).minus(&bit) })
     }
 
+    /// An unsigned division by a size, of a value that may have its top bit set, shows that all 32 bits are meant.
+    fn divides_whole_word(&mut self, value: Expr) -> bool {
+        self.reachable([value]).into_iter().any(|it| {
+            matches!(self.op_of(it), Some(Op::Div(Sign::Unsigned) | Op::Rem(Sign::Unsigned)))
+                && self.as_bits(self[it].operands[1]).is_none()
+                && self.range(self[it].operands[0]).low < 0
+        })
+    }
+
     fn extended(&mut self, value: Expr, sign: Sign, ty: Type, overflow: Overflow) -> Option<Linear> {
         let is_data = self.ty(value).bits() < 32 && !self.is_index_like(value);
         let mut exact = if is_data { None } else { self.exact_sum(value, sign, overflow) };
-        if overflow == Overflow::Excluded && self.ty(value) == Type::I32 && self.is_index_like(value) {
+        if overflow == Overflow::Excluded
+            && self.ty(value) == Type::I32
+            && self.is_index_like(value)
+            && (sign == Sign::Signed || !self.divides_whole_word(value))
+        {
             // An index that would be negative as an `int` has overflowed, so its two extensions agree.
             exact = exact.or_else(|| self.exact_sum(value, Sign::Signed, overflow).filter(|it| it.constant >= 0));
         }

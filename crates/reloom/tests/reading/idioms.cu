@@ -254,3 +254,12 @@ KERNEL square(const double* in, double* out) { out[ID] = pow(in[ID], 2.0); }
 KERNEL nibbles(const unsigned char* in, const float* table, float* out) {
   out[ID] = table[in[ID] >> 4] - table[in[ID] & 15];
 }
+// The carry out of negating a word, which is set only if the word is 0.
+KERNEL low_word_carry(int* out, long long n) {
+  unsigned long long rest;
+  asm("sub.s64 %0, 0x100000000, %1;" : "=l"(rest) : "l"((unsigned long long)(unsigned)(threadIdx.x / n)));
+  out[threadIdx.x] = rest >= 1ull << 32;
+}
+KERNEL repeat(const float* in, float* out, unsigned start, unsigned period) {
+  out[threadIdx.x] = in[(start + threadIdx.x) % period];
+}

@@ -193,6 +193,12 @@ fn structs_have_fields() {
 }
 
 #[test]
+fn a_word_that_may_have_its_top_bit_set_stays_unsigned() {
+    reads("low_word_carry", &["(unsigned)(threadIdx.x / n)"], &["(int)("]);
+    reads("repeat", &[" % n1]"], &["(int)("]);
+}
+
+#[test]
 fn what_is_left_of_a_long_array_is_found_without_overflow() {
     reads("last_tile", &["(int)((unsigned)n - "], &["< (int)n"]);
 }
