@@ -256,8 +256,11 @@ KERNEL nibbles(const unsigned char* in, const float* table, float* out) {
 }
 // The carry out of negating a word, which is set only if the word is 0.
 KERNEL low_word_carry(int* out, long long n) {
-  unsigned long long rest;
-  asm("sub.s64 %0, 0x100000000, %1;" : "=l"(rest) : "l"((unsigned long long)(unsigned)(threadIdx.x / n)));
+  unsigned low;
+  unsigned long long wide, rest;
+  asm("cvt.u32.u64 %0, %1;" : "=r"(low) : "l"(threadIdx.x / n));
+  asm("cvt.u64.u32 %0, %1;" : "=l"(wide) : "r"(low));
+  asm("sub.s64 %0, 0x100000000, %1;" : "=l"(rest) : "l"(wide));
   out[threadIdx.x] = rest >= 1ull << 32;
 }
 KERNEL repeat(const float* in, float* out, unsigned start, unsigned period) {
