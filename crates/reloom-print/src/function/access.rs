@@ -175,7 +175,10 @@ impl Writer<'_, '_> {
             let value = self.converted(operand, &object_type);
             arguments.push(Code { ty: object_type.clone(), ..value });
         }
-        let helper = self.file.hip.and(hip::atomic_helper(op, ty, scope));
+        let flushes = (op, ty) == (AtomicOp::Add, Type::F32) && access.space != Space::Shared;
+        let helper = self.file.hip.and_then(|hip| {
+            if hip.exact && flushes { Some("atomic_add_flushed") } else { hip::atomic_helper(op, ty, scope) }
+        });
         let old = match function.filter(|_| helper.is_none()) {
             Some((name, _)) => Code::call(&name, arguments, scalar),
             None if self.file.hip.is_some() => self.hip_atomic(helper, op, scalar, arguments),

@@ -315,6 +315,15 @@ __device__ __forceinline__ T atomic_decrement(T* address, T limit) {
   return atomic_update(address, [=](T old) { return old == 0 || old > limit ? limit : old - 1; });
 }
 
+//: atomic_add_flushed
+// NVIDIA's adder at global memory flushes subnormals, and that at shared memory does not.
+__device__ __forceinline__ float atomic_add_flushed(float* address, float value) {
+  float least = __builtin_amdgcn_is_shared(address) ? 0.0f : 0x1p-126f;
+  auto flushed = [=](float it) { return fabsf(it) < least ? copysignf(0.0f, it) : it; };
+  auto add = [=](unsigned old) { return __float_as_uint(flushed(flushed(__uint_as_float(old)) + flushed(value))); };
+  return __uint_as_float(atomic_update((unsigned*)address, add));
+}
+
 //: atomic_add_half
 __device__ __forceinline__ __half atomic_add_half(__half* address, __half value) {
   return __half_raw{__hip_atomic_fetch_add((_Float16*)address, native_half(value), __ATOMIC_RELAXED,

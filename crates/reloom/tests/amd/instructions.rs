@@ -101,7 +101,7 @@ fn no_helper_is_left_untested() {
     let sources: String = lists
         .iter()
         .chain([&*crate::kernels::OWN])
-        .map(|kernels| to_hip(kernels, false).units.remove(0).source)
+        .flat_map(|kernels| [false, true].map(|exact| to_hip(kernels, exact).units.remove(0).source))
         .collect();
     let helpers =
         include_str!("../../../reloom-print/src/hip/helpers.hip").lines().filter_map(|it| it.strip_prefix("//: "));
