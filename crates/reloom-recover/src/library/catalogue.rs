@@ -20,8 +20,6 @@ const SINGLE: &[(u64, &[LibraryFunction])] = &[
     (0x3b33_710b, &[Atan2]),
     (0x4038_aa3b, &[Tanh]),
     (0x3f80_7b28, &[Erf]),
-    // CUDA 12's.
-    (0x3f80_60fe, &[Erf]),
     (0x3a69_a091, &[Erfc]),
     (0x3f2a_aaab, &[Cbrt]),
     (0x3a2c_32e4, &[Pow]),
