@@ -155,14 +155,13 @@ impl Tidier<'_, '_> {
         let mut tail = Vec::new();
         while let (Some(a), Some(b)) = (then.last_mut(), otherwise.last_mut()) {
             let is_convergent = matches!(&a.kind, StatementKind::Effect { effect, .. } if effect.is_convergent());
-            if a.kind == b.kind && a.bodies().is_empty() && !is_convergent {
+            if a.kind == b.kind && !a.is_compound() && !is_convergent {
                 a.lines.merge(&b.lines);
                 tail.extend(then.pop());
                 otherwise.pop();
                 continue;
             }
-            let written =
-                assigned_in(&[a.clone(), b.clone()][..usize::from(a.bodies().is_empty() && b.bodies().is_empty()) * 2]);
+            let written = assigned_in(&[a.clone(), b.clone()][..usize::from(!a.is_compound() && !b.is_compound()) * 2]);
             if let (StatementKind::Assign(first), StatementKind::Assign(second)) = (&mut a.kind, &mut b.kind) {
                 let mut common: Vec<_> = first.iter().copied().filter(|pair| second.contains(pair)).collect();
                 loop {

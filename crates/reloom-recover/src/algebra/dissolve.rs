@@ -175,13 +175,14 @@ impl Code<'_> {
     fn extended(&mut self, value: Expr, sign: Sign, ty: Type, overflow: Overflow) -> Option<Linear> {
         let is_data = self.ty(value).bits() < 32 && !self.is_index_like(value);
         let mut exact = if is_data { None } else { self.exact_sum(value, sign, overflow) };
-        if overflow == Overflow::Excluded
+        if exact.is_none()
+            && overflow == Overflow::Excluded
             && self.ty(value) == Type::I32
             && self.is_index_like(value)
             && (sign == Sign::Signed || !self.divides_whole_word(value))
         {
             // An index that would be negative as an `int` has overflowed, so its two extensions agree.
-            exact = exact.or_else(|| self.exact_sum(value, Sign::Signed, overflow).filter(|it| it.constant >= 0));
+            exact = self.exact_sum(value, Sign::Signed, overflow).filter(|it| it.constant >= 0);
         }
         exact.or_else(|| {
             let normal = (ty == Type::I64 && (sign == Sign::Signed || self.ty(value) != Type::I32))

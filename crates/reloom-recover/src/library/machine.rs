@@ -124,7 +124,7 @@ impl<'a, 'm> Machine<'a, 'm> {
         if !self.variables.contains_key(&variable) && !self.started.contains(&variable) {
             self.started.push(variable);
             let region = self.regions.get(&variable)?;
-            let before = (region.len() > 1 || !region[0].bodies().is_empty())
+            let before = (region.len() > 1 || region[0].is_compound())
                 .then(|| (self.variables.clone(), self.known.clone(), self.started.clone(), self.fuel));
             if !matches!(self.run(region), Some(Flow::Next)) {
                 // It was the user's code, and what it touched may yet be computed on its own.

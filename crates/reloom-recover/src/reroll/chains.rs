@@ -154,7 +154,7 @@ impl Survey {
         let (mut unstable, mut all_roots) = (ExprSet::default(), Vec::new());
         for (position, statement) in statements.iter().enumerate() {
             let whole = std::slice::from_ref(statement);
-            let (roots, is_compound) = (expressions_in(whole), !statement.bodies().is_empty());
+            let (roots, is_compound) = (expressions_in(whole), statement.is_compound());
             let record = |code: &mut Code, written: &mut FxHashMap<_, _>, clobbers: &mut Vec<_>| {
                 written.extend(assigned_in(whole).into_iter().map(|it| (it, position + 1)));
                 clobbers.extend(code.clobbers(whole).into_iter().map(|it| (position + 1, it)));

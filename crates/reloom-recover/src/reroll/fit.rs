@@ -78,8 +78,8 @@ impl Fitter<'_, '_> {
         if let [leaf] = self.code.leaves(irregular.iter().copied())[..]
             && self.is_small(leaf)
         {
+            let is_guarded = self.given.iter().any(|it| !it.is_empty());
             for span in self.spans_of(leaf) {
-                let is_guarded = self.given.iter().any(|it| !it.is_empty());
                 let mut found: Vec<Linear> = [false]
                     .into_iter()
                     .chain(is_guarded.then_some(true))
