@@ -78,7 +78,8 @@ impl Plan {
     fn learn(&mut self, program: &Program, translation: &Translation) {
         let flow = &translation.flow;
         for step in flow.placed_steps() {
-            if let Action::Exchange(_) | Action::Effect(Effect::Barrier(_) | Effect::WarpSync) = flow.steps[step].action
+            if let Action::Exchange(_) | Action::Effect(Effect::Barrier(..) | Effect::WarpSync) =
+                flow.steps[step].action
             {
                 let site = translation.sites[step.index()];
                 self.add_collective(site, translation.reading_off_lanes.contains(&site));

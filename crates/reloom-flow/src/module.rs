@@ -7,7 +7,17 @@ use rustc_hash::FxHashMap;
 
 /// A variable that the module defines, and fills with zeros.
 pub fn variable(name: String, space: Space, size: u64, align: u32) -> Global {
-    Global { name, space, size, align, element: None, is_external: false, data: Vec::new(), relocations: Vec::new() }
+    Global {
+        name,
+        space,
+        size,
+        align,
+        element: None,
+        is_external: false,
+        is_managed: false,
+        data: Vec::new(),
+        relocations: Vec::new(),
+    }
 }
 
 /// Each kernel comes with the variables that only it brought up, which it numbers on from the module's.

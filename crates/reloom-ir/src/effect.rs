@@ -3,22 +3,25 @@
 use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
-use crate::op::is_default;
-use crate::{AsyncCopy, Fragment, FunctionId, MatrixOp, Sign, Space, Type};
+use crate::{Access, AsyncCopy, Fragment, FunctionId, Hints, MatrixOp, Ordering, Scope, Sign, Space, Type};
 
-/// Each variant gives its operands and results. A `mask` is an `I32` with a bit for each lane that takes part.
+/// Each variant gives its operands and results. A `mask` is an `I32` with a bit for each lane that takes part. An access
+/// or a copy whose [`Hints`] have a policy takes that as one more operand.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Effect {
     /// `(address) -> (one value for each lane of the access)`.
     Load(Access),
     /// `(address, one value for each lane of the access)`.
     Store(Access),
-    /// `(address, value) -> (old value)`, or `(address, expected, value)` for `CompareExchange`.
+    /// `(address, value) -> (old value)`, or `(address, expected, value)` for `CompareExchange`. A sum of floats
+    /// may have several lanes, with a value and a result for each.
     Atomic(AtomicOp, Access),
     Fence(Ordering, Scope),
     /// `(barrier: I32, threads: I32)`, where zero threads means the whole block. The reducing kinds add a `Bool`
     /// operand and give a result.
-    Barrier(BarrierKind),
+    Barrier(BarrierKind, Arrival),
+    /// `(nanoseconds: I32)`: lets other threads run.
+    Sleep,
     /// `(mask)`: waits for those lanes and orders their memory accesses.
     WarpSync,
     /// `(mask, value, lane: I32, width: I32) -> (value)`, exactly as CUDA's `__shfl_*_sync`, on any 32-bit type.
@@ -58,6 +61,21 @@ impl Effect {
         }
     }
 
+    pub fn hints(&self) -> Hints {
+        match *self {
+            Effect::Copy(AsyncCopy::Start { hints, .. }) => hints,
+            _ => self.access().map_or(Hints::NONE, |access| access.hints),
+        }
+    }
+
+    /// The operands without any cache policy, and that policy.
+    pub fn split_policy<'a, T>(&self, operands: &'a [T]) -> (&'a [T], Option<&'a T>) {
+        match operands.split_last() {
+            Some((policy, others)) if self.hints().has_policy => (others, Some(policy)),
+            _ => (operands, None),
+        }
+    }
+
     /// For each of the first operands that is an address: how it is accessed, and whether that writes.
     pub fn addresses(&self) -> SmallVec<[(Access, bool); 3]> {
         // What a row or a copy holds is not known, and tensor cores mostly take 16 bits.
@@ -82,8 +100,8 @@ impl Effect {
     pub fn is_convergent(&self) -> bool {
         use Effect::*;
         match self {
-            Load(_) | Store(_) | Atomic(..) | Fence(..) | Copy(_) | Print | Trap | Exit => false,
-            Barrier(_) | WarpSync | Shuffle(_) | Vote(_) | ActiveMask | MatchAny | Reduce(_) => true,
+            Load(_) | Store(_) | Atomic(..) | Fence(..) | Copy(_) | Sleep | Print | Trap | Exit => false,
+            Barrier(..) | WarpSync | Shuffle(_) | Vote(_) | ActiveMask | MatchAny | Reduce(_) => true,
             Matrix(_) | Fragments(_) | Call(_) | CallIndirect | Assembly(_) => true,
         }
     }
@@ -94,19 +112,24 @@ impl Effect {
         let lanes = |access: &Access, types: &[Type], count: usize| {
             access.ty != Bool && types.len() == count && types.iter().all(|&ty| ty == access.ty)
         };
+        let (operands, policy) = self.split_policy(operands);
+        if policy.is_some_and(|&ty| ty != I64) {
+            return false;
+        }
         let addressed = |access: &Access| operands.first() == Some(&access.space.address_type());
         match self {
             Effect::Load(a) => addressed(a) && operands.len() == 1 && lanes(a, results, a.lanes.into()),
             Effect::Store(a) => addressed(a) && results.is_empty() && lanes(a, &operands[1..], a.lanes.into()),
             Effect::Atomic(op, a) => {
-                let values = 1 + usize::from(*op == AtomicOp::CompareExchange);
-                addressed(a) && a.lanes == 1 && lanes(a, results, 1) && lanes(a, &operands[1..], values)
+                let values = usize::from(a.lanes) + usize::from(*op == AtomicOp::CompareExchange);
+                let has_lanes = a.lanes == 1 || (*op == AtomicOp::Add && a.ty.is_float());
+                addressed(a) && has_lanes && lanes(a, results, a.lanes.into()) && lanes(a, &operands[1..], values)
             }
             Effect::Fence(..) | Effect::Trap | Effect::Exit => operands.is_empty() && results.is_empty(),
-            Effect::Barrier(BarrierKind::Wait | BarrierKind::Arrive) => operands == [I32, I32] && results.is_empty(),
-            Effect::Barrier(BarrierKind::Count) => operands == [I32, I32, Bool] && results == [I32],
-            Effect::Barrier(_) => operands == [I32, I32, Bool] && results == [Bool],
-            Effect::WarpSync => operands == [I32] && results.is_empty(),
+            Effect::Barrier(BarrierKind::Wait | BarrierKind::Arrive, _) => operands == [I32, I32] && results.is_empty(),
+            Effect::Barrier(BarrierKind::Count, _) => operands == [I32, I32, Bool] && results == [I32],
+            Effect::Barrier(..) => operands == [I32, I32, Bool] && results == [Bool],
+            Effect::WarpSync | Effect::Sleep => operands == [I32] && results.is_empty(),
             Effect::Shuffle(_) => matches!(*results, [ty @ (I32 | F32)] if operands == [I32, ty, I32, I32]),
             Effect::Vote(VoteKind::Ballot) => operands == [I32, Bool] && results == [I32],
             Effect::Vote(_) => operands == [I32, Bool] && results == [Bool],
@@ -126,74 +149,6 @@ impl Effect {
             Effect::Call(_) | Effect::Assembly(_) => true,
         }
     }
-}
-
-/// `lanes` consecutive values of `ty`, aligned to their total size.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Access {
-    pub space: Space,
-    pub ty: Type,
-    /// 1, 2 or 4.
-    pub lanes: u8,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub cache: Cache,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub ordering: Ordering,
-    /// Matters only for atomics and for orderings from `Relaxed` up.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub scope: Scope,
-}
-
-impl Access {
-    pub fn plain(space: Space, ty: Type) -> Self {
-        Self { space, ty, lanes: 1, cache: Cache::Default, ordering: Ordering::Weak, scope: Scope::Device }
-    }
-
-    #[inline]
-    pub fn bytes(self) -> u32 {
-        self.ty.bytes() * u32::from(self.lanes)
-    }
-
-    /// Whether a load like this may be repeated, moved or dropped, as long as no store comes between.
-    pub fn is_plain(self) -> bool {
-        self.ordering == Ordering::Weak && matches!(self.cache, Cache::Default | Cache::ReadOnly)
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Cache {
-    #[default]
-    Default,
-    /// A load of memory that nothing writes during the launch.
-    ReadOnly,
-    AllLevels,
-    GlobalLevel,
-    Streaming,
-    LastUse,
-    /// A load that fetches again, or a store that writes through.
-    Bypass,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Ordering {
-    #[default]
-    Weak,
-    Volatile,
-    /// Also that of an atomic which names none.
-    Relaxed,
-    Acquire,
-    Release,
-    AcquireRelease,
-    Sequential,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Scope {
-    Block,
-    Cluster,
-    #[default]
-    Device,
-    System,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -220,6 +175,15 @@ pub enum BarrierKind {
     Count,
     All,
     Any,
+}
+
+/// How the lanes of a warp come to a barrier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Arrival {
+    /// All at the same instruction, as at `__syncthreads`.
+    Aligned,
+    /// Each at any instruction with the barrier's number.
+    Unaligned,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -255,6 +219,16 @@ pub struct Assembly {
     pub template: String,
     /// `(result, operand)` pairs that are one register, read and then written. The template names the result.
     pub tied: Vec<(u32, u32)>,
-    /// Whether it may read or write memory, or order accesses to it.
-    pub touches_memory: bool,
+    pub reach: Reach,
+}
+
+/// What an instruction of [`Assembly`] may do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Reach {
+    /// It only tunes speed, as a prefetch or the making of a cache policy does. Where it cannot run it is left out, and
+    /// its results are zero.
+    Hint,
+    Registers,
+    /// It may read or write memory, or order accesses to it.
+    Memory,
 }

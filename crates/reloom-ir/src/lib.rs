@@ -3,6 +3,7 @@
 //! The [`graph`] is SSA over basic blocks, as one thread sees it. The [`tree`] is structured statements over variables
 //! and a hash-consed expression DAG, and lowers back to a graph. Neither knows any instruction set or language.
 
+mod access;
 mod diagnostic;
 mod effect;
 pub mod eval;
@@ -14,6 +15,7 @@ pub mod printf;
 pub mod tree;
 mod types;
 
+pub use access::*;
 pub use diagnostic::{Diagnostic, Lines, Position};
 pub use effect::*;
 pub use matrix::*;

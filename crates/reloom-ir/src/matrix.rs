@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Sign, Type};
+use crate::{Hints, Sign, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum MatrixOp {
@@ -214,7 +214,7 @@ impl Fragment {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum AsyncCopy {
     /// `(shared address, global address, available: I32)`: 4, 8 or 16 aligned bytes, with zeros past those available.
-    Start { bytes: u8, skips_first_level: bool },
+    Start { bytes: u8, skips_first_level: bool, hints: Hints },
     /// Makes a group of the thread's copies that are in none.
     Commit,
     /// For all but this many of the latest groups.
@@ -225,7 +225,7 @@ impl AsyncCopy {
     /// The PTX instruction, given the names of its operands. All bytes are available if the last is left out.
     pub fn instruction(self, operands: &[String]) -> String {
         match (self, operands) {
-            (AsyncCopy::Start { bytes, skips_first_level }, [to, from, available @ ..]) => {
+            (AsyncCopy::Start { bytes, skips_first_level, .. }, [to, from, available @ ..]) => {
                 let available: String = available.iter().map(|it| format!(", {it}")).collect();
                 let level = if skips_first_level { "cg" } else { "ca" };
                 format!("cp.async.{level}.shared.global [{to}], [{from}], {bytes}{available};")

@@ -117,7 +117,11 @@ pub struct LaunchBounds {
     pub required_threads: Option<[u32; 3]>,
     pub min_blocks: Option<u32>,
     pub max_registers: Option<u32>,
+    /// The one shape of a cluster that may be launched.
     pub cluster: Option<[u32; 3]>,
+    /// A launch must give clusters, of whatever shape.
+    pub needs_cluster: bool,
+    pub max_cluster_blocks: Option<u32>,
 }
 
 impl LaunchBounds {
@@ -140,6 +144,8 @@ pub struct Global {
     pub element: Option<Type>,
     /// Defined elsewhere. In `Shared` that is the launch's dynamic shared memory.
     pub is_external: bool,
+    /// In unified memory, where the host reads and writes it too.
+    pub is_managed: bool,
     /// Its first bytes. The rest is zero, except in `Shared`, which starts unwritten.
     pub data: Vec<u8>,
     pub relocations: Vec<Relocation>,

@@ -166,6 +166,7 @@ fn global(variable: &Variable) -> Result<Global, Diagnostic> {
         align: variable.align,
         element: data.whole().filter(|&ty| !matches!(ty, Type::I8 | Type::Bool)),
         is_external: variable.is_external,
+        is_managed: false,
         data: Vec::new(),
         relocations: Vec::new(),
     })

@@ -37,7 +37,7 @@ impl Kernel {
         Ok(Resources {
             max_threads: function.interface.bounds.threads(),
             shared_bytes: self.static_shared_bytes().filter(|_| !is_guessed),
-            barriers: instructions.filter(|it| matches!(it.operation, Operation::Effect(Effect::Barrier(_)))).count(),
+            barriers: instructions.filter(|it| matches!(it.operation, Operation::Effect(Effect::Barrier(..)))).count(),
             missing: self.missing().map(str::to_owned),
         })
     }

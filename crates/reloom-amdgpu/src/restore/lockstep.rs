@@ -103,7 +103,7 @@ fn survey(flow: &Flow, setup: &Setup, translation: &Translation) -> (FxHashMap<S
             Action::Effect(Effect::Load(access)) => (Use::Load, access),
             Action::Effect(Effect::Store(access)) => (Use::Store, access),
             Action::Effect(Effect::Atomic(_, access)) => (Use::Atomic, access),
-            Action::Effect(Effect::Barrier(_) | Effect::WarpSync) => {
+            Action::Effect(Effect::Barrier(..) | Effect::WarpSync) => {
                 waits.insert(site);
                 continue;
             }

@@ -264,7 +264,9 @@ fn fence(t: &mut Translator) -> Translated {
     let is_implied = scope == Scope::Block && (t.is("_wb") || t.follows_ordering());
     match scope {
         _ if is_implied || t.printing.is_some() => {}
-        Scope::Block if is_one_wave => drop(t.unguarded(Effect::Barrier(BarrierKind::Wait), &[Dag::ZERO; 2], &[])),
+        Scope::Block if is_one_wave => {
+            drop(t.unguarded(Effect::Barrier(BarrierKind::Wait, reloom_ir::Arrival::Aligned), &[Dag::ZERO; 2], &[]))
+        }
         _ => drop(t.effect(Effect::Fence(Ordering::Sequential, scope), &[], &[])),
     }
     Ok(())

@@ -15,7 +15,7 @@ const UNSIGNED: Sign = Sign::Unsigned;
 pub const OPCODES: Opcodes = &[
     ("s_barrier s_barrier_wait", |t| {
         t.all_waves()?;
-        t.unguarded(Effect::Barrier(BarrierKind::Wait), &[Dag::ZERO; 2], &[]);
+        t.unguarded(Effect::Barrier(BarrierKind::Wait, reloom_ir::Arrival::Aligned), &[Dag::ZERO; 2], &[]);
         Ok(())
     }),
     ("s_barrier_signal", |t| t.all_waves()),

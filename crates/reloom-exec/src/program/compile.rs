@@ -412,7 +412,7 @@ impl<'a> Compiler<'a> {
         let results: Vec<Register> = self.registers(&instruction.results);
         let result = results.first().copied();
         match effect {
-            Effect::Barrier(kind) => Exit::Barrier { kind: *kind, operands, result },
+            Effect::Barrier(kind, _) => Exit::Barrier { kind: *kind, operands, result },
             Effect::Call(id) => {
                 match self.program.layout.routine_at(self.program.layout.address(Symbol::Function(*id))) {
                     Some(routine) => {

@@ -14,7 +14,7 @@ pub fn keep_order(flow: &mut Flow) {
     let thread = flow.dag.op(Op::Builtin(Builtin::ThreadIndex(Axis::X)), Type::I32, &[]);
     let thread = flow.dag.fingerprint(thread);
     let is_barrier =
-        |step: &StepId| matches!(flow.steps[*step].action, Action::Effect(Effect::Barrier(_) | Effect::WarpSync));
+        |step: &StepId| matches!(flow.steps[*step].action, Action::Effect(Effect::Barrier(..) | Effect::WarpSync));
     let runs = flow.blocks.values().flat_map(|block| block.steps.split(is_barrier));
     let ordered: Vec<StepId> = runs.filter(|run| reads_what_was_stored(flow, run, thread)).flatten().copied().collect();
     for step in ordered {

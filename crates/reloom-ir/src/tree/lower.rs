@@ -202,9 +202,9 @@ impl<'a> Lowering<'a> {
         match effect {
             Effect::Load(access) | Effect::Atomic(_, access) => vec![access.ty; access.lanes.into()],
             Effect::Shuffle(_) | Effect::Reduce(_) => vec![self.builder.type_of(operands[1])],
-            Effect::Barrier(BarrierKind::Count) | Effect::Vote(VoteKind::Ballot) => vec![Type::I32],
+            Effect::Barrier(BarrierKind::Count, _) | Effect::Vote(VoteKind::Ballot) => vec![Type::I32],
             Effect::ActiveMask | Effect::MatchAny | Effect::Print => vec![Type::I32],
-            Effect::Barrier(BarrierKind::All | BarrierKind::Any) | Effect::Vote(_) => vec![Type::Bool],
+            Effect::Barrier(BarrierKind::All | BarrierKind::Any, _) | Effect::Vote(_) => vec![Type::Bool],
             Effect::Matrix(op) => op.result_types(),
             Effect::Call(id) => callee(*id),
             _ => Vec::new(),

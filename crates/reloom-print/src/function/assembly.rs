@@ -129,7 +129,7 @@ impl Writer<'_, '_> {
         if !parts.before.is_empty() {
             template = format!("{{ {}{template}{} }}", parts.before, parts.after);
         }
-        let clobbers = if assembly.touches_memory { "\"memory\"" } else { "" };
+        let clobbers = if assembly.reach == reloom_ir::Reach::Memory { "\"memory\"" } else { "" };
         let mut sections = vec![parts.outputs.join(", "), parts.inputs.join(", "), clobbers.to_owned()];
         // One colon stays, since `%%` is an escape only in a statement that has one.
         while sections.len() > 1 && sections.pop_if(|section| section.is_empty()).is_some() {}

@@ -108,7 +108,7 @@ impl Writer<'_, '_> {
     }
 
     pub(super) fn copy(&mut self, step: AsyncCopy, operands: &[Expr]) {
-        let AsyncCopy::Start { bytes, skips_first_level } = step else {
+        let AsyncCopy::Start { bytes, skips_first_level, .. } = step else {
             // HIP's copies have finished when they return.
             if self.file.hip.is_none() {
                 let wish = if let AsyncCopy::Wait(pending) = step {

@@ -88,7 +88,7 @@ impl Writer<'_, '_> {
             Effect::Store(access) => self.store(*access, operands[0], operands[1]),
             Effect::Atomic(op, access) => self.atomic(*op, *access, operands, result),
             Effect::Fence(_, scope) => self.emit(cuda::fence(*scope)),
-            Effect::Barrier(kind) => self.barrier(*kind, operands, results),
+            Effect::Barrier(kind, _) => self.barrier(*kind, operands, results),
             Effect::Fragments(op) => self.fragments(*op, operands),
             Effect::Matrix(_) => unreachable!("recovery puts every fragment in an array"),
             Effect::Copy(step) => self.copy(*step, operands),

@@ -45,7 +45,7 @@ impl Writer<'_, '_> {
                 format!("{{ .reg .{ty} unused; {mnemonic} unused, {}; }}", names.join(", "))
             }
         };
-        self.assembly(&Assembly { template, tied: Vec::new(), touches_memory: true }, &operands, results);
+        self.assembly(&Assembly { template, tied: Vec::new(), reach: reloom_ir::Reach::Memory }, &operands, results);
     }
 
     /// The effects whose first operand, if any, is a mask of lanes.

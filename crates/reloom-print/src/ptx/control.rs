@@ -144,8 +144,12 @@ impl Writer<'_, '_> {
             Effect::Load(access) => drop(self.load(*access, operands[0], result.map(|_| into))),
             Effect::Store(access) => self.store(*access, operands[0], operands[1]),
             Effect::Atomic(op, access) => self.atomic(*op, *access, operands, result),
+            Effect::Sleep => {
+                let nanoseconds = self.value(operands[0]);
+                self.emit(format!("nanosleep.u32 {nanoseconds}"));
+            }
             Effect::Fence(ordering, scope) => self.fence(*ordering, *scope),
-            Effect::Barrier(kind) => self.barrier(*kind, operands, result),
+            Effect::Barrier(kind, _) => self.barrier(*kind, operands, result),
             Effect::WarpSync
             | Effect::Shuffle(_)
             | Effect::Vote(_)

@@ -116,7 +116,7 @@ fn effects_keep_their_ordering_and_scope() {
         effect(Effect::Shuffle(ShuffleKind::Xor), &[k.int(-1), value, k.int(16), k.int(32)], &[x]),
         effect(Effect::Atomic(AtomicOp::Max(Sign::Unsigned), Access { ty: Type::I32, ..FLOAT }), &[out, k.int(1)], &[]),
         effect(
-            Effect::Assembly(Box::new(Assembly { template, tied: vec![(0, 0)], touches_memory: false })),
+            Effect::Assembly(Box::new(Assembly { template, tied: vec![(0, 0)], reach: reloom_ir::Reach::Registers })),
             &[value, k.int(2)],
             &[x, flag],
         ),

@@ -20,6 +20,7 @@ const FLOAT: Access = Access {
     ty: Type::F32,
     lanes: 1,
     cache: reloom_ir::Cache::Default,
+    hints: reloom_ir::Hints::NONE,
     ordering: reloom_ir::Ordering::Weak,
     scope: reloom_ir::Scope::Device,
 };
@@ -113,8 +114,17 @@ impl Kernel {
     fn global(&self, name: &str, space: Space, ty: SourceType, adjust: impl FnOnce(&mut Global)) -> Expr {
         let (data, relocations) = Default::default();
         let (size, align) = (ty.size(), ty.align());
-        let mut global =
-            Global { name: name.into(), space, size, align, element: None, is_external: false, data, relocations };
+        let mut global = Global {
+            name: name.into(),
+            space,
+            size,
+            align,
+            element: None,
+            is_external: false,
+            is_managed: false,
+            data,
+            relocations,
+        };
         adjust(&mut global);
         let id = self.program.borrow_mut().module.globals.push(global);
         self.program.borrow_mut().globals.push(Declaration { name: name.into(), ty });

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use reloom_ir::graph::{Register, Value};
-use reloom_ir::{Assembly, Effect, Space, Type};
+use reloom_ir::{Assembly, Effect, Reach, Space, Type};
 
 use super::operand::is_opaque_register;
 use super::scope::Entity;
@@ -97,8 +97,8 @@ impl<'a> Translator<'a> {
             self.in_flight.clear();
         }
         let is_arithmetic = matches!(super::family(instruction), Some(super::Family::Pure(_)));
-        let touches_memory = !is_arithmetic && !is_among(&mnemonic, REGISTERS_ONLY);
-        let assembly = Assembly { template: template.text + ";", tied, touches_memory };
+        let reach = if is_arithmetic || is_among(&mnemonic, REGISTERS_ONLY) { Reach::Registers } else { Reach::Memory };
+        let assembly = Assembly { template: template.text + ";", tied, reach };
         let types: Vec<Type> = template.results.iter().map(|&it| self.builder.register_type(it)).collect();
         let values = self.builder.effect(Effect::Assembly(Box::new(assembly)), &types, &template.operands);
         self.pending.extend(template.results.into_iter().zip(values));

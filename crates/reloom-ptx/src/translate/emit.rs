@@ -89,7 +89,7 @@ impl Translator<'_> {
     pub(super) fn effect(&mut self, effect: Effect, results: &[Type], operands: &[Value]) -> Translated<Values> {
         self.modifiers.finish()?;
         self.warp_is_together = match effect {
-            Effect::Barrier(BarrierKind::Wait) => true,
+            Effect::Barrier(BarrierKind::Wait, _) => true,
             Effect::WarpSync => self.as_constant(operands[0]) == Some(u32::MAX.into()),
             Effect::Load(_) | Effect::Matrix(MatrixOp::Multiply(_)) => self.warp_is_together,
             _ => false,

@@ -107,6 +107,11 @@ impl<'a> Translator<'a> {
             _ => return Err(Fault::Unsupported),
         };
         let operands = [self.address(to, Space::Shared)?, self.address(from, Space::Global)?, available];
-        self.effect(Effect::Copy(AsyncCopy::Start { bytes, skips_first_level }), &[], &operands).map(drop)
+        self.effect(
+            Effect::Copy(AsyncCopy::Start { bytes, skips_first_level, hints: Default::default() }),
+            &[],
+            &operands,
+        )
+        .map(drop)
     }
 }

@@ -20,7 +20,7 @@ impl<'a> Translator<'a> {
             let kind = self.modifiers.required(&[("sync", BarrierKind::Wait), ("arrive", BarrierKind::Arrive)])?;
             self.modifiers.finish()?;
             let operands = self.barrier_operands(instruction, &instruction.operands)?;
-            return self.effect(Effect::Barrier(kind), &[], &operands).map(drop);
+            return self.effect(Effect::Barrier(kind, reloom_ir::Arrival::Aligned), &[], &operands).map(drop);
         }
         let kinds = [("popc", BarrierKind::Count), ("and", BarrierKind::All), ("or", BarrierKind::Any)];
         let (kind, ty) = (self.modifiers.required(&kinds)?, self.modifiers.scalar()?.ty);
@@ -30,7 +30,8 @@ impl<'a> Translator<'a> {
         };
         let ([barrier, threads], condition) =
             (self.barrier_operands(instruction, middle)?, self.source(condition, Type::Bool)?);
-        let result = self.effect(Effect::Barrier(kind), &[ty], &[barrier, threads, condition])?[0];
+        let result =
+            self.effect(Effect::Barrier(kind, reloom_ir::Arrival::Aligned), &[ty], &[barrier, threads, condition])?[0];
         self.write(destination, result)
     }
 

@@ -91,7 +91,7 @@ fn other_instructions_stay_as_inline_ptx() {
         "tex.1d.v4.s32.s32 {%0, %1, %2, %3}, [%4, {%5}];",
     ];
     assert_eq!(templates, expected);
-    assert!(found[0].touches_memory && !found[4].touches_memory);
+    assert_eq!([found[0].reach, found[4].reach], [reloom_ir::Reach::Memory, reloom_ir::Reach::Registers]);
 }
 
 #[test]

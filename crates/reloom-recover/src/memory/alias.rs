@@ -45,7 +45,7 @@ impl Code<'_> {
                 Some(Clobber::Store(Box::new(self.place(*access, operands[0]))))
             }
             Effect::Load(access) if access.ordering == Ordering::Weak => None,
-            Effect::Assembly(assembly) if !assembly.touches_memory => None,
+            Effect::Assembly(assembly) if assembly.reach != reloom_ir::Reach::Memory => None,
             Effect::Matrix(op) if !op.has_address() => None,
             Effect::Fragments(_) => Some(Clobber::Everything),
             Effect::Print | Effect::Trap | Effect::Exit | Effect::ActiveMask => None,

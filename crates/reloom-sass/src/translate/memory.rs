@@ -130,7 +130,11 @@ fn copy_to_shared(t: &mut Translator) -> Translated {
         (from, available) = (dag.apply(Op::Sub, &[from, zeros]), dag.apply(Op::Sub, &[available, count]));
     }
     let operands = [to, from, dag.select(is_read, available, Dag::ZERO)];
-    t.effect(Effect::Copy(AsyncCopy::Start { bytes: bytes as u8, skips_first_level }), &[], &operands);
+    t.effect(
+        Effect::Copy(AsyncCopy::Start { bytes: bytes as u8, skips_first_level, hints: access.hints }),
+        &[],
+        &operands,
+    );
     Ok(())
 }
 

@@ -316,7 +316,7 @@ impl Translator<'_> {
     /// Keeps `subject`, which the graph has no operation for, as the PTX that ptxas makes it from.
     fn inline_ptx(&mut self, subject: &str, template: String, results: &[Type], operands: &[Id]) -> SmallVec<[Id; 4]> {
         self.warnings.push(self.instruction.error(format!("`{subject}` is kept as inline PTX")));
-        let assembly = Assembly { template, tied: Vec::new(), touches_memory: true };
+        let assembly = Assembly { template, tied: Vec::new(), reach: reloom_ir::Reach::Memory };
         self.effect(Effect::Assembly(Box::new(assembly)), results, operands)
     }
 

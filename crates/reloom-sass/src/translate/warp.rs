@@ -112,11 +112,11 @@ fn barrier(t: &mut Translator) -> Translated {
     let threads = if t.peek().is_some() && !t.at_predicate() { t.word()? } else { Dag::ZERO };
     gather_whole_warp(t);
     if matches!(kind, BarrierKind::Wait | BarrierKind::Arrive) {
-        t.effect(Effect::Barrier(kind), &[], &[number, threads]);
+        t.effect(Effect::Barrier(kind, reloom_ir::Arrival::Aligned), &[], &[number, threads]);
         return Ok(());
     }
     let (ty, condition) = (if kind == BarrierKind::Count { Type::I32 } else { Type::Bool }, t.predicate()?);
-    let result = t.effect(Effect::Barrier(kind), &[ty], &[number, threads, condition])[0];
+    let result = t.effect(Effect::Barrier(kind, reloom_ir::Arrival::Aligned), &[ty], &[number, threads, condition])[0];
     let word = t.dag().resize(result, Type::I32, Sign::Unsigned);
     t.write(BARRIER_RESULT, word);
     Ok(())

@@ -47,7 +47,7 @@ fn meetings<'a>(tree: &Tree, statements: &'a [Statement]) -> Vec<(&'a Effect, u3
             Effect::WarpSync | Effect::Shuffle(_) | Effect::Vote(_) | Effect::MatchAny | Effect::Reduce(_) => {
                 tree.expressions.as_constant(operands[0]) == Some(u32::MAX.into())
             }
-            _ => matches!(effect, Effect::Barrier(_)),
+            _ => matches!(effect, Effect::Barrier(..)),
         };
         found.extend(is_meeting.then(|| (effect, statement.lines.first())));
     });

@@ -49,7 +49,7 @@ impl Writer<'_, '_> {
     /// Prints the effect unless HIP spells it as CUDA does, and says whether it did.
     pub(super) fn hip_effect(&mut self, effect: &Effect, operands: &[Expr], results: &[Variable]) -> bool {
         let call = match *effect {
-            Effect::Barrier(kind) => self.hip_barrier(kind, operands),
+            Effect::Barrier(kind, _) => self.hip_barrier(kind, operands),
             Effect::Trap => Code::call("__builtin_trap", [], INT),
             Effect::Exit if self.interface.is_kernel => Code::atom("return", SourceType::Void),
             Effect::Exit => {
