@@ -1,0 +1,36 @@
+//! One kernel with its launch.
+
+use serde_json::{Value, json};
+
+use super::data::{Argument, BLOCK, BLOCKS};
+use super::syntax::Node;
+
+const PRELUDE: &str = include_str!("prelude.h");
+
+#[derive(Clone, Debug)]
+pub struct Case {
+    /// Ends each of its global names, so that many cases can share a file.
+    pub tag: String,
+    pub program: Node,
+    pub arguments: Vec<Argument>,
+}
+
+impl Case {
+    pub fn kernel_name(&self) -> String {
+        format!("kernel{}", self.tag)
+    }
+
+    pub fn launch(&self) -> Value {
+        let arguments: Value = self.arguments.iter().map(Argument::json).collect();
+        json!({ "kernel": self.kernel_name(), "grid": [BLOCKS, 1, 1], "block": [BLOCK, 1, 1], "args": arguments })
+    }
+
+    pub fn buffers(&self) -> impl Iterator<Item = &Argument> {
+        self.arguments.iter().filter(|argument| argument.is_buffer())
+    }
+}
+
+/// One file of CUDA with all of these kernels.
+pub fn source(cases: &[Case]) -> String {
+    cases.iter().fold(PRELUDE.to_owned(), |file, case| file + "\n" + &case.program.source(&case.tag))
+}

@@ -1,0 +1,70 @@
+//! A kernel that failed in one form, and the folder that shows it.
+
+use std::path::Path;
+use std::{fmt, fs, slice};
+
+use anyhow::Result;
+
+use super::build::{Flavour, Form};
+use super::case::{self, Case};
+use super::compare::{self, Batch, Depth, Failure, Outcome, Stage};
+use super::reduce::reduce;
+
+pub struct Finding {
+    pub case: Case,
+    pub flavour: Flavour,
+    pub form: Form,
+    pub failure: Failure,
+    /// Only a wrong answer is tried with `--exact`.
+    pub is_right_when_exact: Option<bool>,
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { case, flavour, form, failure: Failure { stage, is_refusal, message }, is_right_when_exact } = self;
+        let verdict = if *is_refusal { "refused" } else { "wrong" };
+        let exact = match is_right_when_exact {
+            Some(true) => " (right with --exact)",
+            Some(false) => " (with --exact too)",
+            None => "",
+        };
+        let message = message.lines().take(2).collect::<Vec<_>>().join(" ");
+        write!(f, "seed {}, {flavour}, {form}: {verdict} at the {stage}{exact}: {message}", case.tag)
+    }
+}
+
+impl Finding {
+    fn outcomes(&self, batch: &mut Batch) -> Result<Vec<Outcome>> {
+        let depth = match self.failure.stage {
+            Stage::Reader => Depth::Reader,
+            Stage::Answer => Depth::Answer { exact: false },
+        };
+        batch.outcomes(self.form, depth)
+    }
+
+    pub fn reduce(&mut self, rounds: usize) -> Result<()> {
+        let is_alike = |outcome: Outcome| {
+            outcome.is_err_and(|it| it.stage == self.failure.stage && it.is_refusal == self.failure.is_refusal)
+        };
+        let fails =
+            |cases| Ok(self.outcomes(&mut Batch::new(cases, self.flavour)?)?.into_iter().map(is_alike).collect());
+        self.case = reduce(self.case.clone(), rounds, fails)?;
+        Ok(())
+    }
+
+    /// Builds the kernel in a file of its own, and writes all that is needed to see the failure again.
+    pub fn save(&self, parent: &Path) -> Result<()> {
+        let folder = parent.join(format!("{}-{}-{}", self.case.tag, self.flavour, self.form));
+        fs::create_dir_all(&folder)?;
+        let mut batch = Batch::new(vec![self.case.clone()], self.flavour)?;
+        fs::write(folder.join("source.cu"), case::source(slice::from_ref(&self.case)))?;
+        fs::write(folder.join("launch.json"), format!("{}\n", self.case.launch()))?;
+        fs::write(folder.join("input").with_extension(self.form.extension()), batch.builds.input(self.form)?)?;
+        let kernels = batch.read(self.form)?.unwrap_or_default();
+        if let Some(text) = compare::answer(&kernels, self.form, false)?.text {
+            fs::write(folder.join(if self.form == Form::Gfx1100 { "answer.s" } else { "answer.cu" }), text)?;
+        }
+        let here = self.outcomes(&mut batch)?.remove(0).map_or_else(|it| it.message, |()| "it is right".into());
+        Ok(fs::write(folder.join("NOTE"), format!("{self}\nAs saved here: {here}\n"))?)
+    }
+}
