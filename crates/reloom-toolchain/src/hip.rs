@@ -31,6 +31,9 @@ pub enum Product {
 pub fn compile_hip(source: &[u8], gpu: &str, product: Product) -> Result<Vec<u8>, Error> {
     let folder = CLANG.folder_with("kernel.hip", source)?;
     let mut command = hip_command(folder.path(), gpu, product)?;
+    // clang 19 merges products of bytes into `v_dot4` wrongly: `a * b * c + a * b` becomes `2 * a * b + c`. Without
+    // this feature it merges none, and the instruction is still there for code that asks for it.
+    command.args(["-Xclang", "-target-feature", "-Xclang", "-dot7-insts"]);
     CLANG.output(command.args(["kernel.hip", "-o", "result"]))?;
     fs::read(folder.path().join("result")).map_err(CLANG.failed())
 }

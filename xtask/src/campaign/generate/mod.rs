@@ -114,8 +114,14 @@ impl Generator {
         }
         let mut arguments = self.inputs(&mut scope);
         let mut body = self.prologue(&mut scope);
-        let variables: Vec<Variable> = (0..self.random.u32(2..=4)).map(|_| self.variable()).collect();
+        let mut variables: Vec<Variable> = (0..self.random.u32(2..=3)).map(|_| self.variable()).collect();
         body.extend(variables.iter().map(|variable| self.declare(variable, &mut scope)));
+        if scope.structs.iter().any(|it| it == "item") {
+            variables.extend(self.members_of("item"));
+        }
+        if let Some(Array { ty, length, .. }) = scope.arrays.iter().find(|it| it.name == "local") {
+            variables.push(Variable { name: format!("local[gid % {length}]"), ty: *ty });
+        }
         // Threads may return early only once no barrier is to come.
         let together = self.random.u32(..=size);
         body.extend(self.statements(&Scope { is_together: true, ..scope.clone() }, together));
