@@ -67,11 +67,9 @@ def decompile(
     check: bool = False,
 ) -> str:
     """The source of the chosen kernels. If one is refused, or differs under `check`, this raises `KernelError`."""
-    units, notes = _native.decompile(select(code, kernel, arch, form), to, exact, reroll, check)
-    if len(units) > 1:
-        notes.append("the result joins several modules, whose names may clash; `kernel=` chooses among them")
+    source, notes = _native.decompile(select(code, kernel, arch, form), to, exact, reroll, check)
     _warn(notes)
-    return "\n".join(units)
+    return source
 
 
 @overload

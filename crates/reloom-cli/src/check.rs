@@ -38,7 +38,7 @@ pub struct Arguments {
 
 pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     let mut options = CheckOptions::default();
-    options.launch = arguments.launch.as_deref().map(files::read_launch).transpose()?;
+    options.launch = arguments.launch.as_deref().map(files::read_launch).transpose()?.map(|(launch, _)| launch);
     (options.exact, options.fit_buffers, options.seed) = (arguments.exact, arguments.fit_buffers, arguments.seed);
     let [first, second] = read_sides(arguments, options.launch.as_ref().and_then(Launch::kernel))?;
     let verdicts = progress::counted("checking", first.len(), |done| {

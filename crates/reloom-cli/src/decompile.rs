@@ -4,8 +4,9 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use reloom::{DecompileOptions, Diagnostic, Language, Report};
+use reloom::{DecompileOptions, Diagnostic, Language, Layout, Report};
 
+use crate::claims::Claims;
 use crate::{Choice, Status, files, note, progress, source_map};
 
 pub const LEFT_OUT: &str = "is left out";
@@ -62,11 +63,9 @@ impl Recovery {
 
 pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     let output = arguments.output.as_deref().filter(|path| !files::is_standard_stream(path));
-    let inputs = || arguments.inputs.iter().map(PathBuf::as_path);
-    output.iter().try_for_each(|output| files::keep_apart(output, inputs()))?;
-    if let Some(map) = &arguments.source_map {
-        files::keep_apart(map, inputs().chain([output.unwrap_or(Path::new("-"))]))?;
-    }
+    let mut claims = Claims::of_inputs(&arguments.inputs);
+    claims.output(output.unwrap_or(Path::new("-")))?;
+    arguments.source_map.iter().try_for_each(|map| claims.output(map))?;
     let (mut kernels, mut status) = (Vec::new(), Status::Done);
     for path in &arguments.inputs {
         match files::read_kernels(path, &arguments.choice.selection(None)) {
@@ -83,7 +82,8 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
         _ => (Language::Cuda, "cu"),
     };
     options.language = language;
-    options.separate = output.is_some_and(files::names_folder);
+    let folder = output.filter(|path| files::names_folder(path));
+    options.layout = if folder.is_some() { Layout::SmallFiles } else { Layout::OneFile };
     let decompiled = progress::counted("decompiling", kernels.len(), |done| {
         options.progress = Some(done);
         reloom::decompile(&kernels, &options)
@@ -97,23 +97,17 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
         decompiled.statistics.iter().for_each(|(rule, count)| note(format_args!("{count:>8}  {rule}")));
     }
     let units = &decompiled.units[..];
-    let joined = || units.iter().map(|unit| unit.source.as_str()).collect::<Vec<_>>().join("\n");
-    let places = match output {
-        None => files::print(&joined()).map(|()| Some(source_map::joined(None, units)))?,
-        Some(_) if units.is_empty() => None,
-        Some(folder) if options.separate => {
-            let paths =
-                files::write_each(folder, extension, units.iter().map(|it| (&it.kernels[0], it.source.as_bytes())))?;
-            Some(source_map::separate(paths))
+    let written = match (folder, units) {
+        (_, []) => return Ok(status),
+        (Some(folder), _) => {
+            let contents: Vec<_> = units.iter().map(|it| (&it.kernels[..], it.source.as_bytes())).collect();
+            files::write_each(folder, extension, &contents, &mut claims)?.into_iter().map(Some).collect()
         }
-        Some(_) if status == Status::Unusable => None,
-        Some(file) => files::write(file, joined().as_bytes()).map(|()| Some(source_map::joined(Some(file), units)))?,
+        (None, _) if output.is_some() && status == Status::Unusable => return Ok(status),
+        (None, [unit, ..]) => files::write_or_print(output, &unit.source).map(|()| vec![output.map(Path::to_owned)])?,
     };
-    if let Some((path, places)) = arguments.source_map.as_deref().zip(places.filter(|it| !it.is_empty())) {
-        files::write_or_print(Some(path), &source_map::to_json(&arguments.to, units, &places))?;
-    }
-    if decompiled.units.len() > 1 && !options.separate {
-        note("note: the result joins several modules, whose names may clash; `-o DIR/` writes files that build alone");
+    if let Some(path) = arguments.source_map.as_deref() {
+        files::write_or_print(Some(path), &source_map::to_json(&arguments.to, units, &written))?;
     }
     Ok(status)
 }

@@ -1,13 +1,16 @@
 //! Reads inputs and writes results.
 
-use std::collections::HashMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf, is_separator};
 
 use reloom::{Diagnostic, Input, Kernel, Launch, Selection};
 
+use crate::claims::Claims;
 use crate::progress;
+use crate::terminal::note;
 
 const MAX_FILE_BYTES: u64 = 4 << 30;
 /// Leaves room for a number and an extension within the 255 bytes that file systems allow.
@@ -34,8 +37,7 @@ fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
     if size > MAX_FILE_BYTES {
         return Err(too_large());
     }
-    let mut bytes = Vec::new();
-    bytes.try_reserve_exact(size as usize)?;
+    let mut bytes = reloom_memory::with_capacity(size as usize)?;
     if source.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES {
         return Err(too_large());
     }
@@ -51,8 +53,16 @@ pub fn read_input(path: &Path) -> Result<Input, Diagnostic> {
     progress::during("reading", || Input::from_bytes(&display_name(path), bytes))
 }
 
+/// Says which copies it took, if it had a choice.
 pub fn choose(input: &Input, selection: &Selection) -> Result<Vec<Kernel>, Diagnostic> {
-    progress::during("reading kernels", || input.kernels(selection))
+    let kernels = progress::during("reading kernels", || input.kernels(selection))?;
+    if (selection.architecture.is_none() || selection.form.is_none()) && input.has_several_copies() {
+        let mut counts: BTreeMap<String, usize> = BTreeMap::new();
+        kernels.iter().for_each(|kernel| *counts.entry(kernel.copy_name()).or_default() += 1);
+        let parts: Vec<String> = counts.iter().map(|(copy, count)| format!("{count} from {copy}")).collect();
+        note(format_args!("note: kernels taken: {}", parts.join(", ")));
+    }
+    Ok(kernels)
 }
 
 pub fn read_kernels(path: &Path, selection: &Selection) -> Result<Vec<Kernel>, Diagnostic> {
@@ -77,11 +87,18 @@ pub fn read_or_build_kernels(
     Input::compile(path, &read(path)?, selection.architecture.as_deref().or(architecture))?.kernels(&selection)
 }
 
-pub fn read_launch(path: &Path) -> Result<Launch, Diagnostic> {
-    Launch::from_json(&display_name(path), &read(path)?, |name| read_limited(&path.with_file_name("").join(name)))
+/// Also gives every file that was read for it.
+pub fn read_launch(path: &Path) -> Result<(Launch, Vec<PathBuf>), Diagnostic> {
+    let files = RefCell::new(vec![path.to_owned()]);
+    let launch = Launch::from_json(&display_name(path), &read(path)?, |name| {
+        let file = path.with_file_name("").join(name);
+        files.borrow_mut().push(file.clone());
+        read_limited(&file)
+    })?;
+    Ok((launch, files.into_inner()))
 }
 
-fn cannot_write(path: &Path, error: io::Error) -> Diagnostic {
+pub fn cannot_write(path: &Path, error: io::Error) -> Diagnostic {
     Diagnostic::unusable(format!("cannot write `{}`: {error}", path.display()))
 }
 
@@ -98,16 +115,25 @@ pub fn create_folder(path: &Path) -> Result<(), Diagnostic> {
     fs::create_dir_all(path).map_err(|error| cannot_write(path, error))
 }
 
-/// Writes one file for each kernel, named after its symbol, and gives their paths.
-pub fn write_each<'a>(
+/// Writes each file under the symbol of its first kernel, and gives their paths.
+pub fn write_each(
     folder: &Path,
     extension: &str,
-    contents: impl Iterator<Item = (&'a Kernel, &'a [u8])>,
+    files: &[(&[Kernel], &[u8])],
+    claims: &mut Claims,
 ) -> Result<Vec<PathBuf>, Diagnostic> {
-    create_folder(folder)?;
     let mut names = FileNames::default();
-    let named = contents.map(|(kernel, bytes)| (folder.join(names.next(kernel.symbol(), extension)), bytes));
-    named.map(|(path, bytes)| write(&path, bytes).map(|()| path)).collect()
+    let paths: Vec<PathBuf> =
+        files.iter().map(|(kernels, _)| folder.join(names.next(kernels[0].symbol(), extension))).collect();
+    paths.iter().try_for_each(|path| claims.output(path))?;
+    create_folder(folder)?;
+    for (path, (kernels, bytes)) in paths.iter().zip(files) {
+        write(path, bytes)?;
+        for kernel in &kernels[1..] {
+            note(format_args!("note: `{}` is in `{}`, whose kernels share variables", kernel.name(), path.display()));
+        }
+    }
+    Ok(paths)
 }
 
 /// To standard output without a path, or for `-`.
@@ -115,16 +141,6 @@ pub fn write_or_print(path: Option<&Path>, text: &str) -> Result<(), Diagnostic>
     match path.filter(|path| !is_standard_stream(path)) {
         Some(path) => write(path, text.as_bytes()),
         None => print(text),
-    }
-}
-
-/// Refuses to write `output` if it is one of the command's other files.
-pub fn keep_apart<'a>(output: &Path, others: impl IntoIterator<Item = &'a Path>) -> Result<(), Diagnostic> {
-    let identity = |path: &Path| fs::canonicalize(path).or_else(|_| std::path::absolute(path)).ok();
-    match others.into_iter().any(|other| identity(other) == identity(output)) {
-        true => Err(Diagnostic::unusable(format!("`{}` is already an input or an output", output.display()))
-            .with_help("name another file")),
-        false => Ok(()),
     }
 }
 

@@ -1,6 +1,7 @@
 //! The `reloom` command, as a library so that the Python package can start it too.
 
 mod check;
+mod claims;
 mod dataset;
 mod decompile;
 mod doctor;
@@ -115,6 +116,15 @@ impl Status {
         }
     }
 
+    fn code(self) -> u8 {
+        match self {
+            Status::Done => 0,
+            Status::Failed => 1,
+            Status::Unusable => 2,
+            Status::Undecided => 3,
+        }
+    }
+
     /// Shows a diagnostic.
     fn report(diagnostic: &Diagnostic) -> Self {
         terminal::show(diagnostic);
@@ -134,6 +144,7 @@ fn completions(shell: Shell) -> Result<Status, Diagnostic> {
 
 /// Runs a command line, whose first word is the program's name, and gives the exit status.
 pub fn run(words: impl IntoIterator<Item = OsString>) -> u8 {
+    reloom_memory::exit_when_exhausted(Status::Unusable.code());
     let CommandLine { command, jobs } = CommandLine::parse_from(words);
     let work = || match &command {
         Command::Decompile(arguments) => decompile::main(arguments),
@@ -147,10 +158,5 @@ pub fn run(words: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Completions { shell } => completions(*shell),
     };
     let ending = jobs.map_or_else(work, |threads| reloom::with_threads(threads, work)?);
-    match ending.unwrap_or_else(|error| Status::report(&error)) {
-        Status::Done => 0,
-        Status::Failed => 1,
-        Status::Unusable => 2,
-        Status::Undecided => 3,
-    }
+    ending.unwrap_or_else(|error| Status::report(&error)).code()
 }

@@ -6,6 +6,7 @@ use clap::Args;
 use clap::builder::PossibleValuesParser;
 use reloom::{Diagnostic, GPUS, TranslateOptions};
 
+use crate::claims::Claims;
 use crate::decompile::{LEFT_OUT, show};
 use crate::{Choice, Status, files, progress};
 
@@ -34,7 +35,8 @@ pub struct Arguments {
 
 pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     let output = arguments.output.as_deref().filter(|path| !files::is_standard_stream(path));
-    output.iter().try_for_each(|output| files::keep_apart(output, [&*arguments.input]))?;
+    let mut claims = Claims::of_inputs([&arguments.input]);
+    claims.output(output.unwrap_or(Path::new("-")))?;
     let mut options = TranslateOptions::default();
     (options.gpu, options.exact, options.check) = (arguments.gpu.clone(), arguments.exact, arguments.check);
     options.separate = output.is_some_and(files::names_folder);
@@ -57,7 +59,8 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
         (_, []) => {}
         (Some(folder), units) if options.separate => {
             let extension = if options.code_object { "hsaco" } else { "s" };
-            files::write_each(folder, extension, units.iter().map(|it| (&it.kernels[0], &it.bytes[..])))?;
+            let contents: Vec<_> = units.iter().map(|it| (&it.kernels[..], &it.bytes[..])).collect();
+            files::write_each(folder, extension, &contents, &mut claims)?;
         }
         (Some(file), [unit, ..]) => files::write(file, &unit.bytes)?,
         (None, [unit, ..]) => files::print(&String::from_utf8_lossy(&unit.bytes))?,

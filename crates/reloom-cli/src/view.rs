@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use reloom::Diagnostic;
 
+use crate::claims::Claims;
 use crate::decompile::{Recovery, show};
 use crate::{Choice, Status, files, progress};
 
@@ -23,9 +24,7 @@ pub struct Arguments {
 
 pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     let Arguments { input: path, output, .. } = arguments;
-    if !files::is_standard_stream(output) {
-        files::keep_apart(output, [path.as_path()])?;
-    }
+    Claims::of_inputs([path]).output(output)?;
     let input = files::read_input(path)?;
     let kernels = files::choose(&input, &arguments.choice.selection(None))?;
     let mut options = arguments.recovery.options();

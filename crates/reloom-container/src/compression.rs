@@ -47,9 +47,8 @@ impl Allowance {
 impl Compression {
     pub fn expand(self, stored: &[u8], offset: usize) -> Result<Vec<u8>, Error> {
         let (size, bad) = (self.expanded_size, malformed("compressed module", offset));
-        let mut bytes = Vec::new();
         // The spare byte shows a module that is longer than it says.
-        bytes.try_reserve_exact(size + 1).map_err(|_| Error::NoMemory(offset, size))?;
+        let mut bytes = reloom_memory::with_capacity(size + 1).map_err(|_| Error::NoMemory(offset, size))?;
         // Two decoders want their output zeroed first, which a false size must not make slow.
         let room = |ratio: usize| size.min(stored.len().saturating_mul(ratio));
         let length = match self.method {

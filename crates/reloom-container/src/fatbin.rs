@@ -41,11 +41,20 @@ pub fn collect(file: &[u8], range: Range<usize>, found: &mut Found) -> Result<()
             return Err(malformed("fatbin", at)("it has no valid header"));
         }
         let body = within(file, at, own_size, field(&file[at..], header::BODY_SIZE), "fatbin")?;
+        let (fatbin, first) = (Some(at), found.images.len());
         at = body.start;
         while at < body.end {
             at = collect_module(&file[..body.end], at, found)?;
         }
+        found.images[first..].iter_mut().for_each(|image| image.fatbin = fatbin);
     }
+    Ok(())
+}
+
+pub fn collect_unlinked(file: &[u8], range: Range<usize>, found: &mut Found) -> Result<(), Error> {
+    let first = found.images.len();
+    collect(file, range, found)?;
+    found.images[first..].iter_mut().for_each(|image| image.is_unlinked = true);
     Ok(())
 }
 

@@ -23,7 +23,9 @@ pub use crate::elf::check_names;
 use crate::places::{refuse_overlap, within};
 
 /// Where a host binary keeps its fatbins: linked ones, and those still to be linked.
-const FATBIN_SECTIONS: &[&str] = &[".nv_fatbin", "__nv_relfatbin"];
+const FATBIN_SECTIONS: &[&str] = &[LINKED_SECTION, UNLINKED_SECTION];
+const LINKED_SECTION: &str = ".nv_fatbin";
+const UNLINKED_SECTION: &str = "__nv_relfatbin";
 const BUNDLE_SECTION: &str = ".hip_fatbin";
 
 #[derive(Debug, thiserror::Error)]
@@ -57,6 +59,10 @@ pub struct Image {
     pub form: Form,
     /// Such as `sm_90a`.
     pub architecture: String,
+    /// Where its fatbin starts. The modules of one are built from one source file.
+    pub fatbin: Option<usize>,
+    /// It is relocatable code that a host binary keeps for a later link.
+    pub is_unlinked: bool,
     range: Range<usize>,
     compression: Option<Compression>,
     /// Where it is once that is expanded, if it is only a part of it.
@@ -84,7 +90,16 @@ pub struct Resources {
 
 impl Image {
     fn plain(form: Form, architecture: String, range: Range<usize>) -> Self {
-        Self { form, architecture, range, compression: None, member: None, entries: None }
+        Self {
+            form,
+            architecture,
+            fatbin: None,
+            is_unlinked: false,
+            range,
+            compression: None,
+            member: None,
+            entries: None,
+        }
     }
 
     /// `file` is what [`images`] was given.
@@ -174,7 +189,8 @@ fn collect(file: &[u8], range: Range<usize>, found: &mut Found) -> Result<(), Er
     for section in sections {
         collectors.push(match section.name() {
             Ok(BUNDLE_SECTION) => bundle::collect,
-            Ok(name) if FATBIN_SECTIONS.contains(&name) => fatbin::collect,
+            Ok(LINKED_SECTION) => fatbin::collect,
+            Ok(UNLINKED_SECTION) => fatbin::collect_unlinked,
             _ => continue,
         });
         let (offset, size) = section.file_range().unwrap_or_default();

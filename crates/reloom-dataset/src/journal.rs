@@ -20,11 +20,15 @@ pub struct Journal {
 }
 
 impl Journal {
-    /// Opens or starts the journal of `output`, and keeps other runs out of it.
-    pub fn beside(output: &Path) -> Result<Self> {
+    pub fn path_for(output: &Path) -> Result<PathBuf> {
         let mut name = output.file_name().ok_or_else(|| cannot_write(output, "it has no name"))?.to_owned();
         name.push(".partial");
-        let path = output.with_file_name(name);
+        Ok(output.with_file_name(name))
+    }
+
+    /// Opens or starts the journal of `output`, and keeps other runs out of it.
+    pub fn beside(output: &Path) -> Result<Self> {
+        let path = Self::path_for(output)?;
         let opened = File::options().read(true).append(true).create(true).open(&path);
         let file = opened.map_err(|error| cannot_write(output, error))?;
         match file.try_lock() {

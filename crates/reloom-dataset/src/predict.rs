@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use arrow_schema::DataType::Utf8;
-use reloom::{Kernel, Kind, Report};
+use reloom::{Kernel, Kind, Layout, Report};
 use serde::{Deserialize, Serialize};
 
 use crate::journal::Journal;
@@ -66,7 +66,9 @@ fn first_error(reports: &[Report]) -> Result<(), String> {
 }
 
 pub(crate) fn decompile(kernels: &[Kernel], options: &reloom::DecompileOptions) -> Result<String, String> {
-    let decompiled = reloom::decompile(kernels, options).map_err(|error| brief(&error))?;
+    let mut options = options.clone();
+    options.layout = Layout::OneFile;
+    let decompiled = reloom::decompile(kernels, &options).map_err(|error| brief(&error))?;
     first_error(&decompiled.reports)?;
     Ok(decompiled.units.into_iter().map(|unit| unit.source).collect())
 }
@@ -79,7 +81,8 @@ fn translate(kernels: &[Kernel]) -> Result<Result<String, String>> {
     };
     Ok(translated.and_then(|translated| {
         first_error(&translated.reports)?;
-        let whole: String = translated.units.iter().map(|unit| String::from_utf8_lossy(&unit.bytes)).collect();
+        let [unit] = &translated.units[..] else { return Err("the kernels come from several modules".into()) };
+        let whole = String::from_utf8_lossy(&unit.bytes).into_owned();
         let function = amd::function(&whole, kernels[0].symbol()).filter(|_| kernels.len() == 1);
         let suffices = |function: &&str| amd::undefined(function).eq(amd::undefined(&whole));
         Ok(function.filter(suffices).unwrap_or(&whole).into())

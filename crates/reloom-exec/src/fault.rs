@@ -35,6 +35,8 @@ pub enum FaultKind {
     Budget,
     #[error("the run passes the limit on {0}")]
     Limit(&'static str),
+    #[error("the host is out of memory")]
+    OutOfMemory,
     #[error("cannot run {0}")]
     Unsupported(String),
 }
@@ -42,7 +44,7 @@ pub enum FaultKind {
 impl FaultKind {
     /// Whether the executor gave up, so that the fault says nothing against the kernel.
     pub fn is_inconclusive(&self) -> bool {
-        matches!(self, Self::Budget | Self::Limit(_) | Self::Unsupported(_))
+        matches!(self, Self::Budget | Self::Limit(_) | Self::OutOfMemory | Self::Unsupported(_))
     }
 }
 

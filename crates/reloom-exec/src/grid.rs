@@ -1,5 +1,6 @@
 //! Runs the blocks of a launch, side by side unless their order may matter.
 
+use std::collections::TryReserveError;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -7,7 +8,7 @@ use rayon::prelude::*;
 
 use crate::machine::{Machine, Trace, coordinates};
 use crate::memory::{Global, PAGE_BYTES, Page, Pages, View, buffer_address};
-use crate::{Fault, Launch, Misfit, Program, printf};
+use crate::{Buffer, Fault, Launch, Misfit, Program, printf};
 
 /// Blocks run in batches, each of which sees its own stores and those of earlier waves of batches. Neither size depends
 /// on the host, so a kernel with a race gives one result however many threads run it.
@@ -75,14 +76,15 @@ pub struct Outcome<'a> {
 
 impl Outcome<'_> {
     /// The final contents of a buffer, unless it has no ends.
-    pub fn buffer(&self, number: usize) -> Option<Vec<u8>> {
-        let size = self.memory.launch.buffers.get(number)?.size()? as usize;
+    pub fn buffer(&self, number: usize) -> Result<Option<Vec<u8>>, TryReserveError> {
+        let Some(size) = self.memory.launch.buffers.get(number).and_then(Buffer::size) else { return Ok(None) };
+        let size = size as usize;
         let pages =
             (0..size).step_by(PAGE_BYTES).map(|offset| self.memory.page(buffer_address(number) + offset as u64));
-        let mut bytes = Vec::with_capacity(size.next_multiple_of(PAGE_BYTES));
+        let mut bytes = reloom_memory::with_capacity(size.next_multiple_of(PAGE_BYTES))?;
         pages.for_each(|page| bytes.extend_from_slice(&page.bytes));
         bytes.truncate(size);
-        Some(bytes)
+        Ok(Some(bytes))
     }
 
     pub fn prints(&self) -> &[printf::Call] {
@@ -130,7 +132,12 @@ pub(crate) fn run_metered<'a>(
         };
         for batch in batches {
             *cost += batch.trace.cost;
-            outcome.memory.commit(batch.stores?);
+            outcome.memory.commit(batch.stores?).map_err(|kind| Fault {
+                kind,
+                thread: [0; 3],
+                block: [0; 3],
+                line: 0,
+            })?;
             outcome.trace.absorb(batch.trace);
         }
     }

@@ -58,7 +58,7 @@ impl Element {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Buffer {
-    Bytes(Element, Arc<[u8]>),
+    Bytes(Element, Arc<Vec<u8>>),
     /// Filled where it is touched. Without a count of records it has no ends.
     Random {
         pattern: Pattern,

@@ -72,13 +72,13 @@ fn assert_matches_eval(op: Op, result: Type, operands: &[Type]) {
         arguments: vec![Argument::Pointer { buffer: 0, offset: 0 }],
         buffers: vec![Buffer::Bytes(
             Element::unsigned(Type::I64),
-            rows.iter().flatten().flat_map(|it| it.to_le_bytes()).collect(),
+            rows.iter().flatten().flat_map(|it| it.to_le_bytes()).collect::<Vec<u8>>().into(),
         )],
         ..Launch::default()
     };
     let module = kernel(op, result, operands);
     let program = Program::new(&module, module.kernels().next().unwrap().0).unwrap();
-    let bytes = run(&program, &launch, &RunOptions::default()).unwrap().buffer(0).unwrap();
+    let bytes = run(&program, &launch, &RunOptions::default()).unwrap().buffer(0).unwrap().unwrap();
     let stored_bits = if result == Type::Bool { 0xff } else { result.mask() };
     for (&row, &cell) in rows.iter().zip(bytes.as_chunks().0.iter().step_by(3)) {
         let actual = u64::from_le_bytes(cell) & stored_bits;

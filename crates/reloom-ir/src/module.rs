@@ -19,6 +19,28 @@ pub enum Symbol {
     Function(FunctionId),
 }
 
+impl Symbol {
+    pub fn function(self) -> Option<FunctionId> {
+        if let Symbol::Function(id) = self { Some(id) } else { None }
+    }
+
+    pub fn global(self) -> Option<GlobalId> {
+        if let Symbol::Global(id) = self { Some(id) } else { None }
+    }
+}
+
+impl From<FunctionId> for Symbol {
+    fn from(id: FunctionId) -> Self {
+        Symbol::Function(id)
+    }
+}
+
+impl From<GlobalId> for Symbol {
+    fn from(id: GlobalId) -> Self {
+        Symbol::Global(id)
+    }
+}
+
 /// One compilation unit. `B` is the form of its code: [`crate::graph::Graph`] or [`crate::tree::Tree`].
 #[derive(Clone, Debug)]
 pub struct Module<B> {

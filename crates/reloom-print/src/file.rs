@@ -49,11 +49,7 @@ pub struct Callee {
 }
 
 impl<'a> File<'a> {
-    pub fn print(
-        program: &'a Program,
-        roots: &[FunctionId],
-        hip: Option<Hip>,
-    ) -> (Printed, Vec<(FunctionId, Diagnostic)>) {
+    pub fn print(program: &'a Program, roots: &[Symbol], hip: Option<Hip>) -> (Printed, Vec<(FunctionId, Diagnostic)>) {
         let inventory = Inventory::of(program, roots);
         let (namer, functions, globals, includes, helpers, helper_names) = Default::default();
         let (counts_lanes, casts_pointers, refusal) = Default::default();

@@ -22,10 +22,10 @@ pub struct Inventory {
 }
 
 impl Inventory {
-    pub fn of(program: &Program, roots: &[FunctionId]) -> Self {
+    pub fn of(program: &Program, roots: &[Symbol]) -> Self {
         let mut inventory = Self::default();
         let (mut started, mut finished) = (FxHashSet::default(), FxHashSet::default());
-        let mut pending: Vec<_> = roots.iter().rev().map(|&id| (Symbol::Function(id), None)).collect();
+        let mut pending: Vec<_> = roots.iter().rev().map(|&root| (root, None)).collect();
         while let Some((symbol, needs)) = pending.pop() {
             if let Some(needs) = needs {
                 inventory.add(symbol, needs, &finished);

@@ -23,7 +23,7 @@ use std::ops::Range;
 pub use hip::Hip;
 pub use ptx::Ptx;
 use reloom_ir::tree::Program;
-use reloom_ir::{Diagnostic, FunctionId, GlobalId, Lines};
+use reloom_ir::{Diagnostic, FunctionId, GlobalId, Lines, Symbol};
 
 #[derive(Clone, Debug, Default)]
 pub struct Printed {
@@ -42,17 +42,17 @@ pub type Refusals = Vec<(FunctionId, Diagnostic)>;
 /// A CUDA file that builds on its own, with `roots` and only what they need.
 ///
 /// A function without a body, refused ones included, is only declared.
-pub fn cuda(program: &Program, roots: &[FunctionId]) -> Printed {
+pub fn cuda(program: &Program, roots: &[Symbol]) -> Printed {
     file::File::print(program, roots, None).0
 }
 
 /// As [`cuda`], but HIP.
-pub fn hip(program: &Program, roots: &[FunctionId], options: Hip) -> Result<Printed, Refusals> {
+pub fn hip(program: &Program, roots: &[Symbol], options: Hip) -> Result<Printed, Refusals> {
     let (printed, refusals) = file::File::print(program, roots, Some(options));
     if refusals.is_empty() { Ok(printed) } else { Err(refusals) }
 }
 
 /// As [`cuda`], but PTX. The program must not have library calls, which PTX cannot name.
-pub fn ptx(program: &Program, roots: &[FunctionId], options: Ptx) -> Result<Printed, Refusals> {
+pub fn ptx(program: &Program, roots: &[Symbol], options: Ptx) -> Result<Printed, Refusals> {
     ptx::print(program, roots, options)
 }

@@ -7,10 +7,10 @@ use std::time::Duration;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use pyo3::types::PyDict;
+use pyo3::types::{PyBytes, PyDict};
 use reloom::{
-    CheckOptions, CompileOptions, DecompileOptions, Diagnostic, Form, Language, Launch, Report, RunOptions, Selection,
-    TranslateOptions, Verdict,
+    Array, CheckOptions, CompileOptions, DecompileOptions, Diagnostic, Form, Language, Launch, Layout, Report,
+    RunOptions, Selection, TranslateOptions, Verdict,
 };
 
 use crate::errors::{choose, raise, text};
@@ -91,7 +91,7 @@ fn warnings(reports: Vec<Report>) -> PyResult<Vec<String>> {
     Ok(warnings)
 }
 
-/// Each module's source, and the warnings.
+/// The source, and the warnings.
 #[pyfunction]
 pub fn decompile(
     py: Python,
@@ -100,10 +100,11 @@ pub fn decompile(
     exact: bool,
     reroll: bool,
     check: bool,
-) -> PyResult<(Vec<String>, Vec<String>)> {
+) -> PyResult<(String, Vec<String>)> {
     let mut options = DecompileOptions::default();
     (options.language, options.exact, options.no_reroll, options.check) =
         (choose("to", to, &LANGUAGES)?, exact, !reroll, check);
+    options.layout = Layout::OneFile;
     let decompiled = py.detach(|| reloom::decompile(&unwrapped(kernels), &options)).map_err(raise)?;
     Ok((decompiled.units.into_iter().map(|it| it.source).collect(), warnings(decompiled.reports)?))
 }
@@ -178,20 +179,27 @@ pub fn check<'py>(
 
 /// The bytes of each buffer afterwards, and what was printed. The launch names each of `files` by its index.
 #[pyfunction]
-pub fn run(
-    py: Python,
+pub fn run<'py>(
+    py: Python<'py>,
     kernel: Kernel,
     launch: &str,
     files: Vec<PyBackedBytes>,
     budget: Option<u64>,
-) -> PyResult<(Vec<Vec<u8>>, String)> {
+) -> PyResult<(Vec<Bound<'py, PyBytes>>, String)> {
     let open = |name: &str| {
         let file = name.parse().ok().and_then(|index: usize| files.get(index));
-        file.map(|it| it.to_vec()).ok_or(io::ErrorKind::NotFound.into())
+        Ok(reloom_memory::concat(&[file.ok_or(io::ErrorKind::NotFound)?])?)
     };
     let mut options = RunOptions::default();
     options.budget = budget.unwrap_or(options.budget);
     let work = || reloom::run(&kernel.0, &Launch::from_json("launch", launch.as_bytes(), open)?, &options);
     let output = py.detach(work).map_err(raise)?;
-    Ok((output.buffers.iter().flatten().map(|it| it.bytes().to_vec()).collect(), output.printed))
+    // `PyBytes::new` panics where this raises `MemoryError`.
+    let copy = |array: Array| {
+        PyBytes::new_with(py, array.bytes().len(), |bytes| {
+            bytes.copy_from_slice(array.bytes());
+            Ok(())
+        })
+    };
+    Ok((output.buffers.into_iter().flatten().map(copy).collect::<PyResult<_>>()?, output.printed))
 }

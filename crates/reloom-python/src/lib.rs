@@ -6,10 +6,16 @@ mod dataset;
 mod errors;
 mod kernels;
 
+use std::alloc::System;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
+use reloom_memory::Allocator;
+
+/// For the command. It leaves a Python program that only calls the library as it is.
+#[global_allocator]
+static ALLOCATOR: Allocator<System> = Allocator(System);
 
 /// Runs the `reloom` command and gives its exit status.
 #[pyfunction]

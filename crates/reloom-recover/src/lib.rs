@@ -51,7 +51,7 @@ pub struct Recovered {
 }
 
 /// Recovers `roots` and all that they refer to, in parallel on the current rayon pool, whose threads need large stacks.
-pub fn recover(module: &graph::Module, roots: &[FunctionId], options: &Options) -> Recovered {
+pub fn recover(module: &graph::Module, roots: &[Symbol], options: &Options) -> Recovered {
     let analyse = |id: FunctionId| {
         let function = &module.functions[id];
         let graph = function.body.defined()?;

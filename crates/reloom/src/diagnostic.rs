@@ -46,6 +46,11 @@ impl Diagnostic {
         Self::new(Kind::Unusable, message)
     }
 
+    /// `what` follows "for".
+    pub(crate) fn out_of_memory(what: impl fmt::Display) -> Self {
+        Self::unusable(format!("out of memory: there is no room for {what}"))
+    }
+
     /// The same, with advice on what to do next.
     pub fn with_help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }

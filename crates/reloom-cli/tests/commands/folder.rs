@@ -113,6 +113,24 @@ impl Folder {
         Ending { status: output.status.code().unwrap_or_else(|| panic!("{}\n{err}", output.status)), out, err }
     }
 
+    pub fn nvcc(&self, arguments: &str) {
+        let nvcc = reloom::tools().into_iter().find(|it| it.name == "nvcc").and_then(|it| it.path).unwrap();
+        let ending = self.finish(Command::new(nvcc).arg("-w").args(arguments.split(' ')), b"");
+        assert_eq!(ending.status, 0, "nvcc {arguments}\n{}{}", ending.out, ending.err);
+    }
+
+    pub fn text(&self, name: &str) -> String {
+        String::from_utf8(self.read(name)).unwrap()
+    }
+
+    /// The names in a folder, in order.
+    pub fn names(&self, name: &str) -> Vec<String> {
+        let entries = fs::read_dir(self.path(name)).unwrap();
+        let mut names: Vec<_> = entries.map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
+        names.sort();
+        names
+    }
+
     pub fn run(&self, arguments: &str) -> Ending {
         self.run_with_input(arguments, b"")
     }

@@ -3,6 +3,8 @@
 use std::fs::File;
 use std::process::Command;
 
+use serde_json::json;
+
 use crate::folder::{Ending, Folder, HEADER, kernel};
 
 const GIB: u64 = 1 << 30;
@@ -157,4 +159,15 @@ fn a_symbol_that_doubles_its_text_at_each_step_stays_mangled() {
     let doublings: String = (1..35).map(|it| format!("S0_IS{0}_S{0}_E", digit(it))).collect();
     let symbol = format!("_Z1fI1AIiiE{doublings}Evv");
     ending("list", [HEADER, &kernel(&symbol, "")].concat()).expect(0, &[&symbol], &[]);
+}
+
+#[test]
+fn running_out_of_memory_is_an_error() {
+    let folder = Folder::new();
+    folder.write("input", folder.read("triple.ptx"));
+    folder.write_launch(json!([{ "buffer": "f32", "count": 1_000_000_000 }]));
+    capped(&folder, "run --launch launch.json").expect(2, &[], &["out of memory: there is no room for buffer 0"]);
+    // Nothing sets room aside for a file's numbers, which each take dozens of bytes once they are parsed.
+    folder.write("launch.json", format!("[{}0]", "0,".repeat(30_000_000)));
+    capped(&folder, "run --launch launch.json").expect(2, &[], &["error: out of memory", "more bytes"]);
 }

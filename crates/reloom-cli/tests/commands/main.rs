@@ -3,7 +3,9 @@
 mod dataset;
 mod folder;
 mod limits;
+mod modules;
 mod names;
+mod overwriting;
 
 use std::fs;
 use std::process::Command;
@@ -39,9 +41,7 @@ fn one_bad_kernel_does_not_stop_the_rest() {
     let folder = Folder::new();
     folder.run("decompile mixed.ptx").expect(1, &[" one(", " One("], &["`bad` is left out"]);
     folder.run("decompile mixed.ptx triple.ptx -o out/").expect(1, &[], &["%r99"]);
-    let mut names: Vec<_> = fs::read_dir(folder.path("out")).unwrap().map(|it| it.unwrap().file_name()).collect();
-    names.sort();
-    assert_eq!(names, ["One-2.cu", "_Z6triplePi.cu", "one.cu"]);
+    assert_eq!(folder.names("out"), ["One-2.cu", "_Z6triplePi.cu", "one.cu"]);
 }
 
 #[test]
@@ -52,8 +52,8 @@ fn kernels_are_chosen_by_name_and_architecture() {
         "two.ptx",
         [HEADER, &kernel("k", "xor.b32 %r1, %r1, 80;"), &newer, &kernel("k", "xor.b32 %r1, %r1, 90;")].concat(),
     );
-    assert!(!folder.run("decompile two.ptx").expect(0, &["90"], &[]).out.contains("80"));
-    folder.run("decompile two.ptx --arch sm_80").expect(0, &["80"], &[]);
+    assert!(!folder.run("decompile two.ptx").expect(0, &["90"], &["1 from sm_90 PTX"]).out.contains("80"));
+    folder.run("decompile two.ptx --arch sm_80").expect(0, &["80"], &["1 from sm_80 PTX"]);
     folder.run("decompile two.ptx --arch sm_75").expect(2, &[], &["`sm_80`, `sm_90`"]);
     folder.run("decompile mixed.ptx --kernel ?ne").expect(0, &[" one(", " One("], &[]);
     folder.run("decompile triple.ptx --kernel double").expect(2, &[], &["it has `triple`"]);
@@ -135,6 +135,39 @@ fn run_names_what_is_wrong() {
     }
     folder.write("launch.json", "{\n  \"grid\": [1,]\n}");
     folder.run("run triple.ptx --launch launch.json").expect(2, &[], &["launch.json:2:14"]);
+}
+
+#[test]
+fn a_misspelt_key_is_an_error_and_a_key_of_the_files_own_is_not() {
+    let folder = Folder::new();
+    let buffer = json!({ "buffer": "i32", "count": 4 });
+    let run_with = |key: &str, value: Value| {
+        let launch = json!({ "grid": [1], "block": [4], "args": [buffer], key: value });
+        folder.write("launch.json", launch.to_string());
+        folder.run("run triple.ptx --launch launch.json")
+    };
+    for (key, value, meant) in [
+        ("variable", json!([]), "`variables`"),
+        ("Blocks", json!([[0]]), "`blocks`"),
+        ("bufers", json!([]), "`buffers`"),
+        ("shared_bytes", json!(64), "`shared`"),
+        ("gird", json!([2]), "`grid`"),
+    ] {
+        run_with(key, value).expect(2, &[], &[&format!("has `{key}`"), meant]);
+    }
+    for (key, value) in
+        [("arch", json!("sm_80")), ("reference", json!({})), ("compile_only", json!(true)), ("clock", json!(1410))]
+    {
+        run_with(key, value).expect(0, &[], &[]);
+    }
+    let field = json!({ "offset": 0, "scalar": "i32", "mx": 3, "comment": "" });
+    run_with("buffers", json!([{ "buffer": "record", "count": 1, "stride": 4, "fields": [field] }])).expect(
+        2,
+        &[],
+        &["`buffers[0].fields[0]` has `mx`"],
+    );
+    run_with("args", json!([{ "bufer": "i32", "count": 4 }])).expect(2, &[], &["`args[0]` has `bufer`"]);
+    run_with("variables", json!([{ "name": "gain", "buffer": "i32", "count": 1 }])).expect(2, &[], &["fills `gain`"]);
 }
 
 #[test]
@@ -226,23 +259,6 @@ fn a_source_map_counts_the_lines_of_the_file_that_it_names() {
 }
 
 #[test]
-fn one_file_is_never_two_things() {
-    let folder = Folder::new();
-    let original = folder.read("triple.ptx");
-    for arguments in [
-        "decompile triple.ptx --source-map -",
-        "decompile triple.ptx -o out.cu --source-map ./out.cu",
-        "decompile triple.ptx --source-map triple.ptx",
-        "decompile triple.ptx --to ptx -o triple.ptx",
-        "translate triple.ptx -o triple.ptx",
-        "view triple.ptx -o ./triple.ptx",
-    ] {
-        folder.run(arguments).expect(2, &[], &["is already an input or an output"]);
-    }
-    assert_eq!(folder.read("triple.ptx"), original);
-}
-
-#[test]
 fn view_writes_one_page_with_the_failed_kernels_too() {
     let folder = Folder::new();
     folder.run("view mixed.ptx -o page.html").expect(1, &[], &["`bad` is on the page without source"]);
@@ -281,11 +297,9 @@ fn each_command_has_examples_and_they_run() {
     let source = "__global__ void scale(int* data) { data[threadIdx.x] *= 3; }";
     folder.write("kernel.cu", source);
     folder.write("launch.json", r#"{"grid": [1, 1, 1], "block": [4, 1, 1], "args": [{"buffer": "i32", "count": 4}]}"#);
-    let nvcc = reloom::tools().into_iter().find(|it| it.name == "nvcc").and_then(|it| it.path).unwrap();
     // An input is known by its content, so a fatbin can stand for a library.
     for (kind, name) in [("-ptx", "kernel.ptx"), ("-cubin", "kernel.cubin"), ("-fatbin", "library.so")] {
-        let mut build = Command::new(&nvcc);
-        assert!(build.args([kind, "kernel.cu", "-o", name]).current_dir(folder.path("")).status().unwrap().success());
+        folder.nvcc(&format!("{kind} kernel.cu -o {name}"));
     }
     for command in
         ["help", "run", "check", "decompile", "translate", "list", "view", "dataset", "doctor", "completions"]

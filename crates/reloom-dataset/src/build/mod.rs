@@ -66,7 +66,7 @@ pub struct Built {
 pub fn build(roots: &[PathBuf], output: &Path, options: &BuildOptions, workers: Workers) -> Result<Built> {
     let BuildOptions { schema, compiler, rolled, check, .. } = options;
     let columns = columns(options);
-    let (target, total) = (Output::plan(output, None, &columns)?, sources::count(roots)?);
+    let (target, total) = (Output::plan(output, None, &columns)?, sources::count(roots, output)?);
     if total == 0 {
         return Err(Diagnostic::unusable("there is no .cu file among the sources"));
     }

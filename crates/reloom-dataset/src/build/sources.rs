@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use walkdir::WalkDir;
 
+use crate::table::keep_apart;
 use crate::text::{cuda, headers};
 use crate::{Result, cannot_read};
 
@@ -35,8 +36,10 @@ fn find(roots: &[PathBuf]) -> impl Iterator<Item = (&Path, walkdir::Result<PathB
     })
 }
 
-pub fn count(roots: &[PathBuf]) -> Result<u64> {
+/// How many there are. It is an error if one of them is where `output` goes.
+pub fn count(roots: &[PathBuf], output: &Path) -> Result<u64> {
     roots.iter().try_for_each(|root| root.metadata().map(drop).map_err(|error| cannot_read(root, error)))?;
+    keep_apart(output, find(roots).filter_map(|(_, found)| found.ok()))?;
     Ok(find(roots).count() as u64)
 }
 

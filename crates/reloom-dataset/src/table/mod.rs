@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, SchemaRef};
-pub use output::{Column, Output};
+pub use output::{Column, Output, keep_apart};
 use walkdir::WalkDir;
 
 use self::json_lines::Record;

@@ -14,6 +14,7 @@ use serde::Serialize;
 
 use super::json_lines::{self, Record};
 use super::{BATCH_ROWS, Batch, Format, Table};
+use crate::journal::Journal;
 use crate::{Result, cannot_write};
 
 /// A row group is held in memory until it is written. These are bytes before compression.
@@ -50,6 +51,7 @@ impl<'a> Output<'a> {
         } else if path.exists() && !path.is_dir() && !path.is_file() {
             return Err(cannot_write(path, "it is not a plain file"));
         }
+        keep_apart(path, input.iter().flat_map(|input| &input.shards))?;
         let mut output = Self { path, input, added, types: None, is_folder };
         if format == Format::Parquet {
             output.types = Some(output.parquet_types().map_err(|error| {
@@ -194,6 +196,18 @@ fn write_parquet(
         file.sync_all()?;
         if batches.peek().is_none() {
             break;
+        }
+    }
+    Ok(())
+}
+
+/// Refuses an output that is one of these files under any name, or whose journal is.
+pub fn keep_apart(output: &Path, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<()> {
+    let mut written = vec![output.to_owned(), Journal::path_for(output)?];
+    written.retain(|path| path.is_file());
+    for input in inputs {
+        if let Some(path) = written.iter().find(|path| same_file::is_same_file(path, &input).unwrap_or(false)) {
+            return Err(cannot_write(path, "it is an input"));
         }
     }
     Ok(())

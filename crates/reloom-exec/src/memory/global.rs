@@ -6,6 +6,7 @@
 use std::ops::Range;
 
 use reloom_ir::Type;
+use reloom_memory::fallibly;
 use rustc_hash::FxHashMap;
 
 use super::{MAX_BUFFERS, Place, read_bits, region_of, write_bits};
@@ -77,7 +78,8 @@ impl Global<'_> {
         Page { bytes, stored, length, reach: 0, is_writable, is_dirty: false }
     }
 
-    pub fn commit(&mut self, pages: Vec<(u64, Page)>) {
+    pub fn commit(&mut self, pages: Vec<(u64, Page)>) -> Result<(), FaultKind> {
+        fallibly(|| self.dirty.try_reserve(pages.len())).map_err(|_| FaultKind::OutOfMemory)?;
         for (address, page) in pages {
             let merge = |old: &mut Page| {
                 for at in (0..PAGE_BYTES).filter(|&at| page.stored[at].is_some()) {
@@ -86,6 +88,7 @@ impl Global<'_> {
             };
             self.dirty.entry(address).and_modify(merge).or_insert(page);
         }
+        Ok(())
     }
 
     #[cold]
@@ -148,6 +151,10 @@ impl<'a> View<'a> {
     fn turn_to(&mut self, start: u64) -> Result<(), FaultKind> {
         if self.pages.len() > self.max_pages {
             return Err(FaultKind::Limit("memory touched"));
+        }
+        if self.pages.len() == self.pages.capacity().min(self.numbers.capacity()) {
+            fallibly(|| self.pages.try_reserve(1).and_then(|()| self.numbers.try_reserve(1)))
+                .map_err(|_| FaultKind::OutOfMemory)?;
         }
         let number = self.numbers.entry(start).or_insert_with(|| {
             self.pages.push((start, self.global.page(start)));

@@ -3,12 +3,12 @@
 use rustc_hash::FxHashSet;
 
 use super::{Graph, Module, Operation};
-use crate::{Effect, FunctionId, Op, Symbol};
+use crate::{Effect, Op, Symbol};
 
 impl Module {
     /// `root`, and then each function and variable that it leads to through calls, addresses and initialisers.
-    pub fn reachable(&self, root: FunctionId) -> Vec<Symbol> {
-        let mut found = vec![Symbol::Function(root)];
+    pub fn reachable(&self, root: impl Into<Symbol>) -> Vec<Symbol> {
+        let mut found = vec![root.into()];
         let mut seen: FxHashSet<Symbol> = found.iter().copied().collect();
         let mut visited = 0;
         while let Some(&symbol) = found.get(visited) {

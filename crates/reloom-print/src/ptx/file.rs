@@ -32,9 +32,13 @@ pub struct File<'a> {
     current: Option<FunctionId>,
 }
 
-pub fn print(program: &Program, roots: &[FunctionId], options: Ptx) -> Result<Printed, Refusals> {
+pub fn print(program: &Program, roots: &[Symbol], options: Ptx) -> Result<Printed, Refusals> {
     let mut file = File::new(program);
-    roots.iter().for_each(|&id| drop(file.spelling(Symbol::Function(id))));
+    // A variable that no code names counts as the first function's, so that what it leads to is declared too.
+    file.current = roots.iter().find_map(|root| root.function());
+    for &root in roots {
+        _ = if root.global().is_some() { file.name(root) } else { file.spelling(root) };
+    }
     let (mut definitions, mut refusals) = (BTreeMap::new(), Refusals::new());
     let mut visited = 0;
     while let Some(&symbol) = file.named.get(visited) {

@@ -161,7 +161,7 @@ impl Kernel {
 
     fn file(&self, statements: Vec<Statement>) -> String {
         let (program, id) = self.finish(statements);
-        let printed = reloom_print::cuda(&program, &[id]);
+        let printed = reloom_print::cuda(&program, &[id.into()]);
         assert_eq!(printed.text.lines().count(), printed.lines.len());
         printed.text
     }

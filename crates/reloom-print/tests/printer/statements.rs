@@ -118,7 +118,7 @@ fn long_lines_wrap_and_keep_their_origin() {
     let sum = (1..9).fold(term(0), |sum, at| k.apply(Op::FAdd(FloatMode::PLAIN), &[sum, term(at)]));
     k.tree.borrow_mut().expressions.add_lines(sum, &Lines::of(7));
     let (program, id) = k.finish(vec![Statement { lines: Lines::of(9), ..store(FLOAT, out, sum) }]);
-    let printed = reloom_print::cuda(&program, &[id]);
+    let printed = reloom_print::cuda(&program, &[id.into()]);
     let lines: Vec<&str> = printed.text.lines().collect();
     assert!(lines.iter().all(|line| line.len() <= 120));
     assert!(lines[1].ends_with("coefficients[3] * 0.5f +") && lines[2].starts_with("      coefficients[4]"));

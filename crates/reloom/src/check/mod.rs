@@ -13,6 +13,7 @@ use reloom_ir::graph::{self, Module};
 use reloom_ir::{Op, tree};
 pub use verdict::{Agreement, Difference, Verdict};
 
+use crate::link::numbered;
 use crate::workers::{counting, on_workers};
 use crate::{Diagnostic, Form, Kernel, Kind, Launch};
 
@@ -56,6 +57,7 @@ pub struct CheckOptions {
 /// # Ok::<(), reloom::Diagnostic>(())
 /// ```
 pub fn check(first: &Kernel, second: &Kernel, options: &CheckOptions) -> Result<Verdict, Diagnostic> {
+    options.launch.iter().try_for_each(|launch| launch.check_variables(&[first, second]))?;
     on_workers(|| {
         let verdict = compare([first, second], [first.module(), second.module()], options, !options.exact)?;
         let have_two_makers = (first.form() == Form::Amdgpu) != (second.form() == Form::Amdgpu);
@@ -72,7 +74,7 @@ pub fn check(first: &Kernel, second: &Kernel, options: &CheckOptions) -> Result<
 fn across_libraries(kernels: [&Kernel; 2], options: &CheckOptions) -> Option<Verdict> {
     let side = usize::from(kernels[0].form() == Form::Amdgpu);
     let nvidia = kernels[side];
-    let recovered = reloom_recover::recover(nvidia.module(), &[nvidia.id], &Default::default());
+    let recovered = reloom_recover::recover(nvidia.module(), &[nvidia.id.into()], &Default::default());
     let lowered = tree::lower(&recovered.program.module);
     let mut graphs = lowered.functions.values().filter_map(|function| function.body.defined());
     let is_call = |it: &graph::Instruction| matches!(it.operation, graph::Operation::Pure(Op::Library(_)));
@@ -98,7 +100,13 @@ impl Kernel {
     }
 
     fn namesake<'a>(&self, others: &'a [Kernel]) -> Option<&'a Kernel> {
-        others.iter().find(|it| it.symbol() == self.symbol()).or_else(|| {
+        // Static kernels of one name pair off in order, or by the symbols that they get in one file.
+        let same = others.iter().filter(|it| it.symbol() == self.symbol()).nth(self.earlier_namesakes);
+        if self.earlier_namesakes > 0 {
+            let renamed = numbered(self.symbol(), self.earlier_namesakes + 1);
+            return same.or_else(|| others.iter().find(|it| it.symbol() == renamed));
+        }
+        same.or_else(|| {
             let name = self.name();
             let mut candidates = others.iter().filter(|it| it.name() == name);
             candidates.next().filter(|_| candidates.next().is_none())

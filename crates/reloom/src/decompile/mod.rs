@@ -10,14 +10,15 @@ use std::sync::atomic::AtomicUsize;
 
 use rayon::prelude::*;
 use reloom_ir::graph::Module;
-use reloom_ir::{FunctionId, GlobalId, Lines, tree};
+use reloom_ir::{Body, FunctionId, GlobalId, Lines, Symbol, tree};
 use reloom_print::{Hip, Printed, Ptx};
 use reloom_recover::Recovered;
 pub use report::Report;
-use report::for_survivors;
+use report::{for_survivors, variables_without};
 
+use crate::files::{self, Contents};
 use crate::workers::{contain, counting, on_workers};
-use crate::{Diagnostic, Form, Input, Kernel, Kind};
+use crate::{Diagnostic, Form, Input, Kernel, Kind, Layout};
 
 /// What source is written in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,7 +43,9 @@ pub struct DecompileOptions {
     pub exact: bool,
     /// Leave unrolled loops as they are.
     pub no_reroll: bool,
-    /// Give each kernel a [`Unit`] of its own. Otherwise the kernels of one module share one.
+    /// Which kernels share a [`Unit`]. By default those of one module do.
+    pub layout: Layout,
+    /// In place of that, give each kernel a [`Unit`] of its own, with its own copy of each variable that it uses.
     pub separate: bool,
     /// Run each recovered kernel against its input on the CPU. One that differs fails.
     pub check: bool,
@@ -78,6 +81,8 @@ pub struct Unit {
     pub source: String,
     /// The kernels that it defines.
     pub kernels: Vec<Kernel>,
+    /// For each of them, how much greater the numbers in `origins` are than those of its input.
+    pub(crate) lines_before: Vec<u32>,
     /// What the source calls the module's variables.
     pub(crate) variables: Vec<(GlobalId, String)>,
     /// For each line of the source, the input lines that recovery kept for it.
@@ -140,13 +145,14 @@ pub fn decompile_to_each<const N: usize>(
         return Err(Diagnostic::unusable(format!("there is no pass `{unknown}`"))
             .with_help(format!("the passes are {}", passes().join(", "))));
     }
-    let groups: Vec<&[Kernel]> = kernels.chunk_by(|a, b| !options.separate && a.shares_module_with(b)).collect();
     let each = languages.map(|language| DecompileOptions { language, ..options.clone() });
-    let work = |group: &&[Kernel]| counting(&options.progress, group.len(), || decompile_group(group, &each));
-    let parts: Vec<Vec<Decompiled>> = on_workers(|| Ok(groups.par_iter().map(work).collect()))?;
+    let make = |file: &Contents| counting(&options.progress, file.kernels.len(), || decompile_file(file, &each));
+    let is_written = |parts: &Vec<Decompiled>| parts.iter().all(|part| !part.units.is_empty());
+    let layout = (!options.separate).then_some(options.layout);
+    let (parts, order) = on_workers(|| Ok(files::make_each(kernels, layout, make, is_written)))?;
     let mut wholes = languages.map(|_| Decompiled::default());
     parts.into_iter().for_each(|parts| wholes.iter_mut().zip(parts).for_each(|(whole, part)| whole.append(part)));
-    Ok(wholes)
+    Ok(wholes.map(|whole| Decompiled { reports: order.restore(whole.reports), ..whole }))
 }
 
 impl Decompiled {
@@ -158,8 +164,9 @@ impl Decompiled {
     }
 }
 
-/// The kernels are of one module, and the options differ only in their language.
-fn decompile_group(kernels: &[Kernel], each: &[DecompileOptions]) -> Vec<Decompiled> {
+/// The options differ only in their language. The reports are of the kernels as `file` has them.
+pub(crate) fn decompile_file(file: &Contents, each: &[DecompileOptions]) -> Vec<Decompiled> {
+    let kernels = &file.kernels;
     let is_cuda = |it: &DecompileOptions| it.language == Language::Cuda;
     let renamed = each.iter().any(is_cuda).then(|| with_cuda_symbols(kernels)).flatten();
     let module = |it: &DecompileOptions| renamed.as_ref().filter(|_| is_cuda(it)).unwrap_or(kernels[0].module());
@@ -168,19 +175,20 @@ fn decompile_group(kernels: &[Kernel], each: &[DecompileOptions]) -> Vec<Decompi
     };
     let mut results = Vec::new();
     for alike in each.chunk_by(recovers_alike) {
-        let (reports, recovered) = recover(kernels, module(&alike[0]), &alike[0]);
+        let (reports, recovered) = recover(file, module(&alike[0]), &alike[0]);
         results.extend(alike.iter().map(|options| match &recovered {
-            Some(recovered) => write(reports.clone(), recovered, options),
+            Some(recovered) => write(reports.clone(), &file.variables, recovered, options),
             None => Decompiled { reports: reports.clone(), ..Decompiled::default() },
         }));
     }
     results
 }
 
-fn recover(kernels: &[Kernel], module: &Module, options: &DecompileOptions) -> (Vec<Report>, Option<Recovered>) {
-    let mut reports: Vec<Report> = kernels.iter().map(|kernel| Report::new(kernel, kernel.module())).collect();
+fn recover(file: &Contents, module: &Module, options: &DecompileOptions) -> (Vec<Report>, Option<Recovered>) {
+    let mut reports: Vec<Report> = file.kernels.iter().map(|kernel| Report::new(kernel, kernel.module())).collect();
     let settings = options.recovery();
-    let recovered = for_survivors(&mut reports, |roots| reloom_recover::recover(module, roots, &settings));
+    let recovered =
+        for_survivors(&mut reports, &file.variables, |roots| reloom_recover::recover(module, roots, &settings));
     let Some(Recovered { mut program, statistics, dump }) = recovered else { return (reports, None) };
     for report in reports.iter_mut().filter(|report| report.error.is_none()) {
         *report = Report::new(&report.kernel, &program.module);
@@ -196,22 +204,29 @@ fn recover(kernels: &[Kernel], module: &Module, options: &DecompileOptions) -> (
     (reports, Some(Recovered { program, statistics, dump }))
 }
 
-fn write(mut reports: Vec<Report>, recovered: &Recovered, options: &DecompileOptions) -> Decompiled {
+fn write(
+    mut reports: Vec<Report>,
+    variables: &[GlobalId],
+    recovered: &Recovered,
+    options: &DecompileOptions,
+) -> Decompiled {
     let Recovered { program, statistics, dump } = recovered;
-    let mut printed = print(&mut reports, program, options);
+    let mut printed = print(&mut reports, variables, program, options);
     if let Some(ptx) = printed.as_ref().filter(|_| options.check && options.language == Language::Ptx) {
         let read = Input::read("the rolled PTX", ptx.text.as_bytes());
         let survivors = reports.par_iter_mut().filter(|report| report.error.is_none());
         let failures = survivors.map(|report| report.check_ptx(&read, options)).filter(|passed| !passed).count();
         if failures > 0 {
-            printed = print(&mut reports, program, options);
+            printed = print(&mut reports, variables, program, options);
         }
     }
-    let kernels = reports.iter().filter(|report| report.error.is_none()).map(|report| report.kernel.clone()).collect();
+    let survivors = reports.iter().filter(|report| report.error.is_none()).map(|report| &report.kernel);
+    let (kernels, lines_before) = survivors.map(|kernel| (kernel.original().clone(), kernel.lines_before())).unzip();
     let units = printed
         .map(|Printed { text, lines, variables, loops }| Unit {
             source: text,
             kernels,
+            lines_before,
             variables,
             origins: lines,
             loops,
@@ -236,10 +251,15 @@ fn with_cuda_symbols(kernels: &[Kernel]) -> Option<Module> {
 }
 
 /// Prints the kernels that have not failed, and fails those that the language cannot express.
-fn print(reports: &mut [Report], program: &tree::Program, options: &DecompileOptions) -> Option<Printed> {
+fn print(
+    reports: &mut [Report],
+    variables: &[GlobalId],
+    program: &tree::Program,
+    options: &DecompileOptions,
+) -> Option<Printed> {
     let wide_waves = options.gpu.as_ref().is_some_and(|gpu| gpu.starts_with("gfx9"));
     let version = reports[0].kernel.ptx_version();
-    let stage = |roots: &[FunctionId]| match options.language {
+    let stage = |roots: &[Symbol]| match options.language {
         Language::Cuda => Ok(reloom_print::cuda(program, roots)),
         Language::Hip => reloom_print::hip(program, roots, Hip { exact: options.exact, wide_waves }),
         Language::Ptx => reloom_print::ptx(program, roots, Ptx { version }),
@@ -250,7 +270,14 @@ fn print(reports: &mut [Report], program: &tree::Program, options: &DecompileOpt
             report.warn_for_hip(&program.module);
         }
     }
-    let refusals = match for_survivors(reports, stage)? {
+    // A code object cannot refer to what it does not define.
+    let is_lost = |id: FunctionId| match program.module.functions[id].body {
+        Body::Defined(_) => false,
+        Body::External => options.gpu.is_some(),
+        Body::Refused(_) => true,
+    };
+    let variables = variables_without(reports, variables, is_lost);
+    let refusals = match for_survivors(reports, &variables, stage)? {
         Ok(printed) => return Some(printed),
         Err(refusals) => refusals,
     };
@@ -260,5 +287,6 @@ fn print(reports: &mut [Report], program: &tree::Program, options: &DecompileOpt
             *error = Some(kernel.input.locate(Kind::Failed, why));
         }
     }
-    for_survivors(reports, |roots| stage(roots).expect("the refused kernels are left out"))
+    let variables = variables_without(reports, &variables, |id| refusals.iter().any(|(refused, _)| *refused == id));
+    for_survivors(reports, &variables, |roots| stage(roots).expect("the refused kernels are left out"))
 }

@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 use reloom_ir::graph::{self, Module};
-use reloom_ir::{Body, FunctionId, tree};
+use reloom_ir::{Body, FunctionId, GlobalId, Symbol, tree};
 
 use super::{DecompileOptions, lockstep};
 use crate::resources::functions;
@@ -23,22 +23,28 @@ pub struct Report {
     pub verdict: Option<Verdict>,
 }
 
-/// Runs a stage on the kernels that have not failed. If it panics, it fails those that make it and tries again.
-pub(super) fn for_survivors<T>(reports: &mut [Report], stage: impl Fn(&[FunctionId]) -> T + Sync) -> Option<T> {
+/// Runs a stage on the variables, and the kernels that have not failed. If it panics, it fails those that make it and
+/// tries again.
+pub(super) fn for_survivors<T>(
+    reports: &mut [Report],
+    variables: &[GlobalId],
+    stage: impl Fn(&[Symbol]) -> T + Sync,
+) -> Option<T> {
     loop {
         let mut survivors: Vec<&mut Report> = reports.iter_mut().filter(|report| report.error.is_none()).collect();
-        let roots: Vec<FunctionId> = survivors.iter().map(|report| report.kernel.id).collect();
-        if roots.is_empty() {
+        if survivors.is_empty() {
             return None;
         }
+        let kernels = survivors.iter().map(|report| Symbol::Function(report.kernel.id));
+        let roots: Vec<Symbol> = kernels.chain(variables.iter().copied().map(Symbol::Global)).collect();
         let error = match contain(|| stage(&roots)) {
             Ok(result) => return Some(result),
             Err(error) => error,
         };
-        if roots.len() > 1 {
-            survivors
-                .par_iter_mut()
-                .for_each(|it| it.error = contain(|| stage(&[it.kernel.id])).err().map(|error| it.kernel.blame(error)));
+        if survivors.len() > 1 {
+            survivors.par_iter_mut().for_each(|it| {
+                it.error = contain(|| stage(&[it.kernel.id.into()])).err().map(|error| it.kernel.blame(error))
+            });
         }
         if survivors.iter().all(|report| report.error.is_none()) {
             survivors.into_iter().for_each(|report| report.error = Some(report.kernel.blame(error.clone())));
@@ -46,10 +52,33 @@ pub(super) fn for_survivors<T>(reports: &mut [Report], stage: impl Fn(&[Function
     }
 }
 
+/// The variables that do not lead to a function that is lost. The first kernel that stands has a warning for each other.
+pub(super) fn variables_without(
+    reports: &mut [Report],
+    variables: &[GlobalId],
+    is_lost: impl Fn(FunctionId) -> bool,
+) -> Vec<GlobalId> {
+    let Some(Report { kernel, warnings, .. }) = reports.iter_mut().find(|it| it.error.is_none()) else {
+        return Vec::new();
+    };
+    let (module, mut kept) = (kernel.module(), Vec::new());
+    for &id in variables {
+        let Some(lost) = module.reachable(id).into_iter().filter_map(Symbol::function).find(|&it| is_lost(it)) else {
+            kept.push(id);
+            continue;
+        };
+        let (variable, function) = (&module.globals[id].name, &module.functions[lost].interface.name);
+        let message = format!("the variable `{variable}` needs `{function}`, which cannot be written");
+        warnings.push(kernel.blame(Diagnostic::new(Kind::Warning, message)));
+    }
+    kept
+}
+
 impl Report {
     /// What `stage`, the kernel's module as read or as recovered, has to say about it.
     pub(super) fn new<B>(kernel: &Kernel, stage: &reloom_ir::Module<B>) -> Self {
-        let mut report = Self { kernel: kernel.clone(), error: None, warnings: Vec::new(), verdict: None };
+        let warnings = kernel.original().choice.as_deref().cloned().into_iter().collect();
+        let mut report = Self { kernel: kernel.clone(), error: None, warnings, verdict: None };
         for id in kernel.functions() {
             let (read, staged) = (&kernel.module().functions[id], stage.functions.get(id));
             let later = staged.iter().flat_map(|it| &it.warnings).filter(|it| !read.warnings.contains(it));

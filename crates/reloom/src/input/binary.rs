@@ -12,7 +12,7 @@ use reloom_container::{Entry, Image};
 use reloom_ir::graph::{Function, Module};
 use reloom_ir::{Body, Interface};
 
-use super::{Contents, Input, Kernel};
+use super::{Contents, Input, Kernel, TranslationUnit};
 use crate::workers::on_workers;
 use crate::{Diagnostic, tools};
 
@@ -66,6 +66,14 @@ fn cannot_read(name: &str, error: impl fmt::Display) -> Diagnostic {
     Diagnostic::unusable(format!("cannot read `{name}`: {error}"))
 }
 
+fn form(image: &Image) -> Form {
+    match image.form {
+        reloom_container::Form::Ptx => Form::Ptx,
+        reloom_container::Form::Cubin => Form::Sass,
+        reloom_container::Form::CodeObject => Form::Amdgpu,
+    }
+}
+
 fn outline((image, entries): &(Image, Vec<Entry>)) -> Module {
     let declare = |entry: &Entry| Function {
         interface: Interface { name: entry.symbol.clone(), is_kernel: true, ..Interface::default() },
@@ -89,8 +97,16 @@ impl Input {
             Ok(found.into_par_iter().map(|image| image.kernels(&bytes).map(|it| (image, it))).collect())
         })?;
         let images: Vec<_> = listed.into_iter().collect::<Result<_, _>>().map_err(|error| cannot_read(name, error))?;
-        let (modules, binary) = (images.iter().map(outline).collect(), Some(Binary { bytes, images }));
-        Ok(Self(Arc::new(Contents { modules, binary, ..Contents::new(name, String::new(), Form::Sass) })))
+        let modules: Vec<Module> = images.iter().map(outline).collect();
+        let described = modules.iter().zip(&images).map(|(module, (image, _))| (module, form(image), image.fatbin));
+        let (units, binary) = (TranslationUnit::of_each(described), Some(Binary { bytes, images }));
+        Ok(Self(Arc::new(Contents { modules, units, binary, ..Contents::new(name, String::new(), Form::Sass) })))
+    }
+
+    /// Whether it has code for several architectures, or in several forms.
+    pub fn has_several_copies(&self) -> bool {
+        let kernels = self.definitions();
+        kernels.iter().any(|it| (it.architecture(), it.form()) != (kernels[0].architecture(), kernels[0].form()))
     }
 
     /// Every copy of every kernel, in the order of the input. It needs no outside tool.
@@ -110,10 +126,10 @@ impl Input {
         self.definitions().into_iter().map(describe).collect()
     }
 
-    /// Replaces kernels of an outline with the real ones.
+    /// Replaces kernels of an outline with the real ones, in the same order.
     pub(super) fn load(&self, chosen: Vec<Kernel>) -> Result<Vec<Kernel>, Diagnostic> {
         let Some(binary) = &self.0.binary else { return Ok(chosen) };
-        let groups: Vec<&[Kernel]> = chosen.chunk_by(Kernel::shares_module_with).collect();
+        let groups: Vec<&[Kernel]> = chosen.chunk_by(Kernel::is_read_with).collect();
         let loaded: Vec<_> =
             on_workers(|| Ok(groups.into_par_iter().map(|group| self.load_module(binary, group)).collect()))?;
         Ok(loaded.into_iter().collect::<Result<Vec<_>, _>>()?.concat())
@@ -143,28 +159,33 @@ impl Input {
             }
         };
         let place = if binary.images.len() > 1 { format!("module {}, ", index + 1) } else { String::new() };
-        let label = format!("{name} ({place}as {} {})", image.architecture, form.to_string().to_uppercase());
-        let mut kernels = Self::read_text(&label, text, form)?.definitions();
-        kernels.retain(|kernel| wanted.contains(kernel.symbol()));
-        match kernels.len() < wanted.len() {
-            true => Err(cannot_read(&label, "its text lacks a kernel that the module declares")),
-            false => Ok(kernels),
-        }
+        let label = format!("{name} ({place}as {})", chosen[0].copy_name());
+        let (contents, modules) = Contents::read(&label, text, form)?;
+        let units = vec![chosen[0].unit(); modules.len()];
+        let kernels = Self(Arc::new(Contents { modules, units, ..contents })).definitions();
+        let by_symbol: HashMap<&str, &Kernel> = kernels.iter().rev().map(|it| (it.symbol(), it)).collect();
+        let loaded = chosen.iter().map(|it| by_symbol.get(it.symbol()).copied().cloned()).collect::<Option<_>>();
+        loaded.ok_or_else(|| cannot_read(&label, "its text lacks a kernel that the module declares"))
     }
 }
 
 impl Kernel {
     /// What it is stored as.
     pub fn form(&self) -> Form {
-        match self.input.0.binary.as_ref().map(|binary| binary.images[self.module].0.form) {
-            Some(reloom_container::Form::Ptx) => Form::Ptx,
-            Some(reloom_container::Form::Cubin) => Form::Sass,
-            Some(reloom_container::Form::CodeObject) => Form::Amdgpu,
-            None => self.input.0.form,
-        }
+        self.image().map_or(self.original().input.0.form, |(image, _)| form(image))
     }
 
-    fn entry(&self) -> Option<&Entry> {
-        self.input.0.binary.as_ref()?.images[self.module].1.get(self.id.as_u32() as usize)
+    /// Only a kernel of an outline has one.
+    fn image(&self) -> Option<&(Image, Vec<Entry>)> {
+        Some(&self.input.0.binary.as_ref()?.images[self.module])
+    }
+
+    pub(super) fn entry(&self) -> Option<&Entry> {
+        let (_, entries) = self.image()?;
+        entries.get(self.id.as_u32() as usize)
+    }
+
+    pub(super) fn is_unlinked(&self) -> bool {
+        self.image().is_some_and(|(image, _)| image.is_unlinked)
     }
 }

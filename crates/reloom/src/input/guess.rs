@@ -42,7 +42,7 @@ const PHRASES: &[(&str, &str, &str)] = &[
 /// Where a tar archive names its format.
 const TAR_MAGIC_OFFSET: usize = 257;
 /// How much of a file is looked at.
-const SAMPLE_BYTES: usize = 1 << 16;
+pub(super) const SAMPLE_BYTES: usize = 1 << 16;
 
 pub(super) fn no_gpu_code(name: &str, bytes: &[u8]) -> Diagnostic {
     let sample = &bytes[..bytes.len().min(SAMPLE_BYTES)];

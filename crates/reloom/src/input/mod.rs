@@ -1,20 +1,24 @@
 //! Inputs, and their kernels.
 
 mod binary;
+mod copies;
 mod guess;
+mod linked;
 mod listing;
 mod selection;
+mod stubs;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, TryReserveError};
 use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 pub use binary::{Form, Listed};
+use copies::TranslationUnit;
 pub use listing::InputLine;
 pub(crate) use listing::{code_of, listing};
 use reloom_ir::graph::{Function, Module};
-use reloom_ir::{Body, FunctionId};
+use reloom_ir::{Body, FunctionId, Position};
 pub use selection::Selection;
 
 use crate::workers::on_workers;
@@ -35,8 +39,12 @@ struct Contents {
     function_starts: OnceLock<BTreeSet<u32>>,
     ptx_version: OnceLock<Option<(u32, u32)>>,
     modules: Vec<Module>,
+    /// One for each module.
+    units: Vec<TranslationUnit>,
     form: Form,
     binary: Option<binary::Binary>,
+    /// What it was linked from, if anything.
+    sources: linked::Sources,
 }
 
 /// One kernel of an [`Input`], or one device function of an input that has no kernels.
@@ -45,6 +53,12 @@ pub struct Kernel {
     pub(crate) input: Input,
     module: usize,
     pub(crate) id: FunctionId,
+    /// A warning, if it was taken in place of a stub.
+    pub(crate) choice: Option<Arc<Diagnostic>>,
+    /// How many kernels were chosen from its module, if none was left out.
+    module_kernels: Option<usize>,
+    /// How many other kernels with its symbol come before it in its input.
+    pub(crate) earlier_namesakes: usize,
 }
 
 impl Input {
@@ -53,7 +67,8 @@ impl Input {
     ///
     /// A kernel that cannot be read is no error here. It fails when it is used.
     pub fn read(name: &str, bytes: &[u8]) -> Result<Self, Diagnostic> {
-        Self::from_bytes(name, bytes.to_vec())
+        let copy = reloom_memory::concat(&[bytes]).map_err(|_| Diagnostic::out_of_memory(format_args!("`{name}`")))?;
+        Self::from_bytes(name, copy)
     }
 
     /// As [`Self::read`], without copying a large library.
@@ -61,28 +76,17 @@ impl Input {
         if reloom_container::is_container(&bytes) {
             return Self::read_binary(name, bytes);
         }
-        // A byte order mark counts, since PowerShell writes a tool's output as UTF-16.
-        let text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
+        let start = bytes[..bytes.len().min(guess::SAMPLE_BYTES + 1)].to_vec();
+        let text = decode(bytes).map_err(|_| Diagnostic::out_of_memory(format_args!("the text of `{name}`")))?;
         let form = match () {
             () if reloom_sass::is_sass(&text) => Form::Sass,
             () if reloom_amdgpu::is_amdgpu(&text) => Form::Amdgpu,
             () => Form::Ptx,
         };
         if form == Form::Ptx && !reloom_ptx::is_ptx(&text) {
-            return Err(guess::no_gpu_code(name, &bytes));
+            return Err(guess::no_gpu_code(name, &start));
         }
-        Self::read_text(name, text, form)
-    }
-
-    fn read_text(name: &str, text: String, form: Form) -> Result<Self, Diagnostic> {
-        let mut contents = Contents::new(name, text, form);
-        let read = match form {
-            Form::Ptx => reloom_ptx::read,
-            Form::Sass => reloom_sass::read,
-            Form::Amdgpu => reloom_amdgpu::read,
-        };
-        contents.modules = on_workers(|| read(&contents.text).map_err(|why| contents.locate(Kind::Unusable, &why)))?;
-        Ok(Self(Arc::new(contents)))
+        Contents::read(name, text, form).map(|(contents, modules)| contents.with_modules(modules))
     }
 
     /// Builds CUDA source with nvcc and reads the PTX. Includes are looked for beside `path`, which need not exist.
@@ -95,7 +99,7 @@ impl Input {
     pub(crate) fn definitions(&self) -> Vec<Kernel> {
         let functions =
             self.0.modules.iter().enumerate().flat_map(|(module, it)| it.functions.keys().map(move |id| (module, id)));
-        let functions = functions.map(|(module, id)| Kernel { input: self.clone(), module, id });
+        let functions = functions.map(|(module, id)| Kernel::new(self, module, id));
         let defined = functions.filter(|it| !matches!(it.function().body, Body::External));
         let (kernels, others): (Vec<_>, Vec<_>) = defined.partition(|it| it.function().interface.is_kernel);
         if kernels.is_empty() { others } else { kernels }
@@ -106,30 +110,76 @@ impl Input {
     }
 }
 
+/// A byte order mark counts, since PowerShell writes a tool's output as UTF-16.
+fn decode(bytes: Vec<u8>) -> Result<String, TryReserveError> {
+    let bytes = match String::from_utf8(bytes) {
+        Ok(text) if !text.starts_with('\u{feff}') => return Ok(text),
+        Ok(text) => text.into_bytes(),
+        Err(error) => error.into_bytes(),
+    };
+    let (mut decoder, mut text) = (encoding_rs::UTF_8.new_decoder(), String::new());
+    let most = decoder.max_utf8_buffer_length(bytes.len()).unwrap_or(usize::MAX);
+    reloom_memory::fallibly(|| text.try_reserve_exact(most))?;
+    _ = decoder.decode_to_string(&bytes, &mut text, true);
+    Ok(text)
+}
+
 impl Contents {
     /// With no modules yet.
     fn new(name: &str, text: String, form: Form) -> Self {
-        let (line_starts, function_starts, ptx_version, modules, binary) = Default::default();
-        Self { name: name.into(), text, line_starts, function_starts, ptx_version, modules, form, binary }
+        let (line_starts, function_starts, ptx_version, modules, units, binary, sources) = Default::default();
+        let name = name.into();
+        Self { name, text, line_starts, function_starts, ptx_version, modules, units, form, binary, sources }
+    }
+
+    fn read(name: &str, text: String, form: Form) -> Result<(Self, Vec<Module>), Diagnostic> {
+        let contents = Self::new(name, text, form);
+        let read = match form {
+            Form::Ptx => reloom_ptx::read,
+            Form::Sass => reloom_sass::read,
+            Form::Amdgpu => reloom_amdgpu::read,
+        };
+        let modules = on_workers(|| read(&contents.text).map_err(|why| contents.locate(Kind::Unusable, &why)))?;
+        Ok((contents, modules))
+    }
+
+    fn with_modules(self, modules: Vec<Module>) -> Input {
+        let units = TranslationUnit::of_each(modules.iter().map(|module| (module, self.form, None)));
+        Input(Arc::new(Self { modules, units, ..self }))
+    }
+
+    fn line_starts(&self) -> &[usize] {
+        let ends = self.text.match_indices('\n').map(|(offset, _)| offset + 1);
+        self.line_starts.get_or_init(|| [0].into_iter().chain(ends).collect())
     }
 
     /// Counting from 1.
     fn line(&self, number: u32) -> Option<&str> {
-        let starts = self
-            .line_starts
-            .get_or_init(|| [0].into_iter().chain(self.text.match_indices('\n').map(|it| it.0 + 1)).collect());
-        let start = *starts.get((number as usize).checked_sub(1)?)?;
+        let start = *self.line_starts().get((number as usize).checked_sub(1)?)?;
         Some(self.text[start..].lines().next()?.trim_start_matches('\u{feff}'))
     }
 
     fn locate(&self, kind: Kind, diagnostic: &reloom_ir::Diagnostic) -> Diagnostic {
+        if let Some((source, line)) = self.sources.source_of(diagnostic.position.line) {
+            let position = Position { line, ..diagnostic.position };
+            return source.locate(kind, &reloom_ir::Diagnostic { position, ..diagnostic.clone() });
+        }
         let line = self.line(diagnostic.position.line).unwrap_or_default();
         let located = Diagnostic::new(kind, &diagnostic.message).at(&self.name, diagnostic.position, line);
         diagnostic.help.iter().fold(located, Diagnostic::with_help)
     }
 }
 
+/// The number in an architecture's name, such as 80, or 0.
+pub(crate) fn generation(architecture: &str) -> u32 {
+    architecture.trim_matches(|it: char| !it.is_ascii_digit()).parse().unwrap_or(0)
+}
+
 impl Kernel {
+    fn new(input: &Input, module: usize, id: FunctionId) -> Self {
+        Self { input: input.clone(), module, id, choice: None, module_kernels: None, earlier_namesakes: 0 }
+    }
+
     /// The name that a linker sees.
     pub fn symbol(&self) -> &str {
         &self.function().interface.name
@@ -150,10 +200,8 @@ impl Kernel {
         self.architecture().filter(|_| self.form() != Form::Amdgpu && self.generation() >= OLDEST_BUILT)
     }
 
-    /// The number in its architecture, such as 80, or 0.
     fn generation(&self) -> u32 {
-        let digits = self.architecture().unwrap_or_default().trim_matches(|it: char| !it.is_ascii_digit());
-        digits.parse().unwrap_or(0)
+        self.architecture().map_or(0, generation)
     }
 
     /// The newest `.version` in the input, if that is PTX.
@@ -178,7 +226,21 @@ impl Kernel {
 
     /// Whether the two were compiled together, so that they can be written to one file.
     pub fn shares_module_with(&self, other: &Kernel) -> bool {
+        self.unit() == other.unit()
+    }
+
+    fn unit(&self) -> TranslationUnit {
+        self.input.0.units[self.module]
+    }
+
+    /// Whether they also come from one of that module's builds, so that their ids are of one [`Module`].
+    pub(crate) fn is_read_with(&self, other: &Kernel) -> bool {
         std::ptr::eq(self.module(), other.module())
+    }
+
+    /// Whether `kernels`, which share its module, are all that the module has.
+    pub(crate) fn is_whole_module(&self, kernels: &[Kernel]) -> bool {
+        self.module_kernels == Some(kernels.len())
     }
 
     /// `diagnostic`, placed at the kernel's definition.

@@ -1,8 +1,9 @@
 //! The choice of kernels within an input.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::num::NonZeroUsize;
 
-use super::{Form, Input, Kernel};
+use super::{Form, Input, Kernel, copies};
 use crate::Diagnostic;
 
 /// How many names an error lists.
@@ -11,10 +12,12 @@ const MAX_LISTED: usize = 8;
 const MAX_SUGGESTED: usize = 3;
 
 /// Which of an input's kernels to take. The default is each, for the newest architecture that has it.
+///
+/// A copy that does nothing, or only traps or prints, is passed over for one that does the kernel's work.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Selection {
-    /// A glob for the symbol or the plain name.
+    /// A glob for the symbol or the plain name. With `#2` after it, only the second kernel that matches is taken.
     pub kernel: Option<String>,
     /// Such as `sm_80`.
     pub architecture: Option<String>,
@@ -51,18 +54,41 @@ impl Input {
                     .with_help(format!("it has {present}")));
             }
         }
-        if let Some(wanted) = &selection.kernel {
+        let (glob, ordinal) = selection.kernel.as_deref().map(split_ordinal).unzip();
+        let mut incomplete = HashSet::new();
+        if let Some(wanted) = glob {
             let pattern = glob::Pattern::new(wanted)
                 .map_err(|error| Diagnostic::unusable(format!("`{wanted}` is not a glob: {}", error.msg)))?;
             let matches = |kernel: &Kernel| kernel.aliases().iter().any(|name| pattern.matches(name));
-            if !kernels.iter().any(matches) {
+            let (matching, others): (Vec<Kernel>, Vec<Kernel>) = kernels.into_iter().partition(matches);
+            if matching.is_empty() {
                 return Err(Diagnostic::unusable(format!("no kernel in `{name}` matches `{wanted}`"))
-                    .with_help(nearest(&kernels, wanted)));
+                    .with_help(nearest(&others, wanted)));
             }
-            kernels.retain(matches);
+            (kernels, incomplete) = (matching, others.iter().map(Kernel::unit).collect());
         }
-        self.load(newest(of_form(name, kernels, selection.form)?))
+        if let Some(form) = selection.form {
+            kernels.retain(|it| it.form() == form);
+            if kernels.is_empty() {
+                let message = format!("`{name}` has no {} for these kernels", form.to_string().to_uppercase());
+                return Err(Diagnostic::unusable(message).with_help("`reloom list` shows what it has"));
+            }
+        }
+        let mut chosen = self.best_copies(copies::group(kernels))?;
+        let mut counts = HashMap::new();
+        chosen.iter().for_each(|kernel| *counts.entry(kernel.unit()).or_default() += 1);
+        counts.retain(|unit, _| !incomplete.contains(unit));
+        chosen.iter_mut().for_each(|kernel| kernel.module_kernels = counts.get(&kernel.unit()).copied());
+        let Some(ordinal) = ordinal.flatten() else { return Ok(chosen) };
+        let too_few = || Diagnostic::unusable(format!("there is no #{ordinal} among {} that match", chosen.len()));
+        Ok(vec![chosen.get(ordinal.get() - 1).ok_or_else(too_few)?.clone()])
     }
+}
+
+/// No symbol has a `#`, but a lambda's name does, as in `{lambda()#1}`.
+fn split_ordinal(wanted: &str) -> (&str, Option<NonZeroUsize>) {
+    let split = wanted.rsplit_once('#').and_then(|(glob, number)| Some((glob, Some(number.parse().ok()?))));
+    split.unwrap_or((wanted, None))
 }
 
 impl Kernel {
@@ -72,34 +98,6 @@ impl Kernel {
         let generic = name.split('<').next().unwrap_or_default().to_owned();
         [self.symbol().into(), generic.rsplit("::").next().unwrap_or_default().into(), generic, name]
     }
-}
-
-/// Keeps the kernels of the wanted form, or by default PTX wherever a kernel has that.
-fn of_form(name: &str, mut kernels: Vec<Kernel>, wanted: Option<Form>) -> Result<Vec<Kernel>, Diagnostic> {
-    let as_ptx: HashSet<String> =
-        kernels.iter().filter(|it| it.form() == Form::Ptx).map(|it| it.symbol().into()).collect();
-    kernels
-        .retain(|it| wanted.map_or(it.form() == Form::Ptx || !as_ptx.contains(it.symbol()), |form| it.form() == form));
-    match wanted.filter(|_| kernels.is_empty()) {
-        Some(form) => {
-            Err(Diagnostic::unusable(format!("`{name}` has no {} for these kernels", form.to_string().to_uppercase()))
-                .with_help("`reloom list` shows what it has"))
-        }
-        None => Ok(kernels),
-    }
-}
-
-/// Of the kernels that share a symbol, keeps the first for the newest architecture.
-fn newest(mut kernels: Vec<Kernel>) -> Vec<Kernel> {
-    let mut generations: HashMap<String, u32> = HashMap::new();
-    for kernel in &kernels {
-        let best = generations.entry(kernel.symbol().into()).or_default();
-        *best = kernel.generation().max(*best);
-    }
-    kernels.retain(|it| {
-        generations.get(it.symbol()) == Some(&it.generation()) && generations.remove(it.symbol()).is_some()
-    });
-    kernels
 }
 
 /// Advice that names the kernels most like `wanted`, without their template arguments where those only add length.

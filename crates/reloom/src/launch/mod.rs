@@ -1,5 +1,6 @@
 //! Launch files: the JSON that says how to start a kernel.
 
+mod keys;
 pub(crate) mod npy;
 mod read;
 mod write;
@@ -10,7 +11,7 @@ use reloom_exec::Element;
 use reloom_ir::eval::to_f64;
 use reloom_ir::{Position, Type};
 
-use crate::Diagnostic;
+use crate::{Diagnostic, Kernel};
 
 const ELEMENTS: [(&str, Element); 12] = [
     ("f16", Element::signed(Type::F16)),
@@ -54,6 +55,21 @@ impl Launch {
     /// The name of the kernel that it is for, if it says.
     pub fn kernel(&self) -> Option<&str> {
         self.kernel.as_deref()
+    }
+
+    /// Refuses a variable that the module of none of these kernels has, since its values would go nowhere.
+    pub(crate) fn check_variables(&self, kernels: &[&Kernel]) -> Result<(), Diagnostic> {
+        let symbols = || kernels.iter().flat_map(|it| it.module().globals.values()).map(|it| it.name.as_str());
+        let mut names = self.inner.variables.iter().map(|(name, _)| name.as_str());
+        let Some(unknown) = names.find(|name| symbols().all(|symbol| symbol != *name)) else { return Ok(()) };
+        let error = Diagnostic::unusable(format!("the launch fills `{unknown}`, which is not a variable's symbol"));
+        let distance = |symbol: &&str| {
+            strsim::damerau_levenshtein(&reloom_mangling::name(symbol).unwrap_or(symbol.to_string()), unknown)
+        };
+        Err(match symbols().min_by_key(distance) {
+            Some(nearest) => error.with_help(format!("the nearest is `{nearest}`")),
+            None => error,
+        })
     }
 }
 

@@ -51,8 +51,7 @@ pub(super) fn read(element: Element, mut file: &[u8]) -> io::Result<&[u8]> {
 
 pub(crate) fn write(element: Element, bytes: &[u8]) -> io::Result<Vec<u8>> {
     let shape = [bytes.len() as u64 / u64::from(element.ty.bytes())];
-    let mut file =
+    let header =
         WriteOptions::new_header_only().dtype(dtype(element)?).shape(&shape).writer(Vec::new()).write_header_only()?;
-    file.extend_from_slice(bytes);
-    Ok(file)
+    Ok(reloom_memory::concat(&[&header, bytes])?)
 }

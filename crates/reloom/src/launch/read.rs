@@ -6,6 +6,7 @@ use reloom_exec::{Argument, Buffer, Distribution, Element, Field, Pattern, Sourc
 use reloom_ir::eval::{from_f64, to_f64};
 use serde_json::Value;
 
+use super::keys::{self, Key};
 use super::{ELEMENTS, Launch, element_name, npy};
 
 const MAX_BUFFER_BYTES: u64 = 4 << 30;
@@ -42,6 +43,14 @@ impl<'a> Node<'a> {
     fn allow_only(&self, keys: &[&str]) -> Result<()> {
         match self.value.as_object().into_iter().flat_map(|it| it.keys()).find(|key| !keys.contains(&key.as_str())) {
             Some(key) => Err(self.problem(&format!("has `{key}`, which is not one of {}", keys.join(", ")))),
+            None => Ok(()),
+        }
+    }
+
+    /// For an object that may have keys of its own.
+    fn refuse_misspelt(&self, known: &[Key]) -> Result<()> {
+        match self.value.as_object().and_then(|object| keys::misspelt(object, known)) {
+            Some((key, meant)) => Err(self.problem(&format!("has `{key}`, which seems to be meant as `{meant}`"))),
             None => Ok(()),
         }
     }
@@ -97,11 +106,15 @@ impl<'a> Node<'a> {
 
 pub(super) fn launch(root: &Value, open: Open) -> Result<Launch> {
     let root = Node { value: root, path: String::new() };
+    root.refuse_misspelt(keys::LAUNCH)?;
     let mut reader = Reader { open, buffers: Vec::new(), pointers: Vec::new() };
     let (grid, block) = (root.require("grid")?.triple(1)?, root.require("block")?.triple(1)?);
     let arguments = root.require("args")?.list(|it| reader.argument(it))?;
     root.optional("buffers", |buffers| buffers.list(|it| reader.numbered_buffer(it)))?;
-    let variable = |it: &Node| Ok((it.require("name")?.text()?.to_owned(), reader.buffer(it)?));
+    let variable = |it: &Node| {
+        let buffer = reader.buffer(it)?;
+        Ok((it.require("name")?.text()?.to_owned(), buffer))
+    };
     let variables = root.optional("variables", |variables| variables.list(variable))?.unwrap_or_default();
     if let Some((_, node)) = reader.pointers.iter().find(|(number, _)| *number >= reader.buffers.len()) {
         return Err(format!("`{node}` names a buffer that the launch does not have"));
@@ -131,6 +144,7 @@ impl Reader<'_> {
             node.allow_only(&["scalar", "value", "name"])?;
             Ok(Argument::Scalar(element, node.require("value")?.bits(element)?))
         } else if let Some(members) = node.get("struct") {
+            node.refuse_misspelt(keys::STRUCT)?;
             members.list(|member| self.argument(member)).map(Argument::Struct)
         } else if let Some(number) = node.get("pointer") {
             node.allow_only(&["pointer", "offset", "name"])?;
@@ -141,6 +155,7 @@ impl Reader<'_> {
         } else if node.get("buffer").is_some() {
             Ok(Argument::Pointer { buffer: self.numbered_buffer(node)?, offset: 0 })
         } else {
+            node.refuse_misspelt(keys::ARGUMENT)?;
             Err(node.problem("must have `buffer`, `scalar`, `struct` or `pointer`"))
         }
     }
@@ -194,7 +209,11 @@ impl Reader<'_> {
         let size = element.ty.bytes() as usize;
         let bytes = if let Some(file) = node.get("file") {
             let name = file.text()?;
-            let read = (self.open)(name).and_then(|bytes| Ok(npy::read(element, &bytes)?.to_vec()));
+            let read = (self.open)(name).and_then(|mut bytes| {
+                let header = bytes.len() - npy::read(element, &bytes)?.len();
+                bytes.drain(..header);
+                Ok(bytes)
+            });
             read.map_err(|error| file.problem(&format!("names `{name}`, which cannot be read: {error}")))?
         } else if let Some(values) = node.get("values") {
             values
@@ -219,6 +238,7 @@ impl Reader<'_> {
             return Err(node.problem(&format!("must have a stride from 1 to {MAX_STRIDE}")));
         }
         let fields = node.require("fields")?.list(|field| {
+            field.refuse_misspelt(keys::FIELD)?;
             let source = match field.get("pointer") {
                 Some(number) => Source::Pointer(self.pointer(&number)?),
                 None => Source::Values(distribution(field, field.require("scalar")?.element()?)?),

@@ -2,7 +2,7 @@
 
 mod printf;
 
-use reloom_exec::{Element, FaultKind, Misfit, Program, RunError};
+use reloom_exec::{Buffer, Element, Fault, FaultKind, Misfit, Program, RunError};
 
 use crate::launch::npy;
 use crate::workers::on_workers;
@@ -67,12 +67,16 @@ impl Array {
 /// # Ok::<(), reloom::Diagnostic>(())
 /// ```
 pub fn run(kernel: &Kernel, launch: &Launch, options: &RunOptions) -> Result<RunOutput, Diagnostic> {
+    launch.check_variables(&[kernel])?;
     on_workers(|| {
         let program =
             Program::new(kernel.module(), kernel.id).map_err(|why| kernel.input.locate(Kind::Failed, &why))?;
         let settings = reloom_exec::RunOptions { budget: options.budget, ..Default::default() };
         let outcome = reloom_exec::run(&program, &launch.inner, &settings).map_err(|error| match error {
             RunError::Misfit(why) => misfit(kernel, &why),
+            RunError::Fault(Fault { kind: FaultKind::OutOfMemory, .. }) => {
+                Diagnostic::out_of_memory(format_args!("all that `{}` touches", kernel.name()))
+            }
             RunError::Fault(fault) => {
                 let mut diagnostic = reloom_ir::Diagnostic::at_line(fault.line, fault.to_string());
                 diagnostic.help =
@@ -80,10 +84,12 @@ pub fn run(kernel: &Kernel, launch: &Launch, options: &RunOptions) -> Result<Run
                 kernel.input.locate(Kind::Failed, &diagnostic)
             }
         })?;
-        let buffers = launch.inner.buffers.iter().enumerate();
-        let buffers =
-            buffers.map(|(number, buffer)| Some(Array { element: buffer.element(), bytes: outcome.buffer(number)? }));
-        Ok(RunOutput { buffers: buffers.collect(), printed: outcome.prints().iter().map(printf::text).collect() })
+        let contents = |(number, buffer): (usize, &Buffer)| {
+            let no_room = |_| Diagnostic::out_of_memory(format_args!("buffer {number}"));
+            Ok(outcome.buffer(number).map_err(no_room)?.map(|bytes| Array { element: buffer.element(), bytes }))
+        };
+        let buffers = launch.inner.buffers.iter().enumerate().map(contents).collect::<Result<_, Diagnostic>>()?;
+        Ok(RunOutput { buffers, printed: outcome.prints().iter().map(printf::text).collect() })
     })
 }
 

@@ -8,6 +8,7 @@ mod registers;
 mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use crate::input::listing;
 use crate::{Form, InputLine, Kernel, Unit};
@@ -19,7 +20,11 @@ const MAX_USERS: usize = 8;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SourceMap {
-    /// The input of the unit's kernels, and of the functions that they call.
+    /// The input's symbols of the kernels that it is about.
+    pub kernels: Vec<String>,
+    /// What diagnostics call their input.
+    pub input_name: String,
+    /// The input of those kernels, and of the functions that they call.
     pub input: Vec<InputLine>,
     /// For each line of the source, the numbers of the lines of `input` that it came from, in order.
     pub lines: Vec<Vec<u32>>,
@@ -43,7 +48,8 @@ pub struct SourceLoop {
 type Destinations = BTreeMap<u32, BTreeSet<usize>>;
 
 impl Unit {
-    /// Ties each line of the source to the instructions that it came from.
+    /// Ties each line of the source to the instructions that it came from. For a unit that joins several modules, this
+    /// is the first of [`Self::source_maps`].
     ///
     /// ```
     /// let input = reloom::Input::read("matmul.ptx", include_bytes!("../../../../examples/matmul.ptx"))?;
@@ -56,20 +62,36 @@ impl Unit {
     /// # Ok::<(), reloom::Diagnostic>(())
     /// ```
     pub fn source_map(&self) -> SourceMap {
-        let input = listing(&self.kernels);
+        self.source_maps().next().expect("a unit has a kernel")
+    }
+
+    /// A map for each text that the unit's kernels were read from.
+    pub fn source_maps(&self) -> impl Iterator<Item = SourceMap> {
+        let mut lines_before = &self.lines_before[..];
+        self.kernels.chunk_by(Kernel::is_read_with).map(move |kernels| {
+            let map = self.map_module(kernels, lines_before[0]);
+            lines_before = &lines_before[kernels.len()..];
+            map
+        })
+    }
+
+    fn map_module(&self, kernels: &[Kernel], lines_before: u32) -> SourceMap {
+        let input = listing(kernels);
+        let numbers: BTreeSet<u32> = input.iter().map(|line| line.number).collect();
         let mut destinations = Destinations::new();
         for (line, origins) in self.origins.iter().enumerate() {
-            origins.as_slice().iter().for_each(|&origin| _ = destinations.entry(origin).or_default().insert(line));
+            let own = origins.as_slice().iter().filter_map(|origin| origin.checked_sub(lines_before));
+            own.filter(|it| numbers.contains(it)).for_each(|it| _ = destinations.entry(it).or_default().insert(line));
         }
-        let module = self.kernels[0].module();
-        for id in self.kernels.iter().flat_map(Kernel::functions).collect::<BTreeSet<_>>() {
+        let module = kernels[0].module();
+        for id in kernels.iter().flat_map(Kernel::functions).collect::<BTreeSet<_>>() {
             if let Some(graph) = module.functions[id].body.defined() {
                 values::place(graph, &mut destinations);
             }
         }
         // AMD's registers go by ranges, which the text alone does not show.
-        if self.kernels[0].form() != Form::Amdgpu {
-            registers::place(&input, self.kernels[0].form(), &mut destinations);
+        if kernels[0].form() != Form::Amdgpu {
+            registers::place(&input, kernels[0].form(), &mut destinations);
         }
         let (mut lines, mut instructions) =
             (vec![Vec::new(); self.origins.len()], vec![Vec::new(); self.origins.len()]);
@@ -79,12 +101,16 @@ impl Unit {
                 instructions[line].extend(origin.is_instruction.then_some(origin.number));
             }
         }
-        let loops = self.loops.iter().map(|span| SourceLoop {
+        let is_own = |span: &&Range<usize>| {
+            kernels.len() == self.kernels.len() || lines[(*span).clone()].iter().any(|from| !from.is_empty())
+        };
+        let loops = self.loops.iter().filter(is_own).map(|span| SourceLoop {
             first_line: span.start as u32 + 1,
             last_line: span.end as u32,
             instructions: instructions[span.clone()].iter().flatten().collect::<BTreeSet<_>>().len(),
         });
-        SourceMap { input, lines, loops: loops.collect() }
+        let (loops, input_name) = (loops.collect(), kernels[0].input_name().into());
+        SourceMap { kernels: kernels.iter().map(|it| it.symbol().into()).collect(), input_name, input, lines, loops }
     }
 }
 

@@ -1,9 +1,10 @@
 //! What a kernel asks of the program that loads and launches it, and an AMD GPU cannot give as it is.
 
-use reloom_ir::{Global, Space};
+use reloom_ir::Space;
 
 use super::TranslateOptions;
 use crate::resources::GUESSED_SHARED;
+use crate::variables::is_state;
 use crate::{Diagnostic, Kernel, Kind, Unit};
 
 const MAX_SHARED_BYTES: u64 = 64 << 10;
@@ -39,12 +40,9 @@ pub(super) fn changes(kernel: &Kernel, earlier: &[Diagnostic], unit: &Unit) -> V
             format!("AMD's GPUs give a block 64 KiB, and {fixed} bytes are static"),
         ));
     }
-    // The names that a compiler or a reader made up are of no use to a host.
-    let is_public = |global: &Global| {
-        let is_private = ["__", "_ZZ", "."].iter().any(|it| global.name.starts_with(it)) || global.name.contains('$');
-        global.space != Space::Shared && !is_private
-    };
-    for (id, global) in kernel.globals().filter(|it| is_public(it.1)) {
+    for (id, global) in
+        kernel.globals().filter(|&(id, it)| is_state(kernel.module(), id) && !it.name.starts_with("_ZZ"))
+    {
         if let Some((_, new)) = unit.variables.iter().find(|it| it.0 == id && it.1 != global.name) {
             let message = format!("the variable `{}` is now `{new}`", global.name);
             changes.push((message, "give that name to `hipModuleGetGlobal`".to_owned()));

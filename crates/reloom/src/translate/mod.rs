@@ -10,9 +10,12 @@ pub(crate) use bytes::bools_as_bytes;
 use rayon::prelude::*;
 use reloom_toolchain::{Error, Product};
 
+use crate::decompile::decompile_file;
+use crate::files::{self, Contents};
 use crate::workers::{counting, on_workers};
 use crate::{
-    CheckOptions, DecompileOptions, Diagnostic, Input, Kernel, Kind, Language, Report, Selection, Unit, Verdict, tools,
+    CheckOptions, DecompileOptions, Diagnostic, Input, Kernel, Kind, Language, Layout, Report, Selection, Unit,
+    Verdict, tools,
 };
 
 /// The GPUs that [`translate`] builds for. The waves of the last two have 64 lanes.
@@ -28,7 +31,7 @@ pub struct TranslateOptions {
     pub code_object: bool,
     /// As [`DecompileOptions::exact`].
     pub exact: bool,
-    /// Give each kernel a [`Translation`] of its own. Otherwise the kernels of one module share one.
+    /// Make [small files](Layout::SmallFiles). Otherwise the kernels of one module share a [`Translation`].
     pub separate: bool,
     /// Run each translated kernel against its input on the CPU. One that differs fails.
     pub check: bool,
@@ -81,26 +84,30 @@ pub fn translate(kernels: &[Kernel], options: &TranslateOptions) -> Result<Trans
         return Err(Diagnostic::unusable(format!("cannot translate for `{}`", options.gpu.escape_debug()))
             .with_help(format!("the GPUs are {}", GPUS.join(", "))));
     }
-    let groups: Vec<&[Kernel]> = kernels.chunk_by(|a, b| !options.separate && a.shares_module_with(b)).collect();
-    let work = |group: &&[Kernel]| counting(&options.progress, group.len(), || translate_group(group, options));
-    let parts: Vec<_> = on_workers(|| groups.par_iter().map(work).collect())?;
-    let (units, reports): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
-    Ok(Translated { units: units.into_iter().flatten().collect(), reports: reports.into_iter().flatten().collect() })
+    let make = |file: &Contents| counting(&options.progress, file.kernels.len(), || translate_file(file, options));
+    let is_written = |outcome: &Result<Outcome, Diagnostic>| !matches!(outcome, Ok((None, _)));
+    let layout = if options.separate { Layout::SmallFiles } else { Layout::Modules };
+    let (parts, order) = on_workers(|| Ok(files::make_each(kernels, Some(layout), make, is_written)))?;
+    let (units, reports): (Vec<_>, Vec<_>) = parts.into_iter().collect::<Result<_, _>>()?;
+    Ok(Translated { units: units.into_iter().flatten().collect(), reports: order.restore(reports.concat()) })
 }
 
 type Outcome = (Option<Translation>, Vec<Report>);
 
-/// The kernels are of one module. Those that fail are left out and the rest are built again.
-fn translate_group(kernels: &[Kernel], options: &TranslateOptions) -> Result<Outcome, Diagnostic> {
+/// The kernels that fail are left out and the rest are built again.
+fn translate_file(file: &Contents, options: &TranslateOptions) -> Result<Outcome, Diagnostic> {
     let refuse = |kernel: &Kernel| {
         let error = host::obstacle(kernel, options).map(|why| kernel.blame(why));
         Report { kernel: kernel.clone(), error, warnings: Vec::new(), verdict: None }
     };
-    let mut reports: Vec<Report> = kernels.iter().map(refuse).collect();
+    let mut reports: Vec<Report> = file.kernels.iter().map(refuse).collect();
     loop {
         let mut survivors: Vec<&mut Report> = reports.iter_mut().filter(|report| report.error.is_none()).collect();
         let kernels: Vec<Kernel> = survivors.iter().map(|report| report.kernel.clone()).collect();
-        let (translation, attempts) = attempt(&kernels, options)?;
+        if kernels.is_empty() {
+            return Ok((None, reports));
+        }
+        let (translation, attempts) = attempt(&file.with_kernels(kernels), options)?;
         survivors.iter_mut().zip(attempts).for_each(|(report, attempt)| **report = attempt);
         let standing = reports.iter().filter(|report| report.error.is_none()).count();
         if standing == translation.as_ref().map_or(0, |it| it.kernels.len()) || standing == 0 {
@@ -110,10 +117,10 @@ fn translate_group(kernels: &[Kernel], options: &TranslateOptions) -> Result<Out
 }
 
 /// Unless it gives a translation in which no kernel has failed, at least one more kernel has an error.
-fn attempt(kernels: &[Kernel], options: &TranslateOptions) -> Result<Outcome, Diagnostic> {
+fn attempt(file: &Contents, options: &TranslateOptions) -> Result<Outcome, Diagnostic> {
     let (exact, gpu) = (options.exact, Some(options.gpu.clone()));
     let settings = DecompileOptions { language: Language::Hip, exact, gpu, ..DecompileOptions::default() };
-    let crate::Decompiled { mut units, mut reports, .. } = crate::decompile(kernels, &settings)?;
+    let crate::Decompiled { mut units, mut reports, .. } = decompile_file(file, &[settings]).remove(0);
     let Some(unit) = units.pop() else { return Ok((None, reports)) };
     let standing: Vec<&mut Report> = reports.iter_mut().filter(|report| report.error.is_none()).collect();
     let bytes = match build(&unit, options)? {
@@ -151,7 +158,10 @@ fn blame_for_build(
     if reports.len() > 1 {
         let options = TranslateOptions { check: false, ..options.clone() };
         reports.par_iter_mut().try_for_each(|report| {
-            report.error = attempt(std::slice::from_ref(&report.kernel), &options)?.1.swap_remove(0).error;
+            report.error = attempt(&Contents::default().with_kernels(vec![report.kernel.clone()]), &options)?
+                .1
+                .swap_remove(0)
+                .error;
             Ok(())
         })?;
     }
