@@ -43,6 +43,14 @@ def test_kernels_are_listed_and_chosen(multiply):
         reloom.check(both, both)
 
 
+def test_several_modules_make_one_source(multiply):
+    header = ".version 8.0\n.target sm_80\n.address_size 64\n"
+    with pytest.warns(reloom.KernelWarning, match="`times` becomes `times_2`"):
+        ptx = reloom.decompile(header + multiply(3) + header + multiply(5), to="ptx")
+    assert reloom.check(ptx, multiply(3), kernel="times")
+    assert reloom.check(ptx, multiply(5), kernel="times_2")
+
+
 def test_a_refused_kernel_raises_with_its_line(multiply):
     with pytest.raises(reloom.KernelError, match=r"^`%r9` is not declared") as caught:
         reloom.decompile(multiply("%r9"))

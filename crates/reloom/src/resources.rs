@@ -6,7 +6,7 @@ use reloom_ir::{Body, Effect, FunctionId, Global, GlobalId, Space, Symbol};
 use crate::{Diagnostic, Kernel, Kind};
 
 /// The functions of CUDA's device runtime that HIP has too, or that the printer refuses by name.
-const RUNTIME: [&str; 4] = ["malloc", "free", "__assertfail", "vprintf"];
+pub(crate) const RUNTIME: [&str; 4] = ["malloc", "free", "__assertfail", "vprintf"];
 /// How the warning of a reader that has had to guess the size begins.
 pub(crate) const GUESSED_SHARED: &str = "the listing lacks the size of shared memory";
 

@@ -39,6 +39,7 @@ pub struct Failure {
 }
 
 pub type Outcome = Result<(), Failure>;
+pub type Read = Result<Vec<Kernel>, Diagnostic>;
 
 impl Failure {
     fn wrong(stage: Stage, message: impl Into<String>) -> Self {
@@ -61,13 +62,6 @@ impl Failure {
     }
 }
 
-/// How far to take each kernel.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Depth {
-    Reader,
-    Answer { exact: bool },
-}
-
 /// The cases of one file, with their right results.
 pub struct Batch {
     pub cases: Vec<Case>,
@@ -87,23 +81,23 @@ impl Batch {
     }
 
     /// The kernels of the input in this form. The inner error is reloom's refusal of the whole file.
-    pub fn read(&mut self, form: Form) -> Result<Result<Vec<Kernel>, Diagnostic>> {
+    pub fn read(&mut self, form: Form) -> Result<Read> {
         let input = Input::from_bytes(&format!("input.{}", form.extension()), self.builds.input(form)?);
         Ok(input.and_then(|input| input.kernels(&Default::default())))
     }
 
-    /// One for each case.
-    pub fn outcomes(&mut self, form: Form, depth: Depth) -> Result<Vec<Outcome>> {
-        let kernels = match self.read(form)? {
+    /// One for each case, as far as the stage `last`.
+    pub fn outcomes(&self, read: &Read, form: Form, last: Stage) -> Result<Vec<Outcome>> {
+        let kernels = match read {
             Ok(kernels) => kernels,
-            Err(why) => return Ok(vec![Err(Failure::refused(Stage::Reader, &why)); self.cases.len()]),
+            Err(why) => return Ok(vec![Err(Failure::refused(Stage::Reader, why)); self.cases.len()]),
         };
         let mut outcomes: Vec<Outcome> =
-            (0..self.cases.len()).map(|index| self.run(index, &kernels, Stage::Reader)).collect();
-        if let Depth::Answer { exact } = depth {
-            let mut right = kernels;
+            (0..self.cases.len()).map(|index| self.run(index, kernels, Stage::Reader)).collect();
+        if last == Stage::Answer {
+            let mut right = kernels.clone();
             right.retain(|kernel| self.index_of(kernel).is_ok_and(|index| outcomes[index].is_ok()));
-            self.judge_answers(&right, form, exact, &mut outcomes)?;
+            self.judge_answers(&right, form, false, &mut outcomes)?;
         }
         Ok(outcomes)
     }

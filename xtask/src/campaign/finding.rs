@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::build::{Flavour, Form};
 use super::case::{self, Case};
-use super::compare::{self, Batch, Depth, Failure, Outcome, Stage};
+use super::compare::{self, Batch, Failure, Outcome};
 use super::reduce::reduce;
 
 pub struct Finding {
@@ -35,11 +35,8 @@ impl fmt::Display for Finding {
 
 impl Finding {
     fn outcomes(&self, batch: &mut Batch) -> Result<Vec<Outcome>> {
-        let depth = match self.failure.stage {
-            Stage::Reader => Depth::Reader,
-            Stage::Answer => Depth::Answer { exact: false },
-        };
-        batch.outcomes(self.form, depth)
+        let read = batch.read(self.form)?;
+        batch.outcomes(&read, self.form, self.failure.stage)
     }
 
     pub fn reduce(&mut self, rounds: usize) -> Result<()> {

@@ -20,7 +20,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use build::{Flavour, Form};
 use clap::Parser;
-use compare::{Batch, Depth, Stage};
+use compare::{Batch, Stage};
 use finding::Finding;
 use rayon::prelude::*;
 use summary::Summary;
@@ -104,15 +104,14 @@ fn try_file(seeds: Range<u64>, flavour: Flavour, options: &Options) -> Result<Ve
     let mut batch = Batch::new(seeds.map(|seed| generate::case(seed, settings)).collect(), flavour)?;
     let mut findings = Vec::new();
     for &form in &options.forms {
-        let outcomes = batch.outcomes(form, Depth::Answer { exact: false })?;
+        let read = batch.read(form)?;
+        let outcomes = batch.outcomes(&read, form, Stage::Answer)?;
         let is_wrong_answer =
             |index: usize| outcomes[index].as_ref().is_err_and(|it| it.stage == Stage::Answer && !it.is_refusal);
         let mut exact = outcomes.clone();
-        if (0..outcomes.len()).any(is_wrong_answer) {
-            let mut kernels = batch.read(form)??;
-            kernels.retain(|kernel| batch.index_of(kernel).is_ok_and(is_wrong_answer));
-            batch.judge_answers(&kernels, form, true, &mut exact)?;
-        }
+        let mut suspects = read.unwrap_or_default();
+        suspects.retain(|kernel| batch.index_of(kernel).is_ok_and(is_wrong_answer));
+        batch.judge_answers(&suspects, form, true, &mut exact)?;
         for (index, outcome) in outcomes.iter().enumerate() {
             let Err(failure) = outcome.clone() else { continue };
             let is_right_when_exact = is_wrong_answer(index).then(|| exact[index].is_ok());

@@ -1,7 +1,7 @@
 use clap::Parser;
 
-use super::build::{Flavour, Form};
-use super::compare::{Batch, Depth, Stage};
+use super::build::{Builds, Flavour, Form};
+use super::compare::{Batch, Stage};
 use super::generate::{self, Settings};
 use super::{Options, case, reduce, run};
 
@@ -21,8 +21,9 @@ fn a_kernel_that_differs_from_its_reference_is_wrong() {
     let right = generate::case(0, SETTINGS);
     let mut batch = Batch::new(vec![right.clone()], Flavour::Default).unwrap();
     let changed = case::source(&[right]).replace("blockDim.x + tid;", "blockDim.x + tid / 2;");
-    batch.builds = super::build::Builds::new(changed, Flavour::Default);
-    let failure = batch.outcomes(Form::Ptx, Depth::Reader).unwrap().remove(0).unwrap_err();
+    batch.builds = Builds::new(changed, Flavour::Default);
+    let read = batch.read(Form::Ptx).unwrap();
+    let failure = batch.outcomes(&read, Form::Ptx, Stage::Reader).unwrap().remove(0).unwrap_err();
     assert_eq!((failure.stage, failure.is_refusal), (Stage::Reader, false), "{}", failure.message);
 }
 

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use serde_json::json;
 
-use crate::folder::Folder;
+use crate::folder::{Folder, HEADER, TRIPLE, UNDECLARED, kernel};
 
 /// Each name here means something else in the other file, but for `same`.
 const FIRST: &str = "
@@ -141,4 +141,37 @@ fn each_variable_is_in_one_file_with_all_its_kernels() {
     folder.run("decompile input.ptx").expect(0, &["host_only[", "where"], &[]);
     folder.run("decompile input.ptx --to ptx").expect(0, &["host_only[", "where"], &[]);
     assert!(!folder.run("decompile input.ptx --kernel apart").out.contains("host_only"));
+}
+
+#[test]
+fn the_empty_objects_of_headers_are_not_variables_of_the_program() {
+    let source = "
+        #include <cuda/std/iterator>
+        namespace settings { static __device__ bool verbose; }
+        __device__ int __reserved[2] = {1, 2};
+        void set() { cudaMemcpyToSymbol(settings::verbose, \"\", 1); }
+        __global__ void fill(int* out) { *out = 1; }";
+    let folder = Folder::with(&[("input.cu", source)]);
+    folder.nvcc("-ptx input.cu");
+    assert!(folder.text("input.ptx").contains("begin"));
+    let ptx = folder.run("decompile input.ptx --to ptx").expect(0, &["verbose", "__reserved"], &[]).out;
+    assert_eq!(ptx.matches(".global .align").count(), 2, "{ptx}");
+}
+
+#[test]
+fn an_unused_table_of_functions_brings_them_along_unless_one_is_refused() {
+    let function = |name: &str, body: &str| {
+        format!(".func {name}() {{ .reg .b32 %r<2>; {body} ret; }}\n.global .u64 {name}_table[1] = {{{name}}};\n")
+    };
+    let input = [HEADER, &function("good", ""), &function("bad", UNDECLARED), &kernel("k", TRIPLE)].concat();
+    let folder = Folder::with(&[("input.ptx", &input)]);
+    for (language, file) in [("cuda", "answer.cu"), ("ptx", "answer.ptx")] {
+        folder.run(&format!("decompile input.ptx --to {language} -o {file}")).expect(
+            0,
+            &[],
+            &["`bad_table` is left out"],
+        );
+        assert!(folder.text(file).contains("good_table") && !folder.text(file).contains("bad"));
+        folder.nvcc(&format!("-cubin -arch=sm_80 {file}"));
+    }
 }

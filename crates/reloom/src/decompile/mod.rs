@@ -17,6 +17,7 @@ pub use report::Report;
 use report::{for_survivors, variables_without};
 
 use crate::files::{self, Contents};
+use crate::resources::RUNTIME;
 use crate::workers::{contain, counting, on_workers};
 use crate::{Diagnostic, Form, Input, Kernel, Kind, Layout};
 
@@ -273,7 +274,9 @@ fn print(
     // A code object cannot refer to what it does not define.
     let is_lost = |id: FunctionId| match program.module.functions[id].body {
         Body::Defined(_) => false,
-        Body::External => options.gpu.is_some(),
+        Body::External => {
+            options.gpu.is_some() && !RUNTIME.contains(&program.module.functions[id].interface.name.as_str())
+        }
         Body::Refused(_) => true,
     };
     let variables = variables_without(reports, variables, is_lost);

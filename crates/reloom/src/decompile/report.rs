@@ -68,7 +68,9 @@ pub(super) fn variables_without(
             continue;
         };
         let (variable, function) = (&module.globals[id].name, &module.functions[lost].interface.name);
-        let message = format!("the variable `{variable}` needs `{function}`, which cannot be written");
+        let message = format!(
+            "`{variable}` is left out unless a kernel uses it, since it leads to `{function}`, which is missing"
+        );
         warnings.push(kernel.blame(Diagnostic::new(Kind::Warning, message)));
     }
     kept
