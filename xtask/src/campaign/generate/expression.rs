@@ -158,7 +158,7 @@ impl Generator {
                 .into(),
             22 => format!("__byte_perm($0, $1, {:#x})", self.random.u16(..) & 0x7777),
             _ => {
-                let unary = ["__popc($0)", "__popcll($0)", "__clz($0)", "__clzll($0)", "__ffs($0)", "__brev($0)"];
+                let unary = ["__popc($0)", "__popcll($0)", "__clz($0)", "__clzll($0)", "__ffs((i32)$0)", "__brev($0)"];
                 let binary =
                     ["__umulhi($0, $1)", "__mulhi($0, $1)", "__umul64hi($0, $1)", "__funnelshift_r($0, $1, $1)"];
                 self.pick(&[&unary[..], &binary[..]].concat()).into()
