@@ -59,6 +59,16 @@ pub enum Kind {
     Own(u32),
 }
 
+impl Kind {
+    /// The step that gives it.
+    pub fn step(self) -> Option<StepId> {
+        match self {
+            Kind::Result(step, _) | Kind::ResultPair(step, _) => Some(step),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Node {
     pub kind: Kind,

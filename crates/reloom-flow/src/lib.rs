@@ -17,8 +17,9 @@ pub use emit::emit;
 pub use fingerprint::Fingerprint;
 pub use module::{add_kernels, variable};
 use reloom_ir::graph::{Block, Dominators};
-use reloom_ir::{Effect, Type};
+use reloom_ir::{Access, Effect, Type};
 pub use rewrite::Substitution;
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 pub struct Flow {
@@ -89,6 +90,18 @@ pub enum Action {
 }
 
 impl Step {
+    pub fn access(&self) -> Option<Access> {
+        let Action::Effect(effect) = &self.action else { return None };
+        effect.access()
+    }
+
+    pub fn access_mut(&mut self) -> Option<&mut Access> {
+        match &mut self.action {
+            Action::Effect(Effect::Load(access) | Effect::Store(access) | Effect::Atomic(_, access)) => Some(access),
+            _ => None,
+        }
+    }
+
     fn is_removable(&self) -> bool {
         match &self.action {
             Action::Effect(Effect::Load(access)) => access.is_plain(),
@@ -123,6 +136,22 @@ impl Flow {
 
     pub fn dominators(&self) -> Dominators {
         Dominators::new(self.blocks.len(), |block| self.blocks[block].exit.targets.iter().copied())
+    }
+
+    /// The blocks of each natural loop.
+    pub fn loops(&self) -> Vec<FxHashSet<Block>> {
+        let dominators = self.dominators();
+        let body = |&header: &Block| {
+            let latches = dominators.predecessors[header].iter().filter(|&&from| dominators.dominates(header, from));
+            let (mut pending, mut body): (Vec<Block>, _) = (latches.copied().collect(), FxHashSet::default());
+            while let Some(block) = pending.pop() {
+                if body.insert(block) && block != header {
+                    pending.extend(&dominators.predecessors[block]);
+                }
+            }
+            body
+        };
+        dominators.order.iter().map(body).filter(|body| !body.is_empty()).collect()
     }
 
     /// Every step that some block holds.

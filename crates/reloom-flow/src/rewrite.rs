@@ -179,11 +179,7 @@ impl Flow {
 
     fn remove_unused(&mut self) {
         let live = self.live();
-        let read = live.iter().filter_map(|&id| match self.dag[id].kind {
-            Kind::Result(step, _) | Kind::ResultPair(step, _) => Some(step),
-            _ => None,
-        });
-        let read: FxHashSet<StepId> = read.collect();
+        let read: FxHashSet<StepId> = live.iter().filter_map(|&id| self.dag[id].kind.step()).collect();
         for block in self.blocks.values_mut() {
             block.phis.retain(|(_, id)| live.binary_search(id).is_ok());
             block.steps.retain(|step| !self.steps[*step].is_removable() || read.contains(step));

@@ -16,7 +16,7 @@ use reloom_ir::{Body, Diagnostic, Global, Interface};
 pub use translate::opcodes;
 
 use crate::bind::{Binding, Kernel, Symbols};
-use crate::listing::{Code, Info, Unit};
+use crate::listing::{Code, Info, Line, Unit};
 use crate::target::Target;
 
 const MAX_FILE_BYTES: usize = u32::MAX as usize;
@@ -25,7 +25,7 @@ const MAX_NESTING: usize = 256;
 
 /// Whether the text has a line that only a SASS listing has. It may still be malformed.
 pub fn is_sass(text: &str) -> bool {
-    text.lines().map(|line| listing::without_comments(line).0).any(|line| {
+    text.lines().map(|line| Line::parse(line).text).any(|line| {
         let opcode = line.split([' ', '\t', '.', ';']).find(|word| !word.is_empty() && !word.starts_with('@'));
         line.ends_with(';')
             && (opcode == Some("EXIT")
@@ -57,18 +57,22 @@ fn is_kernel(code: &Code) -> bool {
 fn read_unit(unit: &Unit) -> Module {
     let symbols = Symbols::declare(unit);
     let kernels: Vec<&Code> = unit.code.iter().filter(|code| is_kernel(code)).collect();
-    let read: Vec<_> = kernels.par_iter().map(|code| read_function(unit, &symbols, code)).collect();
+    let mut read: Vec<_> = kernels.par_iter().map(|code| read_function(unit, &symbols, code)).collect();
+    let unnamed = read.iter_mut().map(|(function, _)| &mut function.interface.name).filter(|name| name.is_empty());
+    for (number, name) in (1..).zip(unnamed) {
+        *name = if number == 1 { "kernel".into() } else { format!("kernel{number}") };
+    }
     let mut module = symbols.module;
     reloom_flow::add_kernels(&mut module, read);
     module
 }
 
 fn read_function(unit: &Unit, symbols: &Symbols, code: &Code) -> (Function, Vec<Global>) {
-    let info = symbols.section(".nv.info", code.name).map(|section| Info::read(&section.bytes));
-    let bounds = info.as_ref().map(|info| info.bounds).unwrap_or_default();
+    let info = symbols.info(code);
+    let bounds = info.iter().flatten().next().map(|info| info.bounds).unwrap_or_default();
     let interface =
         Interface { name: code.name.into(), is_kernel: true, bounds, line: code.line, ..Interface::default() };
-    match read_kernel(unit, symbols, code, info.as_ref()) {
+    match info.and_then(|info| read_kernel(unit, symbols, code, info.as_ref())) {
         Ok((graph, Binding { parameters, globals, warnings })) => (
             Function { interface: Interface { parameters, ..interface }, body: Body::Defined(graph), warnings },
             globals,
@@ -88,14 +92,11 @@ fn read_kernel(
         refuse(format!("`{}` is not supported", unit.target.as_deref().unwrap_or_default()))
             .with_help("SASS is read from sm_70 to sm_121")
     })?;
-    if info.is_some_and(|info| info.bounds.cluster.is_some_and(|shape| shape != [1; 3])) {
-        return Err(refuse("kernels that run in clusters are not supported".into()));
-    }
-    let linked = link::Linked::new(symbols, code);
-    let whole = &*linked.code;
-    let placement = link::Placement::of(unit, whole, target.shared_start);
-    let mut translation = translate::kernel(target, placement.apply(whole).as_ref().unwrap_or(whole))?;
-    restore::restore(&mut translation.flow, &translation.flushing_calls);
+    let mut linked = link::Linked::new(symbols, code)?;
+    let placement = link::Placement::of(unit, &linked.code);
+    placement.apply(&mut linked.code);
+    let mut translation = translate::kernel(target, &linked.code, &linked.literals)?;
+    restore::restore(&mut translation, target, info.and_then(|info| info.bounds.threads()));
     let mut binding = bind::bind(
         &mut translation.flow,
         symbols,
@@ -111,6 +112,7 @@ fn read_kernel(
     )?;
     restore::finish(&mut translation.flow);
     translate::refuse_samplers(&translation.flow)?;
+    translate::refuse_unknown_nans(&translation.flow)?;
     binding.warnings.extend(translation.warnings);
     binding.warnings.sort_by_key(|warning| warning.position);
     binding.warnings.dedup();

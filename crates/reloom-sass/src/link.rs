@@ -1,7 +1,6 @@
 //! Does a linker's work for code from `-rdc` or `-G`: joins a kernel with its callees, and places its variables.
 
-use std::borrow::Cow;
-
+use reloom_ir::Diagnostic;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::bind::{DYNAMIC_ALIGNMENT, Symbols};
@@ -18,15 +17,16 @@ pub fn callee(text: &str) -> Option<&str> {
 /// A kernel with all that it calls.
 pub struct Linked<'a> {
     /// Each callee comes after the kernel, under its name as a label.
-    pub code: Cow<'a, Code<'a>>,
+    pub code: Code<'a>,
     /// Their banks of literals, one after another.
     pub literals: Vec<u8>,
 }
 
 impl<'a> Linked<'a> {
-    pub fn new(symbols: &Symbols<'a>, kernel: &'a Code<'a>) -> Self {
-        let (mut linked, mut next) = (Self { code: Cow::Borrowed(kernel), literals: Vec::new() }, 0);
-        linked.add_literals(symbols, kernel.name);
+    pub fn new(symbols: &Symbols<'a>, kernel: &Code<'a>) -> Result<Self, Diagnostic> {
+        let code = Code { name: kernel.name, line: kernel.line, ..Code::default() };
+        let (mut linked, mut next) = (Self { code, literals: Vec::new() }, 0);
+        linked.append(symbols, kernel)?;
         // Literals that the listing lacks would be mistaken for the kernel's.
         let is_whole =
             |code: &&Code| symbols.is_complete || !code.statements.iter().any(|it| it.text.contains("c[0x2]"));
@@ -34,27 +34,32 @@ impl<'a> Linked<'a> {
             next += 1;
             let Some(name) = callee(statement.text).filter(|it| !linked.code.labels.contains_key(it)) else { continue };
             let found = symbols.unit.code.iter().find(|it| it.name == name).filter(is_whole);
-            let Some(code) = found.filter(|_| linked.literals.len() < BANK_BYTES) else { continue };
-            let (first_literal, whole) = (linked.add_literals(symbols, name), linked.code.to_mut());
-            let start = whole.statements.len();
-            whole
-                .labels
-                .extend(code.labels.iter().map(|(&label, &index)| (label, start + index)).chain([(name, start)]));
-            whole.statements.extend(code.statements.iter().map(|it| Statement { first_literal, ..*it }));
+            if let Some(code) = found.filter(|_| linked.literals.len() < BANK_BYTES) {
+                linked.append(symbols, code)?;
+            }
         }
-        linked
+        Ok(linked)
     }
 
-    /// Gives where they start.
-    fn add_literals(&mut self, symbols: &Symbols, function: &str) -> u32 {
-        let start = self.literals.len().next_multiple_of(16);
-        if let Some(section) = symbols.section(".nv.constant2", function) {
-            let size = section.size.min(BANK_BYTES as u64);
-            self.literals.resize(start, 0);
-            self.literals.extend(section.slice(0, size));
-            self.literals.resize(start + size as usize, 0);
+    fn append(&mut self, symbols: &Symbols, code: &Code<'a>) -> Result<(), Diagnostic> {
+        if let Some(damage) = &code.damage {
+            return Err(damage.clone());
         }
-        start as u32
+        let (start, first_literal) = (self.code.statements.len(), self.literals.len().next_multiple_of(16));
+        if let Some(section) = symbols.section(".nv.constant2", code.name) {
+            self.literals.resize(first_literal, 0);
+            self.literals.extend(section.with_labels(code, BANK_BYTES));
+        }
+        let labels = code.labels.iter().map(|(&label, &index)| (label, start + index));
+        self.code.labels.extend(labels.chain([(code.name, start)]));
+        let collectives: Option<FxHashSet<u32>> =
+            symbols.info(code)?.map(|info| info.collectives.into_iter().collect());
+        self.code.statements.extend(code.statements.iter().map(|statement| Statement {
+            first_literal: first_literal as u32,
+            is_collective: collectives.as_ref().map(|it| it.contains(&(statement.address as u32))),
+            ..*statement
+        }));
+        Ok(())
     }
 }
 
@@ -69,7 +74,8 @@ fn reference(text: &str) -> Option<(&str, &str, i64, &str)> {
     Some((before, name, integer(addend)?, after))
 }
 
-/// What a linker would write for the shared variables, constants and literals that relocatable code names.
+/// What a linker would write for the shared variables, constants and literals that relocatable code names. A shared
+/// symbol counts from the kernel's own memory: the code adds what the driver keeps before that.
 #[derive(Default)]
 pub struct Placement {
     /// The new text of statements, by their index.
@@ -79,7 +85,7 @@ pub struct Placement {
 }
 
 impl Placement {
-    pub fn of(unit: &Unit, code: &Code, shared_start: u32) -> Self {
+    pub fn of(unit: &Unit, code: &Code) -> Self {
         let references = code.statements.iter().enumerate().filter_map(|(at, it)| Some((at, reference(it.text)?)));
         let references: Vec<_> = references.filter(|(_, it)| !code.labels.contains_key(it.1)).collect();
         let names: FxHashSet<&str> = references.iter().map(|(_, it)| it.1).collect();
@@ -89,7 +95,7 @@ impl Placement {
             for object in section.objects.iter().filter(|it| names.contains(it.name)) {
                 let (end, align) = placement.shared.unwrap_or((0, 1));
                 let offset = end.next_multiple_of(section.align.into());
-                offsets.insert(object.name, offset + u64::from(shared_start));
+                offsets.insert(object.name, offset);
                 placement.shared = Some((offset + object.size, align.max(section.align)));
             }
         }
@@ -98,7 +104,7 @@ impl Placement {
         for name in dynamic {
             let (end, align) = placement.shared.unwrap_or((0, 1));
             let size = end.next_multiple_of(DYNAMIC_ALIGNMENT.into());
-            offsets.insert(name, size + u64::from(shared_start));
+            offsets.insert(name, size);
             placement.shared = Some((size, align.max(DYNAMIC_ALIGNMENT)));
         }
         let constants = unit.section(".nv.constant3").into_iter().flat_map(|section| &section.objects);
@@ -110,16 +116,16 @@ impl Placement {
         for (at, (before, name, addend, after)) in references {
             let Some(offset) = offsets.get(name).map(|it| it.wrapping_add_signed(addend)) else { continue };
             let bank = if literals.contains_key(name) { LITERAL_BANK } else { USER_BANK };
-            let bank = if before.ends_with("c[") { format!("{bank:#x}][") } else { String::new() };
-            placement.texts.push((at, format!("{before}{bank}{offset:#x}{after}")));
+            let before = match before.rsplit_once("c[").filter(|(_, terms)| !terms.contains(']')) {
+                Some((start, terms)) => format!("{start}c[{bank:#x}][{terms}"),
+                None => before.into(),
+            };
+            placement.texts.push((at, format!("{before}{offset:#x}{after}")));
         }
         placement
     }
 
-    /// `None` if the code needs no change.
-    pub fn apply<'a>(&'a self, code: &Code<'a>) -> Option<Code<'a>> {
-        let mut placed = (!self.texts.is_empty()).then(|| code.clone())?;
-        self.texts.iter().for_each(|(at, text)| placed.statements[*at].text = text);
-        Some(placed)
+    pub fn apply<'a>(&'a self, code: &mut Code<'a>) {
+        self.texts.iter().for_each(|(at, text)| code.statements[*at].text = text);
     }
 }

@@ -23,7 +23,7 @@ pub struct Target {
     pub constant_window: u32,
     /// Where a generic address in bank 0 is, and of which offset.
     pub parameter_window: (u32, u32),
-    /// Where the descriptor of global memory is, which only holds cache policy.
+    /// Where the default descriptor of global memory is, which only holds cache policy.
     pub descriptor: Option<u32>,
     pub dynamic_shared_size: Option<u32>,
     pub first_parameter: u32,
@@ -31,6 +31,10 @@ pub struct Target {
     pub shared_start: u32,
     /// Whether ptxas puts a `NOP` that means nothing before a `BSYNC`.
     pub pads_reconvergence: bool,
+    /// Whether PTX has fences that only acquire or only release.
+    pub has_one_sided_fences: bool,
+    /// Whether only aligned barriers have `.DEFER_BLOCKING`.
+    pub marks_aligned_barriers: bool,
 }
 
 const SM_75: Target = Target {
@@ -45,14 +49,17 @@ const SM_75: Target = Target {
     first_parameter: 0x160,
     shared_start: 0,
     pads_reconvergence: false,
+    has_one_sided_fences: false,
+    marks_aligned_barriers: false,
 };
-const SM_80: Target = Target { descriptor: Some(0x118), ..SM_75 };
+const SM_80: Target = Target { descriptor: Some(0x118), marks_aligned_barriers: true, ..SM_75 };
 const SM_90: Target = Target {
     constant_window: 0xd0,
     parameter_window: (0x198, 0x210),
     descriptor: Some(0x208),
     first_parameter: 0x210,
     shared_start: 0x400,
+    has_one_sided_fences: true,
     ..SM_75
 };
 const SM_100: Target = Target {
@@ -65,8 +72,8 @@ const SM_100: Target = Target {
     descriptor: Some(0x358),
     dynamic_shared_size: None,
     first_parameter: 0x380,
-    shared_start: 0x400,
     pads_reconvergence: true,
+    ..SM_90
 };
 
 impl Target {
@@ -82,15 +89,19 @@ impl Target {
         }
     }
 
-    /// A kernel starts by loading the stack pointer, and each layout has its own way.
     pub fn shown_by(code: &Code) -> Option<Self> {
-        code.statements.iter().find_map(|statement| {
-            let (opcode, operands) = statement.text.split_once(" R1, ")?;
-            match operands.trim_end_matches([' ', ';']).rsplit(' ').next()? {
-                "c[0x0][0x37c]" => Some(SM_100),
-                "c[0x0][0x28]" => Some(if opcode == "LDC" { SM_90 } else { SM_75 }),
-                _ => None,
-            }
-        })
+        let target = code.statements.iter().find_map(|statement| Self::shown_in(statement.text))?;
+        let has_descriptor = || code.statements.iter().any(|it| it.text.contains("c[0x0][0x118]"));
+        Some(if target.descriptor.is_none() && has_descriptor() { SM_80 } else { target })
+    }
+
+    /// A kernel starts by loading the stack pointer, and each layout has its own way.
+    pub fn shown_in(instruction: &str) -> Option<Self> {
+        let (opcode, operands) = instruction.split_once(" R1, ")?;
+        match operands.trim_end_matches([' ', ';']).rsplit(' ').next()? {
+            "c[0x0][0x37c]" => Some(SM_100),
+            "c[0x0][0x28]" => Some(if opcode.trim_end() == "LDC" { SM_90 } else { SM_75 }),
+            _ => None,
+        }
     }
 }

@@ -39,7 +39,7 @@ fn commutes(flow: &Flow, Access { space, cache, .. }: Access, step: StepId) -> b
         Action::Copy => true,
         Action::Effect(Effect::Load(access)) => access.is_plain(),
         Action::Effect(Effect::Store(access)) => {
-            access.space != space && ![access.space, space].contains(&Space::Generic)
+            !access.is_strong() && access.space != space && ![access.space, space].contains(&Space::Generic)
         }
         _ => false,
     }

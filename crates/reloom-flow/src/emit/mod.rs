@@ -146,8 +146,11 @@ impl Emitter<'_> {
         let mut operands = Values::new();
         for (index, &operand) in step.operands.iter().enumerate() {
             let width = self.flow.dag.width(operand);
+            let is_policy = index + 1 == step.operands.len() && step.access().is_some_and(|it| it.hints.has_policy);
             let ty = match &step.action {
-                Action::Effect(Effect::Store(access) | Effect::Atomic(_, access)) if index > 0 => access.ty,
+                Action::Effect(Effect::Store(access) | Effect::Atomic(_, access)) if index > 0 && !is_policy => {
+                    access.ty
+                }
                 Action::Effect(Effect::Matrix(op)) => op.operand_types()[index],
                 Action::Effect(Effect::Print) if index > 0 && self.type_of(operand) == Type::F64 => Type::F64,
                 _ => width,

@@ -2,23 +2,13 @@
 
 use cranelift_entity::SecondaryMap;
 use reloom_ir::graph::{Block, Dominators, Graph};
-use rustc_hash::FxHashSet;
 
 use crate::{Flow, Id, Kind};
 
 /// How many loops each block is in.
-fn loop_depths(dominators: &Dominators) -> SecondaryMap<Block, u32> {
+fn loop_depths(flow: &Flow) -> SecondaryMap<Block, u32> {
     let mut depths = SecondaryMap::new();
-    for &header in &dominators.order {
-        let latches = dominators.predecessors[header].iter().filter(|&&from| dominators.dominates(header, from));
-        let (mut pending, mut body): (Vec<Block>, _) = (latches.copied().collect(), FxHashSet::default());
-        while let Some(block) = pending.pop() {
-            if body.insert(block) {
-                depths[block] += 1;
-                pending.extend(dominators.predecessors[block].iter().filter(|_| block != header));
-            }
-        }
-    }
+    flow.loops().into_iter().flatten().for_each(|block| depths[block] += 1);
     depths
 }
 
@@ -46,7 +36,7 @@ pub fn schedule(flow: &Flow, dominators: &Dominators, live: &[Id]) -> SecondaryM
             _ => homes.max_by_key(|&block| dominators.rank(block)).unwrap_or(Graph::ENTRY),
         };
     }
-    let (depths, mut placed) = (loop_depths(dominators), SecondaryMap::<Block, Vec<Id>>::new());
+    let (depths, mut placed) = (loop_depths(flow), SecondaryMap::<Block, Vec<Id>>::new());
     for &id in live.iter().rev().filter(|&&id| !matches!(flow.dag[id].kind, Kind::Phi(..) | Kind::Result(..))) {
         let Some(mut block) = latest[id] else { continue };
         let mut best = block;

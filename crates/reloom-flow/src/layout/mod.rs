@@ -6,4 +6,4 @@ mod signature;
 
 pub use offsets::{Offsets, Region, address_in};
 pub use parameters::{Parameters, Signature};
-pub use signature::declared_size;
+pub use signature::{Pointee, declared_size, pointees};

@@ -10,6 +10,9 @@ use crate::{Dag, Flow, Id, Kind};
 /// How far into an offset's operands the analyses look.
 const MAX_DEPTH: u32 = 24;
 
+/// No memory that offsets are counted in is larger than this many bits can address.
+const MAX_OFFSET_BITS: u32 = 18;
+
 /// A symbol, which reaches from this offset to the next one's.
 #[derive(Clone, Copy)]
 pub struct Region {
@@ -84,6 +87,10 @@ impl<'a> Offsets<'a> {
                 (a.0 + b.0, a.1 || b.1)
             }
             Kind::Op(Op::Sub) => (self.base(a).0, true),
+            // A swizzle of the low bits, or rounding down to an alignment, stays near where it started.
+            Kind::Op(Op::Xor) if dag.constant_of(b).is_some() => self.base(a),
+            Kind::Op(Op::Xor) => self.base(a).max(self.base(b)),
+            Kind::Op(Op::And) if dag.constant_of(b).is_some_and(|mask| mask >> MAX_OFFSET_BITS != 0) => self.base(a),
             Kind::Op(Op::Neg | Op::Not) => (0, true),
             Kind::Op(Op::Truncate | Op::Extend(_) | Op::Pack) if dag[id].from.bits().min(dag[id].ty.bits()) == 32 => {
                 self.base(a)
@@ -117,7 +124,7 @@ impl<'a> Offsets<'a> {
         }
         let (base, descends) = self.base(id);
         let at = holder(base);
-        let is_inside = base > regions[at].start;
+        let is_inside = base != regions[at].start;
         at.saturating_sub(descends.into())..(at + 1 + usize::from(is_inside)).min(regions.len())
     }
 }

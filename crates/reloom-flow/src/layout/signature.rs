@@ -11,6 +11,17 @@ pub enum Declared {
     Unknown,
 }
 
+impl Declared {
+    /// `(size, alignment)` in bytes.
+    fn layout(self) -> Option<(u32, u32)> {
+        match self {
+            Declared::Scalar(ty) => Some((ty.bytes(), ty.bytes())),
+            Declared::Vector(size, align) => Some((size, align)),
+            Declared::Unknown => None,
+        }
+    }
+}
+
 const SCALARS: &[(&[&str], Type)] = &[
     (&["bool", "char", "signed char", "unsigned char"], Type::I8),
     (&["short", "unsigned short"], Type::I16),
@@ -39,15 +50,41 @@ pub fn parameters(symbol: &str) -> Option<Vec<Declared>> {
 
 /// The bytes that the parameters take, if the name gives them all.
 pub fn declared_size(symbol: &str) -> Option<u32> {
-    parameters(symbol)?.into_iter().try_fold(0u32, |end, declared| match declared {
-        Declared::Scalar(ty) => Some(end.next_multiple_of(ty.bytes()) + ty.bytes()),
-        Declared::Vector(size, align) => Some(end.next_multiple_of(align) + size),
-        Declared::Unknown => None,
-    })
+    let place =
+        |end: u32, declared: Declared| declared.layout().map(|(size, align)| end.next_multiple_of(align) + size);
+    parameters(symbol)?.into_iter().try_fold(0, place)
+}
+
+/// A parameter that points to numbers, or to vectors of them.
+pub struct Pointee {
+    pub offset: u32,
+    pub align: u32,
+}
+
+/// Without the `recorded` offsets and sizes of the parameters, only those before any struct are found.
+pub fn pointees(symbol: &str, recorded: Option<&[(u32, u32)]>) -> Vec<Pointee> {
+    let declaration = reloom_mangling::demangle(symbol).unwrap_or_default();
+    let texts = reloom_mangling::split_signature(&declaration).map(|(_, texts)| texts).unwrap_or_default();
+    let (recorded, mut found, mut end) = (recorded.filter(|it| it.len() == texts.len()), Vec::new(), 0u32);
+    for (index, text) in texts.into_iter().enumerate() {
+        let (offset, size) = match (recorded, classify(text).layout()) {
+            (Some(recorded), _) => recorded[index],
+            (None, Some((size, align))) => (end.next_multiple_of(align), size),
+            (None, None) => break,
+        };
+        let target = unqualified(text).strip_suffix('*').and_then(|it| classify(it).layout());
+        found.extend(target.map(|(_, align)| Pointee { offset, align }));
+        end = offset.saturating_add(size);
+    }
+    found
+}
+
+fn unqualified(text: &str) -> &str {
+    text.trim_end_matches(" restrict").trim_end_matches(" const")
 }
 
 fn classify(text: &str) -> Declared {
-    let name = text.trim_end_matches(" restrict").trim_end_matches(" const");
+    let name = unqualified(text);
     if name.ends_with(['*', '&']) || (name.ends_with([')', ']']) && name.contains("(*)")) {
         return Declared::Scalar(Type::I64);
     }

@@ -2,9 +2,10 @@
 
 pub mod branches;
 pub mod factors;
+pub mod fences;
 pub mod leftovers;
-pub mod lockstep;
 pub mod pairs;
+pub mod races;
 pub mod remainders;
 pub mod simplify;
 pub mod stores;

@@ -75,11 +75,12 @@ pub fn widen_stores(flow: &mut Flow) {
     for step in flow.placed_steps() {
         let Action::Effect(Effect::Store(mut access)) = flow.steps[step].action else { continue };
         let operands = flow.steps[step].operands.clone();
-        let pairs = operands[1..].as_chunks().0;
+        let (values, policy) = operands[1..].split_at(access.lanes.into());
+        let pairs = values.as_chunks().0;
         if access.ty == Type::I32 && pairs.iter().any(|&[low, high]| belong_together(flow, &live, low, high, 0)) {
             (access.ty, access.lanes) = (Type::I64, access.lanes / 2);
             let values = pairs.iter().map(|&[low, high]| flow.dag.pack(low, high));
-            flow.steps[step].operands = [operands[0]].into_iter().chain(values).collect();
+            flow.steps[step].operands = [operands[0]].into_iter().chain(values).chain(policy.iter().copied()).collect();
             flow.steps[step].action = Action::Effect(Effect::Store(access));
         }
     }

@@ -1,7 +1,7 @@
 //! Splits the wide accesses that ptxas makes of neighbouring ones in shared memory.
 //!
 //! `LDS.128` becomes four loads, and a word that is only read as two halves becomes two. A vector that is copied whole
-//! between global and shared memory was one in the source too, and stays.
+//! between global and shared memory was one in the source too, and stays, as does any strong access.
 
 use cranelift_entity::SecondaryMap;
 use reloom_ir::{Access, Effect, Op, Space, Type};
@@ -47,7 +47,7 @@ pub fn split_shared(flow: &mut Flow) {
     for block in flow.blocks.keys() {
         for step in std::mem::take(&mut flow.blocks[block].steps) {
             let pieces = match flow.steps[step].action {
-                _ if kept.contains(&step) => vec![step],
+                _ if kept.contains(&step) || flow.steps[step].access().is_some_and(Access::is_strong) => vec![step],
                 Action::Effect(Effect::Load(access @ Access { space: Space::Shared, ty: Type::I32, .. })) => {
                     split_load(flow, step, access, &is_whole, &mut substitution)
                 }
@@ -91,7 +91,7 @@ fn split_load(
             pieces.push(load);
             flow.result(load, 0)
         };
-        let new = if is_whole[old] || !access.is_plain() {
+        let new = if is_whole[old] {
             load(Type::I32, 0)
         } else {
             let halves = [load(Type::I16, 0), load(Type::I16, 2)];

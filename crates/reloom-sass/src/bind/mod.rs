@@ -1,22 +1,23 @@
 //! Gives names to memory: constant banks become parameters and variables, and offsets become addresses of symbols.
 
 mod runtime;
+mod shared;
 mod symbols;
 mod windows;
 
 use cranelift_entity::EntityRef;
 use reloom_flow::layout::{Offsets, Parameters, Region, Signature, address_in};
 use reloom_flow::restore::stores;
-use reloom_ir::{Access, AsyncCopy, Diagnostic, Effect, Global, GlobalId, LocalId, Op, Parameter, Space, Symbol, Type};
+use reloom_ir::{Access, Diagnostic, Effect, Global, GlobalId, LocalId, Op, Parameter, Space, Symbol, Type};
+pub use shared::DYNAMIC_ALIGNMENT;
 pub use symbols::Symbols;
 
 use crate::listing::Info;
-use crate::target::{ADDRESS_BANK, LITERAL_BANK, NAMED_BANK, SHARED_WINDOW, Target, USER_BANK};
+use crate::target::{ADDRESS_BANK, LITERAL_BANK, NAMED_BANK, Target, USER_BANK};
 use reloom_flow::{Action, Flow, Id, Kind, StepId, Substitution, variable};
 
-/// The most static shared memory that a kernel can have.
-const MAX_STATIC_SHARED: u64 = 48 << 10;
-pub const DYNAMIC_ALIGNMENT: u32 = 16;
+/// The most bytes of a bank that one instruction reads, some of which may lie past the last variable.
+const WIDEST_READ: u64 = 16;
 
 type Bound<T> = Result<T, Diagnostic>;
 
@@ -69,12 +70,13 @@ struct Binder<'a> {
 pub fn bind(flow: &mut Flow, symbols: &Symbols, kernel: &Kernel) -> Bound<Binding> {
     let mut binder = Binder { flow, symbols, kernel, globals: Vec::new(), warnings: Vec::new(), shared: Vec::new() };
     binder.read_through_windows();
+    binder.gather_shared_offsets();
     binder.settle_bank_reads();
     binder.bind_literals();
     binder.bind_calls()?;
     let parameters = Parameters::find(binder.flow, &kernel.signature(), &mut binder.warnings)?;
     stores::sort(binder.flow, kernel.max_threads());
-    binder.lay_out_shared();
+    binder.lay_out_shared()?;
     for step in binder.flow.placed_steps() {
         binder.flow.dag.line = binder.flow.steps[step].line;
         binder.bind_access(step, &parameters)?;
@@ -88,15 +90,6 @@ pub fn bind(flow: &mut Flow, symbols: &Symbols, kernel: &Kernel) -> Bound<Bindin
     }
     binder.flow.substitute(substitution);
     Ok(Binding { parameters: parameters.declared(), globals: binder.globals, warnings: binder.warnings })
-}
-
-/// How many bytes of shared memory the effect accesses at its first operand.
-fn shared_bytes(effect: &Effect) -> Option<u32> {
-    match *effect {
-        Effect::Copy(AsyncCopy::Start { bytes, .. }) => Some(bytes.into()),
-        Effect::Matrix(op) => op.has_address().then_some(16),
-        _ => effect.access().filter(|it| it.space == Space::Shared).map(Access::bytes),
-    }
 }
 
 impl Binder<'_> {
@@ -152,69 +145,14 @@ impl Binder<'_> {
             let (Kind::Bank(LITERAL_BANK, offset), ty) = (self.flow.dag[id].kind, self.flow.dag[id].ty) else {
                 continue;
             };
+            if offset as usize >= self.kernel.literals.len() {
+                continue;
+            }
             let bytes = self.kernel.literals.iter().skip(offset as usize).take(ty.bytes() as usize).rev();
             substitution
                 .insert(id, self.flow.dag.constant(ty, bytes.fold(0, |bits, &byte| bits << 8 | u64::from(byte))));
         }
         self.flow.substitute(substitution);
-    }
-
-    /// A cubin only says how much static shared memory there is. Dynamic memory follows it, if the code goes there.
-    fn lay_out_shared(&mut self) {
-        let start = i64::from(self.kernel.target.shared_start);
-        let (live, mut addresses) = (self.flow.live(), Vec::new());
-        for step in self.flow.placed_steps().into_iter().map(|step| &self.flow.steps[step]) {
-            let Action::Effect(effect) = &step.action else { continue };
-            addresses.extend(shared_bytes(effect).map(|bytes| (step.operands[0], bytes)));
-        }
-        let converted: Vec<Id> = live.iter().filter_map(|&id| self.generic_shared(id)).collect();
-        if addresses.is_empty() && converted.is_empty() {
-            return;
-        }
-        let mut offsets = Offsets::new(self.flow, self.kernel.max_threads());
-        let (size, align) = self.symbols.shared(self.kernel).unwrap_or_else(|| {
-            let ends =
-                addresses.iter().map(|&(address, bytes)| Some(offsets.range(address)?.1 + i64::from(bytes) - start));
-            let end =
-                ends.collect::<Option<Vec<i64>>>().filter(|_| converted.is_empty()).and_then(|it| it.into_iter().max());
-            let size =
-                end.map_or(MAX_STATIC_SHARED, |end| (end.max(1) as u64).next_multiple_of(4).min(MAX_STATIC_SHARED));
-            let message = format!("the listing lacks the size of shared memory; it is taken to be {size} static bytes");
-            let help = if end.is_some() { "no access goes further" } else { "that is the most there can be" };
-            self.warnings.push(Diagnostic::at_line(self.kernel.line, message).with_help(help));
-            (size, DYNAMIC_ALIGNMENT)
-        });
-        let end = start + size as i64;
-        let may_be_padded =
-            self.kernel.info.is_some() && align >= DYNAMIC_ALIGNMENT && size % u64::from(DYNAMIC_ALIGNMENT) == 0;
-        let mut all = addresses.iter().map(|it| it.0).chain(converted);
-        let has_dynamic = size == 0 || (may_be_padded && all.any(|address| offsets.may_start_from(address, end)));
-        let align = addresses.iter().map(|it| it.1).fold(align, u32::max);
-        if size > 0 {
-            let symbol = self.declare(variable("shared".into(), Space::Shared, size, align));
-            self.shared.push(Region { start, symbol });
-        }
-        if has_dynamic {
-            let global = variable("dynamic_shared".into(), Space::Shared, 0, align.max(DYNAMIC_ALIGNMENT));
-            let symbol = self.declare(Global { is_external: true, ..global });
-            self.shared.push(Region { start: end, symbol });
-        }
-    }
-
-    /// The offset in shared memory, if this value is its generic address.
-    fn generic_shared(&mut self, id: Id) -> Option<Id> {
-        let dag = &mut self.flow.dag;
-        let is_window = |id: Id, offset| dag[id].kind == Kind::Bank(0, offset);
-        let [a, b, ..] = dag[id].slots;
-        match (dag[id].kind, dag[id].ty) {
-            (Kind::Op(Op::Pack), Type::I64) if is_window(b, SHARED_WINDOW + 4) => Some(a),
-            (Kind::Op(Op::Add), Type::I64) if is_window(a, SHARED_WINDOW) => Some(dag.low(b)),
-            (Kind::Op(Op::Add), Type::I64) if is_window(b, SHARED_WINDOW) => Some(dag.low(a)),
-            (Kind::Bank(0, offset), _) if offset & !4 == SHARED_WINDOW => {
-                Some(dag.word(self.kernel.target.shared_start))
-            }
-            _ => None,
-        }
     }
 
     fn locate(&mut self, offset: Id, regions: &[Region], space: Space) -> Id {
@@ -272,11 +210,7 @@ impl Binder<'_> {
     fn bind_value(&mut self, id: Id, parameters: &Parameters) -> Bound<Option<Id>> {
         let (node, target) = (self.flow.dag[id], self.kernel.target);
         if let Some(offset) = self.generic_shared(id) {
-            let address = self.locate(offset, &self.shared.clone(), Space::Shared);
-            let generic = self.flow.dag.op(Op::SharedToGeneric, Type::I64, &[address]);
-            let Kind::Bank(_, offset) = node.kind else { return Ok(Some(generic)) };
-            let window = self.flow.dag.with(Op::Add, generic, u64::from(target.shared_start).wrapping_neg());
-            return Ok(Some(self.flow.dag.part(window, (offset - SHARED_WINDOW) * 8, node.ty)));
+            return Ok(Some(self.bind_generic_shared(id, offset)));
         }
         let Kind::Bank(bank, offset) = node.kind else { return Ok(None) };
         let value = match bank {
@@ -332,6 +266,13 @@ impl Binder<'_> {
     }
 
     fn constant_at(&mut self, bank: u8, offset: u32, ty: Type) -> Option<Id> {
+        let end = match bank {
+            LITERAL_BANK => self.kernel.literals.len() as u64,
+            _ => self.symbols.unit.section(".nv.constant3").map_or(0, |section| section.size),
+        };
+        if self.symbols.is_complete && u64::from(offset) >= end.next_multiple_of(WIDEST_READ) {
+            return None;
+        }
         let region = *self.regions_of(bank).iter().rfind(|region| region.start <= offset.into())?;
         let within = offset - region.start as u32;
         let Symbol::Global(id) = region.symbol else { return None };

@@ -1,12 +1,12 @@
 //! The variables that a module's data sections define.
 
 use reloom_ir::graph::Module;
-use reloom_ir::{Global, Relocation, Space, Symbol};
+use reloom_ir::{Diagnostic, Global, Relocation, Space, Symbol};
 use rustc_hash::FxHashMap;
 
 use super::{Kernel, runtime};
 use crate::link;
-use crate::listing::{Object, Section, Unit};
+use crate::listing::{Code, Info, Object, Section, Unit};
 use reloom_flow::layout::Region;
 use reloom_flow::variable;
 
@@ -42,8 +42,8 @@ impl<'a> Symbols<'a> {
         for (section, space) in unit.sections.iter().filter_map(|section| Some((section, space_of(section)?))) {
             for &object @ Object { name, offset, size } in &section.objects {
                 let align = section.align.min(1 << offset.trailing_zeros().min(16));
-                let global =
-                    Global { data: section.slice(offset, size).into(), ..variable(name.into(), space, size, align) };
+                let (data, is_managed) = (section.slice(offset, size).into(), unit.managed_names.contains(&name));
+                let global = Global { data, is_managed, ..variable(name.into(), space, size, align) };
                 let id = symbols.module.globals.push(global);
                 symbols.by_name.insert(name, Symbol::Global(id));
                 symbols.constants.extend(
@@ -96,10 +96,15 @@ impl<'a> Symbols<'a> {
         self.sections.get(format!("{prefix}.{kernel}").as_str()).copied()
     }
 
-    /// The size and alignment of a kernel's static shared memory, if the listing has such things.
+    pub fn info(&self, code: &Code) -> Result<Option<Info>, Diagnostic> {
+        self.section(".nv.info", code.name).map(|section| Info::read(section, code)).transpose()
+    }
+
+    /// The size and alignment of a kernel's static shared memory, if the listing says. A kernel that has only dynamic
+    /// memory has a section too, which is empty.
     pub(super) fn shared(&self, kernel: &Kernel) -> Option<(u64, u32)> {
         let section = self.section(".nv.shared", kernel.name);
         let own = section.map(|it| (it.size.saturating_sub(kernel.target.shared_start.into()), it.align));
-        kernel.placed_shared.or(own).or(self.is_complete.then_some((0, 1)))
+        kernel.placed_shared.or(own)
     }
 }

@@ -1,15 +1,50 @@
-//! Turns a load through the generic address of a constant or a parameter back into a read of its bank.
+//! Finds the accesses that go through a window of the generic space to constants, parameters or shared memory.
 //!
 //! `LD [c[0x0][0x50] + x]` becomes `LDC c[0x3][x]`. Only a whole address tells which variable is meant, so the window by
 //! itself gets no value.
 
-use reloom_flow::{Action, Kind, Substitution};
+use reloom_flow::{Action, Dag, Id, Kind, Substitution};
 use reloom_ir::{Effect, Op, Space, Type};
 
 use super::Binder;
-use crate::target::USER_BANK;
+use crate::target::{SHARED_WINDOW, USER_BANK};
+
+/// How many additions of an address are looked through.
+const MAX_DEPTH: u32 = 8;
+
+/// The offset in shared memory and the window's upper word, if the address is a sum with that word in one term.
+fn in_shared_window(dag: &mut Dag, address: Id, depth: u32) -> Option<[Id; 2]> {
+    if let Some(words) = dag.as_op::<2>(address, Op::Pack) {
+        return (dag[words[1]].kind == Kind::Bank(0, SHARED_WINDOW + 4)).then_some(words);
+    }
+    let [a, b] = dag.as_op(address, Op::Add).filter(|_| depth > 0)?;
+    // A distance between two addresses has the window twice.
+    let ([offset, window], rest) = match [a, b].map(|term| in_shared_window(dag, term, depth - 1)) {
+        [Some(words), None] => (words, b),
+        [None, Some(words)] => (words, a),
+        _ => return None,
+    };
+    if matches!(dag[rest].kind, Kind::Op(Op::Sub | Op::Neg)) {
+        return None;
+    }
+    let rest = dag.low(rest);
+    Some([dag.sum(&[offset, rest]), window])
+}
 
 impl Binder<'_> {
+    /// A carry chain may pair the window's upper word with any part of the offset, and only all of it tells which array
+    /// is meant.
+    pub(super) fn gather_shared_offsets(&mut self) {
+        for step in self.flow.placed_steps() {
+            let (step, dag) = (&mut self.flow.steps[step], &mut self.flow.dag);
+            if step.access().is_some_and(|it| it.space == Space::Generic)
+                && let Some([offset, window]) = in_shared_window(dag, step.operands[0], MAX_DEPTH)
+            {
+                step.operands[0] = dag.pack(offset, window);
+            }
+        }
+    }
+
     pub(super) fn read_through_windows(&mut self) {
         let (flow, target) = (&mut *self.flow, self.kernel.target);
         for (bank, (slot, start)) in [(USER_BANK, (target.constant_window, 0)), (0, target.parameter_window)] {

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::integer;
+use super::{Code, INSTRUCTION_BYTES, integer};
 
 const MAX_GAP_BYTES: u64 = 1 << 26;
 
@@ -23,6 +23,7 @@ impl Gaps {
 #[derive(Default)]
 pub struct Section<'a> {
     pub name: &'a str,
+    pub line: u32,
     pub size: u64,
     pub align: u32,
     /// Its first bytes; the rest is zero.
@@ -62,11 +63,12 @@ impl<'a> Reference<'a> {
 }
 
 impl<'a> Section<'a> {
-    pub fn new(name: &'a str) -> Self {
-        Self { name, align: 1, ..Self::default() }
+    pub fn new(name: &'a str, line: u32) -> Self {
+        Self { name, line, align: 1, ..Self::default() }
     }
 
-    pub fn line(&mut self, word: &'a str, rest: &'a str, gaps: &mut Gaps) -> Result<(), String> {
+    /// Says whether the line is a directive or a label.
+    pub fn line(&mut self, word: &'a str, rest: &'a str, gaps: &mut Gaps) -> Result<bool, String> {
         let count = || integer(rest).and_then(|it| u32::try_from(it).ok()).ok_or(format!("`{rest}` is not a size"));
         match word {
             ".byte" => self.values(1, rest, gaps)?,
@@ -81,15 +83,25 @@ impl<'a> Section<'a> {
             }
             // A shared variable's has its alignment too.
             ".size" => self.sizes.extend(rest.split(',').next().zip(rest.split(',').nth(1))),
-            _ => self.labels.extend(word.strip_suffix(':').map(|label| (label, self.size))),
+            _ => match word.strip_suffix(':').filter(|_| rest.is_empty()) {
+                Some(label) => drop(self.labels.insert(label, self.size)),
+                None if word.strip_prefix('.').is_some_and(|name| name.starts_with(char::is_alphanumeric)) => {
+                    return Err(format!("`{word}` is not supported in data"));
+                }
+                None => return Ok(false),
+            },
         }
-        Ok(())
+        Ok(true)
     }
 
     fn values(&mut self, width: usize, list: &'a str, gaps: &mut Gaps) -> Result<(), String> {
         gaps.add(self.size - self.bytes.len() as u64, self.name)?;
         self.bytes.resize(self.size as usize, 0);
         for text in list.split(',').map(str::trim) {
+            let is_expression = text.contains('@') || text.starts_with(|first: char| !first.is_ascii_digit());
+            if integer(text).is_none() && (width == 1 || !is_expression) {
+                return Err(format!("`{text}` is not a number"));
+            }
             let value = integer(text).unwrap_or_else(|| {
                 self.references.push(Reference { offset: self.size, width, text });
                 0
@@ -117,15 +129,35 @@ impl<'a> Section<'a> {
                 None => self.references.push(reference),
             }
         }
-        let objects = self.sizes.iter().filter_map(|&(name, size)| {
-            let (offset, size) = (*self.labels.get(name)?, self.evaluate(size)?);
-            (size > 0 && offset.checked_add(size)? <= self.size).then_some(Object { name, offset, size })
-        });
-        self.objects = objects.collect();
+        for &(name, size) in &self.sizes {
+            match (self.labels.get(name), self.evaluate(size)) {
+                // The symbols that nothing here defines are listed after the last section.
+                (None, Some(_)) | (_, Some(0)) => {}
+                (Some(&offset), Some(size)) if offset.saturating_add(size) <= self.size => {
+                    self.objects.push(Object { name, offset, size });
+                }
+                _ => return Err(format!("`{}` ends before `{name}` does", self.name)),
+            }
+        }
         self.objects.sort_by_key(|object| object.offset);
         // Objects that overlap each get a copy.
         let copied: u64 = self.objects.iter().map(|it| self.slice(it.offset, it.size).len() as u64).sum();
         gaps.add(copied.saturating_sub(self.bytes.len() as u64), self.name)
+    }
+
+    /// Its first `limit` bytes at most, with the offset of each label of `code` that it names.
+    pub fn with_labels(&self, code: &Code, limit: usize) -> Vec<u8> {
+        let mut bytes = self.slice(0, limit as u64).to_vec();
+        bytes.resize(self.size.min(limit as u64) as usize, 0);
+        for reference in &self.references {
+            // `label@srel`, or `(label - .text.function)`.
+            let label = reference.text.trim_matches(['(', ')']).split(['@', ' ']).next().unwrap_or_default();
+            let place = bytes.get_mut(reference.offset as usize..reference.offset as usize + reference.width);
+            if let (Some(&index), Some(place)) = (code.labels.get(label), place) {
+                place.copy_from_slice(&(index as u64 * INSTRUCTION_BYTES).to_le_bytes()[..reference.width]);
+            }
+        }
+        bytes
     }
 
     /// The bytes of this range that the listing spells out.

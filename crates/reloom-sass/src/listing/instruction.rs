@@ -65,6 +65,8 @@ impl Register {
 pub struct Address<'a> {
     pub registers: Vec<(Register, &'a str)>,
     pub offset: i64,
+    /// From `desc[UR4]` in front.
+    pub descriptor: Option<Register>,
 }
 
 impl<'a> Address<'a> {
@@ -129,6 +131,10 @@ impl<'a> Operand<'a> {
         let prefix = &text[..text.len() - body.len()];
         let end = body.rfind(']').map(|at| at + 1).or(body.find(['.', '|'])).unwrap_or(body.len());
         let Some(form) = Self::form(&body[..end]) else { return operand };
+        let is_place = matches!(form, Form::Memory(_));
+        if is_place && !prefix.is_empty() || prefix.matches(['-', '~', '!']).count() > 1 {
+            return operand;
+        }
         let suffix = body[end..].trim_matches(['|', ' ']).trim_start_matches(".reuse").trim_end_matches(".reuse");
         (operand.form, operand.suffix) = (form, suffix.trim_matches(['|', '.']));
         (operand.negated, operand.absolute) = (prefix.contains('-'), prefix.contains('|'));
@@ -140,9 +146,12 @@ impl<'a> Operand<'a> {
             return Register::parse(text).map(Form::Register);
         };
         let address = Address::parse(inside)?;
-        // A descriptor holds cache policy, which changes no result.
-        if before.is_empty() || before.starts_with("desc[") {
+        if before.is_empty() {
             return Some(Form::Memory(address));
+        }
+        if let Some(name) = before.strip_prefix("desc[") {
+            let descriptor = Register::parse(name.strip_suffix(']')?).filter(|it| it.file == File::Uniform)?;
+            return Some(Form::Memory(Address { descriptor: Some(descriptor), ..address }));
         }
         let bank = integer(before.trim_end().strip_prefix("c[")?.strip_suffix(']')?)?;
         Some(Form::Bank(bank.try_into().ok()?, address))

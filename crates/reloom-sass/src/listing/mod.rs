@@ -1,20 +1,47 @@
 //! Splits a listing into modules, their code and their data.
 //!
 //! `nvdisasm` prints every section of a cubin, `cuobjdump -sass` only code with numeric targets, and data sets keep
-//! code without even its addresses. All three are lines of directives, labels and instructions.
+//! code without even its addresses. All three are lines of directives, labels and instructions. Any other line is
+//! stray: welcome round a function, as a prompt is, but inside one it may stand for anything, and refuses it.
 
 mod data;
 mod info;
 mod instruction;
+mod line;
 
 use rustc_hash::FxHashMap;
 
 pub use data::{Object, Section};
 pub use info::Info;
 pub use instruction::{Address, File, Form, Instruction, Operand, Register, integer};
+pub use line::Line;
 use reloom_ir::Diagnostic;
 
+use crate::target::Target;
+
 pub const INSTRUCTION_BYTES: u64 = 16;
+
+/// Directives that only matter to a linker or a loader, and add no bytes.
+const ANNOTATIONS: &[&str] = &[
+    ".annotate",
+    ".bind",
+    ".elftype",
+    ".file",
+    ".global",
+    ".headerflags",
+    ".hidden",
+    ".local",
+    ".map_symbolname",
+    ".protected",
+    ".sectionentsize",
+    ".sectionflags",
+    ".sectioninfo",
+    ".type",
+    ".weak",
+];
+/// The starts of the names of the sections that are read. Code reaches any other only through a bank or a symbol,
+/// which is then not known.
+const DATA_SECTIONS: &[&str] = &[".nv.info", ".nv.constant", ".nv.global", ".nv.shared", ".nv_debug.shared"];
 
 /// The listing of one cubin.
 #[derive(Default)]
@@ -24,11 +51,13 @@ pub struct Unit<'a> {
     pub sections: Vec<Section<'a>>,
     /// The symbols that relocatable code marks as shared, among them those of dynamic memory.
     pub shared_names: Vec<&'a str>,
+    pub managed_names: Vec<&'a str>,
 }
 
 /// One code section: a function, and the subroutines that only it calls.
 #[derive(Clone, Default)]
 pub struct Code<'a> {
+    /// Empty if the code has no header.
     pub name: &'a str,
     pub line: u32,
     /// Whether it is a kernel, if the listing says.
@@ -36,6 +65,8 @@ pub struct Code<'a> {
     pub statements: Vec<Statement<'a>>,
     /// The index of the statement that each label stands before.
     pub labels: FxHashMap<&'a str, usize>,
+    /// Why the statements may not be the whole function.
+    pub damage: Option<Diagnostic>,
 }
 
 /// An instruction that has not been parsed yet.
@@ -44,10 +75,14 @@ pub struct Statement<'a> {
     pub text: &'a str,
     pub line: u32,
     pub column: u32,
+    /// From the start of its section.
+    pub address: u64,
     /// The first half of its encoding, if the listing has it.
     pub encoding: Option<u64>,
     /// Where its function's literals start in their bank, which is not 0 once that is linked with a caller's.
     pub first_literal: u32,
+    /// Whether it stands for one of PTX's warp collectives, if the listing says.
+    pub is_collective: Option<bool>,
 }
 
 impl<'a> Unit<'a> {
@@ -55,9 +90,30 @@ impl<'a> Unit<'a> {
         self.sections.iter().find(|section| section.name == name)
     }
 
-    /// Whether the listing has more than code, so that what it lacks does not exist.
+    /// Whether the listing has more than code, so that a constant bank which it lacks does not exist.
     pub fn is_complete(&self) -> bool {
         self.sections.iter().any(|section| section.name.starts_with(".nv.info"))
+    }
+}
+
+impl Code<'_> {
+    fn damage(&mut self, line: u32, why: impl Into<String>) {
+        self.damage.get_or_insert_with(|| Diagnostic::at_line(line, why).with_help("is the listing whole?"));
+    }
+
+    /// Whether nothing falls through from its last statement.
+    fn has_ended(&self) -> bool {
+        let last = self.statements.iter().rfind(|it| !it.text.starts_with("NOP"));
+        last.is_some_and(|it| ["EXIT", "BRA", "RET"].iter().any(|opcode| it.text.starts_with(opcode)))
+    }
+
+    /// ptxas ends code with a jump to itself, whose target shows how many instructions there should be.
+    fn check_length(&mut self) {
+        let Some(last) = self.statements.iter().rfind(|it| !it.text.starts_with("NOP")) else { return };
+        let target = last.text.strip_prefix("BRA").and_then(|rest| integer(rest.trim_matches([' ', ';'])));
+        if target.is_some_and(|target| target as u64 > last.address) {
+            self.damage(last.line, "fewer instructions come before this than its target counts");
+        }
     }
 }
 
@@ -77,61 +133,63 @@ struct Parser<'a> {
     unit: Unit<'a>,
     within: Within,
     gaps: data::Gaps,
+    /// The first stray line since the last instruction, datum or header.
+    stray: Option<u32>,
 }
 
 pub fn parse(text: &str) -> Result<Vec<Unit<'_>>, Diagnostic> {
     let mut parser = Parser::default();
-    for (line, whole) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
-        parser.line(line, whole).map_err(|why| Diagnostic::at_line(line, why))?;
+    for (number, whole) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+        parser.line(number, whole)?;
     }
-    parser.finish_unit().map_err(|why| Diagnostic::at_line(0, why))?;
+    parser.finish_unit()?;
     Ok(parser.done)
 }
 
-/// The line without its comments, and the comment that follows it.
-pub fn without_comments(line: &str) -> (&str, Option<&str>) {
-    let mut text = line.trim();
-    if let Some((_, rest)) = text.strip_prefix("/*").and_then(|rest| rest.split_once("*/")) {
-        text = rest;
-    }
-    let text = text.split("//").next().unwrap_or_default();
-    match text.split_once("/*") {
-        Some((text, comment)) => (text.trim(), comment.split("*/").next().map(str::trim)),
-        None => (text.trim(), None),
-    }
-}
-
 impl<'a> Parser<'a> {
-    fn finish_unit(&mut self) -> Result<(), String> {
+    fn finish_unit(&mut self) -> Result<(), Diagnostic> {
         let mut unit = std::mem::take(&mut self.unit);
         unit.code.retain(|code| !code.statements.is_empty());
+        unit.code.iter_mut().for_each(Code::check_length);
         if !unit.code.is_empty() {
-            unit.sections.iter_mut().try_for_each(|section| section.finish(&mut self.gaps))?;
+            for section in &mut unit.sections {
+                section.finish(&mut self.gaps).map_err(|why| Diagnostic::at_line(section.line, why))?;
+            }
             self.done.push(unit);
         }
-        self.within = Within::Nothing;
+        self.enter(Within::Nothing);
         Ok(())
+    }
+
+    fn enter(&mut self, within: Within) {
+        (self.within, self.stray) = (within, None);
     }
 
     fn start_code(&mut self, name: &'a str, line: u32) {
         self.unit.code.push(Code { name, line, ..Code::default() });
-        self.within = Within::Code;
+        self.enter(Within::Code);
     }
 
-    fn line(&mut self, line: u32, whole: &'a str) -> Result<(), String> {
-        let (text, comment) = without_comments(whole);
+    fn open_code(&mut self) -> Option<&mut Code<'a>> {
+        self.unit.code.last_mut().filter(|_| self.within == Within::Code)
+    }
+
+    fn line(&mut self, number: u32, whole: &'a str) -> Result<(), Diagnostic> {
+        let line = Line::parse(whole);
+        let text = line.text;
         let (word, rest) = text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim()));
         match word {
+            _ if line.is_damaged => self.stray = self.stray.or(Some(number)),
             "" => {}
             "Fatbin" => {
                 self.finish_unit()?;
-                self.within = Within::Skipped;
+                self.enter(Within::Skipped);
             }
             "code" if rest.starts_with("for sm_") => {
                 self.finish_unit()?;
                 self.unit.target = rest.strip_prefix("for ").map(str::to_owned);
             }
-            "Function" if rest.starts_with(':') => self.start_code(rest[1..].trim(), line),
+            "Function" if rest.starts_with(':') => self.start_code(rest[1..].trim(), number),
             ".target" if rest.starts_with("sm_") => {
                 if !self.unit.code.is_empty() {
                     self.finish_unit()?;
@@ -146,54 +204,102 @@ impl<'a> Parser<'a> {
                 }
                 self.unit.target = self.unit.target.take().or(number.map(|number| format!("sm_{number}")));
             }
-            ".other" if rest.contains("STO_CUDA_SHARED") => self.unit.shared_names.extend(rest.split(',').next()),
-            ".section" => {
-                let name = rest.split(',').next().unwrap_or_default().trim();
-                if let Some(function) = name.strip_prefix(".text.") {
-                    self.start_code(function, line);
-                } else if name.starts_with(".nv.") || name == ".nv_debug.shared" {
-                    self.unit.sections.push(Section::new(name));
-                    self.within = Within::Data;
-                } else {
-                    self.within = Within::Skipped;
-                }
+            ".other" => self.mark_symbol(rest),
+            ".section" => self.start_section(rest.split(',').next().unwrap_or_default().trim(), number),
+            _ if ANNOTATIONS.contains(&word) => {}
+            _ if self.is_instruction(&line) => {
+                let column = (text.as_ptr() as usize - whole.as_ptr() as usize) as u32 + 1;
+                self.instruction(&line, number, column);
             }
             _ if self.within == Within::Skipped => {}
-            _ if self.within == Within::Data => {
-                if let Some(section) = self.unit.sections.last_mut() {
-                    section.line(word, rest, &mut self.gaps)?;
+            _ if self.within == Within::Data => self.datum(&line, number, word, rest)?,
+            // Instructions all have one size, so neither moves any.
+            ".align" | ".size" => {}
+            _ => match word.strip_suffix(':').filter(|_| rest.is_empty()) {
+                Some(label) => self.label(label, number),
+                None if word.starts_with("```") && self.open_code().is_none_or(|it| it.statements.is_empty()) => {
+                    self.stray = None;
                 }
-            }
-            _ => {
-                let column = (text.as_ptr() as usize - whole.as_ptr() as usize) as u32 + 1;
-                let encoding = comment.and_then(integer).map(|bits| bits as u64);
-                self.code_line(Statement { text, line, column, encoding, first_literal: 0 }, word, rest);
-            }
+                None => self.stray = self.stray.or(Some(number)),
+            },
         }
         Ok(())
     }
 
-    fn code_line(&mut self, statement: Statement<'a>, word: &'a str, rest: &'a str) {
-        let label = word.strip_suffix(':').filter(|_| rest.is_empty());
-        let is_named = |name: &&str| !name.starts_with(['.', '$']);
-        let starts_function = match (self.within, self.unit.code.last()) {
-            (Within::Code, Some(code)) => label.filter(is_named).filter(|&name| name != code.name),
-            _ => label.filter(is_named).or((label.is_none() && statement.text.ends_with(';')).then_some("kernel")),
-        };
-        if let Some(name) = starts_function {
-            self.start_code(name, statement.line);
+    fn mark_symbol(&mut self, operands: &'a str) {
+        let (name, flags) = operands.split_once(',').unwrap_or((operands, ""));
+        self.unit.shared_names.extend(flags.contains("STO_CUDA_SHARED").then_some(name));
+        self.unit.managed_names.extend(flags.contains("STO_CUDA_MANAGED").then_some(name));
+        if let Some(code) = self.open_code().filter(|code| code.name == name) {
+            code.is_entry = Some(flags.contains("STO_CUDA_ENTRY"));
         }
-        let Some(code) = self.unit.code.last_mut().filter(|_| self.within == Within::Code) else { return };
-        if let Some(label) = label {
-            code.labels.insert(label, code.statements.len());
-        } else if word == ".other" {
-            if rest.split(',').next() == Some(code.name) {
-                code.is_entry = Some(rest.contains("STO_CUDA_ENTRY"));
-            }
-        } else if word.starts_with("....") {
-            self.within = Within::Skipped;
-        } else if !word.starts_with('.') {
-            code.statements.push(statement);
+    }
+
+    fn start_section(&mut self, name: &'a str, line: u32) {
+        if let Some(function) = name.strip_prefix(".text.") {
+            self.start_code(function, line);
+        } else if DATA_SECTIONS.iter().any(|start| name.starts_with(start)) {
+            self.unit.sections.push(Section::new(name, line));
+            self.enter(Within::Data);
+        } else {
+            self.enter(Within::Skipped);
         }
+    }
+
+    fn datum(&mut self, line: &Line, number: u32, word: &'a str, rest: &'a str) -> Result<(), Diagnostic> {
+        let Some(section) = self.unit.sections.last_mut() else { return Ok(()) };
+        let (name, start) = (section.name, section.size);
+        let error = |line, why: String| Diagnostic::at_line(line, why).with_help("is the listing whole?");
+        if line.address.is_some_and(|address| address != start) {
+            return Err(error(number, format!("the data before this ends at offset {start:#x} of `{name}`")));
+        }
+        if !section.line(word, rest, &mut self.gaps).map_err(|why| Diagnostic::at_line(number, why))? {
+            self.stray = self.stray.or(Some(number));
+        }
+        match self.stray {
+            Some(stray) if section.size != start => Err(error(stray, format!("this line of `{name}` is not data"))),
+            _ => Ok(()),
+        }
+    }
+
+    /// One with no semicolon is cut short, unless its function has none.
+    fn is_instruction(&mut self, line: &Line) -> bool {
+        let Some(opcode) = line.opcode() else { return false };
+        let has_semicolons = |code: &mut Code| code.statements.first().is_some_and(|it| it.text.ends_with(';'));
+        line.text.ends_with(';')
+            || crate::translate::is_opcode(opcode) && self.open_code().is_some_and(|code| !has_semicolons(code))
+    }
+
+    fn label(&mut self, label: &'a str, line: u32) {
+        let is_own = self.open_code().is_some_and(|code| code.name == label && code.statements.is_empty());
+        if !label.starts_with(['.', '$']) && !is_own {
+            self.start_code(label, line);
+        }
+        if let Some(code) = self.open_code()
+            && code.labels.insert(label, code.statements.len()).is_some_and(|at| at != code.statements.len())
+        {
+            code.damage(line, format!("the label `{label}` is defined twice"));
+        }
+    }
+
+    fn instruction(&mut self, line: &Line<'a>, number: u32, column: u32) {
+        let is_first = line.address.map_or_else(|| Target::shown_in(line.text).is_some(), |address| address == 0);
+        let stray = self.stray.take();
+        let is_whole =
+            |code: &mut Code| code.has_ended() && (line.address.is_some() || Target::shown_by(code).is_some());
+        if self.open_code().is_none_or(|code| is_first && is_whole(code)) {
+            self.start_code("", number);
+        }
+        let Some(code) = self.open_code() else { return };
+        let address = code.statements.len() as u64 * INSTRUCTION_BYTES;
+        if let Some(stray) = stray.filter(|_| address > 0 || !is_first) {
+            code.damage(stray, "this line is among instructions, and is not one");
+        }
+        if line.address.is_some_and(|printed| printed != address) {
+            code.damage(number, format!("the instruction at {address:#x} should come here"));
+        }
+        let (text, encoding) = (line.text, line.encoding);
+        let (first_literal, is_collective) = (0, None);
+        code.statements.push(Statement { text, line: number, column, address, encoding, first_literal, is_collective });
     }
 }

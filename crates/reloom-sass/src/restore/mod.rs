@@ -5,13 +5,16 @@
 mod atomics;
 mod division;
 mod literal;
+mod policies;
 mod rank;
 mod scaling;
 mod slow_paths;
 
-use reloom_flow::restore::{branches, factors, leftovers, lockstep, pairs, simplify, vectors, wide, words};
+use reloom_flow::restore::{branches, factors, fences, leftovers, pairs, races, simplify, vectors, wide, words};
 use reloom_flow::{Flow, Rules, Stage};
-use reloom_ir::graph::Block;
+
+use crate::target::Target;
+use crate::translate::Translation;
 
 pub const RULES: &[(Stage, Rules)] = &[
     (Stage::Reading, rank::drop_from_address),
@@ -25,9 +28,11 @@ pub const RULES: &[(Stage, Rules)] = &[
 ];
 
 /// Everything that needs no knowledge of what lies in memory.
-pub fn restore(flow: &mut Flow, flushing_calls: &[Block]) {
+pub fn restore(translation: &mut Translation, target: Target, max_threads: Option<u32>) {
+    let Translation { flow, flushing_calls, .. } = translation;
     flow.dag.enter(Stage::Widening);
     flow.simplify();
+    policies::drop_defaults(flow);
     slow_paths::remove(flow, flushing_calls);
     branches::decide_repeated(flow);
     leftovers::clear_unread_halves(flow);
@@ -35,7 +40,9 @@ pub fn restore(flow: &mut Flow, flushing_calls: &[Block]) {
     leftovers::resolve_decided(flow);
     pairs::pair_phis(flow);
     pairs::widen_stores(flow);
-    lockstep::keep_order(flow);
+    races::mark_spins(flow);
+    races::mark_volatile(flow, max_threads);
+    fences::join(flow, target.has_one_sided_fences);
     vectors::split_shared(flow);
     factors::order(flow);
 }

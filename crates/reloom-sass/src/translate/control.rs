@@ -4,22 +4,23 @@ use reloom_ir::graph::Block;
 use reloom_ir::{Effect, Op, Relation, Sign, Type};
 use rustc_hash::FxHashSet;
 
-use super::{Call, Opcodes, Place, Translated, Translator, subroutine, warp};
+use super::{Call, Opcodes, Place, Translated, Translator, barrier, jump_table, subroutine, warp};
 use crate::MAX_NESTING;
 use crate::listing::{Code, Form, INSTRUCTION_BYTES, Instruction, Operand, Register};
 use reloom_flow::{Action, Dag, Exit, Id, Kind};
 
 pub const OPCODES: Opcodes = &[
     ("BRA", branch),
-    ("BRX BRXU", jump_table),
+    ("BRX BRXU", jump_table::translate),
     ("CALL", call),
     ("RET", resume),
     ("EXIT", exit),
     ("BPT", trap),
     ("LEPC", return_address),
     ("BSYNC ENDCOLLECTIVE", reconverge),
-    ("NOP", no_operation),
-    ("BSSY BREAK YIELD ERRBAR CGAERRBAR NANOSLEEP", scheduling),
+    ("NOP", barrier::no_operation),
+    ("BSSY BREAK YIELD ERRBAR CGAERRBAR", scheduling),
+    ("NANOSLEEP", sleep),
     ("BMOV", move_barrier),
     ("ACQBULK", |t| order_grids(t, "wait")),
     ("PREEXIT", |t| order_grids(t, "launch_dependents")),
@@ -43,10 +44,6 @@ fn index_of(code: &Code, operand: &Operand) -> Option<usize> {
             .filter(|it| it % INSTRUCTION_BYTES == 0)
             .map(|it| (it / INSTRUCTION_BYTES) as usize),
     }
-}
-
-fn table_labels<'a>(instruction: &Instruction<'a>) -> impl Iterator<Item = &'a str> + use<'a> {
-    instruction.note.strip_prefix("BRANCH_TARGETS").into_iter().flat_map(|labels| labels.split(',').map(str::trim))
 }
 
 /// Where a guarded jump to `target` ends up, if it only meets jumps under the same guard there.
@@ -74,7 +71,7 @@ pub fn leaders(code: &Code, instructions: &[Instruction]) -> FxHashSet<usize> {
     let functions = code.labels.iter().filter(|it| it.0.starts_with('$')).map(|it| *it.1);
     direct
         .chain(functions)
-        .chain(instructions.iter().flat_map(table_labels).filter_map(|it| code.labels.get(it).copied()))
+        .chain(instructions.iter().flat_map(jump_table::labels).filter_map(|it| code.labels.get(it).copied()))
         .collect()
 }
 
@@ -102,6 +99,7 @@ fn leave(t: &mut Translator, condition: Id, target: Block) {
 }
 
 fn branch(t: &mut Translator) -> Translated {
+    // It promises that all lanes go the same way.
     t.ignore(&["U"]);
     let mut condition = t.predicate_or(Dag::TRUE)?;
     if let Some(if_diverged) = t.choice(&[("DIV", true), ("CONV", false)]) {
@@ -117,35 +115,6 @@ fn branch(t: &mut Translator) -> Translated {
         let target = t.block_at(Place { index, ..t.place });
         leave(t, condition, target);
     }
-    Ok(())
-}
-
-/// The entry of a jump table that a value was loaded from.
-fn table_index(t: &Translator, value: Id) -> Option<Id> {
-    let dag = &t.flow.dag;
-    let Kind::Result(step, 0) = dag[value].kind else { return None };
-    let (Action::ReadBank(_), &[offset]) = (&t.flow.steps[step].action, &t.flow.steps[step].operands[..]) else {
-        return None;
-    };
-    let scaled = dag.as_with(offset, Op::Add).map_or(offset, |sum| sum.0);
-    dag.as_with(scaled, Op::Shl)
-        .filter(|it| it.1 == 2)
-        .or(dag.as_with(scaled, Op::Mul).filter(|it| it.1 == 4))
-        .map(|it| it.0)
-}
-
-fn jump_table(t: &mut Translator) -> Translated {
-    let offset = t.word()?;
-    t.skip_operands();
-    let places = table_labels(t.instruction).map(|label| Some(Place { index: *t.code.labels.get(label)?, ..t.place }));
-    let places = places.collect::<Option<Vec<Place>>>().filter(|places| !places.is_empty()).ok_or_else(|| {
-        t.instruction.error("the listing lacks this jump's table").with_help("`nvdisasm` or the cubin would have it")
-    })?;
-    let index = table_index(t, offset).filter(|_| t.guard == Dag::TRUE).ok_or_else(|| t.unsupported())?;
-    // The graph's table takes its last edge for any index past the end, so it needs no clamp.
-    let clamped = t.flow.dag.as_with(index, Op::Min(Sign::Unsigned)).filter(|it| it.1 + 1 == places.len() as u64);
-    let index = clamped.map_or(index, |it| it.0);
-    t.exit = Some(Exit { selector: Some(index), targets: places.into_iter().map(|place| t.block_at(place)).collect() });
     Ok(())
 }
 
@@ -172,6 +141,7 @@ fn scales_subnormals(routine: &[Instruction]) -> bool {
 }
 
 fn call(t: &mut Translator) -> Translated {
+    // Calls are followed, so the hardware's count of their depth is not needed.
     t.ignore(&["NOINC"]);
     let is_linked = t.peek().is_some_and(|it| matches!(it.form, Form::Label(name) if t.code.labels.contains_key(name)));
     if t.required(&[("ABS", true), ("REL", false)])? && !is_linked {
@@ -250,6 +220,7 @@ fn call_address(t: &mut Translator) -> Translated {
     Ok(())
 }
 
+/// Its other operands give the address that the call left for it.
 fn resume(t: &mut Translator) -> Translated {
     t.ignore(&["REL", "ABS", "NODEC"]);
     let condition = t.predicate_or(Dag::TRUE)?;
@@ -266,6 +237,7 @@ fn exit(t: &mut Translator) -> Translated {
     Ok(())
 }
 
+/// Its operand is a code for the debugger.
 fn trap(t: &mut Translator) -> Translated {
     t.required(&[("TRAP", ())])?;
     t.skip_operands();
@@ -286,17 +258,20 @@ fn reconverge(t: &mut Translator) -> Translated {
     scheduling(t)
 }
 
-fn no_operation(t: &mut Translator) -> Translated {
-    let next = t.instructions.get(t.next_place().index);
-    if !(t.target.pads_reconvergence && next.is_some_and(|next| next.opcode == "BSYNC")) {
-        warp::order_memory(t);
-    }
+/// These say where lanes wait for each other or give way, and when the faults of earlier accesses are reported. Their
+/// operands are convergence barriers, predicates and labels, and they write no register.
+fn scheduling(t: &mut Translator) -> Translated {
+    t.ignore(&["RECONVERGENT", "RELIABLE"]);
+    t.require(t.instruction.opcode == "BMOV" || t.instruction.registers().all(Register::is_predicate))?;
+    t.skip_operands();
     Ok(())
 }
 
-fn scheduling(t: &mut Translator) -> Translated {
-    t.ignore(&["RECONVERGENT", "RELIABLE"]);
-    t.skip_operands();
+fn sleep(t: &mut Translator) -> Translated {
+    // Before sm_80 the whole warp sleeps.
+    t.ignore(&["WARP"]);
+    let nanoseconds = t.word()?;
+    t.effect(Effect::Sleep, &[], &[nanoseconds]);
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 
 use reloom_ir::{Fp8, NanRule, Op, Rounding, Sign, Type};
 
+use super::compare::FloatTest;
 use super::float::ROUNDINGS;
 use super::{Opcodes, Translated, Translator};
 use reloom_flow::{Dag, Id};
@@ -40,7 +41,10 @@ fn clamp(dag: &mut Dag, mut value: Id, from: Sign, (ty, sign): (Type, Sign)) -> 
 fn integer_to_float(t: &mut Translator) -> Translated {
     t.assign(|t| {
         let (to, (from, sign), rounding) = (float_type(t), t.integer_type(), t.choice(ROUNDINGS).unwrap_or_default());
+        let is_upper_word = from == Type::I64 && t.peek().is_some_and(|it| it.number().is_some());
         let value = t.source(from)?;
+        // As with doubles, an immediate has room for the upper word only.
+        let value = if is_upper_word { t.dag().with(Op::Shl, value, 32) } else { value };
         Ok(t.dag().convert(Op::IntToFloat(sign, rounding), to, from, &[value]))
     })
 }
@@ -57,7 +61,17 @@ fn float_to_integer(t: &mut Translator) -> Translated {
         let value = flushed(dag, value, from, flush);
         let whole =
             dag.convert(Op::FloatToInt(sign, rounding), if to == Type::I64 { to } else { Type::I32 }, from, &[value]);
-        Ok(if to.bits() < 32 { clamp(dag, whole, sign, (to, sign)) } else { whole })
+        if to.bits() >= 32 {
+            return Ok(whole);
+        }
+        let clamped = clamp(dag, whole, sign, (to, sign));
+        if is_nan_zero || sign == Sign::Signed {
+            return Ok(clamped);
+        }
+        // A NaN gives the top bit of the narrow type, and not of the word.
+        let (is_nan, top) =
+            (FloatTest::HasNan(true).apply(dag, from, false, [value; 2]), dag.word(1 << (to.bits() - 1)));
+        Ok(dag.select(is_nan, top, clamped))
     })
 }
 
@@ -80,6 +94,7 @@ fn pack_floats(t: &mut Translator) -> Translated {
     }
     t.assign(|t| {
         t.required(&[("PACK_AB", ())])?;
+        // The type of the sources, which has no alternative here.
         t.ignore(&["F32"]);
         let to = t.choice(&FLOAT_TYPES[..2]).unwrap_or(Type::F16);
         let (rounding, rectifies) = (t.choice(ROUNDINGS).unwrap_or_default(), t.flag("RELU"));

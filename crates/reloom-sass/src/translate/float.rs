@@ -1,9 +1,10 @@
 //! Arithmetic on floats and doubles.
 
-use reloom_ir::{Approximation, FloatMode, NanRule, Op, Rounding, Type};
+use reloom_ir::{Approximation, Diagnostic, FloatMode, NanRule, Op, Rounding, Type};
 
 use super::{Opcodes, Translated, Translator};
-use reloom_flow::{Dag, Id, Kind};
+use crate::listing::Instruction;
+use reloom_flow::{Dag, Flow, Id, Kind};
 
 pub const OPCODES: Opcodes = &[
     ("FADD UFADD", |t| arithmetic(t, Type::F32, Op::FAdd)),
@@ -72,12 +73,40 @@ fn extreme(t: &mut Translator, count: usize) -> Translated {
     })
 }
 
+/// A word that the listing only shows to be a NaN as a float. As the upper word of a double it may be an infinity, a
+/// NaN or a large number.
+const UNKNOWN_NAN: Kind = Kind::Own(0);
+
+pub fn has_doubles(instruction: &Instruction) -> bool {
+    matches!(instruction.opcode, "DADD" | "DMUL" | "DFMA" | "DSETP") || instruction.modifiers.contains(&"F64")
+}
+
+pub fn may_store_double(instruction: &Instruction) -> bool {
+    instruction.opcode.starts_with("ST") && instruction.modifiers.iter().any(|it| matches!(*it, "64" | "128"))
+}
+
+/// `FSEL` also picks the words of doubles.
 fn select(t: &mut Translator) -> Translated {
-    t.assign(|t| {
-        let flush = t.flag("FTZ");
-        let (then, otherwise, condition) = (flushed_source(t, flush)?, flushed_source(t, flush)?, t.predicate()?);
-        Ok(t.dag().select(condition, then, otherwise))
-    })
+    let (flush, destination) = (t.flag("FTZ"), t.register()?);
+    let may_be_upper_word = t.has_doubles || t.has_wide_stores && destination.index % 2 == 1;
+    let is_unknown = may_be_upper_word && !flush && t.instruction.encoding.is_none();
+    let mut choice = || match t.peek() {
+        Some(operand) if is_unknown && operand.text.ends_with("NAN") => {
+            t.operand().map(|_| t.dag().make(UNKNOWN_NAN, Type::I32, &[]))
+        }
+        _ => flushed_source(t, flush),
+    };
+    let (then, otherwise, condition) = (choice()?, choice()?, t.predicate()?);
+    let chosen = t.dag().select(condition, then, otherwise);
+    t.write(destination, chosen);
+    Ok(())
+}
+
+/// Most of them go with the slow paths that they are in.
+pub fn refuse_unknown_nans(flow: &Flow) -> Translated {
+    let Some(id) = flow.live().into_iter().find(|&id| flow.dag[id].kind == UNKNOWN_NAN) else { return Ok(()) };
+    let error = Diagnostic::at_line(flow.dag.line_of(id), "the listing does not say which word this NaN stands for");
+    Err(error.with_help("it may be part of a double; `nvdisasm -hex`, `cuobjdump -sass` or the cubin would say"))
 }
 
 fn check_division(t: &mut Translator) -> Translated {

@@ -1,10 +1,13 @@
 //! Loads, stores, atomics and fences.
 
-use reloom_ir::{Access, AsyncCopy, AtomicOp, Cache, Effect, Op, Ordering, Relation, Scope, Sign, Space, Type};
+use reloom_ir::{
+    Access, Assembly, AsyncCopy, AtomicOp, Cache, Effect, Eviction, Hints, Op, Ordering, Prefetch, Reach, Relation,
+    Scope, Sign, Space, Type,
+};
 
 use super::operand::INTEGER_TYPES;
 use super::{Opcodes, Translated, Translator};
-use crate::listing::{Address, Form, Register};
+use crate::listing::{Address, Form};
 use reloom_flow::{Dag, Id};
 
 pub const OPCODES: Opcodes = &[
@@ -26,11 +29,20 @@ pub const OPCODES: Opcodes = &[
     ("RED REDG", |t| atomic(t, Space::Global, false)),
     ("QSPC", test_address),
     ("MEMBAR", fence),
-    ("CCTL", invalidate_cache),
+    ("CCTL", control_cache),
 ];
 
-/// Eviction priorities and prefetch sizes, which change no result.
-const HINTS: &[&str] = &["EL", "EU", "NA", "LTC64B", "LTC128B", "LTC256B", "PRIVATE", "U"];
+const EVICTIONS: &[(&str, Eviction)] =
+    &[("EF", Eviction::First), ("EL", Eviction::Last), ("EU", Eviction::Unchanged), ("NA", Eviction::NoAllocate)];
+const PREFETCHES: &[(&str, Prefetch)] =
+    &[("LTC64B", Prefetch::Bytes64), ("LTC128B", Prefetch::Bytes128), ("LTC256B", Prefetch::Bytes256)];
+/// Each way to tell the caches about an address, as PTX.
+const CACHE_HINTS: &[(&str, &str)] = &[
+    ("PF1", "prefetch.L1 [%0];"),
+    ("PF2", "prefetch.L2 [%0];"),
+    ("PML2", "prefetch.global.L2::evict_last [%0];"),
+    ("DML2", "applypriority.global.L2::evict_normal [%0], 128;"),
+];
 const SCOPES: &[(&str, Scope)] =
     &[("CTA", Scope::Block), ("SM", Scope::Block), ("GPU", Scope::Device), ("SYS", Scope::System)];
 
@@ -42,16 +54,46 @@ fn shape(t: &mut Translator) -> (Type, u8, Sign) {
     (Type::I32, t.choice(&[("32", 1), ("64", 2), ("128", 4)]).unwrap_or(1), Sign::Unsigned)
 }
 
-fn transfer(t: &mut Translator, space: Space) -> (Access, Sign) {
-    t.ignore(HINTS);
+fn transfer(t: &mut Translator, space: Space) -> Translated<(Access, Sign)> {
+    // ptxas picks these by itself: that all lanes have one address, and that no other multiprocessor needs the line.
+    t.ignore(&["U", "PRIVATE"]);
     let (ty, lanes, sign) = shape(t);
-    let caches = [("CONSTANT", Cache::ReadOnly), ("EF", Cache::Streaming), ("LU", Cache::LastUse)];
-    let cache = t.choice(&caches).filter(|_| space != Space::Local).unwrap_or_default();
-    t.ignore(&["EF"]);
-    // Volatile, relaxed and uncached accesses all become `.STRONG`, and volatile promises the most.
-    let ordering = if t.flag("STRONG") { Ordering::Volatile } else { Ordering::Weak };
-    t.choice(SCOPES);
-    (Access { lanes, cache, ordering, ..Access::plain(space, ty) }, sign)
+    let mut access = Access { lanes, ..Access::plain(space, ty) };
+    // Before sm_80 a weak access names a scope too, which says nothing.
+    (access.ordering, access.scope) = match (t.flag("STRONG"), t.choice(SCOPES)) {
+        (false, _) => (Ordering::Weak, access.scope),
+        (true, Some(Scope::System)) => (Ordering::Volatile, Scope::System),
+        (true, Some(scope)) => (Ordering::Relaxed, scope),
+        (true, None) => return Err(t.unsupported()),
+    };
+    let (is_read_only, is_last_use) = (t.flag("CONSTANT"), t.flag("LU"));
+    let mut hints = Hints { first_level: t.choice(EVICTIONS), prefetch: t.choice(PREFETCHES), ..Hints::NONE };
+    // The frame is laid out anew, and its hints with it.
+    if space == Space::Local {
+        return Ok((access, sign));
+    }
+    let is_weak = access.ordering == Ordering::Weak;
+    t.require(is_weak || !(is_read_only || is_last_use))?;
+    access.cache = match hints.first_level.take_if(|it| is_weak && *it == Eviction::First) {
+        _ if is_last_use => Cache::LastUse,
+        Some(_) => Cache::Streaming,
+        None if is_read_only => Cache::ReadOnly,
+        None => Cache::Default,
+    };
+    hints.is_read_only = is_read_only && access.cache != Cache::ReadOnly;
+    Ok((Access { hints, ..access }, sign))
+}
+
+/// Takes a descriptor as a cache policy. Which of them are only the default shows once all blocks are read.
+fn policy(t: &mut Translator, address: &Address, hints: &mut Hints) -> Option<Id> {
+    let descriptor = address.descriptor.filter(|it| !it.is_fixed())?;
+    hints.has_policy = true;
+    // A copy may keep its shared address in the lower word, which no policy uses.
+    if descriptor.index % 2 == 1 {
+        let upper = t.read(descriptor);
+        return Some(t.dag().pack(Dag::ZERO, upper));
+    }
+    Some(t.read_as(descriptor, Type::I64))
 }
 
 pub fn brackets<'a>(t: &mut Translator<'a>) -> Translated<&'a Address<'a>> {
@@ -79,11 +121,15 @@ fn resolve(t: &mut Translator, address: &Address, space: Space) -> Translated<Id
 
 fn load(t: &mut Translator, space: Space) -> Translated {
     t.unused_predicates()?;
-    let ((access, sign), destination, address) = (transfer(t, space), t.register()?, brackets(t)?);
+    let ((mut access, sign), destination, address) = (transfer(t, space)?, t.register()?, brackets(t)?);
     let lanes = usize::from(access.lanes);
     let values = match t.stack.slot(t.instruction) {
         Some(slot) => (0..lanes).map(|lane| t.read(slot.plus(lane as u16))).collect(),
-        None => resolve(t, address, space).map(|at| t.effect(Effect::Load(access), &[access.ty; 4][..lanes], &[at]))?,
+        None => {
+            let mut operands = vec![resolve(t, address, space)?];
+            operands.extend(policy(t, address, &mut access.hints));
+            t.effect(Effect::Load(access), &[access.ty; 4][..lanes], &operands)
+        }
     };
     for (lane, value) in (0..).zip(values) {
         let word = t.dag().resize(value, Type::I32, sign);
@@ -103,12 +149,13 @@ fn load_constant(t: &mut Translator) -> Translated {
 }
 
 fn store(t: &mut Translator, space: Space) -> Translated {
-    let ((access, sign), address, source) = (transfer(t, space), brackets(t)?, t.register()?);
+    let ((mut access, sign), address, source) = (transfer(t, space)?, brackets(t)?, t.register()?);
     let mut operands = vec![resolve(t, address, space)?];
     for lane in 0..access.lanes.into() {
         let word = t.read(source.plus(lane));
         operands.push(t.dag().resize(word, access.ty, sign));
     }
+    operands.extend(policy(t, address, &mut access.hints));
     match t.stack.slot(t.instruction) {
         Some(slot) => (0..).zip(&operands[1..]).for_each(|(lane, &word)| t.write(slot.plus(lane), word)),
         None => drop(t.effect(Effect::Store(access), &[], &operands)),
@@ -119,9 +166,11 @@ fn store(t: &mut Translator, space: Space) -> Translated {
 /// Where its predicate fails it writes zeros. With `.ZFILL` the source's address has the number of zeros added.
 fn copy_to_shared(t: &mut Translator) -> Translated {
     let (skips_first_level, is_padded) = (t.flag("BYPASS"), t.flag("ZFILL"));
-    let ((access, _), to, from) = (transfer(t, Space::Global), brackets(t)?, brackets(t)?);
+    let ((access, _), to, from) = (transfer(t, Space::Global)?, brackets(t)?, brackets(t)?);
+    let mut hints = Hints { prefetch: access.hints.prefetch, ..Hints::NONE };
+    let policy = policy(t, from, &mut hints);
     let (to, mut from) = (resolve(t, to, Space::Shared)?, resolve(t, from, Space::Global)?);
-    t.require(access.ty == Type::I32)?;
+    t.require(access.ty == Type::I32 && access.ordering == Ordering::Weak)?;
     let (is_read, bytes, dag) = (t.predicate_or(Dag::TRUE)?, access.bytes(), t.dag());
     let mut available = dag.word(bytes);
     if is_padded {
@@ -129,12 +178,8 @@ fn copy_to_shared(t: &mut Translator) -> Translated {
         let count = dag.low(zeros);
         (from, available) = (dag.apply(Op::Sub, &[from, zeros]), dag.apply(Op::Sub, &[available, count]));
     }
-    let operands = [to, from, dag.select(is_read, available, Dag::ZERO)];
-    t.effect(
-        Effect::Copy(AsyncCopy::Start { bytes: bytes as u8, skips_first_level, hints: access.hints }),
-        &[],
-        &operands,
-    );
+    let operands: Vec<Id> = [to, from, dag.select(is_read, available, Dag::ZERO)].into_iter().chain(policy).collect();
+    t.effect(Effect::Copy(AsyncCopy::Start { bytes: bytes as u8, skips_first_level, hints }), &[], &operands);
     Ok(())
 }
 
@@ -155,7 +200,7 @@ fn wait_for_copies(t: &mut Translator) -> Translated {
 }
 
 /// The type of each lane of an atomic, how many there are, and its sign.
-fn atomic_type(t: &mut Translator) -> (Type, u32, Sign) {
+fn atomic_type(t: &mut Translator) -> (Type, u8, Sign) {
     let types = [
         ("32", (Type::I32, 1, Sign::Unsigned)),
         ("S32", (Type::I32, 1, Sign::Signed)),
@@ -168,15 +213,17 @@ fn atomic_type(t: &mut Translator) -> (Type, u32, Sign) {
         ("F16x2", (Type::F16, 2, Sign::Signed)),
         ("BF16x2", (Type::BF16, 2, Sign::Signed)),
     ];
+    // Every atomic is strong, and the hardware has one way to round and flush each type.
     t.ignore(&["FTZ", "RN", "STRONG"]);
     t.choice(&types).unwrap_or(types[0].1)
 }
 
 fn atomic(t: &mut Translator, space: Space, gives_old: bool) -> Translated {
     let ((ty, lanes, sign), scope) = (atomic_type(t), t.choice(SCOPES).unwrap_or_default());
-    let access = Access { ordering: Ordering::Relaxed, scope, ..Access::plain(space, ty) };
+    let mut access = Access { lanes, ordering: Ordering::Relaxed, scope, ..Access::plain(space, ty) };
     // `.CAST.SPIN` gives whether it swapped, and `.POPC.INC` adds one for each lane.
     let (gives_success, counts) = (t.flag("CAST"), t.flag("POPC") && t.flag("INC"));
+    // It lets the swap fail early, and the loop round it tries again.
     t.ignore(&["SPIN"]);
     let op = match () {
         () if gives_success => AtomicOp::CompareExchange,
@@ -198,39 +245,34 @@ fn atomic(t: &mut Translator, space: Space, gives_old: bool) -> Translated {
     let flag = t.optional_predicate_register()?;
     let destination =
         (gives_old && t.peek().is_some_and(|it| it.register().is_some())).then(|| t.register()).transpose()?;
-    let address = brackets(t).and_then(|address| resolve(t, address, space))?;
-    if ty == Type::F32 && lanes > 1 {
-        flag.into_iter().for_each(|flag| t.write(flag, Dag::TRUE));
-        return add_vector(t, Access { lanes: lanes as u8, ..access }, address, destination);
+    let place = brackets(t)?;
+    let mut operands = vec![resolve(t, place, space)?];
+    let expected = (op == AtomicOp::CompareExchange).then(|| t.source(ty)).transpose()?;
+    operands.extend(expected);
+    match (lanes, ty) {
+        _ if counts => operands.push(t.dag().constant(ty, 1)),
+        (1, _) => operands.push(t.source(ty.as_integer())?),
+        (_, Type::F32) => {
+            t.register().map(|first| operands.extend((0..lanes).map(|at| t.read(first.plus(at.into())))))?
+        }
+        _ => t.word().map(|pair| operands.extend([t.dag().low(pair), t.dag().high(pair)]))?,
     }
-    let whole = if lanes == 1 { ty.as_integer() } else { Type::I32 };
-    let expected = (op == AtomicOp::CompareExchange).then(|| t.source(whole)).transpose()?;
-    let value = if counts { t.dag().constant(whole, 1) } else { t.source(whole)? };
-    let mut olds = Vec::new();
-    for lane in 0..lanes {
-        let at = t.dag().with(Op::Add, address, (lane * ty.bytes()).into());
-        let operands: Vec<Id> = [at].into_iter().chain(expected).chain([t.dag().part(value, lane * 16, ty)]).collect();
-        olds.extend(t.effect(Effect::Atomic(op, access), &[ty], &operands));
+    operands.extend(policy(t, place, &mut access.hints));
+    let mut olds = t.effect(Effect::Atomic(op, access), &[ty; 4][..lanes.into()], &operands);
+    if ty.bits() == 16 {
+        olds = [t.dag().pack(olds[0], olds[1])][..].into();
     }
-    let old = if let [low, high] = olds[..] { t.dag().pack(low, high) } else { olds[0] };
     // A generic atomic says whether the hardware could do it; the graph's always can.
     let succeeded = match expected {
-        Some(expected) if gives_success => t.dag().compare(Relation::Eq, sign, old, expected),
+        Some(expected) if gives_success => t.dag().compare(Relation::Eq, sign, olds[0], expected),
         _ => Dag::TRUE,
     };
-    let result = if gives_success { t.dag().resize(succeeded, Type::I32, Sign::Unsigned) } else { old };
+    if gives_success {
+        olds[0] = t.dag().resize(succeeded, ty, Sign::Unsigned);
+    }
     flag.into_iter().for_each(|flag| t.write(flag, succeeded));
-    destination.into_iter().for_each(|destination| t.write(destination, result));
-    Ok(())
-}
-
-/// Each element is an atomic of its own.
-fn add_vector(t: &mut Translator, access: Access, address: Id, destination: Option<Register>) -> Translated {
-    let (source, add) = (t.register()?, Effect::Atomic(AtomicOp::Add, Access { lanes: 1, ..access }));
-    for lane in 0..u16::from(access.lanes) {
-        let operands = [t.dag().with(Op::Add, address, u64::from(lane) * 4), t.read(source.plus(lane))];
-        let old = t.effect(add.clone(), &[access.ty], &operands)[0];
-        destination.into_iter().for_each(|first| t.write(first.plus(lane), old));
+    if let Some(first) = destination {
+        (0..).zip(olds).for_each(|(lane, old)| t.write(first.plus(lane), old));
     }
     Ok(())
 }
@@ -252,23 +294,24 @@ fn test_address(t: &mut Translator) -> Translated {
     Ok(())
 }
 
+/// `MEMBAR.ALL` only releases. What acquires is the `CCTL.IVALL` or the `NOP` after it, where ptxas has a choice.
 fn fence(t: &mut Translator) -> Translated {
-    let ordering = t.required(&[("SC", Ordering::Sequential), ("ALL", Ordering::AcquireRelease)])?;
+    let ordering = t.required(&[("SC", Ordering::Sequential), ("ALL", Ordering::Release)])?;
     let scope = if t.flag("VC") { Scope::System } else { t.required(SCOPES)? };
-    t.effect(Effect::Fence(ordering, scope), &[], &[]);
+    let may_acquire = ordering == Ordering::Release && scope == Scope::Block && !t.target.has_one_sided_fences;
+    t.effect(Effect::Fence(if may_acquire { Ordering::AcquireRelease } else { ordering }, scope), &[], &[]);
     Ok(())
 }
 
-/// It completes a fence, or else makes the access before it an acquire.
-fn invalidate_cache(t: &mut Translator) -> Translated {
-    if t.choice(&[("PF1", ()), ("PF2", ())]).is_some() {
-        t.ignore(&["E"]);
-        return brackets(t).map(drop);
+fn control_cache(t: &mut Translator) -> Translated {
+    if let Some(template) = t.choice(CACHE_HINTS) {
+        let address = brackets(t).and_then(|address| resolve(t, address, Space::Generic))?;
+        let hint = Assembly { template: template.into(), tied: Vec::new(), reach: Reach::Hint };
+        t.effect(Effect::Assembly(Box::new(hint)), &[], &[address]);
+        return Ok(());
     }
+    // Every scope wider than the block acquires so.
     t.required(&[("IVALL", ())])?;
-    let last = t.flow.blocks[t.block].steps.last().map(|&step| &t.flow.steps[step].action);
-    if !matches!(last, Some(reloom_flow::Action::Effect(Effect::Fence(..)))) {
-        t.effect(Effect::Fence(Ordering::AcquireRelease, Scope::System), &[], &[]);
-    }
+    t.effect(Effect::Fence(Ordering::Acquire, Scope::System), &[], &[]);
     Ok(())
 }

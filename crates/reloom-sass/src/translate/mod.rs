@@ -3,6 +3,7 @@
 //! A predicated write is a select, and a predicated effect has a guard. Subroutines are inlined, because ptxas gives
 //! each its own convention for passing values.
 
+mod barrier;
 mod bits;
 mod compare;
 mod control;
@@ -10,6 +11,7 @@ mod convert;
 mod float;
 mod half;
 mod integer;
+mod jump_table;
 mod matrix;
 mod memory;
 mod operand;
@@ -23,10 +25,11 @@ use std::sync::LazyLock;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 use reloom_ir::graph::Block;
-use reloom_ir::{Assembly, Diagnostic, Effect, Op, Type};
+use reloom_ir::{Assembly, Diagnostic, Effect, Op, Reach, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+pub use self::float::refuse_unknown_nans;
 pub use self::texture::refuse_samplers;
 use crate::MAX_INSTRUCTIONS;
 use crate::listing::{Code, Instruction, Register};
@@ -56,6 +59,10 @@ static HANDLERS: LazyLock<FxHashMap<&str, Handler>> = LazyLock::new(|| {
     let rows = FAMILIES.iter().flat_map(|family| family.1);
     rows.flat_map(|&(names, handler)| names.split(' ').map(move |name| (name, handler))).collect()
 });
+
+pub fn is_opcode(name: &str) -> bool {
+    HANDLERS.contains_key(name)
+}
 
 /// Each family's name, and the opcodes in it that are read.
 pub fn opcodes() -> Vec<(&'static str, Vec<&'static str>)> {
@@ -98,8 +105,12 @@ struct Translator<'a> {
     target: Target,
     code: &'a Code<'a>,
     instructions: &'a [Instruction<'a>],
+    /// Empty if the listing has none.
+    literals: &'a [u8],
     stack: stack::Stack,
     has_doubles: bool,
+    has_wide_stores: bool,
+    has_unaligned_barriers: bool,
     has_copies: bool,
     flushing_calls: Vec<Block>,
     names: FxHashMap<String, u32>,
@@ -133,7 +144,7 @@ struct Translator<'a> {
     exit: Option<Exit>,
 }
 
-pub fn kernel(target: Target, code: &Code) -> Translated<Translation> {
+pub fn kernel(target: Target, code: &Code, literals: &[u8]) -> Translated<Translation> {
     let too_long = || Diagnostic::at_line(code.line, "this is past the limit of a million instructions a function");
     if code.statements.len() > MAX_INSTRUCTIONS {
         return Err(too_long());
@@ -146,7 +157,10 @@ pub fn kernel(target: Target, code: &Code) -> Translated<Translation> {
         code,
         instructions: &instructions,
         stack: stack::Stack::survey(&instructions),
-        has_doubles: instructions.iter().any(|it| matches!(it.opcode, "DADD" | "DMUL" | "DFMA" | "DSETP")),
+        literals,
+        has_doubles: instructions.iter().any(float::has_doubles),
+        has_wide_stores: instructions.iter().any(float::may_store_double),
+        has_unaligned_barriers: barrier::has_divergent_path(&instructions),
         has_copies: instructions.iter().any(|it| it.opcode == "LDGDEPBAR"),
         flushing_calls: Vec::new(),
         names: FxHashMap::default(),
@@ -316,7 +330,7 @@ impl Translator<'_> {
     /// Keeps `subject`, which the graph has no operation for, as the PTX that ptxas makes it from.
     fn inline_ptx(&mut self, subject: &str, template: String, results: &[Type], operands: &[Id]) -> SmallVec<[Id; 4]> {
         self.warnings.push(self.instruction.error(format!("`{subject}` is kept as inline PTX")));
-        let assembly = Assembly { template, tied: Vec::new(), reach: reloom_ir::Reach::Memory };
+        let assembly = Assembly { template, tied: Vec::new(), reach: Reach::Memory };
         self.effect(Effect::Assembly(Box::new(assembly)), results, operands)
     }
 

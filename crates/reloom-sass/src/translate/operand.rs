@@ -138,7 +138,7 @@ impl<'a> Translator<'a> {
         self.dag().make(Kind::Bank(NAMED_BANK, slot * 8 + start), ty, &[])
     }
 
-    fn float_literal(&mut self, text: &str, ty: Type) -> Option<u64> {
+    fn float_literal(&self, text: &str, ty: Type) -> Option<u64> {
         if text.starts_with("0x") {
             return integer(text).filter(|_| ty != Type::F64).map(|bits| bits as u64);
         }
@@ -149,14 +149,8 @@ impl<'a> Translator<'a> {
         let sign = u64::from(text.starts_with('-')) << (ty.bits() - 1);
         Some(match (ty, self.instruction.encoding) {
             (Type::F32, Some(encoding)) => encoding >> 32,
-            // `FSEL` also picks the upper words of doubles, and those of both infinities print as NaNs.
-            (Type::F32, None) if self.has_doubles && self.instruction.opcode.ends_with("FSEL") => {
-                let warning = self.instruction.error("the listing does not say which NaN this is");
-                let help = "it is read as the upper word of an infinite double; `nvdisasm -hex` or the cubin would say";
-                self.warnings.push(warning.with_help(help));
-                sign | 0x7ff0_0000
-            }
-            (Type::F64, _) => sign | 0x7ff8 << 48,
+            (Type::F64, Some(encoding)) => encoding >> 32 << 32,
+            (Type::F64, None) => sign | 0x7ff8 << 48,
             _ => sign | ty.mask() >> 1,
         })
     }

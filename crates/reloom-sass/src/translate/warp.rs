@@ -1,20 +1,20 @@
-//! Special registers, barriers and warp collectives.
+//! Special registers and warp collectives.
 //!
 //! A collective in SASS has no mask: it involves the lanes that ptxas has just brought together. A hidden register
 //! follows which those are.
 
-use reloom_ir::{Axis, BarrierKind, Builtin, Effect, Op, ReduceKind, Relation, ShuffleKind, Sign, Type, VoteKind};
+use reloom_ir::{Axis, Builtin, Effect, Op, ReduceKind, Relation, ShuffleKind, Sign, Type, VoteKind};
 
-use super::{Opcodes, Translated, Translator};
+use super::{Opcodes, Translated, Translator, barrier};
 use crate::listing::{File, Register};
 use reloom_flow::{Action, Dag, Id, Kind};
 
 pub const OPCODES: Opcodes = &[
     ("S2R S2UR", special_register),
     ("CS2R CS2UR", special_pair),
-    ("BAR", barrier),
-    ("B2R", barrier_result),
-    ("WARPSYNC", synchronise),
+    ("BAR", barrier::of_block),
+    ("B2R", barrier::result),
+    ("WARPSYNC", barrier::of_warp),
     ("SHFL", shuffle),
     ("VOTE VOTEU", vote),
     ("MATCH", match_lanes),
@@ -23,16 +23,6 @@ pub const OPCODES: Opcodes = &[
 
 /// The mask of the lanes that take part in collectives.
 pub const MEMBERS: Register = Register { file: File::Hidden, index: 0 };
-/// What the last reducing barrier gave.
-const BARRIER_RESULT: Register = Register { file: File::Hidden, index: 1 };
-
-const GATHERED: &[&str] = &[
-    "SHFL", "VOTE", "VOTEU", "MATCH", "REDUX", "CREDUX", "BAR", "NOP", "EXIT", "HMMA", "IMMA", "DMMA", "QMMA", "MOVM",
-];
-const ACCESSES: &[&str] =
-    &["LD", "LDG", "LDS", "ST", "STG", "STS", "ATOM", "ATOMG", "ATOMS", "RED", "REDG", "BRA", "LDSM", "STSM"];
-/// How far after a `WARPSYNC` to look for what it serves.
-const GATHERING_REACH: usize = 64;
 
 fn lane(dag: &mut Dag) -> Id {
     dag.op(Op::Builtin(Builtin::Lane), Type::I32, &[])
@@ -96,62 +86,6 @@ fn special_pair(t: &mut Translator) -> Translated {
 pub fn gather_whole_warp(t: &mut Translator) {
     let all = t.dag().word(u32::MAX);
     t.write(MEMBERS, all);
-}
-
-fn barrier(t: &mut Translator) -> Translated {
-    t.ignore(&["DEFER_BLOCKING"]);
-    let kind = match t.flag("RED") {
-        true => t.required(&[("POPC", BarrierKind::Count), ("AND", BarrierKind::All), ("OR", BarrierKind::Any)])?,
-        false => t.required(&[("SYNC", BarrierKind::Wait), ("ARV", BarrierKind::Arrive)])?,
-    };
-    let number = t.word()?;
-    // With both in registers, one register holds the two.
-    t.require(
-        t.instruction.operands.iter().filter_map(|it| it.register()).filter(|it| !it.is_predicate()).count() < 2,
-    )?;
-    let threads = if t.peek().is_some() && !t.at_predicate() { t.word()? } else { Dag::ZERO };
-    gather_whole_warp(t);
-    if matches!(kind, BarrierKind::Wait | BarrierKind::Arrive) {
-        t.effect(Effect::Barrier(kind, reloom_ir::Arrival::Aligned), &[], &[number, threads]);
-        return Ok(());
-    }
-    let (ty, condition) = (if kind == BarrierKind::Count { Type::I32 } else { Type::Bool }, t.predicate()?);
-    let result = t.effect(Effect::Barrier(kind, reloom_ir::Arrival::Aligned), &[ty], &[number, threads, condition])[0];
-    let word = t.dag().resize(result, Type::I32, Sign::Unsigned);
-    t.write(BARRIER_RESULT, word);
-    Ok(())
-}
-
-fn barrier_result(t: &mut Translator) -> Translated {
-    t.required(&[("RESULT", ())])?;
-    let (destination, flag, result) = (t.register()?, t.optional_predicate_register()?, t.read(BARRIER_RESULT));
-    let is_set = t.dag().compare_with(Relation::Ne, Sign::Signed, result, 0);
-    t.write(destination, result);
-    flag.into_iter().for_each(|flag| t.write(flag, is_set));
-    Ok(())
-}
-
-fn synchronise(t: &mut Translator) -> Translated {
-    let is_collective = t.flag("COLLECTIVE");
-    t.ignore(&["EXCLUSIVE"]);
-    let mask = if t.flag("ALL") { t.dag().word(u32::MAX) } else { t.word()? };
-    if is_collective {
-        t.skip_operands();
-    }
-    t.write(MEMBERS, mask);
-    // ptxas also gathers the lanes before whatever needs them together, which in the graph does so itself.
-    let later = t.instructions[t.next_place().index..].iter().map(|it| it.opcode);
-    let is_gathering = later.take(GATHERING_REACH).find(|it| GATHERED.contains(it) || ACCESSES.contains(it));
-    if !is_collective && is_gathering.is_none_or(|it| ACCESSES.contains(&it)) {
-        t.effect(Effect::WarpSync, &[], &[mask]);
-    }
-    Ok(())
-}
-
-/// `__syncwarp()`, of which only a `NOP` is left once the lanes are together.
-pub fn order_memory(t: &mut Translator) {
-    let members = t.read(MEMBERS);
-    t.effect(Effect::WarpSync, &[], &[members]);
 }
 
 /// The width at which CUDA's shuffle means the same as this control operand.

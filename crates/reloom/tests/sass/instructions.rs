@@ -49,3 +49,20 @@ fn sm_100() {
 fn sm_120() {
     agree_on(120);
 }
+
+/// ptxas leaves these conversions of constants to the hardware. The values are those of PTX's manual.
+#[test]
+fn immediates_and_nans_at_unusual_widths() {
+    let cases = [
+        ("mov.b64 %A, 0x300000000; cvt.rn.bf16.s64 %s, %A;", "mov.b16 %s, 0x5040;"),
+        ("mov.b64 %A, 3; cvt.rn.bf16.s64 %s, %A;", "mov.b16 %s, 0x4040;"),
+        ("cvt.rzi.u16.f64 %s, 0d7FF8000000000000;", "mov.b16 %s, 0x8000;"),
+        ("cvt.rzi.s16.f64 %s, 0d7FF8000000000000;", "mov.b16 %s, 0x8000;"),
+    ];
+    let (bodies, values): (Vec<String>, Vec<String>) =
+        cases.into_iter().map(|(body, value)| (body.into(), value.into())).unzip();
+    for generation in [90, 120] {
+        let cubin = assemble(&opcodes::module(&bodies, generation), generation);
+        assert_agree(&bodies, &read(opcodes::module(&values, generation).as_bytes()), &read(&cubin));
+    }
+}

@@ -3,7 +3,7 @@
 use reloom::{CheckOptions, Kernel, Launch, Verdict};
 use serde_json::json;
 
-use crate::{KERNELS_PTX, cubin, read, run};
+use crate::{KERNELS_PTX, cubin, decompile, named, read, run};
 
 fn launch(name: &str) -> Launch {
     let [integers, floats] = ["i32", "f32"].map(|ty| json!({"buffer": ty, "count": 64}));
@@ -19,10 +19,6 @@ fn launch(name: &str) -> Launch {
     Launch::from_json("launch", launch.to_string().as_bytes(), |_| unreachable!()).unwrap()
 }
 
-fn named<'a>(kernels: &'a [Kernel], name: &str) -> &'a Kernel {
-    kernels.iter().find(|kernel| kernel.name() == name).unwrap()
-}
-
 pub fn assert_same(kernels: &[Kernel], except: &[&str]) {
     for original in read(KERNELS_PTX.as_bytes()).iter().filter(|it| !except.contains(&it.name().as_str())) {
         let (name, mut options) = (original.name(), CheckOptions::default());
@@ -31,18 +27,6 @@ pub fn assert_same(kernels: &[Kernel], except: &[&str]) {
             reloom::check(original, named(kernels, &name), &options).unwrap_or_else(|error| panic!("{error}"));
         assert!(matches!(verdict, Verdict::Same(_)), "{name} for {:?}: {verdict}", kernels[0].architecture());
     }
-}
-
-/// Its source, and all that is said about it.
-fn decompile(kernel: &Kernel) -> (String, String) {
-    let decompiled = reloom::decompile(std::slice::from_ref(kernel), &Default::default()).unwrap();
-    let messages = decompiled
-        .reports
-        .iter()
-        .flat_map(|report| report.error.iter().chain(&report.warnings))
-        .map(ToString::to_string)
-        .collect();
-    (decompiled.units.into_iter().map(|unit| unit.source).collect(), messages)
 }
 
 fn listing(command: &str) -> String {

@@ -5,10 +5,13 @@ mod containers;
 mod inline;
 mod instructions;
 mod kernels;
+mod listings;
 #[path = "../support/opcodes.rs"]
 mod opcodes;
+mod races;
 mod reading;
 mod rolled;
+mod round_trip;
 mod source_map;
 
 use std::collections::HashMap;
@@ -53,4 +56,20 @@ fn cubin(generation: u32) -> Vec<u8> {
 fn read(bytes: &[u8]) -> Vec<Kernel> {
     let kernels = Input::read("input", bytes).and_then(|input| input.kernels(&Default::default()));
     kernels.unwrap_or_else(|error| panic!("{error}"))
+}
+
+fn named<'a>(kernels: &'a [Kernel], name: &str) -> &'a Kernel {
+    kernels.iter().find(|kernel| kernel.name() == name).unwrap()
+}
+
+/// Its source, and all that is said about it.
+fn decompile(kernel: &Kernel) -> (String, String) {
+    let decompiled = reloom::decompile(std::slice::from_ref(kernel), &Default::default()).unwrap();
+    let messages = decompiled
+        .reports
+        .iter()
+        .flat_map(|report| report.error.iter().chain(&report.warnings))
+        .map(ToString::to_string)
+        .collect();
+    (decompiled.units.into_iter().map(|unit| unit.source).collect(), messages)
 }

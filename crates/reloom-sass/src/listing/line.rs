@@ -1,0 +1,59 @@
+//! Parts one line of a listing from its comments, and tells an instruction from other text.
+
+use super::integer;
+
+pub struct Line<'a> {
+    /// What is left between the comments.
+    pub text: &'a str,
+    /// From a comment in front, such as `/*01a0*/`.
+    pub address: Option<u64>,
+    /// From a comment behind.
+    pub encoding: Option<u64>,
+    /// A comment is not closed, has more text behind it, or stands for something left out.
+    pub is_damaged: bool,
+}
+
+fn is_ellipsis(text: &str) -> bool {
+    let text = text.trim().trim_matches(['[', ']', '(', ')']);
+    text == "…" || text.len() >= 3 && text.bytes().all(|byte| byte == b'.')
+}
+
+/// The comment that the text starts with, and what follows it.
+fn comment(text: &str) -> Option<(&str, &str)> {
+    let (body, rest) = match text.strip_prefix("//") {
+        Some(body) => (body, ""),
+        None => text.strip_prefix("/*")?.split_once("*/")?,
+    };
+    Some((body.trim(), rest.trim_start()))
+}
+
+impl<'a> Line<'a> {
+    pub fn parse(whole: &'a str) -> Self {
+        let (mut rest, mut address, mut is_elided) = (whole.trim(), None, false);
+        while let Some((body, after)) = comment(rest) {
+            if rest.starts_with("/*") {
+                address = address.or(u64::from_str_radix(body, 16).ok());
+            }
+            is_elided |= is_ellipsis(body);
+            rest = after;
+        }
+        let end = ["//", "/*"].iter().filter_map(|opening| rest.find(opening)).min().unwrap_or(rest.len());
+        let (text, mut rest) = rest.split_at(end);
+        let encoding = comment(rest).filter(|_| rest.starts_with("/*")).and_then(|(body, _)| integer(body));
+        while let Some((_, after)) = comment(rest) {
+            rest = after;
+        }
+        let is_damaged = is_elided || !rest.is_empty();
+        Self { text: text.trim_end(), address, encoding: encoding.map(|bits| bits as u64), is_damaged }
+    }
+
+    /// The opcode, if the line has the shape of one instruction.
+    pub fn opcode(&self) -> Option<&'a str> {
+        let text = self.text.strip_suffix(';').unwrap_or(self.text);
+        let name = text.split_whitespace().find(|word| !word.starts_with('@'))?;
+        let opcode = name.split('.').next()?;
+        let is_opcode = opcode.starts_with(|first: char| first.is_ascii_uppercase())
+            && opcode.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_');
+        (is_opcode && !text.contains(';')).then_some(opcode)
+    }
+}
