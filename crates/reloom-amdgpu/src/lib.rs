@@ -79,7 +79,7 @@ fn read_function(symbols: &Symbols, kernel: usize) -> (Function, Vec<Global>) {
 fn read_kernel(symbols: &Symbols, kernel: usize, interface: Interface) -> Result<(Function, Vec<Global>), Diagnostic> {
     let setup = Setup::of(symbols.unit, &symbols.unit.functions[kernel])?;
     let mut translation = plan::translate(symbols, &setup, &Program::build(symbols, kernel)?)?;
-    let binding = bind::bind(&mut translation, &setup)?;
+    let binding = bind::bind(&mut translation, &setup, &symbols.unit.objects)?;
     let interface = Interface { parameters: binding.parameters, bounds: setup.bounds(), ..interface };
     let body = Body::Defined(reloom_flow::emit(translation.flow, binding.frame_size)?);
     Ok((Function { interface, body, warnings: translation.warnings }, translation.variables.globals))

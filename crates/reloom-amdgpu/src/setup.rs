@@ -1,6 +1,6 @@
 //! How a kernel is started: what its registers hold, where its arguments lie and how much memory it has.
 
-use reloom_flow::layout::declared_size;
+use reloom_flow::layout::{Pointee, declared_size, pointees};
 use reloom_ir::{Axis, Diagnostic, LaunchBounds};
 
 use crate::listing::{Code, Descriptor, Metadata, Unit};
@@ -19,7 +19,18 @@ const REQUIRED: &[(&str, u64, &str)] = &[
     ("float_denorm_mode_16_64", 3, "flushing of subnormal halves and doubles"),
     ("dx10_clamp", 1, "a clamp that keeps NaN"),
     ("fp16_overflow", 0, "halves that saturate"),
+    ("shared_vgpr_count", 0, "registers that waves share"),
 ];
+/// The starts of the names of the fields that must be numbers. Each is read here, or in binding memory.
+const READ: &str = "float_ dx10_clamp fp16_overflow wavefront_size32 shared_vgpr_count exception_ kernarg_size \
+    group_segment_fixed_size system_ user_sgpr_count user_sgpr_dispatch_ user_sgpr_queue_ptr user_sgpr_kernarg_segment_ptr \
+    user_sgpr_private_segment_size";
+/// Fields that may be expressions. The size of scratch memory is then inferred, and the rest say how much the hardware
+/// sets aside, how it schedules waves, and what it does with signalling NaNs, which the graph does not tell from others.
+const OTHERS: &str = "private_segment_fixed_size uses_dynamic_stack enable_private_segment next_free_ reserve_ ieee_mode \
+    workgroup_processor_mode memory_ordered forward_progress round_robin_scheduling inst_pref_size";
+/// Every kind of argument but these and the hidden ones is an object of OpenCL's runtime.
+const PLAIN_ARGUMENTS: &[&str] = &["by_value", "global_buffer"];
 
 /// What a scalar register holds at the start. Pointers take two.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,6 +47,8 @@ pub struct Setup<'a> {
     pub line: u32,
     descriptor: Option<&'a Descriptor<'a>>,
     metadata: Option<&'a Metadata<'a>>,
+    target: Option<&'a str>,
+    pointees: Vec<Pointee>,
     /// The offset and size of each of its own arguments.
     pub arguments: Option<Vec<(u32, u32)>>,
     /// Where the hidden ones start.
@@ -47,7 +60,17 @@ impl<'a> Setup<'a> {
         let (descriptor, metadata) = (unit.descriptors.get(code.name), unit.metadata.get(code.name));
         let own = metadata.map(|it| it.arguments.iter().filter(|it| !it.kind.starts_with("hidden_")));
         let arguments: Option<Vec<_>> = own.map(|own| own.map(|it| (it.offset, it.size)).collect());
-        let mut setup = Self { name: code.name, line: code.line, descriptor, metadata, arguments, hidden_start: None };
+        let pointees = pointees(code.name, arguments.as_deref());
+        let mut setup = Self {
+            name: code.name,
+            line: code.line,
+            descriptor,
+            metadata,
+            target: unit.target,
+            pointees,
+            arguments,
+            hidden_start: None,
+        };
         setup.check(unit).map_err(|why| Diagnostic::at_line(code.line, why))?;
         let own_size = match &setup.arguments {
             Some(arguments) => Some(arguments.last().map_or(0, |last| last.0 + last.1)),
@@ -68,6 +91,22 @@ impl<'a> Setup<'a> {
         }
         if let Some(version) = unit.code_object_version.filter(|&version| version < 5) {
             return Err(format!("code object version {version} is not supported; only 5 and later are read"));
+        }
+        let is_among = |names: &str, field: &str| names.split_whitespace().any(|start| field.starts_with(start));
+        for (&field, &value) in self.descriptor.into_iter().flatten() {
+            match value {
+                _ if is_among(OTHERS, field) => {}
+                Some(1..) if field.starts_with("exception_") => {
+                    return Err("kernels that trap on arithmetic exceptions are not supported".into());
+                }
+                Some(_) if is_among(READ, field) => {}
+                None if is_among(READ, field) => return Err(format!("`.amdhsa_{field}` is not a number")),
+                _ => return Err(format!("`.amdhsa_{field}` is not supported")),
+            }
+        }
+        let mut kinds = self.metadata.iter().flat_map(|it| &it.arguments).map(|it| it.kind);
+        if let Some(kind) = kinds.find(|it| !it.starts_with("hidden_") && !PLAIN_ARGUMENTS.contains(it)) {
+            return Err(format!("arguments of the kind `{kind}` are not supported"));
         }
         if let Some((.., what)) =
             REQUIRED.iter().find(|&&(name, value, _)| self.field(name).is_some_and(|it| it != value))
@@ -100,6 +139,11 @@ impl<'a> Setup<'a> {
         self.descriptor.is_some()
     }
 
+    /// Whether an instruction with no scope has the narrowest, as on RDNA4.
+    pub fn marks_scopes(&self) -> bool {
+        self.target.is_some_and(|it| it.starts_with("gfx12"))
+    }
+
     pub fn flushes(&self) -> bool {
         self.is_described() && self.field("float_denorm_mode_32").unwrap_or(0) == 0
     }
@@ -109,11 +153,13 @@ impl<'a> Setup<'a> {
         self.metadata.is_some_and(|it| it.arguments.iter().any(|argument| argument.kind == "hidden_dynamic_lds_size"))
     }
 
-    /// Whether the arguments may have a pointer at this offset, be it in a struct.
-    pub fn may_point(&self, offset: u32) -> bool {
+    /// How many low bits are zero in a pointer at this offset of the arguments, be it in a struct. `None` if there is
+    /// a number there.
+    pub fn pointer_alignment(&self, offset: u32) -> Option<u32> {
         let mut arguments = self.metadata.iter().flat_map(|it| &it.arguments);
         let is_number = arguments.any(|it| it.offset == offset && it.kind == "by_value" && it.size < 8);
-        offset.is_multiple_of(8) && !is_number
+        let declared = self.pointees.iter().find(|pointee| pointee.offset == offset);
+        (offset.is_multiple_of(8) && !is_number).then(|| declared.map_or(u64::BITS, |it| it.align.ilog2()))
     }
 
     /// A kernel that asks for nothing is built for 1,024 threads.

@@ -38,7 +38,21 @@ impl<'a> Symbols<'a> {
                 None => Global { is_external: true, ..global },
             });
         }
+        symbols.join_managed();
         symbols
+    }
+
+    /// Of a managed `x`, HIP keeps the first value in `x.managed`, and has the runtime put the address in `x`.
+    fn join_managed(&mut self) {
+        for (index, object) in self.unit.objects.iter().enumerate() {
+            let Some(name) = object.name.strip_suffix(".managed") else { continue };
+            let Some(&holder) = self.objects.get(name).filter(|&&it| self.unit.objects[it].size == 8) else { continue };
+            let (id, globals) = (GlobalId::new(index), &mut self.module.globals);
+            (globals[id].name, globals[id].is_managed) = (name.into(), true);
+            let holder = &mut globals[GlobalId::new(holder)];
+            holder.name = format!("{name}.address");
+            holder.relocations = vec![Relocation { offset: 0, target: Symbol::Global(id), addend: 0 }];
+        }
     }
 
     /// The variable, and the offset into it.

@@ -31,6 +31,13 @@ const FIELDS: &[(&str, usize, u32, u32)] = &[
     ("system_sgpr_workgroup_id_z", 52, 9, 1),
     ("system_sgpr_workgroup_info", 52, 10, 1),
     ("system_vgpr_workitem_id", 52, 11, 2),
+    ("exception_fp_ieee_invalid_op", 52, 24, 1),
+    ("exception_fp_denorm_src", 52, 25, 1),
+    ("exception_fp_ieee_div_zero", 52, 26, 1),
+    ("exception_fp_ieee_overflow", 52, 27, 1),
+    ("exception_fp_ieee_underflow", 52, 28, 1),
+    ("exception_fp_ieee_inexact", 52, 29, 1),
+    ("exception_int_div_zero", 52, 30, 1),
     ("user_sgpr_dispatch_ptr", 56, 1, 1),
     ("user_sgpr_queue_ptr", 56, 2, 1),
     ("user_sgpr_kernarg_segment_ptr", 56, 3, 1),
@@ -113,11 +120,11 @@ fn write_kernel(kernel: &Value, text: &mut String) {
             .or(value.as_u64().map(|it| it.to_string()))
             .unwrap_or_default()
     };
-    *text += &format!(
-        "  - .name: {}\n    .max_flat_workgroup_size: {}\n",
-        word(&kernel[".name"]),
-        word(&kernel[".max_flat_workgroup_size"])
-    );
+    *text += &format!("  - .name: {}\n", word(&kernel[".name"]));
+    // The reader judges every key, and needs the values of these two lists and of single numbers only.
+    let entries = kernel.as_map().into_iter().flatten().map(|(key, value)| (word(key), word(value)));
+    let others = entries.filter(|(key, _)| ![".name", ".args", ".reqd_workgroup_size"].contains(&key.as_str()));
+    text.extend(others.map(|(key, value)| format!("    {key}: {value}\n")));
     *text += "    .reqd_workgroup_size:\n";
     text.extend(items(&kernel[".reqd_workgroup_size"]).iter().map(|size| format!("      - {}\n", word(size))));
     *text += "    .args:\n";

@@ -6,7 +6,6 @@ use reloom_ir::{Diagnostic, Effect, Op, Parameter, Space, Type};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::access_of;
 use crate::values::{Build, Own};
 
 /// How many additions of an address are looked through.
@@ -59,7 +58,7 @@ pub fn index(flow: &mut Flow) {
         }
         let [sometimes, always] = counting_from(flow, &live, start);
         let follows = |&step: &StepId| {
-            access_of(flow, step).is_some_and(|it| matches!(it.space, Space::Global | Space::Generic))
+            flow.steps[step].access().is_some_and(|it| matches!(it.space, Space::Global | Space::Generic))
                 && sometimes.contains(&flow.steps[step].operands[0])
         };
         let (followers, steps): (Vec<StepId>, _) =

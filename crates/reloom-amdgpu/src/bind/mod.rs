@@ -3,16 +3,18 @@
 mod arguments;
 mod launch;
 mod leftovers;
+mod neighbours;
 
 use cranelift_entity::EntityRef;
 use reloom_flow::layout::{Offsets, Parameters, Region, Signature, address_in};
 use reloom_flow::restore::{factors, stores};
-use reloom_flow::{Action, Flow, Id, Kind, StepId, Substitution, variable};
+use reloom_flow::{Action, Flow, Id, Kind, Substitution, variable};
 use reloom_ir::{
     Access, Cache, Diagnostic, Effect, Global, LocalId, Op, Parameter, Relation, Sign, Space, Symbol, Type,
 };
 
-use crate::restore::{self, alignment, flat::APERTURES};
+use crate::listing::Object;
+use crate::restore::{self, alignment, flat::APERTURES, orders};
 use crate::setup::Setup;
 use crate::translate::Translation;
 use crate::values::Own;
@@ -32,7 +34,7 @@ struct Binder<'a> {
     setup: &'a Setup<'a>,
 }
 
-pub fn bind(translation: &mut Translation, setup: &Setup) -> Result<Binding, Diagnostic> {
+pub fn bind(translation: &mut Translation, setup: &Setup, objects: &[Object]) -> Result<Binding, Diagnostic> {
     let unknown = || {
         Diagnostic::at_line(setup.line, "the size of this kernel's arguments is not known").with_help(KEEP_DESCRIPTOR)
     };
@@ -40,7 +42,9 @@ pub fn bind(translation: &mut Translation, setup: &Setup) -> Result<Binding, Dia
     launch::bind(flow, setup, setup.hidden_start.ok_or_else(unknown)?);
     leftovers::forget_stale(flow, &translation.divisions);
     restore::finish(flow);
-    alignment::split_accesses(flow, |offset| setup.may_point(offset));
+    let marked = orders::restore(flow, threads);
+    alignment::split_accesses(flow, &marked, |offset| setup.pointer_alignment(offset));
+    neighbours::choose(flow, objects, &translation.doubtful_variables, threads);
     factors::order(flow);
     stores::sort(flow, threads);
     arguments::index(flow);
@@ -75,17 +79,13 @@ fn candidates<'a>(offsets: &mut Offsets, offset: Id, regions: &'a [Region]) -> &
     }
 }
 
-fn access_of(flow: &Flow, step: StepId) -> Option<Access> {
-    let Action::Effect(effect) = &flow.steps[step].action else { return None };
-    effect.access()
-}
-
 impl Binder<'_> {
     /// Each offset into the space with the size of its access, and the aperture if flat addresses lead there too.
     fn offsets(&self, space: Space) -> Vec<(Id, Option<u32>)> {
         let flow = &self.translation.flow;
         let accessed = |step| {
-            access_of(flow, step)
+            flow.steps[step]
+                .access()
                 .filter(|it| it.space == space)
                 .map(|it| (flow.steps[step].operands[0], Some(it.bytes())))
         };
@@ -170,10 +170,10 @@ impl Binder<'_> {
                     Action::Effect(Effect::Load(Access::plain(Space::Parameter, flow.steps[step].results[0])));
             }
             if let Some(Access { space: space @ (Space::Shared | Space::Local | Space::Parameter), .. }) =
-                access_of(flow, step)
+                flow.steps[step].access()
             {
                 flow.steps[step].operands[0] = locate(flow, flow.steps[step].operands[0], space)?;
-            } else if access_of(flow, step).is_some_and(|it| it.space == Space::Generic) {
+            } else if flow.steps[step].access().is_some_and(|it| it.space == Space::Generic) {
                 // A flat pointer keeps the hardware's form, and its upper word decides where each access goes.
                 let pointer = flow.steps[step].operands[0];
                 for &space in &flat {

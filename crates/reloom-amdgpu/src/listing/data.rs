@@ -37,11 +37,11 @@ impl<'a> Object<'a> {
         let mut parts = operands.split(',').map(str::trim);
         let (name, size) = (parts.next().unwrap_or_default(), parts.next().unwrap_or_default());
         let mut object = Self::new(name, None, parts.next().and_then(integer).unwrap_or(1).clamp(1, 4096) as u32);
-        object.extend(".zero", size, &mut 0).map(|()| object)
+        object.extend(".zero", size, &mut 0).map(|_| object)
     }
 
-    /// Directives that make no data are passed over. `gaps` counts the listing's bytes that its text does not spell out.
-    pub fn extend(&mut self, directive: &str, operands: &'a str, gaps: &mut u64) -> Result<(), String> {
+    /// Says whether the line is data. `gaps` counts the listing's bytes that its text does not spell out.
+    pub fn extend(&mut self, directive: &str, operands: &'a str, gaps: &mut u64) -> Result<bool, String> {
         let number = |text: &str| integer(text.trim()).ok_or_else(|| format!("`{}` is not a number", text.trim()));
         let width = match directive {
             ".byte" => 1,
@@ -51,7 +51,7 @@ impl<'a> Object<'a> {
             ".ascii" | ".asciz" | ".string" => {
                 let text = operands.strip_prefix('"').and_then(|it| it.strip_suffix('"'));
                 self.push(&unescape(text.ok_or("this string is not closed")?), gaps)?;
-                return self.grow(u64::from(directive != ".ascii"));
+                return self.grow(u64::from(directive != ".ascii")).map(|()| true);
             }
             ".zero" | ".space" => {
                 let (count, byte) = operands.split_once(',').unwrap_or((operands, "0"));
@@ -61,12 +61,12 @@ impl<'a> Object<'a> {
                     self.fill(start, 0, gaps)?;
                     self.fill(self.size, byte, gaps)?;
                 }
-                return Ok(());
+                return Ok(true);
             }
             ".fill" | ".float" | ".double" | ".octa" | ".incbin" | ".word" => {
                 return Err(format!("`{directive}` is not supported in data"));
             }
-            _ => return Ok(()),
+            _ => return Ok(false),
         };
         for operand in operands.split(',').map(str::trim) {
             if width == 8 && integer(operand).is_none() {
@@ -76,7 +76,7 @@ impl<'a> Object<'a> {
                 self.push(&number(operand)?.to_le_bytes()[..width], gaps)?;
             }
         }
-        Ok(())
+        Ok(true)
     }
 
     fn grow(&mut self, count: u64) -> Result<(), String> {
@@ -118,6 +118,10 @@ fn unescape(text: &str) -> Vec<u8> {
             Some(first @ b'0'..=b'7') => {
                 let more = std::iter::from_fn(|| rest.next_if(|it| matches!(it, b'0'..=b'7'))).take(2);
                 more.fold(first - b'0', |value, digit| value << 3 | (digit - b'0'))
+            }
+            Some(b'x' | b'X') => {
+                let digits = std::iter::from_fn(|| char::from(rest.next_if(u8::is_ascii_hexdigit)?).to_digit(16));
+                digits.fold(0, |value: u8, digit| value << 4 | digit as u8)
             }
             Some(other) => other,
         });

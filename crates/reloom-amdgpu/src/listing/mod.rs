@@ -1,8 +1,13 @@
 //! Sorts the lines of clang's assembly, or of llvm-objdump's listing, into functions, data and descriptions of kernels.
+//!
+//! Any other text is welcome round these, as a prompt is. Among instructions it is one that is not supported.
 
+mod continuity;
 mod data;
 mod instruction;
 mod metadata;
+
+use std::collections::BTreeMap;
 
 pub use data::Object;
 pub use instruction::{Address, Instruction, Operand, Register, Value};
@@ -10,8 +15,11 @@ pub use metadata::Metadata;
 use reloom_ir::{Diagnostic, Position};
 use rustc_hash::FxHashMap;
 
+/// The starts of the directives that choose or repeat what is assembled.
+const MACRO_DIRECTIVES: &[&str] = &[".if", ".macro", ".rept", ".irp", ".include"];
+
 /// The fields of an `.amdhsa_kernel` block, without that prefix.
-pub type Descriptor<'a> = FxHashMap<&'a str, Option<u64>>;
+pub type Descriptor<'a> = BTreeMap<&'a str, Option<u64>>;
 
 #[derive(Default)]
 pub struct Unit<'a> {
@@ -29,6 +37,8 @@ pub struct Code<'a> {
     pub statements: Vec<Statement<'a>>,
     /// The statement that each label comes before.
     pub labels: FxHashMap<&'a str, usize>,
+    /// Why the statements may not be the function, or all of it.
+    pub damage: Option<Diagnostic>,
 }
 
 #[derive(Clone, Copy)]
@@ -39,6 +49,8 @@ pub struct Statement<'a> {
     pub address: Option<u64>,
     /// The first word of the encoding.
     pub encoding: Option<u32>,
+    /// The size of the encoding, or 0.
+    pub bytes: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,7 +59,8 @@ enum Within<'a> {
     Data,
     /// A section that the program does not see.
     Notes,
-    Descriptor(&'a str),
+    /// That of this kernel, from this line.
+    Descriptor(&'a str, u32),
 }
 
 struct Parser<'a> {
@@ -55,6 +68,8 @@ struct Parser<'a> {
     within: Within<'a>,
     /// Whether instructions go to the last function.
     is_open: bool,
+    /// Whether something that is not data has come since the last variable's last byte.
+    is_interrupted: bool,
     alignment: u32,
     gaps: u64,
 }
@@ -96,33 +111,64 @@ fn label(text: &str) -> Option<(&str, Option<u64>)> {
 }
 
 pub fn parse(text: &str) -> Result<Unit<'_>, Diagnostic> {
-    let mut parser = Parser { unit: Unit::default(), within: Within::Code, is_open: false, alignment: 1, gaps: 0 };
+    let mut parser = Parser {
+        unit: Unit::default(),
+        within: Within::Code,
+        is_open: false,
+        is_interrupted: false,
+        alignment: 1,
+        gaps: 0,
+    };
     let mut lines = (1..).zip(text.trim_start_matches('\u{feff}').lines());
     while let Some((number, line)) = lines.next() {
         let (text, comment) = split_comment(line);
         if text == ".amdgpu_metadata" {
-            let body = lines.by_ref().map(|it| it.1).take_while(|line| line.trim() != ".end_amdgpu_metadata");
-            parser.unit.metadata.extend(metadata::parse(body));
+            let (mut body, cut_short) = (Vec::new(), || unclosed(number, text));
+            loop {
+                match lines.next().ok_or_else(cut_short)? {
+                    (_, line) if line.trim() == ".end_amdgpu_metadata" => break,
+                    line => body.push(line),
+                }
+            }
+            parser.unit.metadata.extend(metadata::parse(&body)?);
         } else if !text.is_empty() {
             let column = (line.len() - line.trim_start().len() + 1) as u32;
             let position = Position { line: number, column, length: text.chars().count() as u32 };
             let (address, words) = comment.split_once(':').unwrap_or_default();
             let address = u64::from_str_radix(address.trim(), 16).ok();
-            let encoding = words.split_whitespace().next().and_then(|word| u32::from_str_radix(word, 16).ok());
+            let words = words.split_whitespace().map_while(|word| u32::from_str_radix(word, 16).ok());
+            let (encoding, bytes) = (words.clone().next(), 4 * words.count() as u64);
             parser
-                .statement(Statement { text, position, address, encoding })
+                .statement(Statement { text, position, address, encoding, bytes })
                 .map_err(|why| Diagnostic::new(position, why))?;
         }
     }
+    if let Within::Descriptor(_, line) = parser.within {
+        return Err(unclosed(line, ".amdhsa_kernel"));
+    }
     parser.unit.functions.retain(|code| !code.statements.is_empty());
+    for code in &mut parser.unit.functions {
+        code.damage = code.damage.take().or_else(|| continuity::check(code).err());
+    }
     Ok(parser.unit)
+}
+
+fn unclosed(line: u32, directive: &str) -> Diagnostic {
+    Diagnostic::at_line(line, format!("this `{directive}` block has no end")).with_help("is the listing whole?")
+}
+
+/// Whether it starts as the names of instructions do, and is none of those that fill the room between functions.
+fn is_instruction(text: &str) -> bool {
+    let starts_with = |starts: &[&str]| starts.iter().any(|start| text.starts_with(start));
+    starts_with(&["s_", "v_", "ds_", "global_", "flat_", "scratch_", "buffer_", "image_"])
+        && !starts_with(&["s_code_end", "s_nop", "v_illegal"])
 }
 
 /// Whether a directive among code leaves the code as it is.
 fn is_annotation(word: &str) -> bool {
     const NAMES: &str = ".addrsig .addrsig_sym .align .amdgpu_lds .balign .file .global .globl .hidden .ident .loc .local \
         .p2align .p2alignl .protected .set .type .weak";
-    word.starts_with(".cfi_") || word == "..." || NAMES.split_whitespace().any(|it| it == word)
+    word.starts_with(".cfi_") || NAMES.split_whitespace().any(|it| it == word)
 }
 
 impl<'a> Parser<'a> {
@@ -141,35 +187,77 @@ impl<'a> Parser<'a> {
             (".text" | ".data" | ".bss" | ".rodata", _) => self.enter(word),
             (".section", _) => self.enter(rest.trim_start_matches('"')),
             (".amdgcn_target", _) => {
-                let target = rest.find("gfx").map(|at| &rest[at..]);
-                self.unit.target = target.and_then(|it| it.split(['"', ':']).next());
+                let target = rest.find("gfx").and_then(|at| rest[at..].split(['"', ':']).next());
+                if target.is_none() || self.unit.target.is_some_and(|first| Some(first) != target) {
+                    return Err("a listing has one target, whose name starts with `gfx`".into());
+                }
+                self.unit.target = target;
             }
-            (".amdhsa_code_object_version", _) => self.unit.code_object_version = integer(rest),
-            (".amdhsa_kernel", _) => self.within = Within::Descriptor(rest.trim_matches('"')),
-            (".end_amdhsa_kernel", _) => self.within = Within::Data,
-            (_, Within::Descriptor(kernel)) => {
-                let field = word.trim_start_matches(".amdhsa_");
+            (".amdhsa_code_object_version", _) => {
+                self.unit.code_object_version = Some(integer(rest).ok_or(format!("`{rest}` is not a version"))?);
+            }
+            (".amdhsa_kernel", _) => {
+                let kernel = rest.trim_matches('"');
+                if self.unit.descriptors.insert(kernel, Descriptor::new()).is_some() {
+                    return Err(format!("`{kernel}` is described twice"));
+                }
+                self.within = Within::Descriptor(kernel, statement.position.line);
+            }
+            (".end_amdhsa_kernel", _) => self.enter(".rodata"),
+            (_, Within::Descriptor(kernel, _)) => {
+                let field = word.strip_prefix(".amdhsa_").ok_or("this is not a field of a kernel's descriptor")?;
                 self.unit.descriptors.entry(kernel).or_default().insert(field, integer(rest).map(|it| it as u64));
             }
-            (".comm" | ".lcomm", _) => self.unit.objects.push(Object::common(rest)?),
-            (".p2align", Within::Data) => {
-                self.alignment = 1 << rest.split(',').next().and_then(integer).unwrap_or(0).clamp(0, 12);
+            (".comm" | ".lcomm", _) => {
+                self.unit.objects.push(Object::common(rest)?);
+                self.is_open &= self.within == Within::Code;
             }
-            (".size", _) => self.is_open = false,
-            (_, Within::Data) => {
-                if let Some(object) = self.unit.objects.last_mut().filter(|_| self.is_open) {
-                    object.extend(word, rest, &mut self.gaps)?;
-                }
+            (".size", _) => self.close(rest)?,
+            _ if MACRO_DIRECTIVES.iter().any(|start| word.starts_with(start)) => {
+                return Err(format!("`{word}` is not supported"));
             }
-            // Any other directive may write out a word that is run, or change which are assembled, and so is refused.
-            (_, Within::Code) if !is_annotation(word) => {
-                if let Some(code) = self.unit.functions.last_mut().filter(|_| self.is_open) {
+            (_, Within::Code) if self.is_open => {
+                // Any other directive may write out a word that is run, and so is refused if it is reached.
+                if let Some(code) = self.unit.functions.last_mut().filter(|_| !is_annotation(word)) {
                     code.statements.push(statement);
                 }
             }
+            _ if is_instruction(word) => {
+                return Err("this instruction is in no function, each of which starts with its label".into());
+            }
+            (_, Within::Data) => self.datum(word, rest)?,
             _ => {}
         }
         Ok(())
+    }
+
+    fn datum(&mut self, word: &str, rest: &'a str) -> Result<(), String> {
+        if word == ".p2align" {
+            self.alignment = 1 << rest.split(',').next().and_then(integer).unwrap_or(0).clamp(0, 12);
+        }
+        // What has no label cannot be reached.
+        let Some(object) = self.unit.objects.last_mut().filter(|_| self.is_open) else { return Ok(()) };
+        match object.extend(word, rest, &mut self.gaps)? {
+            true if self.is_interrupted => {
+                return Err(format!("a line before this one in `{}` is not data", object.name));
+            }
+            true => {}
+            false => self.is_interrupted |= !is_annotation(word) || word.contains("align"),
+        }
+        Ok(())
+    }
+
+    /// Reads `name, size`.
+    fn close(&mut self, operands: &str) -> Result<(), String> {
+        let (name, size) = operands.split_once(',').unwrap_or((operands, ""));
+        let object = self.unit.objects.last().filter(|it| self.is_open && it.name == name.trim_matches('"'));
+        self.is_open = false;
+        match object.zip(integer(size.trim())) {
+            Some((object, size)) if object.size != size as u64 => {
+                Err(format!("`{name}` has {} bytes of data", object.size))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn enter(&mut self, section: &str) {
@@ -185,15 +273,23 @@ impl<'a> Parser<'a> {
         let is_numbered = name.strip_prefix('L').is_some_and(|digits| digits.parse::<u32>().is_ok());
         match (self.within, self.unit.functions.last_mut()) {
             (Within::Code, Some(code)) if name.starts_with('.') || is_numbered => {
-                code.labels.insert(name, code.statements.len());
+                if code.labels.insert(name, code.statements.len()).is_some() && self.is_open {
+                    code.damage = Some(Diagnostic::at_line(line, format!("the label `{name}` is defined twice")));
+                }
             }
             (Within::Code, _) => {
-                self.unit.functions.push(Code { name, line, statements: Vec::new(), labels: FxHashMap::default() });
+                self.unit.functions.push(Code {
+                    name,
+                    line,
+                    statements: Vec::new(),
+                    labels: FxHashMap::default(),
+                    damage: None,
+                });
                 self.is_open = true;
             }
             (Within::Data, _) => {
                 self.unit.objects.push(Object::new(name, address, std::mem::replace(&mut self.alignment, 1)));
-                self.is_open = true;
+                (self.is_open, self.is_interrupted) = (true, false);
             }
             _ => {}
         }

@@ -70,7 +70,8 @@ pub fn written(instruction: &Instruction) -> SmallVec<[Register; 8]> {
         };
         registers.extend(part.operands.iter().take(destinations).flat_map(|operand| operand.registers()));
         registers.extend(
-            (starts(&["s_"]) && !starts(&["s_mov", "s_cbranch", "s_load", "s_cselect"])).then_some(Register::SCC),
+            (starts(&["s_"]) && !starts(&["s_mov", "s_cbranch", "s_load", "s_cselect", "s_wait", "s_sleep"]))
+                .then_some(Register::SCC),
         );
         registers.extend((starts(&["v_cmpx"]) || opcode.contains("saveexec")).then_some(Register::EXEC));
         registers.extend(part.register(0).filter(|_| starts(&["v_movreld"])).into_iter().flat_map(Register::indexed));

@@ -183,6 +183,9 @@ impl<'a> Builder<'a> {
         if code.statements.len().max(self.nodes.len()) > MAX_INSTRUCTIONS {
             return Err(self.too_long());
         }
+        if let Some(damage) = &code.damage {
+            return Err(damage.clone());
+        }
         let range = self.prepared.entry(place.function).or_insert_with(|| {
             let start = self.instructions.len();
             self.instructions.extend(prepare::prepare(code, place.function == self.kernel, &mut self.next_slot));

@@ -13,7 +13,7 @@ pub const LOAD_ADDRESS: &str = "load address";
 pub fn is_idle(instruction: &Instruction) -> bool {
     match instruction.opcode {
         "s_sendmsg" => instruction.value(0) == Some(Value::Name("sendmsg(MSG_DEALLOC_VGPRS)")),
-        opcode => crate::translate::is_idle(opcode),
+        _ => crate::translate::is_idle(instruction),
     }
 }
 

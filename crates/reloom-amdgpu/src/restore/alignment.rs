@@ -4,7 +4,8 @@
 
 use cranelift_entity::SecondaryMap;
 use reloom_flow::{Action, Flow, Id, Kind, Step, StepId, Substitution};
-use reloom_ir::{Access, Effect, Op, Ordering, Type};
+use reloom_ir::{Access, Effect, Op, Type};
+use rustc_hash::FxHashSet;
 
 use crate::values::Own;
 
@@ -17,7 +18,7 @@ struct Zeros {
     address: u32,
 }
 
-fn derive(flow: &Flow, known: &SecondaryMap<Id, Zeros>, id: Id, may_point: &impl Fn(u32) -> bool) -> Zeros {
+fn derive(flow: &Flow, known: &SecondaryMap<Id, Zeros>, id: Id, of_argument: &impl Fn(u32) -> Option<u32>) -> Zeros {
     let (dag, node) = (&flow.dag, &flow.dag[id]);
     let [a, b, ..] = node.slots.map(|it| known[it]);
     let count = dag.constant_of(node.slots[1]).map(|it| it.min(ALL.into()) as u32);
@@ -29,7 +30,7 @@ fn derive(flow: &Flow, known: &SecondaryMap<Id, Zeros>, id: Id, may_point: &impl
         Kind::Op(Op::Undefined) => plain(ALL),
         Kind::Op(Op::Address(_)) => pointer,
         kind if kind == Own::Arguments.kind() => pointer,
-        Kind::Bank(_, offset) if node.ty == Type::I64 && may_point(offset) => pointer,
+        Kind::Bank(_, offset) if node.ty == Type::I64 => Zeros { number: 0, address: of_argument(offset).unwrap_or(0) },
         Kind::Result(..) if node.ty == Type::I64 => pointer,
         Kind::Op(Op::Add | Op::Sub | Op::Or | Op::Xor | Op::Min(_) | Op::Max(_)) => least(a, b),
         Kind::Op(Op::Select) => least(b, known[node.slots[2]]),
@@ -44,13 +45,14 @@ fn derive(flow: &Flow, known: &SecondaryMap<Id, Zeros>, id: Id, may_point: &impl
     }
 }
 
-/// `may_point` says whether the argument at an offset can be a pointer.
-pub fn split_accesses(flow: &mut Flow, may_point: impl Fn(u32) -> bool) {
+/// `of_argument` gives the zeros of a pointer among the arguments. The `marked` accesses are known to be strong,
+/// and so to be aligned.
+pub fn split_accesses(flow: &mut Flow, marked: &FxHashSet<StepId>, of_argument: impl Fn(u32) -> Option<u32>) {
     let (live, mut zeros) = (flow.live(), SecondaryMap::with_default(Zeros { number: ALL, address: ALL }));
     loop {
         let mut has_changed = false;
         for &id in &live {
-            let found = derive(flow, &zeros, id, &may_point);
+            let found = derive(flow, &zeros, id, &of_argument);
             has_changed |= std::mem::replace(&mut zeros[id], found) != found;
         }
         if !has_changed {
@@ -62,13 +64,10 @@ pub fn split_accesses(flow: &mut Flow, may_point: impl Fn(u32) -> bool) {
         for step in std::mem::take(&mut flow.blocks[block].steps) {
             let pieces = match flow.steps[step].action {
                 Action::Effect(Effect::Load(access) | Effect::Store(access)) => {
-                    let alignment = if access.ordering == Ordering::Weak {
-                        zeros[flow.steps[step].operands[0]].address.min(3)
-                    } else {
-                        3
-                    };
+                    let alignment = zeros[flow.steps[step].operands[0]].address.min(3);
                     let piece = Type::integer(8 << alignment).map_or(access.ty, |it| it.min(access.ty));
-                    if piece == access.ty && access.lanes == 1 {
+                    let is_one_event = marked.contains(&step) || access.is_strong() && access.bytes() <= 1 << alignment;
+                    if is_one_event || piece == access.ty && access.lanes == 1 {
                         vec![step]
                     } else {
                         split(flow, step, access, piece, &mut substitution)

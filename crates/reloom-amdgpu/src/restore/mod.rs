@@ -11,6 +11,7 @@ mod literal;
 pub mod lockstep;
 mod long_division;
 mod masks;
+pub mod orders;
 mod packing;
 mod pattern;
 mod uniform;

@@ -1,22 +1,32 @@
 //! Branches, calls and modes. Where each instruction leads is already in the program.
 
 use cranelift_entity::EntityRef;
-use reloom_flow::{Id, variable};
+use reloom_flow::{Action, Id, variable};
 use reloom_ir::{Effect, Global, Op, Space, Symbol, Type};
 
-use super::{Opcodes, Translated, Translator};
+use super::{Opcodes, Translated, Translator, memory};
 use crate::listing::{Address, Value};
 use crate::values::{Build, Own};
 
-/// What only waits or gives a hint.
-pub const IDLE: &str = "s_nop s_clause s_delay_alu s_sleep s_setprio s_set_inst_prefetch_distance s_{i,d}cache_inv \
+/// What only gives a hint, or waits for the thread's own results. Only a wait for all its stores is translated.
+pub const IDLE: &str = "s_nop s_clause s_delay_alu s_setprio s_set_inst_prefetch_distance s_{i,d}cache_inv \
     s_waitcnt{,_vscnt,_vmcnt,_expcnt,_lgkmcnt,_depctr} s_wait_{alu,idle,loadcnt,storecnt,dscnt,kmcnt,expcnt,samplecnt,bvhcnt} \
     s_wait_{loadcnt,storecnt}_dscnt";
+/// `s_sleep` counts in 64 cycles, here of a clock of 2 GHz.
+const SLEEP_NANOSECONDS: u32 = 32;
+const LARGEST_SCALAR: u64 = 16;
 /// The name of the global offset table, as a variable.
 const OFFSET_TABLE: &str = ".got";
 
 pub const OPCODES: Opcodes = &[
-    (IDLE, |_| Ok(())),
+    (IDLE, memory::wait_for_stores),
+    ("s_sleep", |t| {
+        let nanoseconds = t.immediate(0).map(|count| t.dag().word((count as u32 & 0x7f) * SLEEP_NANOSECONDS))?;
+        if t.printing.is_none() {
+            t.step(Action::Effect(Effect::Sleep), t.guard, &[nanoseconds], &[]);
+        }
+        Ok(())
+    }),
     ("v_nop s_endpgm", |_| Ok(())),
     ("s_branch s_cbranch_{execz,execnz,vccz,vccnz,scc0,scc1}", |t| t.operand(0).map(drop)),
     ("s_{setpc,swappc}_b64", jump),
@@ -78,6 +88,11 @@ fn address_value(t: &mut Translator, address: Address) -> Translated<Id> {
     }
     if let Some(code) = symbols.code_at(address, t.program.nodes[t.site].function).filter(|_| found.is_none()) {
         return Ok(code_address(t, code));
+    }
+    if let (Some((id, offset)), Address::Absolute(_)) = (found, address) {
+        let object = &symbols.unit.objects[id.index()];
+        let is_array_start = offset == 0 && object.size > LARGEST_SCALAR && !object.name.starts_with('.');
+        t.out.doubtful_variables.extend((!is_array_start).then_some(id));
     }
     let (symbol, offset) = match (found, address) {
         (Some((id, offset)), _) => (Symbol::Global(id), offset),

@@ -1,10 +1,10 @@
 //! Loads, stores, atomics and fences. Shared and scratch addresses stay offsets until memory is bound.
 
-use reloom_flow::{Dag, Id, Kind};
-use reloom_ir::{Access, AtomicOp, BarrierKind, Cache, Effect, Op, Ordering, Scope, Sign, Space, Type};
+use reloom_flow::{Action, Dag, Id, Kind};
+use reloom_ir::{Access, Arrival, AtomicOp, BarrierKind, Cache, Effect, Op, Ordering, Scope, Sign, Space, Type};
 
 use super::{Opcodes, Translated, Translator};
-use crate::listing::Value;
+use crate::listing::{Instruction, Value};
 use crate::program::Site;
 use crate::values::{Build, Own};
 
@@ -38,6 +38,11 @@ pub fn packet_contents(dag: &mut Dag, address: Id, ty: Type) -> Option<Id> {
         let offset = (dag.fingerprint(address) - dag.fingerprint(start)).as_constant().filter(|it| it >> 16 == 0)?;
         Some(dag.make(Kind::Bank(bank, offset), ty, &[]))
     })
+}
+
+/// Two, since they may be one value, unless all four are one event.
+fn words_at_once(access: Access, count: u16) -> usize {
+    if access.is_strong() && count == 4 { 4 } else { 2 }
 }
 
 impl Translator<'_> {
@@ -102,9 +107,15 @@ impl Translator<'_> {
         }
         Ok(match () {
             () if plain.space == Space::Local => plain,
-            () if scope.is_some() || (glc || dlc) && !slc => Access { ordering: Ordering::Volatile, ..plain },
+            () if scope.is_some_and(|it| it != Scope::System) => {
+                Access { ordering: Ordering::Relaxed, scope: scope.unwrap_or_default(), ..plain }
+            }
+            // RDNA3 has the same bits for every scope. With all three, a store is only non-temporal.
+            () if scope.is_some() || (glc || dlc) && !slc || glc && self.is("_load") => {
+                Access { ordering: Ordering::Volatile, scope: Scope::System, ..plain }
+            }
             () if (slc || hint.is_some()) && plain.space == Space::Global => {
-                Access { cache: Cache::Streaming, ..plain }
+                Access { cache: if hint == Some("TH_LOAD_LU") { Cache::LastUse } else { Cache::Streaming }, ..plain }
             }
             () => plain,
         })
@@ -120,19 +131,18 @@ impl Translator<'_> {
         }
     }
 
-    /// Two words at a time, since they may be one value.
     fn load_pieces(&mut self, access: Access, address: Id, count: u16) -> Vec<Id> {
-        let mut values = Vec::new();
-        for first in (0..count).step_by(2) {
-            let lanes = usize::from(count - first).min(2);
-            let places = [0, 1].map(|at| self.dag().with(Op::Add, address, 4 * u64::from(first + at)));
+        let (mut values, piece) = (Vec::new(), words_at_once(access, count));
+        for first in (0..count).step_by(piece) {
+            let lanes = usize::from(count - first).min(piece);
+            let places = [0, 1, 2, 3].map(|at| self.dag().with(Op::Add, address, 4 * u64::from(first + at)));
             let known = places[..lanes].iter().map(|&place| self.known_contents(access, place));
             if let Some(known) = known.collect::<Option<Vec<Id>>>() {
                 values.extend(known);
                 continue;
             }
             let effect = Effect::Load(Access { lanes: lanes as u8, ..access });
-            let step = self.effect(effect, &places[..1], &[access.ty; 2][..lanes]);
+            let step = self.effect(effect, &places[..1], &[access.ty; 4][..lanes]);
             values.extend((0..lanes).map(|lane| self.out.flow.result(step, lane)));
         }
         values
@@ -195,7 +205,7 @@ fn store(t: &mut Translator) -> Translated {
                 t.words(index, count)?.into_iter().map(|word| t.dag().part(word, start, ty)).collect()
             }
         };
-        for (at, values) in (0..).zip(values.chunks(2)) {
+        for (at, values) in (0..).zip(values.chunks(words_at_once(access, count))) {
             let address = t.dag().with(Op::Add, address, 8 * at);
             if !t.store_for_printf(address, values) {
                 t.effect(
@@ -215,7 +225,14 @@ fn atomic(t: &mut Translator) -> Translated {
         Space::Shared => t.is("_rtn"),
         _ => t.flag("glc") | t.modifier("th").is_some_and(|it| it.ends_with("RETURN")),
     };
-    let scope = t.scope()?.unwrap_or(Scope::Device);
+    // RDNA3 shows no scope. Its sum of floats is never used for the system's, which it cannot serve.
+    let unmarked = match space {
+        _ if space == Space::Shared || ty.is_float() => Scope::Device,
+        _ if t.setup.marks_scopes() => Scope::Block,
+        _ => Scope::System,
+    };
+    let scope = t.scope()?.unwrap_or(unmarked);
+    // A hint, which PTX's atomics have no place for.
     t.flag("slc");
     let operations = [
         ("cmps", AtomicOp::CompareExchange),
@@ -259,15 +276,34 @@ fn atomic(t: &mut Translator) -> Translated {
 
 /// In a block of one wave, this is all that is left of `__syncthreads`.
 fn fence(t: &mut Translator) -> Translated {
-    let scope = t.scope()?.unwrap_or(if t.is("gl1") { Scope::Device } else { Scope::Block });
+    let scope = t.scope()?.unwrap_or(if t.is("gl1") { Scope::System } else { Scope::Block });
     let is_one_wave = t.setup.bounds().threads().is_some_and(|threads| threads <= WAVE_SIZE);
     let is_implied = scope == Scope::Block && (t.is("_wb") || t.follows_ordering());
     match scope {
         _ if is_implied || t.printing.is_some() => {}
         Scope::Block if is_one_wave => {
-            drop(t.unguarded(Effect::Barrier(BarrierKind::Wait, reloom_ir::Arrival::Aligned), &[Dag::ZERO; 2], &[]))
+            _ = t.unguarded(Effect::Barrier(BarrierKind::Wait, Arrival::Aligned), &[Dag::ZERO; 2], &[])
         }
-        _ => drop(t.effect(Effect::Fence(Ordering::Sequential, scope), &[], &[])),
+        _ => _ = t.effect(Effect::Fence(Ordering::Sequential, scope), &[], &[]),
+    }
+    Ok(())
+}
+
+/// Whether it waits until no store is under way.
+pub fn drains_stores(instruction: &Instruction) -> bool {
+    let count = instruction.operands.last().map(|it| it.value);
+    match (instruction.opcode, count) {
+        ("s_waitcnt_vscnt" | "s_wait_storecnt", Some(Value::Integer(count))) => count == 0,
+        ("s_wait_storecnt_dscnt", Some(Value::Integer(counts))) => counts >> 8 == 0,
+        (opcode, _) => opcode == "s_wait_idle",
+    }
+}
+
+/// It may be a release, of any scope.
+pub fn wait_for_stores(t: &mut Translator) -> Translated {
+    (0..t.instruction.operands.len()).try_for_each(|index| t.operand(index).map(drop))?;
+    if t.printing.is_none() {
+        t.step(Action::Effect(Effect::Fence(Ordering::Release, Scope::System)), t.guard, &[], &[]);
     }
     Ok(())
 }

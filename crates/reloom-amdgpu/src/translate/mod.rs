@@ -20,7 +20,7 @@ pub use memory::packet_contents;
 use paths::{Path, Paths, View, cell};
 use reloom_flow::{Action, Dag, Flow, Id, Step, StepId};
 use reloom_ir::graph::Block;
-use reloom_ir::{Axis, Builtin, Diagnostic, Effect, Op, Position, Type};
+use reloom_ir::{Axis, Builtin, Diagnostic, Effect, GlobalId, Op, Position, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -65,8 +65,8 @@ fn expand(pattern: &str) -> Vec<String> {
     choices.split(',').flat_map(|choice| expand(&format!("{start}{choice}{rest}"))).collect()
 }
 
-pub fn is_idle(opcode: &str) -> bool {
-    opcode.starts_with("s_") && IDLE.contains(opcode)
+pub fn is_idle(instruction: &Instruction) -> bool {
+    instruction.opcode.starts_with("s_") && IDLE.contains(instruction.opcode) && !memory::drains_stores(instruction)
 }
 
 /// Each family's name, and the opcodes in it that are read. Braces hold choices, as in a shell.
@@ -102,6 +102,8 @@ pub struct Translation {
     pub reading_off_lanes: FxHashSet<Site>,
     /// The lines of the steps of every division that has been restored.
     pub divisions: FxHashSet<u32>,
+    /// Those that hold an absolute address which may have been counted from another.
+    pub doubtful_variables: FxHashSet<GlobalId>,
 }
 
 impl Translation {
@@ -120,6 +122,7 @@ impl Translation {
             apart: FxHashSet::default(),
             reading_off_lanes: FxHashSet::default(),
             divisions: FxHashSet::default(),
+            doubtful_variables: FxHashSet::default(),
         }
     }
 }
@@ -161,8 +164,13 @@ pub fn kernel(symbols: &Symbols, setup: &Setup, program: &Program, plan: &Plan) 
     flow.dag.enter(reloom_flow::Stage::Widening);
     flow.dag.line = setup.line;
     let start = start(&mut flow, setup, program);
-    let nothing =
-        Instruction::parse(&Statement { text: "s_nop", position: Position::default(), address: None, encoding: None });
+    let nothing = Instruction::parse(&Statement {
+        text: "s_nop",
+        position: Position::default(),
+        address: None,
+        encoding: None,
+        bytes: 0,
+    });
     let mut translator = Translator {
         symbols,
         setup,

@@ -2,7 +2,7 @@
 
 use cranelift_entity::EntityRef;
 use reloom_flow::{Action, Dag, Id, Kind};
-use reloom_ir::{BarrierKind, Effect, Op, Relation, ShuffleKind, Sign, Type, VoteKind};
+use reloom_ir::{Arrival, BarrierKind, Effect, Op, Relation, ShuffleKind, Sign, Type, VoteKind};
 
 use super::bits::{field, ones};
 use super::paths::{View, cell};
@@ -15,7 +15,7 @@ const UNSIGNED: Sign = Sign::Unsigned;
 pub const OPCODES: Opcodes = &[
     ("s_barrier s_barrier_wait", |t| {
         t.all_waves()?;
-        t.unguarded(Effect::Barrier(BarrierKind::Wait, reloom_ir::Arrival::Aligned), &[Dag::ZERO; 2], &[]);
+        t.unguarded(Effect::Barrier(BarrierKind::Wait, Arrival::Aligned), &[Dag::ZERO; 2], &[]);
         Ok(())
     }),
     ("s_barrier_signal", |t| t.all_waves()),

@@ -144,7 +144,7 @@ fn text_from_another_system_reads_the_same() {
 fn a_listing_with_any_line_missing_or_cut_never_panics() {
     let mut readable = 0;
     for name in ["branches", "waves"] {
-        let lines: Vec<&str> = function_text(name, "\t\t.amdhsa_next_free_vgpr").lines().collect();
+        let lines: Vec<&str> = function_text(name, "\t.text\n.Lfunc_end").lines().collect();
         for (at, line) in lines.iter().enumerate() {
             let text = [&lines[..at], &[&line[..line.len() * (at % 4) / 4]], &lines[at + 1..]].concat().join("\n");
             match Input::read("cut", text.as_bytes()) {
@@ -154,4 +154,21 @@ fn a_listing_with_any_line_missing_or_cut_never_panics() {
         }
     }
     assert!(readable > 100);
+}
+
+#[test]
+fn an_address_moved_out_of_its_variable_and_a_pointer_to_odd_bytes_are_followed() {
+    let source = "#include <hip/hip_runtime.h>
+        __device__ int first[4] = {1, 2, 3, 4}, second[4] = {10, 20, 30, 40}, third[4] = {100, 200, 300, 400};
+        __global__ void moved(const unsigned char* bytes, int* out, long n) {
+          out[0] = first[n - 3] + second[n - 2] + third[n - 1];
+          out[1] = bytes[0] | bytes[1] << 8 | bytes[2] << 16 | bytes[3] << 24;
+        }";
+    let kernel = &read(&reloom_toolchain::compile_hip(source.as_bytes(), "gfx1100", Product::CodeObject).unwrap())[0];
+    let arguments =
+        json!([{"buffer": "u8", "values": [1, 2, 3, 4]}, {"buffer": "i32", "count": 2}, {"scalar": "i64", "value": 3}]);
+    let output = run(kernel, &launch(&json!({"grid": [1], "block": [1], "args": arguments})));
+    assert_eq!(output.buffers[1].as_ref().unwrap().bytes(), [321i32.to_le_bytes(), [1, 2, 3, 4]].concat());
+    let (answer, _) = decompile(kernel);
+    assert!(answer.contains("[3]"), "{answer}");
 }

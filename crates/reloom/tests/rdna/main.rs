@@ -3,6 +3,8 @@
 mod containers;
 mod instructions;
 mod kernels;
+mod listings;
+mod orders;
 #[path = "../support/mod.rs"]
 mod support;
 
