@@ -273,7 +273,8 @@ impl<'a> Parser<'a> {
         let is_numbered = name.strip_prefix('L').is_some_and(|digits| digits.parse::<u32>().is_ok());
         match (self.within, self.unit.functions.last_mut()) {
             (Within::Code, Some(code)) if name.starts_with('.') || is_numbered => {
-                if code.labels.insert(name, code.statements.len()).is_some() && self.is_open {
+                let is_repeated = code.labels.insert(name, code.statements.len()).is_some();
+                if is_repeated && self.is_open {
                     code.damage = Some(Diagnostic::at_line(line, format!("the label `{name}` is defined twice")));
                 }
             }

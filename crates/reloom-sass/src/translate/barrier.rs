@@ -109,34 +109,39 @@ fn earlier<'a>(t: &Translator<'a>) -> (Vec<&'a Instruction<'a>>, bool) {
     (found, is_first_block)
 }
 
+/// Whether an acquire at the block's scope can start with it.
 fn may_acquire(instruction: &Instruction) -> bool {
-    matches!(instruction.opcode, "LDS" | "ATOMS" | "ATOM" | "ATOMG" | "MEMBAR")
-        || instruction.modifiers.contains(&"STRONG")
+    let is_for_block = instruction.modifiers.iter().any(|it| matches!(*it, "SM" | "CTA"));
+    match instruction.opcode {
+        "LDS" | "ATOMS" => true,
+        "LD" | "LDG" | "ATOM" | "ATOMG" | "MEMBAR" => is_for_block,
+        _ => false,
+    }
 }
 
 /// It is `__syncwarp` among lanes that are together already, or an acquire at the block's scope, or padding.
 pub fn no_operation(t: &mut Translator) -> Translated {
-    let acquire = Effect::Fence(Ordering::Acquire, Scope::Block);
+    let is_collective = t.code.statements[t.place.index].is_collective;
+    let (earlier, is_first_block) = earlier(t);
+    let follows_read = earlier.iter().take_while(|it| it.opcode != "NOP").any(|it| may_acquire(it));
     let is_before_join = t.instructions.get(t.next_place().index).is_some_and(|next| next.opcode == "BSYNC");
-    let mut members = t.read(MEMBERS);
-    match t.code.statements[t.place.index].is_collective {
-        Some(true) => {}
-        _ if t.target.pads_reconvergence && is_before_join => return Ok(()),
-        Some(false) => {
-            t.effect(acquire, &[], &[]);
-            return Ok(());
-        }
-        // Both hold if the lanes that are here, whichever those are, wait for each other and acquire.
-        None => {
-            let (earlier, is_first_block) = earlier(t);
-            let gathers = |it: &&Instruction| matches!(it.opcode, "BAR" | "WARPSYNC") && it.guard.is_none();
-            let is_together = t.guard == Dag::TRUE && (is_first_block || earlier.iter().any(gathers));
-            if !is_together && earlier.iter().take_while(|it| it.opcode != "NOP").any(|it| may_acquire(it)) {
-                t.effect(acquire, &[], &[]);
-                members = t.effect(Effect::ActiveMask, &[Type::I32], &[])[0];
-            }
-        }
+    let may_be_padding = t.target.pads_reconvergence && is_before_join;
+    let gathers = |it: &&Instruction| matches!(it.opcode, "BAR" | "WARPSYNC") && it.guard.is_none();
+    let is_together = t.guard == Dag::TRUE && (is_first_block || earlier.iter().any(gathers));
+    // Among lanes that are together, `__syncwarp` orders what an acquire would, and is the same instruction.
+    let (acquires, synchronises) = match is_collective {
+        Some(true) => (false, true),
+        _ if may_be_padding => (follows_read, false),
+        Some(false) => (true, false),
+        None => (follows_read && !is_together, true),
+    };
+    if acquires {
+        t.effect(Effect::Fence(Ordering::Acquire, Scope::Block), &[], &[]);
     }
-    t.effect(Effect::WarpSync, &[], &[members]);
+    if synchronises {
+        // Where it may be either, only the lanes that are here can be waited for.
+        let members = if acquires { t.effect(Effect::ActiveMask, &[Type::I32], &[])[0] } else { t.read(MEMBERS) };
+        t.effect(Effect::WarpSync, &[], &[members]);
+    }
     Ok(())
 }

@@ -194,3 +194,12 @@ fn variables_and_bounds() {
     ];
     assert!(kept.iter().all(|it| ptx.contains(it)), "{answer}");
 }
+
+#[test]
+fn an_acquire_that_ends_a_branch_is_not_taken_for_padding() {
+    let body = "{ setp.eq.u32 c, t, 3; @c bra END; AGAIN: ld.relaxed.cta.global.u32 y, [a]; setp.eq.u32 c, y, 0;
+                @c bra AGAIN; ld.acquire.cta.global.u32 x, [a+4]; END: } mov.u32 v, 0";
+    let cubin = assemble(&module(&[body.into()], 120), 120);
+    let source = &reloom::decompile(&read(&cubin), &Default::default()).unwrap().units[0].source;
+    assert!(source.contains("acquire.cta"), "{source}");
+}
