@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
-use crate::{Access, AsyncCopy, Fragment, FunctionId, Hints, MatrixOp, Ordering, Scope, Sign, Space, Type};
+use crate::{
+    Access, AsyncCopy, Fragment, FunctionId, Grouping, Hints, Interface, MatrixOp, Ordering, Scope, Sign, Space, Type,
+};
 
 /// Each variant gives its operands and results. A `mask` is an `I32` with a bit for each lane that takes part. An access
 /// or a copy whose [`Hints`] have a policy takes that as one more operand.
@@ -42,7 +44,7 @@ pub enum Effect {
     /// `(arguments) -> (results)`.
     Call(FunctionId),
     /// `(function address: I64, arguments) -> (results)`.
-    CallIndirect,
+    CallIndirect(Box<Grouping>),
     /// `(format address: I64, arguments) -> (I32)`: `printf`, with arguments of `I32`, `I64` and `F64`.
     Print,
     /// Aborts the launch.
@@ -102,7 +104,21 @@ impl Effect {
         match self {
             Load(_) | Store(_) | Atomic(..) | Fence(..) | Copy(_) | Sleep | Print | Trap | Exit => false,
             Barrier(..) | WarpSync | Shuffle(_) | Vote(_) | ActiveMask | MatchAny | Reduce(_) => true,
-            Matrix(_) | Fragments(_) | Call(_) | CallIndirect | Assembly(_) => true,
+            Matrix(_) | Fragments(_) | Call(_) | CallIndirect(_) | Assembly(_) => true,
+        }
+    }
+
+    /// What it gives for operands of these types. Only their uses say that of inline assembly and indirect calls.
+    pub fn result_types<'a>(&self, operands: &[Type], callee: impl FnOnce(FunctionId) -> &'a Interface) -> Vec<Type> {
+        match self {
+            Effect::Load(access) | Effect::Atomic(_, access) => vec![access.ty; access.lanes.into()],
+            Effect::Shuffle(_) | Effect::Reduce(_) => operands.get(1).copied().into_iter().collect(),
+            Effect::Barrier(BarrierKind::Count, _) | Effect::Vote(VoteKind::Ballot) => vec![Type::I32],
+            Effect::ActiveMask | Effect::MatchAny | Effect::Print => vec![Type::I32],
+            Effect::Barrier(BarrierKind::All | BarrierKind::Any, _) | Effect::Vote(_) => vec![Type::Bool],
+            Effect::Matrix(op) => op.result_types(),
+            Effect::Call(id) => callee(*id).results.clone(),
+            _ => Vec::new(),
         }
     }
 
@@ -118,6 +134,9 @@ impl Effect {
         }
         let addressed = |access: &Access| operands.first() == Some(&access.space.address_type());
         match self {
+            Effect::Load(a) if a.ordering.releases() => false,
+            Effect::Store(a) if a.ordering.acquires() => false,
+            Effect::Atomic(_, a) if a.ordering == Ordering::Sequential => false,
             Effect::Load(a) => addressed(a) && operands.len() == 1 && lanes(a, results, a.lanes.into()),
             Effect::Store(a) => addressed(a) && results.is_empty() && lanes(a, &operands[1..], a.lanes.into()),
             Effect::Atomic(op, a) => {
@@ -140,7 +159,7 @@ impl Effect {
             Effect::Fragments(_) => false,
             Effect::Copy(AsyncCopy::Start { .. }) => operands == [I32, I64, I32] && results.is_empty(),
             Effect::Copy(_) => operands.is_empty() && results.is_empty(),
-            Effect::CallIndirect => operands.first() == Some(&I64),
+            Effect::CallIndirect(_) => operands.first() == Some(&I64),
             Effect::Print => {
                 operands.first() == Some(&I64)
                     && operands.iter().all(|ty| matches!(ty, I32 | I64 | F64))

@@ -220,18 +220,3 @@ pub enum AsyncCopy {
     /// For all but this many of the latest groups.
     Wait(u8),
 }
-
-impl AsyncCopy {
-    /// The PTX instruction, given the names of its operands. All bytes are available if the last is left out.
-    pub fn instruction(self, operands: &[String]) -> String {
-        match (self, operands) {
-            (AsyncCopy::Start { bytes, skips_first_level, .. }, [to, from, available @ ..]) => {
-                let available: String = available.iter().map(|it| format!(", {it}")).collect();
-                let level = if skips_first_level { "cg" } else { "ca" };
-                format!("cp.async.{level}.shared.global [{to}], [{from}], {bytes}{available};")
-            }
-            (AsyncCopy::Wait(pending), _) => format!("cp.async.wait_group {pending};"),
-            _ => "cp.async.commit_group;".into(),
-        }
-    }
-}

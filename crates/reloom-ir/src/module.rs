@@ -1,5 +1,7 @@
 //! What surrounds code in both forms: functions' interfaces and the memory that has names.
 
+use std::ops::Range;
+
 use cranelift_entity::PrimaryMap;
 use serde::{Deserialize, Serialize};
 
@@ -96,9 +98,46 @@ pub struct Interface {
     /// Only kernels have aggregates. Readers split those of other functions, and their results, into scalars.
     pub parameters: Vec<Parameter>,
     pub results: Vec<Type>,
+    /// Empty unless code outside the module may call the function, or be it.
+    pub grouping: Grouping,
     pub bounds: LaunchBounds,
     /// The input line of the definition.
     pub line: u32,
+}
+
+impl Interface {
+    /// Whether a call may pass and receive these types.
+    pub fn accepts(&self, results: &[Type], arguments: &[Type]) -> bool {
+        self.results == results && self.parameters.iter().map(|it| it.ty()).eq(arguments.iter().copied().map(Some))
+    }
+}
+
+/// Which of a call's scalars are the pieces of an aggregate. Caller and callee must agree on it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Grouping {
+    /// In order.
+    pub arguments: Vec<Passed>,
+    /// The alignment of the results, if they are one aggregate.
+    pub result: Option<u32>,
+}
+
+/// One argument as the ABI sees it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Passed {
+    /// The indices of its scalars, which have one type.
+    pub scalars: Range<usize>,
+    /// Only an aggregate has one.
+    pub align: Option<u32>,
+}
+
+impl Grouping {
+    /// Every argument of a call that has `count` scalars.
+    pub fn passed(&self, count: usize) -> Vec<Passed> {
+        if self.arguments.is_empty() {
+            return (0..count).map(|at| Passed { scalars: at..at + 1, align: None }).collect();
+        }
+        self.arguments.clone()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -132,6 +171,7 @@ impl Parameter {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct LaunchBounds {
     /// Only the product of the three limits a launch.
     pub max_threads: Option<[u32; 3]>,

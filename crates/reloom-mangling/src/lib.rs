@@ -34,6 +34,13 @@ pub fn name(symbol: &str) -> Option<String> {
     text(symbol, DemangleOptions::new().no_params().no_return_type())
 }
 
+/// The name of a variable in plain namespaces, such as `ns::gain`, if that alone gives the symbol back.
+pub fn qualified_variable(symbol: &str) -> Option<String> {
+    let name = demangle(symbol)?;
+    let mangled: String = name.split("::").map(|part| format!("{}{part}", part.len())).collect();
+    (symbol == format!("_ZN{mangled}E") && name.contains("::")).then_some(name)
+}
+
 /// The text before a declaration's parameter list, and each parameter's.
 pub fn split_signature(declaration: &str) -> Option<(&str, Vec<&str>)> {
     let text = declaration.strip_suffix(')')?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use reloom_ir::tree::{Declaration, Program, SourceType};
-use reloom_ir::{Diagnostic, FunctionId, GlobalId, Lines, Parameter, Space, Symbol, Type};
+use reloom_ir::{Diagnostic, FunctionId, GlobalId, Lines, Parameter, Passed, Space, Symbol, Type};
 use rustc_hash::FxHashMap;
 
 use crate::code::plain;
@@ -11,6 +11,7 @@ use crate::function::Writer;
 use crate::inventory::{self, Inventory};
 use crate::layout::{Clause, Item};
 use crate::names::{self, Namer};
+use crate::ptx::Target;
 use crate::types::in_namespaces;
 use crate::{Hip, Printed, cuda, globals, hip, layout, literal};
 
@@ -103,8 +104,7 @@ impl<'a> File<'a> {
             items.extend((!items.is_empty()).then(Item::blank));
             items.extend(section);
         }
-        let variables = inventory.globals.iter().map(|&id| (id, file.globals[&id].name.clone())).collect();
-        (Printed { variables, ..layout::render(&items) }, refusals)
+        (layout::render(&items), refusals)
     }
 
     pub fn refuse(&mut self, why: Diagnostic) {
@@ -126,7 +126,7 @@ impl<'a> File<'a> {
         // A copy of one of the compiler's own routines must not clash with the original.
         let is_copy = tree.is_some() && !interface.is_kernel && cuda::is_the_compilers(&interface.name);
         let plain_name = signature
-            .filter(|_| !is_copy)
+            .filter(|_| !is_copy && interface.grouping.arguments.is_empty())
             .filter(|it| self.hip.is_none() || it.parameters.iter().all(|parameter| hip::mangles_alike(&parameter.ty)))
             .and_then(|it| it.plain_name.as_ref());
         let name = match plain_name {
@@ -151,9 +151,42 @@ impl<'a> File<'a> {
         );
     }
 
+    /// A name that has the variable's symbol: in its namespaces where those are free, or else the symbol itself.
+    fn name_exported(&mut self, inventory: &Inventory) -> FxHashMap<GlobalId, String> {
+        let exported = inventory.globals.iter().filter_map(|id| Some((*id, self.program.exported.get(id)?.as_deref())));
+        let (mut plain, mut nested) = (Vec::new(), Vec::new());
+        for (id, qualified) in exported {
+            match qualified
+                .filter(|it| it.split("::").all(|part| names::symbol(part) == part && !cuda::is_reserved(part)))
+            {
+                Some(name) => nested.push((id, name)),
+                None => plain.push(id),
+            }
+        }
+        let symbol = |id: GlobalId| self.program.module.globals[id].name.clone();
+        let mut given = FxHashMap::default();
+        for id in plain {
+            if self.namer.is_free(&symbol(id)) {
+                self.namer.reserve(&symbol(id));
+                given.insert(id, symbol(id));
+            }
+        }
+        let mut namespaces = BTreeSet::new();
+        for (id, name) in nested {
+            let outermost = name.split("::").next().unwrap_or(name);
+            let is_free = namespaces.contains(outermost)
+                || self.namer.is_free(outermost) && names::declarable(outermost) == outermost;
+            namespaces.extend(is_free.then_some(outermost));
+            self.namer.reserve(outermost);
+            given.insert(id, if is_free { name.to_owned() } else { symbol(id) });
+        }
+        given
+    }
+
     /// The globals for file scope, and the shared variables that only one function uses.
     fn place_globals(&mut self, inventory: &Inventory) -> (Vec<GlobalId>, FxHashMap<FunctionId, Vec<GlobalId>>) {
         let (mut outer, mut inner) = (Vec::new(), FxHashMap::<_, Vec<_>>::default());
+        let mut exported = self.name_exported(inventory);
         for &id in &inventory.globals {
             let (global, wish) = (&self.program.module.globals[id], &self.program.globals[id]);
             let owner = match inventory.users.get(&id).map(Vec::as_slice) {
@@ -161,8 +194,11 @@ impl<'a> File<'a> {
                 _ => None,
             };
             // An `extern` names one thing in the whole file, wherever it is declared.
-            let name =
-                if owner.is_some() && !global.is_external { wish.name.clone() } else { self.namer.global(&wish.name) };
+            let name = match exported.remove(&id) {
+                Some(name) => name,
+                None if owner.is_some() && !global.is_external => wish.name.clone(),
+                None => self.namer.global(&wish.name),
+            };
             self.globals.insert(id, Declaration { name, ty: globals::declared_type(global, &wish.ty) });
             owner.map_or(&mut outer, |owner| inner.entry(owner).or_default()).push(id);
         }
@@ -176,8 +212,15 @@ impl<'a> File<'a> {
         let signature = function.body.defined().map(|tree| &tree.signature);
         let callee = self.functions[&id].clone();
         let mut parameters = Vec::new();
-        for (index, ty) in callee.parameters.iter().enumerate() {
+        let interface = &function.interface;
+        for Passed { scalars, align } in interface.grouping.passed(callee.parameters.len()) {
+            let (index, ty) = (scalars.start, &callee.parameters[scalars.start]);
             let name = names.get(index).map_or("", String::as_str);
+            if align.is_some() {
+                let pieces: Vec<Type> = interface.parameters[scalars].iter().filter_map(|it| it.ty()).collect();
+                parameters.push(format!("{} {name}", self.packed_type(&pieces, align)).trim_end().to_owned());
+                continue;
+            }
             let is_restricted = signature.is_some_and(|it| it.restricted.contains(&(index as u32)));
             let name = if is_restricted { format!("__restrict__ {name}") } else { name.to_owned() };
             let qualifiers =
@@ -185,21 +228,29 @@ impl<'a> File<'a> {
             parameters.push(format!("{qualifiers}{}", self.declaration(ty, name.trim_end())));
         }
         let linkage = if callee.is_mangled { "" } else { "extern \"C\" " };
-        let result = self.result_type(&function.interface.results);
+        let result = self.packed_type(&interface.results, interface.grouping.result);
         let (namespaces, name) = names::qualified(&callee.name);
-        let prefix = if self.hip.is_some() { hip::function_prefix } else { cuda::function_prefix };
-        let prefix = prefix(&function.interface, &result);
+        let prefix = match self.hip {
+            Some(_) => hip::function_prefix(interface, &result),
+            None => cuda::function_prefix(interface, &result, self.generation()),
+        };
         (namespaces, format!("{linkage}{prefix} {name}({})", parameters.join(", ")))
     }
 
     fn definition(&mut self, id: FunctionId, shared: &[GlobalId]) -> Vec<Item> {
         let function = &self.program.module.functions[id];
         let Some(tree) = function.body.defined() else { return Vec::new() };
-        if self.hip.is_some() && function.interface.bounds.cluster.is_some_and(|shape| shape != [1; 3]) {
+        if self.hip.is_some()
+            && function.interface.bounds.cluster.map_or(function.interface.bounds.needs_cluster, |it| it != [1; 3])
+        {
             self.refuse(Diagnostic::at_line(function.interface.line, "HIP has no clusters of blocks"));
         }
         let scope = self.namer.enter_scope();
-        let names: Vec<String> = tree.signature.parameters.iter().map(|it| self.namer.local(&it.name)).collect();
+        let mut names = vec![String::new(); tree.signature.parameters.len()];
+        for Passed { scalars, align } in function.interface.grouping.passed(names.len()) {
+            let wish = if align.is_some() { "aggregate" } else { &tree.signature.parameters[scalars.start].name };
+            names[scalars.start] = self.namer.local(wish);
+        }
         let (namespaces, head) = self.function_head(id, &names);
         let mut body = Vec::new();
         for &global in shared {
@@ -229,27 +280,37 @@ impl<'a> File<'a> {
         name
     }
 
-    /// Several results are a struct, with fields named by [`result_field`].
-    pub fn result_type(&mut self, results: &[Type]) -> String {
-        match results {
-            [] => "void".to_owned(),
-            [only] => self.scalar_name(plain(*only)).to_owned(),
+    /// The number in the name of the input's architecture, such as 90.
+    pub fn generation(&self) -> u32 {
+        Target::new(self.program.module.target.as_deref()).generation
+    }
+
+    /// The type of an argument or a result. An aggregate, which has an alignment, and several values are a struct, with
+    /// fields named by [`piece_name`].
+    pub fn packed_type(&mut self, pieces: &[Type], align: Option<u32>) -> String {
+        match (pieces, align) {
+            ([], _) => "void".to_owned(),
+            ([only], None) => self.scalar_name(plain(*only)).to_owned(),
             _ => {
-                let runs = results.chunk_by(|a, b| a == b).map(|run| format!("{:?}x{}", run[0], run.len()));
-                self.helper(&format!("Results{}", runs.collect::<String>()), |file, name| {
+                let align = align.filter(|&it| pieces.iter().all(|ty| ty.bytes() < it));
+                let runs = pieces.chunk_by(|a, b| a == b).map(|run| format!("{:?}x{}", run[0], run.len()));
+                let wish = format!(
+                    "Values{}{}",
+                    runs.collect::<String>(),
+                    align.map_or(String::new(), |it| format!("By{it}"))
+                );
+                self.helper(&wish, |file, name| {
                     let field =
-                        |(at, ty): (usize, &Type)| format!("{} {};", file.scalar_name(plain(*ty)), result_field(at));
-                    Item::braced(
-                        format!("struct {name}"),
-                        results.iter().enumerate().map(field).map(Item::line).collect(),
-                        ";",
-                    )
+                        |(at, ty): (usize, &Type)| format!("{} {};", file.scalar_name(plain(*ty)), piece_name(at));
+                    let fields = pieces.iter().enumerate().map(field).map(Item::line).collect();
+                    let align = align.map_or(String::new(), |it| cuda::align(it) + " ");
+                    Item::braced(format!("struct {align}{name}"), fields, ";")
                 })
             }
         }
     }
 }
 
-pub fn result_field(index: usize) -> String {
+pub fn piece_name(index: usize) -> String {
     format!("value{index}")
 }

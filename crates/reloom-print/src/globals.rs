@@ -6,8 +6,8 @@ use reloom_ir::{Global, GlobalId, Sign, Space, Symbol, Type};
 use crate::code::{Code, Precedence};
 use crate::file::File;
 use crate::layout::Item;
-use crate::types::{self, CHAR};
-use crate::{cuda, literal};
+use crate::types::{self, CHAR, in_namespaces};
+use crate::{cuda, literal, names};
 
 /// The global's bytes up to its first zero, if it is an initialised string.
 pub fn text(global: &Global) -> Option<&[u8]> {
@@ -105,12 +105,16 @@ impl File<'_> {
             return Item::Verbatim(format!("#error {name} starts with an unaligned address, which C++ cannot write"));
         }
         let linkage = if global.is_external { "extern " } else { "" };
+        let (namespaces, name) = names::qualified(&name);
         let declaration = self.aligned_declaration(&ty, &name, global.align);
         let value = match initialised_end(global) {
             0 => String::new(),
             end => format!(" = {}", self.initial_value(global, &ty, 0, end)),
         };
-        Item::line(format!("{linkage}{} {declaration}{value};", cuda::space_qualifier(global.space)))
+        in_namespaces(
+            &namespaces,
+            Item::line(format!("{linkage}{} {declaration}{value};", cuda::space_qualifier(global))),
+        )
     }
 
     fn initial_value(&mut self, global: &Global, ty: &SourceType, offset: u64, end: u64) -> String {

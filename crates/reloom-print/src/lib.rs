@@ -14,6 +14,7 @@ mod hip;
 mod inventory;
 mod layout;
 mod literal;
+mod mnemonic;
 mod names;
 mod ptx;
 mod types;
@@ -21,9 +22,10 @@ mod types;
 use std::ops::Range;
 
 pub use hip::Hip;
+pub use names::declarable;
 pub use ptx::Ptx;
 use reloom_ir::tree::Program;
-use reloom_ir::{Diagnostic, FunctionId, GlobalId, Lines, Symbol};
+use reloom_ir::{Diagnostic, FunctionId, Lines, Symbol};
 
 #[derive(Clone, Debug, Default)]
 pub struct Printed {
@@ -32,8 +34,6 @@ pub struct Printed {
     pub lines: Vec<Lines>,
     /// The lines of each loop, from 0, in the order of their first lines.
     pub loops: Vec<Range<usize>>,
-    /// The name that each variable has in the text.
-    pub variables: Vec<(GlobalId, String)>,
 }
 
 /// The functions that a language cannot express, each with the first reason.

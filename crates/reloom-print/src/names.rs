@@ -28,6 +28,12 @@ pub fn symbol(text: &str) -> String {
     if starts_well && text.chars().all(is_legal) { text.to_owned() } else { identifier(text) }
 }
 
+/// The symbol if C++ can declare it at file scope, and otherwise one like it that it can.
+pub fn declarable(text: &str) -> String {
+    let name = symbol(text);
+    if cuda::is_reserved(&name) || cuda::is_taken_at_file_scope(&name) { name + "_" } else { name }
+}
+
 /// The namespaces and the last part of `a::b::c`.
 pub fn qualified(text: &str) -> (Vec<String>, String) {
     let mut parts: Vec<String> = text.split("::").map(symbol).collect();
@@ -48,6 +54,10 @@ impl Namer {
     pub fn reserve(&mut self, name: &str) {
         self.in_scope.insert(name.to_owned());
         self.ever.insert(name.to_owned());
+    }
+
+    pub fn is_free(&self, name: &str) -> bool {
+        !self.ever.contains(name)
     }
 
     /// A name for file scope, which nothing named before or after hides.

@@ -8,8 +8,9 @@ mod syntax;
 mod translate;
 
 use rayon::prelude::*;
-use reloom_ir::graph::Module;
-use reloom_ir::{Body, Diagnostic};
+use reloom_ir::graph::{Graph, Module, Operation};
+use reloom_ir::{Diagnostic, Grouping, Op, Symbol};
+use rustc_hash::FxHashSet;
 
 use crate::symbols::Symbols;
 use crate::syntax::{Lexer, TokenKind, Unit};
@@ -36,18 +37,20 @@ pub fn is_ptx(text: &str) -> bool {
 
 /// One module for each in the text, which may be the output of `cuobjdump -ptx`.
 ///
-/// A function that cannot be read is [`Body::Refused`], and the rest stands. It is an error only if the text has no
-/// function at all.
+/// A function that cannot be read is [`reloom_ir::Body::Refused`], and the rest stands. Prose round the code is passed over, and
+/// code that belongs to no function is an error.
 pub fn read(text: &str) -> Result<Vec<Module>, Diagnostic> {
     if text.len() > MAX_FILE_BYTES {
         return Err(Diagnostic::at_line(1, "the input is past the limit of 4 GiB a file"));
     }
     let units = syntax::parse(text);
+    if let Some(error) = units.iter().find_map(|unit| unit.stray.clone()) {
+        return Err(error);
+    }
     if units.iter().all(|unit| unit.functions.is_empty()) {
-        let first_error = units.into_iter().flat_map(|unit| unit.errors).next();
-        return Err(first_error.unwrap_or_else(|| {
+        return Err(
             Diagnostic::at_line(1, "there is no function in this PTX").with_help("a kernel starts with `.entry`")
-        }));
+        );
     }
     let units: Vec<&Unit> = units.iter().filter(|unit| !unit.functions.is_empty()).collect();
     Ok(units.par_iter().map(|unit| read_unit(unit, MAX_GAP_BYTES / units.len() as u64)).collect())
@@ -60,12 +63,23 @@ fn read_unit(unit: &Unit, gap_budget: u64) -> Module {
     for (function, (body, warnings)) in module.functions.values_mut().zip(translated) {
         (function.body, function.warnings) = (body, warnings);
     }
-    // Text that belongs to no function may have been meant as one, so it is reported with the nearest.
-    for error in &unit.errors {
-        let defined = module.functions.values_mut().filter(|function| !matches!(function.body, Body::External));
-        if let Some(nearest) = defined.min_by_key(|it| it.interface.line.abs_diff(error.position.line)) {
-            nearest.warnings.push(Diagnostic { message: format!("{error}; this text is skipped"), ..error.clone() });
+    forget_private_groupings(&mut module, &symbols);
+    module
+}
+
+/// Only code outside the module needs a function to take its aggregates whole, and separate values read better.
+fn forget_private_groupings(module: &mut Module, symbols: &Symbols) {
+    let graphs = module.functions.values().filter_map(|function| function.body.defined());
+    let in_code = graphs.flat_map(Graph::instructions).filter_map(|instruction| match instruction.operation {
+        Operation::Pure(Op::Address(symbol)) => Some(symbol),
+        _ => None,
+    });
+    let in_data = module.globals.values().flat_map(|global| &global.relocations).map(|relocation| relocation.target);
+    let addressed: FxHashSet<Symbol> = in_code.chain(in_data).collect();
+    for (id, function) in &mut module.functions {
+        let is_shared = symbols.functions[id].is_visible || addressed.contains(&Symbol::Function(id));
+        if !is_shared && function.body.defined().is_some() {
+            function.interface.grouping = Grouping::default();
         }
     }
-    module
 }

@@ -3,11 +3,12 @@
 use cranelift_entity::PrimaryMap;
 use reloom_ir::graph::{self, Module};
 use reloom_ir::{
-    Body, Diagnostic, FunctionId, Global, Interface, Parameter, Position, Relocation, Space, Symbol, Type,
+    Body, Diagnostic, FunctionId, Global, Grouping, Interface, Parameter, Passed, Position, Relocation, Space, Symbol,
+    Type,
 };
 use rustc_hash::FxHashMap;
 
-use crate::syntax::{DataType, Function, InitialValue, StateSpace, Unit, Variable};
+use crate::syntax::{DataType, Function, InitialValue, StateSpace, Token, Unit, Variable};
 
 /// The most that PTX allows a kernel.
 const MAX_PARAMETER_BYTES: u64 = 32_764;
@@ -41,7 +42,12 @@ impl<'a> Symbols<'a> {
             match self.by_name.get(function.name.text) {
                 Some(_) if only_declared(function) => {}
                 Some(&Ok(Symbol::Function(id))) if only_declared(self.functions[id]) => self.functions[id] = function,
-                _ => drop(self.by_name.insert(function.name.text, Ok(Symbol::Function(self.functions.push(function))))),
+                known => {
+                    let is_ambiguous = known.is_some() && !function.is_kernel;
+                    let symbol = Symbol::Function(self.functions.push(function));
+                    let symbol = if is_ambiguous { Err(defined_twice(function.name)) } else { Ok(symbol) };
+                    self.by_name.insert(function.name.text, symbol);
+                }
             }
         }
         for (alias, target) in &self.unit.aliases {
@@ -61,12 +67,14 @@ impl<'a> Symbols<'a> {
         for (variable, is_inner) in self.unit.variables.iter().map(|it| (it, false)).chain(inner) {
             let id = match (global(variable), self.by_name.get(variable.name.text)) {
                 (Err(error), _) => Err(error),
-                (Ok(global), Some(&Ok(Symbol::Global(id)))) if !is_inner => {
-                    if !global.is_external {
+                (Ok(global), Some(&Ok(Symbol::Global(id)))) if !is_inner => match global.is_external {
+                    true => Ok(id),
+                    false if module.globals[id].is_external => {
                         module.globals[id] = global;
+                        Ok(id)
                     }
-                    Ok(id)
-                }
+                    false => Err(defined_twice(variable.name)),
+                },
                 (Ok(global), _) => Ok(module.globals.push(global)),
             };
             declared.extend(id.iter().map(|&id| (id, variable, is_inner)));
@@ -148,6 +156,10 @@ impl<'a> Symbols<'a> {
     }
 }
 
+fn defined_twice(name: Token) -> Diagnostic {
+    name.error(format!("`{}` is defined twice", name.text)).with_help("a `.version` starts another module")
+}
+
 fn global(variable: &Variable) -> Result<Global, Diagnostic> {
     let name = variable.name;
     let Some(data) = variable.data else {
@@ -166,7 +178,7 @@ fn global(variable: &Variable) -> Result<Global, Diagnostic> {
         align: variable.align,
         element: data.whole().filter(|&ty| !matches!(ty, Type::I8 | Type::Bool)),
         is_external: variable.is_external,
-        is_managed: false,
+        is_managed: variable.is_managed,
         data: Vec::new(),
         relocations: Vec::new(),
     })
@@ -190,9 +202,29 @@ fn interface(function: &Function) -> Interface {
         is_kernel: function.is_kernel,
         parameters,
         results: function.results.iter().flat_map(types).collect(),
+        grouping: if function.is_kernel {
+            Grouping::default()
+        } else {
+            grouping(&function.parameters, &function.results)
+        },
         bounds: function.bounds,
         line: function.name.position.line,
     }
+}
+
+/// How a function with these parameters and results is called.
+pub fn grouping(parameters: &[Variable], results: &[Variable]) -> Grouping {
+    let align = |variable: &Variable| scalar_type(variable).is_none().then_some(variable.align);
+    let mut arguments = Vec::new();
+    if parameters.iter().any(|it| align(it).is_some()) {
+        let mut end = 0;
+        for variable in parameters {
+            let start = end;
+            end += pieces(variable).map_or(0, |pieces| pieces.len());
+            arguments.push(Passed { scalars: start..end, align: align(variable) });
+        }
+    }
+    Grouping { arguments, result: if let [only] = results { align(only) } else { None } }
 }
 
 /// The variable's type, if it is one naturally aligned value.

@@ -75,7 +75,9 @@ struct Tidier<'a, 'm> {
 impl Tidier<'_, '_> {
     fn branch(mut self, mut condition: Expr, mut then: Vec<Statement>, mut otherwise: Vec<Statement>) {
         if let Some(holds) = self.code.as_bits(condition) {
-            return self.out.extend(if holds == 1 { then } else { otherwise });
+            let (taken, skipped) = if holds == 1 { (then, otherwise) } else { (otherwise, then) };
+            self.code.ledger.retire(&skipped);
+            return self.out.extend(taken);
         }
         if self.makes_selects
             && let Some(choice) = self.as_select(condition, &then, &otherwise)

@@ -12,6 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::Options;
 use crate::algebra::Algebra;
 use crate::expr_map::{ExprMap, ExprSet};
+use crate::ledger::Ledger;
 use crate::trial::Slots;
 
 /// Maps expressions to their replacements, and remembers the work done in applying them.
@@ -41,6 +42,7 @@ pub struct Code<'m> {
     /// The counters of loops that the compiler had unrolled.
     pub rolled: FxHashSet<Variable>,
     pub statistics: BTreeMap<&'static str, u64>,
+    pub ledger: Ledger,
     /// Lent to each trial in turn.
     pub slots: Slots,
     summaries: Vec<Summary>,
@@ -71,7 +73,7 @@ impl Index<Expr> for Code<'_> {
 
 impl<'m> Code<'m> {
     pub fn new(module: &'m graph::Module, interface: &'m Interface, options: &'m Options) -> Self {
-        let (tree, algebra, pointers, guarded, totals, rolled, statistics, slots, summaries, reads) =
+        let (tree, algebra, pointers, guarded, totals, rolled, statistics, ledger, slots, summaries, reads) =
             Default::default();
         Self {
             module,
@@ -84,6 +86,7 @@ impl<'m> Code<'m> {
             totals,
             rolled,
             statistics,
+            ledger,
             slots,
             summaries,
             reads,

@@ -2,31 +2,37 @@
 //! loops that only served them.
 
 use reloom_ir::tree::{Expr, Statement, StatementKind};
-use reloom_ir::{Effect, Op, Ordering, Symbol};
+use reloom_ir::{Effect, Op, Symbol};
 
 use crate::code::Code;
 use crate::expr_map::ExprSet;
 
+/// A loop that may not end has an effect by now: see [`crate::loops::waits`].
 pub fn remove(code: &mut Code, statements: &mut Vec<Statement>) {
-    let mut liveness = Liveness { code, needed: ExprSet::default(), sweeps: false };
-    loop {
-        let before = liveness.needed.len();
-        liveness.list(statements);
-        if liveness.needed.len() == before {
-            break;
-        }
-    }
+    let mut liveness = Liveness::of(code, statements);
     liveness.sweeps = true;
     liveness.list(statements);
 }
 
-struct Liveness<'a, 'm> {
-    code: &'a mut Code<'m>,
+pub struct Liveness<'a, 'm> {
+    pub code: &'a mut Code<'m>,
     needed: ExprSet,
     sweeps: bool,
 }
 
-impl Liveness<'_, '_> {
+impl<'a, 'm> Liveness<'a, 'm> {
+    /// Leaves the statements as they are.
+    pub fn of(code: &'a mut Code<'m>, statements: &mut Vec<Statement>) -> Self {
+        let mut liveness = Self { code, needed: ExprSet::default(), sweeps: false };
+        loop {
+            let before = liveness.needed.len();
+            liveness.list(statements);
+            if liveness.needed.len() == before {
+                return liveness;
+            }
+        }
+    }
+
     fn need(&mut self, roots: impl IntoIterator<Item = Expr>) {
         fn mark(code: &Code, needed: &mut ExprSet, expr: Expr) {
             if needed.add(expr) {
@@ -50,7 +56,8 @@ impl Liveness<'_, '_> {
         matters.contains(&true)
     }
 
-    fn has_effect(&mut self, statements: &[Statement]) -> bool {
+    /// Whether the statements do anything, or assign anything that is read, apart from passing control.
+    pub fn has_effect(&mut self, statements: &[Statement]) -> bool {
         statements.iter().any(|it| {
             it.targets().into_iter().any(|variable| self.is_read(variable))
                 || self.acts(&it.kind)
@@ -63,7 +70,7 @@ impl Liveness<'_, '_> {
             StatementKind::Effect { effect: Effect::Store(access), operands, .. } => {
                 let is_local = |base: &Expr| matches!(self.code.op_of(*base), Some(Op::Address(Symbol::Local(_))));
                 let local = self.code.pointer_under(operands[0]).filter(is_local);
-                access.ordering != Ordering::Weak || local.is_none_or(|base| self.needed.contains(base))
+                !access.is_plain() || local.is_none_or(|base| self.needed.contains(base))
             }
             StatementKind::Effect { effect: Effect::Call(callee), operands, .. } => {
                 let takes_memory = operands.iter().any(|&it| self.code.pointer_under(it).is_some());
@@ -89,15 +96,19 @@ impl Liveness<'_, '_> {
             }
             StatementKind::Effect { effect, results, .. } => {
                 let is_read = results.iter().any(|&it| self.is_read(it));
-                if self.sweeps && !is_read && !matches!(effect, Effect::Assembly(_) | Effect::CallIndirect) {
+                if self.sweeps && !is_read && !matches!(effect, Effect::Assembly(_) | Effect::CallIndirect(_)) {
                     results.clear();
+                }
+                if self.sweeps && !acts && !is_read {
+                    self.code.ledger.retire(std::slice::from_ref(statement));
                 }
                 acts || is_read
             }
             StatementKind::Loop(it) => {
-                // A loop with no way out is kept, since what follows it must not run.
-                let ends = it.condition.is_some() || crate::code::leaves_loop(&it.body, &StatementKind::Break);
-                let matters = !ends || self.has_effect(&it.body) || it.step.is_some_and(|it| self.is_read(it.0));
+                let matters = self.has_effect(&it.body) || it.step.is_some_and(|it| self.is_read(it.0));
+                if self.sweeps && !matters {
+                    self.code.ledger.retire(&it.body);
+                }
                 if matters {
                     self.need(it.condition.into_iter().chain(it.step.map(|it| it.1)));
                     self.list(&mut it.body);

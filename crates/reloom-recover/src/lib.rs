@@ -7,6 +7,7 @@ mod code;
 mod dead_code;
 mod expr_map;
 mod flow;
+mod ledger;
 mod library;
 mod loops;
 mod memory;
@@ -68,7 +69,7 @@ pub fn recover(module: &graph::Module, roots: &[Symbol], options: &Options) -> R
     }
     let shared = usage.decide(module, &needed);
     let finish = |(id, recovery): (FunctionId, Result<Recovery, _>)| {
-        (id, recovery.and_then(|it| contained(&module.functions[id].interface, || it.finish(&shared))))
+        (id, recovery.and_then(|it| contained(&module.functions[id].interface, || it.finish(&shared)).flatten()))
     };
     let finished: Vec<_> = analysed.into_par_iter().map(finish).collect();
 
@@ -79,7 +80,10 @@ pub fn recover(module: &graph::Module, roots: &[Symbol], options: &Options) -> R
     };
     let functions = module.functions.values().map(declare).collect();
     let module = tree::Module { target: module.target.clone(), globals: module.globals.clone(), functions };
-    let mut recovered = Recovered { program: Program { module, globals: shared.globals }, ..Recovered::default() };
+    let mut recovered = Recovered {
+        program: Program { module, globals: shared.globals, ..Program::default() },
+        ..Recovered::default()
+    };
     for (id, result) in finished {
         recovered.program.module.functions[id].body = result.map_or_else(Body::Refused, |(tree, statistics, dump)| {
             statistics.into_iter().for_each(|(rule, count)| *recovered.statistics.entry(rule).or_default() += count);
@@ -92,8 +96,12 @@ pub fn recover(module: &graph::Module, roots: &[Symbol], options: &Options) -> R
 
 /// A bug that one function meets refuses that function and no other.
 fn contained<T>(interface: &Interface, work: impl FnOnce() -> T) -> Result<T, Diagnostic> {
-    catch_unwind(AssertUnwindSafe(work)).map_err(|_| {
-        Diagnostic::at_line(interface.line, format!("reloom failed while recovering `{}`", interface.name))
-            .with_help("this is a bug in reloom; `--no-reroll` or `--exact` may avoid it")
-    })
+    catch_unwind(AssertUnwindSafe(work)).map_err(|_| bug(interface, Diagnostic::at_line(interface.line, "")))
+}
+
+/// `fault` says where recovery went wrong, and how if that is known.
+fn bug(interface: &Interface, fault: Diagnostic) -> Diagnostic {
+    let separator = if fault.message.is_empty() { "" } else { ": " };
+    let message = format!("reloom failed while recovering `{}`{separator}{}", interface.name, fault.message);
+    Diagnostic { message, ..fault }.with_help("this is a bug in reloom; `--no-reroll` or `--exact` may avoid it")
 }

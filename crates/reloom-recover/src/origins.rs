@@ -7,6 +7,7 @@ use crate::code::{Code, expressions_in};
 
 /// The copies' effects come in the loop's order. A float goes to its like, if the loop has just one.
 pub fn absorb(code: &mut Code, copies: &[Statement], kept: &mut [Statement]) {
+    code.ledger.retire(copies);
     let effects = |statements: &[Statement]| {
         let mut found: Vec<Lines> = Vec::new();
         Statement::walk(statements, &mut |it| found.extend(is_effect(it).then(|| it.lines.clone())));

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use reloom_ir::graph::Graph;
-use reloom_ir::tree::{Expr, Statement, Tree};
+use reloom_ir::tree::{self, Expr, Statement, Tree};
 use reloom_ir::{Diagnostic, Op};
 
 use crate::code::Code;
+use crate::ledger::Ledger;
 use crate::types::declare::{self, SharedTypes};
 use crate::types::mangling::{self, Declared};
 use crate::types::usage::{self, Usage};
@@ -62,11 +63,13 @@ impl<'m> Recovery<'m> {
     /// Everything up to the choice of types, which functions that share memory make together.
     pub fn analyse(mut code: Code<'m>, graph: &Graph) -> Result<Self, Diagnostic> {
         let declared = mangling::declared(code.interface);
+        code.ledger = Ledger::of(graph);
         let statements = flow::to_statements(&mut code, graph)?;
         let mut this =
             Self { code, statements, declared: declared.clone(), usages: BTreeMap::new(), dump: String::new() };
         this.pass("structure", |code, statements| {
             memory::pointers::find(code, statements, &declared.parameters);
+            loops::waits::keep(code, statements);
             clean(code, statements);
         });
         this.pass("vectors", |code, statements| {
@@ -148,7 +151,7 @@ impl<'m> Recovery<'m> {
         Ok(this)
     }
 
-    pub fn finish(mut self, shared: &SharedTypes) -> (Tree, BTreeMap<&'static str, u64>, String) {
+    pub fn finish(mut self, shared: &SharedTypes) -> Result<(Tree, BTreeMap<&'static str, u64>, String), Diagnostic> {
         let (declared, usages) = (std::mem::take(&mut self.declared), std::mem::take(&mut self.usages));
         self.pass("declare", |code, statements| {
             let objects = declare::declare(code, statements, &declared, &usages, shared);
@@ -180,7 +183,11 @@ impl<'m> Recovery<'m> {
             polish::results::embed(code, statements);
             polish::names::choose(code, statements);
         });
-        (Tree { statements: self.statements, ..self.code.tree }, self.code.statistics, self.dump)
+        let Code { module, interface, tree, ledger, statistics, .. } = self.code;
+        let tree = Tree { statements: self.statements, ..tree };
+        let verified = tree::verify(module, interface, &tree).and_then(|()| ledger.verify(&tree.statements));
+        verified.map_err(|fault| crate::bug(interface, fault))?;
+        Ok((tree, statistics, self.dump))
     }
 }
 

@@ -140,7 +140,7 @@ impl Flow {
                         self.connect(ports[callee][0].iter().copied(), operands);
                         self.connect(results, ports[callee][1].iter().copied());
                     }
-                    Operation::Effect(effect) => self.add_effect(effect, &operands, &results),
+                    Operation::Effect(effect) => self.add_effect(effect, effect.split_policy(&operands).0, &results),
                 }
             }
             for edge in block.terminator.edges() {

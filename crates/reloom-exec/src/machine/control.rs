@@ -11,6 +11,9 @@ use crate::{FaultKind, Use};
 
 /// After this many polls that saw no change, a loop gives way to the threads that it may be waiting for.
 const PATIENCE: u32 = 64;
+/// So does any loop once its warp's turn has cost this much, since a wait need not look like one: it may poll with a
+/// weak load, or store as it goes.
+const TIME_SLICE: u64 = 1 << 17;
 const MAX_CALL_DEPTH: usize = 1024;
 const MAX_REGISTER_ROWS: usize = 1 << 23;
 
@@ -44,7 +47,7 @@ pub(super) fn run_group(machine: &mut Machine, mut group: Group) -> Outcome {
                 }
                 machine.follow(&edges[usize::from(taken == 0)])
             }
-            Exit::Repeat(header) if machine.idle_polls < PATIENCE => *header,
+            Exit::Repeat(header) if machine.idle_polls < PATIENCE && machine.trace.cost < machine.turn_end => *header,
             exit => return machine.leave(group, exit, segment.line),
         };
         if group.segment >= rival {
@@ -72,7 +75,8 @@ impl Machine<'_> {
             Step::Pure(pure) => self.registers.compute(pure),
             Step::Load(transfer) => self.load(transfer)?,
             Step::Store(transfer) => self.store(transfer)?,
-            Step::Atomic(op, transfer, result) => self.atomic(*op, transfer, *result)?,
+            Step::Atomic(op, transfer, results) => self.atomic(*op, transfer, results)?,
+            Step::Zero(result) => self.set_uniform(*result, 0),
             Step::Copy(transfers, available) => self.copy_to_shared(transfers, *available)?,
             Step::Print { operands, result, line } => self.print(operands, *result, *line)?,
             Step::Thread(builtin, result) => {
@@ -120,14 +124,24 @@ impl Machine<'_> {
         self.park(Group { lanes, segment, ..group.clone() });
     }
 
+    /// Lets every other ready thread of the block run before these lanes go on.
+    fn give_way(&mut self, group: Group) {
+        self.start_turn();
+        self.park(Group { state: State::Yielded, ..group });
+    }
+
+    pub(super) fn start_turn(&mut self) {
+        (self.idle_polls, self.turn_end) = (0, self.trace.cost + TIME_SLICE);
+    }
+
     /// Takes an exit after which the scheduler chooses anew.
     fn leave(&mut self, group: Group, exit: &Exit, line: u32) -> Outcome {
         match exit {
             Exit::Jump(_) | Exit::Branch(..) => unreachable!("`run_group` takes these itself"),
             Exit::Repeat(header) => {
-                self.idle_polls = 0;
-                self.park(Group { segment: *header, state: State::Yielded, ..group });
+                self.give_way(Group { segment: *header, ..group });
             }
+            Exit::Sleep => self.give_way(Group { segment: group.segment + 1, ..group }),
             Exit::Table(selector, edges) => {
                 self.require_defined(*selector, Use::Branch, line)?;
                 let choices = self.registers.get(*selector).map(|choice| choice.min(edges.len() as u64 - 1));

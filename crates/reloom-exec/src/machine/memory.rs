@@ -1,7 +1,7 @@
 //! Loads, stores, atomics and `printf`.
 
 use reloom_ir::eval::eval;
-use reloom_ir::{AtomicOp, FloatMode, NanRule, Op, Ordering, Space, Type};
+use reloom_ir::{AtomicOp, FloatMode, NanRule, Op, Space, Type};
 
 use super::registers::{Lanes, each_lane, lanes_from, spread};
 use super::{Machine, Outcome, stop};
@@ -39,7 +39,7 @@ impl Machine<'_> {
     #[inline(always)]
     pub(super) fn load(&mut self, transfer: &Transfer) -> Outcome {
         self.require_defined(transfer.address, Use::Address, transfer.line)?;
-        self.idle_polls += u32::from(transfer.access.ordering != Ordering::Weak);
+        self.idle_polls += u32::from(transfer.access.is_strong());
         if transfer.is_shared_words && self.load_shared_words(transfer).is_some() {
             return Ok(());
         }
@@ -141,17 +141,31 @@ impl Machine<'_> {
         Ok(())
     }
 
-    pub(super) fn atomic(&mut self, op: AtomicOp, transfer: &Transfer, result: Register) -> Outcome {
-        let (addresses, ty) = (self.aligned_addresses(transfer)?, transfer.access.ty);
-        let [first, last] = [transfer.values[0], transfer.values[transfer.values.len() - 1]];
+    pub(super) fn atomic(&mut self, op: AtomicOp, transfer: &Transfer, results: &[Register]) -> Outcome {
+        let addresses = self.aligned_addresses(transfer)?;
+        self.idle_polls += 1;
+        results.iter().enumerate().try_for_each(|(index, &result)| self.update(op, transfer, &addresses, index, result))
+    }
+
+    /// An atomic on the element of the access with this index.
+    fn update(
+        &mut self,
+        op: AtomicOp,
+        transfer: &Transfer,
+        addresses: &Lanes<u64>,
+        index: usize,
+        result: Register,
+    ) -> Outcome {
+        let (ty, operand) = (transfer.access.ty, index + usize::from(op == AtomicOp::CompareExchange));
+        let [first, last] = [transfer.values[index], transfer.values[operand]];
         let (expected, values) = (self.registers.get(first), self.registers.get(last));
         let undefined_operands = self.registers.undefined(first) | self.registers.undefined(last);
-        let content = transfer.contents[transfer.values.len() - 1];
+        let (content, offset) = (transfer.contents[operand], index as u64 * u64::from(ty.bytes()));
         let (mut results, mut undefined) = ([0; 32], 0);
-        self.idle_polls += 1;
         for lane in self.lanes_in_order() {
-            let (target, blame) =
-                (Target::of(transfer.access.space, addresses[lane]), |kind| stop(kind, 1 << lane, transfer.line));
+            let (target, blame) = (Target::of(transfer.access.space, addresses[lane] + offset), |kind| {
+                stop(kind, 1 << lane, transfer.line)
+            });
             let (old, was_undefined) = self.read(target, ty.bytes(), lane).map_err(blame)?;
             let new = combine(op, ty, matches!(target, Target::Global(_)), [old, expected[lane], values[lane]]);
             let is_undefined = undefined_operands & 1 << lane != 0 || was_undefined && op != AtomicOp::Exchange;

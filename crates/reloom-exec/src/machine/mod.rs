@@ -96,7 +96,9 @@ pub(crate) struct Machine<'a> {
     warp: usize,
     /// The cost at which the running block has spent its budget.
     deadline: u64,
-    /// Volatile loads and atomics since memory last changed.
+    /// The cost at which the running lanes have had their turn.
+    turn_end: u64,
+    /// Strong loads and atomics since memory last changed.
     idle_polls: u32,
 }
 
@@ -137,6 +139,7 @@ impl<'a> Machine<'a> {
             block: [0; 3],
             warp: 0,
             deadline: 0,
+            turn_end: 0,
             idle_polls: 0,
         };
         machine.compute_once(&program.launch_values);
@@ -209,6 +212,7 @@ impl<'a> Machine<'a> {
                 for group in self.warps[self.warp].groups.iter_mut().filter(|group| group.state == State::Yielded) {
                     group.state = State::Ready;
                 }
+                self.start_turn();
                 while let Some(group) = self.next_group() {
                     has_run = true;
                     control::run_group(self, group)?;

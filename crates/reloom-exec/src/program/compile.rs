@@ -3,7 +3,7 @@
 use cranelift_entity::SecondaryMap;
 use reloom_ir::graph::{self, Block, Dominators, Graph, Instruction, Module, Operation, Terminator, Value};
 use reloom_ir::{
-    Access, AsyncCopy, Body, Builtin, Diagnostic, Effect, FunctionId, LocalId, Op, Ordering, Space, Symbol, Type,
+    Access, AsyncCopy, Body, Builtin, Diagnostic, Effect, FunctionId, LocalId, Op, Ordering, Reach, Space, Symbol, Type,
 };
 use rustc_hash::FxHashMap;
 
@@ -83,8 +83,11 @@ struct Compiler<'a> {
 
 fn ends_segment(instruction: &Instruction) -> bool {
     use Effect::*;
-    matches!(&instruction.operation, Operation::Effect(effect)
-        if !matches!(effect, Load(_) | Store(_) | Atomic(..) | Fence(..) | Copy(_) | ActiveMask | Print))
+    match &instruction.operation {
+        Operation::Effect(Assembly(assembly)) => assembly.reach != Reach::Hint,
+        Operation::Effect(Load(_) | Store(_) | Atomic(..) | Fence(..) | Copy(_) | ActiveMask | Print) => false,
+        operation => matches!(operation, Operation::Effect(_)),
+    }
 }
 
 fn rows(ty: Type) -> u32 {
@@ -364,6 +367,7 @@ impl<'a> Compiler<'a> {
 
     fn effect(&mut self, effect: &Effect, instruction: &Instruction) -> Option<Step> {
         let Instruction { operands, results, line, .. } = instruction;
+        let (operands, _) = effect.split_policy(operands);
         if let Effect::Copy(AsyncCopy::Start { bytes, .. }) = *effect {
             let transfers = [(Space::Shared, operands[0]), (Space::Global, operands[1])].map(|(space, address)| {
                 self.transfer(Access { lanes: bytes / 4, ..Access::plain(space, Type::I32) }, address, &[], *line)
@@ -376,17 +380,18 @@ impl<'a> Compiler<'a> {
             let result = self.register(*results.first()?);
             return Some(match effect {
                 Effect::Print => Step::Print { operands: self.registers(operands), result, line: *line },
+                Effect::Assembly(_) => Step::Zero(result),
                 _ => Step::ActiveMask(result),
             });
         };
-        let communicates = access.ordering != Ordering::Weak || matches!(effect, Effect::Atomic(..));
+        let communicates = access.is_strong() || matches!(effect, Effect::Atomic(..));
         self.program.orders_blocks |= communicates && matches!(access.space, Space::Global | Space::Generic);
         self.program.needs_lockstep |= access.ordering == Ordering::Volatile;
         let values = if matches!(effect, Effect::Load(_)) { &results[..] } else { &operands[1..] };
         let transfer = self.transfer(access, operands[0], values, *line);
         Some(match effect {
             Effect::Load(_) => Step::Load(transfer),
-            Effect::Atomic(op, _) => Step::Atomic(*op, transfer, self.register(results[0])),
+            Effect::Atomic(op, _) => Step::Atomic(*op, transfer, self.registers(results)),
             _ => Step::Store(transfer),
         })
     }
@@ -421,9 +426,10 @@ impl<'a> Compiler<'a> {
                     None => Exit::Fault(missing_callee(&self.module.functions[*id])),
                 }
             }
-            Effect::CallIndirect => {
+            Effect::CallIndirect(_) => {
                 Exit::Call { callee: Callee::Address(operands[0]), arguments: operands[1..].to_vec(), results }
             }
+            Effect::Sleep => Exit::Sleep,
             Effect::Trap => Exit::Fault(FaultKind::Trap),
             Effect::Exit => Exit::EndThread,
             Effect::Assembly(assembly) => {

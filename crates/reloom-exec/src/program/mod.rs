@@ -96,7 +96,9 @@ pub(crate) enum Step {
     ActiveMask(Register),
     Load(Transfer),
     Store(Transfer),
-    Atomic(AtomicOp, Transfer, Register),
+    Atomic(AtomicOp, Transfer, Registers),
+    /// The result of a hint.
+    Zero(Register),
     /// To shared memory, from global memory, and how many bytes are available.
     Copy(Box<[Transfer; 2]>, Register),
     Print {
@@ -164,6 +166,7 @@ pub(crate) enum Exit {
         operands: Registers,
         results: Vec<Register>,
     },
+    Sleep,
     EndThread,
     Fault(FaultKind),
 }

@@ -2,6 +2,7 @@
 
 mod builder;
 mod dominators;
+mod inline;
 mod reach;
 mod text;
 mod verify;
@@ -9,6 +10,7 @@ mod verify;
 pub use builder::{Builder, Register};
 use cranelift_entity::PrimaryMap;
 pub use dominators::Dominators;
+pub use inline::inlined;
 use smallvec::SmallVec;
 pub use text::parse;
 pub(crate) use text::spell;

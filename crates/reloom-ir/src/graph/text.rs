@@ -20,7 +20,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Block, BlockData, Edge, Function, Graph, Instruction, Module, Operation, Terminator, Value};
-use crate::{Body, Diagnostic, Interface, LaunchBounds, Type};
+use crate::{Body, Diagnostic, Grouping, Interface, LaunchBounds, Type};
 
 /// Bounds the table that a value's number can make the parser allocate.
 const MAX_VALUES: u32 = 1 << 24;
@@ -53,6 +53,9 @@ impl fmt::Display for Interface {
         if !self.results.is_empty() {
             write!(f, " ->")?;
             self.results.iter().try_for_each(|ty| write!(f, " {ty:?}"))?;
+        }
+        if self.grouping != Grouping::default() {
+            write!(f, " grouping {}", spell(&self.grouping))?;
         }
         if self.bounds != LaunchBounds::default() {
             write!(f, " bounds {}", spell(&self.bounds))?;
@@ -142,6 +145,7 @@ fn parse_line(module: &mut Module, line: &str) -> Option<()> {
 
 fn parse_interface(text: &str, is_kernel: bool) -> Option<Interface> {
     let (text, bounds) = text.split_once(" bounds ").unwrap_or((text, "()"));
+    let (text, grouping) = text.split_once(" grouping ").map_or((text, None), |(text, own)| (text, Some(own)));
     let (text, results) = text.split_once("->").unwrap_or((text, ""));
     let (name, parameters) = text.trim().strip_suffix(')')?.split_once('(')?;
     Some(Interface {
@@ -149,6 +153,7 @@ fn parse_interface(text: &str, is_kernel: bool) -> Option<Interface> {
         is_kernel,
         parameters: read(&format!("[{parameters}]"))?,
         results: results.split_whitespace().map(read).collect::<Option<_>>()?,
+        grouping: grouping.map_or(Some(Grouping::default()), read)?,
         bounds: read(bounds)?,
         line: 0,
     })

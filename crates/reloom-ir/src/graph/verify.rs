@@ -84,10 +84,9 @@ fn is_well_typed(
             _ => true,
         },
         (Operation::Pure(_), _) => false,
-        (Operation::Effect(Effect::Call(id)), _) => module.functions.get(*id).is_some_and(|callee| {
-            let expected = callee.interface.parameters.iter().map(|it| it.ty());
-            callee.interface.results == results && expected.eq(operands.iter().copied().map(Some))
-        }),
+        (Operation::Effect(Effect::Call(id)), _) => {
+            module.functions.get(*id).is_some_and(|callee| callee.interface.accepts(results, operands))
+        }
         (Operation::Effect(effect), _) => effect.accepts(results, operands),
     }
 }

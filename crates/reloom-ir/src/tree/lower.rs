@@ -5,9 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Expr, Kind, Label, Loop, Statement, StatementKind, Tree, Variable};
 use crate::graph::{self, Block, Builder, Graph, Register, Terminator, Value, Values};
-use crate::{
-    Access, BarrierKind, Body, Effect, FunctionId, Interface, MatrixOp, Op, Relation, Sign, Space, Type, VoteKind,
-};
+use crate::{Access, Body, Effect, Interface, MatrixOp, Op, Relation, Sign, Space, Type};
 
 /// The same module with each tree as a graph.
 pub fn lower(module: &super::Module) -> graph::Module {
@@ -166,7 +164,8 @@ impl<'a> Lowering<'a> {
             return self.fragments(op, &operands);
         }
         let types: Vec<Type> = if results.is_empty() {
-            self.unused_result_types(effect, &operands)
+            let given: Vec<Type> = operands.iter().map(|&it| self.builder.type_of(it)).collect();
+            effect.result_types(&given, |id| &self.module.functions[id].interface)
         } else {
             results.iter().flat_map(|&it| &self.variables[it]).map(|&it| self.builder.register_type(it)).collect()
         };
@@ -195,20 +194,6 @@ impl<'a> Lowering<'a> {
     fn register_of(&mut self, array: Value, ty: Type, index: usize) -> (Access, Value) {
         let offset = self.builder.constant(Type::I64, index as u64 * u64::from(ty.bytes()));
         (Access::plain(Space::Local, ty), self.builder.op(Op::Add, Type::I64, &[array, offset]))
-    }
-
-    fn unused_result_types(&self, effect: &Effect, operands: &[Value]) -> Vec<Type> {
-        let callee = |id: FunctionId| self.module.functions[id].interface.results.clone();
-        match effect {
-            Effect::Load(access) | Effect::Atomic(_, access) => vec![access.ty; access.lanes.into()],
-            Effect::Shuffle(_) | Effect::Reduce(_) => vec![self.builder.type_of(operands[1])],
-            Effect::Barrier(BarrierKind::Count, _) | Effect::Vote(VoteKind::Ballot) => vec![Type::I32],
-            Effect::ActiveMask | Effect::MatchAny | Effect::Print => vec![Type::I32],
-            Effect::Barrier(BarrierKind::All | BarrierKind::Any, _) | Effect::Vote(_) => vec![Type::Bool],
-            Effect::Matrix(op) => op.result_types(),
-            Effect::Call(id) => callee(*id),
-            _ => Vec::new(),
-        }
     }
 
     fn label(&mut self, label: Label) -> Block {

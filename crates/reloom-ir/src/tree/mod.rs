@@ -9,12 +9,16 @@ mod lower;
 mod source_type;
 mod statement;
 mod text;
+mod verify;
+
+use std::collections::BTreeMap;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 pub use expression::{Expr, Expressions, Kind, Node, Operands};
 pub use lower::lower;
 pub use source_type::{Field, Record, Scalar, SourceType};
 pub use statement::{Case, Loop, Statement, StatementKind, Unroll};
+pub use verify::verify;
 
 use crate::{GlobalId, Local, LocalId, Sign, Type, id};
 
@@ -30,6 +34,8 @@ pub struct Program {
     pub module: Module,
     /// One for each of the module's globals.
     pub globals: PrimaryMap<GlobalId, Declaration>,
+    /// The globals that must keep their symbols, each with any name in namespaces that mangles to its symbol.
+    pub exported: BTreeMap<GlobalId, Option<String>>,
 }
 
 /// A function's code.

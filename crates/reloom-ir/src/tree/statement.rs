@@ -15,8 +15,8 @@ pub struct Statement {
 pub enum StatementKind {
     /// Evaluates every value and then assigns every variable. A tree that is ready to print has one pair in each.
     Assign(Vec<(Variable, Expr)>),
-    /// As in the graph, except that a `Load` has one result and a `Store` one value, which are vectors if the access has
-    /// several lanes. `results` is empty if none is used.
+    /// As in the graph, except that an access has one result and one value, which are vectors if it has several
+    /// lanes. `results` is empty if none is used.
     Effect {
         effect: Effect,
         operands: Vec<Expr>,

@@ -1,17 +1,20 @@
 //! CUDA's vocabulary: its qualifiers, types and intrinsics, and helpers for what it lacks.
 
+mod bounds;
 mod float;
 mod helpers;
 mod reserved;
+mod wrappers;
 
 pub use float::{is_narrow, rounded};
-pub use helpers::constraint;
+pub use helpers::{QUALIFIERS, constraint};
 use reloom_ir::tree::{Scalar, SourceType};
 use reloom_ir::{
-    AtomicOp, Axis, Builtin, Cache, FloatMode, Interface, NanRule, Op, ReduceKind, Scope, ShuffleKind, Sign, Space,
-    Type, VoteKind,
+    Access, AtomicOp, Axis, Builtin, Cache, FloatMode, Global, Hints, Interface, NanRule, Op, ReduceKind, Scope,
+    ShuffleKind, Sign, Space, Type, VoteKind,
 };
 pub use reserved::{is_reserved, is_taken_at_file_scope, is_the_compilers};
+pub use wrappers::{shared_operand, statement};
 
 use crate::code::{Code, SIZE, UNSIGNED};
 use crate::file::{Callee, File};
@@ -71,8 +74,9 @@ pub fn align(bytes: u32) -> String {
     format!("__align__({bytes})")
 }
 
-pub fn space_qualifier(space: Space) -> &'static str {
-    match space {
+pub fn space_qualifier(global: &Global) -> &'static str {
+    match global.space {
+        _ if global.is_managed => "__managed__",
         Space::Shared => "__shared__",
         Space::Constant => "__constant__",
         _ => "__device__",
@@ -80,20 +84,11 @@ pub fn space_qualifier(space: Space) -> &'static str {
 }
 
 /// All that stands between a function's linkage and its name.
-pub fn function_prefix(interface: &Interface, result: &str) -> String {
+pub fn function_prefix(interface: &Interface, result: &str, generation: u32) -> String {
     if !interface.is_kernel {
         return format!("__device__ __noinline__ {result}");
     }
-    let bounds = &interface.bounds;
-    // nvcc takes only one of the two, and the bound on threads is the one that a launch can see.
-    let limit = match (bounds.threads(), bounds.min_blocks, bounds.max_registers) {
-        (Some(threads), Some(blocks), _) => format!(" __launch_bounds__({threads}, {blocks})"),
-        (Some(threads), None, _) => format!(" __launch_bounds__({threads})"),
-        (None, _, Some(registers)) => format!(" __maxnreg__({registers})"),
-        (None, _, None) => String::new(),
-    };
-    let cluster = bounds.cluster.map_or(String::new(), |[x, y, z]| format!(" __cluster_dims__({x}, {y}, {z})"));
-    format!("__global__ void{limit}{cluster}")
+    bounds::attributes(&interface.bounds, generation).iter().fold("__global__ void".into(), |text, it| text + " " + it)
 }
 
 /// The functions of the device runtime, whose parameter types are fixed.
@@ -136,25 +131,32 @@ pub fn cached_store(cache: Cache) -> Option<&'static str> {
 }
 
 /// Whether the cached loads and stores have an overload for this many lanes of the type.
-pub fn is_cacheable(ty: Type, lanes: u8) -> bool {
-    lanes < 4 || !matches!(ty, Type::F16 | Type::BF16 | Type::I64 | Type::F64)
+pub fn is_cacheable(access: Access) -> bool {
+    access.lanes < 4 || !matches!(access.ty, Type::F16 | Type::BF16 | Type::I64 | Type::F64)
 }
 
-/// A cluster is widened to the device.
-fn scope_suffix(scope: Scope) -> &'static str {
+/// The end of the names of fences and atomics. A cluster has none of its own.
+fn scope_suffix(scope: Scope) -> Option<&'static str> {
     match scope {
-        Scope::Block => "_block",
-        Scope::Cluster | Scope::Device => "",
-        Scope::System => "_system",
+        Scope::Block => Some("_block"),
+        Scope::Cluster => None,
+        Scope::Device => Some(""),
+        Scope::System => Some("_system"),
     }
 }
 
-pub fn fence(scope: Scope) -> String {
-    format!("__threadfence{}()", scope_suffix(scope))
+pub struct AtomicFunction {
+    pub name: String,
+    /// The sign that an integer must have.
+    pub sign: Option<Sign>,
 }
 
-/// The function for an atomic on this type, and the sign that it must have if it is an integer.
-pub fn atomic(op: AtomicOp, ty: Type, scope: Scope) -> Option<(String, Option<Sign>)> {
+/// The function that does exactly this atomic.
+pub fn atomic(op: AtomicOp, access: Access) -> Option<AtomicFunction> {
+    let Access { ty, lanes, scope, ordering, hints, .. } = access;
+    if ordering.acquires() || ordering.releases() || hints != Hints::NONE {
+        return None;
+    }
     let either = (ty != Type::I32).then_some(Sign::Unsigned);
     let (name, sign) = match op {
         AtomicOp::Add => ("atomicAdd", either),
@@ -171,10 +173,13 @@ pub fn atomic(op: AtomicOp, ty: Type, scope: Scope) -> Option<(String, Option<Si
     let exists = match (ty, op) {
         (Type::I64, AtomicOp::Increment | AtomicOp::Decrement) => false,
         (Type::I32 | Type::I64, _) | (Type::F32 | Type::F64, AtomicOp::Add) | (Type::F32, AtomicOp::Exchange) => true,
-        (Type::F16 | Type::BF16, AtomicOp::Add) | (Type::I16, AtomicOp::CompareExchange) => scope != Scope::System,
+        (Type::F16 | Type::BF16, AtomicOp::Add) | (Type::I16, AtomicOp::CompareExchange) => {
+            scope == Scope::Device && lanes <= 2
+        }
         _ => false,
     };
-    exists.then(|| (format!("{name}{}", if ty.bits() < 32 { "" } else { scope_suffix(scope) }), sign))
+    let name = format!("{name}{}", scope_suffix(scope)?);
+    exists.then_some(AtomicFunction { name, sign })
 }
 
 pub fn shuffle(kind: ShuffleKind) -> &'static str {

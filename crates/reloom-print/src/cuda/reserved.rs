@@ -21,12 +21,12 @@ const LIBRARY: &str = "BUFSIZ EOF INFINITY NAN NULL abs assert blockDim blockIdx
 const MATHEMATICS: &str = "acos asin atan atan2 cbrt ceil copysign cos cosh erf erfc exp exp10 exp2 expm1 fabs floor \
     fma fmax fmin fmod log log10 log1p log2 pow rint round rsqrt sin sinh sqrt tan tanh trunc";
 
-/// These matter only at file scope, where a variable cannot hide them. Most have a form that ends in `f`.
-const UNCALLED: &str = "acosh asinh atanh clock clock64 cospi cyl_bessel_i0 cyl_bessel_i1 div erfcinv erfcx erfinv \
-    exit fdim fdivide frexp gamma hypot ilogb index isfinite isinf j0 j1 jn labs ldexp lgamma llrint llround logb lrint \
-    lround memcpy memset modf nan nearbyint nextafter norm norm3d norm4d normcdf normcdfinv rand random rcbrt remainder \
-    remove remquo rhypot rnorm rnorm3d rnorm4d scalbln scalbn select signal signbit sincos sincospi sinpi tgamma time y0 \
-    y1 yn";
+/// What the headers that nvcc includes declare or define at file scope, with glibc 2.36: each name for which
+/// `__device__ char NAME[3];` fails. Those that start with `cuda`, a capital or `_` are left out.
+const DECLARED: &str = include_str!("declared.txt");
+/// So are those that are another with one of these.
+const SUFFIXES: [&str; 12] =
+    ["f", "l", "f32", "f64", "f128", "f32x", "f64x", "_r", "_l", "_unlocked", "_block", "_system"];
 
 const VECTOR_STEMS: &str = "char uchar short ushort int uint long ulong longlong ulonglong float double";
 
@@ -37,16 +37,24 @@ static RESERVED: LazyLock<FxHashSet<String>> = LazyLock::new(|| {
     KEYWORDS.split(' ').chain(LIBRARY.split(' ')).map(str::to_owned).chain(mathematics).chain(vectors).collect()
 });
 
+/// Whether not even a local variable may have the name.
 pub fn is_reserved(name: &str) -> bool {
-    let is_atomic = name.strip_prefix("atomic").is_some_and(|rest| rest.starts_with(char::is_uppercase));
-    let is_limit = ["INT_", "UINT_", "FLT_", "DBL_", "M_"].iter().any(|prefix| name.starts_with(prefix));
-    // No macro or function has the underscore that the namer adds.
-    ((is_atomic || is_limit) && !name.trim_end_matches(|it: char| it.is_ascii_digit()).ends_with('_'))
-        || RESERVED.contains(name)
+    let is_macro = |name: &str| {
+        let has_prefix = ["INT_", "UINT_", "FLT_", "DBL_", "M_"].iter().any(|prefix| name.starts_with(prefix));
+        // No macro has the underscore that the namer adds.
+        has_prefix && !name.contains(char::is_lowercase) && !name.trim_end_matches(char::is_numeric).ends_with('_')
+    };
+    RESERVED.contains(name) || stems(name).any(is_macro) || name.starts_with("atomic") && is_taken_at_file_scope(name)
 }
 
 pub fn is_taken_at_file_scope(name: &str) -> bool {
-    UNCALLED.split(' ').any(|taken| name.strip_prefix(taken).is_some_and(|rest| matches!(rest, "" | "f")))
+    static NAMES: LazyLock<FxHashSet<&str>> = LazyLock::new(|| DECLARED.split_whitespace().collect());
+    stems(name).any(|stem| NAMES.contains(stem))
+}
+
+/// The name, and each that it is a variant of.
+fn stems(name: &str) -> impl Iterator<Item = &str> {
+    [name].into_iter().chain(SUFFIXES.iter().filter_map(move |suffix| name.strip_suffix(suffix)))
 }
 
 /// Whether the compiler's own headers may declare a function with this symbol.

@@ -1,14 +1,27 @@
-//! Loads, stores and atomics.
-//!
-//! An ordered access is a volatile one with fences beside it, which is at least as strong and needs no header.
+//! Loads and stores. Each is one instruction when it is built again, of the same width, order and scope.
 
 use reloom_ir::tree::{Expr, Kind, Scalar, SourceType, Variable};
-use reloom_ir::{Access, AtomicOp, Cache, Op, Ordering, Scope, Sign, Space, Type};
+use reloom_ir::{Access, Cache, Hints, Op, Ordering, Sign, Space, Type};
 
 use super::Writer;
 use super::place::Place;
-use crate::code::{Code, Precedence};
+use crate::code::{Code, INT, Precedence};
+use crate::mnemonic::{self, Direction};
 use crate::{cuda, hip, types};
+
+/// How the language says what an access is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Spelling {
+    Plain,
+    /// One of CUDA's functions with a cache operator.
+    Intrinsic(&'static str),
+    /// A scalar behind a `volatile` pointer.
+    Volatile,
+    /// A scalar given to one of HIP's atomic builtins.
+    Builtin,
+    /// A small function of the file's own.
+    Wrapper,
+}
 
 fn accessed_type(access: Access, sign: Sign) -> SourceType {
     let scalar = Scalar::new(access.ty, sign);
@@ -25,34 +38,56 @@ fn holds(ty: &SourceType, access: Access) -> bool {
     }
 }
 
-/// Whether CUDA's overloaded functions take the type.
-fn is_number(ty: &SourceType) -> bool {
-    matches!(ty, SourceType::Vector(..)) || matches!(ty, SourceType::Scalar(scalar) if scalar.ty != Type::Bool)
+impl Spelling {
+    /// Whether it can access an object of this type. Functions take neither `bool`s nor pointers.
+    fn takes(self, ty: &SourceType) -> bool {
+        matches!((self, ty), (Self::Plain | Self::Volatile, _) | (_, SourceType::Vector(..)))
+            || matches!(ty, SourceType::Scalar(scalar) if scalar.ty != Type::Bool)
+    }
 }
 
 impl Writer<'_, '_> {
-    /// The intrinsics with cache hints take only global memory, and HIP has none that does anything.
-    fn takes_hint(&self, access: Access) -> bool {
-        self.file.hip.is_none() && access.space == Space::Global && cuda::is_cacheable(access.ty, access.lanes)
+    /// The access as far as the language can, and need, say it.
+    fn expressible(&self, access: Access) -> Access {
+        let access = mnemonic::meaningful(access);
+        if self.file.hip.is_some() { hip::expressible(access) } else { access }
     }
 
-    /// Code may count on an access that skips the nearest cache to see what other blocks do.
-    fn is_volatile(&self, access: Access) -> bool {
-        access.ordering != Ordering::Weak
-            || (access.cache == Cache::Bypass && !self.takes_hint(access))
-            || (access.cache == Cache::GlobalLevel && self.file.hip.is_some())
-    }
-
-    fn fence_before(&mut self, access: Access) {
-        if matches!(access.ordering, Ordering::Release | Ordering::AcquireRelease | Ordering::Sequential) {
-            self.emit(cuda::fence(access.scope));
+    fn spelling(&self, access: Access, direction: Direction) -> Spelling {
+        let intrinsic = match direction {
+            Direction::Load => cuda::cached_load(access.cache),
+            Direction::Store => cuda::cached_store(access.cache),
+        };
+        let is_scalar = access.lanes == 1;
+        match (access.ordering, intrinsic) {
+            _ if access.hints != Hints::NONE => Spelling::Wrapper,
+            (Ordering::Weak, None) => Spelling::Plain,
+            (Ordering::Weak, Some(name)) if access.space == Space::Global && cuda::is_cacheable(access) => {
+                Spelling::Intrinsic(name)
+            }
+            // Without its space the promise is of no use.
+            (Ordering::Weak, _) if access.cache == Cache::ReadOnly && access.space != Space::Global => Spelling::Plain,
+            (Ordering::Volatile, _) if is_scalar => Spelling::Volatile,
+            _ if self.file.hip.is_some() && is_scalar && !cuda::is_narrow(access.ty) => Spelling::Builtin,
+            _ => Spelling::Wrapper,
         }
     }
 
-    fn fence_after(&mut self, access: Access) {
-        if matches!(access.ordering, Ordering::Acquire | Ordering::AcquireRelease | Ordering::Sequential) {
-            self.emit(cuda::fence(access.scope));
+    /// Calls the wrapper of an access. `rest` has the value of a store, and then any policy.
+    fn wrapped(&mut self, access: Access, direction: Direction, place: Place, rest: &[Expr]) -> Code {
+        let ty = place.ty.clone();
+        let mut arguments = vec![place.reference()];
+        if direction == Direction::Store {
+            arguments.push(self.converted(rest[0], &ty));
         }
+        arguments.extend(self.policy(access, rest));
+        let name = self.file.transfer_wrapper(access, direction, &ty);
+        Code { ty, ..Code::call(&name, arguments, INT) }
+    }
+
+    /// The last of an access's operands, if that is a cache policy.
+    pub(super) fn policy(&mut self, access: Access, operands: &[Expr]) -> Option<Code> {
+        operands.last().filter(|_| access.hints.has_policy).map(|&policy| self.integer(policy, None))
     }
 
     /// A scalar behind a `volatile` pointer. The 16-bit floats are classes, and go as their bits.
@@ -68,28 +103,27 @@ impl Writer<'_, '_> {
     }
 
     pub(super) fn load(&mut self, access: Access, address: Expr, prefer: Option<Sign>) -> Code {
-        self.load_as(access, address, &accessed_type(access, prefer.unwrap_or(Sign::Signed)), false)
+        self.load_as(access, &[address], &accessed_type(access, prefer.unwrap_or(Sign::Signed)), false)
     }
 
     /// `ty` is the type to cast to, where the object has no fitting one or the caller `insists`.
-    pub(super) fn load_as(&mut self, access: Access, address: Expr, ty: &SourceType, insists: bool) -> Code {
-        let is_implied = access.cache == Cache::ReadOnly && self.is_restricted(address);
-        let function = cuda::cached_load(access.cache).filter(|_| self.takes_hint(access) && !is_implied);
-        let accept = |found: &SourceType| {
-            holds(found, access) && (!insists || types::same(found, ty)) && (function.is_none() || is_number(found))
-        };
-        let place = self.place(address, ty, &accept);
-        let call = |name: &str, place: Place| {
+    pub(super) fn load_as(&mut self, access: Access, operands: &[Expr], ty: &SourceType, insists: bool) -> Code {
+        let access = self.expressible(access);
+        let is_implied = access.is_plain() && access.cache == Cache::ReadOnly && self.is_restricted(operands[0]);
+        let spelling = if is_implied { Spelling::Plain } else { self.spelling(access, Direction::Load) };
+        let accept =
+            |found: &SourceType| holds(found, access) && (!insists || types::same(found, ty)) && spelling.takes(found);
+        let place = self.place(operands[0], ty, &accept);
+        let call = |name: &str, place: Place, rest: &str| {
             let ty = place.ty.clone();
-            Code::atom(format!("{name}({})", place.reference().text), ty)
+            Code::atom(format!("{name}({}{rest})", place.reference().text), ty)
         };
-        let value = match (&place.ty, function) {
-            (&SourceType::Vector(scalar, lanes), _) if self.is_volatile(access) => {
-                call(&self.file.volatile_vector(scalar, lanes, false), place)
-            }
-            _ if self.is_volatile(access) => self.volatile(place),
-            (_, Some(function)) => call(function, place),
-            (_, None) => place.object(),
+        let value = match spelling {
+            Spelling::Plain => place.object(),
+            Spelling::Intrinsic(name) => call(name, place, ""),
+            Spelling::Volatile => self.volatile(place),
+            Spelling::Builtin => call("__hip_atomic_load", place, &format!(", {}", hip::order_and_scope(access))),
+            Spelling::Wrapper => self.wrapped(access, Direction::Load, place, &operands[1..]),
         };
         match ty {
             SourceType::Scalar(scalar) if !value.is_pointer() => self.file.reinterpret(value, *scalar),
@@ -97,15 +131,14 @@ impl Writer<'_, '_> {
         }
     }
 
-    pub(super) fn load_statement(&mut self, access: Access, address: Expr, result: Option<Variable>) {
-        self.fence_before(access);
+    pub(super) fn load_statement(&mut self, access: Access, operands: &[Expr], result: Option<Variable>) {
+        let sign = result.map_or(Sign::Signed, |variable| self.tree.variables[variable].sign);
         let value = match result.map(|variable| self.variable_type(variable)) {
-            Some(ty @ SourceType::Vector(..)) => self.load_as(access, address, &ty, true),
-            _ => self.load(access, address, result.map(|variable| self.tree.variables[variable].sign)),
+            Some(ty @ SourceType::Vector(..)) => self.load_as(access, operands, &ty, true),
+            _ => self.load_as(access, operands, &accessed_type(access, sign), false),
         };
         let value = if result.is_some() { value } else { self.file.cast(&value, SourceType::Void) };
         self.deliver(value, result);
-        self.fence_after(access);
     }
 
     /// Whether an `I8` is surely 0 or 1, so that a `bool` keeps it.
@@ -119,72 +152,36 @@ impl Writer<'_, '_> {
         }
     }
 
-    pub(super) fn store(&mut self, access: Access, address: Expr, value: Expr) {
-        self.fence_before(access);
+    pub(super) fn store(&mut self, access: Access, operands: &[Expr]) {
+        let (access, address, value) = (self.expressible(access), operands[0], operands[1]);
         let variable = self.tree.expressions.as_variable(value);
         let ty = accessed_type(access, variable.map_or(Sign::Signed, |it| self.tree.variables[it].sign));
-        let function = cuda::cached_store(access.cache).filter(|_| self.takes_hint(access));
+        let spelling = self.spelling(access, Direction::Store);
         let (is_flag, is_fixed) = (self.is_flag(value), access.lanes > 1 && variable.is_some());
         let accept = |found: &SourceType| {
             let is_bool = matches!(found, SourceType::Scalar(scalar) if scalar.ty == Type::Bool);
             holds(found, access)
                 && (is_flag || !is_bool)
                 && (!is_fixed || types::same(found, &ty))
-                && (function.is_none() || is_number(found))
+                && spelling.takes(found)
         };
         let place = self.place(address, &ty, &accept);
         let place = self.writable(place);
-        let function = match place.ty {
-            SourceType::Vector(scalar, lanes) if self.is_volatile(access) => {
-                Some(self.file.volatile_vector(scalar, lanes, true))
-            }
-            _ => function.filter(|_| !self.is_volatile(access)).map(str::to_owned),
+        let call = |this: &mut Self, name: &str, place: Place, rest: &str| {
+            let value = this.converted(value, &place.ty);
+            format!("{name}({}, {}{rest})", place.reference().text, value.text)
         };
-        let text = match function {
-            Some(function) => {
-                let value = self.converted(value, &place.ty);
-                format!("{function}({}, {})", place.reference().text, value.text)
-            }
-            None => {
-                let target = if self.is_volatile(access) { self.volatile(place) } else { place.object() };
+        let text = match spelling {
+            Spelling::Plain | Spelling::Volatile => {
+                let target = if spelling == Spelling::Volatile { self.volatile(place) } else { place.object() };
                 self.converted(value, &target.ty).assigned_to(&target.text)
             }
+            Spelling::Intrinsic(name) => call(self, name, place, ""),
+            Spelling::Builtin => {
+                call(self, "__hip_atomic_store", place, &format!(", {}", hip::order_and_scope(access)))
+            }
+            Spelling::Wrapper => self.wrapped(access, Direction::Store, place, &operands[1..]).text,
         };
         self.emit(text);
-    }
-
-    pub(super) fn atomic(&mut self, op: AtomicOp, access: Access, operands: &[Expr], result: Option<Variable>) {
-        // Only one block can see shared memory, whatever the scope. HIP has no functions for a block's scope.
-        let is_widened = access.space == Space::Shared || (self.file.hip.is_some() && access.scope == Scope::Block);
-        let scope = if is_widened { Scope::Device } else { access.scope };
-        let moves_bits = matches!(op, AtomicOp::Exchange | AtomicOp::CompareExchange);
-        let ty =
-            if moves_bits && cuda::atomic(op, access.ty, scope).is_none() { access.ty.as_integer() } else { access.ty };
-        let function = cuda::atomic(op, ty, scope);
-        let sign = function.as_ref().map_or(Some(Sign::Unsigned), |it| it.1);
-        let wanted = SourceType::scalar(ty, sign.unwrap_or(Sign::Signed));
-        let accept = |found: &SourceType| {
-            types::same(found, &wanted) || (sign.is_none() && *found == SourceType::scalar(ty, Sign::Unsigned))
-        };
-        self.fence_before(access);
-        let place = self.place(operands[0], &wanted, &accept);
-        let place = self.writable(place);
-        let (scalar, object_type) = (place.object().scalar(), place.ty.clone());
-        let mut arguments = vec![place.reference()];
-        for &operand in &operands[1..] {
-            let value = self.converted(operand, &object_type);
-            arguments.push(Code { ty: object_type.clone(), ..value });
-        }
-        let flushes = (op, ty) == (AtomicOp::Add, Type::F32) && access.space != Space::Shared;
-        let helper = self.file.hip.and_then(|hip| {
-            if hip.exact && flushes { Some("atomic_add_flushed") } else { hip::atomic_helper(op, ty, scope) }
-        });
-        let old = match function.filter(|_| helper.is_none()) {
-            Some((name, _)) => Code::call(&name, arguments, scalar),
-            None if self.file.hip.is_some() => self.hip_atomic(helper, op, scalar, arguments),
-            None => self.file.atomic_instruction(op, scalar, scope, arguments),
-        };
-        self.deliver(old, result);
-        self.fence_after(access);
     }
 }

@@ -1,7 +1,7 @@
 //! Inline PTX.
 
 use reloom_ir::tree::{Expr, Scalar, SourceType, Variable};
-use reloom_ir::{Assembly, Sign, Type};
+use reloom_ir::{Assembly, Reach, Sign, Type};
 
 use super::Writer;
 use crate::code::{Code, INT, plain};
@@ -129,7 +129,7 @@ impl Writer<'_, '_> {
         if !parts.before.is_empty() {
             template = format!("{{ {}{template}{} }}", parts.before, parts.after);
         }
-        let clobbers = if assembly.reach == reloom_ir::Reach::Memory { "\"memory\"" } else { "" };
+        let clobbers = if assembly.reach == Reach::Memory { "\"memory\"" } else { "" };
         let mut sections = vec![parts.outputs.join(", "), parts.inputs.join(", "), clobbers.to_owned()];
         // One colon stays, since `%%` is an escape only in a statement that has one.
         while sections.len() > 1 && sections.pop_if(|section| section.is_empty()).is_some() {}

@@ -223,7 +223,7 @@ impl Writer<'_, '_> {
         let node = &self.tree.expressions[expr];
         let value = match (ty, node.kind) {
             (SourceType::Vector(scalar, _), Kind::Vector) => self.make_vector(&node.operands, *scalar),
-            (SourceType::Vector(..), Kind::Load(access)) => self.load_as(access, node.operands[0], ty, true),
+            (SourceType::Vector(..), Kind::Load(access)) => self.load_as(access, &node.operands, ty, true),
             (SourceType::Vector(..), Kind::Op(_)) => Code::atom("{}", ty.clone()),
             (SourceType::Pointer { to, .. }, Kind::Element(_) | Kind::Member(_) | Kind::Op(Op::Address(_))) => {
                 self.pointer_to(expr, to)

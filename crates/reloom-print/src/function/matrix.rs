@@ -5,8 +5,9 @@ use reloom_ir::{AsyncCopy, Format, Fragment, MatrixOp, Sign, Type};
 
 use super::Writer;
 use crate::code::{Code, INT};
+use crate::cuda::{shared_operand, statement};
 use crate::layout::Item;
-use crate::{cuda, types};
+use crate::{cuda, mnemonic, types};
 
 const WRAPPER: &str = "__device__ __forceinline__ void";
 
@@ -21,20 +22,6 @@ fn wrapper_name(op: MatrixOp) -> String {
     parts.pop_if(|_| matches!(op, MatrixOp::Multiply(_)));
     parts.dedup();
     parts.join("_")
-}
-
-fn shared_operand(pointer: &str) -> String {
-    format!("\"r\"((unsigned)__cvta_generic_to_shared({pointer}))")
-}
-
-fn statement(instruction: &str, outputs: &[String], inputs: &[String], touches_memory: bool) -> Vec<Item> {
-    let clobbers = if touches_memory { " : \"memory\"" } else { "" };
-    if outputs.is_empty() && inputs.is_empty() {
-        return vec![Item::line(format!("asm volatile(\"{instruction}\" ::: \"memory\");"))];
-    }
-    let outputs = format!("    : {}", outputs.join(", "));
-    let inputs = format!("    : {}{clobbers});", inputs.join(", "));
-    [format!("asm volatile(\"{instruction}\""), outputs.trim_end().into(), inputs].map(Item::line).into()
 }
 
 impl Writer<'_, '_> {
@@ -108,7 +95,7 @@ impl Writer<'_, '_> {
     }
 
     pub(super) fn copy(&mut self, step: AsyncCopy, operands: &[Expr]) {
-        let AsyncCopy::Start { bytes, skips_first_level, .. } = step else {
+        let AsyncCopy::Start { bytes, .. } = step else {
             // HIP's copies have finished when they return.
             if self.file.hip.is_none() {
                 let wish = if let AsyncCopy::Wait(pending) = step {
@@ -116,7 +103,7 @@ impl Writer<'_, '_> {
                 } else {
                     "cp_async_commit".into()
                 };
-                let body = statement(&step.instruction(&[]), &[], &[], true);
+                let body = statement(&(mnemonic::copy(step, &[]) + ";"), &[], &[], true);
                 let name = self.file.helper(&wish, |_, name| Item::braced(format!("{WRAPPER} {name}()"), body, ""));
                 self.emit(format!("{name}()"));
             }
@@ -130,16 +117,22 @@ impl Writer<'_, '_> {
             self.file.casts_pointers = true;
             format!("{}<{bytes}>", self.file.hip_helper("copy_to_shared"))
         } else {
-            let wish = format!(
-                "cp_async_{}_{bytes}{}",
-                if skips_first_level { "cg" } else { "ca" },
-                if is_whole { "" } else { "_padded" }
-            );
-            let count = arguments.len();
-            let inputs = [shared_operand("to"), "\"l\"(from)".into(), "\"r\"(available)".into()];
-            let numbers: Vec<String> = (0..count).map(|at| format!("%{at}")).collect();
-            let body = statement(&step.instruction(&numbers), &[], &inputs[..count], true);
-            let parameters = ["const void* to", "const void* from", "unsigned available"][..count].join(", ");
+            let mut parameters = vec!["const void* to", "const void* from"];
+            let mut inputs = vec![shared_operand("to"), "\"l\"(from)".into()];
+            if !is_whole {
+                parameters.push("unsigned available");
+                inputs.push("\"r\"(available)".into());
+            }
+            if let Some(&policy) = operands.get(3) {
+                arguments.push(self.integer(policy, None));
+                parameters.push("unsigned long long policy");
+                inputs.push("\"l\"(policy)".into());
+            }
+            let numbers: Vec<String> = (0..inputs.len()).map(|at| format!("%{at}")).collect();
+            let instruction = mnemonic::copy(step, &numbers) + ";";
+            let opcode = instruction.split(' ').next().unwrap_or_default().replace(".shared.global", "");
+            let wish = format!("{}_{bytes}{}", mnemonic::wrapper_name(&opcode), if is_whole { "" } else { "_padded" });
+            let (body, parameters) = (statement(&instruction, &[], &inputs, true), parameters.join(", "));
             self.file.helper(&wish, |_, name| Item::braced(format!("{WRAPPER} {name}({parameters})"), body, ""))
         };
         self.emit(Code::call(&name, arguments, INT).text);

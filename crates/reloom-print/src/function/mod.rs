@@ -2,6 +2,7 @@
 
 mod access;
 mod assembly;
+mod atomic;
 mod call;
 mod expression;
 mod hip;
@@ -66,6 +67,7 @@ impl<'f, 'a> Writer<'f, 'a> {
             items,
             lines,
         };
+        writer.unpack_parameters();
         writer.declare_locals();
         writer.statements(&tree.statements, &plan);
         writer.items

@@ -6,9 +6,9 @@ use reloom_ir::{Effect, Op, Sign};
 
 use super::Writer;
 use super::scopes::{Plan, Step};
-use crate::code::{Code, plain};
+use crate::code::{Code, INT, plain};
 use crate::layout::{Clause, Item};
-use crate::{cuda, literal, types};
+use crate::{literal, types};
 
 impl Writer<'_, '_> {
     pub(super) fn statements(&mut self, statements: &[Statement], plan: &Plan) {
@@ -62,7 +62,9 @@ impl Writer<'_, '_> {
                 let types = self.interface.results.iter().map(|&ty| SourceType::Scalar(plain(ty)));
                 let text = match values[..] {
                     [] => "return".into(),
-                    [value] => format!("return {}", self.converted(value, &types.collect::<Vec<_>>()[0]).text),
+                    [value] if self.interface.grouping.result.is_none() => {
+                        format!("return {}", self.converted(value, &types.collect::<Vec<_>>()[0]).text)
+                    }
                     // Braces forbid the conversions that an assignment makes.
                     _ => {
                         let values = values.iter().zip(&self.interface.results);
@@ -84,16 +86,20 @@ impl Writer<'_, '_> {
         }
         let result = results.first().copied();
         match effect {
-            Effect::Load(access) => self.load_statement(*access, operands[0], result),
-            Effect::Store(access) => self.store(*access, operands[0], operands[1]),
+            Effect::Load(access) => self.load_statement(*access, operands, result),
+            Effect::Store(access) => self.store(*access, operands),
             Effect::Atomic(op, access) => self.atomic(*op, *access, operands, result),
-            Effect::Fence(_, scope) => self.emit(cuda::fence(*scope)),
-            Effect::Barrier(kind, _) => self.barrier(*kind, operands, results),
+            Effect::Fence(ordering, scope) => self.fence(*ordering, *scope),
+            Effect::Sleep => {
+                let nanoseconds = self.int_argument(operands[0]);
+                self.emit(Code::call("__nanosleep", [nanoseconds], INT).text);
+            }
+            Effect::Barrier(kind, arrival) => self.barrier(*kind, *arrival, operands, results),
             Effect::Fragments(op) => self.fragments(*op, operands),
             Effect::Matrix(_) => unreachable!("recovery puts every fragment in an array"),
             Effect::Copy(step) => self.copy(*step, operands),
             Effect::Call(id) => self.call(*id, operands, results),
-            Effect::CallIndirect => self.call_indirect(operands, results),
+            Effect::CallIndirect(grouping) => self.call_indirect(grouping, operands, results),
             Effect::Print => self.print(operands, result),
             Effect::Trap => self.emit("__trap()".into()),
             Effect::Exit => self.emit("asm volatile(\"exit;\")".into()),

@@ -1,11 +1,11 @@
 //! Barriers and warp collectives.
 
 use reloom_ir::tree::{Expr, Scalar, SourceType, Variable};
-use reloom_ir::{Assembly, BarrierKind, Effect, Sign, Type, VoteKind};
+use reloom_ir::{Arrival, Assembly, BarrierKind, Effect, Reach, Sign, Type, VoteKind};
 
 use super::Writer;
 use crate::code::{Code, INT, UNSIGNED, plain};
-use crate::cuda;
+use crate::{cuda, mnemonic};
 
 impl Writer<'_, '_> {
     pub(super) fn block_barrier(&mut self, kind: BarrierKind, operands: &[Expr]) -> Code {
@@ -19,16 +19,15 @@ impl Writer<'_, '_> {
         Code::call(&format!("__syncthreads{suffix}"), condition, INT)
     }
 
-    pub(super) fn barrier(&mut self, kind: BarrierKind, operands: &[Expr], results: &[Variable]) {
+    pub(super) fn barrier(&mut self, kind: BarrierKind, arrival: Arrival, operands: &[Expr], results: &[Variable]) {
         let [is_first, is_whole_block] = [0, 1].map(|at| self.tree.expressions.as_constant(operands[at]) == Some(0));
-        let mnemonic = match kind {
-            BarrierKind::Wait => "bar.sync",
-            BarrierKind::Arrive => "bar.arrive",
-            BarrierKind::Count => "bar.red.popc.u32",
-            BarrierKind::All => "bar.red.and.pred",
-            BarrierKind::Any => "bar.red.or.pred",
-        };
-        if is_first && is_whole_block && kind != BarrierKind::Arrive {
+        let mnemonic = mnemonic::barrier(kind, arrival);
+        if (kind, arrival) == (BarrierKind::Wait, Arrival::Unaligned) {
+            let (name, count) = if is_whole_block { ("__barrier_sync", 1) } else { ("__barrier_sync_count", 2) };
+            let arguments: Vec<Code> = operands[..count].iter().map(|&it| self.int_argument(it)).collect();
+            return self.emit(Code::call(name, arguments, INT).text);
+        }
+        if is_first && is_whole_block && kind != BarrierKind::Arrive && arrival == Arrival::Aligned {
             let call = self.block_barrier(kind, operands);
             return self.deliver(call, results.first().copied());
         }
@@ -45,7 +44,7 @@ impl Writer<'_, '_> {
                 format!("{{ .reg .{ty} unused; {mnemonic} unused, {}; }}", names.join(", "))
             }
         };
-        self.assembly(&Assembly { template, tied: Vec::new(), reach: reloom_ir::Reach::Memory }, &operands, results);
+        self.assembly(&Assembly { template, tied: Vec::new(), reach: Reach::Memory }, &operands, results);
     }
 
     /// The effects whose first operand, if any, is a mask of lanes.

@@ -232,6 +232,9 @@ __device__ __forceinline__ void fail_assertion(const char* text, const char* fil
   __assert_fail(text, file, line, function);
 }
 
+//: Words4
+typedef unsigned Words4 __attribute__((ext_vector_type(4)));
+
 //: sync_warp
 // The lanes of a wave run in step, so only the order of their accesses needs keeping.
 __device__ __forceinline__ void sync_warp() {

@@ -4,7 +4,9 @@
 //! truncates. Only the names that agree are used. `helpers.hip` has functions for the rest.
 
 mod float;
+mod memory;
 
+pub use memory::{expressible, order_and_scope};
 use reloom_ir::tree::{Scalar, SourceType};
 use reloom_ir::{AtomicOp, Interface, Op, Scope, Type};
 

@@ -1,7 +1,7 @@
 //! Parameters, results, calls and `printf`.
 
 use reloom_ir::tree::Expr;
-use reloom_ir::{FunctionId, Op, Parameter, Sign, Symbol, Type};
+use reloom_ir::{FunctionId, Grouping, Interface, Op, Parameter, Passed, Sign, Symbol, Type};
 
 use super::file::File;
 use super::function::{Line, Writer};
@@ -19,16 +19,24 @@ fn packed(types: &[Type]) -> (Vec<u32>, u32) {
 }
 
 /// A `.param` variable of a call. The ABI has no scalar under 32 bits, and only one result.
-fn slot(types: &[Type], name: &str) -> String {
+fn slot(types: &[Type], align: Option<u32>, name: &str) -> String {
     match types {
-        [ty] if ty.bits() >= 32 => {
+        [ty] if ty.bits() >= 32 && align.is_none() => {
             format!(".param .{}{} {name}", if ty.is_float() { 'f' } else { 'b' }, ty.bits())
         }
         _ => {
-            let align = types.iter().map(|ty| ty.bytes()).max().unwrap_or(1);
+            let align = align.or(types.iter().map(|ty| ty.bytes()).max()).unwrap_or(1);
             format!(".param .align {align} .b8 {name}[{}]", packed(types).1.next_multiple_of(align))
         }
     }
+}
+
+struct Callee<'a> {
+    /// A name or a register.
+    target: &'a str,
+    is_indirect: bool,
+    results: &'a [Type],
+    grouping: &'a Grouping,
 }
 
 impl File<'_> {
@@ -40,14 +48,14 @@ impl File<'_> {
     pub(super) fn head(&mut self, id: FunctionId, margin: &str) -> String {
         let (function, name) = (&self.module.functions[id], self.spelling(Symbol::Function(id)));
         let interface = &function.interface;
-        let parameters = (0..).zip(&interface.parameters).map(|(index, parameter)| {
-            let name = self.parameter_name(index);
-            let declaration = match *parameter {
+        let passed = interface.grouping.passed(interface.parameters.len());
+        let parameters = passed.into_iter().map(|Passed { scalars, align }| {
+            let (index, name) = (scalars.start, self.parameter_name(scalars.start as u32));
+            let declaration = match interface.parameters[index] {
                 Parameter::Aggregate { size, align } => format!(".param .align {align} .b8 {name}[{size}]"),
                 Parameter::Pointer if interface.is_kernel => format!(".param .u64 .ptr .align 1 {name}"),
                 Parameter::Scalar(ty) if interface.is_kernel => format!(".param .{} {name}", memory_type(ty)),
-                Parameter::Pointer => slot(&[Type::I64], &name),
-                Parameter::Scalar(ty) => slot(&[ty], &name),
+                first => slot(&vec![first.ty().unwrap_or(Type::I64); scalars.len()], align, &name),
             };
             format!("{}{declaration}", if margin.is_empty() && index > 0 { " " } else { margin })
         });
@@ -61,7 +69,9 @@ impl File<'_> {
         let kind = match &interface.results[..] {
             _ if interface.is_kernel => ".entry".into(),
             [] => ".func".into(),
-            results => format!(".func ({})", slot(results, &self.free_name("result".into()))),
+            results => {
+                format!(".func ({})", slot(results, interface.grouping.result, &self.free_name("result".into())))
+            }
         };
         format!("{linkage}{kind} {name}({parameters})")
     }
@@ -69,7 +79,9 @@ impl File<'_> {
 
 impl Writer<'_, '_> {
     pub(super) fn parameter(&mut self, index: u32, ty: Type) -> Operand {
-        let source = bracketed(&self.file.parameter_name(index), 0);
+        let mut aggregates = self.interface.grouping.arguments.iter().map(|it| &it.scalars);
+        let first = aggregates.find(|it| it.contains(&(index as usize))).map_or(index, |it| it.start as u32);
+        let source = bracketed(&self.file.parameter_name(first), ((index - first) * ty.bytes()).into());
         let held = if ty == Type::Bool { Type::I8 } else { ty };
         let value = self.invariant(&format!("ld.param.{}", memory_type(ty)), held, source);
         if ty == Type::Bool { self.invariant("setp.ne.s16", ty, format!("{value}, 0")) } else { value }
@@ -100,12 +112,17 @@ impl Writer<'_, '_> {
     /// `into` is empty if no result is used.
     pub(super) fn call(&mut self, id: FunctionId, operands: &[Expr], into: &[Operand]) {
         let (name, arguments) = (self.file.name(Symbol::Function(id)), self.passed(operands));
-        self.call_sequence(&name, false, &arguments, &self.file.module.functions[id].interface.results, into);
+        let Interface { results, grouping, .. } = &self.file.module.functions[id].interface;
+        self.call_sequence(Callee { target: &name, is_indirect: false, results, grouping }, &arguments, into);
     }
 
-    pub(super) fn call_indirect(&mut self, operands: &[Expr], results: &[Type], into: &[Operand]) {
+    pub(super) fn call_indirect(&mut self, grouping: &Grouping, operands: &[Expr], results: &[Type], into: &[Operand]) {
         let (target, arguments) = (self.register(operands[0]), self.passed(&operands[1..]));
-        self.call_sequence(&target.to_string(), true, &arguments, results, into);
+        self.call_sequence(
+            Callee { target: &target.to_string(), is_indirect: true, results, grouping },
+            &arguments,
+            into,
+        );
     }
 
     pub(super) fn print(&mut self, operands: &[Expr], into: &[Operand]) {
@@ -117,33 +134,35 @@ impl Writer<'_, '_> {
             self.store_packed("local", &name, &values);
             buffer = self.compute_from("cvta.local.u64".into(), Type::I64, name, &[]);
         }
-        self.call_sequence("vprintf", false, &[(Type::I64, format), (Type::I64, buffer)], &[Type::I32], into);
+        let callee =
+            Callee { target: "vprintf", is_indirect: false, results: &[Type::I32], grouping: &Grouping::default() };
+        self.call_sequence(callee, &[(Type::I64, format), (Type::I64, buffer)], into);
     }
 
-    fn call_sequence(
-        &mut self,
-        target: &str,
-        is_indirect: bool,
-        arguments: &[(Type, Operand)],
-        results: &[Type],
-        into: &[Operand],
-    ) {
+    fn call_sequence(&mut self, callee: Callee, scalars: &[(Type, Operand)], into: &[Operand]) {
+        let Callee { target, is_indirect, results, grouping } = callee;
+        let arguments = grouping.passed(scalars.len());
+        let declaration = |argument: &Passed, name: &str| {
+            let types: Vec<Type> = scalars[argument.scalars.clone()].iter().map(|it| it.0).collect();
+            slot(&types, argument.align, name)
+        };
         let names: Vec<String> = (0..arguments.len()).map(|at| self.file.free_name(format!("argument{at}"))).collect();
         let returned = self.file.free_name("returned".into());
         self.push(Line::Directive("{".into()));
-        for (name, argument) in names.iter().zip(arguments) {
-            self.push(Line::Directive(slot(&[argument.0], name) + ";"));
-            self.store_packed("param", name, &[*argument]);
+        for (name, argument) in names.iter().zip(&arguments) {
+            self.push(Line::Directive(declaration(argument, name) + ";"));
+            self.store_packed("param", name, &scalars[argument.scalars.clone()]);
         }
         let mut text = format!("call {target}, ({})", names.join(", "));
         if !results.is_empty() {
-            self.push(Line::Directive(slot(results, &returned) + ";"));
+            self.push(Line::Directive(slot(results, grouping.result, &returned) + ";"));
             text.insert_str("call ".len(), &format!("({returned}), "));
         }
         if is_indirect {
             let name = self.file.free_name(format!("prototype{}", self.body.len()));
-            let result = if results.is_empty() { String::new() } else { format!("({}) ", slot(results, "_")) };
-            let parameters: Vec<String> = arguments.iter().map(|it| slot(&[it.0], "_")).collect();
+            let result =
+                if results.is_empty() { String::new() } else { format!("({}) ", slot(results, grouping.result, "_")) };
+            let parameters: Vec<String> = arguments.iter().map(|it| declaration(it, "_")).collect();
             self.push(Line::Directive(format!("{name}: .callprototype {result}_ ({});", parameters.join(", "))));
             text += &format!(", {name}");
         }

@@ -5,6 +5,7 @@ use reloom_ir::{Effect, Lines, Op, Sign, Symbol, Type};
 
 use super::function::{Line, Place, Writer};
 use super::operand::{Operand, arithmetic_type};
+use crate::mnemonic;
 
 impl Writer<'_, '_> {
     pub(super) fn function(&mut self) {
@@ -102,7 +103,7 @@ impl Writer<'_, '_> {
                 if let Kind::Load(access) = node.kind
                     && access.bytes() <= 16 =>
             {
-                self.on_behalf_of(*load, |this| this.load(access, node.operands[0], Some(targets)));
+                self.on_behalf_of(*load, |this| this.load(access, &node.operands, Some(targets)));
             }
             _ => {
                 let values: Vec<Operand> = pairs.iter().flat_map(|pair| self.lanes(pair.1)).collect();
@@ -141,15 +142,17 @@ impl Writer<'_, '_> {
         let into: Vec<Operand> = results.iter().flat_map(|&it| self.variable(it)).collect();
         let result = into.first().copied();
         match effect {
-            Effect::Load(access) => drop(self.load(*access, operands[0], result.map(|_| into))),
-            Effect::Store(access) => self.store(*access, operands[0], operands[1]),
-            Effect::Atomic(op, access) => self.atomic(*op, *access, operands, result),
+            Effect::Load(access) => drop(self.load(*access, operands, result.map(|_| into))),
+            Effect::Store(access) => self.store(*access, operands),
+            Effect::Atomic(op, access) => self.atomic(*op, *access, operands, &into),
             Effect::Sleep => {
                 let nanoseconds = self.value(operands[0]);
                 self.emit(format!("nanosleep.u32 {nanoseconds}"));
             }
-            Effect::Fence(ordering, scope) => self.fence(*ordering, *scope),
-            Effect::Barrier(kind, _) => self.barrier(*kind, operands, result),
+            Effect::Fence(ordering, scope) => {
+                self.emit(mnemonic::fence(*ordering, *scope, self.file.target.generation))
+            }
+            Effect::Barrier(kind, arrival) => self.barrier(*kind, *arrival, operands, result),
             Effect::WarpSync
             | Effect::Shuffle(_)
             | Effect::Vote(_)
@@ -157,9 +160,9 @@ impl Writer<'_, '_> {
             | Effect::MatchAny
             | Effect::Reduce(_) => self.collective(effect, operands, result),
             Effect::Call(id) => self.call(*id, operands, &into),
-            Effect::CallIndirect => {
+            Effect::CallIndirect(grouping) => {
                 let types: Vec<Type> = results.iter().map(|&it| self.tree.variables[it].ty).collect();
-                self.call_indirect(operands, &types, &into)
+                self.call_indirect(grouping, operands, &types, &into)
             }
             Effect::Fragments(op) => self.fragments(*op, operands),
             Effect::Matrix(_) => unreachable!("recovery puts every fragment in an array"),

@@ -80,7 +80,7 @@ impl Writer<'_, '_> {
         let node = &self.tree.expressions[expr];
         match node.kind {
             Kind::Variable(variable) => self.variable(variable),
-            Kind::Load(access) => self.load(access, node.operands[0], None),
+            Kind::Load(access) => self.load(access, &node.operands, None),
             Kind::Vector => self.values(&node.operands),
             Kind::Lane(lane) => vec![self.lanes(node.operands[0])[usize::from(lane)]],
             Kind::Element(_) | Kind::Member(_) => vec![self.pointer(expr)],
@@ -143,7 +143,7 @@ impl Writer<'_, '_> {
                 let result = Operand::Register(result);
                 self.copy(result, default);
                 self.guarded(conditions[side], |this| {
-                    this.on_behalf_of(arm, |this| this.load(access, node.operands[0], Some(vec![result])))
+                    this.on_behalf_of(arm, |this| this.load(access, &node.operands, Some(vec![result])))
                 });
                 return result;
             }

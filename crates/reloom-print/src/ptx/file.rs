@@ -172,7 +172,6 @@ impl<'a> File<'a> {
             printed.push("", &nowhere, 0);
             printed.append(definition);
         }
-        printed.variables = variables.iter().map(|&id| (id, self.name(Symbol::Global(id)))).collect();
         printed
     }
 
@@ -209,7 +208,9 @@ fn launch_bounds(interface: &Interface) -> Vec<String> {
         bounds.required_threads.map(|it| shape(".reqntid", it)).or(bounds.max_threads.map(|it| shape(".maxntid", it))),
         bounds.min_blocks.map(|count| format!(".minnctapersm {count}")),
         bounds.max_registers.map(|count| format!(".maxnreg {count}")),
+        bounds.needs_cluster.then(|| ".explicitcluster".into()),
         bounds.cluster.map(|it| shape(".reqnctapercluster", it)),
+        bounds.max_cluster_blocks.map(|count| format!(".maxclusterrank {count}")),
     ];
     directives.into_iter().flatten().filter(|_| interface.is_kernel).collect()
 }

@@ -4,8 +4,8 @@ use reloom_ir::{Global, GlobalId, Relocation, Symbol, Type};
 use rustc_hash::FxHashMap;
 
 use super::file::File;
-use super::memory::space_name;
 use super::operand::{Operand, memory_type};
+use crate::mnemonic;
 
 const VALUES_PER_LINE: usize = 16;
 
@@ -32,8 +32,9 @@ impl File<'_> {
             length => length.max(1).to_string(),
         };
         let type_name = if ty == Type::I8 { "b8".to_owned() } else { memory_type(ty) };
-        let (space, align) = (space_name(global.space), global.align.max(1));
-        let declaration = format!("{linkage}{space} .align {align} .{type_name} {name}[{length}]");
+        let (space, align) = (mnemonic::space(global.space), global.align.max(1));
+        let attribute = if global.is_managed { " .attribute(.managed)" } else { "" };
+        let declaration = format!("{linkage}{space}{attribute} .align {align} .{type_name} {name}[{length}]");
         let values = if global.is_external { Vec::new() } else { self.initial_values(global, ty) };
         let rows: Vec<String> = values.chunks(VALUES_PER_LINE).map(|row| row.join(", ")).collect();
         match &rows[..] {

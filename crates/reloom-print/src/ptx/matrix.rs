@@ -4,8 +4,9 @@ use reloom_ir::tree::Expr;
 use reloom_ir::{AsyncCopy, Format, MatrixOp, Product, Space};
 
 use super::function::Writer;
-use super::memory::{bracketed, space_name};
+use super::memory::bracketed;
 use super::operand::{Operand, memory_type};
+use crate::mnemonic;
 
 /// The first architecture that has it.
 fn generation(op: MatrixOp) -> u32 {
@@ -25,7 +26,7 @@ impl Writer<'_, '_> {
     /// The state space and the address of each register of a fragment that lies in an array.
     fn elements(&mut self, array: Expr, length: usize, size: u32) -> Vec<(&'static str, String)> {
         let (space, base, start) = self.locate(array, Space::Local, |_| true);
-        (0..length as i64).map(|at| (space_name(space), bracketed(&base, start + at * i64::from(size)))).collect()
+        (0..length as i64).map(|at| (mnemonic::space(space), bracketed(&base, start + at * i64::from(size)))).collect()
     }
 
     pub(super) fn fragments(&mut self, op: MatrixOp, addresses: &[Expr]) {
@@ -55,6 +56,6 @@ impl Writer<'_, '_> {
     pub(super) fn copy_asynchronously(&mut self, step: AsyncCopy, operands: &[Expr]) {
         self.require(80, "`cp.async`");
         let operands: Vec<String> = operands.iter().map(|&it| self.register(it).to_string()).collect();
-        self.emit(step.instruction(&operands).trim_end_matches(';').into());
+        self.emit(mnemonic::copy(step, &operands));
     }
 }

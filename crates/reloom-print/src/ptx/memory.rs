@@ -4,61 +4,15 @@
 //! their space only where the address is plainly within a variable, and are generic elsewhere.
 
 use reloom_ir::tree::{Expr, Kind};
-use reloom_ir::{Access, AtomicOp, Cache, LocalId, Op, Ordering, Scope, Sign, Space, Symbol, Type};
+use reloom_ir::{Access, AtomicOp, Effect, LocalId, Op, Sign, Space, Symbol, Type};
 
 use super::function::{Line, Writer};
-use super::operand::{Operand, list, memory_type, numeric_type, vector};
+use super::operand::{Operand, list, numeric_type, vector};
+use crate::mnemonic::{self, Direction};
 
 const MAX_ACCESS_BYTES: u32 = 16;
 /// A loop that clears an array has this many instructions.
 const MAX_CLEARING_STORES: u32 = 6;
-
-pub fn space_name(space: Space) -> &'static str {
-    match space {
-        Space::Generic => "",
-        Space::Global => ".global",
-        Space::Shared => ".shared",
-        Space::Local => ".local",
-        Space::Constant => ".const",
-        Space::Parameter => ".param",
-    }
-}
-
-fn scope_name(scope: Scope) -> &'static str {
-    match scope {
-        Scope::Block => ".cta",
-        Scope::Cluster => ".cluster",
-        Scope::Device => ".gpu",
-        Scope::System => ".sys",
-    }
-}
-
-fn ordering_name(ordering: Ordering) -> &'static str {
-    match ordering {
-        Ordering::Weak => "",
-        Ordering::Volatile => ".volatile",
-        Ordering::Relaxed => ".relaxed",
-        Ordering::Acquire => ".acquire",
-        Ordering::Release => ".release",
-        Ordering::AcquireRelease => ".acq_rel",
-        Ordering::Sequential => ".sc",
-    }
-}
-
-fn cache_name(cache: Cache, space: Space, is_load: bool) -> &'static str {
-    match (cache, is_load) {
-        _ if !matches!(space, Space::Global | Space::Generic) => "",
-        (Cache::ReadOnly, true) if space == Space::Global => ".nc",
-        (Cache::AllLevels, true) => ".ca",
-        (Cache::AllLevels, false) => ".wb",
-        (Cache::GlobalLevel, _) => ".cg",
-        (Cache::Streaming, _) => ".cs",
-        (Cache::LastUse, true) => ".lu",
-        (Cache::Bypass, true) => ".cv",
-        (Cache::Bypass, false) => ".wt",
-        (Cache::Default | Cache::ReadOnly | Cache::LastUse, _) => "",
-    }
-}
 
 #[derive(Clone, Copy)]
 enum Base {
@@ -124,7 +78,7 @@ impl Writer<'_, '_> {
             self.require(70, "the address of a parameter");
         }
         let name = self.symbol_name(symbol);
-        self.invariant(&format!("cvta{}.u64", space_name(space)), Type::I64, name)
+        self.invariant(&format!("cvta{}.u64", mnemonic::space(space)), Type::I64, name)
     }
 
     pub(super) fn clear_local(&mut self, id: LocalId) {
@@ -257,116 +211,98 @@ impl Writer<'_, '_> {
         (home.unwrap_or(otherwise), base, address.offset)
     }
 
-    /// Each instruction of a load or a store: its modifiers, its address and how many lanes it moves.
-    fn transfers(&mut self, access: Access, address: Expr, is_load: bool) -> Vec<(String, String, usize)> {
-        let is_weak = access.ordering == Ordering::Weak;
+    /// The instructions of a load or a store, and the operand of its cache policy.
+    fn transfers(&mut self, access: Access, address: Expr, policy: Option<Expr>, direction: Direction) -> Transfers {
         let (space, base, offset) = self.locate(address, access.space, |space| match space {
-            Space::Constant | Space::Parameter => is_load,
+            Space::Constant | Space::Parameter => direction == Direction::Load,
             _ => true,
         });
-        let strongest = if is_load { Ordering::Acquire } else { Ordering::Release };
-        let order = match access.ordering {
-            // No other thread can write these.
-            _ if matches!(space, Space::Local | Space::Constant | Space::Parameter) => String::new(),
-            Ordering::Weak | Ordering::Volatile => ordering_name(access.ordering).into(),
-            ordering if ordering == Ordering::Relaxed || ordering == strongest => {
-                format!("{}{}", ordering_name(ordering), scope_name(access.scope))
-            }
-            _ => self.refuse("an access with this ordering").to_string(),
-        };
-        let cache = if is_weak { cache_name(access.cache, space, is_load) } else { "" };
+        let access = mnemonic::meaningful(Access { space, ..access });
         let lanes = u32::from(access.lanes).min(MAX_ACCESS_BYTES / access.ty.bytes());
-        let shape = if lanes > 1 { format!(".v{lanes}") } else { String::new() };
-        let modifiers = format!("{order}{}{cache}{shape}.{}", space_name(space), memory_type(access.ty));
         let starts = (0..access.bytes()).step_by((lanes * access.ty.bytes()) as usize);
-        starts.map(|start| (modifiers.clone(), bracketed(&base, offset + i64::from(start)), lanes as usize)).collect()
+        Transfers {
+            opcode: mnemonic::transfer(access, direction) + &mnemonic::shape(access.ty, lanes),
+            addresses: starts.map(|start| bracketed(&base, offset + i64::from(start))).collect(),
+            lanes: lanes as usize,
+            policy: self.policy(access, policy),
+        }
+    }
+
+    /// What follows the other operands.
+    fn policy(&mut self, access: Access, policy: Option<Expr>) -> String {
+        policy.filter(|_| access.hints.has_policy).map_or(String::new(), |it| format!(", {}", self.register(it)))
     }
 
     /// Into these registers, or new ones.
-    pub(super) fn load(&mut self, access: Access, address: Expr, into: Option<Vec<Operand>>) -> Vec<Operand> {
-        let transfers = self.transfers(access, address, true);
-        if let ([(modifiers, source, 1)], None, None) = (&transfers[..], &into, self.guard) {
+    pub(super) fn load(&mut self, access: Access, operands: &[Expr], into: Option<Vec<Operand>>) -> Vec<Operand> {
+        let Transfers { opcode, addresses, lanes, policy } =
+            self.transfers(access, operands[0], operands.get(1).copied(), Direction::Load);
+        // A computation that nothing uses is dropped.
+        if access.is_plain() && access.lanes == 1 && into.is_none() && self.guard.is_none() {
             let result = self.temporary(access.ty);
-            self.push(Line::Computation { opcode: format!("ld{modifiers}"), result, sources: source.clone() });
+            self.push(Line::Computation { opcode, result, sources: addresses[0].clone() });
             return vec![Operand::Register(result)];
         }
         let results =
             into.unwrap_or_else(|| (0..access.lanes).map(|_| Operand::Register(self.temporary(access.ty))).collect());
-        for ((modifiers, source, _), lanes) in transfers.iter().zip(results.chunks(transfers[0].2)) {
-            self.push(Line::Instruction {
-                guard: self.guard,
-                text: format!("ld{modifiers} {}, {source}", vector(lanes)),
-            });
+        for (source, lanes) in addresses.iter().zip(results.chunks(lanes)) {
+            let text = format!("{opcode} {}, {source}{policy}", vector(lanes));
+            self.push(Line::Instruction { guard: self.guard, text });
         }
         results
     }
 
-    pub(super) fn store(&mut self, access: Access, address: Expr, value: Expr) {
-        let (values, transfers) = (self.lanes(value), self.transfers(access, address, false));
-        for ((modifiers, destination, _), lanes) in transfers.iter().zip(values.chunks(transfers[0].2)) {
-            self.emit(format!("st{modifiers} {destination}, {}", vector(lanes)));
+    pub(super) fn store(&mut self, access: Access, operands: &[Expr]) {
+        let values = self.lanes(operands[1]);
+        let Transfers { opcode, addresses, lanes, policy } =
+            self.transfers(access, operands[0], operands.get(2).copied(), Direction::Store);
+        for (destination, lanes) in addresses.iter().zip(values.chunks(lanes)) {
+            self.emit(format!("{opcode} {destination}, {}{policy}", vector(lanes)));
         }
     }
 
-    pub(super) fn atomic(&mut self, op: AtomicOp, access: Access, operands: &[Expr], result: Option<Operand>) {
-        let Some(operation) = self.atomic_operation(op, access.ty) else {
+    pub(super) fn atomic(&mut self, op: AtomicOp, access: Access, operands: &[Expr], results: &[Operand]) {
+        let (operands, policy) = Effect::Atomic(op, access).split_policy(operands);
+        let is_paired = access.ty.bits() == 16 && access.lanes > 1;
+        if access.ty == Type::BF16 || access.bytes() > 4 && access.lanes > 1 {
+            self.require(90, "an atomic sum of this type");
+        }
+        let values = if access.lanes > 1 {
+            let lanes: Vec<Operand> = self.lanes(operands[1]).into_iter().map(|it| self.in_register(it)).collect();
+            let pack = |pair: &[Operand]| self.compute_from("mov.b32".into(), Type::I32, vector(pair), pair);
+            vector(&if is_paired { lanes.chunks(2).map(pack).collect() } else { lanes })
+        } else if access.ty.is_integer() || op == AtomicOp::Add && access.ty.bits() > 16 {
+            list(&self.values(&operands[1..]))
+        } else {
+            list(&operands[1..].iter().map(|&it| self.register(it)).collect::<Vec<_>>())
+        };
+        let (space, base, offset) =
+            self.locate(operands[0], access.space, |it| matches!(it, Space::Global | Space::Shared));
+        let access = mnemonic::meaningful(Access { space, ..access });
+        let Some(modifiers) = mnemonic::atomic(op, access) else {
             self.refuse("an atomic operation on this type");
             return;
         };
-        let takes_literal = access.ty.is_integer() || op == AtomicOp::Add && access.ty.bits() > 16;
-        let values: Vec<Operand> =
-            operands[1..].iter().map(|&it| if takes_literal { self.value(it) } else { self.register(it) }).collect();
-        let (space, base, offset) =
-            self.locate(operands[0], access.space, |it| matches!(it, Space::Global | Space::Shared));
-        let order = match access.ordering {
-            Ordering::Weak | Ordering::Volatile | Ordering::Relaxed => "",
-            Ordering::Sequential => {
-                self.fence(Ordering::Sequential, access.scope);
-                ordering_name(Ordering::AcquireRelease)
-            }
-            ordering => ordering_name(ordering),
-        };
-        let scope = if access.scope == Scope::Device { "" } else { scope_name(access.scope) };
-        let modifiers = format!("{order}{scope}{}.{operation}", space_name(space));
-        let sources = format!("{}, {}", bracketed(&base, offset), list(&values));
-        let can_reduce =
-            !matches!(op, AtomicOp::Exchange | AtomicOp::CompareExchange) && matches!(order, "" | ".release");
-        if result.is_none() && can_reduce {
+        let sources = format!("{}, {values}{}", bracketed(&base, offset), self.policy(access, policy.copied()));
+        if results.is_empty() && mnemonic::can_reduce(op, access) {
             return self.emit(format!("red{modifiers} {sources}"));
         }
-        let result = self.result_or_spare(result, access.ty);
-        self.emit(format!("atom{modifiers} {result}, {sources}"));
+        let (ty, count) = if is_paired { (Type::I32, access.lanes / 2) } else { (access.ty, access.lanes) };
+        let own = |at: u8| results.get(usize::from(at)).copied().filter(|_| !is_paired);
+        let olds: Vec<Operand> = (0..count).map(|at| self.result_or_spare(own(at), ty)).collect();
+        self.emit(format!("atom{modifiers} {}, {sources}", vector(&olds)));
+        for (pair, old) in results.chunks(2).zip(olds).filter(|_| is_paired) {
+            self.emit(format!("mov.b32 {}, {old}", vector(pair)));
+        }
     }
+}
 
-    fn atomic_operation(&mut self, op: AtomicOp, ty: Type) -> Option<String> {
-        let (is_whole, bits) = (matches!(ty, Type::I32 | Type::I64), format!("b{}", ty.bits()));
-        let (name, type_name, exists) = match op {
-            AtomicOp::Add if matches!(ty, Type::F16 | Type::BF16) => {
-                self.require(if ty == Type::F16 { 70 } else { 90 }, "an atomic sum of 16-bit floats");
-                ("add.noftz", numeric_type(ty, Sign::Signed), true)
-            }
-            AtomicOp::Add => ("add", memory_type(ty), ty.bits() >= 32),
-            AtomicOp::Min(sign) => ("min", numeric_type(ty, sign), is_whole),
-            AtomicOp::Max(sign) => ("max", numeric_type(ty, sign), is_whole),
-            AtomicOp::And => ("and", bits, is_whole),
-            AtomicOp::Or => ("or", bits, is_whole),
-            AtomicOp::Xor => ("xor", bits, is_whole),
-            AtomicOp::Increment => ("inc", memory_type(ty), ty == Type::I32),
-            AtomicOp::Decrement => ("dec", memory_type(ty), ty == Type::I32),
-            AtomicOp::Exchange => ("exch", bits, ty.bits() >= 32),
-            AtomicOp::CompareExchange => ("cas", bits, ty.bits() >= 16),
-        };
-        exists.then(|| format!("{name}.{type_name}"))
-    }
-
-    pub(super) fn fence(&mut self, ordering: Ordering, scope: Scope) {
-        self.emit(match (ordering, scope) {
-            (Ordering::Sequential, Scope::Device) => "membar.gl".into(),
-            (Ordering::Sequential, Scope::Cluster) => "fence.sc.cluster".into(),
-            (Ordering::Sequential, _) => format!("membar{}", scope_name(scope)),
-            _ => format!("fence.acq_rel{}", scope_name(scope)),
-        });
-    }
+struct Transfers {
+    opcode: String,
+    addresses: Vec<String>,
+    /// How many lanes go to or from each address.
+    lanes: usize,
+    policy: String,
 }
 
 pub fn bracketed(base: &str, offset: i64) -> String {

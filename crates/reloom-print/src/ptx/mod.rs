@@ -22,6 +22,8 @@ mod target;
 mod warp;
 
 pub use file::print;
+pub use operand::{memory_type, numeric_type};
+pub use target::Target;
 
 /// How to print PTX.
 #[derive(Clone, Copy, Debug, Default)]

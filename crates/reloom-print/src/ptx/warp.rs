@@ -1,32 +1,27 @@
 //! Barriers and warp collectives.
 
 use reloom_ir::tree::Expr;
-use reloom_ir::{BarrierKind, Effect, ReduceKind, ShuffleKind, Sign, Type, VoteKind};
+use reloom_ir::{Arrival, BarrierKind, Effect, ReduceKind, ShuffleKind, Sign, Type, VoteKind};
 
 use super::function::Writer;
 use super::operand::{Operand, list, numeric_type};
+use crate::mnemonic;
 
 impl Writer<'_, '_> {
-    /// Not `bar`, which promises that a warp's lanes all reach the same instruction. The IR makes no such promise.
-    pub(super) fn barrier(&mut self, kind: BarrierKind, operands: &[Expr], result: Option<Operand>) {
+    pub(super) fn barrier(&mut self, kind: BarrierKind, arrival: Arrival, operands: &[Expr], result: Option<Operand>) {
         let mut values = self.values(&operands[..2]);
         if values[1] == Operand::word(0) {
             values.pop();
         }
-        let (name, ty) = match kind {
-            BarrierKind::Wait => return self.emit(format!("barrier.sync {}", list(&values))),
-            BarrierKind::Arrive if values.len() == 1 => {
-                self.refuse("an arrival without a count of threads");
-                return;
-            }
-            BarrierKind::Arrive => return self.emit(format!("barrier.arrive {}", list(&values))),
-            BarrierKind::Count => ("popc.u32", Type::I32),
-            BarrierKind::All => ("and.pred", Type::Bool),
-            BarrierKind::Any => ("or.pred", Type::Bool),
-        };
-        values.push(self.condition(operands[2]));
-        let result = self.result_or_spare(result, ty);
-        self.emit(format!("barrier.red.{name} {result}, {}", list(&values)));
+        if kind == BarrierKind::Arrive && values.len() == 1 {
+            self.refuse("an arrival without a count of threads");
+        }
+        if let Some(&condition) = operands.get(2) {
+            values.push(self.condition(condition));
+            let ty = if kind == BarrierKind::Count { Type::I32 } else { Type::Bool };
+            values.insert(0, self.result_or_spare(result, ty));
+        }
+        self.emit(format!("{} {}", mnemonic::barrier(kind, arrival), list(&values)));
     }
 
     pub(super) fn collective(&mut self, effect: &Effect, operands: &[Expr], result: Option<Operand>) {

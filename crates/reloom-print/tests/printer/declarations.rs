@@ -94,17 +94,17 @@ fn callees_come_first_and_several_results_are_a_struct() {
     let function = Function { interface, body: Body::Defined(tree), warnings: Vec::new() };
     let callee = k.program.borrow_mut().module.functions.push(function);
     let results = ["a", "b"].map(|name| k.variable(name, Type::I32).0);
-    let expected = r#"struct ResultsI32x2 {
+    let expected = r#"struct ValuesI32x2 {
   int value0;
   int value1;
 };
 
-extern "C" __device__ __noinline__ ResultsI32x2 twice(int n) {
+extern "C" __device__ __noinline__ ValuesI32x2 twice(int n) {
   return {n, n};
 }
 
 __global__ void k() {
-  ResultsI32x2 results = twice(3);
+  ValuesI32x2 results = twice(3);
   int a = results.value0;
   int b = results.value1;
 }

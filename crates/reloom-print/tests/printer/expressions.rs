@@ -127,8 +127,7 @@ fn effects_keep_their_ordering_and_scope() {
         ),
     ]);
     let expected = [
-        "float x = *(volatile float*)out;",
-        "__threadfence();",
+        "float x = ld_acquire_gpu_global_float(out);",
         "x = __shfl_xor_sync(0xffffffff, x, 16);",
         "atomicMax((unsigned*)out, 1);",
         "bool flag;",

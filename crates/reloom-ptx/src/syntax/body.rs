@@ -15,9 +15,24 @@ pub enum Statement<'a> {
     Label(Token<'a>),
     /// `name: .branchtargets ...`
     Targets(&'a str, Vec<Token<'a>>),
+    /// `name: .callprototype ...` or `name: .calltargets ...`
+    Callable(&'a str, Callable<'a>),
     Declare(Vec<Variable<'a>>),
     NoUnroll,
     Instruction(Instruction<'a>),
+}
+
+/// What an indirect call may call.
+#[derive(Clone, Debug)]
+pub enum Callable<'a> {
+    Prototype(Prototype<'a>),
+    Targets(Vec<Token<'a>>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Prototype<'a> {
+    pub results: Vec<Variable<'a>>,
+    pub parameters: Vec<Variable<'a>>,
 }
 
 #[derive(Debug)]
@@ -160,20 +175,29 @@ impl<'a> Parser<'a> {
             return Ok(Some(Statement::Declare(self.variables(is_external)?)));
         }
         if self.eat(".pragma") {
-            let pragmas = self.list(";", |parser| match parser.token.kind {
-                TokenKind::String => Ok(parser.advance().text),
-                _ => Err(parser.unexpected("a string")),
-            })?;
+            let pragmas = self.pragmas()?;
             return Ok(pragmas.contains(&"\"nounroll\"").then_some(Statement::NoUnroll));
         }
-        if self.at(".file") {
-            self.skip_line();
-        } else if self.eat(".loc") {
-            self.source_location()?;
-        } else {
-            return Err(self.unexpected("an instruction or a declaration"));
+        if self.debugging()? { Ok(None) } else { Err(self.unexpected("an instruction or a declaration")) }
+    }
+
+    /// The strings of a `.pragma`. The manual says that none changes what code means.
+    pub fn pragmas(&mut self) -> Parsed<Vec<&'a str>> {
+        self.list(";", |parser| match parser.token.kind {
+            TokenKind::String => Ok(parser.advance().text),
+            _ => Err(parser.unexpected("a string")),
+        })
+    }
+
+    /// Consumes a `.file` or a `.loc`, if one is next.
+    pub fn debugging(&mut self) -> Parsed<bool> {
+        if self.eat(".file") {
+            while matches!(self.token.kind, TokenKind::Number | TokenKind::String) || self.at(",") {
+                self.advance();
+            }
+            return Ok(true);
         }
-        Ok(None)
+        if self.eat(".loc") { self.source_location().map(|()| true) } else { Ok(false) }
     }
 
     /// It has no terminator, and an instruction may follow on the same line.
@@ -196,12 +220,24 @@ impl<'a> Parser<'a> {
         if self.eat(".branchtargets") {
             return Ok(Some(Statement::Targets(label.text, self.list(";", |parser| parser.word("a label"))?)));
         }
-        // The operands of an indirect call already say all that these do.
-        if self.at(".callprototype") || self.at(".calltargets") {
-            self.skip_past(";");
-            return Ok(None);
+        let callable = if self.eat(".calltargets") {
+            Callable::Targets(self.list(";", |parser| parser.word("a function"))?)
+        } else if self.eat(".callprototype") {
+            Callable::Prototype(self.prototype()?)
+        } else {
+            return Ok(Some(Statement::Label(label)));
+        };
+        Ok(Some(Statement::Callable(label.text, callable)))
+    }
+
+    fn prototype(&mut self) -> Parsed<Prototype<'a>> {
+        let results = self.parameters()?;
+        self.expect("_")?;
+        let parameters = self.parameters()?;
+        while !self.eat(";") {
+            self.convention()?;
         }
-        Ok(Some(Statement::Label(label)))
+        Ok(Prototype { results, parameters })
     }
 
     fn instruction(&mut self, guard: Option<Operand<'a>>, mnemonic: Token<'a>) -> Parsed<Statement<'a>> {

@@ -21,7 +21,6 @@ impl Literal {
             (Literal::Integer(value), Type::Bool) => Some((value != 0).into()),
             (Literal::Integer(value), _) if ty.is_integer() || value == 0 => Some(value & ty.mask()),
             (Literal::Single(bits), Type::F32 | Type::I32) => Some(bits.into()),
-            (Literal::Single(bits), Type::F64) => Some(f64::from(f32::from_bits(bits)).to_bits()),
             (Literal::Double(bits), Type::F64 | Type::I64) => Some(bits),
             (Literal::Double(bits), Type::F32) => Some((f64::from_bits(bits) as f32).to_bits().into()),
             _ => None,

@@ -90,6 +90,7 @@ pub struct Variable<'a> {
     pub size: u64,
     pub align: u32,
     pub is_external: bool,
+    pub is_managed: bool,
     pub is_pointer: bool,
     pub initial: Vec<Initial<'a>>,
 }
@@ -119,7 +120,12 @@ impl<'a> Parser<'a> {
         self.list(";", |parser| parser.declarator(common.clone()))
     }
 
-    pub fn parameter(&mut self) -> Parsed<Variable<'a>> {
+    /// A list in brackets, if one is next.
+    pub fn parameters(&mut self) -> Parsed<Vec<Variable<'a>>> {
+        if self.eat("(") { self.list(")", Self::parameter) } else { Ok(Vec::new()) }
+    }
+
+    fn parameter(&mut self) -> Parsed<Variable<'a>> {
         let common = self.attributes()?;
         self.declarator(common)
     }
@@ -128,6 +134,7 @@ impl<'a> Parser<'a> {
         let space = StateSpace::named(self.token.text).ok_or_else(|| self.unexpected("`.param` or `.reg`"))?;
         let name = self.advance();
         let (mut data, mut vector, mut align, mut is_pointer, mut is_opaque) = (None, 1, None, false, false);
+        let mut is_managed = false;
         while self.token.kind == TokenKind::Directive {
             let token = self.advance();
             match token.text {
@@ -138,10 +145,13 @@ impl<'a> Parser<'a> {
                     _ => return Err(token.error("an alignment must be a power of two")),
                 },
                 ".ptr" => is_pointer = true,
-                ".global" | ".const" | ".local" | ".shared" if is_pointer => {}
+                ".global" | ".const" if is_pointer => {}
                 ".v2" => vector = 2,
                 ".v4" => vector = 4,
-                ".attribute" => self.skip_past(")"),
+                ".attribute" => {
+                    ["(", ".managed", ")"].into_iter().try_for_each(|text| self.expect(text))?;
+                    is_managed = true;
+                }
                 ".texref" | ".samplerref" | ".surfref" => is_opaque = true,
                 text => match DataType::named(&text[1..]) {
                     Some(named) if data.is_none() => data = Some(named),
@@ -155,7 +165,20 @@ impl<'a> Parser<'a> {
         let bytes = data.map_or(8, DataType::bytes) * vector;
         let (size, align) = (bytes.into(), align.unwrap_or(bytes));
         let (range, is_array, is_external, initial) = Default::default();
-        Ok(Variable { name, space, data, vector, range, is_array, size, align, is_external, is_pointer, initial })
+        Ok(Variable {
+            name,
+            space,
+            data,
+            vector,
+            range,
+            is_array,
+            size,
+            align,
+            is_external,
+            is_managed,
+            is_pointer,
+            initial,
+        })
     }
 
     fn declarator(&mut self, mut variable: Variable<'a>) -> Parsed<Variable<'a>> {
@@ -185,7 +208,12 @@ impl<'a> Parser<'a> {
             if variable.data.is_some() {
                 end = self.initialiser(0, &strides, &mut variable.initial)?;
             } else {
-                self.skip_past("}");
+                // Code that names a sampler is refused, so its settings mean nothing.
+                self.expect("{")?;
+                self.list("}", |parser| {
+                    parser.word("a setting")?;
+                    parser.expect("=").map(|()| parser.advance())
+                })?;
             }
         }
         let count = match (lengths.first(), strides.first()) {

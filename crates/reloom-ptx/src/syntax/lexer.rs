@@ -13,6 +13,8 @@ pub enum TokenKind {
     String,
     /// One character, or a shift operator.
     Punctuation,
+    /// A `/*` and all the rest of the text.
+    UnclosedComment,
     End,
 }
 
@@ -60,19 +62,30 @@ impl<'a> Lexer<'a> {
             b'%' if continues_name(self.peek(1)) => self.word(),
             first if continues_name(first) => self.word(),
             b'"' => self.string(),
+            b'/' if self.peek(1) == b'*' => {
+                self.at = self.text.len();
+                TokenKind::UnclosedComment
+            }
             first => {
                 let is_shift = matches!(first, b'<' | b'>') && self.peek(1) == first;
                 self.at += if is_shift { 2 } else { self.text[start..].chars().next().map_or(1, char::len_utf8) };
                 TokenKind::Punctuation
             }
         };
-        let (column, length) = ((start - self.line_start + 1) as u32, (self.at - start) as u32);
+        let length = if kind == TokenKind::UnclosedComment { "/*".len() } else { self.at - start };
+        let (column, length) = ((start - self.line_start + 1) as u32, length as u32);
         Token { kind, text: &self.text[start..self.at], position: Position { line: self.line, column, length } }
     }
 
     /// Moves to the end of the line without reading it as tokens.
     pub fn skip_line(&mut self) {
         self.at = self.text[self.at..].find('\n').map_or(self.text.len(), |length| self.at + length);
+    }
+
+    /// The line that the last token is on, from that token's start.
+    pub fn line_from(&self, token: Token) -> &'a str {
+        let rest = &self.text[self.at - token.text.len()..];
+        rest.split_once('\n').map_or(rest, |(line, _)| line)
     }
 
     fn peek(&self, ahead: usize) -> u8 {
@@ -97,7 +110,7 @@ impl<'a> Lexer<'a> {
                 b' ' | b'\t' | b'\r' | b'\n' | 0x0c | 0 => self.skip_byte(),
                 b'/' if self.peek(1) == b'/' => self.skip_line(),
                 b'/' if self.peek(1) == b'*' => {
-                    let end = self.text[self.at + 2..].find("*/").map_or(self.text.len(), |at| self.at + at + 4);
+                    let Some(end) = self.text[self.at + 2..].find("*/").map(|at| self.at + at + 4) else { break };
                     while self.at < end {
                         self.skip_byte();
                     }

@@ -7,7 +7,7 @@ mod lexer;
 mod parser;
 mod unit;
 
-pub use body::{Instruction, Operand, OperandKind, Statement, parse_body};
+pub use body::{Callable, Instruction, Operand, OperandKind, Prototype, Statement, parse_body};
 pub use constant::Literal;
 pub use declaration::{DataType, InitialValue, StateSpace, Variable};
 pub use lexer::{Lexer, Token, TokenKind};

@@ -51,6 +51,9 @@ impl<'a> Parser<'a> {
         if self.at_end() {
             return self.token.error(format!("expected {wanted}, but the input ends")).with_help("is it cut short?");
         }
+        if self.token.kind == TokenKind::UnclosedComment {
+            return self.token.error("this comment is never closed");
+        }
         let found: String = self.token.text.chars().take(40).collect();
         self.token.error(format!("expected {wanted}, found `{}`", found.escape_debug()))
     }
@@ -61,9 +64,9 @@ impl<'a> Parser<'a> {
         self.advance();
     }
 
-    /// Drops the tokens up to and including the next `end`.
-    pub fn skip_past(&mut self, end: &str) {
-        while !self.at_end() && self.advance().text != end {}
+    /// From the next token to the end of its line.
+    pub fn rest_of_line(&self) -> &'a str {
+        self.lexer.line_from(self.token)
     }
 
     /// Items between commas, and then `close`.

@@ -34,7 +34,10 @@ const DIRECTIONS: &[(First, &str)] = &[
 const IMMOVABLE: &str = "addc alloca bra brx call exit madc ret stackrestore stacksave subc tcgen05.ld.red";
 
 /// These read and write registers only.
-const REGISTERS_ONLY: &str = "createpolicy elect fns getctarank isspacep mapa mma movmatrix wmma.mma";
+const REGISTERS_ONLY: &str = "elect fns getctarank isspacep mapa mma movmatrix wmma.mma";
+
+/// These change no result.
+const HINTS: &str = "applypriority createpolicy pmevent prefetch prefetchu";
 
 /// These go on writing their registers until a wait, and then the waits.
 const ASYNCHRONOUS: &str = "wgmma.mma_async tcgen05.ld";
@@ -97,12 +100,18 @@ impl<'a> Translator<'a> {
             self.in_flight.clear();
         }
         let is_arithmetic = matches!(super::family(instruction), Some(super::Family::Pure(_)));
-        let reach = if is_arithmetic || is_among(&mnemonic, REGISTERS_ONLY) { Reach::Registers } else { Reach::Memory };
+        let reach = match () {
+            () if is_among(&mnemonic, HINTS) => Reach::Hint,
+            () if is_arithmetic || is_among(&mnemonic, REGISTERS_ONLY) => Reach::Registers,
+            () => Reach::Memory,
+        };
         let assembly = Assembly { template: template.text + ";", tied, reach };
         let types: Vec<Type> = template.results.iter().map(|&it| self.builder.register_type(it)).collect();
         let values = self.builder.effect(Effect::Assembly(Box::new(assembly)), &types, &template.operands);
         self.pending.extend(template.results.into_iter().zip(values));
-        self.warn_of_assembly(instruction, mnemonic);
+        if reach != Reach::Hint {
+            self.warn_of_assembly(instruction, mnemonic);
+        }
         Ok(())
     }
 
@@ -117,12 +126,14 @@ impl<'a> Translator<'a> {
 
     fn spell_destination(&mut self, operand: &Operand<'a>, template: &mut Template) -> Translated {
         let mut register = |this: &mut Self, part: &Operand<'a>, template: &mut Template| {
-            // A selector merges into the register, so that it would be read too.
-            require(part.name().is_some_and(|name| !name.contains('.')))?;
-            match this.destination(part)? {
+            // The rest of a word that a video instruction writes part of comes from its last operand.
+            let name = part.name().ok_or(Fault::Unsupported)?;
+            let is_selector = |dot: &usize| name[dot + 1..].ends_with(|it: char| it.is_ascii_digit());
+            let (name, selector) = name.split_at(name.rfind('.').filter(is_selector).unwrap_or(name.len()));
+            match this.destination(&Operand { kind: OperandKind::Name(name), ..*part })? {
                 Some(register) => {
                     require(this.builder.register_type(register) != Type::I8)?;
-                    let _ = write!(template.text, "%{}", template.results.len());
+                    let _ = write!(template.text, "%{}{selector}", template.results.len());
                     template.results.push(register);
                 }
                 None => template.text.push('_'),

@@ -188,11 +188,16 @@ impl<'a> Translator<'a> {
         self.apply(Op::Shr(sign), &[raised, unused])
     }
 
+    /// A field's start and length. The manual takes a byte of each; for 64 bits ptxas takes the whole word.
+    fn field_place(&mut self, ty: Type, place: &[Value]) -> [Value; 2] {
+        [place[0], place[1]].map(|it| if ty == Type::I64 { it } else { self.with(Op::And, it, 0xff) })
+    }
+
     pub(super) fn extract_field(&mut self, instruction: &Instruction<'a>) -> Translated {
         let DataType { ty, sign, .. } = self.modifiers.integer(&[32, 64])?;
         let (destination, sources) = self.destination_and_sources(instruction, 3)?;
         let (value, place) = (self.source(&sources[0], ty)?, self.sources(&sources[1..], Type::I32)?);
-        let [start, length] = [place[0], place[1]].map(|it| self.with(Op::And, it, 0xff));
+        let [start, length] = self.field_place(ty, &place);
         let shifted = match self.as_constant(start) {
             Some(start) => self.with(Op::Shr(sign), value, start),
             None => self.apply(Op::Shr(sign), &[value, start]),
@@ -205,7 +210,7 @@ impl<'a> Translator<'a> {
         let ty = self.modifiers.integer(&[32, 64])?.ty;
         let (destination, sources) = self.destination_and_sources(instruction, 4)?;
         let (values, place) = (self.sources(&sources[..2], ty)?, self.sources(&sources[2..], Type::I32)?);
-        let [start, length] = [place[0], place[1]].map(|it| self.with(Op::And, it, 0xff));
+        let [start, length] = self.field_place(ty, &place);
         let result = if ty == Type::I64 && [start, length].iter().all(|&it| self.as_constant(it) == Some(32)) {
             let halves = [values[1], values[0]].map(|value| self.part(value, 0, Type::I32));
             self.join(&halves)

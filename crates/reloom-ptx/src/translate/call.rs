@@ -11,7 +11,7 @@ use reloom_ir::{Access, Diagnostic, Effect, FunctionId, Local, Op, Sign, Space, 
 use super::emit::Known;
 use super::scope::Entity;
 use super::{Fault, Translated, Translator};
-use crate::symbols::{pieces, scalar_type};
+use crate::symbols::{grouping, pieces, scalar_type};
 use crate::syntax::{Instruction, Operand, OperandKind, StateSpace, Variable};
 
 /// A `.param` variable: registers of one type, side by side.
@@ -131,17 +131,24 @@ impl<'a> Translator<'a> {
         let mut operands = instruction.operands.iter().peekable();
         let results = list(operands.next_if(|it| matches!(it.kind, OperandKind::List(_))));
         let target = operands.next().ok_or_else(|| instruction.error("this call names no function"))?;
-        let arguments = list(operands.next());
+        let arguments = list(operands.next_if(|it| matches!(it.kind, OperandKind::List(_))));
         let callee = match self.lookup(target.name().ok_or(Fault::Unsupported)?, target.position)? {
             Entity::Symbol(Symbol::Function(id)) => Some(id),
             _ => None,
         };
-        let declaration = callee.map(|id| self.symbols.functions[id]);
-        if declaration.is_some_and(|it| it.is_kernel) {
-            return Err(target.error("a kernel cannot be called").into());
+        let prototype = match callee.map(|id| self.symbols.functions[id]) {
+            Some(function) if function.is_kernel => return Err(target.error("a kernel cannot be called").into()),
+            Some(function) => function.prototype(),
+            None => operands.next().and_then(|it| self.prototype(it)).ok_or_else(|| {
+                instruction.error("this call through a pointer names no `.callprototype` and no list of targets")
+            })?,
+        };
+        if let Some(extra) = operands.next() {
+            return Err(extra.error("a call has no such operand").into());
         }
-        let argument_layouts = self.layouts(arguments, declaration.map(|it| &it.parameters[..]), target)?;
-        let result_layouts = self.layouts(results, declaration.map(|it| &it.results[..]), target)?;
+        let argument_layouts = self.layouts(arguments, &prototype.parameters, target)?;
+        let result_layouts = self.layouts(results, &prototype.results, target)?;
+        let indirect = || Effect::CallIndirect(Box::new(grouping(&prototype.parameters, &prototype.results)));
         let mut values = Values::new();
         if callee.is_none() {
             values.push(self.source(target, Type::I64)?);
@@ -158,7 +165,7 @@ impl<'a> Translator<'a> {
         let types: Vec<Type> = result_layouts.iter().flatten().map(|piece| piece.1).collect();
         let returned = match callee.and_then(|callee| self.print(callee, &values, &types)) {
             Some(count) => [count][..].into(),
-            None => self.effect(callee.map_or(Effect::CallIndirect, Effect::Call), &types, &values)?,
+            None => self.effect(callee.map_or_else(indirect, Effect::Call), &types, &values)?,
         };
         let mut returned = returned.into_iter();
         for (result, layout) in results.iter().zip(&result_layouts) {
@@ -180,35 +187,24 @@ impl<'a> Translator<'a> {
         })
     }
 
-    /// How each operand is split: as the callee declares it, or in an indirect call as the operand itself is.
+    /// How each operand is split, as the callee declares it.
     fn layouts(
         &mut self,
         operands: &[Operand<'a>],
-        declared: Option<&[Variable]>,
+        declared: &[Variable],
         target: &Operand,
     ) -> Translated<Vec<Layout>> {
-        if declared.is_some_and(|declared| declared.len() != operands.len()) {
+        if declared.len() != operands.len() {
             return Err(target.error("this call does not match the function's declaration").into());
         }
         let mut layouts = Vec::new();
-        for (at, operand) in operands.iter().enumerate() {
-            layouts.push(match (declared.map(|it| &it[at]), self.slot_named(operand)?) {
-                (Some(variable), slot) => {
-                    let layout = pieces(variable)?;
-                    let fills = |slot: Slot| u64::from(slot.size) == variable.size && layout[0].1 != Type::Bool;
-                    if !slot.map_or(layout.len() == 1, fills) {
-                        return Err(operand.error(format!("this does not fit `{}`", variable.name.text)).into());
-                    }
-                    layout
-                }
-                (None, Some(slot)) => {
-                    (0..slot.size).step_by(slot.ty.bytes() as usize).map(|at| (at, slot.ty)).collect()
-                }
-                (None, None) => {
-                    let register = self.destination(operand)?.ok_or(Fault::Unsupported)?;
-                    vec![(0, self.builder.register_type(register))]
-                }
-            });
+        for (operand, variable) in operands.iter().zip(declared) {
+            let layout = pieces(variable)?;
+            let fills = |slot: Slot| u64::from(slot.size) == variable.size && layout[0].1 != Type::Bool;
+            if !self.slot_named(operand)?.map_or(layout.len() == 1, fills) {
+                return Err(operand.error(format!("this does not fit `{}`", variable.name.text)).into());
+            }
+            layouts.push(layout);
         }
         Ok(layouts)
     }

@@ -66,7 +66,9 @@ impl<'a> Translator<'a> {
             let mut value = self.narrowed_source(source, from.ty)?;
             let rounds_subnormals_away =
                 to.ty.is_integer() && matches!(whole, Some(Rounding::Nearest | Rounding::Zero));
-            value = self.flushed(value, flush && from.ty == Type::F32 && !rounds_subnormals_away);
+            // ptxas ignores `.ftz` on the way to a half.
+            let flushes = flush && from.ty == Type::F32 && to.ty != Type::F16;
+            value = self.flushed(value, flushes && !rounds_subnormals_away);
             value = match (from.ty.is_float(), to.ty.is_float(), rounding, whole) {
                 (false, false, None, None) => {
                     let value = if saturate { self.clamp(value, from.sign, to.ty, to.sign) } else { value };

@@ -91,7 +91,8 @@ impl<'a> Translator<'a> {
     fn start_copy(&mut self, instruction: &Instruction<'a>) -> Translated {
         let skips_first_level = self.modifiers.required(&[("ca", false), ("cg", true)])?;
         require(self.space() == Space::Shared && self.space() == Space::Global)?;
-        let given = instruction.operands.len().saturating_sub(self.drop_hints());
+        let hints = self.hints();
+        let given = instruction.operands.len().saturating_sub(hints.has_policy.into());
         let [to, from, size, rest @ ..] = &instruction.operands[..given] else { return Err(Fault::Unsupported) };
         let size = self.source(size, Type::I32)?;
         let bytes = self.as_constant(size).filter(|it| matches!(it, 4 | 8 | 16)).ok_or(Fault::Unsupported)? as u8;
@@ -106,12 +107,8 @@ impl<'a> Translator<'a> {
             },
             _ => return Err(Fault::Unsupported),
         };
-        let operands = [self.address(to, Space::Shared)?, self.address(from, Space::Global)?, available];
-        self.effect(
-            Effect::Copy(AsyncCopy::Start { bytes, skips_first_level, hints: Default::default() }),
-            &[],
-            &operands,
-        )
-        .map(drop)
+        let mut operands = vec![self.address(to, Space::Shared)?, self.address(from, Space::Global)?, available];
+        operands.extend(self.policy(instruction, hints)?);
+        self.effect(Effect::Copy(AsyncCopy::Start { bytes, skips_first_level, hints }), &[], &operands).map(drop)
     }
 }

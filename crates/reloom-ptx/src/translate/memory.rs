@@ -1,7 +1,9 @@
 //! Loads, stores, atomics and fences.
 
-use reloom_ir::graph::Values;
-use reloom_ir::{Access, AtomicOp, Cache, Effect, Op, Ordering, Scope, Sign, Space, Symbol, Type};
+use reloom_ir::graph::{Value, Values};
+use reloom_ir::{
+    Access, AtomicOp, Cache, Effect, Eviction, Hints, Op, Ordering, Prefetch, Scope, Sign, Space, Symbol, Type,
+};
 
 use super::call::Slot;
 use super::scope::Entity;
@@ -37,28 +39,21 @@ const LOAD_CACHES: &[(&str, Cache)] = &[
 const STORE_CACHES: &[(&str, Cache)] =
     &[("wb", Cache::AllLevels), ("cg", Cache::GlobalLevel), ("cs", Cache::Streaming), ("wt", Cache::Bypass)];
 
-/// Eviction priorities and prefetch sizes, which change no result.
-const HINTS: &[&str] = &[
-    "L1::evict_normal",
-    "L1::evict_unchanged",
-    "L1::evict_first",
-    "L1::evict_last",
-    "L1::no_allocate",
-    "L2::evict_normal",
-    "L2::evict_first",
-    "L2::evict_last",
-    "L2::64B",
-    "L2::128B",
-    "L2::256B",
+const EVICTIONS: &[(&str, Eviction)] = &[
+    ("evict_normal", Eviction::Normal),
+    ("evict_unchanged", Eviction::Unchanged),
+    ("evict_first", Eviction::First),
+    ("evict_last", Eviction::Last),
+    ("no_allocate", Eviction::NoAllocate),
 ];
+const PREFETCHES: &[(&str, Prefetch)] =
+    &[("L2::64B", Prefetch::Bytes64), ("L2::128B", Prefetch::Bytes128), ("L2::256B", Prefetch::Bytes256)];
 
 /// What an instruction moves: `count` elements of `access.ty`.
 struct Transfer {
     access: Access,
     count: usize,
     sign: Sign,
-    /// How many operands follow the usual ones: a cache policy.
-    extra_operands: usize,
 }
 
 impl Transfer {
@@ -68,6 +63,11 @@ impl Transfer {
         let access = Access { lanes: lanes as u8, ..self.access };
         (0..self.count / lanes).map(move |piece| (piece as u64 * u64::from(access.bytes()), access))
     }
+
+    /// How many operands follow the first.
+    fn sources(&self) -> usize {
+        1 + usize::from(self.access.hints.has_policy)
+    }
 }
 
 impl<'a> Translator<'a> {
@@ -75,10 +75,18 @@ impl<'a> Translator<'a> {
         self.modifiers.choice(SPACES).unwrap_or(Space::Generic)
     }
 
-    /// Drops the hints, and gives the number of operands that they bring.
-    pub(super) fn drop_hints(&mut self) -> usize {
-        while self.modifiers.take(|modifier| HINTS.contains(&modifier).then_some(())).is_some() {}
-        self.modifiers.flag("L2::cache_hint").into()
+    pub(super) fn hints(&mut self) -> Hints {
+        let mut eviction = |level: &str| {
+            self.modifiers.take(|it| EVICTIONS.iter().find(|entry| Some(entry.0) == it.strip_prefix(level)))
+        };
+        let [first_level, second_level] = ["L1::", "L2::"].map(|level| eviction(level).map(|entry| entry.1));
+        let (prefetch, has_policy) = (self.modifiers.choice(PREFETCHES), self.modifiers.flag("L2::cache_hint"));
+        Hints { first_level, second_level, prefetch, has_policy, is_read_only: false }
+    }
+
+    /// The instruction's last operand, if the hints say that it is a cache policy.
+    pub(super) fn policy(&mut self, instruction: &Instruction<'a>, hints: Hints) -> Translated<Option<Value>> {
+        instruction.operands.last().filter(|_| hints.has_policy).map(|it| self.source(it, Type::I64)).transpose()
     }
 
     fn transfer(&mut self, caches: &[(&str, Cache)]) -> Translated<Transfer> {
@@ -89,9 +97,13 @@ impl<'a> Translator<'a> {
             cache: self.modifiers.choice(caches).unwrap_or_default(),
             ordering: self.modifiers.choice(ORDERINGS).unwrap_or_default(),
             scope: self.modifiers.scope().unwrap_or_default(),
+            hints: self.hints(),
             ..Access::plain(self.space(), ty)
         };
-        Ok(Transfer { access, count, sign: data.sign, extra_operands: self.drop_hints() })
+        let transfer = Transfer { access, count, sign: data.sign };
+        // The pieces would be seen at different times, or be unable to take the hint.
+        require(transfer.pieces().count() == 1 || !access.is_strong() && access.hints.second_level.is_none())?;
+        Ok(transfer)
     }
 
     /// The `.param` variable that an address names, unless it lives in memory, and the offset into it.
@@ -118,18 +130,23 @@ impl<'a> Translator<'a> {
     pub(super) fn load(&mut self, instruction: &Instruction<'a>) -> Translated {
         let mut transfer = self.transfer(LOAD_CACHES)?;
         if self.modifiers.flag("nc") || (instruction.opcode == "ldu" && transfer.access.space == Space::Global) {
-            transfer.access.cache = Cache::ReadOnly;
+            match transfer.access.cache {
+                Cache::Default => transfer.access.cache = Cache::ReadOnly,
+                _ => transfer.access.hints.is_read_only = true,
+            }
         }
-        let (destination, sources) = self.destination_and_sources(instruction, 1 + transfer.extra_operands)?;
+        require(!transfer.access.ordering.releases())?;
+        let (destination, sources) = self.destination_and_sources(instruction, transfer.sources())?;
         let ty = transfer.access.ty;
         let mut values = Values::new();
         if let Some((slot, offset)) = self.slot_at(&sources[0], &mut transfer)? {
             values.extend((0..transfer.count as u32).map(|at| self.read_slot(&slot, offset + at * ty.bytes(), ty)));
         } else {
             let start = self.address(&sources[0], transfer.access.space)?;
+            let policy = self.policy(instruction, transfer.access.hints)?;
             for (offset, access) in transfer.pieces() {
-                let address = self.with(Op::Add, start, offset);
-                values.extend(self.effect(Effect::Load(access), &[ty; 4][..access.lanes.into()], &[address])?);
+                let operands: Values = [self.with(Op::Add, start, offset)].into_iter().chain(policy).collect();
+                values.extend(self.effect(Effect::Load(access), &[ty; 4][..access.lanes.into()], &operands)?);
             }
         }
         self.write_vector(destination, &values, Some(transfer.sign))
@@ -137,7 +154,8 @@ impl<'a> Translator<'a> {
 
     pub(super) fn store(&mut self, instruction: &Instruction<'a>) -> Translated {
         let mut transfer = self.transfer(STORE_CACHES)?;
-        let (address, sources) = self.destination_and_sources(instruction, 1 + transfer.extra_operands)?;
+        require(!transfer.access.ordering.acquires())?;
+        let (address, sources) = self.destination_and_sources(instruction, transfer.sources())?;
         let ty = transfer.access.ty;
         let values = self.vector_source(&sources[0], ty, transfer.count)?;
         if let Some((slot, offset)) = self.slot_at(address, &mut transfer)? {
@@ -148,16 +166,17 @@ impl<'a> Translator<'a> {
             return Err(address.error("this memory is read-only").into());
         }
         let start = self.address(address, transfer.access.space)?;
-        let mut values = values.into_iter();
+        let (mut values, policy) = (values.into_iter(), self.policy(instruction, transfer.access.hints)?);
         for (offset, access) in transfer.pieces() {
             let address = self.with(Op::Add, start, offset);
-            let operands: Values = [address].into_iter().chain(values.by_ref().take(access.lanes.into())).collect();
+            let operands: Values =
+                [address].into_iter().chain(values.by_ref().take(access.lanes.into())).chain(policy).collect();
             self.effect(Effect::Store(access), &[], &operands)?;
         }
         Ok(())
     }
 
-    /// `atom` and `red`. Packed and vector forms are atomic only element by element, and are translated so.
+    /// `atom` and `red`. A vector is atomic only element by element, so one of eight lanes may become two accesses.
     pub(super) fn atomic(&mut self, instruction: &Instruction<'a>) -> Translated {
         let data @ DataType { ty, sign, .. } = self.modifiers.data_type()?;
         let op = self.modifiers.required(&[
@@ -179,26 +198,27 @@ impl<'a> Translator<'a> {
             self.modifiers.flag("noftz");
         }
         let access = Access {
-            ordering: self.modifiers.choice(ORDERINGS).unwrap_or(Ordering::Relaxed),
+            ordering: self.modifiers.choice(&ORDERINGS[2..6]).unwrap_or(Ordering::Relaxed),
             scope: self.modifiers.scope().unwrap_or_default(),
+            hints: self.hints(),
             ..Access::plain(self.space(), ty)
         };
+        let transfer = Transfer { access, count: count * data.lanes as usize, sign };
         let (gives_old, compares) = (instruction.opcode == "atom", op == AtomicOp::CompareExchange);
-        let sources = 1 + usize::from(gives_old) + usize::from(compares) + self.drop_hints();
+        let sources = transfer.sources() + usize::from(gives_old) + usize::from(compares);
         let (first, _) = self.destination_and_sources(instruction, sources)?;
         let operands = &instruction.operands[gives_old.into()..];
-        let mut address = self.address(&operands[0], access.space)?;
+        let (start, policy) = (self.address(&operands[0], access.space)?, self.policy(instruction, access.hints)?);
         let expected = compares.then(|| self.source(&operands[1], ty)).transpose()?;
-        let mut olds = Values::new();
-        for element in self.vector_source(&operands[1 + usize::from(compares)], whole, count)? {
-            let mut lanes = Values::new();
-            for value in self.split(element, ty) {
-                let operands: Values = [address].into_iter().chain(expected).chain([value]).collect();
-                lanes.extend(self.effect(Effect::Atomic(op, access), &[ty], &operands)?);
-                address = self.with(Op::Add, address, ty.bytes().into());
-            }
-            olds.push(self.join(&lanes));
+        let elements = self.vector_source(&operands[1 + usize::from(compares)], whole, count)?;
+        let values: Values = elements.into_iter().flat_map(|element| self.split(element, ty)).collect();
+        let (mut values, mut lanes) = (values.into_iter(), Values::new());
+        for (offset, access) in transfer.pieces() {
+            let (address, own) = (self.with(Op::Add, start, offset), values.by_ref().take(access.lanes.into()));
+            let operands: Values = [address].into_iter().chain(expected).chain(own).chain(policy).collect();
+            lanes.extend(self.effect(Effect::Atomic(op, access), &[ty; 4][..access.lanes.into()], &operands)?);
         }
+        let olds: Values = lanes.chunks(data.lanes as usize).map(|element| self.join(element)).collect();
         if gives_old { self.write_vector(first, &olds, None) } else { Ok(()) }
     }
 

@@ -164,6 +164,7 @@ fn family<'a>(instruction: &Instruction<'a>) -> Option<Family<'a>> {
         "atom" | "red" => Effect(Translator::atomic),
         "membar" | "fence" => Effect(Translator::fence),
         "bar" | "barrier" => Effect(Translator::barrier),
+        "nanosleep" => Effect(Translator::sleep),
         "shfl" => Effect(Translator::shuffle),
         "vote" => Effect(Translator::vote),
         "match" => Effect(Translator::match_lanes),
@@ -196,6 +197,7 @@ impl<'a> Translator<'a> {
                     self.place_label(*label)?
                 }
                 Statement::Targets(name, labels) => self.declare_targets(name, labels),
+                Statement::Callable(name, callable) => self.declare_prototype(name, callable),
                 Statement::Declare(variables) => variables.iter().try_for_each(|it| self.declare(it))?,
                 Statement::NoUnroll => self.builder.forbid_unrolling(),
                 Statement::Instruction(instruction) => self.instruction(instruction).map_err(|fault| match fault {

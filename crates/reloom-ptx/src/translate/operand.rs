@@ -5,7 +5,7 @@ use reloom_ir::{Axis, Builtin, Op, Sign, Space, Symbol, Type};
 
 use super::scope::Entity;
 use super::{Fault, Translated, Translator};
-use crate::syntax::{DataType, Operand, OperandKind};
+use crate::syntax::{DataType, Literal, Operand, OperandKind};
 
 /// The special registers that only inline PTX can read, without their numbers and suffixes.
 const OPAQUE_REGISTERS: &str = "%aggr_smem_size %clock %clock_hi %cluster_ctaid %cluster_ctarank %cluster_nctaid \
@@ -70,6 +70,8 @@ impl<'a> Translator<'a> {
     pub(super) fn value(&mut self, operand: &Operand<'a>, ty: Type) -> Translated<Value> {
         match operand.kind {
             OperandKind::Name(name) => self.named(name, operand, ty),
+            // The manual converts it, and ptxas takes its bits.
+            OperandKind::Literal(Literal::Single(_)) if ty == Type::F64 => Err(Fault::Unsupported),
             OperandKind::Literal(literal) => {
                 let bits = literal.bits(ty).ok_or_else(|| operand.error("this literal has the wrong type"))?;
                 Ok(self.constant(ty, bits))

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::Translator;
 use super::call::Slot;
-use crate::syntax::{DataType, Operand, OperandKind, StateSpace, Statement, Token, Variable};
+use crate::syntax::{Callable, DataType, Operand, OperandKind, Prototype, StateSpace, Statement, Token, Variable};
 
 #[derive(Clone, Debug)]
 pub enum Entity {
@@ -32,6 +32,7 @@ pub struct Scope<'a> {
     ranges: FxHashMap<&'a str, (u32, Shape)>,
     labels: FxHashMap<&'a str, Block>,
     targets: FxHashMap<&'a str, Vec<Token<'a>>>,
+    prototypes: FxHashMap<&'a str, Callable<'a>>,
 }
 
 /// What a look over the whole body says of each name, whatever its scope.
@@ -172,9 +173,7 @@ impl<'a> Translator<'a> {
             let count = self.scopes.iter().rev().find_map(|scope| scope.ranges.get(prefix))?.0;
             Some(format!("`{prefix}<{count}>` ends at `{prefix}{}`", count.checked_sub(1)?))
         });
-        let skipped = self.symbols.unit.errors.first().filter(|_| !name.starts_with('%'));
-        let skipped = skipped.map(|it| format!("line {} could not be read: {it}", it.position.line));
-        Diagnostic { help: range.or(skipped), ..error }
+        Diagnostic { help: range, ..error }
     }
 
     pub(super) fn label(&self, name: &str, position: Position) -> Result<Block, Diagnostic> {
@@ -184,6 +183,25 @@ impl<'a> Translator<'a> {
 
     pub(super) fn declare_targets(&mut self, name: &'a str, labels: &[Token<'a>]) {
         self.innermost().targets.insert(name, labels.to_vec());
+    }
+
+    pub(super) fn declare_prototype(&mut self, name: &'a str, callable: &Callable<'a>) {
+        self.innermost().prototypes.insert(name, callable.clone());
+    }
+
+    /// The last operand of an indirect call: a label, or a table of the functions that it may call.
+    pub(super) fn prototype(&self, operand: &Operand) -> Option<Prototype<'a>> {
+        let name = operand.name()?;
+        let first = match self.scopes.iter().rev().find_map(|scope| scope.prototypes.get(name)) {
+            Some(Callable::Prototype(prototype)) => return Some(prototype.clone()),
+            Some(Callable::Targets(functions)) => *self.symbols.by_name.get(functions.first()?.text)?.as_ref().ok()?,
+            None => match *self.symbols.by_name.get(name)?.as_ref().ok()? {
+                Symbol::Global(id) => self.module.globals[id].relocations.first()?.target,
+                _ => return None,
+            },
+        };
+        let Symbol::Function(id) = first else { return None };
+        Some(self.symbols.functions[id].prototype())
     }
 
     pub(super) fn targets(&self, list: &Operand) -> Result<Vec<Block>, Diagnostic> {

@@ -46,6 +46,12 @@ struct Signature {
     relation: Option<Relation>,
 }
 
+impl Signature {
+    fn is_uniform(&self) -> bool {
+        self.sources == [self.result; 2]
+    }
+}
+
 impl<'a> Translator<'a> {
     fn video_signature(&mut self, instruction: &Instruction) -> Translated<Signature> {
         let relation =
@@ -88,13 +94,15 @@ impl<'a> Translator<'a> {
         let is_exact = !matches!(name, "vshl" | "vmad");
         let saturate = is_exact && self.modifiers.flag("sat");
         let plus_one = name == "vmad" && self.modifiers.flag("po");
+        // ptxas compares and merges after cutting the result short, where the manual does so before.
+        let is_bounded = saturate || matches!(name, "vmin" | "vmax" | "vset") && signature.is_uniform();
         let seconds = [("add", Op::Add), ("min", Op::Min(Sign::Signed)), ("max", Op::Max(Sign::Signed))];
-        let second = self.modifiers.choice(if is_exact { &seconds } else { &seconds[..1] });
+        let second = self.modifiers.choice(if is_bounded { &seconds } else { &seconds[..1] });
         let second = second.or((name == "vmad").then_some(Op::Add));
         let destination = Selected::of(instruction.operands.first().ok_or(Fault::Unsupported)?);
         let (result_type, result_start) = destination.single()?;
         let merges = result_type != Type::I32;
-        require(!(merges && second.is_some()))?;
+        require(!merges || second.is_none() && !saturate)?;
         let (_, sources) = self.destination_and_sources(instruction, 2 + usize::from(merges || second.is_some()))?;
         let mut values = Values::new();
         for (source, sign) in sources.iter().zip(signature.sources) {

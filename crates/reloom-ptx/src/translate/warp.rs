@@ -1,7 +1,7 @@
 //! Barriers and warp collectives.
 
 use reloom_ir::graph::Value;
-use reloom_ir::{BarrierKind, Builtin, Effect, Op, ReduceKind, Relation, ShuffleKind, Sign, Type, VoteKind};
+use reloom_ir::{Arrival, BarrierKind, Builtin, Effect, Op, ReduceKind, Relation, ShuffleKind, Sign, Type, VoteKind};
 
 use super::{Translated, Translator, require};
 use crate::syntax::{DataType, Instruction, Operand};
@@ -15,12 +15,13 @@ impl<'a> Translator<'a> {
             return self.effect(Effect::WarpSync, &[], &[mask]).map(drop);
         }
         self.modifiers.flag("cta");
-        self.modifiers.flag("aligned");
+        let is_aligned = self.modifiers.flag("aligned") || instruction.opcode == "bar";
+        let arrival = if is_aligned { Arrival::Aligned } else { Arrival::Unaligned };
         if !self.modifiers.flag("red") {
             let kind = self.modifiers.required(&[("sync", BarrierKind::Wait), ("arrive", BarrierKind::Arrive)])?;
             self.modifiers.finish()?;
             let operands = self.barrier_operands(instruction, &instruction.operands)?;
-            return self.effect(Effect::Barrier(kind, reloom_ir::Arrival::Aligned), &[], &operands).map(drop);
+            return self.effect(Effect::Barrier(kind, arrival), &[], &operands).map(drop);
         }
         let kinds = [("popc", BarrierKind::Count), ("and", BarrierKind::All), ("or", BarrierKind::Any)];
         let (kind, ty) = (self.modifiers.required(&kinds)?, self.modifiers.scalar()?.ty);
@@ -30,8 +31,7 @@ impl<'a> Translator<'a> {
         };
         let ([barrier, threads], condition) =
             (self.barrier_operands(instruction, middle)?, self.source(condition, Type::Bool)?);
-        let result =
-            self.effect(Effect::Barrier(kind, reloom_ir::Arrival::Aligned), &[ty], &[barrier, threads, condition])?[0];
+        let result = self.effect(Effect::Barrier(kind, arrival), &[ty], &[barrier, threads, condition])?[0];
         self.write(destination, result)
     }
 
@@ -41,6 +41,13 @@ impl<'a> Translator<'a> {
             [barrier, threads] => Ok([barrier, threads]),
             _ => Err(instruction.error("a barrier takes its number and, optionally, a count of threads").into()),
         }
+    }
+
+    pub(super) fn sleep(&mut self, instruction: &Instruction<'a>) -> Translated {
+        self.modifiers.integer(&[32])?;
+        let [nanoseconds] = self.operands(instruction)?;
+        let nanoseconds = self.source(nanoseconds, Type::I32)?;
+        self.effect(Effect::Sleep, &[], &[nanoseconds]).map(drop)
     }
 
     /// The mask operand of a `.sync` form. The older forms involve whichever lanes are active.

@@ -108,7 +108,7 @@ fn conversions() {
 fn video() {
     check("vadd.s32.u32.s32.sat d, a, b.b1;", [ALL, 0xff00, 0], 0x7fff_ffff);
     check("vabsdiff.u32.u32.u32.add d, a.h1, b.b0, c;", [0x0003_0000, 10, 100], 107);
-    check("vsub.u32.u32.u32.sat d.b1, a, b, c;", [1000, 1, 0x1111_1111], 0x1111_ff11);
+    check("vsub.u32.u32.u32 d.b1, a, b, c;", [1000, 1, 0x1111_1111], 0x1111_e711);
     check("vshr.u32.u32.u32.clamp.add d, a, b, c;", [0x100, 4, 1], 0x11);
     check("vadd4.u32.u32.u32.sat d, a, b, c;", [0x01ff_8001, 0x0101_8002, 0], 0x02ff_ff03);
     check("vabsdiff4.u32.u32.u32.add d, a, b, c;", [0x0102_0304, 0x0403_0201, 1], 9);

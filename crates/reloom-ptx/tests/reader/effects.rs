@@ -1,7 +1,10 @@
 //! Memory, collectives, calls and inline PTX.
 
 use reloom_ir::graph::Operation;
-use reloom_ir::{Access, Assembly, AtomicOp, Cache, Effect, Op, Ordering, Parameter, Scope, ShuffleKind, Space, Type};
+use reloom_ir::{
+    Access, Assembly, AtomicOp, Cache, Effect, Hints, Op, Ordering, Parameter, Prefetch, Reach, Scope, ShuffleKind,
+    Space, Type,
+};
 
 use crate::{REGISTERS, check_with, effects, kernel, last_graph, module, refusal};
 
@@ -16,7 +19,8 @@ fn assemblies(body: &str) -> Vec<Assembly> {
 fn accesses_keep_their_attributes_in_any_order() {
     let body = "ld.v2.nc.global.L2::128B.f32 {a, b}, [x+-32]; st.release.sys.u8 [ x + 0 ], { a };
                 red.shared::cta.cta.or.b32 [y], 1;";
-    let load = Access { lanes: 2, cache: Cache::ReadOnly, ..Access::plain(Space::Global, Type::F32) };
+    let hints = Hints { prefetch: Some(Prefetch::Bytes128), ..Hints::NONE };
+    let load = Access { lanes: 2, cache: Cache::ReadOnly, hints, ..Access::plain(Space::Global, Type::F32) };
     let store = Access { ordering: Ordering::Release, scope: Scope::System, ..Access::plain(Space::Generic, Type::I8) };
     let or = Access { ordering: Ordering::Relaxed, scope: Scope::Block, ..Access::plain(Space::Shared, Type::I32) };
     assert_eq!(effects(&kernel(body)), [Effect::Load(load), Effect::Store(store), Effect::Atomic(AtomicOp::Or, or)]);
@@ -78,20 +82,20 @@ fn vprintf_with_a_known_format_is_a_print() {
 #[test]
 fn other_instructions_stay_as_inline_ptx() {
     let found = assemblies(
-        "ldmatrix.sync.aligned.m16n16.x1.trans.shared.b8 {a, b}, [c+16]; mov.u64 x, %clock64; nanosleep.u32 a;
+        "ldmatrix.sync.aligned.m16n16.x1.trans.shared.b8 {a, b}, [c+16]; mov.u64 x, %clock64; vsub.u32.u32.u32.sat d.b1, a, b, c;
          elect.sync _|p, -1; cvt.rz.tf32.f32 a, b; tex.1d.v4.s32.s32 {a, b, c, d}, [x, {a}];",
     );
     let templates: Vec<&str> = found.iter().map(|it| it.template.as_str()).collect();
     let expected = [
         "ldmatrix.sync.aligned.m16n16.x1.trans.shared.b8 {%0, %1}, [%2];",
         "mov.u64 %0, %%clock64;",
-        "nanosleep.u32 %0;",
+        "vsub.u32.u32.u32.sat %0.b1, %1, %2, %3;",
         "elect.sync _|%0, -1;",
         "cvt.rz.tf32.f32 %0, %1;",
         "tex.1d.v4.s32.s32 {%0, %1, %2, %3}, [%4, {%5}];",
     ];
     assert_eq!(templates, expected);
-    assert_eq!([found[0].reach, found[4].reach], [reloom_ir::Reach::Memory, reloom_ir::Reach::Registers]);
+    assert_eq!([found[0].reach, found[4].reach], [Reach::Memory, Reach::Registers]);
 }
 
 #[test]

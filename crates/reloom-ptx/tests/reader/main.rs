@@ -35,7 +35,7 @@ fn last_graph(module: &Module) -> &Graph {
 }
 
 fn refusal(module: &Module) -> &Diagnostic {
-    match &module.functions.values().next().unwrap().body {
+    match &module.kernels().next().unwrap().1.body {
         Body::Refused(why) => why,
         other => panic!("{other:?}"),
     }

@@ -49,6 +49,51 @@ fn cuobjdump_output_has_several_modules() {
 }
 
 #[test]
+fn prose_round_the_code_is_passed_over() {
+    let text = "Decompile src/*.ptx, please; it's short:\n```ptx\n.entry a() { ret; }\n```\nAnd this: .entry b() { ret; }\n```";
+    let module = module(text);
+    assert_eq!(module.functions.values().filter(|it| it.body.defined().is_some() && it.warnings.is_empty()).count(), 2);
+}
+
+#[test]
+fn code_outside_a_function_is_an_error() {
+    let tails = [
+        "st.global.u32 [%rd1], 1;",
+        "ret;",
+        "}",
+        "...",
+        "/* never closed",
+        ".section .text { }",
+        ".section .debug_str {",
+    ];
+    for tail in tails {
+        assert_eq!(
+            refusal(&module(&format!(".entry k() {{ }}\n{tail}\n"))).position.line,
+            2 + u32::from(tail.ends_with('{')),
+            "{tail}"
+        );
+        assert!(reloom_ptx::read(&format!("{tail}\n.entry k() {{ ret; }}")).is_err(), "{tail}");
+    }
+}
+
+#[test]
+fn what_would_change_the_meaning_is_refused() {
+    let cases = [
+        (".target sm_13 .entry k() { ret; }", "`sm_13`"),
+        (".target sm_80, map_f64_to_f32 .entry k() { ret; }", "`map_f64_to_f32`"),
+        (".entry k(.param .u64 .ptr .shared p) { ret; }", "`.shared`"),
+        (".entry k() { ret; /* } \n .entry j() { ret; }", "never closed"),
+        (".global .u32 x = 1; .global .u32 x = 2; .entry k() { st.global.u32 [x], 0; }", "defined twice"),
+        (".func f() { ret; } .func f() { trap; } .entry k() { call f; }", "defined twice"),
+        (".entry k() { .reg .b64 %a<5>; ld.relaxed.gpu.local.v4.u64 {%a1, %a2, %a3, %a4}, [%a0]; }", "not supported"),
+    ];
+    for (text, phrase) in cases {
+        let module = module(text);
+        assert!(refusal(&module).message.contains(phrase), "{text}: {}", refusal(&module));
+    }
+}
+
+#[test]
 fn other_text_is_not_ptx() {
     assert!(!reloom_ptx::is_ptx(".target sm_80\n.section .text.k\nk: MOV R1, c[0x0][0x28]; // .entry"));
     assert!(reloom_ptx::read("").is_err());

@@ -3,7 +3,7 @@
 use cranelift_entity::SecondaryMap;
 use reloom_ir::graph::{self, Graph, Instruction, Operation, Terminator, Value};
 use reloom_ir::tree::{Array, Declaration, Expr, Kind, SourceType, Statement, StatementKind, Variable, VariableData};
-use reloom_ir::{Effect, Lines, Op, Space};
+use reloom_ir::{Access, Effect, Lines, Op, Space};
 
 use super::{Edge, Exit, Flow, FlowBlock};
 use crate::code::{Code, MAX_DEPTH, is_too_shared};
@@ -41,6 +41,18 @@ impl Importer<'_, '_> {
     fn define_variable(&mut self, value: Value) -> Variable {
         let variable = self.code.variable(self.graph.values[value]);
         self.values[value] = Some(self.code.read(variable));
+        variable
+    }
+
+    /// One variable for all that an access gives.
+    fn define_lanes(&mut self, access: Access, results: &[Value]) -> Variable {
+        let data = VariableData { lanes: access.lanes, ..VariableData::new(access.ty) };
+        let variable = self.code.tree.variables.push(data);
+        let whole = self.code.read(variable);
+        for (lane, &result) in (0..).zip(results) {
+            let value = if access.lanes == 1 { whole } else { self.code.make(Kind::Lane(lane), access.ty, &[whole]) };
+            self.values[result] = Some(value);
+        }
         variable
     }
 
@@ -84,14 +96,7 @@ impl Importer<'_, '_> {
                     self.values[instruction.results[0]] = Some(self.code.make(load, access.ty, &operands));
                     return None;
                 }
-                let variable =
-                    self.code.tree.variables.push(VariableData { lanes: access.lanes, ..VariableData::new(access.ty) });
-                let whole = self.code.read(variable);
-                for (lane, &result) in (0..).zip(&instruction.results) {
-                    let value =
-                        if access.lanes == 1 { whole } else { self.code.make(Kind::Lane(lane), access.ty, &[whole]) };
-                    self.values[result] = Some(value);
-                }
+                let variable = self.define_lanes(access, &instruction.results);
                 if access.is_plain() {
                     let value = self.code.make(load, access.ty, &operands);
                     self.code.tree.expressions.add_lines(value, &Lines::of(instruction.line));
@@ -99,9 +104,12 @@ impl Importer<'_, '_> {
                 }
                 vec![variable]
             }
-            Effect::Store(access) if access.lanes > 1 => {
-                operands = vec![operands[0], self.code.make(Kind::Vector, access.ty, &operands[1..])];
-                Vec::new()
+            Effect::Store(access) | Effect::Atomic(_, access) if access.lanes > 1 => {
+                let lanes = 1..=usize::from(access.lanes);
+                let vector = self.code.make(Kind::Vector, access.ty, &operands[lanes.clone()]);
+                operands.splice(lanes, [vector]);
+                let has_result = !instruction.results.is_empty();
+                has_result.then(|| self.define_lanes(access, &instruction.results)).into_iter().collect()
             }
             _ => instruction.results.iter().map(|&result| self.define_variable(result)).collect(),
         };

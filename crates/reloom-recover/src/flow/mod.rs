@@ -12,6 +12,7 @@ use cranelift_entity::PrimaryMap;
 use reloom_ir::graph::{Block, Dominators, Graph};
 use reloom_ir::tree::{Expr, Statement, Variable};
 use reloom_ir::{Diagnostic, Lines};
+use rustc_hash::FxHashSet;
 
 use crate::code::Code;
 
@@ -20,6 +21,10 @@ pub fn to_statements(code: &mut Code, graph: &Graph) -> Result<Vec<Statement>, D
     simplify::simplify(code, &mut flow);
     if !code.options.no_reroll && fast_loops::remove(code, &mut flow) {
         simplify::simplify(code, &mut flow);
+    }
+    let reached: FxHashSet<Block> = flow.dominators().order.into_iter().collect();
+    for (_, block) in flow.blocks.iter().filter(|(id, _)| !reached.contains(id)) {
+        code.ledger.retire(&block.statements);
     }
     structure::structure(code, flow).ok_or_else(|| {
         let message =

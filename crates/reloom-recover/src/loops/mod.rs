@@ -6,6 +6,7 @@ pub mod middle_exit;
 pub mod restart;
 pub mod rotate;
 pub mod twice;
+pub mod waits;
 
 use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Relation, Sign, Type};

@@ -1,7 +1,7 @@
 //! Which statements can change what a load reads.
 
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind};
-use reloom_ir::{Access, Cache, Effect, Op, Ordering, Space, Symbol};
+use reloom_ir::{Access, Cache, Effect, Op, Reach, Space, Symbol};
 
 use crate::algebra::Linear;
 use crate::code::Code;
@@ -41,20 +41,20 @@ impl Code<'_> {
     pub fn clobber(&mut self, statement: &Statement) -> Option<Clobber> {
         let StatementKind::Effect { effect, operands, .. } = &statement.kind else { return None };
         match effect {
-            Effect::Store(access) if access.ordering == Ordering::Weak => {
+            Effect::Store(access) if !access.is_strong() => {
                 Some(Clobber::Store(Box::new(self.place(*access, operands[0]))))
             }
-            Effect::Load(access) if access.ordering == Ordering::Weak => None,
-            Effect::Assembly(assembly) if assembly.reach != reloom_ir::Reach::Memory => None,
+            Effect::Load(access) if !access.is_strong() => None,
+            Effect::Assembly(assembly) if assembly.reach != Reach::Memory => None,
             Effect::Matrix(op) if !op.has_address() => None,
             Effect::Fragments(_) => Some(Clobber::Everything),
-            Effect::Print | Effect::Trap | Effect::Exit | Effect::ActiveMask => None,
+            Effect::Print | Effect::Trap | Effect::Exit | Effect::ActiveMask | Effect::Sleep => None,
             Effect::Store(access) | Effect::Atomic(_, access)
                 if matches!(access.space, Space::Local | Space::Generic) =>
             {
                 Some(Clobber::Everything)
             }
-            Effect::Call(_) | Effect::CallIndirect | Effect::Assembly(_) => Some(Clobber::Everything),
+            Effect::Call(_) | Effect::CallIndirect(_) | Effect::Assembly(_) => Some(Clobber::Everything),
             _ => Some(Clobber::OtherThreads),
         }
     }

@@ -76,7 +76,7 @@ pub fn read_back(code: &mut Code, statements: &mut Vec<Statement>) {
         matches!(
             kind,
             StatementKind::Label(_)
-                | StatementKind::Effect { effect: Effect::Call(_) | Effect::CallIndirect | Effect::Assembly(_), .. }
+                | StatementKind::Effect { effect: Effect::Call(_) | Effect::CallIndirect(_) | Effect::Assembly(_), .. }
         )
     });
     let definitions = definitions(statements);

@@ -20,29 +20,58 @@ pub fn inline_except(code: &mut Code, statements: &mut Vec<Statement>, kept: &Fx
     let mut layout = Layout::default();
     layout.number(code, statements, None, false);
     let chosen = layout.choose(code, kept);
-    let (mut substitution, readers) = (Substitution::default(), code.readers(statements));
-    let mut new_pointers = Vec::new();
-    Statement::walk_mut(statements, &mut |statement| {
-        statement.expressions_mut().into_iter().for_each(|it| *it = code.substitute(*it, &mut substitution));
-        if let StatementKind::Assign(pairs) = &mut statement.kind {
-            pairs.retain(|&(variable, value)| {
-                let count = readers.get(&variable).copied().unwrap_or(0);
-                let is_shared = is_too_shared(code.size(value), count) || count > 2 && is_gather(code, value);
-                let goes = chosen.contains(&variable) && is_printable(code, value) && !is_shared;
-                if goes {
-                    let (read, value) = (code.read(variable), unguarded(code, variable, value));
-                    substitution.insert(read, value);
-                    let is_pointer = code.pointers.contains(&read) && matches!(code[value].kind, Kind::Load(_));
-                    new_pointers.extend((is_pointer && code.pointers.insert(value)).then_some(value));
-                }
-                !goes
-            });
-        }
-    });
+    let readers = code.readers(statements);
+    let mut inliner = Inliner { chosen, readers, substitution: Substitution::default(), new_pointers: Vec::new() };
+    inliner.list(code, statements);
+    let new_pointers = inliner.new_pointers;
     if let Some(oldest) = new_pointers.into_iter().min() {
         code.algebra.forget_since(oldest);
     }
     for_each_list(statements, &mut |list| list.retain(|it| it.kind != StatementKind::Assign(Vec::new())));
+}
+
+struct Inliner {
+    chosen: FxHashSet<Variable>,
+    readers: FxHashMap<Variable, usize>,
+    substitution: Substitution,
+    new_pointers: Vec<Expr>,
+}
+
+impl Inliner {
+    /// Visits expressions in the order of [`Layout`], where a loop's step and test come after its body.
+    fn list(&mut self, code: &mut Code, statements: &mut [Statement]) {
+        for statement in statements {
+            if let StatementKind::Loop(it) = &mut statement.kind {
+                self.substitute(code, it.start.as_mut().map(|start| &mut start.1));
+                self.list(code, &mut it.body);
+                self.substitute(code, it.step.as_mut().map(|step| &mut step.1).into_iter().chain(&mut it.condition));
+                continue;
+            }
+            self.substitute(code, statement.expressions_mut());
+            if let StatementKind::Assign(pairs) = &mut statement.kind {
+                pairs.retain(|&(variable, value)| !self.take(code, variable, value));
+            }
+            statement.bodies_mut().into_iter().for_each(|body| self.list(code, body));
+        }
+    }
+
+    fn substitute<'e>(&mut self, code: &mut Code, expressions: impl IntoIterator<Item = &'e mut Expr>) {
+        expressions.into_iter().for_each(|it| *it = code.substitute(*it, &mut self.substitution));
+    }
+
+    /// Whether the assignment goes, and its value stands for the variable from here on.
+    fn take(&mut self, code: &mut Code, variable: Variable, value: Expr) -> bool {
+        let count = self.readers.get(&variable).copied().unwrap_or(0);
+        let is_shared = is_too_shared(code.size(value), count) || count > 2 && is_gather(code, value);
+        if !self.chosen.contains(&variable) || !is_printable(code, value) || is_shared {
+            return false;
+        }
+        let (read, value) = (code.read(variable), unguarded(code, variable, value));
+        self.substitution.insert(read, value);
+        let is_pointer = code.pointers.contains(&read) && matches!(code[value].kind, Kind::Load(_));
+        self.new_pointers.extend((is_pointer && code.pointers.insert(value)).then_some(value));
+        true
+    }
 }
 
 /// A load under a choice cannot always be given a temporary, so it would be printed as often as it is shared.
@@ -108,10 +137,14 @@ impl Layout {
                     self.push(Entry { reads: value, ..entry }, &start);
                     let (number, own) = (self.loops.len(), Some(self.loops.len()));
                     self.loops.push((position, 0, inside));
+                    let test = || Entry { reads: it.condition.into_iter().collect(), inside: own, ..Entry::default() };
+                    if !it.tests_last {
+                        self.push(test(), &[]);
+                    }
                     self.number(code, &it.body, own, false);
-                    let (step, mut reads): (Vec<_>, Operands) = it.step.into_iter().unzip();
-                    reads.extend(it.condition);
+                    let (step, reads): (Vec<_>, Operands) = it.step.into_iter().unzip();
                     self.push(Entry { reads, inside: own, ..Entry::default() }, &step);
+                    self.push(test(), &[]);
                     self.loops[number].1 = self.entries.len();
                     continue;
                 }

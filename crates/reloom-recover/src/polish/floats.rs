@@ -3,8 +3,8 @@
 //! `fma(a, b, c)` becomes `a * b + c`, unless the single rounding is the point. A multiplication or an addition that
 //! the input forbids to fuse stays marked only where it could fuse.
 
-use reloom_ir::tree::{Expr, Kind, Statement, StatementKind};
-use reloom_ir::{Approximation, FloatMode, Op, Rounding, Type, eval};
+use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
+use reloom_ir::{Approximation, Effect, FloatMode, Op, Rounding, Space, Type, eval};
 use rustc_hash::FxHashSet;
 
 use crate::code::{Code, Substitution, definitions, expressions_in};
@@ -50,12 +50,17 @@ impl Survey {
                 _ => Vec::new(),
             }
         };
+        let mut returned: FxHashSet<Variable> = FxHashSet::default();
         Statement::walk(statements, &mut |it| match &it.kind {
-            StatementKind::Effect { effect: reloom_ir::Effect::Store(access), operands, .. }
-                if access.space != reloom_ir::Space::Global =>
-            {
+            StatementKind::Effect { effect: Effect::Store(access), operands, .. } if access.space != Space::Global => {
                 this.added.insert(operands[1]);
             }
+            // A compiler may inline the call.
+            StatementKind::Effect { effect: Effect::Call(_) | Effect::CallIndirect(_), operands, results } => {
+                this.added.extend(operands);
+                returned.extend(results);
+            }
+            StatementKind::Return(values) => this.added.extend(values),
             _ => {}
         });
         let mut pending: Vec<Expr> = this.added.drain().collect();
@@ -75,7 +80,12 @@ impl Survey {
         }
         for _ in 0..3 {
             for &node in nodes {
-                let is_fusable = matches!(code.op_of(node), Some(Op::FMul(mode)) if mode.contract);
+                let is_fusable = match code[node].kind {
+                    Kind::Op(Op::FMul(mode)) => mode.contract,
+                    Kind::Op(Op::Parameter(_)) => !code.interface.is_kernel,
+                    Kind::Variable(variable) => returned.contains(&variable),
+                    _ => false,
+                };
                 if is_fusable || sources(code, node).iter().any(|it| this.fusable.contains(it)) {
                     this.fusable.insert(node);
                 }

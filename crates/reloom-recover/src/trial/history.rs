@@ -1,7 +1,7 @@
 //! The effects of a run. Each is named by its operands and by the earlier ones that it may not be moved past.
 
 use reloom_ir::tree::{Expr, StatementKind};
-use reloom_ir::{Access, Effect, Ordering};
+use reloom_ir::{Access, Effect};
 use rustc_hash::FxHashMap;
 
 use super::{Run, Value, mix};
@@ -39,7 +39,7 @@ impl Run<'_, '_, '_> {
     pub(super) fn perform(&mut self, effect: &Effect, operands: &[Expr]) -> u64 {
         let values: smallvec::SmallVec<[Value; 4]> = operands.iter().map(|&it| self.value(it)).collect();
         let (identity, store) = match *effect {
-            Effect::Store(access) if access.ordering == Ordering::Weak => {
+            Effect::Store(access) if !access.is_strong() => {
                 let earlier = self.writers(access, operands[0], values[0]).0;
                 (mix((access.bytes(), &values, earlier)), Some((access.bytes(), values[0], values[1])))
             }

@@ -2,6 +2,7 @@
 
 mod lockstep;
 mod report;
+mod symbols;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -19,7 +20,7 @@ use report::{for_survivors, variables_without};
 use crate::files::{self, Contents};
 use crate::resources::RUNTIME;
 use crate::workers::{contain, counting, on_workers};
-use crate::{Diagnostic, Form, Input, Kernel, Kind, Layout};
+use crate::{Diagnostic, Input, Kernel, Kind, Layout};
 
 /// What source is written in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -84,8 +85,6 @@ pub struct Unit {
     pub kernels: Vec<Kernel>,
     /// For each of them, how much greater the numbers in `origins` are than those of its input.
     pub(crate) lines_before: Vec<u32>,
-    /// What the source calls the module's variables.
-    pub(crate) variables: Vec<(GlobalId, String)>,
     /// For each line of the source, the input lines that recovery kept for it.
     pub(crate) origins: Vec<Lines>,
     /// The lines of each loop, from 0.
@@ -167,17 +166,17 @@ impl Decompiled {
 
 /// The options differ only in their language. The reports are of the kernels as `file` has them.
 pub(crate) fn decompile_file(file: &Contents, each: &[DecompileOptions]) -> Vec<Decompiled> {
-    let kernels = &file.kernels;
-    let is_cuda = |it: &DecompileOptions| it.language == Language::Cuda;
-    let renamed = each.iter().any(is_cuda).then(|| with_cuda_symbols(kernels)).flatten();
-    let module = |it: &DecompileOptions| renamed.as_ref().filter(|_| is_cuda(it)).unwrap_or(kernels[0].module());
-    let recovers_alike = |a: &DecompileOptions, b: &DecompileOptions| {
-        std::ptr::eq(module(a), module(b)) && a.recovery().skip == b.recovery().skip
+    let renamed: Vec<Option<Module>> = each.iter().map(|options| symbols::renamed(file, options.language)).collect();
+    let modules = renamed.iter().map(|it| it.as_ref().unwrap_or(file.kernels[0].module()));
+    let jobs: Vec<(&Module, &DecompileOptions)> = modules.zip(each).collect();
+    let recovers_alike = |(a, first): &(&Module, &DecompileOptions), (b, second): &(&Module, &DecompileOptions)| {
+        std::ptr::eq(*a, *b) && first.recovery().skip == second.recovery().skip
     };
     let mut results = Vec::new();
-    for alike in each.chunk_by(recovers_alike) {
-        let (reports, recovered) = recover(file, module(&alike[0]), &alike[0]);
-        results.extend(alike.iter().map(|options| match &recovered {
+    for alike in jobs.chunk_by(recovers_alike) {
+        let (module, options) = alike[0];
+        let (reports, recovered) = recover(file, module, options);
+        results.extend(alike.iter().map(|(_, options)| match &recovered {
             Some(recovered) => write(reports.clone(), &file.variables, recovered, options),
             None => Decompiled { reports: reports.clone(), ..Decompiled::default() },
         }));
@@ -199,6 +198,7 @@ fn recover(file: &Contents, module: &Module, options: &DecompileOptions) -> (Vec
         let survivors = reports.par_iter_mut().filter(|report| report.error.is_none());
         survivors.for_each(|report| report.check(lowered.as_ref().map_err(Clone::clone), options));
     }
+    program.exported = symbols::exported(file.kernels[0].module(), module);
     if options.gpu.is_some() {
         crate::translate::bools_as_bytes(&mut program);
     }
@@ -224,31 +224,10 @@ fn write(
     let survivors = reports.iter().filter(|report| report.error.is_none()).map(|report| &report.kernel);
     let (kernels, lines_before) = survivors.map(|kernel| (kernel.original().clone(), kernel.lines_before())).unzip();
     let units = printed
-        .map(|Printed { text, lines, variables, loops }| Unit {
-            source: text,
-            kernels,
-            lines_before,
-            variables,
-            origins: lines,
-            loops,
-        })
+        .map(|Printed { text, lines, loops }| Unit { source: text, kernels, lines_before, origins: lines, loops })
         .into_iter()
         .collect();
     Decompiled { units, reports, statistics: statistics.clone(), dump: dump.clone() }
-}
-
-/// The module, if any of these kernels has a parameter whose type HIP and CUDA mangle differently.
-fn with_cuda_symbols(kernels: &[Kernel]) -> Option<Module> {
-    let mut renamed = None;
-    for kernel in kernels.iter().filter(|kernel| kernel.form() == Form::Amdgpu) {
-        if let Some(symbol) = reloom_mangling::cuda_symbol(kernel.symbol()) {
-            let function = &mut renamed.get_or_insert_with(|| kernel.module().clone()).functions[kernel.id];
-            let message = format!("CUDA names its vector types differently, so the symbol becomes `{symbol}`");
-            function.warnings.push(reloom_ir::Diagnostic::at_line(function.interface.line, message));
-            function.interface.name = symbol;
-        }
-    }
-    renamed
 }
 
 /// Prints the kernels that have not failed, and fails those that the language cannot express.
@@ -268,7 +247,7 @@ fn print(
     for report in reports.iter_mut().filter(|_| options.language != Language::Cuda) {
         report.warnings.retain(|it| !it.message().ends_with("kept as inline PTX"));
         if options.language == Language::Hip {
-            report.warn_for_hip(&program.module);
+            report.fit_to_waves(if wide_waves { 64 } else { 32 });
         }
     }
     // A code object cannot refer to what it does not define.

@@ -2,12 +2,12 @@
 
 use rayon::prelude::*;
 use reloom_ir::graph::{self, Module};
-use reloom_ir::{Body, FunctionId, GlobalId, Symbol, tree};
+use reloom_ir::{Body, FunctionId, GlobalId, Symbol};
 
 use super::{DecompileOptions, lockstep};
 use crate::resources::functions;
 use crate::workers::contain;
-use crate::{CheckOptions, Diagnostic, Input, Kernel, Kind, Verdict};
+use crate::{CheckOptions, Diagnostic, Form, Input, Kernel, Kind, Verdict};
 
 /// How one kernel fared.
 #[derive(Clone, Debug)]
@@ -98,9 +98,14 @@ impl Report {
         report
     }
 
-    pub(super) fn warn_for_hip(&mut self, recovered: &tree::Module) {
-        let trees = self.kernel.functions().filter_map(|id| recovered.functions[id].body.defined());
-        self.warnings.extend(trees.flat_map(lockstep::hazards).map(|it| self.kernel.input.locate(Kind::Warning, &it)));
+    /// Fails a kernel for NVIDIA that may count on what waves of this many lanes cannot do.
+    pub(super) fn fit_to_waves(&mut self, lanes: u32) {
+        let kernel = &self.kernel;
+        if self.error.is_none() && kernel.form() != Form::Amdgpu {
+            let hazard = contain(|| lockstep::hazard(kernel.module(), kernel.id, lanes));
+            self.error =
+                hazard.map_or_else(|bug| Some(kernel.blame(bug)), |it| Some(kernel.input.locate(Kind::Failed, &it?)));
+        }
     }
 
     pub(super) fn check(&mut self, lowered: Result<&Module, Diagnostic>, options: &DecompileOptions) {

@@ -50,7 +50,7 @@ impl Kernel {
                     Effect::Trap => stops = true,
                     Effect::Assembly(it) if IDLE_INSTRUCTIONS.iter().any(|name| it.template.contains(name)) => {}
                     Effect::Assembly(it) if it.reach == Reach::Memory => return Work::Real,
-                    Effect::CallIndirect => return Work::Real,
+                    Effect::CallIndirect(_) => return Work::Real,
                     Effect::Store(access) | Effect::Atomic(_, access) if !is_private(access.space) => {
                         return Work::Real;
                     }

@@ -4,8 +4,7 @@ use reloom_ir::Space;
 
 use super::TranslateOptions;
 use crate::resources::GUESSED_SHARED;
-use crate::variables::is_state;
-use crate::{Diagnostic, Kernel, Kind, Unit};
+use crate::{Diagnostic, Kernel, Kind};
 
 const MAX_SHARED_BYTES: u64 = 64 << 10;
 
@@ -26,7 +25,7 @@ pub(super) fn obstacle(kernel: &Kernel, options: &TranslateOptions) -> Option<Di
 }
 
 /// Warnings about what the host must do differently. `earlier` are those of reading and recovery.
-pub(super) fn changes(kernel: &Kernel, earlier: &[Diagnostic], unit: &Unit) -> Vec<Diagnostic> {
+pub(super) fn changes(kernel: &Kernel, earlier: &[Diagnostic]) -> Vec<Diagnostic> {
     let (name, fixed) = (kernel.name(), kernel.static_shared_bytes().unwrap_or(0));
     let mut changes = Vec::new();
     if earlier.iter().any(|warning| warning.message().starts_with(GUESSED_SHARED)) {
@@ -39,14 +38,6 @@ pub(super) fn changes(kernel: &Kernel, earlier: &[Diagnostic], unit: &Unit) -> V
             format!("launch `{name}` with at most {} bytes of dynamic shared memory", MAX_SHARED_BYTES - fixed),
             format!("AMD's GPUs give a block 64 KiB, and {fixed} bytes are static"),
         ));
-    }
-    for (id, global) in
-        kernel.globals().filter(|&(id, it)| is_state(kernel.module(), id) && !it.name.starts_with("_ZZ"))
-    {
-        if let Some((_, new)) = unit.variables.iter().find(|it| it.0 == id && it.1 != global.name) {
-            let message = format!("the variable `{}` is now `{new}`", global.name);
-            changes.push((message, "give that name to `hipModuleGetGlobal`".to_owned()));
-        }
     }
     let warn =
         |(message, help): (String, String)| kernel.blame(Diagnostic::new(Kind::Warning, message).with_help(help));

@@ -9,6 +9,7 @@ mod opcodes;
 mod refusals;
 #[path = "../support/mod.rs"]
 mod support;
+mod waves;
 
 use reloom::{DecompileOptions, Decompiled, Kernel, Language, TranslateOptions, Translated};
 

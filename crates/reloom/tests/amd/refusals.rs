@@ -65,35 +65,18 @@ fn missing_data_can_be_in_assembly_but_not_in_a_code_object() {
 }
 
 #[test]
-fn shared_memory_has_a_limit_and_variables_may_get_new_names() {
+fn shared_memory_has_a_limit_and_a_variable_may_need_a_new_name() {
     let declarations = ".shared .b32 large[20000]; .shared .b32 small[256]; .extern .shared .b32 dynamic[];
-        .global .u32 _ZN2ns5countE;";
+        .global .u32 new;";
     let bodies = [
         "st.volatile.shared.b32 [large], %a;",
         "st.volatile.shared.b32 [small], %a; st.volatile.shared.b32 [dynamic], %a;",
-        "ld.global.u32 %r, [_ZN2ns5countE];",
+        "ld.global.u32 %r, [new];",
     ];
     let translated = translate(&kernels(declarations, &bodies), |_| {});
     assert_refused(&translated.reports[0], "80000 bytes of static shared memory");
     assert_warned(&translated.reports[1], "at most 64512 bytes of dynamic");
-    assert_warned(&translated.reports[2], "`_ZN2ns5countE` is now `count`");
-}
-
-#[test]
-fn lanes_that_may_need_to_run_apart_are_warned_of() {
-    let split = |mask: &str| {
-        format!(
-            "setp.lt.u32 %p, %x, 16; @%p bra low; shfl.sync.bfly.b32 %r, %b, 1, 31, {mask}; bra done;
-             low: shfl.sync.bfly.b32 %r, %c, 2, 31, {mask}; done:"
-        )
-    };
-    let retry =
-        |values: &str| format!("again: atom.global.cas.b32 %r, [%in], {values}; setp.ne.u32 %p, %r, 0; @%p bra again;");
-    let bodies = [split("-1"), split("%a"), retry("0, 1"), retry("%r, %b")];
-    let reports = to_hip(&kernels("", &bodies.each_ref().map(String::as_str)), false).reports;
-    assert_warned(&reports[0], "both sides of the branch");
-    assert_warned(&reports[2], "this lock");
-    assert!(reports[1].warnings.is_empty() && reports[3].warnings.is_empty());
+    assert_warned(&translated.reports[2], "the symbol becomes `new_`");
 }
 
 #[test]
@@ -107,7 +90,7 @@ fn a_guessed_size_of_shared_memory_is_reported() {
 #[test]
 fn a_kernel_that_clang_rejects_does_not_stop_the_rest() {
     let bodies: Vec<String> = ["add.s32 %r, %a, %b;"; 2].map(String::from).into();
-    let ptx = opcodes::module(&bodies, 90).replace("k0", "warpSize");
+    let ptx = opcodes::module(&bodies, 90).replace("k0", "hipSuccess");
     let translated = translate(&support::read("input.ptx", ptx.as_bytes()), |_| {});
     assert_refused(&translated.reports[0], "clang could not build");
     assert_eq!(translated.units[0].kernels.iter().map(Kernel::symbol).collect::<Vec<_>>(), ["k1"]);

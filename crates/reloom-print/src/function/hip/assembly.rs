@@ -1,27 +1,23 @@
-//! The instructions that stay as inline PTX in CUDA, and that HIP can do without.
+//! The instructions that stay as inline PTX in CUDA. HIP can do without the hints among them.
 
-use reloom_ir::Assembly;
+use reloom_ir::tree::Variable;
+use reloom_ir::{Assembly, Reach};
 
 use super::Writer;
-
-/// They only give a hint.
-const NEEDLESS: [&str; 3] = ["prefetch", "prefetchu", "pmevent"];
+use crate::literal;
 
 impl Writer<'_, '_> {
-    /// Prints the instruction, or refuses it by its name or by that of the special register that it reads.
-    pub(super) fn hip_assembly(&mut self, assembly: &Assembly) -> bool {
+    /// Leaves the instruction out, or refuses it by its name or by that of the special register that it reads.
+    pub(super) fn hip_assembly(&mut self, assembly: &Assembly, results: &[Variable]) -> bool {
+        if assembly.reach == Reach::Hint {
+            results.iter().for_each(|&result| self.deliver(literal::count(0), Some(result)));
+            return true;
+        }
         let mut words = assembly.template.split([' ', ',', ';', '{']).filter(|word| !word.is_empty());
         let mnemonic = words.next().unwrap_or_default();
-        match mnemonic.split('.').next().unwrap_or_default() {
-            "nanosleep" => self.emit("__builtin_amdgcn_s_sleep(1)".into()),
-            opcode if NEEDLESS.contains(&opcode) => {}
-            _ => {
-                let register = words.find_map(|it| it.strip_prefix('%').filter(|it| it.starts_with('%')));
-                let message = format!("HIP has nothing for `{}`", register.unwrap_or(mnemonic));
-                self.refuse(message, "`decompile --to cuda` keeps it as inline PTX");
-                return false;
-            }
-        }
-        true
+        let register = words.find_map(|it| it.strip_prefix('%').filter(|it| it.starts_with('%')));
+        let message = format!("HIP has nothing for `{}`", register.unwrap_or(mnemonic));
+        self.refuse(message, "`decompile --to cuda` keeps it as inline PTX");
+        false
     }
 }

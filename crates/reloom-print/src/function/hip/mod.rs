@@ -5,12 +5,10 @@
 mod assembly;
 
 use reloom_ir::tree::{Expr, Kind, Scalar, SourceType, Variable};
-use reloom_ir::{
-    AtomicOp, BarrierKind, Builtin, Diagnostic, Effect, Op, ReduceKind, ShuffleKind, Sign, Space, Type, VoteKind,
-};
+use reloom_ir::{BarrierKind, Builtin, Diagnostic, Effect, Op, ReduceKind, ShuffleKind, Sign, Space, Type, VoteKind};
 
 use super::Writer;
-use crate::code::{BOOL, Code, INT, UNSIGNED, plain};
+use crate::code::{BOOL, Code, INT, UNSIGNED};
 use crate::{cuda, literal};
 
 impl Writer<'_, '_> {
@@ -50,6 +48,7 @@ impl Writer<'_, '_> {
     pub(super) fn hip_effect(&mut self, effect: &Effect, operands: &[Expr], results: &[Variable]) -> bool {
         let call = match *effect {
             Effect::Barrier(kind, _) => self.hip_barrier(kind, operands),
+            Effect::Sleep => Code::call("__builtin_amdgcn_s_sleep", [literal::count(1)], INT),
             Effect::Trap => Code::call("__builtin_trap", [], INT),
             Effect::Exit if self.interface.is_kernel => Code::atom("return", SourceType::Void),
             Effect::Exit => {
@@ -57,7 +56,7 @@ impl Writer<'_, '_> {
                 self.refuse(message.into(), "AMD's instruction would end the whole wave");
                 return false;
             }
-            Effect::Assembly(ref assembly) => return self.hip_assembly(assembly),
+            Effect::Assembly(ref assembly) => return self.hip_assembly(assembly, results),
             Effect::Call(id) if self.file.functions[&id].name == "device::vprintf" => {
                 self.refuse("HIP has no `vprintf`".into(), "only a `printf` whose format is fixed can be carried over");
                 return false;
@@ -204,25 +203,5 @@ impl Writer<'_, '_> {
         }
         let scalar = Scalar::new(ty, Sign::Unsigned);
         [self.instance("hide_range", scalar, vec![a], scalar), b]
-    }
-
-    /// An atomic that HIP has no function for.
-    pub(super) fn hip_atomic(
-        &mut self,
-        helper: Option<&str>,
-        op: AtomicOp,
-        scalar: Scalar,
-        arguments: Vec<Code>,
-    ) -> Code {
-        match helper {
-            Some(helper) if scalar.ty.is_float() => self.file.call_helper(helper, arguments, scalar),
-            Some(helper) => self.instance(helper, scalar, arguments, scalar),
-            None => {
-                let op = format!("{op:?}").split('(').next().unwrap_or_default().to_lowercase();
-                let message = format!("HIP has no atomic `{op}` of `{}`", self.file.scalar_name(plain(scalar.ty)));
-                self.refuse(message, "`decompile --to cuda` keeps it as inline PTX");
-                Code::call(&op, arguments, scalar)
-            }
-        }
     }
 }
