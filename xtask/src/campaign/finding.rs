@@ -1,7 +1,8 @@
 //! A kernel that failed in one form, and the folder that shows it.
 
 use std::path::Path;
-use std::{fmt, fs, slice};
+use std::sync::Arc;
+use std::{fmt, fs};
 
 use anyhow::Result;
 
@@ -12,6 +13,8 @@ use super::reduce::reduce;
 
 pub struct Finding {
     pub case: Case,
+    /// All the cases that shared its file.
+    pub file: Arc<[Case]>,
     pub flavour: Flavour,
     pub form: Form,
     pub failure: Failure,
@@ -21,7 +24,8 @@ pub struct Finding {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { case, flavour, form, failure: Failure { stage, is_refusal, message }, is_right_when_exact } = self;
+        let Self { case, flavour, form, failure: Failure { stage, is_refusal, message }, is_right_when_exact, .. } =
+            self;
         let verdict = if *is_refusal { "refused" } else { "wrong" };
         let exact = match is_right_when_exact {
             Some(true) => " (right with --exact)",
@@ -49,19 +53,23 @@ impl Finding {
         Ok(())
     }
 
-    /// Builds the kernel in a file of its own, and writes all that is needed to see the failure again.
+    /// Writes all that is needed to see the failure again: the kernel alone, unless it is right then.
     pub fn save(&self, parent: &Path) -> Result<()> {
         let folder = parent.join(format!("{}-{}-{}", self.case.tag, self.flavour, self.form));
         fs::create_dir_all(&folder)?;
         let mut batch = Batch::new(vec![self.case.clone()], self.flavour)?;
-        fs::write(folder.join("source.cu"), case::source(slice::from_ref(&self.case)))?;
+        let alone = self.outcomes(&mut batch)?.remove(0);
+        if alone.is_ok() {
+            batch = Batch::new(self.file.to_vec(), self.flavour)?;
+        }
+        fs::write(folder.join("source.cu"), case::source(&batch.cases))?;
         fs::write(folder.join("launch.json"), format!("{}\n", self.case.launch()))?;
         fs::write(folder.join("input").with_extension(self.form.extension()), batch.builds.input(self.form)?)?;
         let kernels = batch.read(self.form)?.unwrap_or_default();
         if let Some(text) = compare::answer(&kernels, self.form, false)?.text {
             fs::write(folder.join(if self.form == Form::Gfx1100 { "answer.s" } else { "answer.cu" }), text)?;
         }
-        let here = self.outcomes(&mut batch)?.remove(0).map_or_else(|it| it.message, |()| "it is right".into());
-        Ok(fs::write(folder.join("NOTE"), format!("{self}\nAs saved here: {here}\n"))?)
+        let alone = alone.map_or_else(|it| it.message, |()| "it is right, so its whole file is saved".into());
+        Ok(fs::write(folder.join("NOTE"), format!("{self}\nAlone: {alone}\n"))?)
     }
 }

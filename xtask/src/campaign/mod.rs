@@ -16,6 +16,7 @@ mod tests;
 use std::num::NonZeroUsize;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use build::{Flavour, Form};
@@ -102,7 +103,7 @@ fn try_all(options: &Options) -> Result<Summary> {
 fn try_file(seeds: Range<u64>, flavour: Flavour, options: &Options) -> Result<Vec<Finding>> {
     let settings = generate::Settings { size: options.size, is_fast_math: flavour == Flavour::FastMath };
     let mut batch = Batch::new(seeds.map(|seed| generate::case(seed, settings)).collect(), flavour)?;
-    let mut findings = Vec::new();
+    let (mut findings, file) = (Vec::new(), Arc::<[_]>::from(&batch.cases[..]));
     for &form in &options.forms {
         let read = batch.read(form)?;
         let outcomes = batch.outcomes(&read, form, Stage::Answer)?;
@@ -115,7 +116,8 @@ fn try_file(seeds: Range<u64>, flavour: Flavour, options: &Options) -> Result<Ve
         for (index, outcome) in outcomes.iter().enumerate() {
             let Err(failure) = outcome.clone() else { continue };
             let is_right_when_exact = is_wrong_answer(index).then(|| exact[index].is_ok());
-            findings.push(Finding { case: batch.cases[index].clone(), flavour, form, failure, is_right_when_exact });
+            let (case, file) = (file[index].clone(), file.clone());
+            findings.push(Finding { case, file, flavour, form, failure, is_right_when_exact });
         }
     }
     Ok(findings)
