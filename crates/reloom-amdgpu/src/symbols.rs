@@ -8,6 +8,9 @@ use rustc_hash::FxHashMap;
 
 use crate::listing::{Address, Unit};
 
+/// How far outside a variable an address may be and still be counted from it.
+const MAX_STRAY_BYTES: u64 = 1 << 10;
+
 pub struct Symbols<'a> {
     pub unit: &'a Unit<'a>,
     /// Has a variable for each of the unit's objects, in order.
@@ -65,6 +68,15 @@ impl<'a> Symbols<'a> {
                 Some((GlobalId::new(index), offset as i64))
             }),
         }
+    }
+
+    /// The nearest variable to an absolute address that is in none, and the distance from it.
+    pub fn variable_near(&self, address: Address) -> Option<(GlobalId, i64)> {
+        let Address::Absolute(address) = address else { return None };
+        let named = self.unit.objects.iter().enumerate().filter(|(_, object)| !object.name.starts_with('.'));
+        let distances =
+            named.filter_map(|(index, it)| Some((GlobalId::new(index), address.wrapping_sub(it.address?) as i64)));
+        distances.filter(|(_, it)| it.unsigned_abs() <= MAX_STRAY_BYTES).min_by_key(|(_, it)| it.unsigned_abs())
     }
 
     /// The function, and the statement in it. Labels are those of function `within`.

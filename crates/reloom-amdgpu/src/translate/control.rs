@@ -89,6 +89,7 @@ fn address_value(t: &mut Translator, address: Address) -> Translated<Id> {
     if let Some(code) = symbols.code_at(address, t.program.nodes[t.site].function).filter(|_| found.is_none()) {
         return Ok(code_address(t, code));
     }
+    let found = found.or_else(|| symbols.variable_near(address));
     if let (Some((id, offset)), Address::Absolute(_)) = (found, address) {
         let object = &symbols.unit.objects[id.index()];
         let is_array_start = offset == 0 && object.size > LARGEST_SCALAR && !object.name.starts_with('.');
