@@ -32,14 +32,14 @@ fn neighbour<'a>(
     flow: &Flow,
     fence: StepId,
     steps: impl Iterator<Item = &'a StepId>,
-    may_pass: impl Fn(Access) -> bool,
+    may_pass: impl Fn(&Step, Access) -> bool,
 ) -> Option<StepId> {
     let guard = flow.steps[fence].guard;
     let matters = |step: &Step| match &step.action {
         _ if flow.dag.decides(guard, step.guard) == Some(false) => false,
         Action::Effect(Effect::Fence(..) | Effect::Barrier(..) | Effect::WarpSync | Effect::Call(_)) => true,
         Action::Effect(Effect::Assembly(_)) | Action::CallAddress => true,
-        _ => step.access().is_some_and(|it| it.is_strong() || !may_pass(it)),
+        _ => step.access().is_some_and(|it| !may_pass(step, it)),
     };
     steps.copied().find(|&step| matters(&flow.steps[step]))
 }
@@ -52,7 +52,8 @@ fn acquires_for(fence: Scope, other: Scope) -> bool {
 fn join_halves(flow: &mut Flow, run: &[StepId], gone: &mut FxHashSet<StepId>) {
     for (index, &step) in run.iter().enumerate() {
         let Some((Ordering::Acquire, scope)) = fence_of(&flow.steps[step]) else { continue };
-        let is_uncached = |access: Access| !matches!(access.space, Space::Global | Space::Generic);
+        let is_uncached =
+            |_: &Step, access: Access| !access.is_strong() && !matches!(access.space, Space::Global | Space::Generic);
         let earlier = run[..index].iter().rev().filter(|it| !gone.contains(it));
         let Some(first) = neighbour(flow, step, earlier, is_uncached) else { continue };
         let Some((ordering, wider)) = fence_of(&flow.steps[first]) else { continue };
@@ -78,9 +79,11 @@ fn is_served(step: &Step, side: Ordering) -> bool {
 fn owner(flow: &Flow, run: &[StepId], index: usize, side: Ordering) -> Option<(StepId, Scope)> {
     let fence = &flow.steps[run[index]];
     let (_, scope) = fence_of(fence).filter(|&(ordering, _)| ordering == side)?;
+    // Releasing later, or acquiring sooner, only orders more.
+    let is_other = |step: &Step, _| !is_served(step, side);
     let id = match side {
-        Ordering::Acquire => neighbour(flow, run[index], run[..index].iter().rev(), |_| true)?,
-        _ => neighbour(flow, run[index], run[index + 1..].iter(), |_| true)?,
+        Ordering::Acquire => neighbour(flow, run[index], run[..index].iter().rev(), is_other)?,
+        _ => neighbour(flow, run[index], run[index + 1..].iter(), is_other)?,
     };
     let step = &flow.steps[id];
     let access = step.access().filter(|_| is_served(step, side) && [Dag::TRUE, step.guard].contains(&fence.guard))?;

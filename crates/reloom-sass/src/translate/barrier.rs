@@ -4,7 +4,7 @@ use reloom_flow::{Dag, Id};
 use reloom_ir::{Arrival, BarrierKind, Effect, Op, Ordering, Relation, Scope, Sign, Type};
 
 use super::warp::{MEMBERS, gather_whole_warp};
-use super::{Translated, Translator};
+use super::{Translated, Translator, memory};
 use crate::listing::{File, Instruction, Register};
 
 /// What the last reducing barrier gave.
@@ -135,7 +135,9 @@ pub fn no_operation(t: &mut Translator) -> Translated {
         Some(false) => (true, false),
         None => (follows_read && !is_together, true),
     };
-    if acquires {
+    if acquires && is_collective.is_some() && !may_be_padding {
+        memory::acquire(t, Scope::Block);
+    } else if acquires {
         t.effect(Effect::Fence(Ordering::Acquire, Scope::Block), &[], &[]);
     }
     if synchronises {

@@ -8,7 +8,7 @@ use reloom_ir::{
 use super::operand::INTEGER_TYPES;
 use super::{Opcodes, Translated, Translator};
 use crate::listing::{Address, Form};
-use reloom_flow::{Dag, Id};
+use reloom_flow::{Action, Dag, Id};
 
 pub const OPCODES: Opcodes = &[
     ("LD", |t| load(t, Space::Generic)),
@@ -312,6 +312,21 @@ fn control_cache(t: &mut Translator) -> Translated {
     }
     // Every scope wider than the block acquires so.
     t.required(&[("IVALL", ())])?;
-    t.effect(Effect::Fence(Ordering::Acquire, Scope::System), &[], &[]);
+    acquire(t, Scope::System);
     Ok(())
+}
+
+/// The shared loads just before it show no order, and any of them may be the one that acquires.
+pub fn acquire(t: &mut Translator, scope: Scope) {
+    for &step in t.flow.blocks[t.block].steps.iter().rev() {
+        match &mut t.flow.steps[step].action {
+            Action::Effect(Effect::Load(access)) if access.space == Space::Shared => {
+                access.ordering = Ordering::Volatile
+            }
+            Action::Effect(Effect::Load(access) | Effect::Store(access))
+                if access.space != Space::Shared && !access.is_strong() => {}
+            _ => break,
+        }
+    }
+    t.effect(Effect::Fence(Ordering::Acquire, scope), &[], &[]);
 }

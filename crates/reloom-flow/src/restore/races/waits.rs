@@ -1,15 +1,15 @@
 //! Finds the steps by which one thread waits for another.
 
 use reloom_ir::graph::Block;
-use reloom_ir::{AtomicOp, Effect, Ordering, Type};
+use reloom_ir::{AtomicOp, Effect, Ordering, Scope, Type};
 use rustc_hash::FxHashSet;
 
 use crate::{Action, Flow, Id, Kind, Step, StepId};
 
-/// Whether it is only of use to a thread that deals with others.
+/// Whether it is only of use to a thread that deals with others. An acquire for the block may be mere padding.
 pub fn orders(step: &Step) -> bool {
     match step.action {
-        Action::Effect(Effect::Fence(ordering, _)) => ordering != Ordering::Acquire,
+        Action::Effect(Effect::Fence(ordering, scope)) => (ordering, scope) != (Ordering::Acquire, Scope::Block),
         Action::Effect(Effect::Sleep) => true,
         _ => false,
     }
