@@ -15,6 +15,8 @@ pub struct Symbols<'a> {
     pub unit: &'a Unit<'a>,
     /// Has a variable for each of the unit's objects, in order.
     pub module: Module,
+    /// For each variable that only holds the address of a managed one, that one.
+    pub managed: FxHashMap<GlobalId, GlobalId>,
     objects: FxHashMap<&'a str, usize>,
     functions: FxHashMap<&'a str, usize>,
 }
@@ -24,7 +26,7 @@ impl<'a> Symbols<'a> {
         let objects = unit.objects.iter().map(|object| object.name).zip(0..).collect();
         let functions = unit.functions.iter().map(|code| code.name).zip(0..).collect();
         let module = Module { target: unit.target.map(str::to_owned), ..Module::default() };
-        let mut symbols = Self { unit, module, objects, functions };
+        let mut symbols = Self { unit, module, managed: FxHashMap::default(), objects, functions };
         for object in &unit.objects {
             let relocation = |&(offset, address)| {
                 symbols.variable_at(address).map(|(id, addend)| Relocation {
@@ -52,9 +54,9 @@ impl<'a> Symbols<'a> {
             let Some(&holder) = self.objects.get(name).filter(|&&it| self.unit.objects[it].size == 8) else { continue };
             let (id, globals) = (GlobalId::new(index), &mut self.module.globals);
             (globals[id].name, globals[id].is_managed) = (name.into(), true);
-            let holder = &mut globals[GlobalId::new(holder)];
-            holder.name = format!("{name}.address");
-            holder.relocations = vec![Relocation { offset: 0, target: Symbol::Global(id), addend: 0 }];
+            let holder = GlobalId::new(holder);
+            (globals[holder].name, globals[holder].is_external) = (format!("{name}.address"), true);
+            self.managed.insert(holder, id);
         }
     }
 

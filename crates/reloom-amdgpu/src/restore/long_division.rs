@@ -100,6 +100,24 @@ fn corrects_twice(dag: &Dag, id: Id) -> bool {
     is_correction(id) && dag[id].operands()[1..].iter().any(|&arm| is_correction(arm))
 }
 
+/// Whether the value is computed from these words and constants alone. A dividend may only seem to have no upper
+/// word, because the trials never set it.
+fn depends_only_on(dag: &Dag, value: Id, operands: [Pair; 2]) -> bool {
+    let words = operands.as_flattened();
+    // A pair may also be used whole.
+    let is_pair = |id: Id| operands.iter().any(|pair| pair.iter().all(|&word| dag[word].operands() == [id]));
+    let is_word = |id: Id| words.contains(&id) || is_pair(id);
+    let (mut pending, mut seen) = (vec![value], FxHashSet::default());
+    while let Some(id) = pending.pop() {
+        match dag[id].operands() {
+            _ if !seen.insert(id) || is_word(id) || dag.constant_of(id).is_some() => {}
+            [] => return false,
+            operands => pending.extend(operands),
+        }
+    }
+    true
+}
+
 /// The values just before the result, the factors among them, and the divisors: those inverted, and constants.
 fn candidates(dag: &Dag, result: Id) -> (Vec<Id>, Vec<Id>, Vec<Pair>) {
     let (mut order, mut seen, mut next) = (vec![result], FxHashSet::default(), 0);
@@ -136,7 +154,9 @@ pub fn restore(flow: &mut Flow) {
         let ((before, words, divisors), ty) = (candidates(dag, id), dag.width(id));
         let dividends = words.iter().flat_map(|&high| words.iter().map(move |&low| [low, high]));
         let found = dividends.flat_map(|a| divisors.iter().map(move |&b| [a, b])).find(|&operands| {
-            trials.form(id, ty, operands).is_some_and(|form| form.1 == 0) && trials.divides(operands, &before)
+            trials.form(id, ty, operands).is_some_and(|form| form.1 == 0)
+                && trials.divides(operands, &before)
+                && (operands[0][1] != Dag::ZERO || depends_only_on(dag, id, operands))
         });
         divisions.extend(found.map(|operands| (dag[id].slots[0], operands)));
     }

@@ -150,6 +150,10 @@ impl Translator<'_> {
         let count = (ty.bits() / 32) as u16;
         let words = match self.plain(index)? {
             Value::Registers(register, _) if register.is_vector() => return Err(self.unexpected(index)),
+            // A descriptor has shown that the wave has 32 lanes, so the upper word is empty.
+            Value::Registers(Register::EXEC, 2) if count == 2 && self.setup.is_described() => {
+                return Ok(vec![[self.word_of(Register::EXEC), self.lane_bit(index, 0)?], [Dag::ZERO, Dag::FALSE]]);
+            }
             Value::Registers(..) => self.words(index, count)?,
             _ => {
                 let whole = self.bits(index, ty)?;

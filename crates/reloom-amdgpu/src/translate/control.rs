@@ -71,6 +71,10 @@ pub fn load_address(t: &mut Translator) -> Translated {
 fn address_value(t: &mut Translator, address: Address) -> Translated<Id> {
     let symbols = t.symbols;
     let found = symbols.variable_at(address);
+    if let Some(&managed) = found.filter(|&(_, offset)| offset == 0).and_then(|(id, _)| symbols.managed.get(&id)) {
+        let target = t.dag().op(Op::Address(Symbol::Global(managed)), Type::I64, &[]);
+        return Ok(t.dag().own(Own::TableEntry, Type::I64, &[target]));
+    }
     let entry = match (address, found) {
         (Address::TableEntry(name), _) => Some(Address::Named(name, 0)),
         (_, Some((id, offset))) if symbols.unit.objects[id.index()].name == OFFSET_TABLE => {

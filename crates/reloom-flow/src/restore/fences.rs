@@ -89,6 +89,7 @@ fn owner(flow: &Flow, run: &[StepId], index: usize, side: Ordering) -> Option<(S
     let access = step.access().filter(|_| is_served(step, side) && [Dag::TRUE, step.guard].contains(&fence.guard))?;
     match side {
         _ if access.space == Space::Shared && !access.ordering.releases() => Some((id, scope)),
+        _ if access.space == Space::Shared && scope == Scope::Block => Some((id, access.scope)),
         Ordering::Acquire => acquires_for(scope, access.scope).then_some((id, access.scope)),
         _ => (scope == access.scope).then_some((id, scope)),
     }

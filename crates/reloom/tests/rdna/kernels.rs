@@ -172,3 +172,18 @@ fn an_address_moved_out_of_its_variable_and_a_pointer_to_odd_bytes_are_followed(
     let (answer, _) = decompile(kernel);
     assert!(answer.contains("[3]"), "{answer}");
 }
+
+#[test]
+fn a_long_dividend_keeps_its_upper_word_and_a_wide_ballot_has_none() {
+    let source = "#include <hip/hip_runtime.h>
+        __global__ void quotient(long* out, int a, int b) {
+          out[0] = (long)((float)a - (float)b) / 127;
+          out[1] = __builtin_amdgcn_read_exec();
+        }";
+    let kernel = &read(&reloom_toolchain::compile_hip(source.as_bytes(), "gfx1100", Product::Assembly).unwrap())[0];
+    let scalar = |value: i32| json!({"scalar": "i32", "value": value});
+    let arguments = json!([{"buffer": "i64", "count": 2}, scalar(i32::MIN), scalar(i32::MAX)]);
+    let output = run(kernel, &launch(&json!({"grid": [1], "block": [3], "args": arguments})));
+    let expected = [-(1i64 << 32) / 127, 0b111].map(i64::to_le_bytes).concat();
+    assert_eq!(output.buffers[0].as_ref().unwrap().bytes(), expected);
+}

@@ -1,6 +1,6 @@
 //! What no run on a CPU can show is compared in the machine code: compile, decompile, and compile again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use crate::{assemble, read, run};
@@ -46,6 +46,17 @@ fn opcodes(cubin: &[u8], is_compared: fn(&str) -> bool) -> BTreeMap<String, Vec<
     listing.split("\n.text.").skip(1).map(kernel).collect()
 }
 
+/// ptxas is free to schedule shared accesses among the others, and to find that a generic address is global.
+fn comparable(opcodes: &[String]) -> (Vec<String>, BTreeSet<&String>) {
+    let is_shared = |opcode: &&String| opcode.starts_with("LDS") || opcode.starts_with("STS");
+    let generic = |opcode: &String| match opcode.split_once('.') {
+        Some((name @ ("LDG" | "STG"), rest)) => format!("{}.{rest}", &name[..2]),
+        Some(("ATOMG" | "RED" | "REDG", rest)) => format!("ATOM.{rest}"),
+        _ => opcode.clone(),
+    };
+    (opcodes.iter().filter(|it| !is_shared(it)).map(generic).collect(), opcodes.iter().filter(is_shared).collect())
+}
+
 fn rebuild(input: &[u8], generation: u32) -> Vec<u8> {
     let decompiled = reloom::decompile(&read(input), &Default::default()).unwrap();
     if let Some(error) = decompiled.reports.iter().find_map(|report| report.error.as_ref()) {
@@ -67,7 +78,9 @@ fn assert_kept(bodies: &[String], generation: u32, is_compared: fn(&str) -> bool
     let mut failures = Vec::new();
     for (form, input) in [("cubin", &cubin[..]), ("PTX", ptx.as_bytes())] {
         let found = opcodes(&rebuild(input, generation), is_compared);
-        let changed = expected.iter().filter(|&(name, opcodes)| found.get(name) != Some(opcodes));
+        let changed = expected
+            .iter()
+            .filter(|&(name, opcodes)| found.get(name).map(|it| comparable(it)) != Some(comparable(opcodes)));
         failures.extend(
             changed.map(|(name, was)| format!("{}, from {form}: {was:?} became {:?}", describe(name), found.get(name))),
         );
