@@ -35,23 +35,24 @@ pub fn same(a: &SourceType, b: &SourceType) -> bool {
     }
 }
 
-/// The record's fields under legal names, with byte arrays where alignment alone would not leave the gaps.
+/// The record's fields under legal names, with byte arrays in the gaps. Code may read those, and a copy of a struct
+/// need not keep its padding.
 pub fn members(record: &Record) -> Vec<Field> {
     let mut namer = Namer::default();
     let names: Vec<String> = record.fields.iter().map(|field| namer.local(&field.name)).collect();
     let mut members = Vec::new();
     let mut end = 0u64;
-    let mut pad = |members: &mut Vec<Field>, end: u64, next: u64, align: u32| {
-        if end.next_multiple_of(align.max(1).into()) < next {
+    let mut pad = |members: &mut Vec<Field>, end: u64, next: u64| {
+        if end < next {
             members.push(Field { name: namer.local("padding"), offset: end, ty: array(CHAR, next - end) });
         }
     };
     for (field, name) in record.fields.iter().zip(names) {
-        pad(&mut members, end, field.offset, field.ty.align());
+        pad(&mut members, end, field.offset);
         members.push(Field { name, ..field.clone() });
         end = field.offset + field.ty.size();
     }
-    pad(&mut members, end, record.size, record.align);
+    pad(&mut members, end, record.size);
     members
 }
 

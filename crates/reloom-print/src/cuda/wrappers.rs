@@ -152,7 +152,9 @@ impl File<'_> {
         let type_name = self.type_name(ty);
         let integer = match Type::integer(access.bytes() * 8) {
             Some(ty) => self.scalar_name(Scalar::new(ty, Sign::Unsigned)).to_owned(),
-            None => self.hip_helper("Words4"),
+            None => self.helper("Words4", |_, name| {
+                Item::line(format!("typedef unsigned {name} __attribute__((ext_vector_type(4)));"))
+            }),
         };
         self.casts_pointers = true;
         let opcode = mnemonic::transfer(Access { space: Space::Generic, ..access }, direction);

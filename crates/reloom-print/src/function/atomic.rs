@@ -84,10 +84,7 @@ impl Writer<'_, '_> {
             return Some(self.file.lanewise_atomic(&each, ty));
         }
         let flushes = (op, access.ty) == (AtomicOp::Add, Type::F32) && access.space != Space::Shared;
-        let helper = match self.file.hip {
-            Some(hip) if hip.exact && flushes => Some("atomic_add_flushed"),
-            _ => hip::atomic_helper(op, access.ty, access.scope),
-        };
+        let helper = if flushes { Some("atomic_add_flushed") } else { hip::atomic_helper(op, access.ty, access.scope) };
         let Some(helper) = helper else { return cuda::atomic(op, access).map(|function| function.name) };
         let name = self.file.hip_helper(helper);
         Some(if access.ty.is_float() { name } else { format!("{name}<{}>", self.file.type_name(ty)) })

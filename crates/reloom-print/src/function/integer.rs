@@ -232,7 +232,7 @@ impl Writer<'_, '_> {
         let count = self.integer(operands[1], Some(Sign::Unsigned));
         let in_range =
             count.literal().map_or(self.tree.facts[expr].count_in_range, |it| (0..width.into()).contains(&it));
-        let is_positive = value.is_signed_value && value.is_unsigned_value;
+        let (is_positive, places) = (value.is_signed_value && value.is_unsigned_value, count.literal());
         let shifted = if in_range {
             let value = self.widened(value);
             let result = value.promoted();
@@ -250,6 +250,8 @@ impl Writer<'_, '_> {
             Code::call(&name, [value, count], scalar)
         };
         let Some(sign) = sign else { return shifted.modulo(width) };
+        let shifted =
+            if sign == Sign::Signed && !is_positive { self.guard_signed_shift(shifted, places) } else { shifted };
         shifted.modulo(width).known(sign, true).known(Sign::Signed, is_positive).known(Sign::Unsigned, is_positive)
     }
 
@@ -299,8 +301,13 @@ impl Writer<'_, '_> {
         }
         let (common, [a, b]) = (common_type(&sides[0], &sides[1]), sides);
         let is_exact = sign == Sign::Unsigned || divisor_is_positive || op == Op::Rem(sign);
-        let result = Code::binary(a, if op == Op::Div(sign) { "/" } else { "%" }, b, common).modulo(width);
-        result.known(sign, is_exact).known(Sign::Signed, is_positive).known(Sign::Unsigned, is_positive)
+        let power =
+            b.literal().filter(|&it| op == Op::Div(Sign::Signed) && !is_positive && it > 0 && it.count_ones() == 1);
+        let mut result = Code::binary(a, if op == Op::Div(sign) { "/" } else { "%" }, b, common);
+        if let Some(power) = power {
+            result = self.guard_signed_shift(result, Some(power.ilog2().into()));
+        }
+        result.modulo(width).known(sign, is_exact).known(Sign::Signed, is_positive).known(Sign::Unsigned, is_positive)
     }
 
     fn comparison(&mut self, relation: Relation, sign: Sign, operands: &[Expr]) -> Code {

@@ -4,13 +4,12 @@
 //: Rounding
 enum class Rounding { zero, down, up };
 
-//: hide_range
-// The value itself. LLVM 19 miscompiles an unsigned division of a value that it knows to be a small negative number.
+//: opaque
+// The value itself, of which the optimiser then knows nothing.
 template <typename T>
-__device__ __forceinline__ T hide_range(T value) {
-  constexpr int shift = sizeof(T) * 8 - 32;
-  T top = __builtin_amdgcn_perm(0, (unsigned)(value >> shift), 0x03020100);
-  return top << shift | value & ~(~(T)0 << shift);
+__device__ __forceinline__ T opaque(T value) {
+  asm("" : "+v"(value));
+  return value;
 }
 
 //: add_rn
@@ -31,7 +30,8 @@ __device__ __forceinline__ T sub_rn(T a, T b) {
 template <typename T>
 __device__ __forceinline__ T mul_rn(T a, T b) {
   #pragma clang fp contract(off)
-  return a * b;
+  // LLVM would rewrite `mul_rn(a, -b) + c` as a difference, whose product may be fused.
+  return opaque(a * b);
 }
 
 //: excess
@@ -231,9 +231,6 @@ __device__ __forceinline__ void fail_assertion(const char* text, const char* fil
     size_t) {
   __assert_fail(text, file, line, function);
 }
-
-//: Words4
-typedef unsigned Words4 __attribute__((ext_vector_type(4)));
 
 //: sync_warp
 // The lanes of a wave run in step, so only the order of their accesses needs keeping.

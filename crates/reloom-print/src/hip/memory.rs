@@ -52,7 +52,7 @@ impl File<'_> {
             if ordering.acquires() {
                 let why =
                     "// Without this LLVM may put later loads through the scalar cache, which no fence refreshes.";
-                body.extend([why, "__asm__ volatile(\"\" ::: \"memory\");"].map(Item::line));
+                body.extend([why, "asm volatile(\"\" ::: \"memory\");"].map(Item::line));
             }
             Item::braced(format!("{QUALIFIERS} void {name}()"), body, "")
         })

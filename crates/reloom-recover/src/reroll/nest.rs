@@ -91,13 +91,14 @@ fn absorb_one(code: &mut Code, shapes: &mut Shapes, statements: &mut Vec<Stateme
         let is_same = super::template::generalise(code, shapes, &[expected, copy.to_vec()])
             .is_some_and(|it| it.holes.iter().all(|it| it.values[0] == it.values[1]));
         if is_same && !assigned_in(copy).contains(&counter) {
-            let longer = recount(code, trips + 1, |code, read| {
+            let mut longer = recount(code, trips + 1, |code, read| {
                 let value = code.offset(read, shift);
                 with_counter(code, &it.body, &[(counter, value)])
             });
             if code.rolled.contains(&counter) {
                 code.rolled.extend(longer.start.map(|it| it.0));
             }
+            crate::origins::absorb(code, copy, &mut longer.body);
             code.count("peeled iteration");
             let (start, unroll) = (first?.min(at), it.unroll);
             let longer = Statement {

@@ -109,5 +109,6 @@ fn no_helper_is_left_untested() {
         .filter(|name| !sources.contains(&format!(" {name}(")) && !sources.contains(&format!(" {name}::")))
         .collect();
     assert!(unused.is_empty(), "{unused:?}");
-    assert!(!sources.contains("asm"));
+    let is_empty = |rest: &str| rest.trim_start_matches(" volatile").starts_with("(\"\" :");
+    assert!(sources.split("asm").skip(1).all(is_empty), "an `asm` statement has instructions");
 }

@@ -1,6 +1,7 @@
 //! An answer, built again, has what a host, a linker and other threads can see of its input.
 
 mod accesses;
+mod cub;
 mod interfaces;
 mod loops;
 #[path = "../support/one_liners.rs"]

@@ -182,6 +182,16 @@ impl Writer<'_, '_> {
         })
     }
 
+    /// LLVM 19 takes the bytes that a signed shift fills for zeros when it merges bytes into a `v_perm`. `count` is that
+    /// of the shift, if it is known.
+    pub(super) fn guard_signed_shift(&mut self, shifted: Code, count: Option<i128>) -> Code {
+        if self.file.hip.is_none() || count.is_some_and(|it| it % 8 != 0 || it % 32 == 0) {
+            return shifted;
+        }
+        let scalar = shifted.promoted();
+        self.instance("opaque", scalar, vec![shifted], scalar)
+    }
+
     /// LLVM 19 narrows an unsigned division if it knows that each operand repeats its top bit, even where that is set.
     pub(super) fn guard_division(&mut self, operands: &[Expr], [a, b]: [Code; 2]) -> [Code; 2] {
         let (expressions, ty) = (&self.tree.expressions, self.tree.expressions[operands[0]].ty);
@@ -202,6 +212,6 @@ impl Writer<'_, '_> {
             return [a, b];
         }
         let scalar = Scalar::new(ty, Sign::Unsigned);
-        [self.instance("hide_range", scalar, vec![a], scalar), b]
+        [self.instance("opaque", scalar, vec![a], scalar), b]
     }
 }
