@@ -25,6 +25,8 @@ pub(crate) struct Page {
     pub stored: [Option<Type>; PAGE_BYTES],
     /// How many of the bytes exist.
     length: u8,
+    /// How many may be loaded: nvcc widens a load into the padding that aligns a variable.
+    readable: u8,
     /// Where the furthest access ended.
     reach: u8,
     is_writable: bool,
@@ -57,11 +59,12 @@ impl Global<'_> {
             return Page { stored, reach: 0, is_dirty: false, ..*page };
         }
         let (region, offset) = region_of(address);
-        let mut bytes = [0; PAGE_BYTES];
+        let (mut bytes, mut padding) = ([0; PAGE_BYTES], 0);
         let (size, is_writable) = if let Some(buffer) = self.launch.buffers.get(region) {
             buffer.fill(offset, &mut bytes);
             (buffer.size(), true)
         } else if let Some(variable) = self.program.layout.variables.get(region.wrapping_sub(MAX_BUFFERS)) {
+            padding = variable.padding;
             let given = self.launch.variables.iter().find(|(name, _)| *name == variable.name).map(|it| &it.1);
             match given {
                 Some(buffer) => buffer.fill(offset, &mut bytes),
@@ -74,8 +77,10 @@ impl Global<'_> {
         } else {
             (Some(0), true)
         };
-        let length = size.map_or(u64::MAX, |size| size.saturating_sub(offset as u64)).min(PAGE_BYTES as u64) as u8;
-        Page { bytes, stored, length, reach: 0, is_writable, is_dirty: false }
+        let within = |padding: u64| {
+            size.map_or(u64::MAX, |size| (size + padding).saturating_sub(offset as u64)).min(PAGE_BYTES as u64) as u8
+        };
+        Page { bytes, stored, length: within(0), readable: within(padding), reach: 0, is_writable, is_dirty: false }
     }
 
     pub fn commit(&mut self, pages: Vec<(u64, Page)>) -> Result<(), FaultKind> {
@@ -169,7 +174,7 @@ impl<'a> View<'a> {
     pub fn load(&mut self, address: u64, size: u32) -> Result<u64, FaultKind> {
         let (page, at) = (self.page(address)?, address as usize % PAGE_BYTES);
         page.reach = page.reach.max(at as u8 + size as u8);
-        match page.bytes[..page.length.into()].get(at..at + size as usize) {
+        match page.bytes[..page.readable.into()].get(at..at + size as usize) {
             Some(bytes) => Ok(read_bits(bytes)),
             None => Err(self.global.out_of_bounds(address, size, false)),
         }

@@ -34,6 +34,8 @@ pub(crate) struct Variable {
     pub id: GlobalId,
     pub name: String,
     pub size: u64,
+    /// The bytes after it, as far as the widest load that its alignment allows.
+    pub padding: u64,
     pub data: Vec<u8>,
     pub is_writable: bool,
     pub is_external: bool,
@@ -129,7 +131,16 @@ impl Layout {
                 data[at..at + 8].copy_from_slice(&target.wrapping_add_signed(relocation.addend).to_le_bytes());
             }
             let (name, size, is_writable) = (global.name.clone(), global.size, global.space == Space::Global);
-            self.variables.push(Variable { id, name, size, data, is_writable, is_external: global.is_external });
+            let padding = size.wrapping_neg() % u64::from(global.align.clamp(1, 16));
+            self.variables.push(Variable {
+                id,
+                name,
+                size,
+                padding,
+                data,
+                is_writable,
+                is_external: global.is_external,
+            });
         }
         Some(())
     }

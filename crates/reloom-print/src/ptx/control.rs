@@ -5,7 +5,6 @@ use reloom_ir::{Effect, Lines, Op, Sign, Symbol, Type};
 
 use super::function::{Line, Place, Writer};
 use super::operand::{Operand, arithmetic_type};
-use crate::mnemonic;
 
 impl Writer<'_, '_> {
     pub(super) fn function(&mut self) {
@@ -149,9 +148,7 @@ impl Writer<'_, '_> {
                 let nanoseconds = self.value(operands[0]);
                 self.emit(format!("nanosleep.u32 {nanoseconds}"));
             }
-            Effect::Fence(ordering, scope) => {
-                self.emit(mnemonic::fence(*ordering, *scope, self.file.target.generation))
-            }
+            Effect::Fence(ordering, scope) => self.fence(*ordering, *scope),
             Effect::Barrier(kind, arrival) => self.barrier(*kind, *arrival, operands, result),
             Effect::WarpSync
             | Effect::Shuffle(_)

@@ -4,10 +4,11 @@
 //! their space only where the address is plainly within a variable, and are generic elsewhere.
 
 use reloom_ir::tree::{Expr, Kind};
-use reloom_ir::{Access, AtomicOp, Effect, LocalId, Op, Sign, Space, Symbol, Type};
+use reloom_ir::{Access, AtomicOp, Effect, LocalId, Op, Ordering, Scope, Sign, Space, Symbol, Type};
 
 use super::function::{Line, Writer};
 use super::operand::{Operand, list, numeric_type, vector};
+use super::target;
 use crate::mnemonic::{self, Direction};
 
 const MAX_ACCESS_BYTES: u32 = 16;
@@ -264,8 +265,12 @@ impl Writer<'_, '_> {
     pub(super) fn atomic(&mut self, op: AtomicOp, access: Access, operands: &[Expr], results: &[Operand]) {
         let (operands, policy) = Effect::Atomic(op, access).split_policy(operands);
         let is_paired = access.ty.bits() == 16 && access.lanes > 1;
-        if access.ty == Type::BF16 || access.bytes() > 4 && access.lanes > 1 {
+        let is_vector = access.bytes() > 4 && access.lanes > 1;
+        if access.ty == Type::BF16 || is_vector {
             self.require(90, "an atomic sum of this type");
+        }
+        if is_vector {
+            self.file.target.need_version(target::VECTOR_ATOMICS);
         }
         let values = if access.lanes > 1 {
             let lanes: Vec<Operand> = self.lanes(operands[1]).into_iter().map(|it| self.in_register(it)).collect();
@@ -294,6 +299,17 @@ impl Writer<'_, '_> {
         for (pair, old) in results.chunks(2).zip(olds).filter(|_| is_paired) {
             self.emit(format!("mov.b32 {}, {old}", vector(pair)));
         }
+    }
+
+    pub(super) fn fence(&mut self, ordering: Ordering, scope: Scope) {
+        let generation = self.file.target.generation;
+        let text = mnemonic::fence(ordering, scope, generation);
+        if ordering.acquires() != ordering.releases()
+            && text != mnemonic::fence(Ordering::AcquireRelease, scope, generation)
+        {
+            self.file.target.need_version(target::ONE_WAY_FENCES);
+        }
+        self.emit(text);
     }
 }
 

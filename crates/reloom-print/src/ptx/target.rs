@@ -2,7 +2,7 @@
 
 /// For an input that names no NVIDIA architecture.
 const DEFAULT_GENERATION: u32 = 80;
-/// The first with every instruction that is printed for a generation up to 90.
+/// The first with nearly every instruction that is printed for a generation up to 90.
 const OLDEST_VERSION: (u32, u32) = (7, 8);
 /// The first version for each later architecture, by the start of its name. The first match counts.
 const VERSIONS: &[(&str, (u32, u32))] = &[
@@ -18,18 +18,23 @@ const VERSIONS: &[(&str, (u32, u32))] = &[
     ("sm_121", (8, 8)),
 ];
 const NEWEST_VERSION: (u32, u32) = (9, 0);
+pub const VECTOR_ATOMICS: (u32, u32) = (8, 1);
+pub const ONE_WAY_FENCES: (u32, u32) = (8, 6);
 
 pub struct Target {
     /// Such as `sm_90a`, if the input says.
     name: Option<String>,
     /// The number in the name, such as 90.
     pub generation: u32,
+    /// The oldest that has every instruction printed so far.
+    pub version: (u32, u32),
 }
 
 impl Target {
     pub fn new(named: Option<&str>) -> Self {
         let generation = named.and_then(|it| it.strip_prefix("sm_")?.trim_end_matches(['a', 'f']).parse().ok());
-        Self { name: generation.and(named).map(str::to_owned), generation: generation.unwrap_or(DEFAULT_GENERATION) }
+        let name = generation.and(named).map(str::to_owned);
+        Self { name, generation: generation.unwrap_or(DEFAULT_GENERATION), version: OLDEST_VERSION }
     }
 
     /// Whether the file can be for this generation or a later one. Only a target that the input left open is raised.
@@ -40,11 +45,15 @@ impl Target {
         self.generation >= generation
     }
 
+    pub fn need_version(&mut self, version: (u32, u32)) {
+        self.version = self.version.max(version);
+    }
+
     pub fn header(&self, input_version: Option<(u32, u32)>) -> String {
         let name = self.name.clone().unwrap_or_else(|| format!("sm_{}", self.generation));
         let listed = VERSIONS.iter().find(|it| name.starts_with(it.0)).map(|it| it.1);
         let least = listed.unwrap_or(if self.generation <= 90 { OLDEST_VERSION } else { NEWEST_VERSION });
-        let (major, minor) = least.max(input_version.unwrap_or_default());
+        let (major, minor) = least.max(self.version).max(input_version.unwrap_or_default());
         format!(".version {major}.{minor}\n.target {name}\n.address_size 64")
     }
 }

@@ -17,10 +17,11 @@ fn records_keep_their_layout() {
     k.interface.borrow_mut().bounds.max_threads = Some([8, 8, 1]);
     let expected = "struct __align__(16) Row {
   short class_;
+  char padding[2];
   float b;
-  char padding[8];
+  char padding1[8];
   int c;
-  char padding1[28];
+  char padding2[28];
 };
 
 __global__ void __launch_bounds__(64) k(Row r) {

@@ -135,7 +135,7 @@ impl<'a> Parser<'a> {
         loop {
             let word = self.word("an architecture")?;
             let number = ["sm_", "compute_"].into_iter().find_map(|prefix| word.text.strip_prefix(prefix));
-            match number.and_then(|it| it.trim_end_matches(['a', 'f']).parse::<u32>().ok()) {
+            match number.and_then(|it| it.split(|it: char| !it.is_ascii_digit()).next()?.parse::<u32>().ok()) {
                 Some(OLDEST_GENERATION..) => unit.target = Some(word.text),
                 // Only texture references, which are refused, depend on the mode.
                 None if matches!(word.text, "debug" | "texmode_unified" | "texmode_independent") => {}

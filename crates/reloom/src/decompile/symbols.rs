@@ -42,12 +42,12 @@ pub(super) fn renamed(file: &Contents, language: Language) -> Option<Module> {
         } else if kernel.function().interface.is_kernel && !is_declarable(kernel.symbol()) {
             renamer.make_declarable(own, kernel.symbol(), kernel.id);
         }
-        let is_first = kernel.id == file.kernels[0].id;
-        let is_needed =
-            |id: &GlobalId| is_first && file.variables.contains(id) || kernel.globals().any(|(used, _)| used == *id);
-        for id in variables.extract_if(.., is_needed).collect::<Vec<_>>() {
-            renamer.make_declarable(id.into(), &module.globals[id].name, kernel.id);
+        for (id, global) in kernel.globals().filter(|(id, _)| variables.remove(id)) {
+            renamer.make_declarable(id.into(), &global.name, kernel.id);
         }
+    }
+    for &id in file.variables.iter().filter(|id| variables.contains(id)) {
+        renamer.make_declarable(id.into(), &module.globals[id].name, file.kernels[0].id);
     }
     renamer.renamed
 }

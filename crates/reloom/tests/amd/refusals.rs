@@ -90,7 +90,7 @@ fn a_guessed_size_of_shared_memory_is_reported() {
 #[test]
 fn a_kernel_that_clang_rejects_does_not_stop_the_rest() {
     let bodies: Vec<String> = ["add.s32 %r, %a, %b;"; 2].map(String::from).into();
-    let ptx = opcodes::module(&bodies, 90).replace("k0", "hipSuccess");
+    let ptx = opcodes::module(&bodies, 90).replace("k0", "HIP_vector_type");
     let translated = translate(&support::read("input.ptx", ptx.as_bytes()), |_| {});
     assert_refused(&translated.reports[0], "clang could not build");
     assert_eq!(translated.units[0].kernels.iter().map(Kernel::symbol).collect::<Vec<_>>(), ["k1"]);

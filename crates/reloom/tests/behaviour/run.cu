@@ -120,4 +120,4 @@ __device__ __noinline__ int descend(int* out, int n) { return out[0] ? n : desce
 
 KERNEL(bottomless) { out[1] = descend(out, 0); }
 
-KERNEL(opaque) { asm volatile("pmevent 1;"); }
+KERNEL(opaque) { asm volatile("brkpt;"); }

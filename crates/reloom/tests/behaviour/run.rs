@@ -125,6 +125,19 @@ fn no_kernel_hangs() {
 }
 
 #[test]
+fn a_load_may_be_widened_into_a_variables_padding() {
+    let run = |access: &str| {
+        let ptx = format!(".global .align 8 .u16 odd[3]; .entry k() {{ .reg .b64 %r; {access}; }}");
+        let kernel = &crate::support::read("input.ptx", ptx.as_bytes())[0];
+        reloom::run(kernel, &launch(r#"{"grid": [1], "block": [1], "args": []}"#), &RunOptions::default()).is_ok()
+    };
+    assert_eq!(
+        ["ld.global.u64 %r, [odd]", "ld.global.u64 %r, [odd+8]", "st.global.u64 [odd], 0"].map(run),
+        [true, false, false]
+    );
+}
+
+#[test]
 fn inline_ptx_is_refused_by_name() {
-    assert_says(&fault("opaque", 1, 1), &["cannot run `pmevent`"]);
+    assert_says(&fault("opaque", 1, 1), &["cannot run `brkpt`"]);
 }

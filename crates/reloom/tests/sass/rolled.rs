@@ -59,7 +59,7 @@ fn loops_come_back_and_floats_stay_as_they_were() {
     let rolled = roll(&original);
     let count = |text: &str| rolled.matches(text).count();
     assert_eq!((count("st.shared"), count("ld.shared")), (2, 2), "{rolled}");
-    assert_eq!((count(".maxntid 64, 1, 1"), count("barrier.sync 0")), (1, 2), "{rolled}");
+    assert_eq!((count(".maxntid 64, 1, 1"), count("bar.sync 0")), (1, 2), "{rolled}");
     let report = decompile(&original, true).reports.remove(0);
     assert!(matches!(&report.verdict, Some(Verdict::Same(it)) if it.tolerance == 0.0 && !it.contraction), "{report:?}");
 }

@@ -14,6 +14,7 @@ use reloom_ir::{Arrival, BarrierKind, Diagnostic, Effect, FunctionId, Space};
 use rustc_hash::FxHashSet;
 
 use self::shape::{Shape, effect};
+use self::waits::Wait;
 use crate::resources::functions;
 
 const HELP: &str = "the lanes of an AMD wave run in step; `decompile --to cuda` gives source to restructure";
@@ -36,7 +37,7 @@ pub(crate) fn hazard(module: &Module, kernel: FunctionId, lanes: u32) -> Option<
         return Some(Diagnostic::at_line(interface.line, message));
     };
     let shape = Shape::of(&graph);
-    let polls = waits::polls(&shape);
+    let waits = waits::find(&shape);
     let hazard = divergence::divergent_branches(&shape, interface, lanes).into_iter().find_map(|branch| {
         let region: FxHashSet<Block> = shape.region(branch).into_iter().collect();
         let sides: Vec<Block> = graph.successors(branch).collect();
@@ -44,7 +45,7 @@ pub(crate) fn hazard(module: &Module, kernel: FunctionId, lanes: u32) -> Option<
         pairs.filter(|(own, other)| own != other).find_map(|(own, other)| {
             let apart = shape.reach([own], |it| it != branch && region.contains(&it));
             let parting = Parting { shape: &shape, lanes, branch, apart, own, other };
-            parting.missed_meeting().or_else(|| parting.endless_wait(&polls))
+            parting.missed_meeting().or_else(|| parting.endless_wait(&waits))
         })
     });
     hazard.map(|it| it.with_help(HELP))
@@ -126,13 +127,13 @@ impl<'a> Parting<'a> {
         }
     }
 
-    fn endless_wait(&self, polls: &[waits::Poll]) -> Option<Diagnostic> {
-        let comes_round = self.own == self.branch
-            || self.apart.iter().any(|&it| self.shape.graph.successors(it).any(|it| it == self.branch));
-        let is_round = comes_round && self.shape.join(self.branch) != Some(self.own);
-        let polls =
-            polls.iter().filter(|poll| self.apart.contains(&poll.block) || is_round && poll.block == self.branch);
-        let mut polls = polls.peekable();
+    /// A branch inside a wait counts even if its sides join there, since a compiler may move one of them out.
+    fn endless_wait(&self, waits: &[Wait]) -> Option<Diagnostic> {
+        let is_held = |wait: &&Wait| {
+            let stays = wait.blocks.contains(&self.branch) && wait.blocks.contains(&self.own);
+            stays || wait.blocks.is_subset(&self.apart)
+        };
+        let mut polls = waits.iter().filter(is_held).flat_map(|wait| &wait.polls).peekable();
         polls.peek()?;
         let writes = self.until_held(self.other, |_| true).into_iter().filter_map(|it| match effect(it)? {
             Effect::Store(access) | Effect::Atomic(_, access) if access.is_strong() => Some(access.space),
@@ -140,10 +141,10 @@ impl<'a> Parting<'a> {
         });
         let spaces: FxHashSet<Space> = writes.collect();
         let poll = polls.find(|poll| {
-            let own = effect(poll.instruction).and_then(Effect::access).map(|it| it.space);
+            let own = effect(poll).and_then(Effect::access).map(|it| it.space);
             spaces.iter().any(|&it| Some(it) == own || it == Space::Generic || own == Some(Space::Generic))
         })?;
         let message = "this may wait for a flag or a lock that another lane of the same wave has yet to write";
-        Some(Diagnostic::at_line(poll.instruction.line, message))
+        Some(Diagnostic::at_line(poll.line, message))
     }
 }

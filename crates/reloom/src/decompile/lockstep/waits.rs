@@ -6,13 +6,13 @@ use rustc_hash::FxHashSet;
 
 use super::shape::{Shape, effect, search};
 
-/// A load or an atomic that a loop repeats until it sees what it wants.
-pub struct Poll<'a> {
-    pub block: Block,
-    pub instruction: &'a Instruction,
+pub struct Wait<'a> {
+    pub blocks: FxHashSet<Block>,
+    /// The loads and atomics that the loop repeats until it sees what it wants.
+    pub polls: Vec<&'a Instruction>,
 }
 
-pub fn polls<'a>(shape: &Shape<'a>) -> Vec<Poll<'a>> {
+pub fn find<'a>(shape: &Shape<'a>) -> Vec<Wait<'a>> {
     let mut found = Vec::new();
     for &header in &shape.dominators.order {
         let is_under = |block: Block| shape.dominators.dominates(header, block);
@@ -20,10 +20,12 @@ pub fn polls<'a>(shape: &Shape<'a>) -> Vec<Poll<'a>> {
         let mut blocks = shape.reach_back(latches.clone(), |it| it != header);
         if latches.count() > 0 {
             blocks.insert(header);
-            found.extend(Loop { shape, header, blocks }.polls());
+            let candidate = Loop { shape, header, blocks };
+            let mut polls = candidate.polls();
+            polls.sort_by_key(|poll| poll.line);
+            found.extend((!polls.is_empty()).then_some(Wait { blocks: candidate.blocks, polls }));
         }
     }
-    found.sort_by_key(|poll| poll.instruction.line);
     found
 }
 
@@ -35,7 +37,7 @@ struct Loop<'s, 'a> {
 
 impl<'a> Loop<'_, 'a> {
     /// None if some exit comes nearer by the thread's own doing.
-    fn polls(&self) -> Vec<Poll<'a>> {
+    fn polls(&self) -> Vec<&'a Instruction> {
         let shape = self.shape;
         let exits =
             self.blocks.iter().filter(|&&block| shape.graph.successors(block).any(|it| !self.blocks.contains(&it)));
@@ -47,10 +49,7 @@ impl<'a> Loop<'_, 'a> {
             if is_retry || own.is_empty() && sources.iter().any(|&it| self.is_carried(it)) {
                 return Vec::new();
             }
-            polls.extend(
-                own.into_iter()
-                    .filter_map(|it| Some(Poll { block: shape.home[it]?, instruction: shape.definition[it]? })),
-            );
+            polls.extend(own.into_iter().filter_map(|it| shape.definition[it]));
         }
         polls
     }
