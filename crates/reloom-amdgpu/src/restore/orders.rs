@@ -137,6 +137,7 @@ pub fn restore(flow: &mut Flow, max_threads: Option<u32>) -> FxHashSet<StepId> {
     strengthen_watched(flow);
     settle_releases(flow);
     races::mark_volatile(flow, max_threads);
+    races::mark_lockstep(flow, max_threads, Space::Global);
     fences::join(flow, true);
     marked.into_iter().map(|(step, _)| step).collect()
 }

@@ -38,6 +38,12 @@ KERNEL(pass_on) {
 }
 KERNEL(wide) { *(volatile Four*)flag = *(volatile Four*)data; }
 KERNEL(system_sum) { __hip_atomic_fetch_max(flag + threadIdx.x, *data, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_SYSTEM); }
+KERNEL(through_global) {
+  int at = blockIdx.x * blockDim.x + threadIdx.x;
+  data[at] = at;
+  __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "wavefront");
+  flag[at] = data[at + 1];
+}
 KERNEL(plain) { data[threadIdx.x] = 1; __syncthreads(); flag[threadIdx.x] = data[threadIdx.x ^ 1]; }
 __device__ __attribute__((managed)) int tally = 5;
 KERNEL(managed) { *data = tally; }
@@ -80,6 +86,11 @@ fn waits_keep_their_loads_fences_and_sleeps() {
 fn a_strong_access_is_one_access() {
     assert_has("pass_on", &[&format!("st. {STRONG} 64|v2")]);
     assert_has("wide", &["ld.volatile v4|v2.u64|v2.b64", "st.volatile v4|v2.u64|v2.b64"]);
+}
+
+#[test]
+fn lanes_that_pass_values_through_global_memory_keep_their_order() {
+    assert_has("through_global", &["st.volatile", "ld.volatile"]);
 }
 
 #[test]

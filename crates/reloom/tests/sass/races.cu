@@ -96,3 +96,19 @@ KERNEL(plain_acquire) {
   __syncthreads();
   out[3] = 1;
 }
+
+// For a block of 16 by 2, which is one warp.
+extern "C" __global__ void lockstep_rows(int* x) {
+  __shared__ volatile int rows[65][64];
+  rows[threadIdx.y][threadIdx.x] = x[threadIdx.y * 16 + threadIdx.x];
+  if (threadIdx.y == 0) x[threadIdx.x] = rows[1][threadIdx.x];
+}
+
+extern "C" __global__ void lockstep_writes(int* x) {
+  __shared__ int row[64];
+  volatile int* own = row + threadIdx.x % 32;
+  own[1] = x[threadIdx.x];
+  own[0] = 7;
+  __syncthreads();
+  x[threadIdx.x] = row[threadIdx.x % 32];
+}

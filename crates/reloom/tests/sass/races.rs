@@ -18,7 +18,9 @@ fn sources(name: &str) -> impl Iterator<Item = String> {
 
 #[test]
 fn both_sides_of_a_race_are_volatile() {
-    for (name, accesses) in [("waiting", 4), ("testing_once", 2), ("lockstep_sum", 3), ("lockstep_mirror", 2)] {
+    for (name, accesses) in
+        [("waiting", 4), ("testing_once", 2), ("lockstep_sum", 3), ("lockstep_mirror", 2), ("lockstep_rows", 2)]
+    {
         for source in sources(name) {
             let ptx = reloom_toolchain::compile_cuda(source.as_bytes(), Path::new("k.cu"), Some("sm_80")).unwrap();
             let ptx = String::from_utf8(ptx).unwrap();
@@ -26,6 +28,11 @@ fn both_sides_of_a_race_are_volatile() {
             assert!(loads > 0 && stores > 0 && loads + stores >= accesses, "{source}");
         }
     }
+}
+
+#[test]
+fn two_writes_in_lockstep_keep_their_order() {
+    sources("lockstep_writes").for_each(|source| assert_eq!(source.matches("volatile").count(), 2, "{source}"));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 //!
 //! An offset is read as a sum, modulo a power of two that hides what is not known: `4 * i`, for an `i` that starts at
 //! `tid` and steps by 64, is `4 * tid` modulo 256. What is left of two offsets is then tried for every pair of lanes.
-//! A warp is taken to be 32 neighbours along x.
+//! The shape of the block is not known, so [`Rows`] says which warps to try.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -21,11 +21,58 @@ const MAX_DEPTH: u8 = 32;
 /// Past this many pairs of patterns, any others are taken to meet.
 const MAX_PATTERNS: usize = 512;
 
+/// The `[x, y]` sizes of blocks whose warps hold several rows, and then of those whose warps hold several planes.
+const NARROW_ROWS: [[u32; 2]; 2] = [[16, 4], [8, 8]];
+const SMALL_PLANES: [[u32; 2]; 2] = [[8, 2], [4, 4]];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rows {
+    /// A warp is 32 neighbours along x.
+    Wide,
+    Narrow,
+}
+
+/// A thread's number in a block of these first two sizes.
+#[derive(Clone, Copy)]
+struct Thread {
+    number: u32,
+    sizes: [u32; 2],
+}
+
+impl Thread {
+    /// The builtin's value, if it is one that tells apart the lanes of such warps, or that their indices go with.
+    fn builtin(self, builtin: Builtin, rows: Rows) -> Option<u32> {
+        let Self { number, sizes: [x, y] } = self;
+        match builtin {
+            Builtin::Lane => Some(number % WARP_SIZE),
+            Builtin::ThreadIndex(Axis::X) => Some(number % x),
+            _ if rows == Rows::Wide => None,
+            Builtin::ThreadIndex(Axis::Y) => Some(number / x % y),
+            Builtin::ThreadIndex(Axis::Z) => Some(number / x / y),
+            Builtin::BlockSize(Axis::X) => Some(x),
+            Builtin::BlockSize(Axis::Y) => Some(y),
+            _ => None,
+        }
+    }
+}
+
+/// Whole warps, one after another. A kernel that reads no other index than x has no narrow rows.
+fn threads(flow: &Flow, max_threads: Option<u32>, rows: Rows) -> Vec<Thread> {
+    let block = |sizes, count| (0..count).map(move |number| Thread { number, sizes });
+    if rows == Rows::Wide {
+        return block([MAX_THREADS, 1], max_threads.map_or(MAX_THREADS, |it| it.clamp(1, MAX_THREADS))).collect();
+    }
+    let live = flow.live();
+    let reads = |axis| live.iter().any(|&id| flow.dag[id].kind == Kind::Op(Op::Builtin(Builtin::ThreadIndex(axis))));
+    let shapes = [(Axis::Y, NARROW_ROWS), (Axis::Z, SMALL_PLANES)].into_iter().filter(|(axis, _)| reads(*axis));
+    shapes.flat_map(|(_, shapes)| shapes).flat_map(|sizes| block(sizes, 2 * WARP_SIZE)).collect()
+}
+
 /// What a value depends on.
 #[derive(Clone, Copy, Default, PartialEq)]
 enum Class {
     Constant,
-    /// Only on `threadIdx.x`, through this many operations.
+    /// Only on the thread's index, through this many operations.
     Lane(u8),
     /// On what all lanes of a warp share, at all times.
     Uniform,
@@ -81,7 +128,8 @@ type Pattern = (Vec<(Id, u32)>, Vec<Id>);
 pub struct Lanes<'a> {
     flow: &'a Flow,
     facts: &'a Facts,
-    threads: u32,
+    rows: Rows,
+    threads: Vec<Thread>,
     classes: SecondaryMap<Id, Class>,
     sums: FxHashMap<Id, Sum>,
     /// A value in each thread.
@@ -91,12 +139,20 @@ pub struct Lanes<'a> {
 }
 
 impl<'a> Lanes<'a> {
-    pub fn new(flow: &'a Flow, facts: &'a Facts, max_threads: Option<u32>, offsets: impl Iterator<Item = Id>) -> Self {
-        let threads = max_threads.map_or(MAX_THREADS, |it| it.clamp(1, MAX_THREADS));
+    /// `None` if the kernel has no such rows.
+    pub fn new(
+        flow: &'a Flow,
+        facts: &'a Facts,
+        max_threads: Option<u32>,
+        rows: Rows,
+        touches: &[Touch],
+    ) -> Option<Self> {
+        let threads = Some(threads(flow, max_threads, rows)).filter(|it| !it.is_empty())?;
         let (classes, sums, columns, distances) = Default::default();
-        let mut lanes = Self { flow, facts, threads, classes, sums, columns, distances };
+        let mut lanes = Self { flow, facts, rows, threads, classes, sums, columns, distances };
         flow.live().into_iter().for_each(|id| lanes.classes[id] = lanes.classify(id));
-        let (mut pending, mut parts): (Vec<Id>, _) = (offsets.collect(), FxHashSet::default());
+        let (mut pending, mut parts): (Vec<Id>, _) =
+            (touches.iter().filter_map(|it| it.offset).collect(), FxHashSet::default());
         while let Some(id) = pending.pop() {
             match flow.dag[id].kind {
                 _ if !parts.insert(id) => {}
@@ -108,7 +164,7 @@ impl<'a> Lanes<'a> {
         parts.sort_unstable();
         // A phi keeps the first sum that it gets, and only loses known bits, so this ends.
         while parts.iter().filter(|&&id| lanes.update(id)).count() > 0 {}
-        lanes
+        Some(lanes)
     }
 
     fn classify(&self, id: Id) -> Class {
@@ -122,7 +178,7 @@ impl<'a> Lanes<'a> {
         };
         match node.kind {
             Kind::Op(Op::Constant(_)) => Class::Constant,
-            Kind::Op(Op::Builtin(Builtin::Lane | Builtin::ThreadIndex(Axis::X))) => Class::Lane(0),
+            Kind::Op(Op::Builtin(builtin)) if self.threads[0].builtin(builtin, self.rows).is_some() => Class::Lane(0),
             Kind::Op(Op::Builtin(_) | Op::Address(_) | Op::Parameter(_)) | Kind::Bank(..) => Class::Uniform,
             Kind::Op(_) if !node.operands().is_empty() => node.operands().iter().fold(Class::Constant, combine),
             _ => Class::Unknown,
@@ -143,9 +199,11 @@ impl<'a> Lanes<'a> {
         let either = |one: Sum, other: &Sum| Sum { known_bits: one.clone().minus(other).zeros(dag), ..one };
         let are_disjoint = || dag.possible_bits(a) & dag.possible_bits(b) == 0;
         Some(match (dag[id].kind, dag.constant_of(b)) {
-            _ if dag[id].ty != Type::I32 => Sum { known_bits: 0, ..zero },
+            _ if !matches!(dag[id].ty, Type::I32 | Type::I64) => Sum { known_bits: 0, ..zero },
             (Kind::Op(Op::Constant(bits)), _) => Sum::constant(bits as u32),
             (Kind::Op(Op::Undefined), _) => return None,
+            // Of an address, only the low word counts.
+            (Kind::Op(Op::Extend(_) | Op::Truncate | Op::Pack), _) if dag[a].ty.bits() >= 32 => of(a)?.clone(),
             (Kind::Op(Op::Add), _) => of(a)?.clone().plus(of(b)?, 1),
             (Kind::Op(Op::Or | Op::Xor), _) if are_disjoint() => of(a)?.clone().plus(of(b)?, 1),
             (Kind::Op(Op::Sub), _) => of(a)?.clone().minus(of(b)?),
@@ -172,12 +230,13 @@ impl<'a> Lanes<'a> {
         }
         let node = self.flow.dag[id];
         let column = match node.kind {
-            Kind::Op(Op::Builtin(Builtin::Lane)) => Some((0..self.threads).map(|it| (it % WARP_SIZE).into()).collect()),
-            Kind::Op(Op::Builtin(Builtin::ThreadIndex(Axis::X))) => Some((0..self.threads.into()).collect()),
+            Kind::Op(Op::Builtin(builtin)) => {
+                self.threads.iter().map(|thread| thread.builtin(builtin, self.rows).map(u64::from)).collect()
+            }
             Kind::Op(op) if node.operands().len() <= 3 => {
                 let operands = node.operands().iter().map(|&it| self.column(it)).collect::<Option<Vec<_>>>()?;
                 let at = |thread: usize| std::array::from_fn(|index| operands.get(index).map_or(0, |it| it[thread]));
-                (0..self.threads as usize).map(|thread| eval::eval(op, node.ty, node.from, at(thread))).collect()
+                (0..self.threads.len()).map(|thread| eval::eval(op, node.ty, node.from, at(thread))).collect()
             }
             _ => None,
         };
@@ -202,7 +261,7 @@ impl<'a> Lanes<'a> {
 
     /// What the pattern gives in each thread that takes it.
     fn offsets(&mut self, (terms, conditions): &Pattern) -> Option<Vec<Option<u32>>> {
-        let mut offsets = vec![Some(0u32); self.threads as usize];
+        let mut offsets = vec![Some(0u32); self.threads.len()];
         for &(id, multiple) in terms {
             for (offset, &value) in offsets.iter_mut().zip(&*self.column(id)?) {
                 *offset = offset.map(|it| it.wrapping_add(multiple.wrapping_mul(value as u32)));
@@ -243,6 +302,11 @@ impl<'a> Lanes<'a> {
 
     pub fn may_meet(&mut self, a: &Touch, b: &Touch) -> bool {
         self.meet(a, b).unwrap_or(true)
+    }
+
+    /// Whether they do meet, at a distance that a compiler can see and might then reorder them by.
+    pub fn are_seen_to_meet(&mut self, a: &Touch, b: &Touch) -> bool {
+        a.offset.zip(b.offset).is_some_and(|(from, to)| self.are_known(from, to)) && self.meet(a, b) == Some(true)
     }
 
     fn meet(&mut self, a: &Touch, b: &Touch) -> Option<bool> {

@@ -2,7 +2,7 @@
 //!
 //! A write and a read that may reach one location from two threads, with no barrier between, race unless they are
 //! volatile. Threads of different warps can only count on such a pair if one waits, fences or tests a flag. Lanes of
-//! one warp can also count on running in lockstep. Each access of a pair becomes volatile, with all that run beside it.
+//! one warp can also count on running in lockstep, for two writes too, and on AMD's GPUs in global memory too. Each access of a pair becomes volatile, with all that run beside it.
 
 mod intervals;
 mod lanes;
@@ -13,16 +13,18 @@ use reloom_ir::{Access, BarrierKind, Cache, Effect, Ordering, Scope, Space};
 use rustc_hash::FxHashSet;
 
 use self::intervals::{Intervals, Segment};
-use self::lanes::Lanes;
+use self::lanes::{Lanes, Rows};
 use super::branches;
 use crate::layout::Offsets;
 use crate::{Action, Dag, Flow, Id, Step, StepId};
 
 /// Past this many pairs, the rest are taken to race.
 const MAX_PAIRS: usize = 1 << 22;
+/// How many accesses apart two may be and still be compared for lockstep, which keeps the cost linear.
+const FURTHEST_APART: usize = 256;
 const WARP_SIZE: u32 = 32;
 
-/// One access that may be to shared memory.
+/// One access that may be to the memory in question.
 struct Touch {
     step: StepId,
     block: Block,
@@ -36,16 +38,23 @@ struct Touch {
     is_weak: bool,
 }
 
-fn touches(flow: &Flow, max_threads: Option<u32>) -> Vec<Touch> {
+impl Touch {
+    fn is_apart_from(&self, other: &Touch) -> bool {
+        self.range.zip(other.range).is_some_and(|(a, b)| a.1 < b.0 || b.1 < a.0)
+    }
+}
+
+fn touches(flow: &Flow, max_threads: Option<u32>, space: Space) -> Vec<Touch> {
     let (mut offsets, guesses) = (Offsets::new(flow, max_threads), waits::first_guesses(flow));
     let steps = flow.blocks.iter().flat_map(|(block, data)| data.steps.iter().map(move |&step| (block, step)));
     let touch = |(block, step): (Block, StepId)| {
         let data = &flow.steps[step];
-        let access =
-            data.access().filter(|it| it.space == Space::Shared || it.space == Space::Generic && it.is_strong())?;
-        let offset = (access.space == Space::Shared).then(|| data.operands[0]);
-        let range =
-            offset.and_then(|it| offsets.range(it)).map(|(least, most)| (least, most + i64::from(access.bytes()) - 1));
+        let access = data.access().filter(|it| it.space == space || it.space == Space::Generic && it.is_strong())?;
+        let offset = (access.space == space).then(|| data.operands[0]);
+        let range = offset
+            .filter(|_| space == Space::Shared)
+            .and_then(|it| offsets.range(it))
+            .map(|(least, most)| (least, most + i64::from(access.bytes()) - 1));
         let reads = !matches!(data.action, Action::Effect(Effect::Store(_)));
         let writes = !matches!(data.action, Action::Effect(Effect::Load(_)));
         Some(Touch { step, block, offset, bytes: access.bytes(), range, reads, writes, is_weak: !access.is_strong() })
@@ -81,8 +90,7 @@ impl Analysis<'_> {
     }
 
     fn races(&mut self, write: &Touch, read: &Touch, is_beside_wait: bool) -> bool {
-        let are_disjoint = write.range.zip(read.range).is_some_and(|(a, b)| a.1 < b.0 || b.1 < a.0);
-        if are_disjoint || !(write.is_weak || read.is_weak) {
+        if write.is_apart_from(read) || !(write.is_weak || read.is_weak) {
             return false;
         }
         if is_beside_wait && self.may_overlap_in_time(write.step, read.step) {
@@ -124,8 +132,46 @@ pub fn mark_spins(flow: &mut Flow) {
     }
 }
 
+/// Marks each write and each other access that two lanes of one warp are seen to make to one byte, one after the other.
+/// Where a compiler cannot see their distance it keeps their order, and lockstep does the rest.
+pub fn mark_lockstep(flow: &mut Flow, max_threads: Option<u32>, space: Space) {
+    let touches = touches(flow, max_threads, space);
+    if touches.len() < 2 || !touches.iter().any(|it| it.writes) {
+        return;
+    }
+    let (facts, mut of_warp) = (branches::facts(flow), Intervals::new(flow, stops_warp));
+    let shapes = [Rows::Wide, Rows::Narrow].map(|rows| Lanes::new(flow, &facts, max_threads, rows, &touches));
+    let (mut shapes, mut ordered): (Vec<Lanes>, _) = (shapes.into_iter().flatten().collect(), FxHashSet::default());
+    let pairs = touches
+        .iter()
+        .enumerate()
+        .flat_map(|(at, a)| touches[at + 1..].iter().take(FURTHEST_APART).map(move |b| (a, b)));
+    for (a, b) in pairs.filter(|(a, b)| (a.writes || b.writes) && (a.is_weak || b.is_weak) && !a.is_apart_from(b)) {
+        let Some((first, second)) = a.offset.zip(b.offset) else { continue };
+        let is_one_place = flow.dag.fingerprint(first) == flow.dag.fingerprint(second);
+        if !is_one_place
+            && (of_warp.leads(a.step, b.step) || of_warp.leads(b.step, a.step))
+            && shapes.iter_mut().any(|lanes| lanes.are_seen_to_meet(a, b))
+        {
+            ordered.extend([a, b].into_iter().filter(|it| it.is_weak).map(|it| it.step));
+        }
+    }
+    for step in ordered {
+        flow.steps[step]
+            .access_mut()
+            .into_iter()
+            .for_each(|it| (it.ordering, it.cache) = (Ordering::Volatile, Cache::Default));
+    }
+}
+
+/// For shared memory.
 pub fn mark_volatile(flow: &mut Flow, max_threads: Option<u32>) {
-    let touches = touches(flow, max_threads);
+    mark_races(flow, max_threads);
+    mark_lockstep(flow, max_threads, Space::Shared);
+}
+
+fn mark_races(flow: &mut Flow, max_threads: Option<u32>) {
+    let touches = touches(flow, max_threads, Space::Shared);
     if !touches.iter().any(|it| it.is_weak) {
         return;
     }
@@ -137,7 +183,7 @@ pub fn mark_volatile(flow: &mut Flow, max_threads: Option<u32>) {
     let waits =
         flow.placed_steps().into_iter().filter(|it| polls.contains(it) || waits::orders(&flow.steps[*it])).collect();
     let (of_block, of_warp) = (Intervals::new(flow, stops_block), Intervals::new(flow, stops_warp));
-    let lanes = Lanes::new(flow, &facts, max_threads, touches.iter().filter_map(|it| it.offset));
+    let Some(lanes) = Lanes::new(flow, &facts, max_threads, Rows::Wide, &touches) else { return };
     let mut analysis = Analysis { flow, of_block, of_warp, lanes, polls, waits };
     let is_beside_wait = |touch: &Touch| analysis.waits.iter().any(|&it| analysis.may_overlap_in_time(it, touch.step));
     let are_beside_wait: Vec<bool> = touches.iter().map(is_beside_wait).collect();
