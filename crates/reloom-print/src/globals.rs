@@ -104,6 +104,10 @@ impl File<'_> {
         if global.relocations.iter().any(|it| it.offset % 8 != 0) {
             return Item::Verbatim(format!("#error {name} starts with an unaligned address, which C++ cannot write"));
         }
+        // HIP's headers for device code alone lack the macro.
+        let is_spelt_out = global.is_managed && self.hip.is_some();
+        let qualifier =
+            if is_spelt_out { "__device__ __attribute__((managed))" } else { cuda::space_qualifier(global) };
         let linkage = if global.is_external { "extern " } else { "" };
         let (namespaces, name) = names::qualified(&name);
         let declaration = self.aligned_declaration(&ty, &name, global.align);
@@ -111,10 +115,7 @@ impl File<'_> {
             0 => String::new(),
             end => format!(" = {}", self.initial_value(global, &ty, 0, end)),
         };
-        in_namespaces(
-            &namespaces,
-            Item::line(format!("{linkage}{} {declaration}{value};", cuda::space_qualifier(global))),
-        )
+        in_namespaces(&namespaces, Item::line(format!("{linkage}{} {declaration}{value};", qualifier)))
     }
 
     fn initial_value(&mut self, global: &Global, ty: &SourceType, offset: u64, end: u64) -> String {

@@ -28,6 +28,8 @@ pub fn is_ptx(text: &str) -> bool {
         let token = lexer.next_token();
         match (token.kind, token.text) {
             (TokenKind::End, _) => return false,
+            // It may be part of a path, in the text round the code.
+            (TokenKind::UnclosedComment, rest) => return is_ptx(&rest.replace('*', "")),
             (TokenKind::Directive, ".entry" | ".func" | ".address_size") => return true,
             (TokenKind::Directive, ".version") if lexer.clone().next_token().kind == TokenKind::Number => return true,
             _ => {}

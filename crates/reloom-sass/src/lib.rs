@@ -62,6 +62,14 @@ fn read_unit(unit: &Unit) -> Module {
     for (number, name) in (1..).zip(unnamed) {
         *name = if number == 1 { "kernel".into() } else { format!("kernel{number}") };
     }
+    for (function, _) in &mut read {
+        let warn = |name| {
+            let message =
+                format!("`{name}` holds an address that source cannot give, so the output does not define it");
+            Diagnostic::at_line(function.interface.line, message).with_help("its PTX would have the functions by name")
+        };
+        function.warnings.extend(symbols.unknown.iter().map(warn));
+    }
     let mut module = symbols.module;
     reloom_flow::add_kernels(&mut module, read);
     module

@@ -25,8 +25,7 @@ const MATHEMATICS: &str = "acos asin atan atan2 cbrt ceil copysign cos cosh erf 
 /// `__device__ char NAME[3];` fails. Those that start with `cuda`, a capital or `_` are left out.
 const DECLARED: &str = include_str!("declared.txt");
 /// So are those that are another with one of these.
-const SUFFIXES: [&str; 12] =
-    ["f", "l", "f32", "f64", "f128", "f32x", "f64x", "_r", "_l", "_unlocked", "_block", "_system"];
+const SUFFIXES: [&str; 5] = ["f32", "f64", "f128", "f32x", "f64x"];
 
 const VECTOR_STEMS: &str = "char uchar short ushort int uint long ulong longlong ulonglong float double";
 
@@ -44,7 +43,9 @@ pub fn is_reserved(name: &str) -> bool {
         // No macro has the underscore that the namer adds.
         has_prefix && !name.contains(char::is_lowercase) && !name.trim_end_matches(char::is_numeric).ends_with('_')
     };
-    RESERVED.contains(name) || stems(name).any(is_macro) || name.starts_with("atomic") && is_taken_at_file_scope(name)
+    RESERVED.contains(name)
+        || stems(name).any(|it| is_macro(it.trim_end_matches(['f', 'l'])))
+        || name.starts_with("atomic") && is_taken_at_file_scope(name)
 }
 
 pub fn is_taken_at_file_scope(name: &str) -> bool {

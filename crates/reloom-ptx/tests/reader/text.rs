@@ -51,6 +51,7 @@ fn cuobjdump_output_has_several_modules() {
 #[test]
 fn prose_round_the_code_is_passed_over() {
     let text = "Decompile src/*.ptx, please; it's short:\n```ptx\n.entry a() { ret; }\n```\nAnd this: .entry b() { ret; }\n```";
+    assert!(reloom_ptx::is_ptx(text));
     let module = module(text);
     assert_eq!(module.functions.values().filter(|it| it.body.defined().is_some() && it.warnings.is_empty()).count(), 2);
 }

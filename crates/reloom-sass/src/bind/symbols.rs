@@ -15,6 +15,8 @@ pub struct Symbols<'a> {
     pub is_complete: bool,
     /// The variables, and the runtime's functions.
     pub module: Module,
+    /// The variables whose initial values source cannot give, such as the addresses of functions.
+    pub unknown: Vec<&'a str>,
     /// The variables in bank 3.
     pub(super) constants: Vec<Region>,
     /// What each slot of bank 4 points to, and how far into it.
@@ -35,9 +37,9 @@ impl<'a> Symbols<'a> {
     pub fn declare(unit: &'a Unit<'a>) -> Self {
         let module = Module { target: unit.target.clone(), ..Module::default() };
         let sections = unit.sections.iter().map(|section| (section.name, section)).collect();
-        let (constants, addresses, by_name) = Default::default();
+        let (unknown, constants, addresses, by_name) = Default::default();
         let mut symbols =
-            Self { unit, is_complete: unit.is_complete(), module, constants, addresses, sections, by_name };
+            Self { unit, is_complete: unit.is_complete(), module, unknown, constants, addresses, sections, by_name };
         let mut defined = Vec::new();
         for (section, space) in unit.sections.iter().filter_map(|section| Some((section, space_of(section)?))) {
             for &object @ Object { name, offset, size } in &section.objects {
@@ -56,10 +58,12 @@ impl<'a> Symbols<'a> {
             let first = section.references.partition_point(|it| it.offset < object.offset);
             for reference in section.references[first..].iter().take_while(|it| it.offset < object.offset + object.size)
             {
-                let Some((name, addend)) = reference.address() else {
+                let is_code = |name: &str| unit.code.iter().any(|code| code.name == name);
+                let Some((name, addend)) = reference.address().filter(|(name, _)| !is_code(name)) else {
                     // Its value cannot be known, which is as if it were defined elsewhere.
                     let global = &mut symbols.module.globals[id];
                     (global.is_external, global.data, global.relocations) = (true, Vec::new(), Vec::new());
+                    symbols.unknown.push(object.name);
                     break;
                 };
                 let relocation =

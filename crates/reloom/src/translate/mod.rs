@@ -175,7 +175,8 @@ fn blame_for_build(
 fn compare(report: &mut Report, translated: &Result<Vec<Kernel>, Diagnostic>) {
     let kernel = &report.kernel;
     let verdict = translated.as_ref().map_err(Clone::clone).and_then(|all| {
-        let partner = all.iter().find(|it| it.symbol() == kernel.symbol());
+        let symbol = reloom_print::declarable(kernel.symbol());
+        let partner = all.iter().find(|it| it.symbol() == symbol);
         let partner = partner.ok_or_else(|| Diagnostic::internal("the translation lacks the kernel's symbol"))?;
         crate::check(kernel, partner, &CheckOptions::default())
     });

@@ -87,3 +87,12 @@ fn the_result_is_the_same_every_time() {
     let build = || translate(&OWN[..1], |options| options.code_object = true).units.remove(0).bytes;
     assert!(build() == build());
 }
+
+#[test]
+fn a_managed_variable_stays_managed() {
+    let source = "__managed__ int tally = 3; __global__ void count(int* out) { out[threadIdx.x] = tally; }";
+    let translated =
+        translate(&support::build(Path::new("managed.cu"), source, "sm_80"), |options| options.check = true);
+    assert!(matches!(translated.reports[0].verdict, Some(Verdict::Same(_))), "{:?}", translated.reports[0]);
+    assert!(String::from_utf8_lossy(&translated.units[0].bytes).contains("tally.managed"));
+}

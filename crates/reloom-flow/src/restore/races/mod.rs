@@ -142,11 +142,14 @@ pub fn mark_lockstep(flow: &mut Flow, max_threads: Option<u32>, space: Space) {
     let (facts, mut of_warp) = (branches::facts(flow), Intervals::new(flow, stops_warp));
     let shapes = [Rows::Wide, Rows::Narrow].map(|rows| Lanes::new(flow, &facts, max_threads, rows, &touches));
     let (mut shapes, mut ordered): (Vec<Lanes>, _) = (shapes.into_iter().flatten().collect(), FxHashSet::default());
+    // Unless there is one row, the wrong shape would have the ordinary stores that fill a tile collide.
+    let has_one_row = shapes.len() == 1;
+    let conflict = |a: &Touch, b: &Touch| (a.writes || b.writes) && (has_one_row || a.reads || b.reads);
     let pairs = touches
         .iter()
         .enumerate()
         .flat_map(|(at, a)| touches[at + 1..].iter().take(FURTHEST_APART).map(move |b| (a, b)));
-    for (a, b) in pairs.filter(|(a, b)| (a.writes || b.writes) && (a.is_weak || b.is_weak) && !a.is_apart_from(b)) {
+    for (a, b) in pairs.filter(|(a, b)| conflict(a, b) && (a.is_weak || b.is_weak) && !a.is_apart_from(b)) {
         let Some((first, second)) = a.offset.zip(b.offset) else { continue };
         let is_one_place = flow.dag.fingerprint(first) == flow.dag.fingerprint(second);
         if !is_one_place
