@@ -186,8 +186,11 @@ impl<'m> Recovery<'m> {
         let Code { module, interface, tree, ledger, statistics, .. } = self.code;
         let tree = Tree { statements: self.statements, ..tree };
         let verified = tree::verify(module, interface, &tree).and_then(|()| ledger.verify(&tree.statements));
-        verified.map_err(|fault| crate::bug(interface, fault))?;
-        Ok((tree, statistics, self.dump))
+        match verified.map_err(|fault| crate::bug(interface, fault)) {
+            Ok(()) => Ok((tree, statistics, self.dump)),
+            Err(bug) if self.dump.is_empty() => Err(bug),
+            Err(bug) => Err(Diagnostic { message: format!("{}\n{}", bug.message, self.dump), ..bug }),
+        }
     }
 }
 

@@ -74,7 +74,10 @@ impl Construct {
             let is_inside = |it: Block| dominators.dominates(start, it) && it != header && Some(it) != end;
             let (fast, exits) = blocks_from(flow, start, is_inside)?;
             let is_closed = exits.iter().all(|&it| it == header || Some(it) == end);
-            (is_closed && fast[1..].iter().any(|&it| is_header(dominators, it))).then_some((start, fast))
+            // A loop that never leads to the plain one is the other half of an unswitched loop, and no copy.
+            let leads_on = |it: Block| blocks_from(flow, it, is_inside).is_some_and(|it| it.1.contains(&header));
+            let loops: Vec<Block> = fast[1..].iter().copied().filter(|&it| is_header(dominators, it)).collect();
+            (is_closed && !loops.is_empty() && loops.into_iter().all(leads_on)).then_some((start, fast))
         })?;
         fast.sort_by_key(|&it| dominators.rank(it));
         // The way with the least work, among those that have no effects.

@@ -50,6 +50,7 @@ fn rotate_list(code: &mut Code, statements: &mut Vec<Statement>, context: &mut C
                 take_test(code, it);
                 if it.tests_last
                     && !leaves_loop(&it.body, &StatementKind::Continue)
+                    && !tests_own_variable(code, it, context)
                     && first_test(code, statements, it).is_some_and(|test| follows(code, &context.known, test))
                 {
                     it.tests_last = false;
@@ -61,6 +62,13 @@ fn rotate_list(code: &mut Code, statements: &mut Vec<Statement>, context: &mut C
         }
         statements.push(statement);
     }
+}
+
+/// Whether the test reads what only the body assigns, which has no value before the first iteration.
+fn tests_own_variable(code: &Code, it: &Loop, context: &Context) -> bool {
+    let inside = assignments(&it.body);
+    let is_own = |variable| inside.get(variable).is_some_and(|count| Some(count) >= context.assignments.get(variable));
+    code.variables_in(it.condition).iter().any(is_own)
 }
 
 fn follows(code: &mut Code, known: &[Expr], condition: Expr) -> bool {

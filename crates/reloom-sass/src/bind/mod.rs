@@ -71,6 +71,7 @@ pub fn bind(flow: &mut Flow, symbols: &Symbols, kernel: &Kernel) -> Bound<Bindin
     let mut binder = Binder { flow, symbols, kernel, globals: Vec::new(), warnings: Vec::new(), shared: Vec::new() };
     binder.read_through_windows();
     binder.gather_shared_offsets();
+    binder.refuse_split_shared_address()?;
     binder.settle_bank_reads();
     binder.bind_literals();
     binder.bind_calls()?;

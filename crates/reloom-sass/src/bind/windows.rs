@@ -4,9 +4,9 @@
 //! itself gets no value.
 
 use reloom_flow::{Action, Dag, Id, Kind, Substitution};
-use reloom_ir::{Effect, Op, Space, Type};
+use reloom_ir::{Diagnostic, Effect, Op, Space, Type};
 
-use super::Binder;
+use super::{Binder, Bound};
 use crate::target::{SHARED_WINDOW, USER_BANK};
 
 /// How many additions of an address are looked through.
@@ -42,6 +42,24 @@ impl Binder<'_> {
             {
                 step.operands[0] = dag.pack(offset, window);
             }
+        }
+    }
+
+    /// From `sm_90`, a generic address of shared memory is an offset beside the window's upper word. Apart from that
+    /// word, the offset is a number like any other, and nothing ties it to its array.
+    pub(super) fn refuse_split_shared_address(&mut self) -> Bound<()> {
+        let (flow, live) = (&*self.flow, self.flow.live());
+        let is_word = |id: Id, offset| flow.dag[id].kind == Kind::Bank(0, offset);
+        if live.iter().any(|&id| is_word(id, SHARED_WINDOW)) {
+            return Ok(());
+        }
+        let mut steps = flow.placed_steps().into_iter().map(|step| &flow.steps[step]);
+        match steps.find(|step| step.operands.iter().any(|&id| is_word(id, SHARED_WINDOW + 4))) {
+            Some(step) => {
+                let message = "storing the two words of a generic address of shared memory apart is not supported";
+                Err(Diagnostic::at_line(step.line, message))
+            }
+            None => Ok(()),
         }
     }
 

@@ -47,3 +47,12 @@ KERNEL may_not_end(int* x) {
   asm volatile("{ .reg .b32 r; .reg .pred p; mov.b32 r, %0; again: shr.u32 r, r, 1; setp.ne.u32 p, r, 1; @p bra again; }" ::"r"(x[0]) : "memory");
   x[8] = 7;
 }
+
+// The test reads what its iteration loaded, so it cannot come first, although it would hold there for any value.
+KERNEL tests_what_it_loaded(int* x) {
+  if (threadIdx.x) return;
+  int i = 0, seen;
+  #pragma unroll 1
+  do seen = x[8 + i], x[8 + i] = 7, ++i;
+  while (seen != 0 || i != 3);
+}

@@ -1,8 +1,8 @@
 //! Loops keep the loads that end them, waits end when another thread writes, and a loop that does not end stays so.
 
-use reloom::{Diagnostic, Launch, RunOptions};
+use reloom::{Diagnostic, Language, Launch, RunOptions};
 
-use crate::{ptx_of, rebuilt, support};
+use crate::{decompile, ptx_of, rebuilt, support};
 
 /// The first 24 words that the kernel leaves, as the input and as each answer.
 fn outcomes(name: &str) -> Vec<Result<Vec<i32>, Diagnostic>> {
@@ -46,4 +46,26 @@ fn a_loop_that_may_not_end_stays() {
     for outcome in outcomes("may_not_end") {
         assert!(outcome.unwrap_err().message().contains("budget"));
     }
+}
+
+#[test]
+fn a_test_does_not_come_before_what_it_reads() {
+    assert_leaves("tests_what_it_loaded", [0, 0], &[0, 1, 2]);
+}
+
+#[test]
+fn both_versions_of_an_unswitched_loop_stay() {
+    let source = r#"extern "C" __global__ void k(int* x, int n, int whole) {
+      int i = 0;
+      if (whole & 1) {
+        #pragma unroll 1
+        do x[8 + i] = 7; while (++i < n);
+      } else {
+        #pragma unroll 1
+        do { if (i == 123456) break; x[8 + i] = 7; } while (++i < n);
+      }
+    }"#;
+    let kernels = support::read("input.ptx", ptx_of(source, "sm_80").as_bytes());
+    let answer = decompile(&kernels, Language::Cuda).units.remove(0).source;
+    assert!(answer.matches("= 7;").count() == 2 && answer.contains("123456"), "{answer}");
 }

@@ -163,3 +163,10 @@ fn a_generic_address_of_shared_memory_may_be_summed_in_any_order() {
     let output = reloom::run(&read(listing.as_bytes())[0], &launch, &Default::default()).unwrap();
     assert_eq!(output.buffers[0].as_ref().unwrap().bytes(), 7i32.to_le_bytes());
 }
+
+#[test]
+fn a_generic_address_of_shared_memory_is_not_followed_through_two_stores() {
+    let listing = "_Z1kPi:\nLDC R1, c[0x0][0x28];\nS2R R3, SR_SWINHI;\nMOV R2, 0x400;\nLDC.64 R8, c[0x0][0x210];
+        STG.E [R8.64+0x8], R3;\nSTG.E [R8.64], R2;\nEXIT;";
+    assert_refused(listing, "two words of a generic address");
+}
