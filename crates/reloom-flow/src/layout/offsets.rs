@@ -114,7 +114,9 @@ impl<'a> Offsets<'a> {
     }
 
     /// An index counts up from its array's start. An offset that does not look so may belong to a neighbour too.
-    pub fn candidates(&mut self, id: Id, regions: &[Region]) -> Range<usize> {
+    ///
+    /// Constants are small and lie close together, so there the constant part of an index may lead past several.
+    pub fn candidates(&mut self, id: Id, regions: &[Region], space: Space) -> Range<usize> {
         if regions.len() == 1 {
             return 0..1;
         }
@@ -125,6 +127,9 @@ impl<'a> Offsets<'a> {
         let (base, descends) = self.base(id);
         let at = holder(base);
         let is_inside = base != regions[at].start;
+        if space != Space::Shared && (is_inside || descends) {
+            return self.range(id).map_or(0..regions.len(), |(least, most)| holder(least)..holder(most) + 1);
+        }
         at.saturating_sub(descends.into())..(at + 1 + usize::from(is_inside)).min(regions.len())
     }
 }

@@ -125,7 +125,7 @@ impl Parameters {
         let index = self.placed.iter().rposition(|placed| placed.0 <= offset)?;
         let (start, parameter) = self.placed[index];
         let ((size, align), within) = (parameter.layout(), offset - start);
-        if within + ty.bytes() <= size && ty.bytes() <= align {
+        if within + ty.bytes() <= size && ty.bytes() <= align && within.is_multiple_of(ty.bytes()) {
             let Some(whole) = parameter.ty() else {
                 return Some(dag.make(Kind::Fixed(Space::Parameter, Symbol::Parameter(index as u32), within), ty, &[]));
             };

@@ -195,7 +195,8 @@ __device__ __forceinline__ float fast_pow(float a, float b) {
 //: byte_permute
 __device__ __forceinline__ unsigned byte_permute(unsigned low, unsigned high, unsigned nibbles) {
   unsigned bytes = (nibbles & 7) | (nibbles & 0x70) << 4 | (nibbles & 0x700) << 8 | (nibbles & 0x7000) << 12;
-  return __builtin_amdgcn_perm(high, low, bytes);
+  // LLVM 19 can take the wrong branch where it finds late that such a byte is a constant.
+  return opaque(__builtin_amdgcn_perm(high, low, bytes));
 }
 
 //: dot4

@@ -51,6 +51,8 @@ pub fn find(code: &mut Code, statements: &[Statement], declared: &[Option<Source
         }
         let mut candidates = addends(code, address);
         candidates.retain(|it| !integers.contains(it));
+        // Arithmetic on a null pointer is undefined, so what counts up from a constant is never the pointer.
+        candidates.retain(|&it| !counts_from_constant(code, it, &definitions));
         if code.ty(address) == Type::I32 {
             candidates.retain(|&it| holds_shared_address(code, it, &definitions, 4));
         }
@@ -88,6 +90,14 @@ fn addends(code: &Code, address: Expr) -> Vec<Expr> {
         ) || code.is_pointer(*it)
     };
     code.flatten(address, Op::Add).into_iter().flat_map(leading).filter(is_whole).collect()
+}
+
+fn counts_from_constant(code: &Code, value: Expr, definitions: &BTreeMap<Variable, Vec<Option<Expr>>>) -> bool {
+    let is_count = |source: Expr| {
+        code.as_bits(source).is_some() || code.with_constant(source, Op::Add).is_some_and(|(old, _)| old == value)
+    };
+    let sources = code.as_variable(value).and_then(|it| definitions.get(&it));
+    sources.is_some_and(|sources| sources.iter().all(|it| it.is_some_and(is_count)))
 }
 
 /// A 32-bit value is taken for a pointer only if it can be traced to a symbol.

@@ -157,7 +157,7 @@ impl Binder<'_> {
     }
 
     fn locate(&mut self, offset: Id, regions: &[Region], space: Space) -> Id {
-        let candidates = Offsets::new(self.flow, self.kernel.max_threads()).candidates(offset, regions);
+        let candidates = Offsets::new(self.flow, self.kernel.max_threads()).candidates(offset, regions, space);
         address_in(&mut self.flow.dag, offset, &regions[candidates], space)
     }
 

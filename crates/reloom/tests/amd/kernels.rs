@@ -96,3 +96,24 @@ fn a_managed_variable_stays_managed() {
     assert!(matches!(translated.reports[0].verdict, Some(Verdict::Same(_))), "{:?}", translated.reports[0]);
     assert!(String::from_utf8_lossy(&translated.units[0].bytes).contains("tally.managed"));
 }
+
+#[test]
+fn a_constant_byte_of_a_permutation_decides_a_branch_rightly() {
+    let source = r#"__global__ void count(volatile int* out) {
+      #pragma unroll 1
+      for (int i = 0; i < 37; ++i) {
+        if (i < 35 && (signed char)__byte_perm(threadIdx.x, 3, 0x1165) < -40) return;
+        out[threadIdx.x] = i;
+      }
+    }"#;
+    assert_same(&support::build(Path::new("count.cu"), source, "sm_80"), false);
+}
+
+#[test]
+fn bytes_of_a_parameter_may_be_loaded_as_a_misaligned_word() {
+    let source = "struct __align__(8) Bytes { unsigned char at[16]; };
+      __global__ void word(Bytes given, unsigned* out) {
+        out[threadIdx.x] = given.at[10] | given.at[11] << 8 | given.at[12] << 16 | given.at[13] << 24;
+      }";
+    assert_same(&support::build(Path::new("word.cu"), source, "sm_80"), false);
+}

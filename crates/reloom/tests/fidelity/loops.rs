@@ -69,3 +69,15 @@ fn both_versions_of_an_unswitched_loop_stay() {
     let answer = decompile(&kernels, Language::Cuda).units.remove(0).source;
     assert!(answer.matches("= 7;").count() == 2 && answer.contains("123456"), "{answer}");
 }
+
+#[test]
+fn a_counter_is_not_taken_for_a_null_pointer() {
+    let ptx = ".visible .entry k(.param .u32 low, .param .u32 high, .param .u64 n) {
+      .reg .pred %p; .reg .b32 %r<3>; .reg .b64 %rd<5>;
+      ld.param.u32 %r1, [low]; ld.param.u32 %r2, [high]; ld.param.u64 %rd4, [n];
+      mov.b64 %rd1, {%r1, %r2}; mov.u64 %rd2, 0;
+      L: add.s64 %rd3, %rd2, %rd1; st.global.u8 [%rd3], %r1; add.s64 %rd2, %rd2, 1;
+      setp.le.u64 %p, %rd2, %rd4; @%p bra L; ret; }";
+    let answer = decompile(&support::read("input.ptx", ptx.as_bytes()), Language::Cuda).units.remove(0).source;
+    assert!(!answer.contains("nullptr"), "{answer}");
+}

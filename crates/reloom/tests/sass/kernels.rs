@@ -120,3 +120,13 @@ fn the_page_lists_every_opcode() {
     let table: String = reloom_sass::opcodes().into_iter().map(row).collect();
     assert!(include_str!("../../../../docs/sass.md").contains(&table), "docs/sass.md should have:\n{table}");
 }
+
+#[test]
+fn an_index_whose_constant_leads_past_other_constants_reads_its_own() {
+    let source = "__constant__ char a[3] = {2, -1, 7}, b[4] = {1, 2, 3, 4}, c[4] = {5, 6, 7, 8}, d[8] = {9};
+      __global__ void pick(int* out) { out[threadIdx.x] = a[(threadIdx.x + 12) % 3] + b[*out & 3] + c[1] + d[2]; }";
+    let ptx = reloom_toolchain::compile_cuda(source.as_bytes(), "pick.cu".as_ref(), Some("sm_80")).unwrap();
+    let cubin = crate::assemble(str::from_utf8(&ptx).unwrap(), 80);
+    let verdict = reloom::check(&read(&ptx)[0], &read(&cubin)[0], &CheckOptions::default()).unwrap();
+    assert!(matches!(verdict, Verdict::Same(_)), "{verdict}");
+}
