@@ -1,11 +1,13 @@
 //! Pure values, each made once.
 
+use std::cell::RefCell;
+
 use cranelift_entity::{PrimaryMap, entity_impl};
 use reloom_ir::graph::Block;
 use reloom_ir::{Approximation, Axis, Builtin, Op, Relation, Sign, Space, Symbol, Type};
 use rustc_hash::FxHashMap;
 
-use crate::Fingerprint;
+use crate::polynomial::Polynomials;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Id(u32);
@@ -99,8 +101,6 @@ pub enum Stage {
     Narrowing,
     /// As before, and whatever no idiom has claimed is too.
     Finishing,
-    /// As before, and floats are computed too: code is being run on constants to learn what it does.
-    Probing,
 }
 
 /// Gives a better form of a node, if it knows one.
@@ -110,7 +110,6 @@ struct Entry {
     node: Node,
     line: u32,
     possible_bits: u64,
-    fingerprint: Fingerprint,
 }
 
 pub struct Dag {
@@ -119,6 +118,7 @@ pub struct Dag {
     interned: FxHashMap<Node, Id>,
     /// What rules have made of nodes in this stage.
     rewritten: FxHashMap<Node, Id>,
+    pub(crate) polynomials: RefCell<Polynomials>,
     stage: Stage,
     depth: u32,
     /// The input line that new nodes come from.
@@ -127,8 +127,8 @@ pub struct Dag {
 
 impl Dag {
     pub(crate) fn new(rules: &'static [(Stage, Rules)]) -> Self {
-        let (entries, interned, rewritten, stage) = Default::default();
-        let mut dag = Self { rules, entries, interned, rewritten, stage, depth: 0, line: 0 };
+        let (entries, interned, rewritten, polynomials, stage) = Default::default();
+        let mut dag = Self { rules, entries, interned, rewritten, polynomials, stage, depth: 0, line: 0 };
         dag.constant(Type::Bool, 0);
         dag.constant(Type::Bool, 1);
         dag.constant(Type::I32, 0);
@@ -169,10 +169,6 @@ impl Dag {
         self.entries[id].possible_bits
     }
 
-    pub fn fingerprint(&self, id: Id) -> Fingerprint {
-        self.entries[id].fingerprint
-    }
-
     /// The integer type of its width, or `Bool`.
     pub fn width(&self, id: Id) -> Type {
         self[id].ty.as_integer()
@@ -194,7 +190,7 @@ impl Dag {
         }
         self.depth += 1;
         let (rules, stage) = (self.rules, self.stage);
-        let better = rules.iter().filter(|rules| rules.0 <= stage).find_map(|rules| rules.1(self, node));
+        let better = rules.iter().filter(|&&(from, _)| from <= stage).find_map(|(_, rule)| rule(self, node));
         let id = better.unwrap_or_else(|| self.intern(node));
         self.depth -= 1;
         self.rewritten.insert(node, id);
@@ -205,8 +201,7 @@ impl Dag {
         if let Some(&id) = self.interned.get(&node) {
             return id;
         }
-        let (possible_bits, fingerprint) = (self.bits_of(&node), Fingerprint::of(self, self.entries.next_key(), &node));
-        let id = self.entries.push(Entry { node, line: self.line, possible_bits, fingerprint });
+        let id = self.entries.push(Entry { node, line: self.line, possible_bits: self.bits_of(&node) });
         self.interned.insert(node, id);
         id
     }

@@ -5,16 +5,15 @@
 
 mod dag;
 mod emit;
-mod fingerprint;
 pub mod layout;
 mod module;
+mod polynomial;
 pub mod restore;
 mod rewrite;
 
 use cranelift_entity::PrimaryMap;
 pub use dag::{Dag, Id, Kind, Node, PhiId, Rules, Stage, StepId};
 pub use emit::emit;
-pub use fingerprint::Fingerprint;
 pub use module::{add_kernels, variable};
 use reloom_ir::graph::{Block, Dominators};
 use reloom_ir::{Access, Effect, Type};
@@ -83,6 +82,8 @@ pub enum Action {
     ActiveLanes,
     /// `(address: I64, argument registers) -> (result registers)`.
     CallAddress,
+    /// `(registers) -> (I32)`: calls the subroutine with this number, which has no effects. The result stands for the call.
+    Subroutine(usize),
     /// `(value) -> (value)`: has a value computed at this point, under this guard.
     Copy,
     /// `(format address, argument buffer) -> (I32)`, with the format's text.
@@ -106,7 +107,7 @@ impl Step {
         match &self.action {
             Action::Effect(Effect::Load(access)) => access.is_plain(),
             Action::Effect(Effect::ActiveMask | Effect::Reduce(_)) | Action::ActiveLanes | Action::ReadBank(_) => true,
-            Action::Exchange(_) => true,
+            Action::Exchange(_) | Action::Subroutine(_) => true,
             _ => false,
         }
     }

@@ -8,6 +8,7 @@ mod link;
 mod listing;
 mod restore;
 mod target;
+mod templates;
 mod translate;
 
 use rayon::prelude::*;

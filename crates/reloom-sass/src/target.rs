@@ -1,5 +1,7 @@
 //! What the driver puts where in constant bank 0, on each architecture.
 
+use reloom_ir::Type;
+
 use crate::listing::{Code, Unit};
 
 pub const LITERAL_BANK: u8 = 2;
@@ -104,4 +106,10 @@ impl Target {
             _ => None,
         }
     }
+}
+
+/// What starts at this offset in the bank of literals, if the listing has it.
+pub fn literal(bank: &[u8], offset: u32, ty: Type) -> Option<u64> {
+    let bytes = bank.get(offset as usize..).filter(|it| !it.is_empty())?.iter().take(ty.bytes() as usize);
+    Some(bytes.rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)))
 }

@@ -1,28 +1,22 @@
 //! Restores 32-bit division and remainder.
-//!
-//! LLVM estimates a quotient from a float's reciprocal, at most two too small, and then corrects it. The corrections
-//! accept the exact quotient as well, so putting that in the estimate's place lets them all fold away.
 
-use reloom_flow::restore::remainders::{below_divisor, remainder};
+use reloom_flow::restore::division::{corrected_twice, remainder};
 use reloom_flow::{Dag, Id, Kind, Node};
 use reloom_ir::{Op, Sign, Type};
 
 use super::pattern::Match;
 
 const UNSIGNED: Sign = Sign::Unsigned;
-const ESTIMATE: &str = "f = float b; r = rcp f; scaled = fmul r 0x4f7ffffe; z = whole scaled; step = mulhi z error; \
-    inverse = add z step; q = mulhi a inverse";
+/// The first estimate of `2^32 / b`.
+const INVERSE: &str = "f = float b; r = rcp f; scaled = fmul r 0x4f7ffffe; z = whole scaled";
 
 pub fn restore(dag: &mut Dag, node: Node) -> Option<Id> {
     let (Kind::Op(op), [a, b, ..]) = (node.kind, node.slots) else { return None };
     let mut either_way = [(a, b), (b, a)].into_iter();
     match (op, node.from) {
-        (Op::MulHigh(UNSIGNED), Type::I32) => estimate(dag, &node),
+        (Op::Select, _) => corrected_twice(dag, node, |dag, id| Match::of(dag, INVERSE, &dag[id])?.get("b")),
         (Op::Sub, _) if dag.as_op::<2>(a, Op::Add).is_some_and(|[_, added]| added == b) => Some(dag[a].slots[0]),
         (Op::Add | Op::Sub, Type::I32) => remainder(dag, op, a, b),
-        (Op::Compare(relation, UNSIGNED), _) => {
-            below_divisor(dag, relation, a, b).or_else(|| below_divisor(dag, relation.swapped(), b, a))
-        }
         (Op::Max(Sign::Signed), _) => {
             let (value, _) = either_way.find(|&(value, other)| dag.as_op(other, Op::Neg) == Some([value]))?;
             Some(dag.apply(Op::Abs, &[value]))
@@ -34,22 +28,15 @@ pub fn restore(dag: &mut Dag, node: Node) -> Option<Id> {
     }
 }
 
-fn estimate(dag: &mut Dag, node: &Node) -> Option<Id> {
-    let found = Match::of(dag, ESTIMATE, node)?;
-    let [a, b, z, error] = [found.get("a")?, found.get("b")?, found.get("z")?, found.get("error")?];
-    (dag.fingerprint(error) == -(dag.fingerprint(b) * dag.fingerprint(z)))
-        .then(|| dag.apply(Op::Div(UNSIGNED), &[a, b]))
-}
-
 /// The word whose sign fills this one.
 fn sign_of(dag: &Dag, signs: Id) -> Option<Id> {
-    dag.as_with(signs, Op::Shr(Sign::Signed)).filter(|it| it.1 == 31).map(|it| it.0)
+    dag.as_with(signs, Op::Shr(Sign::Signed)).and_then(|(word, count)| (count == 31).then_some(word))
 }
 
 /// `(x + signs) ^ signs`.
 fn magnitude(dag: &mut Dag, sum: Id, signs: Id) -> Option<Id> {
     let value = sign_of(dag, signs)?;
-    (dag.fingerprint(sum) == dag.fingerprint(value) + dag.fingerprint(signs)).then(|| dag.apply(Op::Abs, &[value]))
+    dag.has_low_word(sum, &[(1, &[value]), (1, &[signs])]).then(|| dag.apply(Op::Abs, &[value]))
 }
 
 /// Signed division divides the magnitudes, and negates by `(q ^ signs) - signs`.

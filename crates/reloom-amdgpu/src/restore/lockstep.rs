@@ -77,17 +77,15 @@ fn is_per_lane(dag: &Dag, address: Id, depth: u32) -> bool {
 /// known when it runs is taken to be such a step.
 fn reads_ahead(dag: &Dag, load: &Touch, store: &Touch) -> bool {
     let (Some(from), Some(to)) = (load.address, store.address) else { return false };
-    let is_far = |distance: u32| store.span.is_some_and(|span| i64::from(distance as i32) >= span);
-    is_per_lane(dag, from, 0)
-        && is_per_lane(dag, to, 0)
-        && (dag.fingerprint(from) - dag.fingerprint(to)).as_constant().is_none_or(is_far)
+    let is_far = |distance: i64| store.span.is_some_and(|span| distance >= span);
+    is_per_lane(dag, from, 0) && is_per_lane(dag, to, 0) && dag.distance(to, from).is_none_or(is_far)
 }
 
 fn conflicts(dag: &Dag, earlier: &Touch, later: &Touch) -> bool {
     let can_meet = earlier.meeting.is_some();
     let are_disjoint = earlier.range.zip(later.range).is_some_and(|(a, b)| a.1 < b.0 || b.1 < a.0);
     let is_own = earlier.address.zip(later.address).is_some_and(|(a, b)| {
-        dag.fingerprint(a) == dag.fingerprint(b) && (is_per_lane(dag, a, 0) || !can_meet)
+        dag.distance(a, b) == Some(0) && (is_per_lane(dag, a, 0) || !can_meet)
             || earlier.usage == Use::Load && !can_meet && (earlier.is_stored_too || reads_ahead(dag, earlier, later))
     });
     earlier.usage != later.usage && !are_disjoint && !is_own
@@ -126,9 +124,9 @@ fn survey(flow: &Flow, setup: &Setup, translation: &Translation) -> (FxHashMap<S
         }
     }
     let stores = touches.values().flatten().filter(|it| it.usage == Use::Store);
-    let stored: FxHashSet<_> = stores.filter_map(|it| Some(flow.dag.fingerprint(it.address?))).collect();
+    let stored: FxHashSet<_> = stores.filter_map(|it| Some(flow.dag.low_word(it.address?))).collect();
     for touch in touches.values_mut().flatten() {
-        touch.is_stored_too = touch.address.is_some_and(|it| stored.contains(&flow.dag.fingerprint(it)));
+        touch.is_stored_too = touch.address.is_some_and(|it| stored.contains(&flow.dag.low_word(it)));
     }
     (touches, waits)
 }

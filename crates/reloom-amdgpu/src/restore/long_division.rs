@@ -1,92 +1,108 @@
 //! Restores 64-bit division and remainder.
 //!
 //! LLVM inverts the divisor, multiplies, and corrects the result twice. Its hundred instructions come out differently
-//! each time, so the two selects at their end are recognised by what they compute.
+//! each time, so they are compared with their template in a normal form.
 
-use cranelift_entity::{EntityRef, SecondaryMap};
+use std::collections::BTreeSet;
+
 use reloom_flow::{Dag, Flow, Id, Kind, Substitution};
-use reloom_ir::{Op, Sign, Type, eval};
+use reloom_ir::{Approximation, FloatMode, Op, Rounding, Sign, Type};
+use reloom_symbolic::{Forms, Pair, Reading};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::pattern::Match;
 
 const UNSIGNED: Sign = Sign::Unsigned;
-const ESTIMATE: &str = "h = float high; l = float low; b = fma h 0x4f800000 l; r = rcp b; scaled = fmul r 0x5f7ffffc";
-const TRIALS: usize = 96;
-/// A quotient and a remainder must take this many values in the trials, so that no agreement is by chance.
-const MIN_DISTINCT: usize = 12;
-/// How many values before the result are searched for its operands, and how many are tried as words of the dividend.
-const MAX_SEARCH: usize = 400;
-const MAX_WORDS: usize = 24;
+/// With the upper word of the divisor, and for one that has none.
+const ESTIMATES: [&str; 2] = [
+    "h = float high; l = float low; b = fma h 0x4f800000 l; r = rcp b; scaled = fmul r 0x5f7ffffc",
+    "l = float low; b = fma 0 0x4f800000 l; r = rcp b; scaled = fmul r 0x5f7ffffc",
+];
+/// How many values a sequence has at most, and how deep they lie.
+const MAX_VALUES: usize = 400;
+/// How many factors are tried as words of an operand. Two of the quotient or of the negated divisor may come first.
+const MAX_WORDS: usize = 5;
+/// How far into the operands a proof looks. Where one is a product, its terms may have been merged with the sequence's.
+const OPERAND_DEPTHS: [usize; 2] = [0, 5];
 
 /// The lower word and the upper.
-type Pair = [Id; 2];
+type Words = [Id; 2];
 
-struct Trials(SecondaryMap<Id, Vec<u64>>);
-
-/// In every other trial it is cut to a random length.
-fn random(source: u64, trial: usize, bits: u32) -> u64 {
-    let mix = |it: u64| (it ^ it >> 29).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    let random = mix(mix(mix(source * TRIALS as u64 + trial as u64 + 1)));
-    random >> (64 - bits + (mix(random) >> 40) as u32 % bits * (trial as u32 % 2))
+/// `2^64 / divisor`, from a float's reciprocal and two steps of Newton's method.
+fn inverse(divisor: Pair<'_>, mode: FloatMode) -> Pair<'_> {
+    let [low, high] = [divisor.low, divisor.high].map(|it| it.widened().to_float(Rounding::Nearest));
+    let (base, just_below) = (2f64.powi(32), 2f64.powi(64) - 2f64.powi(42));
+    let reciprocal = high.apply(Op::Fma(mode), &[low.number(base), low]).estimate(Approximation::Reciprocal);
+    let scaled = reciprocal.apply(Op::FMul(mode), &[low.number(just_below)]);
+    let high = scaled.apply(Op::FMul(mode), &[low.number(base.recip())]);
+    let high = if mode.flush { high.flushed() } else { high }.apply(Op::RoundToWhole(Rounding::Zero), &[]);
+    let low = high.apply(Op::Fma(mode), &[low.number(-base), scaled]);
+    let [low, high] = [low, high].map(|it| it.to_integer(Type::I32).low);
+    (0..2).fold(Pair { low, high }, |it, _| it + it.high_product(-divisor * it))
 }
 
-impl Trials {
-    /// Runs the values, with random numbers for whatever is not computed from others.
-    fn run(dag: &Dag, live: &[Id]) -> Self {
-        let mut values: SecondaryMap<Id, Vec<u64>> = SecondaryMap::new();
-        for &id in live {
-            let node = &dag[id];
-            let in_trial = |trial: usize| {
-                let operands = [0, 1, 2].map(|index| node.operands().get(index).map_or(0, |&it| values[it][trial]));
-                let computed = match node.kind {
-                    Kind::Op(op) => eval::eval(op, node.ty, node.from, operands),
-                    Kind::High => Some(operands[0] >> node.ty.bits()),
-                    // An argument may be read both whole and in parts.
-                    Kind::Bank(_, offset) => {
-                        Some(random(1 << 32 | u64::from(offset / 8), trial, 64) >> (offset % 8 * 8))
-                    }
-                    _ => None,
-                };
-                computed.unwrap_or_else(|| random(id.index() as u64, trial, node.ty.bits())) & dag.possible_bits(id)
-            };
-            values[id] = (0..TRIALS).map(in_trial).collect();
-        }
-        values[Dag::ZERO] = vec![0; TRIALS];
-        Self(values)
-    }
+/// Whether a quotient that is estimated with this inverse is at most two too small, whatever the dividend: it loses
+/// less than `(2^64 - inverse * divisor) / divisor` to the inverse, and less than one to rounding.
+fn is_near_inverse(inverse: u64, divisor: u64) -> bool {
+    let shortfall = (1u128 << 64).checked_sub(u128::from(inverse) * u128::from(divisor));
+    shortfall.is_some_and(|it| it <= 2 * u128::from(divisor))
+}
 
-    /// Each trial in which the divisor is not zero, with the dividend and the divisor.
-    fn usable(&self, operands: [Pair; 2]) -> impl Iterator<Item = (usize, u64, u64)> {
-        let in_trial = move |trial: usize| {
-            let [a, b] = operands.map(|[low, high]| self.0[high][trial] << 32 | self.0[low][trial] & 0xffff_ffff);
-            (trial, a, b)
-        };
-        (0..TRIALS).map(in_trial).filter(|it| it.2 != 0)
-    }
+/// The quotient and the remainder.
+fn divide<'a>(dividend: Pair<'a>, divisor: Pair<'a>, inverse: Pair<'a>) -> [Pair<'a>; 2] {
+    let (forms, quotient) = (dividend.low.forms(), dividend.high_product(inverse));
+    let remainder = dividend - divisor * quotient;
+    let remainders = [remainder, remainder - divisor, remainder - divisor - divisor];
+    let [is_done, is_done_next] = [remainders[0], remainders[1]]
+        .map(|it| it.high.equals(divisor.high).select(it.low.is_below(divisor.low), it.high.is_below(divisor.high)));
+    let quotients = [0, 1, 2].map(|more| quotient + forms.pair(more));
+    [quotients, remainders].map(|[first, second, third]| first.if_else(is_done, second.if_else(is_done_next, third)))
+}
 
-    /// The one operation, and the first bit of its result, that the value always is.
-    fn form(&self, id: Id, ty: Type, operands: [Pair; 2]) -> Option<(Op, u32)> {
-        let forms = [Op::Div(UNSIGNED), Op::Rem(UNSIGNED)].into_iter().flat_map(|op| [(op, 0), (op, 32)]);
-        let mut fitting = forms.filter(|&(op, start)| {
-            let exact = |a: u64, b: u64| if op == Op::Div(UNSIGNED) { a / b } else { a % b };
-            start + ty.bits() <= 64
-                && self.usable(operands).all(|(trial, a, b)| exact(a, b) >> start & ty.mask() == self.0[id][trial])
+/// A guess at what is divided. Only the proof decides.
+#[derive(Clone, Copy)]
+struct Guess {
+    dividend: Words,
+    divisor: Words,
+    inverse: Inverse,
+}
+
+#[derive(Clone, Copy)]
+enum Inverse {
+    Estimated(FloatMode),
+    /// That of a constant, which LLVM computes beforehand.
+    Constant(u64),
+}
+
+impl Guess {
+    /// What each of these values is proved to be.
+    fn prove(self, dag: &mut Dag, results: &[Id], depth: usize) -> Vec<(Id, Id)> {
+        let forms = Forms::default();
+        let mut reading = Reading::new(&forms);
+        let operands = [self.dividend, self.divisor].map(|[low, high]| dag.pack(low, high));
+        let [a, b] = [(self.dividend, operands[0]), (self.divisor, operands[1])].map(|(words, whole)| {
+            let [low, high] = words.map(|it| reading.form(dag, it, depth).low);
+            reading.bind(whole, Pair { low, high })
         });
-        fitting.next().filter(|_| fitting.next().is_none())
-    }
-
-    /// Whether the code really divides these: the quotients vary, and one of the values is the uncorrected remainder.
-    fn divides(&self, operands: [Pair; 2], before: &[Id]) -> bool {
-        let quotients: FxHashSet<u64> = self.usable(operands).map(|(_, a, b)| a / b).collect();
-        let is_remainder = |&id: &Id| {
-            let is_near = |value: u64, a: u64, b: u64| {
-                (0..3).any(|more| b.wrapping_mul(more).wrapping_add(a % b) as u32 == value as u32)
-            };
-            self.usable(operands).all(|(trial, a, b)| is_near(self.0[id][trial], a, b))
-                && self.0[id].iter().collect::<FxHashSet<_>>().len() >= MIN_DISTINCT
+        let inverse = match self.inverse {
+            Inverse::Estimated(mode) => inverse(b, mode),
+            Inverse::Constant(bits) => forms.pair(bits),
         };
-        quotients.len() >= MIN_DISTINCT && before.iter().any(is_remainder)
+        let expected = divide(a, b, inverse);
+        let (mut proved, mut is_telling) = (Vec::new(), false);
+        for &id in results {
+            let (form, ty) = (reading.form(dag, id, MAX_VALUES), dag.width(id));
+            for (op, whole) in [Op::Div(UNSIGNED), Op::Rem(UNSIGNED)].into_iter().zip(expected) {
+                let parts = if ty == Type::I64 { [whole; 2] } else { [whole.low.widened(), whole.high.widened()] };
+                let Some(index) = parts.iter().position(|&it| it == form) else { continue };
+                dag.line = dag.line_of(id);
+                let whole = dag.apply(op, &operands);
+                proved.push((id, dag.part(whole, index as u32 * u32::BITS, ty)));
+                // A word that is always zero would agree with a wrong guess too.
+                is_telling |= form.as_constant().is_none();
+            }
+        }
+        if is_telling { proved } else { Vec::new() }
     }
 }
 
@@ -100,79 +116,116 @@ fn corrects_twice(dag: &Dag, id: Id) -> bool {
     is_correction(id) && dag[id].operands()[1..].iter().any(|&arm| is_correction(arm))
 }
 
-/// Whether the value is computed from these words and constants alone. A dividend may only seem to have no upper
-/// word, because the trials never set it.
-fn depends_only_on(dag: &Dag, value: Id, operands: [Pair; 2]) -> bool {
-    let words = operands.as_flattened();
-    // A pair may also be used whole.
-    let is_pair = |id: Id| operands.iter().any(|pair| pair.iter().all(|&word| dag[word].operands() == [id]));
-    let is_word = |id: Id| words.contains(&id) || is_pair(id);
-    let (mut pending, mut seen) = (vec![value], FxHashSet::default());
-    while let Some(id) = pending.pop() {
-        match dag[id].operands() {
-            _ if !seen.insert(id) || is_word(id) || dag.constant_of(id).is_some() => {}
-            [] => return false,
-            operands => pending.extend(operands),
-        }
+/// The values before a result, the latest first, as far back as the divisions that are restored already.
+fn before(dag: &Dag, result: Id, restored: &Substitution) -> Vec<Id> {
+    let (mut pending, mut found) = (BTreeSet::from([result]), Vec::new());
+    while let Some(id) = pending.pop_last().filter(|_| found.len() < MAX_VALUES) {
+        found.push(id);
+        pending.extend(dag[id].operands().iter().filter(|_| !restored.contains(id)));
     }
-    true
+    found
 }
 
-/// The values just before the result, the factors among them, and the divisors: those inverted, and constants.
-fn candidates(dag: &Dag, result: Id) -> (Vec<Id>, Vec<Id>, Vec<Pair>) {
-    let (mut order, mut seen, mut next) = (vec![result], FxHashSet::default(), 0);
-    let (mut words, mut divisors) = (vec![Dag::ZERO], Vec::new());
-    while let Some(&id) = order.get(next).filter(|_| next < MAX_SEARCH) {
-        next += 1;
-        let node = &dag[id];
-        let factors = node.operands().iter().filter(|_| matches!(node.kind, Kind::Op(Op::Mul | Op::MulHigh(UNSIGNED))));
-        for &factor in factors {
-            let factor = dag.as_op(factor, Op::Extend(UNSIGNED)).map_or(factor, |[it]| it);
-            match dag.constant_of(factor) {
-                Some(_) => divisors.push([factor, Dag::ZERO]),
-                None => words.extend((words.len() < MAX_WORDS && !words.contains(&factor)).then_some(factor)),
+/// The words that these values multiply by a factor that passes the test, each once.
+fn cofactors(dag: &mut Dag, values: &[Id], test: impl Fn(&Dag, Id) -> bool) -> Vec<Id> {
+    let (mut words, mut seen) = (Vec::new(), FxHashSet::default());
+    for &id in values {
+        let Some([a, b]) = dag.as_op(id, Op::Mul).or(dag.as_op(id, Op::MulHigh(UNSIGNED))) else { continue };
+        for (word, other) in [(a, b), (b, a)] {
+            if test(dag, other) {
+                words.extend(if dag[id].ty == Type::I64 { [dag.low(word), dag.high(word)] } else { [word; 2] });
             }
         }
-        divisors.extend(Match::of(dag, ESTIMATE, node).and_then(|it| Some([it.get("low")?, it.get("high")?])));
-        order.extend(node.operands().iter().filter(|&&it| seen.insert(it)));
     }
-    divisors.sort_unstable();
-    divisors.dedup();
-    (order, words, divisors)
+    words.retain(|&it| dag[it].ty.bits() == u32::BITS && it != Dag::ZERO && seen.insert(it));
+    words
+}
+
+/// Each way to make a value of one or two of the first of these words.
+fn pairs(words: &[Id]) -> Vec<Words> {
+    let words = &words[..words.len().min(MAX_WORDS)];
+    let ordered = words.iter().flat_map(|&low| words.iter().map(move |&high| [low, high]));
+    ordered.filter(|[low, high]| low != high).chain(words.iter().map(|&low| [low, Dag::ZERO])).collect()
+}
+
+/// The dividend is among what is multiplied by something that comes from the estimate.
+fn guesses_by_estimate(dag: &mut Dag, values: &[Id], restored: &Substitution) -> Option<Vec<Guess>> {
+    let (estimate, found) =
+        values.iter().find_map(|&id| Some((id, ESTIMATES.into_iter().find_map(|it| Match::of(dag, it, &dag[id]))?)))?;
+    let Kind::Op(Op::FMul(mode)) = dag[estimate].kind else { return None };
+    let (divisor, mut later) =
+        ([found.get("low")?, found.get("high").unwrap_or(Dag::ZERO)], FxHashSet::from_iter([estimate]));
+    let is_later = |dag: &Dag, later: &FxHashSet<Id>, id: Id| {
+        !restored.contains(id) && dag[id].operands().iter().any(|it| later.contains(it))
+    };
+    for &id in values.iter().rev() {
+        later.extend(is_later(dag, &later, id).then_some(id));
+    }
+    let mut words = cofactors(dag, values, |_, it| later.contains(&it));
+    words.retain(|&it| !is_later(dag, &later, it) && !divisor.contains(&it));
+    Some(
+        pairs(&words)
+            .into_iter()
+            .map(|dividend| Guess { dividend, divisor, inverse: Inverse::Estimated(mode) })
+            .collect(),
+    )
+}
+
+/// A constant divisor and its inverse are both factors.
+fn guesses_by_constant(dag: &mut Dag, values: &[Id]) -> Vec<Guess> {
+    let is_constant = |dag: &Dag, id| dag.constant_of(id).is_some();
+    let mut constants = cofactors(dag, values, |_, _| true);
+    constants.retain(|&it| is_constant(dag, it));
+    let (constants, mut dividends) = (pairs(&constants), pairs(&cofactors(dag, values, is_constant)));
+    dividends.sort_unstable_by_key(|&[low, high]| (high == Dag::ZERO, low.max(high)));
+    let number = |words: Words| words.iter().rev().fold(0, |bits, &it| bits << 32 | dag.constant_of(it).unwrap_or(0));
+    let both = constants.iter().flat_map(|&divisor| constants.iter().map(move |&it| (divisor, number(it))));
+    let with_each = |(divisor, inverse)| {
+        dividends.iter().map(move |&dividend| Guess { dividend, divisor, inverse: Inverse::Constant(inverse) })
+    };
+    both.filter(|&(divisor, inverse)| is_near_inverse(inverse, number(divisor))).flat_map(with_each).collect()
 }
 
 pub fn restore(flow: &mut Flow) {
     let (live, dag) = (flow.live(), &mut flow.dag);
-    let results: Vec<Id> = live.iter().copied().filter(|&id| corrects_twice(dag, id)).collect();
-    if results.is_empty() || !live.iter().any(|&id| dag[id].kind == Kind::Op(Op::MulHigh(UNSIGNED))) {
-        return;
+    // The words of a quotient and a remainder are all corrected on one condition.
+    let (mut conditions, mut results) = (Vec::new(), FxHashMap::<Id, Vec<Id>>::default());
+    for id in live.into_iter().filter(|&id| corrects_twice(dag, id) && dag[id].ty.bits() >= u32::BITS) {
+        conditions.extend(Some(dag[id].slots[0]).filter(|it| !results.contains_key(it)));
+        results.entry(dag[id].slots[0]).or_default().push(id);
     }
-    let (trials, mut substitution) = (Trials::run(dag, &live), Substitution::default());
-    // Both words of a result are corrected on one condition, and the upper may be too dull to be told by itself.
-    let mut divisions: FxHashMap<Id, [Pair; 2]> = FxHashMap::default();
-    for &id in &results {
-        let ((before, words, divisors), ty) = (candidates(dag, id), dag.width(id));
-        let dividends = words.iter().flat_map(|&high| words.iter().map(move |&low| [low, high]));
-        let found = dividends.flat_map(|a| divisors.iter().map(move |&b| [a, b])).find(|&operands| {
-            trials.form(id, ty, operands).is_some_and(|form| form.1 == 0)
-                && trials.divides(operands, &before)
-                && (operands[0][1] != Dag::ZERO || depends_only_on(dag, id, operands))
-        });
-        divisions.extend(found.map(|operands| (dag[id].slots[0], operands)));
+    let mut substitution = Substitution::default();
+    for condition in conditions {
+        let values = before(dag, condition, &substitution);
+        let mut guesses = guesses_by_constant(dag, &values);
+        guesses.extend(guesses_by_estimate(dag, &values, &substitution).unwrap_or_default());
+        let attempts = OPERAND_DEPTHS.into_iter().flat_map(|depth| guesses.iter().map(move |guess| (guess, depth)));
+        let mut proofs = attempts.map(|(guess, depth)| guess.prove(dag, &results[&condition], depth));
+        proofs.find(|it| !it.is_empty()).into_iter().flatten().for_each(|(old, new)| substitution.insert(old, new));
     }
-    for id in results {
-        let ty = dag.width(id);
-        if let Some(&operands) = divisions.get(&dag[id].slots[0])
-            && let Some((op, start)) = trials.form(id, ty, operands)
-        {
-            dag.line = dag.line_of(id);
-            let operands = operands.map(|pair| {
-                let [low, high] = pair.map(|it| dag.resize(it, Type::I32, UNSIGNED));
-                dag.pack(low, high)
-            });
-            let whole = dag.apply(op, &operands);
-            substitution.insert(id, dag.part(whole, start, ty));
+    if !substitution.is_empty() {
+        flow.substitute(substitution);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_template_divides() {
+        let random = (1..40u64).map(|it| it.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (it * 5 % 64));
+        let values: Vec<u64> = random.chain([1, 2, 3, 1 << 32, u32::MAX.into(), 1 << 63, u64::MAX]).collect();
+        for (a, b) in values.iter().flat_map(|&a| values.iter().map(move |&b| (a, b))).filter(|&(_, b)| b != 0) {
+            let forms = Forms::default();
+            let least = (u64::MAX / b).saturating_sub(1);
+            assert!(is_near_inverse(least, b) && !is_near_inverse(least.wrapping_sub(1), b) || least == 0);
+            for inverse in [inverse(forms.pair(b), FloatMode::STRICT), forms.pair(least)] {
+                assert_eq!(
+                    divide(forms.pair(a), forms.pair(b), inverse).map(Pair::as_constant),
+                    [Some(a / b), Some(a % b)]
+                );
+            }
         }
     }
-    flow.substitute(substitution);
 }

@@ -54,6 +54,7 @@ pub fn settle(translation: &mut Translation) {
 
 /// Leaves only what the graph can say, apart from memory that has no name yet.
 pub fn finish(flow: &mut Flow) {
+    long_division::restore(flow);
     pairs::pair_phis(flow);
     pairs::widen_stores(flow);
     for stage in [Stage::Narrowing, Stage::Finishing] {
@@ -61,5 +62,4 @@ pub fn finish(flow: &mut Flow) {
         flow.simplify();
     }
     pairs::widen_loads(flow);
-    long_division::restore(flow);
 }

@@ -20,13 +20,15 @@ fn is_operation(node: &Node, name: &str) -> Option<bool> {
     let ordered = |relation| Kind::Op(Op::FCompare(FloatRelation { relation, unordered: false }));
     let (is_same, commutes) = match (name, node.kind) {
         ("fma", Kind::Op(Op::Fma(_))) | ("fmul", Kind::Op(Op::FMul(_))) => (true, true),
-        ("add", Kind::Op(Op::Add)) | ("mulhi", Kind::Op(Op::MulHigh(Sign::Unsigned))) => (true, true),
+        ("add", Kind::Op(Op::Add)) => (true, true),
         ("fdiv", Kind::Op(Op::FDiv(_))) | ("fsqrt", Kind::Op(Op::FSqrt(_))) | ("select", Kind::Op(Op::Select)) => {
             (true, false)
         }
         ("rcp", Kind::Op(Op::Approximate { function, .. })) => (function == Approximation::Reciprocal, false),
         ("sqrt", Kind::Op(Op::Approximate { function, .. })) => (function == Approximation::Sqrt, false),
-        ("float", Kind::Op(op)) => (op == Op::IntToFloat(Sign::Unsigned, Rounding::Nearest), false),
+        ("float", Kind::Op(op)) => {
+            (op == Op::IntToFloat(Sign::Unsigned, Rounding::Nearest) && node.ty == Type::F32, false)
+        }
         ("whole", Kind::Op(op)) => (op == Op::FloatToInt(Sign::Unsigned, Rounding::Zero), false),
         ("lt", kind) => (kind == ordered(Relation::Lt), false),
         ("le", kind) => (kind == ordered(Relation::Le), false),
@@ -48,7 +50,7 @@ impl Match {
     }
 
     pub fn get(&self, name: &str) -> Option<Id> {
-        self.bound.iter().find(|it| it.0 == name).map(|it| it.1)
+        self.bound.iter().find_map(|&(known, id)| (known == name).then_some(id))
     }
 
     fn definition(self, dag: &Dag, definition: &'static str, node: &Node) -> Option<Self> {
@@ -78,7 +80,7 @@ impl Match {
             return (known == id).then_some(self);
         }
         self.bound.push((word, id));
-        match self.sequence.split(';').filter_map(|it| it.split_once('=')).find(|it| it.0.trim() == word) {
+        match self.sequence.split(';').filter_map(|it| it.split_once('=')).find(|(name, _)| name.trim() == word) {
             Some((_, definition)) => self.definition(dag, definition, &dag[id]),
             None => Some(self),
         }

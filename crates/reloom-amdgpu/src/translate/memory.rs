@@ -31,11 +31,16 @@ pub const OPCODES: Opcodes = &[
     ("buffer_gl{0,1}_inv global_{inv,wb,wbinv}", fence),
 ];
 
+/// How far an address is proved to be into one of the runtime's own buffers, none of which reaches 64 KiB.
+pub fn small_offset(dag: &Dag, start: Id, address: Id) -> Option<u32> {
+    u16::try_from(dag.distance(start, address)?).ok().map(u32::from)
+}
+
 /// What this address holds, if it is a fixed place among the arguments or in the dispatch packet.
 pub fn packet_contents(dag: &mut Dag, address: Id, ty: Type) -> Option<Id> {
     [Own::Arguments, Own::DispatchPacket].into_iter().zip(0..).find_map(|(packet, bank)| {
         let start = dag.own(packet, Type::I64, &[]);
-        let offset = (dag.fingerprint(address) - dag.fingerprint(start)).as_constant().filter(|it| it >> 16 == 0)?;
+        let offset = small_offset(dag, start, address)?;
         Some(dag.make(Kind::Bank(bank, offset), ty, &[]))
     })
 }

@@ -8,6 +8,7 @@ use cranelift_entity::EntityRef;
 use reloom_flow::{Dag, Id, Kind, Substitution, variable};
 use reloom_ir::{Access, Effect, Global, GlobalId, Op, Ordering, Sign, Space, Symbol, Type, printf};
 
+use super::memory::small_offset;
 use super::{Translated, Translator};
 use crate::program::Site;
 use crate::values::Build;
@@ -64,7 +65,7 @@ impl Translator<'_> {
         first_lane.insert(dag.lane(), Dag::ZERO);
         let (line, address) = (dag.line, first_lane.apply(dag, address));
         dag.line = line;
-        (dag.fingerprint(address) - dag.fingerprint(buffer)).as_constant().filter(|offset| offset >> 16 == 0)
+        small_offset(dag, buffer, address)
     }
 
     pub(super) fn load_for_printf(&mut self, access: Access, address: Id) -> Option<Id> {
@@ -96,9 +97,7 @@ impl Translator<'_> {
         globals.enumerate().filter(|it| it.1.name.starts_with('.')).find_map(|(index, global)| {
             let symbol = Symbol::Global(GlobalId::new(index));
             let start = dag.op(Op::Address(symbol), Type::I64, &[]);
-            let (base, offset) = dag.as_with(address, Op::Add).unwrap_or((address, 0));
-            let exact = (base == start).then_some(offset as u32);
-            let offset = exact.or_else(|| (dag.fingerprint(address) - dag.fingerprint(start)).as_constant())?;
+            let offset = u32::try_from(dag.distance(start, address)?).ok()?;
             let byte = |at: u32| global.data.get(offset as usize + at as usize).copied().unwrap_or(0);
             Some(match global.is_external {
                 true => dag.make(Kind::Fixed(Space::Global, symbol, offset), ty, &[]),

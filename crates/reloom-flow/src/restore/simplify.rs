@@ -43,7 +43,7 @@ fn fold(dag: &Dag, op: Op, node: Node) -> Option<u64> {
         *slot = dag.constant_of(operand)?;
     }
     let is_exact = !(node.ty.is_float() || node.from.is_float()) || matches!(op, Op::FNeg | Op::FAbs | Op::Flush);
-    (is_exact || dag.stage() == Stage::Probing).then(|| eval::eval(op, node.ty, node.from, bits))?
+    if is_exact { eval::eval(op, node.ty, node.from, bits) } else { None }
 }
 
 fn arithmetic(dag: &mut Dag, op: Op, a: Id, b: Id) -> Option<Id> {
@@ -62,9 +62,7 @@ fn arithmetic(dag: &mut Dag, op: Op, a: Id, b: Id) -> Option<Id> {
         }
         (Op::Sub, Some(bits)) => Some(dag.with(Op::Add, a, bits.wrapping_neg())),
         (Op::Sub, None) if dag.is(a, 0) => Some(dag.apply(Op::Neg, &[b])),
-        (Op::Sub, None) if dag.width(a) == Type::I32 => {
-            (dag.fingerprint(a) - dag.fingerprint(b)).as_constant().map(|difference| dag.word(difference))
-        }
+        (Op::Sub, None) if dag.width(a) == Type::I32 => dag.distance(b, a).map(|it| dag.word(it as u32)),
         _ => None,
     }
 }

@@ -6,7 +6,7 @@
 use reloom_ir::{Op, Relation, Sign, Type};
 use smallvec::{SmallVec, smallvec};
 
-use crate::{Dag, Fingerprint, Id, Kind, Node};
+use crate::{Dag, Id, Kind, Node};
 
 const SIGNS: [Sign; 2] = [Sign::Signed, Sign::Unsigned];
 /// How many terms of an upper word are looked through for the parts of a product.
@@ -50,16 +50,12 @@ fn upper_half(dag: &mut Dag, whole: Id, half: Type) -> Option<Id> {
     }
 }
 
-fn shifted(dag: &Dag, value: Id, count: u64) -> Fingerprint {
-    dag.fingerprint(value) * Fingerprint::constant(1 << count)
-}
-
 /// The 64-bit value that these are evidently the two words of.
 pub fn join(dag: &mut Dag, low: Id, high: Id) -> Option<Id> {
-    let wanted = dag.fingerprint(low);
+    let is_low = |dag: &Dag, factor: i64, values: &[Id]| dag.has_low_word(low, &[(factor, values)]);
     let [first, second, third, ..] = dag[high].slots;
     let direct = match (dag[low].kind, dag[high].kind) {
-        (_, Kind::High) => (dag.fingerprint(first) == wanted).then_some(first),
+        (_, Kind::High) => is_low(dag, 1, &[first]).then_some(first),
         (Kind::Result(step, index), next) if index % 2 == 0 && next == Kind::Result(step, index + 1) => {
             Some(dag.make(Kind::ResultPair(step, index), Type::I64, &[]))
         }
@@ -68,21 +64,21 @@ pub fn join(dag: &mut Dag, low: Id, high: Id) -> Option<Id> {
         }
         (_, Kind::Op(Op::Shr(sign))) => {
             dag.constant_of(second).filter(|count| (1..32).contains(count)).and_then(|count| {
-                let is_extension = sign == Sign::Signed && count == 31 && dag.fingerprint(first) == wanted;
+                let is_extension = sign == Sign::Signed && count == 31 && is_low(dag, 1, &[first]);
                 let raised = if is_extension { 0 } else { 32 - count };
-                (shifted(dag, first, raised) == wanted).then(|| {
+                is_low(dag, 1 << raised, &[first]).then(|| {
                     let whole = dag.resize(first, Type::I64, sign);
                     dag.with(Op::Shl, whole, raised)
                 })
             })
         }
         (_, Kind::Op(Op::FunnelLeft)) => {
-            dag.constant_of(third).filter(|&count| count < 32 && shifted(dag, first, count) == wanted).map(|count| {
+            dag.constant_of(third).filter(|&count| count < 32 && is_low(dag, 1 << count, &[first])).map(|count| {
                 let whole = dag.pack(first, second);
                 dag.with(Op::Shl, whole, count)
             })
         }
-        (_, Kind::Op(Op::MulHigh(sign))) if dag.fingerprint(first) * dag.fingerprint(second) == wanted => {
+        (_, Kind::Op(Op::MulHigh(sign))) if is_low(dag, 1, &[first, second]) => {
             let factors = [first, second].map(|factor| dag.resize(factor, Type::I64, sign));
             Some(dag.apply(Op::Mul, &factors))
         }
@@ -143,15 +139,17 @@ pub fn unextended(dag: &mut Dag, value: Id, sign: Sign) -> Option<Id> {
 
 /// What `term` is `factor` times, as far as its outermost operation shows.
 fn cofactor(dag: &mut Dag, term: Id, factor: Id) -> Option<Id> {
-    let wanted = dag.fingerprint(factor);
+    let is_multiple = |dag: &Dag, id: Id, times: i64| dag.has_low_word(id, &[(times, &[factor])]);
     let [a, b, ..] = dag[term].slots;
     match dag[term].kind {
-        _ if dag.fingerprint(term) == -wanted => Some(dag.word(u32::MAX)),
-        _ if dag.fingerprint(term) == wanted => Some(dag.word(1)),
-        Kind::Op(Op::Mul) => [(a, b), (b, a)].into_iter().find(|it| dag.fingerprint(it.0) == wanted).map(|it| it.1),
+        _ if is_multiple(dag, term, -1) => Some(dag.word(u32::MAX)),
+        _ if is_multiple(dag, term, 1) => Some(dag.word(1)),
+        Kind::Op(Op::Mul) => {
+            [(a, b), (b, a)].into_iter().find_map(|(it, other)| is_multiple(dag, it, 1).then_some(other))
+        }
         Kind::Op(Op::Shl) => {
             let power = 1u64.unbounded_shl(dag.constant_of(b)? as u32);
-            if dag.is(factor, power) { Some(a) } else { (dag.fingerprint(a) == wanted).then(|| dag.word(power as u32)) }
+            if dag.is(factor, power) { Some(a) } else { is_multiple(dag, a, 1).then(|| dag.word(power as u32)) }
         }
         _ => None,
     }
@@ -161,8 +159,7 @@ fn cofactor(dag: &mut Dag, term: Id, factor: Id) -> Option<Id> {
 fn join_product(dag: &mut Dag, low: Id, high: Id) -> Option<Id> {
     let mut terms = SmallVec::new();
     collect_terms(dag, high, &mut terms, 0);
-    let is_upper =
-        |&term: &Id| dag.as_kind(term, Kind::High).is_some_and(|[it]| dag.fingerprint(it) == dag.fingerprint(low));
+    let is_upper = |&term: &Id| dag.as_kind(term, Kind::High).is_some_and(|[it]| dag.low_word(it) == dag.low_word(low));
     let base = terms.remove(terms.iter().position(is_upper)?);
     let base = dag[base].slots[0];
     let splits: SmallVec<[(Id, Option<Id>); 3]> = match dag.as_op(base, Op::Add) {
@@ -252,7 +249,8 @@ fn distribute(dag: &mut Dag, low: Id, high: Id) -> Option<Id> {
 /// A pair with a zero in it is the other word, extended or raised.
 fn extend(dag: &mut Dag, low: Id, high: Id) -> Option<Id> {
     if dag.is(high, 0) {
-        let (word, count) = dag.as_with(low, Op::Shr(Sign::Unsigned)).unwrap_or((low, 0));
+        let (word, count) =
+            dag.as_with(low, Op::Shr(Sign::Unsigned)).filter(|&(_, count)| count < 32).unwrap_or((low, 0));
         return Some(match dag.as_kind(word, Kind::High).filter(|[whole]| !is_word_arithmetic(dag, *whole)) {
             Some([whole]) => dag.with(Op::Shr(Sign::Unsigned), whole, 32 + count),
             None => dag.resize(low, Type::I64, Sign::Unsigned),
@@ -284,6 +282,9 @@ pub fn follow_carries(dag: &mut Dag, node: Node) -> Option<Id> {
             let is_equality = matches!(relation, Relation::Eq | Relation::Ne);
             let lower = |sign| dag.as_op(c, Op::Compare(relation, sign));
             let [x, y] = lower(Sign::Unsigned).or(lower(Sign::Signed).filter(|_| is_equality))?;
+            if dag.width(x) != Type::I32 {
+                return None;
+            }
             let (left, right) = (dag.pack(x, a), dag.pack(y, b));
             Some(dag.compare(relation, sign, left, right))
         }
@@ -312,9 +313,10 @@ fn summed_words(dag: &Dag, first: Id, second: Id) -> Option<[Term; 3]> {
         }
         // Two additions in a row, the second of which takes the first's result.
         let (earlier, mut later) = (carries_once(one)?, carries_once(other)?);
-        let signed = |&(word, negated): &Term| if negated { -dag.fingerprint(word) } else { dag.fingerprint(word) };
-        let partial = earlier.iter().map(signed).reduce(|sum, term| sum + term)?;
-        later.remove(later.iter().position(|&(word, negated)| !negated && dag.fingerprint(word) == partial)?);
+        let partial: SmallVec<[_; 2]> =
+            earlier.iter().map(|(word, negated)| (if *negated { -1 } else { 1 }, std::slice::from_ref(word))).collect();
+        later.remove(later.iter().position(|&(word, negated)| !negated && dag.has_low_word(word, &partial))?);
+        drop(partial);
         Some(earlier.into_iter().chain(later).collect())
     })?;
     Some([0, 1, 2].map(|index| terms.get(index).copied().unwrap_or((Dag::ZERO, false))))

@@ -13,7 +13,7 @@ pub use shared::DYNAMIC_ALIGNMENT;
 pub use symbols::Symbols;
 
 use crate::listing::Info;
-use crate::target::{ADDRESS_BANK, LITERAL_BANK, NAMED_BANK, Target, USER_BANK};
+use crate::target::{ADDRESS_BANK, LITERAL_BANK, NAMED_BANK, Target, USER_BANK, literal};
 use reloom_flow::{Action, Flow, Id, Kind, StepId, Substitution, variable};
 
 /// The most bytes of a bank that one instruction reads, some of which may lie past the last variable.
@@ -73,7 +73,6 @@ pub fn bind(flow: &mut Flow, symbols: &Symbols, kernel: &Kernel) -> Bound<Bindin
     binder.gather_shared_offsets();
     binder.refuse_split_shared_address()?;
     binder.settle_bank_reads();
-    binder.bind_literals();
     binder.bind_calls()?;
     let parameters = Parameters::find(binder.flow, &kernel.signature(), &mut binder.warnings)?;
     stores::sort(binder.flow, kernel.max_threads());
@@ -123,37 +122,19 @@ impl Binder<'_> {
                 continue;
             };
             for (lane, ty) in (0..).zip(flow.steps[step].results.clone()) {
-                let kind = Kind::Bank(bank, start as u32 + u32::from(lane) * ty.bytes());
-                substitution.insert(flow.result(step, lane.into()), flow.dag.make(kind, ty, &[]));
-                substitution.insert(
-                    flow.dag.make(Kind::ResultPair(step, lane), Type::I64, &[]),
-                    flow.dag.make(kind, Type::I64, &[]),
-                );
+                let offset = start as u32 + u32::from(lane) * ty.bytes();
+                for (kind, ty) in [(Kind::Result(step, lane), ty), (Kind::ResultPair(step, lane), Type::I64)] {
+                    let value = match literal(self.kernel.literals, offset, ty).filter(|_| bank == LITERAL_BANK) {
+                        Some(bits) => flow.dag.constant(ty, bits),
+                        None => flow.dag.make(Kind::Bank(bank, offset), ty, &[]),
+                    };
+                    substitution.insert(flow.dag.make(kind, ty, &[]), value);
+                }
             }
         }
         if !substitution.is_empty() {
             flow.substitute(substitution);
         }
-    }
-
-    /// Literals come first, because offsets may be made of them.
-    fn bind_literals(&mut self) {
-        if self.kernel.literals.is_empty() {
-            return;
-        }
-        let mut substitution = Substitution::default();
-        for id in self.flow.live() {
-            let (Kind::Bank(LITERAL_BANK, offset), ty) = (self.flow.dag[id].kind, self.flow.dag[id].ty) else {
-                continue;
-            };
-            if offset as usize >= self.kernel.literals.len() {
-                continue;
-            }
-            let bytes = self.kernel.literals.iter().skip(offset as usize).take(ty.bytes() as usize).rev();
-            substitution
-                .insert(id, self.flow.dag.constant(ty, bytes.fold(0, |bits, &byte| bits << 8 | u64::from(byte))));
-        }
-        self.flow.substitute(substitution);
     }
 
     fn locate(&mut self, offset: Id, regions: &[Region], space: Space) -> Id {

@@ -121,13 +121,15 @@ impl Binder<'_> {
     /// With no format to go by, the arguments are what was just stored in the buffer, each at its own width.
     fn unnamed_print(&mut self, step: StepId, before: &[StepId]) -> Option<Vec<Id>> {
         let [format, buffer] = self.arguments(step, [Type::I64; 2].into_iter())[..] else { return None };
-        self.is_symbol(format).then_some(())?;
+        if !self.is_symbol(format) {
+            return None;
+        }
         if self.flow.dag.is(buffer, 0) {
             return Some(vec![format]);
         }
         let dag = &mut self.flow.dag;
         let window = dag.make(Kind::Bank(0, self.kernel.target.local_window), Type::I64, &[]);
-        let start = (dag.fingerprint(buffer) - dag.fingerprint(window)).as_constant()?;
+        let start = u32::try_from(dag.distance(window, buffer)?).ok()?;
         let mut stored = std::collections::BTreeMap::new();
         for store in before.iter().map(|&step| &self.flow.steps[step]) {
             let Action::Effect(Effect::Store(Access { space: Space::Local, ty, .. })) = store.action else { continue };

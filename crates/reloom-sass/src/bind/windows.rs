@@ -31,6 +31,12 @@ fn in_shared_window(dag: &mut Dag, address: Id, depth: u32) -> Option<[Id; 2]> {
     Some([dag.sum(&[offset, rest]), window])
 }
 
+/// Whether that holds in all 64 bits.
+fn is_sum(dag: &mut Dag, whole: Id, terms: [Id; 2]) -> bool {
+    let sum = dag.sum(&terms);
+    dag.distance(sum, whole) == Some(0)
+}
+
 impl Binder<'_> {
     /// A carry chain may pair the window's upper word with any part of the offset, and only all of it tells which array
     /// is meant.
@@ -75,18 +81,18 @@ impl Binder<'_> {
             if at_zero.is_empty() {
                 continue;
             }
-            let window = flow.dag.make(Kind::Bank(0, slot), Type::I32, &[]);
+            let window = flow.dag.make(Kind::Bank(0, slot), Type::I64, &[]);
             for step in flow.placed_steps() {
                 let (step, dag) = (&mut flow.steps[step], &mut flow.dag);
                 let is_generic = matches!(&step.action, Action::Effect(Effect::Load(it)) if it.space == Space::Generic);
                 if !is_generic && !matches!(step.action, Action::ReadBank(_)) {
                     continue;
                 }
-                let (whole, distance) = (dag.fingerprint(step.operands[0]), at_zero.apply(dag, step.operands[0]));
-                if is_generic && whole == dag.fingerprint(window) + dag.fingerprint(distance) {
+                let (whole, distance) = (step.operands[0], at_zero.apply(dag, step.operands[0]));
+                if is_generic && is_sum(dag, whole, [window, distance]) {
                     let offset = dag.low(distance);
                     (step.action, step.operands[0]) = (Action::ReadBank(bank), dag.with(Op::Add, offset, start.into()));
-                } else if !is_generic && whole == dag.fingerprint(distance) {
+                } else if !is_generic && dag.distance(whole, distance) == Some(0) {
                     // The window was added and taken away again.
                     step.operands[0] = distance;
                 }

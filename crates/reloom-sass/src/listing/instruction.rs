@@ -1,11 +1,11 @@
 //! Parses every instruction in one shape: guard, opcode, modifiers, operands.
 
-use reloom_ir::{Diagnostic, Position};
+use reloom_ir::{Diagnostic, Position, Type};
 
 use super::Statement;
 use crate::target::LITERAL_BANK;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum File {
     General,
     Uniform,
@@ -17,7 +17,7 @@ pub enum File {
     Spill,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Register {
     pub file: File,
     pub index: u16,
@@ -38,6 +38,10 @@ impl Register {
 
     pub fn is_predicate(self) -> bool {
         matches!(self.file, File::Predicate | File::UniformPredicate)
+    }
+
+    pub fn ty(self) -> Type {
+        if self.is_predicate() { Type::Bool } else { Type::I32 }
     }
 
     /// The register that holds a later word of the same value.

@@ -4,11 +4,13 @@
 
 mod atomics;
 mod division;
+mod integer_routines;
 mod literal;
 mod policies;
 mod rank;
 mod scaling;
 mod slow_paths;
+mod subroutines;
 
 use reloom_flow::restore::{branches, factors, fences, leftovers, pairs, races, simplify, vectors, wide, words};
 use reloom_flow::{Flow, Rules, Stage};
@@ -29,11 +31,11 @@ pub const RULES: &[(Stage, Rules)] = &[
 
 /// Everything that needs no knowledge of what lies in memory.
 pub fn restore(translation: &mut Translation, target: Target, max_threads: Option<u32>) {
-    let Translation { flow, flushing_calls, .. } = translation;
+    let Translation { flow, subroutines, .. } = translation;
     flow.dag.enter(Stage::Widening);
     flow.simplify();
+    subroutines::restore(flow, subroutines);
     policies::drop_defaults(flow);
-    slow_paths::remove(flow, flushing_calls);
     branches::decide_repeated(flow);
     leftovers::clear_unread_halves(flow);
     atomics::separate_lanes(flow);

@@ -1,238 +1,222 @@
 //! Restores division, reciprocal and square root of floats and doubles.
 //!
-//! ptxas refines a `MUFU` estimate with a few fused multiply-adds, and calls a slow path if a check says that the
-//! operands are out of range. Where both the refinement and its check are found, the refinement becomes the operation
-//! and the check always passes. Otherwise both paths stay, and mean what they say.
+//! ptxas refines a `MUFU` estimate in line, and calls a slow path if a check says that the operands are out of range.
+//! Where the refinement, the check and the slow path all equal their template, both sides give the operation, and the
+//! branch has nothing left to decide. Otherwise both paths stay, and mean what they say.
 
+use cranelift_entity::SecondaryMap;
+use reloom_flow::{Dag, Exit, Flow, Id, Kind, PhiId, Substitution};
 use reloom_ir::graph::Block;
-use reloom_ir::{Approximation, FloatMode, FloatRelation, Op, Relation, Sign, Type};
+use reloom_ir::{FloatMode, Op, Type, eval};
+use reloom_symbolic::{Forms, Pair, Reading};
+use rustc_hash::FxHashSet;
 
-use reloom_flow::{Dag, Flow, Id, Kind, Substitution};
+use super::subroutines::Call;
+use crate::templates::{FLOATS, Operands, Template};
+use crate::translate::Subroutine;
 
 const FMA: Op = Op::Fma(FloatMode::STRICT);
-const FLUSHING: FloatMode = FloatMode { flush: true, ..FloatMode::STRICT };
+/// Far enough into an operand for its signs and its two words, which a sequence may read apart.
+const OPERAND_DEPTH: usize = 3;
+/// Far enough into a slow path's input to get to the operand or to the fast path.
+const INPUT_DEPTH: usize = 6;
+/// The longest fast path, with its check, is 18 operations deep.
+const SEQUENCE_DEPTH: usize = 24;
 
-/// What a refinement computes, and the outcomes of its checks that lead past the slow path.
-struct Restored {
-    op: Op,
-    operands: Vec<Id>,
-    /// Any one of them is the check; ptxas spells some in more than one way.
-    checks: Vec<(Id, Id)>,
+type Predecessors = SecondaryMap<Block, Vec<Block>>;
+
+/// One side of a branch, as far as it has no other way in or out.
+struct Arm {
+    /// The branch's own block, if the side has none.
+    last: Block,
+    join: Block,
+    has_steps: bool,
 }
 
-/// The conditions that lead to these calls.
-fn checks_before(flow: &Flow, calls: &[Block]) -> Vec<Id> {
-    let predecessors = flow.dominators().predecessors;
-    let blocks = calls.iter().flat_map(|&call| match flow.blocks[call].exit.selector {
-        Some(_) => vec![call],
-        None => predecessors[call].clone(),
-    });
-    let conditions = blocks.filter_map(|block| flow.blocks[block].exit.selector);
-    conditions.map(|condition| flow.dag.as_op(condition, Op::Not).map_or(condition, |[it]| it)).collect()
-}
-
-/// Only the slow path shows whether an operation flushes subnormals; `flushing_calls` are the blocks that call one.
-pub fn remove(flow: &mut Flow, flushing_calls: &[Block]) {
-    let (live, mut substitution) = (flow.live(), Substitution::default());
-    let flushing_checks = checks_before(flow, flushing_calls);
-    for &id in &live {
-        let dag = &mut flow.dag;
-        let Some([a, b, c]) = dag.as_op(id, FMA) else { continue };
-        dag.line = dag.line_of(id);
-        let found = [(a, b), (b, a)].into_iter().find_map(|(a, b)| match dag[id].ty {
-            Type::F32 => {
-                division(dag, id, [a, b, c]).or_else(|| reciprocal(dag, [a, b, c])).or_else(|| root(dag, [a, b, c]))
-            }
-            Type::F64 => division(dag, id, [a, b, c])
-                .or_else(|| double_reciprocal(dag, [a, b, c]))
-                .or_else(|| double_root(dag, [a, b, c]))
-                .or_else(|| double_reciprocal_root(dag, [a, b, c])),
-            _ => None,
-        });
-        let Some(Restored { op, operands, checks }) = found else { continue };
-        if let Some((check, outcome)) = checks.into_iter().find(|check| live.binary_search(&check.0).is_ok()) {
-            let op = match (op, dag[id].ty == Type::F32 && flushing_checks.contains(&check)) {
-                (Op::FDiv(_), true) => Op::FDiv(FLUSHING),
-                (Op::FSqrt(_), true) => Op::FSqrt(FLUSHING),
-                _ => op,
+impl Arm {
+    fn of(flow: &Flow, predecessors: &Predecessors, branch: Block, side: usize) -> Self {
+        let mut arm = Self { last: branch, join: flow.blocks[branch].exit.targets[side], has_steps: false };
+        while let (&[_], &[next]) = (&predecessors[arm.join][..], &flow.blocks[arm.join].exit.targets[..]) {
+            arm = Self {
+                last: arm.join,
+                join: next,
+                has_steps: arm.has_steps || !flow.blocks[arm.join].steps.is_empty(),
             };
-            substitution.insert(id, dag.op(op, dag[id].ty, &operands));
-            substitution.insert(check, outcome);
         }
+        arm
     }
-    flow.substitute(substitution);
-}
 
-/// The other factor and the addend, if this is a fused multiply-add of `factor`.
-fn fma_of(dag: &Dag, id: Id, factor: Id) -> Option<(Id, Id)> {
-    let [a, b, c] = dag.as_op(id, FMA)?;
-    if a == factor { Some((b, c)) } else { (b == factor).then_some((a, c)) }
-}
-
-/// The other factor, if this is a product of `factor`, perhaps with both negated or a zero added.
-fn product_of(dag: &mut Dag, id: Id, factor: Id) -> Option<Id> {
-    let (ty, [a, b, c, ..]) = (dag[id].ty, dag[id].slots);
-    if !(matches!(dag[id].kind, Kind::Op(Op::FMul(_))) || (dag[id].kind == Kind::Op(FMA) && dag.is(c, 0))) {
-        return None;
+    fn value(&self, flow: &Flow, phi: PhiId) -> Option<Id> {
+        flow.incoming[phi].iter().find_map(|&(from, value)| (from == self.last).then_some(value))
     }
-    let other = |known: Id| if a == known { Some(b) } else { (b == known).then_some(a) };
-    other(factor).or_else(|| other(dag.op(Op::FNeg, ty, &[factor])).map(|it| dag.op(Op::FNeg, ty, &[it])))
+
+    fn give(&self, flow: &mut Flow, phi: PhiId, value: Id) {
+        flow.incoming[phi].iter_mut().filter(|(from, _)| *from == self.last).for_each(|(_, it)| *it = value);
+    }
 }
 
-/// `(b, a)`, if this is `a - b * factor`, with the minus sign on either.
-fn residual_of(dag: &mut Dag, id: Id, factor: Id) -> Option<(Id, Id)> {
-    let ty = dag[id].ty;
-    dag.as_op::<3>(id, FMA)?;
+/// The branch that a block is on one side of, and which side.
+fn branch_above(flow: &Flow, predecessors: &Predecessors, mut block: Block) -> Option<(Block, usize)> {
+    loop {
+        let [above] = predecessors[block][..] else { return None };
+        let exit = &flow.blocks[above].exit;
+        if exit.selector.is_some() {
+            return exit.condition(&flow.dag).map(|_| (above, usize::from(exit.targets[1] == block)));
+        }
+        block = above;
+    }
+}
+
+/// `[b, a]`, if this is `a - b * factor`, with the minus sign on either.
+fn as_residual(dag: &mut Dag, id: Id, factor: Id) -> Option<[Id; 2]> {
+    let (ty, [x, y, a]) = (dag[id].ty, dag.as_op(id, FMA)?);
     let negated = dag.op(Op::FNeg, ty, &[factor]);
-    fma_of(dag, id, negated).or_else(|| fma_of(dag, id, factor).map(|(other, a)| (dag.op(Op::FNeg, ty, &[other]), a)))
+    let (known, other) = [(x, y), (y, x)].into_iter().find(|&(it, _)| it == factor || it == negated)?;
+    Some([if known == negated { other } else { dag.op(Op::FNeg, ty, &[other]) }, a])
 }
 
-fn one(dag: &mut Dag, ty: Type) -> Id {
-    dag.constant(ty, if ty == Type::F64 { 1f64.to_bits() } else { 1f32.to_bits().into() })
-}
-
-fn magnitude_test(dag: &mut Dag, word: Id, relation: Relation, bound: u32) -> Id {
-    let operands = [dag.op(Op::FAbs, Type::F32, &[word]), dag.word(bound)];
-    dag.convert(
-        Op::FCompare(FloatRelation { relation, unordered: relation == Relation::Ge }),
-        Type::Bool,
-        Type::F32,
-        &operands,
-    )
-}
-
-/// The spellings of `value > bound`, each with its outcome where that is `exceeds`.
-fn range_checks(dag: &mut Dag, value: Id, bound: u64, exceeds: bool) -> Vec<(Id, Id)> {
-    let spellings = [
-        (Relation::Gt, bound, true),
-        (Relation::Ge, bound + 1, true),
-        (Relation::Le, bound, false),
-        (Relation::Lt, bound + 1, false),
-    ];
-    let check = |(relation, bound, is_above)| {
-        (
-            dag.compare_with(relation, Sign::Unsigned, value, bound),
-            if is_above == exceeds { Dag::TRUE } else { Dag::FALSE },
-        )
-    };
-    spellings.map(check).into()
-}
-
-/// `q + r * (a - b * q)`, where `q` is `a * r`.
-fn division(dag: &mut Dag, id: Id, [inverse, residual, quotient]: [Id; 3]) -> Option<Restored> {
-    let (b, a) = residual_of(dag, residual, quotient)?;
-    let ty = dag[id].ty;
-    let is_estimate = product_of(dag, quotient, inverse) == Some(a) || (quotient == inverse && a == one(dag, ty));
-    if !is_estimate {
-        return None;
-    }
-    let checks = if ty == Type::F32 {
-        let [minus_a, minus_b] = [a, b].map(|it| dag.op(Op::FNeg, ty, &[it]));
-        let signs = [[a, b], [minus_a, b], [a, minus_b], [minus_a, minus_b]];
-        signs.map(|operands| (dag.make(Kind::DividesSlowly, Type::Bool, &operands), Dag::FALSE)).into()
-    } else {
-        double_division_checks(dag, id, a, b)
-    };
-    Some(Restored { op: Op::FDiv(FloatMode::STRICT), operands: vec![a, b], checks })
-}
-
-/// The upper words are tested as floats: the dividend is not tiny, the divisor is finite, and the quotient is normal.
-fn double_division_checks(dag: &mut Dag, quotient: Id, a: Id, b: Id) -> Vec<(Id, Id)> {
-    let upper = |dag: &mut Dag, value: Id| {
-        let plain = dag.as_op(value, Op::FNeg).or(dag.as_op(value, Op::FAbs)).map_or(value, |[it]| it);
-        [dag.high(value), dag.high(plain)]
-    };
-    let (upper_quotient, mut checks) = (dag.high(quotient), Vec::new());
-    for (upper_a, upper_b) in upper(dag, a).into_iter().flat_map(|a| [(a, 0), (a, 1)]).collect::<Vec<_>>() {
-        let upper_b = upper(dag, b)[upper_b];
-        let is_large = magnitude_test(dag, upper_a, Relation::Ge, 0x0360_0000);
-        for operands in [[Dag::ZERO, upper_b, upper_quotient], [upper_b, Dag::ZERO, upper_quotient]] {
-            let tainted = dag.op(FMA, Type::F32, &operands);
-            let is_normal = magnitude_test(dag, tainted, Relation::Gt, 0x0010_0000);
-            checks.extend([[is_normal, is_large], [is_large, is_normal]].map(|both| dag.apply(Op::And, &both)));
-            checks.extend(dag.constant_of(a).map(|_| is_normal));
+/// Guesses at the dividend and the divisor, from the last steps of a refinement. Only the proof decides among them.
+fn guesses(dag: &mut Dag, template: &Template, [x, y, rough]: [Id; 3]) -> Vec<[Id; 2]> {
+    let one = dag.constant(template.ty, eval::from_f64(template.ty, 1.0));
+    let residuals: Vec<[Id; 2]> = [x, y].into_iter().filter_map(|it| as_residual(dag, it, rough)).collect();
+    let operand_of = |dag: &Dag, id: Id| dag[id].operands().to_vec();
+    let divisors = match (template.operands, template.op, template.ty) {
+        (Operands::Quotient, ..) => return residuals.into_iter().map(|[b, a]| [a, b]).collect(),
+        (Operands::Reciprocal, _, Type::F64) => residuals.into_iter().map(|[b, _]| b).collect(),
+        (Operands::Reciprocal, ..) => operand_of(dag, rough),
+        (Operands::Root, Op::FSqrt(_), _) => residuals.into_iter().map(|[_, a]| a).collect(),
+        (Operands::Root, ..) => {
+            let square = dag.op(Op::FMul(FloatMode::STRICT), template.ty, &[rough, rough]);
+            let parts: Vec<Id> = [x, y].into_iter().flat_map(|it| operand_of(dag, it)).collect();
+            parts.into_iter().filter_map(|it| as_residual(dag, it, square)).map(|[b, _]| b).take(1).collect()
         }
-        if dag.constant_of(b).is_some() {
-            let is_normal = magnitude_test(dag, upper_quotient, Relation::Gt, 0x0010_0000);
-            checks.extend([[is_normal, is_large], [is_large, is_normal]].map(|both| dag.apply(Op::And, &both)));
+    };
+    divisors.into_iter().map(|b| [one, b]).collect()
+}
+
+/// The value that a word is half of, or else the word.
+fn as_whole(dag: &Dag, word: Id) -> Id {
+    if matches!(dag[word].kind, Kind::High | Kind::Op(Op::Truncate)) { dag[word].slots[0] } else { word }
+}
+
+/// A word that the two paths meet in.
+struct Meeting {
+    phi: PhiId,
+    /// What the fast path gives, of which the word may be half.
+    refined: Id,
+    is_upper: bool,
+    /// What the slow path gives: in the flow, and in the subroutine.
+    output: Id,
+    within: Id,
+}
+
+struct Site<'a> {
+    subroutine: &'a Subroutine,
+    inputs: &'a [Id],
+    is_fast: Id,
+    meetings: &'a [Meeting],
+}
+
+impl Site<'_> {
+    fn equals(&self, dag: &Dag, template: &Template, operands: [Id; 2]) -> bool {
+        let forms = Forms::default();
+        let (mut outside, mut inside) = (Reading::new(&forms), Reading::new(&forms));
+        let [a, b] = operands.map(|it| match outside.form(dag, it, OPERAND_DEPTH) {
+            bits if template.ty == Type::F64 => bits.as_double(),
+            bits => bits.low.as_float(),
+        });
+        let fast = (template.fast)(a, b);
+        if outside.form(dag, self.meetings[0].refined, SEQUENCE_DEPTH) != fast.result.bits
+            || outside.form(dag, self.is_fast, SEQUENCE_DEPTH).low != fast.is_taken
+        {
+            return false;
+        }
+        for (&parameter, &input) in self.subroutine.parameters.iter().zip(self.inputs) {
+            inside.bind(parameter, outside.form(dag, input, INPUT_DEPTH));
+        }
+        let Pair { low, high } = (template.slow)(a, b).bits;
+        let mut is_same = |it: &Meeting| {
+            inside.form(&self.subroutine.dag, it.within, usize::MAX).low == if it.is_upper { high } else { low }
+        };
+        self.meetings.iter().all(&mut is_same)
+    }
+}
+
+/// The floating-point steps of a refinement, between the operands of `restored` and its result.
+fn steps_to(dag: &Dag, refined: Id, restored: Id) -> FxHashSet<Id> {
+    let (mut pending, mut steps) = (dag[refined].operands().to_vec(), FxHashSet::default());
+    while let Some(id) = pending.pop() {
+        let is_step = matches!(dag[id].kind, Kind::Op(Op::Fma(_) | Op::FMul(_) | Op::Approximate { .. }));
+        if is_step && !dag[restored].operands().contains(&id) && steps.insert(id) {
+            pending.extend(dag[id].operands());
         }
     }
-    checks.into_iter().map(|check| (check, Dag::TRUE)).collect()
+    steps
 }
 
-fn estimate_of(dag: &Dag, id: Id, function: Approximation) -> Option<Id> {
-    dag.as_op(id, Op::Approximate { function, flush: true }).map(|[operand]| operand)
+/// Gives the block of the check, if the call is a slow path.
+pub fn restore(
+    flow: &mut Flow,
+    predecessors: &Predecessors,
+    call: &Call,
+    subroutine: &Subroutine,
+    substitution: &mut Substitution,
+) -> Option<Block> {
+    let (branch, side) = branch_above(flow, predecessors, call.block)?;
+    let [slow, fast] = [side, 1 - side].map(|side| Arm::of(flow, predecessors, branch, side));
+    let condition = flow.blocks[branch].exit.selector.filter(|_| slow.join == fast.join)?;
+    let is_fast = if side == 0 { flow.dag.not(condition) } else { condition };
+    let meeting = |&(phi, _): &(PhiId, Id)| {
+        let &(output, within) = call.outputs.iter().find(|&&(output, _)| slow.value(flow, phi) == Some(output))?;
+        let word = flow.dag.under(is_fast, fast.value(flow, phi)?);
+        let (refined, is_upper) = (as_whole(&flow.dag, word), flow.dag[word].kind == Kind::High);
+        (flow.dag[refined].kind == Kind::Op(FMA)).then_some(Meeting { phi, refined, is_upper, output, within })
+    };
+    let mut meetings: Vec<Meeting> = flow.blocks[slow.join].phis.iter().filter_map(meeting).collect();
+    meetings.sort_by_key(|it| it.refined);
+    let inputs = flow.steps[call.step].operands.clone();
+    // A register that is not used again may meet an earlier step of the refinement.
+    let (meetings, whole) = meetings.chunk_by(|a, b| a.refined == b.refined).rev().find_map(|meetings| {
+        let (site, dag, refined) =
+            (Site { subroutine, inputs: &inputs, is_fast, meetings }, &mut flow.dag, meetings[0].refined);
+        let (ty, last) = (dag[refined].ty, dag.as_op(refined, FMA)?);
+        dag.line = dag.line_of(refined);
+        FLOATS.iter().filter(|it| it.ty == ty).find_map(|template| {
+            let operands = guesses(dag, template, last).into_iter().find(|&it| site.equals(dag, template, it))?;
+            Some((meetings, dag.op(template.op, ty, &operands[2 - template.op.arity()..])))
+        })
+    })?;
+    for meeting in meetings {
+        let word = flow.dag.part(whole, u32::from(meeting.is_upper) * u32::BITS, Type::I32);
+        substitution.insert(meeting.output, word);
+        fast.give(flow, meeting.phi, word);
+    }
+    // A variable that has no value yet may sit in a register that one of the paths used.
+    let is_result = |within: Id| meetings.iter().any(|it| it.within == within);
+    let mut temporaries = steps_to(&flow.dag, meetings[0].refined, whole);
+    temporaries.extend(call.outputs.iter().filter(|&&(_, within)| !is_result(within)).map(|&(output, _)| output));
+    for (phi, _) in flow.blocks[slow.join].phis.clone() {
+        let (Some(of_slow), Some(of_fast)) = (slow.value(flow, phi), fast.value(flow, phi)) else { continue };
+        if temporaries.contains(&of_slow)
+            || temporaries.contains(&as_whole(&flow.dag, of_fast))
+            || inputs.contains(&of_slow)
+        {
+            slow.give(flow, phi, of_fast);
+        }
+    }
+    Some(branch)
 }
 
-/// `r + r * -(x * r - 1)`
-fn reciprocal(dag: &mut Dag, [inverse, error, same]: [Id; 3]) -> Option<Restored> {
-    let x = estimate_of(dag, inverse, Approximation::Reciprocal).filter(|_| inverse == same)?;
-    let [error] = dag.as_op(error, Op::Flush)?;
-    let [error] = dag.as_op(error, Op::FNeg)?;
-    fma_of(dag, error, inverse).filter(|&(factor, addend)| factor == x && dag.is(addend, (-1f32).to_bits().into()))?;
-    let moved = dag.with(Op::Add, x, 0x0180_0000);
-    let exponent = dag.with(Op::And, moved, 0x7f80_0000);
-    Some(Restored {
-        op: Op::FDiv(FloatMode::STRICT),
-        operands: vec![one(dag, Type::F32), x],
-        checks: range_checks(dag, exponent, 0x01ff_ffff, true),
-    })
-}
-
-/// `s + (x - s * s) * (r / 2)`, where `s` is `x * r`.
-fn root(dag: &mut Dag, [residual, half, estimate]: [Id; 3]) -> Option<Restored> {
-    let (inverse, _) = dag.as_with(half, Op::FMul(FLUSHING)).filter(|it| it.1 == 0.5f32.to_bits().into())?;
-    let x = estimate_of(dag, inverse, Approximation::ReciprocalSqrt)?;
-    (product_of(dag, estimate, inverse) == Some(x) && residual_of(dag, residual, estimate) == Some((estimate, x))).then(
-        || {
-            let moved = dag.with(Op::Add, x, 0x0d00_0000u64.wrapping_neg());
-            Restored {
-                op: Op::FSqrt(FloatMode::STRICT),
-                operands: vec![x],
-                checks: range_checks(dag, moved, 0x727f_ffff, false),
-            }
-        },
-    )
-}
-
-/// The lower word of a first estimate of this function of `x`, which ptxas also uses for its check.
-fn seed_of(dag: &mut Dag, estimate: Id, function: Approximation, x: Id) -> Option<Id> {
-    let ([low, high], upper) = (dag.as_op(estimate, Op::Pack)?, dag.high(x));
-    (dag.as_kind(high, Kind::OfUpperWord(function)) == Some([upper])).then_some(low)
-}
-
-/// `r + r * (1 - x * r)`, where `r` has been refined once.
-fn double_reciprocal(dag: &mut Dag, [inverse, error, same]: [Id; 3]) -> Option<Restored> {
-    let unit = one(dag, Type::F64);
-    let (x, _) = residual_of(dag, error, inverse).filter(|it| it.1 == unit && inverse == same)?;
-    let [_, _, estimate] = dag.as_op(inverse, FMA)?;
-    let seed = seed_of(dag, estimate, Approximation::Reciprocal, x)?;
-    let check = magnitude_test(dag, seed, Relation::Ge, 0x0040_0402);
-    Some(Restored { op: Op::FDiv(FloatMode::STRICT), operands: vec![unit, x], checks: vec![(check, Dag::TRUE)] })
-}
-
-/// `s + (x - s * s) * (r / 2)`, where `s` is `x * r`.
-fn double_root(dag: &mut Dag, [residual, _, estimate]: [Id; 3]) -> Option<Restored> {
-    let (_, x) = residual_of(dag, residual, estimate).filter(|it| it.0 == estimate)?;
-    let inverse = product_of(dag, estimate, x)?;
-    let [_, _, first] = dag.as_op(inverse, FMA)?;
-    let seed = seed_of(dag, first, Approximation::ReciprocalSqrt, x)?;
-    Some(Restored {
-        op: Op::FSqrt(FloatMode::STRICT),
-        operands: vec![x],
-        checks: range_checks(dag, seed, 0x7c9f_ffff, false),
-    })
-}
-
-/// `r + (e * 3/8 + 1/2) * (r * e)`, where `e` is `1 - x * r * r`.
-fn double_reciprocal_root(dag: &mut Dag, [series, step, estimate]: [Id; 3]) -> Option<Restored> {
-    estimate_of(dag, estimate, Approximation::ReciprocalSqrt)?;
-    let error = product_of(dag, step, estimate)?;
-    fma_of(dag, series, error).filter(|it| dag.is(it.0, 0.375f64.to_bits()) && dag.is(it.1, 0.5f64.to_bits()))?;
-    let square = dag.op(Op::FMul(FloatMode::STRICT), Type::F64, &[estimate, estimate]);
-    let (x, _) = residual_of(dag, error, square)?;
-    let upper = dag.high(x);
-    let moved = dag.with(Op::Add, upper, 0x0010_0000u64.wrapping_neg());
-    let op = Op::Approximate { function: Approximation::ReciprocalSqrt, flush: false };
-    Some(Restored { op, operands: vec![x], checks: range_checks(dag, moved, 0x7fdf_ffff, false) })
+/// Removes those of these branches whose sides do nothing, and give the same.
+pub fn remove_idle(flow: &mut Flow, branches: &[Block]) {
+    let predecessors = flow.dominators().predecessors;
+    for &branch in branches {
+        let &[first, _] = &flow.blocks[branch].exit.targets[..] else { continue };
+        let [a, b] = [0, 1].map(|side| Arm::of(flow, &predecessors, branch, side));
+        let agree = |&(phi, _): &(PhiId, Id)| a.value(flow, phi) == b.value(flow, phi);
+        if a.join == b.join && !a.has_steps && !b.has_steps && flow.blocks[a.join].phis.iter().all(agree) {
+            flow.blocks[branch].exit = Exit::jump(first);
+        }
+    }
+    flow.simplify();
 }

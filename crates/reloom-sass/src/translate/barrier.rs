@@ -54,7 +54,7 @@ pub fn of_block(t: &mut Translator) -> Translated {
     let is_marked = t.flag("DEFER_BLOCKING");
     let is_unaligned = match t.target.marks_aligned_barriers && kind != BarrierKind::Arrive {
         true => !is_marked,
-        false => t.has_unaligned_barriers,
+        false => t.survey.has_unaligned_barriers,
     };
     let barrier = Effect::Barrier(kind, if is_unaligned { Arrival::Unaligned } else { Arrival::Aligned });
     let [number, threads] = operands(t)?;
@@ -103,7 +103,7 @@ pub fn of_warp(t: &mut Translator) -> Translated {
 /// The instructions before this one in its block, the latest first, and whether they go back to the kernel's start.
 fn earlier<'a>(t: &Translator<'a>) -> (Vec<&'a Instruction<'a>>, bool) {
     let places = (0..t.place.index).rev().take(REACH);
-    let straight = places.take_while(|&at| !t.leaders.contains(&(at + 1)) && t.instructions[at].opcode != "BRA");
+    let straight = places.take_while(|&at| !t.survey.leaders.contains(&(at + 1)) && t.instructions[at].opcode != "BRA");
     let found: Vec<_> = straight.map(|at| &t.instructions[at]).collect();
     let is_first_block = found.len() == t.place.index;
     (found, is_first_block)

@@ -68,7 +68,7 @@ pub fn leaders(code: &Code, instructions: &[Instruction]) -> FxHashSet<usize> {
     let jumps = instructions.iter().filter(|it| matches!(it.opcode, "BRA" | "CALL"));
     let direct =
         jumps.filter_map(|jump| Some(thread(code, instructions, jump, index_of(code, jump.operands.last()?)?)));
-    let functions = code.labels.iter().filter(|it| it.0.starts_with('$')).map(|it| *it.1);
+    let functions = code.labels.iter().filter(|(name, _)| name.starts_with('$')).map(|(_, &index)| index);
     direct
         .chain(functions)
         .chain(instructions.iter().flat_map(jump_table::labels).filter_map(|it| code.labels.get(it).copied()))
@@ -91,7 +91,7 @@ fn leave(t: &mut Translator, condition: Id, target: Block) {
         return;
     }
     let next = t.block_at(t.next_place());
-    if t.instruction.opcode != "CALL" && !t.leaders.contains(&t.next_place().index) {
+    if t.instruction.opcode != "CALL" && !t.survey.leaders.contains(&t.next_place().index) {
         t.only_predecessor.insert(next, t.block);
         t.facts.insert(next, t.flow.dag.not(condition));
     }
@@ -130,16 +130,6 @@ fn expects_return(t: &Translator) -> bool {
         .any(|it| it.operands.last().and_then(Operand::number) == Some(resume))
 }
 
-/// Whether a slow path multiplies a subnormal operand by 2^64, which only those that do not flush have to.
-fn scales_subnormals(routine: &[Instruction]) -> bool {
-    let mut body = routine.iter().take_while(|it| it.opcode != "RET" || it.guard.is_some());
-    body.any(|it| {
-        it.opcode == "FFMA"
-            && it.modifiers.is_empty()
-            && it.operands.iter().any(|it| it.text.parse() == Ok(2f64.powi(64)))
-    })
-}
-
 fn call(t: &mut Translator) -> Translated {
     // Calls are followed, so the hardware's count of their depth is not needed.
     t.ignore(&["NOINC"]);
@@ -154,16 +144,12 @@ fn call(t: &mut Translator) -> Translated {
     }
     let mut place = Place { index: destination(t)?, ..t.place };
     if expects_return(t) {
-        if let Some(body) =
-            subroutine::straight(t, place.index).filter(|_| condition == Dag::TRUE && t.guard == Dag::TRUE)
-        {
-            return subroutine::inline(t, body);
+        if t.function_end.is_some() {
+            return Err(t.unsupported());
         }
-        let flushes = match t.instruction.operands.last().map(|operand| &operand.form) {
-            Some(Form::Label(name)) => name.contains("_ftz_"),
-            _ => !scales_subnormals(&t.instructions[place.index..]),
-        };
-        t.flushing_calls.extend(flushes.then_some(t.block));
+        if condition == Dag::TRUE && t.guard == Dag::TRUE && subroutine::call(t, place.index)? {
+            return Ok(());
+        }
         place = enter(t, place.index)?;
     }
     let target = t.block_at(place);
@@ -186,7 +172,8 @@ fn enter(t: &mut Translator, entry: usize) -> Translated<Place> {
 /// ptxas copies every function whose address is taken behind the kernel, and a pointer is the offset of one.
 fn call_pointer(t: &mut Translator) -> Translated {
     let (offset, prefix) = (t.word()?, format!("${}$", t.code.name));
-    let mut entries: Vec<usize> = t.code.labels.iter().filter(|it| it.0.starts_with(&prefix)).map(|it| *it.1).collect();
+    let mut entries: Vec<usize> =
+        t.code.labels.iter().filter(|(name, _)| name.starts_with(&prefix)).map(|(_, &index)| index).collect();
     entries.sort_unstable();
     if destination(t).ok() != Some(0) || entries.is_empty() {
         let error = t.instruction.error("the listing does not say which functions this may call");
@@ -225,8 +212,8 @@ fn resume(t: &mut Translator) -> Translated {
     t.ignore(&["REL", "ABS", "NODEC"]);
     let condition = t.predicate_or(Dag::TRUE)?;
     t.skip_operands();
-    let call = t.place.call.ok_or_else(|| t.instruction.error("this returns from a function that nothing called"))?;
-    let target = t.block_at(t.calls[call].resume);
+    let target = t.place.call.map(|call| t.block_at(t.calls[call].resume)).or(t.function_end);
+    let target = target.ok_or_else(|| t.instruction.error("this returns from a function that nothing called"))?;
     leave(t, condition, target);
     Ok(())
 }

@@ -88,7 +88,7 @@ pub fn may_store_double(instruction: &Instruction) -> bool {
 /// `FSEL` also picks the words of doubles.
 fn select(t: &mut Translator) -> Translated {
     let (flush, destination) = (t.flag("FTZ"), t.register()?);
-    let may_be_upper_word = t.has_doubles || t.has_wide_stores && destination.index % 2 == 1;
+    let may_be_upper_word = t.survey.has_doubles || t.survey.has_wide_stores && destination.index % 2 == 1;
     let is_unknown = may_be_upper_word && !flush && t.instruction.encoding.is_none();
     let mut choice = || match t.peek() {
         Some(operand) if is_unknown && operand.text.ends_with("NAN") => {

@@ -123,7 +123,7 @@ fn load(t: &mut Translator, space: Space) -> Translated {
     t.unused_predicates()?;
     let ((mut access, sign), destination, address) = (transfer(t, space)?, t.register()?, brackets(t)?);
     let lanes = usize::from(access.lanes);
-    let values = match t.stack.slot(t.instruction) {
+    let values = match t.survey.stack.slot(t.instruction) {
         Some(slot) => (0..lanes).map(|lane| t.read(slot.plus(lane as u16))).collect(),
         None => {
             let mut operands = vec![resolve(t, address, space)?];
@@ -156,7 +156,7 @@ fn store(t: &mut Translator, space: Space) -> Translated {
         operands.push(t.dag().resize(word, access.ty, sign));
     }
     operands.extend(policy(t, address, &mut access.hints));
-    match t.stack.slot(t.instruction) {
+    match t.survey.stack.slot(t.instruction) {
         Some(slot) => (0..).zip(&operands[1..]).for_each(|(lane, &word)| t.write(slot.plus(lane), word)),
         None => drop(t.effect(Effect::Store(access), &[], &operands)),
     }
@@ -191,7 +191,7 @@ fn commit_copies(t: &mut Translator) -> Translated {
 /// The scoreboard may be another instruction's, but waiting for copies too often does no harm.
 fn wait_for_copies(t: &mut Translator) -> Translated {
     t.ignore(&["LE"]);
-    if t.has_copies {
+    if t.survey.has_copies {
         let (_, pending) = (t.operand()?, t.number()?);
         t.effect(Effect::Copy(AsyncCopy::Wait(pending.min(u8::MAX.into()) as u8)), &[], &[]);
     }

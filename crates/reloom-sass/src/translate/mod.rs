@@ -24,12 +24,13 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
-use reloom_ir::graph::Block;
+use reloom_ir::graph::{Block, Graph};
 use reloom_ir::{Assembly, Diagnostic, Effect, Op, Reach, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 pub use self::float::refuse_unknown_nans;
+pub use self::subroutine::{OUTPUT, Subroutine};
 pub use self::texture::refuse_samplers;
 use crate::MAX_INSTRUCTIONS;
 use crate::listing::{Code, Instruction, Register};
@@ -56,7 +57,7 @@ const FAMILIES: &[(&str, Opcodes)] = &[
 ];
 
 static HANDLERS: LazyLock<FxHashMap<&str, Handler>> = LazyLock::new(|| {
-    let rows = FAMILIES.iter().flat_map(|family| family.1);
+    let rows = FAMILIES.iter().flat_map(|&(_, opcodes)| opcodes);
     rows.flat_map(|&(names, handler)| names.split(' ').map(move |name| (name, handler))).collect()
 });
 
@@ -67,7 +68,7 @@ pub fn is_opcode(name: &str) -> bool {
 /// Each family's name, and the opcodes in it that are read.
 pub fn opcodes() -> Vec<(&'static str, Vec<&'static str>)> {
     let names = |opcodes: Opcodes| {
-        let mut names: Vec<_> = opcodes.iter().flat_map(|row| row.0.split(' ')).collect();
+        let mut names: Vec<_> = opcodes.iter().flat_map(|(names, _)| names.split(' ')).collect();
         names.sort_unstable();
         names
     };
@@ -94,11 +95,22 @@ pub struct Translation {
     pub flow: Flow,
     /// The bytes of stack that it may use. The stack pointer starts at their end.
     pub frame_size: u32,
-    /// The blocks that call a slow path which flushes subnormals.
-    pub flushing_calls: Vec<Block>,
+    /// Those that the flow still calls, by their numbers.
+    pub subroutines: Vec<Subroutine>,
     /// The symbol in each slot of the bank of names.
     pub names: Vec<String>,
     pub warnings: Vec<Diagnostic>,
+}
+
+/// What a kernel's instructions show as a whole.
+struct Survey {
+    stack: stack::Stack,
+    has_doubles: bool,
+    has_wide_stores: bool,
+    has_unaligned_barriers: bool,
+    has_copies: bool,
+    /// The instructions that something jumps to.
+    leaders: FxHashSet<usize>,
 }
 
 struct Translator<'a> {
@@ -107,20 +119,18 @@ struct Translator<'a> {
     instructions: &'a [Instruction<'a>],
     /// Empty if the listing has none.
     literals: &'a [u8],
-    stack: stack::Stack,
-    has_doubles: bool,
-    has_wide_stores: bool,
-    has_unaligned_barriers: bool,
-    has_copies: bool,
-    flushing_calls: Vec<Block>,
+    survey: &'a Survey,
     names: FxHashMap<String, u32>,
     flow: Flow,
     warnings: Vec<Diagnostic>,
     /// How many instructions have been translated, counting each inlined copy.
     translated: usize,
 
-    /// The instructions that something jumps to.
-    leaders: FxHashSet<usize>,
+    subroutines: Vec<Subroutine>,
+    /// By their first instructions. `None` for one that is inlined.
+    subroutine_numbers: FxHashMap<usize, Option<usize>>,
+    /// Where a return leads, if this translates one subroutine by itself.
+    function_end: Option<Block>,
     calls: PrimaryMap<CallId, Call>,
     blocks: FxHashMap<Place, Block>,
     unvisited: Vec<Place>,
@@ -144,62 +154,90 @@ struct Translator<'a> {
     exit: Option<Exit>,
 }
 
+fn too_long(code: &Code) -> Diagnostic {
+    Diagnostic::at_line(code.line, "this is past the limit of a million instructions a function")
+}
+
 pub fn kernel(target: Target, code: &Code, literals: &[u8]) -> Translated<Translation> {
-    let too_long = || Diagnostic::at_line(code.line, "this is past the limit of a million instructions a function");
     if code.statements.len() > MAX_INSTRUCTIONS {
-        return Err(too_long());
+        return Err(too_long(code));
     }
     let instructions: Vec<Instruction> = code.statements.iter().map(Instruction::parse).collect();
-    let mut flow = Flow::new(crate::restore::RULES);
-    let (block, place) = (flow.block(), Place { call: None, index: 0 });
-    let mut translator = Translator {
-        target,
-        code,
-        instructions: &instructions,
+    let survey = Survey {
         stack: stack::Stack::survey(&instructions),
-        literals,
         has_doubles: instructions.iter().any(float::has_doubles),
         has_wide_stores: instructions.iter().any(float::may_store_double),
         has_unaligned_barriers: barrier::has_divergent_path(&instructions),
         has_copies: instructions.iter().any(|it| it.opcode == "LDGDEPBAR"),
-        flushing_calls: Vec::new(),
-        names: FxHashMap::default(),
-        flow,
-        warnings: Vec::new(),
-        translated: 0,
         leaders: control::leaders(code, &instructions),
-        calls: PrimaryMap::new(),
-        blocks: FxHashMap::default(),
-        unvisited: Vec::new(),
-        block,
-        only_predecessor: FxHashMap::default(),
-        facts: FxHashMap::default(),
-        held: FxHashMap::default(),
-        open_phis: Vec::new(),
-        place,
-        instruction: &instructions[0],
-        guard: Dag::TRUE,
-        modifiers: Vec::new(),
-        next_operand: 0,
-        writes: SmallVec::new(),
-        exit: None,
     };
-    let whole_warp = translator.dag().word(u32::MAX);
-    translator.held.insert((block, warp::MEMBERS), whole_warp);
-    translator.flow.blocks[block].exit = Exit::jump(translator.block_at(place));
-    while let Some(start) = translator.unvisited.pop() {
-        translator.translate_block(start)?;
-        if translator.translated > MAX_INSTRUCTIONS {
-            return Err(too_long());
-        }
-    }
-    translator.close_phis(block);
-    let Translator { flow, stack, flushing_calls, names, warnings, .. } = translator;
+    let mut translator = Translator::new(target, code, &instructions, literals, &survey);
+    translator.translate_from(Place { call: None, index: 0 }, MAX_INSTRUCTIONS)?;
+    translator.close_phis();
+    let Translator { flow, subroutines, names, warnings, .. } = translator;
     let by_slot: BTreeMap<u32, String> = names.into_iter().map(|(name, slot)| (slot, name)).collect();
-    Ok(Translation { flow, frame_size: stack.size, flushing_calls, names: by_slot.into_values().collect(), warnings })
+    Ok(Translation {
+        flow,
+        frame_size: survey.stack.size,
+        subroutines,
+        names: by_slot.into_values().collect(),
+        warnings,
+    })
 }
 
-impl Translator<'_> {
+impl<'a> Translator<'a> {
+    fn new(
+        target: Target,
+        code: &'a Code<'a>,
+        instructions: &'a [Instruction<'a>],
+        literals: &'a [u8],
+        survey: &'a Survey,
+    ) -> Self {
+        let mut flow = Flow::new(crate::restore::RULES);
+        let block = flow.block();
+        Self {
+            target,
+            code,
+            instructions,
+            literals,
+            survey,
+            names: FxHashMap::default(),
+            held: [((block, warp::MEMBERS), flow.dag.word(u32::MAX))].into_iter().collect(),
+            flow,
+            warnings: Vec::new(),
+            translated: 0,
+            subroutines: Vec::new(),
+            subroutine_numbers: FxHashMap::default(),
+            function_end: None,
+            calls: PrimaryMap::new(),
+            blocks: FxHashMap::default(),
+            unvisited: Vec::new(),
+            block,
+            only_predecessor: FxHashMap::default(),
+            facts: FxHashMap::default(),
+            open_phis: Vec::new(),
+            place: Place { call: None, index: 0 },
+            instruction: &instructions[0],
+            guard: Dag::TRUE,
+            modifiers: Vec::new(),
+            next_operand: 0,
+            writes: SmallVec::new(),
+            exit: None,
+        }
+    }
+
+    /// Translates all that can be reached, if that is at most `limit` instructions.
+    fn translate_from(&mut self, start: Place, limit: usize) -> Translated {
+        self.flow.blocks[Graph::ENTRY].exit = Exit::jump(self.block_at(start));
+        while let Some(start) = self.unvisited.pop() {
+            self.translate_block(start)?;
+            if self.translated > limit {
+                return Err(too_long(self.code));
+            }
+        }
+        Ok(())
+    }
+
     fn dag(&mut self) -> &mut Dag {
         &mut self.flow.dag
     }
@@ -223,7 +261,7 @@ impl Translator<'_> {
             self.instruction = self.instructions.get(self.place.index).ok_or_else(cut_short)?;
             self.translate_instruction()?;
             self.place = self.next_place();
-            if self.exit.is_none() && self.leaders.contains(&self.place.index) {
+            if self.exit.is_none() && self.survey.leaders.contains(&self.place.index) {
                 self.exit = Some(Exit::jump(self.block_at(self.place)));
             }
             if let Some(exit) = self.exit.take() {
@@ -271,7 +309,7 @@ impl Translator<'_> {
             passed.push(std::mem::replace(&mut block, earlier));
         }
         let value = *self.held.entry((block, register)).or_insert_with(|| {
-            let (phi, id) = self.flow.phi(block, if register.is_predicate() { Type::Bool } else { Type::I32 });
+            let (phi, id) = self.flow.phi(block, register.ty());
             self.open_phis.push((block, register, phi));
             id
         });
@@ -279,13 +317,12 @@ impl Translator<'_> {
         value
     }
 
-    fn close_phis(&mut self, entry: Block) {
-        let predecessors = self.flow.dominators().predecessors;
+    fn close_phis(&mut self) {
+        let (entry, predecessors) = (Graph::ENTRY, self.flow.dominators().predecessors);
         while let Some((block, register, phi)) = self.open_phis.pop() {
             for &from in &predecessors[block] {
                 if from == entry && !self.held.contains_key(&(entry, register)) {
-                    let ty = if register.is_predicate() { Type::Bool } else { Type::I32 };
-                    self.held.insert((entry, register), self.flow.dag.op(Op::Undefined, ty, &[]));
+                    self.held.insert((entry, register), self.flow.dag.op(Op::Undefined, register.ty(), &[]));
                 }
                 let source = (from, self.held_in(from, register));
                 if self.flow.incoming[phi].last() != Some(&source) {
@@ -348,7 +385,7 @@ impl Translator<'_> {
     /// Takes the first modifier that is one of these.
     fn choice<T: Copy>(&mut self, choices: &[(&str, T)]) -> Option<T> {
         let mut modifiers = self.modifiers.iter();
-        let &(name, meaning) = modifiers.find_map(|modifier| choices.iter().find(|choice| choice.0 == *modifier))?;
+        let &(name, meaning) = modifiers.find_map(|modifier| choices.iter().find(|(name, _)| name == modifier))?;
         self.flag(name).then_some(meaning)
     }
 

@@ -4,7 +4,7 @@ use reloom_ir::{Axis, Builtin, Diagnostic, Op, Relation, Sign, Type, eval};
 
 use super::{Translated, Translator};
 use crate::listing::{Address, Form, Operand, Register, integer};
-use crate::target::NAMED_BANK;
+use crate::target::{LITERAL_BANK, NAMED_BANK, literal};
 use reloom_flow::{Action, Dag, Id, Kind};
 
 /// An operand of a sum. The carry of a negated one differs from that of its negation.
@@ -166,7 +166,10 @@ impl<'a> Translator<'a> {
     }
 
     fn bank_value(&mut self, bank: u8, offset: u32, ty: Type) -> Id {
-        let (target, frame_size, dag) = (self.target, self.stack.size, &mut self.flow.dag);
+        if let Some(bits) = literal(self.literals, offset, ty).filter(|_| bank == LITERAL_BANK) {
+            return self.dag().constant(ty, bits);
+        }
+        let (target, frame_size, dag) = (self.target, self.survey.stack.size, &mut self.flow.dag);
         let shape = offset.checked_sub(target.block_size).filter(|&it| it < 12).map(|it| (it, true));
         let shape = shape.or(offset.checked_sub(target.grid_size).filter(|&it| it < 12).map(|it| (it, false)));
         match (bank, ty, shape) {

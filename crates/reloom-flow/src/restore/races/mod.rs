@@ -107,7 +107,7 @@ impl Analysis<'_> {
     fn meet_in_lockstep(&mut self, write: &Touch, read: &Touch, [to, from]: [Id; 2]) -> bool {
         let (is_read_after, is_read_before) =
             (self.of_warp.leads(write.step, read.step), self.of_warp.leads(read.step, write.step));
-        let distance = (self.flow.dag.fingerprint(from) - self.flow.dag.fingerprint(to)).as_constant();
+        let distance = self.flow.dag.distance(to, from);
         // An update of one location, which no compiler can reorder.
         if !is_read_after && (!is_read_before || distance == Some(0)) {
             return false;
@@ -117,7 +117,7 @@ impl Analysis<'_> {
         let may_take_turns = self.of_warp.follows_barrier(read.step)
             && self.of_warp.precedes_barrier(write.step)
             && !(is_read_after && is_read_before);
-        let is_near = distance.is_some_and(|it| (it as i32).unsigned_abs() < WARP_SIZE * write.bytes);
+        let is_near = distance.is_some_and(|it| it.unsigned_abs() < (WARP_SIZE * write.bytes).into());
         (!may_take_turns || is_near || self.lanes.are_known(to, from)) && self.lanes.may_meet(write, read)
     }
 }
@@ -151,7 +151,7 @@ pub fn mark_lockstep(flow: &mut Flow, max_threads: Option<u32>, space: Space) {
         .flat_map(|(at, a)| touches[at + 1..].iter().take(FURTHEST_APART).map(move |b| (a, b)));
     for (a, b) in pairs.filter(|(a, b)| conflict(a, b) && (a.is_weak || b.is_weak) && !a.is_apart_from(b)) {
         let Some((first, second)) = a.offset.zip(b.offset) else { continue };
-        let is_one_place = flow.dag.fingerprint(first) == flow.dag.fingerprint(second);
+        let is_one_place = flow.dag.distance(first, second) == Some(0);
         if !is_one_place
             && (of_warp.leads(a.step, b.step) || of_warp.leads(b.step, a.step))
             && shapes.iter_mut().any(|lanes| lanes.are_seen_to_meet(a, b))
