@@ -31,6 +31,7 @@ pub fn simplify(dag: &mut Dag, node: Node) -> Option<Id> {
         Op::Compare(relation, sign) => compare(dag, relation, sign, a, b),
         Op::Truncate | Op::Extend(_) => resize(dag, op, node.ty, a),
         Op::FNeg => dag.as_op(a, Op::FNeg).filter(|_| dag[a].ty == node.ty).map(|[value]| value),
+        Op::Flush => (dag[a].kind == node.kind && dag[a].ty == node.ty).then_some(a),
         Op::FAdd(mode) => float_sum(dag, node, Op::FSub(mode), mode),
         _ => None,
     }

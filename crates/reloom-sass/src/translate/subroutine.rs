@@ -13,8 +13,8 @@ use reloom_ir::{Op, Type};
 use super::{Place, Translated, Translator};
 use crate::listing::{File, INSTRUCTION_BYTES, Register};
 
-/// A longer subroutine is inlined block by block. The longest of ptxas's that is restored has 130.
-const MAX_FUNCTION: usize = 160;
+/// A longer subroutine is inlined block by block. The longest of ptxas's that is restored has 350, in a debug build.
+const MAX_FUNCTION: usize = 400;
 /// Past this, the search for a straight subroutine's end would cost more than its blocks do.
 const MAX_STRAIGHT: usize = 256;
 
@@ -24,15 +24,24 @@ pub const OUTPUT: Kind = Kind::Own(1);
 pub struct Subroutine {
     pub dag: Dag,
     inputs: Vec<Register>,
+    /// How many instructions it has.
+    length: usize,
     /// What stands for each input.
     pub parameters: Vec<Id>,
     /// What it leaves in each register that it changes.
     pub outputs: Vec<(Register, Id)>,
 }
 
-/// `None` unless it makes an estimate, and has no effects, loops or calls.
+/// `None` unless it may divide or take a root, and has no effects, loops or calls.
 fn as_function(caller: &Translator, entry: usize) -> Option<Subroutine> {
-    if caller.instructions[entry..].iter().take(MAX_FUNCTION).all(|it| it.opcode != "MUFU") {
+    let body = caller.instructions[entry..]
+        .iter()
+        .take(MAX_FUNCTION)
+        .take_while(|it| it.opcode != "RET" || it.guard.is_some());
+    // For a constant divisor the estimate may be folded away, and only the caller's check shows a division.
+    let before =
+        caller.instructions[..caller.place.index].iter().rev().take(MAX_FUNCTION).take_while(|it| it.opcode != "CALL");
+    if !(body.map(|it| it.opcode).any(|it| it == "MUFU") || before.map(|it| it.opcode).any(|it| it == "FCHK")) {
         return None;
     }
     let mut t = Translator::new(caller.target, caller.code, caller.instructions, caller.literals, caller.survey);
@@ -58,7 +67,7 @@ fn as_function(caller: &Translator, entry: usize) -> Option<Subroutine> {
     let ends = ends.into_iter().map(|id| selects.apply(t.dag(), id));
     let changed = registers.iter().zip(ends).zip(&starts).filter(|&((_, end), &start)| end != start);
     let outputs = changed.map(|((&register, end), _)| (register, end)).collect();
-    Some(Subroutine { dag: t.flow.dag, inputs: registers, parameters: starts, outputs })
+    Some(Subroutine { dag: t.flow.dag, inputs: registers, length: t.translated, parameters: starts, outputs })
 }
 
 /// Gated SSA, for a flow with no loops. A branch one side of which never gets to the phi decides nothing about it.
@@ -102,7 +111,7 @@ pub fn call(t: &mut Translator, entry: usize) -> Translated<bool> {
         operands.push(t.flow.dag.constant(Type::I32, t.code.statements[t.place.index].address + INSTRUCTION_BYTES));
         let call = t.step(Action::Subroutine(number), &[Type::I32], &operands)[0];
         // It may yet be inlined.
-        t.translated += MAX_FUNCTION;
+        t.translated += t.subroutines[number].length;
         for (index, (register, _)) in (0..).zip(outputs) {
             let operands = [call, t.dag().word(index)];
             let output = t.dag().make(OUTPUT, register.ty(), &operands);
