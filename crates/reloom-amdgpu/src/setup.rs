@@ -73,7 +73,7 @@ impl<'a> Setup<'a> {
         };
         setup.check(unit).map_err(|why| Diagnostic::at_line(code.line, why))?;
         let own_size = match &setup.arguments {
-            Some(arguments) => Some(arguments.last().map_or(0, |last| last.0 + last.1)),
+            Some(arguments) => Some(arguments.last().map_or(0, |(offset, size)| offset + size)),
             None => declared_size(code.name).or_else(|| {
                 let total = setup.field("kernarg_size")?.min(MAX_ARGUMENT_BYTES.into()) as u32;
                 Some(total.checked_sub(HIDDEN_BYTES).unwrap_or(total))
@@ -202,7 +202,9 @@ impl<'a> Setup<'a> {
             ("system_sgpr_workgroup_id_z", 0, Initial::BlockIndex(Axis::Z)),
             ("system_sgpr_workgroup_info", 0, Initial::Unknown),
         ];
-        registers.extend((first..).zip(system.into_iter().filter(|it| is_set(it.0, it.1)).map(|it| it.2)));
+        registers.extend(
+            (first..).zip(system.into_iter().filter(|&(field, default, _)| is_set(field, default)).map(|(.., it)| it)),
+        );
         registers
     }
 }

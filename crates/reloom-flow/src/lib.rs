@@ -131,6 +131,16 @@ impl Flow {
         made
     }
 
+    /// What a phi takes, from any predecessor.
+    pub fn sources(&self, phi: PhiId) -> impl Iterator<Item = Id> {
+        self.incoming[phi].iter().map(|&(_, source)| source)
+    }
+
+    /// What it takes from this one.
+    pub fn source(&self, phi: PhiId, predecessor: Block) -> Option<Id> {
+        self.incoming[phi].iter().find_map(|&(from, source)| (from == predecessor).then_some(source))
+    }
+
     pub fn result(&mut self, step: StepId, index: usize) -> Id {
         self.dag.make(Kind::Result(step, index as u8), self.steps[step].results[index], &[])
     }

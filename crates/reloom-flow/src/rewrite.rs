@@ -168,7 +168,7 @@ impl Flow {
             }
             live.push(id);
             match self.dag[id].kind {
-                Kind::Phi(phi, _) => roots.extend(self.incoming[phi].iter().map(|source| source.1)),
+                Kind::Phi(phi, _) => roots.extend(self.sources(phi)),
                 Kind::Result(step, _) | Kind::ResultPair(step, _) => roots.extend(inputs(step)),
                 _ => roots.extend(self.dag[id].operands()),
             }
@@ -190,7 +190,7 @@ impl Flow {
     pub fn rename_predecessor(&mut self, old: Block, new: Block) {
         for &target in &self.blocks[new].exit.targets {
             for &(phi, _) in &self.blocks[target].phis {
-                self.incoming[phi].iter_mut().filter(|source| source.0 == old).for_each(|source| source.0 = new);
+                self.incoming[phi].iter_mut().filter(|(from, _)| *from == old).for_each(|(from, _)| *from = new);
             }
         }
     }

@@ -11,7 +11,8 @@ const BANK_BYTES: usize = 1 << 16;
 
 /// The function that a statement calls by name.
 pub fn callee(text: &str) -> Option<&str> {
-    text.split_once("CALL.ABS")?.1.split_once("`(")?.1.split(')').next()
+    let (_, operands) = text.split_once("CALL.ABS")?;
+    operands.split("`(").nth(1)?.split(')').next()
 }
 
 /// A kernel with all that it calls.
@@ -87,8 +88,8 @@ pub struct Placement {
 impl Placement {
     pub fn of(unit: &Unit, code: &Code) -> Self {
         let references = code.statements.iter().enumerate().filter_map(|(at, it)| Some((at, reference(it.text)?)));
-        let references: Vec<_> = references.filter(|(_, it)| !code.labels.contains_key(it.1)).collect();
-        let names: FxHashSet<&str> = references.iter().map(|(_, it)| it.1).collect();
+        let references: Vec<_> = references.filter(|(_, (_, name, ..))| !code.labels.contains_key(name)).collect();
+        let names: FxHashSet<&str> = references.iter().map(|&(_, (_, name, ..))| name).collect();
         let (mut placement, mut offsets) = (Self::default(), FxHashMap::default());
         let is_shared = |section: &&Section| !names.is_empty() && section.name.contains(".shared");
         for section in unit.sections.iter().filter(is_shared) {

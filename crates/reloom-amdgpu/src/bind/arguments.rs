@@ -1,6 +1,6 @@
 //! Turns loads at a computed distance from the arguments into reads of a struct among them.
 
-use reloom_flow::layout::{Offsets, Parameters};
+use reloom_flow::layout::{Bounds, Offsets, Parameters};
 use reloom_flow::{Action, Dag, Flow, Id, Kind, StepId, Substitution};
 use reloom_ir::{Diagnostic, Effect, Op, Parameter, Space, Type};
 use rustc_hash::FxHashSet;
@@ -18,7 +18,7 @@ fn bases(flow: &Flow, id: Id) -> (SmallVec<[Id; 4]>, bool) {
         Kind::Op(Op::Add | Op::Or) => (operands.into(), false),
         Kind::Op(Op::Sub | Op::Pack | Op::Truncate) => (operands[..1].into(), false),
         Kind::Op(Op::Select) => (operands[1..].into(), true),
-        Kind::Phi(phi, _) => (flow.incoming[phi].iter().map(|source| source.1).collect(), true),
+        Kind::Phi(phi, _) => (flow.sources(phi).collect(), true),
         _ => (SmallVec::new(), false),
     }
 }
@@ -28,7 +28,8 @@ fn counting_from(flow: &Flow, live: &[Id], start: Id) -> [FxHashSet<Id>; 2] {
     let (mut sometimes, mut size) = (FxHashSet::from_iter([start]), 0);
     while std::mem::replace(&mut size, sometimes.len()) != size {
         for &id in live {
-            sometimes.extend(bases(flow, id).0.iter().any(|base| sometimes.contains(base)).then_some(id));
+            let (sources, _) = bases(flow, id);
+            sometimes.extend(sources.iter().any(|base| sometimes.contains(base)).then_some(id));
         }
     }
     let (mut always, mut size) = (sometimes.clone(), 0);
@@ -108,8 +109,8 @@ pub fn check_indexed(flow: &Flow, parameters: &Parameters) -> Result<(), Diagnos
         let has_array = structs.iter().any(|it| it.end - it.start > 8);
         let is_choice = matches!(flow.dag[step.operands[0]].kind, Kind::Op(Op::Select));
         let fits = match offsets.range(step.operands[0]) {
-            Some((least, most)) if is_choice => starts_in(least) && starts_in(most),
-            Some((least, _)) => starts_in(least) || has_array,
+            Some(Bounds { least, most }) if is_choice => starts_in(least) && starts_in(most),
+            Some(Bounds { least, .. }) => starts_in(least) || has_array,
             None => has_array,
         };
         if !fits {

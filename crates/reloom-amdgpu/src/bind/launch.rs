@@ -63,7 +63,9 @@ fn read(dag: &mut Dag, field: fn(&mut Dag, u32) -> Option<Field>, offset: u32, t
 /// Code that takes the first index out of the register, or another, was built to get all three.
 fn unpacks_indices(flow: &Flow, live: &[Id]) -> bool {
     let with = |id: Id, op| {
-        flow.dag.as_with(id, op).filter(|it| flow.dag[it.0].kind == Own::ThreadIndices.kind()).map(|it| it.1)
+        flow.dag
+            .as_with(id, op)
+            .and_then(|(word, bits)| (flow.dag[word].kind == Own::ThreadIndices.kind()).then_some(bits))
     };
     live.iter().any(|&id| {
         with(id, Op::And) == Some(0x3ff) || with(id, Op::Shr(Sign::Unsigned)).is_some_and(|count| count >= 10)

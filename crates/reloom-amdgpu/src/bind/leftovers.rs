@@ -35,7 +35,7 @@ pub fn forget_stale(flow: &mut Flow, divisions: &FxHashSet<u32>) {
 pub fn refuse(flow: &Flow) -> Result<(), Diagnostic> {
     for id in flow.live() {
         let line = flow.dag.line_of(id);
-        if let Some((_, why)) = REFUSED.iter().find(|refused| is_among(flow, id, refused.0)) {
+        if let Some((_, why)) = REFUSED.iter().find(|(kinds, _)| is_among(flow, id, kinds)) {
             return Err(Diagnostic::at_line(line, *why));
         }
         if let Kind::Bank(launch::UNKNOWN_BANK, offset) = flow.dag[id].kind {

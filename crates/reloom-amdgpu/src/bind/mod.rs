@@ -6,7 +6,7 @@ mod leftovers;
 mod neighbours;
 
 use cranelift_entity::EntityRef;
-use reloom_flow::layout::{Offsets, Parameters, Region, Signature, address_in};
+use reloom_flow::layout::{Base, Bounds, Offsets, Parameters, Region, Signature, address_in};
 use reloom_flow::restore::{factors, stores};
 use reloom_flow::{Action, Flow, Id, Kind, Substitution, variable};
 use reloom_ir::{
@@ -73,8 +73,8 @@ fn candidates<'a>(offsets: &mut Offsets, offset: Id, regions: &'a [Region]) -> &
         return regions;
     }
     match (offsets.range(offset), offsets.base(offset)) {
-        (Some((least, most)), _) if holder(least) == holder(most) => &regions[holder(least)..=holder(most)],
-        (_, (base, false)) if holder(base) == last => &regions[last..],
+        (Some(Bounds { least, most }), _) if holder(least) == holder(most) => &regions[holder(least)..=holder(most)],
+        (_, Base { constant, descends: false }) if holder(constant) == last => &regions[last..],
         _ => regions,
     }
 }
@@ -89,7 +89,7 @@ impl Binder<'_> {
                 .filter(|it| it.space == space)
                 .map(|it| (flow.steps[step].operands[0], Some(it.bytes())))
         };
-        let is_aperture = |&id: &Id| APERTURES.iter().any(|it| (it.0.kind(), it.1) == (flow.dag[id].kind, space));
+        let is_aperture = |&id: &Id| APERTURES.iter().any(|&(own, of)| (own.kind(), of) == (flow.dag[id].kind, space));
         let converted = flow.live().into_iter().filter(is_aperture);
         flow.placed_steps().into_iter().filter_map(accessed).chain(converted.map(|it| (it, None))).collect()
     }
@@ -109,7 +109,7 @@ impl Binder<'_> {
         let mut ends = self
             .offsets(space)
             .into_iter()
-            .map(|(offset, bytes)| Some(ranges.range(offset)?.1.max(0) as u64 + u64::from(bytes?)));
+            .map(|(offset, bytes)| Some(ranges.range(offset)?.most.max(0) as u64 + u64::from(bytes?)));
         let size = ends.try_fold(0, |most, end| end.map(|end| end.max(most))).filter(|&size| size <= MAX_SHARED_BYTES);
         let size = size.ok_or_else(|| {
             refuse(format!("the size of this kernel's {what} memory is not known")).with_help(KEEP_DESCRIPTOR)
@@ -134,7 +134,7 @@ impl Binder<'_> {
         let mut ranges = Offsets::new(&self.translation.flow, self.setup.bounds().threads());
         let has_dynamic = size == 0
             || self.setup.declares_dynamic_shared()
-            || offsets.iter().any(|it| ranges.may_start_from(it.0, size as i64));
+            || offsets.iter().any(|&(offset, _)| ranges.may_start_from(offset, size as i64));
         let fixed = (size > 0).then(|| (0, variable("shared".into(), Space::Shared, size, ALIGNMENT)));
         let dynamic = has_dynamic.then(|| {
             (size, Global { is_external: true, ..variable("dynamic_shared".into(), Space::Shared, 0, ALIGNMENT) })
@@ -146,8 +146,11 @@ impl Binder<'_> {
     }
 
     fn bind_addresses(&mut self, shared: &[Region], parameters: &Parameters) -> Result<(), Diagnostic> {
-        let flat: Vec<Space> =
-            APERTURES.iter().map(|it| it.1).filter(|&it| self.offsets(it).iter().any(|it| it.1.is_none())).collect();
+        let flat: Vec<Space> = APERTURES
+            .iter()
+            .map(|&(_, space)| space)
+            .filter(|&it| self.offsets(it).iter().any(|(_, bytes)| bytes.is_none()))
+            .collect();
         let (flow, threads) = (&mut self.translation.flow, self.setup.bounds().threads());
         let (frame, aggregates) =
             ([Region { start: 0, symbol: Symbol::Local(LocalId::new(0)) }], parameters.aggregates());

@@ -4,7 +4,7 @@
 //! whole sum tells which is meant, so an access that may leave its variable chooses when it runs.
 
 use cranelift_entity::EntityRef;
-use reloom_flow::layout::{Offsets, Region, address_in};
+use reloom_flow::layout::{Bounds, Offsets, Region, address_in};
 use reloom_flow::{Flow, Id, Kind};
 use reloom_ir::{GlobalId, Op, Space, Symbol};
 use rustc_hash::FxHashSet;
@@ -56,7 +56,7 @@ pub fn choose(flow: &mut Flow, objects: &[Object], doubtful: &FxHashSet<GlobalId
         let (offset, end) = (distance(flow, address, base, MAX_DEPTH), objects[id.index()].size as i64);
         let range = Offsets::new(flow, max_threads).range(offset);
         let mut regions = regions(objects, id);
-        if let Some((least, most)) = range {
+        if let Some(Bounds { least, most }) = range {
             let (may_be_before, may_be_after) = (least < 0, most + i64::from(access.bytes()) > end);
             regions.retain(|it| (it.start >= 0 || may_be_before) && (it.start <= 0 || may_be_after));
         }

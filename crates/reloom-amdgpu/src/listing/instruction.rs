@@ -124,7 +124,7 @@ impl<'a> Instruction<'a> {
             .encoding
             .filter(|word| word >> 26 == VOP3 && opcode.contains("16"))
             .map_or(0, |word| word >> 11 & 15);
-        if halves != 0 && modifiers.iter().all(|it| it.0 != "op_sel") {
+        if halves != 0 && modifiers.iter().all(|&(name, _)| name != "op_sel") {
             // LLVM 19 leaves these bits out for instructions that it would not itself set them on.
             modifiers.push(("op_sel", &HALF_CHOICES[halves as usize]));
         }
@@ -202,7 +202,7 @@ fn registers(text: &str) -> Option<Value<'static>> {
         let index = name.strip_prefix('v')?.parse::<u8>().ok()?.checked_sub(128)?;
         return Some(Value::Half(Register::FIRST_VECTOR.plus(index.into()), true));
     }
-    if let Some(&(_, first, count)) = NAMED_REGISTERS.iter().find(|named| named.0 == text) {
+    if let Some(&(_, first, count)) = NAMED_REGISTERS.iter().find(|&&(name, ..)| name == text) {
         return Some(Value::Registers(first, count));
     }
     let (rest, start, size) =

@@ -182,7 +182,7 @@ impl<'a> Parser<'a> {
             self.label(name, address, statement.position.line);
             return Ok(());
         }
-        let (word, rest) = text.split_once(char::is_whitespace).map_or((text, ""), |it| (it.0, it.1.trim()));
+        let (word, rest) = text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim()));
         match (word, self.within) {
             (".text" | ".data" | ".bss" | ".rodata", _) => self.enter(word),
             (".section", _) => self.enter(rest.trim_start_matches('"')),

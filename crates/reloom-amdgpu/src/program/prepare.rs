@@ -86,7 +86,7 @@ fn use_slots(instructions: &mut [Instruction], is_kernel: bool, next_slot: &mut 
         _ => None,
     };
     let writes = instructions.iter().filter(|it| it.opcode == "v_writelane_b32");
-    let mut holders: FxHashSet<Register> = writes.filter_map(fixed_lane).map(|it| it.0).collect();
+    let mut holders: FxHashSet<Register> = writes.filter_map(fixed_lane).map(|(register, _)| register).collect();
     if holders.is_empty() {
         return;
     }
@@ -99,7 +99,7 @@ fn use_slots(instructions: &mut [Instruction], is_kernel: bool, next_slot: &mut 
         if saved(instruction).is_some_and(|register| holders.contains(&register)) {
             instruction.replace(REMOVED, &[]);
         } else if let Some(lane) =
-            fixed_lane(instruction).filter(|it| holders.contains(&it.0) && next_slot.0 < u16::MAX)
+            fixed_lane(instruction).filter(|(register, _)| holders.contains(register) && next_slot.0 < u16::MAX)
         {
             let slot = *slots.entry(lane).or_insert_with(|| std::mem::replace(next_slot, next_slot.plus(1)));
             let mut values = [instruction.operands[0].value, instruction.operands[1].value];

@@ -26,7 +26,7 @@ fn derive(flow: &Flow, known: &SecondaryMap<Id, Zeros>, id: Id, of_argument: &im
     let least = |a: Zeros, b: Zeros| Zeros { number: a.number.min(b.number), address: a.address.min(b.address) };
     let pointer = Zeros { number: 0, address: ALL };
     match node.kind {
-        Kind::Phi(phi, _) => flow.incoming[phi].iter().map(|source| known[source.1]).fold(plain(ALL), least),
+        Kind::Phi(phi, _) => flow.sources(phi).map(|source| known[source]).fold(plain(ALL), least),
         Kind::Op(Op::Undefined) => plain(ALL),
         Kind::Op(Op::Address(_)) => pointer,
         kind if kind == Own::Arguments.kind() => pointer,

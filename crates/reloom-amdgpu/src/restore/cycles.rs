@@ -15,7 +15,7 @@ pub fn remove(flow: &mut Flow) {
         for &(phi, id) in &phis {
             let value_of =
                 |it: Id| if matches!(flow.dag[it].kind, Kind::Phi(..)) { values.get(&it).copied() } else { Some(it) };
-            let mut sources = flow.incoming[phi].iter().filter_map(|source| value_of(source.1));
+            let mut sources = flow.sources(phi).filter_map(|source| value_of(source));
             let only =
                 sources.next().filter(|&first| sources.all(|other| other == first) && values.get(&id) != Some(&id));
             has_changed |= values.insert(id, only.unwrap_or(id)) != only.or(Some(id));

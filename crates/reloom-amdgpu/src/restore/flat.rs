@@ -20,9 +20,9 @@ fn space_of(flow: &Flow, high: Id) -> Option<Space> {
             _ if !seen.insert(id) => {}
             Kind::Op(Op::Undefined | Op::Constant(0)) => {}
             Kind::Op(Op::Select) => pending.extend(&flow.dag[id].operands()[1..]),
-            Kind::Phi(phi, _) => pending.extend(flow.incoming[phi].iter().map(|source| source.1)),
+            Kind::Phi(phi, _) => pending.extend(flow.sources(phi)),
             kind => {
-                let (_, space) = APERTURES.into_iter().find(|it| it.0.kind() == kind)?;
+                let (_, space) = APERTURES.into_iter().find(|(own, _)| own.kind() == kind)?;
                 if found.replace(space).is_some_and(|other| other != space) {
                     return None;
                 }

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 
 use cranelift_entity::EntityRef;
-use reloom_flow::layout::Offsets;
+use reloom_flow::layout::{Bounds, Offsets};
 use reloom_flow::{Action, Dag, Flow, Id, Kind};
 use reloom_ir::{Axis, Builtin, Effect, Op, Relation, Space};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -33,7 +33,7 @@ struct Touch {
     /// `None` for any.
     address: Option<Id>,
     /// The first byte and the last that it can be, if that is known.
-    range: Option<(i64, i64)>,
+    range: Option<Bounds>,
     /// The bytes that all the threads that get here take together, if that is known.
     span: Option<i64>,
     /// Whether the thread also stores to this address, which makes the place its own.
@@ -83,7 +83,7 @@ fn reads_ahead(dag: &Dag, load: &Touch, store: &Touch) -> bool {
 
 fn conflicts(dag: &Dag, earlier: &Touch, later: &Touch) -> bool {
     let can_meet = earlier.meeting.is_some();
-    let are_disjoint = earlier.range.zip(later.range).is_some_and(|(a, b)| a.1 < b.0 || b.1 < a.0);
+    let are_disjoint = earlier.range.zip(later.range).is_some_and(|(a, b)| a.is_apart_from(b));
     let is_own = earlier.address.zip(later.address).is_some_and(|(a, b)| {
         dag.distance(a, b) == Some(0) && (is_per_lane(dag, a, 0) || !can_meet)
             || earlier.usage == Use::Load && !can_meet && (earlier.is_stored_too || reads_ahead(dag, earlier, later))
@@ -110,8 +110,7 @@ fn survey(flow: &Flow, setup: &Setup, translation: &Translation) -> (FxHashMap<S
         if access.space == Space::Shared {
             let threads = translation.thread_limits.get(&step).copied().or(setup.bounds().threads());
             let offsets = analyses.entry(threads).or_insert_with(|| Offsets::new(flow, threads));
-            let range =
-                offsets.range(data.operands[0]).map(|(least, most)| (least, most + i64::from(access.bytes()) - 1));
+            let range = offsets.reach(data.operands[0], access.bytes());
             let span = threads.map(|threads| i64::from(threads) * i64::from(access.bytes()));
             touches.entry(site).or_default().push(Touch {
                 usage,
@@ -136,7 +135,10 @@ fn remember(pending: &mut Vec<Touch>, touch: Touch) {
     match pending.iter_mut().find(|it| it.usage == touch.usage && (is_full || it.address == touch.address)) {
         Some(known) => {
             known.address = known.address.filter(|_| known.address == touch.address);
-            known.range = known.range.zip(touch.range).map(|(a, b)| (a.0.min(b.0), a.1.max(b.1)));
+            known.range = known
+                .range
+                .zip(touch.range)
+                .map(|(a, b)| Bounds { least: a.least.min(b.least), most: a.most.max(b.most) });
             known.meeting = known.meeting.filter(|_| known.meeting == touch.meeting);
         }
         None => pending.push(touch),

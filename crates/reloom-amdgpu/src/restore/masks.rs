@@ -86,7 +86,7 @@ fn logic(dag: &mut Dag, op: Op, a: Id, b: Id) -> Option<Id> {
 }
 
 fn compare(dag: &mut Dag, relation: Relation, a: Id, b: Id) -> Option<Id> {
-    let start = dag.as_with(a, Op::Add).filter(|it| it.1 >> 32 == 0).map_or(a, |it| it.0);
+    let start = dag.as_with(a, Op::Add).filter(|&(_, offset)| offset >> 32 == 0).map_or(a, |(start, _)| start);
     let holds = match (dag[start].kind, dag[b].kind) {
         _ if a == b => relation.holds(0, 0),
         (Kind::Op(Op::Builtin(Builtin::BlockIndex(axis))), Kind::Op(Op::Builtin(size)))

@@ -73,7 +73,7 @@ pub fn bases(flow: &Flow, address: Id) -> FxHashSet<Option<Id>> {
         match flow.dag[id].kind {
             _ if flow.dag[id].ty != Type::I64 || !seen.insert(id) => {}
             Kind::Bank(..) | Kind::Op(Op::Address(_)) => drop(found.insert(Some(id))),
-            Kind::Phi(phi, _) => pending.extend(flow.incoming[phi].iter().map(|source| source.1)),
+            Kind::Phi(phi, _) => pending.extend(flow.sources(phi)),
             Kind::Op(Op::Add | Op::Sub | Op::Select) => pending.extend(flow.dag[id].operands()),
             Kind::Result(..) | Kind::Op(Op::Pack) => drop(found.insert(None)),
             _ => {}

@@ -64,7 +64,7 @@ fn of_fields(dag: &mut Dag, op: Op, word: Id, bits: u64) -> Option<Id> {
     if let Some([lower, upper]) = dag.as_op(word, Op::Or) {
         return (dag.possible_bits(lower) >> bits == 0).then(|| dag.with(op, upper, bits));
     }
-    let (value, count) = dag.as_with(word, Op::Shl).filter(|it| it.1 <= bits)?;
+    let (value, count) = dag.as_with(word, Op::Shl).filter(|&(_, count)| count <= bits)?;
     (dag.possible_bits(value) << count >> 32 == 0).then(|| dag.with(op, value, bits - count))
 }
 

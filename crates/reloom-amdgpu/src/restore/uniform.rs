@@ -28,7 +28,7 @@ pub fn remove_exchanges(translation: &mut Translation) {
     let flow = &translation.flow;
     let tested_ballot = |id: Id| {
         let Kind::Op(op @ Op::Compare(Relation::Eq | Relation::Ne, _)) = flow.dag[id].kind else { return None };
-        let (word, _) = flow.dag.as_with(id, op).filter(|it| it.1 == 0)?;
+        let (word, _) = flow.dag.as_with(id, op).filter(|&(_, bits)| bits == 0)?;
         let Kind::Result(step, _) = flow.dag[word].kind else { return None };
         matches!(flow.steps[step].action, Action::Exchange(Effect::Vote(_))).then_some((Some(id), step))
     };
@@ -127,8 +127,9 @@ impl<'a> Divergence<'a> {
             if self.proved.contains(&(id, user)) || !seen.insert((id, user)) {
                 continue;
             }
-            let is_current =
-                |home: Block| self.loop_exits[home].iter().all(|exit| self.loop_exits[user].contains(&(exit.0, true)));
+            let is_current = |home: Block| {
+                self.loop_exits[home].iter().all(|&(side, _)| self.loop_exits[user].contains(&(side, true)))
+            };
             let is_uniform = match flow.dag[id].kind {
                 Kind::Op(Op::Builtin(Builtin::ThreadIndex(_) | Builtin::Lane)) => false,
                 kind if [Own::ThreadIndices, Own::LaneBit].iter().any(|it| it.kind() == kind) => false,

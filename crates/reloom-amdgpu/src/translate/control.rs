@@ -81,8 +81,8 @@ fn address_value(t: &mut Translator, address: Address) -> Translated<Id> {
             let pointers = &symbols.unit.objects[id.index()].pointers;
             pointers
                 .iter()
-                .find(|it| it.0 == offset as u64 && !matches!(it.1, Address::Named(OFFSET_TABLE, _)))
-                .map(|it| it.1)
+                .find(|&&(at, address)| at == offset as u64 && !matches!(address, Address::Named(OFFSET_TABLE, _)))
+                .map(|&(_, address)| address)
         }
         _ => None,
     };

@@ -64,7 +64,8 @@ pub const OPCODES: Opcodes = &[
     ("v_{min3,max3,med3,minmax,maxmin}{,_num}_f{16,32}", extreme_of_three),
     ("v_{floor,ceil,trunc,rndne}_f{16,32,64} s_{floor,ceil,trunc,rndne}_f{16,32}", |t| {
         let roundings = [("floor", Rounding::Down), ("ceil", Rounding::Up), ("trunc", Rounding::Zero)];
-        let (ty, rounding) = (t.ty(), roundings.iter().find(|it| t.is(it.0)).map_or(Rounding::Nearest, |it| it.1));
+        let (ty, rounding) =
+            (t.ty(), roundings.iter().find(|(name, _)| t.is(name)).map_or(Rounding::Nearest, |&(_, it)| it));
         let operand = t.source(ty).map(|it| t.flushed(ty, it))?;
         let value = t.dag().op(Op::RoundToWhole(rounding), ty, &[operand]);
         t.write_float(ty, value)
@@ -154,7 +155,7 @@ fn fraction(dag: &mut Dag, ty: Type, value: Id) -> Id {
 fn approximate(t: &mut Translator) -> Translated {
     use Approximation::{Cos, Exp2, Log2, Reciprocal, ReciprocalSqrt, Sin, Sqrt};
     let functions = [("rsq", ReciprocalSqrt), ("sqrt", Sqrt), ("exp", Exp2), ("log", Log2), ("sin", Sin), ("cos", Cos)];
-    let (ty, function) = (t.ty(), functions.iter().find(|it| t.is(it.0)).map_or(Reciprocal, |it| it.1));
+    let (ty, function) = (t.ty(), functions.iter().find(|(name, _)| t.is(name)).map_or(Reciprocal, |&(_, it)| it));
     t.compute(|dag, [value]| {
         if ty == Type::F64 {
             // The graph's estimates of doubles are coarser than these.
@@ -183,7 +184,7 @@ fn radians(dag: &mut Dag, turns: Id) -> Id {
 
 /// `frexp`. Zeros, infinities and NaNs are their own significand, with an exponent of zero.
 fn take_apart(t: &mut Translator) -> Translated {
-    let (ty, result) = (t.ty(), t.result_type().0);
+    let (ty, (result, _)) = (t.ty(), t.result_type());
     let value = t.source(ty).map(|it| t.flushed(ty, it))?;
     let (dag, fraction_bits) = (t.dag(), significand_bits(ty));
     let exponent_bits = ty.bits() - 1 - fraction_bits;

@@ -145,7 +145,7 @@ fn add_with_carry(t: &mut Translator) -> Translated {
 }
 
 fn multiply(t: &mut Translator, op: Op) -> Translated {
-    let (sign, result, is_short) = (t.sign(), t.result_type().0, t.is("24"));
+    let (sign, (result, _), is_short) = (t.sign(), t.result_type(), t.is("24"));
     let factors = t.sources::<2>(t.ty())?.map(|factor| match is_short {
         true => super::bits::lowest_bits(t.dag(), factor, 24, sign),
         false => t.dag().resize(factor, result, sign),
@@ -207,7 +207,7 @@ fn dot(t: &mut Translator) -> Translated {
         }
     }
     let ([a, b, addend], saturates, has_bytes) = (t.sources(Type::I32)?, t.flag("clamp"), t.is("dot4"));
-    let (sign, dag) = (t.result_type().1, t.dag());
+    let ((_, sign), dag) = (t.result_type(), t.dag());
     let mut sum = if saturates { Dag::ZERO } else { addend };
     if has_bytes {
         sum = dag.apply(Op::Dot4(signs[0], signs[1]), &[a, b, sum]);

@@ -62,7 +62,7 @@ impl Translator<'_> {
 
     /// The type of each piece that it moves, and how many there are.
     fn shape(&self) -> (Type, u16) {
-        let size = self.instruction.opcode.rsplit_once("_b").and_then(|it| it.1.parse::<u16>().ok());
+        let size = self.instruction.opcode.rsplit_once("_b").and_then(|(_, bits)| bits.parse::<u16>().ok());
         size.filter(|&bits| bits > 32).map_or((self.ty(), 1), |bits| (Type::I32, bits / 32))
     }
 
@@ -251,7 +251,8 @@ fn atomic(t: &mut Translator) -> Translated {
         ("_inc", AtomicOp::Increment),
         ("_dec", AtomicOp::Decrement),
     ];
-    let (op, first) = (operations.iter().find(|it| t.is(it.0)).map_or(AtomicOp::Add, |it| it.1), usize::from(returns));
+    let (op, first) =
+        (operations.iter().find(|(name, _)| t.is(name)).map_or(AtomicOp::Add, |&(_, it)| it), usize::from(returns));
     let mut operands = vec![t.address(first)?];
     match op {
         AtomicOp::CompareExchange if space == Space::Shared => {

@@ -51,14 +51,15 @@ const FAMILIES: &[(&str, Opcodes)] = &[
 ];
 
 static HANDLERS: LazyLock<FxHashMap<String, Handler>> = LazyLock::new(|| {
-    let rows = FAMILIES.iter().flat_map(|family| family.1);
+    let rows = FAMILIES.iter().flat_map(|&(_, opcodes)| opcodes);
     let written = rows.flat_map(|&(names, handler)| names.split(' ').flat_map(expand).map(move |name| (name, handler)));
     written.chain([(LOAD_ADDRESS.into(), control::load_address as Handler)]).collect()
 });
 static IDLE: LazyLock<FxHashSet<String>> = LazyLock::new(|| control::IDLE.split(' ').flat_map(expand).collect());
 
 fn expand(pattern: &str) -> Vec<String> {
-    let Some((start, (choices, rest))) = pattern.split_once('{').and_then(|it| Some((it.0, it.1.split_once('}')?)))
+    let Some((start, (choices, rest))) =
+        pattern.split_once('{').and_then(|(start, rest)| Some((start, rest.split_once('}')?)))
     else {
         return vec![pattern.into()];
     };
@@ -72,7 +73,7 @@ pub fn is_idle(instruction: &Instruction) -> bool {
 /// Each family's name, and the opcodes in it that are read. Braces hold choices, as in a shell.
 pub fn opcodes() -> Vec<(&'static str, Vec<&'static str>)> {
     let names = |opcodes: Opcodes| {
-        let mut names: Vec<_> = opcodes.iter().flat_map(|row| row.0.split(' ')).collect();
+        let mut names: Vec<_> = opcodes.iter().flat_map(|(names, _)| names.split(' ')).collect();
         names.sort_unstable();
         names
     };

@@ -33,11 +33,11 @@ impl<'a> Translator<'a> {
 
     /// The last type in the opcode, which is that of its sources.
     pub(super) fn ty(&self) -> Type {
-        self.types().next_back().map_or(Type::I32, |it| it.0)
+        self.types().next_back().map_or(Type::I32, |(ty, _)| ty)
     }
 
     pub(super) fn sign(&self) -> Sign {
-        self.types().next_back().map_or(Sign::Unsigned, |it| it.1)
+        self.types().next_back().map_or(Sign::Unsigned, |(_, sign)| sign)
     }
 
     /// The first type in the opcode.
@@ -55,9 +55,10 @@ impl<'a> Translator<'a> {
     }
 
     pub(super) fn modifier(&mut self, name: &str) -> Option<&'a str> {
-        let index = self.instruction.modifiers.iter().take(64).position(|it| it.0 == name)?;
+        let index = self.instruction.modifiers.iter().take(64).position(|&(known, _)| known == name)?;
         self.used_modifiers |= 1 << index;
-        Some(self.instruction.modifiers[index].1)
+        let (_, value) = self.instruction.modifiers[index];
+        Some(value)
     }
 
     pub(super) fn flag(&mut self, name: &str) -> bool {

@@ -221,7 +221,7 @@ impl Translator<'_> {
         };
         self.out.skipped.insert(self.site);
         let (dag, before) = (&mut self.out.flow.dag, path.clone());
-        for (&register, views) in skip.0.iter().filter(|it| *it.0 != Register::EXEC) {
+        for (&register, views) in skip.0.iter().filter(|&(&register, _)| register != Register::EXEC) {
             for (view, ty, sources) in [(View::Word, Type::I32, views[0]), (View::Bit, Type::Bool, views[1])] {
                 let (Sources { zero, one, copy, anything }, own) = (sources, before.known(dag, cell(register, view)));
                 let is_kept = !anything
@@ -347,7 +347,7 @@ impl Translator<'_> {
 /// One value for all the paths: their only one, or the condition that tells two apart.
 fn without_phi(dag: &Dag, paths: &[Path], sources: &[(Block, Id)]) -> Option<Id> {
     match *sources {
-        [(_, first), ..] if sources.iter().all(|source| source.1 == first) => Some(first),
+        [(_, first), ..] if sources.iter().all(|&(_, source)| source == first) => Some(first),
         [(_, a), (_, b)] if [a.min(b), a.max(b)] == [Dag::FALSE, Dag::TRUE] => {
             let (set, clear) = if a == Dag::TRUE { (&paths[0], &paths[1]) } else { (&paths[1], &paths[0]) };
             let are_opposite = |a: Id, b: Id| dag.as_op(a, Op::Not) == Some([b]) || dag.as_op(b, Op::Not) == Some([a]);

@@ -94,7 +94,7 @@ impl Translator<'_> {
     fn load_string(&mut self, ty: Type, address: Id) -> Option<Id> {
         let dag = &mut self.out.flow.dag;
         let globals = self.symbols.module.globals.values().chain(&self.out.variables.globals);
-        globals.enumerate().filter(|it| it.1.name.starts_with('.')).find_map(|(index, global)| {
+        globals.enumerate().filter(|(_, it)| it.name.starts_with('.')).find_map(|(index, global)| {
             let symbol = Symbol::Global(GlobalId::new(index));
             let start = dag.op(Op::Address(symbol), Type::I64, &[]);
             let offset = u32::try_from(dag.distance(start, address)?).ok()?;

@@ -89,7 +89,7 @@ impl Translator<'_> {
     fn is_on(&mut self, lane: Id) -> Id {
         // Shuffles come in runs, and one vote serves all that have the same lanes on.
         let key = (self.path.block, self.path.cells[cell(Register::EXEC, View::Bit)]);
-        let known = self.last_exec.filter(|it| it.0 == key && !self.is_apart).map(|it| it.1);
+        let known = self.last_exec.and_then(|(known, word)| (known == key && !self.is_apart).then_some(word));
         let exec = known.unwrap_or_else(|| self.word_of(Register::EXEC));
         self.last_exec = (!self.is_apart).then_some((key, exec));
         self.dag().bit(exec, lane)

@@ -11,7 +11,10 @@ use crate::{Action, Dag, Exit, Flow, Id, Kind, Step, StepId, Substitution};
 const MAX_DISTANCE: usize = 256;
 
 /// Where in the order of execution the last effect or phi is that each value needs.
-struct Readiness(SecondaryMap<Id, usize>, SecondaryMap<StepId, usize>);
+struct Readiness {
+    values: SecondaryMap<Id, usize>,
+    steps: SecondaryMap<StepId, usize>,
+}
 
 impl Readiness {
     fn of(flow: &Flow, live: &[Id]) -> Self {
@@ -28,7 +31,7 @@ impl Readiness {
                 _ => flow.dag[id].operands().iter().map(|&operand| values[operand]).max().unwrap_or(0),
             };
         }
-        Self(values, steps)
+        Self { values, steps }
     }
 }
 
@@ -52,7 +55,8 @@ fn needs(dag: &Dag, ready: &Readiness, root: Id, step: StepId) -> bool {
         if matches!(dag[id].kind, Kind::Result(from, _) if from == step) {
             return true;
         }
-        pending.extend(dag[id].operands().iter().filter(|&&it| ready.0[it] >= ready.1[step] && seen.insert(it)));
+        pending
+            .extend(dag[id].operands().iter().filter(|&&it| ready.values[it] >= ready.steps[step] && seen.insert(it)));
     }
     false
 }
@@ -84,7 +88,8 @@ fn sink_loads(flow: &mut Flow, block: Block, ready: &Readiness) {
 fn anchor_selects(flow: &mut Flow) {
     let live = flow.live();
     let ready = Readiness::of(flow, &live);
-    let step_at: FxHashMap<usize, StepId> = flow.placed_steps().into_iter().map(|step| (ready.1[step], step)).collect();
+    let step_at: FxHashMap<usize, StepId> =
+        flow.placed_steps().into_iter().map(|step| (ready.steps[step], step)).collect();
     // The guard of a load that a value is computed from, where no select has dealt with it yet.
     let mut guards: SecondaryMap<Id, Option<Id>> = SecondaryMap::new();
     let (mut anchors, mut substitution) = (SecondaryMap::<StepId, Vec<StepId>>::new(), Substitution::default());
@@ -105,12 +110,13 @@ fn anchor_selects(flow: &mut Flow) {
         };
         let Some([condition, then, otherwise]) = flow.dag.as_op(id, Op::Select) else { continue };
         let sides = [(condition, then, otherwise), (flow.dag.not(condition), otherwise, then)];
-        let Some((guard, computed, other)) = sides.into_iter().find(|side| guards[side.1] == Some(side.0)) else {
+        let Some((guard, computed, other)) = sides.into_iter().find(|&(guard, side, _)| guards[side] == Some(guard))
+        else {
             continue;
         };
         guards[id] = guards[other];
         let is_direct = matches!(flow.dag[computed].kind, Kind::Result(..));
-        let Some(&after) = step_at.get(&ready.0[id]).filter(|_| !is_direct) else { continue };
+        let Some(&after) = step_at.get(&ready.values[id]).filter(|_| !is_direct) else { continue };
         let (results, line) = ([node.ty][..].into(), flow.dag.line_of(id));
         let copy = flow.steps.push(Step { action: Action::Copy, guard, operands: vec![computed], results, line });
         let result = flow.result(copy, 0);
@@ -119,7 +125,7 @@ fn anchor_selects(flow: &mut Flow) {
         let is_first = anchors[after].is_empty();
         anchors[after].push(copy);
         if needed[computed] == Some(guard)
-            && ready.0[computed] == ready.0[id]
+            && ready.values[computed] == ready.values[id]
             && is_first
             && !substitution.contains(computed)
         {
@@ -196,10 +202,11 @@ pub fn branch_on_guards(flow: &mut Flow) {
                 .collect::<Vec<_>>()
             {
                 let result = flow.result(step, index);
-                let select = selects.get(&(guard, result)).filter(|it| ready.0[it.1] < ready.1[group[0]]);
+                let select =
+                    selects.get(&(guard, result)).filter(|&&(_, other)| ready.values[other] < ready.steps[group[0]]);
                 let otherwise =
-                    select.map_or_else(|| flow.dag.op(Op::Undefined, flow.dag.width(result), &[]), |it| it.1);
-                run.merges.push(Merge { result, select: select.map(|it| it.0), otherwise });
+                    select.map_or_else(|| flow.dag.op(Op::Undefined, flow.dag.width(result), &[]), |&(_, other)| other);
+                run.merges.push(Merge { result, select: select.map(|&(select, _)| select), otherwise });
             }
             current = run.after;
             runs.push(run);

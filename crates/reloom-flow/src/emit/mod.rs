@@ -45,9 +45,7 @@ pub fn emit(mut flow: Flow, frame_size: u32) -> Result<Graph, Diagnostic> {
         placed[block].iter().try_for_each(|&id| emitter.compute(id))?;
         emitter.builder.line = data.line;
         for &(phi, id) in data.exit.targets.iter().flat_map(|&target| &flow.blocks[target].phis) {
-            if let (Some(register), Some(&(_, source))) =
-                (registers[id], flow.incoming[phi].iter().find(|it| it.0 == block))
-            {
+            if let (Some(register), Some(source)) = (registers[id], flow.source(phi, block)) {
                 let value = emitter.value(source, flow.dag[id].ty)?;
                 emitter.builder.write(register, value);
             }

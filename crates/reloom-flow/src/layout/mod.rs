@@ -4,6 +4,6 @@ mod offsets;
 mod parameters;
 mod signature;
 
-pub use offsets::{Offsets, Region, address_in};
+pub use offsets::{Base, Bounds, Offsets, Region, address_in};
 pub use parameters::{Parameters, Signature};
 pub use signature::{Pointee, declared_size, pointees};

@@ -20,11 +20,35 @@ pub struct Region {
     pub symbol: Symbol,
 }
 
+/// Of a word that is read with a sign.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Bounds {
+    pub least: i64,
+    pub most: i64,
+}
+
+impl Bounds {
+    fn of(ends: &[i64]) -> Option<Self> {
+        Some(Self { least: *ends.iter().min()?, most: *ends.iter().max()? })
+    }
+
+    pub fn is_apart_from(self, other: Self) -> bool {
+        self.most < other.least || other.most < self.least
+    }
+}
+
+/// The constant that an offset starts from, and whether anything is taken away from it.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Base {
+    pub constant: i64,
+    pub descends: bool,
+}
+
 pub struct Offsets<'a> {
     flow: &'a Flow,
     max_threads: Option<u32>,
-    ranges: FxHashMap<Id, Option<(i64, i64)>>,
-    bases: FxHashMap<Id, (i64, bool)>,
+    ranges: FxHashMap<Id, Option<Bounds>>,
+    bases: FxHashMap<Id, Base>,
     depth: u32,
 }
 
@@ -33,28 +57,33 @@ impl<'a> Offsets<'a> {
         Self { flow, max_threads, ranges: FxHashMap::default(), bases: FxHashMap::default(), depth: 0 }
     }
 
-    /// The least and the most that a word can be, read with a sign.
-    pub fn range(&mut self, id: Id) -> Option<(i64, i64)> {
+    /// `None` where the word may wrap.
+    pub fn range(&mut self, id: Id) -> Option<Bounds> {
         if let Some(&known) = self.ranges.get(&id) {
             return known;
         }
         self.depth += 1;
-        let fits = |&(least, most): &(i64, i64)| i32::try_from(least).is_ok() && i32::try_from(most).is_ok();
+        let fits = |it: &Bounds| i32::try_from(it.least).is_ok() && i32::try_from(it.most).is_ok();
         let derived = (self.depth < MAX_DEPTH).then(|| self.derive_range(id)).flatten().filter(fits);
         self.depth -= 1;
-        let range = derived.or(Some((0, self.flow.dag.possible_bits(id) as i64)).filter(|it| fits(it) && it.1 >= 0));
+        let range =
+            derived.or(i32::try_from(self.flow.dag.possible_bits(id)).ok().and_then(|it| Bounds::of(&[0, it.into()])));
         *self.ranges.entry(id).or_insert(range)
     }
 
-    fn derive_range(&mut self, id: Id) -> Option<(i64, i64)> {
+    fn derive_range(&mut self, id: Id) -> Option<Bounds> {
         let dag = &self.flow.dag;
         let (Kind::Op(op), Type::I32, [a, b, c, ..]) = (dag[id].kind, dag[id].ty, dag[id].slots) else { return None };
-        let span = |ends: [i64; 4]| Some((ends.into_iter().min()?, ends.into_iter().max()?));
         let combine: fn(i64, i64) -> i64 = match op {
-            Op::Constant(bits) => return Some((Type::I32.signed(bits), Type::I32.signed(bits))),
-            Op::Builtin(Builtin::ThreadIndex(_)) => return Some((0, i64::from(self.max_threads?) - 1)),
-            Op::Neg => return self.range(a).map(|(least, most)| (-most, -least)),
-            Op::Select => return self.range(b).zip(self.range(c)).and_then(|(b, c)| span([b.0, b.1, c.0, c.1])),
+            Op::Constant(bits) => return Bounds::of(&[Type::I32.signed(bits)]),
+            Op::Builtin(Builtin::ThreadIndex(_)) => return Bounds::of(&[0, i64::from(self.max_threads?) - 1]),
+            Op::Neg => return self.range(a).and_then(|it| Bounds::of(&[-it.least, -it.most])),
+            Op::Select => {
+                return self
+                    .range(b)
+                    .zip(self.range(c))
+                    .and_then(|(b, c)| Bounds::of(&[b.least, b.most, c.least, c.most]));
+            }
             Op::Add => |a, b| a + b,
             Op::Sub => |a, b| a - b,
             Op::Mul => |a, b| a * b,
@@ -65,43 +94,49 @@ impl<'a> Offsets<'a> {
             _ => return None,
         };
         let (a, b) = (self.range(a)?, self.range(b)?);
-        span([combine(a.0, b.0), combine(a.0, b.1), combine(a.1, b.0), combine(a.1, b.1)])
+        Bounds::of([a.least, a.most].map(|a| [combine(a, b.least), combine(a, b.most)]).as_flattened())
     }
 
-    /// The constant that an offset starts from, and whether anything is taken away from it.
-    pub fn base(&mut self, id: Id) -> (i64, bool) {
+    /// The first byte and the last that an access at this offset can reach.
+    pub fn reach(&mut self, id: Id, bytes: u32) -> Option<Bounds> {
+        self.range(id).map(|it| Bounds { most: it.most + i64::from(bytes) - 1, ..it })
+    }
+
+    pub fn base(&mut self, id: Id) -> Base {
         if let Some(&known) = self.bases.get(&id) {
             return known;
         }
         if self.depth >= MAX_DEPTH {
-            return (0, false);
+            return Base::default();
         }
-        self.bases.insert(id, (0, false));
+        self.bases.insert(id, Base::default());
         self.depth += 1;
         let (flow, dag) = (self.flow, &self.flow.dag);
         let [a, b, c, ..] = dag[id].slots;
         let base = match dag[id].kind {
-            Kind::Op(Op::Constant(bits)) => (Type::I32.signed(bits), false),
+            Kind::Op(Op::Constant(bits)) => Base { constant: Type::I32.signed(bits), descends: false },
             Kind::Op(Op::Add | Op::Or) => {
                 let (a, b) = (self.base(a), self.base(b));
-                (a.0 + b.0, a.1 || b.1)
+                Base { constant: a.constant + b.constant, descends: a.descends || b.descends }
             }
-            Kind::Op(Op::Sub) => (self.base(a).0, true),
+            Kind::Op(Op::Sub) => Base { descends: true, ..self.base(a) },
             // A swizzle of the low bits, or rounding down to an alignment, stays near where it started.
             Kind::Op(Op::Xor) if dag.constant_of(b).is_some() => self.base(a),
             Kind::Op(Op::Xor) => self.base(a).max(self.base(b)),
             Kind::Op(Op::And) if dag.constant_of(b).is_some_and(|mask| mask >> MAX_OFFSET_BITS != 0) => self.base(a),
-            Kind::Op(Op::Neg | Op::Not) => (0, true),
+            Kind::Op(Op::Neg | Op::Not) => Base { constant: 0, descends: true },
             Kind::Op(Op::Truncate | Op::Extend(_) | Op::Pack) if dag[id].from.bits().min(dag[id].ty.bits()) == 32 => {
                 self.base(a)
             }
-            Kind::Op(Op::Mul) => (0, dag.constant_of(b).is_some_and(|factor| Type::I32.signed(factor) < 0)),
-            Kind::Op(Op::Select) => self.base(b).max(self.base(c)),
-            Kind::Phi(phi, _) => {
-                let sources = flow.incoming[phi].iter().map(|source| self.base(source.1));
-                sources.fold((0, false), |most, source| (most.0.max(source.0), most.1 || source.1 || source.0 < 0))
+            Kind::Op(Op::Mul) => {
+                Base { constant: 0, descends: dag.constant_of(b).is_some_and(|it| Type::I32.signed(it) < 0) }
             }
-            _ => (0, false),
+            Kind::Op(Op::Select) => self.base(b).max(self.base(c)),
+            Kind::Phi(phi, _) => flow.sources(phi).map(|it| self.base(it)).fold(Base::default(), |all, it| Base {
+                constant: all.constant.max(it.constant),
+                descends: all.descends || it.descends || it.constant < 0,
+            }),
+            _ => Base::default(),
         };
         self.depth -= 1;
         self.bases.insert(id, base);
@@ -110,27 +145,22 @@ impl<'a> Offsets<'a> {
 
     /// Whether an offset may have been counted from `start` or beyond.
     pub fn may_start_from(&mut self, id: Id, start: i64) -> bool {
-        self.base(id).0 >= start && self.range(id).is_none_or(|(_, most)| most >= start)
+        self.base(id).constant >= start && self.range(id).is_none_or(|it| it.most >= start)
     }
 
-    /// An index counts up from its array's start. An offset that does not look so may belong to a neighbour too.
-    ///
-    /// Constants are small and lie close together, so there the constant part of an index may lead past several.
-    pub fn candidates(&mut self, id: Id, regions: &[Region], space: Space) -> Range<usize> {
+    /// An index counts up from its array's start. Any other constant may have been moved out of the index, from any array.
+    pub fn candidates(&mut self, id: Id, regions: &[Region]) -> Range<usize> {
+        let holder = |offset: i64| regions.iter().rposition(|region| region.start <= offset).unwrap_or(0);
         if regions.len() == 1 {
             return 0..1;
         }
-        let holder = |offset: i64| regions.iter().rposition(|region| region.start <= offset).unwrap_or(0);
-        if let Some((least, _)) = self.range(id).filter(|&(least, most)| holder(least) == holder(most)) {
-            return holder(least)..holder(least) + 1;
+        let (first, last) = self.range(id).map_or((0, regions.len() - 1), |it| (holder(it.least), holder(it.most)));
+        let Base { constant, descends } = self.base(id);
+        let at = holder(constant).clamp(first, last);
+        match constant == regions[at].start {
+            true => at.saturating_sub(descends.into()).max(first)..at + 1,
+            false => (if descends { first } else { at })..last + 1,
         }
-        let (base, descends) = self.base(id);
-        let at = holder(base);
-        let is_inside = base != regions[at].start;
-        if space != Space::Shared && (is_inside || descends) {
-            return self.range(id).map_or(0..regions.len(), |(least, most)| holder(least)..holder(most) + 1);
-        }
-        at.saturating_sub(descends.into())..(at + 1 + usize::from(is_inside)).min(regions.len())
     }
 }
 

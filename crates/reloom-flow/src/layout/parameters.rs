@@ -60,7 +60,7 @@ impl Reads {
         }
         let steps = flow.placed_steps().into_iter().map(|step| &flow.steps[step]);
         let indexed = steps.filter(|step| matches!(step.action, Action::ReadBank(0)));
-        let starts = indexed.map(|step| Offsets::new(flow, None).base(step.operands[0]).0 - i64::from(first));
+        let starts = indexed.map(|step| Offsets::new(flow, None).base(step.operands[0]).constant - i64::from(first));
         reads.indexed = starts.filter_map(|start| u16::try_from(start).ok().map(u32::from)).collect();
         reads
     }
@@ -109,20 +109,20 @@ impl Parameters {
     }
 
     pub fn declared(&self) -> Vec<Parameter> {
-        self.placed.iter().map(|placed| placed.1).collect()
+        self.placed.iter().map(|&(_, parameter)| parameter).collect()
     }
 
     pub fn aggregates(&self) -> Vec<Region> {
-        let aggregates = (0..).zip(&self.placed).filter(|(_, placed)| placed.1.ty().is_none());
+        let aggregates = (0..).zip(&self.placed).filter(|(_, (_, parameter))| parameter.ty().is_none());
         aggregates
-            .map(|(index, placed)| Region { start: (self.first + placed.0).into(), symbol: Symbol::Parameter(index) })
+            .map(|(index, (start, _))| Region { start: (self.first + start).into(), symbol: Symbol::Parameter(index) })
             .collect()
     }
 
     /// What bank 0 holds at this offset, if that is among the parameters.
     pub fn read(&self, dag: &mut Dag, bank_offset: u32, ty: Type) -> Option<Id> {
         let offset = bank_offset.checked_sub(self.first)?;
-        let index = self.placed.iter().rposition(|placed| placed.0 <= offset)?;
+        let index = self.placed.iter().rposition(|&(start, _)| start <= offset)?;
         let (start, parameter) = self.placed[index];
         let ((size, align), within) = (parameter.layout(), offset - start);
         if within + ty.bytes() <= size && ty.bytes() <= align && within.is_multiple_of(ty.bytes()) {

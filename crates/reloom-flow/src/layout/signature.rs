@@ -45,7 +45,8 @@ const ELEMENTS: &[(&str, u32)] = &[
 /// `None` if the name is not mangled.
 pub fn parameters(symbol: &str) -> Option<Vec<Declared>> {
     let declaration = reloom_mangling::demangle(symbol)?;
-    Some(reloom_mangling::split_signature(&declaration)?.1.into_iter().map(classify).collect())
+    let (_, texts) = reloom_mangling::split_signature(&declaration)?;
+    Some(texts.into_iter().map(classify).collect())
 }
 
 /// The bytes that the parameters take, if the name gives them all.
@@ -88,7 +89,7 @@ fn classify(text: &str) -> Declared {
     if name.ends_with(['*', '&']) || (name.ends_with([')', ']']) && name.contains("(*)")) {
         return Declared::Scalar(Type::I64);
     }
-    if let Some(&(_, ty)) = SCALARS.iter().find(|scalar| scalar.0.contains(&name)) {
+    if let Some(&(_, ty)) = SCALARS.iter().find(|(names, _)| names.contains(&name)) {
         return Declared::Scalar(ty);
     }
     let name = if name == "dim3" { "int3" } else { name.strip_prefix('u').unwrap_or(name) };

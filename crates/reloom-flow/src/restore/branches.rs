@@ -10,24 +10,29 @@ use crate::{Exit, Flow, Id};
 /// How many of the branches above a block are consulted.
 const MAX_FACTS: usize = 32;
 
-/// What holds in each block because of the one edge into it, and the nearest block above that has such a fact.
-pub struct Facts(SecondaryMap<Block, (Option<Id>, Option<Block>)>);
+#[derive(Default)]
+pub struct Facts {
+    /// What holds in each block because of the one edge into it.
+    on_entry: SecondaryMap<Block, Option<Id>>,
+    /// The nearest block above each that has such a fact.
+    previous: SecondaryMap<Block, Option<Block>>,
+}
 
 impl Facts {
     pub fn above(&self, block: Block) -> impl Iterator<Item = Id> {
-        std::iter::successors(Some(block), |&block| self.0[block].1).take(MAX_FACTS).filter_map(|block| self.0[block].0)
+        std::iter::successors(Some(block), |&it| self.previous[it]).take(MAX_FACTS).filter_map(|it| self.on_entry[it])
     }
 }
 
 pub fn facts(flow: &mut Flow) -> Facts {
-    let (dominators, mut facts) = (flow.dominators(), Facts(SecondaryMap::new()));
+    let (dominators, mut facts) = (flow.dominators(), Facts::default());
     for &block in &dominators.order[1..] {
         let parent = dominators.parent(block);
         let is_only_edge = dominators.predecessors[block].len() == 1;
         let condition = flow.blocks[parent].exit.condition(&flow.dag).filter(|_| is_only_edge);
         let is_taken = flow.blocks[parent].exit.targets.first() == Some(&block);
-        let fact = condition.map(|condition| if is_taken { condition } else { flow.dag.not(condition) });
-        facts.0[block] = (fact, if facts.0[parent].0.is_some() { Some(parent) } else { facts.0[parent].1 });
+        facts.on_entry[block] = condition.map(|condition| if is_taken { condition } else { flow.dag.not(condition) });
+        facts.previous[block] = if facts.on_entry[parent].is_some() { Some(parent) } else { facts.previous[parent] };
     }
     facts
 }

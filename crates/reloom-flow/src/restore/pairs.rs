@@ -10,6 +10,8 @@ use crate::{Action, Flow, Id, Kind, PhiId, Substitution};
 const MAX_ROUNDS: usize = 8;
 /// How many selects and phis deep a stored pair is followed, to see if it was ever one value.
 const MAX_DEPTH: u32 = 4;
+/// How many edges of each phi are, which keeps that search small.
+const MAX_SOURCES: usize = 4;
 
 fn source_pairs(flow: &Flow, low: PhiId, high: PhiId) -> Vec<(reloom_ir::graph::Block, Id, Id)> {
     flow.incoming[low].iter().zip(&flow.incoming[high]).map(|(&(from, low), &(_, high))| (from, low, high)).collect()
@@ -63,7 +65,7 @@ fn belong_together(flow: &mut Flow, live: &[Id], low: Id, high: Id, depth: u32) 
             vec![(a, d), (b, e), (a, e), (b, d)]
         }
         (Kind::Phi(low, block), Kind::Phi(high, other)) if block == other => {
-            source_pairs(flow, low, high).into_iter().map(|(_, low, high)| (low, high)).take(4).collect()
+            source_pairs(flow, low, high).into_iter().map(|(_, low, high)| (low, high)).take(MAX_SOURCES).collect()
         }
         _ => Vec::new(),
     };
@@ -76,7 +78,7 @@ pub fn widen_stores(flow: &mut Flow) {
         let Action::Effect(Effect::Store(mut access)) = flow.steps[step].action else { continue };
         let operands = flow.steps[step].operands.clone();
         let (values, policy) = operands[1..].split_at(access.lanes.into());
-        let pairs = values.as_chunks().0;
+        let (pairs, _) = values.as_chunks();
         if access.ty == Type::I32 && pairs.iter().any(|&[low, high]| belong_together(flow, &live, low, high, 0)) {
             (access.ty, access.lanes) = (Type::I64, access.lanes / 2);
             let values = pairs.iter().map(|&[low, high]| flow.dag.pack(low, high));

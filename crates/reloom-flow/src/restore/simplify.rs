@@ -88,7 +88,7 @@ fn logic(dag: &mut Dag, op: Op, a: Id, b: Id) -> Option<Id> {
             // This is how one predicate comes back out of a register that holds several.
             let [left, right] = dag.as_op(a, Op::Or)?;
             let (kept, _) =
-                [(left, right), (right, left)].into_iter().find(|it| dag.possible_bits(it.1) & mask == 0)?;
+                [(left, right), (right, left)].into_iter().find(|&(_, other)| dag.possible_bits(other) & mask == 0)?;
             Some(dag.with(op, kept, mask))
         }
         _ => None,
@@ -130,9 +130,9 @@ fn select(dag: &mut Dag, condition: Id, then: Id, otherwise: Id) -> Option<Id> {
         return Some(if is_undefined(then) { otherwise } else { then });
     }
     let opposite = dag.not(condition);
-    let arms = (dag.under(condition, then), dag.under(opposite, otherwise));
+    let arms @ (first, second) = (dag.under(condition, then), dag.under(opposite, otherwise));
     if arms != (then, otherwise) {
-        return Some(dag.select(condition, arms.0, arms.1));
+        return Some(dag.select(condition, first, second));
     }
     if let Kind::PicksFirst(op) = dag[condition].kind {
         let operands = [then, otherwise];
@@ -156,7 +156,7 @@ fn compare(dag: &mut Dag, relation: Relation, sign: Sign, a: Id, b: Id) -> Optio
     if a == b {
         return Some(if relation.holds(0, 0) { Dag::TRUE } else { Dag::FALSE });
     }
-    if let Some((word, mask)) = dag.as_with(a, Op::And).filter(|it| it.1.is_power_of_two() && dag.is(b, 0))
+    if let Some((word, mask)) = dag.as_with(a, Op::And).filter(|(_, mask)| mask.is_power_of_two() && dag.is(b, 0))
         && matches!(relation, Relation::Eq | Relation::Ne)
         && let Some(is_set) = stored_predicate(dag, word, mask)
     {
@@ -192,7 +192,7 @@ fn stored_predicate(dag: &mut Dag, mut word: Id, mut bit: u64) -> Option<Id> {
             (Kind::Op(Op::Select), _) => {
                 let adds = |more: Id, less: Id| match dag.constant_of(more).zip(dag.constant_of(less)) {
                     Some((more, less)) => (more & less == less).then_some(more ^ less),
-                    None => dag.as_with(more, Op::Or).filter(|it| it.0 == less).map(|it| it.1),
+                    None => dag.as_with(more, Op::Or).and_then(|(rest, bits)| (rest == less).then_some(bits)),
                 };
                 let (bits, rest) = adds(b, c).map(|it| (it, c)).or(adds(c, b).map(|it| (it, b)))?;
                 if bits & bit != 0 {

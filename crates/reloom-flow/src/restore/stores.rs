@@ -28,7 +28,8 @@ fn is_part_of_filling(flow: &Flow, step: StepId) -> bool {
 /// Whether all that one store writes is certainly below all that another does.
 fn is_below(flow: &Flow, offsets: &mut Offsets, lower: StepId, upper: StepId) -> bool {
     let (size, [start, other]) = (store_size(flow, lower), [lower, upper].map(|step| flow.steps[step].operands[0]));
-    let gap = flow.dag.distance(start, other).or_else(|| Some(offsets.range(other)?.0 - offsets.range(start)?.1));
+    let gap =
+        flow.dag.distance(start, other).or_else(|| Some(offsets.range(other)?.least - offsets.range(start)?.most));
     gap.zip(size).is_some_and(|(gap, size)| gap >= size)
 }
 

@@ -104,7 +104,7 @@ fn join_right_shift(dag: &mut Dag, low: Id, high: Id) -> Option<Id> {
 /// `(x, n)` if the value is `x >> n` as `LEA.HI` computes it: the upper word of `x << 32 - n`.
 fn shifted_through_pair(dag: &mut Dag, value: Id, sign: Sign) -> Option<(Id, u64)> {
     let [raised] = dag.as_kind(value, Kind::High)?;
-    let (extended, count) = dag.as_with(raised, Op::Shl).filter(|it| it.1 < 32)?;
+    let (extended, count) = dag.as_with(raised, Op::Shl).filter(|&(_, count)| count < 32)?;
     Some((unextended(dag, extended, sign)?, 32 - count))
 }
 
@@ -189,16 +189,19 @@ fn join_product(dag: &mut Dag, low: Id, high: Id) -> Option<Id> {
     Some(dag.sum(&[base, raised]))
 }
 
-/// How surely two words are one value: 0 if nothing says so, and 3 if it is certain.
+const LIKELY: u32 = 2;
+const CERTAIN: u32 = 3;
+
+/// How surely two words are one value. It only chooses among exact spellings.
 fn affinity(dag: &mut Dag, low: Id, high: Id, depth: u32) -> u32 {
     if join(dag, low, high).is_some() {
-        return 3;
+        return CERTAIN;
     }
     let ([a, b, ..], [d, e, ..]) = (dag[low].slots, dag[high].slots);
     match (dag[low].kind, dag[high].kind) {
-        (Kind::Phi(_, block), Kind::Phi(_, other)) if block == other && low != high => 2,
-        (Kind::Op(Op::Constant(_)), Kind::Op(Op::Constant(_))) => 2,
-        (Kind::Op(Op::Select), Kind::Op(Op::Select)) if a == d => 2,
+        (Kind::Phi(_, block), Kind::Phi(_, other)) if block == other && low != high => LIKELY,
+        (Kind::Op(Op::Constant(_)), Kind::Op(Op::Constant(_))) => LIKELY,
+        (Kind::Op(Op::Select), Kind::Op(Op::Select)) if a == d => LIKELY,
         (Kind::Op(op @ (Op::And | Op::Or | Op::Xor | Op::Not)), other)
             if other == Kind::Op(op) && depth < MAX_DEPTH =>
         {
@@ -226,7 +229,8 @@ fn distribute(dag: &mut Dag, low: Id, high: Id) -> Option<Id> {
         }
         // Likewise with a word that was extended, such as the next byte of a hash.
         (Kind::Op(op @ (Op::Or | Op::Xor)), other) if other != Kind::Op(op) && dag.constant_of(high).is_none() => {
-            let (kept, word) = [(a, b), (b, a)].into_iter().find(|it| affinity(dag, it.0, high, MAX_DEPTH) >= 2)?;
+            let (kept, word) =
+                [(a, b), (b, a)].into_iter().find(|&(it, _)| affinity(dag, it, high, MAX_DEPTH) >= LIKELY)?;
             let sides = [dag.pack(kept, high), dag.resize(word, Type::I64, Sign::Unsigned)];
             Some(dag.apply(op, &sides))
         }
@@ -237,7 +241,7 @@ fn distribute(dag: &mut Dag, low: Id, high: Id) -> Option<Id> {
         (Kind::Op(op @ (Op::And | Op::Or | Op::Xor)), other) if other == Kind::Op(op) => {
             let scores = [(d, e), (e, d)].map(|(d, e)| affinity(dag, a, d, 0) + affinity(dag, b, e, 0));
             let (d, e) = if scores[0] >= scores[1] { (d, e) } else { (e, d) };
-            (scores[0].max(scores[1]) >= 3).then(|| {
+            (scores[0].max(scores[1]) >= CERTAIN).then(|| {
                 let sides = [dag.pack(a, d), dag.pack(b, e)];
                 dag.apply(op, &sides)
             })
@@ -303,13 +307,15 @@ fn carried_terms(dag: &Dag, carry: Id, least: u8) -> Option<SmallVec<[Term; 4]>>
 
 /// The lower words whose sum carries exactly `first + second` into the upper word.
 fn summed_words(dag: &Dag, first: Id, second: Id) -> Option<[Term; 3]> {
-    let carries_once = |carry| carried_terms(dag, carry, 1).filter(|it| it.len() <= 2 && it.iter().any(|term| !term.1));
+    // Negated words alone could carry once more.
+    let has_plain = |terms: &[Term]| terms.iter().any(|&(_, is_negated)| !is_negated);
+    let carries_once = |carry| carried_terms(dag, carry, 1).filter(|it| it.len() <= 2 && has_plain(it));
     let terms = [(first, second), (second, first)].into_iter().find_map(|(one, other)| {
         if other == Dag::FALSE {
             return carries_once(one).or((one == Dag::FALSE).then(SmallVec::new));
         }
         if let Some(terms) = carried_terms(dag, other, 2) {
-            return (carried_terms(dag, one, 1)? == terms && terms.iter().any(|term| !term.1)).then_some(terms);
+            return (carried_terms(dag, one, 1)? == terms && has_plain(&terms)).then_some(terms);
         }
         // Two additions in a row, the second of which takes the first's result.
         let (earlier, mut later) = (carries_once(one)?, carries_once(other)?);
@@ -325,17 +331,18 @@ fn summed_words(dag: &Dag, first: Id, second: Id) -> Option<[Term; 3]> {
 /// Any pairing of the words gives the same sum, so this takes the one whose pairs most look like values.
 fn wide_sum(dag: &mut Dag, lows: [Term; 3], highs: [Id; 3]) -> Id {
     let orders = [[0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]];
-    let mut best = (0, highs);
+    let (words, are_negated) = (lows.map(|(word, _)| word), lows.map(|(_, is_negated)| is_negated));
+    let (mut best_score, mut best) = (0, highs);
     for order in orders {
-        let paired = [0, 1, 2].map(|at| if lows[at].1 { dag.not(highs[order[at]]) } else { highs[order[at]] });
-        let score = 1 + (0..3).map(|at| affinity(dag, lows[at].0, paired[at], 0)).sum::<u32>();
-        if score > best.0 {
-            best = (score, paired);
+        let paired = [0, 1, 2].map(|at| if are_negated[at] { dag.not(highs[order[at]]) } else { highs[order[at]] });
+        let score = 1 + (0..3).map(|at| affinity(dag, words[at], paired[at], 0)).sum::<u32>();
+        if score > best_score {
+            (best_score, best) = (score, paired);
         }
     }
     let mut terms = [0, 1, 2].map(|at| {
-        let pair = dag.pack(lows[at].0, best.1[at]);
-        if lows[at].1 { dag.apply(Op::Neg, &[pair]) } else { pair }
+        let pair = dag.pack(words[at], best[at]);
+        if are_negated[at] { dag.apply(Op::Neg, &[pair]) } else { pair }
     });
     terms.sort_by_key(|&term| dag.constant_of(term).is_some());
     dag.sum(&terms)

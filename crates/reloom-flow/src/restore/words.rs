@@ -5,6 +5,9 @@ use reloom_ir::{Op, Relation, Sign, Type};
 use super::wide::unextended;
 use crate::{Dag, Id, Kind, Node};
 
+/// In bytes. A larger factor is not an element's size.
+const WIDEST_ELEMENT: u64 = 16;
+
 pub fn spell_words(dag: &mut Dag, node: Node) -> Option<Id> {
     let [a, b, c, ..] = node.slots;
     match node.kind {
@@ -26,11 +29,9 @@ pub fn spell_words(dag: &mut Dag, node: Node) -> Option<Id> {
 
 /// ptxas masks an index after scaling it to bytes: `i * 4 & 12` was `(i & 3) * 4`.
 fn scale_last(dag: &mut Dag, op: Op, scaled: Id, mask: Id) -> Option<Id> {
-    let product = dag
-        .as_with(scaled, Op::Mul)
-        .filter(|it| it.1.is_power_of_two())
-        .map(|(index, size)| (index, size.ilog2().into()));
-    let (index, count) = dag.as_with(scaled, Op::Shl).or(product).filter(|it| it.1 <= 4)?;
+    let product = dag.as_with(scaled, Op::Mul).filter(|(_, size)| size.is_power_of_two());
+    let shift = dag.as_with(scaled, Op::Shl).or(product.map(|(index, size)| (index, size.ilog2().into())));
+    let (index, count) = shift.filter(|&(_, count)| count <= WIDEST_ELEMENT.ilog2().into())?;
     let mask = dag.constant_of(mask).filter(|mask| mask % (1 << count) == 0 && mask >> 31 == 0)?;
     let masked = dag.with(op, index, mask >> count);
     Some(dag.with(Op::Shl, masked, count))
@@ -62,7 +63,7 @@ fn upper_word(dag: &mut Dag, whole: Id) -> Option<Id> {
         let upper = dag.high(rest);
         return Some(dag.sum(&[upper, word]));
     }
-    let (value, count) = dag.as_with(whole, Op::Shl).filter(|it| it.1 < 32)?;
+    let (value, count) = dag.as_with(whole, Op::Shl).filter(|&(_, count)| count < 32)?;
     if let Some([low, high]) = dag.as_op(value, Op::Pack) {
         let count = dag.word(count as u32);
         return Some(dag.apply(Op::FunnelLeft, &[low, high, count]));

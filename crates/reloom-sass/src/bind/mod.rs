@@ -18,6 +18,8 @@ use reloom_flow::{Action, Flow, Id, Kind, StepId, Substitution, variable};
 
 /// The most bytes of a bank that one instruction reads, some of which may lie past the last variable.
 const WIDEST_READ: u64 = 16;
+/// How many bytes below a parameter an index into it may start, by a constant that was moved out of the index.
+const MAX_MOVED: i64 = 64;
 
 type Bound<T> = Result<T, Diagnostic>;
 
@@ -145,7 +147,7 @@ impl Binder<'_> {
     fn bind_access(&mut self, step: StepId, parameters: &Parameters) -> Bound<()> {
         let Some(&offset) = self.flow.steps[step].operands.first() else { return Ok(()) };
         let (space, regions) = match &self.flow.steps[step].action {
-            Action::Effect(effect) => match effect.addresses().first().map(|it| it.0.space) {
+            Action::Effect(effect) => match effect.addresses().first().map(|(access, _)| access.space) {
                 Some(Space::Shared) => (Space::Shared, self.shared.clone()),
                 Some(Space::Local) => (Space::Local, vec![Region { start: 0, symbol: Symbol::Local(LocalId::new(0)) }]),
                 _ => return Ok(()),
@@ -154,8 +156,9 @@ impl Binder<'_> {
             &Action::ReadBank(bank) => (Space::Constant, self.regions_of(bank)),
             _ => return Ok(()),
         };
-        let is_below =
-            |region: &Region| Offsets::new(self.flow, self.kernel.max_threads()).base(offset).0 < region.start - 64;
+        let is_below = |region: &Region| {
+            Offsets::new(self.flow, self.kernel.max_threads()).base(offset).constant < region.start - MAX_MOVED
+        };
         if regions.first().is_none_or(|first| space == Space::Parameter && is_below(first)) {
             return Err(self.error("indexing this constant bank is not supported".into()));
         }
@@ -195,6 +198,7 @@ impl Binder<'_> {
             return Ok(Some(self.bind_generic_shared(id, offset)));
         }
         let Kind::Bank(bank, offset) = node.kind else { return Ok(None) };
+        let (parameter_window, _) = target.parameter_window;
         let value = match bank {
             0 if offset & !4 == target.local_window => {
                 let window = self.flow.dag.op(Op::Address(Symbol::Local(LocalId::new(0))), Type::I64, &[]);
@@ -207,7 +211,7 @@ impl Binder<'_> {
             {
                 Some(self.flow.dag.constant(node.ty, 0))
             }
-            0 if [target.constant_window, target.parameter_window.0].contains(&(offset & !4)) => {
+            0 if [target.constant_window, parameter_window].contains(&(offset & !4)) => {
                 let message =
                     "the generic address of a constant or a parameter is only supported where it is loaded from";
                 return Err(self.error(message.into()));

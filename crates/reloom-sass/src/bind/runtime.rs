@@ -15,7 +15,7 @@ const FUNCTIONS: &[(&str, &[Type], &[Type])] = &[
 ];
 
 pub fn declaration(name: &str) -> Option<Function> {
-    let &(_, parameters, results) = FUNCTIONS.iter().find(|function| function.0 == name)?;
+    let &(_, parameters, results) = FUNCTIONS.iter().find(|&&(known, ..)| known == name)?;
     let parameters = parameters.iter().copied().map(Parameter::Scalar).collect();
     let interface = Interface { name: name.into(), parameters, results: results.into(), ..Interface::default() };
     Some(Function { interface, body: Body::External, warnings: Vec::new() })
@@ -54,7 +54,7 @@ impl Binder<'_> {
     fn target_of(&self, address: Id) -> Option<Symbol> {
         match self.flow.dag[address].kind {
             Kind::Bank(ADDRESS_BANK, offset) => {
-                self.symbols.addresses.get(&offset).filter(|it| it.1 == 0).map(|it| it.0)
+                self.symbols.addresses.get(&offset).and_then(|&(symbol, addend)| (addend == 0).then_some(symbol))
             }
             _ => self.symbols.find(self.name_of(address)?),
         }

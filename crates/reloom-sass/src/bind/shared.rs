@@ -43,7 +43,7 @@ impl Binder<'_> {
         }
         let (size, align) = recorded.unwrap_or_else(|| {
             let ends =
-                addresses.iter().map(|&(address, bytes)| Some(offsets.range(address)?.1 + i64::from(bytes) - start));
+                addresses.iter().map(|&(address, bytes)| Some(offsets.range(address)?.most + i64::from(bytes) - start));
             let end =
                 ends.collect::<Option<Vec<i64>>>().filter(|_| converted.is_empty()).and_then(|it| it.into_iter().max());
             let size =
@@ -56,9 +56,9 @@ impl Binder<'_> {
         let end = start + size as i64;
         let may_be_padded =
             self.kernel.info.is_some() && align >= DYNAMIC_ALIGNMENT && size % u64::from(DYNAMIC_ALIGNMENT) == 0;
-        let mut all = addresses.iter().map(|it| it.0).chain(converted);
+        let mut all = addresses.iter().map(|&(address, _)| address).chain(converted);
         let has_dynamic = size == 0 || (may_be_padded && all.any(|address| offsets.may_start_from(address, end)));
-        let align = addresses.iter().map(|it| it.1).fold(align, u32::max);
+        let align = addresses.iter().map(|&(_, bytes)| bytes).fold(align, u32::max);
         if size > 0 {
             let symbol = self.declare(variable("shared".into(), Space::Shared, size, align));
             self.shared.push(Region { start, symbol });
@@ -91,7 +91,7 @@ impl Binder<'_> {
     pub(super) fn bind_generic_shared(&mut self, id: Id, offset: Id) -> Id {
         let (node, target) = (self.flow.dag[id], self.kernel.target);
         let start = u64::from(target.shared_start);
-        let is_partial = start > 0 && Offsets::new(self.flow, None).base(offset).0 < start as i64;
+        let is_partial = start > 0 && Offsets::new(self.flow, None).base(offset).constant < start as i64;
         if is_partial && node.kind == Kind::Op(Op::Pack) {
             // The rest of the offset is added later, in 64 bits.
             let first = self.flow.dag.word(target.shared_start);

@@ -242,7 +242,7 @@ impl<'a> Instruction<'a> {
                 Form::Bank(_, address) | Form::Memory(address) => &address.registers[..],
                 _ => &[],
             };
-            operand.register().into_iter().chain(inside.iter().map(|term| term.0))
+            operand.register().into_iter().chain(inside.iter().map(|&(register, _)| register))
         })
     }
 }

@@ -76,7 +76,8 @@ fn guesses(dag: &mut Dag, values: &[Id]) -> Vec<[Vec<Id>; 2]> {
     let of_divisor = inputs(dag, &below);
     let mut others: Vec<Id> = words.into_iter().filter(|it| !of_divisor.contains(it)).collect();
     if others.is_empty() {
-        let factors: Vec<u64> = values.iter().filter_map(|&id| Some(dag.as_with(id, Op::Mul)?.1)).collect();
+        let factors: Vec<u64> =
+            values.iter().filter_map(|&id| dag.as_with(id, Op::Mul)).map(|(_, bits)| bits).collect();
         others.extend(factors.into_iter().take(MAX_WORDS).map(|bits| dag.word(bits as u32)));
         others.sort_unstable();
         others.dedup();
@@ -113,7 +114,7 @@ pub fn recognise(subroutine: &mut Subroutine) -> Option<Division> {
         |id: Id| dag[id].kind == Kind::Op(Op::Select) && dag[id].operands().iter().any(|&it| dag.is(it, u64::MAX));
     let is_result =
         |&id: &Id| dag[id].ty == Type::I32 && (is_choice(id) || dag[id].operands().iter().any(|&it| is_choice(it)));
-    let outputs: Vec<Id> = subroutine.outputs.iter().map(|&(_, id)| id).filter(is_result).collect();
+    let outputs: Vec<Id> = subroutine.outputs.iter().map(|it| it.value).filter(is_result).collect();
     let values = cone(dag, outputs.clone());
     guesses(dag, &values).into_iter().find_map(|operands| {
         [Sign::Signed, Sign::Unsigned].into_iter().find_map(|sign| {

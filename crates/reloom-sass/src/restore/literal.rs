@@ -9,7 +9,7 @@ use reloom_flow::{Dag, Id, Kind, Node};
 pub fn spell_unclaimed(dag: &mut Dag, node: Node) -> Option<Id> {
     let [a, b, ..] = node.slots;
     Some(match node.kind {
-        // The slow paths are right for every operand.
+        // ptxas's slow paths are right for every operand.
         Kind::DividesSlowly | Kind::Diverged => Dag::TRUE,
         Kind::PicksFirst(op) => {
             let (chosen, unordered) = (dag.op(op, Type::F64, &[a, b]), true);

@@ -5,14 +5,16 @@
 mod atomics;
 mod division;
 mod integer_routines;
+mod leftovers;
 mod literal;
 mod policies;
 mod rank;
 mod scaling;
 mod slow_paths;
 mod subroutines;
+mod vectors;
 
-use reloom_flow::restore::{branches, factors, fences, leftovers, pairs, races, simplify, vectors, wide, words};
+use reloom_flow::restore::{branches, factors, fences, pairs, races, simplify, wide, words};
 use reloom_flow::{Flow, Rules, Stage};
 
 use crate::target::Target;
@@ -31,10 +33,11 @@ pub const RULES: &[(Stage, Rules)] = &[
 
 /// Everything that needs no knowledge of what lies in memory.
 pub fn restore(translation: &mut Translation, target: Target, max_threads: Option<u32>) {
-    let Translation { flow, subroutines, .. } = translation;
+    let Translation { flow, subroutines, warnings, .. } = translation;
     flow.dag.enter(Stage::Widening);
     flow.simplify();
     subroutines::restore(flow, subroutines);
+    warnings.extend(slow_paths::unclaimed_check(flow));
     policies::drop_defaults(flow);
     branches::decide_repeated(flow);
     leftovers::clear_unread_halves(flow);

@@ -13,7 +13,7 @@ fn may_be_default(flow: &Flow, upper_word: Id) -> bool {
             _ if !seen.insert(id) => {}
             Kind::Op(Op::Constant(0) | Op::Undefined) => return true,
             Kind::Op(Op::Select) => pending.extend(&node.operands()[1..]),
-            Kind::Phi(phi, _) => pending.extend(flow.incoming[phi].iter().map(|source| source.1)),
+            Kind::Phi(phi, _) => pending.extend(flow.sources(phi)),
             Kind::Result(step, _) if flow.steps[step].access().is_some_and(|it| it.space == Space::Local) => {
                 return true;
             }

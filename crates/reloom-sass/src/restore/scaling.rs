@@ -22,7 +22,7 @@ pub fn unscale(dag: &mut Dag, node: Node) -> Option<Id> {
             };
             let (angle, _) = dag
                 .as_with(a, Op::FMul(FloatMode { rounding: Rounding::Zero, flush, contract: false }))
-                .filter(|it| it.1 == TURNS_PER_RADIAN.into())?;
+                .filter(|&(_, factor)| factor == TURNS_PER_RADIAN.into())?;
             Some(dag.op(Op::Approximate { function, flush }, Type::F32, &[angle]))
         }
         Kind::Op(Op::Select) => unary(dag, a, b, c),
@@ -72,8 +72,8 @@ fn scaled(dag: &mut Dag, id: Id, factor: f32, when: bool) -> Option<(Id, Id)> {
 
 fn unary(dag: &mut Dag, condition: Id, result: Id, corrected: Id) -> Option<Id> {
     let (function, operand) = flushing(dag, result)?;
-    let (_, x) =
-        scaled(dag, operand, if function == Exp2 { 0.5 } else { UPSCALE }, false).filter(|it| it.0 == condition)?;
+    let (_, x) = scaled(dag, operand, if function == Exp2 { 0.5 } else { UPSCALE }, false)
+        .filter(|&(same, _)| same == condition)?;
     let expected = match function {
         Exp2 => dag.op(MULTIPLY, Type::F32, &[result, result]),
         Log2 => with(dag, Op::FAdd(FloatMode::STRICT), result, -24.0),
@@ -97,7 +97,7 @@ fn quotient(dag: &mut Dag, reciprocal: Id, numerator: Id) -> Option<Id> {
             .then(|| dag.op(Op::Approximate { function: Reciprocal, flush: false }, Type::F32, &[x]));
     }
     let (is_normal, b) = scaled(dag, denominator, UPSCALE, false)?;
-    let (_, a) = scaled(dag, numerator, UPSCALE, false).filter(|it| it.0 == is_normal)?;
+    let (_, a) = scaled(dag, numerator, UPSCALE, false).filter(|&(same, _)| same == is_normal)?;
     let (function, a, b) = match (scaled(dag, a, 0.25, true), scaled(dag, b, 0.25, true)) {
         (Some((is_huge, a)), Some((same, b)))
             if same == is_huge && tests_magnitude(dag, is_huge, b, Relation::Gt, HUGE) =>

@@ -7,7 +7,7 @@
 use cranelift_entity::SecondaryMap;
 use reloom_flow::{Dag, Exit, Flow, Id, Kind, PhiId, Substitution};
 use reloom_ir::graph::Block;
-use reloom_ir::{FloatMode, Op, Type, eval};
+use reloom_ir::{Diagnostic, FloatMode, Op, Type, eval};
 use reloom_symbolic::{Forms, Pair, Reading};
 use rustc_hash::FxHashSet;
 
@@ -47,7 +47,7 @@ impl Arm {
     }
 
     fn value(&self, flow: &Flow, phi: PhiId) -> Option<Id> {
-        flow.incoming[phi].iter().find_map(|&(from, value)| (from == self.last).then_some(value))
+        flow.source(phi, self.last)
     }
 
     fn give(&self, flow: &mut Flow, phi: PhiId, value: Id) {
@@ -205,6 +205,13 @@ pub fn restore(
         }
     }
     Some(branch)
+}
+
+/// Which operands `FCHK` passes is not documented, so outside a known sequence it has no literal meaning.
+pub fn unclaimed_check(flow: &Flow) -> Option<Diagnostic> {
+    let check = flow.live().into_iter().find(|&id| flow.dag[id].kind == Kind::DividesSlowly)?;
+    let message = "this `FCHK` is not part of a division that is known, and is taken always to choose the slow path";
+    Some(Diagnostic::at_line(flow.dag.line_of(check), message))
 }
 
 /// Removes those of these branches whose sides do nothing, and give the same.

@@ -29,8 +29,8 @@ fn calls(flow: &Flow, subroutines: &[Subroutine]) -> Vec<Call> {
     let steps = flow.blocks.iter().flat_map(|(block, data)| data.steps.iter().map(move |&step| (block, step)));
     let call = |(block, step): (Block, StepId)| {
         let Action::Subroutine(number) = flow.steps[step].action else { return None };
-        let within = |index: u64| subroutines[number].outputs[index as usize].1;
-        let outputs = used.remove(&step)?.into_iter().map(|(id, index)| (id, within(index))).collect();
+        let all = &subroutines[number].outputs;
+        let outputs = used.remove(&step)?.into_iter().map(|(id, index)| (id, all[index as usize].value)).collect();
         Some(Call { step, block, number, outputs })
     };
     steps.filter_map(call).collect()

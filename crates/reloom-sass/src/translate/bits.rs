@@ -78,7 +78,7 @@ fn formula(dag: &mut Dag, mut table: u8, inputs: [Id; 3]) -> Id {
         (0xff, rest) => Some((true, Op::Or, input, rest)),
         _ => (off == !on).then_some((false, Op::Xor, input, off)),
     });
-    if let Some((inverts, op, input, rest)) = peeled.min_by_key(|choice| choice.0) {
+    if let Some((inverts, op, input, rest)) = peeled.min_by_key(|&(inverts, ..)| inverts) {
         let sides = [formula(dag, rest, inputs), if inverts { dag.not(input) } else { input }];
         return dag.apply(op, &sides);
     }
@@ -142,7 +142,7 @@ fn shift(t: &mut Translator) -> Translated {
 fn permute(t: &mut Translator) -> Translated {
     t.assign(|t| {
         let [low, mut selector, high] = t.sources(Type::I32)?;
-        let (mode, dag) = (PERMUTE_MODES.iter().find(|it| t.flag(&it.0.to_uppercase())), t.dag());
+        let (mode, dag) = (PERMUTE_MODES.iter().find(|(name, _)| t.flag(&name.to_uppercase())), t.dag());
         if let Some(&(_, selectors)) = mode {
             let choice = dag.with(Op::And, selector, 3);
             let operands = [dag.constant(Type::I64, selectors), dag.with(Op::Shl, choice, 4)];

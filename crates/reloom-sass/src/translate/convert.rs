@@ -154,8 +154,8 @@ fn round(t: &mut Translator) -> Translated {
 
 fn saturate_integer(t: &mut Translator) -> Translated {
     t.assign(|t| {
-        let (to, (from, sign), saturates) = (t.integer_type(), t.integer_type(), t.flag("SAT"));
-        t.require(saturates && from == Type::I32 && to.0.bits() < 32)?;
+        let (to @ (narrow, _), (from, sign), saturates) = (t.integer_type(), t.integer_type(), t.flag("SAT"));
+        t.require(saturates && from == Type::I32 && narrow.bits() < 32)?;
         t.word().map(|value| clamp(t.dag(), value, sign, to))
     })
 }

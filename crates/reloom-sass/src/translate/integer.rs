@@ -100,7 +100,7 @@ fn finish_wide_sum(t: &mut Translator, to: Destinations, addends: &[Addend]) -> 
 /// The type and the sign of the lanes of a word, if it has several.
 fn packed_type(t: &mut Translator) -> Option<(Type, Sign)> {
     let types =
-        [("16x2", Type::I16), ("U16x2", Type::I16), ("U8x4", Type::I8)].map(|it| (it.0, (it.1, Sign::Unsigned)));
+        [("16x2", Type::I16), ("U16x2", Type::I16), ("U8x4", Type::I8)].map(|(name, ty)| (name, (ty, Sign::Unsigned)));
     t.choice(&types).or_else(|| t.choice(&[("S16x2", (Type::I16, Sign::Signed)), ("S8x4", (Type::I8, Sign::Signed))]))
 }
 
@@ -231,12 +231,12 @@ fn shift_add(t: &mut Translator) -> Translated {
 /// A minimum if the predicate holds and otherwise a maximum, perhaps after adding the first two operands.
 fn extreme(t: &mut Translator, count: usize, adds: bool) -> Translated {
     let packed = packed_type(t);
-    let (ty, sign) = packed.map_or_else(|| t.integer_type(), |it| (Type::I32, it.1));
+    let (ty, sign) = packed.map_or_else(|| t.integer_type(), |(_, sign)| (Type::I32, sign));
     t.require(ty.bits() >= 32)?;
     t.unused_predicates()?;
     t.assign(|t| {
         // With two lanes, each may say whether the result is the first operand's.
-        let has_flags = count == 2 && packed.is_some_and(|it| it.0 == Type::I16);
+        let has_flags = count == 2 && matches!(packed, Some((Type::I16, _)));
         let flags =
             if has_flags { [t.optional_predicate_register()?, t.optional_predicate_register()?] } else { [None; 2] };
         t.unused_predicates()?;

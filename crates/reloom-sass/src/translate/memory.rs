@@ -215,7 +215,7 @@ fn atomic_type(t: &mut Translator) -> (Type, u8, Sign) {
     ];
     // Every atomic is strong, and the hardware has one way to round and flush each type.
     t.ignore(&["FTZ", "RN", "STRONG"]);
-    t.choice(&types).unwrap_or(types[0].1)
+    t.choice(&types).unwrap_or((Type::I32, 1, Sign::Unsigned))
 }
 
 fn atomic(t: &mut Translator, space: Space, gives_old: bool) -> Translated {

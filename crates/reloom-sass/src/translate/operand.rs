@@ -198,7 +198,7 @@ impl<'a> Translator<'a> {
         let mut terms = Vec::new();
         for &(register, suffix) in &address.registers {
             let scales = [("", 0), ("X4", 2), ("X8", 3), ("X16", 4)];
-            let &(_, shift) = scales.iter().find(|scale| scale.0 == suffix).ok_or_else(|| self.unsupported())?;
+            let &(_, shift) = scales.iter().find(|&&(name, _)| name == suffix).ok_or_else(|| self.unsupported())?;
             let value = self.read(register);
             terms.push(self.dag().with(Op::Shl, value, shift));
         }

@@ -13,7 +13,7 @@ use reloom_ir::{Op, Type};
 use super::{Place, Translated, Translator};
 use crate::listing::{File, INSTRUCTION_BYTES, Register};
 
-/// A longer subroutine is inlined block by block. The longest of ptxas's that is restored has 350, in a debug build.
+/// A longer subroutine is inlined block by block. The longest of ptxas's that is restored has about 300, in a debug build.
 const MAX_FUNCTION: usize = 400;
 /// Past this, the search for a straight subroutine's end would cost more than its blocks do.
 const MAX_STRAIGHT: usize = 256;
@@ -28,8 +28,14 @@ pub struct Subroutine {
     length: usize,
     /// What stands for each input.
     pub parameters: Vec<Id>,
-    /// What it leaves in each register that it changes.
-    pub outputs: Vec<(Register, Id)>,
+    pub outputs: Vec<Output>,
+}
+
+/// What it leaves in a register that it changes.
+#[derive(Clone)]
+pub struct Output {
+    register: Register,
+    pub value: Id,
 }
 
 /// `None` unless it may divide or take a root, and has no effects, loops or calls.
@@ -66,7 +72,7 @@ fn as_function(caller: &Translator, entry: usize) -> Option<Subroutine> {
     let mut selects = phis_as_selects(&mut t.flow);
     let ends = ends.into_iter().map(|id| selects.apply(t.dag(), id));
     let changed = registers.iter().zip(ends).zip(&starts).filter(|&((_, end), &start)| end != start);
-    let outputs = changed.map(|((&register, end), _)| (register, end)).collect();
+    let outputs = changed.map(|((&register, value), _)| Output { register, value }).collect();
     Some(Subroutine { dag: t.flow.dag, inputs: registers, length: t.translated, parameters: starts, outputs })
 }
 
@@ -80,7 +86,7 @@ fn phis_as_selects(flow: &mut Flow) -> Substitution {
             let mut values: SecondaryMap<Block, Option<Id>> = SecondaryMap::new();
             for &block in above.iter().rev() {
                 let Exit { selector, targets } = &flow.blocks[block].exit;
-                let direct = flow.incoming[phi].iter().find_map(|&(from, value)| (from == block).then_some(value));
+                let direct = flow.source(phi, block);
                 let sides: Vec<Id> =
                     targets.iter().filter_map(|&to| if to == join { direct } else { values[to] }).collect();
                 flow.dag.line = flow.blocks[block].line;
@@ -112,7 +118,7 @@ pub fn call(t: &mut Translator, entry: usize) -> Translated<bool> {
         let call = t.step(Action::Subroutine(number), &[Type::I32], &operands)[0];
         // It may yet be inlined.
         t.translated += t.subroutines[number].length;
-        for (index, (register, _)) in (0..).zip(outputs) {
+        for (index, Output { register, .. }) in (0..).zip(outputs) {
             let operands = [call, t.dag().word(index)];
             let output = t.dag().make(OUTPUT, register.ty(), &operands);
             t.write(register, output);

@@ -76,8 +76,8 @@ fn texture(t: &mut Translator, coordinate: &str) -> Translated {
     let second = at_general_register(t).then(|| t.register()).transpose()?;
     let shared_handle = (!is_bindless).then(|| uniform_handle(t, true)).transpose()?;
     let name = t.operand()?.text;
-    let (geometry, dimensions, has_layers) =
-        GEOMETRIES.iter().find(|it| it.0[0] == name).ok_or_else(|| t.unsupported())?.1;
+    let &(_, (geometry, dimensions, has_layers)) =
+        GEOMETRIES.iter().find(|&&([known, _], _)| known == name).ok_or_else(|| t.unsupported())?;
     let mask = if t.peek().is_some() { t.number()? } else { 0xf };
     t.require(mask <= 0xf && is_at_zero == (coordinate == "s32") && !(is_at_zero && has_level))?;
 
@@ -106,7 +106,7 @@ fn texture(t: &mut Translator, coordinate: &str) -> Translated {
 fn surface(t: &mut Translator, is_store: bool) -> Translated {
     let is_plain = ["D", "BA", "STRONG"].map(|it| t.flag(it)) == [true; 3] && (t.flag("CTA") || t.flag("SM"));
     t.require(is_plain)?;
-    let (geometry, dimensions, has_layers) = t.required(&GEOMETRIES.map(|it| (it.0[1], it.1)))?;
+    let (geometry, dimensions, has_layers) = t.required(&GEOMETRIES.map(|([_, name], shape)| (name, shape)))?;
     let sizes = [("U8", ("b8", 1)), ("U16", ("b16", 1)), ("64", ("v2.b32", 2)), ("128", ("v4.b32", 4))];
     let (size, lanes) = t.choice(&sizes).unwrap_or(("b32", 1));
     let ty = if size.ends_with("b32") { Type::I32 } else { Type::I16 };

@@ -48,7 +48,9 @@ fn special_register(t: &mut Translator) -> Translated {
             return Ok(value);
         }
         let (base, axis) = name.split_once('.').unwrap_or((name, ""));
-        let axis = [("X", Axis::X), ("Y", Axis::Y), ("Z", Axis::Z)].iter().find(|it| it.0 == axis).map(|it| it.1);
+        let axis = [("X", Axis::X), ("Y", Axis::Y), ("Z", Axis::Z)]
+            .into_iter()
+            .find_map(|(name, it)| (name == axis).then_some(it));
         let dag = t.dag();
         let mut from_lane = |start: u32, is_inverted: bool| {
             let operands = [dag.word(start), lane(dag)];
@@ -163,7 +165,7 @@ fn vote(t: &mut Translator) -> Translated {
 }
 
 fn match_lanes(t: &mut Translator) -> Translated {
-    let (needs_all, ty) = (t.required(&[("ANY", false), ("ALL", true)])?, t.integer_type().0);
+    let (needs_all, (ty, _)) = (t.required(&[("ANY", false), ("ALL", true)])?, t.integer_type());
     t.require(ty.bits() >= 32)?;
     let (flag, destination, value) = (t.optional_predicate_register()?, t.register()?, t.source(ty)?);
     let members = t.read(MEMBERS);

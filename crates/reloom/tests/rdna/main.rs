@@ -1,6 +1,7 @@
 //! AMD's assembly and code objects behave as the source that they were built from, and as AMD's manual says.
 
 mod containers;
+mod divisions;
 mod instructions;
 mod kernels;
 mod listings;

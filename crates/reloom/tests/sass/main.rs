@@ -2,6 +2,7 @@
 
 mod calls;
 mod containers;
+mod divisions;
 mod inline;
 mod instructions;
 mod kernels;

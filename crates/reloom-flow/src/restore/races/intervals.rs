@@ -86,7 +86,8 @@ impl Intervals {
     }
 
     pub fn segment(&self, step: StepId) -> Segment {
-        self.places[step].0
+        let (segment, _) = self.places[step];
+        segment
     }
 
     fn data(&self, step: StepId) -> &SegmentData {

@@ -156,7 +156,7 @@ impl<'a> Lanes<'a> {
         while let Some(id) = pending.pop() {
             match flow.dag[id].kind {
                 _ if !parts.insert(id) => {}
-                Kind::Phi(phi, _) => pending.extend(flow.incoming[phi].iter().map(|source| source.1)),
+                Kind::Phi(phi, _) => pending.extend(flow.sources(phi)),
                 _ => pending.extend(flow.dag[id].operands()),
             }
         }
@@ -216,7 +216,7 @@ impl<'a> Lanes<'a> {
             }
             (Kind::Op(Op::Select), _) => either(of(b)?.clone(), of(c)?),
             (Kind::Phi(phi, _), _) => {
-                let mut sources = of(id).into_iter().chain(self.flow.incoming[phi].iter().filter_map(|it| of(it.1)));
+                let mut sources = of(id).into_iter().chain(self.flow.sources(phi).filter_map(|it| of(it)));
                 let first = sources.next()?.clone();
                 sources.fold(first, either)
             }

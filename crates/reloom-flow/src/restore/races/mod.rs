@@ -2,7 +2,8 @@
 //!
 //! A write and a read that may reach one location from two threads, with no barrier between, race unless they are
 //! volatile. Threads of different warps can only count on such a pair if one waits, fences or tests a flag. Lanes of
-//! one warp can also count on running in lockstep, for two writes too, and on AMD's GPUs in global memory too. Each access of a pair becomes volatile, with all that run beside it.
+//! one warp can also count on running in lockstep, for two writes too, and on AMD's GPUs in global memory too. Each
+//! access of a pair becomes volatile, with all that run beside it.
 
 mod intervals;
 mod lanes;
@@ -15,7 +16,7 @@ use rustc_hash::FxHashSet;
 use self::intervals::{Intervals, Segment};
 use self::lanes::{Lanes, Rows};
 use super::branches;
-use crate::layout::Offsets;
+use crate::layout::{Bounds, Offsets};
 use crate::{Action, Dag, Flow, Id, Step, StepId};
 
 /// Past this many pairs, the rest are taken to race.
@@ -32,7 +33,7 @@ struct Touch {
     offset: Option<Id>,
     bytes: u32,
     /// The first byte and the last that it can be.
-    range: Option<(i64, i64)>,
+    range: Option<Bounds>,
     reads: bool,
     writes: bool,
     is_weak: bool,
@@ -40,7 +41,7 @@ struct Touch {
 
 impl Touch {
     fn is_apart_from(&self, other: &Touch) -> bool {
-        self.range.zip(other.range).is_some_and(|(a, b)| a.1 < b.0 || b.1 < a.0)
+        self.range.zip(other.range).is_some_and(|(a, b)| a.is_apart_from(b))
     }
 }
 
@@ -51,10 +52,7 @@ fn touches(flow: &Flow, max_threads: Option<u32>, space: Space) -> Vec<Touch> {
         let data = &flow.steps[step];
         let access = data.access().filter(|it| it.space == space || it.space == Space::Generic && it.is_strong())?;
         let offset = (access.space == space).then(|| data.operands[0]);
-        let range = offset
-            .filter(|_| space == Space::Shared)
-            .and_then(|it| offsets.range(it))
-            .map(|(least, most)| (least, most + i64::from(access.bytes()) - 1));
+        let range = offset.filter(|_| space == Space::Shared).and_then(|it| offsets.reach(it, access.bytes()));
         let reads = !matches!(data.action, Action::Effect(Effect::Store(_)));
         let writes = !matches!(data.action, Action::Effect(Effect::Load(_)));
         Some(Touch { step, block, offset, bytes: access.bytes(), range, reads, writes, is_weak: !access.is_strong() })

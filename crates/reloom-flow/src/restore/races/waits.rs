@@ -29,7 +29,7 @@ pub fn first_guesses(flow: &Flow) -> FxHashSet<StepId> {
     while let Some(id) = pending.pop() {
         match flow.dag[id].kind {
             _ if !seen.insert(id) => {}
-            Kind::Phi(phi, _) => pending.extend(flow.incoming[phi].iter().map(|source| source.1)),
+            Kind::Phi(phi, _) => pending.extend(flow.sources(phi)),
             Kind::Result(step, _) | Kind::ResultPair(step, _) => {
                 loads.extend(flow.steps[step].access().is_some_and(|it| !it.is_strong()).then_some(step));
             }
@@ -47,7 +47,7 @@ fn sources(flow: &Flow, blocks: &FxHashSet<Block>, steps: &FxHashSet<StepId>, mu
             _ if !seen.insert(id) => {}
             Kind::Phi(phi, block) if blocks.contains(&block) => {
                 found.push(id);
-                pending.extend(flow.incoming[phi].iter().map(|source| source.1));
+                pending.extend(flow.sources(phi));
             }
             Kind::Result(step, _) | Kind::ResultPair(step, _) if steps.contains(&step) => {
                 found.push(id);

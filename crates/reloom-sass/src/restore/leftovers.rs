@@ -7,8 +7,8 @@ use cranelift_entity::SecondaryMap;
 use reloom_ir::graph::Block;
 use reloom_ir::{Effect, Op, Sign};
 
-use super::branches::facts;
-use crate::{Action, Dag, Flow, Id, Kind, Step, Substitution};
+use reloom_flow::restore::branches::facts;
+use reloom_flow::{Action, Dag, Flow, Id, Kind, Step, Substitution};
 
 /// How far into an address, or into one side of a select, old values are looked for.
 const MAX_DEPTH: u32 = 8;
@@ -95,7 +95,7 @@ fn bits_read(flow: &Flow) -> SecondaryMap<Id, u64> {
     let (dag, steps) = (&flow.dag, flow.placed_steps());
     let inputs = steps.iter().map(|&it| &flow.steps[it]).flat_map(|step| {
         let own = step.operands.iter().enumerate().filter(|&(at, _)| Some(at) != passed_on(step));
-        own.map(|it| it.1).chain([&step.guard])
+        own.map(|(_, operand)| operand).chain([&step.guard])
     });
     let roots = inputs.copied().chain(flow.blocks.values().filter_map(|it| it.exit.selector));
     let (mut pending, mut read): (Vec<(Id, u64)>, SecondaryMap<Id, u64>) =
@@ -108,7 +108,7 @@ fn bits_read(flow: &Flow) -> SecondaryMap<Id, u64> {
         let [a, b, c, ..] = node.slots;
         let and_below = u64::MAX.unbounded_shr(bits.leading_zeros());
         match node.kind {
-            Kind::Phi(phi, _) => pending.extend(flow.incoming[phi].iter().map(|source| (source.1, bits))),
+            Kind::Phi(phi, _) => pending.extend(flow.sources(phi).map(|source| (source, bits))),
             Kind::Result(step, _) => {
                 let step = &flow.steps[step];
                 pending.extend(passed_on(step).map(|at| (step.operands[at], bits)))

@@ -7,7 +7,7 @@ use cranelift_entity::SecondaryMap;
 use reloom_ir::{Access, Effect, Op, Space, Type};
 use rustc_hash::FxHashSet;
 
-use crate::{Action, Flow, Id, Kind, Step, StepId, Substitution};
+use reloom_flow::{Action, Flow, Id, Kind, Step, StepId, Substitution};
 
 /// The load whose lanes, in order, are all that a store writes.
 fn copied_from(flow: &Flow, store: &Step) -> Option<StepId> {
@@ -28,7 +28,7 @@ fn read_whole(flow: &Flow, live: &[Id]) -> SecondaryMap<Id, bool> {
     for node in live.iter().map(|&id| &flow.dag[id]) {
         match node.kind {
             Kind::High | Kind::Op(Op::Truncate) if node.ty == Type::I16 => {}
-            Kind::Phi(phi, _) => flow.incoming[phi].iter().for_each(|source| is_whole[source.1] = true),
+            Kind::Phi(phi, _) => flow.sources(phi).for_each(|source| is_whole[source] = true),
             _ => node.operands().iter().for_each(|&operand| is_whole[operand] = true),
         }
     }
