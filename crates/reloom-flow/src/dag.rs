@@ -110,6 +110,8 @@ struct Entry {
     node: Node,
     line: u32,
     possible_bits: u64,
+    /// The last stage whose rules knew no better form of it.
+    settled_in: Option<Stage>,
 }
 
 pub struct Dag {
@@ -160,6 +162,10 @@ impl Dag {
         self.rewritten.clear();
     }
 
+    pub(crate) fn is_settled(&self, id: Id) -> bool {
+        self[id].count == 0 || self.entries[id].settled_in == Some(self.stage)
+    }
+
     pub fn line_of(&self, id: Id) -> u32 {
         self.entries[id].line
     }
@@ -192,6 +198,7 @@ impl Dag {
         let (rules, stage) = (self.rules, self.stage);
         let better = rules.iter().filter(|&&(from, _)| from <= stage).find_map(|(_, rule)| rule(self, node));
         let id = better.unwrap_or_else(|| self.intern(node));
+        self.entries[id].settled_in = self.entries[id].settled_in.max(better.is_none().then_some(stage));
         self.depth -= 1;
         self.rewritten.insert(node, id);
         id
@@ -201,7 +208,8 @@ impl Dag {
         if let Some(&id) = self.interned.get(&node) {
             return id;
         }
-        let id = self.entries.push(Entry { node, line: self.line, possible_bits: self.bits_of(&node) });
+        let possible_bits = self.bits_of(&node);
+        let id = self.entries.push(Entry { node, line: self.line, possible_bits, settled_in: None });
         self.interned.insert(node, id);
         id
     }

@@ -4,6 +4,7 @@
 
 use reloom_ir::{Op, Type};
 use rustc_hash::FxHashMap;
+use smallvec::{SmallVec, smallvec};
 
 use crate::{Dag, Id, Kind};
 
@@ -91,8 +92,13 @@ impl Polynomials {
         Polynomial::new(terms, ty)
     }
 
-    fn of(&mut self, dag: &Dag, root: Id, ty: Type) -> Polynomial {
-        let mut pending = vec![root];
+    fn of(&mut self, dag: &Dag, id: Id, ty: Type) -> Polynomial {
+        self.compute(dag, id, ty);
+        self.known[&(id, ty)].clone()
+    }
+
+    fn compute(&mut self, dag: &Dag, root: Id, ty: Type) {
+        let mut pending: SmallVec<[Id; 8]> = smallvec![root];
         while let Some(&id) = pending.last() {
             if self.known.contains_key(&(id, ty)) {
                 pending.pop();
@@ -104,7 +110,6 @@ impl Polynomials {
                 self.known.insert((id, ty), capped);
             }
         }
-        self.known[&(root, ty)].clone()
     }
 
     fn derive(&mut self, dag: &Dag, id: Id, ty: Type) -> Polynomial {
@@ -177,10 +182,11 @@ impl Dag {
     pub fn distance(&self, from: Id, to: Id) -> Option<i64> {
         let ty = Some(self.width(from)).filter(|&ty| ty == self.width(to) && ty.bits() >= Type::I32.bits())?;
         let mut all = self.polynomials.borrow_mut();
-        match all.of(self, to, ty).plus(-1, &all.of(self, from, ty), ty).0[..] {
-            [] => Some(0),
-            [(ONE, bits)] => Some(ty.signed(bits)),
-            _ => None,
-        }
+        [from, to].into_iter().for_each(|id| all.compute(self, id, ty));
+        let [(start, a), (end, b)] = [from, to].map(|id| match &all.known[&(id, ty)].0[..] {
+            [(ONE, constant), rest @ ..] => (*constant, rest),
+            rest => (0, rest),
+        });
+        (a == b).then(|| ty.signed(end.wrapping_sub(start)))
     }
 }

@@ -4,7 +4,7 @@ use cranelift_entity::SecondaryMap;
 use reloom_ir::Op;
 use reloom_ir::graph::Block;
 use rustc_hash::{FxHashMap, FxHashSet};
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use crate::{BlockData, Dag, Exit, Flow, Id, Kind, StepId};
 
@@ -41,22 +41,30 @@ impl Substitution {
     }
 
     pub fn apply(&mut self, dag: &mut Dag, root: Id) -> Id {
-        let mut pending = vec![root];
+        let mut pending: SmallVec<[Id; 16]> = smallvec![root];
         while let Some(&id) = pending.last() {
             if self.made.contains_key(&id) {
                 pending.pop();
                 continue;
             }
             let (node, replacement) = (dag[id], self.replaced.get(&id));
-            let inputs = replacement.map_or(node.operands(), std::slice::from_ref);
-            let before = pending.len();
-            pending.extend(inputs.iter().filter(|input| !self.made.contains_key(input)));
-            if pending.len() == before {
-                let inputs: SmallVec<[Id; 5]> = inputs.iter().map(|input| self.made[input]).collect();
+            let sources = replacement.map_or(node.operands(), std::slice::from_ref);
+            let mut inputs: SmallVec<[Id; 5]> = SmallVec::new();
+            for source in sources {
+                match self.made.get(source) {
+                    Some(&made) => inputs.push(made),
+                    None => pending.push(*source),
+                }
+            }
+            if inputs.len() == sources.len() {
                 dag.line = dag.line_of(id);
-                let made =
-                    replacement.map_or_else(|| dag.make_from(node.kind, node.ty, node.from, &inputs), |_| inputs[0]);
+                let made = match replacement {
+                    Some(_) => inputs[0],
+                    None if dag.is_settled(id) && inputs[..] == *sources => id,
+                    None => dag.make_from(node.kind, node.ty, node.from, &inputs),
+                };
                 self.made.insert(id, made);
+                pending.pop();
             }
         }
         self.made[&root]

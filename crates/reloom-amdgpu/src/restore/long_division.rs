@@ -141,11 +141,12 @@ fn cofactors(dag: &mut Dag, values: &[Id], test: impl Fn(&Dag, Id) -> bool) -> V
     words
 }
 
-/// Each way to make a value of one or two of the first of these words.
+/// Each way to make a value of one or two of the first of these words, the earliest first.
 fn pairs(words: &[Id]) -> Vec<Words> {
     let words = &words[..words.len().min(MAX_WORDS)];
-    let ordered = words.iter().flat_map(|&low| words.iter().map(move |&high| [low, high]));
-    ordered.filter(|[low, high]| low != high).chain(words.iter().map(|&low| [low, Dag::ZERO])).collect()
+    let ordered =
+        (0..words.len()).flat_map(|at| words[..at].iter().flat_map(move |&it| [[it, words[at]], [words[at], it]]));
+    ordered.chain(words.iter().map(|&low| [low, Dag::ZERO])).collect()
 }
 
 /// The dividend is among what is multiplied by something that comes from the estimate.

@@ -159,13 +159,8 @@ fn recorded(ranges: &[(u32, u32)], declared: Option<Vec<Declared>>, reads: &Read
         let scalar = scalar.filter(|ty| ty.bytes() == size && reaches(&size) && !is_indexed);
         let least = match declared.as_ref().map(|declared| declared[index]) {
             Some(Declared::Vector(_, align)) => align,
-            _ => {
-                if reads.has_pair_in(offset, size) {
-                    8
-                } else {
-                    4
-                }
-            }
+            _ if reads.has_pair_in(offset, size) => 8,
+            _ => 4,
         };
         let align = (0..12).map(|power| least.min(natural) << power).find(reaches).unwrap_or(natural);
         end = offset + size;

@@ -33,9 +33,7 @@ fn constant_part(dag: &Dag, address: Id, depth: usize) -> u64 {
 fn origin(flow: &Flow, value: Id) -> Option<(Space, u64)> {
     let dag = &flow.dag;
     let sources = std::iter::successors(Some(value), |&id| <[Id; 1]>::try_from(dag[id].operands()).ok().map(|[it]| it));
-    let (Kind::Result(step, _) | Kind::ResultPair(step, _)) = dag[sources.take(MAX_DEPTH).last()?].kind else {
-        return None;
-    };
+    let step = dag[sources.take(MAX_DEPTH).last()?].kind.step()?;
     let (Action::Effect(Effect::Load(access)), &[address]) = (&flow.steps[step].action, &flow.steps[step].operands[..])
     else {
         return None;

@@ -18,11 +18,21 @@ fn is_ellipsis(text: &str) -> bool {
     text == "…" || text.len() >= 3 && text.bytes().all(|byte| byte == b'.')
 }
 
+/// Where two bytes first stand side by side. On a line this short, a search for a string costs more to set up.
+fn find_pair(text: &str, first: u8, seconds: &[u8]) -> Option<usize> {
+    text.match_indices(char::from(first))
+        .map(|(at, _)| at)
+        .find(|&at| text.as_bytes().get(at + 1).is_some_and(|it| seconds.contains(it)))
+}
+
 /// The comment that the text starts with, and what follows it.
 fn comment(text: &str) -> Option<(&str, &str)> {
     let (body, rest) = match text.strip_prefix("//") {
         Some(body) => (body, ""),
-        None => text.strip_prefix("/*")?.split_once("*/")?,
+        None => {
+            let open = text.strip_prefix("/*")?;
+            find_pair(open, b'*', b"/").map(|at| (&open[..at], &open[at + 2..]))?
+        }
     };
     Some((body.trim(), rest.trim_start()))
 }
@@ -37,7 +47,7 @@ impl<'a> Line<'a> {
             is_elided |= is_ellipsis(body);
             rest = after;
         }
-        let end = ["//", "/*"].iter().filter_map(|opening| rest.find(opening)).min().unwrap_or(rest.len());
+        let end = find_pair(rest, b'/', b"/*").unwrap_or(rest.len());
         let (text, mut rest) = rest.split_at(end);
         let encoding = comment(rest).filter(|_| rest.starts_with("/*")).and_then(|(body, _)| integer(body));
         while let Some((_, after)) = comment(rest) {

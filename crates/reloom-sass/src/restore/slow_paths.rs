@@ -216,6 +216,9 @@ pub fn unclaimed_check(flow: &Flow) -> Option<Diagnostic> {
 
 /// Removes those of these branches whose sides do nothing, and give the same.
 pub fn remove_idle(flow: &mut Flow, branches: &[Block]) {
+    if branches.is_empty() {
+        return;
+    }
     let predecessors = flow.dominators().predecessors;
     for &branch in branches {
         let &[first, _] = &flow.blocks[branch].exit.targets[..] else { continue };

@@ -36,6 +36,9 @@ fn read_whole(flow: &Flow, live: &[Id]) -> SecondaryMap<Id, bool> {
 }
 
 pub fn split_shared(flow: &mut Flow) {
+    if flow.steps.values().all(|step| step.access().is_none_or(|it| it.space != Space::Shared)) {
+        return;
+    }
     let (live, steps) = (flow.live(), flow.placed_steps());
     let copies = steps.iter().filter_map(|&store| Some([store, copied_from(flow, &flow.steps[store])?])).flatten();
     let pairs = live.iter().filter_map(|&id| match flow.dag[id].kind {

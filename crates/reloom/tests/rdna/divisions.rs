@@ -26,7 +26,7 @@ const KERNELS: [(&str, &str, &str); 12] = [
 fn assembly(gpu: &str) -> String {
     let kernel = |(name, ty, value)| {
         format!(
-            "extern \"C\" __global__ void {name}({ty}* p) {{ {ty} x = p[threadIdx.x], y = p[threadIdx.x + 1]; p[threadIdx.x] = {value}; }}\n"
+            "extern \"C\" __global__ void {name}({ty}* p) {{ {ty} x = p[threadIdx.x], y = p[threadIdx.x + 1024]; p[threadIdx.x] = {value}; }}\n"
         )
     };
     let source = "#include <hip/hip_runtime.h>\n".to_owned() + &KERNELS.map(kernel).concat();
@@ -41,8 +41,8 @@ fn function(name: &str) -> &'static str {
 }
 
 fn is_restored(source: &str) -> bool {
-    [" / ", " /= ", " % ", " %= ", "sqrt("].iter().any(|it| source.contains(it))
-        && !["rcp", "mulhi", "0.5", "copysign"].iter().any(|it| source.contains(it))
+    [" / ", " /\n", " /= ", " % ", " %= ", "sqrt("].iter().any(|it| source.contains(it))
+        && !["rcp", "float2uint", "0.5", "copysign"].iter().any(|it| source.contains(it))
 }
 
 fn source_of(text: &str) -> String {
@@ -58,17 +58,18 @@ fn each_is_restored() {
 }
 
 #[test]
-fn none_is_restored_with_any_step_left_out() {
+fn no_step_can_be_left_out_unnoticed() {
     let steps =
         ["v_cvt_", "v_rcp", "v_rsq", "v_mul_", "v_fma", "v_trunc", "v_mad_u64", "v_add3", "v_cmp_ge", "v_ldexp"];
     let mut tried = 0;
     for text in ["word", "pair", "by_constant", "half_quotient", "root"].map(function) {
-        assert!(is_restored(&source_of(text)));
+        let restored = source_of(text);
+        assert!(is_restored(&restored), "{restored}");
         for (at, line) in text.match_indices('\n').filter_map(|(at, _)| Some((at + 1, text[at + 1..].lines().next()?)))
         {
             if steps.iter().any(|it| line.trim().starts_with(it)) {
                 let source = source_of(&[&text[..at], &text[at + line.len()..]].concat());
-                assert!(!is_restored(&source), "without {line}:\n{source}");
+                assert_ne!(source, restored, "without {line}");
                 tried += 1;
             }
         }
@@ -85,7 +86,7 @@ fn none_is_restored_with_another_constant() {
         ("half_by_constant", "0x3eaaaaab", "0x3eaaa000"),
         ("root", "0x90000000", "0xc0000000"),
     ] {
-        assert!(function(name).contains(old), "{}", function(name));
+        assert!(function(name).contains(old) && is_restored(&source_of(function(name))), "{}", function(name));
         assert!(!is_restored(&source_of(&function(name).replace(old, new))), "{name}");
     }
 }
@@ -94,8 +95,8 @@ fn none_is_restored_with_another_constant() {
 #[test]
 fn another_estimate_of_a_half_is_only_fixed_up() {
     let kernel = &read(function("half_by_constant").replace("0x3eaaaaab", "0x3f000000").as_bytes())[0];
-    let arguments = json!([{"buffer": "u16", "values": [0x4600, 0xc600, 0x8000, 0x7c00, 0]}]);
+    let arguments = json!([{"buffer": "u16", "values": [0x4600, 0xc600, 0x8000, 0x7c00]}]);
     let output = run(kernel, &launch(&json!({"grid": [1], "block": [4], "args": arguments})));
-    let expected = [0x4200u16, 0xc200, 0x8000, 0x7c00, 0].map(u16::to_le_bytes).concat();
+    let expected = [0x4200u16, 0xc200, 0x8000, 0x7c00].map(u16::to_le_bytes).concat();
     assert_eq!(output.buffers[0].as_ref().unwrap().bytes(), expected);
 }

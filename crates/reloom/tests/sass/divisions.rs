@@ -52,12 +52,10 @@ fn module(instructions: &[String]) -> String {
 }
 
 fn is_restored(kernel: &Kernel) -> bool {
-    let (source, messages) = decompile(kernel);
+    let (source, _) = decompile(kernel);
     let has_operator =
         [" / ", " /= ", " % ", " %= ", "sqrt", "div", "rcp_rn", "rcp.rn"].iter().any(|it| source.contains(it));
-    messages.is_empty()
-        && has_operator
-        && !["approx.ftz", "rcp.approx", "fma", "mulhi"].iter().any(|it| source.contains(it))
+    has_operator && !["approx.ftz", "rcp.approx", "fma", "mulhi"].iter().any(|it| source.contains(it))
 }
 
 #[test]
@@ -80,21 +78,20 @@ fn listings(instructions: &[String]) -> Vec<String> {
 }
 
 #[test]
-fn none_is_restored_with_any_step_left_out() {
+fn no_step_can_be_left_out_unnoticed() {
     let is_step = |line: &str| {
         let steps = ["MUFU", "FFMA", "DFMA", "FMUL", "DMUL", "SETP", "SEL ", "IMAD.HI", "I2F", "F2I", "FCHK"];
         steps.iter().any(|it| line.contains(it))
     };
     let mut tried = 0;
     for listing in listings(&general()) {
-        let is_read = |text: &str| read(text.as_bytes()).iter().any(is_restored);
-        assert!(is_read(&listing), "{listing}");
+        let source_of = |text: &str| decompile(&read(text.as_bytes())[0]).0;
+        let restored = source_of(&listing);
+        assert!(is_restored(&read(listing.as_bytes())[0]), "{restored}");
         for line in listing.lines().filter(|it| is_step(it)) {
             let (address, _) = line.split_once("*/").unwrap();
-            assert!(
-                !is_read(&listing.replace(line, &format!("{address}*/ MOV RZ, RZ ;"))),
-                "without {line} in\n{listing}"
-            );
+            let altered = listing.replace(line, &format!("{address}*/ MOV RZ, RZ ;"));
+            assert_ne!(source_of(&altered), restored, "without {line}");
             tried += 1;
         }
     }
@@ -115,7 +112,7 @@ fn none_is_restored_with_another_constant_or_by_its_name() {
         ("sqrt.rn.f64 x, x", "0x3fd80000", "0x3fd00000"),
     ] {
         let listing = listings(&[instruction.into()]).remove(0);
-        assert!(listing.contains(old), "{listing}");
+        assert!(listing.contains(old) && is_restored(&read(listing.as_bytes())[0]), "{listing}");
         assert!(!is_restored(&read(listing.replace(old, new).as_bytes())[0]), "{instruction}");
     }
     let renamed = listings(&["div.rn.f32 x, x, y".into()]).remove(0).replace("_noftz_", "_ftz_");

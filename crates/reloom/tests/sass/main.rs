@@ -1,5 +1,6 @@
 //! SASS from ptxas behaves as the PTX that it was made from, in every form that it is stored in.
 
+mod atomics;
 mod calls;
 mod containers;
 mod divisions;

@@ -15,7 +15,7 @@ KERNEL(newton_step) {
 
 // The fast path of a reciprocal and its check, with another slow path.
 KERNEL(own_slow_path) {
-  float x = __uint_as_float(in[threadIdx.x] >> threadIdx.x), r = estimate(x), error = -fmaf(x, r, -1.0f);
+  float x = __uint_as_float(in[threadIdx.x] >> threadIdx.x | 1), r = estimate(x), error = -fmaf(x, r, -1.0f);
   asm("add.ftz.f32 %0, %0, 0f80000000;" : "+f"(error));
   bool is_fast = (__float_as_uint(x) + 0x1800000 & 0x7f800000) > 0x1ffffff;
   out[threadIdx.x] = __float_as_uint(is_fast ? fmaf(r, error, r) : 7.0f);
@@ -31,38 +31,10 @@ KERNEL(uncorrected_quotient) {
   out[threadIdx.x] = rough_quotient(b * 1000003, b);
 }
 
-KERNEL(squared_count) {
-  unsigned lanes = __activemask(), count = __popc(lanes);
-  if (threadIdx.x == 0) out[1] = in[0];
-  unsigned lane;
-  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
-  if (lane == 31 - __clz(lanes)) atomicAdd(out, count * count);
-}
-
-KERNEL(count_is_stored) {
-  unsigned lanes = __activemask(), count = __popc(lanes), lane;
-  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
-  if (lane == 31 - __clz(lanes)) atomicAdd(out, count);
-  out[threadIdx.x + 1] = count;
-}
-
-KERNEL(leader_increments) {
-  unsigned lane;
-  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
-  if (lane == 31 - __clz(__activemask())) atomicInc(out, 1000);
-}
-
-KERNEL(leaders_address) {
-  unsigned lanes = __activemask(), lane;
-  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
-  if (lane == 31 - __clz(lanes)) atomicAdd(out + (in[threadIdx.x] & 31), __popc(lanes));
-}
-
 // The constant that leaves the index lands two arrays before.
 __constant__ unsigned first[4] = {1, 2, 3, 4}, second[4] = {5, 6, 7, 8}, third[4] = {9, 10, 11, 12};
 
 KERNEL(moved_constant) {
-  unsigned i = in[threadIdx.x] % 4;
-  asm("add.u32 %0, %0, 7;" : "+r"(i));
-  out[threadIdx.x] = first[i - 7] + 16 * second[i - 7] + 256 * third[(size_t)i - 7];
+  size_t i = in[0] % 10;
+  out[threadIdx.x] = first[i - 9] + 16 * second[i - 9] + 256 * third[i - 7];
 }

@@ -158,10 +158,8 @@ pub fn mark_lockstep(flow: &mut Flow, max_threads: Option<u32>, space: Space) {
         }
     }
     for step in ordered {
-        flow.steps[step]
-            .access_mut()
-            .into_iter()
-            .for_each(|it| (it.ordering, it.cache) = (Ordering::Volatile, Cache::Default));
+        let Some(access) = flow.steps[step].access_mut() else { continue };
+        (access.ordering, access.cache) = (Ordering::Volatile, Cache::Default);
     }
 }
 
