@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 
 use crate::linear::Linear;
 
-/// Past this many operations on tests, nothing more is proved. The longest template and its code take 3,000.
+/// Past this many operations on tests nothing more is proved, since diagrams of arbitrary code can grow exponentially.
 const MAX_WORK: usize = 50_000;
 
 /// A word or a condition that diagrams do not look into.

@@ -8,7 +8,7 @@ use crate::diagram::Atom;
 use crate::{Float, Forms, Pair, Word};
 
 const SIGN_BIT: u32 = 1 << 31;
-/// A reading that has looked at this many values takes any others as unknown. The longest sequence has 400.
+/// A reading that has looked at this many values takes any others as unknown, so a wrong guess costs little.
 const MAX_VALUES: usize = 1000;
 
 pub struct Reading<'a> {

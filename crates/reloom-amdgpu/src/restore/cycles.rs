@@ -15,7 +15,7 @@ pub fn remove(flow: &mut Flow) {
         for &(phi, id) in &phis {
             let value_of =
                 |it: Id| if matches!(flow.dag[it].kind, Kind::Phi(..)) { values.get(&it).copied() } else { Some(it) };
-            let mut sources = flow.sources(phi).filter_map(|source| value_of(source));
+            let mut sources = flow.sources(phi).filter_map(value_of);
             let only =
                 sources.next().filter(|&first| sources.all(|other| other == first) && values.get(&id) != Some(&id));
             has_changed |= values.insert(id, only.unwrap_or(id)) != only.or(Some(id));

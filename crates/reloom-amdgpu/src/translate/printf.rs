@@ -13,6 +13,8 @@ use super::{Translated, Translator};
 use crate::program::Site;
 use crate::values::Build;
 
+/// Where among the hidden arguments the runtime passes the buffer.
+const HOSTCALL_BUFFER: u32 = 80;
 /// Offsets in the buffer. Its first three words point to the other parts.
 const PARTS: [u32; 3] = [0x1000, PAYLOAD, 0x3000];
 const PAYLOAD: u32 = 0x2000;
@@ -72,7 +74,8 @@ impl Translator<'_> {
         let (message, dag) = (self.printing.as_mut()?, &mut self.out.flow.dag);
         if message.buffer.is_none() && access.ordering == Ordering::Volatile {
             let start = dag.with(Op::Add, address, u64::from(FREE_PACKETS).wrapping_neg());
-            message.buffer = matches!(dag[start].kind, Kind::Bank(0, _)).then_some(start);
+            let hostcall = self.setup.hidden_start.map(|it| Kind::Bank(0, it + HOSTCALL_BUFFER));
+            message.buffer = (Some(dag[start].kind) == hostcall).then_some(start);
         }
         let Some(offset) = self.offset_in_buffer(address) else { return self.load_string(access.ty, address) };
         let (message, dag) = (self.printing.as_ref()?, &mut self.out.flow.dag);
@@ -116,6 +119,9 @@ impl Translator<'_> {
 
     /// What the atomic gives, if it is on the buffer. Every exchange succeeds.
     pub(super) fn atomic_for_printf(&mut self, operands: &[Id]) -> Translated<Option<Id>> {
+        if self.printing.as_ref().is_some_and(|message| message.buffer.is_none()) {
+            return Err(self.error("this starts like a call to the host, but not on the runtime's buffer"));
+        }
         let Some(offset) = self.offset_in_buffer(operands[0]) else { return Ok(None) };
         match offset {
             READY_PACKETS => self.receive_packet()?,

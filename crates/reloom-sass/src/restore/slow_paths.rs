@@ -20,7 +20,7 @@ const FMA: Op = Op::Fma(FloatMode::STRICT);
 const OPERAND_DEPTH: usize = 3;
 /// Far enough into a slow path's input to get to the operand or to the fast path.
 const INPUT_DEPTH: usize = 6;
-/// The longest fast path, with its check, is 18 operations deep.
+/// Far enough for any fast path with its check, and no further, so that a wrong guess costs little.
 const SEQUENCE_DEPTH: usize = 24;
 
 type Predecessors = SecondaryMap<Block, Vec<Block>>;

@@ -144,3 +144,11 @@ fn the_page_lists_every_opcode() {
     let table: String = reloom_amdgpu::opcodes().into_iter().map(row).collect();
     assert!(include_str!("../../../../docs/amd-input.md").contains(&table), "docs/amd-input.md should have:\n{table}");
 }
+
+#[test]
+fn a_list_of_the_kernels_own_is_not_taken_for_the_hosts() {
+    let body = "v_mbcnt_lo_u32_b32 v3, -1, 0 | v_readfirstlane_b32 s20, v3 | v_mov_b32 v4, 0 | \
+        global_load_b64 v[7:8], v4, s[2:3] offset:24 glc | v_mov_b32 v5, 1 | v_mov_b32 v6, s20 | \
+        global_atomic_cmpswap_b64 v[5:6], v4, v[5:8], s[2:3] offset:24 glc | s_sendmsg sendmsg(MSG_INTERRUPT)";
+    assert!(refusal(kernel(body).as_bytes()).contains("not on the runtime's buffer"));
+}

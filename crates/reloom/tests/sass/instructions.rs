@@ -66,3 +66,21 @@ fn immediates_and_nans_at_unusual_widths() {
         assert_agree(&bodies, &read(opcodes::module(&values, generation).as_bytes()), &read(&cubin));
     }
 }
+
+/// The indices wrap on these values, and the addresses are stored as numbers.
+#[test]
+fn an_address_keeps_the_width_and_the_sign_of_its_index() {
+    let indices = ["add.s32 %r, %a, 1;", "sub.s32 %r, %a, %b;", "mad.lo.s32 %r, %a, %b, 5;", "shl.b32 %r, %a, 2;"];
+    let addresses = [
+        "mad.wide.s32 %R, %r, 4, %A;",
+        "mad.wide.u32 %R, %r, 12, %A;",
+        "cvt.s64.s32 %R, %r; shl.b64 %R, %R, 3; add.s64 %R, %R, %A; add.s64 %R, %R, -8;",
+        "cvt.u64.u32 %R, %r; mad.lo.s64 %R, %R, %B, %A; add.s64 %R, %R, 0x100000000;",
+        "mul.wide.s32 %R, %r, %b; sub.s64 %R, %A, %R;",
+    ];
+    let bodies: Vec<String> = indices.iter().flat_map(|index| addresses.map(|it| format!("{index} {it}"))).collect();
+    for generation in [75, 90, 120] {
+        let ptx = opcodes::module(&bodies, generation);
+        assert_agree(&bodies, &read(ptx.as_bytes()), &read(&assemble(&ptx, generation)));
+    }
+}

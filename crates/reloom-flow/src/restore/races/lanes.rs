@@ -216,7 +216,7 @@ impl<'a> Lanes<'a> {
             }
             (Kind::Op(Op::Select), _) => either(of(b)?.clone(), of(c)?),
             (Kind::Phi(phi, _), _) => {
-                let mut sources = of(id).into_iter().chain(self.flow.sources(phi).filter_map(|it| of(it)));
+                let mut sources = of(id).into_iter().chain(self.flow.sources(phi).filter_map(of));
                 let first = sources.next()?.clone();
                 sources.fold(first, either)
             }
