@@ -1,6 +1,7 @@
 //! Tasks for reloom's developers: `cargo xtask --help`.
 
 mod campaign;
+mod catalogue;
 
 use std::process::ExitCode;
 
@@ -12,18 +13,20 @@ use clap::Parser;
 enum Task {
     /// Compare random kernels, read and decompiled from each form of input, with their source's CPU build
     Campaign(campaign::Options),
+    /// Add the digests of a CUDA toolkit's maths functions to the catalogue
+    Catalogue(catalogue::Options),
 }
 
 fn main() -> ExitCode {
-    let Task::Campaign(options) = Task::parse();
-    match campaign::run(&options) {
-        Ok(summary) => {
+    let outcome = match Task::parse() {
+        Task::Campaign(options) => campaign::run(&options).map(|summary| {
             print!("{summary}");
             ExitCode::from(u8::from(summary.total().wrong() > 0))
-        }
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::from(2)
-        }
-    }
+        }),
+        Task::Catalogue(options) => catalogue::run(&options).map(|()| ExitCode::SUCCESS),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::from(2)
+    })
 }

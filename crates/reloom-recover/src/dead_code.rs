@@ -72,10 +72,6 @@ impl<'a, 'm> Liveness<'a, 'm> {
                 let local = self.code.pointer_under(operands[0]).filter(is_local);
                 !access.is_plain() || local.is_none_or(|base| self.needed.contains(base))
             }
-            StatementKind::Effect { effect: Effect::Call(callee), operands, .. } => {
-                let takes_memory = operands.iter().any(|&it| self.code.pointer_under(it).is_some());
-                takes_memory || !crate::library::is_helper(&self.code.module.functions[*callee].interface)
-            }
             StatementKind::Effect { effect, .. } => *effect != Effect::ActiveMask,
             kind => matches!(kind, StatementKind::Return(_) | StatementKind::Goto(_) | StatementKind::Label(_)),
         }

@@ -18,7 +18,7 @@ mod reroll;
 mod trial;
 mod types;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use pipeline::PASSES;
@@ -26,6 +26,7 @@ use rayon::prelude::*;
 use reloom_ir::graph;
 use reloom_ir::tree::{self, Program};
 use reloom_ir::{Body, Diagnostic, FunctionId, Interface, Symbol};
+use reloom_library::Rewritten;
 
 use crate::code::Code;
 use crate::pipeline::Recovery;
@@ -44,7 +45,7 @@ pub struct Options {
 
 #[derive(Default)]
 pub struct Recovered {
-    /// Has the ids of the input. Functions that were not asked for are `External`.
+    /// Has the ids of the input, and then any helpers. Functions that were not asked for are `External`.
     pub program: Program,
     /// How often each rule fired.
     pub statistics: BTreeMap<&'static str, u64>,
@@ -53,13 +54,16 @@ pub struct Recovered {
 
 /// Recovers `roots` and all that they refer to, in parallel on the current rayon pool, whose threads need large stacks.
 pub fn recover(module: &graph::Module, roots: &[Symbol], options: &Options) -> Recovered {
+    let keeps_bodies = options.exact || options.skip.iter().any(|it| it == "library");
+    let rewritten = if keeps_bodies { Rewritten::unchanged(module) } else { reloom_library::recognise(module, roots) };
+    let module = rewritten.declarations();
     let analyse = |id: FunctionId| {
         let function = &module.functions[id];
-        let graph = function.body.defined()?;
+        let graph = rewritten.graph(id)?;
         let work = || Recovery::analyse(Code::new(module, &function.interface, options), graph);
         Some((id, contained(&function.interface, work).flatten()))
     };
-    let needed: BTreeSet<Symbol> = roots.iter().flat_map(|&root| module.reachable(root)).collect();
+    let needed = rewritten.reachable(roots);
     let functions: Vec<FunctionId> =
         needed.iter().filter_map(|it| if let Symbol::Function(id) = *it { Some(id) } else { None }).collect();
     let mut analysed: Vec<_> = functions.into_par_iter().filter_map(analyse).collect();
@@ -84,6 +88,10 @@ pub fn recover(module: &graph::Module, roots: &[Symbol], options: &Options) -> R
         program: Program { module, globals: shared.globals, ..Program::default() },
         ..Recovered::default()
     };
+    let counts = [("library function", rewritten.recognised), ("library variant", rewritten.outlined)];
+    recovered
+        .statistics
+        .extend(counts.into_iter().filter(|&(_, count)| count > 0).map(|(rule, count)| (rule, count as u64)));
     for (id, result) in finished {
         recovered.program.module.functions[id].body = result.map_or_else(Body::Refused, |(tree, statistics, dump)| {
             statistics.into_iter().for_each(|(rule, count)| *recovered.statistics.entry(rule).or_default() += count);

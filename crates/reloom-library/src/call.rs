@@ -1,0 +1,97 @@
+//! What a body computes: a function of the maths library, applied to the body's arguments or to constants.
+
+use std::fmt;
+
+use reloom_ir::LibraryFunction::{self, *};
+use reloom_ir::{Op, Type, eval};
+
+use crate::term::ARGUMENTS;
+
+/// The functions that have bodies long enough to need the catalogue.
+pub const FUNCTIONS: &[LibraryFunction] = &[
+    Exp, Exp2, Exp10, Expm1, Log, Log2, Log10, Log1p, Pow, Sin, Cos, Tan, Asin, Acos, Atan, Atan2, Sinh, Cosh, Tanh,
+    Erf, Erfc, Cbrt, Fmod,
+];
+
+/// It is written as in C, such as `powf(|a|,2.5)`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    pub function: LibraryFunction,
+    /// `F32` or `F64`.
+    pub ty: Type,
+    pub operands: Vec<Operand>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Operand {
+    /// `a` or `b`.
+    Argument(usize),
+    /// `+a`: the same, where the body is right only if it is not less than zero.
+    NotNegative(usize),
+    /// `|a|`.
+    Magnitude(usize),
+    Constant(f64),
+}
+
+impl Call {
+    /// The function's name in C.
+    pub fn name(&self) -> String {
+        format!("{:?}{}", self.function, if self.ty == Type::F32 { "f" } else { "" }).to_lowercase()
+    }
+
+    pub fn parse(text: &str) -> Option<Self> {
+        let (name, operands) = text.strip_suffix(')')?.split_once('(')?;
+        let operands: Vec<Operand> = operands.split(',').map(Operand::parse).collect::<Option<_>>()?;
+        let calls = FUNCTIONS.iter().filter(|it| it.arity() == operands.len());
+        let mut calls =
+            calls.flat_map(|&function| [Type::F32, Type::F64].map(|ty| Self { function, ty, operands: vec![] }));
+        Some(Self { operands: operands.clone(), ..calls.find(|it| it.name() == name)? })
+    }
+
+    /// What libm gives, unless the arguments are ruled out.
+    pub(crate) fn value(&self, arguments: [u64; ARGUMENTS]) -> Option<u64> {
+        let mut values = [0; 3];
+        for (value, &operand) in values.iter_mut().zip(&self.operands) {
+            *value = match operand {
+                Operand::NotNegative(index) if eval::to_f64(self.ty, arguments[index]) < 0.0 => return None,
+                Operand::Argument(index) | Operand::NotNegative(index) => arguments[index],
+                Operand::Magnitude(index) => arguments[index] & self.ty.mask() >> 1,
+                Operand::Constant(value) => eval::from_f64(self.ty, value),
+            };
+        }
+        eval::eval(Op::Library(self.function), self.ty, self.ty, values)
+    }
+}
+
+impl Operand {
+    pub fn argument(self) -> Option<usize> {
+        match self {
+            Self::Argument(index) | Self::NotNegative(index) | Self::Magnitude(index) => Some(index),
+            Self::Constant(_) => None,
+        }
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let mut named = (0..ARGUMENTS).flat_map(|it| [Self::Argument(it), Self::NotNegative(it), Self::Magnitude(it)]);
+        named.find(|it| it.to_string() == text).or_else(|| text.parse().ok().map(Self::Constant))
+    }
+}
+
+impl fmt::Display for Operand {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        const NAMES: [char; ARGUMENTS] = ['a', 'b'];
+        match *self {
+            Self::Argument(index) => write!(f, "{}", NAMES[index]),
+            Self::NotNegative(index) => write!(f, "+{}", NAMES[index]),
+            Self::Magnitude(index) => write!(f, "|{}|", NAMES[index]),
+            Self::Constant(value) => write!(f, "{value:?}"),
+        }
+    }
+}
+
+impl fmt::Display for Call {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let operands: Vec<String> = self.operands.iter().map(Operand::to_string).collect();
+        write!(f, "{}({})", self.name(), operands.join(","))
+    }
+}

@@ -1,0 +1,87 @@
+//! Undoes the inlining of the maths library, on the graph.
+//!
+//! A tell-tale constant says where to look. The values around it are run symbolically from some supposed arguments, to
+//! terms in a normal form. One whose digest is in the [`Catalogue`] becomes [`Op::Library`]. One that only resembles a
+//! function becomes a call to a helper that holds its code. See `docs/library.md`.
+
+mod analysis;
+mod call;
+mod catalogue;
+mod context;
+mod edit;
+pub mod probe;
+mod rewritten;
+mod samples;
+mod search;
+mod symbolic;
+mod telltales;
+mod term;
+
+use std::collections::BTreeSet;
+
+pub use call::{Call, FUNCTIONS, Operand};
+pub use catalogue::{Catalogue, Key};
+use cranelift_entity::EntityRef;
+use rayon::prelude::*;
+use reloom_ir::graph::{Graph, Module, Operation};
+use reloom_ir::{FunctionId, Op, Symbol};
+pub use rewritten::Rewritten;
+
+use crate::analysis::Analysis;
+use crate::context::Context;
+use crate::edit::Helper;
+use crate::search::Substitute;
+use crate::telltales::Anchor;
+
+/// One function after the search.
+struct Change {
+    graph: Graph,
+    /// For each finding, its helper. Calls name that by its index here, counted on from the module's last function.
+    helpers: Vec<Option<Helper>>,
+}
+
+/// Rewrites `roots` and all that they refer to, in parallel on the current rayon pool.
+pub fn recognise<'m>(module: &'m Module, roots: &[Symbol]) -> Rewritten<'m> {
+    let needed: BTreeSet<Symbol> = roots.iter().flat_map(|&root| module.reachable(root)).collect();
+    let defined =
+        needed.iter().filter_map(|it| Some((it.function()?, module.functions[it.function()?].body.defined()?)));
+    let graphs: Vec<(FunctionId, &Graph)> = defined.collect();
+    let anchors: Vec<Vec<Anchor>> = graphs.par_iter().map(|(_, graph)| telltales::find(graph)).collect();
+    if anchors.iter().all(Vec::is_empty) {
+        return Rewritten::unchanged(module);
+    }
+    let context = Context::new(module, &needed);
+    let change = |((id, graph), anchors)| Some((id, rewrite(&context, graph, anchors)?));
+    Rewritten::new(module, graphs.into_par_iter().zip(anchors).filter_map(change).collect())
+}
+
+fn rewrite(context: &Context, graph: &Graph, mut anchors: Vec<Anchor>) -> Option<Change> {
+    anchors.extend(
+        graph.instructions().filter_map(|call| {
+            Some(Anchor { suspects: context.callee(call)?.suspects?, value: *call.results.first()? })
+        }),
+    );
+    if anchors.is_empty() {
+        return None;
+    }
+    let split = edit::split_joins(graph);
+    let function = Analysis::new(&split);
+    let findings = search::find(context, &function, Catalogue::built_in(), &anchors);
+    if findings.is_empty() {
+        return None;
+    }
+    let first_helper = context.module.functions.next_key();
+    let substituted = edit::substitute(&function, &findings, |index| FunctionId::new(first_helper.index() + index));
+    let finite = findings.iter().flat_map(|it| it.loops.iter().copied()).collect();
+    let mut changed = edit::remove_dead_code(substituted, context, &finite, first_helper);
+    edit::merge_joins(&mut changed, graph.blocks.len());
+    let helpers = findings.into_iter().map(|it| match it.substitute {
+        Substitute::Helper(helper) => Some(helper),
+        Substitute::Library(_) => None,
+    });
+    Some(Change { graph: changed, helpers: helpers.collect() })
+}
+
+fn library_calls(graph: &Graph) -> usize {
+    graph.instructions().filter(|it| matches!(it.operation, Operation::Pure(Op::Library(_)))).count()
+}

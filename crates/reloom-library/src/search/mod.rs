@@ -1,0 +1,201 @@
+//! Finds, around each tell-tale constant, the arguments and the result of the body that it belongs to.
+
+mod cuts;
+mod explore;
+mod resemblance;
+
+pub use explore::{Argument, Site};
+use explore::{Exploration, Users};
+use reloom_ir::Op;
+use reloom_ir::graph::{Block, Value};
+use rustc_hash::FxHashSet;
+
+use crate::analysis::Analysis;
+use crate::call::{Call, Operand};
+use crate::catalogue::{Catalogue, key};
+use crate::context::Context;
+use crate::edit::Helper;
+use crate::telltales::Anchor;
+use crate::term::{Term, Terms};
+
+/// Even `expf` has this many, and a guess that reaches fewer is not tried in its other orientations.
+const FEWEST_SITES: usize = 6;
+/// How many values that a body is combined with are tried as its other argument.
+const MOST_STRANGERS: usize = 4;
+
+/// A body, and what is to stand for it.
+pub struct Finding {
+    pub site: Site,
+    pub arguments: Vec<Argument>,
+    /// The site holds the negative of the result.
+    pub is_negated: bool,
+    pub substitute: Substitute,
+    /// The headers of loops that may go if nothing else needs them.
+    pub loops: Vec<Block>,
+}
+
+pub enum Substitute {
+    Library(Call),
+    Helper(Helper),
+}
+
+/// Some values that an anchor follows from, and what else does.
+struct Guess {
+    arguments: Vec<Argument>,
+    exploration: Exploration,
+}
+
+struct Search<'a> {
+    context: &'a Context<'a>,
+    function: &'a Analysis<'a>,
+    catalogue: &'a Catalogue,
+    users: Users,
+    terms: Terms,
+    findings: Vec<Finding>,
+    /// The values of the findings' sites.
+    found: FxHashSet<Value>,
+    /// The values inside the bodies that have been recognised.
+    covered: FxHashSet<Value>,
+}
+
+pub fn find(context: &Context, function: &Analysis, catalogue: &Catalogue, anchors: &[Anchor]) -> Vec<Finding> {
+    let (users, (terms, findings, found, covered)) = (explore::users(function.graph), Default::default());
+    let mut search = Search { context, function, catalogue, users, terms, findings, found, covered };
+    // The constant of `fmod` is in logarithms too, and costs more to rule out.
+    let mut anchors = anchors.to_vec();
+    anchors.sort_by_key(|it| (is_binary(it), function.place(it.value)));
+    let unexplained: Vec<_> = anchors.into_iter().filter_map(|it| Some((it, search.recognise(it)?))).collect();
+    for (anchor, guesses) in unexplained {
+        if !search.covered.contains(&anchor.value) {
+            search.outline(anchor, &guesses);
+        }
+    }
+    search.findings
+}
+
+fn is_binary(anchor: &Anchor) -> bool {
+    anchor.suspects.functions.iter().any(|it| it.arity() == 2)
+}
+
+impl Search<'_> {
+    /// If nothing around the anchor is in the catalogue, gives all that was tried.
+    fn recognise(&mut self, anchor: Anchor) -> Option<Vec<Guess>> {
+        if self.covered.contains(&anchor.value) {
+            return None;
+        }
+        let (function, ty) = (self.function, anchor.suspects.ty);
+        let (sources, mut guesses) = (function.sources(anchor.value)?, Vec::new());
+        let mut starts: Vec<Vec<Value>> =
+            cuts::singles(function, sources.clone(), ty).into_iter().map(|it| vec![it]).collect();
+        if is_binary(&anchor) && sources.iter().all(|&it| function.is_fixed(it)) {
+            starts.push(Vec::new());
+        }
+        for start in starts {
+            let first = guesses.len();
+            let mut is_found = self.try_arguments(anchor, &start, &mut guesses);
+            // The other argument may join after the constant, and powers of one base share their first half.
+            let strangers =
+                guesses.get(first).filter(|_| is_binary(&anchor)).map(|it| it.exploration.strangers.clone());
+            for others in self.other_arguments(strangers.unwrap_or_default(), anchor) {
+                let mut pairs =
+                    others.into_iter().filter(|it| !start.contains(it)).map(|it| [&start[..], &[it]].concat());
+                is_found |= pairs.any(|pair| self.try_arguments(anchor, &pair, &mut guesses));
+            }
+            // `cosh(x)` holds `exp(|x|)`.
+            if is_found && !start.iter().any(|&it| matches!(function.pure(it), Some((Op::FAbs, _)))) {
+                return None;
+            }
+        }
+        if self.covered.contains(&anchor.value) {
+            return None;
+        }
+        let pairs = if is_binary(&anchor) { cuts::pairs(function, sources, ty) } else { Vec::new() };
+        if pairs.iter().any(|pair| self.try_arguments(anchor, pair, &mut guesses)) {
+            return None;
+        }
+        Some(guesses)
+    }
+
+    /// For each stranger, the values that it may have been made from.
+    fn other_arguments(&self, strangers: Vec<Value>, anchor: Anchor) -> Vec<Vec<Value>> {
+        /// A value, its magnitude, and that scaled.
+        const NEAREST: usize = 3;
+        let mut seen = FxHashSet::default();
+        let each = strangers.into_iter().map(|stranger| {
+            let values = cuts::singles(self.function, vec![stranger], anchor.suspects.ty);
+            values.into_iter().take(NEAREST).filter(|&it| seen.insert(it)).collect::<Vec<_>>()
+        });
+        each.filter(|it| !it.is_empty()).take(MOST_STRANGERS).collect()
+    }
+
+    /// Says whether these values, in some order and with some signs, are the arguments of a body in the catalogue.
+    fn try_arguments(&mut self, anchor: Anchor, values: &[Value], guesses: &mut Vec<Guess>) -> bool {
+        for arguments in orientations(values) {
+            let exploration = self.explore(anchor, &arguments, false);
+            let mut is_found = self.look_up(&arguments, &exploration);
+            let is_promising = exploration.sites.len() >= FEWEST_SITES && !values.is_empty();
+            if !is_found && is_promising && arguments.iter().any(|&it| self.is_not_negative(it)) {
+                let simplified = self.explore(anchor, &arguments, true);
+                is_found = self.look_up(&arguments, &simplified);
+            }
+            guesses.push(Guess { arguments, exploration });
+            if is_found || !is_promising {
+                return is_found;
+            }
+        }
+        false
+    }
+
+    fn look_up(&mut self, arguments: &[Argument], exploration: &Exploration) -> bool {
+        let mut is_found = false;
+        for &(site, term) in &exploration.sites {
+            let Some((call, is_negated)) = self.listed(term, arguments) else { continue };
+            is_found = true;
+            let (arguments, loops) = (arguments.to_vec(), exploration.loops.clone());
+            self.add(
+                Finding { site, arguments, is_negated, substitute: Substitute::Library(call), loops },
+                exploration,
+            );
+        }
+        is_found
+    }
+
+    /// The call that the term is, and whether it is its negative.
+    fn listed(&mut self, term: Term, arguments: &[Argument]) -> Option<(Call, bool)> {
+        let negated = self.terms.negated(term);
+        let applies = |operand: &Operand| match *operand {
+            Operand::NotNegative(index) => self.is_not_negative(arguments[index]),
+            _ => true,
+        };
+        [(term, false), (negated, true)].into_iter().find_map(|(term, is_negated)| {
+            let call = self.catalogue.get(key(&self.terms[term].digest))?;
+            call.operands.iter().all(applies).then(|| (call.clone(), is_negated))
+        })
+    }
+
+    fn add(&mut self, finding: Finding, exploration: &Exploration) {
+        if !self.found.insert(finding.site.value) {
+            return;
+        }
+        let mut pending = finding.site.sources(self.function).unwrap_or_default();
+        while let Some(value) = pending.pop() {
+            if exploration.computed.contains(&value) && self.covered.insert(value) {
+                pending.extend(self.function.sources(value).unwrap_or_default());
+            }
+        }
+        self.findings.push(finding);
+    }
+}
+
+/// Each order and each choice of signs, the plain ones first.
+fn orientations(values: &[Value]) -> Vec<Vec<Argument>> {
+    let mut all = Vec::new();
+    for signs in 0..1 << values.len() {
+        let signed = values.iter().enumerate().map(|(at, &value)| Argument { value, is_negated: signs >> at & 1 == 1 });
+        all.push(signed.clone().collect());
+        if values.len() == 2 {
+            all.push(signed.rev().collect());
+        }
+    }
+    all
+}

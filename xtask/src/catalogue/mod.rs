@@ -1,0 +1,123 @@
+//! Adds the digests of the toolkit's maths functions to the catalogue of `reloom-library`.
+
+mod probes;
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use probes::Probe;
+use rayon::prelude::*;
+use reloom_ir::graph::Module;
+use reloom_library::Catalogue;
+use reloom_library::probe::{self, Unusable};
+use reloom_toolchain::NVCC;
+
+const CATALOGUE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/reloom-library/catalogue.txt");
+const ARCHITECTURES: &str = "sm_75,sm_80,sm_86,sm_89,sm_90,sm_100,sm_120";
+/// The default, and what changes a body. `-use_fast_math` implies some of these, and calls the intrinsics.
+const FLAGS: &[&[&str]] = &[&[], &["-ftz=true"], &["-prec-div=false", "-prec-sqrt=false"], &["-fmad=false"]];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The compiler of another toolkit. Its cubins are still read with the installed nvdisasm.
+    #[arg(long)]
+    nvcc: Option<PathBuf>,
+    /// Those that the compiler lacks are passed over
+    #[arg(long, value_delimiter = ',', default_value = ARCHITECTURES)]
+    arch: Vec<String>,
+    /// Drop what the catalogue has, which is of no use once the normal form or a reader has changed
+    #[arg(long)]
+    fresh: bool,
+    /// Keep the compiler's output in this folder, and use what is already there. Each toolkit needs its own.
+    #[arg(long)]
+    cache: Option<PathBuf>,
+}
+
+struct Build<'a> {
+    architecture: &'a str,
+    flags: &'a [&'a str],
+    folder: &'a Path,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let nvcc = options.nvcc.clone().or_else(|| NVCC.find()).context("nvcc was not found")?;
+    let scratch = tempfile::tempdir()?;
+    let folder = options.cache.as_deref().unwrap_or(scratch.path());
+    fs::create_dir_all(folder)?;
+    let supported = String::from_utf8(output(Command::new(&nvcc).arg("--list-gpu-code"))?)?;
+    let architectures = options.arch.iter().filter(|&name| supported.lines().any(|it| it == name));
+    let builds: Vec<Build> = architectures
+        .flat_map(|architecture| FLAGS.iter().map(move |flags| Build { architecture, flags, folder }))
+        .collect();
+    builds.par_iter().try_for_each(|it| it.compile(&nvcc))?;
+
+    let text = if options.fresh { String::new() } else { fs::read_to_string(CATALOGUE)? };
+    let mut catalogue = Catalogue::parse(&text).map_err(|line| anyhow!("the catalogue has a bad line: {line}"))?;
+    for build in &builds {
+        let unreadable = |why| anyhow!("{}: {why}", build.title());
+        let ptx = reloom_ptx::read(&fs::read_to_string(build.file("ptx"))?).map_err(unreadable)?;
+        harvest(&format!("PTX for {}", build.title()), &ptx[0], &build.probes(), &mut catalogue);
+        let sass = reloom_sass::read(&fs::read_to_string(build.file("sass"))?).map_err(unreadable)?;
+        harvest(&format!("cubin for {}", build.title()), &sass[0], &build.probes(), &mut catalogue);
+    }
+    Ok(fs::write(CATALOGUE, catalogue.to_string())?)
+}
+
+impl Build<'_> {
+    fn title(&self) -> String {
+        [&[self.architecture], self.flags].concat().join(" ")
+    }
+
+    fn file(&self, extension: &str) -> PathBuf {
+        self.folder.join(format!("{}.{extension}", self.title().replace([' ', '='], "")))
+    }
+
+    fn probes(&self) -> Vec<Probe> {
+        probes::all(self.flags.is_empty())
+    }
+
+    fn compile(&self, nvcc: &Path) -> Result<()> {
+        let (source, listing) = (probes::source(&self.probes()), self.file("sass"));
+        if listing.exists() {
+            if fs::read_to_string(self.file("cu"))? == source {
+                return Ok(());
+            }
+            fs::remove_file(&listing)?;
+        }
+        fs::write(self.file("cu"), source)?;
+        for (from, to) in [("cu", "ptx"), ("ptx", "cubin")] {
+            let mut command = Command::new(nvcc);
+            command.args([format!("-{to}"), format!("-arch={}", self.architecture)]).args(self.flags);
+            output(command.arg(self.file(from)).arg("-o").arg(self.file(to)))?;
+        }
+        Ok(fs::write(listing, reloom_toolchain::disassemble(&fs::read(self.file("cubin"))?, &[])?)?)
+    }
+}
+
+/// Adds each probe's entries, and prints which gave none.
+fn harvest(title: &str, module: &Module, probes: &[Probe], catalogue: &mut Catalogue) {
+    let entries = |(index, probe): (usize, &Probe)| {
+        let name = probes::name(index);
+        let (id, _) = module.kernels().find(|(_, it)| it.interface.name == name).ok_or(Unusable::Misshapen)?;
+        probe::entries(module, id, &probe.call, catalogue)
+    };
+    let outcomes: Vec<_> = probes.par_iter().enumerate().map(entries).collect();
+    let (mut added, mut unusable) = (0, BTreeMap::<Unusable, Vec<String>>::new());
+    for (probe, outcome) in probes.iter().zip(outcomes) {
+        match outcome {
+            Ok(entries) => added += entries.iter().filter(|(key, call)| catalogue.insert(*key, call)).count(),
+            Err(why) => unusable.entry(why).or_default().push(probe.call.to_string()),
+        }
+    }
+    println!("{title}: {added} new");
+    unusable.into_iter().for_each(|(why, calls)| println!("  {why:?}: {}", calls.join(" ")));
+}
+
+fn output(command: &mut Command) -> Result<Vec<u8>> {
+    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(output.status.success(), "{command:?} failed:\n{}", String::from_utf8_lossy(&output.stderr));
+    Ok(output.stdout)
+}
