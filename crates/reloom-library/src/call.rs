@@ -26,10 +26,14 @@ pub struct Call {
 pub enum Operand {
     /// `a` or `b`.
     Argument(usize),
-    /// `+a`: the same, where the body is right only if it is not less than zero.
-    NotNegative(usize),
     /// `|a|`.
     Magnitude(usize),
+    /// `+a`: the same, where the body is right only if that is neither zero nor subnormal.
+    Normal(usize),
+    /// `int(a)`: an `int`, converted. A compiler makes some of the body's tests before the conversion.
+    Integer(usize),
+    /// `float(a)`: the same for a `float`, in a function of doubles.
+    Single(usize),
     Constant(f64),
 }
 
@@ -48,14 +52,24 @@ impl Call {
         Some(Self { operands: operands.clone(), ..calls.find(|it| it.name() == name)? })
     }
 
-    /// What libm gives, unless the arguments are ruled out.
+    /// The type of the body's argument with this index.
+    pub fn argument_type(&self, index: usize) -> Type {
+        match self.operands.iter().find(|it| it.argument() == Some(index)) {
+            Some(Operand::Integer(_)) => Type::I32,
+            Some(Operand::Single(_)) => Type::F32,
+            _ => self.ty,
+        }
+    }
+
+    /// What libm gives.
     pub(crate) fn value(&self, arguments: [u64; ARGUMENTS]) -> Option<u64> {
         let mut values = [0; 3];
         for (value, &operand) in values.iter_mut().zip(&self.operands) {
             *value = match operand {
-                Operand::NotNegative(index) if eval::to_f64(self.ty, arguments[index]) < 0.0 => return None,
-                Operand::Argument(index) | Operand::NotNegative(index) => arguments[index],
-                Operand::Magnitude(index) => arguments[index] & self.ty.mask() >> 1,
+                Operand::Argument(index) => arguments[index],
+                Operand::Magnitude(index) | Operand::Normal(index) => arguments[index] & self.ty.mask() >> 1,
+                Operand::Integer(index) => eval::from_f64(self.ty, (arguments[index] as i32).into()),
+                Operand::Single(index) => eval::from_f64(self.ty, eval::to_f64(Type::F32, arguments[index])),
                 Operand::Constant(value) => eval::from_f64(self.ty, value),
             };
         }
@@ -66,13 +80,19 @@ impl Call {
 impl Operand {
     pub fn argument(self) -> Option<usize> {
         match self {
-            Self::Argument(index) | Self::NotNegative(index) | Self::Magnitude(index) => Some(index),
+            Self::Argument(index)
+            | Self::Normal(index)
+            | Self::Magnitude(index)
+            | Self::Integer(index)
+            | Self::Single(index) => Some(index),
             Self::Constant(_) => None,
         }
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let mut named = (0..ARGUMENTS).flat_map(|it| [Self::Argument(it), Self::NotNegative(it), Self::Magnitude(it)]);
+        let mut named = (0..ARGUMENTS).flat_map(|it| {
+            [Self::Argument(it), Self::Normal(it), Self::Magnitude(it), Self::Integer(it), Self::Single(it)]
+        });
         named.find(|it| it.to_string() == text).or_else(|| text.parse().ok().map(Self::Constant))
     }
 }
@@ -82,8 +102,10 @@ impl fmt::Display for Operand {
         const NAMES: [char; ARGUMENTS] = ['a', 'b'];
         match *self {
             Self::Argument(index) => write!(f, "{}", NAMES[index]),
-            Self::NotNegative(index) => write!(f, "+{}", NAMES[index]),
+            Self::Normal(index) => write!(f, "+{}", NAMES[index]),
             Self::Magnitude(index) => write!(f, "|{}|", NAMES[index]),
+            Self::Integer(index) => write!(f, "int({})", NAMES[index]),
+            Self::Single(index) => write!(f, "float({})", NAMES[index]),
             Self::Constant(value) => write!(f, "{value:?}"),
         }
     }

@@ -51,7 +51,7 @@ impl Catalogue {
 
     /// Says whether that changed anything. Where two calls have one body, the one that assumes less stays.
     pub fn insert(&mut self, key: Key, call: &Call) -> bool {
-        let assumptions = |it: &Call| it.operands.iter().filter(|it| matches!(it, Operand::NotNegative(_))).count();
+        let assumptions = |it: &Call| it.operands.iter().filter(|it| matches!(it, Operand::Normal(_))).count();
         if self.get(key).is_some_and(|known| assumptions(known) <= assumptions(call)) {
             return false;
         }

@@ -1,7 +1,7 @@
 //! Undoes the inlining of the maths library, on the graph.
 //!
 //! A tell-tale constant says where to look. The values around it are run symbolically from some supposed arguments, to
-//! terms in a normal form. One whose digest is in the [`Catalogue`] becomes [`Op::Library`]. One that only resembles a
+//! terms in a normal form. One whose digest is in the [`Catalogue`] becomes [`reloom_ir::Op::Library`]. One that only resembles a
 //! function becomes a call to a helper that holds its code. See `docs/library.md`.
 
 mod analysis;
@@ -21,16 +21,16 @@ use std::collections::BTreeSet;
 
 pub use call::{Call, FUNCTIONS, Operand};
 pub use catalogue::{Catalogue, Key};
-use cranelift_entity::EntityRef;
 use rayon::prelude::*;
-use reloom_ir::graph::{Graph, Module, Operation};
-use reloom_ir::{FunctionId, Op, Symbol};
+use reloom_ir::graph::{Graph, Module, Value};
+use reloom_ir::{FunctionId, Symbol};
 pub use rewritten::Rewritten;
+use rustc_hash::FxHashSet;
 
 use crate::analysis::Analysis;
 use crate::context::Context;
 use crate::edit::Helper;
-use crate::search::Substitute;
+use crate::search::{Finding, Substitute};
 use crate::telltales::Anchor;
 
 /// One function after the search.
@@ -64,24 +64,30 @@ fn rewrite(context: &Context, graph: &Graph, mut anchors: Vec<Anchor>) -> Option
     if anchors.is_empty() {
         return None;
     }
-    let split = edit::split_joins(graph);
-    let function = Analysis::new(&split);
-    let findings = search::find(context, &function, Catalogue::built_in(), &anchors);
-    if findings.is_empty() {
-        return None;
+    let prepared = edit::split_joins(&edit::unfold_infinities(&Analysis::new(graph)));
+    let function = Analysis::new(&prepared);
+    let mut findings = search::find(context, &function, Catalogue::built_in(), &anchors);
+    let mut changed = apply(context, &function, &findings)?;
+    let defined: FxHashSet<Value> = changed.instructions().flat_map(|it| &it.results).copied().collect();
+    let is_in_vain =
+        |it: &mut Finding| matches!(it.substitute, Substitute::Helper { anchor, .. } if defined.contains(&anchor));
+    if findings.extract_if(.., is_in_vain).count() > 0 {
+        changed = apply(context, &function, &findings)?;
     }
-    let first_helper = context.module.functions.next_key();
-    let substituted = edit::substitute(&function, &findings, |index| FunctionId::new(first_helper.index() + index));
-    let finite = findings.iter().flat_map(|it| it.loops.iter().copied()).collect();
-    let mut changed = edit::remove_dead_code(substituted, context, &finite, first_helper);
     edit::merge_joins(&mut changed, graph.blocks.len());
     let helpers = findings.into_iter().map(|it| match it.substitute {
-        Substitute::Helper(helper) => Some(helper),
+        Substitute::Helper { helper, .. } => Some(helper),
         Substitute::Library(_) => None,
     });
     Some(Change { graph: changed, helpers: helpers.collect() })
 }
 
-fn library_calls(graph: &Graph) -> usize {
-    graph.instructions().filter(|it| matches!(it.operation, Operation::Pure(Op::Library(_)))).count()
+fn apply(context: &Context, function: &Analysis, findings: &[Finding]) -> Option<Graph> {
+    if findings.is_empty() {
+        return None;
+    }
+    let first_helper = context.module.functions.next_key();
+    let substituted = edit::substitute(function, findings, first_helper);
+    let finite = findings.iter().flat_map(|it| it.loops.iter().copied()).collect();
+    Some(edit::remove_dead_code(substituted, context, &finite, first_helper))
 }

@@ -9,6 +9,7 @@ use crate::analysis::{Analysis, Root};
 use crate::call::{Call, Operand};
 use crate::catalogue::{Catalogue, Key, key};
 use crate::context::Context;
+use crate::edit::unfold_infinities;
 use crate::samples::{Sample, points};
 use crate::symbolic::{Binding, Symbolic};
 use crate::term::{Kind, Term, Terms};
@@ -30,7 +31,7 @@ pub enum Unusable {
 /// The entries for a kernel that stores `call` to global memory. Each argument is the parameter with its index, or is
 /// loaded through that parameter.
 ///
-/// Besides the body as it stands, they are what it simplifies to where an argument is a magnitude or is not negative.
+/// Besides the body as it stands, they are what it simplifies to where an argument has a clear sign, or is normal too.
 /// A body that is not `known` is compared with libm.
 pub fn entries(
     module: &Module,
@@ -38,7 +39,8 @@ pub fn entries(
     call: &Call,
     known: &Catalogue,
 ) -> Result<Vec<(Key, Call)>, Unusable> {
-    let function = Analysis::new(module.functions[kernel].body.defined().ok_or(Unusable::Misshapen)?);
+    let graph = unfold_infinities(&Analysis::new(module.functions[kernel].body.defined().ok_or(Unusable::Misshapen)?));
+    let function = Analysis::new(&graph);
     let needed: BTreeSet<_> = module.reachable(kernel).into_iter().collect();
     let (context, mut terms) = (Context::new(module, &needed), Terms::default());
     let mut stores =
@@ -51,11 +53,13 @@ pub fn entries(
     }
     let mut entries = Vec::new();
     for variant in variants(call) {
-        terms.assume([0, 1].map(|index| variant.operands.contains(&Operand::NotNegative(index))));
+        terms.assume([0, 1].map(|index| variant.operands.contains(&Operand::Normal(index))));
         let mut bindings = Vec::new();
         for index in call.operands.iter().filter_map(|it| it.argument()) {
-            let mut term = terms.leaf(Kind::Argument(index), call.ty);
-            if variant.operands.contains(&Operand::Magnitude(index)) {
+            let mut term = terms.leaf(Kind::Argument(index), call.argument_type(index));
+            if !variant.operands.contains(&Operand::Argument(index))
+                && call.operands.contains(&Operand::Argument(index))
+            {
                 term = terms.magnitude(term);
             }
             bindings.extend(argument(&function, index as u32).map(|value| Binding { value, term }));
@@ -71,7 +75,9 @@ pub fn entries(
             return Err(Unusable::Opaque);
         }
         let arity = call.operands.iter().filter_map(|it| it.argument()).count();
-        let agrees = |point| Sample::new(call.ty, point).agrees(&terms, result, &variant, TOLERANCE);
+        let agrees = |point| {
+            Sample::of_types([0, 1].map(|it| call.argument_type(it)), point).agrees(&terms, result, &variant, TOLERANCE)
+        };
         let key = key(&terms[result].digest);
         if entries.is_empty() && known.get(key) != Some(call) && !points(arity).into_iter().all(agrees) {
             return Err(Unusable::Inaccurate);
@@ -87,7 +93,7 @@ fn variants(call: &Call) -> Vec<Call> {
     for (at, &operand) in call.operands.iter().enumerate() {
         let Operand::Argument(index) = operand else { continue };
         for mut variant in calls.clone() {
-            for narrower in [Operand::NotNegative(index), Operand::Magnitude(index)] {
+            for narrower in [Operand::Magnitude(index), Operand::Normal(index)] {
                 variant.operands[at] = narrower;
                 calls.push(variant.clone());
             }

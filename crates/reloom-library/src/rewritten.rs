@@ -8,7 +8,7 @@ use reloom_ir::graph::{Function, Graph, Module, Operation};
 use reloom_ir::{Body, Effect, FunctionId, Interface, Op, Symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::{Change, library_calls};
+use crate::Change;
 
 pub struct Rewritten<'m> {
     original: &'m Module,
@@ -48,7 +48,8 @@ impl<'m> Rewritten<'m> {
                 });
                 this.outlined += 1;
             }
-            this.recognised += library_calls(&graph);
+            this.recognised +=
+                graph.instructions().filter(|it| matches!(it.operation, Operation::Pure(Op::Library(_)))).count();
             this.graphs.insert(caller, graph);
         }
         if !added.is_empty() {

@@ -58,7 +58,14 @@ pub struct Sample {
 
 impl Sample {
     pub fn new(ty: Type, point: Point) -> Self {
-        let arguments = point.map(|it| eval::from_f64(ty, it));
+        Self::of_types([ty; ARGUMENTS], point)
+    }
+
+    pub fn of_types(types: [Type; ARGUMENTS], point: Point) -> Self {
+        let arguments = std::array::from_fn(|at| match types[at] {
+            Type::I32 => (point[at] as i32 as u32).into(),
+            ty => eval::from_f64(ty, point[at]),
+        });
         Self { arguments, sampler: Sampler::new(arguments) }
     }
 
@@ -66,10 +73,10 @@ impl Sample {
         self.sampler.value(terms, term)
     }
 
-    /// Whether the term is within `tolerance` units in the last place of the call, or the call rules the point out.
+    /// Whether the term is within `tolerance` units in the last place of the call.
     pub fn agrees(&mut self, terms: &Terms, term: Term, call: &Call, tolerance: u64) -> bool {
-        let Some(expected) = call.value(self.arguments) else { return true };
-        self.value(terms, term).is_some_and(|found| is_near(call.ty, found, expected, tolerance))
+        let values = self.value(terms, term).zip(call.value(self.arguments));
+        values.is_some_and(|(found, expected)| is_near(call.ty, found, expected, tolerance))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use reloom_ir::LibraryFunction::{Fmod, Pow};
+use reloom_ir::LibraryFunction::{Cos, Fmod, Pow, Sin, Tan};
 use reloom_ir::Type;
 use reloom_library::{Call, FUNCTIONS, Operand};
 
@@ -18,19 +18,29 @@ enum Setting {
     Uniform,
     /// In a loop and under a condition.
     Nested,
+    /// A sine or a cosine, with the other computed before it.
+    AfterTwin,
+    BeforeTwin,
+    /// One of the results of `sincos`.
+    Paired,
 }
 
 pub struct Probe {
     pub call: Call,
     setting: Setting,
+    /// The kernel also has a division. Its slow path is a call, and then ptxas leaves local arrays in memory.
+    divides: bool,
 }
 
 /// Without `is_thorough`, each function once.
 pub fn all(is_thorough: bool) -> Vec<Probe> {
     let mut probes = Vec::new();
     for (&function, ty) in FUNCTIONS.iter().flat_map(|it| [(it, Type::F32), (it, Type::F64)]) {
-        let mut add =
-            |operands: Vec<Operand>, setting| probes.push(Probe { call: Call { function, ty, operands }, setting });
+        let mut add = |operands: Vec<Operand>, setting| {
+            let call = Call { function, ty, operands };
+            let choices: &[bool] = if matches!(function, Sin | Cos | Tan) { &[false, true] } else { &[false] };
+            probes.extend(choices.iter().map(|&divides| Probe { call: call.clone(), setting, divides }));
+        };
         let plain: Vec<Operand> = (0..function.arity()).map(Operand::Argument).collect();
         add(plain.clone(), Setting::Alone);
         if !is_thorough {
@@ -39,6 +49,16 @@ pub fn all(is_thorough: bool) -> Vec<Probe> {
         add(plain.clone(), Setting::Uniform);
         add(plain.clone(), Setting::Nested);
         add([&[Operand::Magnitude(0)], &plain[1..]].concat(), Setting::Alone);
+        let (last, others) = (plain.len() - 1, &plain[..plain.len() - 1]);
+        add([others, &[Operand::Integer(last)]].concat(), Setting::Alone);
+        if ty == Type::F64 {
+            add((0..plain.len()).map(Operand::Single).collect(), Setting::Alone);
+        }
+        if matches!(function, Sin | Cos) {
+            [Setting::AfterTwin, Setting::BeforeTwin, Setting::Paired]
+                .into_iter()
+                .for_each(|it| add(plain.clone(), it));
+        }
         let (firsts, seconds): (&[f64], &[f64]) = match function {
             Pow => (BASES, EXPONENTS),
             Fmod => (&[], MODULI),
@@ -56,25 +76,46 @@ pub fn name(index: usize) -> String {
 
 pub fn source(probes: &[Probe]) -> String {
     let mut text = String::new();
-    for (index, Probe { call, setting }) in probes.iter().enumerate() {
-        let (ty, suffix) = if call.ty == Type::F32 { ("float", "f") } else { ("double", "") };
+    for (index, Probe { call, setting, divides }) in probes.iter().enumerate() {
+        let (ty, suffix) = (type_name(call.ty), if call.ty == Type::F32 { "f" } else { "" });
         let (pointer, element) = if *setting == Setting::Uniform { ("", "") } else { ("*", "[i]") };
         let operands = call.operands.iter().map(|&operand| match operand {
-            Operand::Argument(index) | Operand::NotNegative(index) => format!("x{index}{element}"),
-            Operand::Magnitude(index) => format!("fabs{suffix}(x{index}{element})"),
+            Operand::Argument(index) => format!("x{index}{element}"),
+            Operand::Magnitude(index) | Operand::Normal(index) => format!("fabs{suffix}(x{index}{element})"),
+            Operand::Integer(index) | Operand::Single(index) => format!("({ty})x{index}{element}"),
             Operand::Constant(value) => format!("{value:?}{suffix}"),
         });
         let store = format!("out[i] = {}({});", call.name(), operands.collect::<Vec<_>>().join(", "));
+        let (own, twin) = if call.function == Sin { ("sin", "cos") } else { ("cos", "sin") };
+        // The twin's result goes to shared memory, so that the probe's is the only one in global memory.
+        let (start, keep) =
+            (format!("extern __shared__ volatile {ty} kept_{ty}[]; {ty} x = x0[i];"), format!("kept_{ty}[i] ="));
         let body = match setting {
+            Setting::AfterTwin => format!("{start} {keep} {twin}{suffix}(x); out[i] = {own}{suffix}(x);"),
+            Setting::BeforeTwin => format!("{start} out[i] = {own}{suffix}(x); {keep} {twin}{suffix}(x);"),
+            Setting::Paired => {
+                format!("{start} {ty} sin, cos; sincos{suffix}(x, &sin, &cos); out[i] = {own}; {keep} {twin};")
+            }
             Setting::Nested => format!("\n#pragma unroll 1\nfor (; i < n; i += 128) if (i % 3) {store}"),
-            _ => store,
+            Setting::Alone | Setting::Uniform => store,
         };
-        let parameters = format!("const {ty}{pointer} x0, const {ty}{pointer} x1, {ty}* out, int n");
+        let division =
+            if *divides { "extern __shared__ volatile float quotients[]; quotients[i] = 3.0f / n;" } else { "" };
+        let [first, second] = [0, 1].map(|it| type_name(call.argument_type(it)));
+        let parameters = format!("const {first}{pointer} x0, const {second}{pointer} x1, {ty}* out, int n");
         _ = writeln!(
             text,
-            "extern \"C\" __global__ void {}({parameters}) {{ int i = threadIdx.x; {body} }}",
+            "extern \"C\" __global__ void {}({parameters}) {{ int i = threadIdx.x; {division} {body} }}",
             name(index)
         );
     }
     text
+}
+
+fn type_name(ty: Type) -> &'static str {
+    match ty {
+        Type::I32 => "int",
+        Type::F32 => "float",
+        _ => "double",
+    }
 }

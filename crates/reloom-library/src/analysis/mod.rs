@@ -10,6 +10,7 @@ pub use pointers::{Pointers, Root};
 use reloom_ir::graph::{Block, Dominators, Edge, Graph, Instruction, Operation, Terminator, Value};
 use reloom_ir::{Op, Type};
 use rustc_hash::FxHashSet;
+pub use signs::{Floor, least_normal};
 
 /// Where a value is defined. The order agrees with dominance.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -23,6 +24,12 @@ pub struct Place {
 pub enum Slot {
     Parameter(usize),
     Instruction(usize),
+}
+
+/// A condition, and what it must have been for control to get somewhere.
+pub struct Guard {
+    pub condition: Value,
+    pub holds: bool,
 }
 
 pub struct Analysis<'g> {
@@ -85,6 +92,19 @@ impl<'g> Analysis<'g> {
         value
     }
 
+    /// Whether they are the same operations on the same values.
+    pub fn is_same(&self, a: Value, b: Value) -> bool {
+        /// Only a few operations are ever rematerialised.
+        const DEEPEST: u32 = 4;
+        self.is_same_within(a, b, DEEPEST)
+    }
+
+    fn is_same_within(&self, a: Value, b: Value, depth: u32) -> bool {
+        let (Some((op, these)), Some((other, those))) = (self.pure(a), self.pure(b)) else { return a == b };
+        let is_alike = depth > 0 && op == other && op != Op::Undefined && self.graph.values[a] == self.graph.values[b];
+        a == b || (is_alike && these.iter().zip(those).all(|(&a, &b)| self.is_same_within(a, b, depth - 1)))
+    }
+
     pub fn precedes(&self, earlier: Value, later: Value) -> bool {
         let (above, below) = (self.places[earlier], self.places[later]);
         let is_sibling = above.block == below.block && matches!(below.slot, Slot::Parameter(_));
@@ -93,20 +113,25 @@ impl<'g> Analysis<'g> {
 
     /// What a condition is in `block`, if a branch on it is the only way there.
     pub fn outcome(&self, condition: Value, block: Block) -> Option<bool> {
-        /// The blocks of a body are no further than this below the branch that it is under.
-        const HIGHEST: usize = 16;
         if self.graph.values[condition] != Type::Bool {
             return None;
         }
+        self.guards(block).find_map(|guard| match self.pure(guard.condition) {
+            _ if guard.condition == condition => Some(guard.holds),
+            Some((Op::Not, &[opposite])) if opposite == condition => Some(!guard.holds),
+            _ => None,
+        })
+    }
+
+    /// The nearest branches that are the only way to `block`.
+    pub fn guards(&self, block: Block) -> impl Iterator<Item = Guard> {
+        /// A few bodies in a row are no further than this below the branch that they are under.
+        const HIGHEST: usize = 32;
         let above = std::iter::successors(Some(block), |&it| Some(self.dominators.parent(it)));
-        above.take(HIGHEST).find_map(|block| {
+        above.take(HIGHEST).filter_map(|block| {
             let &[only] = &self.dominators.predecessors[block][..] else { return None };
-            let Terminator::Branch(test, [then, _]) = &self.graph.blocks[only].terminator else { return None };
-            match self.pure(*test) {
-                _ if *test == condition => Some(then.target == block),
-                Some((Op::Not, &[opposite])) if opposite == condition => Some(then.target != block),
-                _ => None,
-            }
+            let Terminator::Branch(condition, [then, _]) = &self.graph.blocks[only].terminator else { return None };
+            Some(Guard { condition: *condition, holds: then.target == block })
         })
     }
 

@@ -2,18 +2,21 @@
 
 mod dead_code;
 mod extract;
+mod infinities;
 mod joins;
 
+use cranelift_entity::EntityRef;
 pub use dead_code::remove_dead_code;
 pub use extract::{Helper, extract, interface};
+pub use infinities::unfold_infinities;
 pub use joins::{merge_joins, split_joins};
 use reloom_ir::graph::{Graph, Instruction, Operation, Value, Values};
-use reloom_ir::{Effect, FloatMode, FunctionId, Op, Type, eval};
+use reloom_ir::{Effect, FloatMode, FunctionId, Op, Rounding, Sign, Type, eval};
 use rustc_hash::FxHashMap;
 
-use crate::analysis::Analysis;
+use crate::analysis::{Analysis, Floor};
 use crate::call::Operand;
-use crate::search::{Finding, Substitute};
+use crate::search::{Argument, Finding, Substitute};
 
 /// Appends instructions of one input line to a list.
 struct Writer<'g> {
@@ -38,6 +41,12 @@ impl Writer<'_> {
         if self.graph.values[value] == ty { value } else { self.op(Op::Bitcast, ty, &[value]) }
     }
 
+    /// Gives `value` the bits of `last`, which is the last instruction's result and has no use.
+    fn define(&mut self, value: Value, last: Value) {
+        self.cast(last, self.graph.values[value]);
+        self.instructions.last_mut().expect("something gave `last`").results[0] = value;
+    }
+
     /// The value as a float of type `ty`, or its negative.
     fn signed(&mut self, value: Value, ty: Type, is_negated: bool) -> Value {
         let value = self.cast(value, ty);
@@ -47,16 +56,14 @@ impl Writer<'_> {
 
 /// The graph with each finding's value defined anew. What defined it before stays, unused.
 ///
-/// `helper` gives the id by which to call the helper of the finding with some index.
-pub fn substitute(function: &Analysis, findings: &[Finding], helper: impl Fn(usize) -> FunctionId) -> Graph {
+/// A helper is called by its finding's index, counted on from `first_helper`.
+pub fn substitute(function: &Analysis, findings: &[Finding], first_helper: FunctionId) -> Graph {
     let mut graph = function.graph.clone();
     let mut definitions: FxHashMap<Value, Vec<Instruction>> = FxHashMap::default();
     for (index, finding) in findings.iter().enumerate() {
         let mut writer =
             Writer { graph: &mut graph, instructions: Vec::new(), line: line_of(function, finding.site.value) };
-        write_call(&mut writer, function, finding, helper(index));
-        let last = writer.instructions.last_mut().expect("there is a call");
-        last.results[0] = finding.site.value;
+        write_call(&mut writer, function, finding, FunctionId::new(first_helper.index() + index));
         definitions.insert(finding.site.value, writer.instructions);
     }
     let Graph { blocks, values, .. } = &mut graph;
@@ -85,28 +92,49 @@ pub fn substitute(function: &Analysis, findings: &[Finding], helper: impl Fn(usi
 fn write_call(writer: &mut Writer, function: &Analysis, finding: &Finding, helper: FunctionId) {
     let ty = match &finding.substitute {
         Substitute::Library(call) => call.ty,
-        Substitute::Helper(helper) => helper.interface.results[0],
+        Substitute::Helper { helper, .. } => helper.interface.results[0],
     };
-    let arguments: Values = finding.arguments.iter().map(|it| writer.signed(it.value, ty, it.is_negated)).collect();
+    let argument = |writer: &mut Writer, index: usize, ty: Type| {
+        let Argument { value, is_negated } = finding.arguments[index];
+        writer.signed(value, ty, is_negated)
+    };
     let result = match &finding.substitute {
-        Substitute::Helper(_) => writer.push(Operation::Effect(Effect::Call(helper)), ty, &arguments),
+        Substitute::Helper { .. } => {
+            let arguments: Values = (0..finding.arguments.len()).map(|it| argument(writer, it, ty)).collect();
+            writer.push(Operation::Effect(Effect::Call(helper)), ty, &arguments)
+        }
         Substitute::Library(call) => {
-            let operands = call.operands.iter().map(|&operand| match operand {
-                Operand::Argument(index) | Operand::NotNegative(index) => arguments[index],
-                Operand::Magnitude(index) => writer.op(Op::FAbs, ty, &[arguments[index]]),
-                Operand::Constant(value) => writer.op(Op::Constant(eval::from_f64(ty, value)), ty, &[]),
+            let operands = call.operands.iter().map(|&operand| {
+                let (conversion, value) = match operand {
+                    Operand::Constant(value) => return writer.op(Op::Constant(eval::from_f64(ty, value)), ty, &[]),
+                    Operand::Argument(index) => return argument(writer, index, ty),
+                    Operand::Magnitude(index) | Operand::Normal(index) => {
+                        let value = argument(writer, index, ty);
+                        if finding.arguments[index].floor(function) >= Floor::Zero {
+                            return value;
+                        }
+                        (Op::FAbs, value)
+                    }
+                    Operand::Single(index) => (Op::FloatToFloat(Rounding::Nearest), argument(writer, index, Type::F32)),
+                    Operand::Integer(index) => {
+                        let bits = argument(writer, index, Type::F32);
+                        (Op::IntToFloat(Sign::Signed, Rounding::Nearest), writer.cast(bits, Type::I32))
+                    }
+                };
+                writer.op(conversion, ty, &[value])
             });
             let operands: Values = operands.collect();
             writer.op(Op::Library(call.function), ty, &operands)
         }
     };
     let result = writer.signed(result, ty, finding.is_negated);
-    match function.pure(finding.site.value) {
+    let result = match function.pure(finding.site.value) {
         Some((Op::Fma(mode), &[_, _, addend])) if finding.site.is_product => {
             writer.op(Op::FAdd(FloatMode { contract: true, ..mode }), ty, &[addend, result])
         }
-        _ => writer.cast(result, function.graph.values[finding.site.value]),
+        _ => result,
     };
+    writer.define(finding.site.value, result);
 }
 
 /// The last line that a value is made by. The source map gives the rest of a body to whatever uses its result.

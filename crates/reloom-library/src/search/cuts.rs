@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use reloom_ir::graph::{Operation, Value};
-use reloom_ir::{Effect, Type};
+use reloom_ir::{Effect, Op, Type};
 
 use crate::analysis::{Analysis, Place};
 
@@ -54,7 +54,8 @@ impl<'a> Frontier<'a> {
         let mut found = Vec::new();
         for _ in 0..FARTHEST {
             let Some(latest) = self.pop() else { break };
-            if self.values.is_empty() && self.function.graph.values[latest].bits() == ty.bits() {
+            let is_converted = found.last().is_some_and(|&it| converted(self.function, it) == Some(latest));
+            if self.values.is_empty() && (is_converted || self.function.graph.values[latest].bits() == ty.bits()) {
                 found.push(latest);
             }
             if !self.step_over(latest) {
@@ -65,7 +66,13 @@ impl<'a> Frontier<'a> {
     }
 }
 
-/// Each value as wide as `ty` that all of `values` follow from, nearest first.
+/// The `int` or the `float` that a value is converted from.
+fn converted(function: &Analysis, value: Value) -> Option<Value> {
+    let (Op::IntToFloat(..) | Op::FloatToFloat(_), &[operand]) = function.pure(value)? else { return None };
+    Some(function.unsigned(operand)).filter(|&it| function.graph.values[it].bits() == 32)
+}
+
+/// Each value as wide as `ty`, or converted to it, that all of `values` follow from, nearest first.
 pub fn singles(function: &Analysis, values: Vec<Value>, ty: Type) -> Vec<Value> {
     Frontier::new(function, values).singles(ty)
 }
@@ -78,7 +85,11 @@ pub fn pairs(function: &Analysis, values: Vec<Value>, ty: Type) -> Vec<[Value; 2
     for _ in 0..FARTHEST {
         let Some(latest) = frontier.pop() else { break };
         if function.graph.values[latest].bits() == ty.bits() {
-            found.extend(frontier.clone().singles(ty).into_iter().take(PARTNERS).map(|it| [it, latest]));
+            let partners = frontier.clone().singles(ty).into_iter().take(PARTNERS);
+            found.extend(
+                partners
+                    .flat_map(|it| [latest].into_iter().chain(converted(function, latest)).map(move |own| [it, own])),
+            );
         }
         if !frontier.step_over(latest) {
             break;

@@ -2,15 +2,15 @@
 
 use cranelift_entity::SecondaryMap;
 use reloom_ir::graph::{Block, Graph, Value};
-use reloom_ir::{Op, Type};
-use rustc_hash::{FxHashMap, FxHashSet};
+use reloom_ir::{LibraryFunction, Op, Type, eval};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::Search;
-use crate::analysis::Analysis;
+use crate::analysis::{Analysis, Floor};
 use crate::symbolic::{Binding, Symbolic};
 use crate::telltales::Anchor;
-use crate::term::{Kind, Term};
+use crate::term::{ARGUMENTS, Kind, Term};
 
 /// No body has more values than this after its tell-tale constant, even a sine with its cosine.
 const LARGEST_BODY: usize = 640;
@@ -38,6 +38,12 @@ pub struct Argument {
     pub is_negated: bool,
 }
 
+impl Argument {
+    pub fn floor(self, function: &Analysis) -> Floor {
+        if self.is_negated { Floor::None } else { function.floor(self.value) }
+    }
+}
+
 /// A place that may hold a body's result.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Site {
@@ -60,6 +66,8 @@ impl Site {
 pub struct Exploration {
     /// Those that follow from the arguments, nearest first.
     pub sites: Vec<(Site, Term)>,
+    /// Some of those again, with a special case put back that cannot arise there.
+    pub completed: Vec<(Site, Term)>,
     /// The other values that they are combined with.
     pub strangers: Vec<Value>,
     /// Every value that was found to follow from the arguments, without them.
@@ -73,23 +81,38 @@ fn may_be_result(function: &Analysis, value: Value, ty: Type) -> bool {
     function.graph.values[value].bits() == ty.bits() && function.unsigned(value) == value && !is_effect
 }
 
+/// A compiler may take the test for `pow(x, 0)` or `pow(1, y)` out of the body, and put all of the user's code under it.
+/// Under a guard, a term may be given any value for the case that the guard rules out.
+fn with_trivial_power(symbolic: &mut Symbolic, function: &Analysis, site: Site, term: Term, ty: Type) -> Option<Term> {
+    if !symbolic.terms.is_choice(term) {
+        return None;
+    }
+    let (block, one) = (function.place(site.value).block, symbolic.terms.constant(ty, eval::from_f64(ty, 1.0)));
+    let mut whole = term;
+    for guard in function.guards(block) {
+        let condition = symbolic.term_in(guard.condition, block);
+        if let Some(condition) = condition.filter(|&it| symbolic.terms.is_closed(it) && symbolic.terms.is_equality(it))
+        {
+            let [then, otherwise] = if guard.holds { [whole, one] } else { [one, whole] };
+            whole = symbolic.terms.select(condition, then, otherwise);
+        }
+    }
+    Some(whole).filter(|&it| it != term)
+}
+
 impl Search<'_> {
-    /// With `uses_signs`, the terms are simplified by what is known of the arguments.
-    pub(super) fn explore(&mut self, anchor: Anchor, arguments: &[Argument], uses_signs: bool) -> Exploration {
+    /// With `uses_floors`, the terms are simplified by what is known of the arguments.
+    pub(super) fn explore(&mut self, anchor: Anchor, arguments: &[Argument], uses_floors: bool) -> Exploration {
         let (function, ty) = (self.function, anchor.suspects.ty);
-        let not_negative = [0, 1].map(|at| uses_signs && arguments.get(at).is_some_and(|&it| self.is_not_negative(it)));
-        self.terms.assume(not_negative);
-        let bindings = self.bind(arguments, ty);
+        let bindings = self.bind(arguments, uses_floors);
         let mut symbolic = Symbolic::new(&mut self.terms, self.context, function, &bindings);
         let mut found = Exploration::default();
         let (mut queue, mut seen) = (vec![anchor.value], FxHashSet::from_iter([anchor.value]));
-        let mut firsts = FxHashMap::default();
         for next in 0..LARGEST_BODY {
             let Some(&value) = queue.get(next) else { break };
             let term = symbolic.term(value).filter(|&it| symbolic.terms.is_closed(it));
             let is_placed = arguments.iter().all(|it| function.precedes(it.value, value));
-            let is_repeated = term.is_some_and(|it| function.precedes(*firsts.entry(it).or_insert(value), value));
-            if is_placed && !is_repeated && may_be_result(function, value, ty) {
+            if is_placed && may_be_result(function, value, ty) {
                 // A compiler fuses a body's last multiplication with the user's addition.
                 let product = symbolic.product(value).filter(|&it| symbolic.terms.is_closed(it));
                 found.sites.extend(term.map(|it| (Site { value, is_product: false }, it)));
@@ -104,18 +127,30 @@ impl Search<'_> {
                 found.strangers.extend(operands.iter().filter(|&&it| symbolic.term(it).is_none()));
             }
         }
+        if anchor.suspects.functions.contains(&LibraryFunction::Pow) {
+            for &(site, term) in &found.sites {
+                found
+                    .completed
+                    .extend(with_trivial_power(&mut symbolic, function, site, term, ty).map(|it| (site, it)));
+            }
+        }
         Exploration { computed: symbolic.computed().collect(), loops: symbolic.trace.loops, ..found }
     }
 
-    pub(super) fn bind(&mut self, arguments: &[Argument], ty: Type) -> Vec<Binding> {
-        let bind = |(index, argument): (usize, &Argument)| {
-            let term = self.terms.leaf(Kind::Argument(index), ty);
-            Binding { value: argument.value, term: if argument.is_negated { self.terms.negated(term) } else { term } }
-        };
-        arguments.iter().enumerate().map(bind).collect()
-    }
-
-    pub(super) fn is_not_negative(&self, argument: Argument) -> bool {
-        !argument.is_negated && self.function.is_not_negative(argument.value)
+    fn bind(&mut self, arguments: &[Argument], uses_floors: bool) -> Vec<Binding> {
+        let (mut bindings, mut is_normal) = (Vec::new(), [false; ARGUMENTS]);
+        for (index, argument) in arguments.iter().enumerate() {
+            let floor = if uses_floors { argument.floor(self.function) } else { Floor::None };
+            let mut term = self.terms.leaf(Kind::Argument(index), self.function.graph.values[argument.value]);
+            if floor >= Floor::Zero {
+                term = self.terms.magnitude(term);
+            } else if argument.is_negated {
+                term = self.terms.negated(term);
+            }
+            is_normal[index] = floor == Floor::Normal;
+            bindings.push(Binding { value: argument.value, term });
+        }
+        self.terms.assume(is_normal);
+        bindings
     }
 }

@@ -10,7 +10,7 @@ use reloom_ir::Op;
 use reloom_ir::graph::{Block, Value};
 use rustc_hash::FxHashSet;
 
-use crate::analysis::Analysis;
+use crate::analysis::{Analysis, Floor};
 use crate::call::{Call, Operand};
 use crate::catalogue::{Catalogue, key};
 use crate::context::Context;
@@ -36,7 +36,11 @@ pub struct Finding {
 
 pub enum Substitute {
     Library(Call),
-    Helper(Helper),
+    /// It is worth calling only if the anchor, and so the body, is then left unused.
+    Helper {
+        helper: Helper,
+        anchor: Value,
+    },
 }
 
 /// Some values that an anchor follows from, and what else does.
@@ -134,7 +138,7 @@ impl Search<'_> {
             let exploration = self.explore(anchor, &arguments, false);
             let mut is_found = self.look_up(&arguments, &exploration);
             let is_promising = exploration.sites.len() >= FEWEST_SITES && !values.is_empty();
-            if !is_found && is_promising && arguments.iter().any(|&it| self.is_not_negative(it)) {
+            if !is_found && is_promising && arguments.iter().any(|it| it.floor(self.function) > Floor::None) {
                 let simplified = self.explore(anchor, &arguments, true);
                 is_found = self.look_up(&arguments, &simplified);
             }
@@ -148,7 +152,7 @@ impl Search<'_> {
 
     fn look_up(&mut self, arguments: &[Argument], exploration: &Exploration) -> bool {
         let mut is_found = false;
-        for &(site, term) in &exploration.sites {
+        for &(site, term) in exploration.sites.iter().chain(&exploration.completed) {
             let Some((call, is_negated)) = self.listed(term, arguments) else { continue };
             is_found = true;
             let (arguments, loops) = (arguments.to_vec(), exploration.loops.clone());
@@ -164,7 +168,7 @@ impl Search<'_> {
     fn listed(&mut self, term: Term, arguments: &[Argument]) -> Option<(Call, bool)> {
         let negated = self.terms.negated(term);
         let applies = |operand: &Operand| match *operand {
-            Operand::NotNegative(index) => self.is_not_negative(arguments[index]),
+            Operand::Normal(index) => arguments[index].floor(self.function) == Floor::Normal,
             _ => true,
         };
         [(term, false), (negated, true)].into_iter().find_map(|(term, is_negated)| {

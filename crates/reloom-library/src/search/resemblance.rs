@@ -62,7 +62,13 @@ impl Search<'_> {
             let Candidate { guess: Guess { arguments, exploration }, site, is_negated, .. } = candidate;
             let (arguments, loops) = (arguments.clone(), exploration.loops.clone());
             self.add(
-                Finding { site, arguments, is_negated, substitute: Substitute::Helper(helper), loops },
+                Finding {
+                    site,
+                    arguments,
+                    is_negated,
+                    substitute: Substitute::Helper { helper, anchor: anchor.value },
+                    loops,
+                },
                 exploration,
             );
         }
@@ -72,7 +78,11 @@ impl Search<'_> {
         let ty = anchor.suspects.ty;
         let mut samples = ORDINARY.map(|it| Sample::new(ty, it));
         let mut found = Vec::new();
-        for guess in guesses.iter().filter(|it| !it.arguments.is_empty()) {
+        let values = &self.function.graph.values;
+        let is_plain = |guess: &&Guess| {
+            !guess.arguments.is_empty() && guess.arguments.iter().all(|it| values[it.value].bits() == ty.bits())
+        };
+        for guess in guesses.iter().filter(is_plain) {
             for &(site, term) in &guess.exploration.sites {
                 let Some(first) = samples[0].value(&self.terms, term) else { continue };
                 for call in self.calls(anchor, guess.arguments.len(), term) {

@@ -176,7 +176,10 @@ impl Symbolic<'_> {
         let mut variables = Vec::new();
         for flow in parameters.chain(self.written_in_loop(header)?.map(Flow::Memory)) {
             let first = match flow {
-                Flow::Memory(root) => Some(self.memory_from_before(root, header)),
+                Flow::Memory(root) => {
+                    let before = self.memory_from_before(root, header);
+                    Some(self.unless_spent(before))
+                }
                 _ => self.entering(header, flow),
             };
             let first = first.unwrap_or_else(|| self.terms.unknown(self.type_of(header, flow)));

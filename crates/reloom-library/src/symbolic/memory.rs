@@ -104,7 +104,8 @@ impl Symbolic<'_> {
         };
         let operands: Vec<Term> =
             instruction.operands.iter().map(|&it| self.term_in(it, block)).collect::<Option<_>>()?;
-        let mut memory = self.memory(root, block, at);
+        let before = self.memory(root, block, at);
+        let mut memory = self.unless_spent(before);
         for (lane, &value) in operands[1..].iter().enumerate() {
             let address = self.lane_address(operands[0], access, lane);
             memory = self.terms.store(memory, address, value);
@@ -135,11 +136,16 @@ impl Symbolic<'_> {
     }
 
     pub(super) fn memory_from_before(&mut self, root: Root, block: Block) -> Term {
-        match self.entering(block, Flow::Memory(root)) {
-            // What one side of a branch both wrote and read was the scratch space of an earlier body.
-            Some(memory) if !(self.terms.is_choice(memory) && self.is_read_on_the_way(root, block)) => memory,
-            _ => self.forget(),
+        let Some(memory) = self.entering(block, Flow::Memory(root)) else { return self.forget() };
+        if self.frame.is_none() && self.terms.is_choice(memory) && self.is_read_on_the_way(root, block) {
+            self.spent.push(memory);
         }
+        memory
+    }
+
+    /// What to put further stores on. If one side of a branch both wrote and read, the stores so far have had their use.
+    pub(super) fn unless_spent(&mut self, memory: Term) -> Term {
+        if self.spent.contains(&memory) { self.terms.leaf(Kind::Unwritten, Type::I64) } else { memory }
     }
 
     fn is_read_on_the_way(&self, root: Root, join: Block) -> bool {

@@ -38,6 +38,8 @@ pub struct Symbolic<'a> {
     values: FxHashMap<Value, Option<Term>>,
     loops: FxHashMap<Block, control::Loop>,
     memories: FxHashMap<(Root, Block), Term>,
+    /// The memories that an earlier body has used for its scratch space.
+    spent: Vec<Term>,
     calls: FxHashMap<(Block, usize), Option<Returned>>,
     depth: u32,
     steps: u32,
@@ -47,7 +49,7 @@ pub struct Symbolic<'a> {
 pub struct Trace {
     /// The headers of loops whose trip counts follow from the bindings.
     pub loops: Vec<Block>,
-    /// Whether some store to local memory was left out, so that a term may say less than is known.
+    /// Whether a store to local memory could not be followed, so that a term may say less than is known.
     pub has_forgotten: bool,
 }
 
@@ -76,6 +78,7 @@ impl<'a> Symbolic<'a> {
             values: bindings.iter().map(|it| (it.value, Some(it.term))).collect(),
             loops: FxHashMap::default(),
             memories: FxHashMap::default(),
+            spent: Vec::new(),
             calls: FxHashMap::default(),
             depth: 0,
             steps: 0,
@@ -127,6 +130,10 @@ impl<'a> Symbolic<'a> {
 
     fn define(&mut self, value: Value) -> Option<Term> {
         let (graph, place) = (self.function.graph, self.function.place(value));
+        // nvcc computes a cheap argument again rather than keep it in a register.
+        if let Some(binding) = self.bindings.iter().find(|it| self.function.is_same(it.value, value)) {
+            return Some(binding.term);
+        }
         let at = match place.slot {
             Slot::Parameter(at) => return self.parameter(place.block, at),
             Slot::Instruction(at) => at,
@@ -189,10 +196,7 @@ impl<'a> Symbolic<'a> {
             }
             (value, is_negated)
         };
-        let is_same = |a: Value, b: Value| match (function.pure(a), function.pure(b)) {
-            (Some((Op::Constant(a), _)), Some((Op::Constant(b), _))) => a == b,
-            _ => a == b,
-        };
+        let is_same = |a: Value, b: Value| function.is_same(a, b);
         let ((a, negates_a), (b, negates_b)) = (signed(a), signed(b));
         for binding in &self.bindings {
             let Some((Op::FMul(own), &[c, d])) = function.pure(binding.value) else { continue };

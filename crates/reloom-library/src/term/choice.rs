@@ -1,13 +1,19 @@
 //! Conditions and nested selects as ordered decision diagrams, so that it does not matter which test came first, or
 //! whether two were joined by `||` or by a branch.
 
-use reloom_ir::{Op, Sign, Type};
+use reloom_ir::{Op, Relation, Sign, Type};
 
 use super::{Kind, Operands, Term, Terms};
 
 impl Terms {
     pub fn truth(&mut self, holds: bool) -> Term {
         self.constant(Type::Bool, holds.into())
+    }
+
+    /// Whether the condition starts by testing two floats for equality.
+    pub fn is_equality(&self, condition: Term) -> bool {
+        let test = self.first_test(&[condition]).map(|it| self.kind(it));
+        matches!(test, Some(Kind::Op(Op::FCompare(test))) if test.relation == Relation::Eq)
     }
 
     pub(super) fn not(&mut self, condition: Term) -> Term {

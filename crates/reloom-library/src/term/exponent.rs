@@ -10,9 +10,13 @@ use super::{Key, Kind, Sampler, Term, Terms};
 
 const FRACTION_BITS: u64 = 23;
 const EXPONENTS: u64 = 256;
+/// A chain is walked as a tree. Those of `sinf` take some hundreds of steps.
+const MOST_STEPS: usize = 8192;
 
 #[derive(Default)]
 pub struct Cache {
+    /// How many selects have been visited for the current body.
+    pub steps: usize,
     /// By the term and the least exponent.
     pruned: FxHashMap<(Term, u64), Term>,
     /// Whether a condition holds, for each value of the bits above the fraction.
@@ -72,7 +76,7 @@ impl Terms {
         if let Some(&known) = self.exponents.pruned.get(&(term, least)) {
             return known;
         }
-        let result = if self.test_of_exponent(term).is_some() {
+        let result = if self.is_choice(term) {
             let possible: Vec<u64> = (least..EXPONENTS).flat_map(|it| [it, it + EXPONENTS]).collect();
             self.pruned_chain(term, least, &possible)
         } else {
@@ -82,12 +86,19 @@ impl Terms {
         result
     }
 
-    fn test_of_exponent(&self, term: Term) -> Option<[Term; 3]> {
-        self.operands_of(term, Op::Select).filter(|&[test, _, _]| self[test].is_of_exponent)
-    }
-
     fn pruned_chain(&mut self, term: Term, least: u64, possible: &[u64]) -> Term {
-        let Some([test, yes, no]) = self.test_of_exponent(term) else { return self.pruned(term, least) };
+        let is_in_reach =
+            self[term].tests_exponent && self.nodes.len() <= self.limit && self.exponents.steps < MOST_STEPS;
+        let Some([test, yes, no]) = self.operands_of(term, Op::Select) else { return self.pruned(term, least) };
+        if !is_in_reach {
+            return term;
+        }
+        self.exponents.steps += 1;
+        if !self[test].is_of_exponent {
+            let [yes, no] = [yes, no].map(|it| self.pruned_chain(it, least, possible));
+            let test = self.pruned(test, least);
+            return self.select(test, yes, no);
+        }
         if !self.exponents.outcomes.contains_key(&test) {
             let outcome = |top: u64| Sampler::new([top << FRACTION_BITS, 0]).value(self, test).map(|it| it != 0);
             let outcomes = (0..2 * EXPONENTS).map(outcome).collect();

@@ -4,6 +4,7 @@ use reloom_ir::{FloatMode, FloatRelation, Op, Relation, Rounding, Type, eval};
 
 use super::integer::sign_bit;
 use super::{Kind, Term, Terms};
+use crate::analysis::least_normal;
 
 struct Signed {
     magnitude: Term,
@@ -38,6 +39,7 @@ impl Terms {
                 let [inner] = self.operands_of(a, Op::FNeg).or_else(|| self.operands_of(a, Op::FAbs))?;
                 self.magnitude(inner)
             }
+            (Op::CopySign, &[a, sign]) if self.kind(sign) == Kind::Op(Op::FAbs) => self.magnitude(a),
             (Op::FSub(mode), &[a, b]) => {
                 let b = self.negated(b);
                 self.op(Op::FAdd(mode), ty, ty, &[a, b])
@@ -100,24 +102,24 @@ impl Terms {
         if self.bits(right) == Some(sign_bit(ty)) {
             right = self.constant(ty, 0);
         }
-        let needs_negative = |bound: f64| match relation {
-            Relation::Lt => bound <= 0.0,
-            Relation::Le | Relation::Eq => bound < 0.0,
-            _ => false,
-        };
-        if self.is_not_negative(left.magnitude)
-            && self.bits(right).is_some_and(|it| needs_negative(eval::to_f64(ty, it)))
-        {
-            return self.truth(false);
+        if let (Some(floor), Some(bits)) = (self.floor(left.magnitude, ty), self.bits(right)) {
+            let bound = eval::to_f64(ty, bits);
+            let is_ruled_out = match relation {
+                Relation::Lt => bound <= floor,
+                Relation::Le | Relation::Eq => bound < floor,
+                _ => false,
+            };
+            if is_ruled_out {
+                return self.truth(false);
+            }
         }
         let op = Op::FCompare(FloatRelation { relation, unordered: false });
         self.intern(Kind::Op(op), Type::Bool, ty, &[left.magnitude, right])
     }
 
-    fn is_not_negative(&self, term: Term) -> bool {
-        match self.kind(term) {
-            Kind::Argument(index) => self.not_negative[index],
-            kind => kind == Kind::Op(Op::FAbs),
-        }
+    fn floor(&self, term: Term, ty: Type) -> Option<f64> {
+        let [inner] = self.operands_of(term, Op::FAbs)?;
+        let is_normal = matches!(self.kind(inner), Kind::Argument(index) if self.is_normal[index]);
+        Some(if is_normal { least_normal(ty) } else { 0.0 })
     }
 }

@@ -100,6 +100,9 @@ impl Terms {
         }
         match (op, &atoms[..]) {
             (Op::And | Op::Or, _) if constant == identity ^ ty.mask() => self.constant(ty, constant),
+            (Op::And, &[only]) if constant == sign_bit(ty) && self.kind(only) == Kind::Op(Op::FAbs) => {
+                self.constant(ty, 0)
+            }
             (Op::Xor, &[only]) if constant == sign_bit(ty) && ty.bits() >= 32 => self.negated(only),
             (Op::And, &[only]) if constant == sign_bit(ty) - 1 && ty.bits() >= 32 => self.magnitude(only),
             _ => self.flat(op, ty, atoms, constant, identity),
@@ -118,8 +121,12 @@ impl Terms {
     fn compare(&mut self, relation: Relation, sign: Sign, ty: Type, a: Term, b: Term) -> Term {
         let largest = if sign == Sign::Signed { sign_bit(ty) - 1 } else { ty.mask() };
         let opposite = match (relation, self.bits(a)) {
+            (Relation::Eq, Some(_)) if self.bits(b).is_none() => return self.compare(relation, sign, ty, b, a),
             (Relation::Eq, _) => {
-                let operands = self.sorted([a, b]);
+                let operands = match self.bits(b) {
+                    Some(_) => [self.op(Op::Sub, ty, ty, &[a, b]), self.constant(ty, 0)],
+                    None => self.sorted([a, b]),
+                };
                 return self.intern(Kind::Op(Op::Compare(relation, Sign::Unsigned)), Type::Bool, ty, &operands);
             }
             (Relation::Gt, _) => return self.compare(Relation::Lt, sign, ty, b, a),

@@ -28,7 +28,25 @@ impl Terms {
             _ if self[address].varies => None,
             _ => self.distribute(&[memory], |this, operands| this.load(ty, operands[0], address)),
         };
-        known.unwrap_or_else(|| self.intern(Kind::Load, ty, Type::I64, &[memory, address]))
+        known.unwrap_or_else(|| {
+            let operands = self.rebased(memory, address).unwrap_or([memory, address]);
+            self.intern(Kind::Load, ty, Type::I64, &operands)
+        })
+    }
+
+    /// The same with every address counted from the first store's, since other arrays move the body's within the frame.
+    fn rebased(&mut self, mut memory: Term, address: Term) -> Option<[Term; 2]> {
+        let mut stores = Vec::new();
+        while let (Kind::Store, &[before, place, value]) = (self.kind(memory), self.operands(memory)) {
+            stores.push((place, value));
+            memory = before;
+        }
+        let &(origin, _) = stores.last().filter(|_| self.kind(memory) == Kind::Unwritten)?;
+        for (place, value) in stores.into_iter().rev() {
+            let offset = self.op(Op::Sub, Type::I64, Type::I64, &[place, origin]);
+            memory = self.store(memory, offset, value);
+        }
+        Some([memory, self.op(Op::Sub, Type::I64, Type::I64, &[address, origin])])
     }
 
     fn table_entry(&mut self, ty: Type, table: Term, address: Term) -> Option<Term> {

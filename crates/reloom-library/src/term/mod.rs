@@ -99,8 +99,8 @@ pub struct Terms {
     choices: FxHashMap<[Term; 3], Term>,
     exponents: exponent::Cache,
     tables: FxHashMap<Term, memory::Table>,
-    /// For each argument, whether it may be assumed never to be less than zero.
-    not_negative: [bool; ARGUMENTS],
+    /// For each argument, whether its magnitude may be assumed to be neither zero nor subnormal.
+    is_normal: [bool; ARGUMENTS],
     /// With more nodes than this, choices are no longer put in order.
     limit: usize,
 }
@@ -118,8 +118,9 @@ impl Index<Term> for Terms {
 
 impl Terms {
     /// Starts on another body.
-    pub fn assume(&mut self, not_negative: [bool; ARGUMENTS]) {
-        self.not_negative = not_negative;
+    pub fn assume(&mut self, is_normal: [bool; ARGUMENTS]) {
+        self.is_normal = is_normal;
+        self.exponents.steps = 0;
         self.limit = self.nodes.len() + NODES_PER_BODY;
     }
 
