@@ -98,6 +98,7 @@ fn only_loads(graph: &Graph, id: GlobalId) -> bool {
     let pointers = Pointers::new(graph, &graph.dominators());
     let is_address = |value: &_| pointers.root(*value) == Some(Root::Global(id));
     let keeps_it_in = |instruction: &Instruction| match instruction.operation {
+        Operation::Pure(Op::Address(Symbol::Global(own))) if own == id => is_address(&instruction.results[0]),
         Operation::Effect(Effect::Load(_)) | Operation::Pure(Op::Compare(..)) => true,
         Operation::Pure(_) if is_address(&instruction.results[0]) => true,
         _ => !instruction.operands.iter().any(is_address),

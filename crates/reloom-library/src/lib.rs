@@ -64,7 +64,7 @@ fn rewrite(context: &Context, graph: &Graph, mut anchors: Vec<Anchor>) -> Option
     if anchors.is_empty() {
         return None;
     }
-    let prepared = edit::split_joins(&edit::unfold_infinities(&Analysis::new(graph)));
+    let prepared = edit::split_joins(&edit::unfold_special_cases(&Analysis::new(graph)));
     let function = Analysis::new(&prepared);
     let mut findings = search::find(context, &function, Catalogue::built_in(), &anchors);
     let mut changed = apply(context, &function, &findings)?;

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use reloom_ir::graph::{Module, Operation, Value};
+use reloom_ir::graph::{Instruction, Module, Operation, Value};
 use reloom_ir::{Effect, FunctionId, Op, Space, Type};
 
 use crate::analysis::{Analysis, Root};
 use crate::call::{Call, Operand};
 use crate::catalogue::{Catalogue, Key, key};
 use crate::context::Context;
-use crate::edit::unfold_infinities;
+use crate::edit::unfold_special_cases;
 use crate::samples::{Sample, points};
 use crate::symbolic::{Binding, Symbolic};
 use crate::term::{Kind, Term, Terms};
@@ -29,7 +29,7 @@ pub enum Unusable {
 }
 
 /// The entries for a kernel that stores `call` to global memory. Each argument is the parameter with its index, or is
-/// loaded through that parameter.
+/// loaded through that parameter, or is that divided by an `int`.
 ///
 /// Besides the body as it stands, they are what it simplifies to where an argument has a clear sign, or is normal too.
 /// A body that is not `known` is compared with libm.
@@ -39,7 +39,8 @@ pub fn entries(
     call: &Call,
     known: &Catalogue,
 ) -> Result<Vec<(Key, Call)>, Unusable> {
-    let graph = unfold_infinities(&Analysis::new(module.functions[kernel].body.defined().ok_or(Unusable::Misshapen)?));
+    let graph =
+        unfold_special_cases(&Analysis::new(module.functions[kernel].body.defined().ok_or(Unusable::Misshapen)?));
     let function = Analysis::new(&graph);
     let needed: BTreeSet<_> = module.reachable(kernel).into_iter().collect();
     let (context, mut terms) = (Context::new(module, &needed), Terms::default());
@@ -112,5 +113,15 @@ fn argument(function: &Analysis, index: u32) -> impl Iterator<Item = Value> {
     let instructions = function.graph.instructions().filter(move |it| {
         is_loaded(&it.operation, &it.operands) || (!is_pointer && it.operation == Operation::Pure(Op::Parameter(index)))
     });
-    instructions.map(|it| it.results[0])
+    instructions.map(|it| quotient(function, it.results[0]).unwrap_or(it.results[0]))
+}
+
+/// The value divided by an `int`, if the kernel does that.
+fn quotient(function: &Analysis, dividend: Value) -> Option<Value> {
+    let is_quotient = |it: &&Instruction| {
+        matches!(it.operation, Operation::Pure(Op::FDiv(_)))
+            && function.unsigned(it.operands[0]) == dividend
+            && matches!(function.pure(function.unsigned(it.operands[1])), Some((Op::IntToFloat(..), _)))
+    };
+    function.graph.instructions().find(is_quotient).map(|it| it.results[0])
 }

@@ -69,6 +69,12 @@ impl<'m> Rewritten<'m> {
         self.graphs.get(&id).or_else(|| self.original.functions.get(id)?.body.defined())
     }
 
+    /// The functions that call `id`, if it is a helper.
+    pub fn callers_of_helper(&self, id: FunctionId) -> impl Iterator<Item = FunctionId> {
+        let graphs = self.graphs.iter().take_while(move |_| !self.original.functions.is_valid(id));
+        graphs.filter(move |(_, graph)| mentions(graph).any(|it| it == id.into())).map(|(&caller, _)| caller)
+    }
+
     /// `roots`, and each function and variable that they still lead to.
     pub fn reachable(&self, roots: &[Symbol]) -> BTreeSet<Symbol> {
         let (mut pending, mut found) = (roots.to_vec(), BTreeSet::new());

@@ -11,8 +11,8 @@ pub type Point = [f64; ARGUMENTS];
 /// Every function is defined at each of these, and no two functions agree on all.
 pub const ORDINARY: [Point; 5] = [[0.73, 0.31], [0.11, 0.87], [0.42, 0.17], [0.93, 0.59], [0.27, 0.08]];
 
-/// With both their signs, these reach every branch of every body.
-const MAGNITUDES: [f64; 22] = [
+/// With both their signs, these reach every branch of every body, and its subnormal results.
+const MAGNITUDES: [f64; 25] = [
     0.0,
     1e-310,
     1e-42,
@@ -25,9 +25,12 @@ const MAGNITUDES: [f64; 22] = [
     2.0,
     3.0,
     7.3,
+    9.7,
     26.1,
+    41.0,
     88.5,
     95.0,
+    135.0,
     720.0,
     1.1e5,
     7e9,

@@ -93,6 +93,12 @@ pub fn recover(module: &graph::Module, roots: &[Symbol], options: &Options) -> R
         .statistics
         .extend(counts.into_iter().filter(|&(_, count)| count > 0).map(|(rule, count)| (rule, count as u64)));
     for (id, result) in finished {
+        // The input has no helpers, so nothing else would blame a kernel for one. They come after their callers.
+        if let Err(why) = &result {
+            for caller in rewritten.callers_of_helper(id) {
+                recovered.program.module.functions[caller].body = Body::Refused(why.clone());
+            }
+        }
         recovered.program.module.functions[id].body = result.map_or_else(Body::Refused, |(tree, statistics, dump)| {
             statistics.into_iter().for_each(|(rule, count)| *recovered.statistics.entry(rule).or_default() += count);
             recovered.dump += &dump;

@@ -28,7 +28,7 @@ enum Setting {
 pub struct Probe {
     pub call: Call,
     setting: Setting,
-    /// The kernel also has a division. Its slow path is a call, and then ptxas leaves local arrays in memory.
+    /// The argument is a quotient. ptxas leaves a local array in memory if its index may come from a call.
     divides: bool,
 }
 
@@ -37,8 +37,9 @@ pub fn all(is_thorough: bool) -> Vec<Probe> {
     let mut probes = Vec::new();
     for (&function, ty) in FUNCTIONS.iter().flat_map(|it| [(it, Type::F32), (it, Type::F64)]) {
         let mut add = |operands: Vec<Operand>, setting| {
+            let may_divide = matches!(function, Sin | Cos | Tan) && operands == [Operand::Argument(0)];
             let call = Call { function, ty, operands };
-            let choices: &[bool] = if matches!(function, Sin | Cos | Tan) { &[false, true] } else { &[false] };
+            let choices: &[bool] = if may_divide { &[false, true] } else { &[false] };
             probes.extend(choices.iter().map(|&divides| Probe { call: call.clone(), setting, divides }));
         };
         let plain: Vec<Operand> = (0..function.arity()).map(Operand::Argument).collect();
@@ -79,6 +80,7 @@ pub fn source(probes: &[Probe]) -> String {
     for (index, Probe { call, setting, divides }) in probes.iter().enumerate() {
         let (ty, suffix) = (type_name(call.ty), if call.ty == Type::F32 { "f" } else { "" });
         let (pointer, element) = if *setting == Setting::Uniform { ("", "") } else { ("*", "[i]") };
+        let element = format!("{element}{}", if *divides { " / n" } else { "" });
         let operands = call.operands.iter().map(|&operand| match operand {
             Operand::Argument(index) => format!("x{index}{element}"),
             Operand::Magnitude(index) | Operand::Normal(index) => format!("fabs{suffix}(x{index}{element})"),
@@ -89,7 +91,7 @@ pub fn source(probes: &[Probe]) -> String {
         let (own, twin) = if call.function == Sin { ("sin", "cos") } else { ("cos", "sin") };
         // The twin's result goes to shared memory, so that the probe's is the only one in global memory.
         let (start, keep) =
-            (format!("extern __shared__ volatile {ty} kept_{ty}[]; {ty} x = x0[i];"), format!("kept_{ty}[i] ="));
+            (format!("extern __shared__ volatile {ty} kept_{ty}[]; {ty} x = x0{element};"), format!("kept_{ty}[i] ="));
         let body = match setting {
             Setting::AfterTwin => format!("{start} {keep} {twin}{suffix}(x); out[i] = {own}{suffix}(x);"),
             Setting::BeforeTwin => format!("{start} out[i] = {own}{suffix}(x); {keep} {twin}{suffix}(x);"),
@@ -99,13 +101,11 @@ pub fn source(probes: &[Probe]) -> String {
             Setting::Nested => format!("\n#pragma unroll 1\nfor (; i < n; i += 128) if (i % 3) {store}"),
             Setting::Alone | Setting::Uniform => store,
         };
-        let division =
-            if *divides { "extern __shared__ volatile float quotients[]; quotients[i] = 3.0f / n;" } else { "" };
         let [first, second] = [0, 1].map(|it| type_name(call.argument_type(it)));
         let parameters = format!("const {first}{pointer} x0, const {second}{pointer} x1, {ty}* out, int n");
         _ = writeln!(
             text,
-            "extern \"C\" __global__ void {}({parameters}) {{ int i = threadIdx.x; {division} {body} }}",
+            "extern \"C\" __global__ void {}({parameters}) {{ int i = threadIdx.x; {body} }}",
             name(index)
         );
     }

@@ -4,11 +4,13 @@ mod loops;
 mod pointers;
 mod signs;
 
+use std::ops::Range;
+
 use cranelift_entity::SecondaryMap;
 pub use loops::Loops;
 pub use pointers::{Pointers, Root};
 use reloom_ir::graph::{Block, Dominators, Edge, Graph, Instruction, Operation, Terminator, Value};
-use reloom_ir::{Op, Type};
+use reloom_ir::{Effect, Op, Symbol, Type};
 use rustc_hash::FxHashSet;
 pub use signs::{Floor, least_normal};
 
@@ -100,9 +102,25 @@ impl<'g> Analysis<'g> {
     }
 
     fn is_same_within(&self, a: Value, b: Value, depth: u32) -> bool {
-        let (Some((op, these)), Some((other, those))) = (self.pure(a), self.pure(b)) else { return a == b };
+        let (Some((op, these)), Some((other, those))) = (self.pure(a), self.pure(b)) else {
+            return a == b || self.field(a).is_some_and(|it| self.field(b) == Some(it));
+        };
         let is_alike = depth > 0 && op == other && op != Op::Undefined && self.graph.values[a] == self.graph.values[b];
         a == b || (is_alike && these.iter().zip(those).all(|(&a, &b)| self.is_same_within(a, b, depth - 1)))
+    }
+
+    /// The bytes of a kernel's by-value parameter that a value is loaded from.
+    fn field(&self, value: Value) -> Option<(u32, Range<u64>)> {
+        let load = self.instruction(value)?;
+        let Operation::Effect(Effect::Load(access)) = load.operation else { return None };
+        let (base, offset) = match self.pure(load.operands[0])? {
+            (Op::Add, &[base, offset]) if let Some((Op::Constant(bits), _)) = self.pure(offset) => (base, bits),
+            _ => (load.operands[0], 0),
+        };
+        let (Op::Address(Symbol::Parameter(index)), _) = self.pure(base)? else { return None };
+        let (lane, bytes) = (load.results.iter().position(|&it| it == value)? as u64, u64::from(access.ty.bytes()));
+        let start = offset.wrapping_add(lane * bytes);
+        Some((index, start..start.wrapping_add(bytes)))
     }
 
     pub fn precedes(&self, earlier: Value, later: Value) -> bool {

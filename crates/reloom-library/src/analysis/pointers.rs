@@ -3,6 +3,7 @@
 use cranelift_entity::SecondaryMap;
 use reloom_ir::graph::{Dominators, Graph, Operation, Value};
 use reloom_ir::{GlobalId, LocalId, Op, Symbol, Type};
+use rustc_hash::FxHashSet;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Root {
@@ -12,7 +13,7 @@ pub enum Root {
     Parameter(u32),
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 enum Pointee {
     #[default]
     Unvisited,
@@ -45,6 +46,8 @@ impl Pointee {
 
 pub struct Pointers {
     pointees: SecondaryMap<Value, Pointee>,
+    /// The objects whose addresses are subtracted. `a + (b - a)` does not point into `a`.
+    cancelled: FxHashSet<Pointee>,
 }
 
 impl Pointers {
@@ -77,10 +80,18 @@ impl Pointers {
                 }
             }
         }
-        Self { pointees }
+        let subtrahends = graph.instructions().filter_map(|it| match it.operation {
+            Operation::Pure(Op::Sub | Op::Neg | Op::Not) => it.operands.last(),
+            _ => None,
+        });
+        let cancelled: FxHashSet<Pointee> = subtrahends.map(|&it| pointees[it]).filter(|it| it.is_symbol()).collect();
+        Self { pointees, cancelled }
     }
 
     pub fn root(&self, address: Value) -> Option<Root> {
-        if let Pointee::Into(root) = self.pointees[address] { Some(root) } else { None }
+        match self.pointees[address] {
+            Pointee::Into(root) if !self.cancelled.contains(&Pointee::Into(root)) => Some(root),
+            _ => None,
+        }
     }
 }

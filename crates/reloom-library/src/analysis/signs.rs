@@ -64,7 +64,8 @@ impl Analysis<'_> {
         }
     }
 
-    fn bits_of(&self, value: Value) -> Value {
+    /// The same bits, before any bitcast.
+    pub fn bits_of(&self, value: Value) -> Value {
         match self.pure(value) {
             Some((Op::Bitcast, &[operand])) => self.bits_of(operand),
             _ => value,

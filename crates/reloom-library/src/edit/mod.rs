@@ -2,17 +2,17 @@
 
 mod dead_code;
 mod extract;
-mod infinities;
 mod joins;
+mod special_cases;
 
 use cranelift_entity::EntityRef;
 pub use dead_code::remove_dead_code;
 pub use extract::{Helper, extract, interface};
-pub use infinities::unfold_infinities;
 pub use joins::{merge_joins, split_joins};
 use reloom_ir::graph::{Graph, Instruction, Operation, Value, Values};
 use reloom_ir::{Effect, FloatMode, FunctionId, Op, Rounding, Sign, Type, eval};
 use rustc_hash::FxHashMap;
+pub use special_cases::unfold_special_cases;
 
 use crate::analysis::{Analysis, Floor};
 use crate::call::Operand;

@@ -40,6 +40,8 @@ pub enum Kind {
     Op(Op),
     /// The upper word of 64 bits.
     High,
+    /// Whether the `float` has one of these exponents.
+    HasExponent(exponent::Exponents),
     /// A value that does not follow from the arguments, and that a choice may yet discard.
     Unknown(usize),
     /// The address of a local array, of the function that is this many calls deep.
@@ -119,8 +121,10 @@ impl Index<Term> for Terms {
 impl Terms {
     /// Starts on another body.
     pub fn assume(&mut self, is_normal: [bool; ARGUMENTS]) {
+        if self.is_normal != is_normal {
+            self.exponents.pruned.clear();
+        }
         self.is_normal = is_normal;
-        self.exponents.steps = 0;
         self.limit = self.nodes.len() + NODES_PER_BODY;
     }
 

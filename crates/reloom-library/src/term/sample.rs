@@ -74,6 +74,7 @@ impl Sampler {
                 (1..operands.len()).try_fold(first, |all, at| eval::eval(op, ty, ty, [all, operand(at)?, 0]))
             }
             Kind::Op(op) => eval::eval(op, ty, from, [operand(0)?, operand(1)?, operand(2)?]),
+            Kind::HasExponent(exponents) => Some(exponents.includes(operand(0)?).into()),
             Kind::High => Some(operand(0)? >> 32),
             Kind::Frame { .. } | Kind::Table(_) => Some(BASE_ADDRESS),
             Kind::Unwritten => Some(0),

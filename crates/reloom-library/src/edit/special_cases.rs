@@ -1,0 +1,116 @@
+//! Undoes the folding of the user's arithmetic into a body's last select.
+//!
+//! A logarithm ends in `x == 0 ? -inf : y`, and `-2 * logf(x)` is compiled as `x == 0 ? inf : -2 * y`. That becomes
+//! `-2 * (x == 0 ? -inf : y)` again. So it is with the `x == 1 ? 1 : y` of a power.
+
+use reloom_ir::graph::{Graph, Operation, Value, Values};
+use reloom_ir::{Op, Relation, Type, eval};
+
+use super::Writer;
+use crate::analysis::Analysis;
+
+/// How many of the user's operations are looked through.
+const MOST_FOLDED: usize = 4;
+
+/// An operation on one value and on constants.
+struct Step<'g> {
+    op: Op,
+    ty: Type,
+    operands: &'g [Value],
+    /// Which of those is not a constant.
+    varying: usize,
+    constants: [u64; 3],
+}
+
+/// `select(condition, constant, steps(inner))`, or the same with its sides exchanged.
+struct Folded<'g> {
+    /// Which of the select's operands the constant is.
+    side: usize,
+    /// What the steps turn into that constant.
+    special: f64,
+    /// The last comes first.
+    steps: Vec<Step<'g>>,
+}
+
+pub fn unfold_special_cases(function: &Analysis) -> Graph {
+    let mut graph = function.graph.clone();
+    for (block, data) in &function.graph.blocks {
+        let mut writer = Writer { graph: &mut graph, instructions: Vec::new(), line: 0 };
+        for instruction in &data.instructions {
+            let sides = [1, 2].into_iter().filter(|_| instruction.operation == Operation::Pure(Op::Select));
+            let mut foldings = sides.filter_map(|side| folded(function, &instruction.operands, side));
+            let Some(Folded { side, special, steps }) = foldings.next() else {
+                writer.instructions.push(instruction.clone());
+                continue;
+            };
+            let (first, mut select) = (steps.last().expect("something was folded"), instruction.operands.clone());
+            writer.line = instruction.line;
+            select[1..].fill(first.operands[first.varying]);
+            select[side] = writer.op(Op::Constant(eval::from_f64(first.ty, special)), first.ty, &[]);
+            let mut result = writer.op(Op::Select, first.ty, &select);
+            for step in steps.iter().rev() {
+                let mut operands = Values::from(step.operands);
+                operands[step.varying] = result;
+                result = writer.op(step.op, step.ty, &operands);
+            }
+            writer.define(instruction.results[0], result);
+        }
+        graph.blocks[block].instructions = writer.instructions;
+    }
+    graph
+}
+
+fn folded<'g>(function: &Analysis<'g>, select: &[Value], side: usize) -> Option<Folded<'g>> {
+    let wanted = constant(function, select[side])?;
+    let special = if tests_for_one(function, select[0], MOST_FOLDED) { 1.0 } else { f64::NEG_INFINITY };
+    let last = step(function, select[3 - side])?;
+    let ty = last.ty;
+    if special != 1.0 && !eval::to_f64(ty, wanted).is_infinite() {
+        return None;
+    }
+    let earlier = |it: &Step<'g>| step(function, it.operands[it.varying]).filter(|it| it.ty == ty);
+    let mut steps: Vec<Step> = std::iter::successors(Some(last), earlier).take(MOST_FOLDED).collect();
+    while !steps.is_empty() {
+        let result = steps.iter().try_rfold(eval::from_f64(ty, special), |value, step| {
+            let mut operands = step.constants;
+            operands[step.varying] = value;
+            eval::eval(step.op, ty, ty, operands)
+        });
+        if result == Some(wanted) {
+            return Some(Folded { side, special, steps });
+        }
+        steps.pop();
+    }
+    None
+}
+
+fn step<'g>(function: &Analysis<'g>, value: Value) -> Option<Step<'g>> {
+    let value = function.bits_of(value);
+    let (op @ (Op::FMul(_) | Op::FAdd(_) | Op::FSub(_) | Op::Fma(_) | Op::FDiv(_)), operands) = function.pure(value)?
+    else {
+        return None;
+    };
+    let varying = operands.iter().position(|&it| constant(function, it).is_none())?;
+    let mut constants = [0; 3];
+    for (at, &operand) in operands.iter().enumerate().filter(|&(at, _)| at != varying) {
+        constants[at] = constant(function, operand)?;
+    }
+    Some(Step { op, ty: function.graph.values[value], operands, varying, constants })
+}
+
+fn constant(function: &Analysis, value: Value) -> Option<u64> {
+    if let (Op::Constant(bits), _) = function.pure(function.bits_of(value))? { Some(bits) } else { None }
+}
+
+fn tests_for_one(function: &Analysis, condition: Value, depth: usize) -> bool {
+    let is_one = |&it: &Value| constant(function, it) == Some(eval::from_f64(function.graph.values[it], 1.0));
+    match function.pure(condition) {
+        Some((Op::FCompare(test), operands)) => {
+            matches!(test.relation, Relation::Eq | Relation::Ne) && operands.iter().any(is_one)
+        }
+        Some((Op::Not | Op::And | Op::Or, operands)) if depth > 0 => {
+            operands.iter().any(|&it| tests_for_one(function, it, depth - 1))
+        }
+        _ => false,
+    }
+}
