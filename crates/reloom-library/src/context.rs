@@ -45,6 +45,10 @@ impl<'m> Context<'m> {
         self.callees.get(&id)
     }
 
+    pub fn is_callee(&self, id: FunctionId) -> bool {
+        self.callees.contains_key(&id)
+    }
+
     /// Whether it has contents of a table's size.
     pub fn is_table(&self, id: GlobalId) -> bool {
         let global = &self.module.globals[id];

@@ -17,14 +17,14 @@ mod symbolic;
 mod telltales;
 mod term;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use call::{Call, FUNCTIONS, Operand};
 pub use catalogue::{Catalogue, Key};
 use rayon::prelude::*;
 use reloom_ir::graph::{Graph, Module, Value};
 use reloom_ir::{FunctionId, Symbol};
-pub use rewritten::Rewritten;
+pub use rewritten::{Counts, Rewritten};
 use rustc_hash::FxHashSet;
 
 use crate::analysis::Analysis;
@@ -52,7 +52,16 @@ pub fn recognise<'m>(module: &'m Module, roots: &[Symbol]) -> Rewritten<'m> {
     }
     let context = Context::new(module, &needed);
     let change = |((id, graph), anchors)| Some((id, rewrite(&context, graph, anchors)?));
-    Rewritten::new(module, graphs.into_par_iter().zip(anchors).filter_map(change).collect())
+    // The library's own out-of-line functions go with the bodies that call them, and are not worth searching first.
+    let (leaves, others): (Vec<_>, Vec<_>) =
+        graphs.iter().copied().zip(anchors).partition(|((id, _), _)| context.is_callee(*id));
+    let mut changes: BTreeMap<FunctionId, Change> = others.into_par_iter().filter_map(change).collect();
+    let remaining = graphs.iter().map(|(id, graph)| changes.get(id).map_or(*graph, |it| &it.graph));
+    let mentioned: FxHashSet<Symbol> =
+        remaining.take_while(|_| !leaves.is_empty()).flat_map(rewritten::mentions).collect();
+    let is_needed = |id: FunctionId| mentioned.contains(&id.into()) || roots.contains(&id.into());
+    changes.par_extend(leaves.into_par_iter().filter(|((id, _), _)| is_needed(*id)).filter_map(change));
+    Rewritten::new(module, changes)
 }
 
 fn rewrite(context: &Context, graph: &Graph, mut anchors: Vec<Anchor>) -> Option<Change> {
@@ -76,7 +85,7 @@ fn rewrite(context: &Context, graph: &Graph, mut anchors: Vec<Anchor>) -> Option
     }
     edit::merge_joins(&mut changed, graph.blocks.len());
     let helpers = findings.into_iter().map(|it| match it.substitute {
-        Substitute::Helper { helper, .. } => Some(helper),
+        Substitute::Helper { helper, .. } => Some(*helper),
         Substitute::Library(_) => None,
     });
     Some(Change { graph: changed, helpers: helpers.collect() })

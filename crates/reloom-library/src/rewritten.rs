@@ -14,25 +14,23 @@ pub struct Rewritten<'m> {
     original: &'m Module,
     declarations: Cow<'m, Module>,
     graphs: BTreeMap<FunctionId, Graph>,
-    /// How many bodies became library functions.
-    pub recognised: usize,
-    /// How many became calls to helpers.
-    pub outlined: usize,
+}
+
+#[derive(Default)]
+pub struct Counts {
+    /// The bodies that became library functions.
+    pub recognised: u64,
+    /// Those that became calls to helpers.
+    pub outlined: u64,
 }
 
 impl<'m> Rewritten<'m> {
     pub fn unchanged(module: &'m Module) -> Self {
-        Self {
-            original: module,
-            declarations: Cow::Borrowed(module),
-            graphs: BTreeMap::new(),
-            recognised: 0,
-            outlined: 0,
-        }
+        Self { original: module, declarations: Cow::Borrowed(module), graphs: BTreeMap::new() }
     }
 
     /// Equal helpers become one, numbered in the order of their first calls.
-    pub(crate) fn new(module: &'m Module, changes: Vec<(FunctionId, Change)>) -> Self {
+    pub(crate) fn new(module: &'m Module, changes: BTreeMap<FunctionId, Change>) -> Self {
         let mut this = Self::unchanged(module);
         let (mut shared, mut added) = (FxHashMap::default(), Vec::new());
         for (caller, Change { mut graph, mut helpers }) in changes {
@@ -46,10 +44,7 @@ impl<'m> Rewritten<'m> {
                     this.graphs.insert(id, helper.graph);
                     id
                 });
-                this.outlined += 1;
             }
-            this.recognised +=
-                graph.instructions().filter(|it| matches!(it.operation, Operation::Pure(Op::Library(_)))).count();
             this.graphs.insert(caller, graph);
         }
         if !added.is_empty() {
@@ -67,6 +62,20 @@ impl<'m> Rewritten<'m> {
 
     pub fn graph(&self, id: FunctionId) -> Option<&Graph> {
         self.graphs.get(&id).or_else(|| self.original.functions.get(id)?.body.defined())
+    }
+
+    /// Counts the bodies that were replaced in `needed`.
+    pub fn count(&self, needed: &BTreeSet<Symbol>) -> Counts {
+        let mut counts = Counts::default();
+        let graphs = self.graphs.iter().filter(|&(&id, _)| needed.contains(&id.into()));
+        for instruction in graphs.flat_map(|(_, graph)| graph.instructions()) {
+            match instruction.operation {
+                Operation::Pure(Op::Library(_)) => counts.recognised += 1,
+                Operation::Effect(Effect::Call(id)) if !self.original.functions.is_valid(id) => counts.outlined += 1,
+                _ => {}
+            }
+        }
+        counts
     }
 
     /// The functions that call `id`, if it is a helper.
@@ -90,7 +99,7 @@ impl<'m> Rewritten<'m> {
     }
 }
 
-fn mentions(graph: &Graph) -> impl Iterator<Item = Symbol> {
+pub(crate) fn mentions(graph: &Graph) -> impl Iterator<Item = Symbol> {
     graph.instructions().filter_map(|instruction| match instruction.operation {
         Operation::Pure(Op::Address(symbol @ (Symbol::Global(_) | Symbol::Function(_)))) => Some(symbol),
         Operation::Effect(Effect::Call(id)) => Some(id.into()),

@@ -26,7 +26,7 @@ use rayon::prelude::*;
 use reloom_ir::graph;
 use reloom_ir::tree::{self, Program};
 use reloom_ir::{Body, Diagnostic, FunctionId, Interface, Symbol};
-use reloom_library::Rewritten;
+use reloom_library::{Counts, Rewritten};
 
 use crate::code::Code;
 use crate::pipeline::Recovery;
@@ -88,10 +88,9 @@ pub fn recover(module: &graph::Module, roots: &[Symbol], options: &Options) -> R
         program: Program { module, globals: shared.globals, ..Program::default() },
         ..Recovered::default()
     };
-    let counts = [("library function", rewritten.recognised), ("library variant", rewritten.outlined)];
-    recovered
-        .statistics
-        .extend(counts.into_iter().filter(|&(_, count)| count > 0).map(|(rule, count)| (rule, count as u64)));
+    let Counts { recognised, outlined } = rewritten.count(&needed);
+    let counts = [("library function", recognised), ("library variant", outlined)];
+    recovered.statistics.extend(counts.into_iter().filter(|&(_, count)| count > 0));
     for (id, result) in finished {
         // The input has no helpers, so nothing else would blame a kernel for one. They come after their callers.
         if let Err(why) = &result {

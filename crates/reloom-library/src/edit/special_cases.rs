@@ -3,7 +3,7 @@
 //! A logarithm ends in `x == 0 ? -inf : y`, and `-2 * logf(x)` is compiled as `x == 0 ? inf : -2 * y`. That becomes
 //! `-2 * (x == 0 ? -inf : y)` again. So it is with the `x == 1 ? 1 : y` of a power.
 
-use reloom_ir::graph::{Graph, Operation, Value, Values};
+use reloom_ir::graph::{Graph, Value, Values};
 use reloom_ir::{Op, Relation, Type, eval};
 
 use super::Writer;
@@ -22,10 +22,19 @@ struct Step<'g> {
     constants: [u64; 3],
 }
 
-/// `select(condition, constant, steps(inner))`, or the same with its sides exchanged.
-struct Folded<'g> {
+/// A select that has a constant on one side.
+struct Case {
+    condition: Value,
     /// Which of the select's operands the constant is.
     side: usize,
+    bits: u64,
+    other: Value,
+}
+
+/// `select(condition, constant, steps(inner))`. There may be two selects of one constant.
+struct Folded<'g> {
+    /// The outermost comes first.
+    cases: Vec<Case>,
     /// What the steps turn into that constant.
     special: f64,
     /// The last comes first.
@@ -37,17 +46,21 @@ pub fn unfold_special_cases(function: &Analysis) -> Graph {
     for (block, data) in &function.graph.blocks {
         let mut writer = Writer { graph: &mut graph, instructions: Vec::new(), line: 0 };
         for instruction in &data.instructions {
-            let sides = [1, 2].into_iter().filter(|_| instruction.operation == Operation::Pure(Op::Select));
-            let mut foldings = sides.filter_map(|side| folded(function, &instruction.operands, side));
-            let Some(Folded { side, special, steps }) = foldings.next() else {
+            let Some(Folded { cases, special, steps }) =
+                instruction.results.first().and_then(|&it| folded(function, it))
+            else {
                 writer.instructions.push(instruction.clone());
                 continue;
             };
-            let (first, mut select) = (steps.last().expect("something was folded"), instruction.operands.clone());
+            let first = steps.last().expect("something was folded");
             writer.line = instruction.line;
-            select[1..].fill(first.operands[first.varying]);
-            select[side] = writer.op(Op::Constant(eval::from_f64(first.ty, special)), first.ty, &[]);
-            let mut result = writer.op(Op::Select, first.ty, &select);
+            let special = writer.op(Op::Constant(eval::from_f64(first.ty, special)), first.ty, &[]);
+            let mut result = first.operands[first.varying];
+            for case in cases.iter().rev() {
+                let mut select = [case.condition, result, result];
+                select[case.side] = special;
+                result = writer.op(Op::Select, first.ty, &select);
+            }
             for step in steps.iter().rev() {
                 let mut operands = Values::from(step.operands);
                 operands[step.varying] = result;
@@ -60,12 +73,23 @@ pub fn unfold_special_cases(function: &Analysis) -> Graph {
     graph
 }
 
-fn folded<'g>(function: &Analysis<'g>, select: &[Value], side: usize) -> Option<Folded<'g>> {
-    let wanted = constant(function, select[side])?;
-    let special = if tests_for_one(function, select[0], MOST_FOLDED) { 1.0 } else { f64::NEG_INFINITY };
-    let last = step(function, select[3 - side])?;
+fn case(function: &Analysis, value: Value) -> Option<Case> {
+    let (Op::Select, select) = function.pure(value)? else { return None };
+    [1, 2].into_iter().find_map(|side| {
+        Some(Case { condition: select[0], side, bits: constant(function, select[side])?, other: select[3 - side] })
+    })
+}
+
+fn folded<'g>(function: &Analysis<'g>, value: Value) -> Option<Folded<'g>> {
+    let outer = case(function, value)?;
+    let wanted = outer.bits;
+    let inner = case(function, function.bits_of(outer.other)).filter(|it| it.bits == wanted);
+    let cases: Vec<Case> = [outer].into_iter().chain(inner).collect();
+    let is_power = cases.iter().any(|it| tests_for_one(function, it.condition, MOST_FOLDED));
+    let special = if is_power { 1.0 } else { f64::NEG_INFINITY };
+    let last = step(function, cases.last()?.other)?;
     let ty = last.ty;
-    if special != 1.0 && !eval::to_f64(ty, wanted).is_infinite() {
+    if !is_power && !eval::to_f64(ty, wanted).is_infinite() {
         return None;
     }
     let earlier = |it: &Step<'g>| step(function, it.operands[it.varying]).filter(|it| it.ty == ty);
@@ -77,7 +101,7 @@ fn folded<'g>(function: &Analysis<'g>, select: &[Value], side: usize) -> Option<
             eval::eval(step.op, ty, ty, operands)
         });
         if result == Some(wanted) {
-            return Some(Folded { side, special, steps });
+            return Some(Folded { cases, special, steps });
         }
         steps.pop();
     }

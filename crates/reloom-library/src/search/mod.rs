@@ -8,7 +8,7 @@ pub use explore::{Argument, Site};
 use explore::{Exploration, Users};
 use reloom_ir::Op;
 use reloom_ir::graph::{Block, Value};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::{Analysis, Floor};
 use crate::call::{Call, Operand};
@@ -38,7 +38,7 @@ pub enum Substitute {
     Library(Call),
     /// It is worth calling only if the anchor, and so the body, is then left unused.
     Helper {
-        helper: Helper,
+        helper: Box<Helper>,
         anchor: Value,
     },
 }
@@ -56,8 +56,8 @@ struct Search<'a> {
     users: Users,
     terms: Terms,
     findings: Vec<Finding>,
-    /// The values of the findings' sites.
-    found: FxHashSet<Value>,
+    /// The index of the finding at each value.
+    found: FxHashMap<Value, usize>,
     /// The values inside the bodies that have been recognised.
     covered: FxHashSet<Value>,
 }
@@ -94,6 +94,8 @@ impl Search<'_> {
         if is_binary(&anchor) && sources.iter().all(|&it| function.is_fixed(it)) {
             starts.push(Vec::new());
         }
+        // The search goes on past a magnitude, since `cosh(x)` holds `exp(|x|)` and `fmod(x, y)` holds `fmod(|x|, y)`.
+        let is_magnitude = |value: Value| matches!(function.pure(value), Some((Op::FAbs, _)));
         for start in starts {
             let first = guesses.len();
             let mut is_found = self.try_arguments(anchor, &start, &mut guesses);
@@ -101,12 +103,15 @@ impl Search<'_> {
             let strangers =
                 guesses.get(first).filter(|_| is_binary(&anchor)).map(|it| it.exploration.strangers.clone());
             for others in self.other_arguments(strangers.unwrap_or_default(), anchor) {
-                let mut pairs =
-                    others.into_iter().filter(|it| !start.contains(it)).map(|it| [&start[..], &[it]].concat());
-                is_found |= pairs.any(|pair| self.try_arguments(anchor, &pair, &mut guesses));
+                for other in others.into_iter().filter(|it| !start.contains(it)) {
+                    let is_pair = self.try_arguments(anchor, &[&start[..], &[other]].concat(), &mut guesses);
+                    is_found |= is_pair;
+                    if is_pair && !is_magnitude(other) {
+                        break;
+                    }
+                }
             }
-            // `cosh(x)` holds `exp(|x|)`.
-            if is_found && !start.iter().any(|&it| matches!(function.pure(it), Some((Op::FAbs, _)))) {
+            if is_found && !start.iter().any(|&it| is_magnitude(it)) {
                 return None;
             }
         }
@@ -178,9 +183,14 @@ impl Search<'_> {
     }
 
     fn add(&mut self, finding: Finding, exploration: &Exploration) {
-        if !self.found.insert(finding.site.value) {
+        if let Some(&earlier) = self.found.get(&finding.site.value) {
+            // Later arguments are further back, and `cosh(x)` reads better than `cosh(fabs(x))`.
+            if matches!(finding.substitute, Substitute::Library(_)) {
+                self.findings[earlier] = finding;
+            }
             return;
         }
+        self.found.insert(finding.site.value, self.findings.len());
         let mut pending = finding.site.sources(self.function).unwrap_or_default();
         while let Some(value) = pending.pop() {
             if exploration.computed.contains(&value) && self.covered.insert(value) {

@@ -2,7 +2,7 @@
 //!
 //! Samples choose only where the helper ends and what it is called. It computes what the body did.
 
-use reloom_ir::LibraryFunction::{Cos, Pow, Sin};
+use reloom_ir::LibraryFunction::{Cos, Fmod, Pow, Sin};
 use reloom_ir::graph::{self, Graph, Operation};
 use reloom_ir::{LibraryFunction, Op, Type, eval};
 
@@ -19,6 +19,9 @@ use crate::term::{Digest, Kind, Term};
 const AGREEING_BITS: u32 = 10;
 /// The first sites that resemble a function are compared at every kind of argument. Later ones are the user's code.
 const MOST_RIVALS: usize = 24;
+
+/// `fmod` takes an iteration for each bit of the quotient, and has no special case for a long one.
+const LARGEST_QUOTIENT: f64 = 64.0;
 
 struct Candidate<'g> {
     guess: &'g Guess,
@@ -42,6 +45,14 @@ impl Search<'_> {
         let mut scores = vec![0; candidates.len()];
         let arity = candidates.iter().map(|it| it.guess.arguments.len()).max().unwrap_or(0);
         for point in if candidates.len() > 1 { points(arity) } else { Vec::new() } {
+            let [dividend, divisor] = point.map(f64::abs);
+            if anchor.suspects.functions == [Fmod]
+                && dividend.is_finite()
+                && divisor > 0.0
+                && dividend > divisor * LARGEST_QUOTIENT
+            {
+                continue;
+            }
             let mut sample = Sample::new(ty, point);
             for (score, it) in scores.iter_mut().zip(&candidates) {
                 *score += usize::from(sample.agrees(&self.terms, it.term, &it.call, tolerance(ty)));
@@ -127,13 +138,13 @@ impl Search<'_> {
     }
 
     /// The candidate as a function, if that can be made and has the same term.
-    fn helper(&mut self, candidate: &Candidate) -> Option<Helper> {
+    fn helper(&mut self, candidate: &Candidate) -> Option<Box<Helper>> {
         let Candidate { guess, site, is_negated, term, call } = candidate;
         let graph = edit::extract(self.function, &guess.arguments, *site, *is_negated, call.ty)?;
         let interface = edit::interface(format!("{}_variant", call.name()), call.ty, guess.arguments.len());
         graph::verify(self.context.module, &interface, &graph).ok()?;
         let identity = self.identity(&graph, *term, call.ty)?;
-        Some(Helper { interface, graph, identity })
+        Some(Box::new(Helper { interface, graph, identity }))
     }
 
     /// The digest of the result, and those of the operations that a compiler may contract.
