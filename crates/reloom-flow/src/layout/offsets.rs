@@ -148,8 +148,9 @@ impl<'a> Offsets<'a> {
         self.base(id).constant >= start && self.range(id).is_none_or(|it| it.most >= start)
     }
 
-    /// An index counts up from its array's start. Any other constant may have been moved out of the index, from any array.
-    pub fn candidates(&mut self, id: Id, regions: &[Region]) -> Range<usize> {
+    /// A shared index counts up from its array's start. Any other constant may have been moved out of the index, from
+    /// any array. Constants are so small and close together that `b[i - 1]` may well look like `a[i]`.
+    pub fn candidates(&mut self, id: Id, regions: &[Region], space: Space) -> Range<usize> {
         let holder = |offset: i64| regions.iter().rposition(|region| region.start <= offset).unwrap_or(0);
         if regions.len() == 1 {
             return 0..1;
@@ -157,9 +158,10 @@ impl<'a> Offsets<'a> {
         let (first, last) = self.range(id).map_or((0, regions.len() - 1), |it| (holder(it.least), holder(it.most)));
         let Base { constant, descends } = self.base(id);
         let at = holder(constant).clamp(first, last);
-        match constant == regions[at].start {
-            true => at.saturating_sub(descends.into()).max(first)..at + 1,
-            false => (if descends { first } else { at })..last + 1,
+        match (constant == regions[at].start, space) {
+            (true, Space::Shared) => at.saturating_sub(descends.into()).max(first)..at + 1,
+            (false, Space::Shared) | (true, _) => (if descends { first } else { at })..last + 1,
+            (false, _) => first..last + 1,
         }
     }
 }

@@ -102,8 +102,10 @@ fn what_is_not_known_refuses_one_kernel_and_is_named() {
 
 #[test]
 fn a_rank_in_a_cluster_is_not_taken_for_zero() {
-    let kernels = read(b"rank:\nS2R R0, SR_CgaCtaId ;\nSTS [RZ], R0 ;\nEXIT ;\n");
-    assert!(decompile(&kernels[0]).1.contains("`SR_CgaCtaId` is only supported in addresses"));
+    for data in ["", "SHF.L.U32 R0, R0, 0x18, RZ ;\n", "S2R R1, SR_TID.X ;\nLEA R0, R0, R1, 0x18 ;\n"] {
+        let kernels = read(format!("rank:\nS2R R0, SR_CgaCtaId ;\n{data}STS [RZ], R0 ;\nEXIT ;\n").as_bytes());
+        assert!(decompile(&kernels[0]).1.contains("`SR_CgaCtaId` is only supported in addresses"), "{data}");
+    }
 }
 
 #[test]
