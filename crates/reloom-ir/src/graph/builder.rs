@@ -1,5 +1,7 @@
 //! Builds a graph from code that writes registers many times, and puts it in SSA form.
 
+use std::collections::BTreeSet;
+
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 
@@ -151,6 +153,10 @@ impl Builder {
 
     fn place_joins(&mut self, dominators: &Dominators, same: &mut Aliases) -> Vec<Join> {
         let (mut joins, mut undefined) = (Vec::new(), Vec::new());
+        let back_edges = BackEdges::of(dominators);
+        let ranks = |blocks: &Vec<Block>| blocks.iter().map(|&it| dominators.rank(it)).collect();
+        let writers: PrimaryMap<Register, BTreeSet<u32>> =
+            self.registers.keys().map(|it| ranks(&self.writers[it])).collect();
         while let Some((block, register, value)) = self.incoming.pop() {
             if !dominators.is_reachable(block) {
                 continue;
@@ -163,6 +169,8 @@ impl Builder {
                 && dominators.dominates(writer, block)
             {
                 same.0.insert(value, self.held[&(writer, register)]);
+            } else if let Some(above) = back_edges.unchanged_since(dominators, block, &writers[register]) {
+                same.0.insert(value, self.value_at_end(above, register));
             } else {
                 let sources = dominators.predecessors[block].iter().map(|&from| self.value_at_end(from, register));
                 joins.push(Join { block, value, sources: sources.collect() });
@@ -188,6 +196,34 @@ impl Builder {
             let operands = block.instructions.iter_mut().flat_map(|instruction| &mut instruction.operands);
             operands.chain(block.terminator.uses_mut()).for_each(|value| *value = same.resolve(*value));
         }
+    }
+}
+
+/// Blocks go by their ranks, so only a back edge leads to a lower one.
+struct BackEdges {
+    /// Each block that is the target of any, with the highest source. In order.
+    headers: Vec<(u32, u32)>,
+}
+
+impl BackEdges {
+    fn of(dominators: &Dominators) -> Self {
+        let latch = |block: Block| dominators.predecessors[block].iter().map(|&from| dominators.rank(from)).max();
+        let header = |(rank, &block): (u32, &Block)| Some((rank, latch(block).filter(|&it| it >= rank)?));
+        Self { headers: (0..).zip(&dominators.order).filter_map(header).collect() }
+    }
+
+    /// A dominator from whose end no path to the start of `block` passes a writer. Going there at once spares a join
+    /// in each block between, which in a deep nest of loops would be quadratically many.
+    fn unchanged_since(&self, dominators: &Dominators, block: Block, writers: &BTreeSet<u32>) -> Option<Block> {
+        let rank = dominators.rank(block);
+        let mut floor = writers.range(..rank).next_back().copied().unwrap_or(0);
+        if let Some(&later) = writers.range(rank..).next() {
+            let below = self.headers.partition_point(|&(header, _)| header < later.max(rank + 1));
+            let mut between = self.headers[..below].iter().rev().take_while(|&&(header, _)| header > floor);
+            floor = between.find(|&&(_, latch)| latch >= later).map_or(floor, |&(header, _)| header);
+        }
+        let parent = |&it: &Block| (it != Graph::ENTRY).then(|| dominators.parent(it));
+        std::iter::successors(parent(&block), parent).take_while(|&it| dominators.rank(it) >= floor).last()
     }
 }
 

@@ -13,7 +13,7 @@ pub use dominators::Dominators;
 pub use inline::inlined;
 use smallvec::SmallVec;
 pub use text::parse;
-pub(crate) use text::spell;
+pub(crate) use text::{parse_interface, read, spell};
 pub use verify::verify;
 
 use crate::{Effect, Local, LocalId, Op, Type, id};

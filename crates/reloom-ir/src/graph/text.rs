@@ -112,7 +112,7 @@ pub fn parse(text: &str) -> Result<Module, Diagnostic> {
     Ok(module)
 }
 
-fn read<T: DeserializeOwned>(text: &str) -> Option<T> {
+pub(crate) fn read<T: DeserializeOwned>(text: &str) -> Option<T> {
     options().from_str(text).ok()
 }
 
@@ -143,7 +143,7 @@ fn parse_line(module: &mut Module, line: &str) -> Option<()> {
     Some(())
 }
 
-fn parse_interface(text: &str, is_kernel: bool) -> Option<Interface> {
+pub(crate) fn parse_interface(text: &str, is_kernel: bool) -> Option<Interface> {
     let (text, bounds) = text.split_once(" bounds ").unwrap_or((text, "()"));
     let (text, grouping) = text.split_once(" grouping ").map_or((text, None), |(text, own)| (text, Some(own)));
     let (text, results) = text.split_once("->").unwrap_or((text, ""));

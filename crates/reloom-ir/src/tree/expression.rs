@@ -7,6 +7,7 @@ use std::ops::Index;
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
 use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::Variable;
@@ -32,7 +33,7 @@ impl Clone for Node {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Kind {
     /// On scalars only.
     Op(Op),
@@ -121,6 +122,11 @@ impl Expressions {
         if !self[expr].operands.is_empty() {
             self.lines[expr].merge(lines);
         }
+    }
+
+    /// Operands before their users.
+    pub fn all(&self) -> impl Iterator<Item = Expr> + use<> {
+        self.nodes.keys()
     }
 
     /// Each node under `roots` once, operands before their users.

@@ -6,6 +6,7 @@
 
 mod expression;
 mod lower;
+mod parse;
 mod source_type;
 mod statement;
 mod text;
@@ -16,6 +17,7 @@ use std::collections::BTreeMap;
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 pub use expression::{Expr, Expressions, Kind, Node, Operands};
 pub use lower::lower;
+pub use parse::parse;
 pub use source_type::{Field, Record, Scalar, SourceType};
 pub use statement::{Case, Loop, Statement, StatementKind, Unroll};
 pub use verify::verify;

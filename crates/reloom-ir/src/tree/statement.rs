@@ -1,5 +1,6 @@
 //! Statements, and ways to walk them.
 
+use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
 use super::{Expr, Label, Variable};
@@ -57,7 +58,7 @@ pub struct Loop {
 }
 
 /// What to ask of the compiler that builds the output.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Unroll {
     #[default]
     Unspecified,
