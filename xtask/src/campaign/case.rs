@@ -13,6 +13,8 @@ pub struct Case {
     pub tag: String,
     pub program: Node,
     pub arguments: Vec<Argument>,
+    /// Only the last few blocks of the grid run, from this one on.
+    pub first_block: u32,
 }
 
 impl Case {
@@ -22,7 +24,9 @@ impl Case {
 
     pub fn launch(&self) -> Value {
         let arguments: Value = self.arguments.iter().map(Argument::json).collect();
-        json!({ "kernel": self.kernel_name(), "grid": [BLOCKS, 1, 1], "block": [BLOCK, 1, 1], "args": arguments })
+        let (name, end) = (self.kernel_name(), self.first_block + BLOCKS as u32);
+        let blocks: Value = (self.first_block..end).map(|block| json!([block, 0, 0])).collect();
+        json!({ "kernel": name, "grid": [end, 1, 1], "blocks": blocks, "block": [BLOCK, 1, 1], "args": arguments })
     }
 
     pub fn buffers(&self) -> impl Iterator<Item = &Argument> {

@@ -122,14 +122,14 @@ static void run_block(bool backwards) {
 }
 
 // Reads each argument from standard input, and writes each to standard output when the kernel has run.
-static void launch(void (*call)(), int count, const unsigned* sizes, bool backwards) {
+static void launch(void (*call)(), unsigned first_block, int count, const unsigned* sizes, bool backwards) {
   for (int i = 0; i < count; ++i) {
     arguments[i] = aligned_alloc(256, (sizes[i] + 255) / 256 * 256);
     if (fread(arguments[i], 1, sizes[i], stdin) != sizes[i]) abort();
   }
   kernel = call;
   for (int i = 0; i < BLOCKS; ++i) {
-    blockIdx.x = backwards ? BLOCKS - 1 - i : i;
+    blockIdx.x = first_block + (backwards ? BLOCKS - 1 - i : i);
     run_block(backwards);
   }
   for (int i = 0; i < count; ++i) {

@@ -71,9 +71,13 @@ fn host_source(cases: &[Case]) -> Result<String> {
             passed.push(format!("{cast}arguments[{index}]"));
             sizes.push(argument.bytes.len().to_string());
         }
-        let (name, count) = (case.kernel_name(), sizes.len());
+        let (name, first, count) = (case.kernel_name(), case.first_block, sizes.len());
         writeln!(text, "static const unsigned sizes_of_{name}[] = {{{}}};", sizes.join(", "))?;
-        writeln!(text, "launch([] {{ {name}({}); }}, {count}, sizes_of_{name}, words > 1);", passed.join(", "))?;
+        writeln!(
+            text,
+            "launch([] {{ {name}({}); }}, {first}, {count}, sizes_of_{name}, words > 1);",
+            passed.join(", ")
+        )?;
     }
     Ok(text + "}\n")
 }

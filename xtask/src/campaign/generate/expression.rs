@@ -90,7 +90,12 @@ impl Generator {
     pub fn load(&mut self, scope: &Scope, ty: Type) -> Node {
         let first = usize::from(scope.is_kernel && self.percent(80));
         let array = self.pick(&scope.constants[first..]);
-        let element = format!("{}[{}]", array.name, self.index(scope, array.length));
+        let is_far = self.first_block != 0 && array.length == INPUT_LENGTH && self.percent(70);
+        let element = if is_far {
+            self.far_element(scope, array.name)
+        } else {
+            format!("{}[{}]", array.name, self.index(scope, array.length))
+        };
         self.read(element, array.ty, ty)
     }
 

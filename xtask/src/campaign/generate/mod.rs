@@ -5,6 +5,7 @@
 //! only where the whole block does. A product that a compiler may fuse is exact, so fusing it changes nothing.
 
 mod expression;
+mod far;
 mod loops;
 mod scope;
 mod statement;
@@ -52,6 +53,8 @@ struct Generator {
     /// The element type of `cells` and `totals`, which atomics work on.
     atomic: Type,
     functions: Vec<Function>,
+    /// Unless it is 0, the kernel has large ids and indices.
+    first_block: u32,
 }
 
 pub fn case(seed: u64, Settings { size, is_fast_math }: Settings) -> Case {
@@ -64,12 +67,16 @@ pub fn case(seed: u64, Settings { size, is_fast_math }: Settings) -> Case {
         element: U32,
         atomic: U32,
         functions: Vec::new(),
+        first_block: 0,
     };
     generator.members = (0..generator.random.u32(2..=4)).map(|_| generator.any_type()).collect();
     generator.element = generator.any_type();
     generator.atomic = generator.pick(&[I32, U32, U32, U64]);
+    if generator.percent(30) {
+        generator.first_block = generator.far_block();
+    }
     let (program, arguments) = generator.program(size);
-    Case { tag: seed.to_string(), program, arguments }
+    Case { tag: seed.to_string(), program, arguments, first_block: generator.first_block }
 }
 
 impl Generator {
@@ -181,6 +188,9 @@ impl Generator {
             arguments.push(Argument::new(declared.into(), name, Layout(vec![I32]), count, size));
         }
         scope.values.extend(["gid", "n"].map(|name| Variable { name: name.into(), ty: I32 }));
+        if self.first_block != 0 {
+            arguments.extend(self.far_arguments(scope));
+        }
         arguments
     }
 
@@ -189,7 +199,12 @@ impl Generator {
         let (element, length) = (self.element, self.pick(&[MIN_ARRAY, 4, 7]));
         let declaration = |name: &str, text: String| Text::new(text, []).declaring(name);
         let mut lines = vec![
-            Node::leaf("int tid = threadIdx.x, gid = blockIdx.x * blockDim.x + tid;"),
+            Node::leaf(match self.first_block {
+                0 => "int tid = threadIdx.x, gid = blockIdx.x * blockDim.x + tid;",
+                _ => {
+                    "u32 id = blockIdx.x * blockDim.x + threadIdx.x; int tid = threadIdx.x, gid = id - first_block * blockDim.x;"
+                }
+            }),
             declaration("mine", format!("{element}* mine = scratch + gid * {SLOTS};")),
             declaration("alias", format!("{element}* alias = mine + (in0[gid] & {});", SLOTS / 2 - 1)),
             declaration("range", format!("int* range = bounds + gid * {BOUNDS};")),
