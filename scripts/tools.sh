@@ -8,6 +8,7 @@ install_debian_packages() {
   local missing=() as_root=()
   has g++ || missing+=(g++)
   has clang-19 && has ld.lld-19 && has llvm-objdump-19 || missing+=(clang-19 lld-19 llvm-19)
+  has z3 || missing+=(z3)
   has chromedriver || missing+=(chromium chromium-driver)
   python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv ca-certificates)
   has cargo || has curl || missing+=(curl ca-certificates)

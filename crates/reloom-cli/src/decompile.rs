@@ -32,6 +32,9 @@ pub struct Arguments {
     /// Write which lines of input became which lines of source, as JSON
     #[arg(long, value_name = "FILE")]
     source_map: Option<PathBuf>,
+    /// For each loop or idiom that was left as the compiler made it, say why
+    #[arg(long)]
+    explain: bool,
     /// Show how often each rule fired
     #[arg(long, help_heading = "Debugging")]
     stats: bool,
@@ -74,7 +77,7 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
         }
     }
     let mut options = arguments.recovery.options();
-    options.check = arguments.check;
+    (options.check, options.explain) = (arguments.check, arguments.explain);
     (options.skip_passes, options.dump_after) = (arguments.skip_pass.clone(), arguments.dump_after.clone());
     let (language, extension) = match arguments.to.as_str() {
         "hip" => (Language::Hip, "hip"),
@@ -117,8 +120,8 @@ pub fn show(reports: &[Report], fate: &str) -> Status {
     // Kernels that call one function share what there is to say about it.
     let mut shown = HashSet::new();
     let mut status = Status::Done;
-    for Report { kernel, error, warnings, verdict, .. } in reports {
-        for diagnostic in warnings.iter().chain(error).filter(|it| shown.insert(it.to_string())) {
+    for Report { kernel, error, warnings, notes, verdict, .. } in reports {
+        for diagnostic in warnings.iter().chain(notes).chain(error).filter(|it| shown.insert(it.to_string())) {
             status = status.max(Status::report(diagnostic));
         }
         if let Some(verdict) = verdict {

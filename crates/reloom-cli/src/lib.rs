@@ -129,7 +129,7 @@ impl Status {
     fn report(diagnostic: &Diagnostic) -> Self {
         terminal::show(diagnostic);
         match diagnostic.kind() {
-            Kind::Warning => Status::Done,
+            Kind::Warning | Kind::Note => Status::Done,
             Kind::Unusable => Status::Unusable,
             _ => Status::Failed,
         }

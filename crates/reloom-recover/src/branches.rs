@@ -249,7 +249,9 @@ fn take_defaults(
         })
     };
     let is_untouched = targets.iter().all(|it| !read.contains(it) && !changed.contains(it));
-    (is_untouched && !crate::code::has_jump(work) && defaults.iter().all(is_free)).then_some(())?;
+    if !is_untouched || crate::code::has_jump(work) || !defaults.iter().all(is_free) {
+        return None;
+    }
     for (variable, update) in updates.iter_mut() {
         let default =
             defaults.iter().find(|it| it.0 == *variable && work.is_empty() && is_guarded_update(code, *update, it.1));

@@ -13,7 +13,7 @@ use crate::Options;
 use crate::algebra::Algebra;
 use crate::expr_map::{ExprMap, ExprSet};
 use crate::ledger::Ledger;
-use crate::trial::Slots;
+use crate::remarks::Remarks;
 
 /// Maps expressions to their replacements, and remembers the work done in applying them.
 pub type Substitution = ExprMap<Expr>;
@@ -42,9 +42,8 @@ pub struct Code<'m> {
     /// The counters of loops that the compiler had unrolled.
     pub rolled: FxHashSet<Variable>,
     pub statistics: BTreeMap<&'static str, u64>,
+    pub remarks: Remarks,
     pub ledger: Ledger,
-    /// Lent to each trial in turn.
-    pub slots: Slots,
     summaries: Vec<Summary>,
     reads: SecondaryMap<Variable, Option<Expr>>,
 }
@@ -55,6 +54,8 @@ pub struct Summary {
     pub depth: u32,
     /// About how many names, numbers and operators it prints as.
     pub size: u32,
+    /// How many of an integer's lowest bits are certain to be zero.
+    trailing_zeros: u8,
     pub has_load: bool,
     pub has_variable: bool,
     /// Evaluating it where the input does not could fault.
@@ -73,7 +74,7 @@ impl Index<Expr> for Code<'_> {
 
 impl<'m> Code<'m> {
     pub fn new(module: &'m graph::Module, interface: &'m Interface, options: &'m Options) -> Self {
-        let (tree, algebra, pointers, guarded, totals, rolled, statistics, ledger, slots, summaries, reads) =
+        let (tree, algebra, pointers, guarded, totals, rolled, statistics, remarks, ledger, summaries, reads) =
             Default::default();
         Self {
             module,
@@ -86,11 +87,21 @@ impl<'m> Code<'m> {
             totals,
             rolled,
             statistics,
+            remarks,
             ledger,
-            slots,
             summaries,
             reads,
         }
+    }
+
+    /// Takes over a tree that no pass has made, and gives its statements.
+    pub fn adopt(&mut self, mut tree: Tree) -> Vec<Statement> {
+        let statements = std::mem::take(&mut tree.statements);
+        self.tree = tree;
+        for expr in self.tree.expressions.all() {
+            self.summaries.push(self.summarise(self[expr].kind, self.ty(expr), &self[expr].operands));
+        }
+        statements
     }
 
     pub fn count(&mut self, rule: &'static str) {
@@ -117,13 +128,26 @@ impl<'m> Code<'m> {
             may_fault || matches!(kind, Kind::Op(Op::Library(_) | Op::Approximate { .. } | Op::FDiv(_) | Op::FSqrt(_)));
         let size = match kind {
             Kind::Load(_) | Kind::Element(_) => 0,
-            Kind::Op(Op::Extend(_)) => u32::from(ty == Type::I64),
+            Kind::Op(Op::Extend(_)) => 0,
             Kind::Op(Op::Fma(_)) => 2,
             _ => 1,
         };
+        let zeros = |at: usize| self.trailing_zeros(operands[at]);
+        let trailing_zeros = match kind {
+            Kind::Op(Op::Constant(bits)) => bits.trailing_zeros(),
+            Kind::Op(Op::Add | Op::Sub | Op::Or | Op::Xor) => zeros(0).min(zeros(1)),
+            Kind::Op(Op::And) => zeros(0).max(zeros(1)),
+            Kind::Op(Op::Mul) => zeros(0) + zeros(1),
+            Kind::Op(Op::Shl) => zeros(0) + self.as_bits(operands[1]).map_or(0, |count| count.min(64) as u32),
+            Kind::Op(Op::Neg | Op::Extend(_) | Op::Truncate) => zeros(0),
+            Kind::Op(Op::Select) => zeros(1).min(zeros(2)),
+            _ => 0,
+        };
+        let (trailing_zeros, has_variable) = (trailing_zeros.min(ty.bits()) as u8, matches!(kind, Kind::Variable(_)));
         operands.iter().map(|&it| self.summary(it)).fold(
-            Summary { depth: 1, size, has_load, has_variable: matches!(kind, Kind::Variable(_)), may_fault, is_costly },
+            Summary { depth: 1, size, trailing_zeros, has_load, has_variable, may_fault, is_costly },
             |sum, it| Summary {
+                trailing_zeros,
                 depth: sum.depth.max(it.depth + 1),
                 size: sum.size.saturating_add(it.size),
                 has_load: sum.has_load || it.has_load,
@@ -140,6 +164,10 @@ impl<'m> Code<'m> {
 
     pub fn size(&self, expr: Expr) -> u32 {
         self.summary(expr).size
+    }
+
+    pub fn trailing_zeros(&self, expr: Expr) -> u32 {
+        self.summary(expr).trailing_zeros.into()
     }
 
     pub fn ty(&self, expr: Expr) -> Type {
@@ -265,6 +293,17 @@ impl<'m> Code<'m> {
 
     pub fn reachable(&self, roots: impl IntoIterator<Item = Expr>) -> Vec<Expr> {
         self.tree.expressions.reachable(roots)
+    }
+
+    /// The nodes under the roots that pass the test, or have such a node under them.
+    pub fn holders(&self, roots: impl IntoIterator<Item = Expr>, test: impl Fn(&Self, Expr) -> bool) -> ExprSet {
+        let mut found = ExprSet::default();
+        for node in self.reachable(roots) {
+            if test(self, node) || self[node].operands.iter().any(|&it| found.contains(it)) {
+                found.add(node);
+            }
+        }
+        found
     }
 
     pub fn variables_in(&self, roots: impl IntoIterator<Item = Expr>) -> Vec<Variable> {

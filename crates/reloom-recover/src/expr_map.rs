@@ -111,6 +111,11 @@ impl<T> ExprMap<T> {
         self.entries.iter().enumerate().for_each(|(at, it)| self.positions[it.0.index()] = at as u32);
     }
 
+    /// Keeps the entries that were made first.
+    pub fn truncate(&mut self, len: usize) {
+        self.entries.truncate(len);
+    }
+
     pub fn clear(&mut self) {
         self.entries.clear();
         self.lowest = usize::MAX;

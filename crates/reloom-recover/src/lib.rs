@@ -12,16 +12,19 @@ mod library;
 mod loops;
 mod memory;
 mod origins;
+mod passes;
 mod pipeline;
 mod polish;
+mod remarks;
 mod reroll;
-mod trial;
+mod symbolic;
 mod types;
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-pub use pipeline::PASSES;
+pub use passes::names as passes;
+pub use pipeline::run_passes;
 use rayon::prelude::*;
 use reloom_ir::graph;
 use reloom_ir::tree::{self, Program};
@@ -29,7 +32,7 @@ use reloom_ir::{Body, Diagnostic, FunctionId, Interface, Symbol};
 use reloom_library::{Counts, Rewritten};
 
 use crate::code::Code;
-use crate::pipeline::Recovery;
+use crate::pipeline::{Finished, Recovery};
 use crate::types::declare::SharedUsage;
 
 #[derive(Clone, Debug, Default)]
@@ -37,10 +40,12 @@ pub struct Options {
     /// Take no liberty: the result is the same bit for bit on every input.
     pub exact: bool,
     pub no_reroll: bool,
-    /// Names from [`PASSES`] to leave out.
+    /// Names from [`passes`] to leave out.
     pub skip: Vec<String>,
-    /// A name from [`PASSES`] after which to dump each function.
+    /// A name from [`passes`] after which to dump each function.
     pub dump_after: Option<String>,
+    /// Fill [`Recovered::remarks`].
+    pub explain: bool,
 }
 
 #[derive(Default)]
@@ -49,6 +54,8 @@ pub struct Recovered {
     pub program: Program,
     /// How often each rule fired.
     pub statistics: BTreeMap<&'static str, u64>,
+    /// What was left as the compiler made it, and why.
+    pub remarks: BTreeMap<FunctionId, Vec<Diagnostic>>,
     pub dump: String,
 }
 
@@ -92,17 +99,24 @@ pub fn recover(module: &graph::Module, roots: &[Symbol], options: &Options) -> R
     let counts = [("library function", recognised), ("library variant", outlined)];
     recovered.statistics.extend(counts.into_iter().filter(|&(_, count)| count > 0));
     for (id, result) in finished {
-        // The input has no helpers, so nothing else would blame a kernel for one. They come after their callers.
-        if let Err(why) = &result {
-            for caller in rewritten.callers_of_helper(id) {
-                recovered.program.module.functions[caller].body = Body::Refused(why.clone());
+        let body = match result {
+            Ok(Finished { tree, statistics, remarks, dump }) => {
+                statistics
+                    .into_iter()
+                    .for_each(|(rule, count)| *recovered.statistics.entry(rule).or_default() += count);
+                recovered.remarks.insert(id, remarks);
+                recovered.dump += &dump;
+                Body::Defined(tree)
             }
-        }
-        recovered.program.module.functions[id].body = result.map_or_else(Body::Refused, |(tree, statistics, dump)| {
-            statistics.into_iter().for_each(|(rule, count)| *recovered.statistics.entry(rule).or_default() += count);
-            recovered.dump += &dump;
-            Body::Defined(tree)
-        });
+            Err(why) => {
+                // The input has no helpers, so nothing else would blame a kernel for one. They come after their callers.
+                for caller in rewritten.callers_of_helper(id) {
+                    recovered.program.module.functions[caller].body = Body::Refused(why.clone());
+                }
+                Body::Refused(why)
+            }
+        };
+        recovered.program.module.functions[id].body = body;
     }
     recovered
 }

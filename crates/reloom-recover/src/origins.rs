@@ -32,6 +32,16 @@ pub fn absorb(code: &mut Code, copies: &[Statement], kept: &mut [Statement]) {
     }
 }
 
+/// The input line of the first of the statements that has one, for a remark. It is 0 if none are wanted.
+pub fn first_line(code: &Code, statements: &[Statement]) -> u32 {
+    let line_of = |statement: &Statement| {
+        let own = statement.expressions().into_iter().map(|it| code.tree.expressions.lines(it).first());
+        let inner = statement.bodies().into_iter().map(|body| first_line(code, body));
+        [statement.lines.first()].into_iter().chain(own).chain(inner).find(|&line| line != 0)
+    };
+    statements.iter().take_while(|_| code.options.explain).find_map(line_of).unwrap_or(0)
+}
+
 fn is_effect(statement: &Statement) -> bool {
     matches!(statement.kind, StatementKind::Effect { .. })
 }

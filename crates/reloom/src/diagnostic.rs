@@ -16,6 +16,8 @@ pub enum Kind {
     Failed,
     /// An input or an option cannot be used, or a tool is missing.
     Unusable,
+    /// Nothing is wrong. It explains a result.
+    Note,
 }
 
 /// An error or a warning. It displays as a compiler's would, with the line of input that it is about.
@@ -97,7 +99,11 @@ impl Place {
 
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let level = if self.kind == Kind::Warning { Level::WARNING } else { Level::ERROR };
+        let level = match self.kind {
+            Kind::Note => Level::NOTE,
+            Kind::Warning => Level::WARNING,
+            Kind::Failed | Kind::Unusable => Level::ERROR,
+        };
         let mut group = Group::with_title(level.primary_title(&self.message));
         // The renderer makes the title and the line safe for a terminal, but not these.
         let printable = |text: &str| text.replace(|it: char| it.is_control() && it != '\n', "\u{fffd}");

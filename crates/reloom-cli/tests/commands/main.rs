@@ -70,6 +70,21 @@ fn unusable_input_and_options_exit_with_2() {
 }
 
 #[test]
+fn explain_names_the_line_and_the_condition_that_failed() {
+    let folder = Folder::new();
+    let ptx = |magic: u32| {
+        format!(
+            ".visible .entry k(.param .u64 p) {{\n.reg .b32 %r<3>; .reg .b64 %rd1;\nld.param.u64 %rd1, [p]; ld.global.u32 %r1, [%rd1];\n\
+             mul.hi.u32 %r2, %r1, {magic};\nshr.u32 %r2, %r2, 1; st.global.u32 [%rd1], %r2; ret; }}"
+        )
+    };
+    folder.write("near.ptx", ptx(954437176));
+    folder.run("decompile near.ptx --explain").expect(0, &["__umulhi"], &["note: ", "near.ptx:4", "no divisor gives"]);
+    folder.write("exact.ptx", ptx(954437177));
+    folder.run("decompile exact.ptx --explain").expect(0, &[" 9"], &[]);
+}
+
+#[test]
 fn checks_and_dumps_go_to_standard_error() {
     let folder = Folder::new();
     folder.run("decompile triple.ptx --check").expect(0, &["triple("], &["triple: same: bit for bit"]);

@@ -29,8 +29,10 @@ pub(crate) struct Role {
     pub float: Option<Type>,
     /// It is computed with in ways that a pointer is not.
     pub is_number: bool,
-    /// It is a term of an address or of a signed comparison's arithmetic, which a compiler may assume not to overflow.
+    /// It is a term of an address or of a signed comparison's arithmetic.
     pub is_index: bool,
+    /// It is a term of an `int` index, which does not overflow in a sound launch.
+    pub must_fit: bool,
     /// It decides a comparison, and so perhaps how long a loop runs.
     pub is_compared: bool,
 }
@@ -41,6 +43,7 @@ impl Role {
             float: self.float.or(other.float),
             is_number: self.is_number || other.is_number,
             is_index: self.is_index || other.is_index,
+            must_fit: self.must_fit || other.must_fit,
             is_compared: self.is_compared || other.is_compared,
         }
     }
@@ -85,7 +88,9 @@ impl Flow {
     pub(super) fn find_roles(&self) -> Vec<Role> {
         let own = |&ty: &Type| Role { float: ty.is_float().then_some(ty), ..Role::default() };
         let mut roles: Vec<Role> = self.types.iter().map(own).collect();
-        self.sites.iter().for_each(|site| roles[site.address].is_index = true);
+        for site in &self.sites {
+            (roles[site.address].is_index, roles[site.address].must_fit) = (true, true);
+        }
         self.float_uses.iter().for_each(|&(node, ty)| roles[node].float = Some(ty));
         let mut pending = self.order.clone();
         while let Some(node) = pending.pop() {
@@ -129,6 +134,8 @@ impl Flow {
             is_number: !suits_pointers || role.is_number && !matches!(op, Compare(..)),
             is_index: role.is_index && (keeps_size || matches!(op, Div(_)) && input == operands[0])
                 || is_sum && matches!(op, Compare(_, Sign::Signed)),
+            must_fit: role.must_fit
+                && (is_polynomial(op) || matches!(op, Select | Bitcast | Or | Extend(Sign::Signed) | SharedToGeneric)),
             is_compared: matches!(op, Compare(..))
                 || role.is_compared && (keeps_size || matches!(op, Div(_) | Shr(_) | And | Not)),
         }

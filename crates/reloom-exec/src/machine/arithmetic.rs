@@ -337,8 +337,8 @@ impl RegisterFile {
                 let divisors = self.get(pure.operands[1]);
                 a | b | mask_from(|lane| divisors[lane] == 0)
             }
-            (Op::Add | Op::Sub | Op::Mul | Op::Shl | Op::Extend(Sign::Unsigned), _)
-                if self.tracks_overflow && pure.is_index && pure.operands[0].ty == Type::I32 =>
+            (Op::Add | Op::Sub | Op::Mul | Op::Shl, _)
+                if self.tracks_overflow && pure.must_fit && pure.operands[0].ty == Type::I32 =>
             {
                 let (x, y) = (self.words(pure.operands[0]), self.words(pure.operands[1]));
                 a | b | mask_from(|lane| overflows(pure.op, x[lane] as i32, y[lane] as i32))
@@ -355,13 +355,11 @@ impl RegisterFile {
     }
 }
 
-/// For an extension with zeros, whether the index has overflowed already.
 fn overflows(op: Op, a: i32, b: i32) -> bool {
     match op {
         Op::Add => a.checked_add(b).is_none(),
         Op::Sub => a.checked_sub(b).is_none(),
         Op::Mul => a.checked_mul(b).is_none(),
-        Op::Shl => i32::try_from(i64::from(a) << b.clamp(0, 32)).is_err(),
-        _ => a < 0,
+        _ => i32::try_from(i64::from(a) << b.clamp(0, 32)).is_err(),
     }
 }

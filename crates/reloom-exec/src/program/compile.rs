@@ -336,7 +336,7 @@ impl<'a> Compiler<'a> {
         let first = given.first().copied().unwrap_or(Register { row: 0, in_frame: false, ty: Type::I32 });
         let operands = std::array::from_fn(|index| given.get(index).copied().unwrap_or(first));
         let (code, details) = (Code::select(op, ty, first.ty), Details::of(op, ty, first.ty));
-        let is_index = self.program.flow.role(self.id, value).is_index;
+        let must_fit = self.program.flow.role(self.id, value).must_fit;
         if spread != Spread::Thread {
             let key = (op, ty, [operands[0].row | (first.ty as u32) << 28, operands[1].row, operands[2].row]);
             let result = self.uniforms.get(&key).copied().unwrap_or_else(|| {
@@ -346,7 +346,7 @@ impl<'a> Compiler<'a> {
                 } else {
                     &mut self.program.block_values
                 };
-                list.push(Pure { code, details, op, is_index, result, operands });
+                list.push(Pure { code, details, op, must_fit, result, operands });
                 result
             });
             self.uniforms.insert(key, result);
@@ -361,7 +361,7 @@ impl<'a> Compiler<'a> {
         Some(match op {
             Op::Builtin(builtin) => Step::Thread(builtin, result),
             Op::Address(Symbol::Local(id)) => Step::LocalAddress(self.local_offsets[id], result),
-            _ => Step::Pure(Pure { code, details, op, is_index, result, operands }),
+            _ => Step::Pure(Pure { code, details, op, must_fit, result, operands }),
         })
     }
 

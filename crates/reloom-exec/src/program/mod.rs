@@ -113,8 +113,8 @@ pub(crate) struct Pure {
     pub code: Code,
     pub details: Details,
     pub op: Op,
-    /// The result seems to be a term of an address or of a signed comparison.
-    pub is_index: bool,
+    /// The result seems to be a term of an `int` index.
+    pub must_fit: bool,
     pub result: Register,
     /// Those past the operation's arity repeat the first.
     pub operands: [Register; 3],

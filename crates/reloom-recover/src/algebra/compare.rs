@@ -2,15 +2,15 @@
 //!
 //! `(unsigned)(x - 1) < 12` becomes `x >= 1 && x < 13`, and `tid / 8 > 2` becomes `tid >= 24`.
 
-use reloom_ir::tree::{Expr, Kind};
+use reloom_ir::tree::Expr;
 use reloom_ir::{Op, Relation, Sign, Type};
 
-use super::{Linear, Overflow, Range};
+use super::{Linear, Range};
 use crate::code::Code;
 
 impl Code<'_> {
     pub(super) fn normalize_comparison(&mut self, relation: Relation, sign: Sign, a: Expr, b: Expr) -> Option<Expr> {
-        let (ty, assumed) = (self.ty(a), self.overflow_in([a, b]));
+        let ty = self.ty(a);
         if !(self.is_index_like(a) && self.is_index_like(b)) {
             return None;
         }
@@ -18,7 +18,7 @@ impl Code<'_> {
             return Some(self.normalize(parts));
         }
         if matches!(relation, Relation::Eq | Relation::Ne) {
-            let difference = self.sum(a, Overflow::Wraps).minus(&self.sum(b, Overflow::Wraps)).wrapped(ty);
+            let difference = self.sum(a).minus(&self.sum(b)).wrapped(ty);
             let equal = self.is_zero(&difference, ty);
             return Some(if relation == Relation::Eq { equal } else { self.not(equal) });
         }
@@ -26,37 +26,36 @@ impl Code<'_> {
             let opposite = self.normalize_comparison(relation.negated(), sign, a, b)?;
             return Some(self.not(opposite));
         }
-        let overflow = if sign == Sign::Signed { assumed } else { Overflow::Wraps };
         let strictness = i128::from(relation == Relation::Lt);
-        if let (Some(left), Some(right)) = (self.exact_sum(a, sign, overflow), self.exact_sum(b, sign, overflow)) {
-            return self.at_least_zero(&right.minus(&left).shifted(-strictness), ty, overflow);
+        if sign == Sign::Unsigned
+            && let Some(end) = self.as_signed(b).filter(|&end| end >= 0)
+            && let Some(both) = self.range_check(a, end - strictness)
+        {
+            return Some(both);
         }
-        let end = self.as_signed(b).filter(|&end| sign == Sign::Unsigned && end >= 0)?;
-        let value = self
-            .exact_sum(a, Sign::Signed, assumed)
-            .filter(|it| it.constant < 0 || it.terms.len() > 1 || self.range_of_sum(it).low > -end)?;
-        let above = self.at_least_zero(&value, ty, assumed)?;
-        let below = self.at_least_zero(&Linear::from(end - strictness).minus(&value), ty, assumed)?;
-        Some(self.binary(Op::And, above, below))
+        let slack = self.exact_sum(b, sign).minus(&self.exact_sum(a, sign)).shifted(-strictness);
+        self.at_least_zero(&slack, ty)
     }
 
-    /// An unsigned parameter, a difference or a low word may pass 2^31 with no overflow, so nothing is assumed where
-    /// one is widened and compared.
-    fn overflow_in(&self, sides: [Expr; 2]) -> Overflow {
-        let is_given =
-            |leaf: &Expr| matches!(self[*leaf].kind, Kind::Op(Op::Parameter(_) | Op::Address(_)) | Kind::Load(_));
-        let wraps_on_purpose = |it: Expr| matches!(self.op_of(it), Some(Op::Sub | Op::Neg | Op::Not | Op::Truncate));
-        let is_widened = |it: Expr| {
-            let word = self.operands_of(it, Op::Extend(Sign::Unsigned)).filter(|&[word]| self.ty(word) == Type::I32);
-            word.is_some_and(|word| {
-                self.leaves(word).iter().all(is_given) || self.reachable(word).into_iter().any(wraps_on_purpose)
-            })
-        };
-        if self.ty(sides[0]) == Type::I64 && self.reachable(sides).into_iter().any(is_widened) {
-            Overflow::Wraps
-        } else {
-            self.index_overflow()
+    /// `(unsigned)value <= last` as two signed tests, where that is what the compiler merged.
+    fn range_check(&mut self, value: Expr, last: i128) -> Option<Expr> {
+        let (ty, sum) = (self.ty(value), self.sum(value));
+        if self.range_of_sum(&sum).low >= 0 || self.unwrapped(&sum, ty, Sign::Unsigned).is_some() {
+            return None;
         }
+        let offset = self.with_remainders(&sum).constant;
+        let value = match self.unwrapped(&sum, ty, Sign::Signed) {
+            Some(it) if it.constant < 0 || it.terms.len() > 1 || self.range_of_sum(&it).low >= -last => it,
+            // Subtracting the first value may wrap, but never into the range.
+            None if offset < 0 && last - offset <= Range::of(ty).high => {
+                let rest = self.spell(&sum.shifted(-offset), ty);
+                self.exact_sum(rest, Sign::Signed).shifted(offset)
+            }
+            _ => return None,
+        };
+        let above = self.at_least_zero(&value, ty)?;
+        let below = self.at_least_zero(&Linear::from(last).minus(&value), ty)?;
+        Some(self.binary(Op::And, above, below))
     }
 
     /// Undoes the merging of two tests into one: by `|`, by `max`, or by wrapping round in a few bits.
@@ -65,11 +64,8 @@ impl Code<'_> {
         let is_upper_bound = matches!(relation, Relation::Lt | Relation::Le);
         let (value, bits) = match (self.op_of(a)?, relation) {
             (Op::Or, Relation::Eq | Relation::Ne) if limit == 0 => {
-                let overflow = self.overflow_in([a, b]);
-                let [x, y] = [0, 1].map(|it| self.exact_sum(operands[it], Sign::Signed, overflow));
-                let (x, y) = (x?, y?);
-                (self.range_of_sum(&x).low >= 0 && self.range_of_sum(&y).low >= 0).then_some(())?;
-                let either = self.at_least_zero(&x.plus(&y, 1).shifted(-1), self.ty(a), self.index_overflow())?;
+                let [x, y] = [0, 1].map(|it| self.unwrapped_sum(operands[it], Sign::Unsigned));
+                let either = self.at_least_zero(&x?.plus(&y?, 1).shifted(-1), self.ty(a))?;
                 return Some(if relation == Relation::Ne { either } else { self.not(either) });
             }
             (Op::And, Relation::Eq | Relation::Ne) if limit == 0 => {
@@ -99,72 +95,77 @@ impl Code<'_> {
             }
             _ => return None,
         };
-        let sum = self.sum(value, Overflow::Wraps);
-        let range = self.range_of_sum(&sum);
+        let sum = self.sum(value);
+        let range = Some(self.range_of_sum(&sum)).filter(|it| it.is_small())?;
         let (modulus, end) = (1 << bits, limit + i128::from(matches!(relation, Relation::Le | Relation::Gt)));
         let shift = -(range.high >> bits << bits);
-        (range.low + shift < 0 && range.low + shift >= end - modulus).then_some(())?;
+        if range.low + shift >= 0 || range.low + shift < end - modulus {
+            return None;
+        }
         let sum = sum.shifted(shift);
-        let above = self.at_least_zero(&sum, Type::I32, Overflow::Wraps)?;
-        let below = self.at_least_zero(&Linear::from(end - 1).minus(&sum), Type::I32, Overflow::Wraps)?;
+        let above = self.at_least_zero(&sum, Type::I32)?;
+        let below = self.at_least_zero(&Linear::from(end - 1).minus(&sum), Type::I32)?;
         let inside = self.binary(Op::And, above, below);
         Some(if is_upper_bound { inside } else { self.not(inside) })
     }
 
-    /// A sum that is at least zero exactly when this signed comparison of indices holds.
+    /// A sum that is at least zero exactly when this ordering holds.
     pub fn as_inequality(&mut self, condition: Expr) -> Option<Linear> {
-        let Some(Op::Compare(relation, sign)) = self.op_of(condition) else { return None };
-        let sides = self.operands_of(condition, Op::Compare(relation, sign))?;
-        let overflow = if sign == Sign::Signed { self.overflow_in(sides) } else { Overflow::Wraps };
-        let [a, b] = sides.map(|it| self.exact_sum(it, sign, overflow));
-        let excess = a?.minus(&b?);
-        match relation {
-            Relation::Ge => Some(excess),
-            Relation::Gt => Some(excess.shifted(-1)),
-            Relation::Le => Some(excess.times(-1)),
-            Relation::Lt => Some(excess.times(-1).shifted(-1)),
-            Relation::Eq | Relation::Ne => None,
-        }
+        let op @ Op::Compare(relation, sign) = self.op_of(condition)? else { return None };
+        let [a, b] = self.operands_of(condition, op)?.map(|it| self.exact_sum(it, sign));
+        a.minus(&b).as_bound(relation)
     }
 
-    /// `sum >= 0`, if both of its sides can be computed without overflow.
-    pub fn at_least_zero(&mut self, sum: &Linear, ty: Type, overflow: Overflow) -> Option<Expr> {
+    /// `sum >= 0`, if its terms can be parted into two sides that do not overflow the type.
+    pub fn at_least_zero(&mut self, sum: &Linear, widest: Type) -> Option<Expr> {
         let range = self.range_of_sum(sum);
-        if range.low >= 0 || range.high < 0 {
+        if range.is_saturated() {
+            return None;
+        } else if range.low >= 0 || range.high < 0 {
             return Some(self.truth(range.low >= 0));
         }
-        let sum = &self.without_fine_terms(sum);
-        let stride = sum.stride();
-        let sum = sum.without_constant().divided(stride)?.shifted(sum.constant.div_euclid(stride));
+        let sum = self.without_fine_terms(sum).in_lowest_terms();
         if let [(atom, sign)] = sum.terms[..]
             && let Some((value, divisor)) = self.as_quotient(atom)
-            && self.range_of_sum(&value).is_within(Range::of(ty))
+            && self.fits(&value, widest, Sign::Signed)
         {
             let slack = if sign < 0 { divisor - 1 } else { 0 };
-            return self.at_least_zero(&value.times(sign).shifted(sum.constant * divisor + slack), ty, overflow);
+            return self.at_least_zero(&value.times(sign).shifted(sum.constant * divisor + slack), widest);
         }
-        let digits = self.with_remainders(&sum);
-        let (mut greater, mut lesser) = (digits.only(|_, it| it > 0), digits.only(|_, it| it < 0).times(-1));
-        // The side that varies most goes on the left: `i < n`, and `i >= n`.
-        let side = |code: &Self, it: &Linear| {
-            it.terms.iter().map(|it| code.rank(it.0)).min().map_or((1, None), |it| (0, Some(it)))
-        };
+        let (relation, [left, right]) = self.natural_sides(&sum);
+        // Where a side would overflow, its small terms may cross to the other.
+        let [from_left, from_right] = [&left, &right].map(|side| {
+            side.only(|atom, factor| self.range_of_sum(&Linear::atom(atom).times(factor)).is_small())
+                .shifted(side.constant)
+        });
+        let crossings = [Linear::default(), left.constant.into(), right.constant.into(), from_left, from_right];
+        for ty in [Type::I32, Type::I64].into_iter().filter(|&it| it <= widest) {
+            for (crossing, sign) in crossings.iter().flat_map(|it| [(it, Sign::Signed), (it, Sign::Unsigned)]) {
+                let sides = [&left, &right].map(|side| side.clone().minus(crossing));
+                if sides.iter().all(|side| self.fits(side, ty, sign)) {
+                    let [left, right] = sides.map(|side| self.spell_terms(&side, ty));
+                    return Some(self.compare(relation, sign, left, right));
+                }
+            }
+        }
+        None
+    }
+
+    /// `sum >= 0` as it would be written if nothing could overflow: `i + 1 < n`, or `i >= n`.
+    pub fn natural_sides(&mut self, sum: &Linear) -> (Relation, [Linear; 2]) {
+        let digits = self.with_remainders(sum);
+        let (mut left, mut right) = (digits.only(|_, it| it > 0), digits.only(|_, it| it < 0).times(-1));
+        // The side that varies most goes on the left.
+        let steadiness = |side: &Linear| side.atoms().map(|atom| self.rank(atom)).min().ok_or(());
         let (mut relation, mut constant) = (Relation::Ge, -digits.constant);
-        if side(self, &lesser) < side(self, &greater) {
-            (greater, lesser, relation, constant) = (lesser, greater, Relation::Lt, 1 - constant);
+        if steadiness(&right) < steadiness(&left) {
+            (left, right, relation, constant) = (right, left, Relation::Lt, 1 - constant);
         }
         if constant == 1 {
             (relation, constant) = (if relation == Relation::Ge { Relation::Gt } else { Relation::Le }, 0);
         }
-        let on_left = !lesser.terms.is_empty() && constant < 0;
-        let sides = if on_left { [greater.shifted(-constant), lesser] } else { [greater, lesser.shifted(constant)] };
-        let is_narrow = sides.iter().flat_map(|it| &it.terms).all(|it| self.ty(it.0) == Type::I32);
-        let mut fit = |ty: Type| sides.iter().all(|it| self.range_of_sum(it).is_within(Range::of(ty)));
-        let ty = if is_narrow && fit(Type::I32) { Type::I32 } else { ty };
-        let is_computable =
-            fit(ty) || overflow == Overflow::Excluded && constant.abs() < super::index_like::LARGEST_STRIDE;
-        let [left, right] = is_computable.then(|| sides.map(|it| self.spell_terms(&it, ty)))?;
-        Some(self.compare(relation, Sign::Signed, left, right))
+        let is_on_left = !right.terms.is_empty() && constant < 0;
+        (relation, if is_on_left { [left.shifted(-constant), right] } else { [left, right.shifted(constant)] })
     }
 
     /// Drops terms that are too small to decide `sum >= 0`: `x * 7 + y - 7` is `x * 7 - 7` for `y` below 7.
@@ -176,12 +177,10 @@ impl Code<'_> {
         if coarse.terms.len() == digits.terms.len() || fine.low.div_euclid(unit) != fine.high.div_euclid(unit) {
             return sum.clone();
         }
-        let overflow = self.index_overflow();
-        let expanded = |all: Linear, &(atom, factor): &(Expr, i128)| match self.op_of(atom) {
-            Some(Op::Rem(_)) => all.plus(&self.sum(atom, overflow), factor),
+        coarse.terms.iter().fold(fine.low.into(), |all: Linear, &(atom, factor)| match self.op_of(atom) {
+            Some(Op::Rem(_)) => all.plus(&self.exact_sum(atom, Sign::Signed), factor),
             _ => all.plus(&Linear::atom(atom), factor),
-        };
-        coarse.terms.iter().fold(fine.low.into(), expanded)
+        })
     }
 
     fn is_zero(&mut self, difference: &Linear, ty: Type) -> Expr {
@@ -202,14 +201,8 @@ impl Code<'_> {
         }
         let left = digits.only(|_, factor| factor > 0);
         let right = left.clone().minus(&digits);
-        let ty = if !wraps
-            && digits.terms.iter().all(|it| self.ty(it.0) == Type::I32)
-            && range.is_within(Range::of(Type::I32))
-        {
-            Type::I32
-        } else {
-            ty
-        };
+        let mut both_fit = |sign: Sign| [&left, &right].into_iter().all(|side| self.fits(side, Type::I32, sign));
+        let ty = if both_fit(Sign::Signed) || both_fit(Sign::Unsigned) { Type::I32 } else { ty };
         let [left, right] = [left, right].map(|it| self.spell_terms(&it, ty));
         self.compare(Relation::Eq, Sign::Signed, left, right)
     }
@@ -230,8 +223,8 @@ impl Code<'_> {
         }
         let [a, b] = self
             .operands_of(condition, Op::Compare(Relation::Eq, Sign::Signed))?
-            .map(|it| self.exact_sum(it, Sign::Signed, Overflow::Wraps));
-        let excess = a?.minus(&b?);
+            .map(|it| self.exact_sum(it, Sign::Signed));
+        let excess = a.minus(&b);
         Some(vec![excess.times(-1), excess])
     }
 
@@ -249,8 +242,8 @@ impl Code<'_> {
         let Some(Op::Compare(relation @ (Relation::Eq | Relation::Ne), _)) = self.op_of(condition) else {
             return self.as_inequality(condition);
         };
-        let [a, b] = [0, 1].map(|it| self.exact_sum(self[condition].operands[it], Sign::Signed, Overflow::Wraps));
-        let excess = a?.minus(&b?);
+        let [a, b] = [0, 1].map(|it| self.exact_sum(self[condition].operands[it], Sign::Signed));
+        let excess = a.minus(&b);
         let range = self.range_of_sum(&excess);
         let distance =
             [(range.low, 1), (range.high, -1)].into_iter().find(|it| it.0 == 0).map(|it| excess.times(it.1))?;

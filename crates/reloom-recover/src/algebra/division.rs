@@ -5,8 +5,11 @@
 use reloom_ir::tree::{Expr, Statement};
 use reloom_ir::{Op, Relation, Sign, Type};
 
-use super::{Overflow, Range};
+use super::{Linear, Range};
 use crate::code::Code;
+
+/// `(x - x / 7 * 7) << 5` has its quotient this deep.
+const DEEPEST_QUOTIENT: u32 = 4;
 
 /// `floor(value * multiplier / 2^shift)`, with the value read with this sign.
 #[derive(Clone, Copy)]
@@ -20,7 +23,11 @@ struct Scaled {
 pub fn restore(code: &mut Code, statements: &mut [Statement]) {
     type Rule = fn(&mut Code, Expr) -> Option<Expr>;
     let rounds: [&[(&str, Rule)]; 2] = [
-        &[("signed division", signed_by_magic), ("signed division", signed_by_power_of_two)],
+        &[
+            ("signed division", signed_by_magic),
+            ("signed division", scaled_signed_quotient),
+            ("signed division", signed_by_power_of_two),
+        ],
         &[
             ("unsigned division", unsigned_by_magic),
             ("unsigned division", scaled_quotient),
@@ -112,9 +119,16 @@ fn by_long_multiplier(code: &Code, sum: Expr) -> Option<Scaled> {
 
 /// A compiler shifts a signed product logically only where it knows this, or where the top bits will be lost.
 fn is_never_negative(code: &mut Code, value: Expr) -> bool {
-    let overflow = code.index_overflow();
-    code.is_index_like(value)
-        && code.exact_sum(value, Sign::Signed, overflow).is_some_and(|it| code.range_of_sum(&it).low >= 0)
+    range_of(code, value).low >= 0
+}
+
+/// The algebra knows more of an index than its operands' ranges say.
+fn range_of(code: &mut Code, value: Expr) -> Range {
+    let sum = if code.is_index_like(value) { code.unwrapped_sum(value, Sign::Signed) } else { None };
+    match sum {
+        Some(sum) => code.range_of_sum(&sum),
+        None => code.range(value),
+    }
 }
 
 /// The `d` for which the multiplier is `2^shift / d` rounded up, closely enough for values up to `largest`.
@@ -159,9 +173,64 @@ fn signed_by_magic(code: &mut Code, expr: Expr) -> Option<Expr> {
     })
 }
 
+/// The same with a logical shift, which will do where the bits that it brings in are then shifted out.
+fn scaled_signed_quotient(code: &mut Code, expr: Expr) -> Option<Expr> {
+    matches!(code.op_of(expr)?, Op::Shl | Op::Mul)
+        .then(|| with_lost_bits(code, expr, 0, DEEPEST_QUOTIENT))
+        .filter(|&it| it != expr)
+}
+
+/// An expression that equals this one but for its `lost` highest bits.
+fn with_lost_bits(code: &mut Code, expr: Expr, lost: u64, depth: u32) -> Expr {
+    let kept = code.ty(expr).mask().unbounded_shr(lost as u32);
+    if let Some((value, _)) = code.with_constant(expr, Op::And).filter(|&(_, mask)| lost > 0 && mask & kept == kept) {
+        return value;
+    }
+    let Some(op @ (Op::Add | Op::Sub | Op::Mul | Op::Shl)) = code.op_of(expr).filter(|_| depth > 0) else {
+        return expr;
+    };
+    let (value, constant) = (code[expr].operands[0], code.as_bits(code[expr].operands[1]));
+    let gained = match (op, constant) {
+        (Op::Shl, Some(count)) => count.min(64),
+        (Op::Shl, None) => return expr,
+        (Op::Mul, Some(factor)) => factor.trailing_zeros().into(),
+        _ => 0,
+    };
+    for (floor, correction) in code.operands_of(expr, Op::Add).into_iter().flat_map(both_ways) {
+        if let Some((product, count)) = code.with_constant(floor, Op::Shr(Sign::Unsigned))
+            && count <= lost
+            && sign_bit_of(code, correction).is_some()
+        {
+            let floor = code.binary(Op::Shr(Sign::Signed), product, code[floor].operands[1]);
+            let sum = code.binary(Op::Add, floor, correction);
+            if let Some(quotient) = signed_by_magic(code, sum) {
+                return quotient;
+            }
+        }
+    }
+    if lost + gained == 0 {
+        return expr;
+    }
+    let is_operand = |it: Expr| it == value || op != Op::Shl;
+    let new =
+        code.map_operands(
+            expr,
+            |code, it| if is_operand(it) { with_lost_bits(code, it, lost + gained, depth - 1) } else { it },
+        );
+    if new == expr { expr } else { remainder(code, new).unwrap_or(new) }
+}
+
 /// `(x + (x < 0 ? 7 : 0)) >> 3`, or the same with the low bits masked off instead.
 fn signed_by_power_of_two(code: &mut Code, expr: Expr) -> Option<Expr> {
     let ty = code.ty(expr);
+    if let Some((shifted, mask)) = code.with_constant(expr, Op::And)
+        && let Some((value, count)) = code.with_constant(shifted, Op::Shl)
+    {
+        let mask = code.constant(ty, ty.signed(mask) >> count.min(63));
+        let rounded = code.binary(Op::And, value, mask);
+        let multiple = signed_by_power_of_two(code, rounded)?;
+        return Some(code.binary(Op::Shl, multiple, code[shifted].operands[1]));
+    }
     let (biased, count, mask) = match code.with_constant(expr, Op::And) {
         Some((biased, mask)) => (biased, mask.trailing_zeros(), Some(mask)),
         None => code.with_constant(expr, Op::Shr(Sign::Signed)).map(|it| (it.0, it.1 as u32, None))?,
@@ -194,12 +263,7 @@ fn unsigned_by_magic(code: &mut Code, expr: Expr) -> Option<Expr> {
     let mut found = scaled(code, expr).filter(|it| it.shift >= 16 && it.multiplier > 0)?;
     let padding = found.multiplier.trailing_zeros().min(found.shift - 16);
     (found.multiplier, found.shift) = (found.multiplier >> padding, found.shift - padding);
-    let sum =
-        code.is_index_like(found.value).then(|| code.exact_sum(found.value, Sign::Signed, Overflow::Wraps)).flatten();
-    let range = match sum {
-        Some(sum) => code.range_of_sum(&sum),
-        None => code.range(found.value),
-    };
+    let range = range_of(code, found.value);
     let whole = Range::of_sign(code.ty(found.value), Sign::Unsigned);
     let largest = if range.low >= 0 { range.high } else { (found.sign == Sign::Unsigned).then_some(whole.high)? };
     // On a short range several divisors fit, and only the one that the compiler meant makes remainders whole again.
@@ -278,23 +342,44 @@ fn bypass(code: &mut Code, expr: Expr) -> Option<Expr> {
     let operands = Some(code[whole].operands.clone()).filter(|_| code.ty(whole) == Type::I64)?;
     let checked = code.flatten(either, Op::Or);
     let all_short = operands.iter().all(|&it| {
-        let count = code.int(32);
-        let upper = code.binary(Op::Shr(Sign::Unsigned), it, count);
-        let upper = code.resize(upper, Type::I32, Sign::Unsigned);
-        checked.iter().any(|&part| part == it || code.is_same_arithmetic(part, upper))
-            || code.range(it).is_within(Range::below(1 << 32))
-            || {
-                code.exact_sum(it, Sign::Unsigned, Overflow::Wraps)
-                    .is_some_and(|sum| code.range_of_sum(&sum).high < 1 << 32)
-            }
+        let upper = upper_word(code, it);
+        checked.iter().any(|&part| part == it || code.ty(part) == Type::I32 && upper.contains(&code.sum(part)))
+            || range_of(code, it).is_within(Range::below(1 << 32))
     });
     let narrow: [Expr; 2] =
         code.operands_of(code.operands_of(short, Op::Extend(Sign::Unsigned)).map_or(short, |[it]| it), narrow_op)?;
     let is_lower_word = |(narrow, &wide): (Expr, &Expr)| {
         let lower = code.resize(wide, Type::I32, Sign::Unsigned);
-        code.is_same_arithmetic(narrow, lower)
+        code.ty(narrow) == Type::I32 && code.sum(narrow) == code.sum(lower)
     };
     (all_short && narrow.into_iter().zip(&operands).all(is_lower_word)).then_some(long)
+}
+
+/// Sums that equal the upper word of a long: as it stands, and as a back end computes that of a product.
+fn upper_word(code: &mut Code, long: Expr) -> Vec<Linear> {
+    let count = code.int(32);
+    let shifted = code.binary(Op::Shr(Sign::Unsigned), long, count);
+    let mut words = vec![code.resize(shifted, Type::I32, Sign::Unsigned)];
+    if let Some((word, Sign::Signed)) = code.as_wrapped(long) {
+        let count = code.int(31);
+        words.push(code.binary(Op::Shr(Sign::Signed), word, count));
+    }
+    let mut sums: Vec<Linear> = words.into_iter().map(|it| code.sum(it)).collect();
+    let Some(factors) = code.operands_of::<2>(long, Op::Mul) else { return sums };
+    let [a, b] = factors.map(|it| code.resize(it, Type::I32, Sign::Unsigned));
+    let [uppers_of_a, uppers_of_b] = factors.map(|it| upper_word(code, it));
+    let (lower_a, lower_b) = (code.sum(a), code.sum(b));
+    for (x, y) in both_ways([a, b]) {
+        let carry = code.binary(Op::MulHigh(Sign::Unsigned), x, y);
+        for (upper_a, upper_b) in
+            uppers_of_a.iter().take(2).flat_map(|a| uppers_of_b.iter().take(2).map(move |b| (a, b)))
+        {
+            let crossed =
+                code.product(upper_a, &lower_b, Type::I32).plus(&code.product(&lower_a, upper_b, Type::I32), 1);
+            sums.push(code.sum(carry).plus(&crossed, 1).wrapped(Type::I32));
+        }
+    }
+    sums
 }
 
 /// `x << 7 | x >> 25`.

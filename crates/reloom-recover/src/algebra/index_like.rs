@@ -1,4 +1,4 @@
-//! Tells indices from data. Only indices are rewritten as sums, and only they are assumed not to overflow.
+//! Tells indices from data. Only indices are rewritten as sums. It is a matter of reading, and never of what is right.
 
 use reloom_ir::tree::{Expr, Kind, Operands, Statement, Variable};
 use reloom_ir::{Op, Space, Type};

@@ -1,11 +1,11 @@
 //! Sums of constants times atoms.
 
-use reloom_ir::Type;
 use reloom_ir::tree::Expr;
+use reloom_ir::{Relation, Type};
 use smallvec::SmallVec;
 
-/// A mathematical integer. Each atom is an `I32` or `I64`, read as signed.
-#[derive(Debug, Default, PartialEq, Eq, Hash)]
+/// A mathematical integer. Each atom is an `I32` or `I64` read as signed, a product of those, or a wrapped word.
+#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Linear {
     /// In the order of their atoms, with no zero factor.
     pub terms: SmallVec<[(Expr, i128); 4]>,
@@ -43,6 +43,14 @@ impl Linear {
         self.terms.is_empty().then_some(self.constant)
     }
 
+    pub fn atoms(&self) -> impl Iterator<Item = Expr> + Clone {
+        self.terms.iter().map(|&(atom, _)| atom)
+    }
+
+    pub fn factors(&self) -> impl Iterator<Item = i128> + Clone {
+        self.terms.iter().map(|&(_, factor)| factor)
+    }
+
     pub fn factor_of(&self, atom: Expr) -> i128 {
         self.terms.iter().find(|term| term.0 == atom).map_or(0, |term| term.1)
     }
@@ -76,7 +84,12 @@ impl Linear {
     }
 
     pub fn times(&self, factor: i128) -> Self {
-        Self::default().plus(self, factor)
+        let mut terms = SmallVec::from_slice(&self.terms);
+        terms.retain(|(_, own): &mut (Expr, i128)| {
+            *own = own.wrapping_mul(factor);
+            *own != 0
+        });
+        Self { terms, constant: self.constant.wrapping_mul(factor) }
     }
 
     /// The greatest common divisor of the factors; 0 if there are none.
@@ -90,6 +103,24 @@ impl Linear {
             terms: self.terms.iter().map(|&(atom, factor)| (atom, factor / divisor)).collect(),
             constant: self.constant / divisor,
         })
+    }
+
+    /// A sum that is at least zero exactly when `self` has this ordering to zero.
+    pub fn as_bound(&self, relation: Relation) -> Option<Self> {
+        match relation {
+            Relation::Ge => Some(self.clone()),
+            Relation::Gt => Some(self.clone().shifted(-1)),
+            Relation::Le => Some(self.times(-1)),
+            Relation::Lt => Some(self.times(-1).shifted(-1)),
+            Relation::Eq | Relation::Ne => None,
+        }
+    }
+
+    /// The sum with the smallest factors that is at least zero exactly when this one is.
+    pub fn in_lowest_terms(&self) -> Self {
+        let stride = self.stride().max(1);
+        let terms = self.terms.iter().map(|&(atom, factor)| (atom, factor / stride)).collect();
+        Self { terms, constant: self.constant.div_euclid(stride) }
     }
 
     /// The terms that pass the test, without the constant.

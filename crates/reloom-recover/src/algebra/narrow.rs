@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use reloom_ir::tree::Expr;
 use reloom_ir::{Op, Sign, Type};
 
-use super::{Linear, Overflow, Range};
+use super::{Linear, Range};
 use crate::code::{Code, Substitution};
 
 const MOST_VALUES: i128 = 4096;
@@ -18,7 +18,7 @@ const MOST_QUOTIENTS: usize = 3;
 
 impl Code<'_> {
     /// A sum of a few quotients that equals `expr`, a 16-bit value, or a choice in an index.
-    pub(super) fn by_trial(&mut self, expr: Expr, overflow: Overflow) -> Option<Linear> {
+    pub(super) fn by_enumeration(&mut self, expr: Expr) -> Option<Linear> {
         let is_choice =
             matches!(self.op_of(expr)?, Op::Select | Op::Min(Sign::Unsigned) | Op::Xor) && self.ty(expr) == Type::I32;
         let is_narrowed = matches!(self.ty(expr), Type::I8 | Type::I16)
@@ -26,18 +26,24 @@ impl Code<'_> {
                 self.op_of(expr)?,
                 Op::Shr(_) | Op::And | Op::MulHigh(_) | Op::Select | Op::Div(_) | Op::Rem(_)
             );
-        (is_narrowed || is_choice && overflow == Overflow::Excluded).then_some(())?;
-        self.is_index_like(expr).then(|| self.tried(expr, overflow, is_narrowed))?
+        if !(is_narrowed || is_choice) || !self.is_index_like(expr) {
+            return None;
+        }
+        self.enumerated(expr, is_narrowed)
     }
 
     /// The same for 16-bit arithmetic that was done in 32-bit registers, if it beats `plain`, the sum read step by step.
-    pub(super) fn plainer_by_trial(&mut self, expr: Expr, plain: &Linear, overflow: Overflow) -> Option<Linear> {
+    pub(super) fn plainer_by_enumeration(&mut self, expr: Expr, plain: &Linear) -> Option<Linear> {
         let cuts_bits = matches!(self.op_of(expr)?, Op::Shr(_) | Op::And | Op::Extend(_)) && self.ty(expr) == Type::I32;
-        (cuts_bits && self.is_index_like(expr) && plain.terms.iter().any(|it| self.is_awkward(it.0))).then_some(())?;
+        if !cuts_bits || !self.is_index_like(expr) || !plain.terms.iter().any(|it| self.is_awkward(it.0)) {
+            return None;
+        }
         // A clamp is no staircase, though a few steps can pass for one.
         let clamps = |it: &Expr| matches!(self.op_of(*it), Some(Op::Min(_) | Op::Max(_)));
-        (!self.reachable([expr]).iter().any(clamps)).then_some(())?;
-        self.tried(expr, overflow, true).filter(|it| self.length_of_sum(it) < self.length_of_sum(plain))
+        if self.reachable([expr]).iter().any(clamps) {
+            return None;
+        }
+        self.enumerated(expr, true).filter(|it| self.length_of_sum(it) < self.length_of_sum(plain))
     }
 
     /// Whether an atom holds more than one division, a shifted product, or something that the algebra cannot read.
@@ -50,9 +56,9 @@ impl Code<'_> {
             || ops.iter().any(|it| matches!(it, Op::And | Op::Shr(_) | Op::Truncate))
     }
 
-    fn tried(&mut self, expr: Expr, overflow: Overflow, is_narrowed: bool) -> Option<Linear> {
-        let input = self.sole_input(expr, overflow)?;
-        let sum = self.exact_sum(input, Sign::Signed, overflow)?;
+    fn enumerated(&mut self, expr: Expr, is_narrowed: bool) -> Option<Linear> {
+        let input = self.sole_input(expr)?;
+        let sum = self.unwrapped_sum(input, Sign::Signed)?;
         let range =
             Some(self.range_of_sum(&sum)).filter(|it| it.low >= 0 && it.high < MOST_VALUES && it.high > it.low + 1)?;
         let placeholder = self.variable_for(input);
@@ -62,8 +68,12 @@ impl Code<'_> {
         let (slope, quotients) = staircase(&values, range)?;
         // A choice with one threshold is a quotient only if it looks like one.
         let is_natural = |it: &(i128, i128, i128)| it.0 == 0 || it.1 < range.high || it.2 == -slope * it.1;
-        (is_narrowed || quotients.iter().all(is_natural)).then_some(())?;
-        quotients.iter().all(|it| it.2.abs() < LARGEST_JUMP).then_some(())?;
+        if !(is_narrowed || quotients.iter().all(is_natural)) {
+            return None;
+        }
+        if !quotients.iter().all(|it| it.2.abs() < LARGEST_JUMP) {
+            return None;
+        }
         let mut formula = sum.times(slope).shifted(values[0] - slope * range.low);
         for (offset, divisor, factor) in quotients {
             let quotient = self.quotient(&sum.clone().shifted(offset), divisor, Type::I32)?;
@@ -73,7 +83,7 @@ impl Code<'_> {
     }
 
     /// The earliest 32-bit value of few possibilities through which everything in `expr` comes.
-    fn sole_input(&mut self, expr: Expr, overflow: Overflow) -> Option<Expr> {
+    fn sole_input(&mut self, expr: Expr) -> Option<Expr> {
         let (mut frontier, mut cuts) = (BTreeSet::from([expr]), Vec::new());
         for _ in 0..MOST_NODES {
             let Some(node) = frontier.pop_last() else { break };
@@ -84,7 +94,7 @@ impl Code<'_> {
             frontier.extend(self[node].operands.iter().filter(|&&it| self.as_bits(it).is_none()));
         }
         cuts.into_iter().rev().find(|&cut| {
-            let sum = self.exact_sum(cut, Sign::Signed, overflow);
+            let sum = self.unwrapped_sum(cut, Sign::Signed);
             sum.is_some_and(|it| self.range_of_sum(&it).is_within(Range::below(MOST_VALUES)))
         })
     }
@@ -112,7 +122,9 @@ fn staircase(values: &[i128], range: Range) -> Option<(i128, Vec<Jumps>)> {
         jumps[first..].iter_mut().step_by(period).for_each(|it| *it -= factor);
         let period = period as i128;
         quotients.push(((-(range.low + first as i128 + 1)).rem_euclid(period), period, factor));
-        (quotients.len() <= MOST_QUOTIENTS).then_some(())?;
+        if quotients.len() > MOST_QUOTIENTS {
+            return None;
+        }
     }
     Some((slope, quotients))
 }

@@ -3,7 +3,7 @@
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind};
 use reloom_ir::{Effect, Op, Sign, Type};
 
-use super::{Overflow, Range};
+use super::Range;
 use crate::code::Code;
 
 impl Code<'_> {
@@ -43,7 +43,7 @@ impl Code<'_> {
         let normal = if ty.is_integer() && self.pointer_under(expr).is_some_and(|it| it != expr) {
             self.normalize_address(expr, 4)
         } else if ty.is_integer() && self.is_index_like(expr) {
-            let sum = self.sum(expr, Overflow::Wraps);
+            let sum = self.sum(expr);
             let spelt = self.spell(&sum, ty);
             if self.size(spelt) > 2 * self.size(expr).saturating_add(8).min(1 << 20) {
                 self.normalize_operands(expr)
@@ -59,7 +59,9 @@ impl Code<'_> {
 
     pub(super) fn normalize_operands(&mut self, expr: Expr) -> Expr {
         let node = self[expr].clone();
-        if let Kind::Load(access) = node.kind {
+        if self.algebra.keeps_addresses && matches!(node.kind, Kind::Load(_)) {
+            return expr;
+        } else if let Kind::Load(access) = node.kind {
             let (access, address) = self.normalize_access(access, node.operands[0]);
             let load = self.load(access, address);
             return self.inherit(expr, load);

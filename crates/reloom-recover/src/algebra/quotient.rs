@@ -6,32 +6,24 @@
 use reloom_ir::tree::{Expr, Kind};
 use reloom_ir::{Op, Sign, Type};
 
-use super::{Linear, Overflow, Range, gcd};
+use super::{Linear, Range, gcd};
 use crate::code::Code;
 
 impl Code<'_> {
-    pub(super) fn dissolve_division(
-        &mut self,
-        op: Op,
-        ty: Type,
-        operands: &[Expr],
-        overflow: Overflow,
-    ) -> Option<Linear> {
+    pub(super) fn dissolve_division(&mut self, op: Op, ty: Type, operands: &[Expr]) -> Option<Linear> {
         let &[a, b] = operands else { return None };
         if op == Op::Pack {
-            let [low, high] = [a, b].map(|it| self.exact_sum(it, Sign::Unsigned, Overflow::Wraps));
+            let [low, high] = [a, b].map(|it| self.unwrapped_sum(it, Sign::Unsigned));
             return Some(low?.plus(&high?, 1 << self.ty(a).bits()));
         }
         let constant = self.as_bits(b)?;
         let width = if ty == Type::I64 { ty } else { Type::I32 };
         let sign = match op {
             Op::Div(sign) | Op::Rem(sign) | Op::Shr(sign) | Op::MulHigh(sign) => sign,
-            Op::And => return self.masked(a, constant, overflow),
+            Op::And => return self.masked(a, constant),
             _ => return None,
         };
-        let cuts_field = matches!(op, Op::Shr(_)) && self.is_shifted_up(a, constant);
-        let value = self.exact_sum(a, sign, if cuts_field { Overflow::Wraps } else { overflow })?;
-        let number = ty.number(constant, sign);
+        let (value, number) = (self.unwrapped_sum(a, sign)?, ty.number(constant, sign));
         match op {
             Op::Shr(_) => self.quotient(&value, 1 << constant.min(64), width),
             _ if number <= 0 => None,
@@ -41,28 +33,21 @@ impl Code<'_> {
         }
     }
 
-    /// Whether the value was shifted up by at most `count`. To shift it down again is to lose its top bits on purpose.
-    fn is_shifted_up(&mut self, value: Expr, count: u64) -> bool {
-        let sum = self.sum(value, Overflow::Wraps);
-        let stride = sum.stride().unsigned_abs();
-        let least = if sum.terms.len() == 1 { 1 } else { 8 };
-        stride.is_power_of_two() && (least..=count).contains(&stride.ilog2().into())
-    }
-
-    /// `x & 0x70` is `x / 16 % 8 * 16`.
-    fn masked(&mut self, value: Expr, mask: u64, overflow: Overflow) -> Option<Linear> {
+    /// `x & 0x70` is `x / 16 % 8 * 16`. The bits under a mask are the same however often the sum has wrapped.
+    fn masked(&mut self, value: Expr, mask: u64) -> Option<Linear> {
         let (ty, low) = (self.ty(value), mask.trailing_zeros());
         let high = low + mask.unbounded_shr(low).trailing_ones();
         if mask.unbounded_shr(high) != 0 {
             return None;
         }
-        let (mut sum, modulus) = (self.sum(value, overflow), 1i128 << high);
-        let range = self.range_of_sum(&sum);
-        let has_wrap = sum.terms.iter().any(|it| it.1 % modulus == 0 && matches!(self.op_of(it.0), Some(Op::Div(_))));
-        if range.low < 0 || range.high > Range::of(ty).high || has_wrap {
+        let (mut sum, modulus) = (self.sum(value), 1i128 << high);
+        let wraps = !self.range_of_sum(&sum).is_within(Range { low: 0, ..Range::of(ty) });
+        let is_whole_turn =
+            |&(atom, factor): &(Expr, i128)| factor % modulus == 0 && matches!(self.op_of(atom), Some(Op::Div(_)));
+        if wraps || sum.terms.iter().any(is_whole_turn) {
             // Only the bits under the mask count, and they may be known without the rest.
             let low_bits = sum.only(|_, factor| factor % modulus != 0).shifted(sum.constant.rem_euclid(modulus));
-            if range.low < 0 || range.high > Range::of(ty).high || self.range_of_sum(&low_bits).low >= 0 {
+            if wraps || self.range_of_sum(&low_bits).low >= 0 {
                 sum = low_bits;
             }
         }
@@ -70,10 +55,8 @@ impl Code<'_> {
             sum = self.raised(sum, modulus);
         }
         let width = if ty == Type::I64 { ty } else { Type::I32 };
-        let reduced = sum.divided(1 << low).unwrap_or_else(|| sum.clone());
-        let fits = self.range_of_sum(&reduced).high <= Range::of(width).high || overflow == Overflow::Excluded;
         let (below, above) = (self.quotient(&sum, 1 << low, width)?, self.quotient(&sum, modulus, width)?);
-        fits.then(|| below.times(1 << low).plus(&above, -modulus))
+        Some(below.times(1 << low).plus(&above, -modulus))
     }
 
     /// Adds the multiple of `modulus` that keeps a sum of modest range from being negative.
@@ -87,9 +70,10 @@ impl Code<'_> {
     /// `(x, d)` if the atom is the quotient `x / d`.
     pub fn as_quotient(&mut self, atom: Expr) -> Option<(Linear, i128)> {
         let (value, divisor) = self.with_constant(atom, Op::Div(Sign::Unsigned))?;
-        let overflow = self.index_overflow();
-        let value = self.is_index_like(value).then(|| self.exact_sum(value, Sign::Unsigned, overflow))??;
-        (divisor > 1).then_some((value, divisor.into()))
+        if divisor <= 1 || !self.is_index_like(value) {
+            return None;
+        }
+        Some((self.unwrapped_sum(value, Sign::Unsigned)?, divisor.into()))
     }
 
     pub fn remainder(&mut self, value: &Linear, divisor: i128, ty: Type) -> Option<Linear> {
@@ -102,25 +86,25 @@ impl Code<'_> {
     }
 
     /// `value / divisor`, rounded down.
-    pub(super) fn floor(&mut self, value: &Linear, divisor: i128, ty: Type) -> Option<Linear> {
+    pub fn floor(&mut self, value: &Linear, divisor: i128, ty: Type) -> Option<Linear> {
         let mut whole = value.only(|_, factor| factor % divisor == 0);
         let mut rest = value.clone().minus(&whole);
         let mut range = self.range_of_sum(&rest);
-        if range.low.div_euclid(divisor) == range.high.div_euclid(divisor) {
+        if range.is_saturated() {
+            return None;
+        } else if range.low.div_euclid(divisor) == range.high.div_euclid(divisor) {
             return Some(whole.divided(divisor)?.shifted(range.low.div_euclid(divisor)));
         }
         if range.low < -super::index_like::LARGEST_STRIDE {
             (whole, rest) = (Linear::default(), value.clone());
-            range = self.range_of_sum(&rest);
+            range = Some(self.range_of_sum(&rest)).filter(|it| !it.is_saturated())?;
         }
         let carried = rest.constant.min(range.low).div_euclid(divisor);
         let (whole, rest) = (whole.divided(divisor)?.shifted(carried), rest.shifted(-carried * divisor));
         let reduced = match self.simpler_division(&rest, divisor) {
             Some((value, divisor)) => self.floor(&value, divisor, ty)?,
             None => {
-                let is_wide = rest.terms.iter().any(|it| self.ty(it.0) == Type::I64)
-                    || ty == Type::I64 && !self.range_of_sum(&rest).is_within(Range::of(Type::I32));
-                let ty = if is_wide { Type::I64 } else { Type::I32 };
+                let ty = [Type::I32, ty].into_iter().find(|&it| self.fits(&rest, it, Sign::Unsigned))?;
                 let operands =
                     [self.spell(&rest, ty), self.constant(ty, Some(divisor).filter(|&it| it <= Range::of(ty).high)?)];
                 Linear::atom(self.intern(Kind::Op(Op::Div(Sign::Unsigned)), ty, &operands))
@@ -138,7 +122,7 @@ impl Code<'_> {
         for stride in strides.into_iter().rev().filter(|&it| it > 1 && it < divisor) {
             let coarse = value.only(|_, factor| factor % stride == 0);
             let fine = self.range_of_sum(&value.clone().minus(&coarse));
-            if fine.low.div_euclid(stride) == fine.high.div_euclid(stride) {
+            if fine.low.div_euclid(stride) == fine.high.div_euclid(stride) && !fine.is_saturated() {
                 return Some((coarse.divided(stride)?.shifted(fine.low.div_euclid(stride)), divisor / stride));
             }
         }
@@ -219,23 +203,15 @@ impl Code<'_> {
 
     fn take_remainder(&mut self, sum: &Linear, atom: Expr, divisor: i128, others: &[(i128, Expr)]) -> Option<Linear> {
         let (ty, own) = (self.ty(atom), sum.factor_of(atom));
-        let Some((value, _)) = self.as_quotient(atom) else {
-            // The operands may wrap, but `x - x / d * d` is a remainder all the same.
-            let (Some(Op::Div(sign)), &[dividend, by]) = (self.op_of(atom), &self[atom].operands.clone()[..]) else {
-                return None;
-            };
-            let (factor, value) = (-own / divisor, self.exact_sum(dividend, sign, Overflow::Wraps)?);
-            let is_present =
-                own != 0 && own % divisor == 0 && value.terms.iter().all(|it| sum.factor_of(it.0) == it.1 * factor);
-            let rest = sum.clone().plus(&value, -factor).plus(&Linear::atom(atom), -own);
-            return is_present.then(|| rest.plus(&Linear::atom(self.binary(Op::Rem(sign), dividend, by)), factor));
-        };
+        let (value, _) = self.as_quotient(atom)?;
         let mut lower: Vec<i128> =
             others.iter().map(|it| it.0).chain([1]).filter(|it| divisor % it == 0 && *it < divisor).collect();
         lower.sort_unstable();
         lower.dedup();
         for step in lower.into_iter().rev() {
-            let Some(low) = self.quotient(&value, step, ty) else { continue };
+            let Some(low) = self.quotient(&value, step, ty).filter(|it| self.fits(it, ty, Sign::Unsigned)) else {
+                continue;
+            };
             let (radix, Some(&(key, unit))) =
                 (divisor / step, low.terms.iter().min_by_key(|it| (it.1.abs(), !self.size(it.0))))
             else {

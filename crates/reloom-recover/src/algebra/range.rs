@@ -6,6 +6,9 @@ use reloom_ir::{Axis, Builtin, Op, Sign, Type};
 use super::Linear;
 use crate::code::Code;
 
+/// Far beyond any type, and far enough from the ends of `i128` that a sum of ranges cannot overflow.
+const SATURATED: i128 = 1 << 110;
+
 /// Inclusive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Range {
@@ -36,6 +39,11 @@ impl Range {
         self.low >= other.low && self.high <= other.high
     }
 
+    /// Whether an end may be short of the truth, because computing it overflowed.
+    pub fn is_saturated(self) -> bool {
+        self.low.unsigned_abs().max(self.high.unsigned_abs()) >= SATURATED.unsigned_abs() / 2
+    }
+
     pub fn intersect(self, other: Range) -> Option<Range> {
         Some(Self { low: self.low.max(other.low), high: self.high.min(other.high) }).filter(|it| it.low <= it.high)
     }
@@ -45,7 +53,8 @@ impl Range {
     }
 
     pub fn plus(self, other: Range) -> Range {
-        Self { low: self.low.saturating_add(other.low), high: self.high.saturating_add(other.high) }
+        let sum = Self { low: self.low + other.low, high: self.high + other.high };
+        if self.is_saturated() || other.is_saturated() { Self { low: -SATURATED, high: SATURATED } } else { sum }
     }
 
     pub fn times(self, other: Range) -> Range {
@@ -58,63 +67,20 @@ impl Range {
             (Ok(end), Ok(factor)) => i128::from(end) * i128::from(factor),
             _ => end.saturating_mul(factor),
         };
+        let product = |end: i128| product(end).clamp(-SATURATED, SATURATED);
         Self::just(product(self.low)).union(Self::just(product(self.high)))
     }
 
     /// The same bit patterns of this type, read with or without a sign.
-    fn read_as(self, ty: Type, sign: Sign) -> Range {
+    pub fn read_as(self, ty: Type, sign: Sign) -> Range {
         if sign == Sign::Signed || self.low >= 0 { self } else { Self::of_sign(ty, sign) }
     }
-}
 
-impl Code<'_> {
-    /// Of the expression read as signed.
-    pub fn range(&mut self, expr: Expr) -> Range {
-        if let Some(&known) = self.algebra.memo.ranges.get(expr) {
-            return known;
-        }
-        let whole = Range::of(self.ty(expr));
-        let range = self.unwrapped_range(expr, &mut Self::range).filter(|it| it.is_within(whole)).unwrap_or(whole);
-        self.algebra.memo.ranges.insert(expr, range);
-        range
-    }
-
-    pub fn range_of_sum(&mut self, sum: &Linear) -> Range {
-        let plain = self.range_of_terms(sum);
-        if !self.may_have_remainders(sum) {
-            return plain;
-        }
-        let digits = self.with_remainders(sum);
-        self.range_of_terms(&digits).intersect(plain).unwrap_or(plain)
-    }
-
-    fn range_of_terms(&mut self, sum: &Linear) -> Range {
-        let each = sum.terms.iter().map(|&(atom, factor)| self.range_of_atom(atom).scaled(factor));
-        each.fold(Range::just(sum.constant), Range::plus)
-    }
-
-    /// In a sum, a product stands for the mathematical product.
-    fn range_of_atom(&mut self, atom: Expr) -> Range {
-        match self.operands_of(atom, Op::Mul) {
-            Some([a, b]) => self.range_of_atom(a).times(self.range_of_atom(b)),
-            None => self.range(atom),
-        }
-    }
-
-    /// What the node would give if it could not overflow, given the ranges of its operands.
-    pub fn unwrapped_range(&mut self, expr: Expr, of: &mut impl FnMut(&mut Self, Expr) -> Range) -> Option<Range> {
-        let node = self[expr].clone();
-        let op = match node.kind {
-            Kind::Op(op) if node.ty.is_integer() => op,
-            Kind::Variable(variable) => return self.algebra.ranges.get(&variable).copied(),
-            _ => return None,
-        };
-        let from = node.operands.first().map_or(node.ty, |&it| self.ty(it));
-        let mut operand = |index: usize| of(self, node.operands[index]);
+    /// What an operation on integers would give if it could not overflow. `from` is the first operand's type.
+    pub fn of_operation(op: Op, ty: Type, from: Type, mut operand: impl FnMut(usize) -> Range) -> Option<Range> {
         let negated = |range: Range| range.scaled(-1);
         Some(match op {
-            Op::Constant(bits) => Range::just(node.ty.signed(bits).into()),
-            Op::Builtin(builtin) => self.range_of_builtin(builtin),
+            Op::Constant(bits) => Range::just(ty.signed(bits).into()),
             Op::Add => operand(0).plus(operand(1)),
             Op::Sub => operand(0).plus(negated(operand(1))),
             Op::Mul => operand(0).times(operand(1)),
@@ -158,6 +124,63 @@ impl Code<'_> {
             }
             _ => return None,
         })
+    }
+}
+
+impl Code<'_> {
+    /// Of the expression read as signed.
+    pub fn range(&mut self, expr: Expr) -> Range {
+        if let Some(&known) = self.algebra.memo.ranges.get(expr) {
+            return known;
+        }
+        let whole = Range::of(self.ty(expr));
+        let range = self.unwrapped_range(expr, &mut Self::range).filter(|it| it.is_within(whole)).unwrap_or(whole);
+        self.algebra.memo.ranges.insert(expr, range);
+        range
+    }
+
+    pub fn range_of_sum(&mut self, sum: &Linear) -> Range {
+        let plain = self.range_of_terms(sum);
+        if !self.may_have_remainders(sum) {
+            return plain;
+        }
+        let digits = self.with_remainders(sum);
+        self.range_of_terms(&digits).intersect(plain).unwrap_or(plain)
+    }
+
+    fn range_of_terms(&mut self, sum: &Linear) -> Range {
+        let each = sum.terms.iter().map(|&(atom, factor)| self.range_of_atom(atom).scaled(factor));
+        each.fold(Range::just(sum.constant), Range::plus)
+    }
+
+    /// In a sum, a product stands for the mathematical product.
+    fn range_of_atom(&mut self, atom: Expr) -> Range {
+        match self.operands_of(atom, Op::Mul) {
+            Some([a, b]) => self.range_of_atom(a).times(self.range_of_atom(b)),
+            None => match self.as_wrapped(atom) {
+                Some((word, sign)) => {
+                    let range = self.range(word).read_as(self.ty(word), sign);
+                    let zeros = self.trailing_zeros(word).min(31);
+                    Range { high: (range.high >> zeros << zeros).max(range.low), ..range }
+                }
+                None => self.range(atom),
+            },
+        }
+    }
+
+    /// What the node would give if it could not overflow, given the ranges of its operands.
+    pub fn unwrapped_range(&mut self, expr: Expr, of: &mut impl FnMut(&mut Self, Expr) -> Range) -> Option<Range> {
+        let node = self[expr].clone();
+        let op = match node.kind {
+            Kind::Op(op) if node.ty.is_integer() => op,
+            Kind::Variable(variable) => return self.algebra.ranges.get(&variable).copied(),
+            _ => return None,
+        };
+        if let Op::Builtin(builtin) = op {
+            return Some(self.range_of_builtin(builtin));
+        }
+        let from = node.operands.first().map_or(node.ty, |&it| self.ty(it));
+        Range::of_operation(op, node.ty, from, |index| of(self, node.operands[index]))
     }
 
     fn range_of_builtin(&self, builtin: Builtin) -> Range {

@@ -1,7 +1,6 @@
 //! Proves and finds formulas by trying every value, which a block's few threads and short loops allow.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
 
 use reloom_ir::tree::{Expr, Kind};
 use reloom_ir::{Op, Type, eval};
@@ -9,12 +8,10 @@ use reloom_ir::{Op, Type, eval};
 use super::Linear;
 use crate::code::Code;
 use crate::expr_map::ExprMap;
-use crate::trial::mix;
 
 const MOST_POINTS: i128 = 1 << 16;
 /// For one function. Past it nothing more is proved this way.
-const MOST_TRIALS: usize = 40_000_000;
-const RANDOM_POINTS: u64 = 64;
+const MOST_ENUMERATED: usize = 40_000_000;
 const MOST_QUOTIENTS: usize = 6;
 
 impl Code<'_> {
@@ -90,10 +87,11 @@ impl Code<'_> {
 
     fn try_everywhere(&mut self, condition: Expr, given: &[Expr]) -> bool {
         let leaves = self.leaves([condition]);
-        let Some(points) = (self.algebra.trials < MOST_TRIALS).then(|| self.all_points(&leaves)).flatten() else {
+        let Some(points) = (self.algebra.enumerated < MOST_ENUMERATED).then(|| self.all_points(&leaves)).flatten()
+        else {
             return false;
         };
-        self.algebra.trials += points.first().map_or(1, |it| it.1.len()) * (1 + given.len());
+        self.algebra.enumerated += points.first().map_or(1, |it| it.1.len()) * (1 + given.len());
         let Some(mut holds) = self.column(condition, &points) else { return false };
         let mut assumptions = given.iter().filter_map(|&it| self.column(it, &points));
         while holds.contains(&0) {
@@ -101,29 +99,6 @@ impl Code<'_> {
             holds.iter_mut().zip(assumed).for_each(|(holds, assumed)| *holds |= assumed ^ 1);
         }
         true
-    }
-
-    /// Whether two ways of adding and multiplying words and pairs of words agree, on random values of their inputs.
-    pub fn is_same_arithmetic(&self, a: Expr, b: Expr) -> bool {
-        if a == b || self.ty(a) != self.ty(b) {
-            return a == b;
-        }
-        let (mut pending, mut columns): (_, Vec<(Expr, Vec<u64>)>) = (BTreeSet::from([a, b]), Vec::new());
-        while let Some(node) = pending.pop_last() {
-            use Op::*;
-            match self.op_of(node) {
-                Some(Constant(_) | Add | Sub | Mul | MulHigh(_) | Extend(_) | Truncate | Pack) => {
-                    pending.extend(&self[node].operands)
-                }
-                Some(Shr(_)) if self.as_bits(self[node].operands[1]) == Some(32) => {
-                    pending.extend(&self[node].operands)
-                }
-                _ => {
-                    columns.push((node, (0..RANDOM_POINTS).map(|it| mix((it, node)) & self.ty(node).mask()).collect()))
-                }
-            }
-        }
-        self.tabulate(a, &columns).is_some_and(|values| Some(values) == self.tabulate(b, &columns))
     }
 
     /// Writes `values[n]` as a constant plus multiples of `n` and of quotients of `n`. Gives the divisors too.
@@ -175,7 +150,9 @@ pub fn quotients_for(values: &[Option<i128>], hint: usize) -> Option<(i128, Vec<
             let divisor =
                 candidates.take(4096).max_by_key(|&it| (is_related(it), explains(it), it.is_multiple_of(hint)))?;
             let steps = (n / divisor - origin / divisor) as i128;
-            (steps == 1 && quotients.len() < MOST_QUOTIENTS).then_some(())?;
+            if steps != 1 || quotients.len() >= MOST_QUOTIENTS {
+                return None;
+            }
             start -= (origin / divisor) as i128 * excess;
             quotients.push((divisor, excess));
         }

@@ -1,46 +1,42 @@
 //! Undoes a second round of unrolling, which puts faster copies of a loop before it.
 //!
 //! `while (n > 12) 4 * body; if (n > 4) 2 * body; if (n != 0) do body; while (n != 0);` becomes the last loop alone, if
-//! that does the same for every count up to several rounds of the largest copy.
+//! [`crate::symbolic`] proves that the copies only run ahead of it.
 
+use reloom_ir::Type;
 use reloom_ir::graph::{Block, Dominators};
-use reloom_ir::tree::{Expr, StatementKind, Variable};
-use reloom_ir::{Op, Type};
+use reloom_ir::tree::{Statement, StatementKind, Variable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Exit, Flow, FlowBlock};
-use crate::algebra::Overflow;
-use crate::code::{Code, assigned_in, expressions_in};
-use crate::trial::{LONG_SAMPLES, Outcome, Run, Sample, Side, Trial, mix};
+use super::{Edge, Exit, Flow, FlowBlock};
+use crate::code::{Code, assign, assigned_in, expressions_in};
+use crate::remarks::Subject;
+use crate::symbolic::{self, Claim, Failure, Jump, Plain};
 
 const MOST_BLOCKS: usize = 256;
 /// How many branches may stand between the start of the construct and the plain loop.
 const MOST_BRANCHES: usize = 4;
-const MOST_CONTROLS: usize = 8;
-const SAMPLES: u64 = 600;
-/// Every count of the plain loop's iterations up to this is compared.
-const MOST_TRIPS: usize = 16;
-/// The bounds within which the values that decide the count are drawn, for loops with small and with large steps.
-const REACHES: [i64; 4] = [24, 80, 600, 20_000];
 
 /// Says whether anything changed.
 pub(super) fn remove(code: &mut Code, flow: &mut Flow) -> bool {
     let (dominators, mut changed) = (flow.dominators(), false);
     for &header in dominators.order.iter().rev().filter(|&&it| is_header(&dominators, it)) {
         let Some(construct) = Construct::before(flow, &dominators, header) else { continue };
-        if construct.is_needless(code, flow, &dominators).is_some() {
-            // In a loop of several blocks, the copies' effects cannot be told apart by their order within one.
-            if let [plain] = construct.plain[..] {
-                let copies: Vec<_> = construct.fast.iter().flat_map(|&it| flow.blocks[it].statements.clone()).collect();
-                crate::origins::absorb(code, &copies, &mut flow.blocks[plain].statements);
-            }
-            for (block, edge) in construct.shortcut {
-                let block = &mut flow.blocks[block];
-                (block.exit, block.edges) = (Exit::Jump, vec![block.edges[edge].clone()]);
-            }
-            code.count("second unrolling");
-            changed = true;
+        if let Err(reason) = construct.is_needless(code, flow, &dominators) {
+            code.remarks.add(flow.blocks[construct.start].lines.first(), Subject::SecondUnrolling, reason);
+            continue;
         }
+        // In a loop of several blocks, the copies' effects cannot be told apart by their order within one.
+        if let [plain] = construct.plain[..] {
+            let copies: Vec<_> = construct.fast.iter().flat_map(|&it| flow.blocks[it].statements.clone()).collect();
+            crate::origins::absorb(code, &copies, &mut flow.blocks[plain].statements);
+        }
+        for (block, edge) in construct.shortcut {
+            let block = &mut flow.blocks[block];
+            (block.exit, block.edges) = (Exit::Jump, vec![block.edges[edge].clone()]);
+        }
+        code.count("second unrolling");
+        changed = true;
     }
     changed
 }
@@ -48,9 +44,6 @@ pub(super) fn remove(code: &mut Code, flow: &mut Flow) -> bool {
 fn is_header(dominators: &Dominators, block: Block) -> bool {
     dominators.predecessors[block].iter().any(|&from| dominators.dominates(block, from))
 }
-
-/// An edge that a run took: the block that it leaves, its number there, and its target.
-type Step = (Block, usize, Block);
 
 struct Construct {
     start: Block,
@@ -97,37 +90,6 @@ impl Construct {
         Some(Self { start, header, shortcut: ways.remove(&header)?.1, fast: fast.split_off(1), plain, end })
     }
 
-    /// What the plain loop's tests are computed from, outside the construct, and every variable on the way there.
-    fn controls(&self, code: &Code, flow: &Flow) -> (Vec<Expr>, FxHashSet<Variable>) {
-        let on_the_way = self.shortcut.iter().map(|&(block, edge)| &flow.blocks[block].edges[edge]);
-        let edges = on_the_way.chain(self.plain.iter().flat_map(|&it| &flow.blocks[it].edges));
-        let assigns: Vec<(Variable, Expr)> = edges.flat_map(|it| it.assigns.clone()).collect();
-        let tests = [self.start].into_iter().chain(self.plain.iter().copied()).map(|it| &flow.blocks[it].exit);
-        let mut pending: Vec<Expr> =
-            tests.filter_map(|it| if let Exit::Branch(test) = it { Some(*test) } else { None }).collect();
-        let (mut seen, mut found) = (FxHashSet::default(), Vec::new());
-        while let Some(root) = pending.pop() {
-            for leaf in code.leaves([root]).into_iter().filter(|&it| seen.insert(it)) {
-                let before = pending.len();
-                pending.extend(assigns.iter().filter(|it| code.as_variable(leaf) == Some(it.0)).map(|it| it.1));
-                let is_input = pending.len() == before && !matches!(code.op_of(leaf), Some(Op::Address(_)));
-                found.extend((is_input && code.ty(leaf).is_integer()).then_some(leaf));
-            }
-        }
-        (found, seen.into_iter().filter_map(|it| code.as_variable(it)).collect())
-    }
-
-    /// The plain loop with only what its tests need, which tells cheaply how often a sample would run it.
-    fn skeleton(&self, flow: &Flow, needed: &FxHashSet<Variable>) -> FxHashMap<Block, FlowBlock> {
-        let reduce = |at: Block| {
-            let mut block = flow.blocks[at].clone();
-            block.statements.retain(|it| it.targets().iter().any(|it| needed.contains(it)));
-            block.edges.iter_mut().for_each(|edge| edge.assigns.retain(|it| needed.contains(&it.0)));
-            (at, block)
-        };
-        self.shortcut.iter().map(|it| it.0).chain(self.plain.iter().copied()).map(reduce).collect()
-    }
-
     /// The variables that the construct sets, on the edges from its start too.
     fn assigned(&self, flow: &Flow) -> FxHashSet<Variable> {
         let inside = || self.fast.iter().chain(&self.plain);
@@ -149,121 +111,52 @@ impl Construct {
         code.variables_in(read).into_iter()
     }
 
-    /// Whether the copies choose between values where the plain loop does not. Samples may never meet such a case.
-    fn copies_choose_more(&self, code: &Code, flow: &Flow, assigned: &FxHashSet<Variable>) -> bool {
-        let assigns = |at: &Block| flow.blocks[*at].edges.iter().flat_map(|it| &it.assigns);
-        // Conditions that change from copy to copy cannot be told apart, so they count as one.
-        let choices = |blocks: &[Block]| -> FxHashSet<Option<Expr>> {
-            let computed = blocks.iter().flat_map(|&it| expressions_in(&flow.blocks[it].statements));
-            let values = code.reachable(computed.chain(blocks.iter().flat_map(assigns).map(|it| it.1)));
-            let numbers = values.into_iter().filter(|&it| code.ty(it) != Type::Bool);
-            let conditions =
-                numbers.flat_map(|it| code[it].operands.iter().copied()).filter(|&it| code.ty(it) == Type::Bool);
-            conditions.map(|it| Some(it).filter(|&it| !code.mentions(it, assigned))).collect()
-        };
-        !choices(&self.fast).is_subset(&choices(&self.plain))
-    }
-
-    /// Whether the samples have entered each block of the copies, and gone both ways at each test that names a count.
-    fn has_covered(&self, code: &Code, flow: &Flow, taken: &FxHashSet<Step>) -> bool {
-        let names_count = |test: Expr| {
-            code.reachable([test]).into_iter().any(|it| {
-                matches!(code.op_of(it), Some(Op::Compare(..)))
-                    && code.as_signed(code[it].operands[1]).is_some_and(|it| it.abs() > 1)
-            })
-        };
-        self.fast.iter().all(|&at| {
-            let block = &flow.blocks[at];
-            let goes_both_ways =
-                || block.edges.iter().enumerate().all(|(edge, it)| taken.contains(&(at, edge, it.target)));
-            taken.iter().any(|it| it.2 == at)
-                && (goes_both_ways() || !matches!(block.exit, Exit::Branch(it) if names_count(it)))
-        })
-    }
-
-    fn is_needless(&self, code: &mut Code, flow: &Flow, dominators: &Dominators) -> Option<()> {
+    fn is_needless(&self, code: &mut Code, flow: &Flow, dominators: &Dominators) -> Result<(), Failure> {
+        // A path that returns would look like one that goes on after the construct.
+        let returns = |block: &Block| matches!(flow.blocks[*block].exit, Exit::Return(_));
+        if self.end.is_some() && self.fast.iter().chain(&self.plain).any(returns) {
+            return Err("the loop may return");
+        }
         let assigned = self.assigned(flow);
-        (!self.copies_choose_more(code, flow, &assigned)).then_some(())?;
-        let (controls, needed) = Some(self.controls(code, flow)).filter(|it| it.0.len() <= MOST_CONTROLS)?;
-        let (skeleton, whole) = (self.skeleton(flow, &needed), |at: Block| &flow.blocks[at]);
         let outputs: Vec<_> = self.read_outside(code, flow, dominators).filter(|it| assigned.contains(it)).collect();
-        let mut trial = Trial::new(code, Overflow::Wraps);
-        let (mut compared, mut long, mut taken) = ([0; MOST_TRIPS + 1], 0, FxHashSet::default());
-        let mut is_covered = false;
-        for seed in 0..SAMPLES * REACHES.len() as u64 {
-            let draw = |&leaf: &Expr| {
-                let reach = if mix((seed, leaf, 0)).is_multiple_of(3) { 4 } else { REACHES[(seed / SAMPLES) as usize] };
-                (leaf, (mix((seed, leaf)) as i64 % reach) as u64 & trial.code.ty(leaf).mask())
-            };
-            let sample = Sample { seed, given: controls.iter().map(draw).collect() };
-            let mut path = Vec::new();
-            self.run(trial.start(&sample), &|at| &skeleton[&at], &self.shortcut, MOST_TRIPS, &[], &mut path);
-            let foreseen = path.drain(..).filter(|it| it.2 == self.header).count();
-            let is_lacking = seed >= SAMPLES / 2 && !is_covered;
-            let limit = |trips: usize| if is_lacking || trips <= 2 { 8 } else { 2 };
-            let is_wanted = compared.get(foreseen).map_or(long < LONG_SAMPLES, |&it| it < limit(foreseen));
-            let mut run = |run: Run, forced: &[_], most_trips| {
-                let outcome = self.run(run, &whole, forced, most_trips, &outputs, &mut path);
-                (outcome, path.iter().filter(|it| it.2 == self.header).count())
-            };
-            let (actual, trips) = if is_wanted && foreseen <= MOST_TRIPS {
-                run(trial.start(&sample), &self.shortcut, MOST_TRIPS)
-            } else {
-                (None, foreseen)
-            };
-            if is_wanted && trips <= MOST_TRIPS {
-                let actual = actual?;
-                let original = trial.start(&sample).with_fuel(actual.fuel_for_other(Side::Replacement));
-                run(original, &[], MOST_TRIPS).0?.admits(&actual).then_some(())?;
-                compared[trips] += 1;
-                taken.extend(path);
-                is_covered = is_covered || self.has_covered(trial.code, flow, &taken);
-            } else if is_wanted && long < LONG_SAMPLES {
-                long += 1;
-                if let (Some(expected), _) = run(trial.start(&sample).brief(), &[], usize::MAX) {
-                    let plain = trial.start(&sample).with_fuel(expected.fuel_for_other(Side::Original));
-                    expected.admits(&run(plain, &self.shortcut, usize::MAX).0?).then_some(())?;
-                }
-            }
-            if seed >= SAMPLES / 2 && compared[1..].iter().all(|&it| it > 0) && is_covered {
-                return Some(());
-            }
+        let (joined, yes) = (code.variable(Type::Bool), code.truth(true));
+        let branch = FlowBlock { statements: Vec::new(), ..flow.blocks[self.start].clone() };
+        let unrolled = statements_of(code, flow, branch, &self.fast, &|target| {
+            Vec::from_iter((target == self.header).then(|| assign(joined, yes)))
+        })?;
+        let mut plain = Vec::new();
+        for &(block, edge) in &self.shortcut {
+            plain.extend(flow.blocks[block].statements.iter().filter(|_| block != self.start).cloned());
+            plain.push(StatementKind::Assign(flow.blocks[block].edges[edge].assigns.clone()).into());
         }
-        None
+        let entry =
+            FlowBlock { edges: vec![Edge { target: self.header, assigns: Vec::new() }], ..FlowBlock::default() };
+        plain.extend(statements_of(code, flow, entry, &self.plain, &|_| Vec::new())?);
+        let claim = Claim { unrolled: &unrolled, plain: Plain::of(&plain)?, outputs: &outputs, ending: Jump::Return };
+        symbolic::prove_run_ahead(code, &claim, joined)
     }
+}
 
-    /// Runs from the exit of `start`, taking the `forced` edges, and adds the edges on the way to `path`.
-    fn run<'f>(
-        &self,
-        mut run: Run,
-        blocks: &dyn Fn(Block) -> &'f FlowBlock,
-        forced: &[(Block, usize)],
-        most_trips: usize,
-        outputs: &[Variable],
-        path: &mut Vec<Step>,
-    ) -> Option<Outcome> {
-        let (mut at, mut trips) = (self.start, 0);
-        loop {
-            let block = blocks(at);
-            let number = match (forced.iter().find(|it| it.0 == at), &block.exit) {
-                (Some(&(_, edge)), _) => edge,
-                (_, Exit::Jump) => 0,
-                (_, &Exit::Branch(condition)) => usize::from(!run.holds(condition)),
-                (_, Exit::Return(values)) if values.is_empty() && self.end.is_none() => break,
-                _ => return None,
-            };
-            let edge = block.edges.get(number)?;
-            run.assign(&edge.assigns)?;
-            path.push((at, number, edge.target));
-            at = edge.target;
-            if Some(at) == self.end {
-                break;
-            }
-            trips += usize::from(at == self.header);
-            run.list(Some(&blocks(at).statements).filter(|_| trips <= most_trips)?)?;
+/// Some blocks as structured statements. An edge to any other block runs what `leaving` gives for it, and returns.
+fn statements_of(
+    code: &mut Code,
+    flow: &Flow,
+    entry: FlowBlock,
+    blocks: &[Block],
+    leaving: &dyn Fn(Block) -> Vec<Statement>,
+) -> Result<Vec<Statement>, Failure> {
+    let mut part =
+        Flow { blocks: [entry].into_iter().chain(blocks.iter().map(|&it| flow.blocks[it].clone())).collect() };
+    let mut names: FxHashMap<Block, Block> = blocks.iter().copied().zip(part.blocks.keys().skip(1)).collect();
+    for block in part.blocks.keys() {
+        for at in 0..part.blocks[block].edges.len() {
+            let target = part.blocks[block].edges[at].target;
+            let exit =
+                || FlowBlock { statements: leaving(target), exit: Exit::Return(Vec::new()), ..FlowBlock::default() };
+            part.blocks[block].edges[at].target = *names.entry(target).or_insert_with(|| part.blocks.push(exit()));
         }
-        Some(run.outcome(outputs))
     }
+    super::structure::structure(code, part).ok_or("the copies nest too deeply")
 }
 
 /// The blocks that `first` leads to while they are inside, and the others at which that stops.

@@ -69,7 +69,9 @@ impl Nester<'_> {
             }
             while let Some(block) = pending.pop() {
                 let member = self.loops_around(block).take(MAX_NESTING).last();
-                member.is_none_or(|it| self.outer[it].is_none()).then_some(())?;
+                if member.is_some_and(|it| self.outer[it].is_some()) {
+                    return None;
+                }
                 match member {
                     Some(outermost) if outermost == head => continue,
                     Some(outermost) => self.outer[outermost] = Some(head),
@@ -132,7 +134,9 @@ impl Nester<'_> {
 
     /// A block and all that it dominates.
     fn block(&mut self, block: Block, depth: usize, out: &mut Vec<Statement>) -> Option<()> {
-        (depth <= MAX_NESTING).then_some(())?;
+        if depth > MAX_NESTING {
+            return None;
+        }
         let mut pending = vec![(block, false)];
         while let Some((block, is_labelled)) = pending.pop() {
             if is_labelled {

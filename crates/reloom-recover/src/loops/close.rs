@@ -7,24 +7,86 @@ use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
 use rustc_hash::FxHashMap;
 
 use super::induction::{self, Carried, Counted};
-use crate::code::{Code, Substitution, assigned_in, branch, leaves_loop};
+use crate::algebra::{Known, Range};
+use crate::code::{Code, Substitution, assigned_in, branch, contains, expressions_in, leaves_loop};
 
 pub fn close(code: &mut Code, statements: &mut Vec<Statement>) {
-    close_list(code, statements);
+    close_list(code, statements, Known::default());
 }
 
-/// Gives the substitutions that code after the statements needs, in order.
-fn close_list(code: &mut Code, statements: &mut Vec<Statement>) -> Vec<Substitution> {
-    let mut pending: Vec<Substitution> = Vec::new();
-    for mut statement in std::mem::take(statements) {
-        for substitution in &mut pending {
-            code.substitute_all(std::slice::from_mut(&mut statement), substitution);
+/// The substitutions that code after some loops needs, in order.
+#[derive(Default)]
+struct Pending {
+    substitutions: Vec<Substitution>,
+    /// The positions of those that have a key with each variable. One variable of a key is enough to find it by.
+    wanted: FxHashMap<Variable, Vec<usize>>,
+}
+
+impl Pending {
+    fn push(&mut self, code: &Code, substitution: Substitution) {
+        for variable in substitution.keys().filter_map(|key| code.variables_in([key]).pop()) {
+            self.wanted.entry(variable).or_default().push(self.substitutions.len());
         }
-        statement.bodies_mut().into_iter().for_each(|body| pending.extend(close_list(code, body)));
+        self.substitutions.push(substitution);
+    }
+
+    fn append(&mut self, later: Self) {
+        for (variable, positions) in later.wanted {
+            self.wanted
+                .entry(variable)
+                .or_default()
+                .extend(positions.into_iter().map(|it| it + self.substitutions.len()));
+        }
+        self.substitutions.extend(later.substitutions);
+    }
+
+    fn apply(&mut self, code: &mut Code, statements: &mut [Statement]) {
+        let mut first = 0;
+        while first < self.substitutions.len() {
+            let read = code.variables_in(expressions_in(statements));
+            let positions = read.iter().filter_map(|it| self.wanted.get(it)).flatten();
+            let Some(&next) = positions.filter(|&&it| it >= first).min() else { return };
+            code.substitute_all(statements, &mut self.substitutions[next]);
+            first = next + 1;
+        }
+    }
+}
+
+fn close_list(code: &mut Code, statements: &mut Vec<Statement>, mut known: Known) -> Pending {
+    let mut pending = Pending::default();
+    let is_loop = |kind: &StatementKind| matches!(kind, StatementKind::Loop(_));
+    let Some(last) = statements.iter().rposition(|it| contains(std::slice::from_ref(it), &is_loop)) else {
+        return pending;
+    };
+    for (at, mut statement) in std::mem::take(statements).into_iter().enumerate() {
+        pending.apply(code, std::slice::from_mut(&mut statement));
+        let entering = known.clone();
+        match &mut statement.kind {
+            StatementKind::If { condition, then, otherwise } => {
+                for (holds, arm) in
+                    [(true, then), (false, otherwise)].into_iter().filter(|(_, arm)| contains(arm, &is_loop))
+                {
+                    let known = known.under(code, *condition, holds);
+                    pending.append(close_list(code, arm, known));
+                }
+            }
+            StatementKind::Loop(it) => {
+                let known = known.in_loop(code, it);
+                pending.append(close_list(code, &mut it.body, known));
+            }
+            _ => statement
+                .bodies_mut()
+                .into_iter()
+                .for_each(|body| pending.append(close_list(code, body, known.clone()))),
+        }
+        if at < last {
+            known.pass(code, &statement);
+        }
         if let StatementKind::Loop(it) = &statement.kind
             && let Some(shape) = Shape::of(code, it, statements)
         {
-            pending.push(shape.close(code, statements));
+            let substitution = shape.close(code, &entering, statements);
+            pending.push(code, substitution);
         } else {
             statements.push(statement);
         }
@@ -66,15 +128,36 @@ impl Shape {
         is_simple.then(|| Shape { work, stays: code.not(condition), leaving, carried, lines })
     }
 
+    /// As a `for` loop's counter has, if the first step is as safe as those that follow a test.
+    fn give_range(&self, code: &mut Code, known: &Known, it: &Carried, own: Variable) {
+        let (old, ty) = (code.read(it.variable), code.ty(it.next));
+        let tested = |code: &mut Code, value: Expr| {
+            code.substitute(self.stays, &mut Substitution::from_iter([(it.next, value)]))
+        };
+        if !code[self.stays].operands.contains(&it.next) || it.start == old {
+            return;
+        }
+        let (condition, first_test) = (Some(tested(code, old)), tested(code, it.start));
+        let mut body = self.work.clone();
+        let others = self.carried.iter().filter(|other| other.variable != it.variable);
+        body.push(StatementKind::Assign(others.map(|other| (other.variable, other.next)).collect()).into());
+        let header = Loop { condition, step: Some((it.variable, it.next)), body, ..Loop::default() };
+        let Some((_, step)) = super::counters::steps_without_wrap(code, known, &header) else { return };
+        let second = code.exact_sum(it.start, reloom_ir::Sign::Signed).plus(&step, 1);
+        if known.decide(code, first_test) == Some(true) || known.is_within(code, &second, Range::of(ty)) {
+            code.set_range_from(own, it.start, &step);
+        }
+    }
+
     /// The loop gets variables of its own. The old ones, which only later code still names, are given by the result.
-    fn close(mut self, code: &mut Code, out: &mut Vec<Statement>) -> Substitution {
+    fn close(mut self, code: &mut Code, known: &Known, out: &mut Vec<Statement>) -> Substitution {
         let has_other_exits = leaves_loop(&self.work, &StatementKind::Break);
         let mut varying = assigned_in(&self.work);
         varying.extend(self.carried.iter().map(|it| it.variable));
         self.stays = induction::signed_test(code, &self.carried, self.stays, &varying).unwrap_or(self.stays);
         let may_count = !has_other_exits || self.leaving.is_empty();
         let Counted { header, closed_forms, last } =
-            induction::reduce(code, &self.carried, self.stays, &varying, may_count);
+            induction::reduce(code, &self.carried, self.stays, &varying, may_count.then_some(known));
 
         let kept: Vec<Carried> =
             self.carried.iter().copied().filter(|it| !closed_forms.contains_key(&it.variable)).collect();
@@ -83,7 +166,11 @@ impl Shape {
         for it in &kept {
             let (old, own) = (code.read(it.variable), code.variable_for(it.next));
             let new = code.read(own);
-            induction::carry_over_knowledge(code, it, own, self.stays, &varying);
+            code.pointers.extend(code.pointers.contains(&old).then_some(new));
+            if code.algebra.counters.contains(&it.variable) && !code.pointers.contains(&old) {
+                code.algebra.counters.insert(own);
+                self.give_range(code, known, it, own);
+            }
             names.insert(it.variable, own);
             inside.insert(old, new);
         }
@@ -102,7 +189,7 @@ impl Shape {
         for it in &kept {
             let (old, new) = (code.read(it.variable), code.read(names[&it.variable]));
             after.get_or_insert(it.next, new);
-            if let Some(step) = induction::step_of(code, it, &varying) {
+            if let Some(step) = induction::step_of(code, it.variable, it.next, &varying) {
                 let step = code.spell(&step, code.ty(new));
                 let previous = code.binary(reloom_ir::Op::Sub, new, step);
                 last_iteration.insert(new, previous);

@@ -6,10 +6,13 @@ use reloom_ir::tree::{Expr, Loop, Variable};
 use reloom_ir::{Op, Relation, Sign, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::algebra::{Linear, Overflow, Range};
+use crate::algebra::{Known, Linear, Range};
 use crate::code::{Code, Substitution};
 
+/// A test is tried at each iteration up to this many.
 const MOST_SIMULATED: i128 = 2048;
+/// In names, numbers and operators. Anything longer is no plain step.
+const LONGEST_STEP: u32 = 400;
 
 #[derive(Clone, Copy)]
 pub(super) struct Carried {
@@ -28,42 +31,19 @@ pub(super) struct Counted {
     pub last: Option<(Expr, Expr)>,
 }
 
-/// What each iteration adds to the variable, if that is always the same.
-pub(super) fn step_of(code: &mut Code, it: &Carried, varying: &FxHashSet<Variable>) -> Option<Linear> {
-    let own = code.read(it.variable);
-    if !code.ty(own).is_integer() || code.size(it.next) > 400 {
+/// What each iteration adds to the variable, modulo its width, if that is always the same.
+pub(super) fn step_of(
+    code: &mut Code,
+    variable: Variable,
+    next: Expr,
+    varying: &FxHashSet<Variable>,
+) -> Option<Linear> {
+    let own = code.read(variable);
+    if !code.ty(own).is_integer() || code.size(next) > LONGEST_STEP {
         return None;
     }
-    let overflow = if code.is_pointer(own) { code.index_overflow() } else { Overflow::Wraps };
-    let step = code.sum(it.next, overflow).minus(&code.sum(own, overflow)).wrapped(code.ty(own));
-    step.terms.iter().all(|term| !code.mentions(term.0, varying) && !code.summary(term.0).has_load).then_some(step)
-}
-
-/// Tells the algebra about the variable that replaces a carried one.
-pub(super) fn carry_over_knowledge(
-    code: &mut Code,
-    it: &Carried,
-    new: Variable,
-    stays: Expr,
-    varying: &FxHashSet<Variable>,
-) {
-    let (old, read) = (code.read(it.variable), code.read(new));
-    if code.pointers.contains(&old) {
-        code.pointers.insert(read);
-    } else if code.algebra.counters.contains(&it.variable) {
-        code.algebra.counters.insert(new);
-        let is_bounded = |code: &mut Code| signed_bound(code, stays, old).is_some_and(|factor| factor < 0);
-        if !code.options.exact
-            && step_of(code, it, varying).is_some_and(|step| code.range_of_sum(&step).low >= 0)
-            && is_bounded(code)
-        {
-            let start = code.index_sum(it.start);
-            let low = code.range_of_sum(&start).low;
-            code.algebra
-                .ranges
-                .extend((low >= 0).then(|| (new, Range { low: 0, ..Range::of(code.tree.variables[new].ty) })));
-        }
-    }
+    let step = code.sum(next).minus(&code.sum(own)).wrapped(code.ty(own));
+    step.atoms().all(|atom| !code.mentions(atom, varying) && !code.summary(atom).has_load).then(|| step.clone())
 }
 
 /// An unsigned bound on a counter that starts small and rises, as the signed one that it equals.
@@ -77,38 +57,28 @@ pub(super) fn signed_test(
     let ([tested, bound], modest) =
         (code.operands_of(stays, Op::Compare(relation, Sign::Unsigned))?, Range::below(1 << 29));
     let it = carried.iter().find(|it| it.next == tested || code.as_variable(tested) == Some(it.variable))?;
-    let (step, start) = (step_of(code, it, varying)?, code.sum(it.start, Overflow::Wraps));
+    let (step, start) = (step_of(code, it.variable, it.next, varying)?, code.sum(it.start));
     let is_modest =
         [code.range_of_sum(&step), code.range_of_sum(&start), code.range(bound)].iter().all(|it| it.is_within(modest));
     (is_modest && code.ty(tested) == Type::I32).then(|| code.compare(relation, Sign::Signed, tested, bound))
 }
 
-/// The variable's factor in a signed comparison that keeps the loop going.
-fn signed_bound(code: &mut Code, stays: Expr, variable: Expr) -> Option<i128> {
-    let signed =
-        code.conjuncts(stays).into_iter().filter(|&it| matches!(code.op_of(it), Some(Op::Compare(_, Sign::Signed))));
-    signed
-        .collect::<Vec<_>>()
-        .into_iter()
-        .find_map(|it| Some(code.as_inequality(it)?.factor_of(variable)).filter(|&it| it != 0))
-}
-
+/// `known` holds on entering the loop, and is given if the loop may have a new counter.
 pub(super) fn reduce(
     code: &mut Code,
     carried: &[Carried],
     stays: Expr,
     varying: &FxHashSet<Variable>,
-    may_count: bool,
+    known: Option<&Known>,
 ) -> Counted {
     let mut stepping: Vec<(Carried, Linear)> = Vec::new();
     for it in carried {
         let own = code.read(it.variable);
         if (code.is_pointer(own) || code.is_index_like(own)) && !code.mentions(it.start, varying) {
-            stepping.extend(step_of(code, it, varying).map(|step| (*it, step)));
+            stepping.extend(step_of(code, it.variable, it.next, varying).map(|step| (*it, step)));
         }
     }
-    let counted = may_count.then(|| new_counter(code, &stepping, stays, varying)).flatten();
-    let mut counted = counted.or_else(|| existing_counter(code, &stepping, stays)).unwrap_or_default();
+    let mut counted = known.and_then(|known| new_counter(code, &stepping, stays, varying, known)).unwrap_or_default();
     let mut forms: Substitution = counted.closed_forms.iter().map(|(&it, &form)| (code.read(it), form)).collect();
     for it in carried.iter().filter(|it| stepping.iter().all(|other| other.0.variable != it.variable)) {
         let form = lagging(code, it, &stepping, varying).map(|form| code.substitute(form, &mut forms));
@@ -130,7 +100,9 @@ fn lagging(
     let applies = code.ty(it.next) == Type::I32
         && inputs.iter().any(is_stepping)
         && inputs.iter().all(|it| is_stepping(it) || !varying.contains(it));
-    (applies && code.is_index_like(it.next) && !code.mentions(it.start, varying)).then_some(())?;
+    if !applies || !code.is_index_like(it.next) || code.mentions(it.start, varying) {
+        return None;
+    }
     let (mut earlier, mut starts) = (Substitution::default(), Substitution::default());
     for (other, step) in stepping {
         let read = code.read(other.variable);
@@ -140,23 +112,16 @@ fn lagging(
     }
     let form = code.substitute(it.next, &mut earlier);
     let first = code.substitute(form, &mut starts);
-    (code.sum(first, Overflow::Wraps) == code.sum(it.start, Overflow::Wraps)).then_some(form)
+    (code.sum(first) == code.sum(it.start)).then_some(form)
 }
 
-/// `start + amount`, where the amount is `step * trips`.
-fn advanced(code: &mut Code, start: Expr, step: &Linear, trips: &Linear) -> Expr {
-    let is_narrow =
-        step.terms.iter().all(|it| code.ty(it.0) == Type::I32) && (!code.options.exact || step.terms.is_empty());
-    if code.ty(start) != Type::I64 {
-        let amount = code.product(step, trips, Type::I32);
-        let amount = code.spell(&amount, code.ty(start));
-        return code.binary(Op::Add, start, amount);
-    }
-    let size = crate::algebra::gcd(crate::algebra::gcd(step.stride(), step.constant), 1 << 16);
-    let step = step.divided(size).expect("the size divides the step");
-    let amount = code.product(&step, trips, if is_narrow { Type::I32 } else { Type::I64 });
-    let index = code.spell_index(&amount, code.index_overflow());
-    code.element(start, size as u32, index)
+/// `start + step * trips`, at the width of `start`.
+pub(super) fn advanced(code: &mut Code, start: Expr, step: &Linear, trips: &Linear) -> Expr {
+    let ty = code.ty(start);
+    let [step, trips] = [step, trips].map(|it| code.modulo(it, ty.max(Type::I32)));
+    let amount = code.product(&step, &trips, ty);
+    let amount = code.spell(&amount, ty);
+    code.binary(Op::Add, start, amount)
 }
 
 /// By trying the test at each iteration, where all that it reads starts at a constant and steps by one.
@@ -170,45 +135,68 @@ fn simulated_trips(code: &mut Code, stepping: &[(Carried, Linear)], stays: Expr)
     code.tabulate(stays, &columns)?.iter().position(|&it| it == 0).map(|it| it as i128 + 1)
 }
 
-/// `(end, unit)` such that a counter from zero, by `unit`, reaches `end` when two stepping values meet or cross.
+/// The number of iterations: `end / unit`.
+struct Trips {
+    end: Linear,
+    unit: i128,
+    /// The reading of `end` that is not negative.
+    sign: Sign,
+    ty: Type,
+}
+
+/// For a loop that goes on until two stepping values meet, or cross after a constant number of steps.
 fn solved_trips(
     code: &mut Code,
     stepping: &[(Carried, Linear)],
     stays: Expr,
     varying: &FxHashSet<Variable>,
-) -> Option<(Linear, i128)> {
-    let Op::Compare(relation, sign) = code.op_of(stays)? else { return None };
-    let operands = code[stays].operands.clone();
+    known: &Known,
+) -> Option<Trips> {
+    let op @ Op::Compare(relation, sign) = code.op_of(stays)? else { return None };
+    let operands: [Expr; 2] = code.operands_of(stays, op)?;
     let ty = code.ty(operands[0]);
-    let mut starts: Substitution = stepping.iter().map(|it| (code.read(it.0.variable), it.0.start)).collect();
-    let mut sides = Vec::new();
-    for &side in &operands {
-        let (sum, mut slope) = (code.sum(side, Overflow::Wraps), Linear::default());
+    let mut starts: Substitution = stepping.iter().map(|(it, _)| (code.read(it.variable), it.start)).collect();
+    let [left, right] = operands.map(|side| {
+        let (sum, mut slope) = (code.sum(side), Linear::default());
         let mut fixed = sum.clone();
         for (it, step) in stepping {
             let own = code.read(it.variable);
-            fixed.add_term(own, -sum.factor_of(own));
-            slope = slope.plus(step, sum.factor_of(own));
+            // A narrower variable wraps before the sum does.
+            if code.ty(own) == ty {
+                fixed.add_term(own, -sum.factor_of(own));
+                slope = slope.plus(step, sum.factor_of(own));
+            }
         }
-        fixed.terms.iter().all(|it| !code.mentions(it.0, varying) && !code.summary(it.0).has_load).then_some(())?;
-        let first = code.substitute(side, &mut starts);
-        sides.push((code.sum(first, Overflow::Wraps), slope.wrapped(ty).as_constant()?));
+        let is_fixed = fixed.atoms().all(|atom| !code.mentions(atom, varying) && !code.summary(atom).has_load);
+        let slope = slope.wrapped(ty).as_constant().filter(|_| is_fixed)?;
+        Some((code.substitute(side, &mut starts), slope))
+    });
+    let ((left, left_slope), (right, right_slope)) = (left?, right?);
+    let slope = Some(left_slope - right_slope).filter(|&it| it != 0)?;
+    if relation == Relation::Ne {
+        let gap = code.sum(left).minus(&code.sum(right));
+        return until_equal(code, gap.times(-slope.signum()).shifted(slope.abs()).wrapped(ty), slope.abs(), ty, known);
     }
-    let (gap, slope) = (sides[0].0.clone().minus(&sides[1].0).wrapped(ty), sides[0].1 - sides[1].1);
-    let (end, unit) = match relation {
-        _ if slope == 0 => return None,
-        Relation::Ne => (gap.times(-slope.signum()).shifted(slope.abs()), slope.abs()),
-        _ => {
-            // The count may be the same from either end of a range of starts, as for `i = tid; i < 256; i += 64`.
-            let range = code.range_of_sum(&sides[0].0);
-            let [fewest, most] = [range.low, range.high]
-                .map(|start| constant_trips(&[(start.into(), sides[0].1), sides[1].clone()], relation, sign, ty));
-            let is_narrow = range.high - range.low < slope.abs()
-                && (range.low >= 0 || sign == Sign::Signed || range.low == range.high);
-            (fewest.filter(|_| is_narrow && fewest == most)?.into(), 1)
-        }
-    };
-    (ty == Type::I32 || end.terms.is_empty()).then_some((end, unit))
+    // The count may be the same from either end of a range of starts, as for `i = tid; i < 256; i += 64`.
+    let (first, bound) = (code.unwrapped_sum(left, sign)?, code.unwrapped_sum(right, sign)?.as_constant()?);
+    let range = code.range_of_sum(&first);
+    let [fewest, most] = [range.low, range.high]
+        .map(|start| constant_trips([(start, left_slope), (bound, right_slope)], relation, sign, ty));
+    let end = fewest.filter(|_| range.high - range.low < slope.abs() && fewest == most)?;
+    Some(Trips { end: end.into(), unit: 1, sign: Sign::Signed, ty: Type::I32 })
+}
+
+/// For a count from zero, by `unit`, that stops when it is `end` modulo the type's width. The first test is at `unit`.
+fn until_equal(code: &mut Code, end: Linear, unit: i128, ty: Type, known: &Known) -> Option<Trips> {
+    let (sign, end) = [Sign::Signed, Sign::Unsigned].into_iter().find_map(|sign| {
+        let end = known.value(code, &end, ty, sign);
+        known.proves(code, &end.clone().shifted(-1)).then_some((sign, end))
+    })?;
+    // A count that steps over its end by a power of two never ends.
+    let meets = end.divided(unit).is_some()
+        || unit.count_ones() == 1 && (code.alignment(&end) >= unit || !code.options.exact && !end.terms.is_empty());
+    let is_word = ty != Type::I64 || code.fits(&end, Type::I32, Sign::Signed);
+    meets.then_some(Trips { end, unit, sign, ty: if is_word { Type::I32 } else { ty } })
 }
 
 /// For a loop that runs a constant number of times, or until two stepping values meet.
@@ -217,68 +205,46 @@ fn new_counter(
     stepping: &[(Carried, Linear)],
     stays: Expr,
     varying: &FxHashSet<Variable>,
+    known: &Known,
 ) -> Option<Counted> {
-    let solved = solved_trips(code, stepping, stays, varying);
-    let (mut end, mut unit) = solved.or_else(|| Some((simulated_trips(code, stepping, stays)?.into(), 1)))?;
+    let Trips { mut end, mut unit, sign, ty } = solved_trips(code, stepping, stays, varying, known).or_else(|| {
+        Some(Trips { end: simulated_trips(code, stepping, stays)?.into(), unit: 1, sign: Sign::Signed, ty: Type::I32 })
+    })?;
     // A count that was rounded down to whole rounds of an unrolled loop keeps its unit.
-    let is_rounded = end.terms.iter().any(|it| matches!(code.op_of(it.0), Some(Op::Div(_))));
+    let is_rounded = end.atoms().any(|atom| matches!(code.op_of(atom), Some(Op::Div(_))));
     if let Some(trips) = end.divided(unit).filter(|_| !is_rounded) {
         (end, unit) = (trips, 1);
     }
-    let limit = i128::from(i32::MAX);
-    let range = match end.as_constant() {
-        Some(trips) => Some(Range::below(trips)).filter(|_| unit == 1 && (1..limit).contains(&trips))?,
-        None => Some(Range::below(limit)).filter(|_| !code.options.exact)?,
+    let limit = Range::of(ty).high;
+    let counter = match (end.as_constant(), sign) {
+        (Some(trips), _) => {
+            code.counter(ty, Some(Range::below(trips)).filter(|_| unit == 1 && (1..limit).contains(&trips))?)
+        }
+        (None, Sign::Signed) => code.counter(ty, Range::below(limit)),
+        (None, Sign::Unsigned) => code.variable(ty),
     };
-    let counter = code.counter(Type::I32, range);
+    code.algebra.counters.insert(counter);
     let read = code.read(counter);
-    let each = |(it, step): &(Carried, Linear)| {
-        Some((it.variable, advanced(code, it.start, &step.divided(unit)?, &Linear::atom(read))))
-    };
+    let trips = code.exact_sum(read, sign);
+    let each =
+        |(it, step): &(Carried, Linear)| Some((it.variable, advanced(code, it.start, &step.divided(unit)?, &trips)));
     let closed_forms = stepping.iter().filter_map(each).collect();
-    let (last, end) = (code.spell(&end.clone().shifted(-unit), Type::I32), code.spell(&end, Type::I32));
-    Some(Counted {
-        header: Some(code.counted_loop(counter, end, unit, Vec::new())),
-        closed_forms,
-        last: Some((read, last)),
-    })
+    let (last, end) = (code.spell(&end.clone().shifted(-unit), ty), code.spell(&end, ty));
+    let condition = Some(code.compare(Relation::Lt, sign, read, end));
+    let header = Loop { condition, ..code.counted_loop(counter, end, unit, Vec::new()) };
+    Some(Counted { header: Some(header), closed_forms, last: Some((read, last)) })
 }
 
 /// For an ordering between two values, each given at the first test and with its step.
-fn constant_trips(sides: &[(Linear, i128)], relation: Relation, sign: Sign, ty: Type) -> Option<i128> {
-    let [a, b] = [0, 1].map(|it| sides[it].0.as_constant().map(|value| ty.number(value as u64, sign)));
-    let (a, b, slope) = (a?, b?, sides[0].1 - sides[1].1);
-    let estimate = ((b - a) / slope).max(0);
-    let holds = |test: i128| relation.holds(a + sides[0].1 * test, b + sides[1].1 * test);
+fn constant_trips(
+    [(a, left), (b, right)]: [(i128, i128); 2],
+    relation: Relation,
+    sign: Sign,
+    ty: Type,
+) -> Option<i128> {
+    let estimate = ((b - a) / (left - right)).max(0);
+    let holds = |test: i128| relation.holds(a + left * test, b + right * test);
     let failing = if holds(0) { (estimate..estimate + 3).find(|&test| !holds(test) && holds(test - 1))? } else { 0 };
     let fits = |start: i128, step: i128| Range::just(start + step * failing).is_within(Range::of_sign(ty, sign));
-    (relation != Relation::Eq && fits(a, sides[0].1) && fits(b, sides[1].1)).then_some(failing + 1)
-}
-
-/// For a loop that tests one of its stepping variables, of which the others are multiples.
-fn existing_counter(code: &mut Code, stepping: &[(Carried, Linear)], stays: Expr) -> Option<Counted> {
-    let (main, main_step) = stepping.iter().find(|it| {
-        let own = code.read(it.0.variable);
-        code.ty(own) == Type::I32
-            && !code.is_pointer(own)
-            && (signed_bound(code, stays, own).is_some()
-                || matches!(code.op_of(stays), Some(Op::Compare(Relation::Lt, _)))
-                    && code[stays].operands[0] == it.0.next)
-    })?;
-    let own = code.read(main.variable);
-    let distance = Linear::atom(own).minus(&code.exact_sum(main.start, Sign::Signed, code.index_overflow())?);
-    let mut closed_forms = FxHashMap::default();
-    for (it, step) in stepping.iter().filter(|it| it.0.variable != main.variable) {
-        let ratio = match (main_step.as_constant(), main_step.terms.first()) {
-            (Some(unit), _) => step.divided(unit),
-            (None, first) => {
-                let ratio = first.map_or(0, |&(atom, factor)| step.factor_of(atom) / factor);
-                (main_step.times(ratio) == *step).then(|| ratio.into())
-            }
-        };
-        if let Some(ratio) = ratio.filter(|_| !code.options.exact || code.ty(it.start) == Type::I32) {
-            closed_forms.insert(it.variable, advanced(code, it.start, &ratio, &distance));
-        }
-    }
-    Some(Counted { closed_forms, ..Counted::default() })
+    (relation != Relation::Eq && fits(a, left) && fits(b, right)).then_some(failing + 1)
 }

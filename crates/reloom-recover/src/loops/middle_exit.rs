@@ -46,7 +46,9 @@ fn peeled(code: &mut Code, start: &Statement, it: &Loop) -> Option<Vec<Statement
         && code.as_bits(leaves_at_once) == Some(0)
         && code.variables_in([*condition]).iter().all(|it| carried.contains(it))
         && carried.iter().all(|it| starts.iter().any(|start| start.0 == *it));
-    applies.then_some(())?;
+    if !applies {
+        return None;
+    }
 
     // The code after the loop keeps the old names, so the loop takes new ones.
     let mut renamed: Vec<Variable> = carried.iter().copied().chain(assigned_in(head)).collect();

@@ -1,6 +1,7 @@
 //! Undoes what compilers do to loops that they keep: rotation and strength reduction.
 
 pub mod close;
+pub mod counters;
 mod induction;
 pub mod middle_exit;
 pub mod restart;

@@ -1,89 +1,122 @@
 //! Makes a loop count what its body uses.
 //!
-//! `for (i = 0; i * 32 + tid < n; ++i) f(i * 32 + tid)` becomes `for (j = tid; j < n; j += 32) f(j)`.
+//! `for (i = 0; i * 32 + tid < n; ++i) f(i * 32 + tid)` becomes `for (j = tid; j < n; j += 32) f(j)`. The new counter is
+//! a `long` where its last step could overflow an `int`.
 
-use reloom_ir::tree::{Loop, Statement, StatementKind};
-use reloom_ir::{Op, Type};
+use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
+use reloom_ir::{Op, Sign, Type};
 
-use crate::algebra::{Linear, Range};
+use crate::algebra::{Known, Linear, Range};
 use crate::code::{Code, Substitution, assigned_in, expressions_in, for_each_list};
 
 pub fn restart(code: &mut Code, statements: &mut Vec<Statement>) {
     let readers = code.readers(statements);
     for_each_list(statements, &mut |list| {
         for statement in list {
-            let is_private =
-                |counter| readers.get(&counter) == code.readers(std::slice::from_ref(statement)).get(&counter);
-            if !matches!(&statement.kind, StatementKind::Loop(it) if it.start.is_some_and(|start| is_private(start.0)))
-            {
-                continue;
-            }
-            if let StatementKind::Loop(it) = &mut statement.kind
-                && let Some(better) = restarted(code, it).or_else(|| rebased(code, it))
-            {
+            let StatementKind::Loop(it) = &statement.kind else { continue };
+            let Some((counter, _)) = it.start else { continue };
+            let better = match code.algebra.ranges.contains_key(&counter) {
+                true => restarted(code, it, counter, false).or_else(|| rebased(code, it, counter)),
+                false => as_tested(code, it, counter),
+            };
+            let Some(better) = better else { continue };
+            if readers.get(&counter) == code.readers(std::slice::from_ref(statement)).get(&counter) {
                 code.count("loop start");
-                **it = better;
+                statement.kind = StatementKind::Loop(Box::new(better));
             }
         }
     });
 }
 
-fn restarted(code: &mut Code, it: &Loop) -> Option<Loop> {
-    let ((counter, start), (_, next)) = (it.start?, it.step?);
-    let (read, overflow) = (code.read(counter), code.index_overflow());
-    let is_plain = code.as_bits(start) == Some(0)
-        && code.with_constant(next, Op::Add) == Some((read, 1))
-        && code.algebra.ranges.contains_key(&counter);
-    let slack =
-        code.as_inequality(it.condition.filter(|_| is_plain && !code.options.exact && code.ty(read) == Type::I32)?)?;
-    let (step, varying) = (-slack.factor_of(read), assigned_in(&it.body));
-    let origin = code.with_remainders(&slack).only(|atom, factor| factor == -1 && atom != read).terms.first()?.0;
-    (step > 0 && code.ty(origin) == Type::I32 && !code.mentions(origin, &varying) && !code.summary(origin).has_load)
-        .then_some(())?;
-    let low = code.range(origin).low.min(0);
-    let position = code.counter(Type::I32, Range { low, ..Range::of(Type::I32) });
-    let (value, advance) = (code.read(position), code.scale(read, step));
-    let mut origins = Substitution::from_iter([(origin, code.binary(Op::Sub, value, advance))]);
+/// With `is_guess` the new counter is an `int` in any case, and the caller must prove that that will do.
+pub fn restarted(code: &mut Code, it: &Loop, counter: Variable, is_guess: bool) -> Option<Loop> {
+    let ((_, start), (_, next), test) = (it.start?, it.step?, it.condition?);
+    let (read, varying) = (code.read(counter), assigned_in(&it.body));
+    if code.as_bits(start) != Some(0) || code.with_constant(next, Op::Add) != Some((read, 1)) {
+        return None;
+    }
+    let slack = code.as_inequality(test)?;
+    let (step, digits) = (-slack.factor_of(read), code.with_remainders(&slack));
+    let origin = digits.only(|atom, factor| factor < 0 && atom != read).times(-1);
+    let end = digits.only(|_, factor| factor > 0).shifted(digits.constant + 1);
+    let is_steady = |code: &mut Code, atom: Expr| !code.mentions(atom, &varying) && code.survives(atom, &it.body);
+    if step <= 0 || origin.terms.is_empty() || !origin.atoms().all(|atom| is_steady(code, atom)) {
+        return None;
+    }
+    let (first, last) = (code.range_of_sum(&origin), code.range_of_sum(&end).high - 1);
+    let reach = first.union(Range::just(if is_guess { last } else { last + step }));
+    let ty = [Type::I32, Type::I64].into_iter().find(|&ty| reach.is_within(Range::of(ty)))?;
+    let position = code.counter(ty, Range { low: first.low, high: last.max(first.low) });
+    let value = code.read(position);
+    let start = code.spell(&origin, ty);
+    // Zero, which cancels the old counter wherever that is scaled by a multiple of the step.
+    let zero = Linear::atom(value).minus(&code.exact_sum(start, Sign::Signed)).plus(&Linear::atom(read), -step);
     let mut body = it.body.clone();
-    code.substitute_all(&mut body, &mut origins);
+    code.rewrite_all(&mut body, |code, expr| {
+        let (scaled, factor) = code
+            .with_constant(expr, Op::Mul)
+            .map_or((expr, 1), |(scaled, factor)| (scaled, code.ty(expr).signed(factor).into()));
+        let is_counter =
+            code.as_wrapped(scaled).map_or(scaled, |(word, _)| word) == read && (factor > 1 || scaled == read);
+        if !is_counter || factor % step != 0 {
+            return expr;
+        }
+        code.spell(&Linear::atom(read).times(factor).plus(&zero, factor / step), code.ty(expr))
+    });
     code.normalize_all(&mut body);
-    let slack = slack.plus(&code.index_sum(origin), 1).plus(&Linear::atom(read), step).minus(&Linear::atom(value));
-    let test = code.at_least_zero(&slack, Type::I32, overflow)?;
-    let is_gone = !code.variables_in(expressions_in(&body).into_iter().chain([test])).contains(&counter);
-    let next = code.offset(value, step);
-    is_gone.then_some(Loop {
-        start: Some((position, origin)),
-        condition: Some(test),
-        step: Some((position, next)),
-        body,
-        tests_last: false,
-        unroll: it.unroll,
-    })
+    let is_gone = !code.variables_in(expressions_in(&body)).contains(&counter);
+    if !is_gone || code.cost(&body) > code.cost(&it.body) + 2 || !code.fits(&end, ty, Sign::Signed) {
+        return None;
+    }
+    let end = code.spell_terms(&end, ty);
+    let counted = code.counted_loop(position, end, step, body);
+    Some(Loop { start: Some((position, start)), unroll: it.unroll, ..counted })
+}
+
+/// `for (i = 1; i - 1 < n; ++i) f(i)` becomes `for (j = 0; j < n; ++j) f(j + 1)`.
+fn as_tested(code: &mut Code, it: &Loop, counter: Variable) -> Option<Loop> {
+    let ((_, start), (stepped, next), test) = (it.start?, it.step?, it.condition?);
+    let read = code.read(counter);
+    let (_, shift) =
+        code[test].operands.iter().filter_map(|&side| code.with_constant(side, Op::Add)).find(|&(it, _)| it == read)?;
+    if stepped != counter || assigned_in(&it.body).contains(&counter) {
+        return None;
+    }
+    let (position, shift) = (code.variable_for(start), i128::from(shift));
+    code.algebra.counters.insert(position);
+    let value = code.read(position);
+    let mut old = Substitution::from_iter([(read, code.offset(value, -shift))]);
+    let mut body = it.body.clone();
+    code.substitute_all(&mut body, &mut old);
+    let [condition, next] = [test, next].map(|it| code.substitute(it, &mut old));
+    let [start, next] = [start, next].map(|it| code.offset(it, shift));
+    Some(Loop { start: Some((position, start)), condition: Some(condition), step: Some((position, next)), body, ..*it })
 }
 
 /// `for (i = tid - 32; i < 0; i += 8) f(i + 32)` becomes `for (j = tid; j < 32; j += 8) f(j)`.
-fn rebased(code: &mut Code, it: &Loop) -> Option<Loop> {
-    let ((counter, start), (_, next)) = (it.start?, it.step?);
-    let (read, overflow) = (code.read(counter), code.index_overflow());
-    (!code.options.exact
-        && code.ty(read) == Type::I32
-        && code.is_index_like(read)
-        && !assigned_in(&it.body).contains(&counter))
-    .then_some(())?;
-    let (first, step) = (code.index_sum(start), code.index_sum(next).minus(&Linear::atom(read)));
-    let slack = code.as_inequality(it.condition.filter(|_| first.constant < 0 && step.factor_of(read) == 0)?)?;
-    let origin = first.without_constant();
-    let is_positive = code.range_of_sum(&origin).low >= 0 && code.range_of_sum(&step).low >= 0;
-    let position = code.counter(Type::I32, Range { low: 0, ..Range::of(Type::I32) });
+fn rebased(code: &mut Code, it: &Loop, counter: Variable) -> Option<Loop> {
+    let ((_, start), test) = (it.start?, it.condition?);
+    let first = code.unwrapped_sum(start, Sign::Signed).filter(|it| it.constant < 0 && code.ty(start) == Type::I32)?;
+    let (_, step) = super::counters::steps_without_wrap(code, &Known::default(), it)?;
+    let (read, origin, slack) = (code.read(counter), first.without_constant(), code.as_inequality(test)?);
+    let allowed = Range { low: 0, ..Range::of(Type::I32) };
+    let next = Linear::atom(read).plus(&step, 1).shifted(-first.constant);
+    if !code.range_of_sum(&origin).is_within(allowed)
+        || code.range_of_sum(&step).low < 0
+        || !Known::default().in_loop(code, it).is_within(code, &next, allowed)
+    {
+        return None;
+    }
+    let position = code.counter(Type::I32, allowed);
     let value = code.read(position);
-    let mut old = Substitution::from_iter([(read, code.offset(value, first.constant))]);
-    let mut body = is_positive.then(|| it.body.clone())?;
-    code.substitute_all(&mut body, &mut old);
+    let mut body = it.body.clone();
+    let old = code.offset(value, first.constant);
+    code.substitute_all(&mut body, &mut Substitution::from_iter([(read, old)]));
     code.normalize_all(&mut body);
     let slack = code.advance(&slack, read, &Linear::atom(value).minus(&Linear::atom(read)).shifted(first.constant))?;
-    let condition = Some(code.at_least_zero(&slack, Type::I32, overflow)?);
+    let condition = Some(code.at_least_zero(&slack, Type::I32)?);
     let (start, next) = (code.spell(&origin, Type::I32), code.spell(&step.plus(&Linear::atom(value), 1), Type::I32));
-    (code.cost(&body) <= code.cost(&it.body) && !it.tests_last).then_some(Loop {
+    (code.cost(&body) <= code.cost(&it.body)).then_some(Loop {
         start: Some((position, start)),
         condition,
         step: Some((position, next)),

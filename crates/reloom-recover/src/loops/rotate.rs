@@ -6,11 +6,14 @@ use reloom_ir::Op;
 use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::algebra::Known;
 use crate::branches::sole_assignment;
 use crate::code::{Code, Substitution, assigned_in, leaves_loop};
 
 /// A loop's test can have no temporaries, so a long one stays in the body.
 const LONGEST_TEST: u32 = 48;
+/// A loop's guard is among the innermost few conditions.
+const MOST_GUARDS: usize = 16;
 
 pub fn rotate(code: &mut Code, statements: &mut Vec<Statement>) {
     let mut context = Context { known: Vec::new(), assignments: assignments(statements) };
@@ -72,13 +75,17 @@ fn tests_own_variable(code: &Code, it: &Loop, context: &Context) -> bool {
 }
 
 fn follows(code: &mut Code, known: &[Expr], condition: Expr) -> bool {
-    code.conjuncts(condition)
-        .into_iter()
-        .all(|part| known.iter().rev().take(16).any(|&given| code.implies(given, part)))
+    let nearest = &known[known.len().saturating_sub(MOST_GUARDS)..];
+    code.conjuncts(condition).into_iter().all(|part| {
+        nearest.iter().any(|&given| code.implies(given, part))
+            || nearest
+                .last()
+                .is_some_and(|&given| Known::default().under(code, given, true).decide(code, part) == Some(true))
+    })
 }
 
 /// What the variables hold after the assignments at the end of `before`.
-fn entry_values(code: &mut Code, before: &[Statement]) -> Substitution {
+pub fn entry_values(code: &mut Code, before: &[Statement]) -> Substitution {
     let assignments = before.iter().rev().map_while(|it| sole_assignment(std::slice::from_ref(it))).take(16);
     let (mut values, mut later) = (Substitution::default(), FxHashSet::default());
     for pairs in assignments {
@@ -139,7 +146,9 @@ fn limit_test(code: &mut Code, it: &mut Loop) {
 /// Moves the tested variable's last update, and its start, into the loop's header.
 fn take_counter(code: &mut Code, it: &mut Loop, before: &mut Vec<Statement>) -> Option<()> {
     let test = it.condition.filter(|&test| code.size(test) <= LONGEST_TEST)?;
-    (!it.tests_last && it.step.is_none() && !leaves_loop(&it.body, &StatementKind::Continue)).then_some(())?;
+    if it.tests_last || it.step.is_some() || leaves_loop(&it.body, &StatementKind::Continue) {
+        return None;
+    }
     let (last, work) = it.body.split_last_mut()?;
     let (StatementKind::Assign(updates), in_work) = (&mut last.kind, assigned_in(work)) else { return None };
     let tested = code.variables_in([test]);

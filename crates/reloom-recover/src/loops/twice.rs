@@ -31,10 +31,12 @@ fn rewrite(code: &mut Code, before: &mut StatementKind, repeated: &mut Statement
         .filter(|_| then.last().is_some_and(|it| it.kind == StatementKind::Break))?;
     let (again, [no, yes]) = (code.as_variable(again)?, [false, true].map(|it| code.truth(it)));
     let elsewhere = assigned_in(work);
-    (starts.contains(&(again, yes))
-        && updates.contains(&(again, no))
-        && updates.iter().all(|it| !elsewhere.contains(&it.0)))
-    .then_some(())?;
+    if !starts.contains(&(again, yes))
+        || !updates.contains(&(again, no))
+        || !updates.iter().all(|it| !elsewhere.contains(&it.0))
+    {
+        return None;
+    }
     for (variable, next) in updates.iter_mut() {
         if let Some(&(_, start)) = starts.iter().find(|it| it.0 == *variable)
             && code.ty(start).is_integer()

@@ -9,7 +9,6 @@ use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
 use reloom_ir::{Access, Cache, Effect, Op, Ordering, Relation, Space};
 use rustc_hash::FxHashSet;
 
-use crate::algebra::Overflow;
 use crate::code::{Code, assigned_in, contains, definitions, has_jump, leaves_loop};
 use crate::dead_code::Liveness;
 
@@ -140,7 +139,7 @@ fn reaches(code: &mut Code, test: Expr, counter: Variable, next: Expr, varying: 
     if code.ty(sides[0]) != code.ty(read) {
         return false;
     }
-    let [next, own, left, right] = [next, read, sides[0], sides[1]].map(|it| code.sum(it, Overflow::Wraps));
+    let [next, own, left, right] = [next, read, sides[0], sides[1]].map(|it| code.sum(it));
     let (step, gap) = (next.minus(&own).as_constant(), left.minus(&right));
     let is_fixed = |atom: Expr| atom == read || !code.mentions(atom, varying);
     step.is_some_and(|step| step * gap.factor_of(read) % 2 != 0) && gap.terms.iter().all(|term| is_fixed(term.0))

@@ -1,13 +1,67 @@
 //! Undoes byte arithmetic: `p + (long)i * 4 + 8` becomes `&p[i + 2]`.
 
-use reloom_ir::tree::{Expr, Kind};
+use reloom_ir::tree::{Expr, Kind, Statement, StatementKind};
 use reloom_ir::{Access, Op, Sign, Space, Symbol, Type};
 
-use crate::algebra::{Linear, gcd};
-use crate::code::Code;
+use crate::algebra::{Known, Linear, Range, gcd};
+use crate::code::{Code, Substitution, expressions_in};
+use crate::expr_map::ExprSet;
 
 /// How far into an expression to look for the pointer that it offsets.
 const DEEPEST_POINTER: u32 = 12;
+
+/// Undoes the widening of indices, where the promise or the guards allow: `a[(long)i + 4]` becomes `a[i + 4]`.
+pub fn narrow_indices(code: &mut Code, statements: &mut Vec<Statement>) {
+    let is_wide = |code: &Code, address: Expr| {
+        matches!(code[address].kind, Kind::Element(_)) && code.ty(code[address].operands[1]) == Type::I64
+    };
+    code.rewrite_all(statements, |code, expr| match code[expr].kind {
+        Kind::Load(access) => {
+            let address = code.with_word_index(code[expr].operands[0]);
+            code.load(access, address)
+        }
+        _ => expr,
+    });
+    Statement::walk_mut(statements, &mut |statement| {
+        if let StatementKind::Effect { effect, operands, .. } = &mut statement.kind {
+            for address in operands.iter_mut().take(effect.addresses().len()) {
+                *address = code.with_word_index(*address);
+            }
+        }
+    });
+
+    let is_long = |code: &Code, it: Expr| is_wide(code, it) && code.as_wrapped(code[it].operands[1]).is_none();
+    let holders: ExprSet = code.holders(expressions_in(statements), is_long);
+    let is_wanted = |_: &Code, it: &Statement| {
+        !matches!(it.kind, StatementKind::Loop(_)) && it.expressions().iter().any(|&it| holders.contains(it))
+    };
+    Known::default().walk(code, statements, &is_wanted, &mut |code, known, mut statement, list| {
+        let mut done = Substitution::default();
+        let mut narrow = |code: &mut Code, address: Expr| {
+            if !is_long(code, address) {
+                return address;
+            }
+            let (base, sum) = (code[address].operands[0], code.sum(code[address].operands[1]));
+            let word = code.narrowed(&sum);
+            let exact =
+                sum.atoms().all(|atom| code.ty(code.as_wrapped(atom).map_or(atom, |(word, _)| word)) == Type::I32);
+            let values = sum.terms.iter().fold(sum.constant.into(), |all: Linear, &(atom, factor)| {
+                let reading = code.as_wrapped(atom).and_then(|(word, sign)| {
+                    let inner = code.sum(word);
+                    known.unwrapped(code, &inner, Type::I32, sign)
+                });
+                all.plus(&reading.filter(|_| exact).unwrap_or_else(|| Linear::atom(atom)), factor)
+            });
+            if !exact || !known.is_within(code, &values, Range::of(Type::I32)) {
+                return address;
+            }
+            let index = code.spell(&word, Type::I32);
+            code.intern(code[address].kind, code.ty(address), &[base, index])
+        };
+        statement.expressions_mut().into_iter().for_each(|it| *it = code.rewrite(*it, &mut done, &mut narrow));
+        list.push(statement);
+    });
+}
 
 impl Code<'_> {
     pub fn load(&mut self, access: Access, address: Expr) -> Expr {
@@ -16,6 +70,17 @@ impl Code<'_> {
 
     pub fn element(&mut self, base: Expr, size: u32, index: Expr) -> Expr {
         self.intern(Kind::Element(size), self.ty(base), &[base, index])
+    }
+
+    fn with_word_index(&mut self, element: Expr) -> Expr {
+        let (base, sum) = match (self[element].kind, &self[element].operands[..]) {
+            (Kind::Member(_), _) => return self.map_operands(element, Self::with_word_index),
+            (Kind::Element(_), &[base, index]) if self.ty(index) == Type::I64 => (base, self.sum(index)),
+            _ => return element,
+        };
+        let index = self.spell_word_index(&sum);
+        let narrowed = self.intern(self[element].kind, self.ty(element), &[base, index]);
+        self.inherit(element, narrowed)
     }
 
     pub fn is_pointer(&self, atom: Expr) -> bool {
@@ -48,7 +113,7 @@ impl Code<'_> {
 
     /// The one pointer in an address, and the bytes added to it.
     pub fn split_address(&mut self, address: Expr) -> Option<(Expr, Linear)> {
-        let sum = self.index_sum(address);
+        let sum = self.sum(address);
         let pointers = sum.only(|atom, _| self.is_pointer(atom));
         match pointers.terms[..] {
             [(base, 1)] if self.ty(base) == self.ty(address) => Some((base, sum.minus(&pointers))),
@@ -56,12 +121,17 @@ impl Code<'_> {
         }
     }
 
+    /// As [`Self::split_address`], modulo 2^32. Offsets that differ so are different, however their indices wrap.
+    pub fn split_low_address(&mut self, address: Expr) -> Option<(Expr, Linear)> {
+        let (base, offset) = self.split_address(address)?;
+        Some((base, self.modulo(&offset, Type::I32)))
+    }
+
     /// As [`Self::normalize_address`]; a generic access to what is plainly shared memory becomes a shared one.
     pub fn normalize_access(&mut self, access: Access, address: Expr) -> (Access, Expr) {
         if let Some((base, offset)) = self.split_address(address)
             && let Some([window]) = self.operands_of(base, Op::SharedToGeneric)
         {
-            let offset = self.narrowed(&offset, self.index_overflow());
             let offset = self.spell(&offset, Type::I32);
             let address = self.binary(Op::Add, window, offset);
             return self.normalize_access(Access { space: Space::Shared, ..access }, address);
@@ -72,7 +142,7 @@ impl Code<'_> {
     /// The address as an element of `size` bytes, or failing that of one byte.
     pub fn normalize_address(&mut self, address: Expr, size: u32) -> Expr {
         let Some((base, offset)) = self.split_address(address) else {
-            let sum = self.sum(address, crate::algebra::Overflow::Wraps);
+            let sum = self.sum(address);
             return self.spell(&sum, self.ty(address));
         };
         let (size, index) = self.exact_quotient(&offset, size.into()).map_or((1, offset), |index| (size, index));
@@ -83,7 +153,7 @@ impl Code<'_> {
     pub fn element_at(&mut self, base: Expr, size: u32, index: &Linear) -> Expr {
         let index = match self.ty(base) {
             Type::I32 => self.spell(index, Type::I32),
-            _ => self.spell_index(index, self.index_overflow()),
+            _ => self.spell_index(index),
         };
         self.element(base, size, index)
     }
@@ -105,7 +175,7 @@ impl Code<'_> {
             return None;
         }
         let divide = |code: &mut Self, it: Expr| {
-            let sum = code.exact_sum(it, Sign::Signed, crate::algebra::Overflow::Wraps)?;
+            let sum = code.unwrapped_sum(it, Sign::Signed)?;
             let quotient = code.exact_quotient(&sum, divisor)?;
             Some(code.spell(&quotient, ty))
         };
@@ -124,6 +194,6 @@ impl Code<'_> {
             _ => return None,
         }
         let quotient = self.op(op, ty, &operands);
-        self.exact_sum(quotient, Sign::Signed, crate::algebra::Overflow::Wraps)
+        Some(self.exact_sum(quotient, Sign::Signed))
     }
 }

@@ -1,7 +1,7 @@
 //! Which statements can change what a load reads.
 
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind};
-use reloom_ir::{Access, Cache, Effect, Op, Reach, Space, Symbol};
+use reloom_ir::{Access, Cache, Effect, Op, Reach, Space, Symbol, Type};
 
 use crate::algebra::Linear;
 use crate::code::Code;
@@ -11,7 +11,7 @@ use crate::code::Code;
 pub struct Place {
     access: Access,
     space: Space,
-    /// The pointer, and the bytes added to it.
+    /// The pointer, and the bytes added to it modulo 2^32.
     pub object: Option<(Expr, Linear)>,
 }
 
@@ -26,7 +26,7 @@ pub enum Clobber {
 
 impl Code<'_> {
     pub fn place(&mut self, access: Access, address: Expr) -> Place {
-        let object = self.split_address(address);
+        let object = self.split_low_address(address);
         let space = match object.as_ref().and_then(|it| self.op_of(it.0)) {
             Some(Op::Address(Symbol::Global(id))) => self.module.globals[id].space,
             Some(Op::Address(Symbol::Local(_))) => Space::Local,
@@ -94,7 +94,7 @@ impl Code<'_> {
         }
         let (Some((first, at)), Some((second, other_at))) = (&a.object, &b.object) else { return true };
         if first == second {
-            let distance = at.clone().minus(other_at);
+            let distance = at.clone().minus(other_at).wrapped(Type::I32);
             let is_fixed = self.variables_in(at.terms.iter().map(|it| it.0).chain([*first])).is_empty();
             let is_apart =
                 distance.constant >= b.access.bytes().into() || -distance.constant >= a.access.bytes().into();

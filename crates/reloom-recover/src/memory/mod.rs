@@ -1,6 +1,6 @@
 //! Addresses as elements of objects, what may alias what, and the moving of loads to their uses.
 
-mod address;
+pub mod address;
 pub mod alias;
 pub mod arrays;
 pub mod forward;

@@ -132,8 +132,8 @@ pub fn to_indices(code: &mut Code, statements: &mut [Statement]) {
     let mut plans: FxHashMap<Variable, Plan> = FxHashMap::default();
     let mut reads = Substitution::default();
     for &variable in offsets.keys() {
-        let Some((object, size, is_narrow)) = common_object(code, variable, &offsets) else { continue };
-        let index = code.variable(if is_narrow { Type::I32 } else { Type::I64 });
+        let Some((object, size)) = common_object(code, variable, &offsets) else { continue };
+        let index = code.variable(code.ty(object));
         code.algebra.counters.insert(index);
         let (old, new) = (code.read(variable), code.read(index));
         reads.insert(old, code.element(object, size, new));
@@ -167,9 +167,8 @@ impl Plan {
         if code.op_of(address) == Some(Op::Undefined) {
             return code.op(Op::Undefined, ty, &[]);
         }
-        let offset = code.index_sum(address).minus(&Linear::atom(self.object));
+        let offset = code.sum(address).minus(&Linear::atom(self.object));
         if let Some(index) = offset.divided(self.size.into()) {
-            let index = if ty == Type::I32 { code.narrowed(&index, code.index_overflow()) } else { index };
             return code.spell(&index, ty);
         }
         let (bytes, size) = (code.binary(Op::Sub, address, self.object), code.constant(code.ty(address), self.size));
@@ -178,18 +177,17 @@ impl Plan {
     }
 }
 
-/// The one object that a variable points into, the size of its steps, and whether an `I32` can count them.
+/// The one object that a variable points into, and the size of its steps.
 fn common_object(
-    code: &mut Code,
+    code: &Code,
     variable: Variable,
     offsets: &BTreeMap<Variable, Vec<(Expr, Linear)>>,
-) -> Option<(Expr, u32, bool)> {
+) -> Option<(Expr, u32)> {
     let (mut pending, mut seen, mut object) = (vec![variable], FxHashSet::default(), None);
-    let (mut size, mut is_narrow) = (16, !code.options.exact);
+    let mut size = 16;
     while let Some(variable) = pending.pop() {
         for (base, offset) in offsets.get(&variable).filter(|_| seen.len() < 64)? {
             size = gcd(size, gcd(offset.stride(), offset.constant));
-            is_narrow &= offset.terms.iter().all(|it| code.ty(it.0) == Type::I32 && code.is_index_like(it.0));
             match code.as_variable(*base) {
                 Some(other) => pending.extend(seen.insert(other).then_some(other)),
                 None if code[*base].operands.is_empty() && *object.get_or_insert(*base) == *base => {}
@@ -197,5 +195,5 @@ fn common_object(
             }
         }
     }
-    object.map(|object| (object, size as u32, is_narrow || code.ty(object) == Type::I32))
+    object.map(|object| (object, size as u32))
 }

@@ -2,7 +2,7 @@
 //!
 //! `a = 0; b = a + x; c = b + y;` becomes `a = 0; a += x; a += y;`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
 use reloom_ir::{Effect, MatrixOp, Op};
@@ -10,16 +10,17 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::code::{Code, contains, definitions};
 
-type Live = BTreeSet<Variable>;
+/// Each variable after its group, so that a group's are together.
+type Live = BTreeSet<(Variable, Variable)>;
 
 pub fn coalesce(code: &mut Code, statements: &mut [Statement]) {
     if contains(statements, &|kind| matches!(kind, StatementKind::Label(_))) {
         return;
     }
     let wishes = wishes(code, statements);
-    let candidates = wishes.iter().flat_map(|&(a, b)| [a, b]).collect();
+    let groups = groups(&wishes);
     let (conflicts, heads, reads, jumps) = Default::default();
-    let mut liveness = Liveness { code, candidates, conflicts, heads, reads, jumps, next_loop: 0, changed: true };
+    let mut liveness = Liveness { code, groups, conflicts, heads, reads, jumps, next_loop: 0, changed: true };
     while std::mem::take(&mut liveness.changed) {
         liveness.next_loop = 0;
         liveness.list(statements, Live::new());
@@ -49,6 +50,23 @@ pub fn coalesce(code: &mut Code, statements: &mut [Statement]) {
     let names = names.keys().map(|&it| (it, root(&names, it))).collect();
     code.rename(statements, &names);
     code.algebra.forget();
+}
+
+/// The least variable that a chain of wishes joins to each. Only those of one group can conflict to any effect.
+fn groups(wishes: &[(Variable, Variable)]) -> FxHashMap<Variable, Variable> {
+    let mut neighbours: BTreeMap<Variable, Vec<Variable>> = BTreeMap::new();
+    for (from, to) in wishes.iter().flat_map(|&(a, b)| [(a, b), (b, a)]) {
+        neighbours.entry(from).or_default().push(to);
+    }
+    let mut groups = FxHashMap::default();
+    while let Some((least, mut pending)) = neighbours.pop_first() {
+        groups.insert(least, least);
+        while let Some(next) = pending.pop() {
+            groups.insert(next, least);
+            pending.extend(neighbours.remove(&next).unwrap_or_default());
+        }
+    }
+    groups
 }
 
 /// The pairs that would read better as one variable: copies first, then updates.
@@ -122,11 +140,11 @@ fn updated(code: &Code, value: Expr) -> Vec<Variable> {
 
 struct Liveness<'a, 'm> {
     code: &'a Code<'m>,
-    candidates: FxHashSet<Variable>,
+    groups: FxHashMap<Variable, Variable>,
     conflicts: FxHashMap<Variable, FxHashSet<Variable>>,
     /// What is live at the head of each loop, as far as is known.
     heads: Vec<Live>,
-    reads: FxHashMap<Expr, Vec<Variable>>,
+    reads: FxHashMap<Expr, Vec<(Variable, Variable)>>,
     /// What is live where `continue` and `break` go.
     jumps: Vec<[Live; 2]>,
     next_loop: usize,
@@ -136,17 +154,20 @@ struct Liveness<'a, 'm> {
 impl Liveness<'_, '_> {
     fn read(&mut self, expressions: impl IntoIterator<Item = Expr>, live: &mut Live) {
         for expr in expressions {
-            let candidates =
-                |code: &Code| code.variables_in([expr]).into_iter().filter(|it| self.candidates.contains(it)).collect();
-            live.extend(&*self.reads.entry(expr).or_insert_with(|| candidates(self.code)));
+            let grouped = |it: Variable| Some((*self.groups.get(&it)?, it));
+            let candidates = || self.code.variables_in([expr]).into_iter().filter_map(grouped).collect();
+            live.extend(&*self.reads.entry(expr).or_insert_with(candidates));
         }
     }
 
     /// Each target is given with the variable that it copies, if any.
     fn write(&mut self, targets: &[(Variable, Option<Variable>)], live: &mut Live) {
-        let own: Vec<Variable> = targets.iter().map(|it| it.0).filter(|it| self.candidates.contains(it)).collect();
-        for &(target, source) in targets.iter().filter(|it| own.contains(&it.0)) {
-            for &other in live.iter().filter(|&&it| Some(it) != source).chain(&own).filter(|&&it| it != target) {
+        let own: Live = targets.iter().filter_map(|&(it, _)| Some((*self.groups.get(&it)?, it))).collect();
+        for &(target, source) in targets {
+            let Some(&group) = self.groups.get(&target) else { continue };
+            let [living, written] = [&*live, &own]
+                .map(|set| set.range((group, group)..).map_while(move |&(own, it)| (own == group).then_some(it)));
+            for other in living.filter(|&it| Some(it) != source).chain(written).filter(|&it| it != target) {
                 self.conflicts.entry(target).or_default().insert(other);
                 self.conflicts.entry(other).or_default().insert(target);
             }

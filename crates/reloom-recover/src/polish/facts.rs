@@ -1,177 +1,357 @@
-//! Tells the printer where signed arithmetic is safe, and declares each integer variable with the sign that it is used at.
+//! Tells the printer where signed arithmetic cannot overflow, and which values are never negative.
+//!
+//! A fact is attached to an expression, so it must hold at every place that evaluates it. It comes from ranges and the
+//! guards around that place, or from the promise, where every path goes on to use the value as an `int` index.
 
-use std::collections::BTreeMap;
-
-use reloom_ir::tree::{Expr, Facts, Kind, Statement, StatementKind, Variable};
-use reloom_ir::{Op, Relation, Sign, Type};
+use reloom_ir::tree::{Expr, Facts, Kind, Loop, Statement, StatementKind, Variable};
+use reloom_ir::{Effect, Op, Sign, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::algebra::{Overflow, Range};
-use crate::code::{Code, definitions, expressions_in};
+use crate::algebra::{Known, Linear, Range};
+use crate::code::{Code, assigned_in, contains, definitions, has_jump};
+use crate::expr_map::ExprMap;
+use crate::loops::counters::steps_without_wrap;
 
 pub fn establish(code: &mut Code, statements: &[Statement]) {
     code.find_counters(statements);
-    let nodes = code.reachable(expressions_in(statements));
-    let mut prover =
-        Prover { definitions: definitions(statements), assumed: FxHashSet::default(), ranges: FxHashMap::default() };
-    if !code.options.exact {
-        prover.assume_indices(code, &nodes);
+    let definitions = definitions(statements);
+    let counters: FxHashSet<Variable> = code.algebra.ranges.keys().copied().collect();
+    let is_sole = |(variable, values): (&Variable, &Vec<Option<Expr>>)| {
+        Some((*variable, (*values.first()?).filter(|_| values.len() == 1)?))
+    };
+    let sole = definitions.iter().filter_map(is_sole).collect();
+    let mut walker =
+        Walker { code, sole, joined: FxHashMap::default(), indices: FxHashSet::default(), facts: ExprMap::default() };
+    if !walker.code.options.exact && !contains(statements, &|kind| matches!(kind, StatementKind::Label(_))) {
+        walker.anticipate(statements, FxHashSet::default());
     }
-    for &expr in nodes.iter().filter(|&&it| code.ty(it).is_integer()).collect::<Vec<_>>() {
-        let ty = code.ty(expr);
-        let unwrapped = code.unwrapped_range(expr, &mut |code, it| prover.range(code, it));
-        let count =
-            matches!(code.op_of(expr), Some(Op::Shl | Op::Shr(_))).then(|| prover.range(code, code[expr].operands[1]));
-        code.tree.facts[expr] = Facts {
-            non_negative: prover.range(code, expr).low >= 0,
-            no_overflow: prover.assumed.contains(&expr) || unwrapped.is_some_and(|it| it.is_within(Range::of(ty))),
-            count_in_range: count.is_some_and(|it| it.is_within(Range::below(ty.bits().into()))),
-        };
+    let code = &mut *walker.code;
+    let is_open =
+        |(variable, values): &(&Variable, &Vec<Option<Expr>>)| values.len() > 1 && !counters.contains(*variable);
+    for (&variable, values) in definitions.iter().filter(is_open) {
+        let ranges: Option<Vec<Range>> =
+            values.iter().map(|it| Some(code.range(it.filter(|&it| code.ty(it).is_integer())?))).collect();
+        let whole = Range::of(code.tree.variables[variable].ty);
+        let range = ranges.and_then(|it| it.into_iter().reduce(Range::union)).filter(|&it| it != whole);
+        walker.joined.extend(range.map(|range| (variable, range)));
     }
-    choose_signs(code, statements, &nodes, &prover.definitions);
+    code.algebra.forget();
+    walker.list(statements, Known::default());
+    for expr in walker.facts.keys() {
+        walker.code.tree.facts[expr] = walker.facts[expr];
+    }
+    super::signs::choose(walker.code, statements, &definitions, &counters);
 }
 
-struct Prover {
-    definitions: BTreeMap<Variable, Vec<Option<Expr>>>,
-    /// The parts of indices and of signed comparisons.
-    assumed: FxHashSet<Expr>,
-    ranges: FxHashMap<Expr, Range>,
+struct Walker<'a, 'm> {
+    code: &'a mut Code<'m>,
+    /// The value of each variable that is assigned once.
+    sole: FxHashMap<Variable, Expr>,
+    /// The range of each that is assigned several times.
+    joined: FxHashMap<Variable, Range>,
+    /// The assignments whose value every path goes on to use as an index.
+    indices: FxHashSet<(*const Statement, Variable)>,
+    facts: ExprMap<Facts>,
 }
 
-impl Prover {
-    fn values_of(&self, variable: Variable) -> impl Iterator<Item = Expr> {
-        self.definitions.get(&variable).into_iter().flatten().flatten().copied()
-    }
+/// What the promise says of an expression, where it stands.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Value,
+    /// It is the address of an access.
+    Address,
+    /// It is a sign-extended index in such an address, or a term of one.
+    Index,
+}
 
-    fn assume_indices(&mut self, code: &mut Code, nodes: &[Expr]) {
-        let mut pending: Vec<Expr> = Vec::new();
-        for &node in nodes {
-            match code[node].kind {
-                Kind::Element(_) => pending.push(code[node].operands[1]),
-                Kind::Op(Op::Compare(relation, Sign::Signed)) if !matches!(relation, Relation::Eq | Relation::Ne) => {
-                    pending.extend(&code[node].operands)
+impl Walker<'_, '_> {
+    /// What the operand at this position is to a node with this role.
+    fn role_of_operand(&mut self, node: Expr, role: Role, at: usize) -> Role {
+        let code = &mut *self.code;
+        let operand = code[node].operands[at];
+        match (code[node].kind, role) {
+            (Kind::Load(_), _) => Role::Address,
+            (_, Role::Value) => Role::Value,
+            _ if code.options.exact => Role::Value,
+            (Kind::Element(_) | Kind::Member(_), _) if at == 0 => Role::Address,
+            (Kind::Element(_) | Kind::Op(Op::Extend(Sign::Signed)), Role::Address) if code.ty(operand) == Type::I32 => {
+                if self.is_plain(operand) {
+                    Role::Index
+                } else {
+                    Role::Value
                 }
-                _ => {}
+            }
+            (Kind::Element(_) | Kind::Op(Op::Add | Op::Sub | Op::Mul), _) => role,
+            (Kind::Op(Op::Select), _) if at > 0 => role,
+            _ => Role::Value,
+        }
+    }
+
+    /// Whether the index only scales and adds, the named values in it included.
+    fn is_plain(&mut self, index: Expr) -> bool {
+        let code = &mut *self.code;
+        let operands = code[index].operands.clone();
+        match code.op_of(index) {
+            Some(Op::Sub) => {
+                let is_small = |it: &Expr| code.range(*it).is_small();
+                operands.iter().any(is_small) && operands.iter().all(|&it| self.is_plain(it))
+            }
+            Some(Op::Add | Op::Mul) => operands.iter().all(|&it| self.is_plain(it)),
+            Some(Op::Select) => operands[1..].iter().all(|&it| self.is_plain(it)),
+            Some(Op::Constant(_) | Op::Truncate) => {
+                let sum = code.sum(index);
+                code.is_plain_index(&sum)
+            }
+            _ => true,
+        }
+    }
+
+    /// Adds the variables that evaluating the expression is certain to use as terms of an index.
+    fn used_as_index(&mut self, expr: Expr, role: Role, found: &mut FxHashSet<Variable>) {
+        if !self.code.summary(expr).has_variable {
+            return;
+        }
+        found.extend(self.code.as_variable(expr).filter(|_| role == Role::Index));
+        let certain = if self.code.is_lazy(expr) { 1 } else { self.code[expr].operands.len() };
+        for at in 0..certain {
+            let role = self.role_of_operand(expr, role, at);
+            self.used_as_index(self.code[expr].operands[at], role, found);
+        }
+    }
+
+    /// From the variables that every path uses as indices after the statements, those that it does before them.
+    fn anticipate(&mut self, statements: &[Statement], mut used: FxHashSet<Variable>) -> FxHashSet<Variable> {
+        for statement in statements.iter().rev() {
+            match &statement.kind {
+                StatementKind::Loop(it) => {
+                    used = self.anticipate_loop(statement, it, used);
+                    continue;
+                }
+                StatementKind::If { .. } | StatementKind::Switch { .. } => {
+                    let arms = statement.bodies().into_iter().map(|arm| self.anticipate(arm, used.clone()));
+                    used = arms.reduce(|all, arm| &all & &arm).unwrap_or_default();
+                }
+                StatementKind::Assign(pairs) => {
+                    self.anticipate_assignment(statement, pairs, &mut used);
+                    continue;
+                }
+                StatementKind::Effect { effect, results, .. } if !may_not_return(effect) => {
+                    used.retain(|it| !results.contains(it));
+                }
+                _ => used.clear(),
+            }
+            for (expr, role) in roots(statement) {
+                self.used_as_index(expr, role, &mut used);
             }
         }
-        while let Some(expr) = pending.pop() {
-            if !code.ty(expr).is_integer()
-                || code.ty(expr).bits() < 32
-                || !code.is_index_like(expr)
-                || is_wide_difference(code, expr)
-                || !self.assumed.insert(expr)
-            {
-                continue;
+        used
+    }
+
+    fn anticipate_assignment(
+        &mut self,
+        statement: &Statement,
+        pairs: &[(Variable, Expr)],
+        used: &mut FxHashSet<Variable>,
+    ) {
+        let roles: Vec<bool> =
+            pairs.iter().map(|&(variable, value)| used.remove(&variable) && self.is_plain(value)).collect();
+        for (&(variable, value), is_index) in pairs.iter().zip(roles) {
+            self.indices.extend(is_index.then_some((std::ptr::from_ref(statement), variable)));
+            self.used_as_index(value, if is_index { Role::Index } else { Role::Value }, used);
+        }
+    }
+
+    fn anticipate_loop(
+        &mut self,
+        statement: &Statement,
+        it: &Loop,
+        mut after: FxHashSet<Variable>,
+    ) -> FxHashSet<Variable> {
+        let (mut assigned, inside) = (assigned_in(&it.body), self.anticipate(&it.body, FxHashSet::default()));
+        assigned.extend(statement.targets());
+        let stops =
+            |kind: &StatementKind| matches!(kind, StatementKind::Effect { effect, .. } if may_not_return(effect));
+        after.retain(|it| !assigned.contains(it));
+        if has_jump(&it.body) || contains(&it.body, &stops) {
+            after.clear();
+        }
+        let mut first: crate::code::Substitution =
+            it.start.iter().map(|&(counter, start)| (self.code.read(counter), start)).collect();
+        let test = it.condition.filter(|_| !it.tests_last).map(|test| self.code.substitute(test, &mut first));
+        if test.is_none_or(|test| Known::default().decide(self.code, test) == Some(true)) {
+            after.extend(inside);
+        }
+        self.anticipate_assignment(statement, it.start.as_slice(), &mut after);
+        after
+    }
+
+    fn list(&mut self, statements: &[Statement], mut known: Known) {
+        for statement in statements {
+            match &statement.kind {
+                StatementKind::Assign(pairs) => self.assignment(statement, pairs, &known),
+                StatementKind::Loop(it) => self.repeat(statement, it, &known),
+                _ => roots(statement).into_iter().for_each(|(expr, role)| _ = self.visit(expr, role, &known)),
             }
-            match code[expr].kind {
-                Kind::Variable(variable) => pending.extend(self.values_of(variable)),
-                Kind::Op(Op::Add | Op::Sub | Op::Mul | Op::Neg | Op::Select) => pending.extend(&code[expr].operands),
-                Kind::Op(Op::Extend(sign) | Op::Min(sign) | Op::Max(sign) | Op::Div(sign) | Op::Rem(sign)) => {
-                    for operand in code[expr].operands.clone() {
-                        let is_signed = sign == Sign::Signed
-                            || code
-                                .exact_sum(operand, Sign::Unsigned, code.index_overflow())
-                                .is_some_and(|it| it.terms.iter().all(|it| code.as_variable(it.0).is_none()));
-                        pending.extend(is_signed.then_some(operand));
+            match &statement.kind {
+                StatementKind::If { condition, then, otherwise } => {
+                    for (holds, arm) in
+                        [(true, then), (false, otherwise)].into_iter().filter(|(_, arm)| !arm.is_empty())
+                    {
+                        let known = known.under(self.code, *condition, holds);
+                        self.list(arm, known);
                     }
                 }
+                StatementKind::Switch { .. } => {
+                    statement.bodies().into_iter().for_each(|arm| self.list(arm, known.clone()))
+                }
                 _ => {}
             }
+            known.pass(self.code, statement);
         }
     }
 
-    fn range(&mut self, code: &mut Code, expr: Expr) -> Range {
-        let whole = Range::of(code.ty(expr));
-        if let Some(&known) = self.ranges.get(&expr) {
-            return known;
-        }
-        // A variable may be defined in terms of itself.
-        self.ranges.insert(expr, whole);
-        let found = match code.as_variable(expr) {
-            Some(variable) if !code.algebra.ranges.contains_key(&variable) => {
-                let values = self.definitions.get(&variable).cloned().unwrap_or_default();
-                values.into_iter().map(|it| it.map_or(whole, |it| self.range(code, it))).reduce(Range::union)
-            }
-            _ => code.unwrapped_range(expr, &mut |code, it| self.range(code, it)),
-        };
-        let range = match found {
-            Some(range)
-                if self.assumed.contains(&expr)
-                    && !matches!(
-                        code.op_of(expr),
-                        Some(Op::Shl | Op::Truncate | Op::Shr(_) | Op::Min(Sign::Unsigned) | Op::Max(Sign::Unsigned))
-                    ) =>
-            {
-                range.intersect(whole)
-            }
-            _ => found.filter(|it| it.is_within(whole)),
-        };
-        self.ranges.insert(expr, range.unwrap_or(whole));
-        range.unwrap_or(whole)
-    }
-}
-
-/// By now a part of the difference may have a name, which hides how large it is.
-fn is_wide_difference(code: &mut Code, expr: Expr) -> bool {
-    code.ty(expr) == Type::I32 && matches!(code.op_of(expr), Some(Op::Add | Op::Sub)) && {
-        let sum = code.sum(expr, Overflow::Wraps);
-        let is_cut = sum.terms.iter().any(|it| it.1 > 0 && code.op_of(it.0) == Some(Op::Truncate));
-        is_cut && sum.terms.iter().any(|it| it.1 < 0 && code.as_variable(it.0).is_some())
-            || code.is_wide_difference(&sum)
-    }
-}
-
-/// The sign that an operation needs of its operands, if it needs one.
-fn demanded_sign(code: &Code, expr: Expr) -> Option<Sign> {
-    match code[expr].kind {
-        Kind::Element(_) => Some(Sign::Signed),
-        Kind::Op(Op::Compare(Relation::Eq | Relation::Ne, _)) => None,
-        Kind::Op(
-            Op::Compare(_, sign) | Op::Div(sign) | Op::Rem(sign) | Op::Shr(sign) | Op::Min(sign) | Op::Max(sign),
-        ) => Some(sign),
-        Kind::Op(Op::Extend(sign) | Op::IntToFloat(sign, _) | Op::MulHigh(sign)) => Some(sign),
-        Kind::Op(Op::Add | Op::Sub | Op::Mul | Op::Neg) if !code.tree.facts[expr].no_overflow => Some(Sign::Unsigned),
-        Kind::Op(Op::Shl | Op::Xor | Op::FunnelLeft) => Some(Sign::Unsigned),
-        _ => None,
-    }
-}
-
-fn choose_signs(
-    code: &mut Code,
-    statements: &[Statement],
-    nodes: &[Expr],
-    definitions: &BTreeMap<Variable, Vec<Option<Expr>>>,
-) {
-    let mut unsigned_lead: FxHashMap<Variable, i32> = FxHashMap::default();
-    for &node in nodes {
-        let Some(sign) = demanded_sign(code, node) else { continue };
-        for &operand in &code[node].operands {
-            let needs_cast = !code.tree.facts[operand].non_negative
-                || !code.tree.facts[node].no_overflow && matches!(code.op_of(node), Some(Op::Add | Op::Sub | Op::Mul));
-            if let Some(variable) = code.as_variable(operand).filter(|_| needs_cast) {
-                *unsigned_lead.entry(variable).or_default() += if sign == Sign::Unsigned { 1 } else { -1 };
+    fn assignment(&mut self, statement: &Statement, pairs: &[(Variable, Expr)], known: &Known) {
+        for &(variable, value) in pairs {
+            let is_index = self.indices.contains(&(std::ptr::from_ref(statement), variable));
+            let range = self.visit(value, if is_index { Role::Index } else { Role::Value }, known);
+            // Nothing has read the variable yet, so no range has been worked out from it.
+            if self.sole.contains_key(&variable) && self.code.ty(value).is_integer() && self.code.lanes(value) == 1 {
+                self.code.algebra.ranges.insert(variable, range);
             }
         }
     }
-    Statement::walk(statements, &mut |statement| {
-        if let StatementKind::Effect {
-            effect: reloom_ir::Effect::ActiveMask | reloom_ir::Effect::Vote(_),
-            results,
-            ..
-        } = &statement.kind
+
+    fn repeat(&mut self, statement: &Statement, it: &Loop, known: &Known) {
+        self.assignment(statement, it.start.as_slice(), known);
+        let mut inside = known.in_loop(self.code, it);
+        let mut outside = known.clone();
+        outside.pass(self.code, statement);
+        let stepping = steps_without_wrap(self.code, &outside, it);
+        if let (Some((counter, step)), Some((started, start))) = (&stepping, it.start)
+            && started == *counter
+            && !self.code.mentions(start, &assigned_in(std::slice::from_ref(statement)))
         {
-            results.iter().for_each(|&it| *unsigned_lead.entry(it).or_default() += 1);
+            let start = self.code.sum(start);
+            let start = known.value(self.code, &start, self.code.tree.variables[started].ty, Sign::Signed);
+            let distance = Linear::atom(self.code.read(started)).minus(&start);
+            for direction in [1, -1] {
+                if outside.proves(self.code, &step.times(direction)) {
+                    [&mut inside, &mut outside]
+                        .into_iter()
+                        .for_each(|it| it.assume_bound(self.code, distance.times(direction)));
+                }
+            }
         }
-    });
-    for &variable in definitions.keys() {
-        let counts = code.algebra.ranges.contains_key(&variable)
-            || matches!(definitions[&variable][..], [Some(id)] if matches!(code.op_of(id), Some(Op::Builtin(_))));
-        unsigned_lead.extend(counts.then_some((variable, -1)));
-        let (data, lead) = (&mut code.tree.variables[variable], unsigned_lead.get(&variable).copied().unwrap_or(0));
-        data.sign = if data.ty.is_integer() && (lead > 0 || lead == 0 && data.ty == Type::I8) {
-            Sign::Unsigned
-        } else {
-            Sign::Signed
-        };
+        if let Some(test) = it.condition {
+            self.test(test, it, &outside);
+        }
+        self.list(&it.body, inside.clone());
+        if let Some((_, next)) = it.step {
+            inside.forget(self.code, &assigned_in(&it.body));
+            let is_one_addition = self.code[next]
+                .operands
+                .iter()
+                .any(|&it| self.code.as_variable(it) == stepping.as_ref().map(|(it, _)| *it));
+            self.visit_node(next, Role::Value, &inside, stepping.is_some() && is_one_addition);
+        }
     }
+
+    /// The last test sees a counter one step past its range.
+    fn test(&mut self, test: Expr, it: &Loop, known: &Known) {
+        let ranged =
+            it.step.and_then(|(counter, next)| Some((counter, next, *self.code.algebra.ranges.get(&counter)?)));
+        let Some((counter, next, range)) = ranged.filter(|&(counter, ..)| {
+            self.code[test]
+                .operands
+                .iter()
+                .any(|&side| self.code.as_variable(side).is_none() && self.code.variables_in([side]).contains(&counter))
+        }) else {
+            self.visit(test, Role::Value, known);
+            return;
+        };
+        let (read, beyond) = (self.code.read(counter), self.code.range(next));
+        for range in [range.union(beyond), range] {
+            self.code.algebra.ranges.insert(counter, range);
+            self.code.algebra.forget_since(read);
+            if beyond.is_within(range) {
+                self.visit(test, Role::Value, known);
+            }
+        }
+    }
+
+    /// Gives the range of an integer, read as signed.
+    fn visit(&mut self, expr: Expr, role: Role, known: &Known) -> Range {
+        self.visit_node(expr, role, known, false)
+    }
+
+    fn visit_node(&mut self, expr: Expr, role: Role, known: &Known, is_proved: bool) -> Range {
+        let node = self.code[expr].clone();
+        let (op, whole) = (self.code.op_of(expr), Range::of(node.ty));
+        let mut ranges = smallvec::SmallVec::<[Range; 4]>::new();
+        for (at, &operand) in node.operands.iter().enumerate() {
+            let role = self.role_of_operand(expr, role, at);
+            let is_guarded = at > 0 && self.code.is_lazy(expr) && !self.code[operand].operands.is_empty();
+            let guarded = is_guarded.then(|| known.under(self.code, node.operands[0], at == 1 && op != Some(Op::Or)));
+            ranges.push(self.visit(operand, role, guarded.as_ref().unwrap_or(known)));
+        }
+        if !node.ty.is_integer() {
+            return whole;
+        }
+        let from = node.operands.first().map_or(node.ty, |&it| self.code.ty(it));
+        let mut unwrapped = match op {
+            Some(op) if !node.operands.is_empty() => Range::of_operation(op, node.ty, from, |at| ranges[at]),
+            _ => {
+                self.code.as_variable(expr).and_then(|it| self.joined.get(&it).copied()).or(Some(self.code.range(expr)))
+            }
+        };
+        let is_open = unwrapped.is_none_or(|it| !it.is_within(Range { low: 0, ..whole }));
+        if is_open && let Some(exact) = self.exact(expr, known) {
+            let range = known.range(self.code, &exact);
+            unwrapped = unwrapped.map_or(Some(range), |it| it.intersect(range)).or(unwrapped);
+        }
+        let is_promised = role == Role::Index && matches!(op, Some(Op::Add | Op::Sub | Op::Mul));
+        let no_overflow = is_proved || is_promised || unwrapped.is_some_and(|it| it.is_within(whole));
+        let range = unwrapped.filter(|_| no_overflow).and_then(|it| it.intersect(whole)).unwrap_or(whole);
+        let count = matches!(op, Some(Op::Shl | Op::Shr(_))).then(|| ranges[1]);
+        let count_in_range = count.is_some_and(|it| it.is_within(Range::below(node.ty.bits().into())));
+        let all = self.facts.get_or_insert(expr, Facts { non_negative: true, no_overflow: true, count_in_range: true });
+        all.non_negative &= range.low >= 0;
+        all.no_overflow &= no_overflow;
+        all.count_in_range &= count_in_range;
+        range
+    }
+
+    /// What a leaf is, or what a sum would be if it could not overflow.
+    fn exact(&mut self, expr: Expr, known: &Known) -> Option<Linear> {
+        let code = &mut *self.code;
+        let (ty, operands) = (code.ty(expr), code[expr].operands.clone());
+        if ty.bits() < 32 || !code.is_index_like(expr) && code.size(expr) > 3 || code.pointer_under(expr).is_some() {
+            return None;
+        }
+        let (op, mut value) = (code.op_of(expr), |it: Expr| {
+            let sum = code.sum(it);
+            known.value(code, &sum, ty, Sign::Signed)
+        });
+        match (op, &operands[..]) {
+            (Some(Op::Add), &[a, b]) => Some(value(a).plus(&value(b), 1)),
+            (Some(Op::Sub), &[a, b]) => Some(value(a).minus(&value(b))),
+            (Some(Op::Neg), &[a]) => Some(value(a).times(-1)),
+            (_, []) if !known.is_empty() => Some(value(expr)),
+            _ => None,
+        }
+    }
+}
+
+fn may_not_return(effect: &Effect) -> bool {
+    matches!(effect, Effect::Exit | Effect::Trap | Effect::Call(_) | Effect::CallIndirect(_) | Effect::Assembly(_))
+}
+
+/// The statement's own expressions, each with its role.
+fn roots(statement: &Statement) -> Vec<(Expr, Role)> {
+    let accesses = match &statement.kind {
+        StatementKind::Effect { effect, .. } => usize::from(effect.access().is_some()),
+        _ => 0,
+    };
+    let role = |(at, expr): (usize, Expr)| (expr, if at < accesses { Role::Address } else { Role::Value });
+    statement.expressions().into_iter().enumerate().map(role).collect()
 }

@@ -280,6 +280,8 @@ fn printed(code: &Code, statement: &Statement) -> Vec<(Expr, u32)> {
 fn can_be_named(code: &Code, expr: Expr) -> bool {
     match code[expr].kind {
         Kind::Element(_) | Kind::Member(_) | Kind::Vector | Kind::Lane(_) | Kind::Variable(_) => false,
+        // C widens a word by itself, so the word gets the name.
+        _ if code.as_wrapped(expr).is_some() => false,
         Kind::Op(Op::Builtin(builtin)) => builtin == Builtin::ThreadIndex(Axis::X),
         Kind::Load(access) if access.space == reloom_ir::Space::Parameter => code.size(expr) > 4,
         _ => !code[expr].operands.is_empty() && code.pointer_under(expr).is_none(),

@@ -91,7 +91,9 @@ impl Nest {
         let (halves, unit) = if first.abs() > last.abs() { (true, -last) } else { (false, first) };
         let power = |copy: usize| 1i128 << if halves { count - 1 - copy } else { copy };
         let start = values[0] - unit * power(0);
-        (0..count).all(|copy| values[copy] == start + unit * power(copy)).then_some(())?;
+        if !(0..count).all(|copy| values[copy] == start + unit * power(copy)) {
+            return None;
+        }
         let scale = if unit.abs().count_ones() == 1 && unit.abs() * power(0).max(power(count - 1)) < 1 << 30 {
             unit.abs()
         } else {

@@ -5,9 +5,9 @@
 use reloom_ir::tree::Expr;
 use reloom_ir::{Op, Type};
 
-use super::fit::Fitter;
+use super::fit::{Fitter, atoms, is_steady};
 use super::template::Copies;
-use crate::algebra::Linear;
+use crate::algebra::{Known, Linear};
 
 const LARGEST_TABLE: usize = 1 << 17;
 const MOST_FAMILIES: usize = 12;
@@ -86,7 +86,8 @@ impl Fitter<'_, '_> {
             }
             for bound in self.code.as_bounds(part)? {
                 let (mut large, mut small): (Unknowns, Unknowns) = Default::default();
-                for &(atom, factor) in &self.code.with_remainders(&bound).terms {
+                let terms = self.code.narrowed(&bound);
+                for &(atom, factor) in &self.code.with_remainders(&terms).terms {
                     let (own, others): (Vec<Expr>, Vec<Expr>) =
                         self.code.leaves([atom]).into_iter().partition(|&it| self.is_small(it));
                     // A thread id's quotient may be constant in one copy and not in the next, and a block id's may move.
@@ -119,6 +120,7 @@ impl Fitter<'_, '_> {
         let (mut formulas, mut tests): (Vec<Linear>, Vec<Expr>) = Default::default();
         for mut sums in self.families(parts).filter(|it| it.len() <= MOST_FAMILIES)? {
             let so_far = self.code.all(tests.iter().copied());
+            self.unwrapped = None;
             let is_explained = !tests.is_empty()
                 && sums.iter().enumerate().all(|(copy, sum)| {
                     sum.as_ref().is_none_or(|sum| {
@@ -128,6 +130,13 @@ impl Fitter<'_, '_> {
                 });
             if is_explained {
                 continue;
+            }
+            // `(int)(i + 32) < n` and `(int)(i + 64) < n` share no atom, so their terms are fitted and wrapped again.
+            let moving = atoms(&sums).into_iter().filter(|&it| !is_steady(&sums, it));
+            self.unwrapped = moving.filter_map(|it| self.code.as_wrapped(it)).map(|(_, sign)| sign).min();
+            if self.unwrapped.is_some() {
+                self.unwrapped_anywhere = true;
+                sums.iter_mut().flatten().for_each(|sum| *sum = self.code.narrowed(sum));
             }
             let formula = self
                 .tail_bound(&sums)
@@ -145,8 +154,14 @@ impl Fitter<'_, '_> {
     }
 
     fn as_test(&mut self, formula: &Linear) -> Option<Expr> {
-        let ty = formula.terms.iter().map(|it| self.code.ty(it.0)).max().unwrap_or(Type::I32);
-        self.code.at_least_zero(formula, ty, self.code.index_overflow())
+        match self.unwrapped {
+            Some(sign) if !self.code.range_of_sum(formula).is_small() => {
+                let (relation, sides) = self.code.natural_sides(formula);
+                let [left, right] = sides.map(|side| self.code.spell_terms(&side, Type::I32));
+                Some(self.code.compare(relation, sign, left, right))
+            }
+            _ => self.code.at_least_zero(formula, Type::I64),
+        }
     }
 
     fn instance(&mut self, condition: Expr, copy: usize) -> Expr {
@@ -177,7 +192,7 @@ impl Fitter<'_, '_> {
         self.indices.clone().into_iter().find_map(|index| {
             let spelt = self.code.spell(&index, Type::I32);
             let instance = self.nest.instantiate(self.code, spelt, earlier.len());
-            let end = self.code.index_sum(instance).plus(&bound, 1).as_constant()?;
+            let end = self.code.sum(instance).plus(&bound, 1).as_constant()?;
             Some(Linear::from(end).minus(&index))
         })
     }
@@ -189,9 +204,11 @@ impl Fitter<'_, '_> {
             .iter()
             .map(|it| it.as_ref().filter(|it| it.terms[..] == [(atom, direction)]).map(|it| it.constant))
             .collect::<Option<_>>()?;
-        (limits.iter().any(|&it| it != limits[0])
-            && self.nest.affine(&limits.iter().copied().map(Some).collect()).is_none())
-        .then_some(())?;
+        if !limits.iter().any(|&it| it != limits[0])
+            || self.nest.affine(&limits.iter().copied().map(Some).collect()).is_some()
+        {
+            return None;
+        }
         self.indices.iter().find_map(|index| {
             let scale =
                 index.factor_of(atom).checked_div(index.factor_of(self.nest.digits[0].read)).filter(|&it| it > 1)?;
@@ -211,21 +228,15 @@ impl Fitter<'_, '_> {
     }
 
     fn bound(&mut self, sums: &Copies<Linear>, others: &[Linear], guards: &Copies<Expr>) -> Option<Linear> {
-        let overflow = self.code.index_overflow();
-        let values: Copies<Expr> =
-            sums.iter().map(|it| it.as_ref().map(|it| self.code.spell_index(it, overflow))).collect();
-        let reproduces = |this: &mut Self, formula: &Linear| {
-            let spelt = this.code.spell_index(formula, overflow);
-            this.reproduces(spelt, &values, overflow)
+        let mut accepts = |this: &mut Self, formula: &Linear| {
+            this.reproduces(formula, sums, Type::I64) && this.is_needed_by(formula, guards)
         };
-        let mut accepts =
-            |this: &mut Self, formula: &Linear| reproduces(this, formula) && this.is_needed_by(formula, guards);
         // A bound that few copies have is most likely the other end of a range that more of them check.
         let (copy, first) = sums.iter().enumerate().find_map(|it| Some((it.0, it.1.clone()?)))?;
         for other in others {
-            let spelt = self.code.spell_index(other, overflow);
+            let spelt = self.code.spell(other, Type::I64);
             let instance = self.nest.instantiate(self.code, spelt, copy);
-            let width = self.code.index_sum(instance).plus(&first, 1);
+            let width = self.code.sum(instance).plus(&first, 1);
             if let Some(opposite) = Some(width.minus(other))
                 .filter(|it| it.terms.len() <= first.terms.len() + self.nest.digits.len() + 1 && accepts(self, it))
             {
@@ -249,7 +260,9 @@ impl Fitter<'_, '_> {
 
     /// Bounds on `n = copy * span + leaf` and on its remainders that together hold where the parts do.
     fn by_remainders(&mut self, parts: &Copies<Vec<Expr>>, leaf: Option<Expr>, span: i128) -> Option<Vec<Expr>> {
-        (parts.len() * span as usize <= LARGEST_TABLE).then_some(())?;
+        if parts.len() * span as usize > LARGEST_TABLE {
+            return None;
+        }
         let points: Vec<_> = leaf.map(|it| (it, (0..span as u64).collect())).into_iter().collect();
         let (mut inside, mut outside): (Vec<i128>, Vec<i128>) = Default::default();
         for (copy, parts) in parts.iter().enumerate().filter_map(|(copy, it)| Some((copy, it.as_ref()?))) {
@@ -329,7 +342,9 @@ impl Fitter<'_, '_> {
         let is_related = |a: &(i128, i128, i128), b: &(i128, i128, i128)| {
             a.0 % b.0 == 0 || b.0 % a.0 == 0 || a.0 == total || b.0 == total
         };
-        chosen.iter().all(|a| chosen.iter().all(|b| is_related(a, b))).then_some(())?;
+        if !chosen.iter().all(|a| chosen.iter().all(|b| is_related(a, b))) {
+            return None;
+        }
         chosen.sort_by_key(|it| (-it.0, -it.1));
         let position = self.position(leaf, span);
         let spell = |(modulus, direction, bound): (i128, i128, i128)| {
@@ -337,7 +352,7 @@ impl Fitter<'_, '_> {
                 _ if modulus == total => position.clone(),
                 _ => self.code.remainder(&position, modulus, Type::I32)?,
             };
-            self.code.at_least_zero(&value.shifted(-bound).times(direction), Type::I32, crate::algebra::Overflow::Wraps)
+            self.code.at_least_zero(&value.shifted(-bound).times(direction), Type::I32)
         };
         chosen.into_iter().map(spell).collect()
     }
@@ -354,9 +369,17 @@ impl Fitter<'_, '_> {
 
     fn entails(&mut self, premise: Expr, conclusion: Expr, copy: usize) -> bool {
         let given = [self.code.conjuncts(premise), self.given[copy].clone()].concat();
+        let mut known = None;
         given.iter().any(|&it| self.code.as_bits(it) == Some(0))
             || self.code.conjuncts(conclusion).into_iter().all(|part| {
-                given.iter().any(|&it| self.code.implies(it, part)) || self.code.holds_everywhere(part, &given)
+                given.iter().any(|&it| self.code.implies(it, part))
+                    || self.code.holds_everywhere(part, &given)
+                    || self.unwrapped_anywhere && {
+                        let known = known.get_or_insert_with(|| {
+                            given.iter().fold(Known::default(), |all, &it| all.under(self.code, it, true))
+                        });
+                        known.decide(self.code, part) == Some(true)
+                    }
             })
     }
 }

@@ -4,11 +4,11 @@
 //! the compiler has simplified differently in each copy; those are found from a table of their values.
 
 use reloom_ir::tree::Expr;
-use reloom_ir::{Op, Sign, Type};
+use reloom_ir::{Op, Type};
 
 use super::column::Nest;
 use super::template::Copies;
-use crate::algebra::{Linear, Overflow};
+use crate::algebra::Linear;
 use crate::code::Code;
 
 const LARGEST_TABLE: usize = 1 << 17;
@@ -26,6 +26,10 @@ pub(super) struct Fitter<'a, 'm> {
     pub divisors: Vec<i128>,
     /// The formulas of the indices so far.
     pub indices: Vec<Linear>,
+    /// Guards are being fitted as if nothing wrapped, and are to be compared with this sign.
+    pub unwrapped: Option<reloom_ir::Sign>,
+    /// Some have been, so that one guard may follow from another only by what the rest say of wrapping.
+    pub unwrapped_anywhere: bool,
 }
 
 impl Fitter<'_, '_> {
@@ -75,6 +79,9 @@ impl Fitter<'_, '_> {
             return Some(general);
         }
         let irregular: Vec<Expr> = atoms(sums).into_iter().filter(|&atom| !is_steady(sums, atom)).collect();
+        if let Some(formula) = self.by_operands(sums, &irregular).filter(|it| accepts(self, it)) {
+            return Some(formula);
+        }
         if let [leaf] = self.code.leaves(irregular.iter().copied())[..]
             && self.is_small(leaf)
         {
@@ -97,6 +104,30 @@ impl Fitter<'_, '_> {
             shifted.as_ref().is_none_or(|other| code.length_of_sum(it) < code.length_of_sum(other))
         };
         followed.filter(|it| is_shorter(self.code, it) && accepts(self, it)).or(shifted)
+    }
+
+    /// Fits the operand of each `op(x, constant)` that the algebra cannot see into, since `x` may wrap.
+    fn by_operands(&mut self, sums: &Copies<Linear>, irregular: &[Expr]) -> Option<Linear> {
+        let mut opaque: Vec<(Expr, (Op, u64))> = Vec::new();
+        for &atom in irregular {
+            let form = self.code.op_of(atom).and_then(|op| Some((op, self.code.with_constant(atom, op)?.1)));
+            opaque.extend(form.filter(|_| self.code.as_quotient(atom).is_none()).map(|form| (atom, form)));
+        }
+        let first = sums.iter().flatten().next()?;
+        let &(model, form) = opaque.iter().find(|&&(atom, _)| first.factor_of(atom) != 0)?;
+        let (factor, ty) = (first.factor_of(model), self.code.ty(model));
+        let (mut operands, mut rest) = (vec![None; sums.len()], sums.clone());
+        for (operand, sum) in operands.iter_mut().zip(&mut rest) {
+            let Some(sum) = sum else { continue };
+            let &(atom, _) = opaque.iter().find(|&&(atom, own)| own == form && sum.factor_of(atom) == factor)?;
+            sum.add_term(atom, -factor);
+            *operand = Some(self.code.sum(self.code[atom].operands[0]));
+        }
+        let operand = self.sum(&operands, &mut |this, it| this.reproduces(it, &operands, ty))?;
+        let operand = self.code.spell(&operand, ty);
+        let general = self.code.binary(form.0, operand, self.code[model].operands[1]);
+        let others = self.sum(&rest, &mut |this, it| this.reproduces(it, &rest, ty))?;
+        Some(others.plus(&Linear::atom(general), factor))
     }
 
     /// Takes a copy that the compiler simplified little, and moves its thread id on by whole spans.
@@ -126,7 +157,7 @@ impl Fitter<'_, '_> {
                 let rest = |(copy, (sum, own)): (usize, (&Option<Linear>, &Option<Linear>))| {
                     let (sum, own) = sum.clone().zip(own.clone())?;
                     let instance = self.nest.instantiate(self.code, spelt, copy);
-                    let excess = own.clone().minus(&self.code.index_sum(instance));
+                    let excess = own.clone().minus(&self.code.sum(instance));
                     Some(sum.minus(&own).shifted(self.code.at_origin(&excess).unwrap_or(0)))
                 };
                 let rest: Copies<Linear> = sums.iter().zip(&own).enumerate().map(rest).collect();
@@ -139,14 +170,14 @@ impl Fitter<'_, '_> {
         None
     }
 
-    /// Whether the formula gives each copy's value wherever that copy is evaluated.
-    pub fn reproduces(&mut self, formula: Expr, values: &Copies<Expr>, overflow: Overflow) -> bool {
-        values.iter().enumerate().all(|(copy, value)| {
-            value.is_none_or(|value| {
+    /// Whether the formula gives each copy's sum, modulo the type's width, wherever that copy is evaluated.
+    pub fn reproduces(&mut self, formula: &Linear, sums: &Copies<Linear>, ty: Type) -> bool {
+        let formula = self.code.spell(formula, ty);
+        sums.iter().enumerate().all(|(copy, sum)| {
+            sum.as_ref().is_none_or(|sum| {
                 let instance = self.nest.instantiate(self.code, formula, copy);
-                let ty = self.code.ty(instance).max(self.code.ty(value));
-                let [instance, value] = [instance, value].map(|it| self.code.resize(it, ty, Sign::Signed));
-                let difference = self.code.sum(instance, overflow).minus(&self.code.sum(value, overflow)).wrapped(ty);
+                let difference = self.code.sum(instance).minus(sum);
+                let difference = self.code.modulo(&difference, ty);
                 self.code.vanishes(&difference, ty, &self.given[copy])
             })
         })
@@ -161,14 +192,22 @@ impl Fitter<'_, '_> {
             let is_inner_counter =
                 self.code.as_variable(atom).is_some_and(|it| self.code.rolled.contains(&it)) && !is_steady(sums, atom);
             let factor = (!is_quotient && !is_inner_counter).then(|| self.nest.any(self.code, &factors))??;
-            (factor.terms.is_empty()
+            if !(factor.terms.is_empty()
                 || factors.iter().filter(|it| it.is_some_and(|it| it != 0)).count() > 1
                 || factors.len() == 2
                     && self.code.size(atom) <= 3
                     && !self.is_small(atom)
                     && self.code.is_index_like(atom))
-            .then_some(())?;
-            formula = formula.plus(&self.code.product(&factor, &Linear::atom(atom), self.code.ty(atom)), 1);
+            {
+                return None;
+            }
+            formula = formula.plus(
+                &self
+                    .code
+                    .exact_product(&factor, &Linear::atom(atom))
+                    .or_else(|| Some(Linear::atom(atom).times(factor.as_constant()?)))?,
+                1,
+            );
         }
         Some(formula)
     }
@@ -180,7 +219,9 @@ impl Fitter<'_, '_> {
 
     /// Writes the terms that depend on `leaf` alone as a function of `copy * span + leaf`.
     fn by_table(&mut self, sums: &Copies<Linear>, leaf: Expr, span: i128, cuts_tail: bool) -> Option<Linear> {
-        (sums.len() * span as usize <= LARGEST_TABLE).then_some(())?;
+        if sums.len() * span as usize > LARGEST_TABLE {
+            return None;
+        }
         let points = [(leaf, (0..span as u64).collect())];
         let (mut table, mut others): (Vec<Option<i128>>, Copies<Linear>) = Default::default();
         for (copy, sum) in sums.iter().enumerate() {
@@ -256,7 +297,7 @@ impl Fitter<'_, '_> {
         let spelt = self.code.spell_terms(&quotients, Type::I32);
         let rest = |(copy, sum): (usize, &Option<Linear>)| {
             let instance = self.nest.instantiate(self.code, spelt, copy);
-            Some(sum.clone()?.minus(&self.code.index_sum(instance)))
+            Some(sum.clone()?.minus(&self.code.sum(instance)))
         };
         let rest: Copies<Linear> = sums.iter().enumerate().map(rest).collect();
         Some(self.by_columns(&rest)?.plus(&quotients, 1))

@@ -32,7 +32,9 @@ pub(super) fn fuse(code: &mut Code, statement: &mut Statement) -> Option<()> {
     let StatementKind::Loop(outer) = &mut statement.kind else { return None };
     let [Statement { kind: StatementKind::Loop(inner), .. }] = &outer.body[..] else { return None };
     let ((high, rounds), (low, factor)) = (code.constant_trips(outer)?, code.constant_trips(inner)?);
-    (code.rolled.contains(&low) && rounds * factor <= i32::MAX.into()).then_some(())?;
+    if !code.rolled.contains(&low) || rounds * factor > i32::MAX.into() {
+        return None;
+    }
     let fused = recount(code, rounds * factor, |code, read| {
         let factor = code.int(factor);
         let values = [
@@ -49,8 +51,9 @@ pub(super) fn fuse(code: &mut Code, statement: &mut Statement) -> Option<()> {
         };
         nodes.iter().filter(is_tile).any(|&it| code.variables_in([it]).contains(&low))
     };
-    (printed_size(code, &fused.body) <= printed_size(code, &inner.body) && !indexes_registers(code, &inner.body))
-        .then_some(())?;
+    if printed_size(code, &fused.body) > printed_size(code, &inner.body) || indexes_registers(code, &inner.body) {
+        return None;
+    }
     code.count("partial unrolling");
     **outer = Loop { unroll: Unroll::By(factor as u32), ..fused };
     Some(())
@@ -163,6 +166,7 @@ fn by_stride(code: &mut Code, it: &mut Loop, counter: Variable, trips: i128) -> 
         _ => return None,
     };
     let stride = code.counter(Type::I32, Range { low: 0, high: first.max(end) });
+    code.rolled.insert(stride);
     let (value, one, end) = (code.read(stride), code.int(1), code.int(end));
     let mut body = std::mem::take(&mut it.body);
     code.substitute_all(&mut body, &mut Substitution::from_iter([(power, value)]));

@@ -37,9 +37,9 @@ struct Place {
 
 fn stored_place(code: &mut Code, statement: &Statement) -> Option<Place> {
     match &without_guard(code, statement).1.kind {
-        StatementKind::Effect { effect: Effect::Store(access), operands, .. } if access.is_plain() => {
-            code.split_address(operands[0]).map(|(base, offset)| Place { base, offset, bytes: access.bytes().into() })
-        }
+        StatementKind::Effect { effect: Effect::Store(access), operands, .. } if access.is_plain() => code
+            .split_low_address(operands[0])
+            .map(|(base, offset)| Place { base, offset, bytes: access.bytes().into() }),
         _ => None,
     }
 }
@@ -58,7 +58,7 @@ pub(super) fn loaded_offsets(code: &mut Code, expr: Expr) -> Vec<(u64, i128)> {
     let mut loads = code.reachable([expr]);
     loads.retain(|&it| matches!(code[it].kind, Kind::Load(_)));
     let offset = |load: Expr| {
-        let (base, offset) = code.split_address(code[load].operands[0])?;
+        let (base, offset) = code.split_low_address(code[load].operands[0])?;
         Some((super::shape::hash((base, &offset.terms)), offset.constant))
     };
     let mut offsets: Vec<(u64, i128)> = loads.into_iter().filter_map(offset).collect();

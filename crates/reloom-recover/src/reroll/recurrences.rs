@@ -64,7 +64,9 @@ fn exchanges(code: &mut Code, statements: &[Statement], readers: &FxHashMap<Vari
     let shuffles: Vec<_> = statements.iter().map_while(as_shuffle).collect();
     let width = shuffles.iter().take_while(|it| it.1 == shuffles[0].1).count().max(1);
     let rounds: Vec<_> = shuffles.chunks_exact(width).collect();
-    (rounds.len() >= FEWEST_STEPS).then_some(())?;
+    if rounds.len() < FEWEST_STEPS {
+        return None;
+    }
     let state: Vec<Variable> = rounds[0].iter().map(|it| code.variable_for(it.0)).collect();
     let others: Vec<Variable> = rounds[0].iter().map(|it| code.variable_for(it.0)).collect();
     let named = |code: &mut Code, round: &[(Expr, Expr, Variable)]| -> Vec<(Expr, Expr)> {
@@ -82,8 +84,9 @@ fn exchanges(code: &mut Code, statements: &[Statement], readers: &FxHashMap<Vari
     let (run, after) = statements.split_at(count * width);
     let inputs_last =
         rounds[0].iter().map(|it| it.0).chain(step.iter().copied()).all(|it| is_stable(code, it, statements));
-    (count >= FEWEST_STEPS && !is_chain && inputs_last && step.iter().all(|&it| !code.summary(it).has_load))
-        .then_some(())?;
+    if count < FEWEST_STEPS || is_chain || !inputs_last || !step.iter().all(|&it| !code.summary(it).has_load) {
+        return None;
+    }
 
     let mut last: Substitution = named(code, rounds[count - 1]).into_iter().map(|(old, new)| (new, old)).collect();
     let mut ends: Substitution =
@@ -91,7 +94,9 @@ fn exchanges(code: &mut Code, statements: &[Statement], readers: &FxHashMap<Vari
     let (mut rest, inside) = (after.to_vec(), code.readers(statements));
     code.substitute_all(&mut rest, &mut ends);
     let (results, remaining) = (assigned_in(run), code.readers(&rest));
-    results.iter().all(|it| !remaining.contains_key(it) && inside.get(it) == readers.get(it)).then_some(())?;
+    if !results.iter().all(|it| !remaining.contains_key(it) && inside.get(it) == readers.get(it)) {
+        return None;
+    }
 
     let mut steps: Vec<Statement> = state.iter().zip(rounds[0]).map(|(&own, it)| assign(own, it.0)).collect();
     for round in run.chunks(width) {
@@ -134,7 +139,9 @@ fn nested(code: &mut Code, statements: &[Statement], users: &ExprMap<u32>, barre
     let read = code.read(state);
     let step = code.substitute(end, &mut Substitution::from_iter([(previous, read)]));
     let is_read_always = code.certain_nodes([step]).contains(read);
-    (is_read_always && code.size(step) > 3).then_some(())?;
+    if !is_read_always || code.size(step) <= 3 {
+        return None;
+    }
     let (mut rest, mut ends) = (statements.to_vec(), Substitution::from_iter([(end, read)]));
     rest[0].expressions_mut().into_iter().for_each(|it| *it = code.substitute(*it, &mut ends));
     if is_stable(code, end, statements) {
@@ -160,11 +167,15 @@ fn input_of(code: &Code, model: Expr, input: Expr, copy: Expr) -> Option<Expr> {
     let (mut pending, mut seen, mut found) = (vec![(model, copy)], Vec::new(), None);
     while let Some(pair @ (a, b)) = pending.pop() {
         if a == input {
-            (*found.get_or_insert(b) == b).then_some(())?;
+            if *found.get_or_insert(b) != b {
+                return None;
+            }
         } else if a != b && !seen.contains(&pair) {
             let is_alike = (code[a].kind, code.ty(a)) == (code[b].kind, code.ty(b))
                 && code[a].operands.len() == code[b].operands.len();
-            (is_alike && seen.len() < LARGEST_STEP).then_some(())?;
+            if !is_alike || seen.len() >= LARGEST_STEP {
+                return None;
+            }
             seen.push(pair);
             pending.extend(code[a].operands.iter().copied().zip(code[b].operands.iter().copied()));
         }

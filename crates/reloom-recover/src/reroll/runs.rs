@@ -1,21 +1,27 @@
 //! Finds runs of statements that repeat, and replaces each by a loop nest.
 
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
-use reloom_ir::{Op, Type};
+use reloom_ir::{Op, Sign, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::column::{Nest, radices};
 use super::fit::{Fitter, atoms, column, is_steady};
 use super::shape::Shapes;
-use super::template::{Copies, Template, generalise};
-use crate::algebra::{Linear, Overflow};
+use super::template::{Copies, Hole, Template, generalise};
+use crate::algebra::Linear;
 use crate::code::{Code, Substitution, expressions_in, has_jump};
+use crate::origins::first_line;
+use crate::remarks::Subject;
 
 const LONGEST_BODY: usize = 48;
 /// In names, numbers and operators.
 const LOOP_HEADER: u32 = 10;
 /// How many statements may be generalised in all, for each one in the function.
 const EFFORT: usize = 160;
+
+/// Each tail of a run that has failed is tried too, and a long one only if this many of its copies have a formula.
+const PROBED_COPIES: usize = 16;
+const NO_SHORTER: &str = "a loop would be no shorter";
 
 pub(super) fn roll(code: &mut Code, statements: &mut Vec<Statement>) {
     let budget = crate::branches::count(statements) * EFFORT + 2000;
@@ -33,6 +39,15 @@ fn mentions(code: &Code, statements: &[Statement]) -> FxHashMap<Variable, usize>
             .for_each(|variable| *counts.entry(variable).or_default() += 1);
     });
     counts
+}
+
+/// The values of one hole.
+struct Column {
+    /// Modulo the type's width.
+    sums: Copies<Linear>,
+    ty: Type,
+    /// How a formula for them is then made a `long`.
+    extension: Option<Sign>,
 }
 
 struct Roller<'a, 'm> {
@@ -53,21 +68,26 @@ impl Roller<'_, '_> {
         let mut period = 1;
         while period <= LONGEST_BODY.min(statements.len() / 2) {
             let before = statements.len();
-            let mut start = 0;
+            let (mut start, mut alike) = (0, 0);
             while start + 2 * period <= statements.len() {
-                let alike = (start + period..shapes.len()).take_while(|&it| shapes[it] == shapes[it - period]).count();
+                alike = match alike {
+                    0 => (start + period..shapes.len()).take_while(|&it| shapes[it] == shapes[it - period]).count(),
+                    more => more - 1,
+                };
                 let is_primitive = period <= 4
                     || (1..period).all(|it| {
                         !period.is_multiple_of(it)
                             || shapes[start..start + period - it] != shapes[start + it..start + period]
                     });
+                let is_tail = start > 0 && shapes[start - 1] == shapes[start - 1 + period];
                 let rolled = (alike >= period && is_primitive)
-                    .then(|| self.longest(&statements[start..start + (alike / period + 1) * period], period))
+                    .then(|| self.longest(&statements[start..start + (alike / period + 1) * period], period, is_tail))
                     .flatten();
                 if let Some((length, nest)) = rolled {
                     self.note_replacement(&statements[start..start + length], &nest);
                     shapes.splice(start..start + length, [self.shapes.of_statement(self.code, &nest)]);
                     statements.splice(start..start + length, [nest]);
+                    alike = 0;
                 }
                 start += 1;
             }
@@ -97,19 +117,28 @@ impl Roller<'_, '_> {
     }
 
     /// Rolls as many of the copies at the start of `run` as it can. Gives how many statements that replaces.
-    fn longest(&mut self, run: &[Statement], period: usize) -> Option<(usize, Statement)> {
+    ///
+    /// The tail of a run that has failed needs no remark of its own.
+    fn longest(&mut self, run: &[Statement], period: usize, is_tail: bool) -> Option<(usize, Statement)> {
         let most = run.len() / period;
-        if let Some(nest) = self.attempt(run, period) {
-            return Some((run.len(), nest));
+        let is_hopeless = is_tail
+            && most > 2 * PROBED_COPIES
+            && self.attempt(&run[..PROBED_COPIES * period], period).is_err_and(|reason| reason != NO_SHORTER);
+        match if is_hopeless { Err(NO_SHORTER) } else { self.attempt(run, period) } {
+            Ok(nest) => return Some((run.len(), nest)),
+            Err(reason) if most > 2 && !is_tail => {
+                self.code.remarks.add(first_line(self.code, run), Subject::Repeated, reason)
+            }
+            Err(_) => {}
         }
         // Two loops side by side may have one shape. A formula for some copies also fits fewer, so search by halves.
         let (mut fits, mut fails, mut best) = (1, most, None);
         while fails - fits > 1 {
             let count = if best.is_none() && fits < 4 { fits + 1 } else { (2 * fits).min((fits + fails) / 2) };
             match self.attempt(&run[..count * period], period) {
-                Some(nest) => (fits, best) = (count, Some(nest)),
-                None if best.is_none() && count < 4 => fits = count,
-                None => fails = count,
+                Ok(nest) => (fits, best) = (count, Some(nest)),
+                Err(_) if best.is_none() && count < 4 => fits = count,
+                Err(_) => fails = count,
             }
         }
         // The whole of an inner loop, or of several, is better than the start of the next outer iteration too.
@@ -117,18 +146,24 @@ impl Roller<'_, '_> {
             .rev()
             .find(|&count| most.is_multiple_of(count))
             .filter(|&count| best.is_some() && count < fits && 2 * count > fits && most - fits >= count / 2);
-        let better = whole.and_then(|count| Some((count * period, self.attempt(&run[..count * period], period)?)));
+        let better = whole.and_then(|count| Some((count * period, self.attempt(&run[..count * period], period).ok()?)));
         better.or(best.map(|nest| (fits * period, nest)))
     }
 
-    fn attempt(&mut self, run: &[Statement], period: usize) -> Option<Statement> {
-        self.budget = Some(self.budget).filter(|&it| it > 0)?.saturating_sub(crate::branches::count(run));
-        let copies = self.renamed_copies(run, period).filter(|_| !has_jump(run))?;
-        let template = generalise(self.code, &mut self.shapes, &copies)?;
-        let sums: Vec<Copies<Linear>> =
-            template.holes.iter().map(|hole| self.sums(&hole.values, hole.is_index)).collect();
+    fn attempt(&mut self, run: &[Statement], period: usize) -> Result<Statement, &'static str> {
+        if self.budget == 0 {
+            return Err("the function's budget for rerolling is spent");
+        }
+        self.budget = self.budget.saturating_sub(crate::branches::count(run));
+        if has_jump(run) {
+            return Err("a copy jumps out");
+        }
+        let copies = self.renamed_copies(run, period).ok_or("a copy sets a variable that other code reads")?;
+        let template = generalise(self.code, &mut self.shapes, &copies)
+            .ok_or("the copies differ in more than indices and guards")?;
+        let holes: Vec<Column> = template.holes.iter().map(|hole| self.column(hole)).collect();
         let mut columns: Vec<Vec<i128>> = Vec::new();
-        for sums in sums.iter().filter(|it| it.iter().all(Option::is_some)) {
+        for sums in holes.iter().map(|it| &it.sums).filter(|it| it.iter().all(Option::is_some)) {
             let varying: Vec<Expr> = atoms(sums).into_iter().filter(|&it| !is_steady(sums, it)).collect();
             if varying
                 .iter()
@@ -145,8 +180,9 @@ impl Roller<'_, '_> {
         let mut choices = vec![radices(&columns, copies.len()), vec![copies.len()]];
         choices.dedup();
         let nests: Vec<Statement> =
-            choices.into_iter().filter_map(|radices| self.fill(&template, &sums, &radices)).collect();
-        let nest = nests.into_iter().min_by_key(|it| awkwardness(self.code, it))?;
+            choices.into_iter().filter_map(|radices| self.fill(&template, &holes, &radices)).collect();
+        let nest = nests.into_iter().min_by_key(|it| awkwardness(self.code, it));
+        let nest = nest.ok_or("an index or a guard is no formula of a counter")?;
         let whole = std::slice::from_ref(&nest);
         let is_tile = copies.len() > 2
             || self
@@ -155,13 +191,16 @@ impl Roller<'_, '_> {
                 .iter()
                 .any(|&it| matches!(self.code.op_of(it), Some(Op::Address(reloom_ir::Symbol::Local(_)))));
         let unrolled = if is_tile { printed_size(self.code, run) } else { self.code.cost(run) as u32 };
-        (printed_size(self.code, whole) < unrolled || !is_tile && self.code.cost(whole) < unrolled as usize)
-            .then_some(())?;
-        Some(nest)
+        let is_shorter =
+            printed_size(self.code, whole) < unrolled || !is_tile && self.code.cost(whole) < unrolled as usize;
+        if is_shorter { Ok(nest) } else { Err(NO_SHORTER) }
     }
 
     fn note_replacement(&mut self, run: &[Statement], nest: &Statement) {
         self.code.count("reroll");
+        for statement in run.chunks(1) {
+            self.code.remarks.withdraw(first_line(self.code, statement), Subject::Repeated);
+        }
         for (variable, count) in mentions(self.code, run) {
             self.mentions.entry(variable).and_modify(|it| *it = it.saturating_sub(count));
         }
@@ -198,11 +237,11 @@ impl Roller<'_, '_> {
                     )
                 };
                 let distinct = names.values().collect::<FxHashSet<_>>().len() == names.len();
-                (distinct
-                    && names
-                        .iter()
-                        .all(|(old, new)| is_private(old, &here) && is_private(new, &there) && kind(old) == kind(new)))
-                .then_some(())?;
+                let may_rename =
+                    |(old, new)| is_private(old, &here) && is_private(new, &there) && kind(old) == kind(new);
+                if !distinct || !names.iter().all(may_rename) {
+                    return None;
+                }
                 self.code.rename(&mut renamed, &names);
                 self.code.normalize_all(&mut renamed);
             }
@@ -211,21 +250,51 @@ impl Roller<'_, '_> {
         Some(copies)
     }
 
-    fn sums(&mut self, values: &Copies<Expr>, is_index: bool) -> Copies<Linear> {
-        let overflow = if is_index { self.code.index_overflow() } else { Overflow::Wraps };
-        let mut sum = |it: Expr| match self.code.ty(it) {
-            Type::Bool => self.code.as_bounds(it).filter(|it| it.len() == 1)?.pop(),
-            _ if is_index => {
-                let wide = self.code.resize(it, Type::I64, reloom_ir::Sign::Signed);
-                Some(self.code.sum(wide, overflow))
+    /// The copies' values as sums, at the narrowest width at which they have the same atoms for what wraps.
+    fn column(&mut self, hole: &Hole) -> Column {
+        let code = &mut *self.code;
+        let own = code.ty(hole.placeholder);
+        let ty = if hole.is_index && !hole.is_shared { Type::I64 } else { own };
+        let mut sum = |it: Expr| match code.ty(it) {
+            Type::Bool => code.as_bounds(it).filter(|it| it.len() == 1)?.pop(),
+            _ => {
+                let value = code.resize(it, ty, Sign::Signed);
+                Some(code.sum(value))
             }
-            _ => Some(self.code.sum(it, overflow)),
         };
-        values.iter().map(|it| it.and_then(&mut sum)).collect()
+        let sums: Copies<Linear> = hole.values.iter().map(|it| it.and_then(&mut sum)).collect();
+        let each = |code: &mut Code, change: &dyn Fn(&mut Code, &Linear) -> Linear| -> Copies<Linear> {
+            sums.iter().map(|sum| sum.as_ref().map(|sum| change(code, sum))).collect()
+        };
+        let words: Vec<Expr> = atoms(&sums).into_iter().filter(|&it| code.as_wrapped(it).is_some()).collect();
+        if words.iter().all(|&it| is_steady(&sums, it)) {
+            return Column { sums, ty, extension: None };
+        }
+        let is_word = |code: &mut Code, sign: Sign| {
+            let mut all = sums.iter().flatten();
+            all.all(|sum| if hole.is_index { code.is_word_index(sum, sign) } else { code.fits(sum, Type::I32, sign) })
+        };
+        match [Sign::Signed, Sign::Unsigned].into_iter().find(|&sign| ty == Type::I64 && is_word(code, sign)) {
+            None if hole.is_index => {
+                // The first copy's words are known to fit in the others too, unless it may be skipped.
+                let first = sums.first().cloned().flatten().filter(|_| hole.guards.is_empty()).unwrap_or_default();
+                let kept = first.only(|atom, _| code.as_wrapped(atom).is_some());
+                let excess = kept.clone().minus(&code.with_true_values(&kept));
+                Column {
+                    sums: each(code, &|code, sum| code.with_true_values(sum).plus(&excess, 1)),
+                    ty,
+                    extension: None,
+                }
+            }
+            None if ty == Type::I64 => Column { sums, ty, extension: None },
+            extension => {
+                Column { sums: each(code, &|code, sum| code.modulo(sum, Type::I32)), ty: ty.min(Type::I32), extension }
+            }
+        }
     }
 
     /// The loop nest with these radices, if every hole has a formula in their counters.
-    fn fill(&mut self, template: &Template, sums: &[Copies<Linear>], radices: &[usize]) -> Option<Statement> {
+    fn fill(&mut self, template: &Template, columns: &[Column], radices: &[usize]) -> Option<Statement> {
         let (nest, count) = (Nest::new(self.code, radices), radices.iter().product());
         let mut fitter = Fitter {
             code: self.code,
@@ -234,12 +303,14 @@ impl Roller<'_, '_> {
             given: Vec::new(),
             divisors: Vec::new(),
             indices: Vec::new(),
+            unwrapped: None,
+            unwrapped_anywhere: false,
         };
-        sums.iter().for_each(|it| fitter.note_spans(it));
+        columns.iter().for_each(|it| fitter.note_spans(&it.sums));
         let mut formulas = Substitution::default();
         // Indices come first, since their divisors suggest the moduli of the guards.
         let is_condition = |fitter: &Fitter, at: usize| fitter.code.ty(template.holes[at].placeholder) == Type::Bool;
-        let mut order: Vec<usize> = (0..sums.len()).collect();
+        let mut order: Vec<usize> = (0..columns.len()).collect();
         order.sort_by_key(|&at| is_condition(&fitter, at));
         for at in order {
             let hole = &template.holes[at];
@@ -255,19 +326,11 @@ impl Roller<'_, '_> {
             let formula = if is_condition(&fitter, at) {
                 fitter.condition(&hole.values)?
             } else {
-                let (ty, overflow) = (
-                    fitter.code.ty(hole.placeholder),
-                    if hole.is_index { fitter.code.index_overflow() } else { Overflow::Wraps },
-                );
-                let spell = |code: &mut Code, it: &Linear| {
-                    if hole.is_index { code.spell_index(it, overflow) } else { code.spell(it, ty) }
-                };
-                let sum = fitter.sum(&sums[at], &mut |fitter, it| {
-                    let formula = spell(fitter.code, it);
-                    fitter.reproduces(formula, &hole.values, overflow)
-                })?;
-                fitter.indices.push(sum.clone());
-                spell(fitter.code, &sum)
+                let Column { ref sums, ty, extension } = columns[at];
+                let sum = fitter.sum(sums, &mut |fitter, it| fitter.reproduces(it, sums, ty))?;
+                let (word, value) = (fitter.code.narrowed(&sum), fitter.code.spell(&sum, ty));
+                fitter.indices.push(word);
+                extension.map_or(value, |sign| fitter.code.resize(value, Type::I64, sign))
             };
             formulas.insert(hole.placeholder, formula);
         }

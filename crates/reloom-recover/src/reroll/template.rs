@@ -19,7 +19,10 @@ pub(super) struct Hole {
     pub placeholder: Expr,
     pub values: Copies<Expr>,
     pub guards: Guards,
+    /// It is the index of an element.
     pub is_index: bool,
+    /// That element is in shared memory, so its address has 32 bits.
+    pub is_shared: bool,
 }
 
 pub(super) struct Template {
@@ -28,8 +31,14 @@ pub(super) struct Template {
 }
 
 pub(super) fn generalise(code: &mut Code, shapes: &mut Shapes, copies: &[Vec<Statement>]) -> Option<Template> {
-    let mut generaliser =
-        Generaliser { code, shapes, holes: Vec::new(), guards: Vec::new(), known: FxHashMap::default() };
+    let mut generaliser = Generaliser {
+        code,
+        shapes,
+        holes: Vec::new(),
+        guards: Vec::new(),
+        is_shared: false,
+        known: FxHashMap::default(),
+    };
     let body = generaliser.list(&copies.iter().map(|it| Some(&it[..])).collect())?;
     Some(Template { body, holes: generaliser.holes })
 }
@@ -39,6 +48,7 @@ struct Generaliser<'a, 'm> {
     shapes: &'a mut Shapes,
     holes: Vec<Hole>,
     guards: Guards,
+    is_shared: bool,
     known: FxHashMap<(Copies<Expr>, Guards), Expr>,
 }
 
@@ -106,7 +116,7 @@ impl Generaliser<'_, '_> {
         let ty = values.iter().flatten().map(|&it| self.code.ty(it)).max().unwrap_or(Type::I32);
         let placeholder: Variable = self.code.variable(ty);
         let placeholder = self.code.read(placeholder);
-        self.holes.push(Hole { placeholder, values, guards: self.guards.clone(), is_index });
+        self.holes.push(Hole { placeholder, values, guards: self.guards.clone(), is_index, is_shared: self.is_shared });
         (placeholder, self.holes.len() - 1)
     }
 
@@ -138,12 +148,8 @@ impl Generaliser<'_, '_> {
         if is_index && !is_address {
             // Data in an index, the same in every copy, is one more atom; data that differs needs a template of its own.
             let data = |code: &mut Code, it: Expr| {
-                code.index_sum(it)
-                    .only(|atom, _| code.summary(atom).has_load)
-                    .terms
-                    .into_iter()
-                    .map(|it| it.0)
-                    .collect::<Vec<_>>()
+                let sum = code.sum(it);
+                code.narrowed(&sum).atoms().filter(|&atom| code.summary(atom).has_load).collect::<Vec<_>>()
             };
             let own = data(self.code, first);
             if present().all(|it| data(self.code, it) == own) {
@@ -164,7 +170,10 @@ impl Generaliser<'_, '_> {
         let operands = map(copies, |it| self.aligned(it, first))?;
         let column = |at: usize| operands.iter().map(|it| it.as_ref().map(|it| it[at])).collect();
         let general: Operands = (0..model.operands.len())
-            .map(|at| self.expression(column(at), is_address && at == 1))
+            .map(|at| {
+                self.is_shared = model.ty == Type::I32;
+                self.expression(column(at), is_address && at == 1)
+            })
             .collect::<Option<_>>()?;
         Some(self.code.intern(model.kind, model.ty, &general))
     }

@@ -20,6 +20,7 @@ pub struct SharedUsage {
 }
 
 /// The types of what several functions share.
+#[derive(Default)]
 pub struct SharedTypes {
     pub globals: PrimaryMap<GlobalId, Declaration>,
     records: BTreeMap<String, Arc<Record>>,

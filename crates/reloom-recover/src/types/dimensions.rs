@@ -1,7 +1,7 @@
 //! Undoes the flattening of local arrays: `sum[i * 2 + j]` becomes `sum[i][j]`, if no `j` can leave its row.
 
 use reloom_ir::tree::{Expr, Kind, SourceType, Statement, StatementKind};
-use reloom_ir::{Effect, Op, Symbol, Type};
+use reloom_ir::{Effect, Op, Sign, Symbol, Type};
 
 use crate::algebra::{Linear, Range};
 use crate::code::{Code, Substitution, expressions_in};
@@ -19,7 +19,7 @@ pub fn restore(code: &mut Code, statements: &mut [Statement]) {
             |&it: &Expr| code[it].kind == Kind::Element(size) && code.ty(code[it].operands[1]) == Type::I32;
         let is_plain = !roots.contains(&base) && users.iter().all(is_element);
         let Some(row) = is_plain.then(|| shortest_row(code, statements, &users, size)).flatten() else { continue };
-        let indices: Vec<Linear> = users.iter().map(|&it| code.index_sum(code[it].operands[1])).collect();
+        let indices: Vec<Linear> = users.iter().map(|&it| code.exact_sum(code[it].operands[1], Sign::Signed)).collect();
         let (lengths, subscripts) = split(code, indices, length.into(), row);
         if lengths.len() > 1 {
             let rows = lengths.iter().scan(*element, |ty, &length| {

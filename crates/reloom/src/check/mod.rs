@@ -78,7 +78,9 @@ fn across_libraries(kernels: [&Kernel; 2], options: &CheckOptions) -> Option<Ver
     let lowered = tree::lower(&recovered.program.module);
     let mut graphs = lowered.functions.values().filter_map(|function| function.body.defined());
     let is_call = |it: &graph::Instruction| matches!(it.operation, graph::Operation::Pure(Op::Library(_)));
-    graphs.any(|graph| graph.instructions().any(is_call)).then_some(())?;
+    if !graphs.any(|graph| graph.instructions().any(is_call)) {
+        return None;
+    }
     let mut modules = kernels.map(Kernel::module);
     modules[side] = &lowered;
     let faithful = compare([nvidia; 2], [nvidia.module(), &lowered], options, true).ok()?;

@@ -51,6 +51,8 @@ pub struct DecompileOptions {
     pub separate: bool,
     /// Run each recovered kernel against its input on the CPU. One that differs fails.
     pub check: bool,
+    /// Say in each report's notes what was left as the compiler made it, and why.
+    pub explain: bool,
     /// Names from [`passes`] to leave out. A pass that the source needs for being right runs regardless.
     pub skip_passes: Vec<String>,
     /// A name from [`passes`] after which to dump each function.
@@ -105,6 +107,7 @@ impl DecompileOptions {
             exact: self.exact,
             no_reroll: self.no_reroll,
             skip,
+            explain: self.explain,
             dump_after: self.dump_after.clone(),
         }
     }
@@ -112,7 +115,7 @@ impl DecompileOptions {
 
 /// The passes of recovery, in the order in which they run.
 pub fn passes() -> &'static [&'static str] {
-    reloom_recover::PASSES
+    reloom_recover::passes()
 }
 
 /// Turns kernels into source. A kernel that fails has an error in its report and does not stop the rest.
@@ -189,9 +192,11 @@ fn recover(file: &Contents, module: &Module, options: &DecompileOptions) -> (Vec
     let settings = options.recovery();
     let recovered =
         for_survivors(&mut reports, &file.variables, |roots| reloom_recover::recover(module, roots, &settings));
-    let Some(Recovered { mut program, statistics, dump }) = recovered else { return (reports, None) };
+    let Some(Recovered { mut program, statistics, remarks, dump }) = recovered else { return (reports, None) };
     for report in reports.iter_mut().filter(|report| report.error.is_none()) {
         *report = Report::new(&report.kernel, &program.module);
+        let own = report.kernel.functions().filter_map(|id| remarks.get(&id)).flatten();
+        report.notes = own.map(|it| report.kernel.input.locate(Kind::Note, it)).collect();
     }
     if options.check && options.language != Language::Ptx {
         let lowered = contain(|| tree::lower(&program.module));
@@ -202,7 +207,7 @@ fn recover(file: &Contents, module: &Module, options: &DecompileOptions) -> (Vec
     if options.gpu.is_some() {
         crate::translate::bools_as_bytes(&mut program);
     }
-    (reports, Some(Recovered { program, statistics, dump }))
+    (reports, Some(Recovered { program, statistics, remarks, dump }))
 }
 
 fn write(
@@ -211,7 +216,7 @@ fn write(
     recovered: &Recovered,
     options: &DecompileOptions,
 ) -> Decompiled {
-    let Recovered { program, statistics, dump } = recovered;
+    let Recovered { program, statistics, dump, .. } = recovered;
     let mut printed = print(&mut reports, variables, program, options);
     if let Some(ptx) = printed.as_ref().filter(|_| options.check && options.language == Language::Ptx) {
         let read = Input::read("the rolled PTX", ptx.text.as_bytes());

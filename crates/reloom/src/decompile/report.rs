@@ -19,6 +19,8 @@ pub struct Report {
     pub error: Option<Diagnostic>,
     /// About it or a function that it calls.
     pub warnings: Vec<Diagnostic>,
+    /// What [`DecompileOptions::explain`] asked for.
+    pub notes: Vec<Diagnostic>,
     /// What [`DecompileOptions::check`] found.
     pub verdict: Option<Verdict>,
 }
@@ -80,7 +82,7 @@ impl Report {
     /// What `stage`, the kernel's module as read or as recovered, has to say about it.
     pub(super) fn new<B>(kernel: &Kernel, stage: &reloom_ir::Module<B>) -> Self {
         let warnings = kernel.original().choice.as_deref().cloned().into_iter().collect();
-        let mut report = Self { kernel: kernel.clone(), error: None, warnings, verdict: None };
+        let mut report = Self { kernel: kernel.clone(), error: None, warnings, notes: Vec::new(), verdict: None };
         for id in kernel.functions() {
             let (read, staged) = (&kernel.module().functions[id], stage.functions.get(id));
             let later = staged.iter().flat_map(|it| &it.warnings).filter(|it| !read.warnings.contains(it));

@@ -95,5 +95,7 @@ TWINS(needle, (const unsigned long long* in, int* out),
 TWINS(racy, (int* out),
   atomicExch(out, threadIdx.x + twin * (blockDim.x > 1));)
 
+TWINS(overflowing_index, (const int* in, int* out, int mode),
+  out[threadIdx.x] = in[(int)((threadIdx.x + 2) * 1654435761u)] + (mode == 3) * (twin + 1);)
 TWINS(wrapping_hash, (const int* in, int* out, int mode),
   out[threadIdx.x] = in[(threadIdx.x + 1) * 2654435761u % 200u] + (mode == 3) * (twin + 1);)

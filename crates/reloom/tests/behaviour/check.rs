@@ -116,8 +116,13 @@ fn what_was_not_seen_is_not_the_same() {
 
 #[test]
 fn a_difference_that_an_overflow_may_excuse_is_never_outvoted() {
-    assert!(doubt("wrapping_hash").contains("overflow"));
+    assert!(doubt("overflowing_index").contains("overflow"));
     let mut options = CheckOptions::default();
     options.exact = true;
-    assert_eq!(verdict("wrapping_hash", &options).word(), "different");
+    assert_eq!(verdict("overflowing_index", &options).word(), "different");
+}
+
+#[test]
+fn a_hash_that_wraps_excuses_nothing() {
+    assert_eq!(verdict("wrapping_hash", &CheckOptions::default()).word(), "different");
 }

@@ -2,6 +2,7 @@
 
 mod accesses;
 mod cub;
+mod integers;
 mod interfaces;
 mod loops;
 #[path = "../support/one_liners.rs"]

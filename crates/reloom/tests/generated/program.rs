@@ -1,6 +1,6 @@
 //! Random PTX kernels with no race and no endless loop.
 //!
-//! Index registers hold small numbers, as the liberty on overflow requires. Data registers wrap freely. A thread stores
+//! Index registers hold small numbers, as an `int` index must not overflow. Data registers wrap freely. A thread stores
 //! only to its own rows of global and local memory, and to shared memory between barriers.
 
 use fastrand::Rng;

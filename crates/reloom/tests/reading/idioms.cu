@@ -74,7 +74,8 @@ KERNEL lopsided_dot(const float* a, float* out, int n) {
   } \
   KERNEL name##_plain_loop(const float* a, float* out, int n) { \
     float sum = 0; \
-    if (int k = 0, left = n; n > 0) { \
+    long long k = 0; \
+    if (int left = n; n > 0) { \
       _Pragma("unroll 1") for (; left > 4; k += 4, left -= 4) sum = sum + a[k] + a[k + 1] + a[k + 2] + a[k + 3]; \
       if (lost) sum = 1; \
       _Pragma("unroll 1") do sum += a[k++]; while (--left != 0); \

@@ -1,17 +1,16 @@
 //! Finds one iteration of the loop as it was written, in a remainder loop or at the start of an unrolled body.
 
 use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
-use reloom_ir::{Op, Relation, Sign};
-use rustc_hash::FxHashSet;
+use reloom_ir::{Op, Relation, Sign, Type};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::FACTORS;
-use crate::algebra::{Linear, Overflow};
-use crate::code::{Code, assign, assigned_in, expressions_in};
-use crate::trial::{Sample, Side, Trial};
+use crate::algebra::{Linear, Range};
+use crate::code::{Code, Substitution, assign, assigned_in, expressions_in};
+use crate::loops::rotate::entry_values;
+use crate::symbolic::look_alike;
 
 const MOST_GUESSES: usize = 48;
-/// Enough to choose among guesses. The whole loop is tried again later.
-const TRIALS: u64 = 12;
 
 /// One iteration of the loop as it was written.
 #[derive(Clone)]
@@ -24,6 +23,27 @@ pub(super) struct Iteration {
     pub stride: i128,
     /// It is the body of a remainder loop.
     pub is_leftover: bool,
+    /// The loop that it is from, without a body.
+    pub header: Loop,
+    /// Where remarks about the loop go.
+    pub line: u32,
+}
+
+impl Iteration {
+    /// With an `int` for a counter from zero that is unsigned, so that a signed guard can become its test.
+    pub fn with_ranged_counter(&self, code: &mut Code) -> Self {
+        let mut ranged = self.clone();
+        if let Some((old, zero)) = self.header.start
+            && (code.as_bits(zero), code.ty(zero)) == (Some(0), Type::I32)
+            && !code.algebra.ranges.contains_key(&old)
+        {
+            ranged.counter = code.counter(Type::I32, Range::below(i32::MAX.into()));
+            ranged.header.start = Some((ranged.counter, zero));
+            code.rename(&mut ranged.body, &FxHashMap::from_iter([(old, ranged.counter)]));
+            code.normalize_all(&mut ranged.body);
+        }
+        ranged
+    }
 }
 
 /// The variable that the loop tests and steps, and its next value.
@@ -37,10 +57,39 @@ pub(super) fn counter_of(code: &Code, it: &Loop) -> Option<(Variable, Expr)> {
     })
 }
 
+/// The lesser side and the greater, whichever way round they are written.
+pub(super) fn as_less(code: &Code, test: Expr) -> Option<([Expr; 2], Sign)> {
+    match (code.op_of(test)?, &code[test].operands[..]) {
+        (Op::Compare(Relation::Lt, sign), &[a, b]) | (Op::Compare(Relation::Gt, sign), &[b, a]) => Some(([a, b], sign)),
+        _ => None,
+    }
+}
+
+fn header_of(it: &Loop) -> Loop {
+    Loop { body: Vec::new(), ..*it }
+}
+
+/// `left = k; do ... while (--left != 0)` as the `for` loop that it is unless `k` is 0, which the proof must rule out.
+pub(super) fn counted_up(code: &mut Code, it: &Loop, before: &[Statement]) -> Option<Loop> {
+    let (counter, next) = counter_of(code, it).filter(|_| it.tests_last)?;
+    let (tested, 0) = code.with_constant(it.condition?, Op::Compare(Relation::Ne, Sign::Signed))? else { return None };
+    let read = Some(code.read(counter)).filter(|&it| it == tested)?;
+    let step = code.sum(next).minus(&Linear::atom(read)).as_constant().filter(|it| it.abs() == 1)?;
+    let start = *entry_values(code, before).get(read)?;
+    let (end, moved) = (code.sum(start).times(-step), code.scale(read, step));
+    let (end, mut body) = (code.spell(&end, code.ty(read)), it.body.clone());
+    if let Some(Statement { kind: StatementKind::Assign(pairs), .. }) = body.last_mut() {
+        pairs.retain(|&(variable, _)| variable != counter);
+    }
+    let old_value = code.binary(Op::Add, start, moved);
+    code.substitute_all(&mut body, &mut Substitution::from_iter([(read, old_value)]));
+    Some(code.counted_loop(counter, end, 1, body))
+}
+
 /// The body of a loop that runs `n % factor` times, which is the original's as it stands.
 pub(super) fn leftover_iteration(code: &mut Code, it: &Loop) -> Option<Iteration> {
     let ((counter, next), test) = (it.step?, it.condition?);
-    let [read, end] = code.operands_of(test, Op::Compare(Relation::Lt, Sign::Signed))?;
+    let ([read, end], Sign::Signed) = as_less(code, test)? else { return None };
     let factor = code
         .with_constant(end, Op::And)
         .map(|it| it.1 + 1)
@@ -61,6 +110,8 @@ pub(super) fn leftover_iteration(code: &mut Code, it: &Loop) -> Option<Iteration
         factor,
         stride: stride_of(code, end),
         is_leftover: true,
+        header: header_of(it),
+        line: 0,
     })
 }
 
@@ -80,13 +131,15 @@ pub(super) fn first_copy(code: &mut Code, it: &Loop, factor: usize) -> Option<It
         counter_of(code, it).filter(|_| code.constant_trips(it).is_none() && !crate::code::has_jump(&it.body))?;
     let (read, mut body) = (code.read(counter), it.body.clone());
     let step =
-        code.index_sum(next).minus(&Linear::atom(read)).divided(factor as i128).filter(|it| it.factor_of(read) == 0)?;
+        code.sum(next).minus(&Linear::atom(read)).divided(factor as i128).filter(|it| it.factor_of(read) == 0)?;
     let step = code.spell(&step, code.ty(read));
     let mut updates = body
         .pop_if(|it| matches!(it.kind, StatementKind::Assign(_)))
         .map_or(Vec::new(), |it| it.targets().into_iter().zip(it.expressions()).collect());
     updates.retain(|it| it.0 != counter);
-    body.len().is_multiple_of(factor).then_some(())?;
+    if !body.len().is_multiple_of(factor) {
+        return None;
+    }
     let whole = [body.clone(), vec![StatementKind::Assign(updates.clone()).into()]].concat();
     let later = assigned_in(&body[body.len() / factor..]);
     body.truncate(body.len() / factor);
@@ -98,7 +151,6 @@ pub(super) fn first_copy(code: &mut Code, it: &Loop, factor: usize) -> Option<It
     } else {
         1
     };
-    let mut trial = Trial::new(code, Overflow::Excluded);
     let combinations = guesses.iter().fold(1usize, |all, it| all.saturating_mul(it.len()));
     (0..combinations.min(MOST_GUESSES)).find_map(|mut number| {
         let pick = |(&variable, guesses): (&Variable, &Vec<Expr>)| {
@@ -108,11 +160,18 @@ pub(super) fn first_copy(code: &mut Code, it: &Loop, factor: usize) -> Option<It
         };
         let pairs: Vec<_> = outputs.iter().zip(&guesses).map(pick).collect();
         let body = [body.clone(), vec![StatementKind::Assign(pairs).into()]].concat();
-        let advance = assign(counter, trial.code.binary(Op::Add, read, step));
+        let advance = assign(counter, code.binary(Op::Add, read, step));
         let repeated: Vec<Statement> = (0..factor).flat_map(|_| body.iter().chain([&advance]).cloned()).collect();
-        let agrees =
-            |seed| trial.admits([&whole, &repeated], Side::Original, &Sample { seed, ..Sample::default() }, &outputs);
-        (0..TRIALS).all(agrees).then_some(Iteration { counter, step, body, factor, stride, is_leftover: false })
+        look_alike(code, [&whole, &repeated], &outputs).then_some(Iteration {
+            counter,
+            step,
+            body,
+            factor,
+            stride,
+            is_leftover: false,
+            header: header_of(it),
+            line: 0,
+        })
     })
 }
 
@@ -129,7 +188,7 @@ fn after_first_copy(
     if let Some(step) = code
         .ty(next)
         .is_integer()
-        .then(|| code.index_sum(next).minus(&Linear::atom(read)))
+        .then(|| code.sum(next).minus(&Linear::atom(read)))
         .filter(|it| it.factor_of(read) == 0)
         && let Some(step) = step
             .divided(factor as i128)

@@ -1,35 +1,33 @@
 //! Undoes unrolling by a factor when the trip count is not known: a main loop, and code for the iterations left over.
 //!
-//! The body is a remainder loop's, or else the main loop's first copy. A plain loop over it must equal the whole
-//! construct in trials at every trip count up to two rounds and a full remainder, and at some beyond.
+//! The body is a remainder loop's, or else the main loop's first copy. A plain loop over it is only a guess, until
+//! [`crate::symbolic`] proves that it does what the whole construct does at every trip count.
 
 mod iteration;
-mod samples;
 mod surroundings;
 
-use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
+use reloom_ir::tree::{Expr, Kind, Loop, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Relation, Sign, Type};
 use rustc_hash::FxHashMap;
 
-use self::iteration::{Iteration, counter_of, first_copy, leftover_iteration};
-use self::samples::{Sampler, Skeleton};
+use self::iteration::{Iteration, as_less, counted_up, counter_of, first_copy, leftover_iteration};
 use self::surroundings::Surroundings;
-use crate::algebra::Linear;
+use crate::algebra::{Linear, Range};
 use crate::code::{Code, Substitution, assigned_in, expressions_in};
 use crate::loops::into_statement;
-use crate::trial::Next;
+use crate::memory::pointers::accesses;
+use crate::origins::first_line;
+use crate::remarks::Subject;
+use crate::symbolic::{self, Claim, Jump, Plain, Widths};
 
+/// What compilers unroll by.
 const FACTORS: [usize; 4] = [16, 8, 4, 2];
-/// How many expressions the trials of one function may compute.
-const BUDGET: usize = 20_000_000;
-const MOST_CONTROLS: usize = 8;
+/// The guard of the loop as it was written is among the outermost few.
+const MOST_GUARDS: usize = 4;
 
 pub fn merge(code: &mut Code, statements: &mut Vec<Statement>) {
-    if code.options.exact {
-        return;
-    }
     let reads = code.readers(statements);
-    Merger { code, reads, known: Vec::new(), budget: BUDGET }.list(statements, Next::Return);
+    Merger { code, reads, known: Vec::new() }.list(statements, Jump::Return);
 }
 
 struct Merger<'a, 'm> {
@@ -37,16 +35,16 @@ struct Merger<'a, 'm> {
     reads: FxHashMap<Variable, usize>,
     /// The conditions of the `if`s around the current statements.
     known: Vec<Expr>,
-    budget: usize,
 }
 
 impl Merger<'_, '_> {
     /// Gives the main loops that stand here, perhaps inside `if`s, and are not yet merged with their remainders.
-    fn list(&mut self, statements: &mut Vec<Statement>, ending: Next) -> Vec<Iteration> {
+    fn list(&mut self, statements: &mut Vec<Statement>, ending: Jump) -> Vec<Iteration> {
         let (mut at, mut unmerged) = (0, Vec::new());
         while at < statements.len() {
             let is_last = at + 1 == statements.len();
-            let found = self.statement(&mut statements[at], if is_last { ending } else { Next::Statement });
+            let (before, rest) = statements.split_at_mut(at);
+            let found = self.statement(before, &mut rest[0], if is_last { ending } else { Jump::Onward });
             for iteration in found {
                 match self.merge_around(statements, at, &iteration, ending) {
                     Some(end) => {
@@ -61,7 +59,7 @@ impl Merger<'_, '_> {
         unmerged
     }
 
-    fn statement(&mut self, statement: &mut Statement, ending: Next) -> Vec<Iteration> {
+    fn statement(&mut self, before: &[Statement], statement: &mut Statement, ending: Jump) -> Vec<Iteration> {
         match &mut statement.kind {
             StatementKind::If { condition, then, otherwise } => {
                 let mut found = Vec::new();
@@ -79,15 +77,18 @@ impl Merger<'_, '_> {
                 found
             }
             StatementKind::Loop(it) => {
-                self.list(&mut it.body, Next::Continue);
-                let whole = leftover_iteration(self.code, it);
-                whole
-                    .or_else(|| FACTORS.into_iter().find_map(|factor| first_copy(self.code, it, factor)))
-                    .into_iter()
-                    .collect()
+                self.list(&mut it.body, Jump::Continue);
+                let counted = counted_up(self.code, it, before);
+                let whole = leftover_iteration(self.code, counted.as_ref().unwrap_or(it));
+                let found = whole.or_else(|| FACTORS.into_iter().find_map(|factor| first_copy(self.code, it, factor)));
+                let line = first_line(self.code, &it.body);
+                if found.is_some() {
+                    self.code.remarks.add(line, Subject::Unrolled, "no plain loop fits the code round it");
+                }
+                found.into_iter().map(|it| Iteration { line, ..it }).collect()
             }
             _ => {
-                statement.bodies_mut().into_iter().for_each(|body| _ = self.list(body, Next::Statement));
+                statement.bodies_mut().into_iter().for_each(|body| _ = self.list(body, Jump::Onward));
                 Vec::new()
             }
         }
@@ -99,7 +100,7 @@ impl Merger<'_, '_> {
         statements: &mut Vec<Statement>,
         at: usize,
         iteration: &Iteration,
-        ending: Next,
+        ending: Jump,
     ) -> Option<usize> {
         let is_effect = |it: &Statement| matches!(it.kind, StatementKind::Effect { .. });
         let before = statements[..at].iter().rev().take(6).take_while(|it| !is_effect(it)).count();
@@ -108,7 +109,7 @@ impl Merger<'_, '_> {
             (at - before..=at).flat_map(|start| (at..=at + after).map(move |end| start..end + 1)).collect();
         stretches.sort_by_key(|it| it.len());
         stretches.into_iter().find_map(|stretch| {
-            let ending = if stretch.end == statements.len() { ending } else { Next::Statement };
+            let ending = if stretch.end == statements.len() { ending } else { Jump::Onward };
             let mut merged = self.merged(&statements[stretch.clone()], iteration, ending)?;
             crate::origins::absorb(self.code, &statements[stretch.clone()], &mut merged);
             self.code
@@ -117,13 +118,19 @@ impl Merger<'_, '_> {
                 .for_each(|(it, count)| *self.reads.entry(it).or_insert(count) -= count);
             self.code.readers(&merged).into_iter().for_each(|(it, count)| *self.reads.entry(it).or_default() += count);
             self.code.count("remainder loop");
+            Statement::walk(&statements[stretch.clone()], &mut |it| {
+                self.code.remarks.withdraw(it.lines.first(), Subject::SecondUnrolling);
+                if let StatementKind::Loop(it) = &it.kind {
+                    self.code.remarks.withdraw(first_line(self.code, &it.body), Subject::Unrolled);
+                }
+            });
             let end = stretch.start + merged.len();
             statements.splice(stretch, merged);
             Some(end)
         })
     }
 
-    fn merged(&mut self, region: &[Statement], iteration: &Iteration, ending: Next) -> Option<Vec<Statement>> {
+    fn merged(&mut self, region: &[Statement], iteration: &Iteration, ending: Jump) -> Option<Vec<Statement>> {
         let code = &mut *self.code;
         let mut main = None;
         Statement::walk(region, &mut |it| match &it.kind {
@@ -132,29 +139,150 @@ impl Merger<'_, '_> {
             }
             _ => {}
         });
-        let main = main.filter(|_| self.budget > 0)?;
+        let main = main?;
         // A remainder loop alone may well count the same another way, but it is the rest that has to go.
-        (!iteration.is_leftover || has_other_work(region, main)).then_some(())?;
+        if iteration.is_leftover && !has_other_work(region, main) {
+            return None;
+        }
         let (assigned, inside) = (assigned_in(region), code.readers(region));
         let mut outputs: Vec<Variable> =
             assigned.iter().copied().filter(|it| self.reads.get(it) != inside.get(it)).collect();
         outputs.sort_unstable();
-        let Skeleton { conditions, controls } = Skeleton::of(code, region, main, iteration.step);
-        (controls.len() <= MOST_CONTROLS).then_some(())?;
-        let guards = self.known.last().into_iter().chain(conditions.iter().take(4)).copied();
-        let mut candidates: Vec<Expr> = guards.filter_map(|guard| advanced_guard(code, guard, iteration)).collect();
-        candidates.extend(tests(code, main, iteration));
+        let conditions = surroundings::skeleton(code, region, main);
+        let counted = code.leaves(conditions.iter().copied().chain(iteration.header.condition));
+        let around = self.known.last().filter(|&&it| code.leaves([it]).iter().all(|it| counted.contains(it)));
+        let guards = around.into_iter().chain(conditions.iter().take(MOST_GUARDS)).copied();
+        let ranged = iteration.with_ranged_counter(code);
+        let mut candidates: Vec<(&Iteration, Expr)> =
+            guards.filter_map(|guard| Some((&ranged, advanced_guard(code, guard, &ranged)?))).collect();
+        candidates.extend(tests(code, iteration).into_iter().map(|test| (iteration, test)));
+        candidates.dedup_by_key(|&mut (_, test)| test);
         let around = surroundings::guess(code, region, main, &conditions)?;
-        let mut sampler = Sampler::new(code, &controls, &self.known, iteration);
-        sampler.trial.ending = ending;
-        sampler.watch(&conditions, main, iteration.counter)?;
-        let merged = candidates.into_iter().find_map(|test| {
-            let (rolled, header) = rolled(sampler.trial.code, &outputs, main, iteration, test, &around)?;
-            sampler.agree(region, &rolled, &header, &outputs).then_some(rolled)
-        });
-        self.budget = self.budget.saturating_sub(sampler.trial.work);
-        merged
+        candidates.into_iter().find_map(|(iteration, test)| {
+            let mut rolled = rolled(code, &outputs, iteration, test, &around)?;
+            let prove = |code: &mut Code, rolled: &[Statement], widths: Widths| {
+                let claim = Claim { unrolled: region, plain: Plain::of(rolled)?, outputs: &outputs, ending };
+                symbolic::prove_remainder(code, &claim, &self.known, iteration.factor, widths)
+            };
+            // The plainest spelling that can be proved.
+            let restarted = restarted(code, &rolled).filter(|it| prove(code, it, Widths::AsWritten).is_ok());
+            if let Some(restarted) = restarted {
+                rolled = restarted;
+            } else if let Err(reason) = prove(code, &rolled, Widths::AsWritten) {
+                code.remarks.add(iteration.line, Subject::Unrolled, reason);
+                let (mut long_counter, mut long_indices) = (rolled.clone(), rolled);
+                let has_long_counter = widen_counter(code, &mut long_counter).is_some();
+                rolled = if has_long_counter && prove(code, &long_counter, Widths::AsWritten).is_ok() {
+                    long_counter
+                } else {
+                    let widths = widen_indices(code, &mut long_indices)?;
+                    prove(code, &long_indices, widths)
+                        .inspect_err(|it| code.remarks.add(iteration.line, Subject::Unrolled, it))
+                        .ok()?;
+                    long_indices
+                };
+            }
+            own_counter(code, &mut rolled);
+            Some(rolled)
+        })
     }
+}
+
+fn plain_loop(rolled: &mut [Statement]) -> &mut Loop {
+    match &mut rolled[1].kind {
+        StatementKind::Loop(it) => it,
+        _ => unreachable!("the loop stands between two assignments"),
+    }
+}
+
+/// With a counter that starts where its index does.
+fn restarted(code: &mut Code, rolled: &[Statement]) -> Option<Vec<Statement>> {
+    let mut restarted = rolled.to_vec();
+    let it = plain_loop(&mut restarted);
+    let (counter, _) = it.step.filter(|(it, _)| !code.variables_in(rolled[2].expressions()).contains(it))?;
+    *it = crate::loops::restart::restarted(code, it, counter, true)?;
+    Some(restarted)
+}
+
+/// Makes the counter a `long`. The unrolled code may count its iterations, and so never make a last step that overflows.
+fn widen_counter(code: &mut Code, rolled: &mut [Statement]) -> Option<()> {
+    let it = plain_loop(rolled);
+    let ((counter, start), (_, next), test) = (it.start?, it.step?, it.condition?);
+    let op @ Op::Compare(relation @ (Relation::Lt | Relation::Le), sign) = code.op_of(test)? else { return None };
+    let ([tested, bound], read) = (code.operands_of(test, op)?, code.read(counter));
+    let step = code.sum(next).minus(&Linear::atom(read));
+    if tested != read || code.ty(read) != Type::I32 || step.as_constant() == Some(1) {
+        return None;
+    }
+    let (wide, step) = (code.variable(Type::I64), code.spell(&step, Type::I32));
+    let (value, step) = (code.read(wide), code.resize(step, Type::I64, Sign::Unsigned));
+    let [start, bound] = [start, bound].map(|it| code.resize(it, Type::I64, sign));
+    (it.start, it.step) = (Some((wide, start)), Some((wide, code.binary(Op::Add, value, step))));
+    it.condition = Some(code.compare(relation, Sign::Signed, value, bound));
+    let narrow = code.resize(value, Type::I32, sign);
+    code.substitute_all(rolled, &mut Substitution::from_iter([(read, narrow)]));
+    Some(())
+}
+
+/// Computes in 64 bits each index that moves, as other copies may have.
+///
+/// Says how to compare widths, if that gives a proof anything new to try.
+fn widen_indices(code: &mut Code, rolled: &mut [Statement]) -> Option<Widths> {
+    let it = plain_loop(rolled);
+    let (mut varying, mut wide) = (assigned_in(&it.body), Substitution::default());
+    varying.extend(it.step.map(|(counter, _)| counter));
+    for element in code.reachable(expressions_in(&it.body)) {
+        let (kind @ Kind::Element(_), &[base, index]) = (code[element].kind, &code[element].operands[..]) else {
+            continue;
+        };
+        let index = code.exact_sum(index, Sign::Signed);
+        let whole = code.with_true_values(&index);
+        if whole != index && code.mentions(element, &varying) {
+            let index = code.spell_index(&whole);
+            wide.insert(element, code.make(kind, code.ty(element), &[base, index]));
+        }
+    }
+    let has_changed = !wide.is_empty();
+    code.substitute_all(&mut it.body, &mut wide);
+    let addresses = accesses(code, &it.body).into_iter().map(|(_, address, _)| address);
+    let may_wrap = |&it: &Expr| {
+        code.as_wrapped(it).is_some_and(|(word, sign)| {
+            sign == Sign::Unsigned && !code.summary(word).has_load && code.mentions(word, &varying)
+        })
+    };
+    match code.reachable(addresses).iter().any(may_wrap) || code.options.exact {
+        true => has_changed.then_some(Widths::AsWritten),
+        false => Some(Widths::Long),
+    }
+}
+
+/// Gives the proved loop a counter of its own, with the range that the proof has shown.
+fn own_counter(code: &mut Code, rolled: &mut [Statement]) -> Option<()> {
+    let it = plain_loop(rolled);
+    let ((old, start), (_, next), test) = (it.start?, it.step?, it.condition?);
+    let (read, new) = (code.read(old), code.variable_for(start));
+    let step = code.sum(next).minus(&Linear::atom(read)).wrapped(code.ty(read));
+    let is_signed = matches!(code.op_of(test), Some(Op::Compare(_, Sign::Signed)));
+    let slack = code.as_inequality(test).filter(|it| is_signed && it.factor_of(read) != 0);
+    code.algebra.counters.insert(new);
+    if slack.is_some() && code[test].operands.contains(&read) || code.algebra.ranges.contains_key(&old) && is_signed {
+        // The proof takes a stride that is not constant as unsigned, and has shown that adding it never overflows.
+        let rises = slack.as_ref().is_some_and(|it| it.factor_of(read) < 0);
+        code.set_range_from(new, start, &if rises { 1.into() } else { step });
+    }
+    let is_read_after = code.variables_in(rolled[2].expressions()).contains(&old);
+    if let (Some(slack), Some(&range)) = (slack, code.algebra.ranges.get(&new))
+        && slack.factor_of(read) == -1
+        && !is_read_after
+        && code.as_variable(start).is_none()
+    {
+        let last = code.range_of_sum(&slack.plus(&Linear::atom(read), 1)).high;
+        code.algebra.ranges.insert(new, range.intersect(Range { high: last, ..range }).unwrap_or(range));
+    }
+    let results = rolled[2].targets();
+    code.rename(rolled, &FxHashMap::from_iter([(old, new)]));
+    rolled[2].targets_mut().into_iter().zip(results).for_each(|(target, result)| *target = result);
+    Some(())
 }
 
 fn has_other_work(region: &[Statement], main: &Loop) -> bool {
@@ -165,15 +293,14 @@ fn has_other_work(region: &[Statement], main: &Loop) -> bool {
     })
 }
 
-/// The plain loop with this test, between the assignments that join it to its surroundings; and its header alone.
+/// The plain loop with this test, between the assignments that join it to its surroundings.
 fn rolled(
     code: &mut Code,
     outputs: &[Variable],
-    main: &Loop,
     iteration: &Iteration,
     test: Expr,
     Surroundings { entry, exits }: &Surroundings,
-) -> Option<(Vec<Statement>, Loop)> {
+) -> Option<Vec<Statement>> {
     let counter = iteration.counter;
     let mut carried = code.variables_in(
         expressions_in(&iteration.body).into_iter().chain(outputs.iter().filter_map(|it| exits.get(it).copied())),
@@ -183,7 +310,7 @@ fn rolled(
     carried.sort_unstable();
     carried.dedup();
     let mut values: Substitution = entry.iter().map(|(&variable, &value)| (code.read(variable), value)).collect();
-    let start = main.start.map(|it| code.substitute(it.1, &mut values)).or(entry.get(&counter).copied())?;
+    let start = iteration.header.start.map(|it| code.substitute(it.1, &mut values)).or(entry.get(&counter).copied())?;
     let test = match assigned_in(&iteration.body) {
         varying if code.mentions(test, &varying) => test,
         _ => {
@@ -201,8 +328,8 @@ fn rolled(
         Loop { start: Some((counter, start)), condition: Some(test), step: Some((counter, step)), ..Loop::default() };
     let results = outputs.iter().map(|&it| (it, exits.get(&it).copied().unwrap_or_else(|| code.read(it)))).collect();
     let starts = StatementKind::Assign(carried.iter().map(|it| (*it, entry[it])).collect());
-    let whole = into_statement(Loop { body: iteration.body.clone(), ..header.clone() });
-    Some((vec![starts.into(), whole, StatementKind::Assign(results).into()], header))
+    let whole = into_statement(Loop { body: iteration.body.clone(), ..header });
+    Some(vec![starts.into(), whole, StatementKind::Assign(results).into()])
 }
 
 /// `start < n`, which guards a loop with a stride, as `start + counter * stride < n`.
@@ -213,19 +340,18 @@ fn advanced_guard(code: &mut Code, guard: Expr, iteration: &Iteration) -> Option
     let is_counted =
         code.algebra.ranges.contains_key(&iteration.counter) && code.ty(code[guard].operands[0]) == Type::I32;
     let slack = is_counted.then(|| slack.plus(&Linear::atom(read), -iteration.stride))?;
-    code.at_least_zero(&slack, Type::I32, code.index_overflow())
+    code.at_least_zero(&slack, Type::I64)
 }
 
 /// The tests that the rolled loop may have: the main loop's own, or one against a count before it was rounded down.
-fn tests(code: &mut Code, main: &Loop, iteration: &Iteration) -> Vec<Expr> {
-    let Some(own) = main.condition else { return Vec::new() };
+fn tests(code: &mut Code, iteration: &Iteration) -> Vec<Expr> {
+    let Some(own) = iteration.header.condition else { return Vec::new() };
     let read = code.read(iteration.counter);
-    let Some([_, end]) = code.operands_of(own, Op::Compare(Relation::Lt, Sign::Signed)).filter(|it| it[0] == read)
-    else {
+    let Some(([_, end], sign)) = as_less(code, own).filter(|&([tested, _], _)| tested == read) else {
         return vec![own];
     };
     let is_rounding = |code: &Code, it: Expr| matches!(code.op_of(it), Some(Op::And | Op::Rem(_) | Op::Div(_)));
-    let sum = code.index_sum(end);
+    let sum = code.sum(end);
     let unrounded =
         code.with_remainders(&sum).only(|atom, factor| !(factor < 0 && is_rounding(code, atom))).shifted(sum.constant);
     let mut ends = vec![code.spell(&unrounded, code.ty(end))];
@@ -238,5 +364,5 @@ fn tests(code: &mut Code, main: &Loop, iteration: &Iteration) -> Vec<Expr> {
             .take(2),
     );
     ends.dedup();
-    ends.into_iter().map(|end| code.compare(Relation::Lt, Sign::Signed, read, end)).collect()
+    ends.into_iter().map(|end| code.compare(Relation::Lt, sign, read, end)).collect()
 }

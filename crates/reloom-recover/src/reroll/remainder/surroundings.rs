@@ -5,8 +5,7 @@ use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
 use rustc_hash::FxHashMap;
 
 use super::FACTORS;
-use super::samples::holds_loop;
-use crate::code::{Code, Substitution, assigned_in};
+use crate::code::{Code, Substitution, assigned_in, contains};
 
 pub(super) type Values = FxHashMap<Variable, Expr>;
 
@@ -15,6 +14,33 @@ pub(super) struct Surroundings {
     pub entry: Values,
     /// What they hold at the end, in terms of what that loop leaves.
     pub exits: Values,
+}
+
+fn holds_loop(statements: &[Statement], main: &Loop) -> bool {
+    contains(statements, &|kind| matches!(kind, StatementKind::Loop(it) if std::ptr::eq(&**it, main)))
+}
+
+/// The conditions that decide how often the body runs: first those on the way to the main loop.
+pub(super) fn skeleton(code: &Code, region: &[Statement], main: &Loop) -> Vec<Expr> {
+    let (mut pending, mut leading, mut others) = (vec![region], Vec::new(), Vec::new());
+    while let Some(statements) = pending.pop() {
+        for statement in statements {
+            match &statement.kind {
+                StatementKind::If { condition, then, otherwise } => {
+                    let leads_to_main = holds_loop(std::slice::from_ref(statement), main);
+                    if leads_to_main { &mut leading } else { &mut others }.push(*condition);
+                    pending.extend([&then[..], otherwise]);
+                }
+                StatementKind::Loop(it) => others.extend(it.condition),
+                _ => {
+                    let choices = code.reachable(statement.expressions()).into_iter();
+                    others.extend(choices.filter_map(|it| code.operands_of(it, Op::Select)).map(|[test, _, _]| test));
+                }
+            }
+        }
+    }
+    others.retain(|&it| !code.summary(it).has_load || !code.summary(it).has_variable);
+    [leading, others].concat()
 }
 
 /// Takes the branches towards the main loop, and past all other work as if no iterations were left over.
@@ -47,7 +73,13 @@ pub(super) fn guess(code: &mut Code, region: &[Statement], main: &Loop, conditio
                 values.retain(|it, _| !assigned.contains(it));
                 current.retain(|it| code.as_variable(it).is_none_or(|it| !assigned.contains(&it)));
             }
-            StatementKind::Loop(it) if !it.tests_last => {}
+            StatementKind::Loop(it) if !it.tests_last => {
+                for &(counter, start) in it.start.as_slice() {
+                    let start = code.substitute(start, &mut current.clone());
+                    values.insert(counter, start);
+                    current.insert(code.read(counter), start);
+                }
+            }
             StatementKind::Return(_) | StatementKind::Continue if entry.is_some() => break,
             _ => return None,
         }

@@ -1,0 +1,270 @@
+//! The table of passes, in phases. Each phase leaves the tree well formed, and with an invariant of its own.
+
+#![expect(clippy::ptr_arg, reason = "every pass has one signature")]
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use reloom_ir::Op;
+use reloom_ir::tree::{Expr, Statement, StatementKind};
+
+use crate::code::{Code, assigned_in, contains};
+use crate::types::declare::{self, SharedTypes};
+use crate::types::mangling::Declared;
+use crate::types::usage::Usage;
+use crate::types::{dimensions, flags, retype};
+use crate::{algebra, branches, dead_code, library, loops, memory, polish, reroll};
+
+/// Each round of inlining undoes one level of nested choices, and real code has few.
+const MOST_INLINING_ROUNDS: usize = 8;
+
+/// What is known of source types. Only `declared` is filled before [`SOURCE`].
+pub struct Types<'a> {
+    pub declared: &'a Declared,
+    pub usages: &'a BTreeMap<Expr, Usage>,
+    pub shared: &'a SharedTypes,
+}
+
+pub struct Pass {
+    pub name: &'static str,
+    pub role: Role,
+    pub run: fn(&mut Code, &mut Vec<Statement>, &Types),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Role {
+    /// The tree cannot be printed without it, so it is never skipped.
+    Needed,
+    Optional,
+    /// `--no-reroll` skips it too.
+    Rerolls,
+}
+
+pub struct Phase {
+    pub passes: &'static [Pass],
+    /// What holds afterwards, in words.
+    pub invariant: &'static str,
+    pub holds: fn(&Code, &[Statement]) -> bool,
+}
+
+const fn pass(name: &'static str, role: Role, run: fn(&mut Code, &mut Vec<Statement>, &Types)) -> Pass {
+    Pass { name, role, run }
+}
+
+/// The phases that each function goes through alone.
+pub const ANALYSIS: [Phase; 2] = [
+    Phase {
+        passes: &[
+            pass("structure", Role::Needed, structure),
+            pass("vectors", Role::Optional, vectors),
+            pass("retype", Role::Optional, retype),
+            pass("library", Role::Optional, library),
+            pass("divisions", Role::Optional, divisions),
+        ],
+        invariant: "no loop has a header, so each sets its variables only on the way into an iteration",
+        holds: |_, statements| {
+            !contains(statements, &|kind| matches!(kind, StatementKind::Loop(it) if it.start.or(it.step).is_some()))
+        },
+    },
+    Phase {
+        passes: &[
+            pass("loops", Role::Optional, close_loops),
+            pass("pointers", Role::Optional, pointers),
+            // An outer loop's counter is found first, and an inner one's may start from it.
+            INLINE,
+            INDICES,
+            ROTATE,
+            INLINE,
+            INDICES,
+            ROTATE,
+            INLINE,
+            pass("indices", Role::Optional, |code, statements, _| code.normalize_all(statements)),
+            pass("remainders", Role::Rerolls, remainders),
+            pass("defaults", Role::Optional, |code, statements, _| branches::hoist_defaults(code, statements)),
+            pass("fragments", Role::Needed, |code, statements, _| memory::fragments::restore(code, statements)),
+            pass("reroll", Role::Rerolls, |code, statements, _| reroll::reroll(code, statements)),
+            pass("pairs", Role::Optional, |code, statements, _| memory::pairs::recover(code, statements)),
+        ],
+        invariant: "only its loop's header sets a counter",
+        holds: |_, statements| {
+            !contains(
+                statements,
+                &|kind| matches!(kind, StatementKind::Loop(it) if it.step.is_some_and(|(counter, _)| assigned_in(&it.body).contains(&counter))),
+            )
+        },
+    },
+];
+
+/// The phases that follow the choice of types, which functions that share memory make together.
+pub const SOURCE: [Phase; 2] = [
+    Phase {
+        passes: &[
+            pass("declare", Role::Needed, declare),
+            pass("narrow", Role::Optional, |code, statements, _| memory::address::narrow_indices(code, statements)),
+        ],
+        invariant: "every parameter is declared",
+        holds: |code, _| code.tree.signature.parameters.len() == code.interface.parameters.len(),
+    },
+    Phase {
+        passes: &[
+            pass("coalesce", Role::Optional, |code, statements, _| polish::coalesce::coalesce(code, statements)),
+            pass("floats", Role::Optional, |code, statements, _| polish::floats::spell(code, statements)),
+            pass("subsums", Role::Optional, subsums),
+            pass("temporaries", Role::Needed, temporaries),
+            pass("coalesce", Role::Optional, coalesce_temporaries),
+            pass("finish", Role::Needed, finish),
+        ],
+        invariant: "an assignment sets one variable",
+        holds: |_, statements| {
+            !contains(statements, &|kind| matches!(kind, StatementKind::Assign(it) if it.len() != 1))
+        },
+    },
+];
+
+const INLINE: Pass = pass("inline", Role::Optional, |code, statements, _| inline(code, statements));
+const INDICES: Pass = pass("indices", Role::Optional, indices);
+const ROTATE: Pass = pass("rotate", Role::Optional, |code, statements, _| rotate(code, statements));
+
+pub fn all() -> impl Iterator<Item = &'static Pass> {
+    ANALYSIS.iter().chain(&SOURCE).flat_map(|phase| phase.passes)
+}
+
+/// The passes, in the order in which they first run.
+pub fn names() -> &'static [&'static str] {
+    static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| {
+        let is_first = |&(at, name): &(usize, &str)| all().position(|it| it.name == name) == Some(at);
+        all().map(|it| it.name).enumerate().filter(is_first).map(|(_, name)| name).collect()
+    });
+    &NAMES
+}
+
+fn clean(code: &mut Code, statements: &mut Vec<Statement>) {
+    dead_code::remove(code, statements);
+    branches::tidy(code, statements);
+}
+
+fn structure(code: &mut Code, statements: &mut Vec<Statement>, types: &Types) {
+    memory::pointers::find(code, statements, &types.declared.parameters);
+    loops::waits::keep(code, statements);
+    clean(code, statements);
+}
+
+fn vectors(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
+    memory::vectors::split(code, statements);
+    memory::forward::forward_stores(code, statements);
+}
+
+fn retype(code: &mut Code, statements: &mut Vec<Statement>, types: &Types) {
+    retype::retype(code, statements, &|code, address| {
+        let Op::Parameter(index) = code.op_of(code.pointer_under(address)?)? else { return None };
+        declare::scalar_of(types.declared.parameters[index as usize].as_ref()?.element()?)
+    });
+}
+
+fn library(code: &mut Code, statements: &mut Vec<Statement>, types: &Types) {
+    if !code.options.exact {
+        library::recognise(code, statements);
+        clean(code, statements);
+        // A body that took its argument apart made it look like an integer.
+        retype(code, statements, types);
+    }
+}
+
+fn divisions(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
+    flags::recover(code, statements);
+    code.find_counters(statements);
+    algebra::division::restore(code, statements);
+}
+
+fn close_loops(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
+    loops::twice::count(code, statements);
+    loops::middle_exit::peel(code, statements);
+    code.find_counters(statements);
+    reroll::order_sums(code, statements);
+    loops::close::close(code, statements);
+    clean(code, statements);
+}
+
+fn pointers(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
+    memory::pointers::to_indices(code, statements);
+    memory::forward::read_back(code, statements);
+}
+
+/// Inlining empties the arms of branches, which become choices, which can be inlined.
+fn inline(code: &mut Code, statements: &mut Vec<Statement>) {
+    for _ in 0..MOST_INLINING_ROUNDS {
+        let before = branches::count(statements);
+        memory::inline::inline_except(code, statements, &Default::default());
+        branches::tidy(code, statements);
+        if branches::count(statements) == before {
+            break;
+        }
+    }
+}
+
+fn indices(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
+    code.find_counters(statements);
+    // Some magic numbers are right only over the ranges that counters now have.
+    algebra::division::restore(code, statements);
+    code.normalize_all(statements);
+    clean(code, statements);
+}
+
+fn rotate(code: &mut Code, statements: &mut Vec<Statement>) {
+    loops::rotate::rotate(code, statements);
+    loops::counters::reduce(code, statements);
+    dead_code::remove(code, statements);
+}
+
+fn remainders(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
+    reroll::remainder::merge(code, statements);
+    clean(code, statements);
+    for _ in 0..2 {
+        let before = statements.clone();
+        inline(code, statements);
+        code.find_counters(statements);
+        code.normalize_all(statements);
+        loops::restart::restart(code, statements);
+        rotate(code, statements);
+        if *statements == before {
+            return;
+        }
+    }
+    inline(code, statements);
+    code.normalize_all(statements);
+}
+
+fn declare(code: &mut Code, statements: &mut Vec<Statement>, types: &Types) {
+    let objects = declare::declare(code, statements, types.declared, types.usages, types.shared);
+    retype::retype(code, statements, &|code, address| objects.scalar_at(code, address));
+    objects.write_addresses(code, statements);
+    types.shared.keep_unread_arrays(code, statements);
+    dimensions::restore(code, statements);
+    code.algebra.keeps_addresses = true;
+    code.algebra.forget();
+}
+
+fn subsums(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
+    code.find_counters(statements);
+    polish::subsums::group(code, statements);
+}
+
+fn temporaries(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
+    branches::finish(code, statements);
+    polish::temporaries::introduce(code, statements);
+    polish::assignments::sequence(code, statements);
+}
+
+fn coalesce_temporaries(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
+    code.find_counters(statements);
+    polish::coalesce::coalesce(code, statements);
+}
+
+fn finish(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
+    polish::known::drop_settled(code, statements);
+    branches::finish(code, statements);
+    loops::rotate::form_headers(code, statements);
+    polish::facts::establish(code, statements);
+    polish::results::embed(code, statements);
+    polish::names::choose(code, statements);
+}

@@ -1,0 +1,200 @@
+//! The effects of a run. Each is named by its operands and by the earlier ones that it may not be moved past, so two
+//! runs with the same names did the same, in whatever order.
+
+use reloom_ir::tree::{Expr, Statement};
+use reloom_ir::{Access, Effect, Sign, Type};
+
+use super::value::Key;
+use super::{Mode, Proved, Prover, State, Widths, require};
+use crate::algebra::{Linear, Range};
+use crate::memory::alias::Clobber;
+
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct EventKey {
+    /// `None` stands for whatever some iterations of a loop wrote.
+    effect: Option<Effect>,
+    operands: Vec<Linear>,
+    guards: Vec<Linear>,
+    follows: Vec<u32>,
+}
+
+#[derive(Clone)]
+pub(super) struct Event {
+    name: u32,
+    clobber: Option<Clobber>,
+    stored: Option<Box<Stored>>,
+}
+
+/// What a plain store left.
+#[derive(Clone)]
+struct Stored {
+    access: Access,
+    address: Linear,
+    value: Linear,
+    guards: Vec<Linear>,
+}
+
+impl State {
+    pub(super) fn effects(&self) -> Vec<u32> {
+        let mut names: Vec<u32> = self.history.iter().map(|it| it.name).collect();
+        names.sort_unstable();
+        names
+    }
+}
+
+impl Prover<'_, '_> {
+    /// Records an effect, and gives its name.
+    pub(super) fn perform(&mut self, statement: &Statement, effect: &Effect, operands: &[Expr]) -> Proved<u32> {
+        let mut values: Vec<Linear> = operands.iter().map(|&it| self.value(it)).collect::<Proved<_>>()?;
+        for ((access, _), value) in effect.addresses().into_iter().zip(&mut values) {
+            *value = self.address(value, access);
+        }
+        let mut guards = self.guards.clone();
+        guards.sort_unstable();
+        guards.dedup();
+        let (effect, follows, stored) = match *effect {
+            Effect::Store(access) if !access.is_strong() => {
+                let stored =
+                    Stored { access, address: values[0].clone(), value: values[1].clone(), guards: guards.clone() };
+                let (follows, _) = self.writers(access, operands[0], &values[0]);
+                (Effect::Store(Access { ty: access.ty.as_integer(), ..access }), follows, Some(Box::new(stored)))
+            }
+            _ => (effect.clone(), self.state.effects(), None),
+        };
+        let name = self.name(EventKey { effect: Some(effect), operands: values, guards, follows });
+        self.state.history.push(Event { name, clobber: self.source.clobber(statement), stored });
+        Ok(name)
+    }
+
+    fn name(&mut self, key: EventKey) -> u32 {
+        let next = self.events.len() as u32;
+        *self.events.entry(key).or_insert(next)
+    }
+
+    /// Events that stand for any number of runs of the statements.
+    pub(super) fn unknown_effects(&mut self, statements: &[Statement]) -> Vec<Event> {
+        let each = |clobber: Clobber| {
+            let follows = vec![self.events.len() as u32];
+            let key = EventKey { effect: None, operands: Vec::new(), guards: Vec::new(), follows };
+            let next = self.events.len() as u32;
+            Event { name: *self.events.entry(key).or_insert(next), clobber: Some(clobber), stored: None }
+        };
+        self.source.clobbers(statements).into_iter().map(each).collect()
+    }
+
+    pub(super) fn load(&mut self, access: Access, place: Expr, address: &Linear) -> Proved<Linear> {
+        let address = self.address(address, access);
+        let (writers, stored) = self.writers(access, place, &address);
+        if let Some(value) = stored {
+            return Ok(value);
+        }
+        // The size goes above the address's own bits.
+        let key = address.clone().shifted(i128::from(access.bytes()) << 64);
+        self.risk(&key)?;
+        let shape = access.bytes() << 8 | u32::from(access.lanes) << 4 | access.space as u32;
+        Ok(self.symbol(Key::Memory(shape, address, writers), access.ty, None))
+    }
+
+    /// Notes a load or a division, which could fault. The plain loop may make only those that the unrolled code does.
+    pub(super) fn risk(&mut self, what: &Linear) -> Proved {
+        if self.mode == Mode::Hint {
+            return Ok(());
+        }
+        let is_risked = self.is_risked(what, &self.guards);
+        self.certain.extend((!self.guards.is_empty()).then(|| what.clone()));
+        if !is_risked && self.follower.is_some() {
+            self.case.risked.entry(what.clone()).or_default().push(self.guards.clone());
+        } else if !is_risked && !self.is_checked {
+            self.owed.push((what.clone(), self.guards.clone()));
+        }
+        require(is_risked || !self.is_checked, "one loop would load from somewhere else")
+    }
+
+    /// What both arms of a branch risk is risked whichever way it goes. The arms' entries start at these two marks.
+    pub(super) fn join_risks(&mut self, [first, second]: [usize; 2]) -> Proved {
+        let (otherwise, mut both) = (self.certain.split_off(second), self.certain.split_off(first));
+        both.retain(|it| otherwise.contains(it));
+        both.iter().try_for_each(|it| self.risk(it))
+    }
+
+    pub(super) fn is_risked(&self, what: &Linear, guards: &[Linear]) -> bool {
+        self.case.risked.get(what).is_some_and(|all| all.iter().any(|own| own.iter().all(|it| guards.contains(it))))
+    }
+
+    /// The effects that may have written at an address, and what is there if that is certain.
+    fn writers(&mut self, access: Access, place: Expr, address: &Linear) -> (Vec<u32>, Option<Linear>) {
+        if self.state.history.is_empty() {
+            return (Vec::new(), None);
+        }
+        let (place, ty, mut names) = (self.source.place(access, place), access.space.address_type(), Vec::new());
+        let mut value = None;
+        for event in self.state.history.iter().rev() {
+            if !event.clobber.as_ref().is_some_and(|it| self.source.changes(it, &place)) {
+                continue;
+            }
+            let stored = event.stored.as_deref().filter(|it| it.access.space.address_type() == ty);
+            if let Some(stored) = stored {
+                let distance = self.terms.modulo(&address.clone().minus(&stored.address), Type::I32).as_constant();
+                if distance.is_some_and(|it| it >= stored.access.bytes().into() || -it >= access.bytes().into()) {
+                    continue;
+                }
+            }
+            names.push(event.name);
+            let covers = |it: &&Stored| {
+                (&it.address, it.access.bytes(), it.access.lanes) == (address, access.bytes(), access.lanes)
+                    && it.guards.iter().all(|guard| self.guards.contains(guard))
+            };
+            if let Some(stored) = stored.filter(covers) {
+                value = (names.len() == 1).then(|| stored.value.clone());
+                break;
+            }
+        }
+        names.sort_unstable();
+        (names, value)
+    }
+
+    /// The normal form of an address, with what the promise says of the unrolled code's indices.
+    fn address(&mut self, address: &Linear, access: Access) -> Linear {
+        let mut normal = address.clone();
+        match self.mode {
+            Mode::Hint => return self.terms.modulo(address, Type::I32),
+            Mode::RunAhead { .. } => return normal,
+            Mode::Remainder if self.source.options.exact => return normal,
+            Mode::Remainder => {}
+        }
+        for &(atom, factor) in &address.terms {
+            if let Some((word, _)) = self.terms.as_wrapped(atom).filter(|_| self.plain_indices.contains(&atom)) {
+                let value = self.terms.sum(word);
+                if !self.is_checked {
+                    self.case.indices.insert(value.without_constant());
+                }
+                if self.follower.is_some()
+                    && self.guards.is_empty()
+                    && self.case.known.mentions(atom)
+                    && self.terms.true_value(atom).is_some_and(|it| self.terms.range_of_sum(&it).low >= 0)
+                {
+                    self.case.known.assume_bound(&mut self.terms, Linear::atom(atom));
+                }
+                if self.case.indices.contains(&value.without_constant()) {
+                    normal = normal.plus(&Linear::atom(atom), -factor).plus(&value, factor);
+                }
+            } else if let Some((word, Sign::Unsigned)) = self.terms.as_wrapped(atom)
+                && self.widths == Widths::Long
+                && self.terms.ty(word) == Type::I32
+                && let value = self.terms.sum(word)
+                && self.terms.is_plain_index(&value)
+            {
+                normal = normal.plus(&Linear::atom(atom), -factor).plus(&value, factor);
+            } else if let Some((word, Sign::Unsigned)) = self.terms.as_wrapped(atom)
+                && factor > 0
+                && let moved @ 1.. = normal.constant / factor
+                && Range::just(moved).is_small()
+            {
+                let word = self.terms.sum(word).shifted(moved);
+                let index = self.terms.wrapped(&word, Type::I32, Sign::Unsigned);
+                normal = normal.plus(&Linear::atom(atom).shifted(moved), -factor).plus(&index, factor);
+            }
+        }
+        normal.wrapped(access.space.address_type())
+    }
+}
