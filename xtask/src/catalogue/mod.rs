@@ -16,7 +16,7 @@ use reloom_library::probe::{self, Unusable};
 use reloom_toolchain::NVCC;
 
 const CATALOGUE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/reloom-library/catalogue.txt");
-const ARCHITECTURES: &str = "sm_75,sm_80,sm_86,sm_89,sm_90,sm_100,sm_120";
+const ARCHITECTURES: &str = "sm_75,sm_80,sm_86,sm_89,sm_90,sm_100,sm_120,sm_75:sm_120";
 /// The default, and what changes a body. `-use_fast_math` implies some of these, and calls the intrinsics.
 const FLAGS: &[&[&str]] = &[&[], &["-ftz=true"], &["-prec-div=false", "-prec-sqrt=false"], &["-fmad=false"]];
 
@@ -25,7 +25,7 @@ pub struct Options {
     /// The compiler of another toolkit. Its cubins are still read with the installed nvdisasm.
     #[arg(long)]
     nvcc: Option<PathBuf>,
-    /// Those that the compiler lacks are passed over
+    /// Those that the compiler lacks are passed over. `A:B` assembles the PTX of A for B, as a driver would.
     #[arg(long, value_delimiter = ',', default_value = ARCHITECTURES)]
     arch: Vec<String>,
     /// Drop what the catalogue has, which is of no use once the normal form or a reader has changed
@@ -48,7 +48,8 @@ pub fn run(options: &Options) -> Result<()> {
     let folder = options.cache.as_deref().unwrap_or(scratch.path());
     fs::create_dir_all(folder)?;
     let supported = String::from_utf8(output(Command::new(&nvcc).arg("--list-gpu-code"))?)?;
-    let architectures = options.arch.iter().filter(|&name| supported.lines().any(|it| it == name));
+    let architectures =
+        options.arch.iter().filter(|names| names.split(':').all(|name| supported.lines().any(|it| it == name)));
     let builds: Vec<Build> = architectures
         .flat_map(|architecture| FLAGS.iter().map(move |flags| Build { architecture, flags, folder }))
         .collect();
@@ -72,7 +73,7 @@ impl Build<'_> {
     }
 
     fn file(&self, extension: &str) -> PathBuf {
-        self.folder.join(format!("{}.{extension}", self.title().replace([' ', '='], "")))
+        self.folder.join(format!("{}.{extension}", self.title().replace([' ', '=', ':'], "")))
     }
 
     fn probes(&self) -> Vec<Probe> {
@@ -88,9 +89,11 @@ impl Build<'_> {
             fs::remove_file(&listing)?;
         }
         fs::write(self.file("cu"), source)?;
-        for (from, to) in [("cu", "ptx"), ("ptx", "cubin")] {
+        let (virtual_name, real_name) =
+            self.architecture.split_once(':').unwrap_or((self.architecture, self.architecture));
+        for (from, to, architecture) in [("cu", "ptx", virtual_name), ("ptx", "cubin", real_name)] {
             let mut command = Command::new(nvcc);
-            command.args([format!("-{to}"), format!("-arch={}", self.architecture)]).args(self.flags);
+            command.args([format!("-{to}"), format!("-arch={architecture}")]).args(self.flags);
             output(command.arg(self.file(from)).arg("-o").arg(self.file(to)))?;
         }
         Ok(fs::write(listing, reloom_toolchain::disassemble(&fs::read(self.file("cubin"))?, &[])?)?)
