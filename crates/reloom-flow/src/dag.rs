@@ -4,7 +4,8 @@ use std::cell::RefCell;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 use reloom_ir::graph::Block;
-use reloom_ir::{Approximation, Axis, Builtin, Op, Relation, Sign, Space, Symbol, Type};
+use reloom_ir::{Approximation, Op, Relation, Sign, Space, Symbol, Type};
+use reloom_rules::Level;
 use rustc_hash::FxHashMap;
 
 use crate::polynomial::Polynomials;
@@ -215,26 +216,9 @@ impl Dag {
     }
 
     fn bits_of(&self, node: &Node) -> u64 {
-        let bits = |index: usize| self.possible_bits(node.slots[index]);
-        let count = || self.constant_of(node.slots[1]).map(|count| count as u32);
-        let up_to = |most: Option<u64>| most.map_or(u64::MAX, |most| u64::MAX.unbounded_shr(most.leading_zeros()));
-        let is_positive = || bits(0) <= node.from.mask() >> 1;
-        let possible = match node.kind {
-            Kind::Op(Op::Constant(bits)) => bits,
-            Kind::Op(Op::Builtin(builtin)) => builtin_limit(builtin).map_or(u64::MAX, |it| up_to(Some(it))),
-            Kind::Op(Op::And) => bits(0) & bits(1),
-            Kind::Op(Op::Or | Op::Xor) => bits(0) | bits(1),
-            Kind::Op(Op::Add) => up_to(bits(0).checked_add(bits(1))),
-            Kind::Op(Op::Mul) => up_to(bits(0).checked_mul(bits(1))),
-            Kind::Op(Op::Select) => bits(1) | bits(2),
-            Kind::Op(Op::Truncate | Op::Extend(Sign::Unsigned)) => bits(0),
-            Kind::Op(Op::Shl) => count().map_or(u64::MAX, |count| bits(0).unbounded_shl(count)),
-            Kind::Op(Op::Shr(sign)) if sign == Sign::Unsigned || is_positive() => {
-                count().map_or(up_to(Some(bits(0))), |count| bits(0).unbounded_shr(count))
-            }
-            _ => u64::MAX,
-        };
-        possible & node.ty.mask()
+        let Kind::Op(op) = node.kind else { return node.ty.mask() };
+        let count = node.operands().get(1).and_then(|&it| self.constant_of(it));
+        reloom_rules::possible_bits(op, node.ty, node.from, count, |at| self.possible_bits(node.slots[at]))
     }
 
     pub fn constant_of(&self, id: Id) -> Option<u64> {
@@ -381,15 +365,28 @@ impl Dag {
     }
 }
 
-/// The most that a builtin can be.
-fn builtin_limit(builtin: Builtin) -> Option<u64> {
-    match builtin {
-        Builtin::Lane => Some(31),
-        Builtin::ThreadIndex(Axis::Z) => Some(63),
-        Builtin::ThreadIndex(_) => Some(1023),
-        Builtin::BlockSize(_) => Some(1024),
-        Builtin::BlockIndex(Axis::X) | Builtin::GridSize(Axis::X) => Some(i32::MAX as u64),
-        Builtin::BlockIndex(_) | Builtin::GridSize(_) => Some(65535),
-        Builtin::DynamicSharedSize => None,
+/// A value is only its bits, so the rules see every float as an integer.
+impl reloom_rules::Dag for Dag {
+    type Value = Id;
+    const LEVEL: Level = Level::Machine;
+
+    fn ty(&self, id: Id) -> Type {
+        self.width(id)
+    }
+
+    fn op(&self, id: Id) -> Option<Op> {
+        if let Kind::Op(op) = self[id].kind { Some(op) } else { None }
+    }
+
+    fn operands(&self, id: Id) -> &[Id] {
+        self[id].operands()
+    }
+
+    fn possible_bits(&self, id: Id) -> u64 {
+        self.entries[id].possible_bits
+    }
+
+    fn make(&mut self, op: Op, ty: Type, operands: &[Id]) -> Id {
+        Dag::make(self, Kind::Op(op), ty, operands)
     }
 }

@@ -69,6 +69,7 @@ impl Lines {
     }
 
     /// The earliest line, or 0 if there is none.
+    #[inline]
     pub fn first(&self) -> u32 {
         self.0.first().copied().unwrap_or(0)
     }

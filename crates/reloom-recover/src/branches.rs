@@ -1,10 +1,11 @@
 //! Tidies branches: `?:` for a choice of one value, `&&` for nested tests, and no `else` after a jump.
 
+use reloom_analysis::{
+    Code, MAX_DEPTH, Substitution, assigned_in, branch, expressions_in, falls_through, for_each_list, has_jump,
+};
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
 use reloom_ir::{Lines, Op};
 use rustc_hash::FxHashSet;
-
-use crate::code::{Code, MAX_DEPTH, assigned_in, branch, falls_through, for_each_list};
 
 /// A kernel that ends in an `if` around more statements than this reads better with an early `return`.
 const LONGEST_GUARDED_TAIL: usize = 4;
@@ -76,7 +77,7 @@ impl Tidier<'_, '_> {
     fn branch(mut self, mut condition: Expr, mut then: Vec<Statement>, mut otherwise: Vec<Statement>) {
         if let Some(holds) = self.code.as_bits(condition) {
             let (taken, skipped) = if holds == 1 { (then, otherwise) } else { (otherwise, then) };
-            self.code.ledger.retire(&skipped);
+            self.code.log.ledger.retire(&skipped);
             return self.out.extend(taken);
         }
         if self.makes_selects
@@ -237,8 +238,7 @@ fn take_defaults(
     let defaults = sole_assignment(otherwise).filter(|it| !it.is_empty())?.to_vec();
     let (last, work) = then.split_last_mut()?;
     let targets: FxHashSet<Variable> = defaults.iter().map(|it| it.0).collect();
-    let read =
-        code.variables_in(crate::code::expressions_in(work).into_iter().chain(last.expressions()).chain([condition]));
+    let read = code.variables_in(expressions_in(work).into_iter().chain(last.expressions()).chain([condition]));
     let (StatementKind::Assign(updates), changed) = (&mut last.kind, assigned_in(work)) else { return None };
     // What the other arm would compute anyway may be computed first.
     let is_free = |&(variable, value): &(Variable, Expr)| {
@@ -249,7 +249,7 @@ fn take_defaults(
         })
     };
     let is_untouched = targets.iter().all(|it| !read.contains(it) && !changed.contains(it));
-    if !is_untouched || crate::code::has_jump(work) || !defaults.iter().all(is_free) {
+    if !is_untouched || has_jump(work) || !defaults.iter().all(is_free) {
         return None;
     }
     for (variable, update) in updates.iter_mut() {
@@ -257,10 +257,10 @@ fn take_defaults(
             defaults.iter().find(|it| it.0 == *variable && work.is_empty() && is_guarded_update(code, *update, it.1));
         if let Some(&(_, default)) = default {
             let total = code.read(*variable);
-            code.totals.insert(*variable);
+            code.hints.totals.insert(*variable);
             *update = match code.as_bits(default) {
                 Some(_) => crate::reroll::replace_start(code, *update, default, total),
-                None => code.substitute(*update, &mut crate::code::Substitution::from_iter([(default, total)])),
+                None => code.substitute(*update, &mut Substitution::from_iter([(default, total)])),
             };
         }
     }

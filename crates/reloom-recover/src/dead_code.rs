@@ -1,11 +1,9 @@
 //! Removes what has no effect: unread assignments, stores to local memory that nothing reads, and the branches and
 //! loops that only served them.
 
+use reloom_analysis::{Code, ExprSet};
 use reloom_ir::tree::{Expr, Statement, StatementKind};
 use reloom_ir::{Effect, Op, Symbol};
-
-use crate::code::Code;
-use crate::expr_map::ExprSet;
 
 /// A loop that may not end has an effect by now: see [`crate::loops::waits`].
 pub fn remove(code: &mut Code, statements: &mut Vec<Statement>) {
@@ -96,14 +94,14 @@ impl<'a, 'm> Liveness<'a, 'm> {
                     results.clear();
                 }
                 if self.sweeps && !acts && !is_read {
-                    self.code.ledger.retire(std::slice::from_ref(statement));
+                    self.code.log.ledger.retire(std::slice::from_ref(statement));
                 }
                 acts || is_read
             }
             StatementKind::Loop(it) => {
                 let matters = self.has_effect(&it.body) || it.step.is_some_and(|it| self.is_read(it.0));
                 if self.sweeps && !matters {
-                    self.code.ledger.retire(&it.body);
+                    self.code.log.ledger.retire(&it.body);
                 }
                 if matters {
                     self.need(it.condition.into_iter().chain(it.step.map(|it| it.1)));

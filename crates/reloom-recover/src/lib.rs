@@ -1,21 +1,15 @@
 //! Undoes the compiler: from a graph to a tree that reads like source.
 
-mod algebra;
 mod branches;
-mod build;
-mod code;
 mod dead_code;
-mod expr_map;
 mod flow;
-mod ledger;
-mod library;
+mod idioms;
 mod loops;
 mod memory;
 mod origins;
 mod passes;
 mod pipeline;
 mod polish;
-mod remarks;
 mod reroll;
 mod symbolic;
 mod types;
@@ -26,27 +20,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 pub use passes::names as passes;
 pub use pipeline::run_passes;
 use rayon::prelude::*;
+use reloom_analysis::Code;
+pub use reloom_analysis::Options;
 use reloom_ir::graph;
 use reloom_ir::tree::{self, Program};
 use reloom_ir::{Body, Diagnostic, FunctionId, Interface, Symbol};
 use reloom_library::{Counts, Rewritten};
 
-use crate::code::Code;
 use crate::pipeline::{Finished, Recovery};
 use crate::types::declare::SharedUsage;
-
-#[derive(Clone, Debug, Default)]
-pub struct Options {
-    /// Take no liberty: the result is the same bit for bit on every input.
-    pub exact: bool,
-    pub no_reroll: bool,
-    /// Names from [`passes`] to leave out.
-    pub skip: Vec<String>,
-    /// A name from [`passes`] after which to dump each function.
-    pub dump_after: Option<String>,
-    /// Fill [`Recovered::remarks`].
-    pub explain: bool,
-}
 
 #[derive(Default)]
 pub struct Recovered {

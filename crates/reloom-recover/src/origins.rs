@@ -1,13 +1,12 @@
 //! Keeps the input lines of unrolled copies that are dropped in favour of a plain loop.
 
+use reloom_analysis::{Code, expressions_in};
 use reloom_ir::Lines;
 use reloom_ir::tree::{Statement, StatementKind};
 
-use crate::code::{Code, expressions_in};
-
 /// The copies' effects come in the loop's order. A float goes to its like, if the loop has just one.
 pub fn absorb(code: &mut Code, copies: &[Statement], kept: &mut [Statement]) {
-    code.ledger.retire(copies);
+    code.log.ledger.retire(copies);
     let effects = |statements: &[Statement]| {
         let mut found: Vec<Lines> = Vec::new();
         Statement::walk(statements, &mut |it| found.extend(is_effect(it).then(|| it.lines.clone())));

@@ -5,15 +5,15 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+use reloom_analysis::{Code, assigned_in, contains};
 use reloom_ir::Op;
 use reloom_ir::tree::{Expr, Statement, StatementKind};
 
-use crate::code::{Code, assigned_in, contains};
 use crate::types::declare::{self, SharedTypes};
 use crate::types::mangling::Declared;
 use crate::types::usage::Usage;
 use crate::types::{dimensions, flags, retype};
-use crate::{algebra, branches, dead_code, library, loops, memory, polish, reroll};
+use crate::{branches, dead_code, idioms, loops, memory, polish, reroll};
 
 /// Each round of inlining undoes one level of nested choices, and real code has few.
 const MOST_INLINING_ROUNDS: usize = 8;
@@ -100,7 +100,7 @@ pub const SOURCE: [Phase; 2] = [
     Phase {
         passes: &[
             pass("declare", Role::Needed, declare),
-            pass("narrow", Role::Optional, |code, statements, _| memory::address::narrow_indices(code, statements)),
+            pass("narrow", Role::Optional, |code, statements, _| memory::narrow::narrow_indices(code, statements)),
         ],
         invariant: "every parameter is declared",
         holds: |code, _| code.tree.signature.parameters.len() == code.interface.parameters.len(),
@@ -163,7 +163,7 @@ fn retype(code: &mut Code, statements: &mut Vec<Statement>, types: &Types) {
 
 fn library(code: &mut Code, statements: &mut Vec<Statement>, types: &Types) {
     if !code.options.exact {
-        library::recognise(code, statements);
+        idioms::intrinsics::restore(code, statements);
         clean(code, statements);
         // A body that took its argument apart made it look like an integer.
         retype(code, statements, types);
@@ -173,7 +173,7 @@ fn library(code: &mut Code, statements: &mut Vec<Statement>, types: &Types) {
 fn divisions(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
     flags::recover(code, statements);
     code.find_counters(statements);
-    algebra::division::restore(code, statements);
+    idioms::division::restore(code, statements);
 }
 
 fn close_loops(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
@@ -205,7 +205,7 @@ fn inline(code: &mut Code, statements: &mut Vec<Statement>) {
 fn indices(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
     code.find_counters(statements);
     // Some magic numbers are right only over the ranges that counters now have.
-    algebra::division::restore(code, statements);
+    idioms::division::restore(code, statements);
     code.normalize_all(statements);
     clean(code, statements);
 }
@@ -240,8 +240,7 @@ fn declare(code: &mut Code, statements: &mut Vec<Statement>, types: &Types) {
     objects.write_addresses(code, statements);
     types.shared.keep_unread_arrays(code, statements);
     dimensions::restore(code, statements);
-    code.algebra.keeps_addresses = true;
-    code.algebra.forget();
+    code.keep_addresses();
 }
 
 fn subsums(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::mem::{swap, take};
 
+use reloom_analysis::{Code, Ledger};
 use reloom_ir::graph::{self, Graph};
 use reloom_ir::tree::{self, Expr, Statement, Tree};
 use reloom_ir::{Diagnostic, Interface};
 
-use crate::code::Code;
-use crate::ledger::Ledger;
 use crate::passes::{self, ANALYSIS, Pass, Phase, Role, SOURCE, Types};
 use crate::types::declare::SharedTypes;
 use crate::types::mangling::{self, Declared};
@@ -39,12 +38,12 @@ impl<'m> Recovery<'m> {
 
     /// Everything up to the choice of types, which functions that share memory make together.
     pub fn analyse(mut code: Code<'m>, graph: &Graph) -> Result<Self, Diagnostic> {
-        code.ledger = Ledger::of(graph);
+        code.log.ledger = Ledger::of(graph);
         let statements = flow::to_statements(&mut code, graph)?;
         let mut this = Self::new(code, statements);
         this.run_phases(&ANALYSIS, &SharedTypes::default())?;
         this.usages = usage::survey(&mut this.code, &this.statements);
-        this.code.algebra.forget();
+        this.code.shrink();
         Ok(this)
     }
 
@@ -54,10 +53,10 @@ impl<'m> Recovery<'m> {
         let mut remarks = Vec::new();
         if self.code.options.explain {
             polish::leftovers::remark_on(&mut self.code, &self.statements);
-            remarks = self.code.remarks.diagnostics();
+            remarks = self.code.log.remarks.diagnostics();
         }
         let tree = Tree { statements: self.statements, ..self.code.tree };
-        Ok(Finished { tree, statistics: self.code.statistics, remarks, dump: self.dump })
+        Ok(Finished { tree, statistics: self.code.log.statistics, remarks, dump: self.dump })
     }
 
     /// A release build verifies only the finished tree.
@@ -104,7 +103,7 @@ impl<'m> Recovery<'m> {
     fn verify(&mut self) -> Result<(), Diagnostic> {
         let verified = self.as_tree(|code| {
             tree::verify(code.module, code.interface, &code.tree)?;
-            code.ledger.verify(&code.tree.statements)
+            code.log.ledger.verify(&code.tree.statements)
         });
         verified.map_err(|fault| self.bug(fault))
     }

@@ -1,7 +1,10 @@
-//! Peephole rules as data. [`simplify`] applies them to any DAG, and a test has a solver prove the very same data.
+//! What is known of operations, for any DAG: peephole rules, ranges and known bits.
+//!
+//! The rules are data. [`simplify`] applies them, and a test has a solver prove the very same data.
 //!
 //! A rule is listed once for each type that it is used at. Of those that match a node, the first wins.
 
+mod domain;
 mod table;
 mod term;
 
@@ -9,40 +12,48 @@ use std::sync::LazyLock;
 
 use reloom_ir::{Op, Type, eval};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
+pub use crate::domain::{Range, possible_bits};
 pub use crate::table::rules;
 use crate::term::SLOTS;
-pub use crate::term::{Form, Rule, Shape, Term};
+pub use crate::term::{Form, Level, Rule, Shape, Term};
 
 /// A hash-consed graph of values.
 pub trait Dag {
     type Value: Copy + Eq;
+    const LEVEL: Level;
 
     fn ty(&self, value: Self::Value) -> Type;
     /// Nothing for a value that no pure operation makes, such as a load.
     fn op(&self, value: Self::Value) -> Option<Op>;
     fn operands(&self, value: Self::Value) -> &[Self::Value];
-    /// About how many tokens it prints as.
-    fn size(&self, value: Self::Value) -> u32;
+    /// About how many tokens it prints as, if it is ever printed.
+    fn size(&self, _: Self::Value) -> u32 {
+        1
+    }
+    fn possible_bits(&self, value: Self::Value) -> u64;
     /// Simplifies the node, and interns what is left.
     fn make(&mut self, op: Op, ty: Type, operands: &[Self::Value]) -> Self::Value;
 }
 
 /// By the operation at the root, its type and its first operand's.
-type Index = FxHashMap<(Op, Type, Type), Vec<Rule>>;
+type Index = FxHashMap<(Level, Op, Type, Type), Vec<Rule>>;
 
 static INDEX: LazyLock<Index> = LazyLock::new(|| {
     let mut index = Index::default();
     for rule in rules() {
         let Form::Apply(op, [first, ..]) = rule.pattern.form else { unreachable!("a pattern has operands") };
-        index.entry((op, rule.pattern.ty, first.ty)).or_default().push(rule);
+        rule.levels
+            .iter()
+            .for_each(|&level| index.entry((level, op, rule.pattern.ty, first.ty)).or_default().push(rule));
     }
     index
 });
 
 /// A simpler value that equals the node, if a rule gives one.
 pub fn simplify<D: Dag>(dag: &mut D, op: Op, ty: Type, operands: &[D::Value]) -> Option<D::Value> {
-    let rules = INDEX.get(&(op, ty, dag.ty(*operands.first()?)))?;
+    let rules = INDEX.get(&(D::LEVEL, op, ty, dag.ty(*operands.first()?)))?;
     rules.iter().find_map(|rule| {
         let mut bindings = Bindings([None; SLOTS]);
         let applies = bindings.match_all(dag, rule.pattern.operands(), operands) && bindings.satisfy(dag, rule);
@@ -61,6 +72,7 @@ impl<V: Copy + Eq> Bindings<V> {
                     && dag.ty(value) == term.ty
                     && self.match_all(dag, operands, dag.operands(value))
             }
+            Form::PossibleBits(_) => false,
             Form::Constant(_) if !matches!(dag.op(value), Some(Op::Constant(_))) => false,
             Form::Any(slot) | Form::Constant(slot) => {
                 *self.0[slot].get_or_insert(value) == value && dag.ty(value) == term.ty
@@ -80,6 +92,7 @@ impl<V: Copy + Eq> Bindings<V> {
     fn evaluate(&self, dag: &impl Dag<Value = V>, term: Term) -> Option<u64> {
         let (op, operands) = match term.form {
             Form::Any(_) => return None,
+            Form::PossibleBits(slot) => return Some(dag.possible_bits(self.0[slot]?)),
             Form::Constant(slot) => (dag.op(self.0[slot]?)?, &[][..]),
             Form::Apply(Op::Undefined, _) => return None,
             Form::Apply(op, operands) => (op, operands),
@@ -95,8 +108,9 @@ impl<V: Copy + Eq> Bindings<V> {
         match (term.form, self.evaluate(dag, term)) {
             (Form::Any(slot) | Form::Constant(slot), _) => self.0[slot].expect("a rule's pattern binds its variables"),
             (_, Some(bits)) => dag.make(Op::Constant(bits), term.ty, &[]),
+            (Form::PossibleBits(_), None) => unreachable!("a rule's pattern binds its variables"),
             (Form::Apply(op, operands), None) => {
-                let operands: Vec<V> = operands.iter().map(|&it| self.build(dag, it)).collect();
+                let operands: SmallVec<[V; 3]> = operands.iter().map(|&it| self.build(dag, it)).collect();
                 dag.make(op, term.ty, &operands)
             }
         }

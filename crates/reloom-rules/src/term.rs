@@ -20,6 +20,8 @@ pub enum Form {
     Any(usize),
     /// A variable that matches only constants.
     Constant(usize),
+    /// The bits that may be set in what a variable has matched. It is a constant, for conditions.
+    PossibleBits(usize),
     Apply(Op, &'static [Term]),
 }
 
@@ -30,8 +32,20 @@ pub struct Shape {
     pub size: u32,
 }
 
+/// What a DAG holds.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Level {
+    /// Recovery's expressions, which are to read as source.
+    Source,
+    /// The values of machine code, in which a reader has yet to find the back end's idioms.
+    Machine,
+}
+
+#[derive(Clone, Copy)]
 pub struct Rule {
     pub name: &'static str,
+    /// Where it applies.
+    pub levels: &'static [Level],
     pub pattern: Term,
     pub result: Term,
     /// A test of the pattern's constants.
@@ -43,6 +57,12 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// It applies to machine code too.
+    pub(crate) fn everywhere(&mut self) -> &mut Self {
+        self.levels = &[Level::Source, Level::Machine];
+        self
+    }
+
     pub(crate) fn when(&mut self, condition: Term) {
         self.condition = Some(condition);
     }
@@ -84,6 +104,16 @@ pub(crate) fn literal(ty: Type, bits: impl Into<u64>) -> Term {
 impl Term {
     pub fn operands(&self) -> &'static [Term] {
         if let Form::Apply(_, operands) = self.form { operands } else { &[] }
+    }
+
+    pub(crate) fn possible_bits(self) -> Term {
+        let Form::Any(slot) = self.form else { unreachable!("only a variable has known bits") };
+        Term { form: Form::PossibleBits(slot), ..self }
+    }
+
+    /// Whether it has none of a constant's bits.
+    pub(crate) fn lacks(self, bits: Term) -> Term {
+        (self.possible_bits() & bits).is(Relation::Eq, 0u8)
     }
 
     pub(crate) fn unary(self, op: Op) -> Term {

@@ -64,6 +64,11 @@ fn translate(op: Op, ty: Type, from: Type, operands: &[String]) -> String {
         Op::Select => format!("(ite (= {a} #b1) {b} {c})"),
         Op::Extend(sign) => resize(a, width, ty.bits(), sign),
         Op::Truncate | Op::Bitcast => resize(a, width, ty.bits(), Sign::Unsigned),
+        Op::FunnelLeft | Op::FunnelRight => {
+            let (name, top) = if op == Op::FunnelLeft { ("bvshl", 63) } else { ("bvlshr", 31) };
+            let count = resize(&resize(c, 32, 5, Sign::Unsigned), 5, 64, Sign::Unsigned);
+            format!("((_ extract {top} {}) ({name} (concat {b} {a}) {count}))", top - 31)
+        }
         Op::Pack => format!("(concat {b} {a})"),
         Op::FNeg => format!("(bvxor {a} {})", bits(ty, top)),
         Op::FAbs => format!("(bvand {a} {})", bits(ty, top - 1)),
@@ -97,6 +102,8 @@ fn formula(term: Term, variables: &mut BTreeMap<usize, Type>) -> String {
             assert_eq!(*variables.entry(slot).or_insert(term.ty), term.ty, "a variable has two types");
             format!("v{slot}")
         }
+        // Any mask that covers the value's bits.
+        Form::PossibleBits(slot) => format!("(bvor v{slot} m{slot})"),
         Form::Apply(op, operands) => {
             let types: Vec<Type> = operands.iter().map(|it| it.ty).collect();
             assert!(op == Op::Bitcast || op.accepts(term.ty, &types), "{term:?} is ill-typed");
@@ -116,7 +123,10 @@ fn counterexample(rule: &Rule) -> String {
     claims.extend(rule.condition.map(|it| format!("(assert (= {} #b1))", of(it))));
     claims.extend(rule.equal.map(|[a, b]| format!("(assert (= {} {}))", of(a), of(b))));
     assert_eq!(variables, bound, "`{}` uses a variable that its pattern lacks", rule.name);
-    let declarations = variables.iter().map(|(slot, ty)| format!("(declare-const v{slot} (_ BitVec {}))", ty.bits()));
+    let declare = |(slot, ty): (&usize, &Type)| {
+        ['v', 'm'].map(|it| format!("(declare-const {it}{slot} (_ BitVec {}))", ty.bits()))
+    };
+    let declarations = variables.iter().flat_map(declare);
     declarations.chain(claims).collect()
 }
 

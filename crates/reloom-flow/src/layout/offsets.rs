@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use reloom_ir::{Builtin, Op, Relation, Sign, Space, Symbol, Type};
+use reloom_ir::{LaunchBounds, Op, Relation, Sign, Space, Symbol, Type};
+use reloom_rules::Range as Interval;
 use rustc_hash::FxHashMap;
 
 use crate::{Dag, Flow, Id, Kind};
@@ -28,10 +29,6 @@ pub struct Bounds {
 }
 
 impl Bounds {
-    fn of(ends: &[i64]) -> Option<Self> {
-        Some(Self { least: *ends.iter().min()?, most: *ends.iter().max()? })
-    }
-
     pub fn is_apart_from(self, other: Self) -> bool {
         self.most < other.least || other.most < self.least
     }
@@ -66,35 +63,28 @@ impl<'a> Offsets<'a> {
         let fits = |it: &Bounds| i32::try_from(it.least).is_ok() && i32::try_from(it.most).is_ok();
         let derived = (self.depth < MAX_DEPTH).then(|| self.derive_range(id)).flatten().filter(fits);
         self.depth -= 1;
-        let range =
-            derived.or(i32::try_from(self.flow.dag.possible_bits(id)).ok().and_then(|it| Bounds::of(&[0, it.into()])));
+        let by_bits =
+            i32::try_from(self.flow.dag.possible_bits(id)).ok().map(|it| Bounds { least: 0, most: it.into() });
+        let both = derived.zip(by_bits).map(|(a, b)| Bounds { least: a.least.max(b.least), most: a.most.min(b.most) });
+        let range = both.or(derived).or(by_bits);
         *self.ranges.entry(id).or_insert(range)
     }
 
     fn derive_range(&mut self, id: Id) -> Option<Bounds> {
-        let dag = &self.flow.dag;
-        let (Kind::Op(op), Type::I32, [a, b, c, ..]) = (dag[id].kind, dag[id].ty, dag[id].slots) else { return None };
-        let combine: fn(i64, i64) -> i64 = match op {
-            Op::Constant(bits) => return Bounds::of(&[Type::I32.signed(bits)]),
-            Op::Builtin(Builtin::ThreadIndex(_)) => return Bounds::of(&[0, i64::from(self.max_threads?) - 1]),
-            Op::Neg => return self.range(a).and_then(|it| Bounds::of(&[-it.least, -it.most])),
-            Op::Select => {
-                return self
-                    .range(b)
-                    .zip(self.range(c))
-                    .and_then(|(b, c)| Bounds::of(&[b.least, b.most, c.least, c.most]));
+        let node = self.flow.dag[id];
+        let (Kind::Op(op), Type::I32, Type::I32 | Type::Bool) = (node.kind, node.ty, node.from) else { return None };
+        let range = match op {
+            Op::Builtin(builtin) => {
+                let max_threads = self.max_threads.map(|it| [it, 1, 1]);
+                Interval::of_builtin(builtin, &LaunchBounds { max_threads, ..LaunchBounds::default() })
             }
-            Op::Add => |a, b| a + b,
-            Op::Sub => |a, b| a - b,
-            Op::Mul => |a, b| a * b,
-            Op::Min(Sign::Signed) => i64::min,
-            Op::Max(Sign::Signed) => i64::max,
-            Op::Shl if dag.possible_bits(b) < 32 => |a, b| a << b,
-            Op::Shr(Sign::Signed) if dag.possible_bits(b) < 32 => |a, b| a >> b,
-            _ => return None,
+            _ => Interval::of_operation(op, node.ty, node.from, |at| {
+                let known = self.range(node.slots[at]);
+                known.map_or(Interval::of(Type::I32), |it| Interval { low: it.least.into(), high: it.most.into() })
+            })?,
         };
-        let (a, b) = (self.range(a)?, self.range(b)?);
-        Bounds::of([a.least, a.most].map(|a| [combine(a, b.least), combine(a, b.most)]).as_flattened())
+        let range = Some(range).filter(|&it| it != Interval::of(Type::I32))?;
+        Some(Bounds { least: range.low.try_into().ok()?, most: range.high.try_into().ok()? })
     }
 
     /// The first byte and the last that an access at this offset can reach.

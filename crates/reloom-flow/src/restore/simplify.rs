@@ -1,6 +1,7 @@
 //! Removes the zeros, ones and constant predicates that fill an instruction's unused operands.
 //!
-//! `IADD3 R0, -R1, R2, RZ` becomes `r2 - r1`, and `IMAD.MOV R0, RZ, RZ, R1` becomes `r1`.
+//! `IADD3 R0, -R1, R2, RZ` becomes `r2 - r1`, and `IMAD.MOV R0, RZ, RZ, R1` becomes `r1`. Most rules are
+//! [`reloom_rules`]'s. Those here need more than a pattern: a polynomial, a predicate that holds, or a kind of this DAG's own.
 
 use reloom_ir::{Op, Relation, Sign, Type, eval};
 
@@ -17,24 +18,22 @@ pub fn simplify(dag: &mut Dag, node: Node) -> Option<Id> {
     if let Some(bits) = fold(dag, op, node) {
         return Some(dag.constant(node.ty, bits));
     }
-    let commutes =
-        matches!(op, Op::Add | Op::Mul | Op::And | Op::Or | Op::Xor | Op::MulHigh(_) | Op::Min(_) | Op::Max(_));
-    if commutes && dag.constant_of(a).is_some() {
-        return Some(dag.op(op, node.ty, &[b, a]));
-    }
-    match op {
-        Op::Add | Op::Sub | Op::Mul | Op::Neg => arithmetic(dag, op, a, b),
-        Op::And | Op::Or | Op::Xor | Op::Not => logic(dag, op, a, b),
-        Op::Shl | Op::Shr(_) => (dag.is(a, 0) || dag.is(b, 0)).then_some(a),
-        Op::FunnelLeft | Op::FunnelRight => funnel(dag, op == Op::FunnelLeft, a, b, c),
-        Op::Select => select(dag, a, b, c),
+    let special = match op {
+        Op::Sub if node.ty == Type::I32 && dag.constant_of(a).or(dag.constant_of(b)).is_none() => {
+            dag.distance(b, a).map(|it| dag.word(it as u32))
+        }
+        Op::And | Op::Or if node.ty == Type::Bool && a != b && dag.constant_of(b).is_none() => {
+            short_circuit(dag, op, a, b)
+        }
+        Op::Select if dag.constant_of(a).is_none() && dag.as_op::<1>(a, Op::Not).is_none() => select(dag, a, b, c),
         Op::Compare(relation, sign) => compare(dag, relation, sign, a, b),
-        Op::Truncate | Op::Extend(_) => resize(dag, op, node.ty, a),
+        Op::Truncate if let kind @ Kind::Bank(..) = dag[a].kind => Some(dag.make(kind, node.ty, &[])),
         Op::FNeg => dag.as_op(a, Op::FNeg).filter(|_| dag[a].ty == node.ty).map(|[value]| value),
         Op::Flush => (dag[a].kind == node.kind && dag[a].ty == node.ty).then_some(a),
         Op::FAdd(mode) => float_sum(dag, node, Op::FSub(mode), mode),
         _ => None,
-    }
+    };
+    special.or_else(|| reloom_rules::simplify(dag, op, node.ty.as_integer(), node.operands()))
 }
 
 /// Float arithmetic on constants stays, since idioms are recognised by it.
@@ -45,54 +44,6 @@ fn fold(dag: &Dag, op: Op, node: Node) -> Option<u64> {
     }
     let is_exact = !(node.ty.is_float() || node.from.is_float()) || matches!(op, Op::FNeg | Op::FAbs | Op::Flush);
     if is_exact { eval::eval(op, node.ty, node.from, bits) } else { None }
-}
-
-fn arithmetic(dag: &mut Dag, op: Op, a: Id, b: Id) -> Option<Id> {
-    let negation_of = |dag: &Dag, id| dag.as_op(id, Op::Neg).map(|[value]| value);
-    match (op, dag.constant_of(b)) {
-        (Op::Neg, _) => negation_of(dag, a),
-        (Op::Add, Some(0)) | (Op::Mul, Some(1)) => Some(a),
-        (Op::Mul, Some(0)) => Some(b),
-        (Op::Mul, Some(_)) if dag.is(b, u64::MAX) => Some(dag.apply(Op::Neg, &[a])),
-        (Op::Add, Some(bits)) => {
-            dag.as_with(a, Op::Add).map(|(value, more)| dag.with(op, value, bits.wrapping_add(more)))
-        }
-        (Op::Add, None) => {
-            let operands = negation_of(dag, b).map(|b| [a, b]).or(negation_of(dag, a).map(|a| [b, a]))?;
-            Some(dag.apply(Op::Sub, &operands))
-        }
-        (Op::Sub, Some(bits)) => Some(dag.with(Op::Add, a, bits.wrapping_neg())),
-        (Op::Sub, None) if dag.is(a, 0) => Some(dag.apply(Op::Neg, &[b])),
-        (Op::Sub, None) if dag.width(a) == Type::I32 => dag.distance(b, a).map(|it| dag.word(it as u32)),
-        _ => None,
-    }
-}
-
-fn logic(dag: &mut Dag, op: Op, a: Id, b: Id) -> Option<Id> {
-    if op == Op::Not {
-        return dag.as_op(a, Op::Not).map(|[value]| value);
-    }
-    let possible = dag.possible_bits(a);
-    match (op, dag.constant_of(b)) {
-        (Op::And | Op::Or, None) if a == b => Some(a),
-        (Op::And | Op::Or, None) if dag[a].ty == Type::Bool => short_circuit(dag, op, a, b),
-        (Op::Or | Op::Xor, Some(0)) => Some(a),
-        (Op::Or, Some(bits)) if possible & !bits == 0 => Some(b),
-        (Op::Xor, Some(_)) if dag.is(b, u64::MAX) => Some(dag.not(a)),
-        (Op::And, Some(mask)) if possible & !mask == 0 => Some(a),
-        (Op::And, Some(mask)) if possible & mask == 0 => Some(dag.constant(dag.width(a), 0)),
-        (Op::And, Some(mask)) => {
-            if let Some((value, inner)) = dag.as_with(a, Op::And) {
-                return Some(dag.with(op, value, mask & inner));
-            }
-            // This is how one predicate comes back out of a register that holds several.
-            let [left, right] = dag.as_op(a, Op::Or)?;
-            let (kept, _) =
-                [(left, right), (right, left)].into_iter().find(|&(_, other)| dag.possible_bits(other) & mask == 0)?;
-            Some(dag.with(op, kept, mask))
-        }
-        _ => None,
-    }
 }
 
 /// A comparison that only matters if a predicate holds need not see what a register held where it does not.
@@ -107,26 +58,9 @@ fn short_circuit(dag: &mut Dag, op: Op, test: Id, other: Id) -> Option<Id> {
     })
 }
 
-fn funnel(dag: &mut Dag, is_left: bool, low: Id, high: Id, count: Id) -> Option<Id> {
-    let count = dag.constant_of(count)? % 32;
-    let raised = if is_left { count } else { 32 - count };
-    match () {
-        () if count == 0 => Some(if is_left { high } else { low }),
-        () if dag.is(low, 0) => Some(dag.with(Op::Shl, high, raised)),
-        () if dag.is(high, 0) => Some(dag.with(Op::Shr(Sign::Unsigned), low, 32 - raised)),
-        () => None,
-    }
-}
-
 fn select(dag: &mut Dag, condition: Id, then: Id, otherwise: Id) -> Option<Id> {
-    if let Some(holds) = dag.constant_of(condition) {
-        return Some(if holds == 1 { then } else { otherwise });
-    }
-    if let Some([opposite]) = dag.as_op(condition, Op::Not) {
-        return Some(dag.select(opposite, otherwise, then));
-    }
     let is_undefined = |id: Id| dag[id].kind == Kind::Op(Op::Undefined);
-    if then == otherwise || is_undefined(otherwise) || is_undefined(then) {
+    if is_undefined(otherwise) || is_undefined(then) {
         return Some(if is_undefined(then) { otherwise } else { then });
     }
     let opposite = dag.not(condition);
@@ -134,17 +68,8 @@ fn select(dag: &mut Dag, condition: Id, then: Id, otherwise: Id) -> Option<Id> {
     if arms != (then, otherwise) {
         return Some(dag.select(condition, first, second));
     }
-    if let Kind::PicksFirst(op) = dag[condition].kind {
-        let operands = [then, otherwise];
-        return (dag[condition].operands() == operands).then(|| dag.op(op, Type::F64, &operands));
-    }
-    match (then, otherwise) {
-        _ if then == Dag::TRUE || then == condition => Some(dag.apply(Op::Or, &[condition, otherwise])),
-        _ if otherwise == Dag::FALSE || otherwise == condition => Some(dag.apply(Op::And, &[condition, then])),
-        (Dag::FALSE, _) => Some(dag.apply(Op::And, &[opposite, otherwise])),
-        (_, Dag::TRUE) => Some(dag.apply(Op::Or, &[opposite, then])),
-        _ => None,
-    }
+    let Kind::PicksFirst(op) = dag[condition].kind else { return None };
+    (dag[condition].operands() == [then, otherwise]).then(|| dag.op(op, Type::F64, &[then, otherwise]))
 }
 
 /// A test of a predicate that was kept in a register is that predicate. Until carries have been followed, it may be the
@@ -205,19 +130,6 @@ fn stored_predicate(dag: &mut Dag, mut word: Id, mut bit: u64) -> Option<Id> {
         };
     }
     None
-}
-
-fn resize(dag: &mut Dag, op: Op, ty: Type, value: Id) -> Option<Id> {
-    let inner = dag[value].slots[0];
-    match (op, dag[value].kind) {
-        (Op::Truncate, Kind::Op(Op::Extend(sign))) => Some(dag.resize(inner, ty, sign)),
-        (Op::Truncate, Kind::Op(Op::Truncate | Op::Pack)) => Some(dag.resize(inner, ty, Sign::Unsigned)),
-        (Op::Truncate, Kind::Bank(..)) => Some(dag.make(dag[value].kind, ty, &[])),
-        (Op::Extend(outer), Kind::Op(Op::Extend(sign))) if sign == outer || sign == Sign::Unsigned => {
-            Some(dag.resize(inner, ty, sign))
-        }
-        _ => None,
-    }
 }
 
 /// There is no instruction to subtract, negate or take a magnitude: each is an addition with signs on its operands.

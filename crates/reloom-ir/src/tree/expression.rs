@@ -67,20 +67,34 @@ impl Index<Expr> for Expressions {
     }
 }
 
+/// The table reads both ends of a hash.
+#[inline]
+fn spread(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
 impl Expressions {
+    /// The node, if it has been made.
+    #[inline]
+    pub fn find(&self, kind: Kind, ty: Type, operands: &[Expr]) -> Option<Expr> {
+        self.find_hashed(FxBuildHasher.hash_one((kind, ty, operands)) as u32, kind, ty, operands)
+    }
+
+    #[inline]
+    fn find_hashed(&self, hash: u32, kind: Kind, ty: Type, operands: &[Expr]) -> Option<Expr> {
+        let is_same = |node: &Node| node.kind == kind && node.ty == ty && node.operands.iter().eq(operands);
+        self.ids.find(spread(hash), |&(own, id)| own == hash && is_same(&self.nodes[id])).map(|&(_, id)| id)
+    }
+
     /// The node as given, with no simplification.
+    #[inline]
     pub fn intern(&mut self, kind: Kind, ty: Type, operands: &[Expr]) -> Expr {
         let hash = FxBuildHasher.hash_one((kind, ty, operands)) as u32;
-        let spread = |hash: u32| u64::from(hash) << 32 | u64::from(hash);
-        let is_same = |&(own, id): &(u32, Expr)| {
-            own == hash
-                && (self.nodes[id].kind, self.nodes[id].ty, &self.nodes[id].operands[..]) == (kind, ty, operands)
-        };
-        let entry = self.ids.entry(spread(hash), is_same, |it| spread(it.0));
-        entry
-            .or_insert_with(|| (hash, self.nodes.push(Node { kind, ty, operands: Operands::from_slice(operands) })))
-            .get()
-            .1
+        self.find_hashed(hash, kind, ty, operands).unwrap_or_else(|| {
+            let id = self.nodes.push(Node { kind, ty, operands: Operands::from_slice(operands) });
+            self.ids.insert_unique(spread(hash), (hash, id), |&(hash, _)| spread(hash));
+            id
+        })
     }
 
     /// Bits above the type's width are dropped.
@@ -113,6 +127,7 @@ impl Expressions {
     }
 
     /// The input lines of this node itself, without those of its operands.
+    #[inline]
     pub fn lines(&self, expr: Expr) -> &Lines {
         &self.lines[expr]
     }

@@ -82,18 +82,21 @@ impl From<StatementKind> for Statement {
 
 impl Statement {
     /// The expressions of this statement itself, without those of the statements inside it.
+    #[inline]
     pub fn expressions(&self) -> SmallVec<[Expr; 4]> {
         use StatementKind::*;
         match &self.kind {
-            Assign(pairs) => pairs.iter().map(|pair| pair.1).collect(),
+            Assign(pairs) if let [(_, value)] = pairs[..] => SmallVec::from_slice(&[value]),
+            Assign(pairs) => pairs.iter().map(|&(_, value)| value).collect(),
             Effect { operands, .. } | Return(operands) => SmallVec::from_slice(operands),
-            If { condition: value, .. } | Switch { value, .. } => smallvec![*value],
+            If { condition: value, .. } | Switch { value, .. } => SmallVec::from_slice(&[*value]),
             Loop(it) => [it.start.map(|s| s.1), it.condition, it.step.map(|s| s.1)].into_iter().flatten().collect(),
             Break | Continue | Goto(_) | Label(_) => SmallVec::new(),
         }
     }
 
     /// In the order of [`Self::expressions`].
+    #[inline]
     pub fn expressions_mut(&mut self) -> SmallVec<[&mut Expr; 4]> {
         use StatementKind::*;
         match &mut self.kind {
@@ -109,12 +112,14 @@ impl Statement {
     }
 
     /// The variables that this statement itself assigns.
-    pub fn targets(&self) -> Vec<Variable> {
+    #[inline]
+    pub fn targets(&self) -> SmallVec<[Variable; 4]> {
         match &self.kind {
-            StatementKind::Assign(pairs) => pairs.iter().map(|pair| pair.0).collect(),
-            StatementKind::Effect { results, .. } => results.clone(),
+            StatementKind::Assign(pairs) if let [(target, _)] = pairs[..] => SmallVec::from_slice(&[target]),
+            StatementKind::Assign(pairs) => pairs.iter().map(|&(target, _)| target).collect(),
+            StatementKind::Effect { results, .. } => SmallVec::from_slice(results),
             StatementKind::Loop(it) => it.start.iter().chain(&it.step).map(|pair| pair.0).collect(),
-            _ => Vec::new(),
+            _ => SmallVec::new(),
         }
     }
 

@@ -16,7 +16,7 @@ impl Writer<'_, '_> {
             self.lines = statement.lines.clone();
             let initialised = match &statement.kind {
                 _ if self.has_labels => Vec::new(),
-                StatementKind::Assign(_) | StatementKind::Effect { .. } => statement.targets(),
+                StatementKind::Assign(_) | StatementKind::Effect { .. } => statement.targets().into_vec(),
                 _ => Vec::new(),
             };
             for &variable in &step.declares {

@@ -3,14 +3,13 @@
 //! `while (n > 12) 4 * body; if (n > 4) 2 * body; if (n != 0) do body; while (n != 0);` becomes the last loop alone, if
 //! [`crate::symbolic`] proves that the copies only run ahead of it.
 
+use reloom_analysis::{Code, Subject, assign, assigned_in, expressions_in};
 use reloom_ir::Type;
 use reloom_ir::graph::{Block, Dominators};
 use reloom_ir::tree::{Statement, StatementKind, Variable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Edge, Exit, Flow, FlowBlock};
-use crate::code::{Code, assign, assigned_in, expressions_in};
-use crate::remarks::Subject;
 use crate::symbolic::{self, Claim, Failure, Jump, Plain};
 
 const MOST_BLOCKS: usize = 256;
@@ -23,7 +22,7 @@ pub(super) fn remove(code: &mut Code, flow: &mut Flow) -> bool {
     for &header in dominators.order.iter().rev().filter(|&&it| is_header(&dominators, it)) {
         let Some(construct) = Construct::before(flow, &dominators, header) else { continue };
         if let Err(reason) = construct.is_needless(code, flow, &dominators) {
-            code.remarks.add(flow.blocks[construct.start].lines.first(), Subject::SecondUnrolling, reason);
+            code.log.remarks.add(flow.blocks[construct.start].lines.first(), Subject::SecondUnrolling, reason);
             continue;
         }
         // In a loop of several blocks, the copies' effects cannot be told apart by their order within one.

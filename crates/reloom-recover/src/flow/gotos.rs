@@ -2,11 +2,10 @@
 //!
 //! `if (c) { a; goto L; } b; L:` becomes `if (c) { a; } else { b; }`. No barrier or collective is ever copied.
 
+use reloom_analysis::{Code, assign, branch, contains, falls_through, for_each_list, leaves_loop};
 use reloom_ir::Type;
 use reloom_ir::tree::{Label, Statement, StatementKind, Variable};
 use rustc_hash::FxHashSet;
-
-use crate::code::{Code, assign, branch, contains, falls_through, leaves_loop};
 
 /// Statements up to this many are copied in preference to testing a flag.
 const MOST_COPIED: usize = 3;
@@ -162,7 +161,7 @@ impl Remover<'_, '_> {
     fn raise_before_jumps(&mut self, statement: &mut Statement, flag: Variable) {
         let raise = assign(flag, self.code.truth(true));
         for body in statement.bodies_mut() {
-            crate::code::for_each_list(body, &mut |list| {
+            for_each_list(body, &mut |list| {
                 if let Some(at) = list.iter().position(|it| it.kind == StatementKind::Goto(self.label)) {
                     list.insert(at, raise.clone());
                 }

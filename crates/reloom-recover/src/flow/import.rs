@@ -1,12 +1,12 @@
 //! Turns a graph's values into expressions, with variables for block parameters, loads and the results of effects.
 
 use cranelift_entity::SecondaryMap;
+use reloom_analysis::{Code, MAX_DEPTH, is_too_shared};
 use reloom_ir::graph::{self, Graph, Instruction, Operation, Terminator, Value};
 use reloom_ir::tree::{Array, Declaration, Expr, Kind, SourceType, Statement, StatementKind, Variable, VariableData};
 use reloom_ir::{Access, Effect, Lines, Op, Space};
 
 use super::{Edge, Exit, Flow, FlowBlock};
-use crate::code::{Code, MAX_DEPTH, is_too_shared};
 
 pub(super) fn import(code: &mut Code, graph: &Graph) -> Flow {
     for &layout in graph.locals.values() {

@@ -9,12 +9,11 @@ mod simplify;
 mod structure;
 
 use cranelift_entity::PrimaryMap;
+use reloom_analysis::Code;
 use reloom_ir::graph::{Block, Dominators, Graph};
 use reloom_ir::tree::{Expr, Statement, Variable};
 use reloom_ir::{Diagnostic, Lines};
 use rustc_hash::FxHashSet;
-
-use crate::code::Code;
 
 pub fn to_statements(code: &mut Code, graph: &Graph) -> Result<Vec<Statement>, Diagnostic> {
     let mut flow = import::import(code, graph);
@@ -24,7 +23,7 @@ pub fn to_statements(code: &mut Code, graph: &Graph) -> Result<Vec<Statement>, D
     }
     let reached: FxHashSet<Block> = flow.dominators().order.into_iter().collect();
     for (_, block) in flow.blocks.iter().filter(|(id, _)| !reached.contains(id)) {
-        code.ledger.retire(&block.statements);
+        code.log.ledger.retire(&block.statements);
     }
     structure::structure(code, flow).ok_or_else(|| {
         let message =

@@ -3,14 +3,13 @@
 //! `if (a) goto L; if (b) goto L;` becomes `if (a || b) goto L;`.
 
 use cranelift_entity::SecondaryMap;
+use reloom_analysis::{Code, MAX_DEPTH, Range, Substitution};
 use reloom_ir::graph::Block;
 use reloom_ir::tree::{Expr, StatementKind, Variable};
 use reloom_ir::{Op, Relation, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Edge, Exit, Flow, FlowBlock};
-use crate::algebra::Range;
-use crate::code::{Code, Substitution};
 
 const MAX_ROUNDS: usize = 24;
 /// Fewer comparisons than this read better as `if`s.
@@ -70,7 +69,7 @@ fn remove_needless_joins(code: &mut Code, flow: &mut Flow, order: &[Block]) -> b
     for variable in joined {
         if let Some(value) = sources[&variable] {
             let value = code.substitute(value, &mut substitution);
-            if code.summary(value).depth < crate::code::MAX_DEPTH {
+            if code.summary(value).depth < MAX_DEPTH {
                 substitution.insert(code.read(variable), value);
             } else {
                 sources.insert(variable, None);
@@ -216,7 +215,7 @@ impl Merger<'_, '_> {
             let unused = self.code.op(Op::Undefined, self.code.ty(*value), &[]);
             *value = self.code.select(guard, *value, unused);
         }
-        self.code.guarded.extend(statements.iter().flat_map(|it| it.targets()));
+        self.code.hints.guarded.extend(statements.iter().flat_map(|it| it.targets()));
         Some(statements)
     }
 }

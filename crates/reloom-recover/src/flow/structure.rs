@@ -4,11 +4,11 @@
 //! that its dominator is in. Flow with a loop that has two entries keeps its `goto`s.
 
 use cranelift_entity::{EntityRef, SecondaryMap};
+use reloom_analysis::Code;
 use reloom_ir::graph::{Block, Dominators, Graph};
 use reloom_ir::tree::{Case, Label, Loop, Statement, StatementKind};
 
 use super::{Edge, Exit, Flow, gotos};
-use crate::code::Code;
 
 /// The passes' cost grows with the square of the depth. It is more than source needs, since each early exit from an
 /// unrolled loop adds a level.

@@ -3,12 +3,14 @@
 //! `loop { if (!(i + 1 < n)) break; i = i + 1; } use(i + 1)` becomes `do { i = i + 1; } while (i < n); use(i)`.
 //! It runs while a variable is assigned only on the way into the block that it belongs to.
 
+use reloom_analysis::{
+    Code, Known, Range, Substitution, assigned_in, branch, contains, expressions_in, has_jump, into_statement,
+    leaves_loop,
+};
 use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
 use rustc_hash::FxHashMap;
 
 use super::induction::{self, Carried, Counted};
-use crate::algebra::{Known, Range};
-use crate::code::{Code, Substitution, assigned_in, branch, contains, expressions_in, leaves_loop};
 
 pub fn close(code: &mut Code, statements: &mut Vec<Statement>) {
     close_list(code, statements, Known::default());
@@ -114,7 +116,7 @@ impl Shape {
         let assigned = assigned_in(&work);
         let is_simple = otherwise.is_empty()
             && leaving.pop()?.kind == StatementKind::Break
-            && !crate::code::has_jump(&leaving)
+            && !has_jump(&leaving)
             && !leaves_loop(&work, &StatementKind::Continue)
             && updates.iter().all(|it| !assigned.contains(&it.0) && !assigned_in(&leaving).contains(&it.0));
         let starts =
@@ -166,9 +168,11 @@ impl Shape {
         for it in &kept {
             let (old, own) = (code.read(it.variable), code.variable_for(it.next));
             let new = code.read(own);
-            code.pointers.extend(code.pointers.contains(&old).then_some(new));
-            if code.algebra.counters.contains(&it.variable) && !code.pointers.contains(&old) {
-                code.algebra.counters.insert(own);
+            if code.holds_pointer(old) {
+                code.mark_pointer(new);
+            }
+            if code.is_counter(it.variable) && !code.holds_pointer(old) {
+                code.mark_counter(own);
                 self.give_range(code, known, it, own);
             }
             names.insert(it.variable, own);
@@ -229,7 +233,7 @@ impl Shape {
                 Loop { body: self.work, ..Loop::default() }
             }
         };
-        out.push(Statement { lines: self.lines, ..super::into_statement(closed) });
+        out.push(Statement { lines: self.lines, ..into_statement(closed) });
         out.append(&mut self.leaving);
         if has_other_exits { outside } else { after }
     }

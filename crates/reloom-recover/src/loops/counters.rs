@@ -3,13 +3,14 @@
 //! `for (i = tid; i < n; i += 32) { *p = 0; p += 32; }` becomes `for (i = tid; i < n; i += 32) start[i - tid] = 0;`. A
 //! variable that is wider than the counter follows it only if the counter never wraps.
 
+use reloom_analysis::{
+    Code, Known, Linear, Range, Substitution, assign, assigned_in, contains, definitions, has_jump, leaves_loop,
+};
 use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
 use reloom_ir::{Effect, Op, Relation, Sign, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::induction::{advanced, step_of};
-use crate::algebra::{Known, Linear, Range};
-use crate::code::{Code, Substitution, assign, assigned_in, contains, definitions, has_jump, leaves_loop};
 
 pub fn reduce(code: &mut Code, statements: &mut Vec<Statement>) {
     let assignments: FxHashMap<Variable, usize> =
@@ -67,7 +68,7 @@ pub fn steps_without_wrap(code: &mut Code, known: &Known, it: &Loop) -> Option<(
     let mut known = known.clone();
     known.forget(code, &varying);
     let step = known.value(code, &step, ty, Sign::Signed);
-    let is_ranged = code.algebra.ranges.contains_key(&counter);
+    let is_ranged = code.range_of_variable(counter).is_some();
     let fits =
         |code: &mut Code| known.in_loop(code, it).is_within(code, &Linear::atom(read).plus(&step, 1), Range::of(ty));
     (is_ranged || would_never_end(code, it, &step, &varying) || fits(code)).then_some((counter, step))
@@ -98,24 +99,10 @@ fn would_never_end(code: &mut Code, it: &Loop, step: &Linear, varying: &FxHashSe
 
 /// A counter that only its loop assigns, and that never wraps, stays on one side of its start.
 fn give_range(code: &mut Code, known: &Known, it: &Loop) {
-    if let Some((counter, start)) = it.start.filter(|(it, _)| !code.algebra.ranges.contains_key(it))
+    if let Some((counter, start)) = it.start.filter(|&(it, _)| code.range_of_variable(it).is_none())
         && let Some((_, step)) = steps_without_wrap(code, known, it).filter(|&(stepped, _)| stepped == counter)
     {
         code.set_range_from(counter, start, &step);
-    }
-}
-
-impl Code<'_> {
-    /// For a counter that moves from `start` by `step` and never wraps.
-    pub fn set_range_from(&mut self, counter: Variable, start: Expr, step: &Linear) {
-        let (first, whole) = (self.exact_sum(start, Sign::Signed), Range::of(self.ty(start)));
-        let (first, step) = (self.range_of_sum(&first), self.range_of_sum(step));
-        let low = if step.low >= 0 { first.low } else { whole.low };
-        let high = if step.high <= 0 { first.high } else { whole.high };
-        self.algebra.ranges.insert(counter, Range { low, high });
-        self.algebra.counters.insert(counter);
-        let read = self.read(counter);
-        self.algebra.forget_since(read);
     }
 }
 
@@ -137,7 +124,7 @@ fn follow_counter(code: &mut Code, known: &Known, it: &mut Loop, before: &mut Ve
     if stepping.is_empty() || code.is_pointer(read) || leaves_loop(&it.body, &StatementKind::Continue) {
         return None;
     }
-    let is_exact = code.algebra.ranges.contains_key(&counter)
+    let is_exact = code.range_of_variable(counter).is_some()
         || steps_without_wrap(code, known, it).is_some_and(|(stepped, _)| stepped == counter);
     let exact_unit = code.unwrapped(&unit, code.ty(read), Sign::Signed).filter(|_| is_exact);
     let mut ratios = Vec::new();
@@ -171,7 +158,7 @@ fn follow_counter(code: &mut Code, known: &Known, it: &mut Loop, before: &mut Ve
 
 /// What `unit` must be multiplied by to give `step`.
 fn ratio(step: &Linear, unit: &Linear) -> Option<Linear> {
-    let Some(&(atom, factor)) = unit.terms.first() else { return step.divided(unit.constant) };
+    let Some((atom, factor)) = unit.terms().next() else { return step.divided(unit.constant) };
     let ratio = step.factor_of(atom) / factor;
     (unit.times(ratio) == *step).then(|| ratio.into())
 }
@@ -195,7 +182,7 @@ fn steady(code: &mut Code, value: Expr, varying: &FxHashSet<Variable>, before: &
     let copy = code.variable_for(value);
     let read = code.read(copy);
     if code.ty(value) == Type::I64 && code.pointer_under(value).is_some() {
-        code.pointers.insert(read);
+        code.mark_pointer(read);
     }
     before.push(assign(copy, value));
     read

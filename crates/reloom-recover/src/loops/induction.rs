@@ -2,12 +2,10 @@
 //!
 //! `do { *p = 0; p += 4; left -= 1; } while (left != 0)` becomes `for (i = 0; i < n; ++i) start[i] = 0`.
 
+use reloom_analysis::{Code, Known, Linear, Range, Substitution};
 use reloom_ir::tree::{Expr, Loop, Variable};
 use reloom_ir::{Op, Relation, Sign, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
-
-use crate::algebra::{Known, Linear, Range};
-use crate::code::{Code, Substitution};
 
 /// A test is tried at each iteration up to this many.
 const MOST_SIMULATED: i128 = 2048;
@@ -194,7 +192,7 @@ fn until_equal(code: &mut Code, end: Linear, unit: i128, ty: Type, known: &Known
     })?;
     // A count that steps over its end by a power of two never ends.
     let meets = end.divided(unit).is_some()
-        || unit.count_ones() == 1 && (code.alignment(&end) >= unit || !code.options.exact && !end.terms.is_empty());
+        || unit.count_ones() == 1 && (code.alignment(&end) >= unit || !code.options.exact && !end.is_constant());
     let is_word = ty != Type::I64 || code.fits(&end, Type::I32, Sign::Signed);
     meets.then_some(Trips { end, unit, sign, ty: if is_word { Type::I32 } else { ty } })
 }
@@ -223,7 +221,7 @@ fn new_counter(
         (None, Sign::Signed) => code.counter(ty, Range::below(limit)),
         (None, Sign::Unsigned) => code.variable(ty),
     };
-    code.algebra.counters.insert(counter);
+    code.mark_counter(counter);
     let read = code.read(counter);
     let trips = code.exact_sum(read, sign);
     let each =

@@ -3,11 +3,11 @@
 //! `loop { a; if (i == 48) break; b; i += 4; }` becomes `do { a; b; i += 4; } while (i != 48); a;`.
 //! It runs before [`super::close`], on the same form.
 
+use reloom_analysis::{Code, Substitution, assigned_in, branch, contains, for_each_list, has_jump, into_statement};
 use reloom_ir::tree::{Loop, Statement, StatementKind, Variable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::branches::sole_assignment;
-use crate::code::{Code, Substitution, assigned_in, branch, contains, for_each_list, has_jump};
 
 pub fn peel(code: &mut Code, statements: &mut Vec<Statement>) {
     for_each_list(statements, &mut |list| {
@@ -65,5 +65,5 @@ fn peeled(code: &mut Code, start: &Statement, it: &Loop) -> Option<Vec<Statement
     let entry = StatementKind::Assign(updates.iter().map(|it| (names[&it.0], first[code.read(it.0)])).collect());
     let mut others = starts.iter().filter(|it| !carried.contains(&it.0));
     let is_plain = others.next().is_none() && starts.iter().all(|it| !code.mentions(it.1, &carried));
-    is_plain.then(|| [&[entry.into(), super::into_statement(Loop { body, ..Loop::default() })], head, leaving].concat())
+    is_plain.then(|| [&[entry.into(), into_statement(Loop { body, ..Loop::default() })], head, leaving].concat())
 }

@@ -3,11 +3,9 @@
 //! `for (i = 0; i * 32 + tid < n; ++i) f(i * 32 + tid)` becomes `for (j = tid; j < n; j += 32) f(j)`. The new counter is
 //! a `long` where its last step could overflow an `int`.
 
+use reloom_analysis::{Code, Known, Linear, Range, Substitution, assigned_in, expressions_in, for_each_list};
 use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Sign, Type};
-
-use crate::algebra::{Known, Linear, Range};
-use crate::code::{Code, Substitution, assigned_in, expressions_in, for_each_list};
 
 pub fn restart(code: &mut Code, statements: &mut Vec<Statement>) {
     let readers = code.readers(statements);
@@ -15,7 +13,7 @@ pub fn restart(code: &mut Code, statements: &mut Vec<Statement>) {
         for statement in list {
             let StatementKind::Loop(it) = &statement.kind else { continue };
             let Some((counter, _)) = it.start else { continue };
-            let better = match code.algebra.ranges.contains_key(&counter) {
+            let better = match code.range_of_variable(counter).is_some() {
                 true => restarted(code, it, counter, false).or_else(|| rebased(code, it, counter)),
                 false => as_tested(code, it, counter),
             };
@@ -40,7 +38,7 @@ pub fn restarted(code: &mut Code, it: &Loop, counter: Variable, is_guess: bool) 
     let origin = digits.only(|atom, factor| factor < 0 && atom != read).times(-1);
     let end = digits.only(|_, factor| factor > 0).shifted(digits.constant + 1);
     let is_steady = |code: &mut Code, atom: Expr| !code.mentions(atom, &varying) && code.survives(atom, &it.body);
-    if step <= 0 || origin.terms.is_empty() || !origin.atoms().all(|atom| is_steady(code, atom)) {
+    if step <= 0 || origin.is_constant() || !origin.atoms().all(|atom| is_steady(code, atom)) {
         return None;
     }
     let (first, last) = (code.range_of_sum(&origin), code.range_of_sum(&end).high - 1);
@@ -83,7 +81,7 @@ fn as_tested(code: &mut Code, it: &Loop, counter: Variable) -> Option<Loop> {
         return None;
     }
     let (position, shift) = (code.variable_for(start), i128::from(shift));
-    code.algebra.counters.insert(position);
+    code.mark_counter(position);
     let value = code.read(position);
     let mut old = Substitution::from_iter([(read, code.offset(value, -shift))]);
     let mut body = it.body.clone();

@@ -2,13 +2,12 @@
 //!
 //! `if (0 < n) { i = 0; do { ...; i += 1; } while (i < n); }` becomes `for (i = 0; i < n; ++i) ...`.
 
+use reloom_analysis::{Code, Known, Substitution, assigned_in, branch, definitions, for_each_list, leaves_loop};
 use reloom_ir::Op;
 use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::algebra::Known;
 use crate::branches::sole_assignment;
-use crate::code::{Code, Substitution, assigned_in, leaves_loop};
 
 /// A loop's test can have no temporaries, so a long one stays in the body.
 const LONGEST_TEST: u32 = 48;
@@ -28,7 +27,7 @@ struct Context {
 
 /// How many statements assign each variable.
 fn assignments(statements: &[Statement]) -> FxHashMap<Variable, usize> {
-    crate::code::definitions(statements).into_iter().map(|(variable, values)| (variable, values.len())).collect()
+    definitions(statements).into_iter().map(|(variable, values)| (variable, values.len())).collect()
 }
 
 fn rotate_list(code: &mut Code, statements: &mut Vec<Statement>, context: &mut Context) {
@@ -136,8 +135,7 @@ fn take_test(code: &mut Code, it: &mut Loop) {
 fn limit_test(code: &mut Code, it: &mut Loop) {
     let fits = it.step.is_some() || leaves_loop(&it.body, &StatementKind::Continue) && it.tests_last;
     if let Some(stays) = it.condition.take_if(|&mut test| !fits && code.size(test) > LONGEST_TEST) {
-        let exit =
-            crate::code::branch(code.not(stays), vec![StatementKind::Break.into()], Vec::new(), Default::default());
+        let exit = branch(code.not(stays), vec![StatementKind::Break.into()], Vec::new(), Default::default());
         it.body.insert(if it.tests_last { it.body.len() } else { 0 }, exit);
         it.tests_last = false;
     }
@@ -223,13 +221,13 @@ fn without_guard(code: &mut Code, guard: &StatementKind, context: &Context) -> O
         return Some(then.clone());
     }
     let is_safe = remaining.iter().all(|&it| !code.summary(it).may_fault);
-    is_safe.then(|| vec![crate::code::branch(code.all(remaining), then.clone(), otherwise.clone(), Default::default())])
+    is_safe.then(|| vec![branch(code.all(remaining), then.clone(), otherwise.clone(), Default::default())])
 }
 
 /// Moves tests and counters into the headers of the loops that merging variables has simplified.
 pub fn form_headers(code: &mut Code, statements: &mut Vec<Statement>) {
     let context = Context { known: Vec::new(), assignments: assignments(statements) };
-    crate::code::for_each_list(statements, &mut |list| {
+    for_each_list(statements, &mut |list| {
         for mut statement in std::mem::take(list) {
             if let StatementKind::If { condition, then, otherwise } = &mut statement.kind {
                 list.extend(take_common_start(code, *condition, then, otherwise));

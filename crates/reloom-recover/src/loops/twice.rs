@@ -2,10 +2,9 @@
 //!
 //! `again = true; x = a; loop { ...; if (!again) break; again = false; x = b; }` counts to two, and `x` steps by `b - a`.
 
+use reloom_analysis::{Code, assigned_in, for_each_list, leaves_loop};
 use reloom_ir::tree::{Statement, StatementKind};
 use reloom_ir::{Op, Relation, Sign, Type};
-
-use crate::code::{Code, assigned_in, for_each_list, leaves_loop};
 
 pub fn count(code: &mut Code, statements: &mut Vec<Statement>) {
     for_each_list(statements, &mut |list| {

@@ -5,11 +5,11 @@
 
 use std::collections::BTreeMap;
 
+use reloom_analysis::{Code, assign, assigned_in, contains, definitions, has_jump, leaves_loop};
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
 use reloom_ir::{Access, Cache, Effect, Op, Ordering, Relation, Space};
 use rustc_hash::FxHashSet;
 
-use crate::code::{Code, assigned_in, contains, definitions, has_jump, leaves_loop};
 use crate::dead_code::Liveness;
 
 pub fn keep(code: &mut Code, statements: &mut Vec<Statement>) {
@@ -68,10 +68,10 @@ fn poll(code: &mut Code, body: &mut [Statement]) {
                 Some([guard, then, otherwise]) => {
                     let (guard, unused) = if then == load { (guard, otherwise) } else { (code.not(guard), then) };
                     let then = vec![Statement { kind: read, lines: statement.lines.clone() }];
-                    StatementKind::If { condition: guard, then, otherwise: vec![crate::code::assign(variable, unused)] }
+                    StatementKind::If { condition: guard, then, otherwise: vec![assign(variable, unused)] }
                 }
             };
-            code.guarded.remove(&variable);
+            code.hints.guarded.remove(variable);
             code.count("polled load");
         }
     });
@@ -142,5 +142,5 @@ fn reaches(code: &mut Code, test: Expr, counter: Variable, next: Expr, varying: 
     let [next, own, left, right] = [next, read, sides[0], sides[1]].map(|it| code.sum(it));
     let (step, gap) = (next.minus(&own).as_constant(), left.minus(&right));
     let is_fixed = |atom: Expr| atom == read || !code.mentions(atom, varying);
-    step.is_some_and(|step| step * gap.factor_of(read) % 2 != 0) && gap.terms.iter().all(|term| is_fixed(term.0))
+    step.is_some_and(|step| step * gap.factor_of(read) % 2 != 0) && gap.atoms().all(|term| is_fixed(term))
 }

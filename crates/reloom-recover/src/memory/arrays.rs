@@ -1,10 +1,9 @@
 //! Moves variables into local arrays.
 
+use reloom_analysis::{Code, Substitution, expressions_in, for_each_list};
 use reloom_ir::tree::{Array, Declaration, Expr, Kind, SourceType, Statement, StatementKind, Variable};
 use reloom_ir::{Access, Effect, Local, LocalId, Op, Sign, Space, Symbol, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
-
-use crate::code::{Code, Substitution, expressions_in, for_each_list};
 
 pub struct Arrays {
     /// Each with the type of its elements, and how many it has so far.

@@ -1,11 +1,9 @@
 //! Values that pass through local memory: those of a `printf` buffer skip it, and those of a real array go back to it.
 
+use reloom_analysis::{Clobber, Code, Place, Substitution, contains, definitions, for_each_list};
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind};
 use reloom_ir::{Effect, Op, Space, Symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
-
-use super::alias::{Clobber, Place};
-use crate::code::{Code, Substitution, contains, definitions, for_each_list};
 
 const MOST_REMEMBERED: usize = 64;
 
@@ -25,13 +23,12 @@ pub fn forward_stores(code: &mut Code, statements: &mut Vec<Statement>) {
                 StatementKind::Effect { effect, operands, .. } => {
                     stored.retain(|it| !clobber.as_ref().is_some_and(|clobber| code.changes(clobber, &it.0)));
                     if let (Effect::Store(access), Some(Clobber::Store(place))) = (effect, clobber)
-                        && let Some((base, offset)) = &place.object
-                        && matches!(code.op_of(*base), Some(Op::Address(Symbol::Local(_))))
-                        && offset.terms.is_empty()
+                        && let Some(location) = place.location.filter(|it| !it.is_indexed)
+                        && matches!(code.op_of(location.base), Some(Op::Address(Symbol::Local(_))))
                         && access.lanes == 1
                         && stored.len() < MOST_REMEMBERED
                     {
-                        stored.push((*place, operands[1]));
+                        stored.push((place, operands[1]));
                     }
                 }
                 _ => stored.clear(),
@@ -42,11 +39,12 @@ pub fn forward_stores(code: &mut Code, statements: &mut Vec<Statement>) {
 
 fn recall(code: &mut Code, load: Expr, stored: &[(Place, Expr)]) -> Option<Expr> {
     let Kind::Load(access) = code[load].kind else { return None };
-    let object =
-        code.split_address(*code[load].operands.first().filter(|_| !stored.is_empty() && access.lanes == 1)?)?;
-    let found =
-        stored.iter().find(|it| it.0.object.as_ref() == Some(&object) && code.ty(it.1).bits() == access.ty.bits())?;
-    Some(code.bitcast(found.1, access.ty))
+    let location = code.locate(*code[load].operands.first().filter(|_| !stored.is_empty() && access.lanes == 1)?)?;
+    let is_there = |&&(place, value): &&(Place, Expr)| {
+        place.location == Some(location) && code.ty(value).bits() == access.ty.bits()
+    };
+    let &(_, value) = stored.iter().find(is_there)?;
+    Some(code.bitcast(value, access.ty))
 }
 
 /// Undoes the compiler's own forwarding: what was loaded into an array that is filled once is read from that array.
@@ -68,7 +66,7 @@ pub fn read_back(code: &mut Code, statements: &mut Vec<Statement>) {
                 .take()
                 .zip(bytes)
                 .and_then(|(mut all, bytes)| bytes.into_iter().all(|it| all.insert(it)).then_some(all));
-        } else if !offset.terms.is_empty() {
+        } else if !offset.is_constant() {
             indexed.insert(base);
         }
     }

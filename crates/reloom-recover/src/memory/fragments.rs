@@ -2,12 +2,12 @@
 //!
 //! `(e, f) = mma(a, b, c, d)` becomes `mma(&sum[0], &left[0], &right[0])`, so that copies differ only in their indices.
 
+use reloom_analysis::{Code, assigned_in, contains, for_each_list};
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
 use reloom_ir::{Effect, MatrixOp, Op, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::arrays::Arrays;
-use crate::code::{Code, assigned_in, contains, for_each_list};
 
 fn as_matrix(statement: &Statement) -> Option<(MatrixOp, &[Expr], &[Variable])> {
     match &statement.kind {
@@ -81,7 +81,7 @@ fn order(code: &mut Code, run: &mut [Statement], ranks: &mut FxHashMap<Expr, usi
         .map(|at| {
             let (op, operands, _) = as_matrix(&run[at]).expect("the run has only matrix operations");
             let (base, offset) = code.split_address(operands[0]).unwrap_or((operands[0], 0.into()));
-            let row = (op, base, offset.terms);
+            let row = (op, base, offset.without_constant());
             let rank = rows.iter().position(|it| *it == row).unwrap_or(rows.len());
             rows.push(row);
             (rounds[at], rank, offset.constant, at)

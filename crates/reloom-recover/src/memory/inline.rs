@@ -2,18 +2,14 @@
 //!
 //! `x = a[i]; b[i] = x + 1;` becomes `b[i] = a[i] + 1;`. Temporaries that help a reader are chosen afresh at the end.
 
-use reloom_ir::tree::{Expr, Kind, Operands, Statement, StatementKind, Variable};
-use reloom_ir::{Op, Space};
+use reloom_analysis::{Code, ExprMap, MAX_DEPTH, Substitution, Versions, contains, for_each_list, is_too_shared};
+use reloom_ir::Op;
+use reloom_ir::tree::{Expr, Kind, Loop, Operands, Statement, StatementKind, Variable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::alias::Clobber;
-use crate::code::{Code, MAX_DEPTH, Substitution, contains, for_each_list, is_too_shared};
-use crate::expr_map::ExprMap;
-
-/// A load is not followed past more stores than this.
-const MOST_CLOBBERS: usize = 600;
 /// This many loads from one object before a loop were hoisted from it by the compiler, not by the programmer.
 const HOISTED_FAMILY: usize = 2;
+/// In names, numbers and operators.
 const LONGEST_CHOICE: u32 = 600;
 
 pub fn inline_except(code: &mut Code, statements: &mut Vec<Statement>, kept: &FxHashSet<Variable>) {
@@ -21,12 +17,8 @@ pub fn inline_except(code: &mut Code, statements: &mut Vec<Statement>, kept: &Fx
     layout.number(code, statements, None, false);
     let chosen = layout.choose(code, kept);
     let readers = code.readers(statements);
-    let mut inliner = Inliner { chosen, readers, substitution: Substitution::default(), new_pointers: Vec::new() };
+    let mut inliner = Inliner { chosen, readers, substitution: Substitution::default() };
     inliner.list(code, statements);
-    let new_pointers = inliner.new_pointers;
-    if let Some(oldest) = new_pointers.into_iter().min() {
-        code.algebra.forget_since(oldest);
-    }
     for_each_list(statements, &mut |list| list.retain(|it| it.kind != StatementKind::Assign(Vec::new())));
 }
 
@@ -34,7 +26,6 @@ struct Inliner {
     chosen: FxHashSet<Variable>,
     readers: FxHashMap<Variable, usize>,
     substitution: Substitution,
-    new_pointers: Vec<Expr>,
 }
 
 impl Inliner {
@@ -68,8 +59,9 @@ impl Inliner {
         }
         let (read, value) = (code.read(variable), unguarded(code, variable, value));
         self.substitution.insert(read, value);
-        let is_pointer = code.pointers.contains(&read) && matches!(code[value].kind, Kind::Load(_));
-        self.new_pointers.extend((is_pointer && code.pointers.insert(value)).then_some(value));
+        if code.holds_pointer(read) && matches!(code[value].kind, Kind::Load(_)) {
+            code.mark_pointer(value);
+        }
         true
     }
 }
@@ -87,7 +79,7 @@ fn is_gather(code: &Code, value: Expr) -> bool {
 }
 
 fn unguarded(code: &Code, variable: Variable, value: Expr) -> Expr {
-    match code.operands_of(value, Op::Select).filter(|_| code.guarded.contains(&variable)) {
+    match code.operands_of(value, Op::Select).filter(|_| code.hints.guarded.contains(variable)) {
         Some([_, load, unused] | [_, unused, load]) if code.op_of(unused) == Some(Op::Undefined) => load,
         _ => value,
     }
@@ -97,132 +89,139 @@ fn unguarded(code: &Code, variable: Variable, value: Expr) -> Expr {
 #[derive(Default)]
 struct Layout {
     entries: Vec<Entry>,
-    /// `(position of the loop, position after it, the loop around it)`.
-    loops: Vec<(usize, usize, Option<usize>)>,
-    writes: FxHashMap<Variable, Vec<usize>>,
-    clobbers: Vec<(usize, Clobber)>,
+    /// The pairs of all the assignments, in order.
+    pairs: Vec<Pair>,
+    loops: Vec<Extent>,
+    versions: Versions,
     labels: Vec<usize>,
 }
 
-#[derive(Default)]
 struct Entry {
     reads: Operands,
-    pairs: Vec<(Variable, Expr)>,
+    /// The innermost loop around it.
     inside: Option<usize>,
+}
+
+struct Pair {
+    variable: Variable,
+    value: Expr,
+    position: usize,
     /// It stands in an `if` that holds a loop, where a compiler puts what it hoists from that loop.
     is_preheader: bool,
 }
 
+/// The positions of a loop.
+#[derive(Clone, Copy)]
+struct Extent {
+    start: usize,
+    end: usize,
+    outer: Option<usize>,
+}
+
+/// The positions at which a node is evaluated.
+#[derive(Clone, Copy)]
+struct Span {
+    first: usize,
+    last: usize,
+}
+
 impl Layout {
-    fn push(&mut self, entry: Entry, targets: &[Variable]) {
-        targets.iter().for_each(|&it| self.writes.entry(it).or_default().push(self.entries.len()));
-        self.entries.push(entry);
+    fn push(&mut self, reads: impl IntoIterator<Item = Expr>, inside: Option<usize>, targets: &[Variable]) {
+        self.versions.record_writes(targets, None, self.entries.len());
+        self.entries.push(Entry { reads: reads.into_iter().collect(), inside });
     }
 
     fn number(&mut self, code: &mut Code, statements: &[Statement], inside: Option<usize>, is_arm: bool) {
         let first_effect = statements.iter().position(|it| !matches!(it.kind, StatementKind::Assign(_)));
         let guards_loop = is_arm
             && first_effect.is_some_and(|at| {
-                contains(&statements[at..=at], &|kind| matches!(kind, StatementKind::Loop(_)))
-                    && statements.len() <= at + 3
+                statements.len() <= at + 3
+                    && contains(&statements[at..=at], &|kind| matches!(kind, StatementKind::Loop(_)))
             });
         for (index, statement) in statements.iter().enumerate() {
             let position = self.entries.len();
-            self.clobbers.extend(code.clobber(statement).map(|it| (position, it)));
-            let mut entry =
-                Entry { inside, is_preheader: guards_loop && Some(index) < first_effect, ..Entry::default() };
             match &statement.kind {
-                StatementKind::Loop(it) => {
-                    let (start, value): (Vec<_>, _) = it.start.into_iter().unzip();
-                    self.push(Entry { reads: value, ..entry }, &start);
-                    let (number, own) = (self.loops.len(), Some(self.loops.len()));
-                    self.loops.push((position, 0, inside));
-                    let test = || Entry { reads: it.condition.into_iter().collect(), inside: own, ..Entry::default() };
-                    if !it.tests_last {
-                        self.push(test(), &[]);
-                    }
-                    self.number(code, &it.body, own, false);
-                    let (step, reads): (Vec<_>, Operands) = it.step.into_iter().unzip();
-                    self.push(Entry { reads, inside: own, ..Entry::default() }, &step);
-                    self.push(test(), &[]);
-                    self.loops[number].1 = self.entries.len();
-                    continue;
+                StatementKind::Loop(it) => self.number_loop(code, it, inside),
+                StatementKind::Assign(pairs) => {
+                    let is_preheader = guards_loop && Some(index) < first_effect;
+                    self.pairs.extend(pairs.iter().map(|&(variable, value)| Pair {
+                        variable,
+                        value,
+                        position,
+                        is_preheader,
+                    }));
+                    self.push([], inside, &statement.targets());
                 }
-                StatementKind::Assign(pairs) => entry.pairs = pairs.clone(),
-                StatementKind::Label(_) => self.labels.push(position),
-                _ => entry.reads = statement.expressions(),
+                kind => {
+                    self.labels.extend(matches!(kind, StatementKind::Label(_)).then_some(position));
+                    self.versions.record_writes(&[], code.clobber(statement), position);
+                    self.push(statement.expressions(), inside, &statement.targets());
+                    statement.bodies().into_iter().for_each(|body| self.number(code, body, inside, true));
+                }
             }
-            self.push(entry, &statement.targets());
-            statement.bodies().into_iter().for_each(|body| self.number(code, body, inside, true));
         }
+    }
+
+    fn number_loop(&mut self, code: &mut Code, it: &Loop, outer: Option<usize>) {
+        let (number, (started, start), (stepped, step)) = (self.loops.len(), it.start.unzip(), it.step.unzip());
+        self.loops.push(Extent { start: self.entries.len(), end: 0, outer });
+        self.push(start, outer, started.as_slice());
+        if !it.tests_last {
+            self.push(it.condition, Some(number), &[]);
+        }
+        self.number(code, &it.body, Some(number), false);
+        self.push(step, Some(number), stepped.as_slice());
+        self.push(it.condition, Some(number), &[]);
+        self.loops[number].end = self.entries.len();
     }
 
     /// From the last statement back, so that a value's uses are known once those of its users are.
     fn choose(&self, code: &mut Code, kept: &FxHashSet<Variable>) -> FxHashSet<Variable> {
-        let mut uses = ExprMap::default();
-        let mut chosen = FxHashSet::default();
-        let mut families: FxHashMap<(Option<Expr>, Option<usize>), usize> = FxHashMap::default();
-        for entry in &self.entries {
-            entry
-                .pairs
-                .iter()
-                .for_each(|pair| *families.entry((loaded_object(code, pair.1), entry.inside)).or_default() += 1);
-        }
+        let (mut uses, mut chosen) = (ExprMap::default(), FxHashSet::default());
+        let family_of =
+            |code: &Code, it: &Pair| Some((loaded_object(code, it.value)?, self.entries[it.position].inside));
+        let mut families: FxHashMap<_, usize> = FxHashMap::default();
+        self.pairs.iter().filter_map(|it| family_of(code, it)).for_each(|it| *families.entry(it).or_default() += 1);
+        let mut pending = &self.pairs[..];
         for (position, entry) in self.entries.iter().enumerate().rev() {
-            entry.reads.iter().for_each(|&read| mark(code, &mut uses, read, (position, position)));
-            for &(variable, value) in &entry.pairs {
-                let object = loaded_object(code, value);
-                let may_enter_loop =
-                    entry.is_preheader || object.is_some() && families[&(object, entry.inside)] >= HOISTED_FAMILY;
-                let span = uses.get(code.read(variable)).copied().filter(|&span| {
-                    let starts_counter = code.algebra.starts.contains(&variable) && code.summary(value).has_load;
+            let (here, own) =
+                (Span { first: position, last: position }, pending.partition_point(|it| it.position < position));
+            entry.reads.iter().for_each(|&read| mark(code, &mut uses, read, here));
+            for pair @ &Pair { variable, value, .. } in pending.split_off(own..).unwrap_or_default() {
+                let was_hoisted =
+                    pair.is_preheader || family_of(code, pair).is_some_and(|it| families[&it] >= HOISTED_FAMILY);
+                let starts_counter = code.hints.starts.contains(variable) && code.summary(value).has_load;
+                let span = uses.get(code.read(variable)).copied().filter(|span| {
                     !kept.contains(&variable)
                         && !starts_counter
-                        && self.writes[&variable].len() == 1
-                        && self.may_move(code, value, position, span, may_enter_loop)
+                        && self.versions.of_variable(variable).len() == 1
+                        && self.may_move(code, value, position, span.last, was_hoisted)
                 });
                 chosen.extend(span.map(|_| variable));
-                mark(code, &mut uses, value, span.unwrap_or((position, position)));
+                mark(code, &mut uses, value, span.unwrap_or(here));
             }
         }
         // A read that comes before the assignment, round a loop, is seen only after the choice was made.
-        chosen.retain(|variable| uses[code.read(*variable)].0 > self.writes[variable][0]);
+        chosen.retain(|&variable| uses[code.read(variable)].first >= self.versions.of_variable(variable)[0]);
         chosen
     }
 
-    fn may_move(
-        &self,
-        code: &mut Code,
-        value: Expr,
-        from: usize,
-        (_, last): (usize, usize),
-        may_enter_loop: bool,
-    ) -> bool {
-        let around = std::iter::successors(self.entries[last].inside, |&it| self.loops[it].2);
-        let entered = around.map(|it| self.loops[it]).take_while(|it| it.0 > from).last();
-        let end = entered.map_or(last, |it| it.1);
-        let leaves_loop = self.entries[from].inside.is_some_and(|it| last >= self.loops[it].1);
-        let between =
-            |positions: &[usize]| positions.get(positions.partition_point(|&it| it < from)).is_some_and(|&it| it < end);
+    fn may_move(&self, code: &mut Code, value: Expr, from: usize, last: usize, may_enter_loop: bool) -> bool {
+        let around = std::iter::successors(self.entries[last].inside, |&it| self.loops[it].outer);
+        let entered = around.map(|it| self.loops[it]).take_while(|it| it.start > from).last();
+        let end = entered.map_or(last, |it| it.end);
+        let leaves_loop = self.entries[from].inside.is_some_and(|it| last >= self.loops[it].end);
+        let passes_label = self.labels.get(self.labels.partition_point(|&it| it < from)).is_some_and(|&it| it < end);
         if last <= from
             || leaves_loop
-            || between(&self.labels)
+            || passes_label
             || code.summary(value).has_load && !may_enter_loop && entered.is_some()
         {
             return false;
         }
-        let clobbers = &self.clobbers
-            [self.clobbers.partition_point(|it| it.0 < from)..self.clobbers.partition_point(|it| it.0 < end)];
         let may_change = |it: Expr| code.summary(it).has_variable || code.summary(it).has_load;
-        code.tree.expressions.search_where([value], may_change).into_iter().all(|node| match code[node].kind {
-            Kind::Variable(variable) => !self.writes.get(&variable).is_some_and(|it| between(it)),
-            Kind::Load(access) if !clobbers.is_empty() && access.space != Space::Parameter => {
-                let place = code.place(access, code[node].operands[0]);
-                !code.changes(&Clobber::Everything, &place)
-                    || clobbers.len() <= MOST_CLOBBERS && !clobbers.iter().any(|it| code.changes(&it.1, &place))
-            }
-            _ => true,
-        })
+        let nodes = code.tree.expressions.search_where([value], may_change);
+        nodes.into_iter().all(|node| self.versions.between(code, node, from, end).is_none())
     }
 }
 
@@ -231,10 +230,13 @@ fn loaded_object(code: &Code, value: Expr) -> Option<Expr> {
 }
 
 /// Widens the span of positions at which each node under `root` is evaluated.
-fn mark(code: &Code, uses: &mut ExprMap<(usize, usize)>, root: Expr, (first, last): (usize, usize)) {
-    let span = uses.get_or_insert(root, (usize::MAX, 0));
-    if first < span.0 || last > span.1 {
-        *span = (span.0.min(first), span.1.max(last));
-        code[root].operands.iter().for_each(|&it| mark(code, uses, it, (first, last)));
+fn mark(code: &Code, uses: &mut ExprMap<Span>, root: Expr, more: Span) {
+    if !code.summary(root).has_variable {
+        return;
+    }
+    let span = uses.get_or_insert(root, Span { first: usize::MAX, last: 0 });
+    if more.first < span.first || more.last > span.last {
+        *span = Span { first: span.first.min(more.first), last: span.last.max(more.last) };
+        code[root].operands.iter().for_each(|&it| mark(code, uses, it, more));
     }
 }

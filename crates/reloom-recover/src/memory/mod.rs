@@ -1,11 +1,10 @@
-//! Addresses as elements of objects, what may alias what, and the moving of loads to their uses.
+//! Undoes what compilers do to memory: to pointers, indices and arrays, and to the order of loads.
 
-pub mod address;
-pub mod alias;
 pub mod arrays;
 pub mod forward;
 pub mod fragments;
 pub mod inline;
+pub mod narrow;
 pub mod pairs;
 pub mod pointers;
 pub mod vectors;

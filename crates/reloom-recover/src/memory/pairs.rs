@@ -2,10 +2,9 @@
 //!
 //! A word that is loaded and cut into two halves becomes a load of a pair, and likewise for a store.
 
+use reloom_analysis::Code;
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind};
 use reloom_ir::{Access, Effect, Op, Sign, Type};
-
-use crate::code::Code;
 
 pub fn recover(code: &mut Code, statements: &mut [Statement]) {
     code.rewrite_all(statements, |code, expr| loaded_half(code, expr).unwrap_or(expr));

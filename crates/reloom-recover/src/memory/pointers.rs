@@ -4,12 +4,10 @@
 
 use std::collections::BTreeMap;
 
+use reloom_analysis::{Code, Linear, Substitution, definitions, expressions_in, gcd};
 use reloom_ir::tree::{Expr, Kind, SourceType, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Parameter, Sign, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
-
-use crate::algebra::{Linear, gcd};
-use crate::code::{Code, Substitution, definitions, expressions_in};
 
 /// The address of each load, store and atomic.
 pub fn accesses(code: &Code, statements: &[Statement]) -> Vec<(reloom_ir::Access, Expr, bool)> {
@@ -35,10 +33,11 @@ pub fn find(code: &mut Code, statements: &[Statement], declared: &[Option<Source
     for (index, &parameter) in (0..).zip(&code.interface.parameters) {
         let value = code.op(Op::Parameter(index), Type::I64, &[]);
         match &declared[index as usize] {
-            Some(SourceType::Pointer { .. }) => code.pointers.insert(value),
-            Some(_) => integers.insert(value),
-            None => parameter == Parameter::Pointer && code.pointers.insert(value),
-        };
+            Some(SourceType::Pointer { .. }) => code.mark_pointer(value),
+            Some(_) => _ = integers.insert(value),
+            None if parameter == Parameter::Pointer => code.mark_pointer(value),
+            None => {}
+        }
     }
     let definitions = definitions(statements);
     let mut pending: Vec<Expr> = accesses(code, statements).into_iter().map(|it| it.1).rev().collect();
@@ -70,9 +69,8 @@ pub fn find(code: &mut Code, statements: &[Statement], declared: &[Option<Source
             Kind::Variable(variable) => pending.extend(definitions.get(&variable).into_iter().flatten().flatten()),
             _ => {}
         }
-        code.pointers.insert(base);
+        code.mark_pointer(base);
     }
-    code.algebra.forget();
 }
 
 /// The values that are added, unscaled, to make an address.
@@ -122,7 +120,7 @@ pub fn to_indices(code: &mut Code, statements: &mut [Statement]) {
     let mut offsets: BTreeMap<Variable, Vec<(Expr, Linear)>> = BTreeMap::new();
     for (variable, values) in definitions(statements) {
         let read = code.read(variable);
-        if code.pointers.contains(&read) && values.len() > 1 {
+        if code.holds_pointer(read) && values.len() > 1 {
             let defined = values.into_iter().filter(|it| it.is_none_or(|it| code.op_of(it) != Some(Op::Undefined)));
             let parts: Option<Vec<_>> =
                 defined.collect::<Vec<_>>().into_iter().map(|it| code.split_address(it?)).collect();
@@ -134,7 +132,7 @@ pub fn to_indices(code: &mut Code, statements: &mut [Statement]) {
     for &variable in offsets.keys() {
         let Some((object, size)) = common_object(code, variable, &offsets) else { continue };
         let index = code.variable(code.ty(object));
-        code.algebra.counters.insert(index);
+        code.mark_counter(index);
         let (old, new) = (code.read(variable), code.read(index));
         reads.insert(old, code.element(object, size, new));
         plans.insert(variable, Plan { object, size, index });

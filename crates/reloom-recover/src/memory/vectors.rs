@@ -2,11 +2,10 @@
 //!
 //! Accesses to global memory, and whole vectors that are copied, are the programmer's and stay.
 
+use reloom_analysis::{Code, Substitution, assign, expressions_in, for_each_list};
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind};
 use reloom_ir::{Access, Effect, Op, Symbol};
 use rustc_hash::FxHashSet;
-
-use crate::code::{Code, Substitution, assign, expressions_in, for_each_list};
 
 pub fn split(code: &mut Code, statements: &mut Vec<Statement>) {
     let roots = expressions_in(statements);

@@ -1,8 +1,7 @@
 //! Puts simultaneous assignments in an order, with a temporary where they exchange values.
 
+use reloom_analysis::{Code, assign, for_each_list};
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
-
-use crate::code::{Code, assign, for_each_list};
 
 pub fn sequence(code: &mut Code, statements: &mut Vec<Statement>) {
     for_each_list(statements, &mut |list| {

@@ -4,11 +4,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use reloom_analysis::{Code, contains, definitions};
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
 use reloom_ir::{Effect, MatrixOp, Op};
 use rustc_hash::{FxHashMap, FxHashSet};
-
-use crate::code::{Code, contains, definitions};
 
 /// Each variable after its group, so that a group's are together.
 type Live = BTreeSet<(Variable, Variable)>;
@@ -37,19 +36,18 @@ pub fn coalesce(code: &mut Code, statements: &mut [Statement]) {
             names.insert(gone, kept);
             let inherited = conflicts.remove(&gone).unwrap_or_default();
             conflicts.entry(kept).or_default().extend(inherited);
-            if code.algebra.ranges.get(&kept) != code.algebra.ranges.get(&gone) {
-                code.algebra.ranges.remove(&kept);
+            if code.range_of_variable(kept) != code.range_of_variable(gone) {
+                code.set_range(kept, None);
             }
-            code.guarded.remove(&kept);
-            code.algebra.starts.remove(&kept);
-            if code.totals.contains(&gone) {
-                code.totals.insert(kept);
+            code.hints.guarded.remove(kept);
+            code.hints.starts.remove(kept);
+            if code.hints.totals.contains(gone) {
+                code.hints.totals.insert(kept);
             }
         }
     }
     let names = names.keys().map(|&it| (it, root(&names, it))).collect();
     code.rename(statements, &names);
-    code.algebra.forget();
 }
 
 /// The least variable that a chain of wishes joins to each. Only those of one group can conflict to any effect.
@@ -79,17 +77,17 @@ fn wishes(code: &Code, statements: &[Statement]) -> Vec<(Variable, Variable)> {
         for &value in values.iter().flatten() {
             match code.as_variable(value) {
                 Some(source) if !is_thread_id(source) => copies.push((variable, source)),
-                None if code.ty(value).is_float() || values.len() > 1 || !code.algebra.counters.contains(&variable) => {
+                None if code.ty(value).is_float() || values.len() > 1 || !code.is_counter(variable) => {
                     let continues = |it: Expr| {
                         values.len() > 1
                             || code.as_bits(it).is_some()
                             || code.op_of(it) == code.op_of(value)
-                            || code.totals.contains(&variable)
+                            || code.hints.totals.contains(variable)
                     };
                     let is_state = |it: &Variable| {
                         definitions.get(it).is_some_and(|it| it.iter().all(Option::is_some))
                             && sole(*it).is_none_or(|first| {
-                                code.totals.contains(it)
+                                code.hints.totals.contains(*it)
                                     || continues(first) && !matches!(code[first].kind, reloom_ir::tree::Kind::Load(_))
                             })
                     };
@@ -106,7 +104,7 @@ fn wishes(code: &Code, statements: &[Statement]) -> Vec<(Variable, Variable)> {
         }
     });
     let data = |it: Variable| &code.tree.variables[it];
-    let is_counter = |it: Variable| code.algebra.ranges.get(&it).is_some_and(|range| range.high < i32::MAX.into());
+    let is_counter = |it: Variable| code.range_of_variable(it).is_some_and(|range| range.high < i32::MAX.into());
     copies.append(&mut updates);
     copies.retain(|&(a, b)| {
         (data(a).ty, data(a).lanes, &data(a).pointee) == (data(b).ty, data(b).lanes, &data(b).pointee)

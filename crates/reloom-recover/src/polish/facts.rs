@@ -3,19 +3,19 @@
 //! A fact is attached to an expression, so it must hold at every place that evaluates it. It comes from ranges and the
 //! guards around that place, or from the promise, where every path goes on to use the value as an `int` index.
 
+use reloom_analysis::{
+    Code, ExprMap, Known, Linear, Range, Substitution, assigned_in, contains, definitions, has_jump,
+};
 use reloom_ir::tree::{Expr, Facts, Kind, Loop, Statement, StatementKind, Variable};
 use reloom_ir::{Effect, Op, Sign, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::algebra::{Known, Linear, Range};
-use crate::code::{Code, assigned_in, contains, definitions, has_jump};
-use crate::expr_map::ExprMap;
 use crate::loops::counters::steps_without_wrap;
 
 pub fn establish(code: &mut Code, statements: &[Statement]) {
     code.find_counters(statements);
     let definitions = definitions(statements);
-    let counters: FxHashSet<Variable> = code.algebra.ranges.keys().copied().collect();
+    let counters: FxHashSet<Variable> = code.ranged_variables().collect();
     let is_sole = |(variable, values): (&Variable, &Vec<Option<Expr>>)| {
         Some((*variable, (*values.first()?).filter(|_| values.len() == 1)?))
     };
@@ -35,7 +35,6 @@ pub fn establish(code: &mut Code, statements: &[Statement]) {
         let range = ranges.and_then(|it| it.into_iter().reduce(Range::union)).filter(|&it| it != whole);
         walker.joined.extend(range.map(|range| (variable, range)));
     }
-    code.algebra.forget();
     walker.list(statements, Known::default());
     for expr in walker.facts.keys() {
         walker.code.tree.facts[expr] = walker.facts[expr];
@@ -175,7 +174,7 @@ impl Walker<'_, '_> {
         if has_jump(&it.body) || contains(&it.body, &stops) {
             after.clear();
         }
-        let mut first: crate::code::Substitution =
+        let mut first: Substitution =
             it.start.iter().map(|&(counter, start)| (self.code.read(counter), start)).collect();
         let test = it.condition.filter(|_| !it.tests_last).map(|test| self.code.substitute(test, &mut first));
         if test.is_none_or(|test| Known::default().decide(self.code, test) == Some(true)) {
@@ -216,7 +215,7 @@ impl Walker<'_, '_> {
             let range = self.visit(value, if is_index { Role::Index } else { Role::Value }, known);
             // Nothing has read the variable yet, so no range has been worked out from it.
             if self.sole.contains_key(&variable) && self.code.ty(value).is_integer() && self.code.lanes(value) == 1 {
-                self.code.algebra.ranges.insert(variable, range);
+                self.code.set_range(variable, Some(range));
             }
         }
     }
@@ -258,8 +257,7 @@ impl Walker<'_, '_> {
 
     /// The last test sees a counter one step past its range.
     fn test(&mut self, test: Expr, it: &Loop, known: &Known) {
-        let ranged =
-            it.step.and_then(|(counter, next)| Some((counter, next, *self.code.algebra.ranges.get(&counter)?)));
+        let ranged = it.step.and_then(|(counter, next)| Some((counter, next, self.code.range_of_variable(counter)?)));
         let Some((counter, next, range)) = ranged.filter(|&(counter, ..)| {
             self.code[test]
                 .operands
@@ -269,10 +267,10 @@ impl Walker<'_, '_> {
             self.visit(test, Role::Value, known);
             return;
         };
-        let (read, beyond) = (self.code.read(counter), self.code.range(next));
+        let beyond = self.code.range(next);
         for range in [range.union(beyond), range] {
-            self.code.algebra.ranges.insert(counter, range);
-            self.code.algebra.forget_since(read);
+            self.code.set_range(counter, Some(range));
+
             if beyond.is_within(range) {
                 self.visit(test, Role::Value, known);
             }

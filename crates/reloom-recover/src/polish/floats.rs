@@ -3,11 +3,10 @@
 //! `fma(a, b, c)` becomes `a * b + c`, unless the single rounding is the point. A multiplication or an addition that
 //! the input forbids to fuse stays marked only where it could fuse.
 
+use reloom_analysis::{Code, Substitution, definitions, expressions_in};
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
 use reloom_ir::{Approximation, Effect, FloatMode, Op, Rounding, Space, Type, eval};
 use rustc_hash::FxHashSet;
-
-use crate::code::{Code, Substitution, definitions, expressions_in};
 
 /// Adding a constant this large rounds to a whole number.
 const SMALLEST_ROUNDING_BIAS: f64 = 4_194_304.0;

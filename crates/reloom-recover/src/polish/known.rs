@@ -2,10 +2,9 @@
 //!
 //! `x = 0; if (n > 0) { x = 0; if (n <= 0 || n >= 4) ... }` becomes `x = 0; if (n > 0) { if (n >= 4) ... }`.
 
+use reloom_analysis::{Code, assigned_in, contains};
 use reloom_ir::Op;
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
-
-use crate::code::{Code, assigned_in, contains};
 
 /// How many facts of each kind are kept.
 const MOST_FACTS: usize = 32;

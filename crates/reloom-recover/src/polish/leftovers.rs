@@ -1,11 +1,10 @@
 //! Remarks on the loops and idioms that are still the compiler's when every pass has run.
 
+use reloom_analysis::{Code, Subject, expressions_in};
 use reloom_ir::Op;
 use reloom_ir::tree::{Loop, Statement, StatementKind};
 
-use crate::code::{Code, expressions_in};
 use crate::origins::first_line;
-use crate::remarks::Subject;
 
 pub fn remark_on(code: &mut Code, statements: &[Statement]) {
     Statement::walk(statements, &mut |statement| {
@@ -18,12 +17,12 @@ pub fn remark_on(code: &mut Code, statements: &[Statement]) {
             },
             _ => return,
         };
-        code.remarks.add(first_line(code, std::slice::from_ref(statement)), Subject::Header, reason);
+        code.log.remarks.add(first_line(code, std::slice::from_ref(statement)), Subject::Header, reason);
     });
     for expr in code.reachable(expressions_in(statements)) {
         if matches!(code.op_of(expr), Some(op @ Op::MulHigh(_)) if code.with_constant(expr, op).is_some()) {
             let reason = "no divisor gives the same result over the operand's whole range";
-            code.remarks.add(code.tree.expressions.lines(expr).first(), Subject::MagicNumber, reason);
+            code.log.remarks.add(code.tree.expressions.lines(expr).first(), Subject::MagicNumber, reason);
         }
     }
 }

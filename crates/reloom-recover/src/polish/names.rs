@@ -1,10 +1,9 @@
 //! Names variables for their roles: `i`, `j` and `k` count, `sum` adds up, `index0` goes into an address.
 
+use reloom_analysis::{Code, definitions, expressions_in};
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
 use reloom_ir::{Axis, Builtin, Effect, Op, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
-
-use crate::code::{Code, definitions, expressions_in};
 
 const COUNTERS: [&str; 8] = ["i", "j", "k", "m", "p", "q", "r", "s"];
 
@@ -75,7 +74,7 @@ fn role(
         (_, Some(Op::FMin(_) | Op::Min(_))) => "smallest",
         _ => match *values {
             [value] if let Some(name) = thread_id(code, value) => name,
-            _ if data.ty.is_integer() && (is_in_address || code.algebra.counters.contains(&variable)) => "index",
+            _ if data.ty.is_integer() && (is_in_address || code.is_counter(variable)) => "index",
             _ => "value",
         },
     }

@@ -1,9 +1,8 @@
 //! Lets an effect stand where its result is used: `x = shuffle(sum); sum += x;` prints as `sum += shuffle(sum);`.
 
+use reloom_analysis::{Code, contains, definitions, for_each_list};
 use reloom_ir::tree::{Kind, Statement, StatementKind, Variable};
 use reloom_ir::{Cache, Effect, Ordering};
-
-use crate::code::{Code, contains, definitions, for_each_list};
 
 pub fn embed(code: &mut Code, statements: &mut Vec<Statement>) {
     if contains(statements, &|kind| matches!(kind, StatementKind::Label(_))) {

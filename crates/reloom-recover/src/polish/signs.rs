@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use reloom_analysis::{Code, expressions_in};
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Relation, Sign, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
-
-use crate::code::{Code, expressions_in};
 
 /// The sign that an operation needs of its operands, if it needs one.
 fn demanded_sign(code: &Code, expr: Expr) -> Option<Sign> {

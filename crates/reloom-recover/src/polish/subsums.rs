@@ -2,12 +2,10 @@
 //!
 //! `a * 64 + i * 8 + b` and `a * 64 + b + 3` become `(a * 64 + b) + i * 8` and `(a * 64 + b) + 3`.
 
+use reloom_analysis::{Code, Linear, Substitution, expressions_in};
 use reloom_ir::tree::{Expr, Kind, Statement};
 use reloom_ir::{Op, Type};
 use rustc_hash::FxHashSet;
-
-use crate::algebra::Linear;
-use crate::code::{Code, Substitution, expressions_in};
 
 /// Every pair of sums is compared, so only this many distinct ones are.
 const MOST_SUMS: usize = 96;
@@ -40,7 +38,7 @@ pub fn group(code: &mut Code, statements: &mut [Statement]) {
     }
     // Sums hold smaller sums in their atoms, and those have lower ids.
     let mut done = Substitution::default();
-    for (&old, sum) in whole.iter().zip(&sums).filter(|it| it.1.terms.iter().any(|it| groups.contains(&it.0))) {
+    for (&old, sum) in whole.iter().zip(&sums).filter(|it| it.1.atoms().any(|it| groups.contains(&it))) {
         let grouped = write(code, sum, &groups);
         let new = code.map_operands(grouped, |code, it| if it == old { it } else { code.substitute(it, &mut done) });
         done.insert(old, code.inherit(old, new));
@@ -62,11 +60,10 @@ fn terms(code: &Code, expr: Expr) -> Linear {
 
 /// Groups go first, so that no brackets are needed round one that gets no temporary.
 fn write(code: &mut Code, sum: &Linear, groups: &[Expr]) -> Expr {
-    let Some(&(first, _)) = sum.terms.iter().find(|it| it.1 == 1 && groups.contains(&it.0) && code.size(it.0) > 5)
-    else {
+    let Some((first, _)) = sum.terms().find(|it| it.1 == 1 && groups.contains(&it.0) && code.size(it.0) > 5) else {
         return code.spell_terms(sum, Type::I32);
     };
-    let mut rest = sum.only(|atom, _| atom != first).terms;
+    let mut rest: Vec<_> = sum.terms().filter(|&(atom, _)| atom != first).collect();
     rest.sort_by_key(|it| (it.1 < 0, std::cmp::Reverse(it.1.abs()), code.rank(it.0)));
     let total = rest.into_iter().fold(first, |total, (atom, factor)| {
         let term = code.scale(atom, factor.abs());
@@ -76,14 +73,14 @@ fn write(code: &mut Code, sum: &Linear, groups: &[Expr]) -> Expr {
 }
 
 fn multiple(sum: &Linear, group: &Linear) -> Option<i128> {
-    let &(atom, unit) = group.terms.first()?;
+    let (atom, unit) = group.terms().next()?;
     let factor = sum.factor_of(atom) / unit;
-    (factor != 0 && group.terms.iter().all(|it| sum.factor_of(it.0) == it.1 * factor)).then_some(factor)
+    (factor != 0 && group.terms().all(|it| sum.factor_of(it.0) == it.1 * factor)).then_some(factor)
 }
 
 fn best_group(code: &Code, sums: &[Linear]) -> Option<Linear> {
     let mut distinct: Vec<Linear> = Vec::new();
-    for sum in sums.iter().filter(|it| it.terms.len() > 1).map(Linear::without_constant) {
+    for sum in sums.iter().filter(|it| it.terms().len() > 1).map(Linear::without_constant) {
         if distinct.len() < MOST_SUMS && !distinct.contains(&sum) {
             distinct.push(sum);
         }
@@ -92,11 +89,11 @@ fn best_group(code: &Code, sums: &[Linear]) -> Option<Linear> {
     let mut seen: FxHashSet<Linear> = distinct.iter().cloned().collect();
     for (at, first) in distinct.iter().enumerate() {
         let common = distinct[..at].iter().map(|second| first.only(|atom, factor| second.factor_of(atom) == factor));
-        candidates.extend(common.filter(|it| it.terms.len() > 1 && seen.insert(it.clone())));
+        candidates.extend(common.filter(|it| it.terms().len() > 1 && seen.insert(it.clone())));
     }
     let saving = |group: &Linear| {
         let size: u32 =
-            group.terms.iter().map(|it| code.size(it.0).min(5) + if it.1.abs() == 1 { 1 } else { 3 }).sum::<u32>() - 1;
+            group.terms().map(|it| code.size(it.0).min(5) + if it.1.abs() == 1 { 1 } else { 3 }).sum::<u32>() - 1;
         let uses = sums.iter().filter(|sum| multiple(sum, group).is_some()).count() as i64;
         (uses - 1) * i64::from(size) - uses - 3
     };

@@ -3,20 +3,16 @@
 //! Each list of statements is handled before those inside it. A value that could fault is computed early only if it was
 //! going to be computed anyway.
 
+use reloom_analysis::{Code, ExprMap, Substitution, Versions, assign, branch, for_each_expression, has_jump};
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
 use reloom_ir::{Axis, Builtin, Op, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use crate::code::{Code, Substitution, assign, assigned_in, branch, has_jump};
-use crate::expr_map::ExprMap;
-use crate::memory::alias::Clobber;
-
 /// In names, numbers and operators.
 const LONGEST_EXPRESSION: u32 = 44;
 /// A choice whose arms repeat themselves by more than this becomes an `if`, which can have temporaries.
 const MOST_REPEATED: u32 = 14;
-const MOST_CLOBBERS: usize = 256;
 
 pub fn introduce(code: &mut Code, statements: &mut Vec<Statement>) {
     let mut planner = Planner::new(statements.len());
@@ -85,9 +81,7 @@ struct Planner {
     known: FxHashMap<(Expr, Result<usize, usize>), usize>,
     /// The values of the expressions met since anything was last written.
     current: ExprMap<usize>,
-    /// The position after each variable's last assignment.
-    written: FxHashMap<Variable, usize>,
-    clobbers: Vec<(usize, Clobber)>,
+    versions: Versions,
     /// The position after the last label, where control may arrive from anywhere.
     barrier: usize,
     /// The value of each expression of each statement, in the order of a walk.
@@ -100,7 +94,6 @@ impl Planner {
     }
 
     fn survey(&mut self, code: &mut Code, statement: &Statement, position: usize) {
-        let whole = std::slice::from_ref(statement);
         let own = statement.expressions();
         let evaluated_first = match &statement.kind {
             StatementKind::Loop(it) => usize::from(it.start.is_some()),
@@ -111,8 +104,7 @@ impl Planner {
             self.root(code, expr, Uses { count, certain: Some(position), ..here });
         }
 
-        self.written.extend(assigned_in(whole).into_iter().map(|it| (it, position + 1)));
-        self.clobbers.extend(code.clobbers(whole).into_iter().map(|it| (position + 1, it)));
+        self.versions.record(code, statement, position);
         if matches!(statement.kind, StatementKind::Label(_)) {
             self.barrier = position + 1;
         }
@@ -146,17 +138,7 @@ impl Planner {
         }
         let operands: SmallVec<[usize; 3]> =
             code[expr].operands.clone().into_iter().map(|it| self.value(code, it, position)).collect();
-        let own = match code[expr].kind {
-            Kind::Variable(variable) => self.written.get(&variable).copied().unwrap_or(0),
-            Kind::Load(access) => {
-                let place = code.place(access, code[expr].operands[0]);
-                let changes = |(age, it): &(usize, &(usize, Clobber))| {
-                    code.changes(if *age < MOST_CLOBBERS { &it.1 } else { &Clobber::Everything }, &place)
-                };
-                self.clobbers.iter().rev().enumerate().take(MOST_CLOBBERS + 1).find(changes).map_or(0, |it| it.1.0)
-            }
-            _ => 0,
-        };
+        let own = self.versions.latest(code, expr);
         let since =
             operands.iter().try_fold(own.max(self.barrier), |since, &it| Some(since.max(self.values[it].since?)));
         let since = since.filter(|&it| it <= position);
@@ -251,7 +233,7 @@ impl Planner {
             std::mem::take(statements).into_iter().zip(definitions).zip(self.roots)
         {
             let mut roots = roots.into_iter();
-            crate::code::for_each_expression(std::slice::from_mut(&mut statement), |it| {
+            for_each_expression(std::slice::from_mut(&mut statement), |it| {
                 *it = roots.next().map_or(*it, |root| written[root])
             });
             statements.append(&mut before);

@@ -4,16 +4,15 @@
 
 use std::collections::BTreeMap;
 
+use reloom_analysis::{
+    Code, ExprMap, ExprSet, MAX_DEPTH, Substitution, Versions, contains, definitions, expressions_in,
+    for_each_expression, has_jump,
+};
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
 use reloom_ir::{Effect, Op, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::shape::{Shapes, hash};
-use crate::code::{Code, Substitution, assigned_in, expressions_in, for_each_expression, has_jump};
-use crate::expr_map::{ExprMap, ExprSet};
-use crate::memory::alias::Clobber;
-
-const MOST_CLOBBERS: usize = 600;
 
 /// Undoes reassociation: the terms of a long integer sum go in the order in which they were loaded.
 pub fn order_sums(code: &mut Code, statements: &mut [Statement]) {
@@ -37,9 +36,7 @@ pub fn order_sums(code: &mut Code, statements: &mut [Statement]) {
             sums.insert(node, longer);
         }
     }
-    sums.retain(|&sum, terms| {
-        (3..crate::code::MAX_DEPTH as usize).contains(&terms.len()) && code.pointer_under(sum).is_none()
-    });
+    sums.retain(|&sum, terms| (3..MAX_DEPTH as usize).contains(&terms.len()) && code.pointer_under(sum).is_none());
     let mut done = Substitution::default();
     for node in nodes {
         let new = match sums.get_mut(&node) {
@@ -81,7 +78,7 @@ pub(super) fn total_operand(code: &mut Code, link: Expr) -> Option<usize> {
                 Some(Op::Fma(_)) if matches!(op, Op::FAdd(_)) => 4,
                 other if other == Some(op) => 4,
                 Some(Op::Constant(_)) => 3,
-                _ if code.as_variable(it).is_some_and(|it| code.totals.contains(&it)) => 2,
+                _ if code.as_variable(it).is_some_and(|it| code.hints.totals.contains(it)) => 2,
                 _ if code.as_variable(it).is_some() => -1,
                 None if op == Op::Add && operands.iter().any(|&it| code.op_of(it) == Some(Op::Mul)) => 1,
                 _ => i32::from(!code.summary(it).has_load),
@@ -94,11 +91,11 @@ pub(super) fn total_operand(code: &mut Code, link: Expr) -> Option<usize> {
 
 /// Gives the variables that now hold totals.
 pub(super) fn extract(code: &mut Code, statements: &mut Vec<Statement>) -> FxHashSet<Variable> {
-    let definitions = crate::code::definitions(statements);
-    code.totals.extend(definitions.into_iter().filter(|it| it.1.len() > 1).map(|it| it.0));
+    let definitions = definitions(statements);
+    code.hints.totals.extend(definitions.into_iter().filter(|it| it.1.len() > 1).map(|it| it.0));
     let mut created = FxHashSet::default();
     extract_list(code, statements, &mut Shapes::default(), &mut created);
-    code.totals.extend(&created);
+    code.hints.totals.extend(created.iter().copied());
     created
 }
 
@@ -149,18 +146,14 @@ struct Survey {
 impl Survey {
     fn new(code: &mut Code, statements: &[Statement]) -> Self {
         let mut this = Self::default();
-        let (mut written, mut clobbers, mut floor): (FxHashMap<Variable, usize>, Vec<(usize, Clobber)>, usize) =
-            Default::default();
+        // Nothing that loads is computed ahead of a jump.
+        let (mut versions, mut floor) = (Versions::default(), 0);
         let (mut unstable, mut all_roots) = (ExprSet::default(), Vec::new());
         for (position, statement) in statements.iter().enumerate() {
             let whole = std::slice::from_ref(statement);
             let (roots, is_compound) = (expressions_in(whole), statement.is_compound());
-            let record = |code: &mut Code, written: &mut FxHashMap<_, _>, clobbers: &mut Vec<_>| {
-                written.extend(assigned_in(whole).into_iter().map(|it| (it, position + 1)));
-                clobbers.extend(code.clobbers(whole).into_iter().map(|it| (position + 1, it)));
-            };
             if is_compound {
-                record(code, &mut written, &mut clobbers);
+                versions.record(code, statement, position);
             }
             let certain = if matches!(statement.kind, StatementKind::Loop(_)) {
                 ExprSet::default()
@@ -169,21 +162,10 @@ impl Survey {
             };
             let mut here: ExprMap<(usize, bool)> = ExprMap::default();
             for node in code.reachable(roots.iter().copied()) {
+                let version = versions.latest(code, node);
                 let own = match code[node].kind {
-                    Kind::Variable(variable) => written.get(&variable).map_or((0, false), |&it| (it, true)),
-                    Kind::Load(access) => {
-                        let place = code.place(access, code[node].operands[0]);
-                        let is_writable = code.changes(&Clobber::Everything, &place);
-                        let mut recent = clobbers.iter().rev().enumerate().take_while(|_| is_writable);
-                        (
-                            recent
-                                .find(|(age, it)| *age > MOST_CLOBBERS || code.changes(&it.1, &place))
-                                .map_or(0, |it| it.1.0)
-                                .max(floor),
-                            false,
-                        )
-                    }
-                    _ => (0, false),
+                    Kind::Load(_) => (version.max(floor), false),
+                    _ => (version, version > 0),
                 };
                 let (since, is_pinned) =
                     code[node].operands.iter().fold(own, |all, it| (all.0.max(here[*it].0), all.1 || here[*it].1));
@@ -197,7 +179,7 @@ impl Survey {
                 }
             }
             if !is_compound {
-                record(code, &mut written, &mut clobbers);
+                versions.record(code, statement, position);
             }
             if has_jump(whole) {
                 floor = position + 1;
@@ -206,7 +188,7 @@ impl Survey {
                 matches!(kind, StatementKind::Loop(_))
                     || matches!(kind, StatementKind::Effect { effect, .. } if effect.is_convergent() || matches!(effect, Effect::Load(_)))
             };
-            this.boundaries.extend(crate::code::contains(whole, &is_boundary).then_some(position));
+            this.boundaries.extend(contains(whole, &is_boundary).then_some(position));
             all_roots.extend(roots);
         }
         this.nodes = code.reachable(all_roots.iter().copied());
@@ -246,7 +228,8 @@ impl Survey {
                 && self.epoch(self.windows[node])
                     < self.boundaries.partition_point(|&it| it < self.windows[node].until);
             let at = total_operand(code, link.2).unwrap_or(0);
-            let continues = code.as_variable(code[link.2].operands[at]).is_some_and(|it| code.totals.contains(&it));
+            let continues =
+                code.as_variable(code[link.2].operands[at]).is_some_and(|it| code.hints.totals.contains(it));
             let is_zeroed = code[link.2].operands.iter().any(|&it| code.as_bits(it).is_some());
             repeats[&(link.2, link.1)] >= if continues || is_zeroed || crosses { 2 } else { 4 }
         });
@@ -307,7 +290,7 @@ impl Survey {
             let mut value = code.map_operands(stretch.end, |code, it| code.substitute(it, &mut totals));
             let with_sisters = deadlines[&(self.epoch(stretch.window), stretch.shape)];
             let position = if with_sisters >= stretch.window.since { with_sisters } else { deadline(stretch) };
-            code.totals.extend(code.as_variable(stretch.start).filter(|_| stretch.window.is_pinned));
+            code.hints.totals.extend(code.as_variable(stretch.start).filter(|_| stretch.window.is_pinned));
             if code.as_bits(stretch.start).is_some() {
                 let start = code.variable_for(stretch.start);
                 let read = code.read(start);

@@ -1,11 +1,10 @@
 //! Fits a column of constants, one for each copy, as a function of the loop counters.
 
+use reloom_analysis::{Code, Linear, Range, Substitution};
 use reloom_ir::tree::{Expr, Variable};
 use reloom_ir::{Op, Sign, Type};
 
 use super::template::Copies;
-use crate::algebra::{Linear, Range};
-use crate::code::{Code, Substitution};
 
 /// A mixed-radix counter over the copies, innermost digit first.
 pub(super) struct Nest {

@@ -2,12 +2,12 @@
 //!
 //! A copy's guard has lost the parts that always hold in it, so the parts are matched up and fitted one by one.
 
+use reloom_analysis::{Code, Known, Linear};
 use reloom_ir::tree::Expr;
 use reloom_ir::{Op, Type};
 
 use super::fit::{Fitter, atoms, is_steady};
 use super::template::Copies;
-use crate::algebra::{Known, Linear};
 
 const LARGEST_TABLE: usize = 1 << 17;
 const MOST_FAMILIES: usize = 12;
@@ -29,7 +29,7 @@ impl Fitter<'_, '_> {
 
     fn conjunction(&mut self, values: &Copies<Expr>) -> Option<Expr> {
         let parts: Copies<Vec<Expr>> = values.iter().map(|it| it.map(|it| self.code.conjuncts(it))).collect();
-        let is_never = |code: &crate::code::Code, it: &[Expr]| it.iter().any(|&it| code.as_bits(it) == Some(0));
+        let is_never = |code: &Code, it: &[Expr]| it.iter().any(|&it| code.as_bits(it) == Some(0));
         let live: Vec<&Vec<Expr>> = parts.iter().flatten().filter(|it| !is_never(self.code, it)).collect();
         let common: Vec<Expr> = live
             .first()?
@@ -53,8 +53,8 @@ impl Fitter<'_, '_> {
             .collect::<Vec<_>>();
         single.retain(|&it| self.is_small(it));
         let leaf = single.first().copied();
-        let is_tabulated = |code: &crate::code::Code, it: Expr| code.leaves([it]).iter().all(|&it| Some(it) == leaf);
-        let only = |code: &crate::code::Code, tabulated: bool| -> Copies<Vec<Expr>> {
+        let is_tabulated = |code: &Code, it: Expr| code.leaves([it]).iter().all(|&it| Some(it) == leaf);
+        let only = |code: &Code, tabulated: bool| -> Copies<Vec<Expr>> {
             rest.iter()
                 .map(|it| {
                     it.as_ref().map(|it| it.iter().copied().filter(|&it| is_tabulated(code, it) == tabulated).collect())
@@ -87,7 +87,7 @@ impl Fitter<'_, '_> {
             for bound in self.code.as_bounds(part)? {
                 let (mut large, mut small): (Unknowns, Unknowns) = Default::default();
                 let terms = self.code.narrowed(&bound);
-                for &(atom, factor) in &self.code.with_remainders(&terms).terms {
+                for (atom, factor) in self.code.with_remainders(&terms).terms() {
                     let (own, others): (Vec<Expr>, Vec<Expr>) =
                         self.code.leaves([atom]).into_iter().partition(|&it| self.is_small(it));
                     // A thread id's quotient may be constant in one copy and not in the next, and a block id's may move.
@@ -109,7 +109,7 @@ impl Fitter<'_, '_> {
             }
         }
         families.sort_by_key(|it| {
-            let most_terms = it.1.iter().flatten().map(|it| it.terms.len()).max();
+            let most_terms = it.1.iter().flatten().map(|it| it.terms().len()).max();
             (most_terms <= Some(1), it.1.iter().filter(|it| it.is_none()).count())
         });
         Some(families.into_iter().map(|it| it.1).collect())
@@ -184,8 +184,8 @@ impl Fitter<'_, '_> {
     fn tail_bound(&mut self, sums: &Copies<Linear>) -> Option<Linear> {
         let (last, earlier) = sums.split_last()?;
         let mut bound = last.clone().filter(|_| earlier.iter().all(Option::is_none))?;
-        if let Some((atom, (value, divisor))) =
-            bound.terms.iter().filter(|it| it.1 == -1).find_map(|it| Some((it.0, self.code.as_quotient(it.0)?)))
+        let subtracted = bound.only(|_, factor| factor == -1);
+        if let Some((atom, (value, divisor))) = subtracted.atoms().find_map(|it| Some((it, self.code.as_quotient(it)?)))
         {
             bound = bound.plus(&Linear::atom(atom), 1).times(divisor).minus(&value).shifted(divisor - 1);
         }
@@ -199,10 +199,10 @@ impl Fitter<'_, '_> {
 
     /// `x < 3`, `x < 2` and `x < 2` were `x * 3 + i < 7`, if some index has `x * 3 + i` in it.
     fn undivided_bound(&mut self, sums: &Copies<Linear>) -> Option<Linear> {
-        let &[(atom, direction @ (-1 | 1))] = &sums.first()?.as_ref()?.terms[..] else { return None };
+        let (atom, direction @ (-1 | 1)) = sums.first()?.as_ref()?.sole_term()? else { return None };
         let limits: Vec<i128> = sums
             .iter()
-            .map(|it| it.as_ref().filter(|it| it.terms[..] == [(atom, direction)]).map(|it| it.constant))
+            .map(|it| it.as_ref().filter(|it| it.sole_term() == Some((atom, direction))).map(|it| it.constant))
             .collect::<Option<_>>()?;
         if !limits.iter().any(|&it| it != limits[0])
             || self.nest.affine(&limits.iter().copied().map(Some).collect()).is_some()
@@ -220,7 +220,7 @@ impl Fitter<'_, '_> {
 
     /// Drops the copies in which a bound, having lost its thread id, was divided through. Says whether there were any.
     fn keep_most_general(&mut self, sums: &mut Copies<Linear>) -> bool {
-        let Some(model) = sums.iter().flatten().max_by_key(|it| it.terms.len()).cloned() else { return false };
+        let Some(model) = sums.iter().flatten().max_by_key(|it| it.terms().len()).cloned() else { return false };
         let mut large =
             |sum: &Linear| sum.only(|atom, _| !self.code.leaves([atom]).into_iter().any(|it| self.is_small(it)));
         let wanted = large(&model);
@@ -238,7 +238,7 @@ impl Fitter<'_, '_> {
             let instance = self.nest.instantiate(self.code, spelt, copy);
             let width = self.code.sum(instance).plus(&first, 1);
             if let Some(opposite) = Some(width.minus(other))
-                .filter(|it| it.terms.len() <= first.terms.len() + self.nest.digits.len() + 1 && accepts(self, it))
+                .filter(|it| it.terms().len() <= first.terms().len() + self.nest.digits.len() + 1 && accepts(self, it))
             {
                 return Some(opposite);
             }

@@ -3,13 +3,12 @@
 //! Most differ by constants. In a cooperative copy they are quotients and remainders of `i * threads + tid`, which
 //! the compiler has simplified differently in each copy; those are found from a table of their values.
 
+use reloom_analysis::{Code, Linear, Range, quotients_for};
 use reloom_ir::tree::Expr;
 use reloom_ir::{Op, Type};
 
 use super::column::Nest;
 use super::template::Copies;
-use crate::algebra::Linear;
-use crate::code::Code;
 
 const LARGEST_TABLE: usize = 1 << 17;
 const MOST_MODELS: usize = 3;
@@ -39,7 +38,7 @@ impl Fitter<'_, '_> {
             .windows(2)
             .filter_map(|it| Some((it[0].as_ref()?, it[1].clone()?.minus(it[0].as_ref()?).as_constant()?)));
         let Some((sum, step)) = steps.next() else { return };
-        for &(atom, factor) in sum.terms.iter().filter(|it| self.code[it.0].operands.is_empty() && step % it.1 == 0) {
+        for (atom, factor) in sum.terms().filter(|it| self.code[it.0].operands.is_empty() && step % it.1 == 0) {
             if step / factor > 1 && !self.spans.contains(&(atom, step / factor)) {
                 self.spans.push((atom, step / factor));
             }
@@ -55,8 +54,7 @@ impl Fitter<'_, '_> {
 
     /// Whether the value is one of few that start at zero, such as a thread id.
     pub fn is_small(&mut self, leaf: Expr) -> bool {
-        matches!(self.code.op_of(leaf), Some(Op::Builtin(_)))
-            && self.code.range(leaf).is_within(crate::algebra::Range::below(1024))
+        matches!(self.code.op_of(leaf), Some(Op::Builtin(_))) && self.code.range(leaf).is_within(Range::below(1024))
     }
 
     /// The first formula that `accepts`.
@@ -92,7 +90,7 @@ impl Fitter<'_, '_> {
                     .chain(is_guarded.then_some(true))
                     .filter_map(|cuts_tail| self.by_table(sums, leaf, span, cuts_tail))
                     .collect();
-                found.sort_by_key(|it| it.terms.len());
+                found.sort_by_key(|it| it.terms().len());
                 if let Some(found) = found.into_iter().find(|it| accepts(self, it)) {
                     return Some(found);
                 }
@@ -144,7 +142,7 @@ impl Fitter<'_, '_> {
                 .map(|it| it.as_ref().map(|it| it.only(|atom, _| self.code.leaves([atom]).contains(&leaf))))
                 .collect();
             let mut models: Vec<usize> = (0..sums.len()).filter(|&it| own[it].is_some()).collect();
-            models.sort_by_key(|&it| own[it].as_ref().map(|it| std::cmp::Reverse(it.terms.len())));
+            models.sort_by_key(|&it| own[it].as_ref().map(|it| std::cmp::Reverse(it.terms().len())));
             for (span, &model) in self
                 .spans_of(leaf)
                 .into_iter()
@@ -189,10 +187,10 @@ impl Fitter<'_, '_> {
         for atom in atoms(sums) {
             let factors = column(sums, |it| it.factor_of(atom));
             let is_quotient = matches!(self.code.op_of(atom), Some(Op::Div(_))) && !is_steady(sums, atom);
-            let is_inner_counter =
-                self.code.as_variable(atom).is_some_and(|it| self.code.rolled.contains(&it)) && !is_steady(sums, atom);
+            let is_inner_counter = self.code.as_variable(atom).is_some_and(|it| self.code.hints.rolled.contains(it))
+                && !is_steady(sums, atom);
             let factor = (!is_quotient && !is_inner_counter).then(|| self.nest.any(self.code, &factors))??;
-            if !(factor.terms.is_empty()
+            if !(factor.is_constant()
                 || factors.iter().filter(|it| it.is_some_and(|it| it != 0)).count() > 1
                 || factors.len() == 2
                     && self.code.size(atom) <= 3
@@ -240,7 +238,7 @@ impl Fitter<'_, '_> {
             table.extend(values);
             others.push(Some(sum.clone().minus(&own)));
         }
-        let (start, quotients) = crate::algebra::table::quotients_for(&table, span as usize)?;
+        let (start, quotients) = quotients_for(&table, span as usize)?;
         let (position, mut formula) = (self.position(Some(leaf), span), self.by_columns(&others)?.shifted(start));
         for (divisor, factor) in quotients {
             self.divisors.push(divisor);
@@ -257,7 +255,7 @@ impl Fitter<'_, '_> {
     fn by_quotients(&mut self, sums: &Copies<Linear>, irregular: &[Expr]) -> Option<Linear> {
         let mut families: Vec<Family> = Vec::new();
         for (copy, sum) in sums.iter().enumerate() {
-            for &(atom, factor) in sum.iter().flat_map(|it| &it.terms).filter(|it| irregular.contains(&it.0)) {
+            for (atom, factor) in sum.iter().flat_map(Linear::terms).filter(|it| irregular.contains(&it.0)) {
                 let Some((inner, divisor)) = self.code.as_quotient(atom) else { continue };
                 let key = (inner.without_constant(), divisor, factor);
                 if !families.iter().any(|it| it.key == key) {
@@ -274,7 +272,7 @@ impl Fitter<'_, '_> {
             families.into_iter().filter(|it| it.key.1 <= LARGEST_SEARCHED_DIVISOR).take(6)
         {
             let count = sums.len() as i128;
-            let hinted = inner.terms.iter().flat_map(|&(atom, own)| match self.code.as_variable(atom) {
+            let hinted = inner.terms().flat_map(|(atom, own)| match self.code.as_variable(atom) {
                 Some(_) => vec![own / count],
                 None if self.is_small(atom) => self.spans_of(atom).into_iter().map(|it| it * own).collect(),
                 None => Vec::new(),
@@ -316,7 +314,7 @@ pub(super) fn column(sums: &Copies<Linear>, part: impl Fn(&Linear) -> i128) -> C
 }
 
 pub(super) fn atoms(sums: &Copies<Linear>) -> Vec<Expr> {
-    let mut atoms: Vec<Expr> = sums.iter().flatten().flat_map(|it| &it.terms).map(|it| it.0).collect();
+    let mut atoms: Vec<Expr> = sums.iter().flatten().flat_map(Linear::atoms).collect();
     atoms.sort_unstable();
     atoms.dedup();
     atoms

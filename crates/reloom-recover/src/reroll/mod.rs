@@ -17,10 +17,9 @@ mod template;
 mod tiles;
 
 pub use chains::{order_sums, replace_start};
+use reloom_analysis::{Code, contains};
 use reloom_ir::tree::Statement;
 pub use shape::commutes;
-
-use crate::code::{Code, contains};
 
 pub fn reroll(code: &mut Code, statements: &mut Vec<Statement>) {
     if contains(statements, &|kind| matches!(kind, reloom_ir::tree::StatementKind::Label(_))) {

@@ -1,12 +1,11 @@
 //! Undoes partial unrolling and peeling, and writes the headers of the loops that were rolled.
 
+use reloom_analysis::{Code, Range, Substitution, assigned_in, contains, expressions_in, into_statement};
 use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Unroll, Variable};
 use reloom_ir::{Op, Relation, Sign, Type};
 
 use super::runs::printed_size;
 use super::shape::Shapes;
-use crate::algebra::Range;
-use crate::code::{Code, Substitution, assigned_in, expressions_in};
 
 /// nvcc unrolls a loop by itself only up to about this size, in names, numbers and operators.
 const LARGEST_UNROLLED_UNASKED: i128 = 700;
@@ -32,7 +31,7 @@ pub(super) fn fuse(code: &mut Code, statement: &mut Statement) -> Option<()> {
     let StatementKind::Loop(outer) = &mut statement.kind else { return None };
     let [Statement { kind: StatementKind::Loop(inner), .. }] = &outer.body[..] else { return None };
     let ((high, rounds), (low, factor)) = (code.constant_trips(outer)?, code.constant_trips(inner)?);
-    if !code.rolled.contains(&low) || rounds * factor > i32::MAX.into() {
+    if !code.hints.rolled.contains(low) || rounds * factor > i32::MAX.into() {
         return None;
     }
     let fused = recount(code, rounds * factor, |code, read| {
@@ -98,16 +97,13 @@ fn absorb_one(code: &mut Code, shapes: &mut Shapes, statements: &mut Vec<Stateme
                 let value = code.offset(read, shift);
                 with_counter(code, &it.body, &[(counter, value)])
             });
-            if code.rolled.contains(&counter) {
-                code.rolled.extend(longer.start.map(|it| it.0));
+            if code.hints.rolled.contains(counter) {
+                code.hints.rolled.extend(longer.start.map(|it| it.0));
             }
             crate::origins::absorb(code, copy, &mut longer.body);
             code.count("peeled iteration");
             let (start, unroll) = (first?.min(at), it.unroll);
-            let longer = Statement {
-                lines: statements[at].lines.clone(),
-                ..crate::loops::into_statement(Loop { unroll, ..longer })
-            };
+            let longer = Statement { lines: statements[at].lines.clone(), ..into_statement(Loop { unroll, ..longer }) };
             statements.splice(start..=start + length, [longer]);
             return Some(start);
         }
@@ -130,7 +126,7 @@ pub(super) fn finish(code: &mut Code, statements: &mut [Statement]) -> i128 {
         let inner: i128 = statement.bodies_mut().into_iter().map(|body| finish(code, body)).sum();
         let mut size = inner + statement.expressions().iter().map(|&it| i128::from(code.size(it))).sum::<i128>();
         if let StatementKind::Loop(it) = &mut statement.kind
-            && let Some((counter, trips)) = code.constant_trips(it).filter(|it| code.rolled.contains(&it.0))
+            && let Some((counter, trips)) = code.constant_trips(it).filter(|it| code.hints.rolled.contains(it.0))
         {
             size = inner.saturating_mul(trips).min(1 << 60);
             it.unroll = if size > LARGEST_UNROLLED_UNASKED { Unroll::Fully } else { Unroll::Unspecified };
@@ -138,7 +134,7 @@ pub(super) fn finish(code: &mut Code, statements: &mut [Statement]) -> i128 {
         } else if let StatementKind::Loop(it) = &mut statement.kind
             && it.unroll == Unroll::Unspecified
             && code.constant_trips(it).is_some_and(|it| it.1 <= MOST_TRIPS_UNROLLED_UNASKED)
-            && crate::code::contains(&it.body, &|kind| matches!(kind, StatementKind::Loop(_)))
+            && contains(&it.body, &|kind| matches!(kind, StatementKind::Loop(_)))
         {
             // The compiler kept this loop, and may not now that its body looks small.
             it.unroll = Unroll::By(1);
@@ -166,7 +162,7 @@ fn by_stride(code: &mut Code, it: &mut Loop, counter: Variable, trips: i128) -> 
         _ => return None,
     };
     let stride = code.counter(Type::I32, Range { low: 0, high: first.max(end) });
-    code.rolled.insert(stride);
+    code.hints.rolled.insert(stride);
     let (value, one, end) = (code.read(stride), code.int(1), code.int(end));
     let mut body = std::mem::take(&mut it.body);
     code.substitute_all(&mut body, &mut Substitution::from_iter([(power, value)]));

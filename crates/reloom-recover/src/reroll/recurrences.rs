@@ -2,13 +2,12 @@
 //!
 //! `f(f(f(x)))` becomes `v = x; v = f(v); v = f(v); v = f(v);`, which can then be rolled up.
 
+use reloom_analysis::{Code, ExprMap, ExprSet, Substitution, assign, assigned_in, expressions_in, for_each_list};
 use reloom_ir::Effect;
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
 use rustc_hash::FxHashMap;
 
 use super::chains::{count_users, total_operand};
-use crate::code::{Code, Substitution, assign, assigned_in, expressions_in, for_each_list};
-use crate::expr_map::{ExprMap, ExprSet};
 
 const FEWEST_STEPS: usize = 3;
 /// In nodes.

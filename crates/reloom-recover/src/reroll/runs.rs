@@ -1,5 +1,6 @@
 //! Finds runs of statements that repeat, and replaces each by a loop nest.
 
+use reloom_analysis::{Code, Linear, Subject, Substitution, assigned_in, expressions_in, has_jump, into_statement};
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Sign, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -8,10 +9,7 @@ use super::column::{Nest, radices};
 use super::fit::{Fitter, atoms, column, is_steady};
 use super::shape::Shapes;
 use super::template::{Copies, Hole, Template, generalise};
-use crate::algebra::Linear;
-use crate::code::{Code, Substitution, expressions_in, has_jump};
 use crate::origins::first_line;
-use crate::remarks::Subject;
 
 const LONGEST_BODY: usize = 48;
 /// In names, numbers and operators.
@@ -107,7 +105,7 @@ impl Roller<'_, '_> {
                 && none.is_empty()
                 && !work.is_empty()
                 && self.code.is_index_like(*condition)
-                && [*condition, *inner].iter().all(|&it| !self.code.mentions(it, &crate::code::assigned_in(work)))
+                && [*condition, *inner].iter().all(|&it| !self.code.mentions(it, &assigned_in(work)))
                 && self.code.implies(*inner, *condition)
             {
                 pending.extend(then.pop());
@@ -127,7 +125,7 @@ impl Roller<'_, '_> {
         match if is_hopeless { Err(NO_SHORTER) } else { self.attempt(run, period) } {
             Ok(nest) => return Some((run.len(), nest)),
             Err(reason) if most > 2 && !is_tail => {
-                self.code.remarks.add(first_line(self.code, run), Subject::Repeated, reason)
+                self.code.log.remarks.add(first_line(self.code, run), Subject::Repeated, reason)
             }
             Err(_) => {}
         }
@@ -199,7 +197,7 @@ impl Roller<'_, '_> {
     fn note_replacement(&mut self, run: &[Statement], nest: &Statement) {
         self.code.count("reroll");
         for statement in run.chunks(1) {
-            self.code.remarks.withdraw(first_line(self.code, statement), Subject::Repeated);
+            self.code.log.remarks.withdraw(first_line(self.code, statement), Subject::Repeated);
         }
         for (variable, count) in mentions(self.code, run) {
             self.mentions.entry(variable).and_modify(|it| *it = it.saturating_sub(count));
@@ -226,14 +224,14 @@ impl Roller<'_, '_> {
             if !names.is_empty() {
                 let (here, there) = (mentions(self.code, copy), mentions(self.code, &run[..period]));
                 let is_private = |variable: &Variable, counts: &FxHashMap<Variable, usize>| {
-                    self.code.algebra.ranges.get(variable).is_some_and(|it| it.high < i32::MAX.into())
+                    self.code.range_of_variable(*variable).is_some_and(|it| it.high < i32::MAX.into())
                         || self.mentions.get(variable) == counts.get(variable)
                 };
                 let kind = |it: &Variable| {
                     (
                         self.code.tree.variables[*it].ty,
                         self.code.tree.variables[*it].lanes,
-                        self.code.algebra.ranges.get(it),
+                        self.code.range_of_variable(*it),
                     )
                 };
                 let distinct = names.values().collect::<FxHashSet<_>>().len() == names.len();
@@ -340,8 +338,8 @@ impl Roller<'_, '_> {
         for digit in &nest.digits {
             let (end, lines) = (self.code.int(digit.radix as i128), body[0].lines.clone());
             let it = self.code.counted_loop(digit.counter, end, 1, body);
-            self.code.rolled.insert(digit.counter);
-            body = vec![Statement { lines, ..crate::loops::into_statement(it) }];
+            self.code.hints.rolled.insert(digit.counter);
+            body = vec![Statement { lines, ..into_statement(it) }];
         }
         body.pop()
     }
@@ -370,7 +368,7 @@ pub(super) fn printed_size(code: &Code, statements: &[Statement]) -> u32 {
 /// A nest of loops reads better than one loop whose counter is taken apart again, unless it is much longer.
 fn awkwardness(code: &Code, nest: &Statement) -> u32 {
     let whole = std::slice::from_ref(nest);
-    let counters: FxHashSet<Variable> = crate::code::assigned_in(whole);
+    let counters: FxHashSet<Variable> = assigned_in(whole);
     let divides_counter = |&&it: &&Expr| {
         matches!(code.op_of(it), Some(Op::Div(_) | Op::Rem(_)))
             && code.leaves([it]).iter().all(|&it| code.as_variable(it).is_some_and(|it| counters.contains(&it)))

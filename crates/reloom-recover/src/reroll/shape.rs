@@ -2,12 +2,10 @@
 
 use std::hash::{BuildHasher, Hash};
 
+use reloom_analysis::{Code, ExprMap};
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind};
 use reloom_ir::{Effect, Op};
 use rustc_hash::FxBuildHasher;
-
-use crate::code::Code;
-use crate::expr_map::ExprMap;
 
 pub(super) fn hash(value: impl Hash) -> u64 {
     FxBuildHasher.hash_one(value)

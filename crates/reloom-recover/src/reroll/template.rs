@@ -1,12 +1,12 @@
 //! Generalises the copies of an unrolled body to one template, with a hole for each index or guard that differs.
 
+use reloom_analysis::{Code, branch};
 use reloom_ir::tree::{Expr, Kind, Loop, Operands, Statement, StatementKind, Variable};
 use reloom_ir::{Lines, Op, Type};
 use rustc_hash::FxHashMap;
 
 use super::order::loaded_offsets;
 use super::shape::{Shapes, commutes, without_guard};
-use crate::code::{Code, branch};
 
 /// One for each copy; `None` where the copy does not have that part, so that anything will do.
 pub(super) type Copies<T> = Vec<Option<T>>;

@@ -2,13 +2,13 @@
 //!
 //! `a = a + x0 + x2 | b = b + x1 + x3` becomes `sum[0] += x0; sum[1] += x1; sum[0] += x2; sum[1] += x3`.
 
+use reloom_analysis::{Code, assign, assigned_in, definitions, expressions_in, for_each_list, has_jump};
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Space, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::chains::total_operand;
 use super::shape::Shapes;
-use crate::code::{Code, assign, assigned_in, definitions, expressions_in, for_each_list};
 use crate::memory::arrays::Arrays;
 
 /// A variable and the steps that update it, each in terms of the variable.
@@ -181,13 +181,15 @@ pub(super) fn place_initialisers(code: &mut Code, statements: &mut Vec<Statement
             if !waiting.is_empty() {
                 let mut mentioned = assigned_in(whole);
                 mentioned.extend(code.variables_in(expressions_in(whole)));
-                let leaves = crate::code::has_jump(whole);
+                let leaves = has_jump(whole);
                 list.extend(
                     waiting.extract_if(.., |it| leaves || mentioned.contains(&it.0)).map(|it| assign(it.0, it.1)),
                 );
             }
             if let StatementKind::Assign(pairs) = &mut statement.kind {
-                waiting.extend(pairs.extract_if(.., |it| code.as_bits(it.1).is_some() && code.totals.contains(&it.0)));
+                waiting.extend(
+                    pairs.extract_if(.., |it| code.as_bits(it.1).is_some() && code.hints.totals.contains(it.0)),
+                );
             }
             list.extend((statement.kind != StatementKind::Assign(Vec::new())).then_some(statement));
         }

@@ -1,11 +1,10 @@
 //! Runs statements.
 
+use reloom_analysis::{Linear, assigned_in, contains, has_jump, leaves_loop};
 use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
 
 use super::value::{Key, Meaning, not};
 use super::{Comparison, Proved, Prover, require};
-use crate::algebra::Linear;
-use crate::code::{contains, has_jump, leaves_loop};
 
 /// A loop inside a body is run as it stands, if it is no longer than this.
 const MOST_TRIPS: usize = 64;
@@ -134,7 +133,7 @@ impl Prover<'_, '_> {
         self.guards.truncate(depth);
         self.join_risks(marks)?;
         let second = self.state.variables.clone();
-        let mut assigned: Vec<Variable> = arms.into_iter().flat_map(crate::code::assigned_in).collect();
+        let mut assigned: Vec<Variable> = arms.into_iter().flat_map(assigned_in).collect();
         assigned.sort_unstable();
         assigned.dedup();
         for variable in assigned {
@@ -163,7 +162,7 @@ impl Prover<'_, '_> {
     /// Takes the condition as true on some paths and as false on the others.
     fn split(&mut self, condition: &Linear) -> Proved<bool> {
         let condition = self.reduced(condition.clone(), reloom_ir::Type::Bool);
-        let Some(&(atom, direction)) = condition.terms.first() else { return Ok(condition.constant == 1) };
+        let Some((atom, direction)) = condition.terms().next() else { return Ok(condition.constant == 1) };
         require(self.guards.is_empty(), "a jump depends on data")?;
         let holds = match self.meanings.get(&atom).cloned() {
             Some(Meaning::All(parts)) => parts.iter().try_fold(true, |all, it| Ok(all && self.split(it)?))?,
@@ -175,7 +174,7 @@ impl Prover<'_, '_> {
     }
 
     pub(super) fn assume(&mut self, condition: &Linear, holds: bool) {
-        let Some(&(atom, direction)) = condition.terms.first() else { return };
+        let Some((atom, direction)) = condition.terms().next() else { return };
         let holds = holds == (direction == 1);
         self.case.chosen.push((atom, holds));
         match self.meanings.get(&atom).cloned() {

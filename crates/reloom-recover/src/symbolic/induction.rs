@@ -3,6 +3,7 @@
 //! One round of that loop shows how the variables of the two sides relate: each is either an induction variable, or
 //! equal to some others. A round at an unknown position must then keep that relation.
 
+use reloom_analysis::{Code, Linear, Range, assigned_in, definitions};
 use reloom_ir::tree::{Loop, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -11,8 +12,6 @@ use super::execute::{Jump, Undecided};
 use super::memory::Event;
 use super::value::unknown;
 use super::{Claim, Mode, Proved, Prover, State, require};
-use crate::algebra::{Linear, Range};
-use crate::code::{Code, assigned_in, definitions};
 
 /// One round of unrolled code does the work of at most this many iterations.
 const MOST_COPIES: usize = 32;

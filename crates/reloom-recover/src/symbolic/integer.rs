@@ -1,11 +1,11 @@
 //! Integer operations on sums, as far as the case's facts show that nothing wraps.
 
+use reloom_analysis::Linear;
 use reloom_ir::tree::Kind;
 use reloom_ir::{Op, Relation, Sign, Type};
 
 use super::value::{Key, Meaning, Values, not};
 use super::{Comparison, Prover};
-use crate::algebra::Linear;
 
 impl Prover<'_, '_> {
     /// `None` if the operation stays a symbol.

@@ -1,13 +1,12 @@
 //! The effects of a run. Each is named by its operands and by the earlier ones that it may not be moved past, so two
 //! runs with the same names did the same, in whatever order.
 
+use reloom_analysis::{Clobber, Linear, Range};
 use reloom_ir::tree::{Expr, Statement};
 use reloom_ir::{Access, Effect, Sign, Type};
 
 use super::value::Key;
 use super::{Mode, Proved, Prover, State, Widths, require};
-use crate::algebra::{Linear, Range};
-use crate::memory::alias::Clobber;
 
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct EventKey {
@@ -162,7 +161,7 @@ impl Prover<'_, '_> {
             Mode::Remainder if self.source.options.exact => return normal,
             Mode::Remainder => {}
         }
-        for &(atom, factor) in &address.terms {
+        for (atom, factor) in address.terms() {
             if let Some((word, _)) = self.terms.as_wrapped(atom).filter(|_| self.plain_indices.contains(&atom)) {
                 let value = self.terms.sum(word);
                 if !self.is_checked {

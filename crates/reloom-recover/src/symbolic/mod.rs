@@ -11,6 +11,7 @@ mod memory;
 mod trips;
 mod value;
 
+use reloom_analysis::{Code, ExprMap, Known, Linear, Range};
 use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
 use reloom_ir::{Relation, Sign, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -20,9 +21,6 @@ use self::induction::Follower;
 use self::memory::{Event, EventKey};
 use self::trips::Trips;
 use self::value::{Key, Meaning};
-use crate::algebra::{Known, Linear, Range};
-use crate::code::Code;
-use crate::expr_map::ExprMap;
 
 /// How many nodes one proof may evaluate. Sixteen copies of a body of 500 nodes need about half of it.
 const FUEL: usize = 1_500_000;

@@ -3,13 +3,12 @@
 //! For `i = start; i < n; i += 8` and a factor of 4, one case has `n = start + (q * 4 + 5) * 8 + e + 1`, with `e` below
 //! 8. The arithmetic that counts the iterations left over then comes to a constant.
 
+use reloom_analysis::{Linear, Range, assigned_in};
 use reloom_ir::tree::Expr;
 use reloom_ir::{Relation, Sign};
 
 use super::execute::{Jump, Undecided};
 use super::{Case, Claim, Comparison, Plain, Proved, Prover, require};
-use crate::algebra::{Linear, Range};
-use crate::code::assigned_in;
 use crate::memory::pointers::accesses;
 
 /// Compilers unroll by no more than this.
@@ -99,7 +98,7 @@ impl<'a> Prover<'a, '_> {
     }
 
     fn is_symbolic_case(&self) -> bool {
-        self.case.trips.as_ref().is_some_and(|it| !it.count.terms.is_empty())
+        self.case.trips.as_ref().is_some_and(|it| !it.count.is_constant())
     }
 
     fn by_residues(&mut self, claim: &Claim<'a>, count: &Count) -> Proved {
@@ -131,7 +130,7 @@ impl<'a> Prover<'a, '_> {
     fn case_of(&mut self, count: &Count, trips: Linear, strides: Range) -> Proved<Option<Case>> {
         self.case = Case::default();
         let stride = self.fresh(strides);
-        if !count.stride.terms.is_empty() {
+        if !count.stride.is_constant() {
             self.define(&count.stride, &stride, &Linear::default())?;
         }
         let (first, distance) = self.first_and_distance(count)?;
@@ -162,7 +161,7 @@ impl<'a> Prover<'a, '_> {
     fn define(&mut self, sum: &Linear, value: &Linear, avoided: &Linear) -> Proved {
         let avoided = self.terms.leaves(avoided.atoms());
         let pivot = |this: &mut Self, sum: &Linear| {
-            let units = sum.terms.iter().copied().filter(|&(_, factor)| factor.abs() == 1);
+            let units = sum.terms().filter(|&(_, factor)| factor.abs() == 1);
             let mut merit = |atom: Expr| {
                 let range = this.terms.range_of_sum(&Linear::atom(atom));
                 (this.terms.leaves([atom]).iter().any(|it| !avoided.contains(it)), range.high - range.low)

@@ -1,11 +1,11 @@
 //! What an expression comes to. A float is its bits, and a condition is 0 or 1.
 
+use reloom_analysis::{Code, Linear, Range};
 use reloom_ir::tree::{Expr, Kind, Variable};
 use reloom_ir::{FloatMode, FloatRelation, Op, Relation, Rounding, Sign, Space, Type, eval};
 use smallvec::SmallVec;
 
 use super::{Comparison, Proved, Prover, require};
-use crate::algebra::{Linear, Range};
 
 pub(super) type Values = SmallVec<[Linear; 2]>;
 
@@ -129,7 +129,7 @@ impl Prover<'_, '_> {
 
     fn sign_extended(&mut self, word: Expr, value: &Linear, ty: Type) -> Linear {
         let extended = self.resized(value, self.source.ty(word), ty, Sign::Signed);
-        if let [(atom, 1)] = extended.terms[..]
+        if let Some((atom, 1)) = extended.sole_term()
             && self.terms.as_wrapped(atom).is_some_and(|(_, sign)| sign == Sign::Signed)
             && self.source.ty(word) == Type::I32
         {
@@ -156,8 +156,8 @@ impl Prover<'_, '_> {
     }
 
     pub(super) fn conjuncts(&self, condition: &Linear) -> Vec<Linear> {
-        match condition.terms[..] {
-            [(atom, 1)] if let Some(Meaning::All(parts)) = self.meanings.get(&atom) => parts.clone(),
+        match condition.sole_term() {
+            Some((atom, 1)) if let Some(Meaning::All(parts)) = self.meanings.get(&atom) => parts.clone(),
             _ => vec![condition.clone()],
         }
     }
@@ -180,18 +180,17 @@ impl Prover<'_, '_> {
 
     pub(super) fn condition(&mut self, key: Key, meaning: Meaning) -> Linear {
         let symbol = self.symbol(key, Type::Bool, None);
-        self.meanings.insert(symbol.terms[0].0, meaning);
+        self.meanings.extend(symbol.atoms().next().map(|atom| (atom, meaning)));
         symbol
     }
 
     /// Whether the value is a condition, perhaps widened.
     pub(super) fn is_condition(&mut self, value: &Linear) -> bool {
-        match value.terms[..] {
-            [] => matches!(value.constant, 0 | 1),
-            [(atom, factor)] => {
+        match value.sole_term() {
+            Some((atom, factor)) => {
                 matches!((factor, value.constant), (1, 0) | (-1, 1)) && self.terms.range(atom) == Range::below(2)
             }
-            _ => false,
+            None => matches!(value.as_constant(), Some(0 | 1)),
         }
     }
 
@@ -249,7 +248,7 @@ impl Prover<'_, '_> {
 
     fn operation(&mut self, op: Op, ty: Type, from: Type, values: Values) -> Proved<Linear> {
         let divides = matches!(op, Op::Div(_) | Op::Rem(_));
-        if values.iter().all(|it| it.terms.is_empty()) && !ty.is_float() && !matches!(op, Op::Shl | Op::Shr(_)) {
+        if values.iter().all(|it| it.is_constant()) && !ty.is_float() && !matches!(op, Op::Shl | Op::Shr(_)) {
             let bits = std::array::from_fn(|at| values.get(at).map_or(0, |it| it.constant as u64 & from.mask()));
             require(!divides || bits[1] != 0, "a divisor is zero")?;
             if let Some(result) = eval::eval(op, ty, from, bits) {
@@ -327,7 +326,7 @@ impl Prover<'_, '_> {
 }
 
 /// A new atom for a value of this type.
-pub(super) fn unknown(terms: &mut crate::code::Code, ty: Type, range: Option<Range>) -> Expr {
+pub(super) fn unknown(terms: &mut Code, ty: Type, range: Option<Range>) -> Expr {
     let whole = if ty == Type::Bool { Range::below(2) } else { Range::of(ty.as_integer()) };
     let variable = terms.counter(if ty.bits() == 64 { Type::I64 } else { Type::I32 }, range.unwrap_or(whole));
     terms.read(variable)

@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
+use reloom_analysis::{Code, Linear, Substitution, expressions_in};
 use reloom_ir::tree::{Declaration, Expr, Kind, Record, Signature, SourceType, Statement, StatementKind};
 use reloom_ir::{Access, Effect, Global, GlobalId, Op, Ordering, Parameter, Sign, Space, Symbol, Type, graph};
 
 use super::mangling::{Declared, variable_name};
 use super::usage::Usage;
-use crate::algebra::Linear;
-use crate::code::{Code, Substitution, expressions_in};
 
 /// The uses of what several functions share.
 #[derive(Default)]
@@ -157,7 +156,7 @@ pub fn declare(
                 let name = format!("Parameter{index}_{}", code.interface.line);
                 SourceType::Record(Arc::new(usage.record(name, Some((size, align)))))
             }
-            (None, _) if code.pointers.contains(&handle) => {
+            (None, _) if code.holds_pointer(handle) => {
                 let to = if usage.is_empty() { SourceType::Void } else { usage.element() };
                 SourceType::Pointer { to: Box::new(to), is_const: is_read_only && !usage.is_empty() }
             }
@@ -224,7 +223,7 @@ fn escaping(code: &Code, statements: &[Statement]) -> Vec<Expr> {
         values.extend(code[expr].operands.iter().skip(is_address.into()));
     }
     let base = |it: Expr| if matches!(code[it].kind, Kind::Element(_)) { code[it].operands[0] } else { it };
-    values.into_iter().map(base).filter(|it| code.pointers.contains(it)).collect()
+    values.into_iter().map(base).filter(|&it| code.holds_pointer(it)).collect()
 }
 
 impl Objects {

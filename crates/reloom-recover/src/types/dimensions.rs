@@ -1,10 +1,8 @@
 //! Undoes the flattening of local arrays: `sum[i * 2 + j]` becomes `sum[i][j]`, if no `j` can leave its row.
 
+use reloom_analysis::{Code, Linear, Range, Substitution, expressions_in};
 use reloom_ir::tree::{Expr, Kind, SourceType, Statement, StatementKind};
 use reloom_ir::{Effect, Op, Sign, Symbol, Type};
-
-use crate::algebra::{Linear, Range};
-use crate::code::{Code, Substitution, expressions_in};
 
 pub fn restore(code: &mut Code, statements: &mut [Statement]) {
     let roots = expressions_in(statements);
@@ -78,9 +76,8 @@ fn split(code: &mut Code, mut indices: Vec<Linear>, mut length: i128, row: i128)
 }
 
 fn narrowest_row(code: &mut Code, indices: &[Linear], length: i128, row: i128) -> Option<(i128, Vec<Linear>)> {
-    let is_plain = |it: &Linear| it.terms.iter().all(|it| code.as_variable(it.0).is_some());
-    let mut widths: Vec<i128> =
-        indices.iter().filter(|it| it.terms.len() > 1).flat_map(|it| &it.terms).map(|it| it.1).collect();
+    let is_plain = |it: &Linear| it.terms().all(|it| code.as_variable(it.0).is_some());
+    let mut widths: Vec<i128> = indices.iter().filter(|it| it.terms().len() > 1).flat_map(Linear::factors).collect();
     widths.retain(|&it| it > 1 && it < length && it % row == 0 && length % it == 0 && indices.iter().all(is_plain));
     widths.sort_unstable();
     widths.into_iter().find_map(|width| {

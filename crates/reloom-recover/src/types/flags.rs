@@ -2,11 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use reloom_analysis::{Code, Substitution, definitions};
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Relation, Sign, Type};
 use rustc_hash::FxHashMap;
-
-use crate::code::{Code, Substitution, definitions};
 
 pub fn recover(code: &mut Code, statements: &mut [Statement]) {
     let definitions = definitions(statements);

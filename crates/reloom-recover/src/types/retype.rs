@@ -3,12 +3,10 @@
 //! Loads, stores, choices, shuffles and variables only pass bits along. Each connected group of them takes the type
 //! that most of its sources and users have.
 
+use reloom_analysis::{Code, ExprMap, Substitution, expressions_in};
 use reloom_ir::tree::{Expr, Kind, Operands, Statement, StatementKind, Variable, VariableData};
 use reloom_ir::{Access, Effect, Op, Type};
 use rustc_hash::FxHashMap;
-
-use crate::code::{Code, Substitution, expressions_in};
-use crate::expr_map::ExprMap;
 
 /// `declared` gives the scalar type of the memory at an address, if it is known.
 pub fn retype(code: &mut Code, statements: &mut [Statement], declared: &dyn Fn(&mut Code, Expr) -> Option<Type>) {
@@ -133,8 +131,8 @@ impl Retyper {
         let Some(&ty) = self.floats.get(code.read(old)) else { return old };
         *self.variables.entry(old).or_insert_with(|| {
             let new = code.tree.variables.push(VariableData { ty, ..code.tree.variables[old].clone() });
-            if code.guarded.contains(&old) {
-                code.guarded.insert(new);
+            if code.hints.guarded.contains(old) {
+                code.hints.guarded.insert(new);
             }
             new
         })

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use reloom_analysis::{Code, expressions_in, gcd};
 use reloom_ir::tree::{Expr, Field, Kind, Record, Scalar, SourceType, Statement};
 use reloom_ir::{Cache, Op, Sign, Type};
 use rustc_hash::FxHashMap;
 
-use crate::algebra::gcd;
-use crate::code::{Code, expressions_in};
 use crate::memory::pointers::accesses;
 
 /// Larger strides are rows of an array rather than the size of a struct.

@@ -1,12 +1,11 @@
 //! Finds one iteration of the loop as it was written, in a remainder loop or at the start of an unrolled body.
 
+use reloom_analysis::{Code, Linear, Range, Substitution, assign, assigned_in, expressions_in, has_jump};
 use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Relation, Sign, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::FACTORS;
-use crate::algebra::{Linear, Range};
-use crate::code::{Code, Substitution, assign, assigned_in, expressions_in};
 use crate::loops::rotate::entry_values;
 use crate::symbolic::look_alike;
 
@@ -35,7 +34,7 @@ impl Iteration {
         let mut ranged = self.clone();
         if let Some((old, zero)) = self.header.start
             && (code.as_bits(zero), code.ty(zero)) == (Some(0), Type::I32)
-            && !code.algebra.ranges.contains_key(&old)
+            && code.range_of_variable(old).is_none()
         {
             ranged.counter = code.counter(Type::I32, Range::below(i32::MAX.into()));
             ranged.header.start = Some((ranged.counter, zero));
@@ -51,7 +50,7 @@ pub(super) fn counter_of(code: &Code, it: &Loop) -> Option<(Variable, Expr)> {
     let tested = code.variables_in(it.condition);
     it.step.or_else(|| match &it.body.last()?.kind {
         StatementKind::Assign(pairs) => {
-            pairs.iter().copied().find(|it| tested.contains(&it.0) && code.algebra.counters.contains(&it.0))
+            pairs.iter().copied().find(|it| tested.contains(&it.0) && code.is_counter(it.0))
         }
         _ => None,
     })
@@ -102,7 +101,7 @@ pub(super) fn leftover_iteration(code: &mut Code, it: &Loop) -> Option<Iteration
     let is_plain = has_plain_stride
         && FACTORS.contains(&factor)
         && code.with_constant(next, Op::Add) == Some((read, 1))
-        && !crate::code::has_jump(&it.body);
+        && !has_jump(&it.body);
     is_plain.then(|| Iteration {
         counter,
         step: code.int(1),
@@ -127,8 +126,7 @@ fn stride_of(code: &Code, count: Expr) -> i128 {
 
 /// The first of `factor` copies that make up the loop's body.
 pub(super) fn first_copy(code: &mut Code, it: &Loop, factor: usize) -> Option<Iteration> {
-    let (counter, next) =
-        counter_of(code, it).filter(|_| code.constant_trips(it).is_none() && !crate::code::has_jump(&it.body))?;
+    let (counter, next) = counter_of(code, it).filter(|_| code.constant_trips(it).is_none() && !has_jump(&it.body))?;
     let (read, mut body) = (code.read(counter), it.body.clone());
     let step =
         code.sum(next).minus(&Linear::atom(read)).divided(factor as i128).filter(|it| it.factor_of(read) == 0)?;
@@ -190,9 +188,8 @@ fn after_first_copy(
         .is_integer()
         .then(|| code.sum(next).minus(&Linear::atom(read)))
         .filter(|it| it.factor_of(read) == 0)
-        && let Some(step) = step
-            .divided(factor as i128)
-            .filter(|it| it.terms.iter().all(|it| !code.mentions(it.0, &assigned_in(whole))))
+        && let Some(step) =
+            step.divided(factor as i128).filter(|it| it.atoms().all(|it| !code.mentions(it, &assigned_in(whole))))
     {
         let step = code.spell(&step, code.ty(next));
         return vec![code.binary(Op::Add, read, step)];

@@ -6,18 +6,15 @@
 mod iteration;
 mod surroundings;
 
+use reloom_analysis::{Code, Linear, Range, Subject, Substitution, assigned_in, expressions_in, into_statement};
 use reloom_ir::tree::{Expr, Kind, Loop, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Relation, Sign, Type};
 use rustc_hash::FxHashMap;
 
 use self::iteration::{Iteration, as_less, counted_up, counter_of, first_copy, leftover_iteration};
 use self::surroundings::Surroundings;
-use crate::algebra::{Linear, Range};
-use crate::code::{Code, Substitution, assigned_in, expressions_in};
-use crate::loops::into_statement;
 use crate::memory::pointers::accesses;
 use crate::origins::first_line;
-use crate::remarks::Subject;
 use crate::symbolic::{self, Claim, Jump, Plain, Widths};
 
 /// What compilers unroll by.
@@ -83,7 +80,7 @@ impl Merger<'_, '_> {
                 let found = whole.or_else(|| FACTORS.into_iter().find_map(|factor| first_copy(self.code, it, factor)));
                 let line = first_line(self.code, &it.body);
                 if found.is_some() {
-                    self.code.remarks.add(line, Subject::Unrolled, "no plain loop fits the code round it");
+                    self.code.log.remarks.add(line, Subject::Unrolled, "no plain loop fits the code round it");
                 }
                 found.into_iter().map(|it| Iteration { line, ..it }).collect()
             }
@@ -119,9 +116,9 @@ impl Merger<'_, '_> {
             self.code.readers(&merged).into_iter().for_each(|(it, count)| *self.reads.entry(it).or_default() += count);
             self.code.count("remainder loop");
             Statement::walk(&statements[stretch.clone()], &mut |it| {
-                self.code.remarks.withdraw(it.lines.first(), Subject::SecondUnrolling);
+                self.code.log.remarks.withdraw(it.lines.first(), Subject::SecondUnrolling);
                 if let StatementKind::Loop(it) = &it.kind {
-                    self.code.remarks.withdraw(first_line(self.code, &it.body), Subject::Unrolled);
+                    self.code.log.remarks.withdraw(first_line(self.code, &it.body), Subject::Unrolled);
                 }
             });
             let end = stretch.start + merged.len();
@@ -169,7 +166,7 @@ impl Merger<'_, '_> {
             if let Some(restarted) = restarted {
                 rolled = restarted;
             } else if let Err(reason) = prove(code, &rolled, Widths::AsWritten) {
-                code.remarks.add(iteration.line, Subject::Unrolled, reason);
+                code.log.remarks.add(iteration.line, Subject::Unrolled, reason);
                 let (mut long_counter, mut long_indices) = (rolled.clone(), rolled);
                 let has_long_counter = widen_counter(code, &mut long_counter).is_some();
                 rolled = if has_long_counter && prove(code, &long_counter, Widths::AsWritten).is_ok() {
@@ -177,7 +174,7 @@ impl Merger<'_, '_> {
                 } else {
                     let widths = widen_indices(code, &mut long_indices)?;
                     prove(code, &long_indices, widths)
-                        .inspect_err(|it| code.remarks.add(iteration.line, Subject::Unrolled, it))
+                        .inspect_err(|it| code.log.remarks.add(iteration.line, Subject::Unrolled, it))
                         .ok()?;
                     long_indices
                 };
@@ -264,20 +261,20 @@ fn own_counter(code: &mut Code, rolled: &mut [Statement]) -> Option<()> {
     let step = code.sum(next).minus(&Linear::atom(read)).wrapped(code.ty(read));
     let is_signed = matches!(code.op_of(test), Some(Op::Compare(_, Sign::Signed)));
     let slack = code.as_inequality(test).filter(|it| is_signed && it.factor_of(read) != 0);
-    code.algebra.counters.insert(new);
-    if slack.is_some() && code[test].operands.contains(&read) || code.algebra.ranges.contains_key(&old) && is_signed {
+    code.mark_counter(new);
+    if slack.is_some() && code[test].operands.contains(&read) || code.range_of_variable(old).is_some() && is_signed {
         // The proof takes a stride that is not constant as unsigned, and has shown that adding it never overflows.
         let rises = slack.as_ref().is_some_and(|it| it.factor_of(read) < 0);
         code.set_range_from(new, start, &if rises { 1.into() } else { step });
     }
     let is_read_after = code.variables_in(rolled[2].expressions()).contains(&old);
-    if let (Some(slack), Some(&range)) = (slack, code.algebra.ranges.get(&new))
+    if let (Some(slack), Some(range)) = (slack, code.range_of_variable(new))
         && slack.factor_of(read) == -1
         && !is_read_after
         && code.as_variable(start).is_none()
     {
         let last = code.range_of_sum(&slack.plus(&Linear::atom(read), 1)).high;
-        code.algebra.ranges.insert(new, range.intersect(Range { high: last, ..range }).unwrap_or(range));
+        code.set_range(new, Some(range.intersect(Range { high: last, ..range }).unwrap_or(range)));
     }
     let results = rolled[2].targets();
     code.rename(rolled, &FxHashMap::from_iter([(old, new)]));
@@ -338,7 +335,7 @@ fn advanced_guard(code: &mut Code, guard: Expr, iteration: &Iteration) -> Option
     let slack =
         code.as_inequality(guard).filter(|it| it.factor_of(read) == 0 && code.as_bits(iteration.step) == Some(1))?;
     let is_counted =
-        code.algebra.ranges.contains_key(&iteration.counter) && code.ty(code[guard].operands[0]) == Type::I32;
+        code.range_of_variable(iteration.counter).is_some() && code.ty(code[guard].operands[0]) == Type::I32;
     let slack = is_counted.then(|| slack.plus(&Linear::atom(read), -iteration.stride))?;
     code.at_least_zero(&slack, Type::I64)
 }

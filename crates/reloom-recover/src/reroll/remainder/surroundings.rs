@@ -1,11 +1,11 @@
 //! Guesses what a loop's variables start from and where they end up, from a path that meets no work but the main loop.
 
+use reloom_analysis::{Code, Substitution, assigned_in, contains};
 use reloom_ir::Op;
 use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
 use rustc_hash::FxHashMap;
 
 use super::FACTORS;
-use crate::code::{Code, Substitution, assigned_in, contains};
 
 pub(super) type Values = FxHashMap<Variable, Expr>;
 

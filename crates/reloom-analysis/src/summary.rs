@@ -1,0 +1,72 @@
+//! What can be said of an expression without knowing where it stands. It is worked out once, as the node is made.
+
+use cranelift_entity::EntityRef;
+use reloom_ir::tree::{Expr, Expressions, Kind, Node};
+use reloom_ir::{Op, Space};
+
+/// Passes recurse over expressions, so none is allowed to grow much deeper than this.
+pub const MAX_DEPTH: u32 = 4000;
+/// Passes walk each statement's expressions whole, so a value of this size with this many readers stays a variable.
+const LARGE_VALUE: u32 = 512;
+const MANY_READERS: usize = 48;
+
+pub fn is_too_shared(size: u32, readers: usize) -> bool {
+    size >= LARGE_VALUE && readers >= MANY_READERS
+}
+
+#[derive(Clone, Copy)]
+pub struct Summary {
+    /// No bit is set outside these.
+    pub possible_bits: u64,
+    pub depth: u32,
+    /// About how many names, numbers and operators it prints as.
+    pub size: u32,
+    pub has_load: bool,
+    pub has_variable: bool,
+    /// Evaluating it where the input does not could fault.
+    pub may_fault: bool,
+    /// That, or waste real work.
+    pub is_costly: bool,
+    /// The rules have been tried on it, and none applies.
+    pub(crate) is_simplest: bool,
+}
+
+impl Summary {
+    /// `earlier` holds those of its operands.
+    pub(crate) fn of(expressions: &Expressions, expr: Expr, earlier: &[Summary]) -> Self {
+        let Node { kind, ty, ref operands } = expressions[expr];
+        let second = operands.get(1).and_then(|&it| expressions.as_constant(it));
+        let has_load = matches!(kind, Kind::Load(access) if access.space != Space::Parameter);
+        let has_variable = matches!(kind, Kind::Variable(_));
+        let may_fault = match kind {
+            Kind::Op(Op::Div(_) | Op::Rem(_)) => second.is_none_or(|divisor| ty.signed(divisor) <= 0),
+            _ => has_load,
+        };
+        let is_costly =
+            may_fault || matches!(kind, Kind::Op(Op::Library(_) | Op::Approximate { .. } | Op::FDiv(_) | Op::FSqrt(_)));
+        let size = match kind {
+            Kind::Load(_) | Kind::Element(_) | Kind::Op(Op::Extend(_)) => 0,
+            Kind::Op(Op::Fma(_)) => 2,
+            _ => 1,
+        };
+        let possible_bits = match kind {
+            Kind::Op(op) => {
+                let from = operands.first().map_or(ty, |&it| expressions[it].ty);
+                reloom_rules::possible_bits(op, ty, from, second, |at| earlier[operands[at].index()].possible_bits)
+            }
+            _ => ty.mask(),
+        };
+
+        let own =
+            Self { possible_bits, depth: 1, size, has_load, has_variable, may_fault, is_costly, is_simplest: false };
+        operands.iter().map(|it| &earlier[it.index()]).fold(own, |all, it| Self {
+            depth: all.depth.max(it.depth + 1),
+            size: all.size.saturating_add(it.size),
+            has_load: all.has_load || it.has_load,
+            has_variable: all.has_variable || it.has_variable,
+            may_fault: all.may_fault || it.may_fault,
+            is_costly: all.is_costly || it.is_costly,
+            ..all
+        })
+    }
+}

@@ -1,0 +1,67 @@
+//! The functions whose bodies are two or three operations, which are matched as they stand.
+
+use reloom_analysis::Code;
+use reloom_ir::tree::{Expr, Statement};
+use reloom_ir::{Approximation, FloatMode, LibraryFunction, Op, Rounding, Type, eval};
+
+pub fn restore(code: &mut Code, statements: &mut [Statement]) {
+    code.rewrite_all(statements, |code, expr| recognise(code, expr).unwrap_or(expr));
+}
+
+fn recognise(code: &mut Code, expr: Expr) -> Option<Expr> {
+    if let Some(widened) = widened_bfloat(code, expr) {
+        return Some(widened);
+    }
+    let (function, arguments) =
+        round(code, expr).or_else(|| (code.ty(expr) == Type::F32).then(|| fast(code, expr))?)?;
+    code.count("library function");
+    Some(code.op(Op::Library(function), code.ty(expr), &arguments))
+}
+
+/// `trunc(x + copysign(0.5, x))`, with the sum rounded towards zero.
+fn round(code: &Code, expr: Expr) -> Option<(LibraryFunction, Vec<Expr>)> {
+    let [sum] = code.operands_of(expr, Op::RoundToWhole(Rounding::Zero))?;
+    let [value, bias] = code.operands_of(sum, Op::FAdd(FloatMode { rounding: Rounding::Zero, ..FloatMode::STRICT }))?;
+    let [half, sign] = code.operands_of(bias, Op::CopySign)?;
+    let is_half = code.ty(expr).bits() >= 32 && code.as_bits(half) == Some(eval::from_f64(code.ty(expr), 0.5));
+    (is_half && sign == value).then(|| (LibraryFunction::Round, vec![value]))
+}
+
+fn fast(code: &mut Code, expr: Expr) -> Option<(LibraryFunction, Vec<Expr>)> {
+    use std::f32::consts::{LN_2, LOG2_10, LOG2_E, LOG10_2};
+    let approximate = |function| Op::Approximate { function, flush: false };
+    let argument_of = |code: &Code, expr: Expr, function| code.operands_of(expr, approximate(function)).map(|[it]| it);
+    let product = |code: &Code, expr: Expr| code.operands_of::<2>(expr, Op::FMul(FloatMode::PLAIN));
+    let is = |code: &Code, expr: Expr, value: f32| code.as_bits(expr) == Some(value.to_bits().into());
+    if let Some(exponent) = argument_of(code, expr, Approximation::Exp2) {
+        return Some(match product(code, exponent) {
+            Some([x, scale]) if is(code, scale, LOG2_E) => (LibraryFunction::FastExp, vec![x]),
+            Some([x, scale]) if is(code, scale, -LOG2_E) => {
+                (LibraryFunction::FastExp, vec![code.op(Op::FNeg, Type::F32, &[x])])
+            }
+            Some([x, scale]) if is(code, scale, LOG2_10) => (LibraryFunction::FastExp10, vec![x]),
+            Some([y, log] | [log, y]) if let Some(x) = argument_of(code, log, Approximation::Log2) => {
+                (LibraryFunction::FastPow, vec![x, y])
+            }
+            _ => (LibraryFunction::Exp2, vec![exponent]),
+        });
+    }
+    if let Some([log, scale]) = product(code, expr) {
+        let functions = [(LN_2, LibraryFunction::FastLog), (LOG10_2, LibraryFunction::FastLog10)];
+        return Some((
+            functions.into_iter().find(|it| is(code, scale, it.0))?.1,
+            vec![argument_of(code, log, Approximation::Log2)?],
+        ));
+    }
+    let [sine, cosine] = code.operands_of(expr, approximate(Approximation::Divide))?;
+    let angle = argument_of(code, sine, Approximation::Sin)?;
+    (argument_of(code, cosine, Approximation::Cos) == Some(angle)).then(|| (LibraryFunction::FastTan, vec![angle]))
+}
+
+/// Sixteen bits above sixteen zeros, read as a float.
+fn widened_bfloat(code: &mut Code, expr: Expr) -> Option<Expr> {
+    let [bits] = code.operands_of(expr, Op::Bitcast).filter(|_| code.ty(expr) == Type::F32)?;
+    let [_, high] = code.operands_of(bits, Op::Pack).filter(|&[low, _]| code.as_bits(low) == Some(0))?;
+    let narrow = code.bitcast(high, Type::BF16);
+    Some(code.op(Op::FloatToFloat(Rounding::Nearest), Type::F32, &[narrow]))
+}
