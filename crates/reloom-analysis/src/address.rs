@@ -89,6 +89,13 @@ impl Code<'_> {
                 let address = self.binary(Op::Add, window, offset);
                 self.normalize_access(Access { space: Space::Shared, ..access }, address)
             }
+            // Local memory is addressed in 32 bits, so an index there is scaled before it is extended.
+            Some((base, offset))
+                if access.space == Space::Local && offset.stride() % i128::from(access.ty.bytes()) != 0 =>
+            {
+                let offset = self.with_true_values(&offset);
+                (access, self.spell_address(address, Some((base, offset)), access.ty.bytes()))
+            }
             parts => (access, self.spell_address(address, parts, access.ty.bytes())),
         }
     }

@@ -65,7 +65,7 @@ impl Code<'_> {
 
     /// Whether every load in `expr` reads the same throughout the statements.
     pub fn survives(&mut self, expr: Expr, statements: &[Statement]) -> bool {
-        let clobbers = if self.summary(expr).has_load { self.clobbers(statements) } else { return true };
+        let clobbers = if self.summary(expr).has_unsteady_load { self.clobbers(statements) } else { return true };
         self.reachable([expr]).into_iter().all(|node| {
             let Kind::Load(access) = self[node].kind else { return true };
             let place = self.place(access, self[node].operands[0]);

@@ -32,5 +32,5 @@ pub use reloom_rules::Range;
 pub use remarks::{Remarks, Subject};
 pub use rewrite::Substitution;
 pub use statements::*;
-pub use summary::{MAX_DEPTH, Summary, is_too_shared};
+pub use summary::{MAX_DEPTH, Summary};
 pub use versions::Versions;

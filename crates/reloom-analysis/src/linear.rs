@@ -1,11 +1,13 @@
 //! Sums of constants times atoms.
 
+use std::hash::{Hash, Hasher};
+
 use reloom_ir::tree::Expr;
 use reloom_ir::{Relation, Type};
 use smallvec::SmallVec;
 
 /// A mathematical integer. Each atom is an `I32` or `I64` read as signed, a product of those, or a wrapped word.
-#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Linear {
     /// In the order of their atoms, with no zero factor.
     terms: SmallVec<[Term; 4]>,
@@ -13,7 +15,7 @@ pub struct Linear {
 }
 
 /// Sums are moved all the time, and padding would make one too large to move without a call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[repr(C, packed(4))]
 struct Term {
     atom: Expr,
@@ -34,6 +36,16 @@ impl Clone for Linear {
     #[inline]
     fn clone(&self) -> Self {
         Self { terms: SmallVec::from_slice(&self.terms), constant: self.constant }
+    }
+}
+
+impl Hash for Linear {
+    /// The upper halves of its numbers seldom differ.
+    #[inline]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.terms()
+            .for_each(|(atom, factor)| state.write_u64((factor as u64).rotate_left(32) ^ u64::from(atom.as_u32())));
+        state.write_u64(self.constant as u64);
     }
 }
 
@@ -136,7 +148,7 @@ impl Linear {
     }
 
     pub fn times(&self, factor: i128) -> Self {
-        self.clone().map_factors(|it| it.wrapping_mul(factor))
+        if factor == 1 { self.clone() } else { self.clone().map_factors(|it| it.wrapping_mul(factor)) }
     }
 
     /// The greatest common divisor of the factors; 0 if there are none.

@@ -58,7 +58,9 @@ impl Code<'_> {
         done: &mut Substitution,
         rule: &mut impl FnMut(&mut Self, Expr) -> Expr,
     ) -> Expr {
-        if let Some(&new) = done.get(expr) {
+        if self[expr].operands.is_empty() {
+            return rule(self, expr);
+        } else if let Some(&new) = done.get(expr) {
             return new;
         }
         let rebuilt = self.map_operands(expr, |code, operand| code.rewrite(operand, done, rule));

@@ -6,6 +6,7 @@ use std::mem::discriminant;
 use reloom_ir::Lines;
 use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
 use rustc_hash::FxHashSet;
+use smallvec::SmallVec;
 
 pub fn for_each_expression(statements: &mut [Statement], mut visit: impl FnMut(&mut Expr)) {
     Statement::walk_mut(statements, &mut |statement| statement.expressions_mut().into_iter().for_each(&mut visit));
@@ -34,8 +35,10 @@ pub fn assigned_in(statements: &[Statement]) -> FxHashSet<Variable> {
 }
 
 /// The values that each variable is given; `None` stands for the result of an effect.
-pub fn definitions(statements: &[Statement]) -> BTreeMap<Variable, Vec<Option<Expr>>> {
-    let mut found: BTreeMap<_, Vec<_>> = BTreeMap::new();
+pub type Definitions = BTreeMap<Variable, SmallVec<[Option<Expr>; 2]>>;
+
+pub fn definitions(statements: &[Statement]) -> Definitions {
+    let mut found = Definitions::new();
     Statement::walk(statements, &mut |statement| match &statement.kind {
         StatementKind::Assign(pairs) => pairs.iter().for_each(|it| found.entry(it.0).or_default().push(Some(it.1))),
         StatementKind::Loop(it) => {

@@ -2,17 +2,15 @@
 
 use cranelift_entity::EntityRef;
 use reloom_ir::tree::{Expr, Expressions, Kind, Node};
-use reloom_ir::{Op, Space};
+use reloom_ir::{Cache, Op, Space};
 
 /// Passes recurse over expressions, so none is allowed to grow much deeper than this.
 pub const MAX_DEPTH: u32 = 4000;
-/// Passes walk each statement's expressions whole, so a value of this size with this many readers stays a variable.
+/// Passes walk each statement's expressions whole. So a value of this size with this many readers stays a variable, and
+/// so does one of this depth that is shared at all.
 const LARGE_VALUE: u32 = 512;
 const MANY_READERS: usize = 48;
-
-pub fn is_too_shared(size: u32, readers: usize) -> bool {
-    size >= LARGE_VALUE && readers >= MANY_READERS
-}
+const DEEP_VALUE: u32 = 256;
 
 #[derive(Clone, Copy)]
 pub struct Summary {
@@ -22,6 +20,8 @@ pub struct Summary {
     /// About how many names, numbers and operators it prints as.
     pub size: u32,
     pub has_load: bool,
+    /// One of those loads reads memory that may be written.
+    pub has_unsteady_load: bool,
     pub has_variable: bool,
     /// Evaluating it where the input does not could fault.
     pub may_fault: bool,
@@ -32,11 +32,17 @@ pub struct Summary {
 }
 
 impl Summary {
+    pub fn is_too_shared(&self, readers: usize) -> bool {
+        self.size >= LARGE_VALUE && readers >= MANY_READERS || self.depth >= DEEP_VALUE && readers > 1
+    }
+
     /// `earlier` holds those of its operands.
     pub(crate) fn of(expressions: &Expressions, expr: Expr, earlier: &[Summary]) -> Self {
         let Node { kind, ty, ref operands } = expressions[expr];
         let second = operands.get(1).and_then(|&it| expressions.as_constant(it));
         let has_load = matches!(kind, Kind::Load(access) if access.space != Space::Parameter);
+        let has_unsteady_load =
+            has_load && matches!(kind, Kind::Load(it) if it.cache != Cache::ReadOnly && it.space != Space::Constant);
         let has_variable = matches!(kind, Kind::Variable(_));
         let may_fault = match kind {
             Kind::Op(Op::Div(_) | Op::Rem(_)) => second.is_none_or(|divisor| ty.signed(divisor) <= 0),
@@ -57,12 +63,22 @@ impl Summary {
             _ => ty.mask(),
         };
 
-        let own =
-            Self { possible_bits, depth: 1, size, has_load, has_variable, may_fault, is_costly, is_simplest: false };
+        let own = Self {
+            possible_bits,
+            depth: 1,
+            size,
+            has_load,
+            has_unsteady_load,
+            has_variable,
+            may_fault,
+            is_costly,
+            is_simplest: false,
+        };
         operands.iter().map(|it| &earlier[it.index()]).fold(own, |all, it| Self {
             depth: all.depth.max(it.depth + 1),
             size: all.size.saturating_add(it.size),
             has_load: all.has_load || it.has_load,
+            has_unsteady_load: all.has_unsteady_load || it.has_unsteady_load,
             has_variable: all.has_variable || it.has_variable,
             may_fault: all.may_fault || it.may_fault,
             is_costly: all.is_costly || it.is_costly,

@@ -49,7 +49,7 @@ impl Versions {
                 let all = self.of_variable(variable);
                 all[..all.partition_point(|&it| it <= end)].last().copied().filter(|&it| it > start)
             }
-            Kind::Load(access) => {
+            Kind::Load(access) if code.summary(node).has_unsteady_load => {
                 let [first, last] = [start, end].map(|it| self.memory.partition_point(|&(version, _)| version <= it));
                 let writes = self.memory.get(first..last).filter(|it| !it.is_empty())?;
                 let place = code.place(access, code[node].operands[0]);

@@ -11,6 +11,7 @@ mod passes;
 mod pipeline;
 mod polish;
 mod reroll;
+mod settle;
 mod symbolic;
 mod types;
 

@@ -13,7 +13,7 @@ use crate::types::declare::{self, SharedTypes};
 use crate::types::mangling::Declared;
 use crate::types::usage::Usage;
 use crate::types::{dimensions, flags, retype};
-use crate::{branches, dead_code, idioms, loops, memory, polish, reroll};
+use crate::{branches, dead_code, idioms, loops, memory, polish, reroll, settle};
 
 /// Each round of inlining undoes one level of nested choices, and real code has few.
 const MOST_INLINING_ROUNDS: usize = 8;
@@ -78,6 +78,7 @@ pub const ANALYSIS: [Phase; 2] = [
             INDICES,
             ROTATE,
             INLINE,
+            pass("bounds", Role::Optional, |code, statements, _| settle::extrema(code, statements)),
             pass("indices", Role::Optional, |code, statements, _| code.normalize_all(statements)),
             pass("remainders", Role::Rerolls, remainders),
             pass("defaults", Role::Optional, |code, statements, _| branches::hoist_defaults(code, statements)),
@@ -112,6 +113,7 @@ pub const SOURCE: [Phase; 2] = [
             pass("subsums", Role::Optional, subsums),
             pass("temporaries", Role::Needed, temporaries),
             pass("coalesce", Role::Optional, coalesce_temporaries),
+            pass("rows", Role::Optional, |code, statements, _| polish::rows::introduce(code, statements)),
             pass("finish", Role::Needed, finish),
         ],
         invariant: "an assignment sets one variable",
@@ -260,7 +262,8 @@ fn coalesce_temporaries(code: &mut Code, statements: &mut Vec<Statement>, _: &Ty
 }
 
 fn finish(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
-    polish::known::drop_settled(code, statements);
+    settle::tests(code, statements);
+    settle::constants(code, statements);
     branches::finish(code, statements);
     loops::rotate::form_headers(code, statements);
     polish::facts::establish(code, statements);

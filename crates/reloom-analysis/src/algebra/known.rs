@@ -57,9 +57,12 @@ impl Known {
 
     /// What is known at the start of every iteration of the loop.
     pub fn in_loop(&self, code: &mut Code, it: &Loop) -> Known {
-        let (mut known, mut assigned) = (self.clone(), assigned_in(&it.body));
-        assigned.extend(it.start.iter().chain(&it.step).map(|&(counter, _)| counter));
-        known.forget(code, &assigned);
+        let mut known = self.clone();
+        if !known.is_empty() {
+            let mut assigned = assigned_in(&it.body);
+            assigned.extend(it.start.iter().chain(&it.step).map(|&(counter, _)| counter));
+            known.forget(code, &assigned);
+        }
         // The last test sees a counter outside its range, but a test that passes does not.
         it.condition.filter(|_| !it.tests_last).into_iter().for_each(|test| known.assume(code, test));
         known
@@ -74,11 +77,12 @@ impl Known {
         is_wanted: &impl Fn(&Code, &Statement) -> bool,
         visit: &mut impl FnMut(&mut Code, &Known, Statement, &mut Vec<Statement>),
     ) {
-        let holds_wanted = |code: &Code, statements: &[Statement]| {
-            let mut found = false;
-            Statement::walk(statements, &mut |it| found = found || is_wanted(code, it));
-            found
-        };
+        fn holds(statements: &[Statement], test: &impl Fn(&Statement) -> bool) -> bool {
+            statements
+                .iter()
+                .any(|it| test(it) || it.is_compound() && it.bodies().into_iter().any(|body| holds(body, test)))
+        }
+        let holds_wanted = |code: &Code, statements: &[Statement]| holds(statements, &|it| is_wanted(code, it));
         let Some(last) = statements.iter().rposition(|it| holds_wanted(code, std::slice::from_ref(it))) else { return };
         let rest = statements.split_off(last + 1);
         for (at, mut statement) in std::mem::take(statements).into_iter().enumerate() {
@@ -130,7 +134,7 @@ impl Known {
 
     pub fn assume(&mut self, code: &mut Code, condition: Expr) {
         for part in code.conjuncts(condition) {
-            if !code.summary(part).has_load {
+            if !code.summary(part).has_unsteady_load {
                 self.conditions.drain(..self.conditions.len().saturating_sub(MOST_FACTS));
                 self.conditions.push(part);
             }
@@ -194,7 +198,7 @@ impl Known {
     /// Takes `bound >= 0` as true.
     pub fn assume_bound(&mut self, code: &mut Code, bound: Linear) {
         // Memory may change, so all that lasts of a loaded value is its range.
-        let loaded = bound.only(|atom, _| code.summary(atom).has_load);
+        let loaded = bound.only(|atom, _| code.summary(atom).has_unsteady_load);
         let range = code.range_of_sum(&loaded);
         let bound = bound.minus(&loaded).shifted(range.high);
         if range.is_saturated() || bound.is_constant() || code.range_of_sum(&bound).low >= 0 {

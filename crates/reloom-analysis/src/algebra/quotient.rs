@@ -13,6 +13,11 @@ impl Code<'_> {
     pub(super) fn dissolve_division(&mut self, op: Op, ty: Type, operands: &[Expr]) -> Option<Linear> {
         let &[a, b] = operands else { return None };
         if op == Op::Pack {
+            // A reader may pair the words of a sum in any way, and so give one term the sign of another.
+            if let Some((word, 31)) = self.with_constant(b, Op::Shr(Sign::Signed)).filter(|_| ty == Type::I64) {
+                let sign = self.exact_sum(word, Sign::Signed).minus(&self.exact_sum(word, Sign::Unsigned));
+                return Some(self.exact_sum(a, Sign::Unsigned).plus(&sign, 1));
+            }
             let [low, high] = [a, b].map(|it| self.unwrapped_sum(it, Sign::Unsigned));
             return Some(low?.plus(&high?, 1 << self.ty(a).bits()));
         }

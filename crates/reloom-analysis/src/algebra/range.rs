@@ -1,10 +1,12 @@
 //! The least and greatest values of integer expressions.
 
 use reloom_ir::Op;
-use reloom_ir::tree::{Expr, Kind};
+use reloom_ir::tree::{Expr, Kind, Variable};
+use rustc_hash::FxHashMap;
 
 use super::{Linear, Range};
 use crate::code::Code;
+use crate::statements::Definitions;
 
 impl Code<'_> {
     /// Of the expression read as signed.
@@ -16,6 +18,19 @@ impl Code<'_> {
         let range = self.unwrapped_range(expr, &mut Self::range).filter(|it| it.is_within(whole)).unwrap_or(whole);
         self.cache.ranges.insert(expr, range);
         range
+    }
+
+    /// The range of each variable that is assigned several times and has none of its own, from all that it is given.
+    pub fn joined_ranges(&mut self, definitions: &Definitions) -> FxHashMap<Variable, Range> {
+        let mut joined = FxHashMap::default();
+        for (&variable, values) in definitions.iter().filter(|(_, values)| values.len() > 1) {
+            let ty = self.tree.variables[variable].ty;
+            if ty.is_integer() && self.range_of_variable(variable).is_none() {
+                let ranges = values.iter().map(|value| value.map_or(Range::of(ty), |it| self.range(it)));
+                joined.extend(ranges.reduce(Range::union).filter(|&it| it != Range::of(ty)).map(|it| (variable, it)));
+            }
+        }
+        joined
     }
 
     pub fn range_of_sum(&mut self, sum: &Linear) -> Range {

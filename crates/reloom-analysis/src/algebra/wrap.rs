@@ -111,7 +111,9 @@ impl Code<'_> {
 
     /// The same value modulo the type's width, with no atom that only stands for a reading of a word as wide.
     pub fn modulo(&mut self, sum: &Linear, ty: Type) -> Linear {
-        if ty != Type::I64 {
+        if sum.atoms().all(|atom| self.ty(atom) == Type::I32) {
+            return sum.clone().wrapped(ty);
+        } else if ty != Type::I64 {
             return self.narrowed(sum).wrapped(ty);
         }
         let mut plain = sum.clone();

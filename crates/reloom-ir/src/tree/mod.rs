@@ -85,13 +85,23 @@ pub struct VariableData {
     pub sign: Sign,
     /// Declares an `I64` as a pointer to this.
     pub pointee: Option<SourceType>,
+    /// It is that pointer parameter with an offset, and so as `const` and as `__restrict__`.
+    pub points_into: Option<u32>,
     /// It is an effect's result that only the next statement reads, and the effect may be printed in that place.
     pub is_embedded: bool,
 }
 
 impl VariableData {
     pub fn new(ty: Type) -> Self {
-        Self { name: String::new(), ty, lanes: 1, sign: Sign::Signed, pointee: None, is_embedded: false }
+        Self {
+            name: String::new(),
+            ty,
+            lanes: 1,
+            sign: Sign::Signed,
+            pointee: None,
+            points_into: None,
+            is_embedded: false,
+        }
     }
 }
 

@@ -164,8 +164,13 @@ impl Statement {
     pub fn walk<'a>(statements: &'a [Statement], visit: &mut impl FnMut(&'a Statement)) {
         for statement in statements {
             visit(statement);
-            if statement.is_compound() {
-                statement.bodies().iter().for_each(|body| Self::walk(body, visit));
+            match &statement.kind {
+                StatementKind::If { then, otherwise, .. } => {
+                    [then, otherwise].into_iter().for_each(|arm| Self::walk(arm, visit))
+                }
+                StatementKind::Loop(it) => Self::walk(&it.body, visit),
+                StatementKind::Switch { .. } => statement.bodies().iter().for_each(|body| Self::walk(body, visit)),
+                _ => {}
             }
         }
     }

@@ -92,6 +92,9 @@ impl<'f, 'a> Writer<'f, 'a> {
         match (&self.variables[variable], &data.pointee) {
             (Some(declared), _) => declared.ty.clone(),
             (None, _) if data.lanes > 1 => SourceType::Vector(scalar, data.lanes),
+            (None, _) if let Some(index) = data.points_into => {
+                self.tree.signature.parameters[index as usize].ty.clone()
+            }
             (None, Some(pointee)) if data.ty == Type::I64 => SourceType::pointer(pointee.clone()),
             (None, _) => SourceType::Scalar(scalar),
         }

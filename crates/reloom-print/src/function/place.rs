@@ -250,6 +250,9 @@ impl Writer<'_, '_> {
         let node = &self.tree.expressions[address];
         match node.kind {
             Kind::Op(Op::Parameter(index)) => self.tree.signature.restricted.contains(&index),
+            Kind::Variable(row) => {
+                self.tree.variables[row].points_into.is_some_and(|it| self.tree.signature.restricted.contains(&it))
+            }
             Kind::Element(_) | Kind::Member(_) | Kind::Op(Op::Add) => self.is_restricted(node.operands[0]),
             _ => false,
         }

@@ -52,8 +52,6 @@ struct Construct {
     /// The blocks between `start` and the plain loop, and those from its header on.
     fast: Vec<Block>,
     plain: Vec<Block>,
-    /// Where both lead, unless they return.
-    end: Option<Block>,
 }
 
 impl Construct {
@@ -86,7 +84,7 @@ impl Construct {
                 }
             }
         }
-        Some(Self { start, header, shortcut: ways.remove(&header)?.1, fast: fast.split_off(1), plain, end })
+        Some(Self { start, header, shortcut: ways.remove(&header)?.1, fast: fast.split_off(1), plain })
     }
 
     /// The variables that the construct sets, on the edges from its start too.
@@ -111,18 +109,15 @@ impl Construct {
     }
 
     fn is_needless(&self, code: &mut Code, flow: &Flow, dominators: &Dominators) -> Result<(), Failure> {
-        // A path that returns would look like one that goes on after the construct.
-        let returns = |block: &Block| matches!(flow.blocks[*block].exit, Exit::Return(_));
-        if self.end.is_some() && self.fast.iter().chain(&self.plain).any(returns) {
-            return Err("the loop may return");
-        }
         let assigned = self.assigned(flow);
-        let outputs: Vec<_> = self.read_outside(code, flow, dominators).filter(|it| assigned.contains(it)).collect();
-        let (joined, yes) = (code.variable(Type::Bool), code.truth(true));
+        let mut outputs: Vec<_> =
+            self.read_outside(code, flow, dominators).filter(|it| assigned.contains(it)).collect();
+        // Every way out of the construct returns here, so a flag tells those that go on after it.
+        let (joined, goes_on, yes) = (code.variable(Type::Bool), code.variable(Type::Bool), code.truth(true));
+        outputs.push(goes_on);
+        let leaving = |target: Block| vec![assign(if target == self.header { joined } else { goes_on }, yes)];
         let branch = FlowBlock { statements: Vec::new(), ..flow.blocks[self.start].clone() };
-        let unrolled = statements_of(code, flow, branch, &self.fast, &|target| {
-            Vec::from_iter((target == self.header).then(|| assign(joined, yes)))
-        })?;
+        let unrolled = statements_of(code, flow, branch, &self.fast, &leaving)?;
         let mut plain = Vec::new();
         for &(block, edge) in &self.shortcut {
             plain.extend(flow.blocks[block].statements.iter().filter(|_| block != self.start).cloned());
@@ -130,8 +125,14 @@ impl Construct {
         }
         let entry =
             FlowBlock { edges: vec![Edge { target: self.header, assigns: Vec::new() }], ..FlowBlock::default() };
-        plain.extend(statements_of(code, flow, entry, &self.plain, &|_| Vec::new())?);
-        let claim = Claim { unrolled: &unrolled, plain: Plain::of(&plain)?, outputs: &outputs, ending: Jump::Return };
+        plain.extend(statements_of(code, flow, entry, &self.plain, &leaving)?);
+        let claim = Claim {
+            unrolled: &unrolled,
+            plain: Plain::of(&plain)?,
+            outputs: &outputs,
+            ranges: &FxHashMap::default(),
+            ending: Jump::Return,
+        };
         symbolic::prove_run_ahead(code, &claim, joined)
     }
 }

@@ -2,13 +2,16 @@
 //!
 //! `if (c) { a; goto L; } b; L:` becomes `if (c) { a; } else { b; }`. No barrier or collective is ever copied.
 
-use reloom_analysis::{Code, assign, branch, contains, falls_through, for_each_list, leaves_loop};
+use reloom_analysis::{Code, assign, branch, contains, falls_through, for_each_list, into_statement, leaves_loop};
 use reloom_ir::Type;
-use reloom_ir::tree::{Label, Statement, StatementKind, Variable};
+use reloom_ir::tree::{Label, Loop, Statement, StatementKind, Variable};
 use rustc_hash::FxHashSet;
 
 /// Statements up to this many are copied in preference to testing a flag.
 const MOST_COPIED: usize = 3;
+
+/// More jumps to one place than this leave a loop that runs once, and are not nested.
+pub(super) const MOST_NESTED_EXITS: usize = 32;
 
 /// `last_resort` is a statement that does the same as a jump to a label at the very end of the list.
 pub(super) fn eliminate(code: &mut Code, statements: &mut Vec<Statement>, last_resort: Option<StatementKind>) {
@@ -60,6 +63,10 @@ pub(super) fn drop_needless(statements: &mut Vec<Statement>) {
     statements.retain(|it| !matches!(it.kind, StatementKind::Label(label) if !named.contains(&label)));
 }
 
+fn leaves_outer_loop(statements: &[Statement]) -> bool {
+    [StatementKind::Break, StatementKind::Continue].iter().any(|jump| leaves_loop(statements, jump))
+}
+
 struct Remover<'a, 'm> {
     code: &'a mut Code<'m>,
     label: Label,
@@ -74,6 +81,15 @@ impl Remover<'_, '_> {
     /// Rewrites the statements so that they run to their end where they jumped to the label.
     fn list(&mut self, mut statements: Vec<Statement>) -> Vec<Statement> {
         let Some(at) = statements.iter().position(|it| self.jumps(it)) else { return statements };
+        if statements[at..].iter().filter(|it| self.jumps(it)).nth(MOST_NESTED_EXITS).is_some()
+            && !leaves_outer_loop(&statements[at..])
+        {
+            let mut body = statements.split_off(at);
+            self.break_out(&mut body, None);
+            body.extend(falls_through(&body).then(|| StatementKind::Break.into()));
+            statements.push(into_statement(Loop { body, ..Loop::default() }));
+            return statements;
+        }
         let mut rest = statements.split_off(at + 1);
         let mut jumper = statements.remove(at);
         if let Some(jump) = rest.iter().position(|it| it.kind == StatementKind::Goto(self.label)) {

@@ -1,7 +1,7 @@
 //! Turns a graph's values into expressions, with variables for block parameters, loads and the results of effects.
 
 use cranelift_entity::SecondaryMap;
-use reloom_analysis::{Code, MAX_DEPTH, is_too_shared};
+use reloom_analysis::{Code, MAX_DEPTH};
 use reloom_ir::graph::{self, Graph, Instruction, Operation, Terminator, Value};
 use reloom_ir::tree::{Array, Declaration, Expr, Kind, SourceType, Statement, StatementKind, Variable, VariableData};
 use reloom_ir::{Access, Effect, Lines, Op, Space};
@@ -120,7 +120,7 @@ impl Importer<'_, '_> {
         let result = instruction.results[0];
         let value = self.code.op(op, self.graph.values[result], operands);
         self.code.tree.expressions.add_lines(value, &Lines::of(instruction.line));
-        if self.code.summary(value).depth >= MAX_DEPTH || is_too_shared(self.code.size(value), self.uses[result]) {
+        if self.code.summary(value).depth >= MAX_DEPTH || self.code.summary(value).is_too_shared(self.uses[result]) {
             return Some(StatementKind::Assign(vec![(self.define_variable(result), value)]));
         }
         self.values[result] = Some(value);

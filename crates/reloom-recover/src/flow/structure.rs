@@ -4,14 +4,14 @@
 //! that its dominator is in. Flow with a loop that has two entries keeps its `goto`s.
 
 use cranelift_entity::{EntityRef, SecondaryMap};
-use reloom_analysis::Code;
+use reloom_analysis::{Code, branch};
 use reloom_ir::graph::{Block, Dominators, Graph};
 use reloom_ir::tree::{Case, Label, Loop, Statement, StatementKind};
 
-use super::{Edge, Exit, Flow, gotos};
+use super::gotos::{self, MOST_NESTED_EXITS};
+use super::{Edge, Exit, Flow};
 
-/// The passes' cost grows with the square of the depth. It is more than source needs, since each early exit from an
-/// unrolled loop adds a level.
+/// The passes' cost grows with the square of the depth.
 pub(super) const MAX_NESTING: usize = 1024;
 
 /// `None` if they would nest too deeply.
@@ -23,8 +23,18 @@ pub(super) fn structure(code: &mut Code, flow: Flow) -> Option<Vec<Statement>> {
     });
     let end = Label::new(flow.blocks.len() * 2);
     let (header, outer, inlined, followers, after_loop) = Default::default();
-    let mut nester =
-        Nester { flow, dominators: &dominators, header, outer, inlined, followers, after_loop, end, is_reducible };
+    let mut nester = Nester {
+        flow,
+        dominators: &dominators,
+        header,
+        outer,
+        inlined,
+        followers,
+        after_loop,
+        exits: None,
+        end,
+        is_reducible,
+    };
     let mut statements = Vec::new();
     if is_reducible {
         nester.find_loops()?;
@@ -53,6 +63,8 @@ struct Nester<'a> {
     inlined: SecondaryMap<Block, bool>,
     followers: SecondaryMap<Block, Vec<Block>>,
     after_loop: SecondaryMap<Block, Vec<Block>>,
+    /// Where the last branches each had an edge to, and how many they were.
+    exits: Option<(Block, usize)>,
     /// Where a function with no results returns.
     end: Label,
     is_reducible: bool,
@@ -164,9 +176,21 @@ impl Nester<'_> {
     fn contents(&mut self, block: Block, depth: usize, out: &mut Vec<Statement>) -> Option<()> {
         out.append(&mut self.flow.blocks[block].statements);
         let data = self.flow.blocks[block].clone();
+        let (exits, mut edges) = (self.exits, data.edges);
+        let leaving = edges.iter().position(|it| !self.inlined[it.target]).filter(|_| edges.len() == 2);
+        self.exits = leaving.map(|at| {
+            (edges[at].target, exits.filter(|&(it, _)| it == edges[at].target).map_or(0, |(_, count)| count) + 1)
+        });
+        // Each early exit from an unrolled loop would add a level.
+        if let (Exit::Branch(condition), Some(at), Some((_, MOST_NESTED_EXITS..))) = (&data.exit, leaving, self.exits) {
+            let mut arms = [Vec::new(), Vec::new()];
+            arms[at] = self.edge(block, depth + 1, edges.remove(at))?;
+            let [then, otherwise] = arms;
+            out.push(branch(*condition, then, otherwise, data.lines));
+            return self.follow(block, depth, edges.remove(0), out);
+        }
         let depth = depth + usize::from(data.exit != Exit::Jump);
-        let mut arms: Vec<_> =
-            data.edges.into_iter().map(|edge| self.edge(block, depth, edge)).collect::<Option<_>>()?;
+        let mut arms: Vec<_> = edges.into_iter().map(|edge| self.edge(block, depth, edge)).collect::<Option<_>>()?;
         let last = arms.pop().unwrap_or_default();
         let kind = match data.exit {
             Exit::Jump => {
@@ -185,18 +209,28 @@ impl Nester<'_> {
         Some(())
     }
 
-    fn edge(&mut self, from: Block, depth: usize, Edge { target, assigns }: Edge) -> Option<Vec<Statement>> {
+    fn edge(&mut self, from: Block, depth: usize, edge: Edge) -> Option<Vec<Statement>> {
         let mut out = Vec::new();
+        self.follow(from, depth, edge, &mut out).map(|()| out)
+    }
+
+    fn follow(
+        &mut self,
+        from: Block,
+        depth: usize,
+        Edge { target, assigns }: Edge,
+        out: &mut Vec<Statement>,
+    ) -> Option<()> {
         if !assigns.is_empty() {
             out.push(StatementKind::Assign(assigns).into());
         }
         if self.is_reducible && self.dominators.dominates(target, from) {
             out.push(StatementKind::Goto(self.next_iteration(target)).into());
         } else if self.inlined[target] {
-            self.block(target, depth, &mut out)?;
+            self.block(target, depth, out)?;
         } else {
             out.push(StatementKind::Goto(Label::new(target.index())).into());
         }
-        Some(out)
+        Some(())
     }
 }

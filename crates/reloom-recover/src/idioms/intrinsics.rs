@@ -61,7 +61,14 @@ fn fast(code: &mut Code, expr: Expr) -> Option<(LibraryFunction, Vec<Expr>)> {
 /// Sixteen bits above sixteen zeros, read as a float.
 fn widened_bfloat(code: &mut Code, expr: Expr) -> Option<Expr> {
     let [bits] = code.operands_of(expr, Op::Bitcast).filter(|_| code.ty(expr) == Type::F32)?;
-    let [_, high] = code.operands_of(bits, Op::Pack).filter(|&[low, _]| code.as_bits(low) == Some(0))?;
+    let packed =
+        code.operands_of(bits, Op::Pack).filter(|&[low, _]| code.as_bits(low) == Some(0)).map(|[_, high]| high);
+    let scaled = [(Op::Shl, 16), (Op::Mul, 1 << 16)].into_iter().find_map(|(op, amount)| {
+        let (word, _) = code.with_constant(bits, op).filter(|&(_, own)| own == amount)?;
+        let is_short = matches!(code.op_of(word), Some(Op::Extend(_))) && code.ty(code[word].operands[0]) == Type::I16;
+        is_short.then(|| code[word].operands[0])
+    });
+    let high = packed.or(scaled)?;
     let narrow = code.bitcast(high, Type::BF16);
     Some(code.op(Op::FloatToFloat(Rounding::Nearest), Type::F32, &[narrow]))
 }

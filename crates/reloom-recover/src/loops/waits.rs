@@ -3,9 +3,9 @@
 //! `while (*flag == 0) {}` waits for another thread, so its load becomes volatile. Any other loop that does nothing and
 //! is not seen to end sleeps. This runs while each load is still a statement.
 
-use std::collections::BTreeMap;
-
-use reloom_analysis::{Code, assign, assigned_in, contains, definitions, has_jump, leaves_loop};
+use reloom_analysis::{
+    Code, Definitions, assign, assigned_in, contains, definitions, falls_through, has_jump, leaves_loop,
+};
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
 use reloom_ir::{Access, Cache, Effect, Op, Ordering, Relation, Space};
 use rustc_hash::FxHashSet;
@@ -27,11 +27,13 @@ pub fn keep(code: &mut Code, statements: &mut Vec<Statement>) {
     });
 }
 
-/// Inner ones first.
+/// Those that may go round, inner ones first.
 fn for_each_loop(statements: &mut [Statement], visit: &mut impl FnMut(&mut Vec<Statement>)) {
     for statement in statements {
         statement.bodies_mut().into_iter().for_each(|body| for_each_loop(body, visit));
-        if let StatementKind::Loop(it) = &mut statement.kind {
+        if let StatementKind::Loop(it) = &mut statement.kind
+            && (falls_through(&it.body) || leaves_loop(&it.body, &StatementKind::Continue))
+        {
             visit(&mut it.body);
         }
     }
@@ -39,17 +41,11 @@ fn for_each_loop(statements: &mut [Statement], visit: &mut impl FnMut(&mut Vec<S
 
 /// Makes the loads that decide whether the loop goes on volatile, if nothing else that decides it ever changes.
 fn poll(code: &mut Code, body: &mut [Statement]) {
-    let mut tests = Vec::new();
-    Statement::walk(body, &mut |statement| {
-        if statement.is_compound() && has_jump(std::slice::from_ref(statement)) {
-            tests.extend(statement.expressions());
-        }
-    });
     let definitions = definitions(body);
     let (mut finished, mut polled) = (FxHashSet::default(), FxHashSet::default());
     let mut search =
         Search { code, definitions: &definitions, open: Vec::new(), finished: &mut finished, polled: &mut polled };
-    if tests.into_iter().try_for_each(|test| search.visit(test)).is_none() {
+    if search.visit_tests(body).is_none() {
         return;
     }
     polled.retain(|&load| code.survives(load, body));
@@ -80,7 +76,7 @@ fn poll(code: &mut Code, body: &mut [Statement]) {
 /// Follows a value back through the assignments in a loop.
 struct Search<'a, 'm> {
     code: &'a Code<'m>,
-    definitions: &'a BTreeMap<Variable, Vec<Option<Expr>>>,
+    definitions: &'a Definitions,
     open: Vec<Variable>,
     finished: &'a mut FxHashSet<Variable>,
     polled: &'a mut FxHashSet<Expr>,
@@ -90,6 +86,18 @@ struct Search<'a, 'm> {
 const LONGEST_CHAIN: usize = 16;
 
 impl Search<'_, '_> {
+    /// The outermost come first, since a counter's is among them and ends the search.
+    fn visit_tests(&mut self, statements: &[Statement]) -> Option<()> {
+        let (loops, branches): (Vec<_>, Vec<_>) =
+            statements.iter().filter(|it| it.is_compound()).partition(|it| matches!(it.kind, StatementKind::Loop(_)));
+        branches.into_iter().chain(loops).try_for_each(|statement| {
+            if has_jump(std::slice::from_ref(statement)) {
+                statement.expressions().into_iter().try_for_each(|test| self.visit(test))?;
+            }
+            statement.bodies().into_iter().try_for_each(|body| self.visit_tests(body))
+        })
+    }
+
     /// `None` if the value depends on itself in an earlier iteration, or on an effect.
     fn visit(&mut self, value: Expr) -> Option<()> {
         for node in self.code.reachable([value]) {

@@ -9,6 +9,9 @@ const MOST_REMEMBERED: usize = 64;
 
 /// Runs while each load is still a statement, and each variable is assigned only where control flow joins.
 pub fn forward_stores(code: &mut Code, statements: &mut Vec<Statement>) {
+    if code.tree.locals.is_empty() {
+        return;
+    }
     for_each_list(statements, &mut |list| {
         let mut stored: Vec<(Place, Expr)> = Vec::new();
         for statement in list {
@@ -49,6 +52,9 @@ fn recall(code: &mut Code, load: Expr, stored: &[(Place, Expr)]) -> Option<Expr>
 
 /// Undoes the compiler's own forwarding: what was loaded into an array that is filled once is read from that array.
 pub fn read_back(code: &mut Code, statements: &mut Vec<Statement>) {
+    if code.tree.locals.is_empty() {
+        return;
+    }
     // The bytes written in each array, or `None` if one may be written by two statements.
     let (mut written, mut indexed): (FxHashMap<Expr, Option<FxHashSet<i128>>>, FxHashSet<Expr>) = Default::default();
     let accesses = super::pointers::accesses(code, statements);

@@ -2,7 +2,7 @@
 //!
 //! `x = a[i]; b[i] = x + 1;` becomes `b[i] = a[i] + 1;`. Temporaries that help a reader are chosen afresh at the end.
 
-use reloom_analysis::{Code, ExprMap, MAX_DEPTH, Substitution, Versions, contains, for_each_list, is_too_shared};
+use reloom_analysis::{Code, ExprMap, MAX_DEPTH, Substitution, Versions, contains, for_each_list};
 use reloom_ir::Op;
 use reloom_ir::tree::{Expr, Kind, Loop, Operands, Statement, StatementKind, Variable};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -53,7 +53,8 @@ impl Inliner {
     /// Whether the assignment goes, and its value stands for the variable from here on.
     fn take(&mut self, code: &mut Code, variable: Variable, value: Expr) -> bool {
         let count = self.readers.get(&variable).copied().unwrap_or(0);
-        let is_shared = is_too_shared(code.size(value), count) || count > 2 && is_gather(code, value);
+        // One statement may read it several times.
+        let is_shared = code.summary(value).is_too_shared(count.max(2)) || count > 2 && is_gather(code, value);
         if !self.chosen.contains(&variable) || !is_printable(code, value) || is_shared {
             return false;
         }
@@ -219,7 +220,7 @@ impl Layout {
         {
             return false;
         }
-        let may_change = |it: Expr| code.summary(it).has_variable || code.summary(it).has_load;
+        let may_change = |it: Expr| code.summary(it).has_variable || code.summary(it).has_unsteady_load;
         let nodes = code.tree.expressions.search_where([value], may_change);
         nodes.into_iter().all(|node| self.versions.between(code, node, from, end).is_none())
     }

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use reloom_analysis::{Code, Linear, Substitution, definitions, expressions_in, gcd};
+use reloom_analysis::{Code, Definitions, Linear, Substitution, definitions, expressions_in, gcd};
 use reloom_ir::tree::{Expr, Kind, SourceType, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Parameter, Sign, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -90,7 +90,7 @@ fn addends(code: &Code, address: Expr) -> Vec<Expr> {
     code.flatten(address, Op::Add).into_iter().flat_map(leading).filter(is_whole).collect()
 }
 
-fn counts_from_constant(code: &Code, value: Expr, definitions: &BTreeMap<Variable, Vec<Option<Expr>>>) -> bool {
+fn counts_from_constant(code: &Code, value: Expr, definitions: &Definitions) -> bool {
     let is_count = |source: Expr| {
         code.as_bits(source).is_some() || code.with_constant(source, Op::Add).is_some_and(|(old, _)| old == value)
     };
@@ -99,12 +99,7 @@ fn counts_from_constant(code: &Code, value: Expr, definitions: &BTreeMap<Variabl
 }
 
 /// A 32-bit value is taken for a pointer only if it can be traced to a symbol.
-fn holds_shared_address(
-    code: &Code,
-    value: Expr,
-    definitions: &BTreeMap<Variable, Vec<Option<Expr>>>,
-    depth: u32,
-) -> bool {
+fn holds_shared_address(code: &Code, value: Expr, definitions: &Definitions, depth: u32) -> bool {
     let sources: Vec<Expr> = match code[value].kind {
         _ if code.is_pointer(value) => return true,
         Kind::Variable(variable) if depth > 0 => {

@@ -16,24 +16,11 @@ pub fn establish(code: &mut Code, statements: &[Statement]) {
     code.find_counters(statements);
     let definitions = definitions(statements);
     let counters: FxHashSet<Variable> = code.ranged_variables().collect();
-    let is_sole = |(variable, values): (&Variable, &Vec<Option<Expr>>)| {
-        Some((*variable, (*values.first()?).filter(|_| values.len() == 1)?))
-    };
-    let sole = definitions.iter().filter_map(is_sole).collect();
-    let mut walker =
-        Walker { code, sole, joined: FxHashMap::default(), indices: FxHashSet::default(), facts: ExprMap::default() };
+    let sole = definitions.iter().filter(|(_, values)| matches!(values[..], [Some(_)])).map(|(&it, _)| it).collect();
+    let joined = code.joined_ranges(&definitions);
+    let mut walker = Walker { code, sole, joined, indices: FxHashSet::default(), facts: ExprMap::default() };
     if !walker.code.options.exact && !contains(statements, &|kind| matches!(kind, StatementKind::Label(_))) {
         walker.anticipate(statements, FxHashSet::default());
-    }
-    let code = &mut *walker.code;
-    let is_open =
-        |(variable, values): &(&Variable, &Vec<Option<Expr>>)| values.len() > 1 && !counters.contains(*variable);
-    for (&variable, values) in definitions.iter().filter(is_open) {
-        let ranges: Option<Vec<Range>> =
-            values.iter().map(|it| Some(code.range(it.filter(|&it| code.ty(it).is_integer())?))).collect();
-        let whole = Range::of(code.tree.variables[variable].ty);
-        let range = ranges.and_then(|it| it.into_iter().reduce(Range::union)).filter(|&it| it != whole);
-        walker.joined.extend(range.map(|range| (variable, range)));
     }
     walker.list(statements, Known::default());
     for expr in walker.facts.keys() {
@@ -44,8 +31,8 @@ pub fn establish(code: &mut Code, statements: &[Statement]) {
 
 struct Walker<'a, 'm> {
     code: &'a mut Code<'m>,
-    /// The value of each variable that is assigned once.
-    sole: FxHashMap<Variable, Expr>,
+    /// The variables that one assignment sets.
+    sole: FxHashSet<Variable>,
     /// The range of each that is assigned several times.
     joined: FxHashMap<Variable, Range>,
     /// The assignments whose value every path goes on to use as an index.
@@ -64,6 +51,11 @@ enum Role {
 }
 
 impl Walker<'_, '_> {
+    /// What a variable must be used as, for the promise to say anything of its value.
+    fn role_when_used(&self, variable: Variable) -> Role {
+        if self.code.tree.variables[variable].points_into.is_some() { Role::Address } else { Role::Index }
+    }
+
     /// What the operand at this position is to a node with this role.
     fn role_of_operand(&mut self, node: Expr, role: Role, at: usize) -> Role {
         let code = &mut *self.code;
@@ -110,7 +102,7 @@ impl Walker<'_, '_> {
         if !self.code.summary(expr).has_variable {
             return;
         }
-        found.extend(self.code.as_variable(expr).filter(|_| role == Role::Index));
+        found.extend(self.code.as_variable(expr).filter(|&it| role == self.role_when_used(it)));
         let certain = if self.code.is_lazy(expr) { 1 } else { self.code[expr].operands.len() };
         for at in 0..certain {
             let role = self.role_of_operand(expr, role, at);
@@ -156,7 +148,7 @@ impl Walker<'_, '_> {
             pairs.iter().map(|&(variable, value)| used.remove(&variable) && self.is_plain(value)).collect();
         for (&(variable, value), is_index) in pairs.iter().zip(roles) {
             self.indices.extend(is_index.then_some((std::ptr::from_ref(statement), variable)));
-            self.used_as_index(value, if is_index { Role::Index } else { Role::Value }, used);
+            self.used_as_index(value, if is_index { self.role_when_used(variable) } else { Role::Value }, used);
         }
     }
 
@@ -212,9 +204,9 @@ impl Walker<'_, '_> {
     fn assignment(&mut self, statement: &Statement, pairs: &[(Variable, Expr)], known: &Known) {
         for &(variable, value) in pairs {
             let is_index = self.indices.contains(&(std::ptr::from_ref(statement), variable));
-            let range = self.visit(value, if is_index { Role::Index } else { Role::Value }, known);
+            let range = self.visit(value, if is_index { self.role_when_used(variable) } else { Role::Value }, known);
             // Nothing has read the variable yet, so no range has been worked out from it.
-            if self.sole.contains_key(&variable) && self.code.ty(value).is_integer() && self.code.lanes(value) == 1 {
+            if self.sole.contains(&variable) && self.code.ty(value).is_integer() && self.code.lanes(value) == 1 {
                 self.code.set_range(variable, Some(range));
             }
         }

@@ -61,6 +61,7 @@ fn role(
     let update = values.iter().find(|&&it| code[it].operands.contains(&own));
     let data = &code.tree.variables[variable];
     match (first, update.and_then(|&it| code.op_of(it))) {
+        _ if data.points_into.is_some() => "row",
         _ if data.pointee.is_some() => "pointer",
         _ if data.ty == Type::Bool => "flag",
         (StatementKind::Effect { effect: Effect::ActiveMask | Effect::Vote(_) | Effect::MatchAny, .. }, _) => "mask",

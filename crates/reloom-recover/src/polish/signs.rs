@@ -1,8 +1,6 @@
 //! Declares each integer variable with the sign that needs the fewest casts.
 
-use std::collections::BTreeMap;
-
-use reloom_analysis::{Code, expressions_in};
+use reloom_analysis::{Code, Definitions, expressions_in};
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Relation, Sign, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -26,14 +24,19 @@ fn demanded_sign(code: &Code, expr: Expr) -> Option<Sign> {
 pub(super) fn choose(
     code: &mut Code,
     statements: &[Statement],
-    definitions: &BTreeMap<Variable, Vec<Option<Expr>>>,
+    definitions: &Definitions,
     counters: &FxHashSet<Variable>,
 ) {
     let mut unsigned_lead: FxHashMap<Variable, i32> = FxHashMap::default();
     for node in code.reachable(expressions_in(statements)) {
         let Some(sign) = demanded_sign(code, node) else { continue };
+        // C converts a signed operand to suit an unsigned one, which is wrong where the first may be negative.
+        let is_mixed = sign == Sign::Signed
+            && code.op_of(node).is_some()
+            && code[node].operands.iter().any(|&it| !code.tree.facts[it].non_negative);
         for &operand in &code[node].operands {
-            let needs_cast = !code.tree.facts[operand].non_negative
+            let needs_cast = is_mixed
+                || !code.tree.facts[operand].non_negative
                 || !code.tree.facts[node].no_overflow && matches!(code.op_of(node), Some(Op::Add | Op::Sub | Op::Mul));
             if let Some(variable) = code.as_variable(operand).filter(|_| needs_cast) {
                 *unsigned_lead.entry(variable).or_default() += if sign == Sign::Unsigned { 1 } else { -1 };

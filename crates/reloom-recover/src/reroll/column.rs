@@ -22,6 +22,12 @@ pub(super) struct Digit {
     pub period: usize,
 }
 
+impl Digit {
+    pub fn value_in(&self, copy: usize) -> i128 {
+        (copy / self.period % self.radix) as i128
+    }
+}
+
 impl Nest {
     pub fn new(code: &mut Code, radices: &[usize]) -> Self {
         let (mut digits, mut flat, mut period) = (Vec::new(), Linear::default(), 1);
@@ -36,14 +42,29 @@ impl Nest {
 
     /// `expr` as it is in one copy.
     pub fn instantiate(&self, code: &mut Code, expr: Expr, copy: usize) -> Expr {
-        let mut values: Substitution =
-            self.digits.iter().map(|it| (it.read, code.int((copy / it.period % it.radix) as i128))).collect();
+        let mut values: Substitution = self.digits.iter().map(|it| (it.read, code.int(it.value_in(copy)))).collect();
         code.substitute(expr, &mut values)
+    }
+
+    /// Whether the digits stand in the sum only as atoms of their own.
+    pub fn is_affine(&self, code: &Code, sum: &Linear) -> bool {
+        let compound = sum.atoms().filter(|&atom| !code[atom].operands.is_empty());
+        code.variables_in(compound).iter().all(|&variable| self.digits.iter().all(|it| it.counter != variable))
+    }
+
+    /// An affine sum as it is in one copy.
+    pub fn evaluate(&self, sum: &Linear, copy: usize) -> Linear {
+        let mut value = sum.clone();
+        for digit in &self.digits {
+            let factor = sum.factor_of(digit.read);
+            value.add_term(digit.read, -factor);
+            value.constant += factor * digit.value_in(copy);
+        }
+        value
     }
 
     /// A constant plus a multiple of each digit.
     pub fn affine(&self, column: &Copies<i128>) -> Option<Linear> {
-        let digit_of = |it: &Digit, copy: usize| (copy / it.period % it.radix) as i128;
         let mut strides = Vec::new();
         for digit in &self.digits {
             let rise = |copy: usize, steps: usize| {
@@ -57,9 +78,8 @@ impl Nest {
                     .unwrap_or(0),
             );
         }
-        let offset = |copy: usize| {
-            self.digits.iter().zip(&strides).map(|(it, stride)| digit_of(it, copy) * stride).sum::<i128>()
-        };
+        let offset =
+            |copy: usize| self.digits.iter().zip(&strides).map(|(it, stride)| it.value_in(copy) * stride).sum::<i128>();
         let mut starts = column.iter().enumerate().filter_map(|(copy, value)| Some((*value)? - offset(copy)));
         let start = starts.next()?;
         let mut sum = Linear::from(start);

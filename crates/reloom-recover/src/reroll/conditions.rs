@@ -6,6 +6,7 @@ use reloom_analysis::{Code, Known, Linear};
 use reloom_ir::tree::Expr;
 use reloom_ir::{Op, Type};
 
+use super::column::Digit;
 use super::fit::{Fitter, atoms, is_steady};
 use super::template::Copies;
 
@@ -248,11 +249,10 @@ impl Fitter<'_, '_> {
         }
         // If it is only tested at one value of a counter, then it grows away from there.
         let flat = self.by_columns(sums)?;
-        let digits = self.nest.digits.iter().filter(|digit| {
-            let value = |copy: usize| copy / digit.period % digit.radix;
-            (0..sums.len()).all(|other| sums[other].is_none() || value(other) == value(copy))
-        });
-        let distances = digits.map(|it| Linear::atom(it.read).shifted(-((copy / it.period % it.radix) as i128)));
+        let is_same =
+            |digit: &Digit, other: usize| sums[other].is_none() || digit.value_in(other) == digit.value_in(copy);
+        let digits = self.nest.digits.iter().filter(|digit| (0..sums.len()).all(|other| is_same(digit, other)));
+        let distances = digits.map(|it| Linear::atom(it.read).shifted(-it.value_in(copy)));
         let guesses: Vec<Linear> =
             distances.flat_map(|distance| SLOPES.map(|slope| flat.clone().plus(&distance, slope))).collect();
         guesses.into_iter().find(|it| accepts(self, it))

@@ -77,6 +77,10 @@ impl Fitter<'_, '_> {
             return Some(general);
         }
         let irregular: Vec<Expr> = atoms(sums).into_iter().filter(|&atom| !is_steady(sums, atom)).collect();
+        // What follows explains quotients, and no column of constants.
+        if plain.is_none() && irregular.is_empty() && atoms(sums).iter().all(|&it| self.code[it].operands.is_empty()) {
+            return None;
+        }
         if let Some(formula) = self.by_operands(sums, &irregular).filter(|it| accepts(self, it)) {
             return Some(formula);
         }
@@ -170,10 +174,14 @@ impl Fitter<'_, '_> {
 
     /// Whether the formula gives each copy's sum, modulo the type's width, wherever that copy is evaluated.
     pub fn reproduces(&mut self, formula: &Linear, sums: &Copies<Linear>, ty: Type) -> bool {
-        let formula = self.code.spell(formula, ty);
+        let (is_affine, mut spelt) = (self.nest.is_affine(self.code, formula), None);
         sums.iter().enumerate().all(|(copy, sum)| {
             sum.as_ref().is_none_or(|sum| {
-                let instance = self.nest.instantiate(self.code, formula, copy);
+                if is_affine && self.nest.evaluate(formula, copy) == *sum {
+                    return true;
+                }
+                let spelt = *spelt.get_or_insert_with(|| self.code.spell(formula, ty));
+                let instance = self.nest.instantiate(self.code, spelt, copy);
                 let difference = self.code.sum(instance).minus(sum);
                 let difference = self.code.modulo(&difference, ty);
                 self.code.vanishes(&difference, ty, &self.given[copy])

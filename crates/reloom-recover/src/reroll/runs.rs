@@ -14,17 +14,19 @@ use crate::origins::first_line;
 const LONGEST_BODY: usize = 48;
 /// In names, numbers and operators.
 const LOOP_HEADER: u32 = 10;
-/// How many statements may be generalised in all, for each one in the function.
+/// How many statements may be generalised in all, for each one in a list. A long list gets less for each past
+/// the first few hundred, since one that repeats itself needs little and one that does not would waste it all.
 const EFFORT: usize = 160;
-
+const EFFORT_WHEN_LONG: usize = 24;
+const LONG_LIST: usize = 400;
+const LEAST_BUDGET: usize = 2000;
 /// Each tail of a run that has failed is tried too, and a long one only if this many of its copies have a formula.
 const PROBED_COPIES: usize = 16;
 const NO_SHORTER: &str = "a loop would be no shorter";
 
 pub(super) fn roll(code: &mut Code, statements: &mut Vec<Statement>) {
-    let budget = crate::branches::count(statements) * EFFORT + 2000;
     let mentions = mentions(code, statements);
-    Roller { code, shapes: Shapes::default(), mentions, budget }.list(statements);
+    Roller { code, shapes: Shapes::default(), mentions, budget: 0 }.list(statements);
 }
 
 /// How many statements mention each variable.
@@ -62,11 +64,14 @@ impl Roller<'_, '_> {
             statement.bodies_mut().into_iter().for_each(|body| self.list(body));
             super::nest::fuse(self.code, statement);
         }
+        let count = statements.len();
+        self.budget = LEAST_BUDGET + count.min(LONG_LIST) * EFFORT + count.saturating_sub(LONG_LIST) * EFFORT_WHEN_LONG;
         let mut shapes: Vec<u64> = statements.iter().map(|it| self.shapes.of_statement(self.code, it)).collect();
         let mut period = 1;
         while period <= LONGEST_BODY.min(statements.len() / 2) {
             let before = statements.len();
-            let (mut start, mut alike) = (0, 0);
+            // How many statements follow the last run that was tried.
+            let (mut start, mut alike, mut untried) = (0, 0, statements.len());
             while start + 2 * period <= statements.len() {
                 alike = match alike {
                     0 => (start + period..shapes.len()).take_while(|&it| shapes[it] == shapes[it - period]).count(),
@@ -77,10 +82,10 @@ impl Roller<'_, '_> {
                         !period.is_multiple_of(it)
                             || shapes[start..start + period - it] != shapes[start + it..start + period]
                     });
-                let is_tail = start > 0 && shapes[start - 1] == shapes[start - 1 + period];
-                let rolled = (alike >= period && is_primitive)
-                    .then(|| self.longest(&statements[start..start + (alike / period + 1) * period], period, is_tail))
-                    .flatten();
+                let (end, is_tail) = (start + (alike / period + 1) * period, statements.len() - start > untried);
+                let is_run = alike >= period && is_primitive;
+                let rolled = is_run.then(|| self.longest(&statements[start..end], period, is_tail)).flatten();
+                untried = if is_run { untried.min(statements.len() - end) } else { untried };
                 if let Some((length, nest)) = rolled {
                     self.note_replacement(&statements[start..start + length], &nest);
                     shapes.splice(start..start + length, [self.shapes.of_statement(self.code, &nest)]);
@@ -122,12 +127,12 @@ impl Roller<'_, '_> {
         let is_hopeless = is_tail
             && most > 2 * PROBED_COPIES
             && self.attempt(&run[..PROBED_COPIES * period], period).is_err_and(|reason| reason != NO_SHORTER);
-        match if is_hopeless { Err(NO_SHORTER) } else { self.attempt(run, period) } {
-            Ok(nest) => return Some((run.len(), nest)),
-            Err(reason) if most > 2 && !is_tail => {
+        match (!is_hopeless).then(|| self.attempt(run, period)) {
+            Some(Ok(nest)) => return Some((run.len(), nest)),
+            Some(Err(reason)) if most > 2 && !is_tail => {
                 self.code.log.remarks.add(first_line(self.code, run), Subject::Repeated, reason)
             }
-            Err(_) => {}
+            _ => {}
         }
         // Two loops side by side may have one shape. A formula for some copies also fits fewer, so search by halves.
         let (mut fits, mut fails, mut best) = (1, most, None);
@@ -150,7 +155,7 @@ impl Roller<'_, '_> {
 
     fn attempt(&mut self, run: &[Statement], period: usize) -> Result<Statement, &'static str> {
         if self.budget == 0 {
-            return Err("the function's budget for rerolling is spent");
+            return Err("the budget for rerolling is spent");
         }
         self.budget = self.budget.saturating_sub(crate::branches::count(run));
         if has_jump(run) {

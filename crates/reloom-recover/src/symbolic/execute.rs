@@ -4,7 +4,7 @@ use reloom_analysis::{Linear, assigned_in, contains, has_jump, leaves_loop};
 use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
 
 use super::value::{Key, Meaning, not};
-use super::{Comparison, Proved, Prover, require};
+use super::{Comparison, OPEN_TEST, Proved, Prover, require};
 
 /// A loop inside a body is run as it stands, if it is no longer than this.
 const MOST_TRIPS: usize = 64;
@@ -177,6 +177,7 @@ impl Prover<'_, '_> {
         let Some((atom, direction)) = condition.terms().next() else { return };
         let holds = holds == (direction == 1);
         self.case.chosen.push((atom, holds));
+        self.invariants.clear();
         match self.meanings.get(&atom).cloned() {
             Some(Meaning::Comparison(comparison)) => {
                 let Comparison { relation, sign, ty, sides } = *comparison;
@@ -201,7 +202,8 @@ impl Prover<'_, '_> {
         }
         match (value.as_constant(), self.tests.undecided) {
             (Some(holds), _) => Ok((holds == 1) == when),
-            (None, Undecided::Fail) => Err("a loop's test does not follow from the trip count"),
+            (None, Undecided::Fail) if self.follower.is_some() => Err(OPEN_TEST),
+            (None, Undecided::Fail) => Err("the plain loop's test does not follow from the trip count"),
             (None, Undecided::Stay) => {
                 self.tests.was_forced = true;
                 Ok(true)

@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::execute::{Jump, Undecided};
 use super::memory::Event;
 use super::value::unknown;
-use super::{Claim, Mode, Proved, Prover, State, require};
+use super::{Claim, Mode, OTHER_VALUES, Proved, Prover, State, require};
 
 /// One round of unrolled code does the work of at most this many iterations.
 const MOST_COPIES: usize = 32;
@@ -50,6 +50,7 @@ impl<'a> Prover<'a, '_> {
     pub(super) fn on_one_path(&mut self, claim: &Claim<'a>) -> Proved {
         let repeated = claim.plain.repeated;
         (self.follower, self.tests, self.owed) = Default::default();
+        self.invariants.clear();
         let carried = Carried::of(self.source, repeated);
         (self.state, self.is_checked) = (State::default(), false);
         self.list(claim.plain.before)?;
@@ -75,7 +76,7 @@ impl<'a> Prover<'a, '_> {
                 this.list(claim.plain.after)?;
             }
             require(this.state.effects() == unrolled.effects(), "one loop would have other effects")?;
-            require(this.agrees(unrolled, claim.outputs), "one loop would compute other values")
+            require(this.agrees(unrolled, claim.outputs), OTHER_VALUES)
         })
     }
 
@@ -241,7 +242,7 @@ impl<'a> Prover<'a, '_> {
             let steps = hypothesis.stepping.iter().all(|(it, ..)| actual.variables[it] == expected.variables[it]);
             let mut equal = hypothesis.classes.iter().map(|(it, class)| (class, &actual.variables[it]));
             let are_equal = equal.all(|(class, value)| classes.entry(class).or_insert_with(|| value.clone()) == value);
-            require(steps && are_equal, "one loop would compute other values")?;
+            require(steps && are_equal, OTHER_VALUES)?;
         }
         Ok(())
     }
@@ -273,6 +274,7 @@ impl<'a> Prover<'a, '_> {
                 self.check_round(sides, &rounds, copies)
             });
             (self.case, self.splits) = (case, self.splits - super::MOST_CHOICES);
+            self.invariants.clear();
             step?;
         }
         self.skip(sides, &skipped);

@@ -37,15 +37,15 @@ impl Prover<'_, '_> {
             // Compilers count trips with `max(~a, ~b)`, which is `~min(a, b)`.
             (Op::Max(sign), [a, b]) => {
                 let complements: Values = [a, b].map(|it| it.times(-1).shifted(-1).wrapped(ty)).into();
-                let least = self.integer(Op::Min(sign), ty, ty, &complements);
-                let least = least.unwrap_or_else(|| self.opaque(Op::Min(sign), ty, ty, complements));
-                least.times(-1).shifted(-1)
+                self.integer(Op::Min(sign), ty, ty, &complements)?.times(-1).shifted(-1)
             }
             (Op::Min(sign), [a, b]) => {
                 let sides = [a.clone(), b.clone()];
                 let mut holds = |relation| self.decided(&Comparison { relation, sign, ty, sides: sides.clone() });
-                let is_less = holds(Relation::Le).or_else(|| holds(Relation::Lt))?;
-                if is_less { a } else { b }.clone()
+                match holds(Relation::Le).or_else(|| holds(Relation::Lt)) {
+                    Some(is_less) => if is_less { a } else { b }.clone(),
+                    None => self.undecided_minimum(sides, ty, sign),
+                }
             }
             (Op::Compare(relation @ (Relation::Eq | Relation::Ne), _), [a, b])
                 if let Some(other @ (0 | 1)) = b.as_constant()
@@ -62,6 +62,21 @@ impl Prover<'_, '_> {
             }
             _ => return None,
         })
+    }
+
+    /// It is no less than the case lets either side be.
+    fn undecided_minimum(&mut self, sides: [Linear; 2], ty: Type, sign: Sign) -> Linear {
+        let [a, b] = sides.each_ref().map(|side| {
+            let number = self.number(side, ty, sign);
+            self.case.known.range(&mut self.terms, &number).low
+        });
+        let least = self.opaque(Op::Min(sign), ty, ty, sides.into());
+        if a.min(b) > 0 {
+            let value = self.reduced(least.clone(), ty);
+            let number = self.number(&value, ty, sign);
+            self.case.known.assume_bound(&mut self.terms, number.shifted(-a.min(b)));
+        }
+        least
     }
 
     /// The number that a value stands for.

@@ -6,7 +6,7 @@ use reloom_ir::tree::{Expr, Statement};
 use reloom_ir::{Access, Effect, Sign, Type};
 
 use super::value::Key;
-use super::{Mode, Proved, Prover, State, Widths, require};
+use super::{Mode, OTHER_LOADS, Proved, Prover, State, Widths};
 
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct EventKey {
@@ -106,7 +106,12 @@ impl Prover<'_, '_> {
         } else if !is_risked && !self.is_checked {
             self.owed.push((what.clone(), self.guards.clone()));
         }
-        require(is_risked || !self.is_checked, "one loop would load from somewhere else")
+        if is_risked || !self.is_checked {
+            return Ok(());
+        }
+        let word = self.terms.modulo(what, Type::I32);
+        let is_near = self.case.risked.keys().any(|it| self.terms.modulo(it, Type::I32) == word);
+        Err(if is_near { "one loop would load at another width, or under another guard" } else { OTHER_LOADS })
     }
 
     /// What both arms of a branch risk is risked whichever way it goes. The arms' entries start at these two marks.

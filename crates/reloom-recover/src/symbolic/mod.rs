@@ -34,6 +34,12 @@ type Proved<T = ()> = Result<T, Failure>;
 /// No failure: a path that goes round a loop again ends where the induction step is proved.
 const PATH_ENDS: Failure = "the path ends";
 
+/// These rule out every spelling of the plain loop, since widths change only tests and the top of an address.
+pub const OTHER_VALUES: Failure = "one loop would compute other values";
+pub const OTHER_LOADS: Failure = "one loop would load from somewhere else";
+/// So does this, where it is the unrolled code's.
+pub const OPEN_TEST: Failure = "a test in the unrolled code does not follow from the trip count";
+
 fn require(holds: bool, failure: Failure) -> Proved {
     if holds { Ok(()) } else { Err(failure) }
 }
@@ -64,6 +70,8 @@ pub struct Claim<'s> {
     pub plain: Plain<'s>,
     /// The variables that are read afterwards.
     pub outputs: &'s [Variable],
+    /// What is known of variables that have no range of their own.
+    pub ranges: &'s FxHashMap<Variable, Range>,
     /// A jump that goes where the end of the statements does.
     pub ending: Jump,
 }
@@ -79,7 +87,8 @@ pub enum Widths {
 
 /// For a main loop of about `factor` copies with its remainder, wherever the conditions hold.
 pub fn prove_remainder(code: &mut Code, claim: &Claim, conditions: &[Expr], factor: usize, widths: Widths) -> Proved {
-    Prover { widths, ..Prover::new(code, Mode::Remainder) }.for_every_count(claim, conditions, factor)
+    Prover { widths, ranges: Some(claim.ranges), ..Prover::new(code, Mode::Remainder) }
+        .for_every_count(claim, conditions, factor)
 }
 
 /// For copies that run ahead of the plain loop, and then either end or set `joined` and go on with that loop itself.
@@ -146,6 +155,7 @@ struct Prover<'a, 'm> {
     terms: Code<'m>,
     mode: Mode,
     widths: Widths,
+    ranges: Option<&'a FxHashMap<Variable, Range>>,
     symbols: FxHashMap<Key, Expr>,
     meanings: FxHashMap<Expr, Meaning>,
     events: FxHashMap<EventKey, u32>,
@@ -166,6 +176,8 @@ struct Prover<'a, 'm> {
     guards: Vec<Linear>,
     /// The values of the current statement's nodes.
     memo: ExprMap<Linear>,
+    /// Those of the nodes that read no variable and no memory, which last as long as the case does.
+    invariants: ExprMap<Linear>,
     /// The atoms of the plain loop's test. A branch on those alone splits the proof.
     controls: Vec<Expr>,
     /// The way to go at each split, and how many this path has met.
@@ -187,6 +199,7 @@ impl<'a, 'm> Prover<'a, 'm> {
             terms,
             mode,
             widths: Widths::AsWritten,
+            ranges: None,
             symbols,
             meanings,
             events,
@@ -201,6 +214,7 @@ impl<'a, 'm> Prover<'a, 'm> {
             splits,
             tests,
             depth: 0,
+            invariants: ExprMap::default(),
             fuel,
             plain_indices: FxHashSet::default(),
             owed: Vec::new(),

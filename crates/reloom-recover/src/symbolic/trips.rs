@@ -3,8 +3,8 @@
 //! For `i = start; i < n; i += 8` and a factor of 4, one case has `n = start + (q * 4 + 5) * 8 + e + 1`, with `e` below
 //! 8. The arithmetic that counts the iterations left over then comes to a constant.
 
-use reloom_analysis::{Linear, Range, assigned_in};
-use reloom_ir::tree::Expr;
+use reloom_analysis::{Linear, Range, assigned_in, has_jump};
+use reloom_ir::tree::{Expr, Loop};
 use reloom_ir::{Relation, Sign};
 
 use super::execute::{Jump, Undecided};
@@ -48,8 +48,16 @@ impl<'a> Prover<'a, '_> {
         (self.tests.wants_comparison, self.tests.undecided) = (true, Undecided::Stay);
         self.enter(plain.repeated)?;
         let mut tests = Vec::from_iter(self.tests.comparison.take());
+        // Most loops count in their headers alone, and their bodies need not run.
+        let it = plain.repeated;
+        let (header, assigned) =
+            (it.condition.into_iter().chain(it.step.map(|(_, next)| next)), &assigned_in(&it.body));
+        let is_alone =
+            |expr: Expr| !self.source.mentions(expr, assigned) && !self.source.summary(expr).has_unsteady_load;
+        let bare = (N > 1 && it.step.is_some() && { header }.all(is_alone) && !has_jump(&it.body))
+            .then(|| Loop { body: Vec::new(), ..*it });
         while tests.len() < N {
-            require(self.iterate(plain.repeated)? == Jump::Onward, "the loop has two ways out")?;
+            require(self.iterate(bare.as_ref().unwrap_or(it))? == Jump::Onward, "the loop has two ways out")?;
             tests.push(self.tests.comparison.take().ok_or("the loop has no test")?);
         }
         (self.state, self.tests) = Default::default();

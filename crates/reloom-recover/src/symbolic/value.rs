@@ -36,13 +36,19 @@ pub(super) fn not(condition: &Linear) -> Linear {
 
 impl Prover<'_, '_> {
     pub(super) fn value(&mut self, expr: Expr) -> Proved<Linear> {
-        if let Some(known) = self.memo.get(expr) {
+        if let Some(bits) = self.source.as_bits(expr) {
+            let ty = self.source.ty(expr);
+            return Ok(ty.number(bits, if ty == Type::Bool { Sign::Unsigned } else { Sign::Signed }).into());
+        }
+        let summary = self.source.summary(expr);
+        let is_invariant = !summary.has_variable && !summary.may_fault && (self.follower.is_some() || self.is_checked);
+        if let Some(known) = if is_invariant { &self.invariants } else { &self.memo }.get(expr) {
             return Ok(known.clone());
         }
         self.fuel = self.fuel.checked_sub(1).ok_or("the proof is too long")?;
         let value = self.compute(expr)?;
         let value = self.reduced(value, self.source.ty(expr));
-        self.memo.insert(expr, value.clone());
+        if is_invariant { &mut self.invariants } else { &mut self.memo }.insert(expr, value.clone());
         Ok(value)
     }
 
@@ -75,7 +81,8 @@ impl Prover<'_, '_> {
 
     fn input(&mut self, leaf: Expr) -> Linear {
         let ty = self.source.ty(leaf);
-        let range = ty.is_integer().then(|| self.source.range(leaf));
+        let joined = self.ranges.zip(self.source.as_variable(leaf)).and_then(|(ranges, it)| ranges.get(&it).copied());
+        let range = joined.or_else(|| ty.is_integer().then(|| self.source.range(leaf)));
         self.symbol(Key::Input(leaf), ty, range)
     }
 
@@ -85,11 +92,11 @@ impl Prover<'_, '_> {
         Linear::atom(*self.symbols.entry(key).or_insert_with(|| unknown(terms, ty, range)))
     }
 
+    #[inline(never)]
     fn compute(&mut self, expr: Expr) -> Proved<Linear> {
         let node = self.source[expr].clone();
         let (ty, operands) = (node.ty, &node.operands[..]);
         match (node.kind, operands) {
-            (Kind::Op(Op::Constant(bits)), _) => return Ok(i128::from(bits).into()),
             (Kind::Variable(variable), _) => return Ok(self.variable(variable)),
             (_, []) => return Ok(self.input(expr)),
             (Kind::Op(Op::Select), &[condition, then, otherwise]) => {

@@ -1,12 +1,13 @@
 //! Finds one iteration of the loop as it was written, in a remainder loop or at the start of an unrolled body.
 
 use reloom_analysis::{Code, Linear, Range, Substitution, assign, assigned_in, expressions_in, has_jump};
-use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
+use reloom_ir::tree::{Expr, Kind, Loop, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Relation, Sign, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::FACTORS;
 use crate::loops::rotate::entry_values;
+use crate::origins::first_line;
 use crate::symbolic::look_alike;
 
 const MOST_GUESSES: usize = 48;
@@ -110,7 +111,7 @@ pub(super) fn leftover_iteration(code: &mut Code, it: &Loop) -> Option<Iteration
         stride: stride_of(code, end),
         is_leftover: true,
         header: header_of(it),
-        line: 0,
+        line: first_line(code, &it.body),
     })
 }
 
@@ -135,7 +136,12 @@ pub(super) fn first_copy(code: &mut Code, it: &Loop, factor: usize) -> Option<It
         .pop_if(|it| matches!(it.kind, StatementKind::Assign(_)))
         .map_or(Vec::new(), |it| it.targets().into_iter().zip(it.expressions()).collect());
     updates.retain(|it| it.0 != counter);
-    if !body.len().is_multiple_of(factor) {
+    // Each copy loads something that the others do not, if any load moves.
+    let loads = code.tree.expressions.search_where(expressions_in(&it.body), |it| code.summary(it).has_load);
+    let moving = loads
+        .into_iter()
+        .filter(|&it| matches!(code[it].kind, Kind::Load(_)) && code.variables_in([it]).contains(&counter));
+    if !body.len().is_multiple_of(factor) || (1..factor).contains(&moving.count()) {
         return None;
     }
     let whole = [body.clone(), vec![StatementKind::Assign(updates.clone()).into()]].concat();
@@ -168,7 +174,7 @@ pub(super) fn first_copy(code: &mut Code, it: &Loop, factor: usize) -> Option<It
             stride,
             is_leftover: false,
             header: header_of(it),
-            line: 0,
+            line: first_line(code, &it.body),
         })
     })
 }

@@ -4,32 +4,40 @@
 //! [`crate::symbolic`] proves that it does what the whole construct does at every trip count.
 
 mod iteration;
+mod spelling;
 mod surroundings;
 
-use reloom_analysis::{Code, Linear, Range, Subject, Substitution, assigned_in, expressions_in, into_statement};
-use reloom_ir::tree::{Expr, Kind, Loop, Statement, StatementKind, Variable};
-use reloom_ir::{Op, Relation, Sign, Type};
+use reloom_analysis::{
+    Code, Linear, Range, Subject, Substitution, assigned_in, definitions, expressions_in, into_statement,
+};
+use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
+use reloom_ir::{Op, Relation, Type};
 use rustc_hash::FxHashMap;
 
 use self::iteration::{Iteration, as_less, counted_up, counter_of, first_copy, leftover_iteration};
+use self::spelling::{SPELLINGS, own_counter};
 use self::surroundings::Surroundings;
-use crate::memory::pointers::accesses;
 use crate::origins::first_line;
-use crate::symbolic::{self, Claim, Jump, Plain, Widths};
+use crate::symbolic::{self, Claim, Jump, OPEN_TEST, OTHER_LOADS, OTHER_VALUES, Plain};
 
 /// What compilers unroll by.
 const FACTORS: [usize; 4] = [16, 8, 4, 2];
 /// The guard of the loop as it was written is among the outermost few.
 const MOST_GUARDS: usize = 4;
 
+/// How many statements on either side of a loop may belong to its unrolling.
+const MOST_NEIGHBOURS: usize = 6;
+
 pub fn merge(code: &mut Code, statements: &mut Vec<Statement>) {
     let reads = code.readers(statements);
-    Merger { code, reads, known: Vec::new() }.list(statements, Jump::Return);
+    let ranges = code.joined_ranges(&definitions(statements));
+    Merger { code, reads, ranges, known: Vec::new() }.list(statements, Jump::Return);
 }
 
 struct Merger<'a, 'm> {
     code: &'a mut Code<'m>,
     reads: FxHashMap<Variable, usize>,
+    ranges: FxHashMap<Variable, Range>,
     /// The conditions of the `if`s around the current statements.
     known: Vec<Expr>,
 }
@@ -78,11 +86,10 @@ impl Merger<'_, '_> {
                 let counted = counted_up(self.code, it, before);
                 let whole = leftover_iteration(self.code, counted.as_ref().unwrap_or(it));
                 let found = whole.or_else(|| FACTORS.into_iter().find_map(|factor| first_copy(self.code, it, factor)));
-                let line = first_line(self.code, &it.body);
-                if found.is_some() {
-                    self.code.log.remarks.add(line, Subject::Unrolled, "no plain loop fits the code round it");
+                if let Some(found) = &found {
+                    self.code.log.remarks.add(found.line, Subject::Unrolled, "no plain loop fits the code round it");
                 }
-                found.into_iter().map(|it| Iteration { line, ..it }).collect()
+                found.into_iter().collect()
             }
             _ => {
                 statement.bodies_mut().into_iter().for_each(|body| _ = self.list(body, Jump::Onward));
@@ -100,14 +107,15 @@ impl Merger<'_, '_> {
         ending: Jump,
     ) -> Option<usize> {
         let is_effect = |it: &Statement| matches!(it.kind, StatementKind::Effect { .. });
-        let before = statements[..at].iter().rev().take(6).take_while(|it| !is_effect(it)).count();
-        let after = statements[at + 1..].iter().take(6).take_while(|it| !is_effect(it)).count();
+        let before = statements[..at].iter().rev().take(MOST_NEIGHBOURS).take_while(|it| !is_effect(it)).count();
+        let after = statements[at + 1..].iter().take(MOST_NEIGHBOURS).take_while(|it| !is_effect(it)).count();
         let mut stretches: Vec<_> =
             (at - before..=at).flat_map(|start| (at..=at + after).map(move |end| start..end + 1)).collect();
         stretches.sort_by_key(|it| it.len());
+        let ranged = iteration.with_ranged_counter(self.code);
         stretches.into_iter().find_map(|stretch| {
             let ending = if stretch.end == statements.len() { ending } else { Jump::Onward };
-            let mut merged = self.merged(&statements[stretch.clone()], iteration, ending)?;
+            let mut merged = self.merged(&statements[stretch.clone()], [iteration, &ranged], ending)?;
             crate::origins::absorb(self.code, &statements[stretch.clone()], &mut merged);
             self.code
                 .readers(&statements[stretch.clone()])
@@ -127,7 +135,12 @@ impl Merger<'_, '_> {
         })
     }
 
-    fn merged(&mut self, region: &[Statement], iteration: &Iteration, ending: Jump) -> Option<Vec<Statement>> {
+    fn merged(
+        &mut self,
+        region: &[Statement],
+        [iteration, ranged]: [&Iteration; 2],
+        ending: Jump,
+    ) -> Option<Vec<Statement>> {
         let code = &mut *self.code;
         let mut main = None;
         Statement::walk(region, &mut |it| match &it.kind {
@@ -149,137 +162,31 @@ impl Merger<'_, '_> {
         let counted = code.leaves(conditions.iter().copied().chain(iteration.header.condition));
         let around = self.known.last().filter(|&&it| code.leaves([it]).iter().all(|it| counted.contains(it)));
         let guards = around.into_iter().chain(conditions.iter().take(MOST_GUARDS)).copied();
-        let ranged = iteration.with_ranged_counter(code);
+
         let mut candidates: Vec<(&Iteration, Expr)> =
-            guards.filter_map(|guard| Some((&ranged, advanced_guard(code, guard, &ranged)?))).collect();
+            guards.filter_map(|guard| Some((ranged, advanced_guard(code, guard, ranged)?))).collect();
         candidates.extend(tests(code, iteration).into_iter().map(|test| (iteration, test)));
         candidates.dedup_by_key(|&mut (_, test)| test);
         let around = surroundings::guess(code, region, main, &conditions)?;
         candidates.into_iter().find_map(|(iteration, test)| {
-            let mut rolled = rolled(code, &outputs, iteration, test, &around)?;
-            let prove = |code: &mut Code, rolled: &[Statement], widths: Widths| {
-                let claim = Claim { unrolled: region, plain: Plain::of(rolled)?, outputs: &outputs, ending };
-                symbolic::prove_remainder(code, &claim, &self.known, iteration.factor, widths)
-            };
-            // The plainest spelling that can be proved.
-            let restarted = restarted(code, &rolled).filter(|it| prove(code, it, Widths::AsWritten).is_ok());
-            if let Some(restarted) = restarted {
-                rolled = restarted;
-            } else if let Err(reason) = prove(code, &rolled, Widths::AsWritten) {
-                code.log.remarks.add(iteration.line, Subject::Unrolled, reason);
-                let (mut long_counter, mut long_indices) = (rolled.clone(), rolled);
-                let has_long_counter = widen_counter(code, &mut long_counter).is_some();
-                rolled = if has_long_counter && prove(code, &long_counter, Widths::AsWritten).is_ok() {
-                    long_counter
-                } else {
-                    let widths = widen_indices(code, &mut long_indices)?;
-                    prove(code, &long_indices, widths)
-                        .inspect_err(|it| code.log.remarks.add(iteration.line, Subject::Unrolled, it))
-                        .ok()?;
-                    long_indices
+            let guess = rolled(code, &outputs, iteration, test, &around)?;
+            for (number, respell) in SPELLINGS.into_iter().enumerate() {
+                let mut rolled = guess.clone();
+                let Some(widths) = respell(code, &mut rolled) else { continue };
+                let plain = Plain::of(&rolled).ok()?;
+                let claim = Claim { unrolled: region, plain, outputs: &outputs, ranges: &self.ranges, ending };
+                let Err(reason) = symbolic::prove_remainder(code, &claim, &self.known, iteration.factor, widths) else {
+                    own_counter(code, &mut rolled);
+                    return Some(rolled);
                 };
+                code.log.remarks.add(iteration.line, Subject::Unrolled, reason);
+                if [OTHER_VALUES, OTHER_LOADS].contains(&reason) || reason == OPEN_TEST && number > 0 {
+                    break;
+                }
             }
-            own_counter(code, &mut rolled);
-            Some(rolled)
+            None
         })
     }
-}
-
-fn plain_loop(rolled: &mut [Statement]) -> &mut Loop {
-    match &mut rolled[1].kind {
-        StatementKind::Loop(it) => it,
-        _ => unreachable!("the loop stands between two assignments"),
-    }
-}
-
-/// With a counter that starts where its index does.
-fn restarted(code: &mut Code, rolled: &[Statement]) -> Option<Vec<Statement>> {
-    let mut restarted = rolled.to_vec();
-    let it = plain_loop(&mut restarted);
-    let (counter, _) = it.step.filter(|(it, _)| !code.variables_in(rolled[2].expressions()).contains(it))?;
-    *it = crate::loops::restart::restarted(code, it, counter, true)?;
-    Some(restarted)
-}
-
-/// Makes the counter a `long`. The unrolled code may count its iterations, and so never make a last step that overflows.
-fn widen_counter(code: &mut Code, rolled: &mut [Statement]) -> Option<()> {
-    let it = plain_loop(rolled);
-    let ((counter, start), (_, next), test) = (it.start?, it.step?, it.condition?);
-    let op @ Op::Compare(relation @ (Relation::Lt | Relation::Le), sign) = code.op_of(test)? else { return None };
-    let ([tested, bound], read) = (code.operands_of(test, op)?, code.read(counter));
-    let step = code.sum(next).minus(&Linear::atom(read));
-    if tested != read || code.ty(read) != Type::I32 || step.as_constant() == Some(1) {
-        return None;
-    }
-    let (wide, step) = (code.variable(Type::I64), code.spell(&step, Type::I32));
-    let (value, step) = (code.read(wide), code.resize(step, Type::I64, Sign::Unsigned));
-    let [start, bound] = [start, bound].map(|it| code.resize(it, Type::I64, sign));
-    (it.start, it.step) = (Some((wide, start)), Some((wide, code.binary(Op::Add, value, step))));
-    it.condition = Some(code.compare(relation, Sign::Signed, value, bound));
-    let narrow = code.resize(value, Type::I32, sign);
-    code.substitute_all(rolled, &mut Substitution::from_iter([(read, narrow)]));
-    Some(())
-}
-
-/// Computes in 64 bits each index that moves, as other copies may have.
-///
-/// Says how to compare widths, if that gives a proof anything new to try.
-fn widen_indices(code: &mut Code, rolled: &mut [Statement]) -> Option<Widths> {
-    let it = plain_loop(rolled);
-    let (mut varying, mut wide) = (assigned_in(&it.body), Substitution::default());
-    varying.extend(it.step.map(|(counter, _)| counter));
-    for element in code.reachable(expressions_in(&it.body)) {
-        let (kind @ Kind::Element(_), &[base, index]) = (code[element].kind, &code[element].operands[..]) else {
-            continue;
-        };
-        let index = code.exact_sum(index, Sign::Signed);
-        let whole = code.with_true_values(&index);
-        if whole != index && code.mentions(element, &varying) {
-            let index = code.spell_index(&whole);
-            wide.insert(element, code.make(kind, code.ty(element), &[base, index]));
-        }
-    }
-    let has_changed = !wide.is_empty();
-    code.substitute_all(&mut it.body, &mut wide);
-    let addresses = accesses(code, &it.body).into_iter().map(|(_, address, _)| address);
-    let may_wrap = |&it: &Expr| {
-        code.as_wrapped(it).is_some_and(|(word, sign)| {
-            sign == Sign::Unsigned && !code.summary(word).has_load && code.mentions(word, &varying)
-        })
-    };
-    match code.reachable(addresses).iter().any(may_wrap) || code.options.exact {
-        true => has_changed.then_some(Widths::AsWritten),
-        false => Some(Widths::Long),
-    }
-}
-
-/// Gives the proved loop a counter of its own, with the range that the proof has shown.
-fn own_counter(code: &mut Code, rolled: &mut [Statement]) -> Option<()> {
-    let it = plain_loop(rolled);
-    let ((old, start), (_, next), test) = (it.start?, it.step?, it.condition?);
-    let (read, new) = (code.read(old), code.variable_for(start));
-    let step = code.sum(next).minus(&Linear::atom(read)).wrapped(code.ty(read));
-    let is_signed = matches!(code.op_of(test), Some(Op::Compare(_, Sign::Signed)));
-    let slack = code.as_inequality(test).filter(|it| is_signed && it.factor_of(read) != 0);
-    code.mark_counter(new);
-    if slack.is_some() && code[test].operands.contains(&read) || code.range_of_variable(old).is_some() && is_signed {
-        // The proof takes a stride that is not constant as unsigned, and has shown that adding it never overflows.
-        let rises = slack.as_ref().is_some_and(|it| it.factor_of(read) < 0);
-        code.set_range_from(new, start, &if rises { 1.into() } else { step });
-    }
-    let is_read_after = code.variables_in(rolled[2].expressions()).contains(&old);
-    if let (Some(slack), Some(range)) = (slack, code.range_of_variable(new))
-        && slack.factor_of(read) == -1
-        && !is_read_after
-        && code.as_variable(start).is_none()
-    {
-        let last = code.range_of_sum(&slack.plus(&Linear::atom(read), 1)).high;
-        code.set_range(new, Some(range.intersect(Range { high: last, ..range }).unwrap_or(range)));
-    }
-    let results = rolled[2].targets();
-    code.rename(rolled, &FxHashMap::from_iter([(old, new)]));
-    rolled[2].targets_mut().into_iter().zip(results).for_each(|(target, result)| *target = result);
-    Some(())
 }
 
 fn has_other_work(region: &[Statement], main: &Loop) -> bool {

@@ -1,0 +1,111 @@
+//! The ways to write a plain loop, which differ only where something overflows. Which is right is left to the proof.
+
+use reloom_analysis::{Code, Linear, Range, Substitution, assigned_in, expressions_in};
+use reloom_ir::tree::{Expr, Kind, Loop, Statement, StatementKind};
+use reloom_ir::{Op, Relation, Sign, Type};
+use rustc_hash::FxHashMap;
+
+use crate::memory::pointers::accesses;
+use crate::symbolic::Widths;
+
+/// Rewrites a loop between two assignments, and says how its indices are to be compared. Nothing if it does not apply.
+type Spelling = fn(&mut Code, &mut [Statement]) -> Option<Widths>;
+
+/// The plainest first.
+pub(super) const SPELLINGS: [Spelling; 4] = [restart, |_, _| Some(Widths::AsWritten), widen_counter, widen_indices];
+
+fn plain_loop(rolled: &mut [Statement]) -> &mut Loop {
+    match &mut rolled[1].kind {
+        StatementKind::Loop(it) => it,
+        _ => unreachable!("the loop stands between two assignments"),
+    }
+}
+
+/// With a counter that starts where its index does.
+fn restart(code: &mut Code, rolled: &mut [Statement]) -> Option<Widths> {
+    let read_after = code.variables_in(rolled[2].expressions());
+    let it = plain_loop(rolled);
+    let (counter, _) = it.step.filter(|(it, _)| !read_after.contains(it))?;
+    *it = crate::loops::restart::restarted(code, it, counter, true)?;
+    Some(Widths::AsWritten)
+}
+
+/// Makes the counter a `long`. The unrolled code may count its iterations, and so never make a last step that overflows.
+fn widen_counter(code: &mut Code, rolled: &mut [Statement]) -> Option<Widths> {
+    let it = plain_loop(rolled);
+    let ((counter, start), (_, next), test) = (it.start?, it.step?, it.condition?);
+    let op @ Op::Compare(relation @ (Relation::Lt | Relation::Le), sign) = code.op_of(test)? else { return None };
+    let ([tested, bound], read) = (code.operands_of(test, op)?, code.read(counter));
+    let step = code.sum(next).minus(&Linear::atom(read));
+    if tested != read || code.ty(read) != Type::I32 || step.as_constant() == Some(1) {
+        return None;
+    }
+    let (wide, step) = (code.variable(Type::I64), code.spell(&step, Type::I32));
+    let (value, step) = (code.read(wide), code.resize(step, Type::I64, Sign::Unsigned));
+    let [start, bound] = [start, bound].map(|it| code.resize(it, Type::I64, sign));
+    (it.start, it.step) = (Some((wide, start)), Some((wide, code.binary(Op::Add, value, step))));
+    it.condition = Some(code.compare(relation, Sign::Signed, value, bound));
+    let narrow = code.resize(value, Type::I32, sign);
+    code.substitute_all(rolled, &mut Substitution::from_iter([(read, narrow)]));
+    Some(Widths::AsWritten)
+}
+
+/// Computes in 64 bits each index that moves, as other copies may have.
+fn widen_indices(code: &mut Code, rolled: &mut [Statement]) -> Option<Widths> {
+    let it = plain_loop(rolled);
+    let (mut varying, mut wide) = (assigned_in(&it.body), Substitution::default());
+    varying.extend(it.step.map(|(counter, _)| counter));
+    for element in code.reachable(expressions_in(&it.body)) {
+        let (kind @ Kind::Element(_), &[base, index]) = (code[element].kind, &code[element].operands[..]) else {
+            continue;
+        };
+        let index = code.exact_sum(index, Sign::Signed);
+        let whole = code.with_true_values(&index);
+        if whole != index && code.mentions(element, &varying) {
+            let index = code.spell_index(&whole);
+            wide.insert(element, code.make(kind, code.ty(element), &[base, index]));
+        }
+    }
+    let has_changed = !wide.is_empty();
+    code.substitute_all(&mut it.body, &mut wide);
+    let addresses = accesses(code, &it.body).into_iter().map(|(_, address, _)| address);
+    let may_wrap = |&it: &Expr| {
+        code.as_wrapped(it).is_some_and(|(word, sign)| {
+            // A loaded word is extended in every copy alike.
+            sign == Sign::Unsigned && !matches!(code[word].kind, Kind::Load(_)) && code.mentions(word, &varying)
+        })
+    };
+    match code.reachable(addresses).iter().any(may_wrap) || code.options.exact {
+        true => has_changed.then_some(Widths::AsWritten),
+        false => Some(Widths::Long),
+    }
+}
+
+/// Gives the proved loop a counter of its own, with the range that the proof has shown.
+pub(super) fn own_counter(code: &mut Code, rolled: &mut [Statement]) -> Option<()> {
+    let it = plain_loop(rolled);
+    let ((old, start), (_, next), test) = (it.start?, it.step?, it.condition?);
+    let (read, new) = (code.read(old), code.variable_for(start));
+    let step = code.sum(next).minus(&Linear::atom(read)).wrapped(code.ty(read));
+    let is_signed = matches!(code.op_of(test), Some(Op::Compare(_, Sign::Signed)));
+    let slack = code.as_inequality(test).filter(|it| is_signed && it.factor_of(read) != 0);
+    code.mark_counter(new);
+    if slack.is_some() && code[test].operands.contains(&read) || code.range_of_variable(old).is_some() && is_signed {
+        // The proof takes a stride that is not constant as unsigned, and has shown that adding it never overflows.
+        let rises = slack.as_ref().is_some_and(|it| it.factor_of(read) < 0);
+        code.set_range_from(new, start, &if rises { 1.into() } else { step });
+    }
+    let is_read_after = code.variables_in(rolled[2].expressions()).contains(&old);
+    if let (Some(slack), Some(range)) = (slack, code.range_of_variable(new))
+        && slack.factor_of(read) == -1
+        && !is_read_after
+        && code.as_variable(start).is_none()
+    {
+        let last = code.range_of_sum(&slack.plus(&Linear::atom(read), 1)).high;
+        code.set_range(new, Some(range.intersect(Range { high: last, ..range }).unwrap_or(range)));
+    }
+    let results = rolled[2].targets();
+    code.rename(rolled, &FxHashMap::from_iter([(old, new)]));
+    rolled[2].targets_mut().into_iter().zip(results).for_each(|(target, result)| *target = result);
+    Some(())
+}
