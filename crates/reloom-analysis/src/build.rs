@@ -1,10 +1,10 @@
 //! Makes expressions in their simplest local form, so that no pass has to meet `x + 0` or `!!c`.
 //!
-//! The rules are [`reloom_rules`]'s, but for those about vectors, address spaces and library functions.
+//! The rules are [`reloom_rules`]'s, but for those about vectors and address spaces.
 
 use cranelift_entity::EntityRef;
 use reloom_ir::tree::{Expr, Kind};
-use reloom_ir::{LibraryFunction, Op, Relation, Sign, Type, eval};
+use reloom_ir::{Op, Relation, Sign, Type, eval};
 use reloom_rules::Level;
 
 use crate::code::Code;
@@ -135,23 +135,7 @@ impl Code<'_> {
         match (op, operands) {
             (Op::GenericToShared, &[generic]) => self.operands_of(generic, Op::SharedToGeneric).map(|[it]| it),
             (Op::SharedToGeneric, &[shared]) => self.operands_of(shared, Op::GenericToShared).map(|[it]| it),
-            (Op::Select, &[test, then, otherwise]) if let Some(power) = self.power_of_one(test, then, otherwise) => {
-                Some(power)
-            }
             _ => reloom_rules::simplify(self, op, ty, operands),
         }
-    }
-
-    /// `x == 1 ? 1 : pow(x, y)` is `pow(x, y)`, which C defines as 1 there even for a NaN exponent.
-    fn power_of_one(&self, condition: Expr, then: Expr, otherwise: Expr) -> Option<Expr> {
-        let Op::FCompare(test) = self.op_of(condition)? else { return None };
-        let (one, power) = match (test.relation, test.unordered) {
-            (Relation::Eq, false) => (then, otherwise),
-            (Relation::Ne, true) => (otherwise, then),
-            _ => return None,
-        };
-        let [base, _] = self.operands_of(power, Op::Library(LibraryFunction::Pow))?;
-        let is_one = self.as_bits(one) == Some(eval::from_f64(self.ty(one), 1.0));
-        (is_one && self[condition].operands[..] == [base, one]).then_some(power)
     }
 }

@@ -6,6 +6,7 @@ use std::ops::Index;
 use cranelift_entity::EntityRef;
 use reloom_ir::tree::Expr;
 
+/// More tables than this are seldom alive at once.
 const MOST_SPARES: usize = 32;
 
 thread_local! {
@@ -13,9 +14,14 @@ thread_local! {
     static SPARES: RefCell<Vec<Vec<u32>>> = const { RefCell::new(Vec::new()) };
 }
 
+struct Entry<T> {
+    key: Expr,
+    value: T,
+}
+
 pub struct ExprMap<T> {
     /// In the order in which they were inserted.
-    entries: Vec<(Expr, T)>,
+    entries: Vec<Entry<T>>,
     /// Where each expression's entry is. It counts only if the entry there agrees, so this is never cleared.
     positions: Vec<u32>,
     /// No key is below this.
@@ -41,7 +47,7 @@ impl<T> ExprMap<T> {
     #[inline]
     fn position(&self, expr: Expr) -> Option<usize> {
         let at = *self.positions.get(expr.index())? as usize;
-        (self.entries.get(at)?.0 == expr).then_some(at)
+        (self.entries.get(at)?.key == expr).then_some(at)
     }
 
     #[inline]
@@ -51,7 +57,7 @@ impl<T> ExprMap<T> {
         }
         self.positions[expr.index()] = self.entries.len() as u32;
         self.lowest = self.lowest.min(expr.index());
-        self.entries.push((expr, value));
+        self.entries.push(Entry { key: expr, value });
         self.entries.len() - 1
     }
 
@@ -66,7 +72,7 @@ impl<T> ExprMap<T> {
 
     #[inline]
     pub fn get(&self, expr: Expr) -> Option<&T> {
-        self.position(expr).map(|at| &self.entries[at].1)
+        self.position(expr).map(|at| &self.entries[at].value)
     }
 
     #[inline]
@@ -83,7 +89,7 @@ impl<T> ExprMap<T> {
     #[inline]
     pub fn insert(&mut self, expr: Expr, value: T) {
         match self.position(expr) {
-            Some(at) => self.entries[at].1 = value,
+            Some(at) => self.entries[at].value = value,
             None => _ = self.push(expr, value),
         }
     }
@@ -91,7 +97,7 @@ impl<T> ExprMap<T> {
     #[inline]
     pub fn get_or_insert(&mut self, expr: Expr, value: T) -> &mut T {
         let at = self.position(expr).unwrap_or_else(|| self.push(expr, value));
-        &mut self.entries[at].1
+        &mut self.entries[at].value
     }
 
     pub fn len(&self) -> usize {
@@ -103,12 +109,12 @@ impl<T> ExprMap<T> {
     }
 
     pub fn keys(&self) -> impl Iterator<Item = Expr> {
-        self.entries.iter().map(|it| it.0)
+        self.entries.iter().map(|it| it.key)
     }
 
     pub fn retain(&mut self, mut keeps: impl FnMut(Expr) -> bool) {
-        self.entries.retain(|it| keeps(it.0));
-        self.entries.iter().enumerate().for_each(|(at, it)| self.positions[it.0.index()] = at as u32);
+        self.entries.retain(|it| keeps(it.key));
+        self.entries.iter().enumerate().for_each(|(at, it)| self.positions[it.key.index()] = at as u32);
     }
 
     /// Keeps the entries that were made first.
@@ -147,7 +153,7 @@ impl<T> FromIterator<(Expr, T)> for ExprMap<T> {
 
 impl<T: Clone> Clone for ExprMap<T> {
     fn clone(&self) -> Self {
-        self.entries.iter().cloned().collect()
+        self.entries.iter().map(|it| (it.key, it.value.clone())).collect()
     }
 }
 

@@ -2,13 +2,20 @@
 
 use std::mem::discriminant;
 
-use reloom_ir::tree::{Expr, Kind, Statement, Variable};
-use reloom_ir::{Op, Type};
+use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
+use reloom_ir::{Access, Op, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::code::Code;
-use crate::expr_map::ExprSet;
+use crate::expr_map::{ExprMap, ExprSet};
 use crate::statements::expressions_in;
+
+#[derive(Clone, Copy)]
+pub struct Reference {
+    pub access: Access,
+    pub address: Expr,
+    pub writes: bool,
+}
 
 impl Code<'_> {
     #[inline]
@@ -121,6 +128,30 @@ impl Code<'_> {
     fn reads_in(&self, roots: impl IntoIterator<Item = Expr>) -> Vec<Expr> {
         let mut found = self.tree.expressions.search_where(roots, |it| self.summary(it).has_variable);
         found.retain(|&it| self.as_variable(it).is_some());
+        found
+    }
+
+    /// How many of `nodes` and of the roots have each node as an operand or a value.
+    pub fn users(&self, nodes: &[Expr], roots: &[Expr]) -> ExprMap<u32> {
+        let mut users = ExprMap::default();
+        nodes.iter().flat_map(|&it| &self[it].operands).chain(roots).for_each(|&it| *users.get_or_insert(it, 0) += 1);
+        users
+    }
+
+    /// Each load, store and atomic.
+    pub fn accesses(&self, statements: &[Statement]) -> Vec<Reference> {
+        let mut found = Vec::new();
+        Statement::walk(statements, &mut |statement| {
+            if let StatementKind::Effect { effect, operands, .. } = &statement.kind {
+                let each = effect.addresses().into_iter().zip(operands);
+                found.extend(each.map(|((access, writes), &address)| Reference { access, address, writes }));
+            }
+        });
+        for expr in self.reachable(expressions_in(statements)) {
+            if let Kind::Load(access) = self[expr].kind {
+                found.push(Reference { access, address: self[expr].operands[0], writes: false });
+            }
+        }
         found
     }
 

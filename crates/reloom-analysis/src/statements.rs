@@ -40,9 +40,14 @@ pub type Definitions = BTreeMap<Variable, SmallVec<[Option<Expr>; 2]>>;
 pub fn definitions(statements: &[Statement]) -> Definitions {
     let mut found = Definitions::new();
     Statement::walk(statements, &mut |statement| match &statement.kind {
-        StatementKind::Assign(pairs) => pairs.iter().for_each(|it| found.entry(it.0).or_default().push(Some(it.1))),
+        StatementKind::Assign(pairs) => {
+            pairs.iter().for_each(|&(target, value)| found.entry(target).or_default().push(Some(value)))
+        }
         StatementKind::Loop(it) => {
-            it.start.iter().chain(&it.step).for_each(|it| found.entry(it.0).or_default().push(Some(it.1)));
+            it.start
+                .iter()
+                .chain(&it.step)
+                .for_each(|&(target, value)| found.entry(target).or_default().push(Some(value)));
         }
         _ => statement.targets().into_iter().for_each(|variable| found.entry(variable).or_default().push(None)),
     });
@@ -98,4 +103,20 @@ pub fn branch(condition: Expr, then: Vec<Statement>, otherwise: Vec<Statement>, 
 
 pub fn into_statement(it: Loop) -> Statement {
     StatementKind::Loop(Box::new(it)).into()
+}
+
+/// With those inside them.
+pub fn count_statements(statements: &[Statement]) -> usize {
+    let mut count = 0;
+    Statement::walk(statements, &mut |_| count += 1);
+    count
+}
+
+/// The pairs, if there is nothing but one assignment, or nothing at all.
+pub fn sole_assignment(statements: &[Statement]) -> Option<&[(Variable, Expr)]> {
+    match statements {
+        [] => Some(&[]),
+        [Statement { kind: StatementKind::Assign(pairs), .. }] => Some(pairs),
+        _ => None,
+    }
 }

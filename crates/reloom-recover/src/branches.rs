@@ -1,7 +1,8 @@
 //! Tidies branches: `?:` for a choice of one value, `&&` for nested tests, and no `else` after a jump.
 
 use reloom_analysis::{
-    Code, MAX_DEPTH, Substitution, assigned_in, branch, expressions_in, falls_through, for_each_list, has_jump,
+    Code, MAX_DEPTH, Substitution, assigned_in, branch, count_statements, expressions_in, falls_through, for_each_list,
+    has_jump, replace_start, sole_assignment,
 };
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
 use reloom_ir::{Lines, Op};
@@ -9,6 +10,11 @@ use rustc_hash::FxHashSet;
 
 /// A kernel that ends in an `if` around more statements than this reads better with an early `return`.
 const LONGEST_GUARDED_TAIL: usize = 4;
+
+/// In names, numbers and operators. A longer condition takes in no more by `&&`.
+const LONGEST_JOINED: u32 = 200;
+/// How many steps of a guarded sum are searched for the total.
+const LONGEST_UPDATE: usize = 64;
 
 pub fn tidy(code: &mut Code, statements: &mut Vec<Statement>) {
     tidy_with(code, statements, true);
@@ -24,7 +30,9 @@ fn tidy_with(code: &mut Code, statements: &mut Vec<Statement>, makes_selects: bo
                     continue;
                 }
                 StatementKind::Loop(ref mut it) => drop_last(&mut it.body, &StatementKind::Continue),
-                StatementKind::Assign(ref mut pairs) => pairs.retain(|it| code.as_variable(it.1) != Some(it.0)),
+                StatementKind::Assign(ref mut pairs) => {
+                    pairs.retain(|&(target, value)| code.as_variable(value) != Some(target))
+                }
                 _ => {}
             }
             if statement.kind != StatementKind::Assign(Vec::new()) {
@@ -41,7 +49,7 @@ pub fn finish(code: &mut Code, statements: &mut Vec<Statement>) {
     while code.interface.results.is_empty()
         && let Some(Statement { kind: StatementKind::If { condition, then, otherwise }, lines }) = statements.last_mut()
         && otherwise.is_empty()
-        && count(then) > LONGEST_GUARDED_TAIL
+        && count_statements(then) > LONGEST_GUARDED_TAIL
     {
         let rest = std::mem::take(then);
         let early =
@@ -50,12 +58,6 @@ pub fn finish(code: &mut Code, statements: &mut Vec<Statement>) {
         statements.push(early);
         statements.extend(rest);
     }
-}
-
-pub fn count(statements: &[Statement]) -> usize {
-    let mut count = 0;
-    Statement::walk(statements, &mut |_| count += 1);
-    count
 }
 
 /// Removes a jump to where the statements would go anyway.
@@ -91,7 +93,7 @@ impl Tidier<'_, '_> {
             [false, false] => {
                 then.is_empty() || !otherwise.is_empty() && self.reads_better_swapped(condition, &then, &otherwise)
             }
-            [true, true] => count(&otherwise) < count(&then),
+            [true, true] => count_statements(&otherwise) < count_statements(&then),
             _ => jumps[1],
         };
         if is_swapped {
@@ -105,7 +107,7 @@ impl Tidier<'_, '_> {
             && other.iter().map(|it| &it.kind).eq(otherwise.iter().map(|it| &it.kind))
             && other.len() <= 1
             && other.iter().all(|it| matches!(it.kind, StatementKind::Assign(_)))
-            && self.code.size(condition) < 200
+            && self.code.size(condition) < LONGEST_JOINED
         {
             self.lines.merge(lines);
             (condition, then) = (self.code.binary(Op::And, condition, *inner), std::mem::take(body));
@@ -130,27 +132,21 @@ impl Tidier<'_, '_> {
 
     fn as_select(&mut self, condition: Expr, then: &[Statement], otherwise: &[Statement]) -> Option<StatementKind> {
         let (first, second) = (sole_assignment(then)?, sole_assignment(otherwise)?);
-        let same_targets = first.len() == second.len() && first.iter().zip(second).all(|(a, b)| a.0 == b.0);
-        let differing: Vec<Expr> =
-            first.iter().zip(second).filter(|(a, b)| a != b).flat_map(|(a, b)| [a.1, b.1]).collect();
-        if first
-            .iter()
-            .zip(second)
-            .any(|(a, b)| is_guarded_update(self.code, a.1, b.1) || is_guarded_update(self.code, b.1, a.1))
-        {
-            return None;
-        }
+        let ((targets, chosen), (others, rejected)): ((Vec<_>, Vec<_>), (Vec<_>, Vec<_>)) =
+            (first.iter().copied().unzip(), second.iter().copied().unzip());
+        let arms = || chosen.iter().copied().zip(rejected.iter().copied());
+        let differing: Vec<Expr> = arms().filter(|(a, b)| a != b).flat_map(<[Expr; 2]>::from).collect();
         let is_scalar = |it: &Expr| self.code.lanes(*it) == 1 && self.code.summary(*it).depth < MAX_DEPTH;
         let are_indices = |code: &mut Code| differing.iter().all(|&it| code.is_index_like(it) || code.size(it) == 1);
-        if !same_targets
+        if targets != others
+            || arms().any(|(a, b)| is_guarded_update(self.code, a, b) || is_guarded_update(self.code, b, a))
             || !differing.iter().all(is_scalar)
             || differing.len() > 2 && !(self.code.is_index_like(condition) && are_indices(self.code))
         {
             return None;
         }
-        Some(StatementKind::Assign(
-            first.iter().zip(second).map(|(a, b)| (a.0, self.code.select(condition, a.1, b.1))).collect(),
-        ))
+        let values = arms().map(|(a, b)| self.code.select(condition, a, b));
+        Some(StatementKind::Assign(targets.into_iter().zip(values).collect()))
     }
 
     /// Takes out what both arms end with.
@@ -169,9 +165,9 @@ impl Tidier<'_, '_> {
                 let mut common: Vec<_> = first.iter().copied().filter(|pair| second.contains(pair)).collect();
                 loop {
                     let stays: FxHashSet<Variable> =
-                        written.iter().copied().filter(|&it| common.iter().all(|pair| pair.0 != it)).collect();
+                        written.iter().copied().filter(|&it| common.iter().all(|&(target, _)| target != it)).collect();
                     let before = common.len();
-                    common.retain(|pair| !self.code.mentions(pair.1, &stays));
+                    common.retain(|&(_, value)| !self.code.mentions(value, &stays));
                     if common.len() == before {
                         break;
                     }
@@ -189,21 +185,13 @@ impl Tidier<'_, '_> {
     }
 }
 
-pub fn sole_assignment(statements: &[Statement]) -> Option<&[(Variable, Expr)]> {
-    match statements {
-        [] => Some(&[]),
-        [Statement { kind: StatementKind::Assign(pairs), .. }] => Some(pairs),
-        _ => None,
-    }
-}
-
 /// Whether `updated` is `kept` with something loaded added in, as in `if (c) sum += a[i];`.
 fn is_guarded_update(code: &Code, updated: Expr, kept: Expr) -> bool {
     let is_step = |it: Expr| {
         matches!(code.op_of(it), Some(Op::Fma(_) | Op::FAdd(_) | Op::FMax(_) | Op::FMin(_) | Op::Add | Op::Dot4(..)))
     };
     let mut pending = vec![updated];
-    for _ in 0..64 {
+    for _ in 0..LONGEST_UPDATE {
         let Some(step) = pending.pop().filter(|&it| is_step(it) && code.summary(it).has_load) else { continue };
         let operands = &code[step].operands;
         let totals = &operands[operands.len() % 2 * 2..];
@@ -237,15 +225,15 @@ fn take_defaults(
 ) -> Option<Vec<(Variable, Expr)>> {
     let defaults = sole_assignment(otherwise).filter(|it| !it.is_empty())?.to_vec();
     let (last, work) = then.split_last_mut()?;
-    let targets: FxHashSet<Variable> = defaults.iter().map(|it| it.0).collect();
+    let targets: FxHashSet<Variable> = defaults.iter().map(|&(target, _)| target).collect();
     let read = code.variables_in(expressions_in(work).into_iter().chain(last.expressions()).chain([condition]));
     let (StatementKind::Assign(updates), changed) = (&mut last.kind, assigned_in(work)) else { return None };
     // What the other arm would compute anyway may be computed first.
     let is_free = |&(variable, value): &(Variable, Expr)| {
-        let update = updates.iter().find(|it| it.0 == variable);
-        update.is_some_and(|it| {
+        let update = updates.iter().find(|&&(target, _)| target == variable);
+        update.is_some_and(|&(_, update)| {
             code.size(value) == 1 && !code.summary(value).may_fault
-                || work.is_empty() && is_guarded_update(code, it.1, value)
+                || work.is_empty() && is_guarded_update(code, update, value)
         })
     };
     let is_untouched = targets.iter().all(|it| !read.contains(it) && !changed.contains(it));
@@ -253,13 +241,14 @@ fn take_defaults(
         return None;
     }
     for (variable, update) in updates.iter_mut() {
-        let default =
-            defaults.iter().find(|it| it.0 == *variable && work.is_empty() && is_guarded_update(code, *update, it.1));
+        let default = defaults.iter().find(|&&(target, default)| {
+            target == *variable && work.is_empty() && is_guarded_update(code, *update, default)
+        });
         if let Some(&(_, default)) = default {
             let total = code.read(*variable);
             code.hints.totals.insert(*variable);
             *update = match code.as_bits(default) {
-                Some(_) => crate::reroll::replace_start(code, *update, default, total),
+                Some(_) => replace_start(code, *update, default, total),
                 None => code.substitute(*update, &mut Substitution::from_iter([(default, total)])),
             };
         }

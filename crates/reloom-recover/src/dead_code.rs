@@ -99,12 +99,12 @@ impl<'a, 'm> Liveness<'a, 'm> {
                 acts || is_read
             }
             StatementKind::Loop(it) => {
-                let matters = self.has_effect(&it.body) || it.step.is_some_and(|it| self.is_read(it.0));
+                let matters = self.has_effect(&it.body) || it.step.is_some_and(|(counter, _)| self.is_read(counter));
                 if self.sweeps && !matters {
                     self.code.log.ledger.retire(&it.body);
                 }
                 if matters {
-                    self.need(it.condition.into_iter().chain(it.step.map(|it| it.1)));
+                    self.need(it.condition.into_iter().chain(it.step.map(|(_, next)| next)));
                     self.list(&mut it.body);
                 }
                 matters

@@ -12,6 +12,7 @@ mod pipeline;
 mod polish;
 mod reroll;
 mod settle;
+mod ssa;
 mod symbolic;
 mod types;
 
@@ -58,7 +59,7 @@ pub fn recover(module: &graph::Module, roots: &[Symbol], options: &Options) -> R
         needed.iter().filter_map(|it| if let Symbol::Function(id) = *it { Some(id) } else { None }).collect();
     let mut analysed: Vec<_> = functions.into_par_iter().filter_map(analyse).collect();
     let mut usage = SharedUsage::default();
-    for recovery in analysed.iter_mut().filter_map(|it| it.1.as_mut().ok()) {
+    for recovery in analysed.iter_mut().filter_map(|(_, recovery)| recovery.as_mut().ok()) {
         usage.add(&mut recovery.code, &recovery.declared, &recovery.usages);
     }
     let shared = usage.decide(module, &needed);

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use reloom_analysis::{Code, assigned_in, contains};
+use reloom_analysis::{Code, assigned_in, contains, count_statements};
 use reloom_ir::Op;
 use reloom_ir::tree::{Expr, Statement, StatementKind};
 
@@ -13,7 +13,7 @@ use crate::types::declare::{self, SharedTypes};
 use crate::types::mangling::Declared;
 use crate::types::usage::Usage;
 use crate::types::{dimensions, flags, retype};
-use crate::{branches, dead_code, idioms, loops, memory, polish, reroll, settle};
+use crate::{branches, dead_code, idioms, loops, memory, polish, reroll, settle, ssa};
 
 /// Each round of inlining undoes one level of nested choices, and real code has few.
 const MOST_INLINING_ROUNDS: usize = 8;
@@ -108,7 +108,7 @@ pub const SOURCE: [Phase; 2] = [
     },
     Phase {
         passes: &[
-            pass("coalesce", Role::Optional, |code, statements, _| polish::coalesce::coalesce(code, statements)),
+            pass("coalesce", Role::Optional, |code, statements, _| ssa::coalesce::coalesce(code, statements)),
             pass("floats", Role::Optional, |code, statements, _| polish::floats::spell(code, statements)),
             pass("subsums", Role::Optional, subsums),
             pass("temporaries", Role::Needed, temporaries),
@@ -195,10 +195,10 @@ fn pointers(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
 /// Inlining empties the arms of branches, which become choices, which can be inlined.
 fn inline(code: &mut Code, statements: &mut Vec<Statement>) {
     for _ in 0..MOST_INLINING_ROUNDS {
-        let before = branches::count(statements);
+        let before = count_statements(statements);
         memory::inline::inline_except(code, statements, &Default::default());
         branches::tidy(code, statements);
-        if branches::count(statements) == before {
+        if count_statements(statements) == before {
             break;
         }
     }
@@ -253,12 +253,12 @@ fn subsums(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
 fn temporaries(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
     branches::finish(code, statements);
     polish::temporaries::introduce(code, statements);
-    polish::assignments::sequence(code, statements);
+    ssa::assignments::sequence(code, statements);
 }
 
 fn coalesce_temporaries(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
     code.find_counters(statements);
-    polish::coalesce::coalesce(code, statements);
+    ssa::coalesce::coalesce(code, statements);
 }
 
 fn finish(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {

@@ -88,8 +88,8 @@ impl Code<'_> {
             }
             (Op::Extend(Sign::Unsigned), _) if self.ty(operands[0]) == Type::I16 => self
                 .with_constant(operands[0], Op::And)
-                .filter(|it| it.1 == 0xff)
-                .map_or((operands[0], 16), |it| (it.0, 8)),
+                .filter(|&(_, mask)| mask == 0xff)
+                .map_or((operands[0], 16), |(word, _)| (word, 8)),
             (Op::And, _) if let Some(mask @ (0xff | 0xffff)) = self.as_bits(operands[1]) => {
                 (operands[0], mask.count_ones())
             }
@@ -171,7 +171,7 @@ impl Code<'_> {
     /// Drops terms that are too small to decide `sum >= 0`: `x * 7 + y - 7` is `x * 7 - 7` for `y` below 7.
     fn without_fine_terms(&mut self, sum: &Linear) -> Linear {
         let digits = self.with_remainders(sum);
-        let unit = digits.terms().map(|it| it.1.abs()).max().unwrap_or(1);
+        let unit = digits.terms().map(|(_, factor)| factor.abs()).max().unwrap_or(1);
         let coarse = digits.only(|_, factor| factor.abs() == unit);
         let fine = self.range_of_sum(&digits.clone().minus(&coarse));
         if coarse.terms().len() == digits.terms().len() || fine.low.div_euclid(unit) != fine.high.div_euclid(unit) {
@@ -196,7 +196,7 @@ impl Code<'_> {
                 None => return self.truth(false),
             }
         }
-        if digits.terms().min_by_key(|it| self.rank(it.0)).is_some_and(|it| it.1 < 0) {
+        if digits.terms().min_by_key(|&(atom, _)| self.rank(atom)).is_some_and(|(_, factor)| factor < 0) {
             digits = digits.times(-1);
         }
         let left = digits.only(|_, factor| factor > 0);
@@ -245,8 +245,10 @@ impl Code<'_> {
         let [a, b] = [0, 1].map(|it| self.exact_sum(self[condition].operands[it], Sign::Signed));
         let excess = a.minus(&b);
         let range = self.range_of_sum(&excess);
-        let distance =
-            [(range.low, 1), (range.high, -1)].into_iter().find(|it| it.0 == 0).map(|it| excess.times(it.1))?;
+        let distance = [(range.low, 1), (range.high, -1)]
+            .into_iter()
+            .find(|&(end, _)| end == 0)
+            .map(|(_, direction)| excess.times(direction))?;
         Some(if relation == Relation::Eq { distance.times(-1) } else { distance.shifted(-1) })
     }
 }

@@ -84,7 +84,7 @@ impl Code<'_> {
                 && self.ty(step) == Type::I32
                 && self
                     .with_constant(step, Op::Add)
-                    .is_some_and(|it| self.as_variable(it.0) == Some(variable) && it.1 == 1)
+                    .is_some_and(|(old, amount)| self.as_variable(old) == Some(variable) && amount == 1)
             {
                 self.hints.starts.insert(start);
             }
@@ -116,7 +116,7 @@ impl Code<'_> {
 
     fn counts(&mut self, variable: Variable, values: &[Expr]) -> bool {
         let own = self.read(variable);
-        let steps = |code: &Self, value: Expr| code.with_constant(value, Op::Add).is_some_and(|it| it.0 == own);
+        let steps = |code: &Self, value: Expr| code.with_constant(value, Op::Add).is_some_and(|(old, _)| old == own);
         let multiplies = |code: &Self, value: Expr| {
             let is_product =
                 |&it: &Expr| code.op_of(it) == Some(Op::Mul) && code.as_signed(code[it].operands[1]) != Some(2);

@@ -22,6 +22,8 @@ const LONGEST_PROOF: u32 = 3;
 const DEEPEST_DEFINITION: u32 = 2;
 /// Past this a factor could overflow when a proof scales it.
 const LARGEST_FACTOR: i128 = 1 << 40;
+/// In bits. Likewise for the constant.
+const LARGEST_CONSTANT: u32 = 80;
 
 #[derive(Clone, Default)]
 pub struct Known {
@@ -397,7 +399,7 @@ impl Known {
 /// A lower bound on the sum, by cancelling its atoms against up to `depth` of the facts.
 fn eliminate(code: &mut Code, sum: &Linear, goal: i128, facts: &mut [&Linear], depth: u32) -> i128 {
     let mut best = code.range_of_sum(sum).low;
-    if depth == 0 || sum.factors().any(|it| it.abs() >= LARGEST_FACTOR) || sum.constant.abs() >> 80 != 0 {
+    if depth == 0 || sum.factors().any(|it| it.abs() >= LARGEST_FACTOR) || sum.constant.abs() >> LARGEST_CONSTANT != 0 {
         return best;
     }
     for at in 0..facts.len() {

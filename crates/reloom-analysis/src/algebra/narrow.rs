@@ -11,10 +11,13 @@ use super::{Linear, Range};
 use crate::code::Code;
 use crate::rewrite::Substitution;
 
+/// Each is tried. Compilers narrow only arithmetic on thread ids and short counters.
 const MOST_VALUES: i128 = 4096;
+/// How far below a value its one input is looked for.
 const MOST_NODES: usize = 64;
 /// A larger one is a 16-bit value wrapping round.
 const LARGEST_JUMP: i128 = 60_000;
+/// A staircase with more would explain nothing.
 const MOST_QUOTIENTS: usize = 3;
 
 impl Code<'_> {
@@ -50,8 +53,9 @@ impl Code<'_> {
     /// Whether an atom holds more than one division, a shifted product, or something that the algebra cannot read.
     fn is_awkward(&self, atom: Expr) -> bool {
         let ops: Vec<Op> = self.reachable([atom]).into_iter().filter_map(|it| self.op_of(it)).collect();
-        let is_shift =
-            self.with_constant(atom, Op::Div(Sign::Unsigned)).is_some_and(|it| it.1 >= 256 && it.1.is_power_of_two());
+        let is_shift = self
+            .with_constant(atom, Op::Div(Sign::Unsigned))
+            .is_some_and(|(_, divisor)| divisor >= 256 && divisor.is_power_of_two());
         ops.iter().filter(|it| matches!(it, Op::Div(_) | Op::Rem(_))).count() > 1
             || is_shift && (ops.contains(&Op::Mul) || ops.contains(&Op::Sub))
             || ops.iter().any(|it| matches!(it, Op::And | Op::Shr(_) | Op::Truncate))
@@ -68,15 +72,15 @@ impl Code<'_> {
         let values = self.tabulate(alone, &[(placeholder, (range.low..=range.high).map(|it| it as u64).collect())])?;
         let (slope, quotients) = staircase(&values, range)?;
         // A choice with one threshold is a quotient only if it looks like one.
-        let is_natural = |it: &(i128, i128, i128)| it.0 == 0 || it.1 < range.high || it.2 == -slope * it.1;
+        let is_natural = |it: &Jumps| it.offset == 0 || it.divisor < range.high || it.factor == -slope * it.divisor;
         if !(is_narrowed || quotients.iter().all(is_natural)) {
             return None;
         }
-        if !quotients.iter().all(|it| it.2.abs() < LARGEST_JUMP) {
+        if !quotients.iter().all(|it| it.factor.abs() < LARGEST_JUMP) {
             return None;
         }
         let mut formula = sum.times(slope).shifted(values[0] - slope * range.low);
-        for (offset, divisor, factor) in quotients {
+        for Jumps { offset, divisor, factor } in quotients {
             let quotient = self.quotient(&sum.clone().shifted(offset), divisor, Type::I32)?;
             formula = formula.plus(&quotient.shifted(-((range.low + offset) / divisor)), factor);
         }
@@ -101,8 +105,12 @@ impl Code<'_> {
     }
 }
 
-/// `(offset, divisor, factor)`: the term `(x + offset) / divisor * factor`.
-type Jumps = (i128, i128, i128);
+/// The term `(x + offset) / divisor * factor`.
+struct Jumps {
+    offset: i128,
+    divisor: i128,
+    factor: i128,
+}
 
 /// A slope, and each series of evenly spaced jumps on top of it.
 fn staircase(values: &[i128], range: Range) -> Option<(i128, Vec<Jumps>)> {
@@ -110,19 +118,22 @@ fn staircase(values: &[i128], range: Range) -> Option<(i128, Vec<Jumps>)> {
     let count = |of: i128| jumps.iter().filter(|&&it| it == of).count();
     let slope = [0, jumps[0], jumps[1]].into_iter().rev().max_by_key(|&it| count(it) + usize::from(it == 0))?;
     jumps.iter_mut().for_each(|it| *it -= slope);
-    let mut quotients: Vec<(i128, i128, i128)> = Vec::new();
+    let mut quotients: Vec<Jumps> = Vec::new();
     while let Some(first) = jumps.iter().position(|&it| it != 0) {
         let factor = jumps[first];
         // A remainder falls by as much as it has risen since it last did.
-        let rise = quotients.last().map_or((1, slope), |it| (it.1, it.2));
-        let natural =
-            (rise.1 != 0 && factor % rise.1 == 0).then(|| usize::try_from(-factor / rise.1 * rise.0).ok()).flatten();
+        let (run, rise) = quotients.last().map_or((1, slope), |it| (it.divisor, it.factor));
+        let natural = (rise != 0 && factor % rise == 0).then(|| usize::try_from(-factor / rise * run).ok()).flatten();
         let repeats =
             |period: &usize| *period > first.max(1) && jumps[first..].iter().step_by(*period).all(|&it| it != 0);
         let period = natural.filter(repeats).or_else(|| (first + 1..=jumps.len() + 1).find(repeats))?;
         jumps[first..].iter_mut().step_by(period).for_each(|it| *it -= factor);
         let period = period as i128;
-        quotients.push(((-(range.low + first as i128 + 1)).rem_euclid(period), period, factor));
+        quotients.push(Jumps {
+            offset: (-(range.low + first as i128 + 1)).rem_euclid(period),
+            divisor: period,
+            factor,
+        });
         if quotients.len() > MOST_QUOTIENTS {
             return None;
         }

@@ -6,6 +6,12 @@ use reloom_ir::{Effect, Op, Sign, Type};
 use super::Range;
 use crate::code::Code;
 
+/// Every pair of the operands of `&&` or `||` is compared, so only this many are.
+const MOST_COMPARED: usize = 12;
+/// A normal form is kept unless it is over twice as long as what it replaces, with this much to spare.
+const SLACK: u32 = 8;
+const LONGEST: u32 = 1 << 21;
+
 impl Code<'_> {
     pub fn normalize_all(&mut self, statements: &mut [Statement]) {
         Statement::walk_mut(statements, &mut |statement| match &mut statement.kind {
@@ -24,9 +30,9 @@ impl Code<'_> {
             }
             // A counter's range does not hold in the test that ends its loop.
             StatementKind::Loop(it) if it.start.is_some() => {
-                let parts = it.start.iter_mut().map(|it| &mut it.1);
+                let parts = it.start.iter_mut().map(|(_, value)| value);
                 parts.for_each(|start| *start = self.normalize(*start));
-                let tests = it.condition.iter_mut().chain(it.step.as_mut().map(|it| &mut it.1));
+                let tests = it.condition.iter_mut().chain(it.step.as_mut().map(|(_, value)| value));
                 tests.for_each(|test| *test = self.map_operands(*test, Self::normalize));
             }
             _ => statement.expressions_mut().into_iter().for_each(|expr| *expr = self.normalize(*expr)),
@@ -45,7 +51,7 @@ impl Code<'_> {
         } else if ty.is_integer() && self.is_index_like(expr) {
             let sum = self.sum(expr);
             let spelt = self.spell(&sum, ty);
-            if self.size(spelt) > 2 * self.size(expr).saturating_add(8).min(1 << 20) {
+            if self.size(spelt) > self.size(expr).saturating_add(SLACK).saturating_mul(2).min(LONGEST) {
                 self.normalize_operands(expr)
             } else {
                 spelt
@@ -118,7 +124,7 @@ impl Code<'_> {
 
     /// `x < 4 && x < 9` is `x < 4`.
     fn drop_implied(&mut self, expr: Expr, join: Op) -> Option<Expr> {
-        let mut parts = Some(self.flatten(expr, join)).filter(|it| it.len() <= 12)?;
+        let mut parts = Some(self.flatten(expr, join)).filter(|it| it.len() <= MOST_COMPARED)?;
         let before = parts.len();
         for at in (0..before).rev() {
             let (part, guards_others) = (parts[at], parts[at + 1..].iter().any(|&it| self.summary(it).is_costly));

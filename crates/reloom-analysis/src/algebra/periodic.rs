@@ -7,7 +7,10 @@ use super::{Linear, Range, gcd};
 use crate::code::Code;
 use crate::rewrite::Substitution;
 
+/// Every value of a period is tried.
 const LONGEST_PERIOD: i128 = 4096;
+/// An id with more values than a block has threads is tried over one period, and not whole.
+const FEWEST_PERIODIC: i128 = 1024;
 
 impl Code<'_> {
     fn depends_on(&self, atom: Expr, leaf: Expr) -> bool {
@@ -17,7 +20,7 @@ impl Code<'_> {
     /// The sum with `leaf + distance` in place of `leaf`, whatever the leaf's range.
     pub fn advance(&mut self, sum: &Linear, leaf: Expr, distance: &Linear) -> Option<Linear> {
         let mut moved = sum.clone().plus(distance, sum.factor_of(leaf));
-        for (atom, factor) in sum.terms().filter(|it| it.0 != leaf) {
+        for (atom, factor) in sum.terms().filter(|&(atom, _)| atom != leaf) {
             if self.depends_on(atom, leaf) {
                 let (inner, divisor) = self.as_quotient(atom)?;
                 let inner = self.advance(&inner, leaf, distance)?;
@@ -30,7 +33,7 @@ impl Code<'_> {
     /// A step of the leaf that always changes the sum by the same amount, and that amount.
     fn period(&mut self, sum: &Linear, leaf: Expr) -> Option<(i128, i128)> {
         let (mut period, mut rise) = (1, sum.factor_of(leaf));
-        for (atom, factor) in sum.terms().filter(|it| it.0 != leaf) {
+        for (atom, factor) in sum.terms().filter(|&(atom, _)| atom != leaf) {
             if self.depends_on(atom, leaf) {
                 let (inner, divisor) = self.as_quotient(atom)?;
                 let (inner_period, inner_rise) = self.period(&inner, leaf)?;
@@ -51,7 +54,7 @@ impl Code<'_> {
         let mut stand_ins = Substitution::default();
         for leaf in self.leaves(sum.atoms()) {
             let range = self.range(leaf);
-            if range.low == 0 && range.high >= 1024 {
+            if range.low == 0 && range.high >= FEWEST_PERIODIC {
                 let Some((period, 0)) = self.period(sum, leaf) else { return false };
                 let counter = self.counter(self.ty(leaf), Range::below(period));
                 stand_ins.insert(leaf, self.read(counter));

@@ -9,6 +9,11 @@ use reloom_ir::{Op, Sign, Type};
 use super::{Linear, Range, gcd};
 use crate::code::Code;
 
+/// Below this a product and a shift are what the programmer wrote.
+const LEAST_MAGIC_DIVISOR: i128 = 64;
+/// A short magic number is proved by trying every value, up to this many.
+const MOST_TRIED: i128 = 1 << 16;
+
 impl Code<'_> {
     pub(super) fn dissolve_division(&mut self, op: Op, ty: Type, operands: &[Expr]) -> Option<Linear> {
         let &[a, b] = operands else { return None };
@@ -121,7 +126,8 @@ impl Code<'_> {
     /// Another division with the same result, whose value is no larger or has fewer quotients in it.
     fn simpler_division(&mut self, value: &Linear, divisor: i128) -> Option<(Linear, i128)> {
         // (x * 4 + y) / 8 is x / 2 when y is below 4.
-        let mut strides: Vec<i128> = value.terms().map(|it| gcd(it.1, divisor)).filter(|&it| it > 1).collect();
+        let mut strides: Vec<i128> =
+            value.terms().map(|(_, factor)| gcd(factor, divisor)).filter(|&it| it > 1).collect();
         strides.push(gcd(value.stride(), divisor));
         strides.sort_unstable();
         for stride in strides.into_iter().rev().filter(|&it| it > 1 && it < divisor) {
@@ -138,20 +144,20 @@ impl Code<'_> {
         let (atom, _) = value.terms().find(|&(atom, factor)| factor == 1 && self.as_quotient(atom).is_some())?;
         let (inner, by) = self.as_quotient(atom)?;
         let merged = inner.plus(&value.clone().minus(&Linear::atom(atom)), by);
-        let quotients = value.terms().filter(|it| matches!(self.op_of(it.0), Some(Op::Div(_)))).count();
+        let quotients = value.terms().filter(|&(atom, _)| matches!(self.op_of(atom), Some(Op::Div(_)))).count();
         let fits = self.range_of_sum(&merged).high <= i32::MAX.into() && by.checked_mul(divisor)? <= i32::MAX.into();
         (fits && quotients == 1).then_some((merged, by * divisor))
     }
 
     /// `x * 147 / 1024` is `x / 7` for small enough `x`.
     fn small_magic(&mut self, value: &Linear, divisor: i128) -> Option<(Linear, i128)> {
-        let multiplier =
-            Some(value.stride()).filter(|&it| it > 4 && it < divisor && divisor >= 64 && divisor.count_ones() == 1)?;
+        let multiplier = Some(value.stride())
+            .filter(|&it| it > 4 && it < divisor && divisor >= LEAST_MAGIC_DIVISOR && divisor.count_ones() == 1)?;
         let mut plain = value.without_constant().divided(multiplier)?;
         let lifted = -self.range_of_sum(&plain).low.min(0);
         let constant = value.constant - lifted * multiplier;
         plain.constant = lifted;
-        let range = Some(self.range_of_sum(&plain)).filter(|it| it.low >= 0 && it.high < 1 << 16)?;
+        let range = Some(self.range_of_sum(&plain)).filter(|it| it.low >= 0 && it.high < MOST_TRIED)?;
         let nearest = (divisor + multiplier / 2) / multiplier;
         let agrees = |by: i128, shift: i128| {
             (range.low..=range.high).all(|x| (x * multiplier + constant).div_euclid(divisor) == (x + shift) / by)
@@ -209,7 +215,7 @@ impl Code<'_> {
         let (ty, own) = (self.ty(atom), sum.factor_of(atom));
         let (value, _) = self.as_quotient(atom)?;
         let mut lower: Vec<i128> =
-            others.iter().map(|it| it.0).chain([1]).filter(|it| divisor % it == 0 && *it < divisor).collect();
+            others.iter().map(|&(other, _)| other).chain([1]).filter(|it| divisor % it == 0 && *it < divisor).collect();
         lower.sort_unstable();
         lower.dedup();
         for step in lower.into_iter().rev() {
@@ -217,13 +223,14 @@ impl Code<'_> {
                 continue;
             };
             let (radix, Some((key, unit))) =
-                (divisor / step, low.terms().min_by_key(|it| (it.1.abs(), !self.size(it.0))))
+                (divisor / step, low.terms().min_by_key(|&(atom, factor)| (factor.abs(), !self.size(atom))))
             else {
                 continue;
             };
             let factor = sum.factor_of(key) / unit;
             let all_there = low.atoms().all(|it| sum.factor_of(it) != 0);
-            let reads_better = own < 0 || own > factor && low.terms().all(|it| sum.factor_of(it.0) == it.1 * factor);
+            let reads_better =
+                own < 0 || own > factor && low.terms().all(|(atom, each)| sum.factor_of(atom) == each * factor);
             if factor > 0 && sum.factor_of(key) % unit == 0 && (all_there || own < 0) && reads_better
                 || factor < 0 && own == -factor * radix && all_there
             {
@@ -250,7 +257,7 @@ impl Code<'_> {
 
     /// Whether another quotient, whose divisor is no multiple of this one's, also needs `key` to make a remainder.
     fn is_shared_digit(&self, key: Expr, atom: Expr, others: &[(i128, Expr)]) -> bool {
-        let own = others.iter().find(|it| it.1 == atom).map_or(1, |it| it.0);
+        let own = others.iter().find(|&&(_, quotient)| quotient == atom).map_or(1, |&(divisor, _)| divisor);
         others
             .iter()
             .any(|&(divisor, other)| divisor > own && divisor % own != 0 && self.reachable([other]).contains(&key))

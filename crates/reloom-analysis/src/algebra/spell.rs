@@ -12,6 +12,12 @@ use crate::code::Code;
 /// An atom is ranked by its leftmost leaf. No index that a person wrote has that deeper than this.
 const DEEPEST_RANKED: usize = 16;
 
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank {
+    class: u8,
+    atom: Expr,
+}
+
 impl Code<'_> {
     /// An expression of type `ty` that equals the sum modulo its width.
     pub fn spell(&mut self, sum: &Linear, ty: Type) -> Expr {
@@ -62,7 +68,7 @@ impl Code<'_> {
         parts.sort_by_key(|&(atom, factor)| {
             let (is_word, is_product) =
                 (factor == 1 && self.as_wrapped(atom).is_some(), self.op_of(atom) == Some(Op::Mul));
-            (factor < 0, self.rank(atom).0 != 0, !is_word, !is_product, Reverse(factor.abs()), self.rank(atom))
+            (factor < 0, self.rank(atom).class != 0, !is_word, !is_product, Reverse(factor.abs()), self.rank(atom))
         });
         let starts_with_constant = parts.first().is_none_or(|&(_, factor)| factor < 0 && rest.constant > 0);
         let mut total = starts_with_constant.then(|| self.constant(ty, rest.constant));
@@ -146,7 +152,7 @@ impl Code<'_> {
     }
 
     /// The order of atoms with equal factors: pointers, block ids, counters, thread ids, sizes.
-    pub fn rank(&self, atom: Expr) -> (u8, Expr) {
+    pub fn rank(&self, atom: Expr) -> Rank {
         let is_compound = |&it: &Expr| {
             matches!(self.op_of(it), Some(Op::Div(_) | Op::Rem(_) | Op::Mul | Op::Add | Op::Extend(_)))
                 && !self.is_pointer(it)
@@ -162,6 +168,6 @@ impl Code<'_> {
             Kind::Variable(_) => 4,
             _ => 2,
         };
-        (class, atom)
+        Rank { class, atom }
     }
 }

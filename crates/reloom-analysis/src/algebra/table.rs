@@ -9,10 +9,16 @@ use super::Linear;
 use crate::code::Code;
 use crate::expr_map::ExprMap;
 
+/// All the threads of a block, times a loop of 64.
 const MOST_POINTS: i128 = 1 << 16;
 /// For one function. Past it nothing more is proved this way.
 const MOST_ENUMERATED: usize = 40_000_000;
+/// A formula with more would explain nothing.
 const MOST_QUOTIENTS: usize = 6;
+/// How many divisors are weighed for one step.
+const MOST_DIVISORS: usize = 4096;
+/// A divisor is judged by this many of its periods.
+const LOOKAHEAD: usize = 3;
 
 impl Code<'_> {
     /// The ids, parameters, variables and loads that the expressions depend on.
@@ -35,8 +41,8 @@ impl Code<'_> {
 
     /// As [`Self::tabulate`], giving bit patterns.
     fn column(&self, expr: Expr, columns: &[(Expr, Vec<u64>)]) -> Option<Vec<u64>> {
-        let count = columns.first().map_or(1, |column| column.1.len());
-        let mut values: ExprMap<Cow<[u64]>> = columns.iter().map(|it| (it.0, it.1[..].into())).collect();
+        let count = columns.first().map_or(1, |(_, values)| values.len());
+        let mut values: ExprMap<Cow<[u64]>> = columns.iter().map(|(leaf, values)| (*leaf, values[..].into())).collect();
         let (mut pending, mut needed) = (vec![expr], Vec::new());
         while let Some(node) = pending.pop() {
             if !values.contains(node) {
@@ -89,7 +95,7 @@ impl Code<'_> {
         let Some(points) = (self.cache.enumerated < MOST_ENUMERATED).then(|| self.all_points(&leaves)).flatten() else {
             return false;
         };
-        self.cache.enumerated += points.first().map_or(1, |it| it.1.len()) * (1 + given.len());
+        self.cache.enumerated += points.first().map_or(1, |(_, values)| values.len()) * (1 + given.len());
         let Some(mut holds) = self.column(condition, &points) else { return false };
         let mut assumptions = given.iter().filter_map(|&it| self.column(it, &points));
         while holds.contains(&0) {
@@ -106,7 +112,7 @@ impl Code<'_> {
         for &(divisor, factor) in &quotients {
             formula = formula.plus(&self.quotient(n, divisor, Type::I32)?, factor);
         }
-        Some((formula, quotients.into_iter().map(|it| it.0).collect()))
+        Some((formula, quotients.into_iter().map(|(divisor, _)| divisor).collect()))
     }
 }
 
@@ -121,7 +127,7 @@ pub fn quotients_for(values: &[Option<i128>], hint: usize) -> Option<(i128, Vec<
     };
     let mut known = values.iter().enumerate().filter_map(|(n, value)| Some((n, (*value)?))).peekable();
     let (mut previous, first) = known.next()?;
-    if known.peek().is_some_and(|it| it.0 == previous + 1 && it.1 != first) {
+    if known.peek().is_some_and(|&(next, value)| next == previous + 1 && value != first) {
         quotients.push((1, known.peek()?.1 - first));
     }
     let mut start = first - predict(&quotients, previous);
@@ -137,16 +143,21 @@ pub fn quotients_for(values: &[Option<i128>], hint: usize) -> Option<(i128, Vec<
                     .take(3)
             });
             let explains = |divisor: usize| {
-                let ahead =
-                    values.iter().enumerate().skip(n).take(3 * divisor).filter_map(|(at, value)| Some((at, (*value)?)));
+                let ahead = values
+                    .iter()
+                    .enumerate()
+                    .skip(n)
+                    .take(LOOKAHEAD * divisor)
+                    .filter_map(|(at, value)| Some((at, (*value)?)));
                 let fits = |&(at, value): &(usize, i128)| {
                     value == start + predict(&quotients, at) + ((at / divisor - origin / divisor) as i128) * excess
                 };
                 ahead.take_while(fits).count()
             };
-            let is_related = |divisor: usize| quotients.last().is_none_or(|it| divisor.is_multiple_of(it.0));
-            let divisor =
-                candidates.take(4096).max_by_key(|&it| (is_related(it), explains(it), it.is_multiple_of(hint)))?;
+            let is_related = |divisor: usize| quotients.last().is_none_or(|&(last, _)| divisor.is_multiple_of(last));
+            let divisor = candidates
+                .take(MOST_DIVISORS)
+                .max_by_key(|&it| (is_related(it), explains(it), it.is_multiple_of(hint)))?;
             let steps = (n / divisor - origin / divisor) as i128;
             if steps != 1 || quotients.len() >= MOST_QUOTIENTS {
                 return None;

@@ -12,9 +12,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Edge, Exit, Flow, FlowBlock};
 use crate::symbolic::{self, Claim, Failure, Jump, Plain};
 
+/// Compilers unroll twice only loops with small bodies.
 const MOST_BLOCKS: usize = 256;
 /// How many branches may stand between the start of the construct and the plain loop.
 const MOST_BRANCHES: usize = 4;
+/// In edges. The way past the copies is the one that computes least, however many blocks it crosses.
+const STATEMENT_WORK: usize = 4;
 
 /// Says whether anything changed.
 pub(super) fn remove(code: &mut Code, flow: &mut Flow) -> bool {
@@ -65,7 +68,8 @@ impl Construct {
             let (fast, exits) = blocks_from(flow, start, is_inside)?;
             let is_closed = exits.iter().all(|&it| it == header || Some(it) == end);
             // A loop that never leads to the plain one is the other half of an unswitched loop, and no copy.
-            let leads_on = |it: Block| blocks_from(flow, it, is_inside).is_some_and(|it| it.1.contains(&header));
+            let leads_on =
+                |it: Block| blocks_from(flow, it, is_inside).is_some_and(|(_, exits)| exits.contains(&header));
             let loops: Vec<Block> = fast[1..].iter().copied().filter(|&it| is_header(dominators, it)).collect();
             (is_closed && !loops.is_empty() && loops.into_iter().all(leads_on)).then_some((start, fast))
         })?;
@@ -78,20 +82,21 @@ impl Construct {
             for (at, edge) in
                 data.edges.iter().enumerate().filter(|_| block == start || is_pure && !is_header(dominators, block))
             {
-                let work = work + 1 + 4 * data.statements.len();
-                if ways.get(&edge.target).is_none_or(|known| work < known.0) {
+                let work = work + 1 + STATEMENT_WORK * data.statements.len();
+                if ways.get(&edge.target).is_none_or(|&(least, _)| work < least) {
                     ways.insert(edge.target, (work, [&way[..], &[(block, at)]].concat()));
                 }
             }
         }
-        Some(Self { start, header, shortcut: ways.remove(&header)?.1, fast: fast.split_off(1), plain })
+        let (_, shortcut) = ways.remove(&header)?;
+        Some(Self { start, header, shortcut, fast: fast.split_off(1), plain })
     }
 
     /// The variables that the construct sets, on the edges from its start too.
     fn assigned(&self, flow: &Flow) -> FxHashSet<Variable> {
         let inside = || self.fast.iter().chain(&self.plain);
         let edges = inside().chain([&self.start]).flat_map(|&it| &flow.blocks[it].edges);
-        let mut assigned: FxHashSet<Variable> = edges.flat_map(|it| &it.assigns).map(|it| it.0).collect();
+        let mut assigned: FxHashSet<Variable> = edges.flat_map(|it| &it.assigns).map(|&(target, _)| target).collect();
         assigned.extend(inside().flat_map(|&it| assigned_in(&flow.blocks[it].statements)));
         assigned
     }
@@ -102,7 +107,7 @@ impl Construct {
         for &at in dominators.order.iter().filter(|it| !self.fast.contains(it) && !self.plain.contains(it)) {
             let block = &flow.blocks[at];
             let assigns = block.edges.iter().flat_map(|it| &it.assigns);
-            read.extend(expressions_in(&block.statements).into_iter().chain(assigns.map(|it| it.1)));
+            read.extend(expressions_in(&block.statements).into_iter().chain(assigns.map(|&(_, value)| value)));
             read.extend(block.exit.expressions());
         }
         code.variables_in(read).into_iter()

@@ -85,7 +85,7 @@ impl FlowBlock {
             Exit::Branch(value) | Exit::Switch(value, _) => std::slice::from_mut(value),
             Exit::Return(values) => values,
         };
-        let assigned = self.edges.iter_mut().flat_map(|edge| &mut edge.assigns).map(|pair| &mut pair.1);
+        let assigned = self.edges.iter_mut().flat_map(|edge| &mut edge.assigns).map(|(_, value)| value);
         self.statements.iter_mut().flat_map(Statement::expressions_mut).chain(exit).chain(assigned)
     }
 }

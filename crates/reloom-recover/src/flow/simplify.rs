@@ -11,7 +11,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Edge, Exit, Flow, FlowBlock};
 
+/// Each round undoes one level of nested conditions. Stopping early only leaves more branches.
 const MAX_ROUNDS: usize = 24;
+/// A block that loads more is work, and no operand of `&&`.
+const MOST_GUARDED_LOADS: usize = 4;
+/// An arm for more values than this is a test of a range.
+const WIDEST_CASE: i128 = 4;
 /// Fewer comparisons than this read better as `if`s.
 const FEWEST_CASES: usize = 4;
 
@@ -38,7 +43,7 @@ fn round(code: &mut Code, flow: &mut Flow, merges_conditions: bool) -> bool {
         outliving.extend(
             code.variables_in(block.expressions_mut().map(|it| *it)).into_iter().filter(|it| !own.contains(it)),
         );
-        outliving.extend(code.variables_in(block.edges.iter().flat_map(|it| &it.assigns).map(|it| it.1)));
+        outliving.extend(code.variables_in(block.edges.iter().flat_map(|it| &it.assigns).map(|&(_, value)| value)));
     }
     let mut merger = Merger { code, entries: SecondaryMap::new(), flow, merges_conditions, outliving };
     for &block in &order {
@@ -79,7 +84,10 @@ fn remove_needless_joins(code: &mut Code, flow: &mut Flow, order: &[Block]) -> b
     let changed = !substitution.is_empty();
     for &block in order.iter().filter(|_| changed) {
         let block = &mut flow.blocks[block];
-        block.edges.iter_mut().for_each(|edge| edge.assigns.retain(|it| !matches!(sources.get(&it.0), Some(Some(_)))));
+        block
+            .edges
+            .iter_mut()
+            .for_each(|edge| edge.assigns.retain(|&(target, _)| !matches!(sources.get(&target), Some(Some(_)))));
         block.expressions_mut().for_each(|expr| *expr = code.substitute(*expr, &mut substitution));
     }
     changed
@@ -161,8 +169,8 @@ impl Merger<'_, '_> {
                 return false;
             }
             let other = data.edges.remove(1);
-            for (kept, other) in data.edges[0].assigns.iter_mut().zip(&other.assigns) {
-                kept.1 = self.code.select(condition, kept.1, other.1);
+            for ((_, kept), &(_, other)) in data.edges[0].assigns.iter_mut().zip(&other.assigns) {
+                *kept = self.code.select(condition, *kept, other);
             }
             other
         };
@@ -181,8 +189,8 @@ impl Merger<'_, '_> {
             if !next
                 .statements
                 .iter()
-                .all(|it| matches!(&it.kind, StatementKind::Assign(pairs) if !self.outliving.contains(&pairs[0].0)))
-                || next.statements.len() > 4
+                .all(|it| matches!(&it.kind, StatementKind::Assign(pairs) if pairs.iter().all(|(target, _)| !self.outliving.contains(target))))
+                || next.statements.len() > MOST_GUARDED_LOADS
             {
                 continue;
             }
@@ -223,7 +231,7 @@ impl Merger<'_, '_> {
 /// A multiway exit in which each distinct edge appears once.
 pub(super) fn switch(value: Expr, cases: Vec<(u64, Edge)>, default: Edge) -> (Exit, Vec<Edge>) {
     let (mut values, mut edges): (Vec<Vec<u64>>, Vec<Edge>) = Default::default();
-    for (case, edge) in cases.into_iter().filter(|case| case.1 != default) {
+    for (case, edge) in cases.into_iter().filter(|(_, edge)| *edge != default) {
         match edges.iter().position(|known| *known == edge) {
             Some(at) => values[at].push(case),
             None => {
@@ -251,7 +259,10 @@ fn recover_switches(code: &mut Code, flow: &mut Flow) {
                 let ranges = ranges.iter().flat_map(|a| allowed.iter().filter_map(|b| a.intersect(*b))).collect();
                 let next = &flow.blocks[edge.target];
                 let is_private = dominators.predecessors[edge.target].len() == 1 && edge.assigns.is_empty();
-                if is_private && next.statements.is_empty() && comparison(code, next).is_some_and(|it| it.0 == value) {
+                if is_private
+                    && next.statements.is_empty()
+                    && comparison(code, next).is_some_and(|(tested, _)| tested == value)
+                {
                     pending.push((edge.target, ranges));
                     inner.push(edge.target);
                 } else {
@@ -260,18 +271,18 @@ fn recover_switches(code: &mut Code, flow: &mut Flow) {
             }
         }
         let width = |ranges: &[Range]| ranges.iter().map(|it| it.high - it.low + 1).sum::<i128>();
-        let Some(default) = leaves.iter().max_by_key(|leaf| width(&leaf.0)).map(|leaf| leaf.1.clone()) else {
+        let Some(default) = leaves.iter().max_by_key(|(ranges, _)| width(&ranges)).map(|(_, edge)| edge.clone()) else {
             continue;
         };
-        leaves.retain(|leaf| leaf.1 != default);
-        if leaves.len() < FEWEST_CASES || leaves.iter().any(|leaf| width(&leaf.0) > 4) {
+        leaves.retain(|(_, edge)| *edge != default);
+        if leaves.len() < FEWEST_CASES || leaves.iter().any(|(ranges, _)| width(&ranges) > WIDEST_CASE) {
             continue;
         }
         let each = |(ranges, edge): (Vec<Range>, Edge)| {
             ranges.into_iter().flat_map(|it| it.low..=it.high).map(move |case| (case, edge.clone()))
         };
         let mut cases: Vec<(i128, Edge)> = leaves.into_iter().flat_map(each).collect();
-        cases.sort_by_key(|case| case.0);
+        cases.sort_by_key(|&(case, _)| case);
         let cases = cases.into_iter().map(|(case, edge)| (case as u64 & Type::I32.mask(), edge)).collect();
         (flow.blocks[block].exit, flow.blocks[block].edges) = switch(value, cases, default);
         inner.into_iter().for_each(|it| absorbed[it] = true);

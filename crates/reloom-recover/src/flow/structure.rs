@@ -13,6 +13,8 @@ use super::{Edge, Exit, Flow};
 
 /// The passes' cost grows with the square of the depth.
 pub(super) const MAX_NESTING: usize = 1024;
+/// More statements than this before a `break` read better after the loop.
+const LONGEST_SIDE_EXIT: usize = 8;
 
 /// `None` if they would nest too deeply.
 pub(super) fn structure(code: &mut Code, flow: Flow) -> Option<Vec<Statement>> {
@@ -136,7 +138,7 @@ impl Nester<'_> {
             |it: &Statement| matches!(&it.kind, StatementKind::Effect { effect, .. } if effect.is_convergent());
         !is_main_exit
             && self.dominators.children[block].is_empty()
-            && data.statements.len() <= 8
+            && data.statements.len() <= LONGEST_SIDE_EXIT
             && !data.statements.iter().any(is_convergent)
     }
 

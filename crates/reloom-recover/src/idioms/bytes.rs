@@ -4,6 +4,7 @@ use reloom_analysis::Code;
 use reloom_ir::tree::Expr;
 use reloom_ir::{Op, Type};
 
+/// Two levels of packing, each with a conversion on either side.
 const DEEPEST_PACKING: u32 = 6;
 
 /// The products of the four pairs of bytes, added one by one.

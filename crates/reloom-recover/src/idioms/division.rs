@@ -8,6 +8,8 @@ use reloom_ir::{Op, Relation, Sign, Type};
 
 /// `(x - x / 7 * 7) << 5` has its quotient this deep.
 const DEEPEST_QUOTIENT: u32 = 4;
+/// The algebra finds shorter magic numbers, by trying every value.
+const SHORTEST_SHIFT: u32 = 16;
 
 /// `floor(value * multiplier / 2^shift)`, with the value read with this sign.
 #[derive(Clone, Copy)]
@@ -79,7 +81,7 @@ fn scaled(code: &mut Code, expr: Expr) -> Option<Scaled> {
         (Op::Truncate, &[inner]) => {
             // A logical shift does for an arithmetic one when the bits that it brings in are cut off.
             let logical = code.with_constant(inner, Op::Shr(Sign::Unsigned));
-            let found = match logical.filter(|it| it.1 as u32 + ty.bits() == code.ty(inner).bits()) {
+            let found = match logical.filter(|&(_, count)| count as u32 + ty.bits() == code.ty(inner).bits()) {
                 Some((product, count)) => {
                     scaled(code, product).map(|it| Scaled { shift: it.shift + count as u32, ..it })
                 }
@@ -130,6 +132,10 @@ fn range_of(code: &mut Code, value: Expr) -> Range {
 }
 
 /// The `d` for which the multiplier is `2^shift / d` rounded up, closely enough for values up to `largest`.
+///
+/// With `m * d = 2^shift + e`, `x * m / 2^shift` is `x / d + x * e / (d * 2^shift)`. While `x * e < 2^shift` the second
+/// part is below `1 / d`, so it never carries `x / d` past a whole number. For a negative `x` it is at most that and not
+/// zero, so the floor is one below the quotient, which adding the sign bit makes good.
 fn divisor(scaled: Scaled, largest: i128) -> Option<i128> {
     let (power, multiplier) =
         (1u128.checked_shl(scaled.shift)?, u128::try_from(scaled.multiplier).ok().filter(|&it| it > 1)?);
@@ -154,7 +160,9 @@ fn sign_bit_of(code: &Code, expr: Expr) -> Option<Expr> {
     let resized = code.operands_of(expr, Op::Truncate).or(code.operands_of(expr, Op::Extend(Sign::Unsigned)));
     let (value, count) = code.with_constant(resized.map_or(expr, |[it]| it), Op::Shr(Sign::Unsigned))?;
     let whole = code.operands_of(value, Op::Truncate).and_then(|[it]| code.with_constant(it, Op::Shr(Sign::Unsigned)));
-    let whole = whole.filter(|it| it.1 as u32 + code.ty(value).bits() == code.ty(it.0).bits()).map_or(value, |it| it.0);
+    let whole = whole
+        .filter(|&(wide, by)| by as u32 + code.ty(value).bits() == code.ty(wide).bits())
+        .map_or(value, |(wide, _)| wide);
     (count as u32 == code.ty(value).bits() - 1).then_some(whole)
 }
 
@@ -231,7 +239,9 @@ fn signed_by_power_of_two(code: &mut Code, expr: Expr) -> Option<Expr> {
     }
     let (biased, count, mask) = match code.with_constant(expr, Op::And) {
         Some((biased, mask)) => (biased, mask.trailing_zeros(), Some(mask)),
-        None => code.with_constant(expr, Op::Shr(Sign::Signed)).map(|it| (it.0, it.1 as u32, None))?,
+        None => {
+            code.with_constant(expr, Op::Shr(Sign::Signed)).map(|(shifted, count)| (shifted, count as u32, None))?
+        }
     };
     let (value, count) = both_ways(code.operands_of(biased, Op::Add)?).into_iter().find_map(|(value, bias)| {
         let (signs, dropped) = code.with_constant(bias, Op::Shr(Sign::Unsigned))?;
@@ -258,8 +268,8 @@ fn unsigned_by_magic(code: &mut Code, expr: Expr) -> Option<Expr> {
             code.ty(expr),
         );
     }
-    let mut found = scaled(code, expr).filter(|it| it.shift >= 16 && it.multiplier > 0)?;
-    let padding = found.multiplier.trailing_zeros().min(found.shift - 16);
+    let mut found = scaled(code, expr).filter(|it| it.shift >= SHORTEST_SHIFT && it.multiplier > 0)?;
+    let padding = found.multiplier.trailing_zeros().min(found.shift - SHORTEST_SHIFT);
     (found.multiplier, found.shift) = (found.multiplier >> padding, found.shift - padding);
     let range = range_of(code, found.value);
     let whole = Range::of_sign(code.ty(found.value), Sign::Unsigned);
@@ -267,7 +277,9 @@ fn unsigned_by_magic(code: &mut Code, expr: Expr) -> Option<Expr> {
     // On a short range several divisors fit, and only the one that the compiler meant makes remainders whole again.
     let mut divisor = divisor(found, largest).filter(|&it| (it * found.multiplier - (1 << found.shift)) < it)?;
     let mut value = found.value;
-    if let Some((unshifted, count)) = code.with_constant(value, Op::Shr(Sign::Unsigned)).filter(|it| it.1 < 32) {
+    if let Some((unshifted, count)) =
+        code.with_constant(value, Op::Shr(Sign::Unsigned)).filter(|&(_, count)| count < 32)
+    {
         (value, divisor) = (unshifted, divisor << count);
     }
     divide(code, value, divisor, Sign::Unsigned, code.ty(expr))
@@ -277,13 +289,13 @@ fn unsigned_by_magic(code: &mut Code, expr: Expr) -> Option<Expr> {
 fn scaled_quotient(code: &mut Code, expr: Expr) -> Option<Expr> {
     let (shifted, mask) = code.with_constant(expr, Op::And)?;
     let (product, raised) = match code.op_of(shifted)? {
-        Op::Shl => code.with_constant(shifted, Op::Shl).map(|it| (it.0, it.1 as i64))?,
+        Op::Shl => code.with_constant(shifted, Op::Shl).map(|(shifted, count)| (shifted, count as i64))?,
         Op::Mul => code
             .with_constant(shifted, Op::Mul)
-            .filter(|it| it.1.is_power_of_two())
-            .map(|it| (it.0, it.1.ilog2().into()))?,
+            .filter(|&(_, factor)| factor.is_power_of_two())
+            .map(|(product, factor)| (product, factor.ilog2().into()))?,
         Op::Shr(Sign::Unsigned) => {
-            code.with_constant(shifted, Op::Shr(Sign::Unsigned)).map(|it| (it.0, -(it.1 as i64)))?
+            code.with_constant(shifted, Op::Shr(Sign::Unsigned)).map(|(shifted, count)| (shifted, -(count as i64)))?
         }
         _ => (shifted, 0),
     };
@@ -302,7 +314,7 @@ fn remainder(code: &mut Code, expr: Expr) -> Option<Expr> {
     let ty = code.ty(expr);
     let candidates = match code.op_of(expr)? {
         Op::Sub => vec![(code[expr].operands[0], code[expr].operands[1], 1)],
-        Op::Add => both_ways(code.operands_of(expr, Op::Add)?).map(|it| (it.0, it.1, -1)).to_vec(),
+        Op::Add => both_ways(code.operands_of(expr, Op::Add)?).map(|(value, product)| (value, product, -1)).to_vec(),
         _ => return None,
     };
     let narrow = |code: &mut Code, it: Expr| code.resize(it, ty, Sign::Signed);

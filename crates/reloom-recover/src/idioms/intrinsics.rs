@@ -48,10 +48,8 @@ fn fast(code: &mut Code, expr: Expr) -> Option<(LibraryFunction, Vec<Expr>)> {
     }
     if let Some([log, scale]) = product(code, expr) {
         let functions = [(LN_2, LibraryFunction::FastLog), (LOG10_2, LibraryFunction::FastLog10)];
-        return Some((
-            functions.into_iter().find(|it| is(code, scale, it.0))?.1,
-            vec![argument_of(code, log, Approximation::Log2)?],
-        ));
+        let (_, function) = functions.into_iter().find(|&(factor, _)| is(code, scale, factor))?;
+        return Some((function, vec![argument_of(code, log, Approximation::Log2)?]));
     }
     let [sine, cosine] = code.operands_of(expr, approximate(Approximation::Divide))?;
     let angle = argument_of(code, sine, Approximation::Sin)?;

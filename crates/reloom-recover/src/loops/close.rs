@@ -5,7 +5,7 @@
 
 use reloom_analysis::{
     Code, Known, Range, Substitution, assigned_in, branch, contains, expressions_in, has_jump, into_statement,
-    leaves_loop,
+    leaves_loop, sole_assignment,
 };
 use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
 use rustc_hash::FxHashMap;
@@ -118,13 +118,14 @@ impl Shape {
             && leaving.pop()?.kind == StatementKind::Break
             && !has_jump(&leaving)
             && !leaves_loop(&work, &StatementKind::Continue)
-            && updates.iter().all(|it| !assigned.contains(&it.0) && !assigned_in(&leaving).contains(&it.0));
-        let starts =
-            before.last().and_then(|it| crate::branches::sole_assignment(std::slice::from_ref(it))).unwrap_or_default();
-        let targets = starts.iter().map(|it| it.0).collect();
+            && updates
+                .iter()
+                .all(|&(target, _)| !assigned.contains(&target) && !assigned_in(&leaving).contains(&target));
+        let starts = before.last().and_then(|it| sole_assignment(std::slice::from_ref(it))).unwrap_or_default();
+        let targets = starts.iter().map(|&(target, _)| target).collect();
         let carried = updates.into_iter().map(|(variable, next)| {
-            let start = starts.iter().find(|it| it.0 == variable && !code.mentions(it.1, &targets));
-            Carried { variable, next, start: start.map_or_else(|| code.read(variable), |it| it.1) }
+            let start = starts.iter().find(|&&(target, value)| target == variable && !code.mentions(value, &targets));
+            Carried { variable, next, start: start.map_or_else(|| code.read(variable), |&(_, value)| value) }
         });
         let carried = carried.collect();
         is_simple.then(|| Shape { work, stays: code.not(condition), leaving, carried, lines })

@@ -11,6 +11,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 const MOST_SIMULATED: i128 = 2048;
 /// In names, numbers and operators. Anything longer is no plain step.
 const LONGEST_STEP: u32 = 400;
+/// A start, a step and a bound below this cannot add up to the sign bit.
+const MODEST: i128 = 1 << 29;
 
 #[derive(Clone, Copy)]
 pub(super) struct Carried {
@@ -53,7 +55,7 @@ pub(super) fn signed_test(
 ) -> Option<Expr> {
     let Op::Compare(relation @ (Relation::Lt | Relation::Le), Sign::Unsigned) = code.op_of(stays)? else { return None };
     let ([tested, bound], modest) =
-        (code.operands_of(stays, Op::Compare(relation, Sign::Unsigned))?, Range::below(1 << 29));
+        (code.operands_of(stays, Op::Compare(relation, Sign::Unsigned))?, Range::below(MODEST));
     let it = carried.iter().find(|it| it.next == tested || code.as_variable(tested) == Some(it.variable))?;
     let (step, start) = (step_of(code, it.variable, it.next, varying)?, code.sum(it.start));
     let is_modest =
@@ -78,7 +80,7 @@ pub(super) fn reduce(
     }
     let mut counted = known.and_then(|known| new_counter(code, &stepping, stays, varying, known)).unwrap_or_default();
     let mut forms: Substitution = counted.closed_forms.iter().map(|(&it, &form)| (code.read(it), form)).collect();
-    for it in carried.iter().filter(|it| stepping.iter().all(|other| other.0.variable != it.variable)) {
+    for it in carried.iter().filter(|it| stepping.iter().all(|&(own, _)| own.variable != it.variable)) {
         let form = lagging(code, it, &stepping, varying).map(|form| code.substitute(form, &mut forms));
         counted.closed_forms.extend(form.map(|form| (it.variable, form)));
     }
@@ -93,7 +95,7 @@ fn lagging(
     stepping: &[(Carried, Linear)],
     varying: &FxHashSet<Variable>,
 ) -> Option<Expr> {
-    let is_stepping = |variable: &Variable| stepping.iter().any(|it| it.0.variable == *variable);
+    let is_stepping = |variable: &Variable| stepping.iter().any(|&(own, _)| own.variable == *variable);
     let inputs = code.variables_in([it.next]);
     let applies = code.ty(it.next) == Type::I32
         && inputs.iter().any(is_stepping)
@@ -125,7 +127,7 @@ pub(super) fn advanced(code: &mut Code, start: Expr, step: &Linear, trips: &Line
 /// By trying the test at each iteration, where all that it reads starts at a constant and steps by one.
 fn simulated_trips(code: &mut Code, stepping: &[(Carried, Linear)], stays: Expr) -> Option<i128> {
     let column = |leaf: Expr| {
-        let (it, step) = stepping.iter().find(|it| code.as_variable(leaf) == Some(it.0.variable))?;
+        let (it, step) = stepping.iter().find(|&&(own, _)| code.as_variable(leaf) == Some(own.variable))?;
         let (start, step) = (code.as_signed(it.start)?, step.as_constant()?);
         Some((leaf, (0..MOST_SIMULATED).map(|trip| (start + step * trip) as u64 & code.ty(leaf).mask()).collect()))
     };

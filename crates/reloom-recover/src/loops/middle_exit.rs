@@ -3,11 +3,11 @@
 //! `loop { a; if (i == 48) break; b; i += 4; }` becomes `do { a; b; i += 4; } while (i != 48); a;`.
 //! It runs before [`super::close`], on the same form.
 
-use reloom_analysis::{Code, Substitution, assigned_in, branch, contains, for_each_list, has_jump, into_statement};
+use reloom_analysis::{
+    Code, Substitution, assigned_in, branch, contains, for_each_list, has_jump, into_statement, sole_assignment,
+};
 use reloom_ir::tree::{Loop, Statement, StatementKind, Variable};
 use rustc_hash::{FxHashMap, FxHashSet};
-
-use crate::branches::sole_assignment;
 
 pub fn peel(code: &mut Code, statements: &mut Vec<Statement>) {
     for_each_list(statements, &mut |list| {
@@ -33,8 +33,9 @@ fn peeled(code: &mut Code, start: &Statement, it: &Loop) -> Option<Vec<Statement
     let (exit, leaving) = then.split_last()?;
     let is_convergent =
         |kind: &StatementKind| matches!(kind, StatementKind::Effect { effect, .. } if effect.is_convergent());
-    let (carried, in_work): (FxHashSet<Variable>, _) = (updates.iter().map(|it| it.0).collect(), assigned_in(work));
-    let mut first: Substitution = starts.iter().map(|it| (code.read(it.0), it.1)).collect();
+    let (carried, in_work): (FxHashSet<Variable>, _) =
+        (updates.iter().map(|&(target, _)| target).collect(), assigned_in(work));
+    let mut first: Substitution = starts.iter().map(|&(target, value)| (code.read(target), value)).collect();
     let leaves_at_once = code.substitute(*condition, &mut first);
     let applies = !tail.is_empty()
         && otherwise.is_empty()
@@ -45,7 +46,7 @@ fn peeled(code: &mut Code, start: &Statement, it: &Loop) -> Option<Vec<Statement
         && carried.is_disjoint(&in_work)
         && code.as_bits(leaves_at_once) == Some(0)
         && code.variables_in([*condition]).iter().all(|it| carried.contains(it))
-        && carried.iter().all(|it| starts.iter().any(|start| start.0 == *it));
+        && carried.iter().all(|it| starts.iter().any(|&(started, _)| started == *it));
     if !applies {
         return None;
     }
@@ -54,16 +55,17 @@ fn peeled(code: &mut Code, start: &Statement, it: &Loop) -> Option<Vec<Statement
     let mut renamed: Vec<Variable> = carried.iter().copied().chain(assigned_in(head)).collect();
     renamed.sort_unstable();
     let names: FxHashMap<Variable, Variable> = renamed.into_iter().map(|it| (it, code.duplicate(it))).collect();
-    let mut next: Substitution = updates.iter().map(|it| (code.read(it.0), it.1)).collect();
+    let mut next: Substitution = updates.iter().map(|&(target, value)| (code.read(target), value)).collect();
     let leaves_next = code.substitute(*condition, &mut next);
     let ending = vec![last.clone(), StatementKind::Break.into()];
     let mut body =
         [head, tail, &[branch(leaves_next, ending, Vec::new(), work[at].lines.clone()), last.clone()]].concat();
     code.rename(&mut body, &names);
     let exit = body.len() - 2;
-    body[exit].bodies_mut()[0][0].targets_mut().into_iter().zip(updates).for_each(|(target, old)| *target = old.0);
-    let entry = StatementKind::Assign(updates.iter().map(|it| (names[&it.0], first[code.read(it.0)])).collect());
-    let mut others = starts.iter().filter(|it| !carried.contains(&it.0));
-    let is_plain = others.next().is_none() && starts.iter().all(|it| !code.mentions(it.1, &carried));
+    body[exit].bodies_mut()[0][0].targets_mut().into_iter().zip(updates).for_each(|(target, &(old, _))| *target = old);
+    let entry =
+        StatementKind::Assign(updates.iter().map(|&(target, _)| (names[&target], first[code.read(target)])).collect());
+    let mut others = starts.iter().filter(|&&(target, _)| !carried.contains(&target));
+    let is_plain = others.next().is_none() && starts.iter().all(|&(_, value)| !code.mentions(value, &carried));
     is_plain.then(|| [&[entry.into(), into_statement(Loop { body, ..Loop::default() })], head, leaving].concat())
 }

@@ -2,12 +2,19 @@
 //!
 //! `if (0 < n) { i = 0; do { ...; i += 1; } while (i < n); }` becomes `for (i = 0; i < n; ++i) ...`.
 
-use reloom_analysis::{Code, Known, Substitution, assigned_in, branch, definitions, for_each_list, leaves_loop};
+use reloom_analysis::{
+    Code, Known, Substitution, assigned_in, branch, definitions, for_each_list, leaves_loop, sole_assignment,
+};
 use reloom_ir::Op;
 use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::branches::sole_assignment;
+/// How many assignments before a loop are searched for its starts.
+const MOST_STARTS: usize = 16;
+/// In names, numbers and operators. A longer update reads better in the body.
+const LONGEST_STEP: u32 = 12;
+/// A longer guard is more than a comparison with what it loads.
+const LONGEST_LOADING_GUARD: u32 = 32;
 
 /// A loop's test can have no temporaries, so a long one stays in the body.
 const LONGEST_TEST: u32 = 48;
@@ -85,11 +92,11 @@ fn follows(code: &mut Code, known: &[Expr], condition: Expr) -> bool {
 
 /// What the variables hold after the assignments at the end of `before`.
 pub fn entry_values(code: &mut Code, before: &[Statement]) -> Substitution {
-    let assignments = before.iter().rev().map_while(|it| sole_assignment(std::slice::from_ref(it))).take(16);
+    let assignments = before.iter().rev().map_while(|it| sole_assignment(std::slice::from_ref(it))).take(MOST_STARTS);
     let (mut values, mut later) = (Substitution::default(), FxHashSet::default());
     for pairs in assignments {
-        let own: FxHashSet<Variable> = later.iter().copied().chain(pairs.iter().map(|it| it.0)).collect();
-        for &(variable, value) in pairs.iter().filter(|it| !later.contains(&it.0)) {
+        let own: FxHashSet<Variable> = later.iter().copied().chain(pairs.iter().map(|&(target, _)| target)).collect();
+        for &(variable, value) in pairs.iter().filter(|&&(target, _)| !later.contains(&target)) {
             if !code.mentions(value, &own) && !code.summary(value).has_load {
                 values.insert(code.read(variable), value);
             }
@@ -101,7 +108,7 @@ pub fn entry_values(code: &mut Code, before: &[Statement]) -> Substitution {
 
 /// The loop's condition as it would be tested before the first iteration.
 fn first_test(code: &mut Code, before: &[Statement], it: &Loop) -> Option<Expr> {
-    let mut start: Substitution = it.start.iter().map(|it| (code.read(it.0), it.1)).collect();
+    let mut start: Substitution = it.start.iter().map(|&(counter, start)| (code.read(counter), start)).collect();
     let test = code.substitute(it.condition?, &mut start);
     let mut values = entry_values(code, before);
     let test = code.substitute(test, &mut values);
@@ -151,9 +158,13 @@ fn take_counter(code: &mut Code, it: &mut Loop, before: &mut Vec<Statement>) -> 
     let (StatementKind::Assign(updates), in_work) = (&mut last.kind, assigned_in(work)) else { return None };
     let tested = code.variables_in([test]);
     let at = updates.iter().position(|&(variable, next)| {
-        let others =
-            updates.iter().map(|it| it.0).filter(|&it| it != variable).chain(in_work.iter().copied()).collect();
-        let is_step = code.ty(next).is_integer() && code.size(next) <= 12 && !code.summary(next).has_load;
+        let others = updates
+            .iter()
+            .map(|&(target, _)| target)
+            .filter(|&it| it != variable)
+            .chain(in_work.iter().copied())
+            .collect();
+        let is_step = code.ty(next).is_integer() && code.size(next) <= LONGEST_STEP && !code.summary(next).has_load;
         is_step
             && tested.contains(&variable)
             && code.variables_in([next]).contains(&variable)
@@ -162,8 +173,8 @@ fn take_counter(code: &mut Code, it: &mut Loop, before: &mut Vec<Statement>) -> 
     let (counter, _) = *it.step.insert(updates.remove(at));
     it.body.pop_if(|last| last.kind == StatementKind::Assign(Vec::new()));
     let StatementKind::Assign(starts) = &mut before.last_mut()?.kind else { return None };
-    let others = starts.iter().map(|it| it.0).filter(|&it| it != counter).collect();
-    let at = starts.iter().position(|it| it.0 == counter && !code.mentions(it.1, &others))?;
+    let others = starts.iter().map(|&(target, _)| target).filter(|&it| it != counter).collect();
+    let at = starts.iter().position(|&(target, value)| target == counter && !code.mentions(value, &others))?;
     it.start = Some(starts.remove(at));
     before.pop_if(|last| last.kind == StatementKind::Assign(Vec::new()));
     Some(())
@@ -178,12 +189,12 @@ fn without_guard(code: &mut Code, guard: &StatementKind, context: &Context) -> O
     let is_safe = |code: &Code, it: &Statement| it.expressions().iter().all(|&it| !code.summary(it).may_fault);
     if it.tests_last
         || !before.iter().all(|it| is_safe(code, it))
-        || it.start.is_some_and(|it| code.summary(it.1).may_fault)
+        || it.start.is_some_and(|(_, start)| code.summary(start).may_fault)
     {
         return None;
     }
     // The test may load only what the guard, having no `&&`, has just loaded.
-    let loaded = if code.is_lazy(*condition) || code.summary(*condition).size > 32 {
+    let loaded = if code.is_lazy(*condition) || code.summary(*condition).size > LONGEST_LOADING_GUARD {
         Vec::new()
     } else {
         code[*condition].operands.to_vec()
@@ -209,12 +220,16 @@ fn without_guard(code: &mut Code, guard: &StatementKind, context: &Context) -> O
                 code.op_of(other) == Some(Op::Undefined) && !code.summary(value).may_fault
                     || code.normalize(other) == code.normalize(value)
             };
-            skipped.iter().any(|it| it.0 == variable && !code.mentions(it.1, &own) && is_same(code, it.1))
+            skipped
+                .iter()
+                .any(|&(target, other)| target == variable && !code.mentions(other, &own) && is_same(code, other))
         });
     // What is set up for the loop will now be set up when the loop does not run, so it must mean nothing elsewhere.
     let inside = assignments(then);
-    let is_private =
-        own.iter().chain(it.start.iter().map(|it| &it.0)).all(|it| inside.get(it) >= context.assignments.get(it));
+    let is_private = own
+        .iter()
+        .chain(it.start.iter().map(|(counter, _)| counter))
+        .all(|it| inside.get(it) >= context.assignments.get(it));
     if implied.is_empty() || !same_if_skipped || !is_private || code.mentions(*condition, &own) {
         return None;
     } else if remaining.is_empty() {
@@ -246,7 +261,7 @@ pub fn form_headers(code: &mut Code, statements: &mut Vec<Statement>) {
                 statement = unguarded;
             }
             if let StatementKind::Loop(it) = &mut statement.kind {
-                it.start.take_if(|start| code.as_variable(start.1) == Some(start.0));
+                it.start.take_if(|&mut (counter, start)| code.as_variable(start) == Some(counter));
                 take_test(code, it);
                 take_counter(code, it, list);
                 if let (Some((counter, _)), Some(test)) = (it.step, it.condition)

@@ -32,12 +32,12 @@ fn rewrite(code: &mut Code, before: &mut StatementKind, repeated: &mut Statement
     let elsewhere = assigned_in(work);
     if !starts.contains(&(again, yes))
         || !updates.contains(&(again, no))
-        || !updates.iter().all(|it| !elsewhere.contains(&it.0))
+        || !updates.iter().all(|&(target, _)| !elsewhere.contains(&target))
     {
         return None;
     }
     for (variable, next) in updates.iter_mut() {
-        if let Some(&(_, start)) = starts.iter().find(|it| it.0 == *variable)
+        if let Some(&(_, start)) = starts.iter().find(|&&(target, _)| target == *variable)
             && code.ty(start).is_integer()
             && [start, *next].iter().all(|&it| !code.mentions(it, &varying))
         {

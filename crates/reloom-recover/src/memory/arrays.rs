@@ -69,14 +69,19 @@ impl Arrays {
 
     /// Turns the reads and assignments of the variables into loads and stores.
     pub fn apply(self, code: &mut Code, statements: &mut Vec<Statement>) {
-        let access = |place: &Place| Access::plain(Space::Local, self.declared[place.array].1);
+        let access = |place: &Place| {
+            let (_, ty, _) = self.declared[place.array];
+            Access::plain(Space::Local, ty)
+        };
         for_each_list(statements, &mut |list| {
             for statement in std::mem::take(list) {
                 match statement.kind {
-                    StatementKind::Assign(mut pairs) if pairs.iter().any(|it| self.places.contains_key(&it.0)) => {
-                        pairs.retain(|it| code.as_variable(it.1) != Some(it.0));
+                    StatementKind::Assign(mut pairs)
+                        if pairs.iter().any(|&(target, _)| self.places.contains_key(&target)) =>
+                    {
+                        pairs.retain(|&(target, value)| code.as_variable(value) != Some(target));
                         pairs.sort_by_key(|it| self.places.get(&it.0).map(|it| (it.array, it.index)));
-                        for (variable, value) in crate::polish::assignments::in_order(code, pairs) {
+                        for (variable, value) in crate::ssa::assignments::in_order(code, pairs) {
                             let kind = self.places.get(&variable).map_or(
                                 StatementKind::Assign(vec![(variable, value)]),
                                 |place| {
@@ -92,7 +97,7 @@ impl Arrays {
             }
         });
         let mut places: Vec<_> = self.places.iter().collect();
-        places.sort_unstable_by_key(|it| (it.1.array, it.1.index));
+        places.sort_unstable_by_key(|&(_, place)| (place.array, place.index));
         let mut reads: Substitution =
             places.into_iter().map(|(&it, place)| (code.read(it), code.load(access(place), place.address))).collect();
         code.substitute_all(statements, &mut reads);

@@ -1,10 +1,11 @@
 //! Values that pass through local memory: those of a `printf` buffer skip it, and those of a real array go back to it.
 
-use reloom_analysis::{Clobber, Code, Place, Substitution, contains, definitions, for_each_list};
+use reloom_analysis::{Clobber, Code, Place, Reference, Substitution, contains, definitions, for_each_list};
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind};
 use reloom_ir::{Effect, Op, Space, Symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+/// Each store is compared with all that are remembered. `printf` takes at most 32 arguments.
 const MOST_REMEMBERED: usize = 64;
 
 /// Runs while each load is still a statement, and each variable is assigned only where control flow joins.
@@ -24,7 +25,7 @@ pub fn forward_stores(code: &mut Code, statements: &mut Vec<Statement>) {
                     _ => stored.clear(),
                 },
                 StatementKind::Effect { effect, operands, .. } => {
-                    stored.retain(|it| !clobber.as_ref().is_some_and(|clobber| code.changes(clobber, &it.0)));
+                    stored.retain(|&(place, _)| !clobber.as_ref().is_some_and(|clobber| code.changes(clobber, &place)));
                     if let (Effect::Store(access), Some(Clobber::Store(place))) = (effect, clobber)
                         && let Some(location) = place.location.filter(|it| !it.is_indexed)
                         && matches!(code.op_of(location.base), Some(Op::Address(Symbol::Local(_))))
@@ -57,8 +58,8 @@ pub fn read_back(code: &mut Code, statements: &mut Vec<Statement>) {
     }
     // The bytes written in each array, or `None` if one may be written by two statements.
     let (mut written, mut indexed): (FxHashMap<Expr, Option<FxHashSet<i128>>>, FxHashSet<Expr>) = Default::default();
-    let accesses = super::pointers::accesses(code, statements);
-    for &(access, address, writes) in &accesses {
+    let accesses = code.accesses(statements);
+    for Reference { access, address, writes } in accesses {
         let Some((base, offset)) = code.split_address(address).filter(|_| access.space != Space::Generic) else {
             if matches!(access.space, Space::Local | Space::Generic) {
                 return;

@@ -42,7 +42,7 @@ pub fn restore(code: &mut Code, statements: &mut Vec<Statement>) {
         }
         list.chunk_by_mut(|a, b| is_movable(a) && is_movable(b)).for_each(|run| order(code, run, &mut rounds));
     });
-    crate::polish::coalesce::coalesce(code, statements);
+    crate::ssa::coalesce::coalesce(code, statements);
     let mut placer = Placer { arrays: Arrays::new(statements), sums: FxHashMap::default(), code };
     placer.list(statements);
     let Placer { code, arrays, .. } = placer;
@@ -105,7 +105,7 @@ fn order(code: &mut Code, run: &mut [Statement], ranks: &mut FxHashMap<Expr, usi
         keys[at] = (rounds[at], true, factors);
     }
     let mut sorted: Vec<_> = keys.into_iter().zip(run.to_vec()).collect();
-    sorted.sort_by_key(|it| it.0);
+    sorted.sort_by_key(|&(key, _)| key);
     run.iter_mut().zip(sorted).for_each(|(slot, (_, statement))| *slot = statement);
 }
 
@@ -133,7 +133,8 @@ impl Placer<'_, '_> {
                 continue;
             }
             let mut run = Run::default();
-            for alike in stretch.chunk_by(|a, b| as_matrix(a).map(|it| it.0) == as_matrix(b).map(|it| it.0)) {
+            for alike in stretch.chunk_by(|a, b| as_matrix(a).map(|(op, _, _)| op) == as_matrix(b).map(|(op, _, _)| op))
+            {
                 self.group(alike, &old, &mut run, statements);
             }
         }
@@ -170,11 +171,17 @@ impl Placer<'_, '_> {
                 };
                 let (address, homes) = self.home(array, results);
                 let pairs: Vec<_> = homes.iter().copied().zip(start.into_iter().flatten().copied()).collect();
-                let pairs: Vec<_> = pairs.into_iter().filter(|it| self.code.as_variable(it.1) != Some(it.0)).collect();
-                let is_fresh = |it: &(Variable, Expr)| self.code.as_bits(it.1).is_some() && !used.contains(&it.0);
+                let pairs: Vec<_> =
+                    pairs.into_iter().filter(|&(target, value)| self.code.as_variable(value) != Some(target)).collect();
+                let is_fresh =
+                    |&(target, value): &(Variable, Expr)| self.code.as_bits(value).is_some() && !used.contains(&target);
                 if pairs.iter().all(is_fresh) { &mut early[2] } else { &mut own }.extend(assign(pairs));
                 copies.extend(
-                    results.iter().zip(homes).filter(|it| *it.0 != it.1).map(|it| (*it.0, self.code.read(it.1))),
+                    results
+                        .iter()
+                        .zip(homes)
+                        .filter(|&(result, home)| *result != home)
+                        .map(|(result, home)| (*result, self.code.read(home))),
                 );
                 addresses.push(address);
             }
@@ -190,7 +197,7 @@ impl Placer<'_, '_> {
 
     /// What the array of a loaded fragment is called, going by which factor it is.
     fn role(&self, results: &[Variable], around: &[Statement]) -> &'static str {
-        let products = around.iter().filter_map(as_matrix).filter(|it| matches!(it.0, MatrixOp::Multiply(_)));
+        let products = around.iter().filter_map(as_matrix).filter(|&(op, _, _)| matches!(op, MatrixOp::Multiply(_)));
         let is_loaded = |registers: &&[Expr]| registers.iter().any(|&it| self.code.as_variable(it) == Some(results[0]));
         match products.into_iter().find_map(|(op, operands, _)| inputs(op, operands).iter().position(is_loaded)) {
             Some(0) => "left",
@@ -232,7 +239,9 @@ impl Placer<'_, '_> {
         let variables: Option<Vec<Variable>> = registers.iter().map(|&it| self.code.as_variable(it)).collect();
         let variables = variables.filter(|it| it.iter().all(|it| !results.contains(it)));
         let known = variables.as_ref().and_then(|it| self.arrays.row(it));
-        if let Some(address) = known.or(run.gathered.iter().find(|it| it.0 == registers).map(|it| it.1)) {
+        if let Some(address) =
+            known.or(run.gathered.iter().find(|(values, _)| values == registers).map(|&(_, address)| address))
+        {
             return (address, Vec::new());
         }
         let array = self.array(run, name, self.code.ty(registers[0]));
@@ -245,7 +254,7 @@ impl Placer<'_, '_> {
         let homes: Vec<Variable> = registers.iter().map(|&it| self.code.variable_for(it)).collect();
         let address = self.arrays.append(self.code, array, &homes);
         run.gathered.extend(is_steady.then(|| (registers.to_vec(), address)));
-        let is_written = |it: &(Variable, Expr)| self.code.op_of(it.1) != Some(Op::Undefined);
+        let is_written = |&(_, value): &(Variable, Expr)| self.code.op_of(value) != Some(Op::Undefined);
         (address, homes.into_iter().zip(registers.iter().copied()).filter(is_written).collect())
     }
 }

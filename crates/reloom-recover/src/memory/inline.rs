@@ -33,9 +33,9 @@ impl Inliner {
     fn list(&mut self, code: &mut Code, statements: &mut [Statement]) {
         for statement in statements {
             if let StatementKind::Loop(it) = &mut statement.kind {
-                self.substitute(code, it.start.as_mut().map(|start| &mut start.1));
+                self.substitute(code, it.start.as_mut().map(|(_, value)| value));
                 self.list(code, &mut it.body);
-                self.substitute(code, it.step.as_mut().map(|step| &mut step.1).into_iter().chain(&mut it.condition));
+                self.substitute(code, it.step.as_mut().map(|(_, value)| value).into_iter().chain(&mut it.condition));
                 continue;
             }
             self.substitute(code, statement.expressions_mut());

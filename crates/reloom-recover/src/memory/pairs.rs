@@ -26,8 +26,10 @@ fn loaded_half(code: &mut Code, expr: Expr) -> Option<Expr> {
     let ty = Some(code.ty(expr)).filter(|it| matches!(it, Type::F16 | Type::BF16))?;
     let [bits] = code.operands_of(expr, Op::Bitcast)?;
     let [part] = code.operands_of(bits, Op::Truncate)?;
-    let (word, lane) =
-        code.with_constant(part, Op::Shr(Sign::Unsigned)).filter(|it| it.1 == 16).map_or((part, 0), |it| (it.0, 1));
+    let (word, lane) = code
+        .with_constant(part, Op::Shr(Sign::Unsigned))
+        .filter(|&(_, count)| count == 16)
+        .map_or((part, 0), |(word, _)| (word, 1));
     let Kind::Load(access @ Access { ty: Type::I32, lanes: 1, .. }) = code[word].kind else { return None };
     let pair = code.load(Access { ty, lanes: 2, ..access }, code[word].operands[0]);
     code.inherit(word, pair);

@@ -4,28 +4,18 @@
 
 use std::collections::BTreeMap;
 
-use reloom_analysis::{Code, Definitions, Linear, Substitution, definitions, expressions_in, gcd};
+use reloom_analysis::{Code, Definitions, Linear, Substitution, definitions, gcd};
 use reloom_ir::tree::{Expr, Kind, SourceType, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Parameter, Sign, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// The address of each load, store and atomic.
-pub fn accesses(code: &Code, statements: &[Statement]) -> Vec<(reloom_ir::Access, Expr, bool)> {
-    let mut found = Vec::new();
-    Statement::walk(statements, &mut |statement| {
-        if let StatementKind::Effect { effect, operands, .. } = &statement.kind {
-            found.extend(
-                effect.addresses().into_iter().zip(operands).map(|((access, writes), &at)| (access, at, writes)),
-            );
-        }
-    });
-    for expr in code.reachable(expressions_in(statements)) {
-        if let Kind::Load(access) = code[expr].kind {
-            found.push((access, code[expr].operands[0], false));
-        }
-    }
-    found
-}
+/// A shared address is traced to its symbol through this many variables, and so many values of each.
+const DEEPEST_TRACE: u32 = 4;
+const MOST_TRACED: usize = 4;
+/// In bytes, as for a `float4`.
+const WIDEST_ELEMENT: i128 = 16;
+/// How many variables a pointer is followed through.
+const MOST_COPIES: usize = 64;
 
 /// Works back from each address to the one value in it that can be the pointer.
 pub fn find(code: &mut Code, statements: &[Statement], declared: &[Option<SourceType>]) {
@@ -40,7 +30,7 @@ pub fn find(code: &mut Code, statements: &[Statement], declared: &[Option<Source
         }
     }
     let definitions = definitions(statements);
-    let mut pending: Vec<Expr> = accesses(code, statements).into_iter().map(|it| it.1).rev().collect();
+    let mut pending: Vec<Expr> = code.accesses(statements).into_iter().map(|it| it.address).rev().collect();
     let (mut seen, mut ambiguous) = (FxHashSet::default(), Vec::new());
     while let Some((address, may_guess)) =
         pending.pop().map(|it| (it, false)).or_else(|| ambiguous.pop().map(|it| (it, true)))
@@ -53,7 +43,7 @@ pub fn find(code: &mut Code, statements: &[Statement], declared: &[Option<Source
         // Arithmetic on a null pointer is undefined, so what counts up from a constant is never the pointer.
         candidates.retain(|&it| !counts_from_constant(code, it, &definitions));
         if code.ty(address) == Type::I32 {
-            candidates.retain(|&it| holds_shared_address(code, it, &definitions, 4));
+            candidates.retain(|&it| holds_shared_address(code, it, &definitions, DEEPEST_TRACE));
         }
         let base = match (candidates.iter().find(|&&it| code.is_pointer(it)), &candidates[..]) {
             (Some(&known), _) | (None, &[known]) => known,
@@ -103,7 +93,7 @@ fn holds_shared_address(code: &Code, value: Expr, definitions: &Definitions, dep
     let sources: Vec<Expr> = match code[value].kind {
         _ if code.is_pointer(value) => return true,
         Kind::Variable(variable) if depth > 0 => {
-            definitions.get(&variable).into_iter().flatten().flatten().copied().take(4).collect()
+            definitions.get(&variable).into_iter().flatten().flatten().copied().take(MOST_TRACED).collect()
         }
         _ => return false,
     };
@@ -177,9 +167,9 @@ fn common_object(
     offsets: &BTreeMap<Variable, Vec<(Expr, Linear)>>,
 ) -> Option<(Expr, u32)> {
     let (mut pending, mut seen, mut object) = (vec![variable], FxHashSet::default(), None);
-    let mut size = 16;
+    let mut size = WIDEST_ELEMENT;
     while let Some(variable) = pending.pop() {
-        for (base, offset) in offsets.get(&variable).filter(|_| seen.len() < 64)? {
+        for (base, offset) in offsets.get(&variable).filter(|_| seen.len() < MOST_COPIES)? {
             size = gcd(size, gcd(offset.stride(), offset.constant));
             match code.as_variable(*base) {
                 Some(other) => pending.extend(seen.insert(other).then_some(other)),

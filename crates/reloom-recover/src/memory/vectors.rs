@@ -14,9 +14,9 @@ pub fn split(code: &mut Code, statements: &mut Vec<Statement>) {
     for_each_list(statements, &mut |list| {
         for statement in std::mem::take(list) {
             let parts = match &statement.kind {
-                StatementKind::Assign(pairs) if pairs.len() == 1 => {
-                    let whole = code.read(pairs[0].0);
-                    split_load(code, whole, pairs[0].1, &mut lanes, copied.contains(&whole))
+                StatementKind::Assign(pairs) if let [(target, value)] = pairs[..] => {
+                    let whole = code.read(target);
+                    split_load(code, whole, value, &mut lanes, copied.contains(&whole))
                 }
                 StatementKind::Effect { effect: Effect::Store(access), operands, .. } => {
                     split_store(code, *access, operands)

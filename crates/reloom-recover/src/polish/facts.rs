@@ -12,6 +12,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::loops::counters::steps_without_wrap;
 
+/// Of data, a guard can say something only where it is a value or two: `x + 1`.
+const LONGEST_DATA: u32 = 3;
+
 pub fn establish(code: &mut Code, statements: &[Statement]) {
     code.find_counters(statements);
     let definitions = definitions(statements);
@@ -315,7 +318,10 @@ impl Walker<'_, '_> {
     fn exact(&mut self, expr: Expr, known: &Known) -> Option<Linear> {
         let code = &mut *self.code;
         let (ty, operands) = (code.ty(expr), code[expr].operands.clone());
-        if ty.bits() < 32 || !code.is_index_like(expr) && code.size(expr) > 3 || code.pointer_under(expr).is_some() {
+        if ty.bits() < 32
+            || !code.is_index_like(expr) && code.size(expr) > LONGEST_DATA
+            || code.pointer_under(expr).is_some()
+        {
             return None;
         }
         let (op, mut value) = (code.op_of(expr), |it: Expr| {

@@ -1,7 +1,5 @@
 //! The last passes, which choose among equal ways of writing the same code.
 
-pub mod assignments;
-pub mod coalesce;
 pub mod facts;
 pub mod floats;
 pub mod leftovers;

@@ -28,7 +28,7 @@ pub fn choose(code: &mut Code, statements: &[Statement]) {
         }
     });
     let (mut totals, mut numbers): (FxHashMap<&str, u32>, FxHashMap<&str, u32>) = Default::default();
-    roles.iter().for_each(|it| *totals.entry(it.1).or_default() += 1);
+    roles.iter().for_each(|&(_, role)| *totals.entry(role).or_default() += 1);
     for (variable, role) in roles {
         let number = numbers.entry(role).or_default();
         code.tree.variables[variable].name = if totals[role] > 1 { format!("{role}{number}") } else { role.into() };

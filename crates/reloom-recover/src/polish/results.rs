@@ -4,6 +4,9 @@ use reloom_analysis::{Code, contains, definitions, for_each_list};
 use reloom_ir::tree::{Kind, Statement, StatementKind, Variable};
 use reloom_ir::{Cache, Effect, Ordering};
 
+/// In names, numbers and operators. An effect would be lost in a longer statement.
+const LONGEST_HOST: u32 = 64;
+
 pub fn embed(code: &mut Code, statements: &mut Vec<Statement>) {
     if contains(statements, &|kind| matches!(kind, StatementKind::Label(_))) {
         return;
@@ -41,7 +44,7 @@ fn is_read_first_and_once(code: &Code, variable: Variable, statement: &Statement
     let (mut pending, mut reads): (Vec<_>, _) = (statement.expressions().into_iter().map(|it| (it, true)).collect(), 0);
     while let Some((expr, is_certain)) = pending.pop() {
         match code[expr].kind {
-            _ if code.size(expr) > 64 => return false,
+            _ if code.size(expr) > LONGEST_HOST => return false,
             Kind::Load(access) if access.cache != Cache::ReadOnly => return false,
             Kind::Variable(read) if read == variable => reads += if is_certain { 1 } else { 2 },
             _ => pending.extend(

@@ -39,7 +39,8 @@ pub fn introduce(code: &mut Code, statements: &mut Vec<Statement>) {
                     None => continue,
                 };
                 let known = rows.iter().find(|&&(it, _)| it == start).map(|&(_, row)| row);
-                let row = known.unwrap_or_else(|| rows.push_mut((start, new_row(code, cell.parameter))).1);
+                let row = known.unwrap_or_else(|| new_row(code, cell.parameter));
+                rows.extend(known.is_none().then_some((start, row)));
                 let row = code.read(row);
                 let element = code.intern(kind, Type::I64, &[row, cell.column]);
                 cells.insert(address, code.inherit(address, element));

@@ -9,8 +9,14 @@ use rustc_hash::FxHashSet;
 
 /// Every pair of sums is compared, so only this many distinct ones are.
 const MOST_SUMS: usize = 96;
+/// In names, numbers and operators. A longer one is no index.
 const LONGEST_SUM: u32 = 400;
+/// Each group costs a search of all pairs.
 const MOST_GROUPS: usize = 24;
+/// A longer value is likely to get a name of its own.
+const NAMED_SIZE: u32 = 5;
+/// What declaring a temporary costs, in names and operators.
+const DECLARATION: i64 = 3;
 
 pub fn group(code: &mut Code, statements: &mut [Statement]) {
     let roots = expressions_in(statements);
@@ -60,11 +66,13 @@ fn terms(code: &Code, expr: Expr) -> Linear {
 
 /// Groups go first, so that no brackets are needed round one that gets no temporary.
 fn write(code: &mut Code, sum: &Linear, groups: &[Expr]) -> Expr {
-    let Some((first, _)) = sum.terms().find(|it| it.1 == 1 && groups.contains(&it.0) && code.size(it.0) > 5) else {
+    let Some((first, _)) =
+        sum.terms().find(|&(atom, factor)| factor == 1 && groups.contains(&atom) && code.size(atom) > NAMED_SIZE)
+    else {
         return code.spell_terms(sum, Type::I32);
     };
     let mut rest: Vec<_> = sum.terms().filter(|&(atom, _)| atom != first).collect();
-    rest.sort_by_key(|it| (it.1 < 0, std::cmp::Reverse(it.1.abs()), code.rank(it.0)));
+    rest.sort_by_key(|&(atom, factor)| (factor < 0, std::cmp::Reverse(factor.abs()), code.rank(atom)));
     let total = rest.into_iter().fold(first, |total, (atom, factor)| {
         let term = code.scale(atom, factor.abs());
         code.intern(Kind::Op(if factor < 0 { Op::Sub } else { Op::Add }), Type::I32, &[total, term])
@@ -75,7 +83,7 @@ fn write(code: &mut Code, sum: &Linear, groups: &[Expr]) -> Expr {
 fn multiple(sum: &Linear, group: &Linear) -> Option<i128> {
     let (atom, unit) = group.terms().next()?;
     let factor = sum.factor_of(atom) / unit;
-    (factor != 0 && group.terms().all(|it| sum.factor_of(it.0) == it.1 * factor)).then_some(factor)
+    (factor != 0 && group.terms().all(|(atom, own)| sum.factor_of(atom) == own * factor)).then_some(factor)
 }
 
 fn best_group(code: &Code, sums: &[Linear]) -> Option<Linear> {
@@ -92,10 +100,19 @@ fn best_group(code: &Code, sums: &[Linear]) -> Option<Linear> {
         candidates.extend(common.filter(|it| it.terms().len() > 1 && seen.insert(it.clone())));
     }
     let saving = |group: &Linear| {
-        let size: u32 =
-            group.terms().map(|it| code.size(it.0).min(5) + if it.1.abs() == 1 { 1 } else { 3 }).sum::<u32>() - 1;
+        let size: u32 = group
+            .terms()
+            .map(|(atom, factor)| code.size(atom).min(NAMED_SIZE) + if factor.abs() == 1 { 1 } else { 3 })
+            .sum::<u32>()
+            - 1;
         let uses = sums.iter().filter(|sum| multiple(sum, group).is_some()).count() as i64;
-        (uses - 1) * i64::from(size) - uses - 3
+        (uses - 1) * i64::from(size) - uses - DECLARATION
     };
-    candidates.into_iter().map(|it| (saving(&it), it)).filter(|it| it.0 >= 0).rev().max_by_key(|it| it.0).map(|it| it.1)
+    candidates
+        .into_iter()
+        .map(|it| (saving(&it), it))
+        .filter(|&(saving, _)| saving >= 0)
+        .rev()
+        .max_by_key(|&(saving, _)| saving)
+        .map(|(_, group)| group)
 }

@@ -13,6 +13,17 @@ use smallvec::SmallVec;
 const LONGEST_EXPRESSION: u32 = 44;
 /// A choice whose arms repeat themselves by more than this becomes an `if`, which can have temporaries.
 const MOST_REPEATED: u32 = 14;
+/// What declaring a temporary costs. A shared value that is longer will get one.
+const DECLARATION: u32 = 3;
+/// How many values of each arm of a choice are compared, to find those that both compute.
+const MOST_COMPARED: usize = 256;
+/// An invariant of this size leaves its loop. Float arithmetic is real work, and so leaves sooner.
+const HOISTED_SIZE: u32 = 16;
+const HOISTED_FLOAT_SIZE: u32 = 5;
+/// Costly work that two branches share is computed ahead of both only from this size.
+const SPECULATED_SIZE: u32 = 12;
+/// `threadIdx.x` becomes `tid` from this many uses.
+const FEWEST_ID_USES: u32 = 4;
 
 pub fn introduce(code: &mut Code, statements: &mut Vec<Statement>) {
     let mut planner = Planner::new(statements.len());
@@ -168,7 +179,9 @@ impl Planner {
                 .size(expr)
                 .saturating_sub(code[expr].operands.iter().fold(0u32, |sum, &it| sum.saturating_add(code.size(it))));
             let printed = |it: &Value| {
-                if can_be_named(code, it.expr) && (it.users > 1 && it.size > 4 || it.size > LONGEST_EXPRESSION) {
+                if can_be_named(code, it.expr)
+                    && (it.users > 1 && it.size > DECLARATION + 1 || it.size > LONGEST_EXPRESSION)
+                {
                     1
                 } else {
                     it.size
@@ -208,7 +221,7 @@ impl Planner {
     /// The values that are evaluated whenever this one is.
     fn certain_under(&self, code: &Code, value: usize) -> FxHashSet<usize> {
         let (mut pending, mut found) = (vec![value], FxHashSet::default());
-        while let Some(value) = pending.pop().filter(|_| found.len() < 256) {
+        while let Some(value) = pending.pop().filter(|_| found.len() < MOST_COMPARED) {
             let Value { expr, operands, .. } = &self.values[value];
             if found.insert(value) {
                 pending.extend(operands.iter().take(if code.is_lazy(*expr) { 1 } else { usize::MAX }));
@@ -265,7 +278,7 @@ fn can_be_named(code: &Code, expr: Expr) -> bool {
         // C widens a word by itself, so the word gets the name.
         _ if code.as_wrapped(expr).is_some() => false,
         Kind::Op(Op::Builtin(builtin)) => builtin == Builtin::ThreadIndex(Axis::X),
-        Kind::Load(access) if access.space == reloom_ir::Space::Parameter => code.size(expr) > 4,
+        Kind::Load(access) if access.space == reloom_ir::Space::Parameter => code.size(expr) > DECLARATION + 1,
         _ => !code[expr].operands.is_empty() && code.pointer_under(expr).is_none(),
     }
 }
@@ -274,18 +287,18 @@ fn is_worth_a_name(code: &Code, value: &Value, is_certain: bool) -> bool {
     let (&Value { expr, uses, size, .. }, summary) = (value, code.summary(value.expr));
     let is_hoisted = uses.in_loop
         && !summary.may_fault
-        && (size >= 16 || summary.is_costly || code.ty(expr).is_float() && size >= 5);
+        && (size >= HOISTED_SIZE || summary.is_costly || code.ty(expr).is_float() && size >= HOISTED_FLOAT_SIZE);
     if !can_be_named(code, expr)
         || summary.is_costly
             && !is_certain
             && !is_hoisted
-            && (summary.may_fault || uses.count < 2 || uses.count < 3 && size < 12)
+            && (summary.may_fault || uses.count < 2 || uses.count < 3 && size < SPECULATED_SIZE)
     {
         return false;
     } else if code[expr].operands.is_empty() {
-        return uses.count >= 4 && uses.only_in.is_none();
+        return uses.count >= FEWEST_ID_USES && uses.only_in.is_none();
     }
-    let price = if summary.is_costly { uses.count } else { uses.count.saturating_add(3) };
+    let price = if summary.is_costly { uses.count } else { uses.count.saturating_add(DECLARATION) };
     let saves = uses.count.saturating_sub(1).saturating_mul(size) >= price && size > 1
         || code.lanes(expr) > 1 && uses.count > 1;
     let is_part = size > LONGEST_EXPRESSION && !value.is_whole_statement;

@@ -1,12 +1,12 @@
 //! Undoes the merging of `sum += x` steps into one expression, and their sinking past barriers.
 //!
-//! Each stretch of a chain that lies between two barriers becomes an assignment, beside those of its sister chains.
+//! Each stretch of a chain that lies between two barriers becomes an assignment, beside those of its sibling chains.
 
 use std::collections::BTreeMap;
 
 use reloom_analysis::{
     Code, ExprMap, ExprSet, MAX_DEPTH, Substitution, Versions, contains, definitions, expressions_in,
-    for_each_expression, has_jump,
+    for_each_expression, has_jump, replace_start, total_operand,
 };
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
 use reloom_ir::{Effect, Op, Type};
@@ -14,11 +14,17 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::shape::{Shapes, hash};
 
+/// Fewer like terms than this, with no sign of a total, are just an expression.
+const FEWEST_BARE_STEPS: u32 = 4;
+/// In a sum of at least this many terms, up to that many odd ones are taken to be biases.
+const LONG_SUM: usize = 8;
+const MOST_BIASES: usize = 2;
+
 /// Undoes reassociation: the terms of a long integer sum go in the order in which they were loaded.
 pub fn order_sums(code: &mut Code, statements: &mut [Statement]) {
     let roots = expressions_in(statements);
     let nodes = code.reachable(roots.iter().copied());
-    let users = count_users(code, &nodes, &roots);
+    let users = code.users(&nodes, &roots);
     let mut newest: ExprMap<Option<Variable>> = ExprMap::default();
     let mut sums: FxHashMap<Expr, Vec<Expr>> = FxHashMap::default();
     for &node in &nodes {
@@ -44,9 +50,11 @@ pub fn order_sums(code: &mut Code, statements: &mut [Statement]) {
                 terms.sort_by_key(|it| (code.as_bits(*it).is_some(), newest[*it], *it));
                 // A bias that happened to be loaded among the products goes after them.
                 let usual = code.op_of(terms[terms.len() / 2]);
-                if let Some(first) = terms.iter().position(|&it| code.op_of(it) == usual).filter(|_| terms.len() >= 8) {
+                if let Some(first) =
+                    terms.iter().position(|&it| code.op_of(it) == usual).filter(|_| terms.len() >= LONG_SUM)
+                {
                     let is_odd = |it: &Expr| code.op_of(*it) != usual;
-                    if terms[first..].iter().filter(|it| is_odd(it)).count() <= 2 {
+                    if terms[first..].iter().filter(|it| is_odd(it)).count() <= MOST_BIASES {
                         terms[first..].sort_by_key(is_odd);
                     }
                 }
@@ -59,40 +67,12 @@ pub fn order_sums(code: &mut Code, statements: &mut [Statement]) {
     code.substitute_all(statements, &mut done);
 }
 
-pub(super) fn count_users(code: &Code, nodes: &[Expr], roots: &[Expr]) -> ExprMap<u32> {
-    let mut users = ExprMap::default();
-    nodes.iter().flat_map(|&it| &code[it].operands).chain(roots).for_each(|&it| *users.get_or_insert(it, 0) += 1);
-    users
-}
-
-/// Which operand of a step holds the total so far.
-pub(super) fn total_operand(code: &mut Code, link: Expr) -> Option<usize> {
-    let op = code.op_of(link)?;
-    let operands = code[link].operands.clone();
-    match op {
-        Op::Fma(_) | Op::Dot4(..) => Some(2),
-        Op::FAdd(_) | Op::FMax(_) | Op::FMin(_) | Op::Add | Op::Max(_) | Op::Min(_)
-            if !code.is_index_like(link) && code.pointer_under(link).is_none() =>
-        {
-            let claim = |it: Expr| match code.op_of(it) {
-                Some(Op::Fma(_)) if matches!(op, Op::FAdd(_)) => 4,
-                other if other == Some(op) => 4,
-                Some(Op::Constant(_)) => 3,
-                _ if code.as_variable(it).is_some_and(|it| code.hints.totals.contains(it)) => 2,
-                _ if code.as_variable(it).is_some() => -1,
-                None if op == Op::Add && operands.iter().any(|&it| code.op_of(it) == Some(Op::Mul)) => 1,
-                _ => i32::from(!code.summary(it).has_load),
-            };
-            Some(usize::from(claim(operands[1]) > claim(operands[0])))
-        }
-        _ => None,
-    }
-}
-
 /// Gives the variables that now hold totals.
 pub(super) fn extract(code: &mut Code, statements: &mut Vec<Statement>) -> FxHashSet<Variable> {
     let definitions = definitions(statements);
-    code.hints.totals.extend(definitions.into_iter().filter(|it| it.1.len() > 1).map(|it| it.0));
+    code.hints
+        .totals
+        .extend(definitions.into_iter().filter(|(_, values)| values.len() > 1).map(|(variable, _)| variable));
     let mut created = FxHashSet::default();
     extract_list(code, statements, &mut Shapes::default(), &mut created);
     code.hints.totals.extend(created.iter().copied());
@@ -123,6 +103,15 @@ struct Window {
     is_pinned: bool,
     /// It is evaluated whenever that statement is reached.
     is_certain: bool,
+}
+
+/// One step of a chain.
+struct Link {
+    previous: Expr,
+    /// Of its term.
+    shape: u64,
+    /// The first step of its chain with that shape.
+    first: Expr,
 }
 
 /// Consecutive steps of a chain that are computed together.
@@ -167,8 +156,11 @@ impl Survey {
                     Kind::Load(_) => (version.max(floor), false),
                     _ => (version, version > 0),
                 };
-                let (since, is_pinned) =
-                    code[node].operands.iter().fold(own, |all, it| (all.0.max(here[*it].0), all.1 || here[*it].1));
+                let (since, is_pinned) = code[node]
+                    .operands
+                    .iter()
+                    .map(|&it| here[it])
+                    .fold(own, |(since, is_pinned), (more, also)| (since.max(more), is_pinned || also));
                 here.insert(node, (since, is_pinned));
                 let first = this.windows.get_or_insert(
                     node,
@@ -192,7 +184,7 @@ impl Survey {
             all_roots.extend(roots);
         }
         this.nodes = code.reachable(all_roots.iter().copied());
-        this.users = count_users(code, &this.nodes, &all_roots);
+        this.users = code.users(&this.nodes, &all_roots);
         this.nodes.retain(|&it| !unstable.contains(it));
         this.windows.retain(|it| !unstable.contains(it));
         this
@@ -203,8 +195,7 @@ impl Survey {
     }
 
     fn stretches(&self, code: &mut Code, shapes: &mut Shapes) -> Vec<Stretch> {
-        // For each step: the one before it, the shape of its term, and the first step of its chain.
-        let mut links: BTreeMap<Expr, (Expr, u64, Expr)> = BTreeMap::new();
+        let mut links: BTreeMap<Expr, Link> = BTreeMap::new();
         let mut repeats: FxHashMap<(Expr, u64), u32> = FxHashMap::default();
         for &node in &self.nodes {
             let window = self.windows[node];
@@ -219,23 +210,23 @@ impl Survey {
                 all.wrapping_add(if code.size(it) > 1 && !is_loaded { shapes.of(code, it) } else { 0 })
             });
             let shape = if is_loaded { shape } else { hash((shape, node)) };
-            let first = links.get(&previous).filter(|it| it.1 == shape).map_or(node, |it| it.2);
+            let first = links.get(&previous).filter(|it| it.shape == shape).map_or(node, |it| it.first);
             *repeats.entry((first, shape)).or_default() += 1;
-            links.insert(node, (previous, shape, first));
+            links.insert(node, Link { previous, shape, first });
         }
         links.retain(|&node, link| {
             let crosses = self.windows[node].is_pinned
                 && self.epoch(self.windows[node])
                     < self.boundaries.partition_point(|&it| it < self.windows[node].until);
-            let at = total_operand(code, link.2).unwrap_or(0);
+            let at = total_operand(code, link.first).unwrap_or(0);
             let continues =
-                code.as_variable(code[link.2].operands[at]).is_some_and(|it| code.hints.totals.contains(it));
-            let is_zeroed = code[link.2].operands.iter().any(|&it| code.as_bits(it).is_some());
-            repeats[&(link.2, link.1)] >= if continues || is_zeroed || crosses { 2 } else { 4 }
+                code.as_variable(code[link.first].operands[at]).is_some_and(|it| code.hints.totals.contains(it));
+            let is_zeroed = code[link.first].operands.iter().any(|&it| code.as_bits(it).is_some());
+            repeats[&(link.first, link.shape)] >= if continues || is_zeroed || crosses { 2 } else { FEWEST_BARE_STEPS }
         });
         let mut stretches: Vec<Stretch> = Vec::new();
         let mut ending_at: ExprMap<usize> = ExprMap::default();
-        for (&node, &(previous, shape, _)) in &links {
+        for (&node, &Link { previous, shape, .. }) in &links {
             let window = self.windows[node];
             // A first value that a shuffle reads too must already be in the total's variable.
             let first = self
@@ -271,7 +262,7 @@ impl Survey {
         created: &mut FxHashSet<Variable>,
     ) {
         stretches.sort_by_key(|it| it.end);
-        // Sisters go where the first of them is needed, or before the barrier that ends the life of what they read.
+        // Siblings go where the first of them is needed, or before the barrier that ends the life of what they read.
         let mut deadlines: FxHashMap<(usize, u64), usize> = FxHashMap::default();
         let deadline = |it: &Stretch| {
             self.boundaries
@@ -288,8 +279,8 @@ impl Survey {
         let mut groups: BTreeMap<(usize, usize), Vec<(Variable, Expr)>> = BTreeMap::new();
         for stretch in &stretches {
             let mut value = code.map_operands(stretch.end, |code, it| code.substitute(it, &mut totals));
-            let with_sisters = deadlines[&(self.epoch(stretch.window), stretch.shape)];
-            let position = if with_sisters >= stretch.window.since { with_sisters } else { deadline(stretch) };
+            let with_siblings = deadlines[&(self.epoch(stretch.window), stretch.shape)];
+            let position = if with_siblings >= stretch.window.since { with_siblings } else { deadline(stretch) };
             code.hints.totals.extend(code.as_variable(stretch.start).filter(|_| stretch.window.is_pinned));
             if code.as_bits(stretch.start).is_some() {
                 let start = code.variable_for(stretch.start);
@@ -312,7 +303,8 @@ impl Survey {
             }
             // Within one position, an assignment comes after those that it reads.
             let needed = code.variables_in([value]).iter().filter_map(|it| placed.get(it).copied()).max();
-            let place = needed.filter(|it| it.0 >= position).map_or((position, 1), |it| (it.0, it.1 + 1));
+            let place =
+                needed.filter(|&(at, _)| at >= position).map_or((position, 1), |(position, rank)| (position, rank + 1));
             let total = code.variable_for(value);
             groups.entry(place).or_default().push((total, value));
             placed.insert(total, place);
@@ -323,23 +315,14 @@ impl Survey {
             for (_, pairs) in groups.range((position, 0)..(position + 1, 0)) {
                 statements.push(Statement {
                     kind: StatementKind::Assign(pairs.clone()),
-                    lines: code.tree.expressions.lines(pairs[0].1).clone(),
+                    lines: pairs
+                        .first()
+                        .map(|&(_, value)| code.tree.expressions.lines(value).clone())
+                        .unwrap_or_default(),
                 });
             }
             for_each_expression(std::slice::from_mut(&mut statement), |it| *it = code.substitute(*it, &mut totals));
             statements.push(statement);
         }
     }
-}
-
-/// The chain with another value in place of the constant that it starts from.
-pub fn replace_start(code: &mut Code, chain: Expr, constant: Expr, start: Expr) -> Expr {
-    if chain == constant {
-        return start;
-    }
-    let Some(at) = total_operand(code, chain) else { return chain };
-    let mut operands = code[chain].operands.clone();
-    operands[at] = replace_start(code, operands[at], constant, start);
-    let new = code.make(code[chain].kind, code.ty(chain), &operands);
-    code.inherit(chain, new)
 }

@@ -4,7 +4,15 @@ use reloom_analysis::{Code, Linear, Range, Substitution};
 use reloom_ir::tree::{Expr, Variable};
 use reloom_ir::{Op, Sign, Type};
 
-use super::template::Copies;
+/// A stride is read from two copies that have the value, at most this many steps apart.
+const WIDEST_GAP: usize = 8;
+/// Unrelated divisors are believed only if the longest repeats this often.
+const FEWEST_PERIODS: i128 = 3;
+/// Any two values double, and an `int` holds only so many doublings.
+const DOUBLINGS: std::ops::Range<usize> = 3..30;
+
+/// One for each copy; `None` where the copy does not have that part, so that anything will do.
+pub(super) type Copies<T> = Vec<Option<T>>;
 
 /// A mixed-radix counter over the copies, innermost digit first.
 pub(super) struct Nest {
@@ -73,7 +81,7 @@ impl Nest {
                 Some((later - column[copy]?) / steps as i128)
             };
             strides.push(
-                (1..digit.radix.min(8))
+                (1..digit.radix.min(WIDEST_GAP))
                     .find_map(|steps| (0..column.len()).find_map(|copy| rise(copy, steps)))
                     .unwrap_or(0),
             );
@@ -100,12 +108,12 @@ impl Nest {
         // Enough quotients fit anything, and explain nothing.
         let (count, largest) = (values.len() as i128, divisors.iter().copied().max().filter(|&it| it > 1)?);
         let is_nested = divisors.iter().all(|a| divisors.iter().all(|b| a % b == 0 || b % a == 0));
-        (2 * divisors.len() <= values.len() && count >= if is_nested { largest + 2 } else { 3 * largest })
+        (2 * divisors.len() <= values.len() && count >= if is_nested { largest + 2 } else { FEWEST_PERIODS * largest })
             .then_some(formula)
     }
 
     fn geometric(&self, code: &mut Code, values: &[i128]) -> Option<Linear> {
-        let count = Some(values.len()).filter(|it| (3..30).contains(it) && self.digits.len() == 1)?;
+        let count = Some(values.len()).filter(|it| DOUBLINGS.contains(it) && self.digits.len() == 1)?;
         let (first, last) = (values[1] - values[0], values[count - 1] - values[count - 2]);
         let (halves, unit) = if first.abs() > last.abs() { (true, -last) } else { (false, first) };
         let power = |copy: usize| 1i128 << if halves { count - 1 - copy } else { copy };

@@ -6,14 +6,13 @@ use reloom_analysis::{Code, Known, Linear};
 use reloom_ir::tree::Expr;
 use reloom_ir::{Op, Type};
 
-use super::column::Digit;
+use super::column::{Copies, Digit};
 use super::fit::{Fitter, atoms, is_steady};
-use super::template::Copies;
 
-const LARGEST_TABLE: usize = 1 << 17;
+/// A guard with more inequalities than this is not worth a loop.
 const MOST_FAMILIES: usize = 12;
+/// What a counter is scaled by in a halo's bound: strides and dilations are small.
 const SLOPES: [i128; 8] = [1, -1, 2, -2, 3, -3, 4, -4];
-const SMALL_MODULI: i128 = 32;
 
 /// What an inequality depends on, and whether it grows with each.
 type Unknowns = Vec<(Expr, bool)>;
@@ -103,17 +102,19 @@ impl Fitter<'_, '_> {
                 let mut key = if large.is_empty() { small } else { large };
                 key.sort_unstable();
                 key.dedup();
-                if !families.iter().any(|it| it.0 == key && it.1[copy].is_none()) {
-                    families.push((key.clone(), vec![None; parts.len()]));
-                }
-                families.iter_mut().find(|it| it.0 == key && it.1[copy].is_none())?.1[copy] = Some(bound);
+                let free = families.iter().position(|(own, sums)| *own == key && sums[copy].is_none());
+                let (_, sums) = match free {
+                    Some(at) => &mut families[at],
+                    None => families.push_mut((key, vec![None; parts.len()])),
+                };
+                sums[copy] = Some(bound);
             }
         }
         families.sort_by_key(|it| {
             let most_terms = it.1.iter().flatten().map(|it| it.terms().len()).max();
             (most_terms <= Some(1), it.1.iter().filter(|it| it.is_none()).count())
         });
-        Some(families.into_iter().map(|it| it.1).collect())
+        Some(families.into_iter().map(|(_, sums)| sums).collect())
     }
 
     /// Fits the families that those before them do not explain. `guards` are the whole conditions.
@@ -233,7 +234,7 @@ impl Fitter<'_, '_> {
             this.reproduces(formula, sums, Type::I64) && this.is_needed_by(formula, guards)
         };
         // A bound that few copies have is most likely the other end of a range that more of them check.
-        let (copy, first) = sums.iter().enumerate().find_map(|it| Some((it.0, it.1.clone()?)))?;
+        let (copy, first) = sums.iter().enumerate().find_map(|(copy, sum)| Some((copy, sum.clone()?)))?;
         for other in others {
             let spelt = self.code.spell(other, Type::I64);
             let instance = self.nest.instantiate(self.code, spelt, copy);
@@ -256,105 +257,6 @@ impl Fitter<'_, '_> {
         let guesses: Vec<Linear> =
             distances.flat_map(|distance| SLOPES.map(|slope| flat.clone().plus(&distance, slope))).collect();
         guesses.into_iter().find(|it| accepts(self, it))
-    }
-
-    /// Bounds on `n = copy * span + leaf` and on its remainders that together hold where the parts do.
-    fn by_remainders(&mut self, parts: &Copies<Vec<Expr>>, leaf: Option<Expr>, span: i128) -> Option<Vec<Expr>> {
-        if parts.len() * span as usize > LARGEST_TABLE {
-            return None;
-        }
-        let points: Vec<_> = leaf.map(|it| (it, (0..span as u64).collect())).into_iter().collect();
-        let (mut inside, mut outside): (Vec<i128>, Vec<i128>) = Default::default();
-        for (copy, parts) in parts.iter().enumerate().filter_map(|(copy, it)| Some((copy, it.as_ref()?))) {
-            let whole = self.code.all(parts.iter().copied());
-            let given: Vec<Vec<i128>> =
-                self.given[copy].iter().filter_map(|&it| self.code.tabulate(it, &points)).collect();
-            for (at, holds) in self
-                .code
-                .tabulate(whole, &points)?
-                .into_iter()
-                .enumerate()
-                .filter(|it| given.iter().all(|given| given[it.0] != 0))
-            {
-                if holds != 0 { &mut inside } else { &mut outside }.push(copy as i128 * span + at as i128);
-            }
-        }
-        let nodes = self.code.reachable(parts.iter().flatten().flatten().copied());
-        let divisors = nodes
-            .iter()
-            .filter(|&&it| matches!(self.code.op_of(it), Some(Op::Div(_) | Op::Rem(_))))
-            .filter_map(|&it| self.code.as_signed(self.code[it].operands[1]));
-        let mut moduli: Vec<i128> = divisors.chain(self.divisors.iter().copied()).chain([1]).collect();
-        moduli.sort_unstable();
-        moduli.dedup();
-        let total = parts.len() as i128 * span;
-        moduli = moduli
-            .iter()
-            .flat_map(|a| moduli.iter().map(move |b| a * b))
-            .chain((2..=SMALL_MODULI).flat_map(|it| [it, it * span]))
-            .collect();
-        moduli.retain(|it| (2..total).contains(it));
-        moduli.push(total);
-        moduli.sort_unstable();
-        moduli.dedup();
-
-        // Each candidate is a modulus, a direction and the bound that every point inside meets.
-        let mut candidates: Vec<(i128, i128, i128)> = Vec::new();
-        for modulus in moduli.into_iter().filter(|_| !outside.is_empty()) {
-            let mut remainders = inside.iter().map(|&it| i128::from(it as u32 % modulus as u32));
-            let (mut low, mut high) = remainders.next().map(|it| (it, it))?;
-            while let Some(next) = remainders.next().filter(|_| low > 0 || high + 1 < modulus) {
-                (low, high) = (low.min(next), high.max(next));
-            }
-            candidates.extend(
-                [(low > 0).then_some((modulus, 1, low)), (high + 1 < modulus).then_some((modulus, -1, high))]
-                    .into_iter()
-                    .flatten(),
-            );
-        }
-        let excludes = |(modulus, direction, bound): (i128, i128, i128), point: i128| {
-            (i128::from(point as u32 % modulus as u32) - bound) * direction < 0
-        };
-        let (mut chosen, all_outside) = (Vec::new(), outside.clone());
-        while !outside.is_empty() {
-            let gain = |it: &(i128, i128, i128)| outside.iter().filter(|&&point| excludes(*it, point)).count();
-            let best = candidates
-                .iter()
-                .copied()
-                .max_by_key(|it| (gain(it), it.0 == total, -it.0))
-                .filter(|it| gain(it) > 0 && chosen.len() < 6)?;
-            outside.retain(|&point| !excludes(best, point));
-            chosen.push(best);
-        }
-        // A bound on a row is a multiple of the row's length, though a bound on the column may hide that.
-        for at in 0..chosen.len() {
-            let (modulus, direction, bound) = chosen[at];
-            for unit in chosen.iter().map(|it| it.0).filter(|&it| it < modulus && modulus % it == 0).collect::<Vec<_>>()
-            {
-                let mut rounded = chosen.clone();
-                rounded[at].2 = bound / unit * unit + if direction > 0 { 0 } else { unit - 1 };
-                if all_outside.iter().all(|&point| rounded.iter().any(|&it| excludes(it, point))) {
-                    chosen = rounded;
-                }
-            }
-        }
-        // Enough unrelated moduli fit anything, and explain nothing.
-        let is_related = |a: &(i128, i128, i128), b: &(i128, i128, i128)| {
-            a.0 % b.0 == 0 || b.0 % a.0 == 0 || a.0 == total || b.0 == total
-        };
-        if !chosen.iter().all(|a| chosen.iter().all(|b| is_related(a, b))) {
-            return None;
-        }
-        chosen.sort_by_key(|it| (-it.0, -it.1));
-        let position = self.position(leaf, span);
-        let spell = |(modulus, direction, bound): (i128, i128, i128)| {
-            let value = match modulus {
-                _ if modulus == total => position.clone(),
-                _ => self.code.remainder(&position, modulus, Type::I32)?,
-            };
-            self.code.at_least_zero(&value.shifted(-bound).times(direction), Type::I32)
-        };
-        chosen.into_iter().map(spell).collect()
     }
 
     /// Whether the condition is each copy's, wherever that copy is evaluated.

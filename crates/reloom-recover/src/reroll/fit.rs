@@ -7,12 +7,18 @@ use reloom_analysis::{Code, Linear, Range, quotients_for};
 use reloom_ir::tree::Expr;
 use reloom_ir::{Op, Type};
 
-use super::column::Nest;
-use super::template::Copies;
+use super::column::{Copies, Nest};
 
-const LARGEST_TABLE: usize = 1 << 17;
+/// In values: 128 copies for a block of 1024 threads.
+pub(super) const LARGEST_TABLE: usize = 1 << 17;
+/// How many copies are tried as the model for the rest. The fullest are the least simplified.
 const MOST_MODELS: usize = 3;
+/// Every step below a divisor is tried.
 const LARGEST_SEARCHED_DIVISOR: i128 = 1 << 14;
+/// An index has a quotient or two for each of a tile's dimensions.
+const MOST_QUOTIENTS: usize = 6;
+/// The most threads in a block.
+const MOST_IDS: i128 = 1024;
 
 pub(super) struct Fitter<'a, 'm> {
     pub code: &'a mut Code<'m>,
@@ -38,7 +44,9 @@ impl Fitter<'_, '_> {
             .windows(2)
             .filter_map(|it| Some((it[0].as_ref()?, it[1].clone()?.minus(it[0].as_ref()?).as_constant()?)));
         let Some((sum, step)) = steps.next() else { return };
-        for (atom, factor) in sum.terms().filter(|it| self.code[it.0].operands.is_empty() && step % it.1 == 0) {
+        for (atom, factor) in
+            sum.terms().filter(|&(atom, factor)| self.code[atom].operands.is_empty() && step % factor == 0)
+        {
             if step / factor > 1 && !self.spans.contains(&(atom, step / factor)) {
                 self.spans.push((atom, step / factor));
             }
@@ -48,13 +56,13 @@ impl Fitter<'_, '_> {
     pub fn spans_of(&mut self, leaf: Expr) -> Vec<i128> {
         let size = self.code.range(leaf).high + 1;
         let mut spans = vec![size];
-        spans.extend(self.spans.iter().filter(|it| it.0 == leaf && it.1 < size).map(|it| it.1));
+        spans.extend(self.spans.iter().filter(|&&(own, span)| own == leaf && span < size).map(|&(_, span)| span));
         spans
     }
 
     /// Whether the value is one of few that start at zero, such as a thread id.
     pub fn is_small(&mut self, leaf: Expr) -> bool {
-        matches!(self.code.op_of(leaf), Some(Op::Builtin(_))) && self.code.range(leaf).is_within(Range::below(1024))
+        matches!(self.code.op_of(leaf), Some(Op::Builtin(_))) && self.code.range(leaf).is_within(Range::below(MOST_IDS))
     }
 
     /// The first formula that `accepts`.
@@ -116,7 +124,7 @@ impl Fitter<'_, '_> {
             opaque.extend(form.filter(|_| self.code.as_quotient(atom).is_none()).map(|form| (atom, form)));
         }
         let first = sums.iter().flatten().next()?;
-        let &(model, form) = opaque.iter().find(|&&(atom, _)| first.factor_of(atom) != 0)?;
+        let &(model, form @ (op, _)) = opaque.iter().find(|&&(atom, _)| first.factor_of(atom) != 0)?;
         let (factor, ty) = (first.factor_of(model), self.code.ty(model));
         let (mut operands, mut rest) = (vec![None; sums.len()], sums.clone());
         for (operand, sum) in operands.iter_mut().zip(&mut rest) {
@@ -127,7 +135,7 @@ impl Fitter<'_, '_> {
         }
         let operand = self.sum(&operands, &mut |this, it| this.reproduces(it, &operands, ty))?;
         let operand = self.code.spell(&operand, ty);
-        let general = self.code.binary(form.0, operand, self.code[model].operands[1]);
+        let general = self.code.binary(op, operand, self.code[model].operands[1]);
         let others = self.sum(&rest, &mut |this, it| this.reproduces(it, &rest, ty))?;
         Some(others.plus(&Linear::atom(general), factor))
     }
@@ -241,7 +249,7 @@ impl Fitter<'_, '_> {
             let mut values: Vec<Option<i128>> = self.code.tabulate(spelt, &points)?.into_iter().map(Some).collect();
             for holds in self.given[copy].iter().filter(|_| cuts_tail).filter_map(|&it| self.code.tabulate(it, &points))
             {
-                values.iter_mut().zip(holds).filter(|it| it.1 == 0).for_each(|it| *it.0 = None);
+                values.iter_mut().zip(holds).filter(|&(_, holds)| holds == 0).for_each(|(value, _)| *value = None);
             }
             table.extend(values);
             others.push(Some(sum.clone().minus(&own)));
@@ -263,21 +271,25 @@ impl Fitter<'_, '_> {
     fn by_quotients(&mut self, sums: &Copies<Linear>, irregular: &[Expr]) -> Option<Linear> {
         let mut families: Vec<Family> = Vec::new();
         for (copy, sum) in sums.iter().enumerate() {
-            for (atom, factor) in sum.iter().flat_map(Linear::terms).filter(|it| irregular.contains(&it.0)) {
+            for (atom, factor) in sum.iter().flat_map(Linear::terms).filter(|&(atom, _)| irregular.contains(&atom)) {
                 let Some((inner, divisor)) = self.code.as_quotient(atom) else { continue };
-                let key = (inner.without_constant(), divisor, factor);
-                if !families.iter().any(|it| it.key == key) {
-                    families.push(Family { key: key.clone(), offsets: Vec::new() });
-                }
-                families.iter_mut().find(|it| it.key == key)?.offsets.push((copy as i128, inner.constant));
+                let dividend = inner.without_constant();
+                let known = families
+                    .iter()
+                    .position(|it| (&it.dividend, it.divisor, it.factor) == (&dividend, divisor, factor));
+                let family = match known {
+                    Some(at) => &mut families[at],
+                    None => families.push_mut(Family { dividend, divisor, factor, offsets: Vec::new() }),
+                };
+                family.offsets.push((copy as i128, inner.constant));
             }
         }
         // A quotient that one copy alone has is usually another family's, simplified.
         let most = families.iter().map(|it| it.offsets.len()).max()?;
         families.retain(|it| it.offsets.len() >= most.min(2));
         let mut quotients = Linear::default();
-        for Family { key: (inner, divisor, factor), offsets } in
-            families.into_iter().filter(|it| it.key.1 <= LARGEST_SEARCHED_DIVISOR).take(6)
+        for Family { dividend: inner, divisor, factor, offsets } in
+            families.into_iter().filter(|it| it.divisor <= LARGEST_SEARCHED_DIVISOR).take(MOST_QUOTIENTS)
         {
             let count = sums.len() as i128;
             let hinted = inner.terms().flat_map(|(atom, own)| match self.code.as_variable(atom) {
@@ -287,7 +299,8 @@ impl Fitter<'_, '_> {
             });
             let mut steps: Vec<i128> = hinted.filter(|&it| it > 0).collect();
             steps.extend(1..divisor);
-            let start = |step: i128| (offsets[0].1 - step * offsets[0].0).rem_euclid(divisor);
+            let (first_copy, first_offset) = offsets[0];
+            let start = |step: i128| (first_offset - step * first_copy).rem_euclid(divisor);
             let fits = |step: &i128| {
                 offsets.iter().all(|&(copy, offset)| (start(*step) + step * copy - offset) % divisor == 0)
             };
@@ -311,8 +324,10 @@ impl Fitter<'_, '_> {
 }
 
 struct Family {
-    /// The dividend without its constant, the divisor, and the quotient's factor.
-    key: (Linear, i128, i128),
+    /// Without its constant.
+    dividend: Linear,
+    divisor: i128,
+    factor: i128,
     /// The copies that have it, and the dividend's constant in each.
     offsets: Vec<(i128, i128)>,
 }

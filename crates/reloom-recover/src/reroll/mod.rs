@@ -11,15 +11,16 @@ mod nest;
 mod order;
 mod recurrences;
 pub mod remainder;
+mod residues;
 mod runs;
 mod shape;
+mod size;
 mod template;
 mod tiles;
 
-pub use chains::{order_sums, replace_start};
+pub use chains::order_sums;
 use reloom_analysis::{Code, contains};
 use reloom_ir::tree::Statement;
-pub use shape::commutes;
 
 pub fn reroll(code: &mut Code, statements: &mut Vec<Statement>) {
     if contains(statements, &|kind| matches!(kind, reloom_ir::tree::StatementKind::Label(_))) {
@@ -30,7 +31,7 @@ pub fn reroll(code: &mut Code, statements: &mut Vec<Statement>) {
     let mut accumulators = chains::extract(code, statements);
     accumulators.extend(states);
     crate::memory::inline::inline_except(code, statements, &accumulators);
-    crate::polish::coalesce::coalesce(code, statements);
+    crate::ssa::coalesce::coalesce(code, statements);
     crate::branches::tidy(code, statements);
     tiles::split(code, statements);
     code.find_counters(statements);

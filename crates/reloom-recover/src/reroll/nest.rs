@@ -4,15 +4,15 @@ use reloom_analysis::{Code, Range, Substitution, assigned_in, contains, expressi
 use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Unroll, Variable};
 use reloom_ir::{Op, Relation, Sign, Type};
 
-use super::runs::printed_size;
 use super::shape::Shapes;
+use super::size::printed_size;
 
 /// nvcc unrolls a loop by itself only up to about this size, in names, numbers and operators.
 const LARGEST_UNROLLED_UNASKED: i128 = 700;
 const MOST_TRIPS_UNROLLED_UNASKED: i128 = 8;
 
 fn with_counter(code: &mut Code, body: &[Statement], values: &[(Variable, Expr)]) -> Vec<Statement> {
-    let mut values: Substitution = values.iter().map(|it| (code.read(it.0), it.1)).collect();
+    let mut values: Substitution = values.iter().map(|&(counter, value)| (code.read(counter), value)).collect();
     let mut body = body.to_vec();
     code.substitute_all(&mut body, &mut values);
     code.normalize_all(&mut body);
@@ -98,7 +98,7 @@ fn absorb_one(code: &mut Code, shapes: &mut Shapes, statements: &mut Vec<Stateme
                 with_counter(code, &it.body, &[(counter, value)])
             });
             if code.hints.rolled.contains(counter) {
-                code.hints.rolled.extend(longer.start.map(|it| it.0));
+                code.hints.rolled.extend(longer.start.map(|(counter, _)| counter));
             }
             crate::origins::absorb(code, copy, &mut longer.body);
             code.count("peeled iteration");
@@ -114,7 +114,7 @@ fn absorb_one(code: &mut Code, shapes: &mut Shapes, statements: &mut Vec<Stateme
 fn counters(statements: &[Statement]) -> Vec<Variable> {
     let mut found = Vec::new();
     Statement::walk(statements, &mut |it| {
-        found.extend(if let StatementKind::Loop(it) = &it.kind { it.start.map(|it| it.0) } else { None })
+        found.extend(if let StatementKind::Loop(it) = &it.kind { it.start.map(|(counter, _)| counter) } else { None })
     });
     found
 }
@@ -126,14 +126,15 @@ pub(super) fn finish(code: &mut Code, statements: &mut [Statement]) -> i128 {
         let inner: i128 = statement.bodies_mut().into_iter().map(|body| finish(code, body)).sum();
         let mut size = inner + statement.expressions().iter().map(|&it| i128::from(code.size(it))).sum::<i128>();
         if let StatementKind::Loop(it) = &mut statement.kind
-            && let Some((counter, trips)) = code.constant_trips(it).filter(|it| code.hints.rolled.contains(it.0))
+            && let Some((counter, trips)) =
+                code.constant_trips(it).filter(|&(counter, _)| code.hints.rolled.contains(counter))
         {
             size = inner.saturating_mul(trips).min(1 << 60);
             it.unroll = if size > LARGEST_UNROLLED_UNASKED { Unroll::Fully } else { Unroll::Unspecified };
             by_stride(code, it, counter, trips);
         } else if let StatementKind::Loop(it) = &mut statement.kind
             && it.unroll == Unroll::Unspecified
-            && code.constant_trips(it).is_some_and(|it| it.1 <= MOST_TRIPS_UNROLLED_UNASKED)
+            && code.constant_trips(it).is_some_and(|(_, trips)| trips <= MOST_TRIPS_UNROLLED_UNASKED)
             && contains(&it.body, &|kind| matches!(kind, StatementKind::Loop(_)))
         {
             // The compiler kept this loop, and may not now that its body looks small.

@@ -14,19 +14,21 @@ const LONGEST_RUN: usize = 256;
 
 pub(super) fn sort_stores(code: &mut Code, statements: &mut Vec<Statement>) {
     for_each_list(statements, &mut |list| {
-        let mut places: Vec<_> = list.drain(..).map(|it| (stored_place(code, &it), it)).collect();
-        let is_same_row = |a: &Place, b: &Place| (a.row, a.bytes) == (b.row, b.bytes);
-        for run in places.chunk_by_mut(|a, b| a.0.as_ref().zip(b.0.as_ref()).is_some_and(|(a, b)| is_same_row(a, b))) {
-            let offsets: Vec<i128> = run.iter().flat_map(|it| &it.0).map(|it| it.offset).collect();
-            if (3..=LONGEST_RUN).contains(&offsets.len()) && !is_regular(&offsets) && are_independent(code, run) {
-                run.sort_by_key(|it| it.0.as_ref().map(|it| it.offset));
+        let places: Vec<_> = list.iter().map(|it| stored_place(code, it)).collect();
+        let (row_of, mut rest) = (|it: &Option<Place>| it.map(|it| (it.row, it.bytes)), &mut list[..]);
+        for run in places.chunk_by(|a, b| row_of(a) == row_of(b)) {
+            let stores = rest.split_off_mut(..run.len()).expect("each statement has a place or none");
+            let run: Vec<Place> = run.iter().flatten().copied().collect();
+            let offsets: Vec<i128> = run.iter().map(|it| it.offset).collect();
+            if (3..=LONGEST_RUN).contains(&run.len()) && !is_regular(&offsets) && are_independent(code, run, stores) {
+                stores.sort_by_cached_key(|it| stored_place(code, it).map(|it| it.offset));
                 code.count("stores sorted");
             }
         }
-        list.extend(places.into_iter().map(|it| it.1));
     });
 }
 
+#[derive(Clone, Copy)]
 struct Place {
     row: u32,
     offset: i128,
@@ -34,7 +36,8 @@ struct Place {
 }
 
 fn stored_place(code: &mut Code, statement: &Statement) -> Option<Place> {
-    match &without_guard(code, statement).1.kind {
+    let (_, store) = without_guard(code, statement);
+    match &store.kind {
         StatementKind::Effect { effect: Effect::Store(access), operands, .. } if access.is_plain() => code
             .locate(operands[0])
             .map(|it| Place { row: it.row, offset: it.constant.into(), bytes: access.bytes().into() }),
@@ -43,32 +46,28 @@ fn stored_place(code: &mut Code, statement: &Statement) -> Option<Place> {
 }
 
 /// Whether no two overlap, and none reads what any may write.
-fn are_independent(code: &mut Code, run: &[(Option<Place>, Statement)]) -> bool {
-    let mut places: Vec<&Place> = run.iter().flat_map(|it| &it.0).collect();
+fn are_independent(code: &mut Code, mut places: Vec<Place>, stores: &[Statement]) -> bool {
     places.sort_by_key(|it| it.offset);
-    let statements: Vec<Statement> = run.iter().map(|it| it.1.clone()).collect();
     places.windows(2).all(|it| it[1].offset - it[0].offset >= it[0].bytes)
-        && expressions_in(&statements).into_iter().all(|it| code.survives(it, &statements))
+        && expressions_in(stores).into_iter().all(|it| code.survives(it, stores))
 }
 
-/// The offsets that an expression loads from, each after the part of its address that is not a constant.
-pub(super) fn loaded_offsets(code: &mut Code, expr: Expr) -> Vec<(u32, i128)> {
+/// The rows that an expression loads from, in order, and the offset in each.
+pub(super) fn loaded_offsets(code: &mut Code, expr: Expr) -> (Vec<u32>, Vec<i128>) {
     let mut loads = code.reachable([expr]);
     loads.retain(|&it| matches!(code[it].kind, Kind::Load(_)));
     let locations = loads.into_iter().filter_map(|load| code.locate(code[load].operands[0]));
     let mut offsets: Vec<(u32, i128)> = locations.map(|it| (it.row, it.constant.into())).collect();
     offsets.sort_unstable();
-    offsets
+    offsets.into_iter().unzip()
 }
 
 /// For steps that may be taken in any order.
 pub(super) fn sort_steps(code: &mut Code, steps: &mut [Expr]) {
-    let mut keyed: Vec<_> = steps.iter().map(|&it| (loaded_offsets(code, it), it)).collect();
-    let rows = |it: &(Vec<(u32, i128)>, Expr)| it.0.iter().map(|it| it.0).collect::<Vec<_>>();
-    let is_alike = keyed.windows(2).all(|it| rows(&it[0]) == rows(&it[1]));
-    let width = keyed.first().map_or(0, |it| it.0.len());
-    if is_alike && !(0..width).all(|at| is_regular(&keyed.iter().map(|it| it.0[at].1).collect::<Vec<_>>())) {
-        keyed.sort_by(|a, b| a.0.cmp(&b.0));
-        steps.iter_mut().zip(keyed).for_each(|(step, (_, sorted))| *step = sorted);
+    let (rows, offsets): (Vec<_>, Vec<_>) = steps.iter().map(|&it| loaded_offsets(code, it)).unzip();
+    let column = |at: usize| offsets.iter().map(|it| it[at]).collect::<Vec<_>>();
+    if rows.iter().all(|it| *it == rows[0]) && !(0..rows.first().map_or(0, Vec::len)).all(|at| is_regular(&column(at)))
+    {
+        steps.sort_by_cached_key(|&it| loaded_offsets(code, it));
     }
 }

@@ -2,27 +2,31 @@
 //!
 //! `f(f(f(x)))` becomes `v = x; v = f(v); v = f(v); v = f(v);`, which can then be rolled up.
 
-use reloom_analysis::{Code, ExprMap, ExprSet, Substitution, assign, assigned_in, expressions_in, for_each_list};
+use reloom_analysis::{
+    Code, ExprMap, ExprSet, Substitution, assign, assigned_in, expressions_in, for_each_list, total_operand,
+};
 use reloom_ir::Effect;
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
 use rustc_hash::FxHashMap;
 
-use super::chains::{count_users, total_operand};
+/// A step of this size, such as `sum + x`, is a link of a chain, which `chains.rs` takes.
+const LONGEST_LINK: u32 = 3;
 
+/// Two like steps are as often chance.
 const FEWEST_STEPS: usize = 3;
-/// In nodes.
+/// In nodes. The rounds of a CRC or of an arg-max have a dozen.
 const LARGEST_STEP: usize = 48;
 
 /// Gives the variables that now hold the state.
 pub(super) fn extract(code: &mut Code, statements: &mut Vec<Statement>) -> Vec<Variable> {
     let (readers, roots, mut states) = (code.readers(statements), expressions_in(statements), Vec::new());
-    let users = count_users(code, &code.reachable(roots.iter().copied()), &roots);
-    let mut barren = ExprSet::default();
+    let users = code.users(&code.reachable(roots.iter().copied()), &roots);
+    let mut rejected = ExprSet::default();
     for_each_list(statements, &mut |list| {
         let mut at = 0;
         while at < list.len() {
             let found =
-                exchanges(code, &list[at..], &readers).or_else(|| nested(code, &list[at..], &users, &mut barren));
+                exchanges(code, &list[at..], &readers).or_else(|| nested(code, &list[at..], &users, &mut rejected));
             at += 1;
             if let Some(Rewritten { state, steps, rest }) = found {
                 code.count("recurrence");
@@ -48,11 +52,17 @@ fn is_stable(code: &mut Code, expr: Expr, statements: &[Statement]) -> bool {
     !code.mentions(expr, &assigned_in(statements)) && code.survives(expr, statements)
 }
 
-/// The value, lane and result of a shuffle.
-fn as_shuffle(statement: &Statement) -> Option<(Expr, Expr, Variable)> {
+#[derive(Clone, Copy)]
+struct Shuffle {
+    value: Expr,
+    lane: Expr,
+    result: Variable,
+}
+
+fn as_shuffle(statement: &Statement) -> Option<Shuffle> {
     match &statement.kind {
         StatementKind::Effect { effect: Effect::Shuffle(_), operands, results } => {
-            Some((operands[1], operands[2], *results.first()?))
+            Some(Shuffle { value: operands[1], lane: operands[2], result: *results.first()? })
         }
         _ => None,
     }
@@ -61,28 +71,30 @@ fn as_shuffle(statement: &Statement) -> Option<(Expr, Expr, Variable)> {
 /// Rounds of shuffles, each of which passes on the values that the last round led to.
 fn exchanges(code: &mut Code, statements: &[Statement], readers: &FxHashMap<Variable, usize>) -> Option<Rewritten> {
     let shuffles: Vec<_> = statements.iter().map_while(as_shuffle).collect();
-    let width = shuffles.iter().take_while(|it| it.1 == shuffles[0].1).count().max(1);
+    let width = shuffles.iter().take_while(|it| it.lane == shuffles[0].lane).count().max(1);
     let rounds: Vec<_> = shuffles.chunks_exact(width).collect();
     if rounds.len() < FEWEST_STEPS {
         return None;
     }
-    let state: Vec<Variable> = rounds[0].iter().map(|it| code.variable_for(it.0)).collect();
-    let others: Vec<Variable> = rounds[0].iter().map(|it| code.variable_for(it.0)).collect();
-    let named = |code: &mut Code, round: &[(Expr, Expr, Variable)]| -> Vec<(Expr, Expr)> {
+    let state: Vec<Variable> = rounds[0].iter().map(|it| code.variable_for(it.value)).collect();
+    let others: Vec<Variable> = rounds[0].iter().map(|it| code.variable_for(it.value)).collect();
+    let named = |code: &mut Code, round: &[Shuffle]| -> Vec<(Expr, Expr)> {
         let pairs = round.iter().zip(state.iter().zip(&others));
-        pairs.flat_map(|(it, (&own, &other))| [(it.0, code.read(own)), (code.read(it.2), code.read(other))]).collect()
+        pairs
+            .flat_map(|(it, (&own, &other))| [(it.value, code.read(own)), (code.read(it.result), code.read(other))])
+            .collect()
     };
     let step_after = |code: &mut Code, at: usize| -> Vec<Expr> {
         let mut names: Substitution = named(code, rounds[at]).into_iter().collect();
-        rounds[at + 1].iter().map(|it| code.substitute(it.0, &mut names)).collect()
+        rounds[at + 1].iter().map(|it| code.substitute(it.value, &mut names)).collect()
     };
     let step = step_after(code, 0);
     let count = 1 + (0..rounds.len() - 1).take_while(|&at| step_after(code, at) == step).count();
-    let is_link = |code: &mut Code, it: Expr| code.size(it) <= 3 && total_operand(code, it).is_some();
+    let is_link = |code: &mut Code, it: Expr| code.size(it) <= LONGEST_LINK && total_operand(code, it).is_some();
     let is_chain = step.iter().all(|&it| is_link(code, it));
     let (run, after) = statements.split_at(count * width);
     let inputs_last =
-        rounds[0].iter().map(|it| it.0).chain(step.iter().copied()).all(|it| is_stable(code, it, statements));
+        rounds[0].iter().map(|it| it.value).chain(step.iter().copied()).all(|it| is_stable(code, it, statements));
     if count < FEWEST_STEPS || is_chain || !inputs_last || !step.iter().all(|&it| !code.summary(it).has_load) {
         return None;
     }
@@ -97,7 +109,7 @@ fn exchanges(code: &mut Code, statements: &[Statement], readers: &FxHashMap<Vari
         return None;
     }
 
-    let mut steps: Vec<Statement> = state.iter().zip(rounds[0]).map(|(&own, it)| assign(own, it.0)).collect();
+    let mut steps: Vec<Statement> = state.iter().zip(rounds[0]).map(|(&own, it)| assign(own, it.value)).collect();
     for round in run.chunks(width) {
         for ((mut shuffle, &own), &other) in round.iter().cloned().zip(&state).zip(&others) {
             (*shuffle.expressions_mut()[1], *shuffle.targets_mut()[0]) = (code.read(own), other);
@@ -111,11 +123,16 @@ fn exchanges(code: &mut Code, statements: &[Statement], readers: &FxHashMap<Vari
 
 /// One value that the first statement puts through the same computation again and again.
 ///
-/// `barren` holds the values that are known to be no such thing.
-fn nested(code: &mut Code, statements: &[Statement], users: &ExprMap<u32>, barren: &mut ExprSet) -> Option<Rewritten> {
+/// `rejected` holds the values that are known to be no such thing.
+fn nested(
+    code: &mut Code,
+    statements: &[Statement],
+    users: &ExprMap<u32>,
+    rejected: &mut ExprSet,
+) -> Option<Rewritten> {
     let first = statements.first().filter(|it| !matches!(it.kind, StatementKind::Loop(_)))?;
     let mut certain: Vec<Expr> =
-        code.certain_nodes(first.expressions()).keys().filter(|&it| !barren.contains(it)).collect();
+        code.certain_nodes(first.expressions()).keys().filter(|&it| !rejected.contains(it)).collect();
     certain.sort_unstable();
     let (end, previous, start, count) = certain.into_iter().rev().find_map(|end| {
         let is_candidate =
@@ -131,14 +148,14 @@ fn nested(code: &mut Code, statements: &[Statement], users: &ExprMap<u32>, barre
             }
             (count > FEWEST_STEPS).then_some((end, previous, start, count))
         });
-        barren.extend(found.is_none().then_some((end, ())));
+        rejected.extend(found.is_none().then_some((end, ())));
         found
     })?;
     let state = code.variable_for(end);
     let read = code.read(state);
     let step = code.substitute(end, &mut Substitution::from_iter([(previous, read)]));
     let is_read_always = code.certain_nodes([step]).contains(read);
-    if !is_read_always || code.size(step) <= 3 {
+    if !is_read_always || code.size(step) <= LONGEST_LINK {
         return None;
     }
     let (mut rest, mut ends) = (statements.to_vec(), Substitution::from_iter([(end, read)]));

@@ -1,19 +1,21 @@
 //! Finds runs of statements that repeat, and replaces each by a loop nest.
 
-use reloom_analysis::{Code, Linear, Subject, Substitution, assigned_in, expressions_in, has_jump, into_statement};
+use reloom_analysis::{
+    Code, Linear, Subject, Substitution, assigned_in, count_statements, expressions_in, has_jump, into_statement,
+};
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Sign, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::column::{Nest, radices};
+use super::column::{Copies, Nest, radices};
 use super::fit::{Fitter, atoms, column, is_steady};
 use super::shape::Shapes;
-use super::template::{Copies, Hole, Template, generalise};
+use super::size::{awkwardness, printed_size};
+use super::template::{Hole, Template, generalise};
 use crate::origins::first_line;
 
+/// In statements. Every period up to this is tried.
 const LONGEST_BODY: usize = 48;
-/// In names, numbers and operators.
-const LOOP_HEADER: u32 = 10;
 /// How many statements may be generalised in all, for each one in a list. A long list gets less for each past
 /// the first few hundred, since one that repeats itself needs little and one that does not would waste it all.
 const EFFORT: usize = 160;
@@ -23,6 +25,10 @@ const LEAST_BUDGET: usize = 2000;
 /// Each tail of a run that has failed is tried too, and a long one only if this many of its copies have a formula.
 const PROBED_COPIES: usize = 16;
 const NO_SHORTER: &str = "a loop would be no shorter";
+/// A longer period is tried only if it is no multiple of a shorter one.
+const SHORT_PERIOD: usize = 4;
+/// So few copies may be too short to pay for a loop, and so their failure says nothing of more.
+const FEW_COPIES: usize = 4;
 
 pub(super) fn roll(code: &mut Code, statements: &mut Vec<Statement>) {
     let mentions = mentions(code, statements);
@@ -77,7 +83,7 @@ impl Roller<'_, '_> {
                     0 => (start + period..shapes.len()).take_while(|&it| shapes[it] == shapes[it - period]).count(),
                     more => more - 1,
                 };
-                let is_primitive = period <= 4
+                let is_primitive = period <= SHORT_PERIOD
                     || (1..period).all(|it| {
                         !period.is_multiple_of(it)
                             || shapes[start..start + period - it] != shapes[start + it..start + period]
@@ -137,10 +143,10 @@ impl Roller<'_, '_> {
         // Two loops side by side may have one shape. A formula for some copies also fits fewer, so search by halves.
         let (mut fits, mut fails, mut best) = (1, most, None);
         while fails - fits > 1 {
-            let count = if best.is_none() && fits < 4 { fits + 1 } else { (2 * fits).min((fits + fails) / 2) };
+            let count = if best.is_none() && fits < FEW_COPIES { fits + 1 } else { (2 * fits).min((fits + fails) / 2) };
             match self.attempt(&run[..count * period], period) {
                 Ok(nest) => (fits, best) = (count, Some(nest)),
-                Err(_) if best.is_none() && count < 4 => fits = count,
+                Err(_) if best.is_none() && count < FEW_COPIES => fits = count,
                 Err(_) => fails = count,
             }
         }
@@ -157,7 +163,7 @@ impl Roller<'_, '_> {
         if self.budget == 0 {
             return Err("the budget for rerolling is spent");
         }
-        self.budget = self.budget.saturating_sub(crate::branches::count(run));
+        self.budget = self.budget.saturating_sub(count_statements(run));
         if has_jump(run) {
             return Err("a copy jumps out");
         }
@@ -224,7 +230,7 @@ impl Roller<'_, '_> {
         for copy in run.chunks(period) {
             let own = Some(targets(copy)).filter(|it| it.len() == first.len())?;
             let names: FxHashMap<Variable, Variable> =
-                own.into_iter().zip(first.iter().copied()).filter(|it| it.0 != it.1).collect();
+                own.into_iter().zip(first.iter().copied()).filter(|&(old, new)| old != new).collect();
             let mut renamed = copy.to_vec();
             if !names.is_empty() {
                 let (here, there) = (mentions(self.code, copy), mentions(self.code, &run[..period]));
@@ -320,7 +326,7 @@ impl Roller<'_, '_> {
             fitter.given = vec![Vec::new(); count];
             for &(guard, holds) in &hole.guards {
                 for (copy, condition) in
-                    template.holes[guard].values.iter().enumerate().filter_map(|it| Some((it.0, (*it.1)?)))
+                    template.holes[guard].values.iter().enumerate().filter_map(|(copy, value)| Some((copy, (*value)?)))
                 {
                     let condition = if holds { condition } else { fitter.code.not(condition) };
                     fitter.given[copy].extend(fitter.code.conjuncts(condition));
@@ -348,35 +354,4 @@ impl Roller<'_, '_> {
         }
         body.pop()
     }
-}
-
-/// About how many names, numbers and operators the statements print as, if each shares only within itself.
-pub(super) fn printed_size(code: &Code, statements: &[Statement]) -> u32 {
-    let mut total = 0;
-    Statement::walk(statements, &mut |it| {
-        let nodes = code.reachable(it.expressions());
-        let own = |&node: &Expr| match code.op_of(node) {
-            Some(Op::Div(_) | Op::Rem(_)) if code.ty(node).is_integer() => 4,
-            _ => code[node].operands.len() as u32,
-        };
-        total += match &it.kind {
-            StatementKind::Loop(_) => LOOP_HEADER,
-            StatementKind::Effect { effect, operands, .. } if effect.access().is_none() && !it.targets().is_empty() => {
-                3 + operands.len() as u32 + nodes.iter().map(own).sum::<u32>()
-            }
-            _ => 1 + nodes.iter().map(own).sum::<u32>(),
-        };
-    });
-    total
-}
-
-/// A nest of loops reads better than one loop whose counter is taken apart again, unless it is much longer.
-fn awkwardness(code: &Code, nest: &Statement) -> u32 {
-    let whole = std::slice::from_ref(nest);
-    let counters: FxHashSet<Variable> = assigned_in(whole);
-    let divides_counter = |&&it: &&Expr| {
-        matches!(code.op_of(it), Some(Op::Div(_) | Op::Rem(_)))
-            && code.leaves([it]).iter().all(|&it| code.as_variable(it).is_some_and(|it| counters.contains(&it)))
-    };
-    printed_size(code, whole) + 5 * code.reachable(expressions_in(whole)).iter().filter(divides_counter).count() as u32
 }

@@ -2,19 +2,13 @@
 
 use std::hash::{BuildHasher, Hash};
 
-use reloom_analysis::{Code, ExprMap};
+use reloom_analysis::{Code, ExprMap, commutes};
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind};
 use reloom_ir::{Effect, Op};
 use rustc_hash::FxBuildHasher;
 
 pub(super) fn hash(value: impl Hash) -> u64 {
     FxBuildHasher.hash_one(value)
-}
-
-/// Whether the first two operands may be exchanged.
-pub fn commutes(kind: Kind) -> bool {
-    use Op::*;
-    matches!(kind, Kind::Op(Add | Mul | Xor | Min(_) | Max(_) | FAdd(_) | FMul(_) | Fma(_) | FMin(_) | FMax(_)))
 }
 
 #[derive(Default)]
@@ -71,7 +65,9 @@ impl Shapes {
                     .map(|body| body.iter().map(|it| self.of_statement(code, it)).collect::<Vec<_>>());
                 let bodies: Vec<Vec<u64>> = bodies.collect();
                 let own: Vec<u64> = match kind {
-                    StatementKind::Loop(it) => code.constant_trips(it).map(|it| it.1 as u64).into_iter().collect(),
+                    StatementKind::Loop(it) => {
+                        code.constant_trips(it).map(|(_, trips)| trips as u64).into_iter().collect()
+                    }
                     _ => inner.expressions().into_iter().map(|it| self.of(code, it)).collect(),
                 };
                 hash((std::mem::discriminant(kind), own, bodies))

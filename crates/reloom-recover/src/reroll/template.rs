@@ -1,15 +1,13 @@
 //! Generalises the copies of an unrolled body to one template, with a hole for each index or guard that differs.
 
-use reloom_analysis::{Code, branch};
+use reloom_analysis::{Code, branch, commutes};
 use reloom_ir::tree::{Expr, Kind, Loop, Operands, Statement, StatementKind, Variable};
 use reloom_ir::{Lines, Op, Type};
 use rustc_hash::FxHashMap;
 
+use super::column::Copies;
 use super::order::loaded_offsets;
-use super::shape::{Shapes, commutes, without_guard};
-
-/// One for each copy; `None` where the copy does not have that part, so that anything will do.
-pub(super) type Copies<T> = Vec<Option<T>>;
+use super::shape::{Shapes, without_guard};
 
 /// The holes of the conditions under which something is evaluated, and whether each holds there.
 type Guards = Vec<(usize, bool)>;
@@ -65,12 +63,13 @@ impl Generaliser<'_, '_> {
     /// A copy whose guard always holds has lost it.
     fn guarded(&mut self, copies: &Copies<&Statement>) -> Option<Statement> {
         let truth = self.code.truth(true);
-        let guards = map(copies, |it| Some(without_guard(self.code, it).0.unwrap_or(truth)))?;
+        let parts = map(copies, |it| Some(without_guard(self.code, it)))?;
+        let guards = map(&parts, |(guard, _)| Some(guard.unwrap_or(truth)))?;
         if guards.iter().flatten().all(|&it| it == truth) {
             return self.statement(copies);
         }
-        let inner = map(copies, |it| Some(without_guard(self.code, it).1))?;
-        let (condition, hole) = self.hole(guards, false);
+        let inner = map(&parts, |(_, statement)| Some(statement))?;
+        let (hole, condition) = (self.holes.len(), self.hole(guards, false));
         let statement = self.under(hole, true, |this| this.guarded(&inner))?;
         Some(branch(condition, vec![statement], Vec::new(), Lines::default()))
     }
@@ -112,12 +111,12 @@ impl Generaliser<'_, '_> {
         Some(template)
     }
 
-    fn hole(&mut self, values: Copies<Expr>, is_index: bool) -> (Expr, usize) {
+    fn hole(&mut self, values: Copies<Expr>, is_index: bool) -> Expr {
         let ty = values.iter().flatten().map(|&it| self.code.ty(it)).max().unwrap_or(Type::I32);
         let placeholder: Variable = self.code.variable(ty);
         let placeholder = self.code.read(placeholder);
         self.holes.push(Hole { placeholder, values, guards: self.guards.clone(), is_index, is_shared: self.is_shared });
-        (placeholder, self.holes.len() - 1)
+        placeholder
     }
 
     fn expression(&mut self, copies: Copies<Expr>, is_index: bool) -> Option<Expr> {
@@ -129,14 +128,9 @@ impl Generaliser<'_, '_> {
         if let Some(&known) = self.known.get(&key).filter(|_| !is_index) {
             return Some(known);
         }
-        let general = self.differing(&key.0, first, is_index)?;
-        let lines = key.0.iter().flatten().map(|&it| self.code.tree.expressions.lines(it).first()).fold(
-            Lines::default(),
-            |mut all, line| {
-                all.insert(line);
-                all
-            },
-        );
+        let ((copies, _), mut lines) = (&key, Lines::default());
+        let general = self.differing(copies, first, is_index)?;
+        copies.iter().flatten().for_each(|&it| lines.insert(self.code.tree.expressions.lines(it).first()));
         self.code.tree.expressions.add_lines(general, &lines);
         self.known.extend((!is_index).then_some((key, general)));
         Some(general)
@@ -153,12 +147,12 @@ impl Generaliser<'_, '_> {
             };
             let own = data(self.code, first);
             if present().all(|it| data(self.code, it) == own) {
-                return Some(self.hole(copies.clone(), true).0);
+                return Some(self.hole(copies.clone(), true));
             }
         } else if present().any(|it| self.code.ty(it) != self.code.ty(first)) {
             return None;
         } else if !is_address && present().all(|it| self.code.is_index_like(it) && !self.code.is_pointer(it)) {
-            return Some(self.hole(copies.clone(), false).0);
+            return Some(self.hole(copies.clone(), false));
         }
         let is_choice = |code: &mut Code, it: Expr| {
             code.operands_of(it, Op::Select).filter(|&[condition, ..]: &[Expr; 3]| code.is_index_like(condition))
@@ -187,8 +181,8 @@ impl Generaliser<'_, '_> {
             let is_crossed = own.operands[1] == wanted.operands[0] || own.operands[0] == wanted.operands[1];
             let [own_rows, other_rows, wanted_rows] =
                 [own.operands[0], own.operands[1], wanted.operands[0]].map(|it| {
-                    let offsets = if a == b { loaded_offsets(self.code, it) } else { Vec::new() };
-                    offsets.into_iter().map(|it| it.0).collect::<Vec<_>>()
+                    let (rows, _) = if a == b { loaded_offsets(self.code, it) } else { Default::default() };
+                    rows
                 });
             if a != first && b == first
                 || own_rows != wanted_rows && other_rows == wanted_rows
@@ -223,7 +217,7 @@ impl Generaliser<'_, '_> {
             )
         })?;
         let column = |at: usize| -> Copies<Expr> { parts.iter().map(|it| it.and_then(|it| it[at])).collect() };
-        let (condition, hole) = self.hole(column(0), false);
+        let (hole, condition) = (self.holes.len(), self.hole(column(0), false));
         let then = self.under(hole, true, |this| this.expression(column(1), false))?;
         let otherwise = self.under(hole, false, |this| this.expression(column(2), false))?;
         Some(self.code.intern(Kind::Op(Op::Select), self.code.ty(then), &[condition, then, otherwise]))

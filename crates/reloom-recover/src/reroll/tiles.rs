@@ -2,17 +2,22 @@
 //!
 //! `a = a + x0 + x2 | b = b + x1 + x3` becomes `sum[0] += x0; sum[1] += x1; sum[0] += x2; sum[1] += x3`.
 
-use reloom_analysis::{Code, assign, assigned_in, definitions, expressions_in, for_each_list, has_jump};
+use reloom_analysis::{Code, assign, assigned_in, definitions, expressions_in, for_each_list, has_jump, total_operand};
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Space, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::chains::total_operand;
 use super::shape::Shapes;
 use crate::memory::arrays::Arrays;
 
+/// Variables with steps this short are counters or flags, and no tile.
+const LONGEST_SCALAR_STEP: u32 = 4;
+
 /// A variable and the steps that update it, each in terms of the variable.
-type Update = (Variable, Vec<Expr>);
+struct Update {
+    variable: Variable,
+    steps: Vec<Expr>,
+}
 
 pub(super) fn split(code: &mut Code, statements: &mut Vec<Statement>) {
     let order = order_of_use(code, statements);
@@ -26,16 +31,16 @@ pub(super) fn split(code: &mut Code, statements: &mut Vec<Statement>) {
             };
             let (mut families, others) = families(code, pairs, &mut shapes);
             for family in &mut families {
-                family.sort_by_key(|it| (order.get(&it.0), it.0));
-                if family.len() > 1 && code.size(family[0].1[0]) > 4 {
-                    join(&mut tiles, family.iter().map(|it| it.0).collect());
+                family.sort_by_key(|it| (order.get(&it.variable), it.variable));
+                if family.len() > 1 && code.size(family[0].steps[0]) > LONGEST_SCALAR_STEP {
+                    join(&mut tiles, family.iter().map(|it| it.variable).collect());
                 }
             }
             for updates in with_shared_work(code, families) {
-                for step in 0..updates[0].1.len() {
+                for step in 0..updates[0].steps.len() {
                     let each = |it: &Update| Statement {
-                        lines: code.tree.expressions.lines(it.1[step]).clone(),
-                        ..assign(it.0, it.1[step])
+                        lines: code.tree.expressions.lines(it.steps[step]).clone(),
+                        ..assign(it.variable, it.steps[step])
                     };
                     list.extend(updates.iter().map(each));
                 }
@@ -53,17 +58,17 @@ pub(super) fn split(code: &mut Code, statements: &mut Vec<Statement>) {
 fn with_shared_work(code: &Code, families: Vec<Vec<Update>>) -> Vec<Vec<Update>> {
     let mut groups: Vec<(Vec<Expr>, Vec<Update>)> = Vec::new();
     for family in families {
-        let mut loads = code.reachable(family[0].1.last().copied());
+        let mut loads = code.reachable(family[0].steps.last().copied());
         loads.retain(|&it| matches!(code[it].kind, Kind::Load(access) if access.space != Space::Parameter));
-        let is_sister = |it: &&mut (Vec<Expr>, Vec<Update>)| {
-            it.1[0].1.len() == family[0].1.len() && loads.iter().any(|load| it.0.contains(load))
+        let is_sibling = |(shared, group): &&mut (Vec<Expr>, Vec<Update>)| {
+            group[0].steps.len() == family[0].steps.len() && loads.iter().any(|load| shared.contains(load))
         };
-        match groups.iter_mut().find(is_sister) {
-            Some(group) => group.1.extend(family),
+        match groups.iter_mut().find(is_sibling) {
+            Some((_, group)) => group.extend(family),
             None => groups.push((loads, family)),
         }
     }
-    groups.into_iter().map(|it| it.1).collect()
+    groups.into_iter().map(|(_, updates)| updates).collect()
 }
 
 fn join(tiles: &mut Vec<Vec<Variable>>, mut members: Vec<Variable>) {
@@ -103,7 +108,7 @@ fn families(
     pairs: Vec<(Variable, Expr)>,
     shapes: &mut Shapes,
 ) -> (Vec<Vec<Update>>, Vec<(Variable, Expr)>) {
-    let reads: Vec<Vec<Variable>> = pairs.iter().map(|it| code.variables_in([it.1])).collect();
+    let reads: Vec<Vec<Variable>> = pairs.iter().map(|&(_, value)| code.variables_in([value])).collect();
     let mut readers: FxHashMap<Variable, usize> = FxHashMap::default();
     reads.iter().flatten().for_each(|&it| *readers.entry(it).or_default() += 1);
     let (mut families, mut others): (Vec<(u64, Vec<Update>)>, Vec<_>) = Default::default();
@@ -120,12 +125,12 @@ fn families(
         }
         let steps = steps(code, read, value).unwrap_or(vec![value]);
         let shape = super::shape::hash((steps.len(), steps.iter().map(|&it| shapes.of(code, it)).max()));
-        match families.iter_mut().find(|it| it.0 == shape) {
-            Some(family) => family.1.push((variable, steps)),
-            None => families.push((shape, vec![(variable, steps)])),
+        match families.iter_mut().find(|(own, _)| *own == shape) {
+            Some((_, family)) => family.push(Update { variable, steps }),
+            None => families.push((shape, vec![Update { variable, steps }])),
         }
     }
-    (families.into_iter().map(|it| it.1).collect(), others)
+    (families.into_iter().map(|(_, updates)| updates).collect(), others)
 }
 
 fn steps(code: &mut Code, total: Expr, mut chain: Expr) -> Option<Vec<Expr>> {
@@ -183,16 +188,18 @@ pub(super) fn place_initialisers(code: &mut Code, statements: &mut Vec<Statement
                 mentioned.extend(code.variables_in(expressions_in(whole)));
                 let leaves = has_jump(whole);
                 list.extend(
-                    waiting.extract_if(.., |it| leaves || mentioned.contains(&it.0)).map(|it| assign(it.0, it.1)),
+                    waiting
+                        .extract_if(.., |&mut (target, _)| leaves || mentioned.contains(&target))
+                        .map(|(target, value)| assign(target, value)),
                 );
             }
             if let StatementKind::Assign(pairs) = &mut statement.kind {
-                waiting.extend(
-                    pairs.extract_if(.., |it| code.as_bits(it.1).is_some() && code.hints.totals.contains(it.0)),
-                );
+                waiting.extend(pairs.extract_if(.., |&mut (target, value)| {
+                    code.as_bits(value).is_some() && code.hints.totals.contains(target)
+                }));
             }
             list.extend((statement.kind != StatementKind::Assign(Vec::new())).then_some(statement));
         }
-        list.extend(waiting.into_iter().map(|it| assign(it.0, it.1)));
+        list.extend(waiting.into_iter().map(|(target, value)| assign(target, value)));
     });
 }

@@ -9,7 +9,6 @@ use reloom_ir::{Relation, Sign};
 
 use super::execute::{Jump, Undecided};
 use super::{Case, Claim, Comparison, Plain, Proved, Prover, require};
-use crate::memory::pointers::accesses;
 
 /// Compilers unroll by no more than this.
 const LARGEST_FACTOR: usize = 32;
@@ -90,7 +89,7 @@ impl<'a> Prover<'a, '_> {
         let (it, source) = (claim.plain.repeated, &*self.source);
         let mut varying = assigned_in(&it.body);
         varying.extend(it.step.map(|(counter, _)| counter));
-        let is_index = accesses(source, &it.body).iter().any(|&(_, address, _)| source.mentions(address, &varying));
+        let is_index = source.accesses(&it.body).iter().any(|it| source.mentions(it.address, &varying));
         let tested = source.leaves(it.condition.into_iter().chain(it.start.map(|(_, start)| start)));
         let conditions =
             conditions.iter().copied().filter(|&it| source.leaves([it]).iter().any(|it| tested.contains(it))).collect();
@@ -169,18 +168,18 @@ impl<'a> Prover<'a, '_> {
     fn define(&mut self, sum: &Linear, value: &Linear, avoided: &Linear) -> Proved {
         let avoided = self.terms.leaves(avoided.atoms());
         let pivot = |this: &mut Self, sum: &Linear| {
-            let units = sum.terms().filter(|&(_, factor)| factor.abs() == 1);
+            let units = sum.atoms().filter(|&atom| sum.factor_of(atom).abs() == 1);
             let mut merit = |atom: Expr| {
                 let range = this.terms.range_of_sum(&Linear::atom(atom));
                 (this.terms.leaves([atom]).iter().any(|it| !avoided.contains(it)), range.high - range.low)
             };
-            units.max_by_key(|&(atom, _)| merit(atom)).ok_or("the trip count cannot be solved for")
+            units.max_by_key(|&atom| merit(atom)).ok_or("the trip count cannot be solved for")
         };
-        let solve = |sum: &Linear, (atom, factor): (Expr, i128), value: &Linear| {
-            value.clone().minus(sum).times(factor).plus(&Linear::atom(atom), 1)
+        let solve = |sum: &Linear, atom: Expr, value: &Linear| {
+            value.clone().minus(sum).times(sum.factor_of(atom)).plus(&Linear::atom(atom), 1)
         };
-        let mut term = pivot(self, sum)?;
-        let (atom, mut equal) = (term.0, solve(sum, term, value));
+        let mut atom = pivot(self, sum)?;
+        let mut equal = solve(sum, atom, value);
         let range = self.terms.range_of_sum(&Linear::atom(atom));
         for bound in [equal.clone().shifted(-range.low), equal.times(-1).shifted(range.high)] {
             self.case.known.assume_bound(&mut self.terms, bound);
@@ -188,12 +187,12 @@ impl<'a> Prover<'a, '_> {
         let mut ty = self.terms.ty(atom);
         if let Some((word, _)) = self.terms.as_wrapped(atom) {
             let inner = self.terms.sum(word);
-            (ty, term) = (self.terms.ty(word), pivot(self, &inner)?);
-            equal = solve(&inner, term, &equal);
-            require(self.terms.ty(term.0) == ty, "the trip count cannot be solved for")?;
+            (ty, atom) = (self.terms.ty(word), pivot(self, &inner)?);
+            equal = solve(&inner, atom, &equal);
+            require(self.terms.ty(atom) == ty, "the trip count cannot be solved for")?;
         }
         let equal = self.reduced(equal, ty);
-        self.case.equations.push((term.0, equal));
+        self.case.equations.push((atom, equal));
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! What an expression comes to. A float is its bits, and a condition is 0 or 1.
 
-use reloom_analysis::{Code, Linear, Range};
+use reloom_analysis::{Code, Linear, Range, commutes};
 use reloom_ir::tree::{Expr, Kind, Variable};
 use reloom_ir::{FloatMode, FloatRelation, Op, Relation, Rounding, Sign, Space, Type, eval};
 use smallvec::SmallVec;
@@ -278,7 +278,7 @@ impl Prover<'_, '_> {
 
     /// A result of which only its range is known.
     pub(super) fn opaque(&mut self, op: Op, ty: Type, from: Type, mut values: Values) -> Linear {
-        if crate::reroll::commutes(Kind::Op(op)) || matches!(op, Op::And | Op::Or) {
+        if commutes(Kind::Op(op)) || matches!(op, Op::And | Op::Or) {
             values[..2].sort_unstable();
         }
         let terms = &mut self.terms;

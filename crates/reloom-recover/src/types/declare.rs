@@ -45,10 +45,10 @@ impl SharedUsage {
         }
         for (index, ty) in declared.parameters.iter().enumerate() {
             let Some(SourceType::Record(record)) = ty.as_ref().map(|ty| ty.element().unwrap_or(ty)) else { continue };
-            let known = self.records.entry(record.name.clone()).or_default();
-            usages.get(&handle(code, index)).into_iter().for_each(|usage| known.0.merge(usage));
+            let (known, layout) = self.records.entry(record.name.clone()).or_default();
+            usages.get(&handle(code, index)).into_iter().for_each(|usage| known.merge(usage));
             if let Parameter::Aggregate { size, align } = code.interface.parameters[index] {
-                known.1 = Some((size, align));
+                *layout = Some((size, align));
             }
         }
     }
@@ -77,7 +77,7 @@ impl SharedUsage {
             global.space == Space::Shared && !global.is_external && !self.globals[*id].is_read
         };
         SharedTypes {
-            unread: module.globals.iter().filter(is_unread).map(|it| it.0).collect(),
+            unread: module.globals.iter().filter(is_unread).map(|(id, _)| id).collect(),
             globals: module.globals.iter().map(declare).collect(),
             records: self.records.iter().map(record).collect(),
         }

@@ -44,7 +44,10 @@ fn shortest_row(code: &Code, statements: &[Statement], addresses: &[Expr], size:
     Statement::walk(statements, &mut |statement| match &statement.kind {
         StatementKind::Effect { effect: Effect::Fragments(op), operands, .. } => {
             let arrays = operands[op.has_address().into()..].iter().zip(op.arrays());
-            row = arrays.filter(|it| addresses.contains(it.0)).map(|it| it.1.length as i128).fold(row, i128::max);
+            row = arrays
+                .filter(|&(address, _)| addresses.contains(address))
+                .map(|(_, fragment)| fragment.length as i128)
+                .fold(row, i128::max);
         }
         StatementKind::Effect { effect, operands, .. } => {
             others.extend(operands.iter().skip(effect.access().is_some_and(|it| it.bytes() == size).into()));
@@ -76,7 +79,7 @@ fn split(code: &mut Code, mut indices: Vec<Linear>, mut length: i128, row: i128)
 }
 
 fn narrowest_row(code: &mut Code, indices: &[Linear], length: i128, row: i128) -> Option<(i128, Vec<Linear>)> {
-    let is_plain = |it: &Linear| it.terms().all(|it| code.as_variable(it.0).is_some());
+    let is_plain = |it: &Linear| it.terms().all(|(atom, _)| code.as_variable(atom).is_some());
     let mut widths: Vec<i128> = indices.iter().filter(|it| it.terms().len() > 1).flat_map(Linear::factors).collect();
     widths.retain(|&it| it > 1 && it < length && it % row == 0 && length % it == 0 && indices.iter().all(is_plain));
     widths.sort_unstable();

@@ -7,6 +7,10 @@ use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Relation, Sign, Type};
 use rustc_hash::FxHashMap;
 
+/// Choices among flags are followed without a memo, so only so deep and so far.
+const DEEPEST_FLAG: u32 = 64;
+const LONGEST_FLAG: u32 = 1 << 16;
+
 pub fn recover(code: &mut Code, statements: &mut [Statement]) {
     let definitions = definitions(statements);
     // A wider one is as likely to be a count or an index.
@@ -29,7 +33,7 @@ pub fn recover(code: &mut Code, statements: &mut [Statement]) {
     code.substitute_all(statements, &mut reads);
     Statement::walk_mut(statements, &mut |statement| {
         let StatementKind::Assign(pairs) = &mut statement.kind else { return };
-        for (variable, value) in pairs.iter_mut().filter(|it| names.contains_key(&it.0)) {
+        for (variable, value) in pairs.iter_mut().filter(|(target, _)| names.contains_key(target)) {
             (*variable, *value) = (names[variable], as_condition(code, *value));
         }
     });
@@ -38,11 +42,11 @@ pub fn recover(code: &mut Code, statements: &mut [Statement]) {
 fn is_bit(code: &Code, value: Expr, flags: &BTreeSet<Variable>) -> bool {
     let operands = &code[value].operands;
     match code.op_of(value) {
-        _ if code.summary(value).depth > 64 => false,
+        _ if code.summary(value).depth > DEEPEST_FLAG => false,
         Some(Op::Constant(bits)) => bits <= 1,
         Some(Op::Undefined) => true,
         Some(Op::Extend(Sign::Unsigned)) => code.ty(operands[0]) == Type::Bool,
-        Some(Op::Select) => code.size(value) < 1 << 16 && operands[1..].iter().all(|&it| is_bit(code, it, flags)),
+        Some(Op::Select) => code.size(value) < LONGEST_FLAG && operands[1..].iter().all(|&it| is_bit(code, it, flags)),
         _ => code.as_variable(value).is_some_and(|it| flags.contains(&it)),
     }
 }

@@ -8,6 +8,10 @@ use reloom_ir::tree::{Expr, Kind, Operands, Statement, StatementKind, Variable, 
 use reloom_ir::{Access, Effect, Op, Type};
 use rustc_hash::FxHashMap;
 
+/// What a vote counts. Where bits come from, or how memory is declared, says more than how one user reads them.
+const BY_ORIGIN: u32 = 4;
+const BY_CAST: u32 = 3;
+
 /// `declared` gives the scalar type of the memory at an address, if it is known.
 pub fn retype(code: &mut Code, statements: &mut [Statement], declared: &dyn Fn(&mut Code, Expr) -> Option<Type>) {
     let mut groups = Groups::default();
@@ -50,8 +54,8 @@ impl Groups {
                 self.parents.insert(a.max(b), a.min(b));
             }
             Some(Op::Constant(_) | Op::Undefined) => {}
-            Some(Op::Bitcast) => self.votes.push((member, code.ty(code[source].operands[0]), 4)),
-            _ => self.votes.push((member, code.ty(source), 4)),
+            Some(Op::Bitcast) => self.votes.push((member, code.ty(code[source].operands[0]), BY_ORIGIN)),
+            _ => self.votes.push((member, code.ty(source), BY_ORIGIN)),
         }
     }
 
@@ -70,13 +74,13 @@ impl Groups {
         for expr in code.reachable(expressions_in(statements)) {
             let operands = code[expr].operands.clone();
             match code[expr].kind {
-                Kind::Op(Op::Bitcast) => self.vote(code, operands[0], code.ty(expr), 3),
+                Kind::Op(Op::Bitcast) => self.vote(code, operands[0], code.ty(expr), BY_CAST),
                 Kind::Op(Op::Select) => operands[1..].iter().for_each(|&arm| self.flows(code, arm, expr)),
                 Kind::Vector | Kind::Lane(_) => operands.iter().for_each(|&lane| self.flows(code, lane, expr)),
                 kind => {
                     operands.iter().for_each(|&operand| self.vote(code, operand, code.ty(operand), 1));
                     if let Some(ty) = matches!(kind, Kind::Load(_)).then(|| declared(code, operands[0])).flatten() {
-                        self.vote(code, expr, ty, 4);
+                        self.vote(code, expr, ty, BY_ORIGIN);
                     }
                 }
             }
@@ -91,9 +95,11 @@ impl Groups {
                 let memory = effect.access().and_then(|_| declared(code, operands[0]));
                 match (effect, &results[..]) {
                     (Effect::Shuffle(_), &[result]) => self.flows(code, operands[1], result),
-                    (Effect::Store(_), _) => memory.into_iter().for_each(|ty| self.vote(code, operands[1], ty, 4)),
+                    (Effect::Store(_), _) => {
+                        memory.into_iter().for_each(|ty| self.vote(code, operands[1], ty, BY_ORIGIN))
+                    }
                     (Effect::Load(_), _) => {
-                        memory.iter().zip(results).for_each(|(&ty, result)| self.vote(code, result, ty, 4))
+                        memory.iter().zip(results).for_each(|(&ty, result)| self.vote(code, result, ty, BY_ORIGIN))
                     }
                     _ => results.iter().for_each(|&result| self.vote(code, result, code.ty(result), u32::MAX)),
                 }
@@ -109,13 +115,14 @@ impl Groups {
     fn decide(mut self) -> ExprMap<Type> {
         let mut tallies: ExprMap<(i64, Option<Type>)> = ExprMap::default();
         for (member, ty, weight) in std::mem::take(&mut self.votes) {
-            let tally = tallies.get_or_insert(self.root(member), (0, None));
-            tally.0 += if ty.is_float() { weight.into() } else { -i64::from(weight) };
-            tally.1 = tally.1.or(Some(ty).filter(|it| it.is_float()));
+            let (lead, float) = tallies.get_or_insert(self.root(member), (0, None));
+            *lead += if ty.is_float() { weight.into() } else { -i64::from(weight) };
+            *float = float.or(Some(ty).filter(|it| it.is_float()));
         }
         let members: Vec<Expr> = self.parents.keys().collect();
-        let float_of =
-            |member| tallies.get(self.root(member)).filter(|it| it.0 >= 0).and_then(|it| Some((member, it.1?)));
+        let float_of = |member| {
+            tallies.get(self.root(member)).and_then(|&(lead, float)| Some((member, float.filter(|_| lead >= 0)?)))
+        };
         members.into_iter().filter_map(float_of).collect()
     }
 }

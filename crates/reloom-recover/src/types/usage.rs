@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use reloom_analysis::{Code, expressions_in, gcd};
+use reloom_analysis::{Code, Reference, expressions_in, gcd};
 use reloom_ir::tree::{Expr, Field, Kind, Record, Scalar, SourceType, Statement};
 use reloom_ir::{Cache, Op, Sign, Type};
 use rustc_hash::FxHashMap;
 
-use crate::memory::pointers::accesses;
+/// More fields than this of one type are an array.
+const MOST_LIKE_FIELDS: usize = 8;
 
 /// Larger strides are rows of an array rather than the size of a struct.
 const LARGEST_RECORD: i128 = 4096;
@@ -54,9 +55,9 @@ pub fn survey(code: &mut Code, statements: &[Statement]) -> BTreeMap<Expr, Usage
     }
     let mut usages: BTreeMap<Expr, Usage> = BTreeMap::new();
     // A pointer is loaded by an earlier expression than what it points at, so this meets it afterwards.
-    let mut accesses = accesses(code, statements);
-    accesses.sort_by_key(|it| std::cmp::Reverse(it.1));
-    for (access, address, writes) in accesses {
+    let mut accesses = code.accesses(statements);
+    accesses.sort_by_key(|it| std::cmp::Reverse(it.address));
+    for Reference { access, address, writes } in accesses {
         let Some((base, offset)) = code.split_address(address) else { continue };
         let loaded = code.load(access, address);
         let pointee = usages.get(&loaded).map(Usage::element);
@@ -139,12 +140,12 @@ impl Usage {
             .map(|it| it.offset + i128::from(it.ty.bytes()) * i128::from(it.lanes))
             .max()
             .unwrap_or(0);
-        let size = layout.map_or(if stride > 0 { stride } else { end }, |it| it.0.into());
+        let size = layout.map_or(if stride > 0 { stride } else { end }, |(size, _)| size.into());
         if size <= 0 || size > LARGEST_RECORD && layout.is_none() {
             return Record { name, size: 0, align: 1, fields: Vec::new() };
         }
         let widest = self.touches.iter().map(|it| i128::from(it.ty.bytes())).max().unwrap_or(1);
-        let align = layout.map_or(gcd(size, widest), |it| it.1.into());
+        let align = layout.map_or(gcd(size, widest), |(_, align)| align.into());
         let mut candidates: BTreeMap<i128, SourceType> = BTreeMap::new();
         for touch in &self.touches {
             for lane in 0..i128::from(touch.lanes) {
@@ -167,9 +168,9 @@ impl Usage {
         }
         // Many fields of one type, or an index into them, are an array.
         let is_indexed = layout.is_some() && stride % size != 0;
-        if let Some(first) =
-            fields.first().filter(|first| (is_indexed || fields.len() > 8) && fields.iter().all(|it| it.ty == first.ty))
-        {
+        if let Some(first) = fields.first().filter(|first| {
+            (is_indexed || fields.len() > MOST_LIKE_FIELDS) && fields.iter().all(|it| it.ty == first.ty)
+        }) {
             let ty = SourceType::Array(Box::new(first.ty.clone()), size as u64 / first.ty.size());
             fields = vec![Field { name: "values".into(), offset: 0, ty }];
         }

@@ -10,7 +10,10 @@ use crate::loops::rotate::entry_values;
 use crate::origins::first_line;
 use crate::symbolic::look_alike;
 
+/// How many combinations of those values are compared with the unrolled body.
 const MOST_GUESSES: usize = 48;
+/// How many values are tried for each variable after the first copy.
+const MOST_CANDIDATES: usize = 4;
 
 /// One iteration of the loop as it was written.
 #[derive(Clone)]
@@ -51,7 +54,7 @@ pub(super) fn counter_of(code: &Code, it: &Loop) -> Option<(Variable, Expr)> {
     let tested = code.variables_in(it.condition);
     it.step.or_else(|| match &it.body.last()?.kind {
         StatementKind::Assign(pairs) => {
-            pairs.iter().copied().find(|it| tested.contains(&it.0) && code.is_counter(it.0))
+            pairs.iter().copied().find(|&(target, _)| tested.contains(&target) && code.is_counter(target))
         }
         _ => None,
     })
@@ -92,8 +95,8 @@ pub(super) fn leftover_iteration(code: &mut Code, it: &Loop) -> Option<Iteration
     let ([read, end], Sign::Signed) = as_less(code, test)? else { return None };
     let factor = code
         .with_constant(end, Op::And)
-        .map(|it| it.1 + 1)
-        .or(code.with_constant(end, Op::Rem(Sign::Unsigned)).map(|it| it.1))? as usize;
+        .map(|(_, mask)| mask + 1)
+        .or(code.with_constant(end, Op::Rem(Sign::Unsigned)).map(|(_, divisor)| divisor))? as usize;
     // With a stride that is not constant, only the main loop still has the test as it was written.
     let has_plain_stride = !code
         .reachable([end])
@@ -135,7 +138,7 @@ pub(super) fn first_copy(code: &mut Code, it: &Loop, factor: usize) -> Option<It
     let mut updates = body
         .pop_if(|it| matches!(it.kind, StatementKind::Assign(_)))
         .map_or(Vec::new(), |it| it.targets().into_iter().zip(it.expressions()).collect());
-    updates.retain(|it| it.0 != counter);
+    updates.retain(|&(target, _)| target != counter);
     // Each copy loads something that the others do not, if any load moves.
     let loads = code.tree.expressions.search_where(expressions_in(&it.body), |it| code.summary(it).has_load);
     let moving = loads
@@ -149,8 +152,8 @@ pub(super) fn first_copy(code: &mut Code, it: &Loop, factor: usize) -> Option<It
     body.truncate(body.len() / factor);
     let guesses: Vec<Vec<Expr>> =
         updates.iter().map(|&update| after_first_copy(code, update, &whole, &body, &later, factor)).collect();
-    let outputs: Vec<Variable> = updates.iter().map(|it| it.0).collect();
-    let stride = if it.step.is_some() && it.start.is_some_and(|it| code.as_bits(it.1) == Some(0)) {
+    let outputs: Vec<Variable> = updates.iter().map(|&(target, _)| target).collect();
+    let stride = if it.step.is_some() && it.start.is_some_and(|(_, start)| code.as_bits(start) == Some(0)) {
         stride_of(code, it.condition?)
     } else {
         1
@@ -218,6 +221,6 @@ fn after_first_copy(
     let likeliest = on_path.get((on_path.len() / factor).saturating_sub(1)).copied();
     alike.retain(|&it| !code.mentions(it, later));
     alike.sort_by_key(|&it| (Some(it) != likeliest, !on_path.contains(&it)));
-    alike.truncate(4);
+    alike.truncate(MOST_CANDIDATES);
     alike
 }

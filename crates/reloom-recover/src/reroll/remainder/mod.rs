@@ -144,7 +144,9 @@ impl Merger<'_, '_> {
         let code = &mut *self.code;
         let mut main = None;
         Statement::walk(region, &mut |it| match &it.kind {
-            StatementKind::Loop(it) if counter_of(code, it).is_some_and(|it| it.0 == iteration.counter) => {
+            StatementKind::Loop(it)
+                if counter_of(code, it).is_some_and(|(counter, _)| counter == iteration.counter) =>
+            {
                 main = Some(it)
             }
             _ => {}
@@ -214,13 +216,17 @@ fn rolled(
     carried.sort_unstable();
     carried.dedup();
     let mut values: Substitution = entry.iter().map(|(&variable, &value)| (code.read(variable), value)).collect();
-    let start = iteration.header.start.map(|it| code.substitute(it.1, &mut values)).or(entry.get(&counter).copied())?;
+    let start = iteration
+        .header
+        .start
+        .map(|(_, start)| code.substitute(start, &mut values))
+        .or(entry.get(&counter).copied())?;
     let test = match assigned_in(&iteration.body) {
         varying if code.mentions(test, &varying) => test,
         _ => {
             let mut values: Substitution = entry
                 .iter()
-                .filter(|it| *it.0 != counter)
+                .filter(|&(variable, _)| *variable != counter)
                 .map(|(&variable, &value)| (code.read(variable), value))
                 .collect();
             code.substitute(test, &mut values)

@@ -5,7 +5,6 @@ use reloom_ir::tree::{Expr, Kind, Loop, Statement, StatementKind};
 use reloom_ir::{Op, Relation, Sign, Type};
 use rustc_hash::FxHashMap;
 
-use crate::memory::pointers::accesses;
 use crate::symbolic::Widths;
 
 /// Rewrites a loop between two assignments, and says how its indices are to be compared. Nothing if it does not apply.
@@ -68,7 +67,7 @@ fn widen_indices(code: &mut Code, rolled: &mut [Statement]) -> Option<Widths> {
     }
     let has_changed = !wide.is_empty();
     code.substitute_all(&mut it.body, &mut wide);
-    let addresses = accesses(code, &it.body).into_iter().map(|(_, address, _)| address);
+    let addresses = code.accesses(&it.body).into_iter().map(|it| it.address);
     let may_wrap = |&it: &Expr| {
         code.as_wrapped(it).is_some_and(|(word, sign)| {
             // A loaded word is extended in every copy alike.

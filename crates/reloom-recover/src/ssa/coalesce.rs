@@ -9,6 +9,9 @@ use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
 use reloom_ir::{Effect, MatrixOp, Op};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+/// A long sum of variables is an update of one of its first few, if of any.
+const MOST_SOURCES: usize = 3;
+
 /// Each variable after its group, so that a group's are together.
 type Live = BTreeSet<(Variable, Variable)>;
 
@@ -132,7 +135,7 @@ fn updated(code: &Code, value: Expr) -> Vec<Variable> {
             _ => found.extend(code.as_variable(value)),
         }
     }
-    found.truncate(3);
+    found.truncate(MOST_SOURCES);
     found
 }
 
@@ -174,8 +177,11 @@ impl Liveness<'_, '_> {
     }
 
     fn assign(&mut self, pairs: &[(Variable, Expr)], live: &mut Live) {
-        self.write(&pairs.iter().map(|it| (it.0, self.code.as_variable(it.1))).collect::<Vec<_>>(), live);
-        self.read(pairs.iter().map(|it| it.1), live);
+        self.write(
+            &pairs.iter().map(|&(target, value)| (target, self.code.as_variable(value))).collect::<Vec<_>>(),
+            live,
+        );
+        self.read(pairs.iter().map(|&(_, value)| value), live);
     }
 
     /// What is live before the statements, given what is after them.
