@@ -88,7 +88,7 @@ impl Subject<'_> {
     }
 
     fn value_of(&self, sum: &Linear, point: &mut Point) -> i128 {
-        let term = |&(atom, factor): &(Expr, i128)| {
+        let term = |(atom, factor): (Expr, i128)| {
             self.code.factors(atom).into_iter().map(|it| self.signed(it, point)).fold(factor, i128::wrapping_mul)
         };
         sum.terms().map(term).fold(sum.constant, i128::wrapping_add)
