@@ -1,7 +1,11 @@
 //! Tasks for reloom's developers: `cargo xtask --help`.
 
 mod campaign;
+mod cases;
 mod catalogue;
+mod gpu;
+mod measure;
+mod statistics;
 
 use std::process::ExitCode;
 
@@ -15,6 +19,12 @@ enum Task {
     Campaign(campaign::Options),
     /// Add the digests of a CUDA toolkit's maths functions to the catalogue
     Catalogue(catalogue::Options),
+    /// Hold reloom against an NVIDIA GPU
+    #[command(subcommand)]
+    Gpu(gpu::Comparison),
+    /// Take one of the measurements that the docs give
+    #[command(subcommand)]
+    Measure(measure::Measurement),
 }
 
 fn main() -> ExitCode {
@@ -24,9 +34,12 @@ fn main() -> ExitCode {
             ExitCode::from(u8::from(summary.total().wrong() > 0))
         }),
         Task::Catalogue(options) => catalogue::run(&options).map(|()| ExitCode::SUCCESS),
+        Task::Gpu(comparison) => gpu::run(&comparison).map(|passed| ExitCode::from(u8::from(!passed))),
+        Task::Measure(measurement) => measure::run(&measurement).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        // A diagnostic brings its own prefix.
+        eprintln!("error: {}", format!("{error:#}").trim_start_matches("error: "));
         ExitCode::from(2)
     })
 }

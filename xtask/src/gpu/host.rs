@@ -1,12 +1,13 @@
 //! A launch as a driver takes it: the bytes of each buffer and of each parameter.
 
-use reloom::{Input, Launch};
+use anyhow::{Context, Result, bail};
+use reloom::Launch;
 use reloom_ir::Type;
 use reloom_ir::eval::from_f64;
 use serde_json::{Value, from_value, json};
 
-use crate::Result;
-use crate::device::execute;
+use super::device::execute;
+use crate::cases::read_kernels;
 
 pub struct Host {
     pub grid: [u32; 3],
@@ -30,10 +31,10 @@ impl Host {
         let buffers: Vec<Value> = from_value(file["buffers"].clone())?;
         let mut fields = buffers.iter().filter_map(|it| it["fields"].as_array()).flatten();
         if file.get("variables").or(file.get("blocks")).is_some() || fields.any(|it| it.get("pointer").is_some()) {
-            return Err("a launch with `variables`, `blocks` or pointers in its buffers cannot run on a GPU".into());
+            bail!("a launch with `variables`, `blocks` or pointers in its buffers cannot run on a GPU");
         }
         // A kernel that does nothing leaves the buffers as the executor fills them.
-        let idle = Input::read("idle", b".visible .entry idle() { ret; }")?.kernels(&Default::default())?.remove(0);
+        let idle = read_kernels("idle", b".visible .entry idle() { ret; }")?.remove(0);
         let filling = json!({ "grid": [1], "block": [1], "args": [], "buffers": buffers }).to_string();
         let filling =
             Launch::from_json("the launch", filling.as_bytes(), |_| Err(std::io::ErrorKind::NotFound.into()))?;
@@ -50,7 +51,7 @@ impl Host {
     /// The bytes of each parameter, given where each buffer is.
     pub fn parameters(&self, addresses: &[u64]) -> Result<Vec<Vec<u8>>> {
         let packed = self.arguments.iter().map(|it| Some(pack(it, addresses)?.0)).collect::<Option<_>>();
-        Ok(packed.ok_or("the launch has an argument of an unknown kind")?)
+        packed.context("the launch has an argument of an unknown kind")
     }
 }
 

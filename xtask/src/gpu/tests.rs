@@ -4,15 +4,16 @@ use std::cell::Cell;
 use std::fs;
 use std::path::Path;
 
-use reloom::{Input, Launch};
+use anyhow::{Context, Result};
+use reloom::Launch;
 use reloom_ir::Type;
 use serde_json::json;
 
-use crate::cases::{self, From};
-use crate::device::{Device, execute};
-use crate::host::Host;
-use crate::kernels;
-use crate::{Result, instructions};
+use super::build::{self, Form};
+use super::device::{Device, execute};
+use super::host::Host;
+use super::{instructions, kernels};
+use crate::cases::read_kernels;
 
 /// Changes the buffers after a run, given the number of that run.
 type Flaw = fn(usize, &mut [Vec<u8>]);
@@ -29,8 +30,8 @@ impl Device for StandIn {
     }
 
     fn run(&self, cubin: &[u8], symbol: &str, launch: &Launch) -> Result<Vec<Vec<u8>>> {
-        let kernels = Input::read("cubin", cubin)?.kernels(&Default::default())?;
-        let mut buffers = execute(kernels.iter().find(|it| it.symbol() == symbol).ok_or("no such symbol")?, launch)?;
+        let kernels = read_kernels("cubin", cubin)?;
+        let mut buffers = execute(kernels.iter().find(|it| it.symbol() == symbol).context("no such symbol")?, launch)?;
         (self.flaw)(self.runs.replace(self.runs.get() + 1), &mut buffers);
         Ok(buffers)
     }
@@ -46,40 +47,40 @@ fn outcome(ratio: f64, flaw: Flaw, compare: impl FnOnce(&StandIn, &mut Vec<u8>) 
     (passed, String::from_utf8(report).unwrap())
 }
 
-fn compare_kernel(from: From, ratio: f64, flaw: Flaw) -> (bool, String) {
+fn compare_kernel(from: Form, ratio: f64, flaw: Flaw) -> (bool, String) {
     let folder = tempfile::tempdir().unwrap();
     let case = folder.path().join("triple");
     fs::create_dir(&case).unwrap();
     fs::write(case.join("source.cu"), "__global__ void triple(int* a) { a[threadIdx.x] *= 3; }").unwrap();
     let launch = json!({"kernel": "triple", "grid": [1], "block": [8], "args": [{"buffer": "i32", "count": 8}]});
     fs::write(case.join("case.json"), launch.to_string()).unwrap();
-    let cases = cases::find(&[folder.path().into()]).unwrap();
+    let cases = build::find(&[folder.path().into()]).unwrap();
     outcome(ratio, flaw, |device, report| kernels::compare(device, &cases, from, report))
 }
 
 #[test]
 fn a_kernel_passes_with_the_same_results_in_the_same_time() {
-    let (passed, report) = compare_kernel(From::Cubin, 1.01, |_, _| {});
+    let (passed, report) = compare_kernel(Form::Cubin, 1.01, |_, _| {});
     assert!(passed && report.contains("1 of 1 give") && report.contains("times 1.010"), "{report}");
 }
 
 #[test]
 fn a_slower_kernel_fails() {
-    let (passed, report) = compare_kernel(From::Ptx, 1.03, |_, _| {});
+    let (passed, report) = compare_kernel(Form::Ptx, 1.03, |_, _| {});
     assert!(!passed && report.contains("1 of 1 give"), "{report}");
 }
 
 #[test]
 fn a_different_result_fails() {
-    let (passed, report) = compare_kernel(From::Ptx, 1.0, |run, buffers| buffers[0][12] ^= u8::from(run == 1));
+    let (passed, report) = compare_kernel(Form::Ptx, 1.0, |run, buffers| buffers[0][12] ^= u8::from(run == 1));
     assert!(!passed && report.contains("different at byte 12 of buffer 0\n"), "{report}");
 }
 
 #[test]
 fn the_test_corpus_is_a_folder_of_cases() {
-    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/corpus");
-    assert!(cases::find(std::slice::from_ref(&corpus)).unwrap().len() > 20);
-    assert!(cases::find(&[corpus.join("own")]).is_err());
+    let corpus = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/corpus");
+    assert!(build::find(std::slice::from_ref(&corpus)).unwrap().len() > 20);
+    assert!(build::find(&[corpus.join("own")]).is_err());
 }
 
 #[test]

@@ -2,19 +2,20 @@
 
 use std::io::Write;
 
+use anyhow::{Result, bail};
 use rayon::prelude::*;
 use reloom_ir::Type;
 use reloom_ir::eval::to_f64;
 
-use crate::Result;
-use crate::cases::{Built, Case, From};
-use crate::device::{Device, median};
-use crate::host::Host;
+use super::build::{Built, Case, Form};
+use super::device::Device;
+use super::host::Host;
+use crate::statistics::median;
 
 const MAX_MEDIAN_RATIO: f64 = 1.02;
 
 /// Passes if every case gives the same results, and the median ratio of times is within the limit.
-pub fn compare(device: &dyn Device, cases: &[Case], from: From, report: &mut dyn Write) -> Result<bool> {
+pub fn compare(device: &dyn Device, cases: &[Case], from: Form, report: &mut dyn Write) -> Result<bool> {
     let (generation, mut ratios) = (device.generation(), Vec::new());
     let built: Vec<_> = cases.par_iter().map(|it| it.build(generation, from)).collect();
     for (case, built) in cases.iter().zip(built) {
@@ -42,7 +43,7 @@ fn measure(device: &dyn Device, built: &Built) -> Result<[f64; 2]> {
         if let Some(place) = found.and_then(|it| first_difference(&floats, &expected, it)) {
             let varies = first_difference(&floats, &expected, &run(&built.original)?).is_some();
             let excuse = if varies { ", but the original's own runs differ too" } else { "" };
-            return Err(format!("{who} is different at {place}{excuse}").into());
+            bail!("{who} is different at {place}{excuse}");
         }
     }
     device.time([&built.original, &built.rebuilt], &built.symbol, &built.launch)

@@ -4,13 +4,14 @@
 
 use std::ffi::{CString, c_void};
 
+use anyhow::{Context, Result, bail};
 use cudarc::driver::result::{self as cuda, event, module, stream};
 use cudarc::driver::sys::{self, CUdevice_attribute, CUevent_flags, CUfunction_attribute};
 use reloom::Launch;
 
-use crate::Result;
-use crate::device::{Device, assemble, median};
-use crate::host::Host;
+use super::device::{Device, assemble};
+use super::host::Host;
+use crate::statistics::median;
 
 /// How many launches of each kernel are timed.
 const ROUNDS: usize = 101;
@@ -44,12 +45,10 @@ impl Gpu {
     pub fn open() -> Result<Self> {
         // SAFETY: this only tries to load the driver's library.
         if !unsafe { sys::is_culib_present() } {
-            return Err(
-                "no NVIDIA driver was found: this command needs a GPU, and libcuda.so.1 where the loader looks".into(),
-            );
+            bail!("no NVIDIA driver was found: this command needs a GPU, and libcuda.so.1 where the loader looks");
         }
         let device = cuda::init().and_then(|()| cuda::device::get(0));
-        let device = device.map_err(|error| format!("NVIDIA's driver has no GPU to use: {error}"))?;
+        let device = device.context("NVIDIA's driver has no GPU to use")?;
         // SAFETY: the driver gave the device, and the context stays for the rest of the program.
         let generation = unsafe {
             cuda::ctx::set_current(cuda::primary_ctx::retain(device)?)?;

@@ -1,29 +1,25 @@
 //! Times a 512 x 512 x 512 tiled matrix product in the executor against the plain C loop. It needs gcc and nvcc.
-//!
-//! `cargo run --release -p reloom --example matmul`
 
-use std::error::Error;
 use std::num::NonZeroUsize;
 use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
+use anyhow::{Context, Result, bail};
 use reloom::{Input, Kernel, Launch};
 use serde_json::json;
 
 const SIZE: usize = 512;
 const ROUNDS: usize = 9;
 
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
-
 /// The seconds that a product took, and the sum of its result.
 type Sample = (f64, f64);
 
-fn main() -> Result<()> {
-    let (sources, scratch) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("examples/matmul"), tempfile::tempdir()?);
+pub fn run() -> Result<()> {
+    let (sources, scratch) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("src/measure/matmul"), tempfile::tempdir()?);
     let plain = scratch.path().join("plain");
     if !Command::new("gcc").arg("-O2").arg(sources.join("plain.c")).arg("-o").arg(&plain).status()?.success() {
-        return Err("gcc failed".into());
+        bail!("gcc failed");
     }
     let input = Input::compile(&sources.join("tiled.cu"), include_bytes!("tiled.cu"), Some("sm_80"))?;
     let (kernel, launch) = (input.kernels(&Default::default())?.remove(0), launch()?);
@@ -33,7 +29,7 @@ fn main() -> Result<()> {
     for _ in 0..ROUNDS {
         let samples = [run_plain(&plain)?, run_tiled(&kernel, &launch, 1)?, run_tiled(&kernel, &launch, 2)?];
         if samples.iter().any(|sample| sample.1 != samples[0].1) {
-            return Err(format!("the results differ: {samples:?}").into());
+            bail!("the results differ: {samples:?}");
         }
         best = std::array::from_fn(|index| best[index].min(samples[index].0));
     }
@@ -54,7 +50,7 @@ fn launch() -> Result<Launch> {
 
 fn run_plain(program: &Path) -> Result<Sample> {
     let output = String::from_utf8(Command::new(program).output()?.stdout)?;
-    let (seconds, sum) = output.trim().split_once(' ').ok_or("the C program printed no result")?;
+    let (seconds, sum) = output.trim().split_once(' ').context("the C program printed no result")?;
     Ok((seconds.parse()?, sum.parse()?))
 }
 
@@ -63,6 +59,6 @@ fn run_tiled(kernel: &Kernel, launch: &Launch, threads: usize) -> Result<Sample>
     let output =
         reloom::with_threads(NonZeroUsize::try_from(threads)?, || reloom::run(kernel, launch, &Default::default()))??;
     let seconds = start.elapsed().as_secs_f64();
-    let product = output.buffers[2].as_ref().ok_or("the result is missing")?;
+    let product = output.buffers[2].as_ref().context("the result is missing")?;
     Ok((seconds, product.bytes().as_chunks().0.iter().map(|&bytes| f64::from(f32::from_le_bytes(bytes))).sum()))
 }

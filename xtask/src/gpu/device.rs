@@ -1,8 +1,7 @@
 //! What the comparisons need of a GPU, and how they make code for one.
 
+use anyhow::{Context, Result};
 use reloom::Launch;
-
-use crate::Result;
 
 pub trait Device {
     /// Such as 80, for sm_80.
@@ -22,10 +21,8 @@ pub fn assemble(ptx: &[u8], generation: u32) -> Result<Vec<u8>> {
 /// The contents of each buffer after the executor has run a kernel.
 pub fn execute(kernel: &reloom::Kernel, launch: &Launch) -> Result<Vec<Vec<u8>>> {
     let buffers = reloom::run(kernel, launch, &Default::default())?.buffers;
-    buffers.iter().map(|it| Ok(it.as_ref().ok_or("a GPU cannot hold an unbounded buffer")?.bytes().to_vec())).collect()
-}
-
-pub fn median(mut values: Vec<f64>) -> Option<f64> {
-    values.sort_by(f64::total_cmp);
-    Some((values.get(values.len() / 2)? + values[(values.len() - 1) / 2]) / 2.0)
+    buffers
+        .iter()
+        .map(|it| Ok(it.as_ref().context("a GPU cannot hold an unbounded buffer")?.bytes().to_vec()))
+        .collect()
 }

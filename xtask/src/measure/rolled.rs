@@ -1,13 +1,14 @@
 //! Counts the instructions of rolled PTX against those of nvcc's, and has ptxas assemble each. It needs nvcc.
-//!
-//! `cargo run --release -p reloom --example rolled -- FILE.ptx...`
 
-use std::error::Error;
 use std::fs;
+use std::path::PathBuf;
 use std::process::Command;
 
-use reloom::{DecompileOptions, Input, Language};
+use anyhow::{Context, Result, bail};
+use reloom::{DecompileOptions, Language};
 use reloom_toolchain::NVCC;
+
+use crate::cases::read_kernels;
 
 /// Both nvcc and reloom start an instruction on an indented line of its own, with a guard or an opcode.
 fn instructions(ptx: &str) -> usize {
@@ -18,30 +19,30 @@ fn instructions(ptx: &str) -> usize {
     ptx.lines().filter(|line| line.starts_with(['\t', ' ']) && is_instruction(line.trim())).count()
 }
 
-fn main() -> Result<(), Box<dyn Error>> {
-    let ptxas = NVCC.find().ok_or("nvcc was not found")?.with_file_name("ptxas");
+pub fn run(files: &[PathBuf]) -> Result<()> {
+    let ptxas = NVCC.find().context("nvcc was not found")?.with_file_name("ptxas");
     let (scratch, mut options) = (tempfile::tempdir()?, DecompileOptions::default());
     options.language = Language::Ptx;
     let (mut ratios, mut totals) = (Vec::new(), [0; 4]);
-    for path in std::env::args().skip(1) {
-        let original = fs::read_to_string(&path)?;
-        let kernels = Input::read(&path, original.as_bytes())?.kernels(&Default::default())?;
+    for file in files {
+        let (path, original) = (file.to_string_lossy(), fs::read_to_string(file)?);
+        let kernels = read_kernels(&path, original.as_bytes())?;
         let decompiled = reloom::decompile(&kernels, &options)?;
         if let Some(error) = decompiled.reports.into_iter().find_map(|report| report.error) {
-            return Err(error.to_string().into());
+            return Err(error.into());
         }
         let rolled = &decompiled.units[0].source;
         fs::write(scratch.path().join("rolled.ptx"), rolled)?;
         let arguments = ["-arch", kernels[0].architecture().unwrap_or("sm_80"), "rolled.ptx"];
         if !Command::new(&ptxas).args(arguments).current_dir(&scratch).status()?.success() {
-            return Err(format!("ptxas refused the rolled PTX of {path}").into());
+            bail!("ptxas refused the rolled PTX of {path}");
         }
         let counts = [instructions(rolled), instructions(&original), rolled.len(), original.len()];
         ratios.push(counts[0] as f64 / counts[1] as f64);
         totals = std::array::from_fn(|at| totals[at] + counts[at]);
     }
     ratios.sort_by(f64::total_cmp);
-    let (median, worst) = ratios.get(ratios.len() / 2).zip(ratios.last()).ok_or("name some files of PTX")?;
+    let (median, worst) = ratios.get(ratios.len() / 2).zip(ratios.last()).context("name some files of PTX")?;
     println!("ptxas accepts all {} files", ratios.len());
     for (name, [rolled, original]) in [("instructions", [totals[0], totals[1]]), ("bytes", [totals[2], totals[3]])] {
         println!("{name}: {rolled} of {original}, {:.3}", rolled as f64 / original as f64);

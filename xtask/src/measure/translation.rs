@@ -1,18 +1,19 @@
 //! Measures `translate` against clang: the code that it makes, and its time. It needs nvcc, clang, llvm-mc and ROCm.
 //!
-//! `cargo run --release -p reloom --example translation -- [--cubin] FOLDER...`
-//!
 //! A case is a `.cu` file in a folder or one level below it. Times are CPU times, with those of child processes.
 
-use std::error::Error;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use anyhow::{Context, Result, bail};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
-use reloom::{DecompileOptions, Input, Language};
+use reloom::{DecompileOptions, Language};
 use reloom_toolchain::{CLANG, Product, compile_cuda, compile_hip, hip_command};
+
+use crate::cases::{files_in_or_below, read_kernels};
+use crate::statistics::percentile;
 
 const GPU: &str = "gfx1100";
 
@@ -29,8 +30,6 @@ const PORT: &str = "#include <hip/hip_runtime.h>
     #define __all_sync(mask, condition) __all(condition)
     #define __syncwarp(...) __builtin_amdgcn_wave_barrier()
     #define __dp4a(a, b, c) __builtin_amdgcn_sudot4(true, a, true, b, c, false)\n";
-
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 struct Row {
     /// Of the translation, and of clang's build of the source if there is one.
@@ -51,7 +50,7 @@ fn timed<T>(work: impl FnOnce() -> Result<T>) -> Result<(T, f64)> {
 
 fn succeed(command: &mut Command) -> Result<()> {
     let output = command.output()?;
-    if output.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&output.stderr).into()) }
+    if output.status.success() { Ok(()) } else { bail!("{}", String::from_utf8_lossy(&output.stderr)) }
 }
 
 fn instructions(assembly: &str) -> usize {
@@ -73,7 +72,7 @@ fn measure(path: &Path, from_cubin: bool) -> Result<Row> {
         input = reloom_toolchain::assemble_ptx(&input, "sm_80")?;
     }
     let ((kernels, mut translated), own_time) = timed(|| {
-        let kernels = Input::read("the input", &input)?.kernels(&Default::default())?;
+        let kernels = read_kernels("the input", &input)?;
         Ok((kernels.clone(), reloom::translate(&kernels, &Default::default())?))
     })?;
     if let Some(error) = translated.reports.iter().find_map(|report| report.error.clone()) {
@@ -88,7 +87,7 @@ fn measure(path: &Path, from_cubin: bool) -> Result<Row> {
     let ((), clang_time) = timed(|| succeed(clang.args(["kernel.hip", "-o", "alone.s"])))?;
 
     fs::write(file("kernel.s"), &assembly)?;
-    let mut assembler = Command::new(CLANG.find().ok_or("no clang")?.canonicalize()?.with_file_name("llvm-mc"));
+    let mut assembler = Command::new(CLANG.find().context("no clang")?.canonicalize()?.with_file_name("llvm-mc"));
     assembler.args([
         "-triple=amdgcn-amd-amdhsa",
         &format!("-mcpu={GPU}"),
@@ -110,25 +109,22 @@ fn measure(path: &Path, from_cubin: bool) -> Result<Row> {
 }
 
 fn spread(values: impl Iterator<Item = f64>) -> String {
-    let mut values: Vec<f64> = values.collect();
-    values.sort_by(f64::total_cmp);
-    let [median, high, most] =
-        [50, 90, 100].map(|it| values.get(values.len().saturating_sub(1) * it / 100).copied().unwrap_or(f64::NAN));
+    let values: Vec<f64> = values.collect();
+    let [median, high, most] = [50, 90, 100].map(|it| percentile(&values, it));
     format!("median {median:.2}, 90th percentile {high:.2}, most {most:.2}, of {}", values.len())
 }
 
-fn main() -> Result<()> {
-    let (flags, folders): (Vec<String>, Vec<String>) = std::env::args().skip(1).partition(|it| it == "--cubin");
-    let mut cases: Vec<PathBuf> = Vec::new();
-    for folder in folders.iter().map(|it| glob::Pattern::escape(it)) {
-        cases.extend(glob::glob(&format!("{folder}/*.cu"))?.chain(glob::glob(&format!("{folder}/*/*.cu"))?).flatten());
+pub fn run(folders: &[PathBuf], from_cubin: bool) -> Result<()> {
+    let mut cases = Vec::new();
+    for folder in folders {
+        cases.extend(files_in_or_below(folder, "cu")?);
     }
     if cases.is_empty() {
-        return Err("give folders that hold `.cu` files".into());
+        bail!("give folders that hold `.cu` files");
     }
     let mut rows = Vec::new();
     for path in &cases {
-        match measure(path, !flags.is_empty()) {
+        match measure(path, from_cubin) {
             Ok(row @ Row { instructions: (own, original), seconds: [all, clang], .. }) => {
                 let original = original.map_or("no build of the source".into(), |it| it.to_string());
                 let scratch = if row.adds_scratch { ", adds scratch" } else { "" };

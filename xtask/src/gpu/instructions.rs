@@ -4,22 +4,24 @@
 use std::io::Write;
 use std::path::Path;
 
-use reloom::{DecompileOptions, Input, Kernel};
+use anyhow::{Context, Result};
+use reloom::{DecompileOptions, Kernel};
 use reloom_toolchain::compile_cuda;
 
-use crate::device::{Device, assemble, execute};
-use crate::{Result, accuracy, opcodes};
+use super::device::{Device, assemble, execute};
+use super::{accuracy, opcodes};
+use crate::cases::read_kernels;
 
 pub fn compare(device: &dyn Device, list: &str, report: &mut dyn Write) -> Result<bool> {
     let generation = device.generation();
     let (bodies, edges) = (opcodes::bodies(list, generation), opcodes::edges());
     let cubin = assemble(opcodes::module(&bodies, generation).as_bytes(), generation)?;
-    let (kernels, launch) = (Input::read("opcodes", &cubin)?.kernels(&Default::default())?, opcodes::launch(&edges));
+    let (kernels, launch) = (read_kernels("opcodes", &cubin)?, opcodes::launch(&edges));
     let rebuilt = rebuild(&kernels, generation)?;
     let mut agreed = [0, 0];
     for (index, body) in bodies.iter().enumerate() {
         let symbol = format!("k{index}");
-        let kernel = kernels.iter().find(|it| it.symbol() == symbol).ok_or("the cubin lacks a kernel")?;
+        let kernel = kernels.iter().find(|it| it.symbol() == symbol).context("the cubin lacks a kernel")?;
         let on_gpu = device.run(&cubin, &symbol, &launch)?;
         let others = [("executed", execute(kernel, &launch)), ("rebuilt", device.run(&rebuilt, &symbol, &launch))];
         for ((how, other), agreed) in others.into_iter().zip(&mut agreed) {

@@ -3,15 +3,17 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use anyhow::{Result, bail};
+use clap::ValueEnum;
 use reloom::{Input, Launch, Selection};
 use reloom_toolchain::{assemble_ptx, compile_cuda};
 
-use crate::Result;
-use crate::device::execute;
+use super::device::execute;
+use crate::cases::{files_in_or_below, read_launch};
 
 /// What is decompiled.
-#[derive(Clone, Copy)]
-pub enum From {
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Form {
     Ptx,
     Cubin,
 }
@@ -36,9 +38,8 @@ pub struct Built {
 pub fn find(folders: &[PathBuf]) -> Result<Vec<Case>> {
     let mut cases = Vec::new();
     for folder in folders {
-        let (root, before) = (glob::Pattern::escape(&folder.to_string_lossy()), cases.len());
-        for launch in glob::glob(&format!("{root}/*.json"))?.chain(glob::glob(&format!("{root}/*/*.json"))?) {
-            let launch = launch?;
+        let before = cases.len();
+        for launch in files_in_or_below(folder, "json")? {
             let sources = match launch.ends_with("case.json") {
                 true => vec![launch.with_file_name("input.ptx"), launch.with_file_name("source.cu")],
                 false => vec![launch.with_extension("cu")],
@@ -46,16 +47,15 @@ pub fn find(folders: &[PathBuf]) -> Result<Vec<Case>> {
             cases.extend(sources.into_iter().find(|it| it.exists()).map(|source| Case { source, launch }));
         }
         if cases.len() == before {
-            return Err(format!("`{}` holds no source with a launch file", folder.display()).into());
+            bail!("`{}` holds no source with a launch file", folder.display());
         }
     }
     Ok(cases)
 }
 
 impl Case {
-    pub fn build(&self, generation: u32, from: From) -> Result<Built> {
-        let open = |name: &str| fs::read(self.launch.with_file_name(name));
-        let launch = Launch::from_json(&self.launch.to_string_lossy(), &fs::read(&self.launch)?, open)?;
+    pub fn build(&self, generation: u32, from: Form) -> Result<Built> {
+        let launch = read_launch(&self.launch)?;
         let mut selection = Selection::default();
         selection.kernel = launch.kernel().map(str::to_owned);
         let read =
@@ -68,7 +68,7 @@ impl Case {
             architecture.push('a');
         }
         let original = assemble_ptx(&ptx, &architecture)?;
-        let kernel = read(if let From::Ptx = from { &ptx } else { &original })?;
+        let kernel = read(if let Form::Ptx = from { &ptx } else { &original })?;
         let mut decompiled = reloom::decompile(std::slice::from_ref(&kernel), &Default::default())?;
         let report = decompiled.reports.remove(0);
         if let Some(error) = report.error {

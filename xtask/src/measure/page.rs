@@ -1,16 +1,17 @@
 //! Times a page of `reloom view` in headless Chromium: its opening, and the frames while its first kernel scrolls.
 //!
-//! `cargo run -p reloom-view --example speed -- [PAGE.html]`
-//!
 //! Without a page it makes one, for a kernel of 20,000 instructions that do not roll up.
 
-#[path = "../tests/browser/driver.rs"]
+#[path = "../../../crates/reloom-view/tests/browser/driver.rs"]
 mod driver;
 
-use std::error::Error;
 use std::fs;
+use std::path::Path;
 
+use anyhow::Result;
 use serde_json::json;
+
+use crate::statistics::percentile;
 
 const ROUNDS: usize = 5;
 
@@ -28,7 +29,7 @@ const FRAMES: &str = "(async step => {
     return [times[50], times[95], times[99]];
 })";
 
-fn long_page() -> Result<String, reloom::Diagnostic> {
+fn long_page() -> Result<String> {
     let step = |at: u32| {
         let (operation, noise) = (["xor.b32", "mul.lo.u32", "max.u32"][at.count_ones() as usize % 3], at.pow(2) | 1);
         format!(
@@ -46,11 +47,11 @@ ld.param.u64 %in, [in];\nld.param.u64 %out, [out];\nmov.u32 %t, %tid.x;\n{}ret;\
     Ok(reloom_view::page("long.ptx", &input, &input.kernels(&Default::default())?, &Default::default())?.html)
 }
 
-fn main() -> Result<(), Box<dyn Error>> {
+pub fn run(page: Option<&Path>) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let (blank, made) = (scratch.path().join("blank.html"), scratch.path().join("long.html"));
     fs::write(&blank, "")?;
-    let page = match std::env::args_os().nth(1) {
+    let page = match page {
         Some(page) => page.into(),
         None => fs::write(&made, long_page()?).map(|()| made)?,
     };
@@ -60,9 +61,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             browser.open(page, "");
             browser.evaluate(OPENED).as_f64().unwrap_or(f64::NAN)
         };
-        let mut times: Vec<f64> = (0..ROUNDS).map(time).collect();
-        times.sort_by(f64::total_cmp);
-        println!("{name} opens in {:.0} ms, and at worst {:.0} ms", times[ROUNDS / 2], times[ROUNDS - 1]);
+        let times: Vec<f64> = (0..ROUNDS).map(time).collect();
+        println!("{name} opens in {:.0} ms, and at worst {:.0} ms", percentile(&times, 50), percentile(&times, 100));
     }
     println!(
         "{}",

@@ -1,18 +1,18 @@
 //! Measures how many one-fault mutants `check` misses when it has no launch file.
 //!
-//! `cargo run --release -p reloom --example mutants -- FOLDER...`
-//!
 //! A case is a launch `NAME.json` beside `NAME.ptx` or `NAME.cu`. A mutant counts if, under that launch, it faults or
 //! changes a single bit of the result.
 
 use std::collections::BTreeMap;
-use std::error::Error;
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
+use anyhow::{Result, ensure};
 use rayon::prelude::*;
-use reloom::{Input, Kernel, Launch, RunOptions, Verdict};
+use reloom::{Kernel, RunOptions, Verdict};
+
+use crate::cases::{files_in, read_kernels, read_launch};
 
 /// How many mutants of each kind are tried in each case.
 const TRIES: usize = 2;
@@ -61,8 +61,6 @@ const KINDS: [(&str, Mutation); 4] = [
     ("barrier", |line| (line.starts_with("bar.sync") || line.starts_with("barrier.sync")).then(String::new)),
 ];
 
-type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
-
 fn swap(line: &str, table: &[(&str, &str)]) -> Option<String> {
     table.iter().find_map(|(old, new)| Some(format!("{new}{}", line.strip_prefix(old)?)))
 }
@@ -79,7 +77,7 @@ fn change_constant(line: &str) -> Option<String> {
 }
 
 fn read_kernel(text: &str) -> Result<Kernel> {
-    Ok(Input::read("case", text.as_bytes())?.kernels(&Default::default())?.remove(0))
+    Ok(read_kernels("case", text.as_bytes())?.remove(0))
 }
 
 fn read_ptx(case: &Path) -> Result<String> {
@@ -95,7 +93,7 @@ fn read_ptx(case: &Path) -> Result<String> {
 /// The kind and the verdict of each mutant that counts.
 fn measure(case: &Path) -> Result<Vec<(&'static str, &'static str)>> {
     let (text, name) = (read_ptx(case)?, case.file_stem().unwrap_or_default().to_string_lossy());
-    let launch = Launch::from_json(&name, &fs::read(case)?, |file| fs::read(case.with_file_name(file)))?;
+    let launch = read_launch(case)?;
     let mut options = RunOptions::default();
     options.budget = BUDGET;
     let result =
@@ -127,18 +125,12 @@ fn measure(case: &Path) -> Result<Vec<(&'static str, &'static str)>> {
     Ok(verdicts)
 }
 
-fn main() -> Result<()> {
-    let mut cases: Vec<PathBuf> = Vec::new();
-    for folder in std::env::args_os().skip(1) {
-        cases.extend(
-            fs::read_dir(folder)?
-                .flatten()
-                .map(|it| it.path())
-                .filter(|it| it.extension().is_some_and(|it| it == "json")),
-        );
-    }
-    if cases.is_empty() {
-        return Err("usage: mutants FOLDER..., where each holds NAME.json beside NAME.ptx or NAME.cu".into());
+pub fn run(folders: &[PathBuf]) -> Result<()> {
+    let mut cases = Vec::new();
+    for folder in folders {
+        let launches = files_in(folder, "json")?;
+        ensure!(!launches.is_empty(), "`{}` holds no launch file", folder.display());
+        cases.extend(launches);
     }
     cases.sort();
     let measured =

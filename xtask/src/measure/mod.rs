@@ -1,0 +1,56 @@
+//! The measurements behind the figures in the docs.
+
+mod matmul;
+mod mutants;
+mod page;
+mod rolled;
+mod translation;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Subcommand;
+
+#[derive(Subcommand)]
+#[command(after_help = "Times count only in a release build: cargo run --release -p xtask -- measure ...")]
+pub enum Measurement {
+    /// Time a tiled matrix product in the executor against the plain C loop
+    Matmul,
+    /// Count the one-fault mutants that `check` misses when it has no launch file
+    Mutants {
+        /// Folders that each hold NAME.json beside NAME.ptx or NAME.cu
+        #[arg(required = true, value_name = "FOLDER")]
+        folders: Vec<PathBuf>,
+    },
+    /// Time a page of `reloom view` in headless Chromium
+    Page {
+        /// The page [default: one of 20,000 instructions]
+        #[arg(value_name = "PAGE.html")]
+        page: Option<PathBuf>,
+    },
+    /// Count the instructions of rolled PTX against those of nvcc's
+    Rolled {
+        /// PTX that nvcc made
+        #[arg(required = true, value_name = "FILE.ptx")]
+        files: Vec<PathBuf>,
+    },
+    /// Compare the code and the time of `translate` with clang's
+    Translation {
+        /// Translate machine code, not PTX
+        #[arg(long)]
+        cubin: bool,
+        /// Folders with `.cu` files, in them or one level below
+        #[arg(required = true, value_name = "FOLDER")]
+        folders: Vec<PathBuf>,
+    },
+}
+
+pub fn run(measurement: &Measurement) -> Result<()> {
+    match measurement {
+        Measurement::Matmul => matmul::run(),
+        Measurement::Mutants { folders } => mutants::run(folders),
+        Measurement::Page { page } => page::run(page.as_deref()),
+        Measurement::Rolled { files } => rolled::run(files),
+        Measurement::Translation { cubin, folders } => translation::run(folders, *cubin),
+    }
+}
