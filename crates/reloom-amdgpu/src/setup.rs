@@ -46,7 +46,7 @@ pub struct Setup<'a> {
     pub name: &'a str,
     pub line: u32,
     descriptor: Option<&'a Descriptor<'a>>,
-    metadata: Option<&'a Metadata<'a>>,
+    metadata: Option<&'a Metadata>,
     target: Option<&'a str>,
     pointees: Vec<Pointee>,
     /// The offset and size of each of its own arguments.
@@ -104,7 +104,7 @@ impl<'a> Setup<'a> {
                 _ => return Err(format!("`.amdhsa_{field}` is not supported")),
             }
         }
-        let mut kinds = self.metadata.iter().flat_map(|it| &it.arguments).map(|it| it.kind);
+        let mut kinds = self.metadata.iter().flat_map(|it| &it.arguments).map(|it| it.kind.as_str());
         if let Some(kind) = kinds.find(|it| !it.starts_with("hidden_") && !PLAIN_ARGUMENTS.contains(it)) {
             return Err(format!("arguments of the kind `{kind}` are not supported"));
         }

@@ -111,25 +111,25 @@ pub fn describe(code_object: &[u8], kernels: &HashSet<&str>) -> Result<Descripti
     Ok(Description { functions: functions.map(|it| it.0.to_string()).collect(), directives: text })
 }
 
+/// A number, or text in quotes so that YAML takes it for nothing else. Anything that is not plain becomes empty text.
+fn scalar(value: &Value) -> String {
+    match value.as_u64() {
+        Some(number) => number.to_string(),
+        None => format!("'{}'", value.as_str().filter(|it| is_plain(it)).unwrap_or_default()),
+    }
+}
+
 fn write_kernel(kernel: &Value, text: &mut String) {
-    let word = |value: &Value| {
-        value
-            .as_str()
-            .filter(|it| is_plain(it))
-            .map(str::to_owned)
-            .or(value.as_u64().map(|it| it.to_string()))
-            .unwrap_or_default()
-    };
-    *text += &format!("  - .name: {}\n", word(&kernel[".name"]));
+    *text += &format!("  - .name: {}\n", scalar(&kernel[".name"]));
     // The reader judges every key, and needs the values of these two lists and of single numbers only.
-    let entries = kernel.as_map().into_iter().flatten().map(|(key, value)| (word(key), word(value)));
-    let others = entries.filter(|(key, _)| ![".name", ".args", ".reqd_workgroup_size"].contains(&key.as_str()));
-    text.extend(others.map(|(key, value)| format!("    {key}: {value}\n")));
+    let entries = kernel.as_map().into_iter().flatten();
+    let others = entries.filter(|(key, _)| !matches!(key.as_str(), Some(".name" | ".args" | ".reqd_workgroup_size")));
+    text.extend(others.map(|(key, value)| format!("    {}: {}\n", scalar(key), scalar(value))));
     *text += "    .reqd_workgroup_size:\n";
-    text.extend(items(&kernel[".reqd_workgroup_size"]).iter().map(|size| format!("      - {}\n", word(size))));
+    text.extend(items(&kernel[".reqd_workgroup_size"]).iter().map(|size| format!("      - {}\n", scalar(size))));
     *text += "    .args:\n";
     for argument in items(&kernel[".args"]) {
-        let [offset, size, kind] = [".offset", ".size", ".value_kind"].map(|key| word(&argument[key]));
+        let [offset, size, kind] = [".offset", ".size", ".value_kind"].map(|key| scalar(&argument[key]));
         *text += &format!("      - .offset: {offset}\n        .size: {size}\n        .value_kind: {kind}\n");
     }
 }
@@ -213,5 +213,18 @@ fn write_bytes(mut bytes: &[u8], mut address: u64, pointers: &BTreeMap<u64, Stri
             }
         };
         (bytes, address) = (&bytes[count..], address + count as u64);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_stay_text_in_the_metadata() {
+        let entries = [(".name", "null".into()), (".kind", "*a'\n.args: [".into()), ("a: b", Value::from(7))];
+        let mut text = String::new();
+        write_kernel(&Value::Map(entries.map(|(key, value)| (key.into(), value)).into()), &mut text);
+        assert_eq!(text, "  - .name: 'null'\n    '.kind': ''\n    '': 7\n    .reqd_workgroup_size:\n    .args:\n");
     }
 }

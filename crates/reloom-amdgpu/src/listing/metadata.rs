@@ -1,23 +1,22 @@
-//! What the `.amdgpu_metadata` block says about each kernel. It is read as LLVM lays it out, by indentation.
+//! What the `.amdgpu_metadata` block says about each kernel.
 
 use reloom_ir::Diagnostic;
 
-#[derive(Default)]
-pub struct Metadata<'a> {
-    pub arguments: Vec<Argument<'a>>,
+use super::yaml::{self, Node, Reader};
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Metadata {
+    pub arguments: Vec<Argument>,
     pub max_threads: Option<u32>,
     pub required_threads: Vec<u32>,
 }
 
-#[derive(Default)]
-pub struct Argument<'a> {
+#[derive(Debug, Default, PartialEq)]
+pub struct Argument {
     pub offset: u32,
     pub size: u32,
-    pub kind: &'a str,
+    pub kind: String,
 }
-
-const KERNEL_INDENT: usize = 4;
-const ARGUMENT_INDENT: usize = 8;
 
 /// The starts of the keys that repeat the descriptor, count what the kernel uses, or describe its source.
 const INFORMATIVE: &str = ".symbol .kind .language .kernarg_segment_ .group_segment_fixed_size .private_segment_fixed_size \
@@ -27,49 +26,162 @@ const INFORMATIVE: &str = ".symbol .kind .language .kernarg_segment_ .group_segm
 const INFORMATIVE_OF_ARGUMENT: &str =
     ".name .type_name .value_type .address_space .access .actual_access .pointee_align .is_";
 
-pub fn parse<'a>(lines: &[(u32, &'a str)]) -> Result<Vec<(&'a str, Metadata<'a>)>, Diagnostic> {
-    let (mut kernels, mut section, mut list): (Vec<(&str, Metadata)>, _, _) = (Vec::new(), "", "");
-    let is_among = |names: &str, key: &str| names.split_whitespace().any(|start| key.starts_with(start));
-    for &(number, line) in lines.iter().filter(|(_, line)| !line.trim().is_empty()) {
-        let content = line.trim_start_matches([' ', '-']);
-        let indent = line.len() - content.len();
-        let starts_item = line[..indent].contains('-');
-        let (key, value) = content.split_once(':').unwrap_or(("", content));
-        let value = value.trim().trim_matches(['\'', '"']);
-        if indent == 0 && key.starts_with(char::is_alphabetic) {
-            section = key;
-            continue;
+fn is_among(starts: &str, key: &str) -> bool {
+    starts.split_whitespace().any(|start| key.starts_with(start))
+}
+
+/// Each kernel's name, and what is said of it.
+pub fn parse(lines: &[(u32, &str)]) -> Result<Vec<(String, Metadata)>, Diagnostic> {
+    let mut kernels = Vec::new();
+    yaml::documents(lines, |reader, document| {
+        reader.mapping(document, |reader, key, value| match key {
+            "amdhsa.kernels" => reader.list(value, kernel).map(|listed| kernels.extend(listed)),
+            // The others give the target, the version and the formats of OpenCL's `printf`.
+            _ if key.starts_with(char::is_alphabetic) => reader.skip(value),
+            _ => Err(value.not_understood()),
+        })
+    })?;
+    Ok(kernels)
+}
+
+fn kernel<'t>(reader: &mut Reader<'t>, node: Node<'t>) -> Result<(String, Metadata), Diagnostic> {
+    let (mut name, mut kernel) = (String::new(), Metadata::default());
+    reader.mapping(node, |reader, key, value| {
+        match key {
+            ".name" => name = value.text()?.into(),
+            ".max_flat_workgroup_size" => kernel.max_threads = Some(value.number()?),
+            ".reqd_workgroup_size" => kernel.required_threads.extend(reader.list(value, |_, size| size.number())?),
+            ".args" => kernel.arguments.extend(reader.list(value, argument)?),
+            _ if is_among(INFORMATIVE, key) => reader.skip(value)?,
+            _ => return Err(value.not_understood()),
         }
-        // The others give the target, the version and the formats of OpenCL's `printf`.
-        if section != "amdhsa.kernels" {
-            continue;
+        Ok(())
+    })?;
+    Ok((name, kernel))
+}
+
+fn argument<'t>(reader: &mut Reader<'t>, node: Node<'t>) -> Result<Argument, Diagnostic> {
+    let mut argument = Argument::default();
+    reader.mapping(node, |reader, key, value| {
+        match key {
+            ".offset" => argument.offset = value.number()?,
+            ".size" => argument.size = value.number()?,
+            ".value_kind" => argument.kind = value.text()?.into(),
+            _ if is_among(INFORMATIVE_OF_ARGUMENT, key) => reader.skip(value)?,
+            _ => return Err(value.not_understood()),
         }
-        if indent == KERNEL_INDENT {
-            kernels.extend(starts_item.then(Default::default));
-            list = key;
-        }
-        let unknown = || Diagnostic::at_line(number, "this line of the metadata is not understood");
-        let (name, kernel) = kernels.last_mut().ok_or_else(unknown)?;
-        let count = || value.parse::<u32>().map_err(|_| unknown());
-        match (indent, list) {
-            (KERNEL_INDENT, ".name") => *name = value,
-            (KERNEL_INDENT, ".max_flat_workgroup_size") => kernel.max_threads = Some(count()?),
-            (KERNEL_INDENT, ".args" | ".reqd_workgroup_size") if matches!(value, "" | "[]") => {}
-            (ARGUMENT_INDENT, ".reqd_workgroup_size") => kernel.required_threads.push(count()?),
-            (ARGUMENT_INDENT, ".args") => {
-                kernel.arguments.extend(starts_item.then(Argument::default));
-                let argument = kernel.arguments.last_mut().ok_or_else(unknown)?;
-                match key {
-                    ".offset" => argument.offset = count()?,
-                    ".size" => argument.size = count()?,
-                    ".value_kind" => argument.kind = value,
-                    _ if is_among(INFORMATIVE_OF_ARGUMENT, key) => {}
-                    _ => return Err(unknown()),
-                }
-            }
-            (KERNEL_INDENT | ARGUMENT_INDENT, _) if is_among(INFORMATIVE, list) => {}
-            _ => return Err(unknown()),
+        Ok(())
+    })?;
+    Ok(argument)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const FIRST_LINE: u32 = 101;
+    const AS_LLVM_WRITES: &str = "---
+amdhsa.kernels:
+  - .args:
+      - .address_space:  global
+        .name:           !str n
+        .offset:         8
+        .size:           4
+        .value_kind:     by_value
+    .language_version:
+      - 2
+      - 0
+    .max_flat_workgroup_size: 64
+    .name:           fill
+    .reqd_workgroup_size:
+      - 32
+      - 2
+      - 1
+amdhsa.printf:
+  - '1:1:4:%d\\n'
+amdhsa.target:   amdgcn-amd-amdhsa--gfx1100
+...
+\t";
+
+    fn read(text: &str) -> Result<Vec<(String, Metadata)>, Diagnostic> {
+        parse(&(FIRST_LINE..).zip(text.lines()).collect::<Vec<_>>())
+    }
+
+    /// Counted from 1 within the text.
+    fn refused_line(text: &str) -> u32 {
+        read(text).unwrap_err().position.line + 1 - FIRST_LINE
+    }
+
+    #[test]
+    fn every_layout_reads_the_same() {
+        let flow = r#"{amdhsa.kernels: [{".name": 'fill', .reqd_workgroup_size: [32, 2, 1], # a comment
+            .args: [{.offset: 8, .size: 4, .value_kind: by_value}], .max_flat_workgroup_size: 64}]}"#;
+        let narrow = "amdhsa.kernels:\n- .name: fill\n  .max_flat_workgroup_size: 64\n  .args:\n  -\n   .offset: 8
+   .size: 4\n   .value_kind: by_value\n  .reqd_workgroup_size: [32, 2, 1]";
+        for text in [AS_LLVM_WRITES, flow, narrow] {
+            let arguments = vec![Argument { offset: 8, size: 4, kind: "by_value".into() }];
+            let expected = Metadata { arguments, max_threads: Some(64), required_threads: vec![32, 2, 1] };
+            assert_eq!(read(text).unwrap(), [("fill".into(), expected)], "{text}");
         }
     }
-    Ok(kernels)
+
+    #[test]
+    fn a_list_may_be_left_empty() {
+        for text in ["", "---\n...", "amdhsa.kernels:", "amdhsa.kernels: []"] {
+            assert_eq!(read(text).unwrap(), [], "{text}");
+        }
+        let kernels = read("amdhsa.kernels:\n  - .name: 'k'\n    '.kind': ''\n    .reqd_workgroup_size:\n    .args:");
+        assert_eq!(kernels.unwrap(), [("k".into(), Metadata::default())]);
+    }
+
+    #[test]
+    fn a_name_is_text_whatever_it_looks_like() {
+        for name in ["null", "true", "007", "1e3", ".inf", "...", "$a.b"] {
+            for written in [name.to_owned(), format!("'{name}'"), format!("!str {name}")] {
+                let kernels = read(&format!("amdhsa.kernels:\n  - .name: {written}"));
+                assert_eq!(kernels.unwrap(), [(name.into(), Metadata::default())]);
+            }
+        }
+    }
+
+    #[test]
+    fn what_is_not_understood_is_refused_with_its_line() {
+        for (old, new, line) in [
+            (".max_flat_workgroup_size", ".max_size", 12),
+            (".language_version", ".dialect", 9),
+            (".offset", ".place", 6),
+            ("amdhsa.target", ".name", 20),
+            ("size: 64", "size:", 12),
+            ("- 32", "- many", 15),
+            ("fill", "[fill]", 13),
+            ("fill", "fill: more", 13),
+            ("fill", "fill\0", 13),
+        ] {
+            assert_eq!(refused_line(&AS_LLVM_WRITES.replace(old, new)), line, "{new}");
+        }
+    }
+
+    #[test]
+    fn deep_nesting_and_aliases_are_refused() {
+        for (open, close) in [("[", "]"), ("{a: ", "}"), ("- ", ""), ("? ", "")] {
+            for depth in [20, 100_000] {
+                assert_eq!(refused_line(&format!("notes:\n  {}1{}", open.repeat(depth), close.repeat(depth))), 2);
+            }
+        }
+        let doubling = (1..100).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}]\n", level - 1));
+        assert_eq!(refused_line(&format!("a0: &a0 [x]\n{}", doubling.collect::<String>())), 2);
+    }
+
+    #[test]
+    fn damage_anywhere_is_read_or_refused_within_the_block() {
+        for at in 0..AS_LLVM_WRITES.len() {
+            let (before, after) = AS_LLVM_WRITES.split_at(at);
+            for stray in "[]{},:-?&*!|>'\"%@#\\\t\n\r\0é\u{85}\u{feff}\u{2028}".chars() {
+                for text in [format!("{before}{stray}"), format!("{before}{stray}{after}")] {
+                    let lines = FIRST_LINE..FIRST_LINE + text.lines().count() as u32;
+                    assert!(read(&text).err().is_none_or(|it| lines.contains(&it.position.line)), "{text}");
+                }
+            }
+        }
+    }
 }

@@ -6,6 +6,7 @@ mod continuity;
 mod data;
 mod instruction;
 mod metadata;
+mod yaml;
 
 use std::collections::BTreeMap;
 
@@ -28,7 +29,7 @@ pub struct Unit<'a> {
     pub functions: Vec<Code<'a>>,
     pub objects: Vec<Object<'a>>,
     pub descriptors: FxHashMap<&'a str, Descriptor<'a>>,
-    pub metadata: FxHashMap<&'a str, Metadata<'a>>,
+    pub metadata: FxHashMap<String, Metadata>,
 }
 
 pub struct Code<'a> {

@@ -143,6 +143,10 @@ fn judge(schema: Schema, row: Row, built: Result<String, String>, score: &mut Sc
     if schema == Schema::PtxCuda {
         return Ok(finding(reloom::check(&input, &answer, &Default::default()).map(|verdict| (verdict, None))));
     }
+    // YAML has many spellings of a key, and a bound that stayed would hide threads from the check.
+    if answer.resources().is_ok_and(|it| it.max_threads.is_some()) {
+        return Err((Outcome::Undecided, "the check cannot set the answer's launch bound aside".into()));
+    }
     let is_readable = |kernel: &Kernel| kernel.resources().is_ok();
     let described = |code: &str, kernel: &Kernel| -> Vec<Kernel> {
         let blocks = descriptor::candidates(code, kernel.symbol(), text, reference).into_iter();
