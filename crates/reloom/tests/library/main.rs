@@ -1,8 +1,9 @@
 //! The toolkit's maths functions come back by name, from PTX and from cubins, and nothing else does.
 
-#[path = "../support/mod.rs"]
-#[allow(dead_code)]
-mod support;
+#[path = "../support/input.rs"]
+mod input;
+#[path = "../support/nvcc.rs"]
+mod nvcc;
 
 use std::fs;
 use std::path::Path;
@@ -14,14 +15,14 @@ use reloom::{DecompileOptions, Decompiled, Form, Kernel, Verdict};
 const ARCHITECTURES: [&str; 2] = ["sm_90", "sm_120"];
 
 fn ptx(architecture: &str) -> String {
-    fs::read_to_string(support::ptx_file(Path::new("kernels.cu"), include_str!("kernels.cu"), architecture)).unwrap()
+    fs::read_to_string(nvcc::ptx_file(Path::new("kernels.cu"), include_str!("kernels.cu"), architecture)).unwrap()
 }
 
 static BUILDS: LazyLock<Vec<Vec<Kernel>>> = LazyLock::new(|| {
     let both = |architecture: &str| {
         let ptx = ptx(architecture);
         let cubin = reloom_toolchain::assemble_ptx(ptx.as_bytes(), architecture).unwrap();
-        [support::read("kernels.ptx", ptx.as_bytes()), support::read("kernels.cubin", &cubin)]
+        [input::read("kernels.ptx", ptx.as_bytes()), input::read("kernels.cubin", &cubin)]
     };
     ARCHITECTURES.into_iter().flat_map(both).collect()
 });
@@ -124,7 +125,7 @@ fn edited(name: &str, edit: impl Fn(&str) -> String) -> String {
     let (original, options) = (ptx(ARCHITECTURES[0]), checked());
     let changed = edit(&original);
     assert_ne!(changed, original);
-    source(&support::read("edited.ptx", changed.as_bytes()), name, &options)
+    source(&input::read("edited.ptx", changed.as_bytes()), name, &options)
 }
 
 /// Changes the lowest bit of the table's first entry.
