@@ -1,16 +1,20 @@
 //! Reads AMD's RDNA3 and RDNA4 assembly into the graph.
 //!
 //! `listing` parses the text, and `program` makes the wave's control flow of it. `translate` follows one lane through
-//! that, as `plan` directs. `restore` undoes what LLVM did, and `bind` names memory.
+//! that, as `plan` directs, and `rounds` repeats this until the plan holds. `restore` undoes what LLVM did, and `bind`
+//! names memory.
 
 mod bind;
+mod braces;
 mod listing;
 mod plan;
 mod program;
 mod restore;
+mod rounds;
 mod setup;
 mod symbols;
 mod translate;
+mod translation;
 mod values;
 
 use rayon::prelude::*;
@@ -78,7 +82,7 @@ fn read_function(symbols: &Symbols, kernel: usize) -> (Function, Vec<Global>) {
 
 fn read_kernel(symbols: &Symbols, kernel: usize, interface: Interface) -> Result<(Function, Vec<Global>), Diagnostic> {
     let setup = Setup::of(symbols.unit, &symbols.unit.functions[kernel])?;
-    let mut translation = plan::translate(symbols, &setup, &Program::build(symbols, kernel)?)?;
+    let mut translation = rounds::translate(symbols, &setup, &Program::build(symbols, kernel)?)?;
     let binding = bind::bind(&mut translation, &setup, &symbols.unit.objects)?;
     let interface = Interface { parameters: binding.parameters, bounds: setup.bounds(), ..interface };
     let body = Body::Defined(reloom_flow::emit(translation.flow, binding.frame_size)?);

@@ -7,17 +7,12 @@ use std::collections::BTreeSet;
 
 use cranelift_entity::EntityRef;
 use reloom_flow::Action;
-use reloom_ir::{Diagnostic, Effect};
+use reloom_ir::Effect;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::program::{Program, Site};
-use crate::restore::{self, lockstep};
-use crate::setup::Setup;
-use crate::symbols::Symbols;
-use crate::translate::{self, Translation};
+use crate::translation::Translation;
 use crate::values::Own;
-
-const MAX_ROUNDS: usize = 64;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Openness {
@@ -40,17 +35,17 @@ pub struct Plan {
 }
 
 impl Plan {
-    fn size(&self) -> usize {
+    pub fn size(&self) -> usize {
         let open: usize = self.open.values().map(|&it| it as usize).sum();
         self.together.len() + self.wave_branches.len() + open + self.syncs.len()
     }
 
-    fn add_collective(&mut self, site: Site, reads_off_lanes: bool) {
+    pub fn add_collective(&mut self, site: Site, reads_off_lanes: bool) {
         self.together.insert(site);
         *self.collectives.entry(site).or_default() |= reads_off_lanes;
     }
 
-    fn add_wave_branch(&mut self, program: &Program, branch: Site) {
+    pub fn add_wave_branch(&mut self, program: &Program, branch: Site) {
         if self.wave_branches.insert(branch) {
             self.add_collective(branch, false);
             self.together.extend(program.region(branch));
@@ -58,7 +53,7 @@ impl Plan {
     }
 
     /// No lane may skip a collective, unless it is never switched on again and so can end.
-    fn forbid_skipping(&mut self, program: &Program, skipped: &BTreeSet<Site>) {
+    pub fn forbid_skipping(&mut self, program: &Program, skipped: &BTreeSet<Site>) {
         while !self.collectives.is_empty() {
             let passes_one = |&branch: &Site| {
                 let ends = program.nodes[branch].next.sites()[0] == Program::end();
@@ -75,7 +70,7 @@ impl Plan {
         }
     }
 
-    fn learn(&mut self, program: &Program, translation: &Translation) {
+    pub fn learn(&mut self, program: &Program, translation: &Translation) {
         let flow = &translation.flow;
         for step in flow.placed_steps() {
             if let Action::Exchange(_) | Action::Effect(Effect::Barrier(..) | Effect::WarpSync) =
@@ -94,33 +89,4 @@ impl Plan {
             }
         }
     }
-}
-
-pub fn translate(symbols: &Symbols, setup: &Setup, program: &Program) -> Result<Translation, Diagnostic> {
-    let mut plan = Plan::default();
-    let is_barrier = |&site: &Site| program.instruction(site).is_some_and(|it| it.opcode.starts_with("s_barrier"));
-    program.dominators.order.iter().copied().filter(is_barrier).for_each(|site| plan.add_collective(site, false));
-    for _ in 0..MAX_ROUNDS {
-        let (mut translation, before) = (translate::kernel(symbols, setup, program, &plan)?, plan.size());
-        for &site in &translation.reached_late {
-            plan.open.entry(site).and_modify(|it| *it = Openness::Everything).or_insert(Openness::Exec);
-        }
-        translation.unproved.iter().for_each(|&branch| plan.add_wave_branch(program, branch));
-        if plan.size() == before {
-            restore::settle(&mut translation);
-            plan.learn(program, &translation);
-            plan.forbid_skipping(program, &translation.skipped);
-        }
-        if plan.size() == before {
-            for site in lockstep::missing_syncs(program, setup, &translation) {
-                plan.syncs.insert(site);
-                plan.add_collective(site, false);
-            }
-            plan.forbid_skipping(program, &translation.skipped);
-        }
-        if plan.size() == before {
-            return Ok(translation);
-        }
-    }
-    Err(Diagnostic::at_line(setup.line, "the lane masks of this kernel are too entangled to follow"))
 }

@@ -6,8 +6,6 @@ use std::path::{Component, Path, PathBuf};
 
 use reloom::Diagnostic;
 
-use crate::files::is_standard_stream;
-
 /// As many as Linux follows.
 const MAX_LINKS: u32 = 40;
 
@@ -21,6 +19,10 @@ enum Identity {
     Inode { device: u64, number: u64 },
     /// For a file that is not there yet.
     Path(PathBuf),
+}
+
+pub fn is_standard_stream(path: &Path) -> bool {
+    path == Path::new("-")
 }
 
 impl Claims {

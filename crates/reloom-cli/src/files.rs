@@ -9,16 +9,13 @@ use std::path::{Path, PathBuf, is_separator};
 use reloom::{Diagnostic, Input, Kernel, Launch, Selection};
 
 use crate::claims::Claims;
+pub use crate::claims::is_standard_stream;
 use crate::progress;
 use crate::terminal::note;
 
 const MAX_FILE_BYTES: u64 = 4 << 30;
 /// Leaves room for a number and an extension within the 255 bytes that file systems allow.
 const MAX_STEM_BYTES: usize = 200;
-
-pub fn is_standard_stream(path: &Path) -> bool {
-    path == Path::new("-")
-}
 
 pub fn names_folder(path: &Path) -> bool {
     path.to_string_lossy().ends_with(is_separator) || path.is_dir()

@@ -8,17 +8,12 @@ use object::{Object, ObjectSection, ObjectSymbol};
 use crate::elf::{self, Elf};
 use crate::{Entry, Resources};
 
-const MACHINE: u16 = 190;
 /// The bit of a symbol's `st_other` that marks a kernel.
 const IS_KERNEL: u8 = 0x10;
 const SIZED_FORMAT: u8 = 4;
 const REGISTER_COUNT: u8 = 0x2f;
 /// From sm_90 a kernel's shared section starts with this much for the driver.
 const RESERVED_SHARED_BYTES: u64 = 0x400;
-
-pub fn is_cubin(elf: &Elf) -> bool {
-    elf.elf_header().e_machine(elf.endian()) == MACHINE
-}
 
 /// The number in its architecture's name.
 pub fn generation(elf: &Elf) -> u32 {

@@ -1,20 +1,26 @@
 //! Opens an ELF file, unless its names or its sections could do harm.
 
-use object::read::elf::ElfFile64;
+use object::read::elf::{ElfFile64, FileHeader};
 use object::{Endianness, Object, ObjectSection, ObjectSymbol};
 
-use crate::{Error, cubin, malformed};
+use crate::{Error, malformed};
 
 pub type Elf<'a> = ElfFile64<'a, Endianness>;
 
 /// Linkers let names and sections share bytes, but not this often.
 pub const MAX_SHARING: u64 = 16;
 
+const CUDA_MACHINE: u16 = 190;
+
+pub fn is_cubin(elf: &Elf) -> bool {
+    elf.elf_header().e_machine(elf.endian()) == CUDA_MACHINE
+}
+
 /// A thousand symbols may all have one long name, and a thousand sections the same contents.
 pub fn parse(bytes: &[u8]) -> Result<Elf<'_>, String> {
     let elf = Elf::parse(bytes).map_err(|why| why.to_string())?;
     // A cubin's sections may have a size and no bytes, and just one of them is read.
-    let contents = elf.sections().filter(|_| !cubin::is_cubin(&elf)).map(|it| it.data().map_or(0, <[u8]>::len));
+    let contents = elf.sections().filter(|_| !is_cubin(&elf)).map(|it| it.data().map_or(0, <[u8]>::len));
     // To find that a name has no end, all of its table is read.
     let lengths = names(&elf).map(|name| name.map_or(bytes.len(), <[u8]>::len));
     let allowance = bytes.len() as u64 * MAX_SHARING;

@@ -177,7 +177,7 @@ fn collect(file: &[u8], range: Range<usize>, found: &mut Found) -> Result<(), Er
         return Ok(());
     }
     let elf = elf::parse(bytes).map_err(malformed("ELF file", range.start))?;
-    if cubin::is_cubin(&elf) {
+    if elf::is_cubin(&elf) {
         let architecture = format!("sm_{}", cubin::generation(&elf));
         found.images.push(Image::plain(Form::Cubin, architecture, range));
         return Ok(());

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use reloom_ir::eval::{from_f64, to_f64};
 use reloom_ir::{Interface, Parameter, Sign, Type};
 
+use crate::address::{MAX_BUFFERS, MAX_DYNAMIC_SHARED, buffer_address};
 use crate::fault::Triple;
-use crate::memory::{MAX_BUFFERS, MAX_DYNAMIC_SHARED, buffer_address};
 use crate::random::hash;
 
 const MAX_THREADS: u64 = 1024;

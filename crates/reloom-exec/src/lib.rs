@@ -3,19 +3,23 @@
 //! A [`Program`] is a kernel and all that it calls, laid out for running a warp at a time. [`run`] executes it under a
 //! [`Launch`], and [`check::check`] runs two under many. A kernel sees only emulated memory, and every run has a budget.
 
+mod address;
 pub mod check;
 mod fault;
 mod flow;
 mod grid;
+mod lanes;
 mod launch;
 mod machine;
 mod memory;
+mod options;
 pub mod printf;
 mod program;
 mod random;
 
+pub use address::Place;
 pub use fault::{Fault, FaultKind, Use};
-pub use grid::{Outcome, RunError, RunOptions, Schedule, run};
+pub use grid::{Outcome, RunError, run};
 pub use launch::{Argument, Buffer, Distribution, Element, Field, Launch, Misfit, Pattern, Source};
-pub use memory::Place;
+pub use options::{RunOptions, Schedule};
 pub use program::Program;

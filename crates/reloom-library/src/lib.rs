@@ -9,6 +9,7 @@ mod call;
 mod catalogue;
 mod context;
 mod edit;
+mod finding;
 pub mod probe;
 mod rewritten;
 mod samples;
@@ -29,8 +30,7 @@ use rustc_hash::FxHashSet;
 
 use crate::analysis::Analysis;
 use crate::context::Context;
-use crate::edit::Helper;
-use crate::search::{Finding, Substitute};
+use crate::finding::{Finding, Helper, Substitute};
 use crate::telltales::Anchor;
 
 /// One function after the search.

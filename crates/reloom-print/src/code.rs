@@ -5,7 +5,7 @@
 //! needs more than that.
 
 use reloom_ir::tree::{Scalar, SourceType};
-use reloom_ir::{Sign, Type};
+use reloom_ir::{Relation, Sign, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Precedence {
@@ -223,5 +223,16 @@ impl Code {
             ("+" | "-", "1") => format!("{operator}{operator}{target}"),
             _ => format!("{target} {operator}= {operand}"),
         }
+    }
+}
+
+pub fn operator(relation: Relation) -> &'static str {
+    match relation {
+        Relation::Eq => "==",
+        Relation::Ne => "!=",
+        Relation::Lt => "<",
+        Relation::Le => "<=",
+        Relation::Gt => ">",
+        Relation::Ge => ">=",
     }
 }

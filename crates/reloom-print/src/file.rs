@@ -1,19 +1,16 @@
-//! A whole file: what it declares, in an order that builds.
+//! The state that everything which prints CUDA or HIP shares.
 
 use std::collections::BTreeSet;
 
 use reloom_ir::tree::{Declaration, Program, SourceType};
-use reloom_ir::{Diagnostic, FunctionId, GlobalId, Lines, Parameter, Passed, Space, Symbol, Type};
+use reloom_ir::{Diagnostic, FunctionId, GlobalId};
 use rustc_hash::FxHashMap;
 
-use crate::code::plain;
-use crate::function::Writer;
-use crate::inventory::{self, Inventory};
-use crate::layout::{Clause, Item};
-use crate::names::{self, Namer};
-use crate::ptx::Target;
-use crate::types::in_namespaces;
-use crate::{Hip, Printed, cuda, globals, hip, layout, literal};
+use crate::layout::Item;
+use crate::names::Namer;
+use crate::options::Hip;
+use crate::qualifiers::QUALIFIERS;
+use crate::target::Target;
 
 /// What all the functions in a file share.
 pub struct File<'a> {
@@ -24,14 +21,14 @@ pub struct File<'a> {
     pub counts_lanes: bool,
     pub casts_pointers: bool,
     /// Why the function being printed cannot be in this language.
-    refusal: Option<Diagnostic>,
+    pub refusal: Option<Diagnostic>,
     pub namer: Namer,
     pub functions: FxHashMap<FunctionId, Callee>,
     /// The globals that have a name, which string literals do not.
     pub globals: FxHashMap<GlobalId, Declaration>,
     pub includes: BTreeSet<&'static str>,
     /// Small functions and types, in the order of first use, and the name that each got.
-    helpers: Vec<Item>,
+    pub helpers: Vec<Item>,
     helper_names: FxHashMap<String, String>,
 }
 
@@ -50,11 +47,10 @@ pub struct Callee {
 }
 
 impl<'a> File<'a> {
-    pub fn print(program: &'a Program, roots: &[Symbol], hip: Option<Hip>) -> (Printed, Vec<(FunctionId, Diagnostic)>) {
-        let inventory = Inventory::of(program, roots);
+    pub fn new(program: &'a Program, hip: Option<Hip>) -> Self {
         let (namer, functions, globals, includes, helpers, helper_names) = Default::default();
         let (counts_lanes, casts_pointers, refusal) = Default::default();
-        let mut file = Self {
+        Self {
             program,
             hip,
             counts_lanes,
@@ -66,206 +62,11 @@ impl<'a> File<'a> {
             includes,
             helpers,
             helper_names,
-        };
-        for record in &inventory.records {
-            file.namer.reserve(&names::symbol(record.name.split("::").next().unwrap_or_default()));
         }
-        inventory.functions.iter().for_each(|&id| file.name_function(id));
-        let (outer, mut inner) = file.place_globals(&inventory);
-
-        let records: Vec<_> = inventory.records.iter().map(|it| vec![file.record_definition(it)]).collect();
-        let mut prototypes = Vec::new();
-        for &id in &inventory.functions {
-            let is_defined = program.module.functions[id].body.defined().is_some();
-            if file.functions[&id].runtime_result.is_none() && (!is_defined || inventory.named_early.contains(&id)) {
-                let (namespaces, head) = file.function_head(id, &[]);
-                prototypes.push(in_namespaces(&namespaces, Item::line(head + ";")));
-            }
-        }
-        let variables = outer.into_iter().map(|id| file.global_definition(id)).collect();
-        let (mut definitions, mut refusals) = (Vec::new(), Vec::new());
-        for &id in &inventory.functions {
-            definitions.push(file.definition(id, &inner.remove(&id).unwrap_or_default()));
-            refusals.extend(file.refusal.take().map(|why| (id, why)));
-        }
-
-        let headers = hip.map(|_| &hip::HEADER).into_iter().chain(&file.includes);
-        let includes = headers.map(|header| Item::Verbatim(format!("#include <{header}>"))).collect();
-        let preamble = file.hip_preamble();
-        let helpers = file.helpers.into_iter().map(|helper| vec![helper]);
-        let sections = [includes, preamble]
-            .into_iter()
-            .chain(helpers)
-            .chain(records)
-            .chain([prototypes, variables])
-            .chain(definitions);
-        let mut items = Vec::new();
-        for section in sections.filter(|section: &Vec<Item>| !section.is_empty()) {
-            items.extend((!items.is_empty()).then(Item::blank));
-            items.extend(section);
-        }
-        (layout::render(&items), refusals)
     }
 
     pub fn refuse(&mut self, why: Diagnostic) {
         self.refusal.get_or_insert(why);
-    }
-
-    fn name_function(&mut self, id: FunctionId) {
-        let function = &self.program.module.functions[id];
-        let (interface, tree) = (&function.interface, function.body.defined());
-        if let Some(mut callee) = cuda::runtime_function(interface).filter(|_| tree.is_none()) {
-            if self.hip.is_some() && callee.name == "__assertfail" {
-                (callee.name, callee.runtime_result) = (self.hip_helper("fail_assertion"), Some(SourceType::Void));
-            }
-            self.namer.reserve(callee.name.split("::").next().unwrap_or_default());
-            self.functions.insert(id, callee);
-            return;
-        }
-        let signature = tree.map(|tree| &tree.signature);
-        // A copy of one of the compiler's own routines must not clash with the original.
-        let is_copy = tree.is_some() && !interface.is_kernel && cuda::is_the_compilers(&interface.name);
-        let plain_name = signature
-            .filter(|_| !is_copy && interface.grouping.arguments.is_empty())
-            .filter(|it| self.hip.is_none() || it.parameters.iter().all(|parameter| hip::mangles_alike(&parameter.ty)))
-            .and_then(|it| it.plain_name.as_ref());
-        let name = match plain_name {
-            Some(plain_name) => plain_name.split("::").map(names::symbol).collect::<Vec<_>>().join("::"),
-            None if is_copy => self.namer.global(interface.name.trim_start_matches('_')),
-            None => names::symbol(&interface.name),
-        };
-        self.namer.reserve(name.split("::").next().unwrap_or_default());
-        let undeclared = |parameter: &Parameter| match parameter {
-            Parameter::Scalar(ty) => SourceType::Scalar(plain(*ty)),
-            _ => SourceType::pointer(SourceType::Void),
-        };
-        let parameters = match tree {
-            Some(tree) => tree.signature.parameters.iter().map(|it| it.ty.clone()).collect(),
-            None => interface.parameters.iter().map(undeclared).collect(),
-        };
-        let has_aggregates = self.hip.is_none() && interface.parameters.iter().any(|it| it.ty().is_none());
-        let grid_constants = tree.filter(|_| has_aggregates).map(inventory::grid_constants).unwrap_or_default();
-        self.functions.insert(
-            id,
-            Callee { name, parameters, grid_constants, is_mangled: plain_name.is_some(), runtime_result: None },
-        );
-    }
-
-    /// A name that has the variable's symbol: in its namespaces where those are free, or else the symbol itself.
-    fn name_exported(&mut self, inventory: &Inventory) -> FxHashMap<GlobalId, String> {
-        let exported = inventory.globals.iter().filter_map(|id| Some((*id, self.program.exported.get(id)?.as_deref())));
-        let (mut plain, mut nested) = (Vec::new(), Vec::new());
-        for (id, qualified) in exported {
-            match qualified
-                .filter(|it| it.split("::").all(|part| names::symbol(part) == part && !cuda::is_reserved(part)))
-            {
-                Some(name) => nested.push((id, name)),
-                None => plain.push(id),
-            }
-        }
-        let symbol = |id: GlobalId| self.program.module.globals[id].name.clone();
-        let mut given = FxHashMap::default();
-        for id in plain {
-            if self.namer.is_free(&symbol(id)) {
-                self.namer.reserve(&symbol(id));
-                given.insert(id, symbol(id));
-            }
-        }
-        let mut namespaces = BTreeSet::new();
-        for (id, name) in nested {
-            let outermost = name.split("::").next().unwrap_or(name);
-            let is_free = namespaces.contains(outermost)
-                || self.namer.is_free(outermost) && names::declarable(outermost) == outermost;
-            namespaces.extend(is_free.then_some(outermost));
-            self.namer.reserve(outermost);
-            given.insert(id, if is_free { name.to_owned() } else { symbol(id) });
-        }
-        given
-    }
-
-    /// The globals for file scope, and the shared variables that only one function uses.
-    fn place_globals(&mut self, inventory: &Inventory) -> (Vec<GlobalId>, FxHashMap<FunctionId, Vec<GlobalId>>) {
-        let (mut outer, mut inner) = (Vec::new(), FxHashMap::<_, Vec<_>>::default());
-        let mut exported = self.name_exported(inventory);
-        for &id in &inventory.globals {
-            let (global, wish) = (&self.program.module.globals[id], &self.program.globals[id]);
-            let owner = match inventory.users.get(&id).map(Vec::as_slice) {
-                Some(&[Symbol::Function(user)]) if global.space == Space::Shared => Some(user),
-                _ => None,
-            };
-            // An `extern` names one thing in the whole file, wherever it is declared.
-            let name = match exported.remove(&id) {
-                Some(name) => name,
-                None if owner.is_some() && !global.is_external => wish.name.clone(),
-                None => self.namer.global(&wish.name),
-            };
-            self.globals.insert(id, Declaration { name, ty: globals::declared_type(global, &wish.ty) });
-            owner.map_or(&mut outer, |owner| inner.entry(owner).or_default()).push(id);
-        }
-        inner.values_mut().for_each(|ids| ids.sort_unstable());
-        (outer, inner)
-    }
-
-    /// The function's namespaces, and all that comes before its body. A prototype has no `names`.
-    fn function_head(&mut self, id: FunctionId, names: &[String]) -> (Vec<String>, String) {
-        let function = &self.program.module.functions[id];
-        let signature = function.body.defined().map(|tree| &tree.signature);
-        let callee = self.functions[&id].clone();
-        let mut parameters = Vec::new();
-        let interface = &function.interface;
-        for Passed { scalars, align } in interface.grouping.passed(callee.parameters.len()) {
-            let (index, ty) = (scalars.start, &callee.parameters[scalars.start]);
-            let name = names.get(index).map_or("", String::as_str);
-            if align.is_some() {
-                let pieces: Vec<Type> = interface.parameters[scalars].iter().filter_map(|it| it.ty()).collect();
-                parameters.push(format!("{} {name}", self.packed_type(&pieces, align)).trim_end().to_owned());
-                continue;
-            }
-            let is_restricted = signature.is_some_and(|it| it.restricted.contains(&(index as u32)));
-            let name = if is_restricted { format!("__restrict__ {name}") } else { name.to_owned() };
-            let qualifiers =
-                if callee.grid_constants.contains(&(index as u32)) { "const __grid_constant__ " } else { "" };
-            parameters.push(format!("{qualifiers}{}", self.declaration(ty, name.trim_end())));
-        }
-        let linkage = if callee.is_mangled { "" } else { "extern \"C\" " };
-        let result = self.packed_type(&interface.results, interface.grouping.result);
-        let (namespaces, name) = names::qualified(&callee.name);
-        let prefix = match self.hip {
-            Some(_) => hip::function_prefix(interface, &result),
-            None => cuda::function_prefix(interface, &result, self.generation()),
-        };
-        (namespaces, format!("{linkage}{prefix} {name}({})", parameters.join(", ")))
-    }
-
-    fn definition(&mut self, id: FunctionId, shared: &[GlobalId]) -> Vec<Item> {
-        let function = &self.program.module.functions[id];
-        let Some(tree) = function.body.defined() else { return Vec::new() };
-        if self.hip.is_some()
-            && function.interface.bounds.cluster.map_or(function.interface.bounds.needs_cluster, |it| it != [1; 3])
-        {
-            self.refuse(Diagnostic::at_line(function.interface.line, "HIP has no clusters of blocks"));
-        }
-        let scope = self.namer.enter_scope();
-        let mut names = vec![String::new(); tree.signature.parameters.len()];
-        for Passed { scalars, align } in function.interface.grouping.passed(names.len()) {
-            let wish = if align.is_some() { "aggregate" } else { &tree.signature.parameters[scalars.start].name };
-            names[scalars.start] = self.namer.local(wish);
-        }
-        let (namespaces, head) = self.function_head(id, &names);
-        let mut body = Vec::new();
-        for &global in shared {
-            if let Some(declaration) = self.globals.get_mut(&global)
-                && !self.program.module.globals[global].is_external
-            {
-                declaration.name = self.namer.local(&declaration.name);
-            }
-            body.push(self.global_definition(global));
-        }
-        body.extend(Writer::body(self, id, tree, names));
-        self.namer.leave_scope(scope);
-        let definition = Item::Braced(Clause::new(head, Lines::of(function.interface.line), body), String::new());
-        let comment = tree.signature.comment.as_deref().map(|text| Item::Verbatim(literal::comment(text)));
-        comment.into_iter().chain([in_namespaces(&namespaces, definition)]).collect()
     }
 
     /// The name of a small function or type, which `define` writes the first time, given the name.
@@ -280,37 +81,16 @@ impl<'a> File<'a> {
         name
     }
 
+    /// The name of a function that returns one expression.
+    pub fn small_function(&mut self, wish: &str, result: &str, parameters: &str, value: &str) -> String {
+        self.helper(wish, |_, name| {
+            let body = vec![Item::line(format!("return {value};"))];
+            Item::braced(format!("{QUALIFIERS} {result} {name}({parameters})"), body, "")
+        })
+    }
+
     /// The number in the name of the input's architecture, such as 90.
     pub fn generation(&self) -> u32 {
         Target::new(self.program.module.target.as_deref()).generation
     }
-
-    /// The type of an argument or a result. An aggregate, which has an alignment, and several values are a struct, with
-    /// fields named by [`piece_name`].
-    pub fn packed_type(&mut self, pieces: &[Type], align: Option<u32>) -> String {
-        match (pieces, align) {
-            ([], _) => "void".to_owned(),
-            ([only], None) => self.scalar_name(plain(*only)).to_owned(),
-            _ => {
-                let align = align.filter(|&it| pieces.iter().all(|ty| ty.bytes() < it));
-                let runs = pieces.chunk_by(|a, b| a == b).map(|run| format!("{:?}x{}", run[0], run.len()));
-                let wish = format!(
-                    "Values{}{}",
-                    runs.collect::<String>(),
-                    align.map_or(String::new(), |it| format!("By{it}"))
-                );
-                self.helper(&wish, |file, name| {
-                    let field =
-                        |(at, ty): (usize, &Type)| format!("{} {};", file.scalar_name(plain(*ty)), piece_name(at));
-                    let fields = pieces.iter().enumerate().map(field).map(Item::line).collect();
-                    let align = align.map_or(String::new(), |it| cuda::align(it) + " ");
-                    Item::braced(format!("struct {align}{name}"), fields, ";")
-                })
-            }
-        }
-    }
-}
-
-pub fn piece_name(index: usize) -> String {
-    format!("value{index}")
 }

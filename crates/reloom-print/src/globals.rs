@@ -7,7 +7,7 @@ use crate::code::{Code, Precedence};
 use crate::file::File;
 use crate::layout::Item;
 use crate::types::{self, CHAR, in_namespaces};
-use crate::{cuda, literal, names};
+use crate::{literal, names, qualifiers};
 
 /// The global's bytes up to its first zero, if it is an initialised string.
 pub fn text(global: &Global) -> Option<&[u8]> {
@@ -107,7 +107,7 @@ impl File<'_> {
         // HIP's headers for device code alone lack the macro.
         let is_spelt_out = global.is_managed && self.hip.is_some();
         let qualifier =
-            if is_spelt_out { "__device__ __attribute__((managed))" } else { cuda::space_qualifier(global) };
+            if is_spelt_out { "__device__ __attribute__((managed))" } else { qualifiers::space_qualifier(global) };
         let linkage = if global.is_external { "extern " } else { "" };
         let (namespaces, name) = names::qualified(&name);
         let declaration = self.aligned_declaration(&ty, &name, global.align);

@@ -1,13 +1,23 @@
 //! Prints the tree as source code.
 //!
 //! The printer decides scopes, names, C types and layout, and nothing else: every temporary is already in the tree.
-//! `inventory` finds what a file needs, `file` and `globals` declare it, `function` prints the code, and `layout` turns
-//! the result into lines. What is CUDA rather than C++ is in `cuda`, and `hip` has what differs from that.
-//! `ptx` is a printer of its own, since PTX has no expressions, scopes or C types.
+//! Each layer imports only from those below it.
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `unit` | Declares what `inventory` finds that a file needs |
+//! | `function`, `globals` | Print code and variables |
+//! | `cuda`, then `hip` | What is CUDA rather than C++, and what differs from that |
+//! | `types` | Spells types |
+//! | `file` | The state that all of those share |
+//! | The rest | Names, literals, mnemonics, targets, and the `layout` of the result as lines |
+//!
+//! `ptx` is a printer of its own over the last layer, since PTX has no expressions, scopes or C types.
 
 mod code;
 mod cuda;
 mod file;
+mod floats;
 mod function;
 mod globals;
 mod hip;
@@ -16,14 +26,20 @@ mod layout;
 mod literal;
 mod mnemonic;
 mod names;
+mod options;
 mod ptx;
+mod ptx_types;
+mod qualifiers;
+mod reserved;
+mod target;
+mod template;
 mod types;
+mod unit;
 
 use std::ops::Range;
 
-pub use hip::Hip;
 pub use names::declarable;
-pub use ptx::Ptx;
+pub use options::{Hip, Ptx};
 use reloom_ir::tree::Program;
 use reloom_ir::{Diagnostic, FunctionId, Lines, Symbol};
 

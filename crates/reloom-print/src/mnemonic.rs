@@ -5,7 +5,7 @@ use reloom_ir::{
     Type,
 };
 
-use crate::ptx::{memory_type, numeric_type};
+use crate::ptx_types::{memory_type, numeric_type};
 
 /// The first generation with fences that only acquire or only release.
 const ONE_WAY_FENCES: u32 = 90;

@@ -2,7 +2,7 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::cuda;
+use crate::reserved::{is_reserved, is_taken_at_file_scope};
 
 #[derive(Default)]
 pub struct Namer {
@@ -31,7 +31,7 @@ pub fn symbol(text: &str) -> String {
 /// The symbol if C++ can declare it at file scope, and otherwise one like it that it can.
 pub fn declarable(text: &str) -> String {
     let name = symbol(text);
-    if cuda::is_reserved(&name) || cuda::is_taken_at_file_scope(&name) { name + "_" } else { name }
+    if is_reserved(&name) || is_taken_at_file_scope(&name) { name + "_" } else { name }
 }
 
 /// The namespaces and the last part of `a::b::c`.
@@ -46,7 +46,7 @@ fn stem(wish: &str) -> String {
     let name = identifier(wish);
     let is_private = name.starts_with('_') && !name.starts_with("_Z");
     let name = if is_private { identifier(name.trim_start_matches('_')) } else { name };
-    if cuda::is_reserved(&name) { name + "_" } else { name }
+    if is_reserved(&name) { name + "_" } else { name }
 }
 
 impl Namer {
@@ -63,7 +63,7 @@ impl Namer {
     /// A name for file scope, which nothing named before or after hides.
     pub fn global(&mut self, wish: &str) -> String {
         let stem = stem(wish);
-        let stem = if cuda::is_taken_at_file_scope(&stem) { stem + "_" } else { stem };
+        let stem = if is_taken_at_file_scope(&stem) { stem + "_" } else { stem };
         let (name, _) = first_free(&stem, 0, &self.ever);
         self.reserve(&name);
         name
@@ -96,7 +96,7 @@ fn first_free(stem: &str, mut suffix: u32, taken: &FxHashSet<String>) -> (String
     let separator = if stem.ends_with(|it: char| it.is_ascii_digit()) { "_" } else { "" };
     loop {
         let name = if suffix == 0 { stem.to_owned() } else { format!("{stem}{separator}{suffix}") };
-        if !taken.contains(&name) && !cuda::is_reserved(&name) {
+        if !taken.contains(&name) && !is_reserved(&name) {
             return (name, suffix);
         }
         suffix += 1;

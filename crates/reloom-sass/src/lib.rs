@@ -18,7 +18,6 @@ pub use translate::opcodes;
 
 use crate::bind::{Binding, Kernel, Symbols};
 use crate::listing::{Code, Info, Line, Unit};
-use crate::target::Target;
 
 const MAX_FILE_BYTES: usize = u32::MAX as usize;
 const MAX_INSTRUCTIONS: usize = 1_000_000;
@@ -42,7 +41,7 @@ pub fn read(text: &str) -> Result<Vec<Module>, Diagnostic> {
     if text.len() > MAX_FILE_BYTES {
         return Err(Diagnostic::at_line(1, "the input is past the limit of 4 GiB a file"));
     }
-    let units = listing::parse(text)?;
+    let units = listing::parse(text, translate::is_opcode)?;
     if units.is_empty() {
         return Err(Diagnostic::at_line(1, "there is no code in this listing"));
     }
@@ -50,9 +49,8 @@ pub fn read(text: &str) -> Result<Vec<Module>, Diagnostic> {
 }
 
 fn is_kernel(code: &Code) -> bool {
-    code.is_entry.unwrap_or_else(|| {
-        Target::shown_by(code).is_some() || !code.statements.iter().any(|it| it.text.contains("RET"))
-    })
+    code.is_entry
+        .unwrap_or_else(|| code.shown_target().is_some() || !code.statements.iter().any(|it| it.text.contains("RET")))
 }
 
 fn read_unit(unit: &Unit) -> Module {
@@ -97,14 +95,14 @@ fn read_kernel(
     info: Option<&Info>,
 ) -> Result<(Graph, Binding), Diagnostic> {
     let refuse = |why: String| Diagnostic::at_line(code.line, why);
-    let target = Target::of(unit, code).ok_or_else(|| {
+    let target = unit.target_of(code).ok_or_else(|| {
         refuse(format!("`{}` is not supported", unit.target.as_deref().unwrap_or_default()))
             .with_help("SASS is read from sm_70 to sm_121")
     })?;
     let mut linked = link::Linked::new(symbols, code)?;
     let placement = link::Placement::of(unit, &linked.code);
     placement.apply(&mut linked.code);
-    let mut translation = translate::kernel(target, &linked.code, &linked.literals)?;
+    let mut translation = translate::kernel(target, &linked.code, &linked.literals, restore::RULES)?;
     restore::restore(&mut translation, target, info.and_then(|info| info.bounds.threads()));
     let mut binding = bind::bind(
         &mut translation.flow,

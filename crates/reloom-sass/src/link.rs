@@ -3,17 +3,11 @@
 use reloom_ir::Diagnostic;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::bind::{DYNAMIC_ALIGNMENT, Symbols};
-use crate::listing::{Code, Section, Statement, Unit, integer};
-use crate::target::{LITERAL_BANK, USER_BANK};
+use crate::bind::Symbols;
+use crate::listing::{Code, Section, Statement, Unit, callee, integer};
+use crate::target::{DYNAMIC_ALIGNMENT, LITERAL_BANK, USER_BANK};
 
 const BANK_BYTES: usize = 1 << 16;
-
-/// The function that a statement calls by name.
-pub fn callee(text: &str) -> Option<&str> {
-    let (_, operands) = text.split_once("CALL.ABS")?;
-    operands.split("`(").nth(1)?.split(')').next()
-}
 
 /// A kernel with all that it calls.
 pub struct Linked<'a> {

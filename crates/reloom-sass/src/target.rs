@@ -2,8 +2,6 @@
 
 use reloom_ir::Type;
 
-use crate::listing::{Code, Unit};
-
 pub const LITERAL_BANK: u8 = 2;
 pub const USER_BANK: u8 = 3;
 pub const ADDRESS_BANK: u8 = 4;
@@ -13,6 +11,8 @@ pub const NAMED_BANK: u8 = u8::MAX;
 /// Where the generic address of shared memory's offset 0 is. From sm_90 a special register has its upper word, and is
 /// read as if it were here.
 pub const SHARED_WINDOW: u32 = 0x18;
+/// That of the start of dynamic shared memory.
+pub const DYNAMIC_ALIGNMENT: u32 = 16;
 
 #[derive(Clone, Copy)]
 pub struct Target {
@@ -79,9 +79,10 @@ const SM_100: Target = Target {
 };
 
 impl Target {
+    pub const OLDEST: Self = SM_75;
+
     /// `None` for an architecture whose instructions are not read.
-    pub fn of(unit: &Unit, code: &Code) -> Option<Self> {
-        let Some(name) = &unit.target else { return Some(Self::shown_by(code).unwrap_or(SM_75)) };
+    pub fn named(name: &str) -> Option<Self> {
         match name.trim_matches(|it: char| !it.is_ascii_digit()).parse().ok()? {
             70..80 => Some(SM_75),
             80..90 => Some(SM_80),
@@ -91,9 +92,9 @@ impl Target {
         }
     }
 
-    pub fn shown_by(code: &Code) -> Option<Self> {
-        let target = code.statements.iter().find_map(|statement| Self::shown_in(statement.text))?;
-        let has_descriptor = || code.statements.iter().any(|it| it.text.contains("c[0x0][0x118]"));
+    pub fn shown_by<'a>(mut instructions: impl Iterator<Item = &'a str> + Clone) -> Option<Self> {
+        let target = instructions.clone().find_map(Self::shown_in)?;
+        let mut has_descriptor = || instructions.any(|it| it.contains("c[0x0][0x118]"));
         Some(if target.descriptor.is_none() && has_descriptor() { SM_80 } else { target })
     }
 

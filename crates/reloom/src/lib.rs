@@ -36,6 +36,7 @@
 
 mod check;
 mod compile;
+mod copy;
 mod decompile;
 mod diagnostic;
 mod files;

@@ -16,7 +16,7 @@ use reloom_ir::{
 use crate::listing::Object;
 use crate::restore::{self, alignment, flat::APERTURES, orders};
 use crate::setup::Setup;
-use crate::translate::Translation;
+use crate::translation::Translation;
 use crate::values::Own;
 
 const ALIGNMENT: u32 = 16;

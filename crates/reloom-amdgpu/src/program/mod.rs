@@ -1,6 +1,7 @@
 //! A kernel as the wave runs it: a graph of single instructions, with every call inlined.
 
 mod flags;
+mod idle;
 mod masks;
 mod prepare;
 mod skips;
@@ -10,6 +11,7 @@ use std::ops::Range;
 
 use cranelift_entity::{EntityRef, PrimaryMap};
 pub use flags::FlagTest;
+pub use idle::IDLE;
 pub use masks::{Logic, MaskOperation, written};
 pub use prepare::LOAD_ADDRESS;
 use reloom_ir::Diagnostic;
@@ -205,7 +207,7 @@ impl<'a> Builder<'a> {
             match self.instructions[index].opcode {
                 "s_endpgm" => return Ok(Program::end()),
                 "s_branch" if jumps < MAX_NESTING => (place, jumps) = (self.target(place, index)?, jumps + 1),
-                _ if prepare::is_idle(&self.instructions[index]) => place.statement += 1,
+                _ if idle::is_idle(&self.instructions[index]) => place.statement += 1,
                 _ => break index,
             }
         };

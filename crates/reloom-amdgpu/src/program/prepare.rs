@@ -2,20 +2,13 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::idle::is_idle;
 use crate::listing::{Address, Code, Instruction, Register, Value, integer};
 
 /// Takes the place of an instruction that is accounted for elsewhere.
 const REMOVED: &str = "s_nop";
 /// `(pair, address)`. No such opcode can be written, since it has a space.
 pub const LOAD_ADDRESS: &str = "load address";
-
-/// Whether it only waits or gives a hint.
-pub fn is_idle(instruction: &Instruction) -> bool {
-    match instruction.opcode {
-        "s_sendmsg" => instruction.value(0) == Some(Value::Name("sendmsg(MSG_DEALLOC_VGPRS)")),
-        _ => crate::translate::is_idle(instruction),
-    }
-}
 
 /// `next_slot` is the first register that no other function uses.
 pub fn prepare<'a>(code: &Code<'a>, is_kernel: bool, next_slot: &mut Register) -> Vec<Instruction<'a>> {

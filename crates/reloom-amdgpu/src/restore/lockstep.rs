@@ -13,7 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::program::{Program, Site};
 use crate::setup::Setup;
-use crate::translate::Translation;
+use crate::translation::Translation;
 
 /// Past this many earlier accesses, the oldest of each kind stands for any address.
 const MAX_PENDING: usize = 64;

@@ -21,7 +21,7 @@ use reloom_flow::restore::{branches, pairs, simplify, wide, words};
 use reloom_flow::{Dag, Flow, Id, Rules, Stage};
 use reloom_ir::{Axis, Builtin, Op, Type};
 
-use crate::translate::Translation;
+use crate::translation::Translation;
 
 pub const RULES: &[(Stage, Rules)] = &[
     (Stage::Reading, simplify::simplify),

@@ -9,7 +9,7 @@ use reloom_ir::graph::{Block, Dominators, Graph};
 use reloom_ir::{Builtin, Effect, Op, Relation, Space};
 use rustc_hash::FxHashSet;
 
-use crate::translate::Translation;
+use crate::translation::Translation;
 use crate::values::Own;
 
 struct Divergence<'a> {

@@ -3,7 +3,6 @@
 use reloom_flow::{Dag, Id};
 use reloom_ir::{Op, Relation, Sign, Type};
 
-use super::integer::then;
 use super::paths::{View, cell};
 use super::{Opcodes, Translated, Translator};
 use crate::listing::{Register, Value};
@@ -367,4 +366,10 @@ fn permute(dag: &mut Dag, [high, low, selector]: [Id; 3]) -> Id {
         let (picked, count) = (dag.with(Op::And, picked, 0xff), dag.word(8 * place));
         shift_then(dag, [picked, count], Op::Or, word)
     })
+}
+
+/// `(a first b) second c`.
+pub fn then(dag: &mut Dag, first: Op, operands: [Id; 2], second: Op, c: Id) -> Id {
+    let inner = dag.apply(first, &operands);
+    dag.apply(second, &[inner, c])
 }

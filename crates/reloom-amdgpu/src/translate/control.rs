@@ -6,12 +6,9 @@ use reloom_ir::{Effect, Global, Op, Space, Symbol, Type};
 
 use super::{Opcodes, Translated, Translator, memory};
 use crate::listing::{Address, Value};
+use crate::program::IDLE;
 use crate::values::{Build, Own};
 
-/// What only gives a hint, or waits for the thread's own results. Only a wait for all its stores is translated.
-pub const IDLE: &str = "s_nop s_clause s_delay_alu s_setprio s_set_inst_prefetch_distance s_{i,d}cache_inv \
-    s_waitcnt{,_vscnt,_vmcnt,_expcnt,_lgkmcnt,_depctr} s_wait_{alu,idle,loadcnt,storecnt,dscnt,kmcnt,expcnt,samplecnt,bvhcnt} \
-    s_wait_{loadcnt,storecnt}_dscnt";
 /// `s_sleep` counts in 64 cycles, here of a clock of 2 GHz.
 const SLEEP_NANOSECONDS: u32 = 32;
 const LARGEST_SCALAR: u64 = 16;

@@ -3,9 +3,9 @@
 use reloom_flow::{Dag, Id};
 use reloom_ir::{FloatMode, Op, Rounding, Type};
 
-use super::bits::shifted;
+use super::bits::{shifted, then};
 use super::float::extreme;
-use super::integer::{saturating, then};
+use super::integer::saturating;
 use super::{Opcodes, Translated, Translator};
 use crate::listing::Value;
 

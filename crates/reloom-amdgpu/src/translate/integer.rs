@@ -3,6 +3,7 @@
 use reloom_flow::{Dag, Id, Kind};
 use reloom_ir::{Op, Relation, Sign, Type};
 
+use super::bits::then;
 use super::{Opcodes, Translated, Translator};
 use crate::listing::Value;
 use crate::values::Build;
@@ -39,12 +40,6 @@ pub const OPCODES: Opcodes = &[
     ("v_sad_u{8,16,32}", sum_of_distances),
     ("v_dot4_i32_iu8 v_dot4_u32_u8 v_dot8_i32_iu4 v_dot8_u32_u4", dot),
 ];
-
-/// `(a first b) second c`.
-pub fn then(dag: &mut Dag, first: Op, operands: [Id; 2], second: Op, c: Id) -> Id {
-    let inner = dag.apply(first, &operands);
-    dag.apply(second, &[inner, c])
-}
 
 /// Of floats too.
 pub fn of_three(dag: &mut Dag, opcode: &str, ty: Type, [min, max]: [Op; 2], [a, b, c]: [Id; 3]) -> Id {

@@ -4,7 +4,7 @@ use reloom_flow::{Action, Dag, Id, Kind};
 use reloom_ir::{Access, Arrival, AtomicOp, BarrierKind, Cache, Effect, Op, Ordering, Scope, Sign, Space, Type};
 
 use super::{Opcodes, Translated, Translator};
-use crate::listing::{Instruction, Value};
+use crate::listing::Value;
 use crate::program::Site;
 use crate::values::{Build, Own};
 
@@ -293,16 +293,6 @@ fn fence(t: &mut Translator) -> Translated {
         _ => _ = t.effect(Effect::Fence(Ordering::Sequential, scope), &[], &[]),
     }
     Ok(())
-}
-
-/// Whether it waits until no store is under way.
-pub fn drains_stores(instruction: &Instruction) -> bool {
-    let count = instruction.operands.last().map(|it| it.value);
-    match (instruction.opcode, count) {
-        ("s_waitcnt_vscnt" | "s_wait_storecnt", Some(Value::Integer(count))) => count == 0,
-        ("s_wait_storecnt_dscnt", Some(Value::Integer(counts))) => counts >> 8 == 0,
-        (opcode, _) => opcode == "s_wait_idle",
-    }
 }
 
 /// It may be a release, of any scope.

@@ -13,24 +13,25 @@ mod paths;
 mod printf;
 mod warp;
 
-use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 pub use memory::packet_contents;
 use paths::{Path, Paths, View, cell};
 use reloom_flow::{Action, Dag, Flow, Id, Step, StepId};
 use reloom_ir::graph::Block;
-use reloom_ir::{Axis, Builtin, Diagnostic, Effect, GlobalId, Op, Position, Type};
-use rustc_hash::{FxHashMap, FxHashSet};
+use reloom_ir::{Axis, Builtin, Diagnostic, Effect, Op, Position, Type};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::MAX_INSTRUCTIONS;
+use crate::braces::expand;
 use crate::listing::{Instruction, Register, Statement};
 use crate::plan::Plan;
 use crate::program::{LOAD_ADDRESS, Program, Site, written};
 use crate::restore::{RULES, lockstep::thread_limit, thread_indices};
 use crate::setup::{Initial, Setup};
-use crate::symbols::{OwnVariables, Symbols};
+use crate::symbols::Symbols;
+use crate::translation::Translation;
 use crate::values::{Build, Own};
 
 type Translated<T = ()> = Result<T, Diagnostic>;
@@ -55,20 +56,6 @@ static HANDLERS: LazyLock<FxHashMap<String, Handler>> = LazyLock::new(|| {
     let written = rows.flat_map(|&(names, handler)| names.split(' ').flat_map(expand).map(move |name| (name, handler)));
     written.chain([(LOAD_ADDRESS.into(), control::load_address as Handler)]).collect()
 });
-static IDLE: LazyLock<FxHashSet<String>> = LazyLock::new(|| control::IDLE.split(' ').flat_map(expand).collect());
-
-fn expand(pattern: &str) -> Vec<String> {
-    let Some((start, (choices, rest))) =
-        pattern.split_once('{').and_then(|(start, rest)| Some((start, rest.split_once('}')?)))
-    else {
-        return vec![pattern.into()];
-    };
-    choices.split(',').flat_map(|choice| expand(&format!("{start}{choice}{rest}"))).collect()
-}
-
-pub fn is_idle(instruction: &Instruction) -> bool {
-    instruction.opcode.starts_with("s_") && IDLE.contains(instruction.opcode) && !memory::drains_stores(instruction)
-}
 
 /// Each family's name, and the opcodes in it that are read. Braces hold choices, as in a shell.
 pub fn opcodes() -> Vec<(&'static str, Vec<&'static str>)> {
@@ -78,54 +65,6 @@ pub fn opcodes() -> Vec<(&'static str, Vec<&'static str>)> {
         names
     };
     FAMILIES.iter().map(|&(family, opcodes)| (family, names(opcodes))).collect()
-}
-
-pub struct Translation {
-    pub flow: Flow,
-    pub variables: OwnVariables,
-    pub warnings: Vec<Diagnostic>,
-    /// Where each step came from.
-    pub sites: Vec<Site>,
-    /// For steps under a test of the thread's index, how many threads can get there.
-    pub thread_limits: FxHashMap<StepId, u32>,
-    /// Each shuffle that reads the first lane that is on.
-    pub first_lane_reads: Vec<StepId>,
-    /// The blocks that end by branching on a lane's own bit.
-    pub partings: Vec<Block>,
-    /// The branches at which a lane passes over a region by itself.
-    pub skipped: BTreeSet<Site>,
-    /// Those at which it would, but that cannot be proved the same.
-    pub unproved: Vec<Site>,
-    /// Where a path came after the place had been translated without it. The flow is then of no use.
-    pub reached_late: BTreeSet<Site>,
-    /// What some lanes run apart from the others.
-    pub apart: FxHashSet<Site>,
-    pub reading_off_lanes: FxHashSet<Site>,
-    /// The lines of the steps of every division that has been restored.
-    pub divisions: FxHashSet<u32>,
-    /// Those that hold an absolute address which may have been counted from another.
-    pub doubtful_variables: FxHashSet<GlobalId>,
-}
-
-impl Translation {
-    fn new(flow: Flow, symbols: &Symbols) -> Self {
-        Self {
-            flow,
-            variables: OwnVariables::new(symbols),
-            warnings: Vec::new(),
-            sites: Vec::new(),
-            thread_limits: FxHashMap::default(),
-            first_lane_reads: Vec::new(),
-            partings: Vec::new(),
-            skipped: BTreeSet::new(),
-            unproved: Vec::new(),
-            reached_late: BTreeSet::new(),
-            apart: FxHashSet::default(),
-            reading_off_lanes: FxHashSet::default(),
-            divisions: FxHashSet::default(),
-            doubtful_variables: FxHashSet::default(),
-        }
-    }
 }
 
 struct Translator<'a> {

@@ -4,7 +4,8 @@ use reloom_ir::Type;
 use reloom_ir::eval::to_f64;
 use rustc_hash::FxHashMap;
 
-use crate::memory::{MAX_BUFFERS, PAGE_BYTES, Page, buffer_address, read_bits, region_of, variable_address};
+use crate::address::{MAX_BUFFERS, buffer_address, region_of, variable_address};
+use crate::memory::{PAGE_BYTES, Page, read_bits};
 use crate::printf::{Call, Value};
 use crate::{Outcome, Program};
 

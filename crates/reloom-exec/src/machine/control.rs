@@ -3,9 +3,9 @@
 use multiversion::multiversion;
 use reloom_ir::Builtin;
 
-use super::registers::{Lanes, each_lane, lanes_from, mask_from};
 use super::{Group, Machine, Outcome, State, stop};
-use crate::memory::{LOCAL_WINDOW, MAX_LOCAL};
+use crate::address::{LOCAL_WINDOW, MAX_LOCAL};
+use crate::lanes::{Lanes, each_lane, lanes_from, mask_from};
 use crate::program::{Callee, Edge, Exit, Register, Step};
 use crate::{FaultKind, Use};
 

@@ -4,8 +4,8 @@ use reloom_ir::eval::matrix::{self, Register as Fragment};
 use reloom_ir::{MatrixOp, Type};
 
 use super::memory::Target;
-use super::registers::{Lanes, each_lane};
 use super::{Machine, Outcome, stop};
+use crate::lanes::{Lanes, each_lane, mask_from};
 use crate::program::{Register, Transfer};
 use crate::{FaultKind, Use};
 
@@ -117,5 +117,5 @@ fn transposed(applies: bool, (values, undefined): (Fragment, u32)) -> (Fragment,
         return (values, undefined);
     }
     let taint = matrix::transpose(&std::array::from_fn(|lane| u64::from((undefined >> lane & 1).wrapping_neg())));
-    (matrix::transpose(&values), super::registers::mask_from(|lane| taint[lane] != 0))
+    (matrix::transpose(&values), mask_from(|lane| taint[lane] != 0))
 }

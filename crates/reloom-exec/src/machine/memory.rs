@@ -3,9 +3,10 @@
 use reloom_ir::eval::eval;
 use reloom_ir::{AtomicOp, FloatMode, NanRule, Op, Space, Type};
 
-use super::registers::{Lanes, each_lane, lanes_from, spread};
 use super::{Machine, Outcome, stop};
-use crate::memory::{LOCAL_WINDOW, PARAMETER_WINDOW, SHARED_WINDOW, WINDOW_BYTES, read_bits};
+use crate::address::{LOCAL_WINDOW, PARAMETER_WINDOW, SHARED_WINDOW, WINDOW_BYTES};
+use crate::lanes::{Lanes, each_lane, lanes_from, spread};
+use crate::memory::read_bits;
 use crate::program::{Register, Transfer};
 use crate::{FaultKind, Use, printf};
 

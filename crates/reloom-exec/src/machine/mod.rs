@@ -12,10 +12,9 @@ use std::ops::Range;
 use reloom_ir::{Builtin, Op};
 use smallvec::SmallVec;
 
-pub(crate) use self::arithmetic::{Code, Details};
-pub(crate) use self::registers::Lanes;
 use self::registers::RegisterFile;
 use self::warp::{Barrier, Exchange};
+use crate::lanes::{Lanes, each_lane};
 use crate::memory::{Shared, Stack, View, read_bits};
 use crate::program::Pure;
 use crate::{Fault, FaultKind, Launch, Program, RunOptions, printf};
@@ -179,7 +178,7 @@ impl<'a> Machine<'a> {
             warp.groups = if schedule.lockstep {
                 vec![group(warp.alive)]
             } else {
-                registers::each_lane(warp.alive).map(|lane| group(1 << lane)).collect()
+                each_lane(warp.alive).map(|lane| group(1 << lane)).collect()
             };
         }
     }

@@ -6,8 +6,8 @@ use reloom_ir::eval::eval;
 use reloom_ir::{BarrierKind, Effect, NanRule, Op, ReduceKind, ShuffleKind, Type, VoteKind};
 
 use super::control::classes;
-use super::registers::{Lanes, each_lane, mask_from};
 use super::{BARRIERS, Group, Machine, Outcome, State, stop};
+use crate::lanes::{Lanes, each_lane, mask_from};
 use crate::program::{Exit, Register};
 use crate::{FaultKind, Use};
 

@@ -9,7 +9,8 @@ use reloom_ir::Type;
 use reloom_memory::fallibly;
 use rustc_hash::FxHashMap;
 
-use super::{MAX_BUFFERS, Place, read_bits, region_of, write_bits};
+use super::{read_bits, write_bits};
+use crate::address::{MAX_BUFFERS, Place, region_of};
 use crate::launch::copy_available;
 use crate::{FaultKind, Launch, Program};
 

@@ -1,63 +1,12 @@
-//! Emulated memory, and the map of the generic address space.
-//!
-//! The windows of shared, local and parameter memory lie below 2^32. Each buffer and module variable starts in the
-//! middle of a region of 2^40 bytes, so an address that strays from one still tells which it came from.
+//! Emulated memory.
 
 mod global;
 mod local;
 mod shared;
 
-use std::fmt;
-
 pub(crate) use global::{Global, PAGE_BYTES, Page, Pages, View};
 pub(crate) use local::Stack;
 pub(crate) use shared::Shared;
-
-pub(crate) const WINDOW_BYTES: u64 = 1 << 24;
-pub(crate) const SHARED_WINDOW: u64 = WINDOW_BYTES;
-pub(crate) const LOCAL_WINDOW: u64 = 2 * WINDOW_BYTES;
-pub(crate) const PARAMETER_WINDOW: u64 = 3 * WINDOW_BYTES;
-pub(crate) const FUNCTION_WINDOW: u64 = 4 * WINDOW_BYTES;
-
-pub(crate) const MAX_BUFFERS: usize = 4096;
-pub(crate) const MAX_DYNAMIC_SHARED: u32 = 256 << 10;
-/// Of static shared memory, with the gaps between its variables.
-pub(crate) const MAX_STATIC_SHARED: u64 = 256 << 10;
-pub(crate) const MAX_LOCAL: u32 = 512 << 10;
-
-const REGION_BITS: u32 = 40;
-
-pub(crate) fn buffer_address(number: usize) -> u64 {
-    (number as u64 + 1) << REGION_BITS
-}
-
-pub(crate) fn variable_address(number: usize) -> u64 {
-    buffer_address(MAX_BUFFERS + number)
-}
-
-/// The number of the region, counting buffers and then variables, and the offset from its start.
-pub(crate) fn region_of(address: u64) -> (usize, i64) {
-    let region = address.wrapping_add(1 << (REGION_BITS - 1)) >> REGION_BITS;
-    ((region as usize).wrapping_sub(1), address.wrapping_sub(region << REGION_BITS) as i64)
-}
-
-/// An address in global memory, in terms that mean the same for two kernels.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Place {
-    Buffer { number: usize, offset: i64 },
-    Variable { name: String, offset: i64 },
-    Nowhere(u64),
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Place::Buffer { number, offset } => write!(f, "byte {offset} of buffer {number}"),
-            Place::Variable { name, offset } => write!(f, "byte {offset} of `{name}`"),
-            Place::Nowhere(address) => write!(f, "address {address:#x}"),
-        }
-    }
-}
 
 /// A value of up to eight bytes.
 #[inline(always)]

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::machine::Lanes;
+use crate::lanes::Lanes;
 
 /// What an unwritten word holds: large both as an integer and as a float, so that using it shows.
 const UNWRITTEN_WORD: u32 = 0x6ba5_73d9;

@@ -7,13 +7,13 @@ use reloom_ir::{
 };
 use rustc_hash::FxHashMap;
 
+use super::code::{Code, Details};
 use super::displacements::Displacements;
 use super::order::{Item, order};
 use super::{Callee, Edge, Exit, Layout, Program, Pure, Register, Registers, Routine, Segment, Step, Transfer};
 use crate::FaultKind;
+use crate::address::MAX_LOCAL;
 use crate::flow::Flow;
-use crate::machine::{Code, Details};
-use crate::memory::MAX_LOCAL;
 
 /// What a step that goes lane by lane takes from the budget, where a vector step takes 1.
 const SLOW_COST: u32 = 16;

@@ -6,7 +6,7 @@ use reloom_ir::graph::Module;
 use reloom_ir::{Body, Diagnostic, FunctionId, GlobalId, Space, Symbol};
 use rustc_hash::FxHashMap;
 
-use crate::memory::{FUNCTION_WINDOW, MAX_STATIC_SHARED, PARAMETER_WINDOW, SHARED_WINDOW, variable_address};
+use crate::address::{FUNCTION_WINDOW, MAX_STATIC_SHARED, PARAMETER_WINDOW, SHARED_WINDOW, variable_address};
 
 /// Lies before each shared variable, so that running off one does not land in the next.
 const SHARED_GAP: u64 = 64;

@@ -1,5 +1,6 @@
 //! A kernel and all that it calls, as straight runs of steps over vector registers.
 
+mod code;
 mod compile;
 mod displacements;
 mod layout;
@@ -9,10 +10,10 @@ use reloom_ir::graph::Module;
 use reloom_ir::{Access, AtomicOp, BarrierKind, Builtin, Diagnostic, Effect, FunctionId, Interface, Op, Type};
 use smallvec::SmallVec;
 
+pub(crate) use self::code::{Code, Details};
 pub(crate) use self::layout::Layout;
 use crate::FaultKind;
 use crate::flow::Flow;
-use crate::machine::{Code, Details};
 
 /// A kernel that is ready to run.
 pub struct Program {

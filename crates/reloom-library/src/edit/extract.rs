@@ -8,18 +8,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Writer;
 use crate::analysis::Analysis;
-use crate::search::{Argument, Site};
-use crate::term::Digest;
+use crate::finding::{Argument, Site};
 
 /// Twice the values of the largest function.
 const LARGEST_SLICE: usize = 2048;
-
-pub struct Helper {
-    pub interface: Interface,
-    pub graph: Graph,
-    /// Helpers that agree in this compute the same.
-    pub identity: Vec<Digest>,
-}
 
 pub fn interface(name: String, ty: Type, arity: usize) -> Interface {
     Interface { name, parameters: vec![Parameter::Scalar(ty); arity], results: vec![ty], ..Interface::default() }

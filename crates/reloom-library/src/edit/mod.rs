@@ -7,7 +7,7 @@ mod special_cases;
 
 use cranelift_entity::EntityRef;
 pub use dead_code::remove_dead_code;
-pub use extract::{Helper, extract, interface};
+pub use extract::{extract, interface};
 pub use joins::{merge_joins, split_joins};
 use reloom_ir::graph::{Graph, Instruction, Operation, Value, Values};
 use reloom_ir::{Effect, FloatMode, FunctionId, Op, Rounding, Sign, Type, eval};
@@ -16,7 +16,7 @@ pub use special_cases::unfold_special_cases;
 
 use crate::analysis::{Analysis, Floor};
 use crate::call::Operand;
-use crate::search::{Argument, Finding, Substitute};
+use crate::finding::{Argument, Finding, Substitute};
 
 /// Appends instructions of one input line to a list.
 struct Writer<'g> {

@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 
 use super::Search;
 use crate::analysis::{Analysis, Floor};
+use crate::finding::{Argument, Site};
 use crate::symbolic::{Binding, Symbolic};
 use crate::telltales::Anchor;
 use crate::term::{ARGUMENTS, Kind, Term};
@@ -29,37 +30,6 @@ pub fn users(graph: &Graph) -> Users {
         }
     }
     users
-}
-
-/// A value, or its negative, that is supposed to be an argument.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Argument {
-    pub value: Value,
-    pub is_negated: bool,
-}
-
-impl Argument {
-    pub fn floor(self, function: &Analysis) -> Floor {
-        if self.is_negated { Floor::None } else { function.floor(self.value) }
-    }
-}
-
-/// A place that may hold a body's result.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Site {
-    pub value: Value,
-    /// It is the product in the `fma` that gives the value.
-    pub is_product: bool,
-}
-
-impl Site {
-    pub fn sources(self, function: &Analysis) -> Option<Vec<Value>> {
-        let mut sources = function.sources(self.value)?;
-        if self.is_product {
-            sources.pop();
-        }
-        Some(sources)
-    }
 }
 
 #[derive(Default)]

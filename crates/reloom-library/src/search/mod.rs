@@ -4,17 +4,16 @@ mod cuts;
 mod explore;
 mod resemblance;
 
-pub use explore::{Argument, Site};
 use explore::{Exploration, Users};
 use reloom_ir::Op;
-use reloom_ir::graph::{Block, Value};
+use reloom_ir::graph::Value;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::{Analysis, Floor};
 use crate::call::{Call, Operand};
 use crate::catalogue::{Catalogue, key};
 use crate::context::Context;
-use crate::edit::Helper;
+use crate::finding::{Argument, Finding, Substitute};
 use crate::telltales::Anchor;
 use crate::term::{Term, Terms};
 
@@ -22,26 +21,6 @@ use crate::term::{Term, Terms};
 const FEWEST_SITES: usize = 6;
 /// How many values that a body is combined with are tried as its other argument.
 const MOST_STRANGERS: usize = 4;
-
-/// A body, and what is to stand for it.
-pub struct Finding {
-    pub site: Site,
-    pub arguments: Vec<Argument>,
-    /// The site holds the negative of the result.
-    pub is_negated: bool,
-    pub substitute: Substitute,
-    /// The headers of loops that may go if nothing else needs them.
-    pub loops: Vec<Block>,
-}
-
-pub enum Substitute {
-    Library(Call),
-    /// It is worth calling only if the anchor, and so the body, is then left unused.
-    Helper {
-        helper: Box<Helper>,
-        anchor: Value,
-    },
-}
 
 /// Some values that an anchor follows from, and what else does.
 struct Guess {

@@ -6,10 +6,11 @@ use reloom_ir::LibraryFunction::{Cos, Fmod, Pow, Sin};
 use reloom_ir::graph::{self, Graph, Operation};
 use reloom_ir::{LibraryFunction, Op, Type, eval};
 
-use super::{Finding, Guess, Search, Site, Substitute};
+use super::{Guess, Search};
 use crate::analysis::Analysis;
 use crate::call::{Call, Operand};
-use crate::edit::{self, Helper};
+use crate::edit;
+use crate::finding::{Finding, Helper, Site, Substitute};
 use crate::samples::{ORDINARY, Sample, is_near, points};
 use crate::symbolic::{Binding, Symbolic};
 use crate::telltales::Anchor;

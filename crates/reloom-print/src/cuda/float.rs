@@ -1,14 +1,14 @@
 //! Floating-point operations and conversions, on operands that are already printed.
 
-use reloom_ir::tree::Scalar;
-use reloom_ir::tree::SourceType;
+use reloom_ir::tree::{Scalar, SourceType};
 use reloom_ir::{
     Approximation, FloatMode, FloatRelation, LibraryFunction, NanRule, Op, Relation, Rounding, Sign, Type, eval,
 };
 
 use super::helpers::ptx_type;
-use crate::code::{BOOL, Code, Form, plain};
+use crate::code::{BOOL, Code, Form, operator, plain};
 use crate::file::File;
+use crate::floats::{is_narrow, rounded};
 use crate::literal;
 
 /// How CUDA and PTX name a rounding.
@@ -30,10 +30,6 @@ fn integer_stem(ty: Type, sign: Sign) -> &'static str {
     }
 }
 
-pub fn is_narrow(ty: Type) -> bool {
-    matches!(ty, Type::F16 | Type::BF16)
-}
-
 /// A function of `math.h`, for `float` or `double`.
 fn mathematical(name: &str, ty: Type, arguments: Vec<Code>) -> Code {
     Code::call(&format!("{name}{}", if ty == Type::F32 { "f" } else { "" }), arguments, plain(ty))
@@ -49,19 +45,6 @@ fn arithmetic(mut operands: Vec<Code>, operator: &'static str, result: Scalar) -
         left = left.implicit();
     }
     Code::binary(left, operator, right, result)
-}
-
-/// The name, the operator and the mode of an operation that rounds.
-pub fn rounded(op: Op) -> Option<(&'static str, &'static str, FloatMode)> {
-    Some(match op {
-        Op::FAdd(mode) => ("add", "+", mode),
-        Op::FSub(mode) => ("sub", "-", mode),
-        Op::FMul(mode) => ("mul", "*", mode),
-        Op::FDiv(mode) => ("div", "/", mode),
-        Op::Fma(mode) => ("fma", "", mode),
-        Op::FSqrt(mode) => ("sqrt", "", mode),
-        _ => return None,
-    })
 }
 
 impl File<'_> {
@@ -185,7 +168,7 @@ impl File<'_> {
                 "a < b || a > b",
                 operands,
             ),
-            (relation, false) => arithmetic(operands, crate::function::operator(relation), BOOL),
+            (relation, false) => arithmetic(operands, operator(relation), BOOL),
         }
     }
 

@@ -6,8 +6,8 @@ use reloom_ir::{Fp8, Sign, Type};
 use crate::code::{Code, UNSIGNED, plain};
 use crate::file::File;
 use crate::layout::Item;
+use crate::qualifiers::QUALIFIERS;
 
-pub const QUALIFIERS: &str = "__device__ __forceinline__";
 const PARAMETERS: [&str; 3] = ["a", "b", "c"];
 
 /// The letter of an `asm` operand. Predicates, bytes and 16-bit floats have to travel as other types.
@@ -26,14 +26,6 @@ pub fn ptx_type(ty: Type) -> String {
 }
 
 impl File<'_> {
-    /// The name of a function that returns one expression.
-    pub fn small_function(&mut self, wish: &str, result: &str, parameters: &str, value: &str) -> String {
-        self.helper(wish, |_, name| {
-            let body = vec![Item::line(format!("return {value};"))];
-            Item::braced(format!("{QUALIFIERS} {result} {name}({parameters})"), body, "")
-        })
-    }
-
     /// Calls a helper that returns `value`, an expression in `a`, `b` and `c`, which have the first type.
     pub fn formula(&mut self, wish: &str, [operand, result]: [Scalar; 2], value: &str, arguments: Vec<Code>) -> Code {
         let (operand, result_name) = (self.scalar_name(operand), self.scalar_name(result));

@@ -3,48 +3,19 @@
 mod bounds;
 mod float;
 mod helpers;
-mod reserved;
 mod wrappers;
 
-pub use float::{is_narrow, rounded};
-pub use helpers::{QUALIFIERS, constraint};
-use reloom_ir::tree::{Scalar, SourceType};
+pub use helpers::constraint;
+use reloom_ir::tree::SourceType;
 use reloom_ir::{
-    Access, AtomicOp, Axis, Builtin, Cache, FloatMode, Global, Hints, Interface, NanRule, Op, ReduceKind, Scope,
-    ShuffleKind, Sign, Space, Type, VoteKind,
+    Access, AtomicOp, Axis, Builtin, Cache, FloatMode, Hints, Interface, NanRule, Op, ReduceKind, Scope, ShuffleKind,
+    Sign, Type, VoteKind,
 };
-pub use reserved::{is_reserved, is_taken_at_file_scope, is_the_compilers};
 pub use wrappers::{shared_operand, statement};
 
 use crate::code::{Code, SIZE, UNSIGNED};
 use crate::file::{Callee, File};
-use crate::hip;
-use crate::layout::Item;
-use crate::types::{self, CHAR, LANES};
-
-/// The names that go with one of the 16-bit floats.
-pub struct Narrow {
-    header: &'static str,
-    pub name: &'static str,
-    /// As it appears inside the names of conversions.
-    stem: &'static str,
-    make_pair: &'static str,
-    /// Makes a pair of one value.
-    pub repeat: &'static str,
-}
-
-const HALF: Narrow =
-    Narrow { header: "cuda_fp16.h", name: "__half", stem: "half", make_pair: "__halves2half2", repeat: "__half2half2" };
-const BFLOAT: Narrow = Narrow {
-    header: "cuda_bf16.h",
-    name: "__nv_bfloat16",
-    stem: "bfloat16",
-    make_pair: "__halves2bfloat162",
-    repeat: "__bfloat162bfloat162",
-};
-
-const HIP_HALF: Narrow = Narrow { header: "hip/hip_fp16.h", ..HALF };
-const HIP_BFLOAT: Narrow = Narrow { header: "hip/hip_bfloat16.h", name: "hip_bfloat16", ..BFLOAT };
+use crate::types::{self, CHAR};
 
 /// The function that does an operation to both halves of a pair.
 pub fn packed_function(op: Op) -> Option<&'static str> {
@@ -62,25 +33,6 @@ pub fn packed_function(op: Op) -> Option<&'static str> {
         Op::FAbs => "__habs2",
         _ => return None,
     })
-}
-
-pub struct Vector {
-    pub name: String,
-    /// The function that makes one of its lanes.
-    pub make: String,
-}
-
-pub fn align(bytes: u32) -> String {
-    format!("__align__({bytes})")
-}
-
-pub fn space_qualifier(global: &Global) -> &'static str {
-    match global.space {
-        _ if global.is_managed => "__managed__",
-        Space::Shared => "__shared__",
-        Space::Constant => "__constant__",
-        _ => "__device__",
-    }
 }
 
 /// All that stands between a function's linkage and its name.
@@ -221,63 +173,6 @@ impl File<'_> {
     pub fn generic_to_shared(&mut self, pointer: Code) -> Code {
         let name = if self.hip.is_some() { &self.hip_helper("shared_offset") } else { "__cvta_generic_to_shared" };
         Code::call(name, [pointer], SIZE)
-    }
-
-    /// Also includes the type's header.
-    pub fn narrow(&mut self, ty: Type) -> &'static Narrow {
-        let narrow = match (ty, self.hip) {
-            (Type::F16, None) => &HALF,
-            (_, None) => &BFLOAT,
-            (Type::F16, Some(_)) => &HIP_HALF,
-            (_, Some(_)) => &HIP_BFLOAT,
-        };
-        self.includes.insert(narrow.header);
-        narrow
-    }
-
-    pub fn vector(&mut self, scalar: Scalar, lanes: u8) -> Vector {
-        let stem = match scalar.ty {
-            Type::Bool | Type::I8 => "char",
-            Type::I16 => "short",
-            Type::I32 => "int",
-            Type::I64 if scalar.alternate => "long",
-            Type::I64 => "longlong",
-            Type::F32 => "float",
-            Type::F64 => "double",
-            Type::F16 | Type::BF16 => self.narrow(scalar.ty).stem,
-        };
-        let prefix = if !scalar.ty.is_float() && scalar.sign == Sign::Unsigned { "u" } else { "" };
-        let exists =
-            if self.hip.is_some() { hip::has_vector(scalar, lanes) } else { lanes == 2 || !is_narrow(scalar.ty) };
-        if !exists {
-            return self.own_vector(&format!("{prefix}{stem}x{lanes}"), scalar, lanes);
-        }
-        if is_narrow(scalar.ty) {
-            let narrow = self.narrow(scalar.ty);
-            return Vector { name: format!("{}2", narrow.name), make: narrow.make_pair.to_owned() };
-        }
-        Vector { name: format!("{prefix}{stem}{lanes}"), make: format!("make_{prefix}{stem}{lanes}") }
-    }
-
-    /// A struct for a vector that the language lacks.
-    fn own_vector(&mut self, wish: &str, scalar: Scalar, lanes: u8) -> Vector {
-        let (lane, fields) = (self.scalar_name(scalar), &LANES[..lanes.into()]);
-        let name = self.helper(wish, |_, name| {
-            let align = align(SourceType::Vector(scalar, lanes).align());
-            Item::braced(
-                format!("struct {align} {name}"),
-                vec![Item::line(format!("{lane} {};", fields.join(", ")))],
-                ";",
-            )
-        });
-        let parameters: Vec<String> = fields.iter().map(|field| format!("{lane} {field}")).collect();
-        let make = self.small_function(
-            &format!("make_{name}"),
-            &name,
-            &parameters.join(", "),
-            &format!("{{{}}}", fields.join(", ")),
-        );
-        Vector { name, make }
     }
 
     pub fn builtin(&mut self, builtin: Builtin) -> Code {

@@ -3,11 +3,12 @@
 use reloom_ir::tree::{Scalar, SourceType};
 use reloom_ir::{Access, AtomicOp, Cache, Hints, Ordering, Scope, Sign, Space, Type};
 
-use super::{QUALIFIERS, constraint, scope_suffix};
+use super::{constraint, scope_suffix};
 use crate::file::File;
 use crate::hip;
 use crate::layout::Item;
 use crate::mnemonic::{self, Direction};
+use crate::qualifiers::QUALIFIERS;
 use crate::types::{self, LANES};
 
 /// The most bytes that one `volatile` integer holds.

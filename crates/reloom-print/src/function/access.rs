@@ -6,6 +6,7 @@ use reloom_ir::{Access, Cache, Hints, Op, Ordering, Sign, Space, Type};
 use super::Writer;
 use super::place::Place;
 use crate::code::{Code, INT, Precedence};
+use crate::floats::is_narrow;
 use crate::mnemonic::{self, Direction};
 use crate::{cuda, hip, types};
 
@@ -68,7 +69,7 @@ impl Writer<'_, '_> {
             // Without its space the promise is of no use.
             (Ordering::Weak, _) if access.cache == Cache::ReadOnly && access.space != Space::Global => Spelling::Plain,
             (Ordering::Volatile, _) if is_scalar => Spelling::Volatile,
-            _ if self.file.hip.is_some() && is_scalar && !cuda::is_narrow(access.ty) => Spelling::Builtin,
+            _ if self.file.hip.is_some() && is_scalar && !is_narrow(access.ty) => Spelling::Builtin,
             _ => Spelling::Wrapper,
         }
     }

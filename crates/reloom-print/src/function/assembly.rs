@@ -5,6 +5,7 @@ use reloom_ir::{Assembly, Reach, Sign, Type};
 
 use super::Writer;
 use crate::code::{Code, INT, plain};
+use crate::template::substitute;
 use crate::{cuda, literal};
 
 /// The type that a value travels as, if `asm` cannot take its own.
@@ -14,23 +15,6 @@ fn carrier(ty: Type) -> Option<Scalar> {
         Type::I8 | Type::F16 | Type::BF16 => Some(Scalar::new(Type::I16, Sign::Unsigned)),
         _ => None,
     }
-}
-
-/// Replaces each `%N` by the spelling of that operand, and each `%%` by `percent`.
-pub fn substitute(template: &str, spellings: &[String], percent: &str) -> String {
-    let mut text = String::new();
-    let mut rest = template;
-    while let Some((before, after)) = rest.split_once('%') {
-        let digits = after.bytes().take_while(u8::is_ascii_digit).count();
-        let (replacement, length) = match after[..digits].parse().ok().and_then(|at: usize| spellings.get(at)) {
-            Some(spelling) => (spelling.as_str(), digits),
-            None if after.starts_with('%') => (percent, 1),
-            None => ("%", 0),
-        };
-        text.extend([before, replacement]);
-        rest = &after[length..];
-    }
-    text + rest
 }
 
 /// The parts of an `asm` statement, as they are collected.

@@ -5,9 +5,9 @@ use reloom_ir::{FunctionId, Grouping, Passed, Type};
 
 use super::Writer;
 use crate::code::{Code, Form, INT, Precedence, plain};
-use crate::file::piece_name;
-use crate::types::{self, CHAR};
-use crate::{cuda, inventory, literal};
+use crate::reserved::is_reserved;
+use crate::types::{self, CHAR, piece_name};
+use crate::{inventory, literal};
 
 impl Writer<'_, '_> {
     pub(super) fn call(&mut self, id: FunctionId, operands: &[Expr], results: &[Variable]) {
@@ -24,7 +24,7 @@ impl Writer<'_, '_> {
             let (operand, ty) = (operands[passed.scalars.start], &callee.parameters[passed.scalars.start]);
             let value = self.converted(operand, ty);
             // A function of the library may have the same name, too.
-            let must_match = is_overloaded || (cuda::is_reserved(&callee.name) && callee.runtime_result.is_none());
+            let must_match = is_overloaded || (is_reserved(&callee.name) && callee.runtime_result.is_none());
             arguments.push(if must_match && !types::same(&value.ty, ty) {
                 self.file.cast(&value, ty.clone())
             } else {

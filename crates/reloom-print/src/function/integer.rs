@@ -5,20 +5,9 @@ use reloom_ir::{Op, Relation, Sign, Type};
 
 use super::Writer;
 use super::expression::common_pointer;
-use crate::code::{BOOL, Code, Form, INT, UNSIGNED, common_type, integer_type, plain};
+use crate::code::{BOOL, Code, Form, INT, UNSIGNED, common_type, integer_type, operator, plain};
 use crate::literal;
 use crate::types::{self, CHAR};
-
-pub fn operator(relation: Relation) -> &'static str {
-    match relation {
-        Relation::Eq => "==",
-        Relation::Ne => "!=",
-        Relation::Lt => "<",
-        Relation::Le => "<=",
-        Relation::Gt => ">",
-        Relation::Ge => ">=",
-    }
-}
 
 impl Writer<'_, '_> {
     pub(super) fn integer_operation(&mut self, expr: Expr, op: Op, prefer: Option<Sign>) -> Code {

@@ -16,9 +16,7 @@ mod warp;
 
 use std::collections::BTreeMap;
 
-pub use assembly::substitute;
 use cranelift_entity::SecondaryMap;
-pub use integer::operator;
 use reloom_ir::tree::{Declaration, Scalar, SourceType, Tree, Variable};
 use reloom_ir::{FunctionId, Interface, Lines, LocalId, Type};
 

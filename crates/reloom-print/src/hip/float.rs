@@ -4,8 +4,8 @@ use reloom_ir::tree::{Scalar, SourceType};
 use reloom_ir::{Approximation, FloatMode, LibraryFunction, Op, Rounding, Sign, Type};
 
 use crate::code::{Code, Form, plain};
-use crate::cuda::{is_narrow, rounded};
 use crate::file::File;
+use crate::floats::{is_narrow, rounded};
 use crate::layout::Item;
 
 impl File<'_> {

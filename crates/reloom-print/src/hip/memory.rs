@@ -3,9 +3,9 @@
 use reloom_ir::tree::SourceType;
 use reloom_ir::{Access, Cache, Hints, Ordering, Scope};
 
-use crate::cuda::QUALIFIERS;
 use crate::file::File;
 use crate::layout::Item;
+use crate::qualifiers::QUALIFIERS;
 use crate::types::LANES;
 
 /// The access without NVIDIA's hints. One that code may count on to see what other blocks do still does.

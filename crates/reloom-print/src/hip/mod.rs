@@ -13,19 +13,11 @@ use reloom_ir::{AtomicOp, Interface, Op, Scope, Type};
 use crate::code::Code;
 use crate::file::File;
 use crate::layout::Item;
+use crate::options::Hip;
 
 pub const HEADER: &str = "hip/hip_runtime.h";
 const HELPERS: &str = include_str!("helpers.hip");
 const MAX_THREADS: u32 = 1024;
-
-/// How to print HIP.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Hip {
-    /// The compiler is to fuse no multiply and add.
-    pub exact: bool,
-    /// It is for a GPU whose waves have 64 lanes, so code that counts on 32 is refused.
-    pub wide_waves: bool,
-}
 
 impl Hip {
     /// Whether HIP has CUDA's function for this operation on a `__half2`. Its arithmetic may always be fused.
@@ -57,15 +49,6 @@ pub fn mangles_alike(ty: &SourceType) -> bool {
         SourceType::Scalar(scalar) => scalar.ty != Type::BF16,
         SourceType::Vector(scalar, lanes) => (scalar.ty, *lanes) == (Type::F16, 2),
         _ => ty.element().is_none_or(mangles_alike),
-    }
-}
-
-/// Whether HIP has the vector, laid out as in CUDA. It aligns four 64-bit lanes to 32 bytes.
-pub fn has_vector(scalar: Scalar, lanes: u8) -> bool {
-    match scalar.ty {
-        Type::F16 => lanes == 2,
-        Type::BF16 => false,
-        ty => ty.bits() < 64 || lanes < 4,
     }
 }
 

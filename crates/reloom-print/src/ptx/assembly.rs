@@ -5,7 +5,7 @@ use reloom_ir::tree::Expr;
 
 use super::function::Writer;
 use super::operand::Operand;
-use crate::function::substitute;
+use crate::template::substitute;
 
 impl Writer<'_, '_> {
     pub(super) fn assembly(&mut self, assembly: &Assembly, operands: &[Expr], results: &[Operand]) {

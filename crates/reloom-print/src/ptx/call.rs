@@ -6,7 +6,8 @@ use reloom_ir::{FunctionId, Grouping, Interface, Op, Parameter, Passed, Sign, Sy
 use super::file::File;
 use super::function::{Line, Writer};
 use super::memory::bracketed;
-use super::operand::{Operand, memory_type};
+use super::operand::Operand;
+use crate::ptx_types::memory_type;
 
 /// Where each value lies when they are packed at their natural alignments, and the size of them all.
 fn packed(types: &[Type]) -> (Vec<u32>, u32) {

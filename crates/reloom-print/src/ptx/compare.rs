@@ -4,7 +4,8 @@ use reloom_ir::tree::Expr;
 use reloom_ir::{Op, Relation, Sign, Type};
 
 use super::function::Writer;
-use super::operand::{Operand, arithmetic_type};
+use super::operand::Operand;
+use crate::ptx_types::arithmetic_type;
 
 fn relation_name(relation: Relation) -> &'static str {
     match relation {

@@ -4,7 +4,8 @@ use reloom_ir::tree::{Case, Expr, Kind, Label, Loop, Statement, StatementKind, U
 use reloom_ir::{Effect, Lines, Op, Sign, Symbol, Type};
 
 use super::function::{Line, Place, Writer};
-use super::operand::{Operand, arithmetic_type};
+use super::operand::Operand;
+use crate::ptx_types::arithmetic_type;
 
 impl Writer<'_, '_> {
     pub(super) fn function(&mut self) {

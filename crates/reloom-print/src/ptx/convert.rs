@@ -3,7 +3,8 @@
 use reloom_ir::{Op, Rounding, Sign, Type, eval};
 
 use super::function::Writer;
-use super::operand::{Bank, Operand, arithmetic_type, numeric_type, rounding_name, vector};
+use super::operand::{Bank, Operand, rounding_name, vector};
+use crate::ptx_types::{arithmetic_type, numeric_type};
 
 impl Writer<'_, '_> {
     pub(super) fn convert(&mut self, op: Op, from: Type, to: Type, values: &[Operand]) -> Operand {

@@ -4,8 +4,9 @@ use reloom_ir::tree::Expr;
 use reloom_ir::{Approximation, FloatMode, NanRule, Op, Rounding, Sign, Type, eval};
 
 use super::function::Writer;
-use super::operand::{Operand, numeric_type, rounding_name};
-use crate::cuda::{is_narrow, rounded};
+use super::operand::{Operand, rounding_name};
+use crate::floats::{is_narrow, rounded};
+use crate::ptx_types::numeric_type;
 
 fn sign_bit(ty: Type) -> u64 {
     1 << (ty.bits() - 1)

@@ -4,8 +4,9 @@ use reloom_ir::{Global, GlobalId, Relocation, Symbol, Type};
 use rustc_hash::FxHashMap;
 
 use super::file::File;
-use super::operand::{Operand, memory_type};
+use super::operand::Operand;
 use crate::mnemonic;
+use crate::ptx_types::memory_type;
 
 const VALUES_PER_LINE: usize = 16;
 

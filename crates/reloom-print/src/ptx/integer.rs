@@ -4,7 +4,8 @@ use reloom_ir::tree::Expr;
 use reloom_ir::{Op, Sign, Type};
 
 use super::function::Writer;
-use super::operand::{Bank, Operand, arithmetic_type, numeric_type};
+use super::operand::{Bank, Operand};
+use crate::ptx_types::{arithmetic_type, numeric_type};
 
 /// In `prmt`, the fourth bit of each nibble would spread a byte's sign.
 const PLAIN_SELECTORS: u64 = 0x7777;

@@ -5,8 +5,9 @@ use reloom_ir::{AsyncCopy, Format, MatrixOp, Product, Space};
 
 use super::function::Writer;
 use super::memory::bracketed;
-use super::operand::{Operand, memory_type};
+use super::operand::Operand;
 use crate::mnemonic;
+use crate::ptx_types::memory_type;
 
 /// The first architecture that has it.
 fn generation(op: MatrixOp) -> u32 {

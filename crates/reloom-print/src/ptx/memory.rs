@@ -7,9 +7,10 @@ use reloom_ir::tree::{Expr, Kind};
 use reloom_ir::{Access, AtomicOp, Effect, LocalId, Op, Ordering, Scope, Sign, Space, Symbol, Type};
 
 use super::function::{Line, Writer};
-use super::operand::{Operand, list, numeric_type, vector};
-use super::target;
+use super::operand::{Operand, list, vector};
 use crate::mnemonic::{self, Direction};
+use crate::ptx_types::numeric_type;
+use crate::target;
 
 const MAX_ACCESS_BYTES: u32 = 16;
 /// A loop that clears an array has this many instructions.

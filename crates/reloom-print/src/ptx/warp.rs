@@ -4,8 +4,9 @@ use reloom_ir::tree::Expr;
 use reloom_ir::{Arrival, BarrierKind, Effect, ReduceKind, ShuffleKind, Sign, Type, VoteKind};
 
 use super::function::Writer;
-use super::operand::{Operand, list, numeric_type};
+use super::operand::{Operand, list};
 use crate::mnemonic;
+use crate::ptx_types::numeric_type;
 
 impl Writer<'_, '_> {
     pub(super) fn barrier(&mut self, kind: BarrierKind, arrival: Arrival, operands: &[Expr], result: Option<Operand>) {

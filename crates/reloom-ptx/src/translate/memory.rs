@@ -5,8 +5,8 @@ use reloom_ir::{
     Access, AtomicOp, Cache, Effect, Eviction, Hints, Op, Ordering, Prefetch, Scope, Sign, Space, Symbol, Type,
 };
 
-use super::call::Slot;
 use super::scope::Entity;
+use super::slot::Slot;
 use super::{Fault, Translated, Translator, require};
 use crate::syntax::{DataType, Instruction, Operand, OperandKind};
 

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::Translator;
-use super::call::Slot;
+use super::slot::Slot;
 use crate::syntax::{Callable, DataType, Operand, OperandKind, Prototype, StateSpace, Statement, Token, Variable};
 
 #[derive(Clone, Debug)]

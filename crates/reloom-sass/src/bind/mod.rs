@@ -9,7 +9,6 @@ use cranelift_entity::EntityRef;
 use reloom_flow::layout::{Offsets, Parameters, Region, Signature, address_in};
 use reloom_flow::restore::stores;
 use reloom_ir::{Access, Diagnostic, Effect, Global, GlobalId, LocalId, Op, Parameter, Space, Symbol, Type};
-pub use shared::DYNAMIC_ALIGNMENT;
 pub use symbols::Symbols;
 
 use crate::listing::Info;

@@ -5,11 +5,10 @@ use reloom_flow::{Action, Id, Kind, variable};
 use reloom_ir::{Access, AsyncCopy, Diagnostic, Effect, Global, Op, Sign, Space, Type};
 
 use super::{Binder, Bound};
-use crate::target::SHARED_WINDOW;
+use crate::target::{DYNAMIC_ALIGNMENT, SHARED_WINDOW};
 
 /// The most static shared memory that a kernel can have.
 const MAX_STATIC_SHARED: u64 = 48 << 10;
-pub const DYNAMIC_ALIGNMENT: u32 = 16;
 
 /// How many bytes of shared memory the effect accesses at its first operand.
 fn shared_bytes(effect: &Effect) -> Option<u32> {

@@ -5,8 +5,7 @@ use reloom_ir::{Diagnostic, Global, Relocation, Space, Symbol};
 use rustc_hash::FxHashMap;
 
 use super::{Kernel, runtime};
-use crate::link;
-use crate::listing::{Code, Info, Object, Section, Unit};
+use crate::listing::{Code, Info, Object, Section, Unit, callee};
 use reloom_flow::layout::Region;
 use reloom_flow::variable;
 
@@ -77,7 +76,7 @@ impl<'a> Symbols<'a> {
                 symbols.addresses.insert(reference.offset as u32, (symbol, addend));
             }
         }
-        let callees = unit.code.iter().flat_map(|code| &code.statements).filter_map(|it| link::callee(it.text));
+        let callees = unit.code.iter().flat_map(|code| &code.statements).filter_map(|it| callee(it.text));
         callees.filter(|name| runtime::declaration(name).is_some()).for_each(|name| _ = symbols.named(name));
         symbols
     }

@@ -86,6 +86,14 @@ pub struct Statement<'a> {
 }
 
 impl<'a> Unit<'a> {
+    /// `None` for an architecture whose instructions are not read.
+    pub fn target_of(&self, code: &Code) -> Option<Target> {
+        match &self.target {
+            Some(name) => Target::named(name),
+            None => code.shown_target().or(Some(Target::OLDEST)),
+        }
+    }
+
     pub fn section(&self, name: &str) -> Option<&Section<'a>> {
         self.sections.iter().find(|section| section.name == name)
     }
@@ -97,6 +105,10 @@ impl<'a> Unit<'a> {
 }
 
 impl Code<'_> {
+    pub fn shown_target(&self) -> Option<Target> {
+        Target::shown_by(self.statements.iter().map(|it| it.text))
+    }
+
     fn damage(&mut self, line: u32, why: impl Into<String>) {
         self.damage.get_or_insert_with(|| Diagnostic::at_line(line, why).with_help("is the listing whole?"));
     }
@@ -127,8 +139,8 @@ enum Within {
     Skipped,
 }
 
-#[derive(Default)]
 struct Parser<'a> {
+    is_opcode: fn(&str) -> bool,
     done: Vec<Unit<'a>>,
     unit: Unit<'a>,
     within: Within,
@@ -137,8 +149,16 @@ struct Parser<'a> {
     stray: Option<u32>,
 }
 
-pub fn parse(text: &str) -> Result<Vec<Unit<'_>>, Diagnostic> {
-    let mut parser = Parser::default();
+/// The function that a statement calls by name.
+pub fn callee(text: &str) -> Option<&str> {
+    let (_, operands) = text.split_once("CALL.ABS")?;
+    operands.split("`(").nth(1)?.split(')').next()
+}
+
+/// `is_opcode` tells an instruction that has no semicolon from a stray line.
+pub fn parse(text: &str, is_opcode: fn(&str) -> bool) -> Result<Vec<Unit<'_>>, Diagnostic> {
+    let (done, unit, within, gaps, stray) = Default::default();
+    let mut parser = Parser { is_opcode, done, unit, within, gaps, stray };
     for (number, whole) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
         parser.line(number, whole)?;
     }
@@ -267,7 +287,7 @@ impl<'a> Parser<'a> {
         let Some(opcode) = line.opcode() else { return false };
         let has_semicolons = |code: &mut Code| code.statements.first().is_some_and(|it| it.text.ends_with(';'));
         line.text.ends_with(';')
-            || crate::translate::is_opcode(opcode) && self.open_code().is_some_and(|code| !has_semicolons(code))
+            || (self.is_opcode)(opcode) && self.open_code().is_some_and(|code| !has_semicolons(code))
     }
 
     fn label(&mut self, label: &'a str, line: u32) {
@@ -285,8 +305,7 @@ impl<'a> Parser<'a> {
     fn instruction(&mut self, line: &Line<'a>, number: u32, column: u32) {
         let is_first = line.address.map_or_else(|| Target::shown_in(line.text).is_some(), |address| address == 0);
         let stray = self.stray.take();
-        let is_whole =
-            |code: &mut Code| code.has_ended() && (line.address.is_some() || Target::shown_by(code).is_some());
+        let is_whole = |code: &mut Code| code.has_ended() && (line.address.is_some() || code.shown_target().is_some());
         if self.open_code().is_none_or(|code| is_first && is_whole(code)) {
             self.start_code("", number);
         }

@@ -4,7 +4,7 @@ use reloom_flow::{Dag, Flow, Id, Kind, Substitution};
 use reloom_ir::{Op, Rounding, Sign, Type};
 use reloom_symbolic::{Forms, Pair, Reading};
 
-use super::subroutines::{Call, Inliner};
+use super::calls::{Call, Inliner};
 use crate::templates::integer;
 use crate::translate::Subroutine;
 

@@ -3,6 +3,7 @@
 //! Rules on one value run whenever a node is made. Passes over the whole flow run from [`restore`].
 
 mod atomics;
+mod calls;
 mod division;
 mod integer_routines;
 mod leftovers;

@@ -11,7 +11,7 @@ use reloom_ir::{Diagnostic, FloatMode, Op, Type, eval};
 use reloom_symbolic::{Forms, Pair, Reading};
 use rustc_hash::FxHashSet;
 
-use super::subroutines::Call;
+use super::calls::Call;
 use crate::templates::{FLOATS, Operands, Template};
 use crate::translate::Subroutine;
 

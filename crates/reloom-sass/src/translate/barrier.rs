@@ -3,7 +3,7 @@
 use reloom_flow::{Dag, Id};
 use reloom_ir::{Arrival, BarrierKind, Effect, Op, Ordering, Relation, Scope, Sign, Type};
 
-use super::warp::{MEMBERS, gather_whole_warp};
+use super::members::{MEMBERS, gather_whole_warp};
 use super::{Translated, Translator, memory};
 use crate::listing::{File, Instruction, Register};
 

@@ -4,7 +4,7 @@ use reloom_ir::graph::Block;
 use reloom_ir::{Effect, Op, Relation, Sign, Type};
 use rustc_hash::FxHashSet;
 
-use super::{Call, Opcodes, Place, Translated, Translator, barrier, jump_table, subroutine, warp};
+use super::{Call, Opcodes, Place, Translated, Translator, barrier, jump_table, members, subroutine};
 use crate::MAX_NESTING;
 use crate::listing::{Code, Form, INSTRUCTION_BYTES, Instruction, Operand, Register};
 use reloom_flow::{Action, Dag, Exit, Id, Kind};
@@ -108,7 +108,7 @@ fn branch(t: &mut Translator) -> Translated {
         let mask = mask.filter(|_| condition == Dag::TRUE && t.guard == Dag::TRUE);
         let diverged = mask.map_or(Dag::TRUE, |mask| t.dag().make(Kind::Diverged, Type::Bool, &[mask]));
         (t.guard, condition) = (Dag::TRUE, if if_diverged { diverged } else { t.dag().not(diverged) });
-        warp::gather_whole_warp(t);
+        members::gather_whole_warp(t);
     }
     let index = thread(t.code, t.instructions, t.instruction, destination(t)?);
     if condition != Dag::FALSE {
@@ -241,7 +241,7 @@ fn return_address(t: &mut Translator) -> Translated {
 }
 
 fn reconverge(t: &mut Translator) -> Translated {
-    warp::gather_whole_warp(t);
+    members::gather_whole_warp(t);
     scheduling(t)
 }
 

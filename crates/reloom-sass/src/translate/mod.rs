@@ -13,6 +13,7 @@ mod half;
 mod integer;
 mod jump_table;
 mod matrix;
+mod members;
 mod memory;
 mod operand;
 mod stack;
@@ -35,7 +36,7 @@ pub use self::texture::refuse_samplers;
 use crate::MAX_INSTRUCTIONS;
 use crate::listing::{Code, Instruction, Register};
 use crate::target::Target;
-use reloom_flow::{Action, Dag, Exit, Flow, Id, PhiId, Step};
+use reloom_flow::{Action, Dag, Exit, Flow, Id, PhiId, Rules, Stage, Step};
 
 type Translated<T = ()> = Result<T, Diagnostic>;
 type Handler = fn(&mut Translator) -> Translated;
@@ -120,6 +121,7 @@ struct Translator<'a> {
     /// Empty if the listing has none.
     literals: &'a [u8],
     survey: &'a Survey,
+    rules: &'static [(Stage, Rules)],
     names: FxHashMap<String, u32>,
     flow: Flow,
     warnings: Vec<Diagnostic>,
@@ -158,7 +160,13 @@ fn too_long(code: &Code) -> Diagnostic {
     Diagnostic::at_line(code.line, "this is past the limit of a million instructions a function")
 }
 
-pub fn kernel(target: Target, code: &Code, literals: &[u8]) -> Translated<Translation> {
+/// `rules` run on each value as it is made.
+pub fn kernel(
+    target: Target,
+    code: &Code,
+    literals: &[u8],
+    rules: &'static [(Stage, Rules)],
+) -> Translated<Translation> {
     if code.statements.len() > MAX_INSTRUCTIONS {
         return Err(too_long(code));
     }
@@ -171,7 +179,7 @@ pub fn kernel(target: Target, code: &Code, literals: &[u8]) -> Translated<Transl
         has_copies: instructions.iter().any(|it| it.opcode == "LDGDEPBAR"),
         leaders: control::leaders(code, &instructions),
     };
-    let mut translator = Translator::new(target, code, &instructions, literals, &survey);
+    let mut translator = Translator::new(target, code, &instructions, literals, &survey, rules);
     translator.translate_from(Place { call: None, index: 0 }, MAX_INSTRUCTIONS)?;
     translator.close_phis();
     let Translator { flow, subroutines, names, warnings, .. } = translator;
@@ -192,8 +200,9 @@ impl<'a> Translator<'a> {
         instructions: &'a [Instruction<'a>],
         literals: &'a [u8],
         survey: &'a Survey,
+        rules: &'static [(Stage, Rules)],
     ) -> Self {
-        let mut flow = Flow::new(crate::restore::RULES);
+        let mut flow = Flow::new(rules);
         let block = flow.block();
         Self {
             target,
@@ -201,8 +210,9 @@ impl<'a> Translator<'a> {
             instructions,
             literals,
             survey,
+            rules,
             names: FxHashMap::default(),
-            held: [((block, warp::MEMBERS), flow.dag.word(u32::MAX))].into_iter().collect(),
+            held: [((block, members::MEMBERS), flow.dag.word(u32::MAX))].into_iter().collect(),
             flow,
             warnings: Vec::new(),
             translated: 0,

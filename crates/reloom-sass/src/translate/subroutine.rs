@@ -50,7 +50,8 @@ fn as_function(caller: &Translator, entry: usize) -> Option<Subroutine> {
     if !(body.map(|it| it.opcode).any(|it| it == "MUFU") || before.map(|it| it.opcode).any(|it| it == "FCHK")) {
         return None;
     }
-    let mut t = Translator::new(caller.target, caller.code, caller.instructions, caller.literals, caller.survey);
+    let mut t =
+        Translator::new(caller.target, caller.code, caller.instructions, caller.literals, caller.survey, caller.rules);
     let end = t.flow.block();
     t.function_end = Some(end);
     t.translate_from(Place { call: None, index: entry }, MAX_FUNCTION).ok()?;

@@ -5,8 +5,9 @@
 
 use reloom_ir::{Axis, Builtin, Effect, Op, ReduceKind, Relation, ShuffleKind, Sign, Type, VoteKind};
 
+use super::members::MEMBERS;
 use super::{Opcodes, Translated, Translator, barrier};
-use crate::listing::{File, Register};
+use crate::listing::File;
 use reloom_flow::{Action, Dag, Id, Kind};
 
 pub const OPCODES: Opcodes = &[
@@ -20,9 +21,6 @@ pub const OPCODES: Opcodes = &[
     ("MATCH", match_lanes),
     ("REDUX CREDUX", reduce),
 ];
-
-/// The mask of the lanes that take part in collectives.
-pub const MEMBERS: Register = Register { file: File::Hidden, index: 0 };
 
 fn lane(dag: &mut Dag) -> Id {
     dag.op(Op::Builtin(Builtin::Lane), Type::I32, &[])
@@ -83,11 +81,6 @@ fn special_pair(t: &mut Translator) -> Translated {
             _ => opaque_register(t, name, ty).ok_or_else(|| t.instruction.error(format!("`{name}` is not supported"))),
         }
     })
-}
-
-pub fn gather_whole_warp(t: &mut Translator) {
-    let all = t.dag().word(u32::MAX);
-    t.write(MEMBERS, all);
 }
 
 /// The width at which CUDA's shuffle means the same as this control operand.

@@ -1,5 +1,6 @@
 //! From kernels to source.
 
+mod bytes;
 mod lockstep;
 mod report;
 mod symbols;
@@ -205,7 +206,7 @@ fn recover(file: &Contents, module: &Module, options: &DecompileOptions) -> (Vec
     }
     program.exported = symbols::exported(file.kernels[0].module(), module);
     if options.gpu.is_some() {
-        crate::translate::bools_as_bytes(&mut program);
+        bytes::bools_as_bytes(&mut program);
     }
     (reports, Some(Recovered { program, statistics, remarks, dump }))
 }

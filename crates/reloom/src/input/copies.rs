@@ -11,7 +11,7 @@ use reloom_ir::graph::Module;
 
 use super::stubs::Work;
 use super::{Form, Input, Kernel};
-use crate::link::fingerprint;
+use crate::copy::fingerprint;
 use crate::{Diagnostic, Kind};
 
 /// A source file, which one or more modules were built from.

@@ -2,18 +2,17 @@
 //!
 //! Recovery and the printers then see one module, and so declare each struct and each helper once.
 
-mod copy;
 mod names;
 mod target;
 
 use std::collections::{HashMap, VecDeque};
 
-pub(crate) use copy::fingerprint;
 use cranelift_entity::PrimaryMap;
 pub(crate) use names::numbered;
 use reloom_ir::graph::Module;
 use reloom_ir::{Body, FunctionId, GlobalId, Space, Symbol};
 
+use crate::copy::{self, fingerprint};
 use crate::variables::is_state;
 use crate::{Input, Kernel};
 

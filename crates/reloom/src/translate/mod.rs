@@ -1,12 +1,10 @@
 //! From kernels to AMD's assembly or code objects, by way of HIP and clang.
 
-mod bytes;
 mod host;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
-pub(crate) use bytes::bools_as_bytes;
 use rayon::prelude::*;
 use reloom_toolchain::{Error, Product};
 

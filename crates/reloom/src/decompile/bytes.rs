@@ -15,7 +15,7 @@ fn widen(ty: &mut SourceType) -> bool {
     }
 }
 
-pub(crate) fn bools_as_bytes(program: &mut Program) {
+pub(super) fn bools_as_bytes(program: &mut Program) {
     program.globals.values_mut().for_each(|global| _ = widen(&mut global.ty));
     for function in program.module.functions.values_mut() {
         let Body::Defined(tree) = &mut function.body else { continue };

@@ -1,13 +1,15 @@
 //! Spells types, declarations, casts and structs.
 
+mod vectors;
+
 use reloom_ir::tree::{Field, Record, Scalar, SourceType};
 use reloom_ir::{Sign, Type};
 
-use crate::code::{Code, Precedence};
+use crate::code::{Code, Precedence, plain};
 use crate::file::File;
 use crate::layout::Item;
 use crate::names::{self, Namer};
-use crate::{cuda, literal};
+use crate::{literal, qualifiers};
 
 pub const LANES: [&str; 4] = ["x", "y", "z", "w"];
 pub const CHAR: SourceType = SourceType::Scalar(Scalar { ty: Type::I8, sign: Sign::Signed, alternate: true });
@@ -123,7 +125,7 @@ impl File<'_> {
     /// With `__align__` if the type alone would not give the alignment.
     pub fn aligned_declaration(&mut self, ty: &SourceType, name: &str, align: u32) -> String {
         let declaration = self.declaration(ty, name);
-        if align > ty.align() { format!("{} {declaration}", cuda::align(align)) } else { declaration }
+        if align > ty.align() { format!("{} {declaration}", qualifiers::align(align)) } else { declaration }
     }
 
     pub fn cast(&mut self, code: &Code, ty: SourceType) -> Code {
@@ -148,8 +150,37 @@ impl File<'_> {
         }
         let members = members(record);
         let natural = members.iter().map(|field| field.ty.align()).max().unwrap_or(1);
-        let align = if record.align > natural { cuda::align(record.align) + " " } else { String::new() };
+        let align = if record.align > natural { qualifiers::align(record.align) + " " } else { String::new() };
         let body = members.iter().map(|field| Item::line(self.declaration(&field.ty, &field.name) + ";")).collect();
         in_namespaces(&namespaces, Item::braced(format!("struct {align}{name}"), body, ";"))
     }
+
+    /// The type of an argument or a result. An aggregate, which has an alignment, and several values are a struct, with
+    /// fields named by [`piece_name`].
+    pub fn packed_type(&mut self, pieces: &[Type], align: Option<u32>) -> String {
+        match (pieces, align) {
+            ([], _) => "void".to_owned(),
+            ([only], None) => self.scalar_name(plain(*only)).to_owned(),
+            _ => {
+                let align = align.filter(|&it| pieces.iter().all(|ty| ty.bytes() < it));
+                let runs = pieces.chunk_by(|a, b| a == b).map(|run| format!("{:?}x{}", run[0], run.len()));
+                let wish = format!(
+                    "Values{}{}",
+                    runs.collect::<String>(),
+                    align.map_or(String::new(), |it| format!("By{it}"))
+                );
+                self.helper(&wish, |file, name| {
+                    let field =
+                        |(at, ty): (usize, &Type)| format!("{} {};", file.scalar_name(plain(*ty)), piece_name(at));
+                    let fields = pieces.iter().enumerate().map(field).map(Item::line).collect();
+                    let align = align.map_or(String::new(), |it| qualifiers::align(it) + " ");
+                    Item::braced(format!("struct {align}{name}"), fields, ";")
+                })
+            }
+        }
+    }
+}
+
+pub fn piece_name(index: usize) -> String {
+    format!("value{index}")
 }

@@ -9,7 +9,7 @@ use reloom_ir::{Body, Effect, FunctionId, Global, GlobalId, Op, Symbol};
 use crate::variables::is_state;
 
 /// A copy whose symbols and input lines are changed so.
-pub(super) fn function(
+pub(crate) fn function(
     original: &Function,
     mut new_symbol: impl FnMut(Symbol) -> Symbol,
     new_line: impl Fn(u32) -> u32,
@@ -46,7 +46,7 @@ pub(super) fn function(
     copy
 }
 
-pub(super) fn global(original: &Global, mut new_symbol: impl FnMut(Symbol) -> Symbol) -> Global {
+pub(crate) fn global(original: &Global, mut new_symbol: impl FnMut(Symbol) -> Symbol) -> Global {
     let mut copy = original.clone();
     copy.relocations.iter_mut().for_each(|relocation| relocation.target = new_symbol(relocation.target));
     copy
