@@ -100,7 +100,9 @@ impl<'a> Symbols<'a> {
                     return Some((function, 0));
                 }
                 let (entry, offset) = self.variable_at(Address::Absolute(address))?;
-                match self.unit.objects[entry.index()].pointers.iter().find(|it| it.0 == offset as u64)?.1 {
+                let &(_, target) =
+                    self.unit.objects[entry.index()].pointers.iter().find(|&&(at, _)| at == offset as u64)?;
+                match target {
                     Address::Named(name, 0) => Some((*self.functions.get(name)?, 0)),
                     _ => None,
                 }

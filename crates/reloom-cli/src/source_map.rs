@@ -19,7 +19,7 @@ pub fn to_json(language: &str, units: &[Unit], files: &[Option<PathBuf>]) -> Str
 fn describe(map: &SourceMap, file: Option<&Path>) -> Value {
     let input =
         map.input.iter().map(|it| json!({ "line": it.number, "text": it.text, "instruction": it.is_instruction }));
-    let lines = (1..).zip(&map.lines).filter(|it| !it.1.is_empty());
+    let lines = (1..).zip(&map.lines).filter(|(_, origins)| !origins.is_empty());
     let loops = map.loops.iter().map(|it| {
         json!({
             "first_line": it.first_line,

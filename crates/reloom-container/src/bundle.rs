@@ -27,7 +27,8 @@ pub fn collect(file: &[u8], range: Range<usize>, found: &mut Found) -> Result<()
         }
         let (stored, compression) = compressed_part(file, start, &mut found.allowance)?;
         let expanded = compression.expand(&file[stored.clone()], start)?;
-        for member in members(&expanded, 0).map_err(malformed("compressed bundle", start))?.0 {
+        let (ranges, _) = members(&expanded, 0).map_err(malformed("compressed bundle", start))?;
+        for member in ranges {
             let image = code_object::image(&expanded[member.clone()], stored.clone())?;
             found.images.push(Image { compression: Some(compression), member: Some(member), ..image });
         }

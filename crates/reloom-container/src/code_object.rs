@@ -37,7 +37,7 @@ pub fn items(list: &Value) -> &[Value] {
 /// Such as `gfx1100`.
 pub fn architecture(metadata: &Value) -> &str {
     let target = metadata["amdhsa.target"].as_str().and_then(|it| it.split_once("--"));
-    let name = target.and_then(|it| it.1.split(':').next());
+    let name = target.and_then(|(_, processor)| processor.split(':').next());
     name.filter(|it| it.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-')).unwrap_or("gfx")
 }
 

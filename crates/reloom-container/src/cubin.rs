@@ -28,7 +28,8 @@ fn register_counts(mut attributes: &[u8]) -> HashMap<usize, u32> {
     while let [format, attribute, low, high, rest @ ..] = attributes {
         let size = if *format == SIZED_FORMAT { u16::from_le_bytes([*low, *high]).into() } else { 0 };
         let Some((value, rest)) = rest.split_at_checked(size) else { break };
-        if let (REGISTER_COUNT, &[symbol, count]) = (*attribute, value.as_chunks().0) {
+        let (words, _) = value.as_chunks();
+        if let (REGISTER_COUNT, &[symbol, count]) = (*attribute, words) {
             counts.insert(u32::from_le_bytes(symbol) as usize, u32::from_le_bytes(count));
         }
         attributes = rest;
@@ -49,7 +50,7 @@ pub fn kernels(elf: &Elf) -> object::Result<Vec<Entry>> {
     let is_function = |symbol: &object::elf::Sym64<_>| symbol.st_type() == object::elf::STT_FUNC;
     let marked = elf.symbols().filter(|it| is_function(it.elf_symbol()) && it.elf_symbol().st_other & IS_KERNEL != 0);
     let mut defined: Vec<_> = marked.filter_map(|symbol| Some((symbol.section_index()?.0, symbol))).collect();
-    defined.sort_by_key(|kernel| kernel.0);
+    defined.sort_by_key(|&(section, _)| section);
     let describe = |(_, symbol): (usize, object::read::elf::ElfSymbol64<'_, '_, _>)| {
         let (name, symbol_index) = (symbol.name()?, symbol.index().0);
         let registers = counts.as_ref().and_then(|counts| counts.get(&symbol_index).copied());

@@ -81,7 +81,7 @@ pub fn describe(code_object: &[u8], kernels: &HashSet<&str>) -> Result<Descripti
     for (name, symbol) in symbols
         .iter()
         .filter_map(|(name, it)| Some((name.strip_suffix(".kd")?, it)))
-        .filter(|it| kernels.contains(it.0))
+        .filter(|&(name, _)| kernels.contains(name))
     {
         let section = symbol.section_index().and_then(|index| elf.section_by_index(index).ok());
         let bytes = section.and_then(|it| it.data_range(symbol.address(), 64).ok()?);
@@ -108,7 +108,7 @@ pub fn describe(code_object: &[u8], kernels: &HashSet<&str>) -> Result<Descripti
         |name: &str| kernels.contains(name) || is_plain(name) && !symbols.contains_key(&*format!("{name}.kd"));
     let functions =
         symbols.iter().filter(|(name, it)| it.kind() == SymbolKind::Text && it.is_definition() && is_wanted(name));
-    Ok(Description { functions: functions.map(|it| it.0.to_string()).collect(), directives: text })
+    Ok(Description { functions: functions.map(|(name, _)| name.to_string()).collect(), directives: text })
 }
 
 /// A number, or text in quotes so that YAML takes it for nothing else. Anything that is not plain becomes empty text.
@@ -181,7 +181,7 @@ fn write_data(elf: &Elf, text: &mut String) -> Result<(), String> {
                 Some((&next, &(name, size))) if next == at => (name.to_owned(), at.saturating_add(size).min(end)),
                 next => (
                     if *kind == ".got" { kind.to_string() } else { format!("{kind}.{at:x}") },
-                    next.map_or(end, |it| *it.0),
+                    next.map_or(end, |(&address, _)| address),
                 ),
             };
             if !name.ends_with(".kd") {
@@ -206,7 +206,7 @@ fn write_bytes(mut bytes: &[u8], mut address: u64, pointers: &BTreeMap<u64, Stri
                 8
             }
             next => {
-                let room = next.map_or(u64::MAX, |it| (it.0 - address).max(1));
+                let room = next.map_or(u64::MAX, |(at, _)| (at - address).max(1));
                 let line = &bytes[..bytes.len().min(room.min(BYTES_A_LINE as u64) as usize)];
                 *text += &format!(".byte {}\n", line.iter().map(u8::to_string).collect::<Vec<_>>().join(","));
                 line.len()

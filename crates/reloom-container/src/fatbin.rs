@@ -72,13 +72,15 @@ fn collect_module(file: &[u8], start: usize, found: &mut Found) -> Result<usize,
         _ => return Ok(body.end),
     };
     let has = |flag: u64| get(module::FLAGS) & flag != 0;
-    let method = [(module::IS_LZ4, Method::Lz4), (module::IS_ZSTD, Method::Zstd)].into_iter().find(|it| has(it.0));
-    let compression = method.map(|it| found.allowance.admit(it.1, get(module::EXPANDED_SIZE), start)).transpose()?;
+    let method =
+        [(module::IS_LZ4, Method::Lz4), (module::IS_ZSTD, Method::Zstd)].into_iter().find(|&(flag, _)| has(flag));
+    let compression =
+        method.map(|(_, method)| found.allowance.admit(method, get(module::EXPANDED_SIZE), start)).transpose()?;
     let range = match compression {
         Some(_) => within(&file[..body.end], body.start, 0, get(module::COMPRESSED_SIZE), "compressed module")?,
         None => body.clone(),
     };
-    let suffix = module::SUFFIXES.iter().find(|suffix| has(suffix.0)).map_or("", |suffix| suffix.1);
+    let suffix = module::SUFFIXES.iter().find(|&&(flag, _)| has(flag)).map_or("", |&(_, suffix)| suffix);
     found
         .images
         .push(Image { compression, ..Image::plain(form, format!("sm_{}{suffix}", get(module::GENERATION)), range) });

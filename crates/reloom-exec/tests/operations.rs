@@ -58,7 +58,8 @@ fn kernel(op: Op, result: Type, operands: &[Type]) -> graph::Module {
     let value = if result == Type::Bool { builder.op(Op::Extend(Sign::Unsigned), Type::I8, &[value]) } else { value };
     builder.effect(Effect::Store(access(result)), &[], &[row, value]);
     let mut module = graph::parse("kernel test(Pointer)").unwrap();
-    module.functions.last_mut().unwrap().1.body = Body::Defined(builder.finish());
+    let (_, kernel) = module.functions.last_mut().unwrap();
+    kernel.body = Body::Defined(builder.finish());
     module
 }
 
@@ -77,10 +78,12 @@ fn assert_matches_eval(op: Op, result: Type, operands: &[Type]) {
         ..Launch::default()
     };
     let module = kernel(op, result, operands);
-    let program = Program::new(&module, module.kernels().next().unwrap().0).unwrap();
+    let (kernel, _) = module.kernels().next().unwrap();
+    let program = Program::new(&module, kernel).unwrap();
     let bytes = run(&program, &launch, &RunOptions::default()).unwrap().buffer(0).unwrap().unwrap();
     let stored_bits = if result == Type::Bool { 0xff } else { result.mask() };
-    for (&row, &cell) in rows.iter().zip(bytes.as_chunks().0.iter().step_by(3)) {
+    let (cells, _) = bytes.as_chunks();
+    for (&row, &cell) in rows.iter().zip(cells.iter().step_by(3)) {
         let actual = u64::from_le_bytes(cell) & stored_bits;
         assert_eq!(Some(actual), eval(op, result, operands[0], row), "{op:?} of {operands:?} {row:x?} to {result:?}");
     }

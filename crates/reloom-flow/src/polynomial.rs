@@ -26,7 +26,11 @@ impl Polynomial {
         terms.sort_by_key(|&(monomial, _)| monomial);
         let like_terms = terms.chunk_by(|(a, _), (b, _)| a == b);
         let total = |like: &[(Monomial, u64)]| like.iter().fold(0u64, |sum, &(_, it)| sum.wrapping_add(it)) & ty.mask();
-        Self(like_terms.map(|like| (like[0].0, total(like))).filter(|&(_, total)| total != 0).collect())
+        let merged = like_terms.map(|like| {
+            let (monomial, _) = like[0];
+            (monomial, total(like))
+        });
+        Self(merged.filter(|&(_, total)| total != 0).collect())
     }
 
     fn constant(bits: u64, ty: Type) -> Self {

@@ -65,7 +65,7 @@ fn take_type(rest: &mut &str, seen: &mut Vec<Type>, depth: usize) -> Option<Type
         }
         '1'..='9' => {
             let name = take_name(rest)?;
-            seen.push(Type::Named(RENAMED.iter().find(|it| it.0 == name).map_or(name, |it| it.1).into()));
+            seen.push(Type::Named(RENAMED.iter().find(|&&(old, _)| old == name).map_or(name, |&(_, new)| new).into()));
             seen.last()?.clone()
         }
         'a'..='t' | 'v'..='y' => {
@@ -79,7 +79,7 @@ fn take_type(rest: &mut &str, seen: &mut Vec<Type>, depth: usize) -> Option<Type
     }
     let arguments;
     (arguments, *rest) = rest.strip_prefix('I')?.split_once("EE")?;
-    let (_, element) = ELEMENTS.iter().find(|it| arguments.starts_with(it.0))?;
+    let (_, element) = ELEMENTS.iter().find(|&&(code, _)| arguments.starts_with(code))?;
     seen.push(Type::Named(format!("{element}{}", arguments[1..].strip_prefix("Lj")?.parse::<u8>().ok()?)));
     seen.last().cloned()
 }

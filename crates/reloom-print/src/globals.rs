@@ -54,9 +54,11 @@ fn parts(ty: &SourceType, start: u64, end: u64) -> Vec<(u64, SourceType)> {
     match ty {
         SourceType::Array(element, length) if element.size() > 0 => row((**element).clone(), *length),
         SourceType::Vector(scalar, lanes) => row(SourceType::Scalar(*scalar), (*lanes).into()),
-        SourceType::Record(record) => {
-            types::members(record).into_iter().map(|it| (start + it.offset, it.ty)).filter(|it| it.0 < end).collect()
-        }
+        SourceType::Record(record) => types::members(record)
+            .into_iter()
+            .map(|it| (start + it.offset, it.ty))
+            .filter(|&(offset, _)| offset < end)
+            .collect(),
         _ => Vec::new(),
     }
 }

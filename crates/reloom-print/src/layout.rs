@@ -111,7 +111,8 @@ impl Printed {
             let room = WIDTH.saturating_sub(margin);
             let fitting = &rest[..rest.partition_point(|it| it.at - start <= room)];
             let worthwhile = fitting.iter().enumerate().filter(|(_, it)| it.at - start >= room / 3);
-            let chosen = worthwhile.rev().min_by_key(|(_, it)| it.cost).map_or(fitting.len().max(1) - 1, |it| it.0);
+            let chosen =
+                worthwhile.rev().min_by_key(|(_, it)| it.cost).map_or(fitting.len().max(1) - 1, |(index, _)| index);
             self.push(&text[start..rest[chosen].at], lines, margin);
             (start, margin, rest) = (rest[chosen].at + 1, indent + CONTINUATION, &rest[chosen + 1..]);
         }

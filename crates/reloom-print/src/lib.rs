@@ -59,7 +59,8 @@ pub type Refusals = Vec<(FunctionId, Diagnostic)>;
 ///
 /// A function without a body, refused ones included, is only declared.
 pub fn cuda(program: &Program, roots: &[Symbol]) -> Printed {
-    file::File::print(program, roots, None).0
+    let (printed, _) = file::File::print(program, roots, None);
+    printed
 }
 
 /// As [`cuda`], but HIP.

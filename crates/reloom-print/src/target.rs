@@ -51,7 +51,7 @@ impl Target {
 
     pub fn header(&self, input_version: Option<(u32, u32)>) -> String {
         let name = self.name.clone().unwrap_or_else(|| format!("sm_{}", self.generation));
-        let listed = VERSIONS.iter().find(|it| name.starts_with(it.0)).map(|it| it.1);
+        let listed = VERSIONS.iter().find(|(start, _)| name.starts_with(start)).map(|&(_, version)| version);
         let least = listed.unwrap_or(if self.generation <= 90 { OLDEST_VERSION } else { NEWEST_VERSION });
         let (major, minor) = least.max(self.version).max(input_version.unwrap_or_default());
         format!(".version {major}.{minor}\n.target {name}\n.address_size 64")

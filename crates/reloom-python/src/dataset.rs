@@ -41,8 +41,9 @@ pub fn score_row(
     time_limit: f64,
 ) -> PyResult<String> {
     let (schema, compiler): (Schema, _) = (schema.parse().map_err(raise)?, compile_options(arch, time_limit)?);
+    let (input, reference, answer) = cells;
     let (input, reference, answer) =
-        (&cell(schema.input(), cells.0), &cell(schema.reference(), cells.1), &cell(column, cells.2));
+        (&cell(schema.input(), input), &cell(schema.reference(), reference), &cell(column, answer));
     let score = py.detach(|| reloom_dataset::score_row(schema, Row { input, reference, answer }, &compiler));
     Ok(serde_json::json!(score.map_err(raise)?).to_string())
 }

@@ -20,8 +20,8 @@ pub fn raise(diagnostic: Diagnostic) -> PyErr {
 
 /// The value that `name` stands for, as the argument `argument`.
 pub fn choose<T: Copy>(argument: &str, name: &str, choices: &[(&str, T)]) -> PyResult<T> {
-    choices.iter().find(|it| it.0 == name).map(|it| it.1).ok_or_else(|| {
-        let names: Vec<String> = choices.iter().map(|it| format!("{:?}", it.0)).collect();
+    choices.iter().find(|&&(known, _)| known == name).map(|&(_, choice)| choice).ok_or_else(|| {
+        let names: Vec<String> = choices.iter().map(|(known, _)| format!("{known:?}")).collect();
         PyValueError::new_err(format!("{argument} is {name:?}, and must be one of {}", names.join(", ")))
     })
 }

@@ -118,7 +118,10 @@ impl Diagrams {
     pub fn summary(&self, diagram: Diagram) -> Summary {
         match diagram {
             Diagram::Leaf(bits) => Summary { always_set: bits, ever_set: bits, first_leaf: bits, is_choice: true },
-            Diagram::Test(id) => self.tests[id].1,
+            Diagram::Test(id) => {
+                let (_, summary) = self.tests[id];
+                summary
+            }
         }
     }
 

@@ -64,7 +64,7 @@ impl Installation {
 /// The version of HIP that is installed in `root`.
 pub(crate) fn version(root: &Path) -> String {
     let files = first_match(root, &["lib/libamdhip64.so.*.*"]);
-    let number = files.and_then(|path| Some(path.to_str()?.rsplit_once(".so.")?.1.to_owned()));
+    let number = files.and_then(|path| path.to_str()?.rsplit_once(".so.").map(|(_, version)| version.to_owned()));
     number.map_or("unknown".into(), |number| format!("HIP {number}"))
 }
 

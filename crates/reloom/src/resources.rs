@@ -57,7 +57,7 @@ impl Kernel {
 
     pub(crate) fn static_shared_bytes(&self) -> Option<u64> {
         self.function().body.defined()?;
-        let shared = self.globals().map(|it| it.1).filter(|it| it.space == Space::Shared && !it.is_external);
+        let shared = self.globals().map(|(_, global)| global).filter(|it| it.space == Space::Shared && !it.is_external);
         Some(shared.fold(0u64, |end, it| end.next_multiple_of(it.align.max(1).into()).saturating_add(it.size)))
     }
 

@@ -42,7 +42,11 @@ fn shared() -> Result<&'static ThreadPool, Diagnostic> {
     let mut shared = SHARED.lock().unwrap_or_else(PoisonError::into_inner);
     match *shared {
         Some((owner, pool)) if owner == std::process::id() => Ok(pool),
-        _ => Ok(shared.insert((std::process::id(), Box::leak(Box::new(start(0)?)))).1),
+        _ => {
+            let pool: &ThreadPool = Box::leak(Box::new(start(0)?));
+            *shared = Some((std::process::id(), pool));
+            Ok(pool)
+        }
     }
 }
 

@@ -34,10 +34,16 @@ pub struct Gpu {
 }
 
 /// A kernel in the driver.
-struct Loaded(sys::CUmodule, sys::CUfunction);
+struct Loaded {
+    module: sys::CUmodule,
+    function: sys::CUfunction,
+}
 
 /// A launch's buffers on the GPU.
-struct Memory<'a>(&'a Host, Vec<u64>);
+struct Memory<'a> {
+    host: &'a Host,
+    addresses: Vec<u64>,
+}
 
 struct Event(sys::CUevent);
 
@@ -105,9 +111,9 @@ impl Loaded {
         let attribute = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
         // SAFETY: ptxas made the image, and the function is used only while its module is loaded.
         unsafe {
-            let mut loaded = Self(module::load_data(cubin.as_ptr().cast())?, std::ptr::null_mut());
-            loaded.1 = module::get_function(loaded.0, CString::new(symbol)?)?;
-            cuda::function::set_function_attribute(loaded.1, attribute, shared.try_into()?)?;
+            let mut loaded = Self { module: module::load_data(cubin.as_ptr().cast())?, function: std::ptr::null_mut() };
+            loaded.function = module::get_function(loaded.module, CString::new(symbol)?)?;
+            cuda::function::set_function_attribute(loaded.function, attribute, shared.try_into()?)?;
             Ok(loaded)
         }
     }
@@ -116,16 +122,18 @@ impl Loaded {
         parameters.iter_mut().for_each(|bytes| bytes.extend([0; PADDING]));
         let mut pointers: Vec<*mut c_void> = parameters.iter_mut().map(|it| it.as_mut_ptr().cast()).collect();
         // SAFETY: callers have run the launch on the CPU, which checks it against the kernel's parameters.
-        Ok(unsafe { cuda::launch_kernel(self.1, grid.into(), block.into(), shared, stream::null(), &mut pointers) }?)
+        Ok(unsafe {
+            cuda::launch_kernel(self.function, grid.into(), block.into(), shared, stream::null(), &mut pointers)
+        }?)
     }
 }
 
 impl<'a> Memory<'a> {
     fn new(host: &'a Host) -> Result<Self> {
-        let mut memory = Self(host, Vec::new());
+        let mut memory = Self { host, addresses: Vec::new() };
         for bytes in &host.buffers {
             // SAFETY: `fill` writes the memory before anything reads it.
-            memory.1.push(unsafe { cuda::malloc_sync(bytes.len().max(1)) }?);
+            memory.addresses.push(unsafe { cuda::malloc_sync(bytes.len().max(1)) }?);
         }
         Ok(memory)
     }
@@ -133,22 +141,22 @@ impl<'a> Memory<'a> {
     fn fill(&self) -> Result<()> {
         // SAFETY: each allocation is as long as its buffer.
         Ok(self
-            .1
+            .addresses
             .iter()
-            .zip(&self.0.buffers)
+            .zip(&self.host.buffers)
             .try_for_each(|(&to, bytes)| unsafe { cuda::memcpy_htod_sync(to, bytes) })?)
     }
 
     fn launch(&self, kernel: &Loaded) -> Result<()> {
-        kernel.launch(self.0.grid, self.0.block, self.0.shared, self.0.parameters(&self.1)?)
+        kernel.launch(self.host.grid, self.host.block, self.host.shared, self.host.parameters(&self.addresses)?)
     }
 
     fn contents(&self) -> Result<Vec<Vec<u8>>> {
-        let mut buffers = self.0.buffers.clone();
+        let mut buffers = self.host.buffers.clone();
         // SAFETY: as in `fill`.
         buffers
             .iter_mut()
-            .zip(&self.1)
+            .zip(&self.addresses)
             .try_for_each(|(bytes, &from)| unsafe { cuda::memcpy_dtoh_sync(bytes, from) })?;
         Ok(buffers)
     }
@@ -163,14 +171,14 @@ impl Event {
 impl Drop for Loaded {
     fn drop(&mut self) {
         // SAFETY: this is the module's only owner.
-        _ = unsafe { module::unload(self.0) };
+        _ = unsafe { module::unload(self.module) };
     }
 }
 
 impl Drop for Memory<'_> {
     fn drop(&mut self) {
         // SAFETY: this is the allocations' only owner.
-        self.1.iter().for_each(|&address| _ = unsafe { cuda::free_sync(address) });
+        self.addresses.iter().for_each(|&address| _ = unsafe { cuda::free_sync(address) });
     }
 }
 

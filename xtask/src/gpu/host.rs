@@ -22,7 +22,7 @@ pub struct Host {
 
 fn float_type(name: &Value) -> Option<Type> {
     let types = [("f16", Type::F16), ("bf16", Type::BF16), ("f32", Type::F32), ("f64", Type::F64)];
-    types.into_iter().find(|it| name == it.0).map(|it| it.1)
+    types.into_iter().find(|&(known, _)| name == known).map(|(_, ty)| ty)
 }
 
 impl Host {
@@ -50,7 +50,7 @@ impl Host {
 
     /// The bytes of each parameter, given where each buffer is.
     pub fn parameters(&self, addresses: &[u64]) -> Result<Vec<Vec<u8>>> {
-        let packed = self.arguments.iter().map(|it| Some(pack(it, addresses)?.0)).collect::<Option<_>>();
+        let packed = self.arguments.iter().map(|it| pack(it, addresses).map(|(bytes, _)| bytes)).collect::<Option<_>>();
         packed.context("the launch has an argument of an unknown kind")
     }
 }

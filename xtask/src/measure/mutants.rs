@@ -141,7 +141,7 @@ pub fn run(folders: &[PathBuf]) -> Result<()> {
         *counts.entry(("all", verdict)).or_default() += 1;
     }
     println!("\n{:<10} {:>8} {:>10} {:>10} {:>6}", "kind", "mutants", "different", "undecided", "same");
-    for kind in KINDS.map(|it| it.0).into_iter().chain(["all"]) {
+    for kind in KINDS.map(|(kind, _)| kind).into_iter().chain(["all"]) {
         let [different, undecided, same] =
             ["different", "undecided", "same"].map(|it| counts.get(&(kind, it)).copied().unwrap_or(0));
         let total = different + undecided + same;

@@ -32,8 +32,9 @@ const PORT: &str = "#include <hip/hip_runtime.h>
     #define __dp4a(a, b, c) __builtin_amdgcn_sudot4(true, a, true, b, c, false)\n";
 
 struct Row {
-    /// Of the translation, and of clang's build of the source if there is one.
-    instructions: (usize, Option<usize>),
+    instructions: usize,
+    /// Those of clang's build of the source, if there is one.
+    original: Option<usize>,
     adds_scratch: bool,
     /// Of `translate`, and of clang alone on the same HIP.
     seconds: [f64; 2],
@@ -102,7 +103,8 @@ fn measure(path: &Path, from_cubin: bool) -> Result<Row> {
     let original = compile_hip(format!("{PORT}{ported}").as_bytes(), GPU, Product::Assembly).ok();
     let original = original.as_deref().map(String::from_utf8_lossy);
     Ok(Row {
-        instructions: (instructions(&assembly), original.as_deref().map(instructions)),
+        instructions: instructions(&assembly),
+        original: original.as_deref().map(instructions),
         adds_scratch: uses_scratch(&assembly) && original.is_some_and(|it| !uses_scratch(&it)),
         seconds: [own_time, clang_time],
     })
@@ -125,7 +127,7 @@ pub fn run(folders: &[PathBuf], from_cubin: bool) -> Result<()> {
     let mut rows = Vec::new();
     for path in &cases {
         match measure(path, from_cubin) {
-            Ok(row @ Row { instructions: (own, original), seconds: [all, clang], .. }) => {
+            Ok(row @ Row { instructions: own, original, seconds: [all, clang], .. }) => {
                 let original = original.map_or("no build of the source".into(), |it| it.to_string());
                 let scratch = if row.adds_scratch { ", adds scratch" } else { "" };
                 println!(
@@ -141,7 +143,7 @@ pub fn run(folders: &[PathBuf], from_cubin: bool) -> Result<()> {
     println!("translated and assembled by llvm-mc: {} of {}", rows.len(), cases.len());
     println!(
         "instructions: {}",
-        spread(rows.iter().filter_map(|it| Some(it.instructions.0 as f64 / it.instructions.1? as f64)))
+        spread(rows.iter().filter_map(|it| Some(it.instructions as f64 / it.original? as f64)))
     );
     println!("scratch where the source needs none: {}", rows.iter().filter(|row| row.adds_scratch).count());
     println!("time: {}", spread(rows.iter().map(|row| row.seconds[0] / row.seconds[1])));

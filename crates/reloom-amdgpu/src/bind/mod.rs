@@ -141,7 +141,10 @@ impl Binder<'_> {
         });
         let globals = fixed.into_iter().chain(dynamic).filter(|_| !offsets.is_empty());
         Ok(globals
-            .map(|(start, global)| Region { start: start as i64, symbol: self.translation.variables.declare(global).0 })
+            .map(|(start, global)| {
+                let (symbol, _) = self.translation.variables.declare(global);
+                Region { start: start as i64, symbol }
+            })
             .collect())
     }
 

@@ -61,7 +61,8 @@ fn relative_address(text: &str, distance: i64) -> Option<Address<'_>> {
         return Some(Address::Named(name.trim_matches('"'), addend.wrapping_sub(distance)));
     }
     // A long jump: `(.LBB0_7-.Lpost_getpc0)&4294967295`.
-    Some(Address::Named(text.strip_prefix('(')?.split_once("-.Lpost_getpc")?.0, 0))
+    let (label, _) = text.strip_prefix('(')?.split_once("-.Lpost_getpc")?;
+    Some(Address::Named(label, 0))
 }
 
 /// The vector register and its lane, if this moves a scalar to or from a fixed lane.

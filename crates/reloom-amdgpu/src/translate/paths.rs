@@ -202,7 +202,8 @@ impl Translator<'_> {
             path.facts.push(if holds { condition } else { flow.dag.not(condition) });
             (holds, Path { block: flow.block(), ..path })
         });
-        flow.blocks[from].exit = Exit::branch(condition, sides[0].1.block, sides[1].1.block);
+        let [(_, taken), (_, other)] = &sides;
+        flow.blocks[from].exit = Exit::branch(condition, taken.block, other.block);
         self.out.partings.extend(parts_lanes.then_some(from));
         Ok(sides.into())
     }
@@ -269,7 +270,8 @@ impl Translator<'_> {
     fn wait(&mut self, site: Site, lanes: Lanes, path: Path) -> Translated {
         let Some(entered) = self.paths.entered.get(&(site, lanes)) else {
             let rank = self.program.dominators.rank(site);
-            self.paths.waiting.entry((rank, lanes)).or_insert_with(|| (site, Vec::new())).1.push(path);
+            let (_, waiting) = self.paths.waiting.entry((rank, lanes)).or_insert_with(|| (site, Vec::new()));
+            waiting.push(path);
             return Ok(());
         };
         let Some(header) = entered else {

@@ -175,8 +175,11 @@ impl Translator<'_> {
         let (format, address) = self.take_string(&mut values)?;
         let mut operands = vec![address];
         for (conversion, ty) in printf::conversions(&format)? {
-            let value =
-                if conversion == b's' { self.take_string(&mut values)?.1 } else { *values.split_off_first()? };
+            let value = if conversion == b's' {
+                self.take_string(&mut values).map(|(_, copy)| copy)?
+            } else {
+                *values.split_off_first()?
+            };
             operands.push(as_argument(self.dag(), value, ty));
         }
         Some(operands)

@@ -89,7 +89,7 @@ fn score_tells_each_kind_of_answer_apart() {
     let summary: Value =
         folder.dataset("score set.jsonl --column model -o scored.jsonl --json", 0).out.parse().unwrap();
 
-    let expected: Vec<&str> = cases.iter().map(|it| it.1).chain(["unreadable", "incomplete"]).collect();
+    let expected: Vec<&str> = cases.iter().map(|&(_, verdict)| verdict).chain(["unreadable", "incomplete"]).collect();
     assert_eq!(folder.column("scored.jsonl", "verdict"), expected, "{:#?}", folder.column("scored.jsonl", "reason"));
     assert_eq!([&summary["accuracy"], &summary["compile_rate"]], [2.0 / 11.0, 5.0 / 12.0]);
     assert_eq!(
@@ -151,7 +151,7 @@ fn rdna3_answers_are_single_functions_with_or_without_a_descriptor() {
     let answers = answers.chain([json!({ "cuda": say["cuda"], "hip": say["hip"], "prediction": say["hip"] })]);
     folder.write("answers.jsonl", lines(answers));
     folder.dataset("score answers.jsonl -o scored.jsonl --time-limit 30", 0);
-    let expected: Vec<&str> = cases.iter().map(|it| it.2).chain(["incomplete"]).collect();
+    let expected: Vec<&str> = cases.iter().map(|&(_, _, verdict)| verdict).chain(["incomplete"]).collect();
     assert_eq!(folder.column("scored.jsonl", "verdict"), expected, "{:#?}", folder.column("scored.jsonl", "reason"));
     assert_eq!(folder.rows("scored.jsonl")[cases.len()]["compiles"], true);
 }

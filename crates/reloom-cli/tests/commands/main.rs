@@ -367,7 +367,8 @@ fn only_a_terminal_gets_colour_and_only_from_reloom() {
 fn a_closed_pipe_ends_a_command_quietly() {
     let folder = Folder::new();
     for arguments in ["decompile triple.ptx", "view triple.ptx -o -", "list triple.ptx", "completions zsh", "--help"] {
-        let writer = std::io::pipe().unwrap().1;
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
         let output = folder.command(arguments).stdout(writer).output().unwrap();
         assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &b""[..]), "{arguments}");
     }

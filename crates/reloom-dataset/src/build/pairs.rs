@@ -129,7 +129,9 @@ fn pair(kernel: &Kernel, outline: &Outline, whole: &Compiled, options: &BuildOpt
             match schema {
                 Schema::PtxCuda => reloom::check(first, second, &Default::default()).ok(),
                 Schema::SassRdna3 => {
-                    Some(reloom::check_with_reference(first, second, second, sass::axes(&input, "SR_TID")).ok()?.0)
+                    let (verdict, _) =
+                        reloom::check_with_reference(first, second, second, sass::axes(&input, "SR_TID")).ok()?;
+                    Some(verdict)
                 }
             }
         };

@@ -138,7 +138,8 @@ fn judge(schema: Schema, row: Row, built: Result<String, String>, score: &mut Sc
     } else if let Some(name) = amd::undefined(reference).next() {
         return Err((Outcome::Incomplete, format!("`{}` lacks `{name}`", schema.reference())));
     }
-    let code = directives::without_launch_bound(&answer?.1);
+    let (_, code) = answer?;
+    let code = directives::without_launch_bound(&code);
     let answer = read_answer(schema, &code, &input)?;
     if schema == Schema::PtxCuda {
         return Ok(finding(reloom::check(&input, &answer, &Default::default()).map(|verdict| (verdict, None))));
@@ -167,11 +168,11 @@ fn judge(schema: Schema, row: Row, built: Result<String, String>, score: &mut Sc
         ))
     };
     let found = check(&answer);
-    if found.0 == Outcome::Right {
+    if let (Outcome::Right, _) = found {
         return Ok(found);
     }
     // A difference under a descriptor that was guessed proves nothing, so only agreement counts.
-    Ok(described(&code, &answer).iter().map(check).find(|it| it.0 == Outcome::Right).unwrap_or(found))
+    Ok(described(&code, &answer).iter().map(check).find(|&(outcome, _)| outcome == Outcome::Right).unwrap_or(found))
 }
 
 fn read_input(schema: Schema, text: &str) -> Result<(Kernel, Resources), Finding> {

@@ -138,9 +138,13 @@ impl fmt::Display for Summary {
         let columns: Vec<_> = columns.map(|(title, totals)| (title, totals.cells())).collect();
         write!(f, "{:<21}", "input characters")?;
         columns.iter().try_for_each(|(title, _)| write!(f, " {title:>9}"))?;
-        for (line, (label, _)) in columns[0].1.iter().enumerate() {
+        let (_, first_column) = &columns[0];
+        for (line, (label, _)) in first_column.iter().enumerate() {
             write!(f, "\n{label:<21}")?;
-            columns.iter().try_for_each(|(_, cells)| write!(f, " {:>9}", cells[line].1))?;
+            for (_, cells) in &columns {
+                let (_, value) = &cells[line];
+                write!(f, " {value:>9}")?;
+            }
         }
         Ok(())
     }

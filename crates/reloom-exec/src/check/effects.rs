@@ -118,7 +118,7 @@ pub(super) fn compare(outcomes: [&Outcome; 2], is_exact: bool) -> Comparison {
         for (at, ty, values) in unequal_values(&a, &b) {
             let mut mismatch = Mismatch { ty, addresses: addresses.map(|it| it + at as u64), values, scale: 0.0 };
             if ty.is_float() {
-                let region = region_of(addresses[0]).0;
+                let (region, _) = region_of(addresses[0]);
                 let usual = *usual_sizes.entry((region, ty)).or_insert_with(|| usual_size(outcomes[0], region, ty));
                 mismatch.scale =
                     Some(to_f64(ty, values[0]).abs()).filter(|it| it.is_finite()).unwrap_or(0.0).max(usual);
@@ -152,14 +152,18 @@ fn unequal_values(a: &Page, b: &Page) -> Vec<(usize, Type, [u64; 2])> {
 
 /// The median size of the floats stored in a region, without zeros.
 fn usual_size(outcome: &Outcome, region: usize, ty: Type) -> f64 {
-    let pages = outcome.memory.dirty.iter().filter(|(address, _)| region_of(**address).0 == region);
+    let pages =
+        outcome.memory.dirty.iter().filter(|(address, _)| matches!(region_of(**address), (own, _) if own == region));
     let size = ty.bytes() as usize;
     let cells = pages.flat_map(|(_, page)| page.bytes.chunks(size).zip(page.stored.chunks(size)));
     let values = cells.filter(|(_, stored)| stored[0] == Some(ty)).map(|(bytes, _)| to_f64(ty, read_bits(bytes)).abs());
     let mut sizes: Vec<f64> = values.filter(|it| it.is_normal()).collect();
     match sizes.len() {
         0 => 0.0,
-        count => *sizes.select_nth_unstable_by((count - 1) / 2, f64::total_cmp).1,
+        count => {
+            let (_, median, _) = sizes.select_nth_unstable_by((count - 1) / 2, f64::total_cmp);
+            *median
+        }
     }
 }
 

@@ -44,7 +44,7 @@ struct Mood {
 impl Generator {
     pub fn new(programs: [&Program; 2], seed: u64) -> Self {
         let [mut inputs, other] = programs.map(Inputs::of);
-        inputs.variables.retain(|(name, _)| other.variables.iter().any(|it| it.0 == *name));
+        inputs.variables.retain(|(name, _)| other.variables.iter().any(|(known, _)| known == name));
         let pointers = inputs.parameters.iter().zip(&other.parameters).filter_map(|pair| match pair {
             (&ParameterInput::Plain(Input::Pointer(number, _)), &ParameterInput::Plain(Input::Pointer(twin, _))) => {
                 Some(number).filter(|_| !inputs.buffers[number].is_read_only && !other.buffers[twin].is_read_only)

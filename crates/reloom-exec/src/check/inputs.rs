@@ -94,11 +94,8 @@ impl Reader<'_> {
     fn parameter(&mut self, index: u32, parameter: Parameter) -> ParameterInput {
         let (flow, root) = (&self.program.flow, Root::Parameter(index));
         let Some(ty) = parameter.ty() else {
-            return ParameterInput::Aggregate(self.record(
-                &[Root::Symbol(Symbol::Parameter(index))],
-                Some(parameter.layout().0),
-                0,
-            ));
+            let (size, _) = parameter.layout();
+            return ParameterInput::Aggregate(self.record(&[Root::Symbol(Symbol::Parameter(index))], Some(size), 0));
         };
 
         let reads = flow
@@ -141,9 +138,9 @@ impl Reader<'_> {
         let widest = sites.iter().map(|site| u64::from(site.access.ty.bytes())).max().unwrap_or(4);
         let step = sites.iter().fold(0, |step, site| gcd(step, flow.addresses[site.address].step));
         let extent = sites.iter().map(|site| offset(site).unsigned_abs() + widest).max().unwrap_or(widest);
-        let is_array = sites.iter().all(|site| kind(site) == kind(sites[0]) && !kind(site).1);
+        let is_array = sites.iter().all(|site| kind(site) == kind(sites[0]) && matches!(kind(site), (_, false)));
         let stride = size.unwrap_or(match step {
-            _ if is_array => sites.first().map_or(4, |site| kind(site).0.bytes()),
+            _ if is_array => sites.first().map(|site| kind(site)).map_or(4, |(ty, _)| ty.bytes()),
             0 => extent.min(MAX_STRIDE).next_multiple_of(widest) as u32,
             step => step.min(MAX_STRIDE).next_multiple_of(widest) as u32,
         });
@@ -155,9 +152,9 @@ impl Reader<'_> {
             for part in (0..site.access.ty.bytes()).step_by(ty.bytes() as usize) {
                 let first = offset(site).wrapping_add(part.into()).rem_euclid(step as i64) as u32;
                 for at in (first..stride).step_by(step) {
-                    let cell = cells.entry(at).or_insert((ty, Role::default(), Vec::new()));
-                    cell.1 = cell.1.or(flow.roles[site.value]);
-                    cell.2.extend(is_pointer.then_some(Root::Loaded(site.value)));
+                    let (_, role, roots) = cells.entry(at).or_insert((ty, Role::default(), Vec::new()));
+                    *role = role.or(flow.roles[site.value]);
+                    roots.extend(is_pointer.then_some(Root::Loaded(site.value)));
                 }
             }
         }

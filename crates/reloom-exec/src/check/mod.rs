@@ -95,11 +95,14 @@ pub enum CheckError {
 
 /// Compares the second kernel with the first, which is taken to be right.
 pub fn check(kernels: [(&Module, FunctionId); 2], options: &CheckOptions) -> Result<Verdict, CheckError> {
-    let side =
-        |index: usize| Side::new(kernels[index].0, kernels[index].1).map_err(|why| CheckError::Refused(index, why));
+    let side = |index: usize| {
+        let (module, kernel) = kernels[index];
+        Side::new(module, kernel).map_err(|why| CheckError::Refused(index, why))
+    };
     let sides = [side(0)?, side(1)?];
-    let sizes =
-        sides.each_ref().map(|it| it.program.interface.parameters.iter().map(|it| it.layout().0).collect::<Vec<_>>());
+    let sizes = sides.each_ref().map(|it| {
+        it.program.interface.parameters.iter().map(|it| it.layout()).map(|(size, _)| size).collect::<Vec<_>>()
+    });
     if sizes[0] != sizes[1] {
         return Ok(Verdict::Undecided(format!(
             "the kernels take different parameters, of {:?} and {:?} bytes",
@@ -139,7 +142,8 @@ struct Search<'a> {
     /// Launches that had effects, on which the kernels agreed.
     agreements: u32,
     /// Launches on which they disagreed without proving anything, and the latest reason.
-    doubts: (u32, &'static str),
+    doubts: u32,
+    last_doubt: &'static str,
     reached: [Vec<bool>; 2],
     obstacle: Option<String>,
     first_fault: Option<RunError>,
@@ -161,7 +165,8 @@ impl<'a> Search<'a> {
             cost: Cell::new(0),
             closeness: Closeness::default(),
             agreements: 0,
-            doubts: (0, ""),
+            doubts: 0,
+            last_doubt: "",
             reached: sides.each_ref().map(|it| vec![false; it.program.segments.len() + it.program.edge_count]),
             obstacle: None,
             first_fault: None,
@@ -238,7 +243,7 @@ impl<'a> Search<'a> {
             }
             Finding::Race => {
                 let why = "their results differ, but the first kernel's depends on the order of its threads";
-                self.doubts = (self.doubts.0 + 1, why);
+                (self.doubts, self.last_doubt) = (self.doubts + 1, why);
                 if self.sides[0].races_on_purpose() {
                     self.obstacle = Some(why.into());
                 }
@@ -247,7 +252,7 @@ impl<'a> Search<'a> {
                     self.attempt(&Launch { only_blocks: Some(vec![block]), ..launch.clone() }, false)?;
                 }
             }
-            Finding::Doubt(why) => self.doubts = (self.doubts.0 + 1, why),
+            Finding::Doubt(why) => (self.doubts, self.last_doubt) = (self.doubts + 1, why),
             Finding::Obstacle(why) => self.obstacle = Some(why),
             Finding::Unsuitable(error) => {
                 match &error {
@@ -275,7 +280,7 @@ impl<'a> Search<'a> {
     fn conclude(self) -> Verdict {
         let why = match (self.missed_effect(), &self.first_fault) {
             _ if let Some(obstacle) = self.obstacle => obstacle,
-            _ if self.doubts.0 * 3 > self.agreements => self.doubts.1.into(),
+            _ if self.doubts * 3 > self.agreements => self.last_doubt.into(),
             (_, Some(RunError::Fault(fault))) if self.agreements == 0 => {
                 format!("the first kernel faults: {}", located(fault))
             }
@@ -289,8 +294,11 @@ impl<'a> Search<'a> {
             (None, _) => {
                 let coverage = [0, 1].map(|side| {
                     let segments = || self.sides[side].program.segments.iter().zip(&self.reached[side]);
-                    let ran: f64 = segments().filter(|it| *it.1).map(|it| f64::from(it.0.instructions)).sum();
-                    ran / segments().map(|it| f64::from(it.0.instructions)).sum::<f64>()
+                    let ran: f64 = segments()
+                        .filter(|&(_, &reached)| reached)
+                        .map(|(segment, _)| f64::from(segment.instructions))
+                        .sum();
+                    ran / segments().map(|(segment, _)| f64::from(segment.instructions)).sum::<f64>()
                 });
                 return Verdict::Same { closeness: self.closeness, launches: self.agreements, coverage };
             }

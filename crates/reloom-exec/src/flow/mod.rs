@@ -140,7 +140,10 @@ impl Flow {
                         self.connect(ports[callee][0].iter().copied(), operands);
                         self.connect(results, ports[callee][1].iter().copied());
                     }
-                    Operation::Effect(effect) => self.add_effect(effect, effect.split_policy(&operands).0, &results),
+                    Operation::Effect(effect) => {
+                        let (operands, _) = effect.split_policy(&operands);
+                        self.add_effect(effect, operands, &results);
+                    }
                 }
             }
             for edge in block.terminator.edges() {

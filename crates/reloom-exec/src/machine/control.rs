@@ -220,11 +220,11 @@ impl Machine<'_> {
     }
 
     /// Copies registers at one depth of calls to registers at another.
-    fn pass(&mut self, lanes: u32, from: (&[Register], usize), to: (&[Register], usize)) {
-        for (&source, &target) in from.0.iter().zip(to.0) {
-            self.focus(lanes, from.1);
+    fn pass(&mut self, lanes: u32, (sources, from): (&[Register], usize), (targets, to): (&[Register], usize)) {
+        for (&source, &target) in sources.iter().zip(targets) {
+            self.focus(lanes, from);
             let (values, undefined) = (self.registers.get(source), self.registers.undefined(source));
-            self.focus(lanes, to.1);
+            self.focus(lanes, to);
             self.registers.set(target, &values);
             self.registers.set_undefined(target, undefined);
         }

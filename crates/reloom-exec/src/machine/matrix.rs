@@ -49,8 +49,8 @@ impl Machine<'_> {
                     let (mut values, mut undefined) = ([0; 32], 0);
                     for (lane, value) in values.iter_mut().enumerate() {
                         let loaded = self.row_word(&addresses, block, lane).and_then(|it| self.read(it, 4, lane));
-                        let loaded = loaded.map_err(|kind| stop(kind, 1 << lane, line))?;
-                        (*value, undefined) = (loaded.0, undefined | u32::from(loaded.1) << lane);
+                        let (word, is_unwritten) = loaded.map_err(|kind| stop(kind, 1 << lane, line))?;
+                        (*value, undefined) = (word, undefined | u32::from(is_unwritten) << lane);
                     }
                     results.push(transposed(blocks.transposed, (values, undefined)));
                 }
@@ -102,8 +102,9 @@ impl Machine<'_> {
                 (available[lane].saturating_sub(offset.into()).min(4), |kind| stop(kind, 1 << lane, to.line));
             let (size, mut word) = (if length == 4 { 4 } else { 1 }, 0);
             for at in (0..length).step_by(size as usize) {
-                word |= self.read(Target::Global(sources[lane] + u64::from(offset) + at), size, lane).map_err(blame)?.0
-                    << (8 * at);
+                let (bits, _) =
+                    self.read(Target::Global(sources[lane] + u64::from(offset) + at), size, lane).map_err(blame)?;
+                word |= bits << (8 * at);
             }
             self.write(Target::Shared(targets[lane] as u32 + offset), 4, lane, (word, false), Type::I32)
                 .map_err(blame)?;

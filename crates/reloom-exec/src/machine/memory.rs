@@ -96,9 +96,10 @@ impl Machine<'_> {
             let (mut values, mut undefined) = ([0; 32], 0);
             for lane in each_lane(self.registers.active) {
                 let target = Target::of(space, addresses[lane] + extra);
-                let loaded = self.read(target, size, lane).map_err(|kind| stop(kind, 1 << lane, transfer.line))?;
-                values[lane] = loaded.0;
-                undefined |= u32::from(loaded.1) << lane;
+                let (bits, is_unwritten) =
+                    self.read(target, size, lane).map_err(|kind| stop(kind, 1 << lane, transfer.line))?;
+                values[lane] = bits;
+                undefined |= u32::from(is_unwritten) << lane;
             }
             self.registers.set(register, &values);
             self.registers.set_undefined(register, undefined);

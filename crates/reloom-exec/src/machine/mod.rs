@@ -130,7 +130,7 @@ impl<'a> Machine<'a> {
             parameters,
             global,
             trace: Trace { reached: vec![false; program.segments.len() + program.edge_count], ..Trace::default() },
-            shared: Shared::new(layout.shared.iter().map(|it| it.1.clone()).chain(dynamic)),
+            shared: Shared::new(layout.shared.iter().map(|(_, range)| range.clone()).chain(dynamic)),
             stacks: (0..launch.threads()).map(|_| Stack::default()).collect(),
             registers,
             warps,

@@ -66,7 +66,7 @@ impl Global<'_> {
             (buffer.size(), true)
         } else if let Some(variable) = self.program.layout.variables.get(region.wrapping_sub(MAX_BUFFERS)) {
             padding = variable.padding;
-            let given = self.launch.variables.iter().find(|(name, _)| *name == variable.name).map(|it| &it.1);
+            let given = self.launch.variables.iter().find(|(name, _)| *name == variable.name).map(|(_, buffer)| buffer);
             match given {
                 Some(buffer) => buffer.fill(offset, &mut bytes),
                 None => copy_available(&variable.data, offset, &mut bytes),
@@ -99,8 +99,9 @@ impl Global<'_> {
 
     #[cold]
     fn out_of_bounds(&self, address: u64, bytes: u32, is_store: bool) -> FaultKind {
-        let variable = self.program.layout.variables.get(region_of(address).0.wrapping_sub(MAX_BUFFERS));
-        match variable.filter(|it| it.is_external && self.launch.variables.iter().all(|given| given.0 != it.name)) {
+        let (region, _) = region_of(address);
+        let variable = self.program.layout.variables.get(region.wrapping_sub(MAX_BUFFERS));
+        match variable.filter(|it| it.is_external && self.launch.variables.iter().all(|(given, _)| *given != it.name)) {
             Some(missing) => {
                 FaultKind::Unsupported(format!("an access to `{}`, which is defined elsewhere", missing.name))
             }
@@ -109,18 +110,30 @@ impl Global<'_> {
     }
 }
 
+/// A page by its first address, and its place among those of a [`View`].
+struct Latest {
+    start: u64,
+    number: usize,
+}
+
 pub(crate) struct View<'a> {
     pub global: &'a Global<'a>,
     pages: Vec<(u64, Page)>,
     numbers: FxHashMap<u64, usize>,
     /// The address and the number of the page that was used last.
-    latest: (u64, usize),
+    latest: Latest,
     max_pages: usize,
 }
 
 impl<'a> View<'a> {
     pub fn new(global: &'a Global<'a>, max_pages: usize) -> Self {
-        Self { global, pages: Vec::new(), numbers: FxHashMap::default(), latest: (u64::MAX, 0), max_pages }
+        Self {
+            global,
+            pages: Vec::new(),
+            numbers: FxHashMap::default(),
+            latest: Latest { start: u64::MAX, number: 0 },
+            max_pages,
+        }
     }
 
     pub fn touched_pages(&self) -> usize {
@@ -148,10 +161,11 @@ impl<'a> View<'a> {
     #[inline(always)]
     fn page(&mut self, address: u64) -> Result<&mut Page, FaultKind> {
         let start = address & !(PAGE_BYTES as u64 - 1);
-        if start != self.latest.0 {
+        if start != self.latest.start {
             self.turn_to(start)?;
         }
-        Ok(&mut self.pages[self.latest.1].1)
+        let (_, page) = &mut self.pages[self.latest.number];
+        Ok(page)
     }
 
     fn turn_to(&mut self, start: u64) -> Result<(), FaultKind> {
@@ -166,7 +180,7 @@ impl<'a> View<'a> {
             self.pages.push((start, self.global.page(start)));
             self.pages.len() - 1
         });
-        self.latest = (start, *number);
+        self.latest = Latest { start, number: *number };
         Ok(())
     }
 

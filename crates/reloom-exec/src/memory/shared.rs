@@ -40,8 +40,8 @@ impl Shared {
     /// An aligned value, and whether all of it is unwritten. The gaps between variables read as unwritten.
     pub fn load(&self, offset: u32, size: u32) -> Option<(u64, bool)> {
         if size == 8 {
-            let (low, high) = (self.load(offset, 4)?, self.load(offset + 4, 4)?);
-            return Some((high.0 << 32 | low.0, low.1 && high.1));
+            let ((low, low_unwritten), (high, high_unwritten)) = (self.load(offset, 4)?, self.load(offset + 4, 4)?);
+            return Some((high << 32 | low, low_unwritten && high_unwritten));
         }
         let (word, bytes) = (offset as usize / 4, byte_mask(offset, size));
         let is_unwritten = self.unwritten.get(word)? & bytes == bytes;

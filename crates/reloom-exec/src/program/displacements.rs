@@ -39,6 +39,6 @@ impl Displacements {
 
     /// The values that the instruction's step reads.
     pub fn operands(&self, instruction: &Instruction) -> Values {
-        instruction.operands.iter().map(|&value| self.split(value).0).collect()
+        instruction.operands.iter().map(|&value| self.split(value)).map(|(base, _)| base).collect()
     }
 }

@@ -73,7 +73,8 @@ impl Layout {
             let start = end.next_multiple_of(16);
             layout.addresses.insert(Symbol::Parameter(index), PARAMETER_WINDOW + start);
             layout.parameter_offsets.push(start as usize);
-            end = start + u64::from(parameter.layout().0);
+            let (size, _) = parameter.layout();
+            end = start + u64::from(size);
         }
         if end > MAX_PARAMETER_BYTES {
             return Err(refuse("its parameters are larger than any GPU allows"));
@@ -94,8 +95,9 @@ impl Layout {
         let dynamic = self.has_dynamic_shared.then_some(("dynamic shared memory".to_owned(), self.dynamic_start));
         let starts = self.shared.iter().map(|(name, range)| (format!("`{name}`"), range.start)).chain(dynamic);
         let offset = i64::from(offset as i32);
-        let owner =
-            starts.reduce(|owner, next| if offset + SHARED_GAP as i64 / 2 >= next.1.into() { next } else { owner });
+        let owner = starts.reduce(
+            |owner, (name, start)| if offset + SHARED_GAP as i64 / 2 >= start.into() { (name, start) } else { owner },
+        );
         let (name, start) = owner.unwrap_or(("shared memory".into(), 0));
         format!("byte {} of {name}", offset - i64::from(start))
     }

@@ -107,7 +107,8 @@ impl File<'_> {
                 file.integer_to_float(code, from, sign, Type::F32, rounding)
             });
         }
-        let name = format!("__{}2{}_{}", integer_stem(from, sign), self.float_stem(to), rounding_names(rounding).0);
+        let (suffix, _) = rounding_names(rounding);
+        let name = format!("__{}2{}_{suffix}", integer_stem(from, sign), self.float_stem(to));
         Code::call(&name, [code], plain(to))
     }
 
@@ -116,7 +117,8 @@ impl File<'_> {
             return self.hip_float_to_integer(code, to, rounding);
         }
         let from = self.float_stem(code.scalar().ty);
-        Code::call(&format!("__{from}2{}_{}", integer_stem(to.ty, to.sign), rounding_names(rounding).0), [code], to)
+        let (suffix, _) = rounding_names(rounding);
+        Code::call(&format!("__{from}2{}_{suffix}", integer_stem(to.ty, to.sign)), [code], to)
     }
 
     pub fn float_to_float(&mut self, code: Code, to: Type, rounding: Rounding) -> Code {
@@ -141,7 +143,10 @@ impl File<'_> {
                 let single = self.float_to_float(code, Type::F32, rounding);
                 self.float_to_float(single, to, rounding)
             }
-            _ => Code::call(&format!("{name}_{}", rounding_names(rounding).0), [code], plain(to)),
+            _ => {
+                let (suffix, _) = rounding_names(rounding);
+                Code::call(&format!("{name}_{suffix}"), [code], plain(to))
+            }
         }
     }
 

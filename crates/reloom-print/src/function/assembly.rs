@@ -69,10 +69,11 @@ impl Writer<'_, '_> {
 
     fn output(&self, assembly: &Assembly, operands: &[Expr], results: &[Variable], at: usize) -> Output {
         let (variable, expressions) = (results[at], &self.tree.expressions);
-        let tied = assembly.tied.iter().find(|it| it.0 as usize == at).map(|it| it.1 as usize);
+        let tied =
+            assembly.tied.iter().find(|&&(result, _)| result as usize == at).map(|&(_, operand)| operand as usize);
         let initial = tied.map(|operand| operands[operand]);
         let is_this = |expr: Expr| expressions.as_variable(expr) == Some(variable);
-        let others = operands.iter().enumerate().filter(|it| Some(it.0) != tied).map(|it| *it.1);
+        let others = operands.iter().enumerate().filter(|&(index, _)| Some(index) != tied).map(|(_, &operand)| operand);
         // Giving the variable its initial value must not change what another operand reads.
         let would_clobber =
             initial.is_some_and(|it| !is_this(it)) && expressions.reachable(others).into_iter().any(is_this);
@@ -104,7 +105,7 @@ impl Writer<'_, '_> {
             }
         }
         for (at, &operand) in operands.iter().enumerate() {
-            match assembly.tied.iter().find(|it| it.1 as usize == at) {
+            match assembly.tied.iter().find(|&&(_, input)| input as usize == at) {
                 Some(&(result, _)) => parts.spellings.push(parts.spellings[result as usize].clone()),
                 None => self.assembly_input(operand, &mut parts),
             }

@@ -59,8 +59,10 @@ impl Writer<'_, '_> {
             Op::Select => self.select(operands, ty, prefer),
             Op::Not if ty == Type::Bool => self.value(operands[0], None).negated(),
             Op::And | Op::Or | Op::Xor if ty == Type::Bool => {
-                let operator =
-                    [(Op::And, "&&"), (Op::Or, "||")].into_iter().find(|it| it.0 == op).map_or("!=", |it| it.1);
+                let operator = [(Op::And, "&&"), (Op::Or, "||")]
+                    .into_iter()
+                    .find(|&(known, _)| known == op)
+                    .map_or("!=", |(_, symbol)| symbol);
                 Code::binary(self.value(operands[0], None), operator, self.value(operands[1], None), BOOL)
             }
             Op::Bitcast => self.bitcast(operands[0], Scalar::new(ty, prefer.unwrap_or(Sign::Signed))),

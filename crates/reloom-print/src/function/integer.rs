@@ -110,7 +110,10 @@ impl Writer<'_, '_> {
             let is_constant = expressions.as_constant(operand).is_some();
             self.value(operand, prefer.filter(|&sign| !is_constant || sign == Sign::Signed))
         });
-        let mut operator = [(Op::Add, "+"), (Op::Sub, "-")].into_iter().find(|it| it.0 == op).map_or("*", |it| it.1);
+        let mut operator = [(Op::Add, "+"), (Op::Sub, "-")]
+            .into_iter()
+            .find(|&(known, _)| known == op)
+            .map_or("*", |(_, symbol)| symbol);
         if let Some(value @ ..0) = b.literal().filter(|&it| op == Op::Add && -it <= (ty.mask() >> 1).into()) {
             (operator, b) = ("-", literal::integer(-value as u64, ty, Some(Sign::Signed)));
         }
@@ -201,7 +204,10 @@ impl Writer<'_, '_> {
     }
 
     fn bitwise(&mut self, op: Op, operands: &[Expr], prefer: Option<Sign>) -> Code {
-        let operator = [(Op::And, "&"), (Op::Or, "|")].into_iter().find(|it| it.0 == op).map_or("^", |it| it.1);
+        let operator = [(Op::And, "&"), (Op::Or, "|")]
+            .into_iter()
+            .find(|&(known, _)| known == op)
+            .map_or("^", |(_, symbol)| symbol);
         let prefer = prefer.filter(|&sign| sign == Sign::Unsigned);
         let sides = [operands[0], operands[1]].map(|operand| self.mask(operand, prefer));
         let is_unsigned = op == Op::And && sides.iter().any(|side| side.is_unsigned_value);

@@ -116,7 +116,7 @@ impl<'f, 'a> Writer<'f, 'a> {
     }
 
     fn variable(&self, variable: Variable) -> Code {
-        if let Some((_, effect)) = self.embedded.as_ref().filter(|it| it.0 == variable) {
+        if let Some((_, effect)) = self.embedded.as_ref().filter(|&&(result, _)| result == variable) {
             return effect.clone();
         }
         let declared = self.variables[variable].as_ref().expect("the plan declares a variable before it is read");

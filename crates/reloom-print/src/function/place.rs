@@ -107,7 +107,7 @@ impl Place {
 fn steps_to(ty: &SourceType, mut offset: u64, accept: &dyn Fn(&SourceType) -> bool) -> Option<Vec<(Step, SourceType)>> {
     let mut steps: Vec<(Step, SourceType)> = Vec::new();
     loop {
-        let ty = steps.last().map_or(ty, |step| &step.1);
+        let ty = steps.last().map_or(ty, |(_, part)| part);
         if offset == 0 && accept(ty) {
             return Some(steps);
         }

@@ -104,16 +104,22 @@ impl Plan {
         let mut found: FxHashMap<Variable, (usize, bool)> = FxHashMap::default();
         for (at, (step, statement)) in self.0.iter().zip(statements).enumerate() {
             for &variable in step.flow.mentions.iter().filter(|it| undeclared.contains(it)) {
-                found.entry(variable).or_insert((at, true)).1 &= step.can_own(statement, variable);
+                let (_, is_private) = found.entry(variable).or_insert((at, true));
+                *is_private &= step.can_own(statement, variable);
             }
         }
-        for (&variable, &(first, _)) in found.iter().filter(|it| !it.1.1) {
+        for (&variable, &(first, _)) in found.iter().filter(|(_, (_, is_private))| !is_private) {
             self.0[first].declares.push(variable);
         }
         for (step, statement) in self.0.iter_mut().zip(statements) {
             step.declares.sort_unstable();
-            let mut inside: Set =
-                step.flow.mentions.iter().copied().filter(|it| found.get(it).is_some_and(|it| it.1)).collect();
+            let mut inside: Set = step
+                .flow
+                .mentions
+                .iter()
+                .copied()
+                .filter(|it| found.get(it).is_some_and(|&(_, is_private)| is_private))
+                .collect();
             step.owns_counter = counter(statement).is_some_and(|counter| inside.remove(&counter));
             step.bodies.iter_mut().zip(statement.bodies()).for_each(|(plan, body)| plan.place(body, &inside));
         }
@@ -128,7 +134,7 @@ impl Plan {
 }
 
 fn counter(statement: &Statement) -> Option<Variable> {
-    if let StatementKind::Loop(it) = &statement.kind { it.start.map(|start| start.0) } else { None }
+    if let StatementKind::Loop(it) = &statement.kind { it.start.map(|(counter, _)| counter) } else { None }
 }
 
 impl Step {
@@ -151,11 +157,11 @@ impl Step {
                 let after_body = meet(falls, continues);
                 let is_stale = |variable: &Variable| after_body.as_ref().is_none_or(|it| !it.contains(variable));
                 let (first_test, last_test) = if it.tests_last { (None, it.condition) } else { (it.condition, None) };
-                flow.reads = variables_in(tree, last_test.into_iter().chain(it.step.map(|step| step.1)));
+                flow.reads = variables_in(tree, last_test.into_iter().chain(it.step.map(|(_, next)| next)));
                 flow.reads.retain(is_stale);
                 flow.reads.extend(variables_in(tree, first_test).iter().chain(&body_reads[0]));
                 flow.reads.retain(|&variable| Some(variable) != counter(statement));
-                flow.reads.extend(variables_in(tree, it.start.map(|start| start.1)));
+                flow.reads.extend(variables_in(tree, it.start.map(|(_, initial)| initial)));
                 let by_test = if first_test.is_some() { Some(Set::default()) } else { last_test.and(after_body) };
                 flow.exits[FALLS] = meet(by_test, breaks);
                 flow.exits[FALLS].iter_mut().for_each(|assigned| assigned.extend(counter(statement)));

@@ -70,7 +70,8 @@ impl Writer<'_, '_> {
             }
             Effect::Reduce(kind) if ty.is_float() => {
                 let arguments = vec![self.value(operands[1], None), Code { ty: SourceType::Scalar(UNSIGNED), ..mask }];
-                self.file.instruction(&format!("redux.sync.{}.f32", cuda::reduction(kind).0), plain(ty), arguments)
+                let (word, _) = cuda::reduction(kind);
+                self.file.instruction(&format!("redux.sync.{word}.f32"), plain(ty), arguments)
             }
             Effect::Reduce(kind) => {
                 let (name, sign) = cuda::reduction(kind);

@@ -105,6 +105,6 @@ impl File<'_> {
             (hip.exact, "#pragma clang fp contract(off)"),
             (self.counts_lanes, "#ifdef __GFX9__\n#error This code needs waves of 32 lanes.\n#endif"),
         ];
-        lines.into_iter().filter(|line| line.0).map(|line| Item::Verbatim(line.1.into())).collect()
+        lines.into_iter().filter(|&(is_needed, _)| is_needed).map(|(_, line)| Item::Verbatim(line.into())).collect()
     }
 }

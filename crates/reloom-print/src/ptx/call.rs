@@ -27,7 +27,8 @@ fn slot(types: &[Type], align: Option<u32>, name: &str) -> String {
         }
         _ => {
             let align = align.or(types.iter().map(|ty| ty.bytes()).max()).unwrap_or(1);
-            format!(".param .align {align} .b8 {name}[{}]", packed(types).1.next_multiple_of(align))
+            let (_, size) = packed(types);
+            format!(".param .align {align} .b8 {name}[{}]", size.next_multiple_of(align))
         }
     }
 }
@@ -98,8 +99,9 @@ impl Writer<'_, '_> {
     }
 
     fn store_packed(&mut self, space: &str, name: &str, values: &[(Type, Operand)]) {
-        let types: Vec<Type> = values.iter().map(|it| it.0).collect();
-        for (&(ty, value), offset) in values.iter().zip(packed(&types).0) {
+        let types: Vec<Type> = values.iter().map(|&(ty, _)| ty).collect();
+        let (offsets, _) = packed(&types);
+        for (&(ty, value), offset) in values.iter().zip(offsets) {
             self.emit(format!("st.{space}.{} {}, {value}", memory_type(ty), bracketed(name, offset.into())));
         }
     }
@@ -131,7 +133,8 @@ impl Writer<'_, '_> {
         let (format, values) = (self.value(operands[0]), self.passed(&operands[1..]));
         let mut buffer = Operand::literal(Type::I64, 0);
         if !values.is_empty() {
-            let name = self.declare_local(packed(&values.iter().map(|it| it.0).collect::<Vec<_>>()).1, 8);
+            let (_, size) = packed(&values.iter().map(|&(ty, _)| ty).collect::<Vec<_>>());
+            let name = self.declare_local(size, 8);
             self.store_packed("local", &name, &values);
             buffer = self.compute_from("cvta.local.u64".into(), Type::I64, name, &[]);
         }
@@ -144,7 +147,7 @@ impl Writer<'_, '_> {
         let Callee { target, is_indirect, results, grouping } = callee;
         let arguments = grouping.passed(scalars.len());
         let declaration = |argument: &Passed, name: &str| {
-            let types: Vec<Type> = scalars[argument.scalars.clone()].iter().map(|it| it.0).collect();
+            let types: Vec<Type> = scalars[argument.scalars.clone()].iter().map(|&(ty, _)| ty).collect();
             slot(&types, argument.align, name)
         };
         let names: Vec<String> = (0..arguments.len()).map(|at| self.file.free_name(format!("argument{at}"))).collect();
@@ -168,7 +171,8 @@ impl Writer<'_, '_> {
             text += &format!(", {name}");
         }
         self.emit(text);
-        for ((&ty, offset), &register) in results.iter().zip(packed(results).0).zip(into) {
+        let (offsets, _) = packed(results);
+        for ((&ty, offset), &register) in results.iter().zip(offsets).zip(into) {
             let held = if ty == Type::Bool { Operand::Register(self.temporary(Type::I8)) } else { register };
             self.emit(format!("ld.param.{} {held}, {}", memory_type(ty), bracketed(&returned, offset.into())));
             if ty == Type::Bool {

@@ -43,8 +43,8 @@ impl Writer<'_, '_> {
             }
             _ => unreachable!("it is a comparison"),
         };
-        let logic = joined.map_or(String::new(), |it| format!(".{}", it.0));
-        values.extend(joined.map(|it| it.1));
+        let logic = joined.map_or(String::new(), |(name, _)| format!(".{name}"));
+        values.extend(joined.map(|(_, other)| other));
         let flush = if flush { ".ftz" } else { "" };
         self.compute(format!("setp.{test}{logic}{flush}.{}", arithmetic_type(ty, sign)), Type::Bool, &values)
     }

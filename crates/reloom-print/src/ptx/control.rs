@@ -33,7 +33,7 @@ impl Writer<'_, '_> {
 
     /// Whether control can pass the last line.
     fn falls_through(&self) -> bool {
-        match self.body.last().map(|it| &it.0) {
+        match self.body.last().map(|(line, _)| line) {
             Some(Line::Branch { guard: None, .. }) => false,
             Some(Line::Instruction { guard: None, text }) => text != "ret",
             _ => true,
@@ -96,8 +96,8 @@ impl Writer<'_, '_> {
         {
             return;
         }
-        let targets: Vec<Operand> = pairs.iter().flat_map(|pair| self.variable(pair.0)).collect();
-        match (pairs, pairs.first().map(|pair| &self.tree.expressions[pair.1])) {
+        let targets: Vec<Operand> = pairs.iter().flat_map(|&(target, _)| self.variable(target)).collect();
+        match (pairs, pairs.first().map(|&(_, value)| &self.tree.expressions[value])) {
             // A wider load is several instructions, and the first could overwrite the address.
             ([(_, load)], Some(node))
                 if let Kind::Load(access) = node.kind
@@ -106,25 +106,26 @@ impl Writer<'_, '_> {
                 self.on_behalf_of(*load, |this| this.load(access, &node.operands, Some(targets)));
             }
             _ => {
-                let values: Vec<Operand> = pairs.iter().flat_map(|pair| self.lanes(pair.1)).collect();
+                let values: Vec<Operand> = pairs.iter().flat_map(|&(_, value)| self.lanes(value)).collect();
                 if targets.len() != 1 || !self.redirect(values[0], targets[0], start) {
                     self.copy_all(&targets.into_iter().zip(values).collect::<Vec<_>>());
                 }
             }
         }
-        pairs.iter().for_each(|pair| self.assigned(pair.0));
+        pairs.iter().for_each(|&(target, _)| self.assigned(target));
     }
 
     /// Does the `(to, from)` moves as if all at once.
     pub(super) fn copy_all(&mut self, moves: &[(Operand, Operand)]) {
-        let sources: Vec<Operand> = (0..moves.len()).map(|at| self.saved_from(moves[at].1, &moves[..at])).collect();
+        let sources: Vec<Operand> =
+            moves.iter().enumerate().map(|(at, &(_, from))| self.saved_from(from, &moves[..at])).collect();
         moves.iter().zip(sources).for_each(|(&(to, _), from)| self.copy(to, from));
     }
 
     /// The value, in another register if one of the moves would overwrite it.
     pub(super) fn saved_from(&mut self, value: Operand, moves: &[(Operand, Operand)]) -> Operand {
         match value.register() {
-            Some(register) if moves.iter().any(|it| it.0 == Operand::Register(register) && it.0 != it.1) => {
+            Some(register) if moves.iter().any(|&(to, from)| to == Operand::Register(register) && to != from) => {
                 let saved = Operand::Register(self.temporary_in(register.bank));
                 self.copy(saved, value);
                 saved
@@ -224,7 +225,7 @@ impl Writer<'_, '_> {
 
     fn repeat(&mut self, it: &Loop) {
         self.assign(it.start.as_slice());
-        let mut assigned: Vec<Variable> = it.step.iter().map(|step| step.0).collect();
+        let mut assigned: Vec<Variable> = it.step.iter().map(|&(counter, _)| counter).collect();
         Statement::walk(&it.body, &mut |statement| assigned.extend(statement.targets()));
         assigned.iter().for_each(|&variable| self.assigned(variable));
         let tests_last = it.tests_last || self.is_entered(it) == Some(true);

@@ -110,7 +110,7 @@ impl Writer<'_, '_> {
     fn through_single(&mut self, op: Op, ty: Type, values: &[Operand]) -> Operand {
         let singles: Vec<Operand> = values.iter().map(|&it| self.widened(it, ty)).collect();
         let result = self.float(op, Type::F32, &singles);
-        let rounding = rounded(op).map_or(Rounding::Nearest, |it| it.2.rounding);
+        let rounding = rounded(op).map_or(Rounding::Nearest, |(_, _, mode)| mode.rounding);
         self.convert(Op::FloatToFloat(rounding), Type::F32, ty, &[result])
     }
 

@@ -117,11 +117,11 @@ impl<'f, 'a> Writer<'f, 'a> {
         self.declarations.iter().cloned().chain(registers).for_each(|it| text.push(&format!("\t{it}"), &nowhere, 0));
         let lines = || self.entry.iter().chain(&self.body);
         let mut names: FxHashMap<Place, String> = FxHashMap::default();
-        names.extend(lines().filter_map(|it| match it.0 {
+        names.extend(lines().filter_map(|(line, _)| match *line {
             Line::Branch { to, .. } => Some((to, String::new())),
             _ => None,
         }));
-        let placed = lines().filter_map(|it| if let Line::Label(place) = it.0 { Some(place) } else { None });
+        let placed = lines().filter_map(|(line, _)| if let Line::Label(place) = *line { Some(place) } else { None });
         for (number, place) in (1..).zip(placed.filter(|it| names.contains_key(it)).collect::<Vec<_>>()) {
             names.insert(place, self.file.free_name(format!("$L{number}")));
         }
@@ -199,7 +199,7 @@ impl<'f, 'a> Writer<'f, 'a> {
         let is_invariant = self
             .entry
             .iter()
-            .any(|it| matches!(it.0, Line::Computation { result, .. } if value == Operand::Register(result)));
+            .any(|(line, _)| matches!(*line, Line::Computation { result, .. } if value == Operand::Register(result)));
         let can_share = is_invariant && self.assignments[&variable] == 1 && !self.variables.contains_key(&variable);
         self.variables.extend(can_share.then(|| (variable, vec![value])));
         can_share

@@ -67,8 +67,9 @@ fn text_from_the_input_stays_text() {
     let text = b"\"%d\\??/\n\xff1";
     let format = k.global("format", Space::Global, array(signed(Type::I8), 16), |it| it.data = text.to_vec());
     let names = ["1; }", "threadIdx", "__x", "atomicAdd", "atomicAdd"].map(|name| k.variable(name, Type::I32));
-    let mut statements: Vec<_> = names.iter().map(|it| assign(it.0, k.int(0))).collect();
-    statements.push(effect(Effect::Print, &[format, names[0].1], &[]));
+    let mut statements: Vec<_> = names.iter().map(|&(variable, _)| assign(variable, k.int(0))).collect();
+    let (_, first) = names[0];
+    statements.push(effect(Effect::Print, &[format, first], &[]));
     k.tree.borrow_mut().signature.comment = Some("k()\n#error \\".into());
     let expected = r#"// k()_#error _
 __global__ void k() {
@@ -94,7 +95,7 @@ fn callees_come_first_and_several_results_are_a_struct() {
     let interface = Interface { name: "twice".into(), parameters, results, ..Interface::default() };
     let function = Function { interface, body: Body::Defined(tree), warnings: Vec::new() };
     let callee = k.program.borrow_mut().module.functions.push(function);
-    let results = ["a", "b"].map(|name| k.variable(name, Type::I32).0);
+    let results = ["a", "b"].map(|name| k.variable(name, Type::I32)).map(|(variable, _)| variable);
     let expected = r#"struct ValuesI32x2 {
   int value0;
   int value1;

@@ -55,7 +55,8 @@ impl Generator {
     }
 
     fn leaf(&mut self, ty: Type) -> (Expr, u64) {
-        let parameters: Vec<_> = self.parameters.iter().copied().filter(|it| self.kernel.type_of(it.0) == ty).collect();
+        let parameters: Vec<_> =
+            self.parameters.iter().copied().filter(|&(parameter, _)| self.kernel.type_of(parameter) == ty).collect();
         if self.pick(&[true, true, false]) {
             return self.pick(&parameters);
         }
@@ -143,9 +144,9 @@ fn printed_integers_compute_what_the_tree_does() {
     let out = generator.kernel.parameter("out", SourceType::pointer(SourceType::scalar(Type::I64, Sign::Unsigned)));
     let mut arguments = String::new();
     for (ty, sign) in TYPES.repeat(5).into_iter().flat_map(|ty| SIGNS.map(|sign| (ty, sign))) {
-        let parameter = (generator.kernel.parameter("p", SourceType::scalar(ty, sign)), generator.bits(ty));
-        write!(arguments, ", {}ull", parameter.1).unwrap();
-        generator.parameters.push(parameter);
+        let (parameter, bits) = (generator.kernel.parameter("p", SourceType::scalar(ty, sign)), generator.bits(ty));
+        write!(arguments, ", {bits}ull").unwrap();
+        generator.parameters.push((parameter, bits));
     }
     let (mut statements, mut expected) = (Vec::new(), Vec::new());
     for at in 0..EXPRESSIONS {

@@ -175,8 +175,10 @@ impl Kernel {
 
     /// The expression as it is assigned to a signed variable.
     fn show(&self, expr: Expr) -> String {
-        let lines = self.body(vec![assign(self.variable("shown", self.type_of(expr)).0, expr)]);
-        lines.last().unwrap().split_once("shown = ").unwrap().1.trim_end_matches(';').to_owned()
+        let (shown, _) = self.variable("shown", self.type_of(expr));
+        let lines = self.body(vec![assign(shown, expr)]);
+        let (_, value) = lines.last().unwrap().split_once("shown = ").unwrap();
+        value.trim_end_matches(';').to_owned()
     }
 }
 

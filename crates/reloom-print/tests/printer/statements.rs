@@ -9,8 +9,8 @@ use crate::{FLOAT, Kernel, assign, branch, signed, store};
 #[test]
 fn sibling_loops_share_a_name_and_nests_need_no_braces() {
     let k = Kernel::default();
-    let (out, i, j) = (k.floats("out"), k.variable("i", Type::I32), k.variable("i", Type::I32));
-    let at = k.element(out, 4, i.1);
+    let (out, i @ (_, index), j) = (k.floats("out"), k.variable("i", Type::I32), k.variable("i", Type::I32));
+    let at = k.element(out, 4, index);
     let doubled = store(FLOAT, at, k.apply(Op::FMul(FloatMode::PLAIN), &[k.load(FLOAT, at), k.float(2.0)]));
     let lines = k.body(vec![k.count(i, vec![k.count(j, vec![doubled.clone()])]), k.count(i, vec![doubled])]);
     let expected = [
@@ -26,12 +26,12 @@ fn sibling_loops_share_a_name_and_nests_need_no_braces() {
 #[test]
 fn a_value_that_lives_round_a_loop_is_declared_outside_it() {
     let k = Kernel::default();
-    let (out, i) = (k.floats("out"), k.variable("i", Type::I32));
-    let (last, fresh) = (k.variable("last", Type::F32), k.variable("fresh", Type::F32));
+    let (out, i @ (_, index)) = (k.floats("out"), k.variable("i", Type::I32));
+    let ((last, last_value), (fresh, fresh_value)) = (k.variable("last", Type::F32), k.variable("fresh", Type::F32));
     let body = vec![
-        assign(fresh.0, k.load(FLOAT, out)),
-        branch(k.less(k.int(0), i.1), vec![store(FLOAT, out, last.1)], vec![]),
-        assign(last.0, fresh.1),
+        assign(fresh, k.load(FLOAT, out)),
+        branch(k.less(k.int(0), index), vec![store(FLOAT, out, last_value)], vec![]),
+        assign(last, fresh_value),
     ];
     let expected = [
         "float last;",
@@ -48,13 +48,13 @@ fn a_value_that_lives_round_a_loop_is_declared_outside_it() {
 #[test]
 fn an_else_never_dangles() {
     let k = Kernel::default();
-    let (n, x) = (k.parameter("n", signed(Type::I32)), k.variable("x", Type::I32));
-    let (below, set) = (|bound| k.less(n, k.int(bound)), |value| vec![assign(x.0, k.int(value))]);
+    let (n, (x, x_value)) = (k.parameter("n", signed(Type::I32)), k.variable("x", Type::I32));
+    let (below, set) = (|bound| k.less(n, k.int(bound)), |value| vec![assign(x, k.int(value))]);
     let inner = vec![branch(below(0), set(1), vec![])];
     let lines = k.body(vec![
-        assign(x.0, k.op(Op::Undefined, Type::I32, &[])),
+        assign(x, k.op(Op::Undefined, Type::I32, &[])),
         branch(below(1), inner, vec![branch(below(2), set(2), set(3))]),
-        assign(x.0, k.index(Op::Add, &[x.1, k.int(-2)])),
+        assign(x, k.index(Op::Add, &[x_value, k.int(-2)])),
     ]);
     let expected = [
         "int x = 0;",
@@ -74,8 +74,9 @@ fn an_else_never_dangles() {
 #[test]
 fn no_jump_passes_an_initialisation() {
     let k = Kernel::default();
-    let (n, x, y) = (k.parameter("n", signed(Type::I32)), k.variable("x", Type::I32), k.variable("y", Type::I32));
-    let cases = vec![Case { values: vec![1, 0xffff_ffff], body: vec![assign(x.0, n)] }];
+    let (n, (x, x_value), (y, _)) =
+        (k.parameter("n", signed(Type::I32)), k.variable("x", Type::I32), k.variable("y", Type::I32));
+    let cases = vec![Case { values: vec![1, 0xffff_ffff], body: vec![assign(x, n)] }];
     let switch = StatementKind::Switch { value: n, cases, default: vec![StatementKind::Return(vec![]).into()] };
     let again = Loop { condition: Some(k.less(n, n)), tests_last: true, unroll: Unroll::By(1), ..Loop::default() };
     let expected = [
@@ -93,7 +94,7 @@ fn no_jump_passes_an_initialisation() {
         "} while (n < n);",
     ];
     assert_eq!(k.body(vec![switch.into(), StatementKind::Loop(Box::new(again)).into()]), expected);
-    let swap = StatementKind::Assign(vec![(x.0, n), (y.0, x.1)]).into();
+    let swap = StatementKind::Assign(vec![(x, n), (y, x_value)]).into();
     let [goto, label] = [StatementKind::Goto, StatementKind::Label].map(|kind| Statement::from(kind(Label::new(0))));
     let expected = [
         "int x;",

@@ -63,7 +63,8 @@ impl<'a> Translator<'a> {
         let takes_generic = instruction.opcode == "isspacep";
         require(!is_among(&mnemonic, IMMOVABLE) && !instruction.has("cc"))?;
         require(takes_generic || !instruction.modifiers.iter().any(is_private))?;
-        let listed = DIRECTIONS.iter().find(|entry| is_among(&mnemonic, entry.1)).map(|entry| entry.0);
+        let listed =
+            DIRECTIONS.iter().find(|(_, mnemonics)| is_among(&mnemonic, mnemonics)).map(|&(direction, _)| direction);
         let first = match instruction.operands.first().map(|operand| &operand.kind) {
             None | Some(OperandKind::Address { .. } | OperandKind::Literal(_)) => First::Read,
             Some(_) => listed.or(is_familiar.then_some(First::Written)).ok_or_else(|| {
@@ -233,7 +234,7 @@ impl<'a> Translator<'a> {
         let names_shared = instruction.modifiers.iter().any(|modifier| modifier.starts_with("shared"));
         let is_narrow = match base.map(|name| self.lookup(name, operand.position)).transpose()? {
             Some(Entity::Register(register)) => self.builder.register_type(register).bits() == 32,
-            Some(Entity::Symbol(symbol)) => names_shared && self.symbol_address(symbol).1 == Space::Shared,
+            Some(Entity::Symbol(symbol)) => names_shared && matches!(self.symbol_address(symbol), (_, Space::Shared)),
             _ => names_shared,
         };
         let space = if is_narrow { Space::Shared } else { Space::Generic };

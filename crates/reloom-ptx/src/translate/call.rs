@@ -23,7 +23,8 @@ impl<'a> Translator<'a> {
                 index += 1;
                 continue;
             }
-            let values: Values = (index..).zip(&layout).map(|(at, it)| self.op(Op::Parameter(at), it.1, &[])).collect();
+            let values: Values =
+                (index..).zip(&layout).map(|(at, &(_, ty))| self.op(Op::Parameter(at), ty, &[])).collect();
             index += layout.len() as u32;
             if variable.space == StateSpace::Parameter && self.usage.address_taken.contains(variable.name.text) {
                 self.spill(variable, &layout, &values)?;
@@ -53,7 +54,7 @@ impl<'a> Translator<'a> {
 
     /// Gives a parameter a place in memory, because the code takes its address.
     fn spill(&mut self, variable: &Variable<'a>, layout: &Layout, values: &[Value]) -> Result<(), Diagnostic> {
-        if layout[0].1 == Type::Bool {
+        if let (_, Type::Bool) = layout[0] {
             return Err(variable.name.error("a predicate can only be a register"));
         }
         let symbol = Symbol::Local(self.builder.local(Local { size: variable.size as u32, align: variable.align }));
@@ -105,7 +106,7 @@ impl<'a> Translator<'a> {
                 });
             }
         }
-        let types: Vec<Type> = result_layouts.iter().flatten().map(|piece| piece.1).collect();
+        let types: Vec<Type> = result_layouts.iter().flatten().map(|&(_, ty)| ty).collect();
         let returned = match callee.and_then(|callee| self.print(callee, &values, &types)) {
             Some(count) => [count][..].into(),
             None => self.effect(callee.map_or_else(indirect, Effect::Call), &types, &values)?,
@@ -143,7 +144,7 @@ impl<'a> Translator<'a> {
         let mut layouts = Vec::new();
         for (operand, variable) in operands.iter().zip(declared) {
             let layout = pieces(variable)?;
-            let fills = |slot: Slot| u64::from(slot.size) == variable.size && layout[0].1 != Type::Bool;
+            let fills = |slot: Slot| u64::from(slot.size) == variable.size && !matches!(layout[0], (_, Type::Bool));
             if !self.slot_named(operand)?.map_or(layout.len() == 1, fills) {
                 return Err(operand.error(format!("this does not fit `{}`", variable.name.text)).into());
             }

@@ -37,7 +37,9 @@ impl<'a> Translator<'a> {
             });
         }
         require(data.ty.is_float())?;
-        let unordered = |name: &str| RELATIONS.iter().find(|it| Some(it.0) == name.strip_suffix('u')).map(|it| it.1);
+        let unordered = |name: &str| {
+            RELATIONS.iter().find(|&&(known, _)| Some(known) == name.strip_suffix('u')).map(|&(_, relation)| relation)
+        };
         match plain.or_else(|| self.modifiers.take(unordered)) {
             Some(relation) => Ok(Test::Float(FloatRelation { relation, unordered: plain.is_none() })),
             None => self.modifiers.required(&[("nan", Test::EitherIsNan), ("num", Test::NeitherIsNan)]),

@@ -77,9 +77,9 @@ impl<'a> Translator<'a> {
 
     pub(super) fn hints(&mut self) -> Hints {
         let mut eviction = |level: &str| {
-            self.modifiers.take(|it| EVICTIONS.iter().find(|entry| Some(entry.0) == it.strip_prefix(level)))
+            self.modifiers.take(|it| EVICTIONS.iter().find(|&&(name, _)| Some(name) == it.strip_prefix(level)))
         };
-        let [first_level, second_level] = ["L1::", "L2::"].map(|level| eviction(level).map(|entry| entry.1));
+        let [first_level, second_level] = ["L1::", "L2::"].map(|level| eviction(level).map(|&(_, priority)| priority));
         let (prefetch, has_policy) = (self.modifiers.choice(PREFETCHES), self.modifiers.flag("L2::cache_hint"));
         Hints { first_level, second_level, prefetch, has_policy, is_read_only: false }
     }

@@ -26,7 +26,7 @@ impl<'a> Modifiers<'a> {
     }
 
     pub(super) fn choice<T: Copy>(&mut self, table: &[(&str, T)]) -> Option<T> {
-        self.take(|modifier| table.iter().find(|entry| entry.0 == modifier).map(|entry| entry.1))
+        self.take(|modifier| table.iter().find(|&&(name, _)| name == modifier).map(|&(_, meaning)| meaning))
     }
 
     pub(super) fn required<T: Copy>(&mut self, table: &[(&str, T)]) -> Translated<T> {

@@ -21,7 +21,10 @@ pub fn is_opaque_register(name: &str) -> bool {
 
 fn builtin(name: &str) -> Option<Builtin> {
     let (stem, suffix) = name.split_once('.').unwrap_or((name, ""));
-    let axis = [("x", Axis::X), ("y", Axis::Y), ("z", Axis::Z)].into_iter().find(|it| it.0 == suffix).map(|it| it.1);
+    let axis = [("x", Axis::X), ("y", Axis::Y), ("z", Axis::Z)]
+        .into_iter()
+        .find(|&(name, _)| name == suffix)
+        .map(|(_, axis)| axis);
     match (stem, suffix) {
         ("%tid", _) => axis.map(Builtin::ThreadIndex),
         ("%ntid", _) => axis.map(Builtin::BlockSize),

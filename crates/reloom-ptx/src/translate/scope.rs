@@ -147,7 +147,7 @@ impl<'a> Translator<'a> {
             if let Some(entity) = scope.names.get(name) {
                 return Ok(Some(entity.clone()));
             }
-            let in_range = |(prefix, number)| scope.ranges.get(prefix).filter(|range| number < range.0);
+            let in_range = |(prefix, number)| scope.ranges.get(prefix).filter(|&&(count, _)| number < count);
             if let Some(&(_, shape)) = numbered(name).find_map(in_range) {
                 let entity = self.new_registers(name, shape);
                 self.scopes[depth].names.insert(name, entity.clone());
@@ -158,7 +158,11 @@ impl<'a> Translator<'a> {
             && let Some(Entity::Vector(registers)) = self.find(vector)?
         {
             let names = [["x", "r"], ["y", "g"], ["z", "b"], ["w", "a"]];
-            return Ok(names.iter().zip(registers).find(|it| it.0.contains(&lane)).map(|it| Entity::Register(it.1)));
+            return Ok(names
+                .iter()
+                .zip(registers)
+                .find(|(spellings, _)| spellings.contains(&lane))
+                .map(|(_, register)| Entity::Register(register)));
         }
         self.symbols.by_name.get(name).map(|symbol| symbol.clone().map(Entity::Symbol)).transpose()
     }
@@ -170,7 +174,7 @@ impl<'a> Translator<'a> {
     pub(super) fn undeclared(&self, name: &str, position: Position) -> Diagnostic {
         let error = Diagnostic::new(position, format!("`{name}` is not declared"));
         let range = numbered(name).next().and_then(|(prefix, _)| {
-            let count = self.scopes.iter().rev().find_map(|scope| scope.ranges.get(prefix))?.0;
+            let &(count, _) = self.scopes.iter().rev().find_map(|scope| scope.ranges.get(prefix))?;
             Some(format!("`{prefix}<{count}>` ends at `{prefix}{}`", count.checked_sub(1)?))
         });
         Diagnostic { help: range, ..error }

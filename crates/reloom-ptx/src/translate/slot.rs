@@ -28,7 +28,7 @@ impl Translator<'_> {
     /// It starts as zero, so that padding is defined.
     pub(super) fn new_slot(&mut self, variable: &Variable) -> Result<Slot, Diagnostic> {
         let layout = pieces(variable)?;
-        let ty = layout[0].1;
+        let (_, ty) = layout[0];
         if ty == Type::Bool {
             return Err(variable.name.error("a predicate can only be a register"));
         }

@@ -19,8 +19,8 @@ impl<'a> Selected<'a> {
     fn of(operand: &Operand<'a>) -> Self {
         let split = || {
             let (name, selector) = operand.name()?.rsplit_once('.')?;
-            let (unit, digits) = selector.split_at_checked(1).filter(|it| !it.1.is_empty())?;
-            let ty = [("b", Type::I8), ("h", Type::I16)].into_iter().find(|it| it.0 == unit)?.1;
+            let (unit, digits) = selector.split_at_checked(1).filter(|(_, digits)| !digits.is_empty())?;
+            let (_, ty) = [("b", Type::I8), ("h", Type::I16)].into_iter().find(|&(letter, _)| letter == unit)?;
             let indices = digits.chars().rev().map(|digit| digit.to_digit(8)).collect::<Option<_>>()?;
             Some(Self { operand: Operand { kind: OperandKind::Name(name), ..*operand }, parts: Some((ty, indices)) })
         };
@@ -89,7 +89,8 @@ impl<'a> Translator<'a> {
     pub(super) fn scalar_video(&mut self, instruction: &Instruction<'a>) -> Translated {
         let signature = self.video_signature(instruction)?;
         let name = instruction.opcode;
-        let shift = [("vshl", Op::Shl), ("vshr", Op::Shr(Sign::Signed))].into_iter().find(|it| it.0 == name);
+        let shift =
+            [("vshl", Op::Shl), ("vshr", Op::Shr(Sign::Signed))].into_iter().find(|&(opcode, _)| opcode == name);
         let clamps = shift.is_some() && self.clamps()?;
         let is_exact = !matches!(name, "vshl" | "vmad");
         let saturate = is_exact && self.modifiers.flag("sat");

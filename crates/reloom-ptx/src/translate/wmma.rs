@@ -216,7 +216,7 @@ impl<'a> Translator<'a> {
         let names_factors = instruction
             .modifiers
             .iter()
-            .filter(|it| Format::NAMED.iter().any(|format| format.0 == **it && format.1 != Format::F16))
+            .filter(|it| Format::NAMED.iter().any(|&(name, format)| name == **it && format != Format::F16))
             .count()
             >= 2;
         let mut format = || if names_factors { self.modifiers.required(&Format::NAMED) } else { Ok(Format::F16) };
@@ -251,7 +251,7 @@ impl<'a> Translator<'a> {
             for start in (0..shape.depth).step_by(product.k.into()) {
                 let within = |factor: &[(Place, Value)], outer: std::ops::Range<u32>| -> Values {
                     let is_inside = |[at, depth]: Place| outer.contains(&at) && (start..start + k).contains(&depth);
-                    factor.iter().filter(|it| is_inside(it.0)).map(|it| it.1).collect()
+                    factor.iter().filter(|&&(place, _)| is_inside(place)).map(|&(_, value)| value).collect()
                 };
                 let operands = [&within(&left, row..row + m)[..], &within(&right, column..column + 8), &sum].concat();
                 sum = self.matrix(MatrixOp::Multiply(product), &operands)?;

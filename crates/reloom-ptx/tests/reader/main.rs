@@ -28,14 +28,16 @@ fn kernel(body: &str) -> Module {
 }
 
 fn last_graph(module: &Module) -> &Graph {
-    match &module.functions.last().unwrap().1.body {
+    let (_, function) = module.functions.last().unwrap();
+    match &function.body {
         Body::Defined(graph) => graph,
         other => panic!("{other:?}"),
     }
 }
 
 fn refusal(module: &Module) -> &Diagnostic {
-    match &module.kernels().next().unwrap().1.body {
+    let (_, kernel) = module.kernels().next().unwrap();
+    match &kernel.body {
         Body::Refused(why) => why,
         other => panic!("{other:?}"),
     }
@@ -90,7 +92,8 @@ fn check_with(prelude: &str, body: &str, [a, b, c]: [u32; 3], expected: u32) {
             "{prelude} .func (.reg .b32 d) f(.reg .b32 a, .reg .b32 b, .reg .b32 c) {{
                .reg .pred p, q; .reg .b16 h, k; .reg .b64 x, y, z; {setup} {body} ret; }}"
         ));
-        let found = run(&module, module.functions.last().unwrap().0, &[a, b, c].map(u64::from));
+        let (function, _) = module.functions.last().unwrap();
+        let found = run(&module, function, &[a, b, c].map(u64::from));
         assert_eq!(found, [u64::from(expected)], "{body} on {a:#x}, {b:#x}, {c:#x} gives {:#x}", found[0]);
     }
 }

@@ -29,11 +29,11 @@ loop:
 #[test]
 fn variables_get_their_contents() {
     let module = module(&format!("\u{feff}{}", SAMPLE.replace('\n', "\r\n")));
-    let globals: Vec<_> = module.globals.iter().collect();
-    assert_eq!((globals[0].1.size, &globals[0].1.data[..]), (12, &[1, 0, 0xfe, 0xff, 0, 0, 3, 0][..]));
-    let relocation = globals[1].1.relocations[0];
-    assert_eq!((relocation.target, relocation.addend), (Symbol::Global(globals[0].0), 6));
-    assert!(globals[2].1.is_external && globals[3].1.space == Space::Shared);
+    let (ids, globals): (Vec<_>, Vec<_>) = module.globals.iter().unzip();
+    assert_eq!((globals[0].size, &globals[0].data[..]), (12, &[1, 0, 0xfe, 0xff, 0, 0, 3, 0][..]));
+    let relocation = globals[1].relocations[0];
+    assert_eq!((relocation.target, relocation.addend), (Symbol::Global(ids[0]), 6));
+    assert!(globals[2].is_external && globals[3].space == Space::Shared);
     assert!(last_graph(&module).blocks.values().any(|block| block.no_unroll));
     assert_eq!(module.functions.values().next().unwrap().warnings, []);
 }

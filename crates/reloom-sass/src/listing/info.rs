@@ -52,7 +52,8 @@ impl Info {
             let short = u16::from_le_bytes([low, high]);
             let size = if format == SIZED_FORMAT { short.into() } else { 0 };
             let (value, rest) = rest.split_at_checked(size).ok_or_else(cut_short)?;
-            let words: Vec<u32> = value.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();
+            let (words, _) = value.as_chunks();
+            let words: Vec<u32> = words.iter().map(|&word| u32::from_le_bytes(word)).collect();
             match (attribute, &words[..]) {
                 (MAX_THREADS, &[x, y, z]) => info.bounds.max_threads = Some([x, y, z]),
                 (REQUIRED_THREADS, &[x, y, z]) => info.bounds.required_threads = Some([x, y, z]),

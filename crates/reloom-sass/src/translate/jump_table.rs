@@ -39,7 +39,7 @@ fn lookup(t: &Translator, value: Id) -> Option<Lookup> {
 /// The entries from `start` on, for as long as they lead to the noted targets. They count from their function's start.
 fn entries(t: &Translator, start: u64, noted: &[usize]) -> Vec<usize> {
     let first = t.place.index - (t.code.statements[t.place.index].address / INSTRUCTION_BYTES) as usize;
-    let words = t.literals.get(start as usize..).unwrap_or_default().as_chunks().0;
+    let (words, _) = t.literals.get(start as usize..).unwrap_or_default().as_chunks();
     let offsets = words.iter().map(|&word| u64::from(u32::from_le_bytes(word)));
     let target = |offset: u64| {
         let index = first + (offset / INSTRUCTION_BYTES) as usize;

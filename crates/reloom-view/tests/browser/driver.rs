@@ -31,8 +31,10 @@ impl Browser {
         let driver = driver.expect("this needs Chromium and chromedriver, which `scripts/test` installs");
         let mut browser = Self { driver, session: String::new() };
         let mut lines = BufReader::new(browser.driver.stdout.as_mut().unwrap()).lines().map_while(Result::ok);
-        let port = lines
-            .find_map(|line| line.split_once("successfully on port ")?.1.trim_end_matches('.').parse::<u16>().ok());
+        let port = lines.find_map(|line| {
+            let (_, port) = line.split_once("successfully on port ")?;
+            port.trim_end_matches('.').parse::<u16>().ok()
+        });
         browser.session = format!("http://127.0.0.1:{}/session", port.expect("chromedriver starts"));
 
         // Chromium's sandbox refuses to start as root.

@@ -39,7 +39,7 @@ pub fn check_with_reference(
         let search = || Search { pair: [first, reference], programs: &programs, second, axes, probes: Vec::new() };
         if let Some(probe) = plain_launch(first).filter(|it| search().needs_a_shape(it)) {
             let found = Search { probes: vec![probe], ..search() }.conduct()?;
-            if !matches!(found.0, Verdict::Undecided(_)) {
+            if !matches!(found, (Verdict::Undecided(_), _)) {
                 return Ok(found);
             }
         }

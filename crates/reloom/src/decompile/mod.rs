@@ -270,7 +270,7 @@ fn print(
         Err(refusals) => refusals,
     };
     for Report { kernel, error, .. } in reports.iter_mut().filter(|report| report.error.is_none()) {
-        let mut reasons = kernel.functions().filter_map(|id| refusals.iter().find(|it| it.0 == id));
+        let mut reasons = kernel.functions().filter_map(|id| refusals.iter().find(|&&(refused, _)| refused == id));
         if let Some((_, why)) = reasons.next() {
             *error = Some(kernel.input.locate(Kind::Failed, why));
         }

@@ -137,7 +137,7 @@ impl Input {
 
     fn load_module(&self, binary: &Binary, chosen: &[Kernel]) -> Result<Vec<Kernel>, Diagnostic> {
         let (name, index, form) = (&self.0.name, chosen[0].module, chosen[0].form());
-        let image = &binary.images[index].0;
+        let (image, _) = &binary.images[index];
         let contents = image.contents(&binary.bytes).map_err(|error| cannot_read(name, error))?;
         let wanted: HashSet<&str> = chosen.iter().map(Kernel::symbol).collect();
         let tool_failed = |error| tools::failure(&format!("read `{name}`"), error);

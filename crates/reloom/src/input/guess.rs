@@ -51,13 +51,18 @@ pub(super) fn no_gpu_code(name: &str, bytes: &[u8]) -> Diagnostic {
     if text.is_empty() && sample.len() == bytes.len() {
         return Diagnostic::unusable(format!("`{name}` is empty")).with_help(ACCEPTED);
     }
-    let (kind, help) = match SIGNATURES.iter().find(|it| text.as_bytes().starts_with(it.0) || sample.starts_with(it.0))
+    let (kind, help) = match SIGNATURES
+        .iter()
+        .find(|(magic, _, _)| text.as_bytes().starts_with(magic) || sample.starts_with(magic))
     {
         Some(&(_, kind, help)) => (kind, help),
         None if sample.get(TAR_MAGIC_OFFSET..).is_some_and(|it| it.starts_with(b"ustar")) => ("a tar archive", UNPACK),
         None if sample.contains(&0) => ("binary data of an unknown kind", ACCEPTED),
         None if text.starts_with(['{', '[']) && text.contains("\":") => ("JSON", ACCEPTED),
-        None => PHRASES.iter().find(|it| text.contains(it.0)).map_or(("plain text", ACCEPTED), |it| (it.1, it.2)),
+        None => PHRASES
+            .iter()
+            .find(|&&(phrase, _, _)| text.contains(phrase))
+            .map_or(("plain text", ACCEPTED), |&(_, kind, help)| (kind, help)),
     };
     Diagnostic::unusable(format!("`{name}` holds no compiled GPU code; it seems to be {kind}")).with_help(help)
 }

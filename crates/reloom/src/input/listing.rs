@@ -80,7 +80,8 @@ fn without_encoding(line: &str, form: Form) -> &str {
 /// Without comments, an address or a label.
 pub(crate) fn code_of(line: &str, form: Form) -> &str {
     let line = line.split("//").next().unwrap_or(line).trim();
-    let line = line.strip_prefix("/*").map_or(line, |rest| rest.split_once("*/").map_or("", |it| it.1)).trim_start();
+    let line =
+        line.strip_prefix("/*").map_or(line, |rest| rest.split_once("*/").map_or("", |(_, code)| code)).trim_start();
     let line = if form == Form::Amdgpu { line.split(';').next().unwrap_or(line) } else { line };
     let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
     if word.ends_with(':') { rest.trim_start() } else { line }

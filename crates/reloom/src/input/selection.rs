@@ -114,8 +114,8 @@ fn nearest(kernels: &[Kernel], wanted: &str) -> String {
         *best = aliases.iter().map(score).fold(*best, f64::max);
     }
     let mut names: Vec<(String, f64)> = likeness.into_iter().collect();
-    names.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let shown: Vec<String> = names.iter().take(MAX_SUGGESTED).map(|it| format!("`{}`", it.0)).collect();
+    names.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+    let shown: Vec<String> = names.iter().take(MAX_SUGGESTED).map(|(name, _)| format!("`{name}`")).collect();
     match names.len() > shown.len() {
         true => format!("the nearest are {}; `reloom list` shows all", shown.join(", ")),
         false => format!("it has {}", shown.join(", ")),

@@ -38,7 +38,7 @@ pub struct Launch {
 impl Launch {
     /// Reads a launch file, which diagnostics call `name`. `open` gives the bytes of each `.npy` file that it names.
     pub fn from_json(name: &str, json: &[u8], open: impl Fn(&str) -> io::Result<Vec<u8>>) -> Result<Self, Diagnostic> {
-        let json = encoding_rs::UTF_8.decode(json).0;
+        let (json, _, _) = encoding_rs::UTF_8.decode(json);
         let root = serde_json::from_str(&json).map_err(|error| {
             let text = json.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
             let position = Position { line: error.line() as u32, column: error.column() as u32, length: 1 };
@@ -74,7 +74,7 @@ impl Launch {
 }
 
 fn element_name(element: Element) -> &'static str {
-    ELEMENTS.iter().find(|it| it.1 == element).map_or("u8", |it| it.0)
+    ELEMENTS.iter().find(|&&(_, known)| known == element).map_or("u8", |&(name, _)| name)
 }
 
 /// The shortest text that reads back as the same value.

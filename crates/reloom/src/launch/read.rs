@@ -85,8 +85,8 @@ impl<'a> Node<'a> {
     fn element(&self) -> Result<Element> {
         let found = ELEMENTS.iter().find(|(name, _)| Some(*name) == self.value.as_str());
         found
-            .map(|it| it.1)
-            .ok_or_else(|| self.problem(&format!("must be one of {}", ELEMENTS.map(|it| it.0).join(", "))))
+            .map(|&(_, element)| element)
+            .ok_or_else(|| self.problem(&format!("must be one of {}", ELEMENTS.map(|(name, _)| name).join(", "))))
     }
 
     /// The bit pattern of a number. A float may be a string, such as `"inf"`.

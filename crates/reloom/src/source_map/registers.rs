@@ -26,9 +26,9 @@ pub(super) fn place(input: &[InputLine], form: Form, destinations: &mut Destinat
     for line in input.iter().rev().filter(|line| line.is_instruction) {
         let code = code_of(&line.text, form);
         let (guard, rest) =
-            code.split_once(char::is_whitespace).filter(|it| it.0.starts_with('@')).unwrap_or(("", code));
-        let operands = rest.trim_start().split_once(char::is_whitespace).map_or("", |it| it.1);
-        let first = operands.split_once(',').filter(|it| !it.0.contains('['));
+            code.split_once(char::is_whitespace).filter(|(first, _)| first.starts_with('@')).unwrap_or(("", code));
+        let operands = rest.trim_start().split_once(char::is_whitespace).map_or("", |(_, operands)| operands);
+        let first = operands.split_once(',').filter(|(first, _)| !first.contains('['));
         let (written, read) = first.unwrap_or(("", operands));
         let mut nearest = BTreeSet::new();
         for register in registers(written) {

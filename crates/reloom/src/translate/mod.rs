@@ -156,10 +156,8 @@ fn blame_for_build(
     if reports.len() > 1 {
         let options = TranslateOptions { check: false, ..options.clone() };
         reports.par_iter_mut().try_for_each(|report| {
-            report.error = attempt(&Contents::default().with_kernels(vec![report.kernel.clone()]), &options)?
-                .1
-                .swap_remove(0)
-                .error;
+            let (_, mut alone) = attempt(&Contents::default().with_kernels(vec![report.kernel.clone()]), &options)?;
+            report.error = alone.swap_remove(0).error;
             Ok(())
         })?;
     }

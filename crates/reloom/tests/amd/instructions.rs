@@ -47,9 +47,9 @@ fn agree(list: &str, exact: bool) {
 
 /// Each translated kernel of `list` gives the results of the one at its place in `references`.
 fn agree_with(list: &str, references: &str, exact: bool) {
-    let (bodies, kernels) = (module(list).0, module(references).1);
+    let ((bodies, inputs), (_, kernels)) = (module(list), module(references));
     assert_eq!(bodies.len(), kernels.len());
-    let translated = translate(&module(list).1, |options| options.exact = exact);
+    let translated = translate(&inputs, |options| options.exact = exact);
     assert_none_failed(&translated);
     let built = support::read("translation", &translated.units[0].bytes);
     let compare = |body: &String, kernel: &Kernel, edges: &[u64]| {
@@ -97,7 +97,7 @@ fn matrix_moves_and_copies_against_their_definitions() {
 
 #[test]
 fn no_helper_is_left_untested() {
-    let lists = [opcodes::INSTRUCTIONS, OWN, &stand_ins()[0]].map(|list| module(list).1);
+    let lists = [opcodes::INSTRUCTIONS, OWN, &stand_ins()[0]].map(module).map(|(_, kernels)| kernels);
     let sources: String = lists
         .iter()
         .chain([&*crate::kernels::OWN])

@@ -30,9 +30,9 @@ fn what_hip_lacks_is_refused_by_name_and_the_rest_is_written() {
         ("bar.arrive 1, 64;", "`bar.arrive`"),
         ("call leave;", "`exit` in a called function"),
     ];
-    let bodies: Vec<&str> = cases.iter().map(|it| it.0).chain(["add.s32 %r, %a, %b;"]).collect();
+    let bodies: Vec<&str> = cases.iter().map(|&(body, _)| body).chain(["add.s32 %r, %a, %b;"]).collect();
     let decompiled = to_hip(&kernels(".func leave() { exit; }", &bodies), false);
-    cases.iter().zip(&decompiled.reports).for_each(|(case, report)| assert_refused(report, case.1));
+    cases.iter().zip(&decompiled.reports).for_each(|((_, phrase), report)| assert_refused(report, phrase));
     assert!(decompiled.reports.iter().all(|it| it.warnings.is_empty()), "there is no inline PTX to warn of");
     let source = &decompiled.units[0].source;
     assert!(source.starts_with("#include <hip/hip_runtime.h>\n") && source.contains(" k5(") && !source.contains("k0"));

@@ -36,8 +36,8 @@ fn no_load_after_an_acquire_uses_the_scalar_cache() {
         }"#;
     for kernel in support::build(Path::new("acquire.cu"), source, "sm_80") {
         let assembly = String::from_utf8(translate(&[kernel], |_| {}).units.remove(0).bytes).unwrap();
-        let after = assembly.split_once("buffer_gl0_inv").expect("the caches are invalidated").1;
-        let code = after.split_once("s_endpgm").unwrap().0;
+        let (_, after) = assembly.split_once("buffer_gl0_inv").expect("the caches are invalidated");
+        let (code, _) = after.split_once("s_endpgm").unwrap();
         assert!(code.contains("global_load_b32") && !code.contains("s_load_b32"), "{assembly}");
     }
 }

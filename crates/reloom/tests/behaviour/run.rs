@@ -16,7 +16,8 @@ fn try_run(name: &str, blocks: u32, threads: u32) -> Result<RunOutput, Diagnosti
 
 fn run(name: &str, blocks: u32, threads: u32) -> Vec<i32> {
     let output = try_run(name, blocks, threads).unwrap_or_else(|error| panic!("{error}"));
-    output.buffers[0].as_ref().unwrap().bytes().as_chunks().0.iter().map(|&bytes| i32::from_le_bytes(bytes)).collect()
+    let (words, _) = output.buffers[0].as_ref().unwrap().bytes().as_chunks();
+    words.iter().map(|&bytes| i32::from_le_bytes(bytes)).collect()
 }
 
 fn fault(name: &str, blocks: u32, threads: u32) -> String {

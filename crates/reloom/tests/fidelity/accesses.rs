@@ -25,7 +25,8 @@ fn essence(instruction: &str) -> Option<String> {
 }
 
 fn instructions(ptx: &str, kernel: usize) -> Vec<String> {
-    let code = ptx.split_once(&format!(".entry k{kernel}(")).unwrap().1.split(".entry").next().unwrap();
+    let (_, rest) = ptx.split_once(&format!(".entry k{kernel}(")).unwrap();
+    let code = rest.split(".entry").next().unwrap();
     let code: String = code.lines().map(|line| line.split("//").next().unwrap().to_owned() + " ").collect();
     code.split(';').filter_map(essence).collect()
 }

@@ -21,7 +21,8 @@ fn find<'a>(kernels: &'a [Kernel], name: &str) -> &'a Kernel {
 /// `(threads, items)` of a block. The code multiplies the tile's number by the second.
 fn tile(ptx: &str, name: &str) -> (usize, usize) {
     let code = ptx.split(".entry ").skip(1).find(|it| it.split('(').next().unwrap().contains(name)).unwrap();
-    let threads: usize = code.split_once(".maxntid ").unwrap().1.split(',').next().unwrap().parse().unwrap();
+    let (_, bound) = code.split_once(".maxntid ").unwrap();
+    let threads: usize = bound.split(',').next().unwrap().parse().unwrap();
     let products = code.lines().filter(|line| line.contains("mul.") || line.contains("mad."));
     let mut factors =
         products.flat_map(|line| line.split([' ', ',', ';'])).filter_map(|word| word.parse::<usize>().ok());
@@ -32,7 +33,10 @@ fn run(kernel: &Kernel, blocks: usize, threads: usize, arguments: Value) -> Vec<
     let launch = json!({"grid": [blocks], "block": [threads], "args": arguments}).to_string();
     let launch = Launch::from_json("launch", launch.as_bytes(), |_| unreachable!()).unwrap();
     let output = reloom::run(kernel, &launch, &Default::default()).unwrap_or_else(|error| panic!("{error}"));
-    let words = |bytes: &[u8]| bytes.as_chunks().0.iter().map(|&it| i32::from_le_bytes(it)).collect();
+    let words = |bytes: &[u8]| {
+        let (words, _) = bytes.as_chunks();
+        words.iter().map(|&it| i32::from_le_bytes(it)).collect()
+    };
     output.buffers.iter().map(|buffer| words(buffer.as_ref().unwrap().bytes())).collect()
 }
 

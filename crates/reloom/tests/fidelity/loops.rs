@@ -14,10 +14,8 @@ fn outcomes(name: &str) -> Vec<Result<Vec<i32>, Diagnostic>> {
     let run = |ptx: String| {
         let kernel = support::read("kernels.ptx", ptx.as_bytes()).into_iter().find(|it| it.name() == name).unwrap();
         let output = reloom::run(&kernel, &launch, &options)?;
-        Ok(output.buffers[0].as_ref().unwrap().bytes().as_chunks().0[..24]
-            .iter()
-            .map(|&it| i32::from_le_bytes(it))
-            .collect())
+        let (words, _) = output.buffers[0].as_ref().unwrap().bytes().as_chunks();
+        Ok(words[..24].iter().map(|&it| i32::from_le_bytes(it)).collect())
     };
     rebuilt(&input, "sm_80").into_iter().chain([input]).map(run).collect()
 }

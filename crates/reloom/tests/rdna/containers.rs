@@ -32,7 +32,7 @@ fn compressed(version: u16, method: u16) -> Vec<u8> {
 
 #[test]
 fn every_kind_of_bundle_gives_the_kernels_of_its_code_object() {
-    let expected = decompile(named(&read(&CODE_OBJECT), "tables")).0;
+    let expected = decompile(named(&read(&CODE_OBJECT), "tables")).source;
     let mut selection = Selection::default();
     selection.kernel = Some("tables".into());
     for bytes in [bundle(), compressed(1, 0), compressed(2, 1), compressed(3, 1)] {
@@ -42,7 +42,7 @@ fn every_kind_of_bundle_gives_the_kernels_of_its_code_object() {
             (listed.form, listed.architecture.as_deref(), listed.shared_bytes),
             (Form::Amdgpu, Some("gfx1100"), Some(320))
         );
-        assert_eq!(decompile(&input.kernels(&selection).unwrap()[0]).0, expected);
+        assert_eq!(decompile(&input.kernels(&selection).unwrap()[0]).source, expected);
     }
 }
 

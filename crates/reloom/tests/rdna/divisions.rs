@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use reloom_toolchain::Product;
 use serde_json::json;
 
-use crate::{decompile, launch, read, run};
+use crate::{Answer, decompile, launch, read, run};
 
 /// A name, a type, and what is computed of `x` and `y`.
 const KERNELS: [(&str, &str, &str); 12] = [
@@ -46,13 +46,13 @@ fn is_restored(source: &str) -> bool {
 }
 
 fn source_of(text: &str) -> String {
-    decompile(&read(text.as_bytes())[0]).0
+    decompile(&read(text.as_bytes())[0]).source
 }
 
 #[test]
 fn each_is_restored() {
     for kernel in [&*RDNA3, &assembly("gfx1201")].into_iter().flat_map(|it| read(it.as_bytes())) {
-        let (source, messages) = decompile(&kernel);
+        let Answer { source, messages } = decompile(&kernel);
         assert!(is_restored(&source), "{source}{messages}");
     }
 }

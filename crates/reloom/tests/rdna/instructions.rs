@@ -17,7 +17,8 @@ fn kernel(body: &str) -> String {
 fn assert_gives(lanes: u32, body: &str, expected: impl Fn(u32) -> u32) {
     let launch = launch(&json!({"grid": [1], "block": [lanes], "args": [{"buffer": "u32", "count": lanes}]}));
     let output = run(&read(kernel(body).as_bytes())[0], &launch);
-    let words = output.buffers[0].as_ref().unwrap().bytes().as_chunks().0.iter().map(|it| u32::from_le_bytes(*it));
+    let (words, _) = output.buffers[0].as_ref().unwrap().bytes().as_chunks();
+    let words = words.iter().map(|it| u32::from_le_bytes(*it));
     assert_eq!(words.collect::<Vec<_>>(), (0..lanes).map(expected).collect::<Vec<_>>(), "{body}");
 }
 
@@ -100,8 +101,8 @@ fn what_a_masked_region_does_to_scalars_reaches_the_lanes_that_were_off() {
 fn a_branch_on_a_mask_is_only_per_thread_if_the_lanes_agree() {
     let any = |value| format!("v_cmp_eq_u32 vcc_lo, 4, {value} | s_cbranch_vccz .Lpast | v_mov_b32 v2, 1 | .Lpast:");
     assert_gives(8, &any("v0"), |_| 1);
-    assert!(decompile(&read(kernel(&any("v0")).as_bytes())[0]).0.contains("__ballot_sync"));
-    assert!(!decompile(&read(kernel(&any("s2")).as_bytes())[0]).0.contains("__ballot_sync"));
+    assert!(decompile(&read(kernel(&any("v0")).as_bytes())[0]).source.contains("__ballot_sync"));
+    assert!(!decompile(&read(kernel(&any("s2")).as_bytes())[0]).source.contains("__ballot_sync"));
     // The count is the same for all the lanes in the loop, but not once they have left it.
     let counted = "s_mov_b32 s20, 0 | s_mov_b32 s21, 0 | .Lloop: | s_add_i32 s20, s20, 1 | v_mov_b32 v3, s20 | \
         v_cmp_gt_u32 vcc_lo, s20, v0 | s_or_b32 s21, vcc_lo, s21 | s_and_not1_b32 exec_lo, exec_lo, s21 | \

@@ -7,7 +7,9 @@ use reloom::{Input, Kernel, Launch};
 use reloom_toolchain::Product;
 use serde_json::json;
 
-use crate::{ASSEMBLY, CODE_OBJECT, SOURCE, compile, decompile, is_same, launch, named, read, refusal, run, support};
+use crate::{
+    ASSEMBLY, Answer, CODE_OBJECT, SOURCE, compile, decompile, is_same, launch, named, read, refusal, run, support,
+};
 
 static FROM_NVCC: LazyLock<Vec<Kernel>> = LazyLock::new(|| support::build(Path::new("kernels.cu"), SOURCE, "sm_80"));
 static FROM_CLANG: LazyLock<Vec<Kernel>> = LazyLock::new(|| read(&CODE_OBJECT));
@@ -35,7 +37,8 @@ fn assert_all_agree(kernels: &[Kernel]) {
     assert_eq!(kernels.len(), FROM_NVCC.len());
     for original in FROM_NVCC.iter() {
         let expected = effects(original);
-        assert!(expected.0.iter().any(|&byte| byte != 0) || !expected.1.is_empty(), "{original:?} does nothing");
+        let (bytes, printed) = &expected;
+        assert!(bytes.iter().any(|&byte| byte != 0) || !printed.is_empty(), "{original:?} does nothing");
         assert!(effects(named(kernels, &original.name())) == expected, "{original:?} differs");
     }
 }
@@ -79,7 +82,7 @@ fn check_tells_an_amd_kernel_from_an_nvidia_one_only_if_they_differ() {
 #[test]
 fn plain_branches_and_loops_come_back_without_lane_masks() {
     for name in ["branches", "uniform_float", "tiles", "scratch", "printing", "long_divisions"] {
-        let (source, _) = decompile(named(&FROM_CLANG, name));
+        let source = decompile(named(&FROM_CLANG, name)).source;
         assert!(source.contains("if (") || source.contains("for (") || source.contains(" / "), "{source}");
         assert!(!source.contains("_sync(") && !source.contains("__syncwarp") && !source.contains("goto"), "{source}");
     }
@@ -87,12 +90,12 @@ fn plain_branches_and_loops_come_back_without_lane_masks() {
 
 #[test]
 fn lanes_that_count_on_running_in_step_wait_for_each_other() {
-    assert!(decompile(named(&FROM_CLANG, "in_step")).0.contains("__syncwarp("));
+    assert!(decompile(named(&FROM_CLANG, "in_step")).source.contains("__syncwarp("));
 }
 
 #[test]
 fn divisions_and_roots_are_restored() {
-    let [short, long] = ["divisions", "long_divisions"].map(|name| decompile(named(&FROM_CLANG, name)).0);
+    let [short, long] = ["divisions", "long_divisions"].map(|name| decompile(named(&FROM_CLANG, name)).source);
     assert!([" / ", " % ", "sqrtf(", "sqrt("].iter().all(|part| short.contains(part)), "{short}");
     assert!(long.contains(" / ") && long.contains(" % 86400000"), "{long}");
     assert!(!(short + &long).contains("rcp"), "{long}");
@@ -125,7 +128,7 @@ fn without_a_descriptor_a_block_index_is_not_guessed() {
 
 #[test]
 fn what_one_function_lacks_is_named() {
-    let (source, messages) = decompile(&read(function_text("printing", "; -- End function").as_bytes())[0]);
+    let Answer { source, messages } = decompile(&read(function_text("printing", "; -- End function").as_bytes())[0]);
     assert!(source.matches("printf(").count() == 2 && source.contains("extern"), "{source}{messages}");
     assert!(messages.contains("does not define `.str"), "{messages}");
     assert!(
@@ -137,7 +140,7 @@ fn what_one_function_lacks_is_named() {
 fn text_from_another_system_reads_the_same() {
     let text = function_text("tiles", "; -- End function");
     let saved = format!("\u{feff}{}", text.replace('\n', "\r\n"));
-    assert_eq!(decompile(&read(saved.as_bytes())[0]).0, decompile(&read(text.as_bytes())[0]).0);
+    assert_eq!(decompile(&read(saved.as_bytes())[0]).source, decompile(&read(text.as_bytes())[0]).source);
 }
 
 #[test]
@@ -169,7 +172,7 @@ fn an_address_moved_out_of_its_variable_and_a_pointer_to_odd_bytes_are_followed(
         json!([{"buffer": "u8", "values": [1, 2, 3, 4]}, {"buffer": "i32", "count": 2}, {"scalar": "i64", "value": 3}]);
     let output = run(kernel, &launch(&json!({"grid": [1], "block": [1], "args": arguments})));
     assert_eq!(output.buffers[1].as_ref().unwrap().bytes(), [321i32.to_le_bytes(), [1, 2, 3, 4]].concat());
-    let (answer, _) = decompile(kernel);
+    let answer = decompile(kernel).source;
     assert!(answer.contains("[3]"), "{answer}");
 }
 

@@ -18,13 +18,13 @@ fn assert_refused(text: &str, reason: &str) {
 #[test]
 fn text_round_a_kernel_is_welcome() {
     let text = format!("Please decompile this.\n```\n{KERNEL}```\nThank you ...");
-    assert!(decompile(&read(text.as_bytes())[0]).0.contains("= 41"));
+    assert!(decompile(&read(text.as_bytes())[0]).source.contains("= 41"));
 }
 
 #[test]
 fn code_that_is_left_out_or_left_over_is_refused() {
     assert_refused(&KERNEL.replace("s_waitcnt lgkmcnt(0)", "..."), "`...` is not supported");
-    let body = KERNEL.split_once('\n').unwrap().1;
+    let (_, body) = KERNEL.split_once('\n').unwrap();
     assert_refused(&format!("{KERNEL}{body}"), "nothing leads to this code");
     assert_refused(&format!("{body}{KERNEL}"), "this instruction is in no function");
     let gap = "0000 <_Z1kv>:\ns_nop 0 // 0000: BF800000\ns_endpgm // 0008: BFB00000";

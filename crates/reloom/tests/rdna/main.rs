@@ -39,18 +39,23 @@ fn run(kernel: &Kernel, launch: &Launch) -> RunOutput {
     reloom::run(kernel, launch, &Default::default()).unwrap_or_else(|error| panic!("{}: {error}", kernel.name()))
 }
 
-/// The source, and every message.
-fn decompile(kernel: &Kernel) -> (String, String) {
+struct Answer {
+    source: String,
+    /// Every error and warning.
+    messages: String,
+}
+
+fn decompile(kernel: &Kernel) -> Answer {
     let decompiled = reloom::decompile(std::slice::from_ref(kernel), &DecompileOptions::default()).unwrap();
     let report = &decompiled.reports[0];
     let messages = report.error.iter().chain(&report.warnings).map(|it| format!("{it}\n")).collect();
-    (decompiled.units.into_iter().map(|unit| unit.source).collect(), messages)
+    Answer { source: decompiled.units.into_iter().map(|unit| unit.source).collect(), messages }
 }
 
 /// Why the text, or its first kernel, cannot be read.
 fn refusal(bytes: &[u8]) -> String {
     match Input::read("input", bytes).and_then(|input| input.kernels(&Default::default())) {
-        Ok(kernels) => decompile(&kernels[0]).1,
+        Ok(kernels) => decompile(&kernels[0]).messages,
         Err(error) => error.to_string(),
     }
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use reloom::Kernel;
 use reloom_toolchain::Product;
 
-use crate::{decompile, named, read};
+use crate::{Answer, decompile, named, read};
 
 const SOURCE: &str = r#"#include <hip/hip_runtime.h>
 #define KERNEL(name) extern "C" __global__ void name(int* data, int* flag)
@@ -58,7 +58,7 @@ static BUILDS: LazyLock<[Vec<Kernel>; 2]> = LazyLock::new(|| {
 #[track_caller]
 fn assert_has(name: &str, wanted: &[&str]) {
     for kernels in BUILDS.iter() {
-        let (source, messages) = decompile(named(kernels, name));
+        let Answer { source, messages } = decompile(named(kernels, name));
         let ptx = reloom_toolchain::compile_cuda(source.as_bytes(), "k.cu".as_ref(), Some("sm_90"));
         let ptx = String::from_utf8(ptx.unwrap_or_else(|error| panic!("{error}\n{source}"))).unwrap();
         let has = |line: &str, choices: &str| choices.split('|').any(|it| line.contains(it));
@@ -106,7 +106,7 @@ fn a_managed_variable_keeps_its_name_and_value() {
 #[test]
 fn a_barrier_alone_makes_nothing_strong() {
     for kernels in BUILDS.iter() {
-        let (source, _) = decompile(named(kernels, "plain"));
+        let source = decompile(named(kernels, "plain")).source;
         assert!(
             source.contains("__syncthreads") && !source.contains("volatile") && !source.contains("fence"),
             "{source}"

@@ -23,12 +23,13 @@ fn result(listing: &str) -> Vec<u32> {
     let launch = json!({"grid": [1], "block": [4], "args": [{"buffer": "u32", "values": [0, 0, 0, 0]}]});
     let launch = Launch::from_json("launch", launch.to_string().as_bytes(), |_| unreachable!()).unwrap();
     let output = reloom::run(&read(listing.as_bytes())[0], &launch, &Default::default()).unwrap();
-    output.buffers[0].as_ref().unwrap().bytes().as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect()
+    let (words, _) = output.buffers[0].as_ref().unwrap().bytes().as_chunks();
+    words.iter().map(|&word| u32::from_le_bytes(word)).collect()
 }
 
 #[test]
 fn an_aggregated_sum_is_each_lanes_own() {
-    let (source, _) = decompile(&read(AGGREGATED.as_bytes())[0]);
+    let source = decompile(&read(AGGREGATED.as_bytes())[0]).source;
     assert!(source.contains(", 3)") && !source.contains("activemask"), "{source}");
     assert_eq!(result(AGGREGATED), [12, 0, 0, 0]);
 }
@@ -46,7 +47,7 @@ fn anything_else_that_a_leader_does_is_done_once() {
         ("EXIT", "@P0 STG.E desc[UR4][R4.64+0x4], R6;\nEXIT", [12, 3, 0, 0]),
     ] {
         let listing = AGGREGATED.replace(old, new);
-        assert!(decompile(&read(listing.as_bytes())[0]).0.contains("activemask"), "{new}");
+        assert!(decompile(&read(listing.as_bytes())[0]).source.contains("activemask"), "{new}");
         assert_eq!(result(&listing), expected, "{new}");
     }
 }

@@ -52,7 +52,7 @@ fn module(instructions: &[String]) -> String {
 }
 
 fn is_restored(kernel: &Kernel) -> bool {
-    let (source, _) = decompile(kernel);
+    let source = decompile(kernel).source;
     let has_operator =
         [" / ", " /= ", " % ", " %= ", "sqrt", "div", "rcp_rn", "rcp.rn"].iter().any(|it| source.contains(it));
     has_operator && !["approx.ftz", "rcp.approx", "fma", "mulhi"].iter().any(|it| source.contains(it))
@@ -66,7 +66,7 @@ fn each_is_restored_for_each_architecture() {
         let kernels = read(&run(&format!("ptxas {options} in.ptx -o out"), &[("in.ptx", ptx.as_bytes())]));
         assert_eq!(kernels.len(), instructions.len());
         for kernel in &kernels {
-            assert!(is_restored(kernel), "{options}: {}\n{}", kernel.name(), decompile(kernel).0);
+            assert!(is_restored(kernel), "{options}: {}\n{}", kernel.name(), decompile(kernel).source);
         }
     }
 }
@@ -85,7 +85,7 @@ fn no_step_can_be_left_out_unnoticed() {
     };
     let mut tried = 0;
     for listing in listings(&general()) {
-        let source_of = |text: &str| decompile(&read(text.as_bytes())[0]).0;
+        let source_of = |text: &str| decompile(&read(text.as_bytes())[0]).source;
         let restored = source_of(&listing);
         assert!(is_restored(&read(listing.as_bytes())[0]), "{restored}");
         for line in listing.lines().filter(|it| is_step(it)) {
@@ -116,14 +116,18 @@ fn none_is_restored_with_another_constant_or_by_its_name() {
         assert!(!is_restored(&read(listing.replace(old, new).as_bytes())[0]), "{instruction}");
     }
     let renamed = listings(&["div.rn.f32 x, x, y".into()]).remove(0).replace("_noftz_", "_ftz_");
-    let (source, _) = decompile(&read(renamed.as_bytes())[0]);
+    let source = decompile(&read(renamed.as_bytes())[0]).source;
     assert!(source.contains(" /= ") && !source.contains("ftz"), "{source}");
 }
 
 #[test]
 fn a_check_before_a_slow_path_that_is_not_known_is_warned_of() {
     let listing = listings(&["div.rn.f32 x, x, y".into()]).remove(0).replace("-0x18", "-0x17");
-    assert!(decompile(&read(listing.as_bytes())[0]).1.contains("this `FCHK` is not part of a division that is known"));
+    assert!(
+        decompile(&read(listing.as_bytes())[0])
+            .messages
+            .contains("this `FCHK` is not part of a division that is known")
+    );
 }
 
 #[test]

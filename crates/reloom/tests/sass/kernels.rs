@@ -3,7 +3,7 @@
 use reloom::{CheckOptions, Kernel, Launch, Verdict};
 use serde_json::json;
 
-use crate::{KERNELS_PTX, cubin, decompile, named, read, run};
+use crate::{Answer, KERNELS_PTX, cubin, decompile, named, read, run};
 
 fn launch(name: &str) -> Launch {
     let [integers, floats] = ["i32", "f32"].map(|ty| json!({"buffer": ty, "count": 64}));
@@ -68,7 +68,7 @@ fn listings_of_code_alone_run_unless_they_need_data() {
 
 #[test]
 fn missing_data_is_declared_and_warned_of() {
-    let (source, messages) = decompile(named(&read(bare_listing().as_bytes()), "report"));
+    let Answer { source, messages } = decompile(named(&read(bare_listing().as_bytes()), "report"));
     assert!(source.contains("extern") && source.contains("printf("), "{source}");
     assert!(messages.contains("the listing lacks the variable or string"), "{messages}");
 }
@@ -76,12 +76,12 @@ fn missing_data_is_declared_and_warned_of() {
 #[test]
 fn expansions_come_back_as_operators() {
     let kernels = read(&cubin(90));
-    let (source, _) = decompile(named(&kernels, "divide"));
+    let source = decompile(named(&kernels, "divide")).source;
     assert!(
         source.contains("sqrtf(") && source.contains(" % ") && !source.contains("fmaf") && !source.contains("mulhi"),
         "{source}"
     );
-    let (source, _) = decompile(named(&kernels, "warp"));
+    let source = decompile(named(&kernels, "warp")).source;
     assert!(
         source.contains("__syncwarp(") && source.contains("atomicAdd(") && !source.contains("activemask"),
         "{source}"
@@ -94,8 +94,8 @@ fn what_is_not_known_refuses_one_kernel_and_is_named() {
         [("FROB R0, R1 ;", "`FROB`"), ("FADD.ODD R0, R1, R2 ;", "`.ODD`"), ("MOV R0, R1.X ;", "`R1.X`")]
     {
         let kernels = read(format!("good:\nEXIT ;\nbad:\n{instruction}\nEXIT ;\n").as_bytes());
-        assert!(decompile(named(&kernels, "good")).0.contains("good()"));
-        let (_, messages) = decompile(named(&kernels, "bad"));
+        assert!(decompile(named(&kernels, "good")).source.contains("good()"));
+        let messages = decompile(named(&kernels, "bad")).messages;
         assert!(messages.contains(named_part) && messages.contains("input:4:1"), "{messages}");
     }
 }
@@ -104,7 +104,7 @@ fn what_is_not_known_refuses_one_kernel_and_is_named() {
 fn a_rank_in_a_cluster_is_not_taken_for_zero() {
     for data in ["", "SHF.L.U32 R0, R0, 0x18, RZ ;\n", "S2R R1, SR_TID.X ;\nLEA R0, R0, R1, 0x18 ;\n"] {
         let kernels = read(format!("rank:\nS2R R0, SR_CgaCtaId ;\n{data}STS [RZ], R0 ;\nEXIT ;\n").as_bytes());
-        assert!(decompile(&kernels[0]).1.contains("`SR_CgaCtaId` is only supported in addresses"), "{data}");
+        assert!(decompile(&kernels[0]).messages.contains("`SR_CgaCtaId` is only supported in addresses"), "{data}");
     }
 }
 

@@ -121,7 +121,7 @@ fn damaged_data_is_refused() {
 
 #[test]
 fn shared_memory_whose_section_is_left_out_is_still_static() {
-    let (source, _) = decompile(named(&read(listing("nvdisasm -plr", 80).as_bytes()), "mirror"));
+    let source = decompile(named(&read(listing("nvdisasm -plr", 80).as_bytes()), "mirror")).source;
     assert!(source.contains("int shared[32]") && !source.contains("extern __shared__"), "{source}");
 }
 

@@ -64,8 +64,13 @@ fn named<'a>(kernels: &'a [Kernel], name: &str) -> &'a Kernel {
     kernels.iter().find(|kernel| kernel.name() == name).unwrap()
 }
 
-/// Its source, and all that is said about it.
-fn decompile(kernel: &Kernel) -> (String, String) {
+struct Answer {
+    source: String,
+    /// Every error and warning.
+    messages: String,
+}
+
+fn decompile(kernel: &Kernel) -> Answer {
     let decompiled = reloom::decompile(std::slice::from_ref(kernel), &Default::default()).unwrap();
     let messages = decompiled
         .reports
@@ -73,5 +78,5 @@ fn decompile(kernel: &Kernel) -> (String, String) {
         .flat_map(|report| report.error.iter().chain(&report.warnings))
         .map(ToString::to_string)
         .collect();
-    (decompiled.units.into_iter().map(|unit| unit.source).collect(), messages)
+    Answer { source: decompiled.units.into_iter().map(|unit| unit.source).collect(), messages }
 }

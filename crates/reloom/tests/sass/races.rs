@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use reloom::Kernel;
 
-use crate::{assemble, decompile, named, read};
+use crate::{Answer, assemble, decompile, named, read};
 
 static BUILDS: LazyLock<[Vec<Kernel>; 3]> = LazyLock::new(|| {
     let ptx = reloom_toolchain::compile_cuda(include_bytes!("races.cu"), Path::new("races.cu"), Some("sm_80")).unwrap();
@@ -13,7 +13,7 @@ static BUILDS: LazyLock<[Vec<Kernel>; 3]> = LazyLock::new(|| {
 });
 
 fn sources(name: &str) -> impl Iterator<Item = String> {
-    BUILDS.iter().map(move |kernels| decompile(named(kernels, name)).0)
+    BUILDS.iter().map(move |kernels| decompile(named(kernels, name)).source)
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn two_writes_in_lockstep_keep_their_order() {
 #[test]
 fn ordinary_kernels_stay_plain() {
     for kernel in BUILDS.iter().flatten().filter(|it| it.name().starts_with("plain")) {
-        let (source, messages) = decompile(kernel);
+        let Answer { source, messages } = decompile(kernel);
         let is_plain = !source.contains("volatile") || kernel.name() == "plain_acquire";
         assert!(source.contains("__global__") && is_plain, "{source}{messages}");
     }
@@ -59,6 +59,6 @@ fn a_bare_listing_does_not_make_the_whole_warp_wait_where_one_lane_acquires() {
     let listing = "_Z1kPi:\nLDC R1, c[0x0][0x28];\nS2R R0, SR_TID.X;\nLDC.64 R2, c[0x0][0x210];
         ISETP.NE.AND P0, PT, R0, RZ, PT;\n@P0 BRA `(.L_x_0);\nLDG.E.STRONG.SM R0, [R2.64];\nNOP;\nSTG.E [R2.64+0x4], R0;
         .L_x_0:\nBAR.SYNC.DEFER_BLOCKING 0x0;\nEXIT;";
-    let (source, _) = decompile(&read(listing.as_bytes())[0]);
+    let source = decompile(&read(listing.as_bytes())[0]).source;
     assert!(source.contains("acquire.cta") && source.contains("__activemask()"), "{source}");
 }

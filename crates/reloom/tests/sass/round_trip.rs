@@ -34,7 +34,10 @@ fn module(bodies: &[String], generation: u32) -> String {
 fn opcodes(cubin: &[u8], is_compared: fn(&str) -> bool) -> BTreeMap<String, Vec<String>> {
     let listing = String::from_utf8(run("nvdisasm -c in", &[("in", cubin)])).unwrap();
     let kernel = |text: &str| {
-        let instructions = text.lines().filter_map(|line| line.split_once("*/")?.1.split_once(';')).map(|it| it.0);
+        let instructions = text.lines().filter_map(|line| {
+            let (_, rest) = line.split_once("*/")?;
+            rest.split_once(';').map(|(instruction, _)| instruction)
+        });
         let names = instructions.filter_map(|it| it.split_whitespace().find(|word| !word.starts_with('@')));
         let mut names: Vec<&str> = names.collect();
         names.truncate(names.iter().rposition(|&it| it != "NOP").unwrap());

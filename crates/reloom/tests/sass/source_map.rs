@@ -26,8 +26,8 @@ impl Mapped {
 
     /// Those of them that the lines of source with `statement` came from.
     fn behind(&self, statement: &str, text: &str) -> Vec<u32> {
-        let lines = self.source.lines().zip(&self.map.lines).filter(|it| it.0.contains(statement));
-        let origins: Vec<u32> = lines.flat_map(|it| it.1).copied().collect();
+        let lines = self.source.lines().zip(&self.map.lines).filter(|(line, _)| line.contains(statement));
+        let origins: Vec<u32> = lines.flat_map(|(_, origins)| origins).copied().collect();
         self.instructions(text).into_iter().filter(|it| origins.contains(it)).collect()
     }
 }
@@ -58,7 +58,7 @@ fn from_ptx_in_cuda_and_in_hip() {
         let mapped = Mapped::new(MATMUL.as_bytes(), language);
         assert_copies_are_found(&mapped, ["ld.shared", "st.shared", "ld.global", "st.global"]);
         assert_eq!(mapped.behind("sum[k][m] +=", "fma").len(), 16);
-        let heads = mapped.source.lines().zip(1..).filter(|it| it.0.contains("for (")).map(|it| it.1);
+        let heads = mapped.source.lines().zip(1..).filter(|(line, _)| line.contains("for (")).map(|(_, number)| number);
         assert!(heads.eq(mapped.map.loops.iter().map(|it| it.first_line)));
         // The copies' loads and products, and little else.
         assert!((32..64).contains(&mapped.map.loops[2].instructions), "{:?}", mapped.map.loops);

@@ -44,7 +44,7 @@ fn float_type(body: &str, register: &str) -> Option<Type> {
         .split('.')
         .find(|it| it.ends_with(|last: char| last.is_ascii_digit()) && *it != "ex2" && *it != "lg2")?;
     let types = [("f16", Type::F16), ("bf16", Type::BF16), ("f32", Type::F32), ("f64", Type::F64)];
-    types.into_iter().find(|it| it.0 == suffix.trim_end_matches("x2")).map(|it| it.1)
+    types.into_iter().find(|&(name, _)| name == suffix.trim_end_matches("x2")).map(|(_, ty)| ty)
 }
 
 /// Describes the first result that differs. With `any_nan`, the bits of a NaN do not count.

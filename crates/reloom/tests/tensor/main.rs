@@ -36,7 +36,7 @@ fn assert_multiply(kernels: &[Kernel]) {
         let launch = json!({"grid": [1], "block": [32], "args": arguments}).to_string();
         let launch = Launch::from_json("launch", launch.as_bytes(), |_| unreachable!()).unwrap();
         let output = reloom::run(kernel, &launch, &Default::default()).unwrap_or_else(|error| panic!("{error}"));
-        let words = output.buffers[2].as_ref().unwrap().bytes().as_chunks().0;
+        let (words, _) = output.buffers[2].as_ref().unwrap().bytes().as_chunks();
         assert!(words.iter().map(|&it| f32::from_le_bytes(it)).eq(expected.iter().copied()), "{}", kernel.name());
     }
 }
@@ -78,7 +78,7 @@ fn unrolled_products_are_loops_again() {
     for mut kernels in [from_ptx("sm_80"), from_sass("sm_80")] {
         kernels.retain(|it| it.name() == "pipelined");
         let source = decompiled(&kernels);
-        let body = source.split_once("__global__").unwrap().1;
+        let (_, body) = source.split_once("__global__").unwrap();
         assert_eq!(body.matches("mma_m16n8k16_f32_f16(").count(), 1, "{source}");
         assert!(body.contains("cp_async_wait_0();") && !body.contains("asm"), "{source}");
     }

@@ -12,8 +12,12 @@ use serde_json::json;
 const SIZE: usize = 512;
 const ROUNDS: usize = 9;
 
-/// The seconds that a product took, and the sum of its result.
-type Sample = (f64, f64);
+#[derive(Debug)]
+struct Sample {
+    seconds: f64,
+    /// Of the product's elements.
+    sum: f64,
+}
 
 pub fn run() -> Result<()> {
     let (sources, scratch) = (Path::new(env!("CARGO_MANIFEST_DIR")).join("src/measure/matmul"), tempfile::tempdir()?);
@@ -28,10 +32,10 @@ pub fn run() -> Result<()> {
     let mut best = [f64::INFINITY; 3];
     for _ in 0..ROUNDS {
         let samples = [run_plain(&plain)?, run_tiled(&kernel, &launch, 1)?, run_tiled(&kernel, &launch, 2)?];
-        if samples.iter().any(|sample| sample.1 != samples[0].1) {
+        if samples.iter().any(|sample| sample.sum != samples[0].sum) {
             bail!("the results differ: {samples:?}");
         }
-        best = std::array::from_fn(|index| best[index].min(samples[index].0));
+        best = std::array::from_fn(|index| best[index].min(samples[index].seconds));
     }
     let [plain, one, two] = best;
     println!("best of {ROUNDS}");
@@ -51,7 +55,7 @@ fn launch() -> Result<Launch> {
 fn run_plain(program: &Path) -> Result<Sample> {
     let output = String::from_utf8(Command::new(program).output()?.stdout)?;
     let (seconds, sum) = output.trim().split_once(' ').context("the C program printed no result")?;
-    Ok((seconds.parse()?, sum.parse()?))
+    Ok(Sample { seconds: seconds.parse()?, sum: sum.parse()? })
 }
 
 fn run_tiled(kernel: &Kernel, launch: &Launch, threads: usize) -> Result<Sample> {
@@ -60,5 +64,6 @@ fn run_tiled(kernel: &Kernel, launch: &Launch, threads: usize) -> Result<Sample>
         reloom::with_threads(NonZeroUsize::try_from(threads)?, || reloom::run(kernel, launch, &Default::default()))??;
     let seconds = start.elapsed().as_secs_f64();
     let product = output.buffers[2].as_ref().context("the result is missing")?;
-    Ok((seconds, product.bytes().as_chunks().0.iter().map(|&bytes| f64::from(f32::from_le_bytes(bytes))).sum()))
+    let (words, _) = product.bytes().as_chunks();
+    Ok(Sample { seconds, sum: words.iter().map(|&bytes| f64::from(f32::from_le_bytes(bytes))).sum() })
 }
