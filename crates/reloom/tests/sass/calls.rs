@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use reloom::Verdict;
 
-use crate::{read, run};
+use crate::{Answer, read, run};
 
 static PTX: LazyLock<Vec<u8>> = LazyLock::new(|| {
     reloom_toolchain::compile_cuda(include_bytes!("calls.cu"), Path::new("calls.cu"), Some("sm_80")).unwrap()
@@ -62,7 +62,7 @@ fn a_table_of_functions_in_relocatable_code_does_not_stop_the_file_from_building
     let source = b"__device__ __noinline__ int next(int x) { return x + 1; } __device__ int (*table[1])(int) = {next};
         __global__ void fill(int* out) { *out = 1; }";
     let cubin = run("nvcc -arch=sm_80 -rdc=true -cubin in.cu -o out", &[("in.cu", source)]);
-    let (answer, messages) = crate::decompile(&read(&cubin)[0]);
+    let Answer { source: answer, messages } = crate::decompile(&read(&cubin)[0]);
     assert!(messages.contains("`table` holds an address"), "{messages}");
     run("nvcc -arch=sm_80 -cubin in.cu -o out", &[("in.cu", answer.as_bytes())]);
 }

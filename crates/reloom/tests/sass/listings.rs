@@ -47,7 +47,7 @@ fn listing(command: &str, generation: u32) -> String {
 /// The source of each kernel, or why it or the file is refused.
 fn outcome(text: &str) -> String {
     match Input::read("input", text.as_bytes()).and_then(|input| input.kernels(&Default::default())) {
-        Ok(kernels) => kernels.iter().map(decompile).map(|(source, messages)| source + &messages).collect(),
+        Ok(kernels) => kernels.iter().map(decompile).map(|it| it.source + &it.messages).collect(),
         Err(error) => error.to_string(),
     }
 }
