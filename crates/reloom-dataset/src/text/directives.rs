@@ -33,6 +33,23 @@ fn is_label(statement: &str) -> bool {
 pub fn without_launch_bound(code: &str) -> String {
     let is_bound = |line: &str| [".maxntid", ".reqntid"].iter().any(|it| line.trim_start().starts_with(it));
     let code: String = code.split_inclusive('\n').map(|line| if is_bound(line) { "\n" } else { line }).collect();
-    // The reader passes over keys of AMD's metadata that it does not know.
-    code.replace("_workgroup_size:", "_workgroup_size_unused:")
+    // The reader of AMD's metadata passes over hints.
+    code.replace(".max_flat_workgroup_size:", ".workgroup_size_hint_most:")
+        .replace(".reqd_workgroup_size:", ".workgroup_size_hint_required:")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn assembly_with_metadata_is_still_read_without_its_bound() {
+        let assembly = "\t.amdgcn_target \"amdgcn-amd-amdhsa--gfx1100\"\n\t.text\nidle:\n\ts_endpgm
+            .amdhsa_kernel idle\n.amdhsa_wavefront_size32 1\n.end_amdhsa_kernel\n.amdgpu_metadata
+---\namdhsa.kernels:\n  - .name: idle\n    .max_flat_workgroup_size: 64\n    .reqd_workgroup_size: [64, 1, 1]
+...\n.end_amdgpu_metadata\n";
+        let bound = |text: &str| {
+            let kernels = reloom::Input::read("idle.s", text.as_bytes()).unwrap().kernels(&Default::default()).unwrap();
+            kernels[0].resources().unwrap().max_threads
+        };
+        assert_eq!([bound(assembly), bound(&super::without_launch_bound(assembly))], [Some(64), None]);
+    }
 }

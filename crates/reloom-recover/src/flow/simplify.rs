@@ -271,11 +271,11 @@ fn recover_switches(code: &mut Code, flow: &mut Flow) {
             }
         }
         let width = |ranges: &[Range]| ranges.iter().map(|it| it.high - it.low + 1).sum::<i128>();
-        let Some(default) = leaves.iter().max_by_key(|(ranges, _)| width(&ranges)).map(|(_, edge)| edge.clone()) else {
+        let Some(default) = leaves.iter().max_by_key(|(ranges, _)| width(ranges)).map(|(_, edge)| edge.clone()) else {
             continue;
         };
         leaves.retain(|(_, edge)| *edge != default);
-        if leaves.len() < FEWEST_CASES || leaves.iter().any(|(ranges, _)| width(&ranges) > WIDEST_CASE) {
+        if leaves.len() < FEWEST_CASES || leaves.iter().any(|(ranges, _)| width(ranges) > WIDEST_CASE) {
             continue;
         }
         let each = |(ranges, edge): (Vec<Range>, Edge)| {

@@ -25,18 +25,8 @@ pub(super) fn structure(code: &mut Code, flow: Flow) -> Option<Vec<Statement>> {
     });
     let end = Label::new(flow.blocks.len() * 2);
     let (header, outer, inlined, followers, after_loop) = Default::default();
-    let mut nester = Nester {
-        flow,
-        dominators: &dominators,
-        header,
-        outer,
-        inlined,
-        followers,
-        after_loop,
-        exits: None,
-        end,
-        is_reducible,
-    };
+    let mut nester =
+        Nester { flow, dominators: &dominators, header, outer, inlined, followers, after_loop, end, is_reducible };
     let mut statements = Vec::new();
     if is_reducible {
         nester.find_loops()?;
@@ -65,8 +55,6 @@ struct Nester<'a> {
     inlined: SecondaryMap<Block, bool>,
     followers: SecondaryMap<Block, Vec<Block>>,
     after_loop: SecondaryMap<Block, Vec<Block>>,
-    /// Where the last branches each had an edge to, and how many they were.
-    exits: Option<(Block, usize)>,
     /// Where a function with no results returns.
     end: Label,
     is_reducible: bool,
@@ -178,13 +166,10 @@ impl Nester<'_> {
     fn contents(&mut self, block: Block, depth: usize, out: &mut Vec<Statement>) -> Option<()> {
         out.append(&mut self.flow.blocks[block].statements);
         let data = self.flow.blocks[block].clone();
-        let (exits, mut edges) = (self.exits, data.edges);
-        let leaving = edges.iter().position(|it| !self.inlined[it.target]).filter(|_| edges.len() == 2);
-        self.exits = leaving.map(|at| {
-            (edges[at].target, exits.filter(|&(it, _)| it == edges[at].target).map_or(0, |(_, count)| count) + 1)
-        });
+        let mut edges = data.edges;
         // Each early exit from an unrolled loop would add a level.
-        if let (Exit::Branch(condition), Some(at), Some((_, MOST_NESTED_EXITS..))) = (&data.exit, leaving, self.exits) {
+        let is_common_exit = |it: &Edge| self.dominators.predecessors[it.target].len() > MOST_NESTED_EXITS;
+        if let (Exit::Branch(condition), Some(at)) = (&data.exit, edges.iter().position(is_common_exit)) {
             let mut arms = [Vec::new(), Vec::new()];
             arms[at] = self.edge(block, depth + 1, edges.remove(at))?;
             let [then, otherwise] = arms;

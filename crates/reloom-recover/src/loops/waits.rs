@@ -150,5 +150,5 @@ fn reaches(code: &mut Code, test: Expr, counter: Variable, next: Expr, varying: 
     let [next, own, left, right] = [next, read, sides[0], sides[1]].map(|it| code.sum(it));
     let (step, gap) = (next.minus(&own).as_constant(), left.minus(&right));
     let is_fixed = |atom: Expr| atom == read || !code.mentions(atom, varying);
-    step.is_some_and(|step| step * gap.factor_of(read) % 2 != 0) && gap.atoms().all(|term| is_fixed(term))
+    step.is_some_and(|step| step * gap.factor_of(read) % 2 != 0) && gap.atoms().all(is_fixed)
 }

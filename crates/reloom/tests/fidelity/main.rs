@@ -7,6 +7,7 @@ mod interfaces;
 mod loops;
 #[path = "../support/one_liners.rs"]
 mod one_liners;
+mod spellings;
 #[path = "../support/mod.rs"]
 mod support;
 

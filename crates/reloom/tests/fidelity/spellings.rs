@@ -1,0 +1,59 @@
+//! What compilers make of ordinary source comes back short, and the same.
+
+use reloom::{Language, Verdict};
+
+use crate::{decompile, ptx_of, support};
+
+/// The answers from PTX and from a cubin, each of which builds to the same kernel again.
+fn answers(source: &str) -> [String; 2] {
+    let ptx = ptx_of(source, "sm_80");
+    let cubin = reloom_toolchain::assemble_ptx(ptx.as_bytes(), "sm_80").unwrap();
+    [support::read("input.ptx", ptx.as_bytes()), support::read("input.cubin", &cubin)].map(|input| {
+        let answer = decompile(&input, Language::Cuda).units.remove(0).source;
+        let rebuilt = support::read("answer.ptx", ptx_of(&answer, "sm_80").as_bytes());
+        let verdict = reloom::check(&input[0], &rebuilt[0], &Default::default()).unwrap();
+        assert!(matches!(verdict, Verdict::Same(_)), "{verdict}\n{answer}");
+        answer
+    })
+}
+
+#[test]
+fn many_exits_do_not_nest() {
+    let step = |at: u32| format!("y[t + {at}] = x[{}]; if (x[t + {at}] == {at}) break;\n", at * at % 7);
+    let steps: String = (0..48).map(step).collect();
+    let source = format!(
+        "__global__ void search(const int* x, volatile int* y) {{
+           int t = threadIdx.x * 64;
+           do {{ {steps} }} while (false);
+           for (int i = 0; i < x[0] % 4; ++i) y[t + 50] += i;
+         }}"
+    );
+    for answer in answers(&source) {
+        let depth = answer.lines().map(|line| (line.len() - line.trim_start().len()) / 2).max().unwrap();
+        assert!(depth < 8 && !answer.contains("goto"), "{answer}");
+    }
+}
+
+#[test]
+fn a_shifted_bfloat_is_a_conversion() {
+    let source = "__global__ void widen(const unsigned short* x, float* y) {
+        y[threadIdx.x] = __uint_as_float((unsigned)x[threadIdx.x] << 16) + 1.0f;
+    }";
+    for answer in answers(source) {
+        assert!(answer.contains("bfloat16") && !answer.contains("<< 16") && !answer.contains("65536"), "{answer}");
+    }
+}
+
+#[test]
+fn a_local_array_is_indexed_by_its_elements() {
+    let source = "__global__ void sort(int* x, int n) {
+        int own[24];
+        for (int i = 0; i < n; ++i) own[i] = x[threadIdx.x * 24 + i];
+        #pragma unroll 1
+        for (int i = 1; i < n; ++i) if (own[i - 1] > own[i]) own[i] += own[i - 1];
+        for (int i = 0; i < n; ++i) x[threadIdx.x * 24 + i] = own[i];
+    }";
+    for answer in answers(source) {
+        assert!(answer.contains("[24]") && !answer.contains("char*"), "{answer}");
+    }
+}
