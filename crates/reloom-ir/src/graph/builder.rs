@@ -26,6 +26,8 @@ pub struct Builder {
     writers: SecondaryMap<Register, Vec<Block>>,
     /// Values that stand for what a register holds on entry to a block.
     incoming: Vec<(Block, Register, Value)>,
+    /// Pure values that stay even if nothing uses them.
+    kept: Vec<Value>,
     /// The input line that new instructions come from.
     pub line: u32,
 }
@@ -41,8 +43,8 @@ impl Builder {
     pub fn new() -> Self {
         let mut graph = Graph::default();
         let current = graph.blocks.push(BlockData::default());
-        let (registers, held, writers, incoming) = Default::default();
-        Self { graph, current, registers, held, writers, incoming, line: 0 }
+        let (registers, held, writers, incoming, kept) = Default::default();
+        Self { graph, current, registers, held, writers, incoming, kept, line: 0 }
     }
 
     /// A new block, which returns nothing until it is given a terminator.
@@ -94,6 +96,11 @@ impl Builder {
         self.push(Operation::Pure(op), &[ty], operands)[0]
     }
 
+    /// Keeps the instruction that gives this value, even if nothing uses it.
+    pub fn keep(&mut self, value: Value) {
+        self.kept.push(value);
+    }
+
     /// Bits above the type's width are dropped.
     pub fn constant(&mut self, ty: Type, bits: u64) -> Value {
         self.op(Op::Constant(bits & ty.mask()), ty, &[])
@@ -131,7 +138,7 @@ impl Builder {
         self.attach(joins, &dominators, &mut same);
         let mut graph = self.graph;
         keep_reachable(&mut graph, &dominators);
-        remove_unused(&mut graph);
+        remove_unused(&mut graph, self.kept);
         graph
     }
 
@@ -281,9 +288,8 @@ fn keep_reachable(graph: &mut Graph, dominators: &Dominators) {
     }
 }
 
-fn remove_unused(graph: &mut Graph) {
+fn remove_unused(graph: &mut Graph, mut pending: Vec<Value>) {
     let mut inputs: SecondaryMap<Value, Values> = SecondaryMap::new();
-    let mut pending = Vec::new();
     for block in graph.blocks.values() {
         for instruction in &block.instructions {
             match instruction.operation {

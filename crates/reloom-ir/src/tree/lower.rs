@@ -1,30 +1,57 @@
 //! Turns a tree back into a graph, so that the executor can run any stage of recovery.
 
-use cranelift_entity::PrimaryMap;
+use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 
 use super::{Expr, Kind, Label, Loop, Statement, StatementKind, Tree, Variable};
 use crate::graph::{self, Block, Builder, Graph, Register, Terminator, Value, Values};
-use crate::{Access, Body, Effect, Interface, MatrixOp, Op, Relation, Sign, Space, Type};
+use crate::{Access, Body, Effect, FunctionId, Interface, MatrixOp, Op, Relation, Sign, Space, Type};
+
+/// What a function's source counts on, and its graph does not say. Where one is false, C gives the source no meaning, or
+/// another than the graph's.
+#[derive(Clone, Debug, Default)]
+pub struct Claims {
+    /// For each pure instruction, by its result.
+    pub instructions: SecondaryMap<Value, Claim>,
+    /// The indices of the parameters that are `__restrict__`.
+    pub restricted: Vec<u32>,
+}
+
+/// The [`Facts`](super::Facts) that the spelling of one instruction may use.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Claim {
+    pub no_overflow: bool,
+    pub count_in_range: bool,
+    /// Of its first two operands.
+    pub non_negative: [bool; 2],
+}
 
 /// The same module with each tree as a graph.
 pub fn lower(module: &super::Module) -> graph::Module {
-    let functions = module.functions.values().map(|function| graph::Function {
+    lower_with_claims(module).0
+}
+
+/// As [`lower`], with what the source of each function counts on.
+pub fn lower_with_claims(module: &super::Module) -> (graph::Module, SecondaryMap<FunctionId, Claims>) {
+    let mut claims = SecondaryMap::new();
+    let functions = module.functions.iter().map(|(id, function)| graph::Function {
         interface: function.interface.clone(),
         warnings: function.warnings.clone(),
         body: match &function.body {
-            Body::Defined(tree) => Body::Defined(Lowering::run(module, &function.interface, tree)),
+            Body::Defined(tree) => Body::Defined(Lowering::run(module, &function.interface, tree, &mut claims[id])),
             Body::External => Body::External,
             Body::Refused(why) => Body::Refused(why.clone()),
         },
     });
-    graph::Module { target: module.target.clone(), globals: module.globals.clone(), functions: functions.collect() }
+    let functions = functions.collect();
+    (graph::Module { target: module.target.clone(), globals: module.globals.clone(), functions }, claims)
 }
 
 struct Lowering<'a> {
     module: &'a super::Module,
     tree: &'a Tree,
     builder: Builder,
+    claims: &'a mut Claims,
     /// A register for each lane.
     variables: PrimaryMap<Variable, Vec<Register>>,
     labels: FxHashMap<Label, Block>,
@@ -36,12 +63,13 @@ struct Lowering<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    fn run(module: &'a super::Module, interface: &Interface, tree: &'a Tree) -> Graph {
+    fn run(module: &'a super::Module, interface: &Interface, tree: &'a Tree, claims: &'a mut Claims) -> Graph {
+        claims.restricted.clone_from(&tree.signature.restricted);
         let mut builder = Builder::new();
         let registers = tree.variables.values().map(|it| (0..it.lanes).map(|_| builder.register(it.ty)).collect());
         let variables = registers.collect();
         let (labels, loops, evaluated, history) = Default::default();
-        let mut this = Self { module, tree, builder, variables, labels, loops, evaluated, history };
+        let mut this = Self { module, tree, builder, claims, variables, labels, loops, evaluated, history };
         this.locals();
         this.statements(&tree.statements);
         let results = interface.results.iter().map(|&ty| this.builder.op(Op::Undefined, ty, &[])).collect();
@@ -238,7 +266,7 @@ impl<'a> Lowering<'a> {
             (Kind::Op(Op::Or), &[a, b]) if node.ty == Type::Bool => self.choose(node.ty, a, [None, Some(b)]),
             _ => {
                 let operands: Values = node.operands.iter().flat_map(|&operand| self.expression(operand)).collect();
-                self.strict(node.kind, node.ty, operands)
+                self.strict(expr, operands)
             }
         };
         self.evaluated.insert(expr, values.clone());
@@ -264,8 +292,11 @@ impl<'a> Lowering<'a> {
         [self.builder.read(result)][..].into()
     }
 
-    fn strict(&mut self, kind: Kind, ty: Type, operands: Values) -> Values {
-        let value = match kind {
+    fn strict(&mut self, expr: Expr, operands: Values) -> Values {
+        let (node, facts) = (&self.tree.expressions[expr], &self.tree.facts);
+        let non_negative = |at: usize| node.operands.get(at).is_some_and(|&it| facts[it].non_negative);
+        let ty = node.ty;
+        let value = match node.kind {
             Kind::Variable(variable) => {
                 return self.variables[variable].iter().map(|&it| self.builder.read(it)).collect();
             }
@@ -273,12 +304,23 @@ impl<'a> Lowering<'a> {
                 return self.builder.effect(Effect::Load(access), &vec![ty; access.lanes.into()], &operands);
             }
             Kind::Vector => return operands,
-            Kind::Op(op) => self.builder.op(op, ty, &operands),
+            Kind::Op(op) => {
+                let claim = Claim {
+                    no_overflow: facts[expr].no_overflow
+                        && matches!(op, Op::Add | Op::Sub | Op::Mul | Op::Neg | Op::Abs),
+                    count_in_range: facts[expr].count_in_range && matches!(op, Op::Shl | Op::Shr(_)),
+                    non_negative: [0, 1].map(non_negative),
+                };
+                self.claimed(op, ty, &operands, claim)
+            }
             Kind::Lane(lane) => operands[usize::from(lane)],
             Kind::Member(offset) => self.offset(operands[0], offset.into()),
             Kind::Element(size) => {
                 let index = match self.builder.type_of(operands[1]).bits().cmp(&ty.bits()) {
-                    std::cmp::Ordering::Less => self.builder.op(Op::Extend(Sign::Signed), ty, &operands[1..]),
+                    std::cmp::Ordering::Less => {
+                        let claim = Claim { non_negative: [non_negative(1), false], ..Claim::default() };
+                        self.claimed(Op::Extend(Sign::Signed), ty, &operands[1..], claim)
+                    }
                     std::cmp::Ordering::Equal => operands[1],
                     std::cmp::Ordering::Greater => self.builder.op(Op::Truncate, ty, &operands[1..]),
                 };
@@ -288,6 +330,15 @@ impl<'a> Lowering<'a> {
             }
         };
         [value][..].into()
+    }
+
+    fn claimed(&mut self, op: Op, ty: Type, operands: &[Value], claim: Claim) -> Value {
+        let value = self.builder.op(op, ty, operands);
+        if claim != Claim::default() {
+            self.claims.instructions[value] = claim;
+            self.builder.keep(value);
+        }
+        value
     }
 
     fn offset(&mut self, address: Value, bytes: u64) -> Value {

@@ -16,7 +16,7 @@ use std::collections::BTreeMap;
 
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 pub use expression::{Expr, Expressions, Kind, Node, Operands};
-pub use lower::lower;
+pub use lower::{Claim, Claims, lower, lower_with_claims};
 pub use parse::parse;
 pub use source_type::{Field, Record, Scalar, SourceType};
 pub use statement::{Case, Loop, Statement, StatementKind, Unroll};
