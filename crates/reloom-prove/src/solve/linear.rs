@@ -1,0 +1,267 @@
+//! Linear constraints over the integers: equalities are substituted, and the rest goes by Fourier-Motzkin elimination
+//! with rounding, as in Pugh's Omega test. Where a solution of the projection has no whole extension, it branches.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use crate::term::{Atom, Range, Sum, UNBOUNDED, nearest_div};
+
+/// A bit for each open case split that a constraint follows from.
+pub type Reasons = u128;
+pub type Model = FxHashMap<Atom, i128>;
+
+/// Elimination may square the number of rows, so it gives up past this.
+const MOST_ROWS: usize = 300;
+/// A row with no more values than this is split, and not a variable, which is sure to end.
+const NARROW: i128 = 64;
+const DEEPEST_RECURSION: u32 = 400;
+
+pub enum Failure {
+    Infeasible(Reasons),
+    TooHard,
+}
+
+/// The range of a sum, with the reasons for its lower and its upper end.
+#[derive(Clone, Copy)]
+pub struct Bounds {
+    pub range: Range,
+    pub reasons: [Reasons; 2],
+}
+
+impl Bounds {
+    const NONE: Self = Self { range: Range::ALL, reasons: [0; 2] };
+
+    pub fn new(range: Range, reasons: Reasons) -> Self {
+        Self { range, reasons: [reasons; 2] }
+    }
+
+    fn scaled(self, factor: i128) -> Self {
+        let [low, high] = self.reasons;
+        Self { range: self.range.scaled(factor), reasons: if factor < 0 { [high, low] } else { [low, high] } }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        Self { range: self.range.plus(other.range), reasons: [0, 1].map(|at| self.reasons[at] | other.reasons[at]) }
+    }
+
+    fn meet(mut self, other: Self) -> Result<Self, Failure> {
+        if other.range.low > self.range.low {
+            (self.range.low, self.reasons[0]) = (other.range.low, other.reasons[0]);
+        }
+        if other.range.high < self.range.high {
+            (self.range.high, self.reasons[1]) = (other.range.high, other.reasons[1]);
+        }
+        if self.range.low > self.range.high { Err(Failure::Infeasible(self.all_reasons())) } else { Ok(self) }
+    }
+
+    fn all_reasons(self) -> Reasons {
+        self.reasons[0] | self.reasons[1]
+    }
+}
+
+/// The sum has no constant and no common factor, and its first factor is positive.
+#[derive(Clone)]
+struct Row {
+    sum: Sum,
+    bounds: Bounds,
+}
+
+#[derive(Clone, Default)]
+pub struct System {
+    variables: BTreeMap<Atom, Bounds>,
+    /// Each has several variables.
+    rows: Vec<Row>,
+}
+
+impl System {
+    pub fn bounds_of(&self, atom: Atom) -> Bounds {
+        self.variables.get(&atom).copied().unwrap_or(Bounds::NONE)
+    }
+
+    /// A sum that has overflowed is left out, which only lets more solutions through.
+    pub fn require(&mut self, sum: &Sum, bounds: Bounds) -> Result<(), Failure> {
+        if sum.has_overflowed {
+            return Ok(());
+        }
+        Bounds::NONE.meet(bounds)?;
+        let mut bounds = Bounds { range: bounds.range.plus(Range::point(-sum.constant)), ..bounds };
+        let mut sum = sum.clone().with_constant(0);
+        let Some(&first) = sum.parts.first() else { return bounds.meet(Bounds::new(Range::point(0), 0)).map(drop) };
+        if first.factor < 0 {
+            (sum, bounds) = (sum.scaled(-1), bounds.scaled(-1));
+        }
+        let content = sum.content();
+        if content > 1 {
+            (sum, bounds.range) = (sum.divided(content), bounds.range.divided(content));
+        }
+        if sum.parts.len() == 1 {
+            self.variables.insert(first.atom, self.bounds_of(first.atom).meet(bounds)?);
+            return Ok(());
+        }
+        let implied = self.interval(&sum, None);
+        implied.meet(bounds)?;
+        if let Some(row) = self.rows.iter_mut().find(|it| it.sum.parts == sum.parts) {
+            row.bounds = row.bounds.meet(bounds)?;
+        } else if !implied.range.is_within(bounds.range) {
+            self.rows.push(Row { sum, bounds });
+        }
+        Ok(())
+    }
+
+    fn interval(&self, sum: &Sum, except: Option<Atom>) -> Bounds {
+        let parts = sum.parts.iter().filter(|it| Some(it.atom) != except);
+        parts.fold(Bounds::new(Range::point(0), 0), |all, it| all.plus(self.bounds_of(it.atom).scaled(it.factor)))
+    }
+
+    /// One round of narrowing each variable by the others in its rows.
+    fn propagate(&mut self) -> Result<(), Failure> {
+        for Row { sum, bounds } in &self.rows {
+            for part in sum.parts.iter().filter(|_| sum.parts.len() <= 8) {
+                let rest = bounds.plus(self.interval(sum, Some(part.atom)).scaled(-1)).scaled(part.factor.signum());
+                let own = Bounds { range: rest.range.divided(part.factor.abs()), ..rest };
+                self.variables.insert(part.atom, self.bounds_of(part.atom).meet(own)?);
+            }
+        }
+        Ok(())
+    }
+
+    /// `work` is what is left to spend.
+    pub fn solve(mut self, work: &mut u64) -> Result<Model, Failure> {
+        self.propagate()?;
+        self.eliminate(work, 0)
+    }
+
+    fn eliminate(mut self, work: &mut u64, depth: u32) -> Result<Model, Failure> {
+        *work = work.saturating_sub(1 + self.rows.len() as u64 / 2);
+        if *work == 0 || self.rows.len() > MOST_ROWS || depth > DEEPEST_RECURSION {
+            return Err(Failure::TooHard);
+        }
+        if self.rows.is_empty() {
+            return Ok(self.variables.iter().map(|(&atom, it)| (atom, 0.clamp(it.range.low, it.range.high))).collect());
+        }
+        if let Some((atom, value, reasons)) = self.next_substitution() {
+            let own = self.take_rows_of(atom);
+            for Row { sum, bounds } in own {
+                let replaced = sum.without(atom).plus(&value, sum.factor_of(atom));
+                self.require(&replaced, Bounds { reasons: bounds.reasons.map(|it| it | reasons), ..bounds })?;
+            }
+            let mut model = self.eliminate(work, depth + 1)?;
+            model.insert(atom, value.evaluate(|it| model.get(&it).copied().unwrap_or(0)));
+            return Ok(model);
+        }
+        let atom = self.cheapest_variable();
+        let own = self.take_rows_of(atom);
+        let mut model = self.shadow(atom, &own, false, work)?.eliminate(work, depth + 1)?;
+        let mut room = room_for(atom, &own, &model);
+        if room.low > room.high
+            && let Ok(surer) = self.shadow(atom, &own, true, work).and_then(|it| it.eliminate(work, depth + 1))
+            && room_for(atom, &own, &surer).width() >= 0
+        {
+            (room, model) = (room_for(atom, &own, &surer), surer);
+        }
+        if room.low <= room.high {
+            model.insert(atom, 0.clamp(room.low, room.high));
+            return Ok(model);
+        }
+        own.iter().try_for_each(|it| self.require(&it.sum, it.bounds))?;
+        let narrowest =
+            own.iter().min_by_key(|it| it.bounds.range.width()).filter(|it| it.bounds.range.width() < NARROW);
+        let (sum, last) = match narrowest {
+            Some(Row { sum, bounds }) => (sum.clone(), bounds.range.low + bounds.range.width() / 2),
+            None => (atom.into(), room.high),
+        };
+        self.branch(&sum, last, work, depth)
+    }
+
+    /// The system with what a variable's rows say of the others. The dark shadow is narrower, by enough that a whole
+    /// value of the variable fits between each pair of its bounds.
+    fn shadow(&self, atom: Atom, own: &[Row], is_dark: bool, work: &mut u64) -> Result<Self, Failure> {
+        let mut shadow = self.clone();
+        for (at, a) in own.iter().enumerate() {
+            for b in &own[..at] {
+                let (x, y) = (a.sum.factor_of(atom), b.sum.factor_of(atom));
+                let mut bounds = a.bounds.scaled(y).plus(b.bounds.scaled(-x));
+                let margin = if is_dark { (x.abs() - 1).saturating_mul(y.abs() - 1).min(UNBOUNDED / 2) } else { 0 };
+                bounds.range = bounds.range.plus(Range { low: margin, high: -margin });
+                if bounds.range != Range::ALL {
+                    shadow.require(&a.sum.combined(y, &b.sum, -x), bounds)?;
+                }
+            }
+            *work = work.saturating_sub(at as u64);
+            if *work == 0 || shadow.rows.len() > MOST_ROWS {
+                return Err(Failure::TooHard);
+            }
+        }
+        Ok(shadow)
+    }
+
+    fn branch(self, sum: &Sum, last: i128, work: &mut u64, depth: u32) -> Result<Model, Failure> {
+        let mut reasons = 0;
+        for half in [Range::new(-UNBOUNDED, last), Range::new(last + 1, UNBOUNDED)] {
+            let mut case = self.clone();
+            let required = case.require(sum, Bounds::new(half, 0)).and_then(|()| case.propagate());
+            match required.and_then(|()| case.eliminate(work, depth + 1)) {
+                Err(Failure::Infeasible(own)) => reasons |= own,
+                other => return other,
+            }
+        }
+        Err(Failure::Infeasible(reasons))
+    }
+
+    /// Removes every constraint on the variable, its own bounds among them.
+    fn take_rows_of(&mut self, atom: Atom) -> Vec<Row> {
+        let mut own: Vec<Row> = self.rows.extract_if(.., |it| it.sum.factor_of(atom) != 0).collect();
+        own.extend(self.variables.remove(&atom).map(|bounds| Row { sum: atom.into(), bounds }));
+        own
+    }
+
+    /// What an equality says that a variable is. If none has a factor of one, this is a step of Euclid's algorithm: a
+    /// change of variable, under the old name, that makes the other factors smaller.
+    fn next_substitution(&self) -> Option<(Atom, Sum, Reasons)> {
+        for atom in self.rows.iter().flat_map(|it| it.sum.atoms()) {
+            let bounds = self.bounds_of(atom);
+            if let Some(value) = bounds.range.as_point() {
+                return Some((atom, value.into(), bounds.all_reasons()));
+            }
+        }
+        let equalities = self.rows.iter().filter(|it| it.bounds.range.as_point().is_some());
+        let parts = equalities.flat_map(|row| row.sum.parts.iter().map(move |part| (row, part)));
+        let (row, part) = parts.min_by_key(|(_, it)| (it.factor.abs(), -self.bounds_of(it.atom).range.width()))?;
+        let others = row.sum.without(part.atom).shifted(-row.bounds.range.low).scaled(-part.factor.signum());
+        if part.factor.abs() == 1 {
+            return Some((part.atom, others, row.bounds.all_reasons()));
+        }
+        let nearest = |it: i128| nearest_div(it, part.factor.abs());
+        let shift = others.map(|it| nearest(it.factor)).with_constant(nearest(others.constant));
+        Some((part.atom, shift.plus(&part.atom.into(), 1), 0))
+    }
+
+    /// One whose elimination is exact if there is any, and that adds the fewest rows.
+    fn cheapest_variable(&self) -> Atom {
+        let mut uses: BTreeMap<Atom, (usize, [i128; 2])> = BTreeMap::new();
+        for Row { sum, bounds } in &self.rows {
+            for part in &sum.parts {
+                let (count, largest) = uses.entry(part.atom).or_default();
+                let range = bounds.range.scaled(part.factor.signum());
+                *count += 1;
+                for (largest, end) in largest.iter_mut().zip([range.low, range.high]) {
+                    *largest = (*largest).max(if end.abs() < UNBOUNDED { part.factor.abs() } else { 0 });
+                }
+            }
+        }
+        let cost = |&(atom, (count, [lower, upper])): &(Atom, (usize, [i128; 2]))| {
+            (lower.min(upper).max(1), count, -self.bounds_of(atom).range.width())
+        };
+        uses.into_iter().min_by_key(cost).map_or_else(|| self.rows[0].sum.parts[0].atom, |(atom, _)| atom)
+    }
+}
+
+/// The values that a variable's rows leave it, given the others.
+fn room_for(atom: Atom, own: &[Row], model: &Model) -> Range {
+    own.iter().fold(Range::ALL, |room, Row { sum, bounds }| {
+        let rest = sum.without(atom).evaluate(|it| model.get(&it).copied().unwrap_or(0));
+        let factor = sum.factor_of(atom);
+        room.intersect(bounds.range.plus(Range::point(rest).scaled(-1)).scaled(factor.signum()).divided(factor.abs()))
+    })
+}
