@@ -42,6 +42,8 @@ class Verdict:
     """If they are the same, the largest relative tolerance that a float needed."""
     launch: dict[str, Any] | None = None
     """If they are different, a launch that shows it."""
+    evidence: Literal["proof", "tests"] | None = None
+    """If they are the same, how that is known."""
 
     def __bool__(self) -> bool:
         return self.verdict == "same"
@@ -129,10 +131,12 @@ def check(
     exact: bool = False,
     fit_buffers: bool = False,
     seed: int = 0,
+    prove: bool = False,
 ) -> Verdict:
-    """Runs a kernel of each input on the CPU and compares them. The first is taken to be right.
+    """Compares a kernel of each input, by a proof or else by running both on the CPU. The first is taken to be right.
 
-    `launch` is a launch file, or its contents. Without it, launches are made to suit the kernels.
+    `launch` is a launch file, or its contents. Without it, launches are made to suit the kernels. With `prove` they are
+    the same only by a proof.
     """
     given = None
     if launch is not None:
@@ -147,7 +151,7 @@ def check(
         sides[late] = select(codes[late], names[late], arch or built_for, None)
     else:
         sides[late] = select(codes[late], names[late], arch, form)
-    return Verdict(**_native.check(only(sides[0]), sides[1], given, exact, fit_buffers, seed))
+    return Verdict(**_native.check(only(sides[0]), sides[1], given, exact, fit_buffers, seed, prove))
 
 
 def run(

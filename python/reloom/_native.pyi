@@ -35,7 +35,13 @@ class Input:
     def kernels(self, kernel: str | None, arch: str | None, form: str | None) -> list[Kernel]: ...
 
 def check(
-    first: Kernel, second: list[Kernel], launch: tuple[str, Path] | None, exact: bool, fit_buffers: bool, seed: int
+    first: Kernel,
+    second: list[Kernel],
+    launch: tuple[str, Path] | None,
+    exact: bool,
+    fit_buffers: bool,
+    seed: int,
+    prove: bool,
 ) -> dict[str, Any]: ...
 def command(words: list[str]) -> int: ...
 def compile(source: str, to: str, arch: str | None, time_limit: float) -> str: ...

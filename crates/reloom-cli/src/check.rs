@@ -25,6 +25,9 @@ pub struct Arguments {
     /// Allow no tolerance and no other contraction
     #[arg(long)]
     exact: bool,
+    /// Call them the same only with a proof
+    #[arg(long)]
+    prove: bool,
     /// Also cut buffers to what A touches, so that a load of B's beyond them is a difference
     #[arg(long, conflicts_with = "launch")]
     fit_buffers: bool,
@@ -40,6 +43,7 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     let mut options = CheckOptions::default();
     options.launch = arguments.launch.as_deref().map(files::read_launch).transpose()?.map(|(launch, _)| launch);
     (options.exact, options.fit_buffers, options.seed) = (arguments.exact, arguments.fit_buffers, arguments.seed);
+    options.prove = arguments.prove;
     let [first, second] = read_sides(arguments, options.launch.as_ref().and_then(Launch::kernel))?;
     let verdicts = progress::counted("checking", first.len(), |done| {
         options.progress = Some(done);
@@ -85,6 +89,7 @@ fn to_json(kernel: &Kernel, verdict: &Verdict) -> Value {
         Verdict::Same(it) => {
             (row["tolerance"], row["contraction"]) = (json!(it.tolerance), json!(it.contraction));
             (row["launches"], row["coverage"]) = (json!(it.launches), json!(it.coverage));
+            (row["evidence"], row["library"]) = (json!(it.evidence.word()), json!(it.library));
         }
         Verdict::Different(it) => {
             (row["place"], row["values"]) = (json!(it.place), json!(it.values));

@@ -146,6 +146,7 @@ pub fn compile(py: Python, source: &str, to: &str, arch: Option<String>, time_li
 
 /// The fields of `Verdict`. `launch` is the text of a launch file, and the folder of the files that it names.
 #[pyfunction]
+#[expect(clippy::too_many_arguments, reason = "they are those of the Python function")]
 pub fn check<'py>(
     py: Python<'py>,
     first: Kernel,
@@ -154,6 +155,7 @@ pub fn check<'py>(
     exact: bool,
     fit_buffers: bool,
     seed: u64,
+    prove: bool,
 ) -> PyResult<Bound<'py, PyDict>> {
     let work = || {
         let read = |(json, folder): (String, PathBuf)| {
@@ -162,13 +164,17 @@ pub fn check<'py>(
         let mut options = CheckOptions::default();
         (options.launch, options.exact, options.fit_buffers, options.seed) =
             (launch.map(read).transpose()?, exact, fit_buffers, seed);
+        options.prove = prove;
         reloom::check_all(&[first.0], &unwrapped(second), &options)?.remove(0)
     };
     let (verdict, fields) = (py.detach(work).map_err(raise)?, PyDict::new(py));
     fields.set_item("verdict", verdict.word())?;
     fields.set_item("message", verdict.to_string())?;
     match verdict {
-        Verdict::Same(agreement) => fields.set_item("tolerance", agreement.tolerance)?,
+        Verdict::Same(agreement) => {
+            fields.set_item("tolerance", agreement.tolerance)?;
+            fields.set_item("evidence", agreement.evidence.word())?
+        }
         Verdict::Different(difference) => {
             fields.set_item("launch", py.import("json")?.call_method1("loads", (difference.launch.to_json(),))?)?
         }

@@ -51,7 +51,7 @@ mod translate;
 mod variables;
 mod workers;
 
-pub use check::{Agreement, CheckOptions, Difference, Verdict, check, check_all, check_with_reference};
+pub use check::{Agreement, CheckOptions, Difference, Evidence, Verdict, check, check_all, check_with_reference};
 pub use compile::{CompileOptions, assemble_amd, compile};
 pub use decompile::{DecompileOptions, Decompiled, Language, Report, Unit, decompile, decompile_to_each, passes};
 pub use diagnostic::{Diagnostic, Kind};

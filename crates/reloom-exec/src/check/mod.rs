@@ -6,6 +6,7 @@
 mod effects;
 mod generate;
 mod inputs;
+mod suspicion;
 mod trial;
 mod variants;
 
@@ -15,6 +16,8 @@ use reloom_ir::graph::Module;
 use reloom_ir::{Diagnostic, FunctionId, Type};
 
 use self::generate::Generator;
+pub use self::suspicion::Suspicion;
+pub use self::trial::OVERFLOW;
 use self::trial::{Finding, Side, Trial};
 use crate::{Fault, FaultKind, Launch, Misfit, Place, RunError, RunOptions, printf};
 
@@ -28,6 +31,8 @@ const MAX_ATTEMPTS: u32 = 1500;
 /// The budget of a block at first. It grows while no launch gets by on it.
 const FIRST_BUDGET: u64 = 1_500_000;
 const MAX_BUDGET: u64 = 400_000_000;
+/// How many launches are made with the values of a suspicion.
+const SUSPECT_LAUNCHES: u32 = 12;
 const MAX_MEMORY: u64 = 64 << 20;
 
 #[derive(Clone, Debug, Default)]
@@ -41,6 +46,10 @@ pub struct CheckOptions {
     /// A generated launch in which an index of the first kernel overflows proves no difference.
     pub small_indices: bool,
     pub seed: u64,
+    /// Values to try before any others.
+    pub suspicion: Option<Suspicion>,
+    /// Tries only those, and so finds a difference or is undecided.
+    pub is_brief: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -124,7 +133,11 @@ pub fn check(kernels: [(&Module, FunctionId); 2], options: &CheckOptions) -> Res
             search.limits = RunOptions { in_order: true, ..RunOptions::default() };
             search.attempt(launch, true).err()
         }
-        None => search.explore(Generator::new(sides.each_ref().map(|it| &it.program), options.seed)).err(),
+        None => {
+            let generator = || Generator::new(sides.each_ref().map(|it| &it.program), options.seed);
+            let suspected = options.suspicion.as_ref().and_then(|it| search.follow(it, generator()));
+            suspected.or_else(|| if options.is_brief { None } else { search.explore(generator()).err() })
+        }
     };
     Ok(difference.unwrap_or_else(|| search.conclude()))
 }
@@ -175,12 +188,29 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// Fails with the verdict if it finds a difference.
-    fn explore(&mut self, mut generator: Generator) -> Result<(), Verdict> {
+    fn find_block_shapes(&self, generator: &mut Generator) {
         generator.find_block_shapes(|launch| match crate::run(&self.sides[0].program, launch, &self.limits) {
             Err(RunError::Fault(fault)) => fault.kind.is_inconclusive(),
             outcome => outcome.is_ok(),
         });
+    }
+
+    /// Only a difference counts here, since such launches are often ones that the first kernel was not written for.
+    fn follow(&mut self, suspicion: &Suspicion, mut generator: Generator) -> Option<Verdict> {
+        self.find_block_shapes(&mut generator);
+        let attempts = (0..SUSPECT_LAUNCHES).take_while(|_| self.cost.get() < WORK / 4);
+        let mut findings = attempts.map(|turn| self.conduct(&suspicion.applied(generator.launch(&[]), turn), false));
+        let verdict = findings.find_map(|finding| match finding {
+            Finding::Difference(evidence, launch) => Some(Verdict::Different { evidence, launch }),
+            _ => None,
+        });
+        self.cost.set(0);
+        verdict
+    }
+
+    /// Fails with the verdict if it finds a difference.
+    fn explore(&mut self, mut generator: Generator) -> Result<(), Verdict> {
+        self.find_block_shapes(&mut generator);
         let mut parents: Vec<Launch> = Vec::new();
         for attempt in 0..MAX_ATTEMPTS {
             let is_content = self.agreements >= FEWEST_LAUNCHES && self.missed_effect().is_none();

@@ -22,7 +22,8 @@ const NOISE_MARGIN: f64 = 8.0;
 
 const NOISE: Finding = Finding::Doubt("their results differ where rounding alone decides them");
 /// A hash that wraps on purpose looks the same, so no number of agreements outweighs this.
-const OVERFLOW: &str = "their results differ, but only where the first kernel's indices overflow";
+/// The reason why two kernels are undecided, if an overflow may excuse their difference.
+pub const OVERFLOW: &str = "their results differ, but only where the first kernel's indices overflow";
 const UNSPECIFIED: Finding = Finding::Doubt(
     "their results differ, but the first kernel divides by zero, or uses an unwritten value or an absent lane's",
 );

@@ -1,6 +1,7 @@
 //! Whether two kernels behave alike.
 
 mod block_search;
+pub(crate) mod proof;
 mod verdict;
 
 use std::sync::Arc;
@@ -8,13 +9,13 @@ use std::sync::atomic::AtomicUsize;
 
 pub use block_search::check_with_reference;
 use rayon::prelude::*;
-use reloom_exec::check::{self as engine, CheckError};
+use reloom_exec::check::{self as engine, CheckError, Suspicion};
 use reloom_ir::graph::{self, Module};
 use reloom_ir::{Op, tree};
-pub use verdict::{Agreement, Difference, Verdict};
+pub use verdict::{Agreement, Difference, Evidence, Verdict};
 
 use crate::link::numbered;
-use crate::workers::{counting, on_workers};
+use crate::workers::{contain, counting, on_workers};
 use crate::{Diagnostic, Form, Kernel, Kind, Launch};
 
 /// How to check.
@@ -25,17 +26,24 @@ pub struct CheckOptions {
     pub launch: Option<Launch>,
     /// Allow no tolerance and no other contraction.
     pub exact: bool,
+    /// Call the kernels the same only with a proof. Tests may still show that they differ.
+    pub prove: bool,
     /// Also cut buffers to what the first kernel touches, so that a load that has lost its guard faults.
     pub fit_buffers: bool,
     /// Chooses the launches that are made.
     pub seed: u64,
     /// The one shape of block that launches are made with.
     pub(crate) block: Option<[u32; 3]>,
+    /// Values to try first.
+    pub(crate) suspicion: Option<Suspicion>,
+    /// Try only those.
+    pub(crate) is_brief: bool,
     /// Rises by one for each kernel that [`check_all`] has done, for another thread to watch.
     pub progress: Option<Arc<AtomicUsize>>,
 }
 
-/// Runs both kernels on the CPU and compares their stores to global memory and their `printf` calls.
+/// Tries to prove that the kernels do the same, unless a launch is given. Failing that, it runs both on the CPU and
+/// compares their stores to global memory and their `printf` calls.
 ///
 /// The first is taken to be right: a launch under which it faults or has a race says nothing against the second.
 ///
@@ -59,13 +67,37 @@ pub struct CheckOptions {
 pub fn check(first: &Kernel, second: &Kernel, options: &CheckOptions) -> Result<Verdict, Diagnostic> {
     options.launch.iter().try_for_each(|launch| launch.check_variables(&[first, second]))?;
     on_workers(|| {
-        let verdict = compare([first, second], [first.module(), second.module()], options, !options.exact)?;
-        let have_two_makers = (first.form() == Form::Amdgpu) != (second.form() == Form::Amdgpu);
-        Ok(match verdict {
-            Verdict::Same(_) => verdict,
-            _ if have_two_makers && !options.exact => across_libraries([first, second], options).unwrap_or(verdict),
-            _ => verdict,
-        })
+        let kernels = [first, second];
+        let are_kernels = kernels.iter().all(|it| it.function().interface.is_kernel);
+        if !options.prove && (options.launch.is_some() || !are_kernels) {
+            return test(kernels, options);
+        }
+        match contain(|| proof::prove(kernels, options.exact))? {
+            Ok(proved) if !proved.needs_small_indices => Ok(Verdict::Same(proved.agreement)),
+            // A difference that only an overflow excuses leaves the kernels undecided, if a launch is known to show it.
+            Ok(proved) => Ok(match test(kernels, options)? {
+                Verdict::Undecided(why) if why == engine::OVERFLOW => Verdict::Undecided(why),
+                Verdict::Same(_) | Verdict::Undecided(_) => Verdict::Same(proved.agreement),
+                different => different,
+            }),
+            Err(unproved) => {
+                let options = CheckOptions { suspicion: Some(proof::suspicion(&unproved)), ..options.clone() };
+                Ok(match test(kernels, &options)? {
+                    Verdict::Same(_) if options.prove => Verdict::Undecided(proof::reason(&unproved)),
+                    verdict => verdict,
+                })
+            }
+        }
+    })
+}
+
+fn test(kernels: [&Kernel; 2], options: &CheckOptions) -> Result<Verdict, Diagnostic> {
+    let verdict = compare(kernels, kernels.map(Kernel::module), options, !options.exact)?;
+    let have_two_makers = (kernels[0].form() == Form::Amdgpu) != (kernels[1].form() == Form::Amdgpu);
+    Ok(match verdict {
+        Verdict::Same(_) => verdict,
+        _ if have_two_makers && !options.exact => across_libraries(kernels, options).unwrap_or(verdict),
+        _ => verdict,
     })
 }
 
@@ -144,6 +176,8 @@ pub(crate) fn compare(
         fit_buffers: options.fit_buffers,
         small_indices,
         seed: options.seed,
+        suspicion: options.suspicion.clone(),
+        is_brief: options.is_brief,
     };
     let bounded = options.block.map(|block| {
         let mut module = modules[0].clone();
@@ -154,6 +188,8 @@ pub(crate) fn compare(
     let verdict = engine::check([0, 1].map(|side| (modules[side], kernels[side].id)), &settings);
     match verdict {
         Ok(engine::Verdict::Same { closeness, launches, coverage }) => Ok(Verdict::Same(Agreement {
+            evidence: Evidence::Tests,
+            library: false,
             tolerance: closeness.tolerance,
             contraction: closeness.contraction,
             launches,

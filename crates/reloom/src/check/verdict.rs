@@ -2,8 +2,7 @@
 
 use std::fmt;
 
-use reloom_exec::check::Evidence;
-use reloom_exec::{Element, Place, printf};
+use reloom_exec::{Element, Place, check, printf};
 
 use crate::Launch;
 use crate::launch::spell;
@@ -11,7 +10,7 @@ use crate::launch::spell;
 /// What [`check`](crate::check()) found.
 #[derive(Clone, Debug)]
 pub enum Verdict {
-    /// Every store and `printf` ran, and they agreed.
+    /// They are proved to agree, or every store and `printf` ran and they agreed.
     Same(Agreement),
     /// A launch tells the kernels apart.
     Different(Box<Difference>),
@@ -23,14 +22,38 @@ pub enum Verdict {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Agreement {
+    /// How it is known.
+    pub evidence: Evidence,
     /// The largest relative tolerance that a float needed, or 0.
     pub tolerance: f64,
     /// Some value agreed only when the kernels' multiplies and adds were fused or unfused alike.
     pub contraction: bool,
-    /// How many launches were compared.
+    /// The proof takes library functions by their names, so another toolkit's may round differently.
+    pub library: bool,
+    /// How many launches were compared. A proof needs none.
     pub launches: u32,
-    /// The share of each kernel's instructions that ran, from 0 to 1.
+    /// The share of each kernel's instructions that ran, from 0 to 1. A proof covers all.
     pub coverage: [f64; 2],
+}
+
+/// How two kernels are known to agree.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Evidence {
+    /// On every launch in which the first ends, stays inside its buffers and has no race.
+    Proof,
+    /// On the launches that were tried.
+    Tests,
+}
+
+impl Evidence {
+    /// `proof` or `tests`.
+    pub fn word(self) -> &'static str {
+        match self {
+            Evidence::Proof => "proof",
+            Evidence::Tests => "tests",
+        }
+    }
 }
 
 /// Where two kernels first differ.
@@ -45,9 +68,9 @@ pub struct Difference {
     pub launch: Launch,
 }
 
-pub(super) fn describe(evidence: Evidence) -> (String, [String; 2]) {
+pub(super) fn describe(evidence: check::Evidence) -> (String, [String; 2]) {
     match evidence {
-        Evidence::Store { place, ty, values } => {
+        check::Evidence::Store { place, ty, values } => {
             let digits = ty.bytes() as usize * 2;
             let value = |bits| format!("{} (0x{bits:0digits$x})", spell(Element::signed(ty), bits));
             match place {
@@ -57,7 +80,7 @@ pub(super) fn describe(evidence: Evidence) -> (String, [String; 2]) {
                 _ => (place.to_string(), values.map(value)),
             }
         }
-        Evidence::Print(calls) => {
+        check::Evidence::Print(calls) => {
             let call = |call: printf::Call| {
                 let arguments = call.arguments.iter().map(|argument| match argument {
                     printf::Value::Bits(ty, bits) => format!(", {}", spell(Element::signed(*ty), *bits)),
@@ -68,7 +91,7 @@ pub(super) fn describe(evidence: Evidence) -> (String, [String; 2]) {
             };
             ("a call of `printf`".into(), calls.map(|it| it.map_or("no call".into(), call)))
         }
-        Evidence::Fault(fault) => {
+        check::Evidence::Fault(fault) => {
             (format!("line {} of the second kernel", fault.line), ["no fault".into(), fault.to_string()])
         }
     }
@@ -89,7 +112,16 @@ impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{}: ", self.word())?;
         match self {
-            Verdict::Same(Agreement { tolerance, contraction, launches, coverage }) => {
+            Verdict::Same(Agreement { evidence: Evidence::Proof, contraction, library, .. }) => {
+                let closeness = match (contraction, library) {
+                    (false, false) => "bit for bit",
+                    (true, false) => "up to contraction",
+                    (false, true) => "up to library functions",
+                    (true, true) => "up to contraction and library functions",
+                };
+                write!(f, "{closeness}; proved")
+            }
+            Verdict::Same(Agreement { tolerance, contraction, launches, coverage, .. }) => {
                 match (*tolerance == 0.0, contraction) {
                     (true, false) => write!(f, "bit for bit")?,
                     (true, true) => write!(f, "up to contraction")?,

@@ -86,11 +86,14 @@ TWINS(unaligned, (float* out),
 TWINS(print, (float x),
   printf("%f\n", twin ? x + 1 : x);)
 
-TWINS(idle, (int* out), )
+TWINS(idle, (int* out),
+  if (twin) __syncthreads();)
+
+__device__ inline unsigned long long scrambled(unsigned long long x) { return x * x * x + (x >> 29); }
 
 TWINS(needle, (const unsigned long long* in, int* out),
   out[GLOBAL_ID] = 0;
-  if (in[0] * in[1] == 0x123456789abcdefull) out[GLOBAL_ID + 1] = twin;)
+  if (scrambled(scrambled(in[0])) == 0x123456789abcdefull) out[GLOBAL_ID + 1] = twin;)
 
 TWINS(racy, (int* out),
   atomicExch(out, threadIdx.x + twin * (blockDim.x > 1));)

@@ -1,0 +1,54 @@
+//! Tries to prove two kernels the same.
+
+use reloom_exec::check::Suspicion;
+use reloom_ir::FunctionId;
+use reloom_library::Rewritten;
+use reloom_prove::{Model, Options, Subject, Unproved};
+
+use super::verdict::{Agreement, Evidence};
+use crate::Kernel;
+
+pub(super) struct Proved {
+    pub agreement: Agreement,
+    /// It holds only for launches in which no `int` index of the first kernel overflows.
+    pub needs_small_indices: bool,
+}
+
+pub(super) fn prove(kernels: [&Kernel; 2], is_exact: bool) -> Result<Proved, Unproved> {
+    let named = kernels.map(|kernel| match is_exact {
+        true => Rewritten::unchanged(kernel.module()),
+        false => reloom_library::recognise(kernel.module(), &[kernel.id.into()]),
+    });
+    let bodies = named.each_ref().map(|it| move |id: FunctionId| it.graph(id));
+    let [first, second] = [0, 1].map(|side| Subject {
+        bodies: Some(&bodies[side]),
+        ..Subject::new(named[side].declarations(), kernels[side].id)
+    });
+    let attempt = |small_indices: bool| {
+        let proof = reloom_prove::prove(first, second, Options { exact: is_exact, small_indices })?;
+        let agreement = Agreement {
+            evidence: Evidence::Proof,
+            tolerance: 0.0,
+            contraction: proof.contraction,
+            library: named[0].count(&named[0].reachable(&[kernels[0].id.into()])).recognised > 0,
+            launches: 0,
+            coverage: [1.0; 2],
+        };
+        Ok(Proved { agreement, needs_small_indices: small_indices })
+    };
+    attempt(false).or_else(|unproved| if is_exact { Err(unproved) } else { attempt(true) })
+}
+
+/// Where the proof failed, for the executor to try.
+pub(crate) fn suspicion(unproved: &Unproved) -> Suspicion {
+    let Model { parameters, builtins, loaded } = unproved.model.clone().unwrap_or_default();
+    Suspicion { parameters, builtins, loaded }
+}
+
+pub(super) fn reason(unproved: &Unproved) -> String {
+    let place = match unproved.line {
+        0 => String::new(),
+        line => format!(", at line {line} of the {} kernel", ["first", "second"][unproved.side]),
+    };
+    format!("there is no proof: {}{place}", unproved.obligation)
+}

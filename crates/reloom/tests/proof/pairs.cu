@@ -1,0 +1,116 @@
+// Each pair is a kernel and its twin. Those named `same_` do the same, and those named `near_` just fail to.
+
+#define TWINS(name, parameters, ...)                                              \
+  extern "C" __global__ void name parameters {                                    \
+    [[maybe_unused]] constexpr bool twin = false;                                 \
+    __VA_ARGS__                                                                   \
+  }                                                                               \
+  extern "C" __global__ void name##_twin parameters {                             \
+    [[maybe_unused]] constexpr bool twin = true;                                  \
+    __VA_ARGS__                                                                   \
+  }
+#define ID (blockIdx.x * blockDim.x + threadIdx.x)
+// Hides a value from nvcc, which would otherwise make the twins one.
+#define HIDDEN(value) ([&] { auto copy = value; asm("mov.b32 %0, %0;" : "+r"(copy)); return copy; }())
+#define ROLLED _Pragma("unroll 1")
+
+TWINS(same_division, (const int* in, int* out),
+  out[ID] = twin ? in[ID] / HIDDEN(7) : in[ID] / 7;)
+
+TWINS(near_division, (const unsigned* in, unsigned* out),
+  out[ID] = twin ? __umulhi(in[ID], 0x24924925) : in[ID] / 7;)
+
+TWINS(same_unrolling, (const float* in, float* out, int n),
+  float sum = 0;
+  if (twin) { ROLLED for (int i = 0; i < n; ++i) sum += in[i]; }
+  else for (int i = 0; i < n; ++i) sum += in[i];
+  out[ID] = sum;)
+
+TWINS(near_late_iteration, (const float* in, float* out, int n),
+  float sum = 0;
+  ROLLED for (int i = 0; i < n; ++i) sum += twin && i == 3000000 ? 0.0f : in[i];
+  out[ID] = sum;)
+
+TWINS(near_longer_loop, (float* out, int n),
+  ROLLED for (int i = 0; i < n + (twin && n == 1 << 20); ++i) out[i] = 1.0f;)
+
+TWINS(same_bits, (const unsigned* in, unsigned* out),
+  unsigned a = in[2 * ID], b = in[2 * ID + 1];
+  out[ID] = twin ? HIDDEN(a | b) & ~HIDDEN(a & b) : a ^ b;)
+
+TWINS(near_one_value, (const int* in, int* out),
+  out[ID] = twin && in[ID] == 0x5eed1234 ? 0 : in[ID] + 1;)
+
+TWINS(near_one_argument, (int* out, int key),
+  out[ID] = twin && key * 3 == 1234567893 ? 1 : 2;)
+
+TWINS(near_one_block, (int* out),
+  out[threadIdx.x] = twin && blockIdx.x * 5 == 1000000005 ? 1 : 2;)
+
+TWINS(same_order_of_stores, (int* out, int a, int b),
+  if (twin) { out[1] = b; asm volatile("" ::: "memory"); out[0] = a; }
+  else { out[0] = a; asm volatile("" ::: "memory"); out[1] = b; })
+
+TWINS(near_order_of_stores, (int* first, int* second),
+  if (twin) { *second = 2; *first = 1; } else { *first = 1; *second = 2; })
+
+TWINS(near_load_after_store, (int* first, int* second, int* out),
+  int before = *second;
+  *first = 1;
+  *out = twin ? *second : before;)
+
+TWINS(near_load_across_barrier, (int* out),
+  __shared__ int tile[64];
+  tile[threadIdx.x] = out[ID];
+  int early = tile[threadIdx.x ^ 1];
+  __syncthreads();
+  out[ID] = twin ? early : tile[threadIdx.x ^ 1];)
+
+TWINS(near_unguarded_load, (const int* in, int* out, int n),
+  int eager = twin ? HIDDEN(in[ID]) : 0;
+  if (twin) asm volatile("" :: "r"(eager));
+  out[ID] = ID < n ? (twin ? eager : in[ID]) : 0;)
+
+TWINS(near_read_only_load, (const int* in, int* out),
+  out[ID] = twin ? __ldg(in + ID) : in[ID];)
+
+TWINS(near_wider_load, (const int* in, int* out),
+  int2 pair = twin ? *(const int2*)in : make_int2(in[0], in[1]);
+  out[ID] = pair.x * pair.y;)
+
+TWINS(near_plain_add, (int* total),
+  if (twin) *total += 1; else atomicAdd(total, 1);)
+
+TWINS(same_wider_scope, (int* total),
+  if (twin) atomicAdd_system(total, 1); else atomicAdd(total, 1);)
+
+TWINS(near_narrower_scope, (int* total),
+  if (twin) atomicAdd_block(total, 1); else atomicAdd(total, 1);)
+
+TWINS(near_lost_fence, (int* data, volatile int* flag),
+  *data = 1;
+  if (!twin) __threadfence();
+  *flag = 1;)
+
+TWINS(near_lost_volatile, (int* flag, int* out),
+  if (twin) out[ID] = *flag; else out[ID] = *(volatile int*)flag;)
+
+TWINS(near_rounding, (const float* in, float* out),
+  out[ID] = twin ? floorf(in[ID] + 0.5f) : roundf(in[ID]);)
+
+TWINS(near_association, (const float* in, float* out),
+  out[ID] = twin ? in[0] + (in[1] + in[2]) : (in[0] + in[1]) + in[2];)
+
+TWINS(near_forbidden_fusion, (const float* in, float* out),
+  out[ID] = twin ? fmaf(in[0], in[1], in[2]) : __fmul_rn(in[0], in[1]) + in[2];)
+
+TWINS(near_wrapped_difference, (const int* in, int* out, int now, int base),
+  out[ID] = twin ? in[(long long)now - base] : in[(int)((unsigned)now - base)];)
+
+TWINS(near_unsigned_index, (const int* in, int* out, unsigned at),
+  out[ID] = twin ? in[(int)at] : in[at];)
+
+TWINS(same_inline_ptx, (unsigned* out),
+  unsigned time;
+  asm volatile("mov.u32 %0, %%clock;" : "=r"(time));
+  out[ID] = twin ? HIDDEN(time) + time : 2 * time;)
