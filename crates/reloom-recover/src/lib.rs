@@ -45,13 +45,26 @@ pub struct Recovered {
 
 /// Recovers `roots` and all that they refer to, in parallel on the current rayon pool, whose threads need large stacks.
 pub fn recover(module: &graph::Module, roots: &[Symbol], options: &Options) -> Recovered {
+    recover_prepared(&prepare(module, roots, options), roots, &|_| options)
+}
+
+/// What the passes start from: the module with its library functions by name, unless the options keep their bodies.
+pub fn prepare<'m>(module: &'m graph::Module, roots: &[Symbol], options: &Options) -> Rewritten<'m> {
     let keeps_bodies = options.exact || options.skip.iter().any(|it| it == "library");
-    let rewritten = if keeps_bodies { Rewritten::unchanged(module) } else { reloom_library::recognise(module, roots) };
+    if keeps_bodies { Rewritten::unchanged(module) } else { reloom_library::recognise(module, roots) }
+}
+
+/// The rest of [`recover`], with options for each function.
+pub fn recover_prepared<'o>(
+    rewritten: &Rewritten,
+    roots: &[Symbol],
+    options: &(dyn Fn(FunctionId) -> &'o Options + Sync),
+) -> Recovered {
     let module = rewritten.declarations();
     let analyse = |id: FunctionId| {
         let function = &module.functions[id];
         let graph = rewritten.graph(id)?;
-        let work = || Recovery::analyse(Code::new(module, &function.interface, options), graph);
+        let work = || Recovery::analyse(Code::new(module, &function.interface, options(id)), graph);
         Some((id, contained(&function.interface, work).flatten()))
     };
     let needed = rewritten.reachable(roots);
