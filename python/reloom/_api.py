@@ -67,9 +67,13 @@ def decompile(
     exact: bool = False,
     reroll: bool = True,
     check: bool = False,
+    prove: bool = False,
 ) -> str:
-    """The source of the chosen kernels. If one is refused, or differs under `check`, this raises `KernelError`."""
-    source, notes = _native.decompile(select(code, kernel, arch, form), to, exact, reroll, check)
+    """The source of the chosen kernels.
+
+    If one is refused, differs under `check`, or has no proved form under `prove`, this raises `KernelError`.
+    """
+    source, notes = _native.decompile(select(code, kernel, arch, form), to, exact, reroll, check, prove)
     _warn(notes)
     return source
 
@@ -85,6 +89,7 @@ def translate(
     form: Form | None = ...,
     exact: bool = ...,
     check: bool = ...,
+    prove: bool = ...,
 ) -> str: ...
 @overload
 def translate(
@@ -97,6 +102,7 @@ def translate(
     form: Form | None = ...,
     exact: bool = ...,
     check: bool = ...,
+    prove: bool = ...,
 ) -> bytes: ...
 def translate(
     code: Code,
@@ -108,9 +114,10 @@ def translate(
     form: Form | None = None,
     exact: bool = False,
     check: bool = False,
+    prove: bool = False,
 ) -> str | bytes:
     """The chosen kernels for an AMD GPU: as assembly, or as a code object that `hipModuleLoad` takes."""
-    result, notes = _native.translate(select(code, kernel, arch, form), gpu, code_object, exact, check)
+    result, notes = _native.translate(select(code, kernel, arch, form), gpu, code_object, exact, check, prove)
     _warn(notes)
     return result if code_object else result.decode(errors="replace")
 

@@ -54,12 +54,15 @@ pub struct Recovery {
     /// Leave unrolled loops as they are
     #[arg(long)]
     no_reroll: bool,
+    /// Write only what is proved, in a plainer form where need be
+    #[arg(long)]
+    prove: bool,
 }
 
 impl Recovery {
     pub fn options(&self) -> DecompileOptions {
         let mut options = DecompileOptions::default();
-        (options.exact, options.no_reroll) = (self.exact, self.no_reroll);
+        (options.exact, options.no_reroll, options.prove) = (self.exact, self.no_reroll, self.prove);
         options
     }
 }
@@ -130,6 +133,15 @@ pub fn show(reports: &[Report], fate: &str) -> Status {
         }
         if error.is_some() && reports.len() > 1 {
             note(format_args!("note: `{}` {fate}", kernel.name()));
+        }
+    }
+    let written = reports.iter().filter(|it| it.error.is_none());
+    match (written.clone().filter(|it| it.unproved.is_some()).count(), written.count()) {
+        (0, _) => {}
+        (1, 1) => note("note: the answer is not proved; `decompile --explain` says why"),
+        (count, all) => {
+            let verb = if count == 1 { "is" } else { "are" };
+            note(format_args!("note: {count} of {all} answers {verb} not proved; `decompile --explain` says why"));
         }
     }
     status

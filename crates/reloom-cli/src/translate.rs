@@ -28,6 +28,9 @@ pub struct Arguments {
     /// Take no liberty with contraction, library functions or indices
     #[arg(long)]
     exact: bool,
+    /// Build only what is proved, from a plainer form where need be
+    #[arg(long)]
+    prove: bool,
     /// Run each translated kernel against its input on the CPU
     #[arg(long)]
     check: bool,
@@ -39,6 +42,7 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     claims.output(output.unwrap_or(Path::new("-")))?;
     let mut options = TranslateOptions::default();
     (options.gpu, options.exact, options.check) = (arguments.gpu.clone(), arguments.exact, arguments.check);
+    options.prove = arguments.prove;
     options.separate = output.is_some_and(files::names_folder);
     let extension = output.filter(|_| !options.separate).and_then(Path::extension);
     options.code_object = arguments.hsaco || extension.is_some_and(|it| it == "hsaco" || it == "co");

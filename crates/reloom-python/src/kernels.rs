@@ -100,11 +100,12 @@ pub fn decompile(
     exact: bool,
     reroll: bool,
     check: bool,
+    prove: bool,
 ) -> PyResult<(String, Vec<String>)> {
     let mut options = DecompileOptions::default();
     (options.language, options.exact, options.no_reroll, options.check) =
         (choose("to", to, &LANGUAGES)?, exact, !reroll, check);
-    options.layout = Layout::OneFile;
+    (options.layout, options.prove) = (Layout::OneFile, prove);
     let decompiled = py.detach(|| reloom::decompile(&unwrapped(kernels), &options)).map_err(raise)?;
     Ok((decompiled.units.into_iter().map(|it| it.source).collect(), warnings(decompiled.reports)?))
 }
@@ -118,6 +119,7 @@ pub fn translate(
     code_object: bool,
     exact: bool,
     check: bool,
+    prove: bool,
 ) -> PyResult<(Vec<u8>, Vec<String>)> {
     let (kernels, mut options) = (unwrapped(kernels), TranslateOptions::default());
     if kernels.iter().any(|kernel| !kernel.shares_module_with(&kernels[0])) {
@@ -125,6 +127,7 @@ pub fn translate(
         return Err(raise(error.with_help("choose among them with `kernel=`")));
     }
     (options.gpu, options.code_object, options.exact, options.check) = (gpu, code_object, exact, check);
+    options.prove = prove;
     let translated = py.detach(|| reloom::translate(&kernels, &options)).map_err(raise)?;
     Ok((translated.units.into_iter().flat_map(|it| it.bytes).collect(), warnings(translated.reports)?))
 }

@@ -4,6 +4,7 @@ mod bytes;
 mod lockstep;
 mod report;
 mod symbols;
+mod validate;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -17,6 +18,7 @@ use reloom_print::{Hip, Printed, Ptx};
 use reloom_recover::Recovered;
 pub use report::Report;
 use report::{for_survivors, variables_without};
+use validate::{Recover, Validator};
 
 use crate::files::{self, Contents};
 use crate::resources::RUNTIME;
@@ -50,6 +52,8 @@ pub struct DecompileOptions {
     pub layout: Layout,
     /// In place of that, give each kernel a [`Unit`] of its own, with its own copy of each variable that it uses.
     pub separate: bool,
+    /// Write only what is proved. A kernel that is not falls back to a plainer form that is, or else fails.
+    pub prove: bool,
     /// Run each recovered kernel against its input on the CPU. One that differs fails.
     pub check: bool,
     /// Say in each report's notes what was left as the compiler made it, and why.
@@ -191,13 +195,26 @@ pub(crate) fn decompile_file(file: &Contents, each: &[DecompileOptions]) -> Vec<
 fn recover(file: &Contents, module: &Module, options: &DecompileOptions) -> (Vec<Report>, Option<Recovered>) {
     let mut reports: Vec<Report> = file.kernels.iter().map(|kernel| Report::new(kernel, kernel.module())).collect();
     let settings = options.recovery();
-    let recovered =
-        for_survivors(&mut reports, &file.variables, |roots| reloom_recover::recover(module, roots, &settings));
-    let Some(Recovered { mut program, statistics, remarks, dump }) = recovered else { return (reports, None) };
+    let first_attempt = |roots: &[Symbol]| {
+        let input = reloom_recover::prepare(module, roots, &settings);
+        (reloom_recover::recover_prepared(&input, roots, &|_| &settings), input, roots.to_vec())
+    };
+    let Some((recovered, input, roots)) = for_survivors(&mut reports, &file.variables, first_attempt) else {
+        return (reports, None);
+    };
     for report in reports.iter_mut().filter(|report| report.error.is_none()) {
-        *report = Report::new(&report.kernel, &program.module);
+        *report = Report::new(&report.kernel, &recovered.program.module);
+    }
+    let recover: &Recover = &|roots, options| reloom_recover::recover_prepared(&input, roots, options);
+    // PTX keeps each operation's own leave to fuse, where source would have to spell it.
+    let exact = options.exact && options.language != Language::Ptx;
+    let proving = reloom_prove::Options { exact, small_indices: !options.exact };
+    let validator = Validator { input: &input, recover, recovery: &settings, proving, insists: options.prove };
+    let Recovered { mut program, statistics, remarks, dump } = validator.validate(&mut reports, &roots, recovered);
+    for report in reports.iter_mut().filter(|report| report.error.is_none()) {
         let own = report.kernel.functions().filter_map(|id| remarks.get(&id)).flatten();
         report.notes = own.map(|it| report.kernel.input.locate(Kind::Note, it)).collect();
+        report.notes.extend(report.unproved.clone().filter(|_| options.explain));
     }
     if options.check && options.language != Language::Ptx {
         let lowered = contain(|| tree::lower(&program.module));

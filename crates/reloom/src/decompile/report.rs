@@ -21,6 +21,8 @@ pub struct Report {
     pub warnings: Vec<Diagnostic>,
     /// What [`DecompileOptions::explain`] asked for.
     pub notes: Vec<Diagnostic>,
+    /// Why the answer is not proved to do what the input does, if it is not.
+    pub unproved: Option<Diagnostic>,
     /// What [`DecompileOptions::check`] found.
     pub verdict: Option<Verdict>,
 }
@@ -82,7 +84,8 @@ impl Report {
     /// What `stage`, the kernel's module as read or as recovered, has to say about it.
     pub(super) fn new<B>(kernel: &Kernel, stage: &reloom_ir::Module<B>) -> Self {
         let warnings = kernel.original().choice.as_deref().cloned().into_iter().collect();
-        let mut report = Self { kernel: kernel.clone(), error: None, warnings, notes: Vec::new(), verdict: None };
+        let mut report =
+            Self { kernel: kernel.clone(), error: None, warnings, notes: Vec::new(), unproved: None, verdict: None };
         for id in kernel.functions() {
             let (read, staged) = (&kernel.module().functions[id], stage.functions.get(id));
             let later = staged.iter().flat_map(|it| &it.warnings).filter(|it| !read.warnings.contains(it));

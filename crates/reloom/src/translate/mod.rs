@@ -29,6 +29,8 @@ pub struct TranslateOptions {
     pub code_object: bool,
     /// As [`DecompileOptions::exact`].
     pub exact: bool,
+    /// As [`DecompileOptions::prove`].
+    pub prove: bool,
     /// Make [small files](Layout::SmallFiles). Otherwise the kernels of one module share a [`Translation`].
     pub separate: bool,
     /// Run each translated kernel against its input on the CPU. One that differs fails.
@@ -39,7 +41,15 @@ pub struct TranslateOptions {
 
 impl Default for TranslateOptions {
     fn default() -> Self {
-        Self { gpu: GPUS[0].into(), code_object: false, exact: false, separate: false, check: false, progress: None }
+        Self {
+            gpu: GPUS[0].into(),
+            code_object: false,
+            exact: false,
+            prove: false,
+            separate: false,
+            check: false,
+            progress: None,
+        }
     }
 }
 
@@ -96,7 +106,7 @@ type Outcome = (Option<Translation>, Vec<Report>);
 fn translate_file(file: &Contents, options: &TranslateOptions) -> Result<Outcome, Diagnostic> {
     let refuse = |kernel: &Kernel| {
         let error = host::obstacle(kernel, options).map(|why| kernel.blame(why));
-        Report { kernel: kernel.clone(), error, warnings: Vec::new(), notes: Vec::new(), verdict: None }
+        Report { kernel: kernel.clone(), error, warnings: Vec::new(), notes: Vec::new(), unproved: None, verdict: None }
     };
     let mut reports: Vec<Report> = file.kernels.iter().map(refuse).collect();
     loop {
@@ -116,8 +126,8 @@ fn translate_file(file: &Contents, options: &TranslateOptions) -> Result<Outcome
 
 /// Unless it gives a translation in which no kernel has failed, at least one more kernel has an error.
 fn attempt(file: &Contents, options: &TranslateOptions) -> Result<Outcome, Diagnostic> {
-    let (exact, gpu) = (options.exact, Some(options.gpu.clone()));
-    let settings = DecompileOptions { language: Language::Hip, exact, gpu, ..DecompileOptions::default() };
+    let (exact, prove, gpu) = (options.exact, options.prove, Some(options.gpu.clone()));
+    let settings = DecompileOptions { language: Language::Hip, exact, prove, gpu, ..DecompileOptions::default() };
     let crate::Decompiled { mut units, mut reports, .. } = decompile_file(file, &[settings]).remove(0);
     let Some(unit) = units.pop() else { return Ok((None, reports)) };
     let standing: Vec<&mut Report> = reports.iter_mut().filter(|report| report.error.is_none()).collect();
