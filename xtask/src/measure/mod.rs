@@ -3,6 +3,7 @@
 mod matmul;
 mod mutants;
 mod page;
+mod proofs;
 mod rolled;
 mod translation;
 
@@ -28,6 +29,15 @@ pub enum Measurement {
         #[arg(value_name = "PAGE.html")]
         page: Option<PathBuf>,
     },
+    /// Count the answers that are proved, and rank the causes of the rest
+    Proofs {
+        /// Build each answer with nvcc, and count the proofs of `check`
+        #[arg(long)]
+        rebuilt: bool,
+        /// Files, or folders of PTX and cubins
+        #[arg(required = true, value_name = "INPUT")]
+        inputs: Vec<PathBuf>,
+    },
     /// Count the instructions of rolled PTX against those of nvcc's
     Rolled {
         /// PTX that nvcc made
@@ -50,6 +60,7 @@ pub fn run(measurement: &Measurement) -> Result<()> {
         Measurement::Matmul => matmul::run(),
         Measurement::Mutants { folders } => mutants::run(folders),
         Measurement::Page { page } => page::run(page.as_deref()),
+        Measurement::Proofs { rebuilt, inputs } => proofs::run(inputs, *rebuilt),
         Measurement::Rolled { files } => rolled::run(files),
         Measurement::Translation { cubin, folders } => translation::run(folders, *cubin),
     }
