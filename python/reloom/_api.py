@@ -172,18 +172,21 @@ def run(
     arch: str | None = None,
     form: Form | None = None,
     budget: int | None = None,
+    races: bool = True,
 ) -> str:
     """Runs a kernel on the CPU, changes the arrays in `args` in place, and gives what it printed.
 
     An argument is an array, a NumPy scalar, a tuple for a struct, or `None` for a null pointer. `shared` is the bytes
-    of dynamic shared memory. A fault raises `KernelError`, and leaves the arrays as they were.
+    of dynamic shared memory. A fault raises `KernelError`, and leaves the arrays as they were. A data race gives a
+    `KernelWarning`, unless `races` is false.
     """
     # NumPy is slow to import, and the command does not need it.
     from ._arguments import Arguments
 
     chosen, arguments = only(select(code, kernel, arch, form)), Arguments(args)
     launch = {"grid": _sizes(grid), "block": _sizes(block), "shared": operator.index(shared), **arguments.launch()}
-    buffers, printed = _native.run(chosen, json.dumps(launch), list(arguments.files()), budget)
+    buffers, printed, notes = _native.run(chosen, json.dumps(launch), list(arguments.files()), budget, races)
+    _warn(notes)
     arguments.update(buffers)
     return printed
 

@@ -1,6 +1,7 @@
 //! `reloom check`.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::Args;
 use reloom::{CheckOptions, Diagnostic, Kernel, Launch, Selection, Verdict};
@@ -22,6 +23,15 @@ pub struct Arguments {
     launch: Option<PathBuf>,
     #[command(flatten)]
     choice: Choice,
+    /// Take or build A for this architecture, in place of --arch
+    #[arg(long, value_name = "sm_NN|gfxNNNN")]
+    arch_a: Option<String>,
+    /// Likewise for B
+    #[arg(long, value_name = "sm_NN|gfxNNNN")]
+    arch_b: Option<String>,
+    /// Call a kernel undecided if its check takes longer
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    time_limit: Option<Duration>,
     /// Allow no tolerance and no other contraction
     #[arg(long)]
     exact: bool,
@@ -39,14 +49,20 @@ pub struct Arguments {
     json: bool,
 }
 
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let limit = text.parse().ok().and_then(|it| Duration::try_from_secs_f64(it).ok());
+    limit.filter(|it| !it.is_zero()).ok_or("it must be a positive number of seconds")
+}
+
 pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     let mut options = CheckOptions::default();
     options.launch = arguments.launch.as_deref().map(files::read_launch).transpose()?.map(|(launch, _)| launch);
     (options.exact, options.fit_buffers, options.seed) = (arguments.exact, arguments.fit_buffers, arguments.seed);
     options.prove = arguments.prove;
     let [first, second] = read_sides(arguments, options.launch.as_ref().and_then(Launch::kernel))?;
-    let verdicts = progress::counted("checking", first.len(), |done| {
-        options.progress = Some(done);
+    options.time_limit = arguments.time_limit;
+    let verdicts = progress::checking(first.len(), |done, launches| {
+        (options.progress, options.launches) = (Some(done), Some(launches));
         reloom::check_all(&first, &second, &options)
     })?;
     let mut status = Status::Done;
@@ -75,6 +91,9 @@ fn read_sides(arguments: &Arguments, name: Option<&str>) -> Result<[Vec<Kernel>;
     // The second side's kernels are found by those of the first, and a lone one may have any name.
     let mut selections: [Selection; 2] = [arguments.choice.selection(name), arguments.choice.selection(None)];
     selections[1].kernel = None;
+    for (selection, own) in selections.iter_mut().zip([&arguments.arch_a, &arguments.arch_b]) {
+        selection.architecture = own.clone().or(selection.architecture.take());
+    }
     let early = usize::from(files::is_cuda(paths[0]));
     let mut sides = [Vec::new(), Vec::new()];
     sides[early] = files::read_or_build_kernels(paths[early], &selections[early], None)?;
@@ -92,7 +111,7 @@ fn to_json(kernel: &Kernel, verdict: &Verdict) -> Value {
             (row["evidence"], row["library"]) = (json!(it.evidence.word()), json!(it.library));
         }
         Verdict::Different(it) => {
-            (row["place"], row["values"]) = (json!(it.place), json!(it.values));
+            (row["place"], row["values"], row["aliases"]) = (json!(it.place), json!(it.values), json!(it.aliases));
             row["launch"] = it.launch.to_json().parse().unwrap_or_default();
         }
         Verdict::Undecided(why) => row["reason"] = json!(why),

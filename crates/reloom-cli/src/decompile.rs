@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use reloom::{DecompileOptions, Diagnostic, Language, Layout, Report};
+use reloom::{DecompileOptions, Diagnostic, Language, Launch, Layout, Report};
 
 use crate::claims::Claims;
 use crate::{Choice, Status, files, note, progress, source_map};
@@ -29,6 +29,9 @@ pub struct Arguments {
     /// Run each recovered kernel against its input on the CPU
     #[arg(long)]
     check: bool,
+    /// Check with just this launch, and take only the kernel that it names
+    #[arg(long, value_name = "FILE", requires = "check")]
+    launch: Option<PathBuf>,
     /// Write which lines of input became which lines of source, as JSON
     #[arg(long, value_name = "FILE")]
     source_map: Option<PathBuf>,
@@ -69,18 +72,19 @@ impl Recovery {
 
 pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     let output = arguments.output.as_deref().filter(|path| !files::is_standard_stream(path));
-    let mut claims = Claims::of_inputs(&arguments.inputs);
+    let (launch, launch_files) = arguments.launch.as_deref().map(files::read_launch).transpose()?.unzip();
+    let mut claims = Claims::of_inputs(arguments.inputs.iter().chain(launch_files.iter().flatten()));
     claims.output(output.unwrap_or(Path::new("-")))?;
     arguments.source_map.iter().try_for_each(|map| claims.output(map))?;
     let (mut kernels, mut status) = (Vec::new(), Status::Done);
     for path in &arguments.inputs {
-        match files::read_kernels(path, &arguments.choice.selection(None)) {
+        match files::read_kernels(path, &arguments.choice.selection(launch.as_ref().and_then(Launch::kernel))) {
             Ok(found) => kernels.extend(found),
             Err(error) => status = status.max(Status::report(&error)),
         }
     }
     let mut options = arguments.recovery.options();
-    (options.check, options.explain) = (arguments.check, arguments.explain);
+    (options.check, options.launch, options.explain) = (arguments.check, launch, arguments.explain);
     (options.skip_passes, options.dump_after) = (arguments.skip_pass.clone(), arguments.dump_after.clone());
     let (language, extension) = match arguments.to.as_str() {
         "hip" => (Language::Hip, "hip"),

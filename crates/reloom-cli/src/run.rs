@@ -23,6 +23,9 @@ pub struct Arguments {
     /// How much work one block may do, in simple instructions of one warp
     #[arg(long, value_name = "N", default_value_t = RunOptions::default().budget)]
     budget: u64,
+    /// Do not look for data races
+    #[arg(long)]
+    no_races: bool,
 }
 
 pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
@@ -38,8 +41,9 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
         return Err(Diagnostic::unusable(message).with_help(format!("choose it by name, as in `--kernel {name}`")));
     };
     let mut options = RunOptions::default();
-    options.budget = arguments.budget;
+    (options.budget, options.races) = (arguments.budget, !arguments.no_races);
     let output = progress::during("running", || reloom::run(kernel, &launch, &options))?;
+    output.warnings.iter().for_each(|warning| _ = Status::report(warning));
     let mut claims = Claims::of_inputs(launch_files.iter().chain([&arguments.input]));
     claims.output(Path::new("-"))?;
     let mut arrays = Vec::new();

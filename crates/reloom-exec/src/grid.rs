@@ -5,11 +5,14 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 
 use crate::address::buffer_address;
-use crate::machine::{Machine, Trace, coordinates};
+use crate::hazards::{Footprints, Watched, keep_distinct};
+use crate::launch::coordinates;
+use crate::machine::{Machine, Trace};
 use crate::memory::{Global, PAGE_BYTES, Page, Pages, View};
-use crate::{Buffer, Fault, Launch, Misfit, Program, RunOptions, printf};
+use crate::{Buffer, Fault, Hazard, Launch, Misfit, Program, RunOptions, printf};
 
 /// Blocks run in batches, each of which sees its own stores and those of earlier waves of batches. Neither size depends
 /// on the host, so a kernel with a race gives one result however many threads run it.
@@ -43,6 +46,11 @@ impl Outcome<'_> {
         Ok(Some(bytes))
     }
 
+    /// Empty unless they were looked for.
+    pub fn hazards(&self) -> &[Hazard] {
+        &self.trace.hazards
+    }
+
     pub fn prints(&self) -> &[printf::Call] {
         &self.trace.prints
     }
@@ -60,6 +68,27 @@ pub(crate) fn run_metered<'a>(
     options: &RunOptions,
     cost: &mut u64,
 ) -> Result<Outcome<'a>, RunError> {
+    let watched = options.finds_hazards.then(|| Watched::of(program, launch));
+    let (mut outcome, contested) = run_watching(program, launch, options, watched, cost)?;
+    if !contested.is_empty() {
+        // Batches do not see each other's accesses. A run in order says whose they were, and whether they do harm.
+        let (in_order, pages) = (RunOptions { in_order: true, ..options.clone() }, Watched::Pages(contested.into()));
+        if let Ok((again, _)) = run_watching(program, launch, &in_order, Some(pages), cost) {
+            outcome.trace.absorb_hazards(again.trace.hazards);
+        }
+    }
+    Ok(outcome)
+}
+
+/// Also gives the pages in which one batch changed what another used.
+fn run_watching<'a>(
+    program: &'a Program,
+    launch: &'a Launch,
+    options: &RunOptions,
+    watched: Option<Watched>,
+    cost: &mut u64,
+) -> Result<(Outcome<'a>, FxHashSet<u64>), RunError> {
+    let (mut footprints, mut contested) = (Footprints::default(), FxHashSet::default());
     let mut parameters = Vec::new();
     for (bytes, &offset) in launch.bind(&program.interface)?.iter().zip(&program.layout.parameter_offsets) {
         parameters.resize(offset, 0);
@@ -76,6 +105,7 @@ pub(crate) fn run_metered<'a>(
             memory: &outcome.memory,
             parameters: &parameters,
             options,
+            watched: watched.as_ref(),
             count,
             first_fault: AtomicU64::new(u64::MAX),
         };
@@ -95,15 +125,17 @@ pub(crate) fn run_metered<'a>(
                 line: 0,
             })?;
             outcome.trace.absorb(batch.trace);
+            footprints.absorb(batch.footprints, &mut contested);
         }
     }
-    Ok(outcome)
+    Ok((outcome, contested))
 }
 
 struct Wave<'a> {
     memory: &'a Global<'a>,
     parameters: &'a [u8],
     options: &'a RunOptions,
+    watched: Option<&'a Watched>,
     count: u64,
     /// The turn of the earliest block that has faulted. Later ones need not run.
     first_fault: AtomicU64,
@@ -112,6 +144,7 @@ struct Wave<'a> {
 struct Batch {
     stores: Result<Vec<(u64, Page)>, Fault>,
     trace: Trace,
+    footprints: Footprints,
 }
 
 /// What filling a page counts as in a run's cost.
@@ -121,7 +154,9 @@ impl Wave<'_> {
     fn run_batch(&self, turns: Range<u64>) -> Batch {
         let launch = self.memory.launch;
         let max_pages = (self.options.max_memory as usize / PAGE_BYTES).saturating_sub(self.memory.dirty.len());
-        let mut machine = Machine::new(View::new(self.memory, max_pages), self.parameters, self.options);
+        let mut machine =
+            Machine::new(View::new(self.memory, max_pages), self.parameters, self.options, self.watched.cloned());
+        let is_alone = turns.end - turns.start == self.count;
         let ending = turns.take_while(|&turn| turn < self.first_fault.load(Ordering::Relaxed)).try_for_each(|turn| {
             let number = if self.options.schedule.reversed { self.count - 1 - turn } else { turn };
             let block =
@@ -130,16 +165,25 @@ impl Wave<'_> {
         });
         machine.trace.cost += machine.global.touched_pages() as u64 * PAGE_COST;
         machine.trace.extents = machine.global.extents();
-        Batch { stores: ending.map(|()| machine.global.into_dirty()), trace: machine.trace }
+        let footprints = if is_alone { Footprints::default() } else { machine.footprints() };
+        machine.finish_watching();
+        Batch { stores: ending.map(|()| machine.global.into_dirty()), trace: machine.trace, footprints }
     }
 }
 
 impl Trace {
+    fn absorb_hazards(&mut self, hazards: Vec<Hazard>) {
+        hazards.into_iter().for_each(|it| keep_distinct(&mut self.hazards, it, Hazard::lines));
+    }
+
     fn absorb(&mut self, mut other: Trace) {
         self.reached.resize(other.reached.len(), false);
         self.reached.iter_mut().zip(other.reached).for_each(|(reached, also)| *reached |= also);
         self.prints.append(&mut other.prints);
         self.cost += other.cost;
+        self.absorb_hazards(other.hazards);
+        self.has_benign_race |= other.has_benign_race;
+        self.strengths = other.strengths;
         self.extents.resize(other.extents.len(), 0..0);
         for (extent, also) in self.extents.iter_mut().zip(other.extents) {
             *extent = extent.start.min(also.start)..extent.end.max(also.end);

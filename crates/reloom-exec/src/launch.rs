@@ -10,7 +10,7 @@ use crate::fault::Triple;
 use crate::random::hash;
 
 const MAX_THREADS: u64 = 1024;
-const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
+pub(crate) const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Launch {
@@ -243,6 +243,12 @@ impl Argument {
     }
 }
 
+/// The coordinates of the `number`th point of `shape`, with x changing fastest.
+pub(crate) fn coordinates(number: u64, shape: [u32; 3]) -> [u32; 3] {
+    let [x, y, _] = shape.map(u64::from);
+    [number % x, number / x % y, number / x / y].map(|it| it as u32)
+}
+
 /// Why a launch does not suit a kernel.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
@@ -251,6 +257,13 @@ pub struct Misfit(pub(crate) String);
 impl Launch {
     pub(crate) fn threads(&self) -> u32 {
         self.block.into_iter().fold(1, u32::saturating_mul)
+    }
+
+    /// Whether two arguments point into one buffer.
+    pub fn aliases(&self) -> bool {
+        let buffer = |it: &Argument| if let Argument::Pointer { buffer, .. } = *it { Some(buffer) } else { None };
+        let buffers: Vec<usize> = self.arguments.iter().filter_map(buffer).collect();
+        buffers.iter().enumerate().any(|(at, it)| buffers[..at].contains(it))
     }
 
     /// The bytes of each parameter.

@@ -1,5 +1,7 @@
 //! How a launch is run.
 
+use std::time::Instant;
+
 /// The order in which threads get their turns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Schedule {
@@ -29,6 +31,12 @@ pub struct RunOptions {
     pub tracks_overflow: bool,
     /// Runs every block on the calling thread, one after another.
     pub in_order: bool,
+    /// Whether to look for races and other [hazards](crate::Hazard).
+    pub finds_hazards: bool,
+    /// With that, the lanes of one warp never race. Machine code does not show where they synchronise.
+    pub warps_in_step: bool,
+    /// When to give up.
+    pub deadline: Option<Instant>,
 }
 
 impl Default for RunOptions {
@@ -41,6 +49,9 @@ impl Default for RunOptions {
             tracks_unspecified: false,
             tracks_overflow: false,
             in_order: false,
+            finds_hazards: false,
+            warps_in_step: false,
+            deadline: None,
         }
     }
 }

@@ -186,7 +186,7 @@ pub fn check<'py>(
     Ok(fields)
 }
 
-/// The bytes of each buffer afterwards, and what was printed. The launch names each of `files` by its index.
+/// The bytes of each buffer afterwards, what was printed, and the warnings. The launch names each of `files` by its index.
 #[pyfunction]
 pub fn run<'py>(
     py: Python<'py>,
@@ -194,13 +194,14 @@ pub fn run<'py>(
     launch: &str,
     files: Vec<PyBackedBytes>,
     budget: Option<u64>,
-) -> PyResult<(Vec<Bound<'py, PyBytes>>, String)> {
+    races: bool,
+) -> PyResult<(Vec<Bound<'py, PyBytes>>, String, Vec<String>)> {
     let open = |name: &str| {
         let file = name.parse().ok().and_then(|index: usize| files.get(index));
         Ok(reloom_memory::concat(&[file.ok_or(io::ErrorKind::NotFound)?])?)
     };
     let mut options = RunOptions::default();
-    options.budget = budget.unwrap_or(options.budget);
+    (options.budget, options.races) = (budget.unwrap_or(options.budget), races);
     let work = || reloom::run(&kernel.0, &Launch::from_json("launch", launch.as_bytes(), open)?, &options);
     let output = py.detach(work).map_err(raise)?;
     // `PyBytes::new` panics where this raises `MemoryError`.
@@ -210,5 +211,6 @@ pub fn run<'py>(
             Ok(())
         })
     };
-    Ok((output.buffers.into_iter().flatten().map(copy).collect::<PyResult<_>>()?, output.printed))
+    let buffers = output.buffers.into_iter().flatten().map(copy).collect::<PyResult<_>>()?;
+    Ok((buffers, output.printed, output.warnings.iter().map(text).collect()))
 }

@@ -15,7 +15,7 @@ use std::{env, fs, io};
 pub use cuda_folders::OWN_WHEEL_FOLDERS;
 pub use hip::{Product, compile_hip, hip_command};
 pub use listings::Builder;
-pub use nvidia::{HOST_COMPILER, NVCC, NVDISASM, assemble_ptx, compile_cuda, disassemble};
+pub use nvidia::{Built, HOST_COMPILER, NVCC, NVDISASM, assemble_ptx, build_cuda, compile_cuda, disassemble};
 pub use objdump::{OBJDUMP, disassemble_amd};
 pub use rocm::{CLANG, LLD, ROCM};
 use tempfile::TempDir;

@@ -43,8 +43,20 @@ pub fn disassemble(cubin: &[u8], functions: &[usize]) -> Result<String, Error> {
     NVDISASM.output(command.current_dir(folder.path()).args(["-hex", "module.cubin"]))
 }
 
-/// Builds CUDA source to PTX. Messages call it `path`, and its includes are looked for beside that.
+/// What nvcc made of a source.
+pub struct Built {
+    pub ptx: Vec<u8>,
+    /// The source with its includes and macros expanded.
+    pub preprocessed: Vec<u8>,
+}
+
+/// The PTX of [`build_cuda`].
 pub fn compile_cuda(source: &[u8], path: &Path, architecture: Option<&str>) -> Result<Vec<u8>, Error> {
+    build_cuda(source, path, architecture).map(|it| it.ptx)
+}
+
+/// Messages call the source `path`, and its includes are looked for beside that.
+pub fn build_cuda(source: &[u8], path: &Path, architecture: Option<&str>) -> Result<Built, Error> {
     architecture.iter().try_for_each(|name| check_architecture(name, "sm_80"))?;
     let source = source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(source);
     let name = path.to_string_lossy().replace(|it: char| it.is_control() || it == '\\' || it == '"', "/");
@@ -54,8 +66,10 @@ pub fn compile_cuda(source: &[u8], path: &Path, architecture: Option<&str>) -> R
     // nvcc passes its arguments through a shell, so the source's folder goes in as the working directory.
     command.current_dir(path.parent().filter(|it| it.is_dir()).unwrap_or(Path::new(".")));
     command.args(["-ptx", "-w", "-I."]).args(architecture.map(|it| format!("-arch={it}")));
-    NVCC.output(command.arg("-o").arg(&result).arg(copy))?;
-    fs::read(result).map_err(NVCC.failed())
+    NVCC.output(command.args(["--keep", "--keep-dir"]).arg(folder.path()).arg("-o").arg(&result).arg(copy))?;
+    let [ptx, preprocessed] =
+        [result, folder.path().join("kernel.cpp1.ii")].map(|it| fs::read(it).map_err(NVCC.failed()));
+    Ok(Built { ptx: ptx?, preprocessed: preprocessed? })
 }
 
 /// `architecture` is such as `sm_80`.

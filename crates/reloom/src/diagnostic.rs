@@ -29,6 +29,8 @@ pub struct Diagnostic {
     message: String,
     help: Option<String>,
     place: Option<Box<Place>>,
+    /// Another place that it is about, with the help as its label.
+    other: Option<Box<Diagnostic>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,7 +42,7 @@ struct Place {
 
 impl Diagnostic {
     pub(crate) fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), help: None, place: None }
+        Self { kind, message: message.into(), help: None, place: None, other: None }
     }
 
     /// An error about an input or an option.
@@ -61,6 +63,10 @@ impl Diagnostic {
     /// `text` is the line at `position`.
     pub(crate) fn at(self, file: &str, position: Position, text: &str) -> Self {
         Self { place: Some(Box::new(Place { file: file.into(), position, text: text.into() })), ..self }
+    }
+
+    pub(crate) fn along_with(self, other: Self) -> Self {
+        Self { other: Some(other.into()), ..self }
     }
 
     /// Whether it is a warning, or which kind of error.
@@ -105,21 +111,25 @@ impl fmt::Display for Diagnostic {
             Kind::Failed | Kind::Unusable => Level::ERROR,
         };
         let mut group = Group::with_title(level.primary_title(&self.message));
-        // The renderer makes the title and the line safe for a terminal, but not these.
-        let printable = |text: &str| text.replace(|it: char| it.is_control() && it != '\n', "\u{fffd}");
-        let mut help = self.help.as_deref().map(printable);
-        match self.place.as_deref() {
-            Some(place) if place.position.line == 0 => group = group.element(Origin::path(printable(&place.file))),
-            Some(place) => {
-                let snippet =
-                    Snippet::source(&place.text).path(printable(&place.file)).line_start(place.position.line as usize);
-                group =
-                    group.element(snippet.annotation(AnnotationKind::Primary.span(place.span()).label(help.take())));
+        let mut advice = None;
+        for Self { place, help, .. } in std::iter::once(self).chain(self.other.as_deref()) {
+            // The renderer makes the title and the line safe for a terminal, but not these.
+            let printable = |text: &str| text.replace(|it: char| it.is_control() && it != '\n', "\u{fffd}");
+            advice = help.as_deref().map(printable);
+            match place.as_deref() {
+                Some(place) if place.position.line == 0 => group = group.element(Origin::path(printable(&place.file))),
+                Some(place) => {
+                    let snippet = Snippet::source(&place.text)
+                        .path(printable(&place.file))
+                        .line_start(place.position.line as usize);
+                    group = group
+                        .element(snippet.annotation(AnnotationKind::Primary.span(place.span()).label(advice.take())));
+                }
+                None => {}
             }
-            None => {}
         }
         let renderer = if f.alternate() { Renderer::styled() } else { Renderer::plain() };
-        f.write_str(&renderer.render(&[group.elements(help.map(|help| Level::HELP.message(help)))]))
+        f.write_str(&renderer.render(&[group.elements(advice.map(|help| Level::HELP.message(help)))]))
     }
 }
 

@@ -3,7 +3,10 @@
 use reloom_ir::eval::from_f64;
 use reloom_ir::{LaunchBounds, Type};
 
+use super::corners::{Corners, with_pointer};
 use super::inputs::{Hints, Input, Inputs, ParameterInput, Record};
+use super::shapes::{arrangements, filling_shared};
+use super::verdict::CheckOptions;
 use crate::flow::Role;
 use crate::random::Random;
 use crate::{Argument, Buffer, Distribution, Element, Field, Launch, Pattern, Program, Source};
@@ -11,6 +14,8 @@ use crate::{Argument, Buffer, Distribution, Element, Field, Launch, Pattern, Pro
 const DYNAMIC_SHARED: u32 = 96 << 10;
 /// Keeps a product of three indices within 32 bits.
 const LARGEST_INDEX: i64 = 1200;
+/// How many are tried before shapes are solved from the shared arrays.
+const USUAL_BLOCKS: usize = 12;
 
 pub(super) struct Generator {
     random: Random,
@@ -24,7 +29,9 @@ pub(super) struct Generator {
     thresholds_tried: usize,
     shared: u32,
     /// Pairs of buffers that neither kernel forbids to be one.
-    aliases: Vec<[usize; 2]>,
+    pub aliases: Vec<[usize; 2]>,
+    /// The threads of a block work together, so that fewer of them may not do the same.
+    cooperates: bool,
     /// Whether the course of a run may depend on its arguments.
     has_sizes: bool,
     /// What the launch being made has in common, since real sizes and data are seldom independent.
@@ -42,10 +49,11 @@ struct Mood {
 }
 
 impl Generator {
-    pub fn new(programs: [&Program; 2], seed: u64) -> Self {
+    pub fn new(programs: [&Program; 2], options: &CheckOptions) -> Self {
         let [mut inputs, other] = programs.map(Inputs::of);
         inputs.variables.retain(|(name, _)| other.variables.iter().any(|(known, _)| known == name));
-        let pointers = inputs.parameters.iter().zip(&other.parameters).filter_map(|pair| match pair {
+        let pairs = inputs.parameters.iter().zip(&other.parameters).enumerate();
+        let pointers = pairs.filter(|(at, _)| !options.restricted.contains(at)).filter_map(|(_, pair)| match pair {
             (&ParameterInput::Plain(Input::Pointer(number, _)), &ParameterInput::Plain(Input::Pointer(twin, _))) => {
                 Some(number).filter(|_| !inputs.buffers[number].is_read_only && !other.buffers[twin].is_read_only)
             }
@@ -60,7 +68,7 @@ impl Generator {
             ParameterInput::Aggregate(record) => record.fields.iter().any(|(_, input)| is_size(input)),
         });
         Self {
-            random: Random::new(seed),
+            random: Random::new(options.seed),
             hints: Hints::of(programs),
             bounds: programs.map(|it| it.interface.bounds),
             shared: if programs.iter().any(|it| it.layout.has_dynamic_shared) { DYNAMIC_SHARED } else { 0 },
@@ -71,6 +79,7 @@ impl Generator {
             inputs,
             aliases,
             has_sizes,
+            cooperates: programs.iter().any(|it| it.synchronises() || it.interface.bounds.threads().is_some()),
         }
     }
 
@@ -121,14 +130,17 @@ impl Generator {
     /// `launch` with two of its pointers made equal, if any may be.
     pub fn aliased(&mut self, launch: &Launch) -> Option<Launch> {
         let [replaced, kept] = (!self.aliases.is_empty()).then(|| self.random.pick(&self.aliases))?;
-        let mut launch = launch.clone();
-        for argument in &mut launch.arguments {
-            match argument {
-                Argument::Pointer { buffer, .. } if *buffer == replaced => *buffer = kept,
-                _ => {}
-            }
+        Some(with_pointer(launch.clone(), replaced, kept, 0))
+    }
+
+    pub fn corners<'a>(&'a self, base: &'a Launch) -> Corners<'a> {
+        let is_free = self.proven_blocks.is_empty() && self.bounds.iter().all(|it| it.required_threads.is_none());
+        Corners {
+            base,
+            inputs: &self.inputs,
+            hints: &self.hints,
+            least_block: (is_free && !self.cooperates).then_some([1; 3]),
         }
-        Some(launch)
     }
 
     fn inherit(&mut self, arguments: &mut [Argument], parents: &[Argument]) {
@@ -169,16 +181,21 @@ impl Generator {
         self.bounds.iter().filter_map(LaunchBounds::threads).min()
     }
 
-    /// A launch bound gives only the number of threads. This finds the ways to arrange them that `suits` accepts.
-    pub fn find_block_shapes(&mut self, mut suits: impl FnMut(&Launch) -> bool) {
-        let (Some(threads @ ..=1024), axes) = (self.bound(), self.hints.thread_axes[0]) else { return };
-        let divisors = |whole: u32| (1..=whole).filter(move |&part| whole.is_multiple_of(part));
-        let shapes = divisors(threads).flat_map(|x| divisors(threads / x).map(move |y| [x, y, threads / x / y]));
-        let mut shapes: Vec<[u32; 3]> =
-            shapes.filter(|shape| (0..3).all(|axis| axes[axis] == (shape[axis] > 1))).collect();
-        if shapes.len() > 1 && self.bounds.iter().all(|it| it.required_threads.is_none()) {
-            let launch = Launch { only_blocks: Some(vec![[0; 3]]), ..self.fresh_launch() };
-            shapes.retain(|&block| suits(&Launch { block, ..launch.clone() }));
+    /// Finds the shapes that `suits` accepts: among the arrangements of a launch bound's threads, or else, if no usual
+    /// block will do, among those that fill a shared array.
+    pub fn find_block_shapes(&mut self, program: &Program, mut suits: impl FnMut(&Launch) -> bool) {
+        let (axes, bound) = (self.hints.thread_axes[0], self.bound().filter(|&it| it <= 1024));
+        let mut shapes = bound.map_or_else(|| filling_shared(program, axes), |threads| arrangements(threads, axes));
+        if shapes.len() <= usize::from(bound.is_some()) || self.bounds.iter().any(|it| it.required_threads.is_some()) {
+            return;
+        }
+        let launch = Launch { only_blocks: Some(vec![[0; 3]]), ..self.fresh_launch() };
+        let mut suits = |&block: &[u32; 3]| suits(&Launch { block, ..launch.clone() });
+        if bound.is_some()
+            || !(0..USUAL_BLOCKS)
+                .any(|_| Some(self.block()).filter(|it| it.iter().product::<u32>() >= 32).is_some_and(|it| suits(&it)))
+        {
+            shapes.retain(suits);
             self.proven_blocks = shapes;
         }
     }

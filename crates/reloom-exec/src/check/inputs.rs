@@ -192,6 +192,8 @@ pub(super) struct Hints {
     pub block_axes: [bool; 3],
     /// For each axis, the block ids on both sides of where a comparison changes its answer.
     pub block_ids: [Vec<u32>; 3],
+    /// The places at which it does so that only a large grid has.
+    pub far_block_ids: [BTreeSet<i64>; 3],
 }
 
 impl Hints {
@@ -221,6 +223,7 @@ impl Hints {
         }
         for axis in (0..3).filter(|&axis| hints.block_axes[axis]) {
             let thresholds = programs.iter().flat_map(|it| it.flow.block_thresholds(axis));
+            hints.far_block_ids[axis] = thresholds.clone().filter(|&it| it >= LARGEST_HINT).collect();
             let ids: BTreeSet<i64> =
                 thresholds.filter(|it| (1..LARGEST_HINT).contains(it)).flat_map(|it| [it - 1, it, it + 1]).collect();
             hints.block_ids[axis] = ids.into_iter().map(|it| it as u32).collect();

@@ -3,14 +3,15 @@
 use std::cell::{Cell, OnceCell};
 use std::ops::Range;
 
+use reloom_ir::eval::to_f64;
 use reloom_ir::graph::Module;
 use reloom_ir::{Diagnostic, FunctionId, Type};
 
 use super::effects::{Comparison, Mismatch, compare, distance, tolerance};
 use super::variants::Variant;
-use super::{Closeness, Evidence};
+use super::verdict::{Closeness, Evidence, located};
 use crate::grid::run_metered;
-use crate::program::{Exit, Step};
+use crate::program::Step;
 use crate::{Buffer, Launch, Outcome, Program, RunError, RunOptions, Schedule};
 
 const SERIAL: [Schedule; 2] =
@@ -45,10 +46,6 @@ impl<'a> Side<'a> {
         self.variants.get_or_init(|| Variant::ALL.into_iter().filter_map(compile).collect())
     }
 
-    fn synchronises(&self) -> bool {
-        self.program.segments.iter().any(|it| matches!(it.exit, Exit::Barrier { .. } | Exit::Collective { .. }))
-    }
-
     /// Whether its result may depend on the order of threads by design.
     pub fn races_on_purpose(&self) -> bool {
         let mut steps = self.program.segments.iter().flat_map(|it| &it.steps);
@@ -61,6 +58,8 @@ pub(super) enum Finding {
         closeness: Closeness,
         has_effects: bool,
         reached: [Vec<bool>; 2],
+        /// What orders the first kernel's threads and not the second's, and its line.
+        lost: Option<(&'static str, u32)>,
     },
     Difference(Evidence, Box<Launch>),
     /// The launch does not suit the first kernel.
@@ -83,6 +82,9 @@ pub(super) struct Trial<'a> {
     pub has_small_indices: bool,
     /// Whether to look for a missing synchronisation within a warp, which is slow.
     pub parts_lanes: bool,
+    pub has_machine_code: bool,
+    /// The launch puts two pointers on one buffer, and so says nothing if the first kernel's threads then race.
+    pub aliases: bool,
     /// The work done so far.
     pub cost: &'a Cell<u64>,
 }
@@ -103,9 +105,8 @@ impl<'a> Trial<'a> {
             budget,
             max_memory: self.limits.max_memory * 4,
             tracks_unwritten: side == 0,
-            tracks_unspecified: false,
-            tracks_overflow: false,
-            in_order: true,
+            finds_hazards: false,
+            ..self.limits.clone()
         }
     }
 
@@ -116,13 +117,14 @@ impl<'a> Trial<'a> {
             Err(error) => return Finding::Unsuitable(error),
         };
         let mut schedules = vec![Schedule::FORWARD];
-        if self.sides.iter().any(Side::synchronises) {
+        if self.sides.iter().any(|it| it.program.synchronises()) {
             schedules.push(Schedule::BACKWARD);
             schedules.extend(SERIAL.into_iter().filter(|_| self.parts_lanes && !a.needs_lockstep && !b.needs_lockstep));
         }
-        let (mut closeness, mut reached) = (Closeness::default(), None);
+        let (mut closeness, mut reached, mut lost) = (Closeness::default(), None, None);
         for schedule in schedules {
-            let second = self.run(b, self.options(1, schedule, &first));
+            let finds_hazards = self.limits.finds_hazards && schedule == Schedule::FORWARD;
+            let second = self.run(b, RunOptions { finds_hazards, ..self.options(1, schedule, &first) });
             let agreement = |first: &Outcome| {
                 let comparison = compare([first, second.as_ref().ok()?], self.is_exact);
                 comparison.agrees().then_some(Closeness { tolerance: comparison.tolerance, contraction: false })
@@ -142,6 +144,12 @@ impl<'a> Trial<'a> {
                 Err(Finding::Race | Finding::Unsuitable(_)) if !schedule.lockstep => {}
                 Err(finding) => return finding,
             }
+            if let (true, Ok(second)) = (finds_hazards, &second) {
+                if let Some(hazard) = second.hazards().first().filter(|_| self.is_free_of_races(&first)) {
+                    return Finding::Difference(Evidence::Hazard(hazard.clone().into()), self.launch.clone().into());
+                }
+                lost = first.trace.strengths.lost_in(&second.trace.strengths, self.has_machine_code);
+            }
             if let (true, Ok(second)) = (self.fits_buffers && schedule == Schedule::FORWARD, &second)
                 && let Some(launch) = self.fitted_launch(&first, second)
                 && let found @ Finding::Difference(..) =
@@ -152,7 +160,12 @@ impl<'a> Trial<'a> {
             reached = reached.or(second.ok().map(|it| it.trace.reached));
         }
         let has_effects = !first.memory.dirty.is_empty() || !first.prints().is_empty();
-        Finding::Agreement { closeness, has_effects, reached: [first.trace.reached, reached.unwrap_or_default()] }
+        Finding::Agreement { closeness, has_effects, reached: [first.trace.reached, reached.unwrap_or_default()], lost }
+    }
+
+    /// Threads that do one another's work race harmlessly, but show that the kernel was not meant for the launch.
+    fn is_free_of_races(&self, first: &Outcome) -> bool {
+        first.hazards().is_empty() && !first.trace.has_benign_race && self.require_defined(first).is_ok()
     }
 
     /// The launch with one buffer cut to what the first kernel needs, if the second goes beyond that.
@@ -184,7 +197,7 @@ impl<'a> Trial<'a> {
                 return Err(Finding::Obstacle(format!("the launch does not fit the second kernel: {misfit}")));
             }
             Err(RunError::Fault(fault)) if fault.kind.is_inconclusive() => {
-                return Err(Finding::Obstacle(format!("in the second kernel, {}", super::located(fault))));
+                return Err(Finding::Obstacle(format!("in the second kernel, {}", located(fault))));
             }
             Err(RunError::Fault(_)) if !variants(1).is_empty() => return Err(NOISE),
             Err(RunError::Fault(fault)) => Evidence::Fault(fault.clone()),
@@ -227,7 +240,9 @@ impl<'a> Trial<'a> {
             let allowed = tolerance(if ty == Type::F64 && gap <= NOISE_MARGIN * noise { Type::F32 } else { ty });
             if !self.is_exact && gap <= allowed * scale {
                 closeness.tolerance = closeness.tolerance.max(allowed);
-            } else if noise > 0.0 && (gap <= NOISE_MARGIN * noise || !ty.is_float()) {
+            } else if noise > 0.0 && (gap <= NOISE_MARGIN * noise || !ty.is_float())
+                || !self.is_exact && is_last_place(ty, gap)
+            {
                 is_noisy = true;
             } else {
                 return Ok(Err(Evidence::Store { place: runs[0][0].memory.place(mismatch.addresses[0]), ty, values }));
@@ -245,7 +260,7 @@ impl<'a> Trial<'a> {
         if is_noisy { Err(NOISE) } else { Ok(Ok(closeness)) }
     }
 
-    fn require_one_result(&self, first: &Outcome) -> Result<(), Finding> {
+    fn require_defined(&self, first: &Outcome) -> Result<(), Finding> {
         let program = &self.sides[0].program;
         self.run(program, RunOptions { tracks_unspecified: true, ..self.options(0, Schedule::FORWARD, first) })
             .map_err(|_| UNSPECIFIED)?;
@@ -253,6 +268,17 @@ impl<'a> Trial<'a> {
             let options = self.options(0, Schedule::FORWARD, first);
             self.run(program, RunOptions { tracks_unspecified: true, tracks_overflow: true, ..options })
                 .map_err(|_| Finding::Obstacle(OVERFLOW.into()))?;
+        }
+        Ok(())
+    }
+
+    fn require_one_result(&self, first: &Outcome) -> Result<(), Finding> {
+        let program = &self.sides[0].program;
+        self.require_defined(first)?;
+        let watched =
+            || self.run(program, RunOptions { finds_hazards: true, ..self.options(0, Schedule::FORWARD, first) });
+        if self.aliases && !watched().is_ok_and(|it| it.hazards().is_empty() && !it.trace.has_benign_race) {
+            return Err(Finding::Race);
         }
         for schedule in [Schedule::BACKWARD].into_iter().chain(SERIAL.into_iter().filter(|_| !program.needs_lockstep)) {
             let again = self.run(program, self.options(0, schedule, first)).map_err(|_| Finding::Race)?;
@@ -262,4 +288,9 @@ impl<'a> Trial<'a> {
         }
         Ok(())
     }
+}
+
+/// A subnormal has too few digits for a relative tolerance, so any other rounding moves it past that.
+fn is_last_place(ty: Type, gap: f64) -> bool {
+    ty.is_float() && gap <= NOISE_MARGIN * to_f64(ty, 1)
 }

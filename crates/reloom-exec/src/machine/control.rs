@@ -29,7 +29,7 @@ pub(super) fn run_group(machine: &mut Machine, mut group: Group) -> Outcome {
         let segment = &program.segments[group.segment as usize];
         machine.trace.reached[group.segment as usize] = true;
         machine.trace.cost += u64::from(segment.cost);
-        if machine.trace.cost > machine.deadline {
+        if machine.trace.cost > machine.budget_end {
             return Err(stop(FaultKind::Budget, group.lanes, segment.line));
         }
         for step in &segment.steps {
@@ -78,6 +78,11 @@ impl Machine<'_> {
             Step::Atomic(op, transfer, results) => self.atomic(*op, transfer, results)?,
             Step::Zero(result) => self.set_uniform(*result, 0),
             Step::Copy(transfers, available) => self.copy_to_shared(transfers, *available)?,
+            Step::CommitCopies => self.detector.iter_mut().for_each(|it| it.commit_copies(self.warp, group.lanes)),
+            &Step::WaitForCopies(left) => {
+                self.detector.iter_mut().for_each(|it| it.wait_for_copies(self.warp, group.lanes, left.into()))
+            }
+            &Step::Fence { ordering, scope, line } => self.fence(ordering, scope, line),
             Step::Print { operands, result, line } => self.print(operands, *result, *line)?,
             Step::Thread(builtin, result) => {
                 let words = match builtin {

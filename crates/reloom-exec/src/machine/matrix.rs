@@ -5,7 +5,8 @@ use reloom_ir::{MatrixOp, Type};
 
 use super::memory::Target;
 use super::{Machine, Outcome, stop};
-use crate::lanes::{Lanes, each_lane, mask_from};
+use crate::hazards::Action;
+use crate::lanes::{Lanes, each_lane, lanes_from, mask_from};
 use crate::program::{Register, Transfer};
 use crate::{FaultKind, Use};
 
@@ -45,6 +46,12 @@ impl Machine<'_> {
             MatrixOp::Transpose => Ok(vec![transposed(true, (operands[0], undefined[0]))]),
             MatrixOp::Load(blocks) => {
                 let (addresses, mut results) = (operands[0], Results::new());
+                if let Some(record) = self.record(Action::Load, line) {
+                    // Each row counts as a load by the lane that gives its address.
+                    let rows = usize::from(blocks.count) * 8;
+                    let offsets = lanes_from(|lane| addresses[lane % rows] as u32);
+                    self.watch_shared_load(&offsets, u32::MAX >> (32 - rows), ROW_BYTES as u32, record);
+                }
                 for block in 0..blocks.count.into() {
                     let (mut values, mut undefined) = ([0; 32], 0);
                     for (lane, value) in values.iter_mut().enumerate() {
@@ -64,9 +71,12 @@ impl Machine<'_> {
                     stored.iter().enumerate().flat_map(|it| (0..32).map(move |lane| (it, lane)))
                 {
                     let value = (values[lane], undefined >> lane & 1 != 0);
-                    let done =
-                        self.row_word(&addresses, block, lane).and_then(|it| self.write(it, 4, lane, value, Type::I32));
-                    done.map_err(|kind| stop(kind, 1 << lane, line))?;
+                    let blame = |kind| stop(kind, 1 << lane, line);
+                    let target = self.row_word(&addresses, block, lane).map_err(blame)?;
+                    if let Some(record) = self.record(Action::Store, line) {
+                        self.watch_store(target, 4, lane, values[lane], record);
+                    }
+                    self.write(target, 4, lane, value, Type::I32).map_err(blame)?;
                 }
                 Ok(Results::new())
             }
@@ -102,12 +112,18 @@ impl Machine<'_> {
                 (available[lane].saturating_sub(offset.into()).min(4), |kind| stop(kind, 1 << lane, to.line));
             let (size, mut word) = (if length == 4 { 4 } else { 1 }, 0);
             for at in (0..length).step_by(size as usize) {
-                let (bits, _) =
-                    self.read(Target::Global(sources[lane] + u64::from(offset) + at), size, lane).map_err(blame)?;
+                let source = Target::Global(sources[lane] + u64::from(offset) + at);
+                let (bits, _) = self.read(source, size, lane).map_err(blame)?;
+                if let Some(record) = self.record(Action::Load, to.line) {
+                    self.watch(source, size, lane, record);
+                }
                 word |= bits << (8 * at);
             }
-            self.write(Target::Shared(targets[lane] as u32 + offset), 4, lane, (word, false), Type::I32)
-                .map_err(blame)?;
+            let target = Target::Shared(targets[lane] as u32 + offset);
+            if let Some(record) = self.record(Action::Copy, to.line) {
+                self.watch_store(target, 4, lane, word, record);
+            }
+            self.write(target, 4, lane, (word, false), Type::I32).map_err(blame)?;
         }
         Ok(())
     }

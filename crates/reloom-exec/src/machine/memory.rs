@@ -5,6 +5,7 @@ use reloom_ir::{AtomicOp, FloatMode, NanRule, Op, Space, Type};
 
 use super::{Machine, Outcome, stop};
 use crate::address::{LOCAL_WINDOW, PARAMETER_WINDOW, SHARED_WINDOW, WINDOW_BYTES};
+use crate::hazards::Action;
 use crate::lanes::{Lanes, each_lane, lanes_from, spread};
 use crate::memory::read_bits;
 use crate::program::{Register, Transfer};
@@ -24,7 +25,7 @@ pub(super) enum Target {
 
 impl Target {
     #[inline(always)]
-    fn of(space: Space, address: u64) -> Self {
+    pub fn of(space: Space, address: u64) -> Self {
         let offset = (address % WINDOW_BYTES) as u32;
         match (space, address - u64::from(offset)) {
             (Space::Shared, _) => Target::Shared(address as u32),
@@ -41,6 +42,7 @@ impl Machine<'_> {
     pub(super) fn load(&mut self, transfer: &Transfer) -> Outcome {
         self.require_defined(transfer.address, Use::Address, transfer.line)?;
         self.idle_polls += u32::from(transfer.access.is_strong());
+        self.watch_load(transfer);
         if transfer.is_shared_words && self.load_shared_words(transfer).is_some() {
             return Ok(());
         }
@@ -67,17 +69,23 @@ impl Machine<'_> {
         Some(())
     }
 
-    /// Where in shared memory each lane has the access's value with this index. Idle lanes copy a running one.
+    /// Which word of shared memory has each lane's value with this index.
     #[inline(always)]
     fn word_indices(&self, transfer: &Transfer, index: u32) -> Option<Lanes<u16>> {
+        let alignment_mask = if index == 0 { transfer.alignment_mask } else { 0 };
+        self.shared.word_indices(&self.shared_offsets(transfer, index * 4), alignment_mask)
+    }
+
+    /// Each lane's address, and this many bytes more. Idle lanes copy a running one.
+    #[inline(always)]
+    pub(super) fn shared_offsets(&self, transfer: &Transfer, extra: u32) -> Lanes<u32> {
         let (mut bases, active) = (*self.registers.words(transfer.address), self.registers.active);
         if active != u32::MAX {
             let stand_in = self.registers.words(transfer.address)[active.trailing_zeros() as usize % 32];
             bases = lanes_from(|lane| stand_in ^ (stand_in ^ bases[lane]) & spread(active, lane));
         }
-        let displacement = (transfer.displacement as u32).wrapping_add(index * 4);
-        let alignment_mask = if index == 0 { transfer.alignment_mask } else { 0 };
-        self.shared.word_indices(&lanes_from(|lane| bases[lane].wrapping_add(displacement)), alignment_mask)
+        let displacement = (transfer.displacement as u32).wrapping_add(extra);
+        lanes_from(|lane| bases[lane].wrapping_add(displacement))
     }
 
     #[inline(never)]
@@ -113,7 +121,7 @@ impl Machine<'_> {
         if transfer.access.space != Space::Local {
             self.idle_polls = 0;
         }
-        if transfer.is_shared_words && self.store_shared_words(transfer).is_some() {
+        if transfer.is_shared_words && self.detector.is_none() && self.store_shared_words(transfer).is_some() {
             return Ok(());
         }
         self.store_each_lane(transfer)
@@ -124,18 +132,22 @@ impl Machine<'_> {
         let (addresses, size) = (self.aligned_addresses(transfer)?, transfer.access.ty.bytes());
         match (transfer.access.space, size) {
             (Space::Global, 4) => self.store_to(Space::Global, 4, &addresses, transfer),
-
+            (Space::Shared, 4) => self.store_to(Space::Shared, 4, &addresses, transfer),
             (space, size) => self.store_to(space, size, &addresses, transfer),
         }
     }
 
     #[inline(always)]
     fn store_to(&mut self, space: Space, size: u32, addresses: &Lanes<u64>, transfer: &Transfer) -> Outcome {
+        let record = self.begin_access(transfer, Action::Store);
         for (index, &register) in transfer.values.iter().enumerate() {
             let (values, undefined) = (self.registers.get(register), self.registers.undefined(register));
             for lane in self.lanes_in_order() {
                 let target = Target::of(space, addresses[lane] + index as u64 * u64::from(size));
                 let value = (values[lane], undefined & 1 << lane != 0);
+                if let Some(record) = record {
+                    self.watch_store(target, size, lane, values[lane], record);
+                }
                 self.write(target, size, lane, value, transfer.contents[index])
                     .map_err(|kind| stop(kind, 1 << lane, transfer.line))?;
             }
@@ -146,6 +158,10 @@ impl Machine<'_> {
     pub(super) fn atomic(&mut self, op: AtomicOp, transfer: &Transfer, results: &[Register]) -> Outcome {
         let addresses = self.aligned_addresses(transfer)?;
         self.idle_polls += 1;
+        let action = if op == AtomicOp::CompareExchange { Action::CompareExchange } else { Action::Atomic };
+        if let Some(record) = self.begin_access(transfer, action) {
+            self.watch_each_lane(transfer, record);
+        }
         results.iter().enumerate().try_for_each(|(index, &result)| self.update(op, transfer, &addresses, index, result))
     }
 

@@ -6,18 +6,22 @@ mod matrix;
 mod memory;
 mod registers;
 mod warp;
+mod watch;
 
 use std::ops::Range;
+use std::time::Instant;
 
 use reloom_ir::{Builtin, Op};
 use smallvec::SmallVec;
 
 use self::registers::RegisterFile;
 use self::warp::{Barrier, Exchange};
+use crate::hazards::{Detector, Order, Strengths, Watched};
 use crate::lanes::{Lanes, each_lane};
+use crate::launch::coordinates;
 use crate::memory::{Shared, Stack, View, read_bits};
 use crate::program::Pure;
-use crate::{Fault, FaultKind, Launch, Program, RunOptions, printf};
+use crate::{Fault, FaultKind, Hazard, Launch, Program, RunOptions, printf};
 
 const BARRIERS: usize = 16;
 
@@ -75,6 +79,11 @@ pub(crate) struct Trace {
     pub cost: u64,
     /// The offsets that were accessed in each buffer.
     pub extents: Vec<Range<i64>>,
+    pub hazards: Vec<Hazard>,
+    /// Some accesses were not ordered, in a way that does no harm under this launch.
+    pub has_benign_race: bool,
+    /// Of the last batch of blocks, which is all of them if they ran in order.
+    pub strengths: Strengths,
 }
 
 pub(crate) struct Machine<'a> {
@@ -85,6 +94,7 @@ pub(crate) struct Machine<'a> {
     parameters: &'a [u8],
     pub global: View<'a>,
     pub trace: Trace,
+    detector: Option<Box<Detector>>,
     shared: Shared,
     stacks: Vec<Stack>,
     registers: RegisterFile,
@@ -94,21 +104,15 @@ pub(crate) struct Machine<'a> {
     /// The running warp.
     warp: usize,
     /// The cost at which the running block has spent its budget.
-    deadline: u64,
+    budget_end: u64,
     /// The cost at which the running lanes have had their turn.
     turn_end: u64,
     /// Strong loads and atomics since memory last changed.
     idle_polls: u32,
 }
 
-/// The coordinates of the `number`th point of `shape`, with x changing fastest.
-pub(crate) fn coordinates(number: u64, shape: [u32; 3]) -> [u32; 3] {
-    let [x, y, _] = shape.map(u64::from);
-    [number % x, number / x % y, number / x / y].map(|it| it as u32)
-}
-
 impl<'a> Machine<'a> {
-    pub fn new(global: View<'a>, parameters: &'a [u8], options: &'a RunOptions) -> Self {
+    pub fn new(global: View<'a>, parameters: &'a [u8], options: &'a RunOptions, watched: Option<Watched>) -> Self {
         let (program, launch) = (global.global.program, global.global.launch);
         let layout = &program.layout;
         let dynamic = layout.has_dynamic_shared.then(|| layout.dynamic_start..layout.dynamic_start + launch.shared);
@@ -122,7 +126,11 @@ impl<'a> Machine<'a> {
             let thread_index = std::array::from_fn(|axis| threads.map(|thread| thread[axis]));
             Warp { thread_index, frames: vec![registers.grow(program.routines[0].frame_rows)], ..Warp::default() }
         };
-        let warps = (0..launch.threads().div_ceil(32)).map(warp).collect();
+        let warps: Vec<Warp> = (0..launch.threads().div_ceil(32)).map(warp).collect();
+        let variables = layout.shared.iter().map(|(_, range)| range.clone()).chain(dynamic);
+        let shared_bytes = variables.clone().map(|range| range.end).max().unwrap_or(0);
+        let detector =
+            watched.map(|it| Detector::new(Order::new(warps.len(), options.warps_in_step), shared_bytes, it).into());
         let mut machine = Self {
             program,
             launch,
@@ -130,14 +138,15 @@ impl<'a> Machine<'a> {
             parameters,
             global,
             trace: Trace { reached: vec![false; program.segments.len() + program.edge_count], ..Trace::default() },
-            shared: Shared::new(layout.shared.iter().map(|(_, range)| range.clone()).chain(dynamic)),
+            detector,
+            shared: Shared::new(variables),
             stacks: (0..launch.threads()).map(|_| Stack::default()).collect(),
             registers,
             warps,
             barriers: Default::default(),
             block: [0; 3],
             warp: 0,
-            deadline: 0,
+            budget_end: 0,
             turn_end: 0,
             idle_polls: 0,
         };
@@ -156,8 +165,9 @@ impl<'a> Machine<'a> {
     fn start_block(&mut self, block: [u32; 3]) {
         let (kernel, schedule) = (&self.program.routines[0], self.options.schedule);
         self.block = block;
-        self.deadline = self.trace.cost.saturating_add(self.options.budget);
+        self.budget_end = self.trace.cost.saturating_add(self.options.budget);
         self.shared.reset();
+        self.detector.iter_mut().for_each(|it| it.start_block(block));
         self.registers.clear_taint();
         self.barriers = Default::default();
         let local_bytes =
@@ -205,6 +215,9 @@ impl<'a> Machine<'a> {
     /// Gives each warp a turn until all have ended.
     fn run_warps(&mut self) -> Outcome {
         loop {
+            if self.options.deadline.is_some_and(|it| Instant::now() > it) {
+                return Err(stop(FaultKind::Limit("time"), 1, 0));
+            }
             let mut has_run = false;
             for turn in 0..self.warps.len() {
                 self.warp = if self.options.schedule.reversed { self.warps.len() - 1 - turn } else { turn };

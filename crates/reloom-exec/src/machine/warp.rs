@@ -67,9 +67,14 @@ impl<'a> Machine<'a> {
         let (Some(&masks), alive) = (warp.exchange.operands.first(), warp.alive) else { return Ok(()) };
         for ((_, matrix), lanes) in kinds {
             for (_, members) in classes(&masks, lanes).filter(|&(mask, members)| mask as u32 & alive & !members == 0) {
+                self.meet_lanes(members);
                 let line = |segment: u32| self.program.segments[segment as usize].line;
                 let results = matrix.map(|(op, at)| (op, line(at))).map(|(op, line)| self.matrix(op, members, line));
                 self.release_collective(members, results.transpose()?.as_deref());
+                if matrix.is_some() {
+                    // What it did to shared memory is done for the whole warp.
+                    self.meet_lanes(members);
+                }
             }
         }
         Ok(())
@@ -107,6 +112,7 @@ impl<'a> Machine<'a> {
             if number >= BARRIERS as u64 {
                 return Err(stop(FaultKind::NoSuchBarrier(number as u32), lanes, line));
             }
+            self.watch_arrival(&group, number as usize);
             let barrier = &mut self.barriers[number as usize];
             barrier.arrived[self.warp] |= lanes;
             barrier.threads = Some(self.registers.words(operands[1])[lanes.trailing_zeros() as usize]);
@@ -144,6 +150,7 @@ impl<'a> Machine<'a> {
 
     fn release_barrier(&mut self, number: usize) {
         let ([ayes, noes], running) = (std::mem::take(&mut self.barriers[number]).votes, self.warp);
+        self.watch_departure(number);
         for warp in 0..self.warps.len() {
             self.warp = warp;
             let mut groups = std::mem::take(&mut self.warps[warp].groups);

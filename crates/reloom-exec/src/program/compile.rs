@@ -32,6 +32,7 @@ pub(super) fn compile(module: &Module, kernel: FunctionId) -> Result<Program, Di
         block_values: Vec::new(),
         common_rows: 0,
         orders_blocks: false,
+        communicates: false,
         needs_lockstep: false,
     };
     for id in functions {
@@ -307,7 +308,7 @@ impl<'a> Compiler<'a> {
         let step_cost = |step: &Step| match step {
             Step::Pure(Pure { code: Code::Div(_) | Code::Rem(_), .. }) => SLOW_COST,
             Step::Pure(Pure { code: Code::EachLane, .. }) => 4 * SLOW_COST,
-            Step::Pure(_) => 1,
+            Step::Pure(_) | Step::CommitCopies | Step::WaitForCopies(_) | Step::Fence { .. } => 1,
             Step::Load(transfer) if transfer.is_shared_words => 3 * transfer.values.len() as u32,
             _ => SLOW_COST,
         };
@@ -368,15 +369,23 @@ impl<'a> Compiler<'a> {
     fn effect(&mut self, effect: &Effect, instruction: &Instruction) -> Option<Step> {
         let Instruction { operands, results, line, .. } = instruction;
         let (operands, _) = effect.split_policy(operands);
-        if let Effect::Copy(AsyncCopy::Start { bytes, .. }) = *effect {
-            let transfers = [(Space::Shared, operands[0]), (Space::Global, operands[1])].map(|(space, address)| {
-                self.transfer(Access { lanes: bytes / 4, ..Access::plain(space, Type::I32) }, address, &[], *line)
-            });
-            return Some(Step::Copy(Box::new(transfers), self.register(operands[2])));
+        match *effect {
+            Effect::Copy(AsyncCopy::Commit) => return Some(Step::CommitCopies),
+            Effect::Copy(AsyncCopy::Wait(groups)) => return Some(Step::WaitForCopies(groups)),
+            Effect::Fence(ordering, scope) => {
+                (self.program.orders_blocks, self.program.communicates) = (true, true);
+                return Some(Step::Fence { ordering, scope, line: *line });
+            }
+            Effect::Copy(AsyncCopy::Start { bytes, .. }) => {
+                let transfers = [(Space::Shared, operands[0]), (Space::Global, operands[1])].map(|(space, address)| {
+                    self.transfer(Access { lanes: bytes / 4, ..Access::plain(space, Type::I32) }, address, &[], *line)
+                });
+                return Some(Step::Copy(Box::new(transfers), self.register(operands[2])));
+            }
+            _ => {}
         }
         let Some(access) = effect.access() else {
             self.program.needs_lockstep |= *effect == Effect::ActiveMask;
-            self.program.orders_blocks |= matches!(effect, Effect::Fence(..));
             let result = self.register(*results.first()?);
             return Some(match effect {
                 Effect::Print => Step::Print { operands: self.registers(operands), result, line: *line },
@@ -385,6 +394,7 @@ impl<'a> Compiler<'a> {
             });
         };
         let communicates = access.is_strong() || matches!(effect, Effect::Atomic(..));
+        self.program.communicates |= communicates;
         self.program.orders_blocks |= communicates && matches!(access.space, Space::Global | Space::Generic);
         self.program.needs_lockstep |= access.ordering == Ordering::Volatile;
         let values = if matches!(effect, Effect::Load(_)) { &results[..] } else { &operands[1..] };
@@ -417,7 +427,7 @@ impl<'a> Compiler<'a> {
         let results: Vec<Register> = self.registers(&instruction.results);
         let result = results.first().copied();
         match effect {
-            Effect::Barrier(kind, _) => Exit::Barrier { kind: *kind, operands, result },
+            &Effect::Barrier(kind, arrival) => Exit::Barrier { kind, arrival, operands, result },
             Effect::Call(id) => {
                 match self.program.layout.routine_at(self.program.layout.address(Symbol::Function(*id))) {
                     Some(routine) => {

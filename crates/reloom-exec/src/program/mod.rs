@@ -7,7 +7,10 @@ mod layout;
 mod order;
 
 use reloom_ir::graph::Module;
-use reloom_ir::{Access, AtomicOp, BarrierKind, Builtin, Diagnostic, Effect, FunctionId, Interface, Op, Type};
+use reloom_ir::{
+    Access, Arrival, AtomicOp, BarrierKind, Builtin, Diagnostic, Effect, FunctionId, Interface, Op, Ordering, Scope,
+    Type,
+};
 use smallvec::SmallVec;
 
 pub(crate) use self::code::{Code, Details};
@@ -33,6 +36,8 @@ pub struct Program {
     pub(crate) common_rows: u32,
     /// Blocks may talk to each other, so they must run one after another.
     pub(crate) orders_blocks: bool,
+    /// It has a fence, an atomic or another strong access.
+    pub(crate) communicates: bool,
     /// The lanes of a warp may count on running in step.
     pub(crate) needs_lockstep: bool,
 }
@@ -40,6 +45,10 @@ pub struct Program {
 impl Program {
     pub fn new(module: &Module, kernel: FunctionId) -> Result<Self, Diagnostic> {
         compile::compile(module, kernel)
+    }
+
+    pub(crate) fn synchronises(&self) -> bool {
+        self.segments.iter().any(|it| matches!(it.exit, Exit::Barrier { .. } | Exit::Collective { .. }))
     }
 }
 
@@ -102,6 +111,14 @@ pub(crate) enum Step {
     Zero(Register),
     /// To shared memory, from global memory, and how many bytes are available.
     Copy(Box<[Transfer; 2]>, Register),
+    CommitCopies,
+    /// For all but this many groups.
+    WaitForCopies(u8),
+    Fence {
+        ordering: Ordering,
+        scope: Scope,
+        line: u32,
+    },
     Print {
         operands: Vec<Register>,
         result: Register,
@@ -159,6 +176,7 @@ pub(crate) enum Exit {
     },
     Barrier {
         kind: BarrierKind,
+        arrival: Arrival,
         operands: Registers,
         result: Option<Register>,
     },

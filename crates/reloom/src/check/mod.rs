@@ -6,6 +6,7 @@ mod verdict;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
+use std::time::{Duration, Instant};
 
 pub use block_search::check_with_reference;
 use rayon::prelude::*;
@@ -32,6 +33,10 @@ pub struct CheckOptions {
     pub fit_buffers: bool,
     /// Chooses the launches that are made.
     pub seed: u64,
+    /// A kernel whose check takes longer is undecided.
+    pub time_limit: Option<Duration>,
+    /// Rises by one for each launch that is tried, for another thread to watch.
+    pub launches: Option<Arc<AtomicUsize>>,
     /// The one shape of block that launches are made with.
     pub(crate) block: Option<[u32; 3]>,
     /// Values to try first.
@@ -178,6 +183,10 @@ pub(crate) fn compare(
         seed: options.seed,
         suspicion: options.suspicion.clone(),
         is_brief: options.is_brief,
+        has_machine_code: kernels.iter().any(|it| it.form() != Form::Ptx),
+        restricted: kernels.iter().flat_map(|it| it.restricted_parameters()).collect(),
+        deadline: options.time_limit.and_then(|it| Instant::now().checked_add(it)),
+        progress: options.launches.clone(),
     };
     let bounded = options.block.map(|block| {
         let mut module = modules[0].clone();
@@ -197,8 +206,8 @@ pub(crate) fn compare(
         })),
         Ok(engine::Verdict::Different { evidence, launch }) => {
             let (place, values) = verdict::describe(evidence);
-            let launch = Launch { kernel: Some(kernels[0].name()), inner: *launch };
-            Ok(Verdict::Different(Box::new(Difference { place, values, launch })))
+            let (aliases, launch) = (launch.aliases(), Launch { kernel: Some(kernels[0].name()), inner: *launch });
+            Ok(Verdict::Different(Box::new(Difference { place, values, launch, aliases })))
         }
         Ok(engine::Verdict::Undecided(why)) => Ok(Verdict::Undecided(why)),
         Err(CheckError::Refused(side, why)) => Err(kernels[side].input.locate(Kind::Unusable, &why)),

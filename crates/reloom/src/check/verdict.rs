@@ -66,6 +66,8 @@ pub struct Difference {
     pub values: [String; 2],
     /// Reproduces it.
     pub launch: Launch,
+    /// Two of the launch's arguments point into one buffer.
+    pub aliases: bool,
 }
 
 pub(super) fn describe(evidence: check::Evidence) -> (String, [String; 2]) {
@@ -90,6 +92,10 @@ pub(super) fn describe(evidence: check::Evidence) -> (String, [String; 2]) {
                 format!("printf(\"{format}\"{arguments}) in thread {} of block {:?}", call.thread, call.block)
             };
             ("a call of `printf`".into(), calls.map(|it| it.map_or("no call".into(), call)))
+        }
+        check::Evidence::Hazard(hazard) => {
+            let [first, second] = hazard.parties.each_ref().map(|it| it.line);
+            (format!("lines {first} and {second} of the second kernel"), ["no race".into(), hazard.to_string()])
         }
         check::Evidence::Fault(fault) => {
             (format!("line {} of the second kernel", fault.line), ["no fault".into(), fault.to_string()])
@@ -133,8 +139,15 @@ impl fmt::Display for Verdict {
                 write!(f, "; {launches} launch{plural} ran {first}% and {second}% of the code")
             }
             Verdict::Different(difference) => {
-                let Difference { place, values: [first, second], launch } = &**difference;
-                write!(f, "at {place}\n  first:  {first}\n  second: {second}\n  launch: {}", launch.to_json())
+                let Difference { place, values: [first, second], launch, aliases } = &**difference;
+                writeln!(f, "at {place}\n  first:  {first}\n  second: {second}")?;
+                if *aliases {
+                    writeln!(
+                        f,
+                        "  note:   two arguments overlap in one buffer; `__restrict__` in a source rules that out"
+                    )?;
+                }
+                write!(f, "  launch: {}", launch.to_json())
             }
             Verdict::Undecided(why) => f.write_str(why),
         }

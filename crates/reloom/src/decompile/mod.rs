@@ -23,7 +23,7 @@ use validate::{Recover, Validator};
 use crate::files::{self, Contents};
 use crate::resources::RUNTIME;
 use crate::workers::{contain, counting, on_workers};
-use crate::{Diagnostic, Input, Kernel, Kind, Layout};
+use crate::{Diagnostic, Input, Kernel, Kind, Launch, Layout};
 
 /// What source is written in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -56,6 +56,8 @@ pub struct DecompileOptions {
     pub prove: bool,
     /// Run each recovered kernel against its input on the CPU. One that differs fails.
     pub check: bool,
+    /// The one launch for that check. Without it, launches are made to suit each kernel.
+    pub launch: Option<Launch>,
     /// Say in each report's notes what was left as the compiler made it, and why.
     pub explain: bool,
     /// Names from [`passes`] to leave out. A pass that the source needs for being right runs regardless.

@@ -125,7 +125,7 @@ impl Report {
             if !kernel.function().interface.is_kernel {
                 return Ok(Verdict::Undecided("it is not a kernel".into()));
             }
-            let options = CheckOptions { exact: options.exact, fit_buffers: true, ..CheckOptions::default() };
+            let options = CheckOptions { exact: options.exact, ..check_options(options) };
             contain(|| crate::check::compare([kernel; 2], [kernel.module(), lowered], &options, !options.exact))?
         });
         self.conclude(verdict);
@@ -143,7 +143,7 @@ impl Report {
             let rolled = printed.definitions().into_iter().find(|it| it.symbol() == kernel.symbol());
             let rolled = rolled.ok_or_else(|| Diagnostic::internal("the rolled PTX lacks the kernel"))?;
             let (kernels, modules) = ([kernel, &rolled], [kernel.module(), rolled.module()]);
-            let settings = CheckOptions { exact: true, fit_buffers: true, ..CheckOptions::default() };
+            let settings = CheckOptions { exact: true, ..check_options(options) };
             contain(|| crate::check::compare(kernels, modules, &settings, !options.exact))?
         });
         self.conclude(verdict);
@@ -161,4 +161,8 @@ impl Report {
         }
         self.verdict = verdict.ok();
     }
+}
+
+fn check_options(options: &DecompileOptions) -> CheckOptions {
+    CheckOptions { launch: options.launch.clone(), fit_buffers: options.launch.is_none(), ..CheckOptions::default() }
 }

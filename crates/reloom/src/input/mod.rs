@@ -5,6 +5,7 @@ mod copies;
 mod guess;
 mod linked;
 mod listing;
+mod restrict;
 mod selection;
 mod stubs;
 
@@ -38,6 +39,8 @@ struct Contents {
     /// The line of each function.
     function_starts: OnceLock<BTreeSet<u32>>,
     ptx_version: OnceLock<Option<(u32, u32)>>,
+    /// The source that it was built from, if any.
+    preprocessed: OnceLock<String>,
     modules: Vec<Module>,
     /// One for each module.
     units: Vec<TranslationUnit>,
@@ -91,9 +94,11 @@ impl Input {
 
     /// Builds CUDA source with nvcc and reads the PTX. Includes are looked for beside `path`, which need not exist.
     pub fn compile(path: &Path, source: &[u8], architecture: Option<&str>) -> Result<Self, Diagnostic> {
-        let ptx = reloom_toolchain::compile_cuda(source, path, architecture)
+        let built = reloom_toolchain::build_cuda(source, path, architecture)
             .map_err(|error| tools::failure(&format!("build `{}`", path.display()), error))?;
-        Self::read(&format!("{} (as PTX)", path.display()), &ptx)
+        let input = Self::from_bytes(&format!("{} (as PTX)", path.display()), built.ptx)?;
+        input.0.preprocessed.get_or_init(|| String::from_utf8_lossy(&built.preprocessed).into());
+        Ok(input)
     }
 
     pub(crate) fn definitions(&self) -> Vec<Kernel> {
@@ -127,9 +132,22 @@ fn decode(bytes: Vec<u8>) -> Result<String, TryReserveError> {
 impl Contents {
     /// With no modules yet.
     fn new(name: &str, text: String, form: Form) -> Self {
-        let (line_starts, function_starts, ptx_version, modules, units, binary, sources) = Default::default();
+        let (line_starts, function_starts, ptx_version, preprocessed, modules, units, binary, sources) =
+            Default::default();
         let name = name.into();
-        Self { name, text, line_starts, function_starts, ptx_version, modules, units, form, binary, sources }
+        Self {
+            name,
+            text,
+            line_starts,
+            function_starts,
+            ptx_version,
+            preprocessed,
+            modules,
+            units,
+            form,
+            binary,
+            sources,
+        }
     }
 
     fn read(name: &str, text: String, form: Form) -> Result<(Self, Vec<Module>), Diagnostic> {

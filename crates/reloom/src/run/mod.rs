@@ -2,11 +2,11 @@
 
 mod printf;
 
-use reloom_exec::{Buffer, Element, Fault, FaultKind, Misfit, Program, RunError};
+use reloom_exec::{Buffer, Element, Fault, FaultKind, Hazard, Misfit, Program, RunError};
 
 use crate::launch::npy;
 use crate::workers::on_workers;
-use crate::{Diagnostic, Kernel, Kind, Launch};
+use crate::{Diagnostic, Form, Kernel, Kind, Launch};
 
 /// How to run.
 #[derive(Clone, Debug)]
@@ -14,11 +14,13 @@ use crate::{Diagnostic, Kernel, Kind, Launch};
 pub struct RunOptions {
     /// How much work one block may do. Simple arithmetic on one warp counts 1, and other instructions up to 64.
     pub budget: u64,
+    /// Look for data races. That is the default, and takes up to three times as long.
+    pub races: bool,
 }
 
 impl Default for RunOptions {
     fn default() -> Self {
-        Self { budget: reloom_exec::RunOptions::default().budget }
+        Self { budget: reloom_exec::RunOptions::default().budget, races: true }
     }
 }
 
@@ -30,6 +32,8 @@ pub struct RunOutput {
     pub buffers: Vec<Option<Array>>,
     /// The text of its `printf` calls.
     pub printed: String,
+    /// One for each pair of lines that race. On a GPU the buffers may then come out otherwise.
+    pub warnings: Vec<Diagnostic>,
 }
 
 /// The contents of a buffer.
@@ -71,7 +75,12 @@ pub fn run(kernel: &Kernel, launch: &Launch, options: &RunOptions) -> Result<Run
     on_workers(|| {
         let program =
             Program::new(kernel.module(), kernel.id).map_err(|why| kernel.input.locate(Kind::Failed, &why))?;
-        let settings = reloom_exec::RunOptions { budget: options.budget, ..Default::default() };
+        let settings = reloom_exec::RunOptions {
+            budget: options.budget,
+            finds_hazards: options.races,
+            warps_in_step: kernel.form() != Form::Ptx,
+            ..Default::default()
+        };
         let outcome = reloom_exec::run(&program, &launch.inner, &settings).map_err(|error| match error {
             RunError::Misfit(why) => misfit(kernel, &why),
             RunError::Fault(Fault { kind: FaultKind::OutOfMemory, .. }) => {
@@ -89,8 +98,17 @@ pub fn run(kernel: &Kernel, launch: &Launch, options: &RunOptions) -> Result<Run
             Ok(outcome.buffer(number).map_err(no_room)?.map(|bytes| Array { element: buffer.element(), bytes }))
         };
         let buffers = launch.inner.buffers.iter().enumerate().map(contents).collect::<Result<_, Diagnostic>>()?;
-        Ok(RunOutput { buffers, printed: outcome.prints().iter().map(printf::text).collect() })
+        let warnings = outcome.hazards().iter().map(|hazard| warning(kernel, hazard)).collect();
+        Ok(RunOutput { buffers, printed: outcome.prints().iter().map(printf::text).collect(), warnings })
     })
+}
+
+fn warning(kernel: &Kernel, hazard: &Hazard) -> Diagnostic {
+    let [first, second] = hazard.parties.each_ref().map(|party| {
+        let diagnostic = reloom_ir::Diagnostic::at_line(party.line, hazard.title()).with_help(party.to_string());
+        kernel.input.locate(Kind::Warning, &diagnostic)
+    });
+    first.along_with(second)
 }
 
 pub(crate) fn misfit(kernel: &Kernel, why: &Misfit) -> Diagnostic {

@@ -2,7 +2,7 @@ use reloom::{Agreement, CheckOptions, Difference, Verdict};
 
 use crate::{kernel, launch};
 
-fn verdict(name: &str, options: &CheckOptions) -> Verdict {
+pub fn verdict(name: &str, options: &CheckOptions) -> Verdict {
     reloom::check(kernel(name), kernel(&format!("{name}_twin")), options).unwrap()
 }
 
@@ -14,7 +14,7 @@ fn agreement(name: &str) -> Agreement {
 }
 
 /// The difference, which its launch must reproduce after a trip through a file.
-fn difference(name: &str) -> Difference {
+pub fn difference(name: &str) -> Difference {
     let mut options = CheckOptions::default();
     let found = verdict(name, &options);
     let Verdict::Different(difference) = &found else { panic!("{name}: {found}") };
@@ -23,7 +23,7 @@ fn difference(name: &str) -> Difference {
     (**difference).clone()
 }
 
-fn doubt(name: &str) -> String {
+pub fn doubt(name: &str) -> String {
     match verdict(name, &CheckOptions::default()) {
         Verdict::Undecided(why) => why,
         other => panic!("{name}: {other}"),

@@ -1,0 +1,194 @@
+//! Launches that chance would hardly make. Each is one on which the kernels have agreed, pushed into a corner.
+
+use reloom_ir::Type;
+use reloom_ir::eval::from_f64;
+
+use super::inputs::{Hints, Input, Inputs, ParameterInput, Record};
+use crate::flow::Role;
+use crate::launch::MAX_GRID;
+use crate::{Argument, Buffer, Distribution, Launch, Source};
+
+/// Just past what 15 bits, 16 bits, 20 bits and a `float` can count, and not far below what an `int` can.
+pub(super) const LARGE_SIZES: [u32; 5] = [33_001, 66_003, 1_100_005, 17_000_007, 2_000_000_009];
+/// Of the constants that the code compares with, the first this many are tried in each parameter.
+const MOST_CONSTANTS: usize = 12;
+
+/// Each family of floats has a launch to itself, since large values would widen the tolerance for small ones.
+#[derive(Clone, Copy)]
+enum Special {
+    /// Where rounding to an integer turns, and what the code compares with. For integers, the small ones.
+    Ties,
+    /// Round the least normal number. For integers, the powers of two.
+    Tiny,
+    /// Where integers and narrower floats end.
+    Large,
+    NotFinite,
+}
+
+pub(super) struct Corners<'a> {
+    pub base: &'a Launch,
+    pub inputs: &'a Inputs,
+    pub hints: &'a Hints,
+    /// The least block that both kernels allow.
+    pub least_block: Option<[u32; 3]>,
+}
+
+impl Corners<'_> {
+    pub fn special_values(&self) -> Vec<Launch> {
+        let launch = |special: Special| {
+            let mut launch = self.base.clone();
+            self.fill(&mut launch, |ty, role| self.special(special, ty, role));
+            launch
+        };
+        [Special::Ties, Special::Tiny, Special::Large, Special::NotFinite].map(launch).into()
+    }
+
+    /// Draws the numbers in each buffer from those that `values` gives for their type, if it gives any.
+    fn fill(&self, launch: &mut Launch, values: impl Fn(Type, Role) -> Vec<u64>) {
+        let variables =
+            launch.variables.iter_mut().map(|(_, buffer)| buffer).zip(self.inputs.variables.iter().map(|(_, it)| it));
+        for (buffer, Record { fields, .. }) in launch.buffers.iter_mut().zip(&self.inputs.buffers).chain(variables) {
+            let Buffer::Random { pattern, .. } = buffer else { continue };
+            for (field, &(_, input)) in pattern.fields.iter_mut().zip(fields) {
+                let (Source::Values(old), Input::Number(ty, role)) = (&mut field.source, input) else { continue };
+                let picks = values(ty, role);
+                if !picks.is_empty() {
+                    *old = Distribution { picks, pick_percent: 100, ..old.clone() };
+                }
+            }
+        }
+    }
+
+    /// With both signs, and the neighbours of each.
+    fn special(&self, special: Special, ty: Type, role: Role) -> Vec<u64> {
+        let sign = 1 << (ty.bits() - 1);
+        let powers = |exponents: &[i32]| exponents.iter().map(|&it| from_f64(ty, 2f64.powi(it))).collect::<Vec<_>>();
+        let centres: Vec<u64> = match (special, ty.is_float()) {
+            (Special::Ties, true) => {
+                let compared = self.hints.floats.iter().copied().filter(|it| (1e-4..1e3).contains(&it.abs()));
+                [0.5, 1.0, 1.5, 2.5].into_iter().chain(compared).map(|it| from_f64(ty, it)).collect()
+            }
+            (Special::Tiny, true) => {
+                let least_normal = 1 << from_f64(ty, f64::INFINITY).trailing_zeros();
+                vec![1, least_normal / 2, least_normal, least_normal * 2]
+            }
+            (Special::Large, true) => powers(&[7, 8, 11, 15, 16, 22, 23, 24, 31, 32, 52, 53, 63, 64]),
+            (Special::NotFinite, true) => vec![1, from_f64(ty, 1.0), from_f64(ty, f64::INFINITY)],
+            _ if role.is_index && ty != Type::I8 => Vec::new(),
+            (Special::Ties, false) => vec![0, 2],
+            (Special::Tiny, false) => (0..ty.bits()).map(|bit| 1 << bit).collect(),
+            (Special::Large, false) => self.hints.integers.iter().map(|&it| it as u64).chain([sign]).collect(),
+            (Special::NotFinite, false) => vec![0, sign],
+        };
+        let negated = |bits: u64| if ty.is_float() { bits ^ sign } else { bits.wrapping_neg() };
+        let near = centres.into_iter().flat_map(|it| [it.wrapping_sub(1), it, it.wrapping_add(1)]);
+        near.flat_map(|it| [it, negated(it)]).map(|it| it & ty.mask()).collect()
+    }
+
+    /// Each scalar in turn at the ends of its type, and at the constants that the code compares with.
+    pub fn special_arguments(&self) -> Vec<Launch> {
+        let values = |ty: Type, role: Role| -> Vec<u64> {
+            if ty.is_float() {
+                let compared = self.hints.floats.iter().copied().take(MOST_CONSTANTS);
+                return compared.chain([-0.0, -1.0, f64::INFINITY, f64::NAN]).map(|it| from_f64(ty, it)).collect();
+            }
+            let compared = self.hints.integers.iter().rev().take(MOST_CONSTANTS).map(|&it| it as u64);
+            let ends = [ty.mask(), ty.mask() >> 1, !(ty.mask() >> 1)].into_iter().filter(|_| !role.is_index);
+            compared.chain(ends).map(|it| it & ty.mask()).collect()
+        };
+        let each = self.scalars().flat_map(|(at, ty, role)| values(ty, role).into_iter().map(move |bits| (at, bits)));
+        each.map(|(at, bits)| with_scalar(self.small(), at, bits)).collect()
+    }
+
+    fn scalars(&self) -> impl Iterator<Item = (usize, Type, Role)> {
+        self.inputs.parameters.iter().enumerate().filter_map(|(at, it)| match *it {
+            ParameterInput::Plain(Input::Number(ty, role)) if ty.bits() > 8 => Some((at, ty, role)),
+            _ => None,
+        })
+    }
+
+    /// The parameters that may be sizes.
+    pub fn sizes(&self) -> Vec<usize> {
+        let is_size = |ty: Type, role: Role| ty.is_integer() && ty.bits() >= 32 && (role.is_index || role.is_compared);
+        self.scalars().filter(|&(_, ty, role)| is_size(ty, role)).map(|(at, ..)| at).collect()
+    }
+
+    /// The base with only its first block.
+    fn small(&self) -> Launch {
+        let first = self.base.only_blocks.as_ref().map(|it| it[..1].to_vec());
+        Launch { only_blocks: first, ..self.base.clone() }
+    }
+
+    /// One size is large and the grid is not, so any loop over it is long.
+    pub fn large_size(&self, parameter: usize, size: u32) -> Launch {
+        let launch = Launch { block: self.least_block.unwrap_or(self.base.block), ..self.small() };
+        with_scalar(launch, parameter, size.into())
+    }
+
+    /// A grid with a thread for each of `size` items, of which the last blocks run. The parameters are that size too.
+    pub fn large_grid(&self, axis: usize, parameters: &[usize], size: u32) -> Launch {
+        let mut launch = parameters.iter().fold(self.base.clone(), |launch, &at| with_scalar(launch, at, size.into()));
+        launch.grid[axis] = size.div_ceil(launch.block[axis]).min(MAX_GRID[axis]);
+        let last = launch.grid[axis] - 1;
+        with_blocks(launch, axis, &[last.saturating_sub(1), last])
+    }
+
+    /// The blocks at which a comparison of a block's id, or of a thread's in the grid, changes its answer.
+    pub fn far_blocks(&self, axis: usize) -> Vec<Launch> {
+        let threads = i64::from(self.base.block[axis]);
+        let by_thread = self.hints.integers.iter().rev().take(MOST_CONSTANTS).map(|it| it / threads);
+        let ids = self.hints.far_block_ids[axis].iter().copied().take(MOST_CONSTANTS).chain(by_thread);
+        let launch = |id: u32| {
+            let size = (i64::from(id + 2) * threads).min(i32::MAX.into()) as u32;
+            let mut launch = self.large_grid(axis, &self.bounds(), size);
+            launch.grid[axis] = id + 2;
+            with_blocks(launch, axis, &[id - 1, id, id + 1])
+        };
+        ids.filter(|it| (2..i64::from(MAX_GRID[axis]) - 1).contains(it)).map(|it| launch(it as u32)).collect()
+    }
+
+    /// The sizes that ids are only compared with.
+    pub fn bounds(&self) -> Vec<usize> {
+        let is_bound = |ty: Type, role: Role| ty.is_integer() && ty.bits() >= 32 && role.is_compared && !role.is_index;
+        self.scalars().filter(|&(_, ty, role)| is_bound(ty, role)).map(|(at, ..)| at).collect()
+    }
+
+    /// Each pointer in turn is one element past its buffer's start, as a slice of an array may be.
+    pub fn unaligned(&self) -> Vec<Launch> {
+        let moved = |(number, record): (usize, &Record)| with_pointer(self.small(), number, number, record.stride);
+        self.inputs.buffers.iter().enumerate().map(moved).filter(|it| it.arguments != self.base.arguments).collect()
+    }
+
+    /// One buffer starts a few elements into the other. There are few threads, since they would race.
+    pub fn overlapping(&self, [a, b]: [usize; 2]) -> Vec<Launch> {
+        let lone = Launch { block: self.least_block.unwrap_or(self.base.block), ..self.small() };
+        let stride = self.inputs.buffers[a].stride.max(self.inputs.buffers[b].stride);
+        let ahead = [1, 4].map(|count| with_pointer(lone.clone(), a, b, count * stride));
+        let behind = [1, 4].map(|count| with_pointer(lone.clone(), b, a, count * stride));
+        ahead.into_iter().chain(behind).collect()
+    }
+}
+
+fn with_scalar(mut launch: Launch, parameter: usize, new: u64) -> Launch {
+    if let Some(Argument::Scalar(_, bits)) = launch.arguments.get_mut(parameter) {
+        *bits = new;
+    }
+    launch
+}
+
+/// What pointed to the start of buffer `old` points into `new`.
+pub(super) fn with_pointer(mut launch: Launch, old: usize, new: usize, offset: u32) -> Launch {
+    for argument in
+        launch.arguments.iter_mut().filter(|it| matches!(it, Argument::Pointer { buffer, .. } if *buffer == old))
+    {
+        *argument = Argument::Pointer { buffer: new, offset };
+    }
+    launch
+}
+
+fn with_blocks(launch: Launch, axis: usize, ids: &[u32]) -> Launch {
+    let mut blocks: Vec<[u32; 3]> =
+        ids.iter().map(|&id| std::array::from_fn(|at| if at == axis { id } else { 0 })).collect();
+    blocks.dedup();
+    Launch { only_blocks: Some(blocks), ..launch }
+}

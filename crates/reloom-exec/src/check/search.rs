@@ -1,0 +1,302 @@
+//! Tries launch after launch, until one shows a difference or enough have agreed.
+//!
+//! Launches that reach new code become the parents of later ones. The search is seeded and counts work, not time, so a
+//! verdict never depends on the host.
+
+use std::cell::Cell;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
+
+use super::corners::{Corners, LARGE_SIZES};
+use super::generate::Generator;
+use super::trial::{Finding, Side, Trial};
+use super::verdict::{CheckOptions, Closeness, Verdict, located};
+use crate::{Fault, FaultKind, Launch, RunError, RunOptions};
+
+/// The search ends once this many launches have agreed or this much work is done.
+const WANTED_LAUNCHES: u32 = 128;
+const WORK: u64 = 60_000_000;
+const FEWEST_LAUNCHES: u32 = 6;
+/// While too few launches have agreed or an effect has not run, it goes on for this many times as long.
+const PERSISTENCE: u32 = 6;
+const MAX_ATTEMPTS: u32 = 1500;
+/// The budget of a block at first. It grows while no launch gets by on it.
+const FIRST_BUDGET: u64 = 1_500_000;
+const MAX_BUDGET: u64 = 400_000_000;
+const MAX_MEMORY: u64 = 64 << 20;
+/// The work for each family of corners, and the budget of a block in which a size is large.
+const CORNER_WORK: u64 = 4_000_000;
+const LARGE_BUDGET: u64 = 5_000_000;
+/// So many parameters are each made large.
+const MOST_LARGE_SIZES: usize = 4;
+/// Races are looked for in the first launches, and then in one of this many.
+const RACE_INTERVAL: u32 = 4;
+
+/// What a launch is tried for, besides its results.
+#[derive(Clone, Copy, Default)]
+struct Purpose {
+    parts_lanes: bool,
+    finds_hazards: bool,
+    aliases: bool,
+}
+
+pub(super) struct Search<'a> {
+    sides: &'a [Side<'a>; 2],
+    options: &'a CheckOptions,
+    limits: RunOptions,
+    cost: Cell<u64>,
+    closeness: Closeness,
+    /// Launches that had effects, on which the kernels agreed.
+    agreements: u32,
+    /// Launches on which they disagreed without proving anything, and the latest reason.
+    doubts: u32,
+    last_doubt: &'static str,
+    reached: [Vec<bool>; 2],
+    obstacle: Option<String>,
+    first_fault: Option<RunError>,
+    spent_budgets: u32,
+    unwritten_reads: u32,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(sides: &'a [Side<'a>; 2], options: &'a CheckOptions) -> Self {
+        Self {
+            sides,
+            options,
+            limits: RunOptions {
+                budget: FIRST_BUDGET,
+                max_memory: MAX_MEMORY,
+                in_order: true,
+                warps_in_step: options.has_machine_code || sides[0].program.needs_lockstep,
+                deadline: options.deadline,
+                ..RunOptions::default()
+            },
+            cost: Cell::new(0),
+            closeness: Closeness::default(),
+            agreements: 0,
+            doubts: 0,
+            last_doubt: "",
+            reached: sides.each_ref().map(|it| vec![false; it.program.segments.len() + it.program.edge_count]),
+            obstacle: None,
+            first_fault: None,
+            spent_budgets: 0,
+            unwritten_reads: 0,
+        }
+    }
+
+    pub fn conduct(mut self) -> Verdict {
+        let ending = match &self.options.launch {
+            Some(launch) => {
+                let RunOptions { budget, max_memory, .. } = RunOptions::default();
+                (self.limits.budget, self.limits.max_memory) = (budget, max_memory);
+                self.attempt(launch, true).map(drop)
+            }
+            None => self.explore(Generator::new(self.sides.each_ref().map(|it| &it.program), self.options)),
+        };
+        ending.err().unwrap_or_else(|| self.conclude())
+    }
+
+    /// Fails with the verdict if it finds a difference.
+    fn explore(&mut self, mut generator: Generator) -> Result<(), Verdict> {
+        generator.find_block_shapes(&self.sides[0].program, |launch| {
+            match crate::run(&self.sides[0].program, launch, &self.limits) {
+                Err(RunError::Fault(fault)) => fault.kind.is_inconclusive(),
+                outcome => outcome.is_ok(),
+            }
+        });
+        let (mut parents, mut bases): (Vec<Launch>, Vec<Launch>) = Default::default();
+        for attempt in 0..MAX_ATTEMPTS {
+            let is_content = self.agreements >= FEWEST_LAUNCHES && self.missed_effect().is_none();
+            let persistence = if is_content || self.obstacle.is_some() { 1 } else { PERSISTENCE };
+            let work = WORK.max(self.limits.budget * 4) * u64::from(persistence);
+            if self.agreements >= WANTED_LAUNCHES * persistence || self.cost.get() > work {
+                break;
+            }
+            let (launch, agreements, cost) = (generator.launch(&parents), self.agreements, self.cost.get());
+            generator.wants_large_blocks = self.agreements == 0 && self.unwritten_reads >= 3;
+            if self.attempt(&launch, false)? {
+                parents.push(launch.clone());
+                bases.extend((self.agreements > agreements).then(|| launch.clone()));
+            }
+            if self.agreements > agreements {
+                generator.keep_block(launch.block);
+                self.vary(&launch, self.cost.get() - cost, &mut generator)?;
+            } else if self.agreements == 0 && self.spent_budgets > attempt / 2 && attempt % 4 == 3 {
+                self.limits.budget = (self.limits.budget * 4).min(MAX_BUDGET);
+            }
+        }
+        bases.sort_by_cached_key(|it| std::cmp::Reverse(self.instructions_reached(it)));
+        // A difference that needs one exact value may be all that makes a store run.
+        let fallback = parents.first().filter(|_| bases.is_empty());
+        self.try_corners(
+            &bases.iter().chain(fallback).map(|it| generator.corners(it)).collect::<Vec<_>>(),
+            &generator.aliases,
+        )
+    }
+
+    fn instructions_reached(&self, launch: &Launch) -> u32 {
+        let program = &self.sides[0].program;
+        let reached = crate::run(program, launch, &self.limits).map(|it| it.trace.reached).unwrap_or_default();
+        program.segments.iter().zip(reached).filter(|&(_, reached)| reached).map(|(it, _)| it.instructions).sum()
+    }
+
+    /// The best of `bases` comes first. Each family has its own share of work, so that none starves another.
+    fn try_corners(&mut self, bases: &[Corners], aliases: &[[usize; 2]]) -> Result<(), Verdict> {
+        let (Some(best), plain) = (bases.first(), Purpose::default()) else { return Ok(()) };
+        self.try_each(bases.iter().flat_map(Corners::special_values), plain)?;
+        self.try_each(best.special_arguments(), plain)?;
+        self.try_each(best.unaligned(), plain)?;
+        let overlaps = bases.iter().flat_map(|base| aliases.iter().flat_map(|&pair| base.overlapping(pair)));
+        self.try_each(overlaps, Purpose { aliases: true, ..plain })?;
+        let axes = || (0..3).filter(|&axis| best.hints.block_axes[axis]);
+        self.try_each(axes().flat_map(|axis| best.far_blocks(axis)), plain)?;
+        let mut groups: Vec<Vec<usize>> = best.sizes().into_iter().map(|it| vec![it]).collect();
+        groups.extend(Some(best.bounds()).filter(|it| it.len() != 1));
+        let grids =
+            |size| groups.iter().flat_map(move |group| axes().map(move |axis| best.large_grid(axis, group, size)));
+        self.try_each([1, 3, 4, 0, 2].into_iter().flat_map(|at| grids(LARGE_SIZES[at])), plain)?;
+        self.limits.budget = self.limits.budget.max(LARGE_BUDGET);
+        for parameter in best.sizes().into_iter().take(MOST_LARGE_SIZES) {
+            self.try_each([1, 2, 3].map(|at| best.large_size(parameter, LARGE_SIZES[at])), plain)?;
+        }
+        Ok(())
+    }
+
+    /// These launches may well not suit the kernels, so only agreements and differences count.
+    fn try_each(&mut self, launches: impl IntoIterator<Item = Launch>, purpose: Purpose) -> Result<(), Verdict> {
+        let end = self.cost.get() + CORNER_WORK;
+        for launch in launches {
+            if let Finding::Agreement { closeness, has_effects, reached, .. } = self.try_one(&launch, purpose)? {
+                self.count_agreement(closeness, has_effects, reached);
+            }
+            if self.cost.get() > end {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Now and then repeats a launch that agreed, with its lanes apart or two of its buffers as one.
+    fn vary(&mut self, launch: &Launch, cost: u64, generator: &mut Generator) -> Result<(), Verdict> {
+        let (launch, purpose) = match self.agreements % 24 {
+            2 if cost * 32 < WORK / 4 => (Some(launch.clone()), Purpose { parts_lanes: true, ..Purpose::default() }),
+            turn if turn % 4 == 3 => (generator.aliased(launch), Purpose { aliases: true, ..Purpose::default() }),
+            _ => return Ok(()),
+        };
+        launch.map_or(Ok(()), |launch| self.try_one(&launch, purpose).map(drop))
+    }
+
+    /// Fails with the verdict if the launch shows a difference, or time is up.
+    fn try_one(&self, launch: &Launch, purpose: Purpose) -> Result<Finding, Verdict> {
+        self.options.progress.iter().for_each(|it| _ = it.fetch_add(1, Ordering::Relaxed));
+        let trial = Trial {
+            sides: self.sides,
+            launch,
+            limits: RunOptions { finds_hazards: purpose.finds_hazards, ..self.limits.clone() },
+            is_exact: self.options.exact,
+            fits_buffers: self.options.fit_buffers,
+            has_small_indices: self.options.small_indices && self.options.launch.is_none(),
+            has_machine_code: self.options.has_machine_code,
+            parts_lanes: purpose.parts_lanes,
+            aliases: purpose.aliases,
+            cost: &self.cost,
+        };
+        match trial.conduct() {
+            // A run that was cut short may be one that would have excused a mismatch.
+            _ if self.options.deadline.is_some_and(|it| Instant::now() > it) => Err(Verdict::Undecided(format!(
+                "the time limit was reached, after {} launches had agreed",
+                self.agreements
+            ))),
+            Finding::Difference(evidence, launch) => Err(Verdict::Different { evidence, launch }),
+            finding => Ok(finding),
+        }
+    }
+
+    /// Whether the launch reached new code.
+    fn count_agreement(&mut self, closeness: Closeness, has_effects: bool, reached: [Vec<bool>; 2]) -> bool {
+        self.closeness.include(closeness);
+        self.agreements += u32::from(has_effects);
+        let pairs = self.reached.iter_mut().zip(reached).flat_map(|(known, new)| known.iter_mut().zip(new));
+        pairs.filter_map(|(known, new)| (new && !*known).then(|| *known = true)).count() > 0
+    }
+
+    /// Whether the launch reached new code. Fails with the verdict if it shows a difference.
+    fn attempt(&mut self, launch: &Launch, is_given: bool) -> Result<bool, Verdict> {
+        let finds_hazards = self.agreements < FEWEST_LAUNCHES
+            || self.agreements.is_multiple_of(RACE_INTERVAL)
+            || self.sides[0].program.communicates;
+        match self.try_one(launch, Purpose { parts_lanes: is_given, finds_hazards, aliases: false })? {
+            Finding::Difference(..) => unreachable!("a difference ends the search"),
+            Finding::Agreement { closeness, has_effects, reached, lost } => {
+                if let Some((what, line)) = lost {
+                    self.obstacle = Some(format!(
+                        "the second kernel loses or weakens the {what} at line {line} of the first, which tests may not show"
+                    ));
+                }
+                return Ok(self.count_agreement(closeness, has_effects, reached));
+            }
+            Finding::Race => {
+                let why = "their results differ, but the first kernel's depends on the order of its threads";
+                (self.doubts, self.last_doubt) = (self.doubts + 1, why);
+                if self.sides[0].races_on_purpose() {
+                    self.obstacle = Some(why.into());
+                }
+                // Blocks that a real grid lacks may overlap, so the race may be between them.
+                for &block in launch.only_blocks.iter().filter(|it| it.len() > 1 && !is_given).flatten() {
+                    self.attempt(&Launch { only_blocks: Some(vec![block]), ..launch.clone() }, false)?;
+                }
+            }
+            Finding::Doubt(why) => (self.doubts, self.last_doubt) = (self.doubts + 1, why),
+            Finding::Obstacle(why) => self.obstacle = Some(why),
+            Finding::Unsuitable(error) => {
+                match &error {
+                    RunError::Fault(fault @ Fault { kind: FaultKind::Unsupported(_), .. }) => {
+                        self.obstacle = Some(format!("in the first kernel, {}", located(fault)));
+                    }
+                    RunError::Fault(Fault { kind: FaultKind::Unwritten(_), .. }) => self.unwritten_reads += 1,
+                    RunError::Fault(fault) => self.spent_budgets += u32::from(fault.kind == FaultKind::Budget),
+                    RunError::Misfit(_) => {}
+                }
+                self.first_fault.get_or_insert(error);
+            }
+        }
+        Ok(false)
+    }
+
+    /// The side and the line of a store or a `printf` that has not run.
+    fn missed_effect(&self) -> Option<(usize, u32)> {
+        (0..2).find_map(|side| {
+            let mut segments = self.sides[side].program.segments.iter().zip(&self.reached[side]);
+            segments.find_map(|(segment, &reached)| Some((side, segment.effect_line.filter(|_| !reached)?)))
+        })
+    }
+
+    fn conclude(self) -> Verdict {
+        let why = match (self.missed_effect(), &self.first_fault) {
+            _ if let Some(obstacle) = self.obstacle => obstacle,
+            _ if self.doubts * 3 > self.agreements => self.last_doubt.into(),
+            (_, Some(RunError::Fault(fault))) if self.agreements == 0 => {
+                format!("the first kernel faults: {}", located(fault))
+            }
+            (_, Some(RunError::Misfit(misfit))) if self.agreements == 0 => {
+                format!("no launch fits both kernels: {misfit}")
+            }
+            _ if self.agreements == 0 => "neither kernel stored to global memory or printed".into(),
+            (Some((side, line)), _) => {
+                format!("the store or `printf` at line {line} of the {} kernel never ran", ["first", "second"][side])
+            }
+            (None, _) => {
+                let coverage = [0, 1].map(|side| {
+                    let segments = || self.sides[side].program.segments.iter().zip(&self.reached[side]);
+                    let ran: f64 = segments()
+                        .filter(|&(_, &reached)| reached)
+                        .map(|(segment, _)| f64::from(segment.instructions))
+                        .sum();
+                    ran / segments().map(|(segment, _)| f64::from(segment.instructions)).sum::<f64>()
+                });
+                return Verdict::Same { closeness: self.closeness, launches: self.agreements, coverage };
+            }
+        };
+        Verdict::Undecided(why)
+    }
+}

@@ -1,0 +1,77 @@
+//! What a check is given, and what it finds.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::time::Instant;
+
+use reloom_ir::Type;
+
+use crate::{Fault, Hazard, Launch, Place, printf};
+
+#[derive(Clone, Debug, Default)]
+pub struct CheckOptions {
+    /// The one launch to use.
+    pub launch: Option<Launch>,
+    /// Allows no tolerance and no other contraction.
+    pub exact: bool,
+    /// Also cuts buffers to what the first kernel touches, so that a load that has lost its guard faults.
+    pub fit_buffers: bool,
+    /// A generated launch in which an index of the first kernel overflows proves no difference.
+    pub small_indices: bool,
+    pub seed: u64,
+    /// Either kernel was read from machine code, which does not show all that orders its accesses.
+    pub has_machine_code: bool,
+    /// The indices of the parameters that a source declares `__restrict__`.
+    pub restricted: Vec<usize>,
+    /// The verdict is undecided if the search has not ended by then.
+    pub deadline: Option<Instant>,
+    /// Rises by one for each launch that is tried.
+    pub progress: Option<Arc<AtomicUsize>>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Verdict {
+    Same {
+        closeness: Closeness,
+        launches: u32,
+        /// The share of each kernel's instructions that ran.
+        coverage: [f64; 2],
+    },
+    Different {
+        evidence: Evidence,
+        launch: Box<Launch>,
+    },
+    Undecided(String),
+}
+
+/// The default is bit for bit, with all NaNs counted as one.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Closeness {
+    /// The largest relative tolerance that a value needed.
+    pub tolerance: f64,
+    /// Some value agreed only when the kernels were fused or unfused alike.
+    pub contraction: bool,
+}
+
+impl Closeness {
+    pub(super) fn include(&mut self, other: Self) {
+        self.tolerance = self.tolerance.max(other.tolerance);
+        self.contraction |= other.contraction;
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Evidence {
+    /// The first value in memory that differs, as each kernel leaves it.
+    Store { place: Place, ty: Type, values: [u64; 2] },
+    /// The first calls that differ. One kernel may have made no more.
+    Print(Box<[Option<printf::Call>; 2]>),
+    /// Only the second kernel faults.
+    Fault(Fault),
+    /// Only the second kernel has a race.
+    Hazard(Box<Hazard>),
+}
+
+pub(super) fn located(fault: &Fault) -> String {
+    if fault.line == 0 { fault.to_string() } else { format!("{fault}, at line {}", fault.line) }
+}

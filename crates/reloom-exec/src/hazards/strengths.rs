@@ -1,0 +1,124 @@
+//! How strong a run's accesses and fences were, to tell whether another run has lost some of that.
+//!
+//! One order of threads on sequentially consistent memory gives the same results without them.
+
+use std::collections::BTreeMap;
+
+use reloom_ir::{Ordering, Scope};
+
+use super::cell::{Action, Record};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Memory {
+    Shared,
+    Buffer(usize),
+    /// Two kernels number their variables differently.
+    Variables,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    Load,
+    Store,
+    Atomic,
+}
+
+/// Of the accesses of one kind to one memory. A weak access has no scope.
+#[derive(Clone, Copy)]
+struct Accesses {
+    weakest: Option<Scope>,
+    strongest: Option<Scope>,
+    strong_count: u64,
+    /// Of one of the strongest.
+    line: u32,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Fence {
+    scope: Scope,
+    acquires: bool,
+    releases: bool,
+    is_sequential: bool,
+}
+
+impl Fence {
+    fn covers(self, other: Self) -> bool {
+        self.scope >= other.scope
+            && self.acquires >= other.acquires
+            && self.releases >= other.releases
+            && self.is_sequential >= other.is_sequential
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Tally {
+    count: u64,
+    line: u32,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Strengths {
+    accesses: BTreeMap<(Memory, Kind), Accesses>,
+    /// An access that acquires or releases counts as one too.
+    fences: BTreeMap<Fence, Tally>,
+}
+
+impl Strengths {
+    pub fn note_access(&mut self, memory: Memory, record: Record, lanes: u32) {
+        let kind = match record.action {
+            Action::Load => Kind::Load,
+            Action::Atomic | Action::CompareExchange => Kind::Atomic,
+            _ => Kind::Store,
+        };
+        let scope = record.scope.map(|it| if memory == Memory::Shared { Scope::Block } else { it });
+        let fresh = Accesses { weakest: scope, strongest: scope, strong_count: 0, line: record.line };
+        let all = self.accesses.entry((memory, kind)).or_insert(fresh);
+        all.weakest = all.weakest.min(scope);
+        all.strong_count += scope.map_or(0, |_| lanes.count_ones().into());
+        if scope > all.strongest {
+            (all.strongest, all.line) = (scope, record.line);
+        }
+    }
+
+    pub fn note_fence(&mut self, ordering: Ordering, scope: Scope, line: u32, lanes: u32) {
+        let (acquires, releases) = (ordering.acquires(), ordering.releases());
+        if acquires || releases {
+            let fence = Fence { scope, acquires, releases, is_sequential: ordering == Ordering::Sequential };
+            self.fences.entry(fence).or_insert(Tally { count: 0, line }).count += u64::from(lanes.count_ones());
+        }
+    }
+
+    /// What `other` has lost or weakened, and its line.
+    ///
+    /// Machine code does not show all of it. With `is_blurred` only what is sure to show counts: that there are atomics,
+    /// and that there are strong accesses and fences beyond the block.
+    pub fn lost_in(&self, other: &Self, is_blurred: bool) -> Option<(&'static str, u32)> {
+        let access = self.accesses.iter().find(|&(&key, own)| !other.keeps_accesses(key, own, is_blurred));
+        if let Some((&(_, kind), own)) = access {
+            return Some((if kind == Kind::Atomic { "atomic" } else { "strong access" }, own.line));
+        }
+        let count = |of: &Self, fence: Fence| -> u64 {
+            of.fences.iter().filter(|(it, _)| it.covers(fence)).map(|(_, tally)| tally.count).sum()
+        };
+        let is_lost = |fence: Fence| match is_blurred {
+            true => fence.scope >= Scope::Device && other.fences.keys().all(|it| it.scope < Scope::Device),
+            false => count(other, fence) < count(self, fence),
+        };
+        self.fences.iter().find(|&(&fence, _)| is_lost(fence)).map(|(_, tally)| ("fence", tally.line))
+    }
+
+    fn keeps_accesses(&self, (memory, kind): (Memory, Kind), theirs: &Accesses, is_blurred: bool) -> bool {
+        let shown = |scope: Option<Scope>| match kind {
+            _ if !is_blurred => scope,
+            Kind::Atomic => Some(Scope::Block),
+            _ => scope.filter(|&it| it >= Scope::Device).map(|_| Scope::Device),
+        };
+        let [same, atomic] = [kind, Kind::Atomic].map(|kind| self.accesses.get(&(memory, kind)));
+        let stand_ins = || same.into_iter().chain(atomic.filter(|_| kind != Kind::Atomic));
+        // How often a load polls depends on timing, and atomics may be merged.
+        let is_counted = kind == Kind::Store && !is_blurred;
+        stand_ins().map(|it| it.strongest).max().flatten() >= shown(theirs.strongest)
+            && same.is_none_or(|it| it.weakest >= shown(theirs.weakest))
+            && (!is_counted || stand_ins().map(|it| it.strong_count).sum::<u64>() >= theirs.strong_count)
+    }
+}

@@ -1,0 +1,70 @@
+#define ID int(blockIdx.x * blockDim.x + threadIdx.x)
+
+// A kernel `name` and a kernel `name_twin`, in whose bodies `twin` is false and true.
+#define TWINS(name, parameters, ...) \
+  __global__ void name parameters { constexpr bool twin = false; __VA_ARGS__ } \
+  __global__ void name##_twin parameters { constexpr bool twin = true; __VA_ARGS__ }
+
+TWINS(just_below_a_half, (const float* __restrict__ in, float* out),
+  out[ID] = twin ? truncf(fabsf(in[ID]) + 0.5f) : roundf(fabsf(in[ID]));)
+
+TWINS(flushed, (const float* __restrict__ in, float* out),
+  out[ID] = twin && fabsf(in[ID]) < 1.17549435e-38f ? 0.0f : in[ID] * 3.0f;)
+
+TWINS(least_integer, (const int* __restrict__ in, int* out),
+  out[ID] = twin ? (int)(0u - in[ID]) > 0 : in[ID] < 0;)
+
+TWINS(far_block, (const int* __restrict__ in, int* out),
+  out[ID] = in[ID] + (twin && blockIdx.x == 123456);)
+
+TWINS(short_id, (const int* __restrict__ in, int* out, int n),
+  int i = twin ? ID & 0xffffff : ID;
+  if (i < n) out[i] = in[i] + 1;)
+
+TWINS(short_count, (const int* __restrict__ in, int* out, int n),
+  int sum = 0, count = twin && n > 0 ? n & 0xffff : n;
+  for (int j = 0; j < count; ++j) sum += in[j];
+  out[ID] = sum;)
+
+TWINS(needs_alignment, (const float* __restrict__ in, float* out),
+  float2 pair = twin ? ((const float2*)in)[ID] : make_float2(in[2 * ID], in[2 * ID + 1]);
+  out[ID] = pair.x - pair.y;)
+
+TWINS(overlap, (const int* in, int* out),
+  int early = twin ? in[2 * ID + 1] : 0;
+  out[2 * ID] = in[2 * ID] + 1;
+  out[2 * ID + 1] = (twin ? early : in[2 * ID + 1]) + 1;)
+
+TWINS(restricted, (int* __restrict__ a, int* __restrict__ b),
+  if (twin) b[ID] = 2;
+  asm volatile("" ::: "memory");
+  a[ID] = 1;
+  asm volatile("" ::: "memory");
+  if (!twin) b[ID] = 2;)
+
+TWINS(lost_fence, (int* data, int* ready),
+  data[ID] = 1;
+  __threadfence();
+  data[ID] += 1;
+  if (!twin) __threadfence();
+  atomicExch(&ready[ID], 1);)
+
+TWINS(narrowed_fence, (int* data, int* ready),
+  data[ID] = 1;
+  if (twin) __threadfence_block();
+  else __threadfence();
+  atomicExch(&ready[ID], 1);)
+
+TWINS(lost_volatile, (int* data, int* __restrict__ out),
+  out[ID] = twin ? data[ID] : ((volatile int*)data)[ID];)
+
+TWINS(lost_atomic, (int* data),
+  if (twin) data[ID] += 1;
+  else atomicAdd(&data[ID], 1);)
+
+TWINS(odd_block, (const float* __restrict__ x, float* y),
+  __shared__ float s[55];
+  int t = threadIdx.y * 11 + threadIdx.x;
+  s[t] = x[t];
+  __syncthreads();
+  y[t] = twin ? s[54 - t] * 2.0f : s[54 - t] + s[54 - t];)

@@ -1,0 +1,73 @@
+use std::path::Path;
+use std::time::Duration;
+
+use reloom::{CheckOptions, Input, Verdict};
+
+use crate::check::{difference, doubt, verdict};
+use crate::kernel;
+
+#[test]
+fn special_values_are_tried() {
+    assert_eq!(difference("just_below_a_half").values, ["0 (0x00000000)", "1 (0x3f800000)"]);
+    assert_eq!(difference("flushed").values[1], "0 (0x00000000)");
+    assert_eq!(difference("least_integer").values, ["1 (0x00000001)", "0 (0x00000000)"]);
+}
+
+#[test]
+fn ids_and_sizes_reach_the_millions() {
+    assert!(difference("far_block").launch.to_json().contains("123456"));
+    for name in ["short_id", "short_count"] {
+        assert!(difference(name).place.contains("buffer 1"), "{name}");
+    }
+}
+
+#[test]
+fn a_pointer_need_only_be_aligned_to_its_elements() {
+    assert!(difference("needs_alignment").values[1].contains("misaligned 8-byte access"));
+}
+
+#[test]
+fn a_launch_that_aliases_says_so() {
+    assert!(difference("overlap").aliases && !difference("far_block").aliases);
+    assert!(verdict("overlap", &CheckOptions::default()).to_string().contains("overlap in one buffer"));
+}
+
+#[test]
+fn restrict_in_a_source_rules_aliasing_out() {
+    assert!(difference("restricted").aliases);
+    let source = Input::compile(Path::new("corners.cu"), include_bytes!("corners.cu"), Some("sm_80")).unwrap();
+    let twin = source.kernels(&Default::default()).unwrap().into_iter().find(|it| it.name() == "restricted_twin");
+    assert_eq!(reloom::check(kernel("restricted"), &twin.unwrap(), &Default::default()).unwrap().word(), "same");
+}
+
+#[test]
+fn what_orders_threads_may_be_gained_and_not_lost() {
+    let cases = [
+        ("lost_fence", "fence"),
+        ("narrowed_fence", "fence"),
+        ("lost_volatile", "strong access"),
+        ("lost_atomic", "atomic"),
+    ];
+    for (name, what) in cases {
+        let why = doubt(name);
+        assert!(why.contains(&format!("loses or weakens the {what} at line")), "{name}: {why}");
+    }
+    for name in ["lost_fence", "narrowed_fence", "lost_volatile"] {
+        let gained = reloom::check(kernel(&format!("{name}_twin")), kernel(name), &Default::default()).unwrap();
+        assert_eq!(gained.word(), "same", "{name}: {gained}");
+    }
+}
+
+#[test]
+fn the_block_that_fills_a_shared_array_is_found() {
+    let found = verdict("odd_block", &CheckOptions::default());
+    assert!(matches!(found, Verdict::Same(_)), "{found}");
+}
+
+#[test]
+fn a_check_that_runs_out_of_time_is_undecided() {
+    let mut options = CheckOptions::default();
+    options.time_limit = Some(Duration::ZERO);
+    let found = verdict("flushed", &options);
+    assert!(matches!(&found, Verdict::Undecided(why) if why.contains("time limit")), "{found}");
+}
