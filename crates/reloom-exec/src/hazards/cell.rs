@@ -97,8 +97,9 @@ fn clash(old: &mut Record, new: Record, order: &Order) -> Clash {
     use Action::*;
     let needed = if order.is_of_running_block(*old) { Scope::Block } else { Scope::Cluster };
     if old.scope.min(new.scope) >= Some(needed) {
-        let is_atomic = |it: Action| matches!(it, Atomic | CompareExchange);
-        return if is_atomic(old.action) && is_atomic(new.action) { Clash::None } else { Clash::Benign };
+        // A reader of machine code takes accesses that race to be volatile.
+        let is_volatile = |it: Record| it.scope == Some(Scope::System) && matches!(it.action, Load | Store);
+        return if is_volatile(*old) || is_volatile(new) { Clash::Benign } else { Clash::None };
     }
     match (old.action, new.action) {
         (Store | RepeatedStore, SilentStore) => {

@@ -44,7 +44,7 @@ impl Detector {
         self.order.start_block(block);
     }
 
-    /// `warps` has a bit for each one that waited, and `is_whole` says that no other is alive.
+    /// `warps` has a bit for each one that waited, and `is_whole` says that the barrier is the whole block's.
     pub fn leave_barrier(&mut self, number: usize, warps: u32, is_whole: bool) {
         self.order.leave_barrier(number, warps, is_whole);
         if is_whole {

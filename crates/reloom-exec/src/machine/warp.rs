@@ -149,8 +149,8 @@ impl<'a> Machine<'a> {
     }
 
     fn release_barrier(&mut self, number: usize) {
+        self.watch_departure(number, self.barriers[number].threads);
         let ([ayes, noes], running) = (std::mem::take(&mut self.barriers[number]).votes, self.warp);
-        self.watch_departure(number);
         for warp in 0..self.warps.len() {
             self.warp = warp;
             let mut groups = std::mem::take(&mut self.warps[warp].groups);

@@ -155,11 +155,15 @@ impl Machine<'_> {
     }
 
     /// The warps that wait at this barrier are about to go on.
-    pub(super) fn watch_departure(&mut self, number: usize) {
+    pub(super) fn watch_departure(&mut self, number: usize, threads: Option<u32>) {
         let Some(detector) = &mut self.detector else { return };
         let waits = |warp: &Warp| warp.groups.iter().any(|it| it.state == State::AtBarrier(number as u8));
         let waiting = mask_from(|at| self.warps.get(at).is_some_and(waits));
-        detector.leave_barrier(number, waiting, self.warps.iter().all(|it| it.alive == 0 || waits(it)));
+        detector.leave_barrier(
+            number,
+            waiting,
+            threads == Some(0) || waiting.count_ones() as usize == self.warps.len(),
+        );
     }
 
     /// Every collective orders its lanes' accesses, as it does on the hardware.

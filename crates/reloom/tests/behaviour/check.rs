@@ -60,7 +60,7 @@ fn launches_reach_guards_remainders_and_special_values() {
 #[test]
 fn a_dropped_barrier_shows() {
     assert!(difference("barrier").place.contains("buffer 1"));
-    assert!(difference("warp_barrier").place.contains("buffer 1"));
+    assert!(difference("warp_barrier").values[1].contains("data race"));
 }
 
 #[test]

@@ -56,7 +56,7 @@ TWINS(narrowed_fence, (int* data, int* ready),
   atomicExch(&ready[ID], 1);)
 
 TWINS(lost_volatile, (int* data, int* __restrict__ out),
-  out[ID] = twin ? data[ID] : ((volatile int*)data)[ID];)
+  out[ID] = twin ? +data[ID] : +((volatile int*)data)[ID];)
 
 TWINS(lost_atomic, (int* data),
   if (twin) data[ID] += 1;

@@ -8,8 +8,8 @@ use crate::kernel;
 
 #[test]
 fn special_values_are_tried() {
-    assert_eq!(difference("just_below_a_half").values, ["0 (0x00000000)", "1 (0x3f800000)"]);
-    assert_eq!(difference("flushed").values[1], "0 (0x00000000)");
+    assert_eq!(difference("just_below_a_half").values, ["0.0 (0x00000000)", "1.0 (0x3f800000)"]);
+    assert_eq!(difference("flushed").values[1], "0.0 (0x00000000)");
     assert_eq!(difference("least_integer").values, ["1 (0x00000001)", "0 (0x00000000)"]);
 }
 
