@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use reloom::{Input, Kernel, Launch};
 
 fn matching(folder: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
@@ -28,4 +28,31 @@ pub fn read_launch(path: &Path) -> Result<Launch> {
 
 pub fn read_kernels(name: &str, bytes: &[u8]) -> Result<Vec<Kernel>> {
     Ok(Input::read(name, bytes)?.kernels(&Default::default())?)
+}
+
+pub fn read_kernel(text: &str) -> Result<Kernel> {
+    Ok(read_kernels("case", text.as_bytes())?.remove(0))
+}
+
+/// That of the case whose launch is this file: the `.ptx` beside it, or else what nvcc makes of the `.cu`.
+pub fn read_ptx(case: &Path) -> Result<String> {
+    let (ptx, source) = (case.with_extension("ptx"), case.with_extension("cu"));
+    let bytes = if ptx.exists() {
+        fs::read(ptx)?
+    } else {
+        reloom_toolchain::compile_cuda(&fs::read(&source)?, &source, Some("sm_80"))?
+    };
+    Ok(String::from_utf8(bytes)?)
+}
+
+/// The launch file of each case in these folders.
+pub fn launches_in(folders: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let mut cases = Vec::new();
+    for folder in folders {
+        let launches = files_in(folder, "json")?;
+        ensure!(!launches.is_empty(), "`{}` holds no launch file", folder.display());
+        cases.extend(launches);
+    }
+    cases.sort();
+    Ok(cases)
 }

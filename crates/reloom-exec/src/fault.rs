@@ -1,6 +1,7 @@
 //! The ways in which a run goes wrong.
 
-use std::fmt;
+use crate::Hazard;
+use crate::launch::Triple;
 
 /// What stopped a run, and where.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -11,6 +12,8 @@ pub struct Fault {
     pub block: [u32; 3],
     /// The input line, or 0.
     pub line: u32,
+    /// The first race before it, if they were looked for. That may be its cause.
+    pub hazard: Option<Box<Hazard>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -59,12 +62,4 @@ pub enum Use {
     Branch,
     #[error("`printf`")]
     Print,
-}
-
-pub(crate) struct Triple(pub [u32; 3]);
-
-impl fmt::Display for Triple {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "({}, {}, {})", self.0[0], self.0[1], self.0[2])
-    }
 }

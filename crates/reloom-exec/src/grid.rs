@@ -123,6 +123,7 @@ fn run_watching<'a>(
                 thread: [0; 3],
                 block: [0; 3],
                 line: 0,
+                hazard: None,
             })?;
             outcome.trace.absorb(batch.trace);
             footprints.absorb(batch.footprints, &mut contested);
@@ -167,6 +168,8 @@ impl Wave<'_> {
         machine.trace.extents = machine.global.extents();
         let footprints = if is_alone { Footprints::default() } else { machine.footprints() };
         machine.finish_watching();
+        let ending =
+            ending.map_err(|fault| Fault { hazard: machine.trace.hazards.first().cloned().map(Box::new), ..fault });
         Batch { stores: ending.map(|()| machine.global.into_dirty()), trace: machine.trace, footprints }
     }
 }

@@ -1,12 +1,12 @@
 //! What a host gives a kernel: the shape of the grid, the arguments, and the memory behind them.
 
+use std::fmt;
 use std::sync::Arc;
 
 use reloom_ir::eval::{from_f64, to_f64};
 use reloom_ir::{Interface, Parameter, Sign, Type};
 
 use crate::address::{MAX_BUFFERS, MAX_DYNAMIC_SHARED, buffer_address};
-use crate::fault::Triple;
 use crate::random::hash;
 
 const MAX_THREADS: u64 = 1024;
@@ -332,5 +332,13 @@ impl Launch {
                 Triple(*self.only_blocks.iter().flatten().find(is_outside)?)
             )
         })
+    }
+}
+
+pub(crate) struct Triple(pub [u32; 3]);
+
+impl fmt::Display for Triple {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "({}, {}, {})", self.0[0], self.0[1], self.0[2])
     }
 }

@@ -21,7 +21,7 @@ mod random;
 pub use address::Place;
 pub use fault::{Fault, FaultKind, Use};
 pub use grid::{Outcome, RunError, run};
-pub use hazards::{Hazard, HazardKind, Party};
+pub use hazards::{Hazard, HazardKind, Party, Shown};
 pub use launch::{Argument, Buffer, Distribution, Element, Field, Launch, Misfit, Pattern, Source};
 pub use options::{RunOptions, Schedule};
 pub use program::Program;

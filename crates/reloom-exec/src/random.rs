@@ -9,6 +9,7 @@ pub(crate) fn hash(seed: u64, index: u64) -> u64 {
     bits ^ bits >> 31
 }
 
+#[derive(Clone)]
 pub(crate) struct Random {
     seed: u64,
     drawn: u64,

@@ -31,6 +31,8 @@ pub struct Diagnostic {
     place: Option<Box<Place>>,
     /// Another place that it is about, with the help as its label.
     other: Option<Box<Diagnostic>>,
+    /// One that may explain it.
+    next: Option<Box<Diagnostic>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,7 +44,7 @@ struct Place {
 
 impl Diagnostic {
     pub(crate) fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), help: None, place: None, other: None }
+        Self { kind, message: message.into(), help: None, place: None, other: None, next: None }
     }
 
     /// An error about an input or an option.
@@ -67,6 +69,10 @@ impl Diagnostic {
 
     pub(crate) fn along_with(self, other: Self) -> Self {
         Self { other: Some(other.into()), ..self }
+    }
+
+    pub(crate) fn followed_by(self, next: Self) -> Self {
+        Self { next: Some(next.into()), ..self }
     }
 
     /// Whether it is a warning, or which kind of error.
@@ -129,7 +135,8 @@ impl fmt::Display for Diagnostic {
             }
         }
         let renderer = if f.alternate() { Renderer::styled() } else { Renderer::plain() };
-        f.write_str(&renderer.render(&[group.elements(advice.map(|help| Level::HELP.message(help)))]))
+        f.write_str(&renderer.render(&[group.elements(advice.map(|help| Level::HELP.message(help)))]))?;
+        self.next.iter().try_for_each(|next| f.write_str("\n").and_then(|()| next.fmt(f)))
     }
 }
 

@@ -4,6 +4,7 @@ mod matmul;
 mod mutants;
 mod page;
 mod proofs;
+mod races;
 mod rolled;
 mod translation;
 
@@ -38,6 +39,12 @@ pub enum Measurement {
         #[arg(required = true, value_name = "INPUT")]
         inputs: Vec<PathBuf>,
     },
+    /// Count the races that `run` finds in right kernels and in those that lose a barrier, and time that
+    Races {
+        /// Folders that each hold NAME.json beside NAME.ptx or NAME.cu
+        #[arg(required = true, value_name = "FOLDER")]
+        folders: Vec<PathBuf>,
+    },
     /// Count the instructions of rolled PTX against those of nvcc's
     Rolled {
         /// PTX that nvcc made
@@ -61,6 +68,7 @@ pub fn run(measurement: &Measurement) -> Result<()> {
         Measurement::Mutants { folders } => mutants::run(folders),
         Measurement::Page { page } => page::run(page.as_deref()),
         Measurement::Proofs { rebuilt, inputs } => proofs::run(inputs, *rebuilt),
+        Measurement::Races { folders } => races::run(folders),
         Measurement::Rolled { files } => rolled::run(files),
         Measurement::Translation { cubin, folders } => translation::run(folders, *cubin),
     }

@@ -4,15 +4,14 @@
 //! changes a single bit of the result.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use rayon::prelude::*;
 use reloom::{Kernel, RunOptions, Verdict};
 
-use crate::cases::{files_in, read_kernels, read_launch};
+use crate::cases::{launches_in, read_kernel, read_launch, read_ptx};
 
 /// How many mutants of each kind are tried in each case.
 const TRIES: usize = 2;
@@ -76,26 +75,12 @@ fn change_constant(line: &str) -> Option<String> {
     Some(format!("{front}, {changed};"))
 }
 
-fn read_kernel(text: &str) -> Result<Kernel> {
-    Ok(read_kernels("case", text.as_bytes())?.remove(0))
-}
-
-fn read_ptx(case: &Path) -> Result<String> {
-    let (ptx, source) = (case.with_extension("ptx"), case.with_extension("cu"));
-    let bytes = if ptx.exists() {
-        fs::read(ptx)?
-    } else {
-        reloom_toolchain::compile_cuda(&fs::read(&source)?, &source, Some("sm_80"))?
-    };
-    Ok(String::from_utf8(bytes)?)
-}
-
 /// The kind and the verdict of each mutant that counts.
 fn measure(case: &Path) -> Result<Vec<(&'static str, &'static str)>> {
     let (text, name) = (read_ptx(case)?, case.file_stem().unwrap_or_default().to_string_lossy());
     let launch = read_launch(case)?;
     let mut options = RunOptions::default();
-    options.budget = BUDGET;
+    (options.budget, options.races) = (BUDGET, false);
     let result =
         |kernel: &Kernel| reloom::run(kernel, &launch, &options).map(|output| (output.buffers, output.printed));
     let original = read_kernel(&text)?;
@@ -126,13 +111,7 @@ fn measure(case: &Path) -> Result<Vec<(&'static str, &'static str)>> {
 }
 
 pub fn run(folders: &[PathBuf]) -> Result<()> {
-    let mut cases = Vec::new();
-    for folder in folders {
-        let launches = files_in(folder, "json")?;
-        ensure!(!launches.is_empty(), "`{}` holds no launch file", folder.display());
-        cases.extend(launches);
-    }
-    cases.sort();
+    let cases = launches_in(folders)?;
     let measured =
         |case: &PathBuf| measure(case).inspect_err(|error| eprintln!("{} is left out: {error}", case.display()));
     let mut counts: BTreeMap<_, u32> = BTreeMap::new();

@@ -17,6 +17,7 @@ const LARGEST_INDEX: i64 = 1200;
 /// How many are tried before shapes are solved from the shared arrays.
 const USUAL_BLOCKS: usize = 12;
 
+#[derive(Clone)]
 pub(super) struct Generator {
     random: Random,
     inputs: Inputs,
@@ -38,7 +39,7 @@ pub(super) struct Generator {
     mood: Mood,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Mood {
     scale: usize,
     floats: usize,

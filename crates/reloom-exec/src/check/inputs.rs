@@ -32,7 +32,7 @@ impl Input {
 }
 
 /// What each element of a buffer, a variable or an aggregate parameter holds.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Record {
     pub stride: u32,
     /// By offset, without overlaps.
@@ -42,12 +42,13 @@ pub(super) struct Record {
     pub is_read_only: bool,
 }
 
+#[derive(Clone)]
 pub(super) enum ParameterInput {
     Plain(Input),
     Aggregate(Record),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Inputs {
     pub parameters: Vec<ParameterInput>,
     pub buffers: Vec<Record>,
@@ -180,7 +181,7 @@ impl Reader<'_> {
 }
 
 /// What either kernel looks at.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Hints {
     /// The small constants that integers are compared with or divided by.
     pub sizes: Vec<i64>,

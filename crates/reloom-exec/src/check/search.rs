@@ -9,9 +9,10 @@ use std::time::Instant;
 
 use super::corners::{Corners, LARGE_SIZES};
 use super::generate::Generator;
+use super::suspicion::Suspicion;
 use super::trial::{Finding, Side, Trial};
 use super::verdict::{CheckOptions, Closeness, Verdict, located};
-use crate::{Fault, FaultKind, Launch, RunError, RunOptions};
+use crate::{Fault, FaultKind, Launch, RunError, RunOptions, Shown};
 
 /// The search ends once this many launches have agreed or this much work is done.
 const WANTED_LAUNCHES: u32 = 128;
@@ -24,6 +25,8 @@ const MAX_ATTEMPTS: u32 = 1500;
 const FIRST_BUDGET: u64 = 1_500_000;
 const MAX_BUDGET: u64 = 400_000_000;
 const MAX_MEMORY: u64 = 64 << 20;
+/// How many launches are made with the values of a suspicion.
+const SUSPECT_LAUNCHES: u32 = 12;
 /// The work for each family of corners, and the budget of a block in which a size is large.
 const CORNER_WORK: u64 = 4_000_000;
 const LARGE_BUDGET: u64 = 5_000_000;
@@ -38,6 +41,7 @@ struct Purpose {
     parts_lanes: bool,
     finds_hazards: bool,
     aliases: bool,
+    is_far: bool,
 }
 
 pub(super) struct Search<'a> {
@@ -67,7 +71,7 @@ impl<'a> Search<'a> {
                 budget: FIRST_BUDGET,
                 max_memory: MAX_MEMORY,
                 in_order: true,
-                warps_in_step: options.has_machine_code || sides[0].program.needs_lockstep,
+                warps_in_step: options.shown != Shown::All || sides[0].program.needs_lockstep,
                 deadline: options.deadline,
                 ..RunOptions::default()
             },
@@ -104,6 +108,12 @@ impl<'a> Search<'a> {
                 outcome => outcome.is_ok(),
             }
         });
+        if let Some(suspicion) = &self.options.suspicion {
+            self.follow(suspicion, generator.clone())?;
+        }
+        if self.options.is_brief {
+            return Ok(());
+        }
         let (mut parents, mut bases): (Vec<Launch>, Vec<Launch>) = Default::default();
         for attempt in 0..MAX_ATTEMPTS {
             let is_content = self.agreements >= FEWEST_LAUNCHES && self.missed_effect().is_none();
@@ -134,6 +144,16 @@ impl<'a> Search<'a> {
         )
     }
 
+    /// Only a difference counts here, since such launches are often ones that the first kernel was not written for.
+    fn follow(&mut self, suspicion: &Suspicion, mut generator: Generator) -> Result<(), Verdict> {
+        for turn in (0..SUSPECT_LAUNCHES).take_while(|_| self.cost.get() < CORNER_WORK) {
+            let launch = suspicion.applied(generator.launch(&[]), turn);
+            self.try_one(&launch, Purpose { is_far: true, ..Purpose::default() })?;
+        }
+        self.cost.set(0);
+        Ok(())
+    }
+
     fn instructions_reached(&self, launch: &Launch) -> u32 {
         let program = &self.sides[0].program;
         let reached = crate::run(program, launch, &self.limits).map(|it| it.trace.reached).unwrap_or_default();
@@ -144,20 +164,21 @@ impl<'a> Search<'a> {
     fn try_corners(&mut self, bases: &[Corners], aliases: &[[usize; 2]]) -> Result<(), Verdict> {
         let (Some(best), plain) = (bases.first(), Purpose::default()) else { return Ok(()) };
         self.try_each(bases.iter().flat_map(Corners::special_values), plain)?;
-        self.try_each(best.special_arguments(), plain)?;
+        let far = Purpose { is_far: true, ..plain };
+        self.try_each(best.special_arguments(), far)?;
         self.try_each(best.unaligned(), plain)?;
         let overlaps = bases.iter().flat_map(|base| aliases.iter().flat_map(|&pair| base.overlapping(pair)));
         self.try_each(overlaps, Purpose { aliases: true, ..plain })?;
         let axes = || (0..3).filter(|&axis| best.hints.block_axes[axis]);
-        self.try_each(axes().flat_map(|axis| best.far_blocks(axis)), plain)?;
+        self.try_each(axes().flat_map(|axis| best.far_blocks(axis)), far)?;
         let mut groups: Vec<Vec<usize>> = best.sizes().into_iter().map(|it| vec![it]).collect();
         groups.extend(Some(best.bounds()).filter(|it| it.len() != 1));
         let grids =
             |size| groups.iter().flat_map(move |group| axes().map(move |axis| best.large_grid(axis, group, size)));
-        self.try_each([1, 3, 4, 0, 2].into_iter().flat_map(|at| grids(LARGE_SIZES[at])), plain)?;
+        self.try_each([1, 3, 4, 0, 2].into_iter().flat_map(|at| grids(LARGE_SIZES[at])), far)?;
         self.limits.budget = self.limits.budget.max(LARGE_BUDGET);
         for parameter in best.sizes().into_iter().take(MOST_LARGE_SIZES) {
-            self.try_each([1, 2, 3].map(|at| best.large_size(parameter, LARGE_SIZES[at])), plain)?;
+            self.try_each([1, 2, 3].map(|at| best.large_size(parameter, LARGE_SIZES[at])), far)?;
         }
         Ok(())
     }
@@ -196,7 +217,8 @@ impl<'a> Search<'a> {
             is_exact: self.options.exact,
             fits_buffers: self.options.fit_buffers,
             has_small_indices: self.options.small_indices && self.options.launch.is_none(),
-            has_machine_code: self.options.has_machine_code,
+            shown: self.options.shown,
+            is_far: purpose.is_far,
             parts_lanes: purpose.parts_lanes,
             aliases: purpose.aliases,
             cost: &self.cost,
@@ -225,7 +247,7 @@ impl<'a> Search<'a> {
         let finds_hazards = self.agreements < FEWEST_LAUNCHES
             || self.agreements.is_multiple_of(RACE_INTERVAL)
             || self.sides[0].program.communicates;
-        match self.try_one(launch, Purpose { parts_lanes: is_given, finds_hazards, aliases: false })? {
+        match self.try_one(launch, Purpose { parts_lanes: is_given, finds_hazards, ..Purpose::default() })? {
             Finding::Difference(..) => unreachable!("a difference ends the search"),
             Finding::Agreement { closeness, has_effects, reached, lost } => {
                 if let Some((what, line)) = lost {

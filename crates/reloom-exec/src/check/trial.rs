@@ -12,7 +12,7 @@ use super::variants::Variant;
 use super::verdict::{Closeness, Evidence, located};
 use crate::grid::run_metered;
 use crate::program::Step;
-use crate::{Buffer, Launch, Outcome, Program, RunError, RunOptions, Schedule};
+use crate::{Buffer, Launch, Outcome, Program, RunError, RunOptions, Schedule, Shown};
 
 const SERIAL: [Schedule; 2] =
     [Schedule { reversed: false, lockstep: false }, Schedule { reversed: true, lockstep: false }];
@@ -82,7 +82,9 @@ pub(super) struct Trial<'a> {
     pub has_small_indices: bool,
     /// Whether to look for a missing synchronisation within a warp, which is slow.
     pub parts_lanes: bool,
-    pub has_machine_code: bool,
+    pub shown: Shown,
+    /// Its ids or its sizes are so large that an index may well overflow.
+    pub is_far: bool,
     /// The launch puts two pointers on one buffer, and so says nothing if the first kernel's threads then race.
     pub aliases: bool,
     /// The work done so far.
@@ -148,7 +150,7 @@ impl<'a> Trial<'a> {
                 if let Some(hazard) = second.hazards().first().filter(|_| self.is_free_of_races(&first)) {
                     return Finding::Difference(Evidence::Hazard(hazard.clone().into()), self.launch.clone().into());
                 }
-                lost = first.trace.strengths.lost_in(&second.trace.strengths, self.has_machine_code);
+                lost = first.trace.strengths.lost_in(&second.trace.strengths, self.shown);
             }
             if let (true, Ok(second)) = (self.fits_buffers && schedule == Schedule::FORWARD, &second)
                 && let Some(launch) = self.fitted_launch(&first, second)
@@ -202,6 +204,9 @@ impl<'a> Trial<'a> {
             Err(RunError::Fault(_)) if !variants(1).is_empty() => return Err(NOISE),
             Err(RunError::Fault(fault)) => Evidence::Fault(fault.clone()),
             Ok(b) => {
+                if self.is_far && self.has_small_indices && goes_past_an_int(a, b) {
+                    return Err(Finding::Obstacle(OVERFLOW.into()));
+                }
                 let comparison = compare([a, b], self.is_exact);
                 if let Some(name) = &comparison.lone_variable {
                     return Err(Finding::Obstacle(format!("only one kernel has the variable `{name}`")));
@@ -293,4 +298,11 @@ impl<'a> Trial<'a> {
 /// A subnormal has too few digits for a relative tolerance, so any other rounding moves it past that.
 fn is_last_place(ty: Type, gap: f64) -> bool {
     ty.is_float() && gap <= NOISE_MARGIN * to_f64(ty, 1)
+}
+
+/// Whether the second run went where the first would have, if its index had not wrapped. A compiler can disguise the
+/// arithmetic that overflows, but not this.
+fn goes_past_an_int(first: &Outcome, second: &Outcome) -> bool {
+    let mut extents = first.trace.extents.iter().zip(&second.trace.extents);
+    extents.any(|(a, b)| b.end > a.end.max(i32::MAX.into()) || b.start < a.start.min(i32::MIN.into()))
 }

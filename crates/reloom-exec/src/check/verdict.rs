@@ -6,7 +6,8 @@ use std::time::Instant;
 
 use reloom_ir::Type;
 
-use crate::{Fault, Hazard, Launch, Place, printf};
+use super::suspicion::Suspicion;
+use crate::{Fault, Hazard, Launch, Place, Shown, printf};
 
 #[derive(Clone, Debug, Default)]
 pub struct CheckOptions {
@@ -19,8 +20,12 @@ pub struct CheckOptions {
     /// A generated launch in which an index of the first kernel overflows proves no difference.
     pub small_indices: bool,
     pub seed: u64,
-    /// Either kernel was read from machine code, which does not show all that orders its accesses.
-    pub has_machine_code: bool,
+    /// Values to try before any others.
+    pub suspicion: Option<Suspicion>,
+    /// Tries only those, and so finds a difference or is undecided.
+    pub is_brief: bool,
+    /// By the kernel that shows less.
+    pub shown: Shown,
     /// The indices of the parameters that a source declares `__restrict__`.
     pub restricted: Vec<usize>,
     /// The verdict is undecided if the search has not ended by then.

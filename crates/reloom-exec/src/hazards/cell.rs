@@ -32,6 +32,8 @@ pub(crate) struct Record {
     pub action: Action,
     /// A weak access has none.
     pub scope: Option<Scope>,
+    /// It is volatile only so that a warp's lanes may share data in step. To other warps it is weak.
+    pub is_warp_data: bool,
 }
 
 impl Record {
@@ -96,7 +98,8 @@ impl Cell {
 fn clash(old: &mut Record, new: Record, order: &Order) -> Clash {
     use Action::*;
     let needed = if order.is_of_running_block(*old) { Scope::Block } else { Scope::Cluster };
-    if old.scope.min(new.scope) >= Some(needed) {
+    let crosses_warps = (old.is_warp_data || new.is_warp_data) && old.warp() != new.warp();
+    if old.scope.min(new.scope) >= Some(needed) && !crosses_warps {
         // A reader of machine code takes accesses that race to be volatile.
         let is_volatile = |it: Record| it.scope == Some(Scope::System) && matches!(it.action, Load | Store);
         return if is_volatile(*old) || is_volatile(new) { Clash::Benign } else { Clash::None };

@@ -18,6 +18,7 @@ pub(crate) use self::order::Order;
 pub(crate) use self::report::{Conflict, Spot, keep_distinct};
 pub use self::report::{Hazard, HazardKind, Party};
 use self::shared::SharedShadow;
+pub use self::strengths::Shown;
 pub(crate) use self::strengths::{Memory, Strengths};
 use crate::lanes::{Lanes, each_lane};
 

@@ -3,8 +3,7 @@
 use std::fmt;
 
 use super::cell::{Action, PENDING, Record};
-use crate::fault::Triple;
-use crate::launch::coordinates;
+use crate::launch::{Triple, coordinates};
 
 /// One pair of lines is reported once, and no more pairs than this.
 const MOST_HAZARDS: usize = 16;

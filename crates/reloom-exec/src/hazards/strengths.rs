@@ -8,6 +8,17 @@ use reloom_ir::{Ordering, Scope};
 
 use super::cell::{Action, Record};
 
+/// How much of what orders accesses a form of code shows, from the most to the least.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Shown {
+    #[default]
+    All,
+    /// That there are atomics, and strong accesses and fences beyond the block, as in SASS.
+    BeyondBlock,
+    /// The same without stores, since a relaxed one is plain on RDNA3.
+    WithoutStores,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Memory {
     Shared,
@@ -89,36 +100,34 @@ impl Strengths {
     }
 
     /// What `other` has lost or weakened, and its line.
-    ///
-    /// Machine code does not show all of it. With `is_blurred` only what is sure to show counts: that there are atomics,
-    /// and that there are strong accesses and fences beyond the block.
-    pub fn lost_in(&self, other: &Self, is_blurred: bool) -> Option<(&'static str, u32)> {
-        let access = self.accesses.iter().find(|&(&key, own)| !other.keeps_accesses(key, own, is_blurred));
+    pub fn lost_in(&self, other: &Self, shown: Shown) -> Option<(&'static str, u32)> {
+        let access = self.accesses.iter().find(|&(&key, own)| !other.keeps_accesses(key, own, shown));
         if let Some((&(_, kind), own)) = access {
             return Some((if kind == Kind::Atomic { "atomic" } else { "strong access" }, own.line));
         }
         let count = |of: &Self, fence: Fence| -> u64 {
             of.fences.iter().filter(|(it, _)| it.covers(fence)).map(|(_, tally)| tally.count).sum()
         };
-        let is_lost = |fence: Fence| match is_blurred {
+        let is_lost = |fence: Fence| match shown != Shown::All {
             true => fence.scope >= Scope::Device && other.fences.keys().all(|it| it.scope < Scope::Device),
             false => count(other, fence) < count(self, fence),
         };
         self.fences.iter().find(|&(&fence, _)| is_lost(fence)).map(|(_, tally)| ("fence", tally.line))
     }
 
-    fn keeps_accesses(&self, (memory, kind): (Memory, Kind), theirs: &Accesses, is_blurred: bool) -> bool {
-        let shown = |scope: Option<Scope>| match kind {
-            _ if !is_blurred => scope,
+    fn keeps_accesses(&self, (memory, kind): (Memory, Kind), theirs: &Accesses, shown: Shown) -> bool {
+        let needed = |scope: Option<Scope>| match kind {
+            _ if shown == Shown::All => scope,
+            Kind::Store if shown == Shown::WithoutStores => None,
             Kind::Atomic => Some(Scope::Block),
             _ => scope.filter(|&it| it >= Scope::Device).map(|_| Scope::Device),
         };
         let [same, atomic] = [kind, Kind::Atomic].map(|kind| self.accesses.get(&(memory, kind)));
         let stand_ins = || same.into_iter().chain(atomic.filter(|_| kind != Kind::Atomic));
         // How often a load polls depends on timing, and atomics may be merged.
-        let is_counted = kind == Kind::Store && !is_blurred;
-        stand_ins().map(|it| it.strongest).max().flatten() >= shown(theirs.strongest)
-            && same.is_none_or(|it| it.weakest >= shown(theirs.weakest))
+        let is_counted = kind == Kind::Store && shown == Shown::All;
+        stand_ins().map(|it| it.strongest).max().flatten() >= needed(theirs.strongest)
+            && same.is_none_or(|it| it.weakest >= needed(theirs.weakest))
             && (!is_counted || stand_ins().map(|it| it.strong_count).sum::<u64>() >= theirs.strong_count)
     }
 }

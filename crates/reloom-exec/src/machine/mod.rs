@@ -158,7 +158,7 @@ impl<'a> Machine<'a> {
         self.start_block(block);
         self.run_warps().map_err(|stop| {
             let thread = coordinates((self.warp * 32 + stop.lane) as u64, self.launch.block);
-            Fault { kind: stop.kind, thread, block, line: stop.line }
+            Fault { kind: stop.kind, thread, block, line: stop.line, hazard: None }
         })
     }
 

@@ -34,7 +34,7 @@ impl Machine<'_> {
     #[inline(always)]
     pub(super) fn record(&self, action: Action, line: u32) -> Option<Record> {
         let time = self.detector.as_ref()?.order.now();
-        Some(Record { time, line, thread: self.warp as u16 * 32, bytes: 0, action, scope: None })
+        Some(Record { time, line, thread: self.warp as u16 * 32, bytes: 0, action, scope: None, is_warp_data: false })
     }
 
     /// The same for an instruction, whose order and strength take effect here.
@@ -45,7 +45,9 @@ impl Machine<'_> {
         if self.program.communicates {
             self.note_strength(transfer, Record { scope, ..self.record(action, transfer.line)? });
         }
-        Some(Record { scope, ..self.record(action, transfer.line)? })
+        let Access { ordering, space, .. } = transfer.access;
+        let is_warp_data = ordering == Ordering::Volatile && space == Space::Shared && !self.program.has_flags;
+        Some(Record { scope, is_warp_data, ..self.record(action, transfer.line)? })
     }
 
     #[inline(never)]
@@ -122,7 +124,8 @@ impl Machine<'_> {
             return;
         }
         let is_held = |(old, is_unwritten): (u64, bool)| !is_unwritten && (old ^ bits) << (64 - 8 * size) == 0;
-        let is_silent = record.scope.is_none() && self.read(target, size, lane).is_ok_and(is_held);
+        let is_silent =
+            (record.scope.is_none() || record.is_warp_data) && self.read(target, size, lane).is_ok_and(is_held);
         match (&mut self.detector, target, record.action) {
             _ if is_silent => self.watch(target, size, lane, Record { action: Action::SilentStore, ..record }),
             (Some(detector), Target::Shared(offset), Action::Copy) => {

@@ -13,7 +13,7 @@ use super::order::{Item, order};
 use super::{Callee, Edge, Exit, Layout, Program, Pure, Register, Registers, Routine, Segment, Step, Transfer};
 use crate::FaultKind;
 use crate::address::MAX_LOCAL;
-use crate::flow::Flow;
+use crate::flow::{Flow, Site};
 
 /// What a step that goes lane by lane takes from the budget, where a vector step takes 1.
 const SLOW_COST: u32 = 16;
@@ -21,9 +21,16 @@ const SLOW_COST: u32 = 16;
 pub(super) fn compile(module: &Module, kernel: FunctionId) -> Result<Program, Diagnostic> {
     let layout = Layout::new(module, kernel)?;
     let functions = layout.functions.clone();
+    let flow = Flow::new(module, &functions);
+    let is_flag = |site: &Site| {
+        let role = flow.roles[site.value];
+        let is_volatile = site.access.ordering == Ordering::Volatile && site.access.space != Space::Global;
+        is_volatile && !site.is_store && (role.is_compared || role.is_index)
+    };
     let mut program = Program {
+        has_flags: flow.sites.iter().any(is_flag),
         interface: module.functions[kernel].interface.clone(),
-        flow: Flow::new(module, &functions),
+        flow,
         layout,
         routines: Vec::new(),
         segments: Vec::new(),

@@ -38,6 +38,8 @@ pub struct Program {
     pub(crate) orders_blocks: bool,
     /// It has a fence, an atomic or another strong access.
     pub(crate) communicates: bool,
+    /// What it does depends on a volatile load that may be from shared memory, so such accesses may pass signals.
+    pub(crate) has_flags: bool,
     /// The lanes of a warp may count on running in step.
     pub(crate) needs_lockstep: bool,
 }

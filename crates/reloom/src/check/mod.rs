@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 pub use block_search::check_with_reference;
 use rayon::prelude::*;
+use reloom_exec::Shown;
 use reloom_exec::check::{self as engine, CheckError, Suspicion};
 use reloom_ir::graph::{self, Module};
 use reloom_ir::{Op, tree};
@@ -181,9 +182,9 @@ pub(crate) fn compare(
         fit_buffers: options.fit_buffers,
         small_indices,
         seed: options.seed,
+        shown: shown(kernels[0]).max(shown(kernels[1])),
         suspicion: options.suspicion.clone(),
         is_brief: options.is_brief,
-        has_machine_code: kernels.iter().any(|it| it.form() != Form::Ptx),
         restricted: kernels.iter().flat_map(|it| it.restricted_parameters()).collect(),
         deadline: options.time_limit.and_then(|it| Instant::now().checked_add(it)),
         progress: options.launches.clone(),
@@ -212,5 +213,13 @@ pub(crate) fn compare(
         Ok(engine::Verdict::Undecided(why)) => Ok(Verdict::Undecided(why)),
         Err(CheckError::Refused(side, why)) => Err(kernels[side].input.locate(Kind::Unusable, &why)),
         Err(CheckError::Misfit(misfit)) => Err(crate::run::misfit(kernels[0], &misfit)),
+    }
+}
+
+fn shown(kernel: &Kernel) -> Shown {
+    match kernel.form() {
+        Form::Ptx => Shown::All,
+        Form::Sass => Shown::BeyondBlock,
+        Form::Amdgpu => Shown::WithoutStores,
     }
 }

@@ -90,7 +90,21 @@ pub fn run(kernel: &Kernel, launch: &Launch, options: &RunOptions) -> Result<Run
                 let mut diagnostic = reloom_ir::Diagnostic::at_line(fault.line, fault.to_string());
                 diagnostic.help =
                     (fault.kind == FaultKind::Budget).then(|| "if this loop does end, raise the budget".into());
-                kernel.input.locate(Kind::Failed, &diagnostic)
+                let error = kernel.input.locate(Kind::Failed, &diagnostic);
+                // A load that comes too early faults before the store that it races with is made.
+                let later = || {
+                    let is_early = options.races && matches!(fault.kind, FaultKind::Unwritten(_));
+                    let lenient = reloom_exec::RunOptions { tracks_unwritten: false, ..settings.clone() };
+                    match is_early.then(|| reloom_exec::run(&program, &launch.inner, &lenient))? {
+                        Ok(outcome) => outcome.hazards().first().cloned().map(Box::new),
+                        Err(RunError::Fault(fault)) => fault.hazard,
+                        Err(RunError::Misfit(_)) => None,
+                    }
+                };
+                match fault.hazard.clone().or_else(later) {
+                    Some(hazard) => error.followed_by(warning(kernel, &hazard)),
+                    None => error,
+                }
             }
         })?;
         let contents = |(number, buffer): (usize, &Buffer)| {

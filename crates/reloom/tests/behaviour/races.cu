@@ -30,6 +30,29 @@ PAIR(within_a_warp,
   if (!lacks) __syncwarp();
   out[blockIdx.x * 64 + t] = s[t ^ 1];)
 
+PAIR(volatile_data,
+  __shared__ volatile float s[64];
+  s[t] = t;
+  if (!lacks) __syncthreads();
+  s[t] = s[t] + s[t ^ 1];
+  if (t >= 32) out[blockIdx.x * 64 + t] = __float_as_int(lacks ? s[t - 32] : s[t]);)
+
+PAIR(volatile_flag,
+  __shared__ volatile int flag;
+  __shared__ int data;
+  if (t == 0) flag = 0;
+  __syncthreads();
+  if (t == 32) {
+    data = out[299] + 7;
+    if (!lacks) __threadfence_block();
+    OPAQUE;
+    flag = 1;
+  } else if (t == 0) {
+    while (!flag) {}
+    OPAQUE;
+    out[blockIdx.x] = data;
+  })
+
 PAIR(half_a_warp,
   __shared__ int s[64];
   s[t] = t + 1;
@@ -112,3 +135,10 @@ PAIR(divergent_barrier,
   } else {
     asm volatile("bar.sync 0; // other" ::: "memory");
   })
+
+__global__ void read_too_early(int* out) {
+  __shared__ int s[64];
+  s[threadIdx.x] = 1;
+  OPAQUE;
+  out[threadIdx.x] = s[63 - threadIdx.x];
+}

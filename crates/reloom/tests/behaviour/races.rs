@@ -3,10 +3,12 @@ use reloom::{CheckOptions, Diagnostic, Kernel, Kind, Launch, RunOptions, Verdict
 use crate::{kernel, launch};
 
 /// Each pair of `races.cu`, and what is said of its twin.
-const PAIRS: [(&str, [&str; 3]); 14] = [
+const PAIRS: [(&str, [&str; 3]); 16] = [
     ("read_after_write", ["data race at byte 0 of", "a store in thread (0, 0, 0)", "a load in thread (1, 0, 0)"]),
     ("write_after_read", ["data race", "a load", "a store"]),
     ("within_a_warp", ["data race at byte 4 of", "a store in thread (1, 0, 0)", "a load in thread (0, 0, 0)"]),
+    ("volatile_data", ["data race", "a store in thread (0, 0, 0)", "a load in thread (32, 0, 0)"]),
+    ("volatile_flag", ["data race", "a store in thread (32, 0, 0)", "a load in thread (0, 0, 0)"]),
     ("half_a_warp", ["data race", "a store", "a load"]),
     ("bytes_of_a_word", ["data race at byte 0 of", "a store in thread (0, 0, 0)", "a store in thread (1, 0, 0)"]),
     ("one_value", ["data race", "a store in thread (0, 0, 0)", "a store in thread (1, 0, 0)"]),
@@ -38,6 +40,12 @@ fn a_race_is_reported_with_both_lines_and_its_near_miss_is_not() {
         assert_eq!(first.kind(), Kind::Warning);
         assert!(phrases.iter().all(|it| text.contains(it)) && text.matches("^^^ a").count() == 2, "{name}: {text}");
     }
+}
+
+#[test]
+fn a_fault_comes_with_the_race_that_explains_it() {
+    let error = reloom::run(kernel("read_too_early"), &three_blocks(), &RunOptions::default()).unwrap_err().to_string();
+    assert!(error.starts_with("error: a value from unwritten") && error.contains("\nwarning: data race"), "{error}");
 }
 
 #[test]

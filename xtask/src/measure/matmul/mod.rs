@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail};
-use reloom::{Input, Kernel, Launch};
+use reloom::{Input, Kernel, Launch, RunOptions};
 use serde_json::json;
 
 const SIZE: usize = 512;
@@ -28,20 +28,22 @@ pub fn run() -> Result<()> {
     let input = Input::compile(&sources.join("tiled.cu"), include_bytes!("tiled.cu"), Some("sm_80"))?;
     let (kernel, launch) = (input.kernels(&Default::default())?.remove(0), launch()?);
 
-    // The three take turns, so that other load on the machine falls on all alike.
-    let mut best = [f64::INFINITY; 3];
+    // The four take turns, so that other load on the machine falls on all alike.
+    let mut best = [f64::INFINITY; 4];
     for _ in 0..ROUNDS {
-        let samples = [run_plain(&plain)?, run_tiled(&kernel, &launch, 1)?, run_tiled(&kernel, &launch, 2)?];
+        let tiled = |threads, races| run_tiled(&kernel, &launch, threads, races);
+        let samples = [run_plain(&plain)?, tiled(1, false)?, tiled(2, false)?, tiled(1, true)?];
         if samples.iter().any(|sample| sample.sum != samples[0].sum) {
             bail!("the results differ: {samples:?}");
         }
         best = std::array::from_fn(|index| best[index].min(samples[index].seconds));
     }
-    let [plain, one, two] = best;
+    let [plain, one, two, watched] = best;
     println!("best of {ROUNDS}");
     println!("C, gcc -O2         {plain:.3} s");
     println!("reloom, 1 thread   {one:.3} s   {:.2} times the time of C", one / plain);
     println!("reloom, 2 threads  {two:.3} s   {:.2} times the speed of 1 thread", one / two);
+    println!("finding races      {watched:.3} s   {:.2} times the time of 1 thread", watched / one);
     Ok(())
 }
 
@@ -58,10 +60,11 @@ fn run_plain(program: &Path) -> Result<Sample> {
     Ok(Sample { seconds: seconds.parse()?, sum: sum.parse()? })
 }
 
-fn run_tiled(kernel: &Kernel, launch: &Launch, threads: usize) -> Result<Sample> {
+fn run_tiled(kernel: &Kernel, launch: &Launch, threads: usize, races: bool) -> Result<Sample> {
+    let mut options = RunOptions::default();
+    options.races = races;
     let start = Instant::now();
-    let output =
-        reloom::with_threads(NonZeroUsize::try_from(threads)?, || reloom::run(kernel, launch, &Default::default()))??;
+    let output = reloom::with_threads(NonZeroUsize::try_from(threads)?, || reloom::run(kernel, launch, &options))??;
     let seconds = start.elapsed().as_secs_f64();
     let product = output.buffers[2].as_ref().context("the result is missing")?;
     let (words, _) = product.bytes().as_chunks();
