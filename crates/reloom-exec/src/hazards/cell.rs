@@ -64,6 +64,20 @@ pub(super) struct Cell {
 }
 
 impl Cell {
+    /// As [`Self::admit`] for a weak access, but only if all that matters came before `floor` or from the same thread.
+    #[inline(always)]
+    pub fn admit_plainly(&mut self, new: Record, floor: Time) -> bool {
+        let is_past = |old: &Record| (old.time < floor) | (old.thread == new.thread) & (old.time != PENDING);
+        let is_harmless = |old: &Record| is_past(old) | (old.action == Action::Load) & (new.action == Action::Load);
+        let is_plain = is_past(&self.write) & is_harmless(&self.others[0]) & is_harmless(&self.others[1]);
+        if is_plain && new.changes_memory() {
+            self.write = new;
+        } else if is_plain {
+            self.others[usize::from(!is_past(&self.others[0]))] = new;
+        }
+        is_plain
+    }
+
     /// Compares an access with those before it, and remembers it.
     #[inline(always)]
     pub fn admit(&mut self, new: Record, order: &mut Order) -> Clash {

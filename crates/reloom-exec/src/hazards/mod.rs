@@ -17,7 +17,7 @@ pub(crate) use self::global::{Footprints, Watched};
 pub(crate) use self::order::Order;
 pub(crate) use self::report::{Conflict, Spot, keep_distinct};
 pub use self::report::{Hazard, HazardKind, Party};
-use self::shared::SharedShadow;
+use self::shared::{Parts, SharedShadow};
 pub use self::strengths::Shown;
 pub(crate) use self::strengths::{Memory, Strengths};
 use crate::lanes::{Lanes, each_lane};
@@ -63,9 +63,21 @@ impl Detector {
 
     #[inline(never)]
     fn load_each_lane(&mut self, offsets: &Lanes<u32>, lanes: u32, bytes: u32, record: Record) {
-        for lane in each_lane(lanes) {
+        let enter = |left, extra| left | self.shared.enter_plainly(offsets, extra, lanes, record, self.order.floor());
+        let is_plain = bytes >= 4 && record.scope.is_none();
+        for lane in each_lane(if is_plain { (0..bytes).step_by(4).fold(0, enter) } else { lanes }) {
             self.access(Spot::Shared(offsets[lane]), bytes, Record { thread: record.thread + lane as u16, ..record });
         }
+    }
+
+    /// Whether a warp's weak store of words was entered. If not, it must be told again, thread by thread.
+    #[inline(always)]
+    pub fn store_shared(&mut self, offsets: &Lanes<u32>, lanes: u32, silent_lanes: u32, record: Record) -> bool {
+        self.recall_loads(self.shared.parts(offsets));
+        let (floor, silent) = (self.order.floor(), Record { action: Action::SilentStore, ..record });
+        record.scope.is_none()
+            && self.shared.enter_plainly(offsets, 0, lanes & !silent_lanes, record, floor) == 0
+            && self.shared.enter_plainly(offsets, 0, lanes & silent_lanes, silent, floor) == 0
     }
 
     /// One thread's access, which is aligned to its size.
@@ -74,7 +86,7 @@ impl Detector {
         if let Spot::Shared(offset) = spot
             && record.action != Action::Load
         {
-            self.recall_loads(offset);
+            self.recall_loads(self.shared.part(offset));
         }
         for extra in (0..bytes).step_by(4) {
             let (spot, first) = spot.plus(extra);
@@ -98,8 +110,8 @@ impl Detector {
     }
 
     #[inline(always)]
-    fn recall_loads(&mut self, offset: u32) {
-        for load in self.shared.note_write(offset) {
+    fn recall_loads(&mut self, parts: Parts) {
+        for load in self.shared.note_write(parts) {
             self.load_each_lane(&load.offsets, load.lanes, load.bytes, load.record);
         }
     }

@@ -11,7 +11,7 @@ use crate::lanes::{Lanes, each_lane};
 const MOST_DEFERRED: usize = 1 << 16;
 
 /// A bit for each of 64 equal parts of shared memory.
-type Parts = u64;
+pub(super) type Parts = u64;
 
 pub(super) struct Load {
     pub offsets: Lanes<u32>,
@@ -50,8 +50,26 @@ impl SharedShadow {
     }
 
     #[inline(always)]
-    fn part(&self, offset: u32) -> Parts {
+    pub fn part(&self, offset: u32) -> Parts {
         1 << (offset >> self.part_bits).min(Parts::BITS - 1)
+    }
+
+    /// Those from the least offset's to the greatest's.
+    #[inline(always)]
+    pub fn parts(&self, offsets: &Lanes<u32>) -> Parts {
+        let (least, greatest) = offsets.iter().fold((u32::MAX, 0), |(low, high), &it| (low.min(it), high.max(it)));
+        (self.part(greatest) << 1).wrapping_sub(self.part(least))
+    }
+
+    /// Enters each lane's weak access to a whole word, if that plainly races with nothing. It gives the other lanes.
+    pub fn enter_plainly(&mut self, offsets: &Lanes<u32>, extra: u32, lanes: u32, record: Record, floor: Time) -> u32 {
+        let mut left = 0;
+        for lane in each_lane(lanes) {
+            let new = Record { thread: record.thread + lane as u16, bytes: 0xf, ..record };
+            let cell = self.cells.get_mut(offsets[lane].wrapping_add(extra) as usize / 4);
+            left |= u32::from(!cell.is_some_and(|it| it.admit_plainly(new, floor))) << lane;
+        }
+        left
     }
 
     /// Forgets what came before `floor`: that is ordered, or was another block's.
@@ -77,8 +95,7 @@ impl SharedShadow {
     /// Whether the load could be set aside. Idle lanes have the offset of a running one.
     #[inline(always)]
     pub fn defer(&mut self, offsets: &Lanes<u32>, lanes: u32, bytes: u32, record: Record) -> bool {
-        let (least, greatest) = offsets.iter().fold((u32::MAX, 0), |(low, high), &it| (low.min(it), high.max(it)));
-        let parts = (self.part(greatest) << 1).wrapping_sub(self.part(least));
+        let parts = self.parts(offsets);
         if parts & self.written != 0 || self.deferred.len() == MOST_DEFERRED {
             return false;
         }
@@ -87,16 +104,15 @@ impl SharedShadow {
         true
     }
 
-    /// Gives back the loads that may have read this place.
+    /// Gives back the loads that may have read these parts.
     #[inline(always)]
-    pub fn note_write(&mut self, offset: u32) -> Vec<Load> {
-        let part = self.part(offset);
-        self.written |= part;
-        if self.deferred_parts & part == 0 {
+    pub fn note_write(&mut self, parts: Parts) -> Vec<Load> {
+        self.written |= parts;
+        if self.deferred_parts & parts == 0 {
             return Vec::new();
         }
-        self.deferred_parts &= !part;
-        self.deferred.extract_if(.., |load| load.parts & part != 0).collect()
+        self.deferred_parts &= !parts;
+        self.deferred.extract_if(.., |load| load.parts & parts != 0).collect()
     }
 
     pub fn start_copy(&mut self, thread: u16, offset: u32) {

@@ -5,7 +5,7 @@ use reloom_ir::{AtomicOp, FloatMode, NanRule, Op, Space, Type};
 
 use super::{Machine, Outcome, stop};
 use crate::address::{LOCAL_WINDOW, PARAMETER_WINDOW, SHARED_WINDOW, WINDOW_BYTES};
-use crate::hazards::Action;
+use crate::hazards::{Action, Record};
 use crate::lanes::{Lanes, each_lane, lanes_from, spread};
 use crate::memory::read_bits;
 use crate::program::{Register, Transfer};
@@ -61,9 +61,16 @@ impl Machine<'_> {
 
     /// Gives up if anything needs a closer look. Storing a value a second time does no harm.
     #[inline(always)]
-    fn store_shared_words(&mut self, transfer: &Transfer) -> Option<()> {
+    fn store_shared_words(&mut self, transfer: &Transfer, record: Option<Record>) -> Option<()> {
         for (index, &register) in (0..).zip(&transfer.values) {
             let indices = self.word_indices(transfer, index).filter(|_| self.registers.undefined(register) == 0)?;
+            if let (Some(detector), Some(record)) = (&mut self.detector, record) {
+                let silent = self.shared.holding(&indices, self.registers.words(register))?;
+                let offsets = lanes_from(|lane| u32::from(indices[lane]) * 4);
+                if !detector.store_shared(&offsets, self.registers.active, silent, record) {
+                    return None;
+                }
+            }
             self.shared.scatter(&indices, self.registers.words(register), self.lanes_in_order())?;
         }
         Some(())
@@ -121,25 +128,31 @@ impl Machine<'_> {
         if transfer.access.space != Space::Local {
             self.idle_polls = 0;
         }
-        if transfer.is_shared_words && self.detector.is_none() && self.store_shared_words(transfer).is_some() {
+        let record = self.begin_access(transfer, Action::Store);
+        if transfer.is_shared_words && self.store_shared_words(transfer, record).is_some() {
             return Ok(());
         }
-        self.store_each_lane(transfer)
+        self.store_each_lane(transfer, record)
     }
 
     #[inline(never)]
-    fn store_each_lane(&mut self, transfer: &Transfer) -> Outcome {
+    fn store_each_lane(&mut self, transfer: &Transfer, record: Option<Record>) -> Outcome {
         let (addresses, size) = (self.aligned_addresses(transfer)?, transfer.access.ty.bytes());
         match (transfer.access.space, size) {
-            (Space::Global, 4) => self.store_to(Space::Global, 4, &addresses, transfer),
-            (Space::Shared, 4) => self.store_to(Space::Shared, 4, &addresses, transfer),
-            (space, size) => self.store_to(space, size, &addresses, transfer),
+            (Space::Global, 4) => self.store_to(Space::Global, 4, &addresses, transfer, record),
+            (space, size) => self.store_to(space, size, &addresses, transfer, record),
         }
     }
 
     #[inline(always)]
-    fn store_to(&mut self, space: Space, size: u32, addresses: &Lanes<u64>, transfer: &Transfer) -> Outcome {
-        let record = self.begin_access(transfer, Action::Store);
+    fn store_to(
+        &mut self,
+        space: Space,
+        size: u32,
+        addresses: &Lanes<u64>,
+        transfer: &Transfer,
+        record: Option<Record>,
+    ) -> Outcome {
         for (index, &register) in transfer.values.iter().enumerate() {
             let (values, undefined) = (self.registers.get(register), self.registers.undefined(register));
             for lane in self.lanes_in_order() {

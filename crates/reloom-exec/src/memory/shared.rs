@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::lanes::Lanes;
+use crate::lanes::{Lanes, mask_from};
 
 /// What an unwritten word holds: large both as an integer and as a float, so that using it shows.
 const UNWRITTEN_WORD: u32 = 0x6ba5_73d9;
@@ -92,6 +92,13 @@ impl Shared {
             words[lane] = memory[usize::from(indices[lane])];
         }
         (words.iter().fold(u32::MAX, |least, word| least.min(word ^ UNWRITTEN_WORD)) != 0).then_some(words)
+    }
+
+    /// The lanes whose word is at their index already.
+    #[inline(always)]
+    pub fn holding(&self, indices: &Lanes<u16>, words: &Lanes<u32>) -> Option<u32> {
+        let memory = self.words.first_chunk::<GATHERED_WORDS>()?;
+        Some(mask_from(|lane| memory[usize::from(indices[lane])] == words[lane]))
     }
 
     /// Stores the words of `lanes`, and stops at one that is not wholly inside a variable.
