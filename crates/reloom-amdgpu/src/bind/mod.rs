@@ -74,7 +74,7 @@ fn candidates<'a>(offsets: &mut Offsets, offset: Id, regions: &'a [Region]) -> &
     }
     match (offsets.range(offset), offsets.base(offset)) {
         (Some(Bounds { least, most }), _) if holder(least) == holder(most) => &regions[holder(least)..=holder(most)],
-        (_, Base { constant, descends: false }) if holder(constant) == last => &regions[last..],
+        (_, base @ Base { descends: false, .. }) if holder(base.least()) == last => &regions[last..],
         _ => regions,
     }
 }

@@ -37,8 +37,26 @@ impl Bounds {
 /// The constant that an offset starts from, and whether anything is taken away from it.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Base {
+    /// The greatest, if the code chooses among several.
     pub constant: i64,
     pub descends: bool,
+    /// How far below that the least is.
+    spread: i64,
+    /// It is what a loop has made of the value that is being looked at, and so no start of its own.
+    is_carried: bool,
+}
+
+impl Base {
+    pub fn least(self) -> i64 {
+        self.constant - self.spread
+    }
+
+    fn or(self, other: Self) -> Self {
+        let constant = self.constant.max(other.constant);
+        let least = [self, other].into_iter().filter(|it| !it.is_carried).map(Self::least).min();
+        let descends = self.descends || other.descends;
+        Self { constant, descends, spread: constant - least.unwrap_or(constant), is_carried: least.is_none() }
+    }
 }
 
 pub struct Offsets<'a> {
@@ -99,33 +117,39 @@ impl<'a> Offsets<'a> {
         if self.depth >= MAX_DEPTH {
             return Base::default();
         }
-        self.bases.insert(id, Base::default());
+        let carried = Base { is_carried: true, ..Base::default() };
+        self.bases.insert(id, carried);
         self.depth += 1;
         let (flow, dag) = (self.flow, &self.flow.dag);
         let [a, b, c, ..] = dag[id].slots;
         let base = match dag[id].kind {
-            Kind::Op(Op::Constant(bits)) => Base { constant: Type::I32.signed(bits), descends: false },
+            Kind::Op(Op::Constant(bits)) => Base { constant: Type::I32.signed(bits), ..Base::default() },
             Kind::Op(Op::Add | Op::Or) => {
                 let (a, b) = (self.base(a), self.base(b));
-                Base { constant: a.constant + b.constant, descends: a.descends || b.descends }
+                Base {
+                    constant: a.constant + b.constant,
+                    descends: a.descends || b.descends,
+                    spread: a.spread + b.spread,
+                    is_carried: a.is_carried || b.is_carried,
+                }
             }
             Kind::Op(Op::Sub) => Base { descends: true, ..self.base(a) },
             // A swizzle of the low bits, or rounding down to an alignment, stays near where it started.
             Kind::Op(Op::Xor) if dag.constant_of(b).is_some() => self.base(a),
             Kind::Op(Op::Xor) => self.base(a).max(self.base(b)),
             Kind::Op(Op::And) if dag.constant_of(b).is_some_and(|mask| mask >> MAX_OFFSET_BITS != 0) => self.base(a),
-            Kind::Op(Op::Neg | Op::Not) => Base { constant: 0, descends: true },
+            Kind::Op(Op::Neg | Op::Not) => Base { descends: true, ..Base::default() },
             Kind::Op(Op::Truncate | Op::Extend(_) | Op::Pack) if dag[id].from.bits().min(dag[id].ty.bits()) == 32 => {
                 self.base(a)
             }
             Kind::Op(Op::Mul) => {
-                Base { constant: 0, descends: dag.constant_of(b).is_some_and(|it| Type::I32.signed(it) < 0) }
+                Base { descends: dag.constant_of(b).is_some_and(|it| Type::I32.signed(it) < 0), ..Base::default() }
             }
-            Kind::Op(Op::Select) => self.base(b).max(self.base(c)),
-            Kind::Phi(phi, _) => flow.sources(phi).map(|it| self.base(it)).fold(Base::default(), |all, it| Base {
-                constant: all.constant.max(it.constant),
-                descends: all.descends || it.descends || it.constant < 0,
-            }),
+            Kind::Op(Op::Select) => self.base(b).or(self.base(c)),
+            Kind::Phi(phi, _) => {
+                let steps_down = |it: Base| Base { descends: it.descends || it.constant < 0, ..it };
+                flow.sources(phi).map(|it| steps_down(self.base(it))).fold(carried, Base::or)
+            }
             _ => Base::default(),
         };
         self.depth -= 1;
@@ -146,13 +170,16 @@ impl<'a> Offsets<'a> {
             return 0..1;
         }
         let (first, last) = self.range(id).map_or((0, regions.len() - 1), |it| (holder(it.least), holder(it.most)));
-        let Base { constant, descends } = self.base(id);
-        let at = holder(constant).clamp(first, last);
-        match (constant == regions[at].start, space) {
-            (true, Space::Shared) => at.saturating_sub(descends.into()).max(first)..at + 1,
-            (false, Space::Shared) | (true, _) => (if descends { first } else { at })..last + 1,
-            (false, _) => first..last + 1,
-        }
+        let base = self.base(id);
+        let [low, high] = [base.least(), base.constant].map(|constant| {
+            let (at, descends) = (holder(constant).clamp(first, last), base.descends);
+            match (constant == regions[at].start, space) {
+                (true, Space::Shared) => at.saturating_sub(descends.into()).max(first)..at + 1,
+                (false, Space::Shared) | (true, _) => (if descends { first } else { at })..last + 1,
+                (false, _) => first..last + 1,
+            }
+        });
+        low.start.min(high.start)..low.end.max(high.end)
     }
 }
 

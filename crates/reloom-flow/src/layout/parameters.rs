@@ -60,8 +60,12 @@ impl Reads {
         }
         let steps = flow.placed_steps().into_iter().map(|step| &flow.steps[step]);
         let indexed = steps.filter(|step| matches!(step.action, Action::ReadBank(0)));
-        let starts = indexed.map(|step| Offsets::new(flow, None).base(step.operands[0]).constant - i64::from(first));
-        reads.indexed = starts.filter_map(|start| u16::try_from(start).ok().map(u32::from)).collect();
+        for base in indexed.map(|step| Offsets::new(flow, None).base(step.operands[0])) {
+            // Any parameter between two that are chosen may be chosen too.
+            let least = (base.least() - i64::from(first)).max(0);
+            let starts = least..=(base.constant - i64::from(first)).min(u16::MAX.into());
+            reads.indexed.extend(starts.map(|start| start as u32));
+        }
         reads
     }
 

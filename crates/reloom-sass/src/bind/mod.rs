@@ -13,12 +13,14 @@ pub use symbols::Symbols;
 
 use crate::listing::Info;
 use crate::target::{ADDRESS_BANK, LITERAL_BANK, NAMED_BANK, Target, USER_BANK, literal};
-use reloom_flow::{Action, Flow, Id, Kind, StepId, Substitution, variable};
+use reloom_flow::{Action, Dag, Flow, Id, Kind, StepId, Substitution, variable};
 
 /// The most bytes of a bank that one instruction reads, some of which may lie past the last variable.
 const WIDEST_READ: u64 = 16;
 /// How many bytes below a parameter an index into it may start, by a constant that was moved out of the index.
 const MAX_MOVED: i64 = 64;
+/// How deeply choices between parameters may nest.
+const MOST_CHOICES: u32 = 4;
 
 type Bound<T> = Result<T, Diagnostic>;
 
@@ -93,6 +95,31 @@ pub fn bind(flow: &mut Flow, symbols: &Symbols, kernel: &Kernel) -> Bound<Bindin
     Ok(Binding { parameters: parameters.declared(), globals: binder.globals, warnings: binder.warnings })
 }
 
+/// What `read` gives at `offset` and `extra` more, if that is a constant or up to `depth` nested choices of them.
+fn at_each_choice(
+    dag: &mut Dag,
+    offset: Id,
+    extra: u32,
+    depth: u32,
+    read: &impl Fn(&mut Dag, u32) -> Id,
+) -> Option<Id> {
+    let [a, b, c, ..] = dag[offset].slots;
+    match dag[offset].kind {
+        Kind::Op(Op::Constant(bits)) => {
+            Some((bits as u32).wrapping_add(extra)).filter(|&it| it < 1 << 16).map(|it| read(dag, it))
+        }
+        Kind::Op(Op::Add) => at_each_choice(dag, a, extra.wrapping_add(dag.constant_of(b)? as u32), depth, read),
+        Kind::Op(Op::Truncate | Op::Pack) if dag[offset].from.bits().min(dag[offset].ty.bits()) == 32 => {
+            at_each_choice(dag, a, extra, depth, read)
+        }
+        Kind::Op(Op::Select) if depth > 0 => {
+            let [then, otherwise] = [b, c].map(|it| at_each_choice(dag, it, extra, depth - 1, read));
+            Some(dag.select(a, then?, otherwise?))
+        }
+        _ => None,
+    }
+}
+
 impl Binder<'_> {
     fn error(&self, message: String) -> Diagnostic {
         Diagnostic::at_line(self.flow.dag.line, message)
@@ -114,22 +141,26 @@ impl Binder<'_> {
         self.declare(Global { is_external: true, ..variable(name, space, 0, 16) })
     }
 
-    /// A read through a register that turned out to hold a constant is like any other.
+    /// A read through a register that turned out to hold a constant is like any other. A choice between the addresses of
+    /// two parameters is a choice between them.
     fn settle_bank_reads(&mut self) {
         let (flow, mut substitution) = (&mut *self.flow, Substitution::default());
         for step in flow.placed_steps() {
             let Action::ReadBank(bank) = flow.steps[step].action else { continue };
-            let Some(start) = flow.dag.constant_of(flow.steps[step].operands[0]).filter(|&it| it < 1 << 16) else {
-                continue;
-            };
+            let start = flow.steps[step].operands[0];
             for (lane, ty) in (0..).zip(flow.steps[step].results.clone()) {
-                let offset = start as u32 + u32::from(lane) * ty.bytes();
+                let extra = u32::from(lane) * ty.bytes();
                 for (kind, ty) in [(Kind::Result(step, lane), ty), (Kind::ResultPair(step, lane), Type::I64)] {
-                    let value = match literal(self.kernel.literals, offset, ty).filter(|_| bank == LITERAL_BANK) {
-                        Some(bits) => flow.dag.constant(ty, bits),
-                        None => flow.dag.make(Kind::Bank(bank, offset), ty, &[]),
+                    let read = |dag: &mut Dag, offset: u32| match literal(self.kernel.literals, offset, ty)
+                        .filter(|_| bank == LITERAL_BANK)
+                    {
+                        Some(bits) => dag.constant(ty, bits),
+                        None => dag.make(Kind::Bank(bank, offset), ty, &[]),
                     };
-                    substitution.insert(flow.dag.make(kind, ty, &[]), value);
+                    let most_choices = if bank == 0 { MOST_CHOICES } else { 0 };
+                    if let Some(value) = at_each_choice(&mut flow.dag, start, extra, most_choices, &read) {
+                        substitution.insert(flow.dag.make(kind, ty, &[]), value);
+                    }
                 }
             }
         }

@@ -132,3 +132,37 @@ fn an_index_whose_constant_leads_past_other_constants_reads_its_own() {
     let verdict = reloom::check(&read(&ptx)[0], &read(&cubin)[0], &CheckOptions::default()).unwrap();
     assert!(matches!(verdict, Verdict::Same(_)), "{verdict}");
 }
+
+#[test]
+fn a_choice_between_addresses_reads_the_one_that_is_chosen() {
+    let source = "struct Row { int at[6]; };
+      __constant__ int low[4] = {1, 2, 3, 4}, high[4] = {5, 6, 7, 8};
+      __global__ void scalars(unsigned a, long long* out, int b, const long long* in, int c) {
+        out[threadIdx.x] = (float)in[threadIdx.x] < 1.0f ? (int)a : c;
+      }
+      __global__ void rows(const __grid_constant__ Row a, int between, const __grid_constant__ Row b, int* out) {
+        out[threadIdx.x] = (out[threadIdx.x] & 1 ? a.at : b.at)[threadIdx.x % 6] + between;
+      }
+      __global__ void constants(int* out) { out[threadIdx.x] = (out[threadIdx.x] & 1 ? low : high)[threadIdx.x % 4]; }
+      __global__ void __launch_bounds__(64) shared(int* out, int n) {
+        __shared__ int fixed[64];
+        extern __shared__ int dynamic[];
+        int *from = fixed, *to = dynamic, t = threadIdx.x;
+        from[t] = out[t];
+        #pragma unroll 1
+        for (int i = 0; i < n % 8; ++i) {
+          __syncthreads();
+          to[t] = from[t / 2] + i;
+          int* other = from; from = to; to = other;
+        }
+        out[t] = from[t];
+      }";
+    for generation in [80, 120] {
+        let ptx = reloom_toolchain::compile_cuda(source.as_bytes(), "k.cu".as_ref(), Some(&format!("sm_{generation}")));
+        let ptx = ptx.unwrap();
+        let cubin = crate::assemble(str::from_utf8(&ptx).unwrap(), generation);
+        for verdict in reloom::check_all(&read(&ptx), &read(&cubin), &CheckOptions::default()).unwrap() {
+            assert!(matches!(verdict, Ok(Verdict::Same(_))), "sm_{generation}: {verdict:?}");
+        }
+    }
+}
