@@ -55,7 +55,8 @@ impl Code<'_> {
         };
         match sign {
             Sign::Signed => self.fits(&own, Type::I32, sign),
-            Sign::Unsigned => range.low >= 0 && (self.fits(&own, Type::I32, sign) || is_never_negative(self)),
+            // No compiler moves a constant out of a sum that may wrap, so one that is beside it was never in it.
+            Sign::Unsigned => range.low >= 0 && is_never_negative(self),
         }
     }
 

@@ -42,3 +42,5 @@ KERNEL(false_remainder) {
   for (int left = a & 1; left != 0; --left) sum += x[i++];
   *y = sum;
 }
+
+KERNEL(past_an_unsigned) { *y = (x - back + (unsigned)a)[256]; }

@@ -8,7 +8,7 @@ use crate::{ptx_of, rebuilt, support};
 const TWO_BILLION: i64 = 1 << 31;
 
 /// A kernel of `integers.cu`, its three numbers, and its result.
-const CASES: [(&str, [i64; 3], i64); 13] = [
+const CASES: [(&str, [i64; 3], i64); 14] = [
     ("is_overdue", [TWO_BILLION + 5, TWO_BILLION - 5, 0], 0),
     ("is_overdue", [TWO_BILLION - 5, TWO_BILLION + 5, 0], 1),
     ("window", [7, 9, 0], 1),
@@ -17,6 +17,7 @@ const CASES: [(&str, [i64; 3], i64); 13] = [
     ("top_bit", [2, 0, 0], 2 * 40503 * 40503 % 5),
     ("index_under_a_guard", [32768, 0, 0], 32768 * 70001),
     ("unsigned_index", [TWO_BILLION - 3, 10, TWO_BILLION], 7),
+    ("past_an_unsigned", [2 * TWO_BILLION - 100, 0, 2 * TWO_BILLION], 156),
     ("long_index", [TWO_BILLION - 1, 5, TWO_BILLION - 1], 20),
     ("distance", [TWO_BILLION + 2, TWO_BILLION - 4, 0], 6),
     ("unsigned_counter", [TWO_BILLION - 10, TWO_BILLION + 11, TWO_BILLION - 10], 210),
