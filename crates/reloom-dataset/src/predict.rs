@@ -21,11 +21,33 @@ pub struct Prediction {
     pub error: String,
 }
 
+/// What the journal keeps of a row. It reads as a [`Prediction`] too.
+#[derive(Serialize, Deserialize)]
+struct Row {
+    #[serde(flatten)]
+    columns: Prediction,
+    #[serde(default)]
+    is_unproved: bool,
+}
+
+pub(crate) struct Answer {
+    pub text: String,
+    is_unproved: bool,
+}
+
+impl Answer {
+    fn new(text: String, reports: &[Report]) -> Self {
+        Self { text, is_unproved: reports.iter().any(|it| it.unproved.is_some()) }
+    }
+}
+
 /// What [`predict`] did.
 #[derive(Debug, Default)]
 pub struct Predicted {
     pub rows: u64,
     pub failed: u64,
+    /// The rows that have an answer, but no proof of it.
+    pub unproved: u64,
 }
 
 /// Copies the data set at `input` to `output`, with the columns `prediction` and `error`.
@@ -34,10 +56,11 @@ pub fn predict(input: &Path, output: &Path, schema: Option<Schema>, workers: Wor
     let schema = Schema::infer(&table.columns, schema)?;
     let (target, cells) = (Output::plan(output, Some(&table), &COLUMNS)?, table.cells([schema.input()])?);
     let (mut journal, mut counts) = (Journal::beside(output)?, Predicted::default());
-    let work = |[cell]: &[Cell; 1]| predict_row(schema, cell);
+    let work = |[cell]: &[Cell; 1]| answer_row(schema, cell);
     let job = Job { settings: ("predict", schema), total: table.rows, journal: Some(&mut journal), work };
-    workers.run(job, cells, |row: &Prediction| {
+    workers.run(job, cells, |Row { columns: row, is_unproved }: &Row| {
         counts.rows += 1;
+        counts.unproved += u64::from(*is_unproved);
         if !row.error.is_empty() {
             counts.failed += 1;
             workers.progress.fail(&format!("row {}: {}", counts.rows, row.error));
@@ -49,32 +72,38 @@ pub fn predict(input: &Path, output: &Path, schema: Option<Schema>, workers: Wor
 
 /// It is an error only if a tool is missing or does not run.
 pub fn predict_row(schema: Schema, input: &Cell) -> Result<Prediction> {
+    answer_row(schema, input).map(|row| row.columns)
+}
+
+fn answer_row(schema: Schema, input: &Cell) -> Result<Row> {
     let kernels = input.clone().and_then(|text| schema.read_input(&text).map_err(|error| brief(&error)));
     let answer = match (kernels, schema) {
         (Err(why), _) => Err(why),
         (Ok(kernels), Schema::PtxCuda) => decompile(&kernels, &Default::default()),
         (Ok(kernels), Schema::SassRdna3) => translate(&kernels)?,
     };
-    Ok(match answer {
-        Ok(prediction) => Prediction { prediction, error: String::new() },
+    let is_unproved = answer.as_ref().is_ok_and(|it| it.is_unproved);
+    let columns = match answer {
+        Ok(answer) => Prediction { prediction: answer.text, error: String::new() },
         Err(error) => Prediction { prediction: String::new(), error },
-    })
+    };
+    Ok(Row { columns, is_unproved })
 }
 
 fn first_error(reports: &[Report]) -> Result<(), String> {
     reports.iter().find_map(|it| it.error.as_ref()).map_or(Ok(()), |error| Err(brief(error)))
 }
 
-pub(crate) fn decompile(kernels: &[Kernel], options: &reloom::DecompileOptions) -> Result<String, String> {
+pub(crate) fn decompile(kernels: &[Kernel], options: &reloom::DecompileOptions) -> Result<Answer, String> {
     let mut options = options.clone();
     options.layout = Layout::OneFile;
     let decompiled = reloom::decompile(kernels, &options).map_err(|error| brief(&error))?;
     first_error(&decompiled.reports)?;
-    Ok(decompiled.units.into_iter().map(|unit| unit.source).collect())
+    Ok(Answer::new(decompiled.units.into_iter().map(|unit| unit.source).collect(), &decompiled.reports))
 }
 
 /// The kernel's function alone, unless it needs the data or the functions that clang put beside it.
-fn translate(kernels: &[Kernel]) -> Result<Result<String, String>> {
+fn translate(kernels: &[Kernel]) -> Result<Result<Answer, String>> {
     let translated = match reloom::translate(kernels, &Default::default()) {
         Err(error) if error.kind() == Kind::Unusable => return Err(error),
         result => result.map_err(|error| brief(&error)),
@@ -85,6 +114,6 @@ fn translate(kernels: &[Kernel]) -> Result<Result<String, String>> {
         let whole = String::from_utf8_lossy(&unit.bytes).into_owned();
         let function = amd::function(&whole, kernels[0].symbol()).filter(|_| kernels.len() == 1);
         let suffices = |function: &&str| amd::undefined(function).eq(amd::undefined(&whole));
-        Ok(function.filter(suffices).unwrap_or(&whole).into())
+        Ok(Answer::new(function.filter(suffices).unwrap_or(&whole).into(), &translated.reports))
     }))
 }

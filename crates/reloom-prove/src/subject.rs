@@ -37,4 +37,6 @@ pub struct Options {
     pub exact: bool,
     /// Leave out the launches in which the first function overflows an `int` index.
     pub small_indices: bool,
+    /// Give up sooner where little is being proved. That halves the time, and loses about one proof in a hundred.
+    pub is_impatient: bool,
 }

@@ -147,8 +147,10 @@ pub fn main(arguments: &Arguments, jobs: Option<NonZeroUsize>) -> Result<Status,
             (format!("sources: {sources}, failed: {failed}, duplicates left out: {duplicates}, rows: {rows}"), failed)
         }
         Command::Predict(Predict { data, output }) => {
-            let Predicted { rows, failed } = reloom_dataset::predict(&data.input, output, data.schema, workers)?;
-            (format!("rows: {rows}, failed: {failed}"), failed)
+            let Predicted { rows, failed, unproved } =
+                reloom_dataset::predict(&data.input, output, data.schema, workers)?;
+            let unproved = if unproved == 0 { String::new() } else { format!(", not proved: {unproved}") };
+            (format!("rows: {rows}, failed: {failed}{unproved}"), failed)
         }
         Command::Score(Score { data, column, output, json, arch, limit }) => {
             let options = ScoreOptions { column: column.clone(), schema: data.schema, compiler: limit.compiler(arch) };

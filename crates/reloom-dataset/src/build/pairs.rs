@@ -121,7 +121,7 @@ fn pair(kernel: &Kernel, outline: &Outline, whole: &Compiled, options: &BuildOpt
     if let Some(stored) = stored.as_ref().filter(|_| options.rolled) {
         let mut settings = DecompileOptions::default();
         settings.language = Language::Ptx;
-        rolled = predict::decompile(stored, &settings).unwrap_or_default();
+        rolled = predict::decompile(stored, &settings).map(|it| it.text).unwrap_or_default();
     }
     if options.check {
         let verdict = || {

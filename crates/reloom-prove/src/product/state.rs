@@ -129,6 +129,7 @@ impl<'a> Product<'a> {
         let threads = [FIRST, SECOND].map(|side| Thread::new(objects.cell_counts[side]));
         let state = State { threads, trace, claims, signed, convergent, calls, progress: 0 };
         let mut solver = Solver::new(budget);
+        solver.is_impatient = options.is_impatient;
         // A value that is not yet defined is the first term.
         solver.terms.constant(0);
         let (extensions, unwrapped, choices, guessed_loads, fusions, lessons) = Default::default();

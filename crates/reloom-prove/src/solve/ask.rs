@@ -12,6 +12,9 @@ use crate::term::{Atom, Function, Node, Prop, SAMPLES, Term};
 /// The most work that one question may take.
 const WORK_PER_QUESTION: u64 = 150_000;
 const WORK_PER_GUESS: u64 = 15_000;
+/// A proof that will succeed spends little on searches that fail, so an impatient solver counts those this many
+/// times more.
+const FAILURE_PENALTY: u64 = 4;
 /// With more facts than this, a search that ignores most of them is faster.
 const MOST_SAMPLED_FACTS: usize = 200;
 /// A question may need others, about operands, and those others again.
@@ -113,6 +116,7 @@ impl Solver {
         branch.assume(&mut self.terms, goal, 0);
         let premises = Premise::all_of(&mut self.terms, context);
         let budget = &self.terms.logic.budget;
+        let start = budget.spent;
         let deadline =
             budget.limit.min(budget.spent + if self.is_guessing { WORK_PER_GUESS } else { WORK_PER_QUESTION });
         let mut search = Search { solver: self, context, premises, deadline, facts: Vec::new() };
@@ -137,6 +141,9 @@ impl Solver {
                 !is_model && !self.is_guessing && blast::excludes(&mut self.terms, &props)
             }
         };
+        if self.is_impatient && !is_excluded && self.questions <= 1 {
+            self.terms.spend((self.terms.logic.budget.spent.saturating_sub(start) * FAILURE_PENALTY) as usize);
+        }
         used.into_iter().for_each(|it| self.facts[it].is_used |= is_excluded);
         is_excluded
     }

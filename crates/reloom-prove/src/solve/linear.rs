@@ -2,10 +2,11 @@
 //! with rounding, as in Pugh's Omega test. Where a solution of the projection has no whole extension, it branches.
 
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::term::{Atom, Range, Sum, UNBOUNDED, nearest_div};
+use crate::term::{Atom, Range, Sum, UNBOUNDED, floor_div, nearest_div};
 
 /// A bit for each open case split that a constraint follows from.
 pub type Reasons = u128;
@@ -67,60 +68,101 @@ struct Row {
     bounds: Bounds,
 }
 
+/// The atoms are in order, and apart from their bounds so that a search reads little memory.
+#[derive(Clone, Default)]
+struct Variables {
+    atoms: Vec<Atom>,
+    bounds: Vec<Bounds>,
+}
+
+impl Variables {
+    #[inline]
+    fn get(&self, atom: Atom) -> &Bounds {
+        self.atoms.binary_search(&atom).map_or(&Bounds::NONE, |at| &self.bounds[at])
+    }
+
+    fn narrow(&mut self, atom: Atom, bounds: Bounds) -> Result<(), Failure> {
+        match self.atoms.binary_search(&atom) {
+            Ok(at) => self.bounds[at] = self.bounds[at].meet(bounds)?,
+            Err(at) => {
+                self.bounds.insert(at, Bounds::NONE.meet(bounds)?);
+                self.atoms.insert(at, atom);
+            }
+        }
+        Ok(())
+    }
+
+    fn remove(&mut self, atom: Atom) -> Option<Bounds> {
+        let at = self.atoms.binary_search(&atom).ok()?;
+        self.atoms.remove(at);
+        Some(self.bounds.remove(at))
+    }
+
+    fn interval(&self, sum: &Sum, except: Option<Atom>) -> Bounds {
+        let parts = sum.parts.iter().filter(|it| Some(it.atom) != except);
+        parts.fold(Bounds::new(Range::point(0), 0), |all, it| all.plus(self.get(it.atom).scaled(it.factor)))
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct System {
-    variables: BTreeMap<Atom, Bounds>,
+    variables: Variables,
     /// Each has several variables.
     rows: Vec<Row>,
+    /// A hash of each row's sum, by which it is found.
+    keys: Vec<u32>,
 }
 
 impl System {
     pub fn bounds_of(&self, atom: Atom) -> Bounds {
-        self.variables.get(&atom).copied().unwrap_or(Bounds::NONE)
+        *self.variables.get(atom)
     }
 
     /// A sum that has overflowed is left out, which only lets more solutions through.
     pub fn require(&mut self, sum: &Sum, bounds: Bounds) -> Result<(), Failure> {
+        self.add(sum.clone(), bounds)
+    }
+
+    fn add(&mut self, mut sum: Sum, bounds: Bounds) -> Result<(), Failure> {
         if sum.has_overflowed {
             return Ok(());
         }
         Bounds::NONE.meet(bounds)?;
         let mut bounds = Bounds { range: bounds.range.plus(Range::point(-sum.constant)), ..bounds };
-        let mut sum = sum.clone().with_constant(0);
+        sum.constant = 0;
         let Some(&first) = sum.parts.first() else { return bounds.meet(Bounds::new(Range::point(0), 0)).map(drop) };
         if first.factor < 0 {
-            (sum, bounds) = (sum.scaled(-1), bounds.scaled(-1));
+            sum.parts.iter_mut().for_each(|it| it.factor = -it.factor);
+            bounds = bounds.scaled(-1);
         }
         let content = sum.content();
         if content > 1 {
-            (sum, bounds.range) = (sum.divided(content), bounds.range.divided(content));
+            sum.parts.iter_mut().for_each(|it| it.factor = floor_div(it.factor, content));
+            bounds.range = bounds.range.divided(content);
         }
         if sum.parts.len() == 1 {
-            self.variables.insert(first.atom, self.bounds_of(first.atom).meet(bounds)?);
-            return Ok(());
+            return self.variables.narrow(first.atom, bounds);
         }
-        let implied = self.interval(&sum, None);
+        let implied = self.variables.interval(&sum, None);
         implied.meet(bounds)?;
-        if let Some(row) = self.rows.iter_mut().find(|it| it.sum.parts == sum.parts) {
-            row.bounds = row.bounds.meet(bounds)?;
+        let key = FxBuildHasher.hash_one(&sum.parts[..]) as u32;
+        let mut alike = self.keys.iter().enumerate().filter(|&(_, &it)| it == key).map(|(at, _)| at);
+        if let Some(at) = alike.find(|&at| self.rows[at].sum.parts == sum.parts) {
+            self.rows[at].bounds = self.rows[at].bounds.meet(bounds)?;
         } else if !implied.range.is_within(bounds.range) {
             self.rows.push(Row { sum, bounds });
+            self.keys.push(key);
         }
         Ok(())
-    }
-
-    fn interval(&self, sum: &Sum, except: Option<Atom>) -> Bounds {
-        let parts = sum.parts.iter().filter(|it| Some(it.atom) != except);
-        parts.fold(Bounds::new(Range::point(0), 0), |all, it| all.plus(self.bounds_of(it.atom).scaled(it.factor)))
     }
 
     /// One round of narrowing each variable by the others in its rows.
     fn propagate(&mut self) -> Result<(), Failure> {
         for Row { sum, bounds } in &self.rows {
             for part in sum.parts.iter().filter(|_| sum.parts.len() <= 8) {
-                let rest = bounds.plus(self.interval(sum, Some(part.atom)).scaled(-1)).scaled(part.factor.signum());
-                let own = Bounds { range: rest.range.divided(part.factor.abs()), ..rest };
-                self.variables.insert(part.atom, self.bounds_of(part.atom).meet(own)?);
+                let others = self.variables.interval(sum, Some(part.atom));
+                let rest = bounds.plus(others.scaled(-1)).scaled(part.factor.signum());
+                self.variables.narrow(part.atom, Bounds { range: rest.range.divided(part.factor.abs()), ..rest })?;
             }
         }
         Ok(())
@@ -138,13 +180,14 @@ impl System {
             return Err(Failure::TooHard);
         }
         if self.rows.is_empty() {
-            return Ok(self.variables.iter().map(|(&atom, it)| (atom, 0.clamp(it.range.low, it.range.high))).collect());
+            let variables = self.variables.atoms.iter().zip(&self.variables.bounds);
+            return Ok(variables.map(|(&atom, it)| (atom, 0.clamp(it.range.low, it.range.high))).collect());
         }
         if let Some((atom, value, reasons)) = self.next_substitution() {
             let own = self.take_rows_of(atom);
             for Row { sum, bounds } in own {
                 let replaced = sum.without(atom).plus(&value, sum.factor_of(atom));
-                self.require(&replaced, Bounds { reasons: bounds.reasons.map(|it| it | reasons), ..bounds })?;
+                self.add(replaced, Bounds { reasons: bounds.reasons.map(|it| it | reasons), ..bounds })?;
             }
             let mut model = self.eliminate(work, depth + 1)?;
             model.insert(atom, value.evaluate(|it| model.get(&it).copied().unwrap_or(0)));
@@ -185,7 +228,7 @@ impl System {
                 let margin = if is_dark { (x.abs() - 1).saturating_mul(y.abs() - 1).min(UNBOUNDED / 2) } else { 0 };
                 bounds.range = bounds.range.plus(Range { low: margin, high: -margin });
                 if bounds.range != Range::ALL {
-                    shadow.require(&a.sum.combined(y, &b.sum, -x), bounds)?;
+                    shadow.add(a.sum.combined(y, &b.sum, -x), bounds)?;
                 }
             }
             *work = work.saturating_sub(at as u64);
@@ -211,19 +254,23 @@ impl System {
 
     /// Removes every constraint on the variable, its own bounds among them.
     fn take_rows_of(&mut self, atom: Atom) -> Vec<Row> {
+        let mut is_kept = self.rows.iter().map(|it| it.sum.factor_of(atom) == 0);
+        self.keys.retain(|_| is_kept.next() == Some(true));
         let mut own: Vec<Row> = self.rows.extract_if(.., |it| it.sum.factor_of(atom) != 0).collect();
-        own.extend(self.variables.remove(&atom).map(|bounds| Row { sum: atom.into(), bounds }));
+        own.extend(self.variables.remove(atom).map(|bounds| Row { sum: atom.into(), bounds }));
         own
     }
 
     /// What an equality says that a variable is. If none has a factor of one, this is a step of Euclid's algorithm: a
     /// change of variable, under the old name, that makes the other factors smaller.
     fn next_substitution(&self) -> Option<(Atom, Sum, Reasons)> {
-        for atom in self.rows.iter().flat_map(|it| it.sum.atoms()) {
+        let variables = self.variables.atoms.iter().zip(&self.variables.bounds);
+        let fixed: Vec<Atom> =
+            variables.filter(|(_, it)| it.range.as_point().is_some()).map(|(&atom, _)| atom).collect();
+        let mut used = self.rows.iter().filter(|_| !fixed.is_empty()).flat_map(|it| it.sum.atoms());
+        if let Some(atom) = used.find(|it| fixed.contains(it)) {
             let bounds = self.bounds_of(atom);
-            if let Some(value) = bounds.range.as_point() {
-                return Some((atom, value.into(), bounds.all_reasons()));
-            }
+            return Some((atom, bounds.range.low.into(), bounds.all_reasons()));
         }
         let equalities = self.rows.iter().filter(|it| it.bounds.range.as_point().is_some());
         let parts = equalities.flat_map(|row| row.sum.parts.iter().map(move |part| (row, part)));

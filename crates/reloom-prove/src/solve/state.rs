@@ -57,6 +57,7 @@ pub struct Solver {
     pub(super) depth: u32,
     pub(super) questions: u32,
     pub(super) is_guessing: bool,
+    pub is_impatient: bool,
     /// The values with which the last search that failed ended.
     pub model: Option<Model>,
 }
@@ -76,6 +77,7 @@ impl Solver {
             depth: 0,
             questions: 0,
             is_guessing: false,
+            is_impatient: false,
             model: None,
         }
     }

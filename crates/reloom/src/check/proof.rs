@@ -25,7 +25,8 @@ pub(super) fn prove(kernels: [&Kernel; 2], is_exact: bool) -> Result<Proved, Unp
         ..Subject::new(named[side].declarations(), kernels[side].id)
     });
     let attempt = |small_indices: bool| {
-        let proof = reloom_prove::prove(first, second, Options { exact: is_exact, small_indices })?;
+        let proof =
+            reloom_prove::prove(first, second, Options { exact: is_exact, small_indices, is_impatient: false })?;
         let agreement = Agreement {
             evidence: Evidence::Proof,
             tolerance: 0.0,

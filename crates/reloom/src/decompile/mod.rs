@@ -210,7 +210,7 @@ fn recover(file: &Contents, module: &Module, options: &DecompileOptions) -> (Vec
     let recover: &Recover = &|roots, options| reloom_recover::recover_prepared(&input, roots, options);
     // PTX keeps each operation's own leave to fuse, where source would have to spell it.
     let exact = options.exact && options.language != Language::Ptx;
-    let proving = reloom_prove::Options { exact, small_indices: !options.exact };
+    let proving = reloom_prove::Options { exact, small_indices: !options.exact, is_impatient: !options.prove };
     let validator = Validator { input: &input, recover, recovery: &settings, proving, insists: options.prove };
     let Recovered { mut program, statistics, remarks, dump } = validator.validate(&mut reports, &roots, recovered);
     for report in reports.iter_mut().filter(|report| report.error.is_none()) {

@@ -241,7 +241,7 @@ mod tests {
             tree.statements = statements;
             recovered
         };
-        let proving = reloom_prove::Options { exact: false, small_indices: true };
+        let proving = reloom_prove::Options { exact: false, small_indices: true, is_impatient: false };
         let mut reports = [Report::new(&kernel, kernel.module())];
         let validator = Validator { input: &input, recover, recovery: &recovery, proving, insists };
         validator.validate(&mut reports, &roots, recover(&roots, &|_| &recovery));

@@ -37,7 +37,8 @@ fn rejected_mutants(name: &str) -> usize {
         tree::lower_with_claims(&reloom_recover::recover(&input, &[id.into()], &Default::default()).program.module);
     let is_proved = |answer: &graph::Module| {
         let second = Subject { claims: Some(&claims), ..Subject::new(answer, id) };
-        prove(Subject::new(&input, id), second, Options { exact: false, small_indices: true }).is_ok()
+        prove(Subject::new(&input, id), second, Options { exact: false, small_indices: true, is_impatient: false })
+            .is_ok()
     };
     assert!(is_proved(&answer), "{name}");
     let mut random = Rng::with_seed(1);
