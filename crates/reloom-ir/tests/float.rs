@@ -104,6 +104,8 @@ fn special_values_follow_the_manual() {
     assert_eq!(float(Op::Saturate, f32::NAN, 0.0), 0);
     assert_eq!(float(Op::FMul(FloatMode { flush: true, ..FloatMode::STRICT }), -1e-20, 1e-20), 0x8000_0000);
     assert_eq!(float(Op::Approximate { function: Approximation::Divide, flush: false }, 2e38, 2e38), 0);
+    let reciprocal = Op::Approximate { function: Approximation::Reciprocal, flush: true };
+    assert_eq!(eval(reciprocal, Type::F64, Type::F64, [0x7ff8_0000_1234_5678, 0, 0]).map(|it| it as u32), Some(0));
     assert_eq!(float(Op::Library(LibraryFunction::Round), 2.5, 0.0), 0x4040_0000);
     let truncate = |sign| Op::FloatToInt(sign, Rounding::Zero);
     assert_eq!(single(truncate(Sign::Signed), Type::I32, -3e10, 0.0), 0x8000_0000);

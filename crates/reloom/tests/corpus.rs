@@ -37,6 +37,9 @@ fn round_trip(path: &Path, language: Language, exact: bool) {
     };
     let mut options = DecompileOptions::default();
     (options.language, options.exact) = (language, exact);
+    // Rolled PTX keeps every bit of a float, but not an index that overflows. Only this check allows just that.
+    let is_run = !path.parent().unwrap().ends_with("builds");
+    options.check = is_run && language == Language::Ptx;
     let decompiled = reloom::decompile(&original, &options).unwrap();
     if let Some(error) = decompiled.reports.iter().find_map(|report| report.error.as_ref()) {
         panic!("{error}");
@@ -48,12 +51,15 @@ fn round_trip(path: &Path, language: Language, exact: bool) {
         _ => support::build(Path::new("decompiled.cu"), source, architecture),
     };
     assert_eq!(symbols(&rebuilt), symbols(&original));
-    if path.parent().unwrap().ends_with("builds") {
+    if !is_run {
         return;
+    }
+    for report in decompiled.reports.iter().filter(|_| options.check) {
+        assert!(matches!(report.verdict, Some(Verdict::Same(_))), "{report:?}\n{source}");
     }
     let given = fs::read(path.with_extension("json")).ok();
     let given = given.map(|json| Launch::from_json("the launch", &json, |name| fs::read(name)).unwrap());
-    for launch in [None].into_iter().chain(given.map(Some)) {
+    for launch in (!options.check).then_some(None).into_iter().chain(given.map(Some)) {
         let mut options = CheckOptions::default();
         let is_given = launch.is_some();
         (options.exact, options.fit_buffers, options.launch) = (exact || language == Language::Ptx, true, launch);

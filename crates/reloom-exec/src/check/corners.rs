@@ -8,8 +8,11 @@ use crate::flow::Role;
 use crate::launch::MAX_GRID;
 use crate::{Argument, Buffer, Distribution, Launch, Source};
 
-/// Just past what 15 bits, 16 bits, 20 bits and a `float` can count, and not far below what an `int` can.
-pub(super) const LARGE_SIZES: [u32; 5] = [33_001, 66_003, 1_100_005, 17_000_007, 2_000_000_009];
+/// Just past what 16 bits, a `float`, an `int`, an `unsigned`, 15 bits and 20 bits can count.
+pub(super) const GRID_SIZES: [u64; 6] = [66_003, 17_000_007, 2_200_000_009, 4_400_000_011, 33_001, 1_100_005];
+pub(super) const LOOP_SIZES: [u64; 4] = [300, 66_003, 1_100_005, 17_000_007];
+/// Their squares are past what an `int` and an `unsigned` can count.
+pub(super) const SIDES: [u32; 2] = [50_003, 70_001];
 /// Of the constants that the code compares with, the first this many are tried in each parameter.
 const MOST_CONSTANTS: usize = 12;
 
@@ -41,6 +44,17 @@ impl Corners<'_> {
             launch
         };
         [Special::Ties, Special::Tiny, Special::Large, Special::NotFinite].map(launch).into()
+    }
+
+    /// Each buffer holds one value throughout, as masks, ties and long runs need.
+    pub fn uniform_values(&self) -> Vec<Launch> {
+        let values = [(f64::NEG_INFINITY, 1), (0.0, 0), (f64::INFINITY, u64::MAX), (f64::NAN, 2)];
+        values.map(|(float, integer)| self.uniform(self.base.clone(), float, integer)).into()
+    }
+
+    fn uniform(&self, mut launch: Launch, float: f64, integer: u64) -> Launch {
+        self.fill(&mut launch, |ty, _| vec![if ty.is_float() { from_f64(ty, float) } else { integer & ty.mask() }]);
+        launch
     }
 
     /// Draws the numbers in each buffer from those that `values` gives for their type, if it gives any.
@@ -119,18 +133,33 @@ impl Corners<'_> {
         Launch { only_blocks: first, ..self.base.clone() }
     }
 
-    /// One size is large and the grid is not, so any loop over it is long.
-    pub fn large_size(&self, parameter: usize, size: u32) -> Launch {
+    /// One size is large and the grid is not, so any loop over it is long. The data are ones, so any count is high.
+    pub fn large_size(&self, parameter: usize, size: u64) -> Launch {
         let launch = Launch { block: self.least_block.unwrap_or(self.base.block), ..self.small() };
-        with_scalar(launch, parameter, size.into())
+        self.uniform(with_scalar(launch, parameter, size), 1.0, 1)
     }
 
     /// A grid with a thread for each of `size` items, of which the last blocks run. The parameters are that size too.
-    pub fn large_grid(&self, axis: usize, parameters: &[usize], size: u32) -> Launch {
-        let mut launch = parameters.iter().fold(self.base.clone(), |launch, &at| with_scalar(launch, at, size.into()));
-        launch.grid[axis] = size.div_ceil(launch.block[axis]).min(MAX_GRID[axis]);
+    pub fn large_grid(&self, axis: usize, parameters: &[usize], size: u64) -> Launch {
+        let mut launch = parameters.iter().fold(self.base.clone(), |launch, &at| with_scalar(launch, at, size));
+        launch.grid[axis] = size.div_ceil(launch.block[axis].into()).min(MAX_GRID[axis].into()) as u32;
         let last = launch.grid[axis] - 1;
         with_blocks(launch, axis, &[last.saturating_sub(1), last])
+    }
+
+    /// Every size is `side`, as in a large matrix, and a block runs that is near its far corner.
+    pub fn large_square(&self, side: u32) -> Launch {
+        let mut launch = self.sizes().into_iter().fold(self.base.clone(), |it, at| with_scalar(it, at, side.into()));
+        // Of several axes, one that threads run along has a thread for each item, and any other a block.
+        let is_tiled = self.hints.block_axes.iter().filter(|&&it| it).count() > 1;
+        for axis in (0..3).filter(|&axis| self.hints.block_axes[axis]) {
+            launch.grid[axis] = (side / if is_tiled { launch.block[axis] } else { 1 }).min(MAX_GRID[axis]);
+        }
+        Launch { only_blocks: Some(vec![launch.grid.map(|it| it - 1)]), ..launch }
+    }
+
+    pub fn largest_block(&self) -> Option<Launch> {
+        (self.base.block[1..] == [1, 1]).then(|| Launch { block: [1024, 1, 1], ..self.small() })
     }
 
     /// The blocks at which a comparison of a block's id, or of a thread's in the grid, changes its answer.
@@ -139,7 +168,7 @@ impl Corners<'_> {
         let by_thread = self.hints.integers.iter().rev().take(MOST_CONSTANTS).map(|it| it / threads);
         let ids = self.hints.far_block_ids[axis].iter().copied().take(MOST_CONSTANTS).chain(by_thread);
         let launch = |id: u32| {
-            let size = (i64::from(id + 2) * threads).min(i32::MAX.into()) as u32;
+            let size = (i64::from(id + 2) * threads).min(i32::MAX.into()) as u64;
             let mut launch = self.large_grid(axis, &self.bounds(), size);
             launch.grid[axis] = id + 2;
             with_blocks(launch, axis, &[id - 1, id, id + 1])
@@ -170,8 +199,8 @@ impl Corners<'_> {
 }
 
 fn with_scalar(mut launch: Launch, parameter: usize, new: u64) -> Launch {
-    if let Some(Argument::Scalar(_, bits)) = launch.arguments.get_mut(parameter) {
-        *bits = new;
+    if let Some(Argument::Scalar(element, bits)) = launch.arguments.get_mut(parameter) {
+        *bits = new & element.ty.mask();
     }
     launch
 }

@@ -7,11 +7,11 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use super::corners::{Corners, LARGE_SIZES};
+use super::corners::{Corners, GRID_SIZES, LOOP_SIZES, SIDES};
 use super::generate::Generator;
 use super::suspicion::Suspicion;
 use super::trial::{Finding, Side, Trial};
-use super::verdict::{CheckOptions, Closeness, Verdict, located};
+use super::verdict::{CheckOptions, Closeness, Evidence, Verdict, located};
 use crate::{Fault, FaultKind, Launch, RunError, RunOptions, Shown};
 
 /// The search ends once this many launches have agreed or this much work is done.
@@ -35,6 +35,13 @@ const MOST_LARGE_SIZES: usize = 4;
 /// Races are looked for in the first launches, and then in one of this many.
 const RACE_INTERVAL: u32 = 4;
 
+/// A grid that runs whole has at most this many blocks along an axis.
+const WHOLE_GRID: u32 = 5;
+
+fn whole_grid(launch: &Launch) -> Launch {
+    Launch { grid: launch.grid.map(|it| it.min(WHOLE_GRID)), only_blocks: None, ..launch.clone() }
+}
+
 /// What a launch is tried for, besides its results.
 #[derive(Clone, Copy, Default)]
 struct Purpose {
@@ -49,6 +56,8 @@ pub(super) struct Search<'a> {
     options: &'a CheckOptions,
     limits: RunOptions,
     cost: Cell<u64>,
+    /// The kernels give the same work to different blocks, so part of a grid says nothing.
+    needs_whole_grid: Cell<bool>,
     closeness: Closeness,
     /// Launches that had effects, on which the kernels agreed.
     agreements: u32,
@@ -76,6 +85,7 @@ impl<'a> Search<'a> {
                 ..RunOptions::default()
             },
             cost: Cell::new(0),
+            needs_whole_grid: Cell::new(false),
             closeness: Closeness::default(),
             agreements: 0,
             doubts: 0,
@@ -164,6 +174,7 @@ impl<'a> Search<'a> {
     fn try_corners(&mut self, bases: &[Corners], aliases: &[[usize; 2]]) -> Result<(), Verdict> {
         let (Some(best), plain) = (bases.first(), Purpose::default()) else { return Ok(()) };
         self.try_each(bases.iter().flat_map(Corners::special_values), plain)?;
+        self.try_each(bases.iter().flat_map(Corners::uniform_values), plain)?;
         let far = Purpose { is_far: true, ..plain };
         self.try_each(best.special_arguments(), far)?;
         self.try_each(best.unaligned(), plain)?;
@@ -175,10 +186,12 @@ impl<'a> Search<'a> {
         groups.extend(Some(best.bounds()).filter(|it| it.len() != 1));
         let grids =
             |size| groups.iter().flat_map(move |group| axes().map(move |axis| best.large_grid(axis, group, size)));
-        self.try_each([1, 3, 4, 0, 2].into_iter().flat_map(|at| grids(LARGE_SIZES[at])), far)?;
+        self.try_each(GRID_SIZES.into_iter().flat_map(grids), far)?;
+        self.try_each(SIDES.map(|side| best.large_square(side)), far)?;
+        self.try_each(best.largest_block(), plain)?;
         self.limits.budget = self.limits.budget.max(LARGE_BUDGET);
         for parameter in best.sizes().into_iter().take(MOST_LARGE_SIZES) {
-            self.try_each([1, 2, 3].map(|at| best.large_size(parameter, LARGE_SIZES[at])), far)?;
+            self.try_each(LOOP_SIZES.map(|size| best.large_size(parameter, size)), far)?;
         }
         Ok(())
     }
@@ -207,8 +220,7 @@ impl<'a> Search<'a> {
         launch.map_or(Ok(()), |launch| self.try_one(&launch, purpose).map(drop))
     }
 
-    /// Fails with the verdict if the launch shows a difference, or time is up.
-    fn try_one(&self, launch: &Launch, purpose: Purpose) -> Result<Finding, Verdict> {
+    fn conduct_trial(&self, launch: &Launch, purpose: Purpose) -> Finding {
         self.options.progress.iter().for_each(|it| _ = it.fetch_add(1, Ordering::Relaxed));
         let trial = Trial {
             sides: self.sides,
@@ -223,7 +235,42 @@ impl<'a> Search<'a> {
             aliases: purpose.aliases,
             cost: &self.cost,
         };
-        match trial.conduct() {
+        trial.conduct()
+    }
+
+    /// A difference in some blocks of a grid stands unless other blocks make up for it.
+    fn on_whole_grid(&self, launch: &Launch, purpose: Purpose, difference: Finding) -> Finding {
+        let whole = whole_grid(launch);
+        let found = self.conduct_trial(&whole, purpose);
+        let differs_alone = |block: [u32; 3]| {
+            let part = Launch { only_blocks: Some(vec![block]), ..whole.clone() };
+            matches!(self.conduct_trial(&part, purpose), Finding::Difference(..))
+        };
+        let is_shared_out_otherwise =
+            || whole.grid == launch.grid || [[0; 3], whole.grid.map(|it| it.min(2) - 1)].into_iter().any(differs_alone);
+        match found {
+            Finding::Difference(..) => found,
+            Finding::Agreement { .. } if is_shared_out_otherwise() => {
+                self.needs_whole_grid.set(true);
+                found
+            }
+            _ => difference,
+        }
+    }
+
+    /// Fails with the verdict if the launch shows a difference, or time is up.
+    fn try_one(&self, launch: &Launch, purpose: Purpose) -> Result<Finding, Verdict> {
+        let may_be_part = self.options.launch.is_none() && !self.options.is_brief;
+        let finding = match self.needs_whole_grid.get() {
+            true => self.conduct_trial(&whole_grid(launch), purpose),
+            false => match self.conduct_trial(launch, purpose) {
+                found @ Finding::Difference(Evidence::Store { .. }, _) if may_be_part => {
+                    self.on_whole_grid(launch, purpose, found)
+                }
+                found => found,
+            },
+        };
+        match finding {
             // A run that was cut short may be one that would have excused a mismatch.
             _ if self.options.deadline.is_some_and(|it| Instant::now() > it) => Err(Verdict::Undecided(format!(
                 "the time limit was reached, after {} launches had agreed",

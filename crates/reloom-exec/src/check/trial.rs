@@ -304,5 +304,5 @@ fn is_last_place(ty: Type, gap: f64) -> bool {
 /// arithmetic that overflows, but not this.
 fn goes_past_an_int(first: &Outcome, second: &Outcome) -> bool {
     let mut extents = first.trace.extents.iter().zip(&second.trace.extents);
-    extents.any(|(a, b)| b.end > a.end.max(i32::MAX.into()) || b.start < a.start.min(i32::MIN.into()))
+    extents.any(|(a, b)| b.end > a.end.max(i32::MAX.into()))
 }

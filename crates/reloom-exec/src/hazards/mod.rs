@@ -43,6 +43,7 @@ impl Detector {
         self.shared.abandon_copies();
         self.shared.start_interval();
         self.order.start_block(block);
+        self.strengths.start_block();
     }
 
     /// `warps` has a bit for each one that waited, and `is_whole` says that the barrier is the whole block's.

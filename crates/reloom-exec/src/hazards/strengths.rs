@@ -15,7 +15,7 @@ pub enum Shown {
     All,
     /// That there are atomics, and strong accesses and fences beyond the block, as in SASS.
     BeyondBlock,
-    /// The same without stores, since a relaxed one is plain on RDNA3.
+    /// The same without stores: on RDNA3 a relaxed one is plain, and a release is only a wait.
     WithoutStores,
 }
 
@@ -72,15 +72,27 @@ pub(crate) struct Strengths {
     accesses: BTreeMap<(Memory, Kind), Accesses>,
     /// An access that acquires or releases counts as one too.
     fences: BTreeMap<Fence, Tally>,
+    /// A bit for each warp that has made a weak store since its last release, and a strong read since its last acquire.
+    unreleased: u32,
+    unacquired: u32,
+    /// Whether a strong write has followed such a store, and whether a weak load has followed such a read.
+    is_unfenced: [bool; 2],
 }
 
 impl Strengths {
-    pub fn note_access(&mut self, memory: Memory, record: Record, lanes: u32) {
+    pub fn start_block(&mut self) {
+        (self.unreleased, self.unacquired) = (0, 0);
+    }
+
+    pub fn note_access(&mut self, memory: Memory, record: Record, ordering: Ordering, lanes: u32) {
         let kind = match record.action {
             Action::Load => Kind::Load,
             Action::Atomic | Action::CompareExchange => Kind::Atomic,
             _ => Kind::Store,
         };
+        if memory != Memory::Shared {
+            self.note_order(kind, record, ordering);
+        }
         let scope = record.scope.map(|it| if memory == Memory::Shared { Scope::Block } else { it });
         let fresh = Accesses { weakest: scope, strongest: scope, strong_count: 0, line: record.line };
         let all = self.accesses.entry((memory, kind)).or_insert(fresh);
@@ -91,8 +103,22 @@ impl Strengths {
         }
     }
 
-    pub fn note_fence(&mut self, ordering: Ordering, scope: Scope, line: u32, lanes: u32) {
+    fn note_order(&mut self, kind: Kind, record: Record, ordering: Ordering) {
+        let own = 1 << record.warp();
+        match (record.scope, kind) {
+            (None, Kind::Load) => self.is_unfenced[1] |= self.unacquired & own != 0,
+            (None, _) => self.unreleased |= own,
+            (Some(_), _) => {
+                self.is_unfenced[0] |= kind != Kind::Load && self.unreleased & own != 0;
+                self.unacquired |= if kind == Kind::Store || ordering.acquires() { 0 } else { own };
+            }
+        }
+    }
+
+    pub fn note_fence(&mut self, warp: usize, ordering: Ordering, scope: Scope, line: u32, lanes: u32) {
         let (acquires, releases) = (ordering.acquires(), ordering.releases());
+        self.unacquired &= !(u32::from(acquires) << warp);
+        self.unreleased &= !(u32::from(releases) << warp);
         if acquires || releases {
             let fence = Fence { scope, acquires, releases, is_sequential: ordering == Ordering::Sequential };
             self.fences.entry(fence).or_insert(Tally { count: 0, line }).count += u64::from(lanes.count_ones());
@@ -108,9 +134,11 @@ impl Strengths {
         let count = |of: &Self, fence: Fence| -> u64 {
             of.fences.iter().filter(|(it, _)| it.covers(fence)).map(|(_, tally)| tally.count).sum()
         };
-        let is_lost = |fence: Fence| match shown != Shown::All {
-            true => fence.scope >= Scope::Device && other.fences.keys().all(|it| it.scope < Scope::Device),
-            false => count(other, fence) < count(self, fence),
+        let is_moved = (0..2).any(|at| other.is_unfenced[at] && !self.is_unfenced[at]);
+        let is_lost = |fence: Fence| match shown {
+            Shown::All => is_moved || count(other, fence) < count(self, fence),
+            Shown::WithoutStores if !fence.acquires => false,
+            _ => fence.scope >= Scope::Device && other.fences.keys().all(|it| it.scope < Scope::Device),
         };
         self.fences.iter().find(|&(&fence, _)| is_lost(fence)).map(|(_, tally)| ("fence", tally.line))
     }

@@ -64,13 +64,13 @@ impl Machine<'_> {
             None => return,
         };
         if let Some(detector) = &mut self.detector {
-            detector.strengths.note_access(memory, record, lanes);
+            detector.strengths.note_access(memory, record, access.ordering, lanes);
         }
     }
 
     pub(super) fn fence(&mut self, ordering: Ordering, scope: Scope, line: u32) {
         let Some(detector) = &mut self.detector else { return };
-        detector.strengths.note_fence(ordering, scope, line, self.registers.active);
+        detector.strengths.note_fence(self.warp, ordering, scope, line, self.registers.active);
         if ordering.releases() {
             detector.order.release(self.warp, scope);
         }

@@ -6,7 +6,7 @@ use half::{bf16, f16};
 
 use super::exact::{Exact, infinity, sign_bit};
 use super::functions;
-use crate::{FloatMode, NanRule, Op, Rounding, Sign, Type};
+use crate::{Approximation, FloatMode, NanRule, Op, Rounding, Sign, Type};
 
 const QUIET_F64: u64 = 1 << 51;
 const DEFAULT_NAN_F64: u64 = 0xfff8 << 48;
@@ -86,9 +86,12 @@ pub(super) fn eval(op: Op, result: Type, from: Type, operands: [u64; 3]) -> Opti
         Op::FloatToFp8(format) => super::fp8::encode(format, x),
         Op::Fp8ToHalf(format) => from_f64(result, super::fp8::decode(format, a)),
         Op::Approximate { function, flush } => {
-            let inputs = [a, b].map(|bits| to_f64(from, flushed(from, bits, flush)));
-            let value = functions::approximate(function, result, flush, inputs[0], inputs[1]);
-            flushed(result, settled(result, value, &inputs[..function.arity()]), flush)
+            let is_coarse = function == Approximation::Reciprocal || function == Approximation::ReciprocalSqrt && flush;
+            // The lower word is neither read nor written, even that of a NaN.
+            let kept = if is_coarse && result == Type::F64 { u64::MAX << 32 } else { u64::MAX };
+            let inputs = [a, b].map(|bits| to_f64(from, flushed(from, bits & kept, flush)));
+            let value = functions::approximate(function, inputs[0], inputs[1]);
+            flushed(result, settled(result, value, &inputs[..function.arity()]), flush) & kept
         }
         Op::Library(function) => settled(result, functions::library(function, x, y), &[x, y][..function.arity()]),
         _ => return None,

@@ -2,19 +2,16 @@
 
 use std::f32::consts::{LN_2, LOG2_10, LOG2_E, LOG10_2};
 
-use crate::{Approximation, LibraryFunction, Type};
+use crate::{Approximation, LibraryFunction};
 
-pub(super) fn approximate(function: Approximation, ty: Type, flush: bool, a: f64, b: f64) -> f64 {
-    let upper_word = |x: f64| f64::from_bits(x.to_bits() >> 32 << 32);
+pub(super) fn approximate(function: Approximation, a: f64, b: f64) -> f64 {
     match function {
         Approximation::Exp2 => libm::exp2(a),
         Approximation::Log2 => libm::log2(a),
         Approximation::Sin => libm::sin(a),
         Approximation::Cos => libm::cos(a),
         Approximation::Tanh => libm::tanh(a),
-        Approximation::Reciprocal if ty == Type::F64 => upper_word(1.0 / upper_word(a)),
         Approximation::Reciprocal => 1.0 / a,
-        Approximation::ReciprocalSqrt if ty == Type::F64 && flush => upper_word(1.0 / upper_word(a).sqrt()),
         Approximation::ReciprocalSqrt => 1.0 / a.sqrt(),
         Approximation::Sqrt => a.sqrt(),
         Approximation::Divide if b.abs() > (1u128 << 126) as f64 => a * 0f64.copysign(b),

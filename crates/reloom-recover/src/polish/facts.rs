@@ -4,7 +4,8 @@
 //! guards around that place, or from the promise, where every path goes on to use the value as an `int` index.
 
 use reloom_analysis::{
-    Code, ExprMap, Known, Linear, Range, Substitution, assigned_in, contains, definitions, has_jump,
+    Code, Definitions, ExprMap, Known, Linear, Range, Substitution, assigned_in, contains, definitions, expressions_in,
+    has_jump,
 };
 use reloom_ir::tree::{Expr, Facts, Kind, Loop, Statement, StatementKind, Variable};
 use reloom_ir::{Effect, Op, Sign, Type};
@@ -21,7 +22,9 @@ pub fn establish(code: &mut Code, statements: &[Statement]) {
     let counters: FxHashSet<Variable> = code.ranged_variables().collect();
     let sole = definitions.iter().filter(|(_, values)| matches!(values[..], [Some(_)])).map(|(&it, _)| it).collect();
     let joined = code.joined_ranges(&definitions);
-    let mut walker = Walker { code, sole, joined, indices: FxHashSet::default(), facts: ExprMap::default() };
+    let range_checked = range_checked(code, statements, &definitions);
+    let mut walker =
+        Walker { code, sole, joined, range_checked, indices: FxHashSet::default(), facts: ExprMap::default() };
     if !walker.code.options.exact && !contains(statements, &|kind| matches!(kind, StatementKind::Label(_))) {
         walker.anticipate(statements, FxHashSet::default());
     }
@@ -32,12 +35,31 @@ pub fn establish(code: &mut Code, statements: &[Statement]) {
     super::signs::choose(walker.code, statements, &definitions, &counters);
 }
 
+/// The sums of loaded data that the code compares. One that is checked before it is used as an index may have wrapped.
+fn range_checked(code: &mut Code, statements: &[Statement], definitions: &Definitions) -> FxHashSet<Linear> {
+    let value = |code: &Code, it: Expr| match code.as_variable(it).and_then(|it| definitions.get(&it)).map(|it| &it[..])
+    {
+        Some(&[Some(value)]) => value,
+        _ => it,
+    };
+    let nodes = code.reachable(expressions_in(statements));
+    let comparisons = nodes.into_iter().filter(|&it| matches!(code.op_of(it), Some(Op::Compare(..))));
+    let mut words: Vec<Expr> = comparisons.flat_map(|it| code[it].operands.clone()).map(|it| value(code, it)).collect();
+    words.retain(|&it| {
+        let is_loaded = |leaf: &Expr| matches!(code[value(code, *leaf)].kind, Kind::Load(_));
+        let is_sum = code.ty(it) == Type::I32 && matches!(code.op_of(it), Some(Op::Add | Op::Mul));
+        is_sum && code.reachable([it]).iter().any(is_loaded)
+    });
+    words.into_iter().map(|it| code.sum(it).without_constant()).collect()
+}
+
 struct Walker<'a, 'm> {
     code: &'a mut Code<'m>,
     /// The variables that one assignment sets.
     sole: FxHashSet<Variable>,
     /// The range of each that is assigned several times.
     joined: FxHashMap<Variable, Range>,
+    range_checked: FxHashSet<Linear>,
     /// The assignments whose value every path goes on to use as an index.
     indices: FxHashSet<(*const Statement, Variable)>,
     facts: ExprMap<Facts>,
@@ -90,7 +112,11 @@ impl Walker<'_, '_> {
                 let is_small = |it: &Expr| code.range(*it).is_small();
                 operands.iter().any(is_small) && operands.iter().all(|&it| self.is_plain(it))
             }
-            Some(Op::Add | Op::Mul) => operands.iter().all(|&it| self.is_plain(it)),
+            Some(Op::Add | Op::Mul) => {
+                let is_checked =
+                    !self.range_checked.is_empty() && self.range_checked.contains(&code.sum(index).without_constant());
+                !is_checked && operands.iter().all(|&it| self.is_plain(it))
+            }
             Some(Op::Select) => operands[1..].iter().all(|&it| self.is_plain(it)),
             Some(Op::Constant(_) | Op::Truncate) => {
                 let sum = code.sum(index);

@@ -27,6 +27,10 @@ pub(super) fn prove(kernels: [&Kernel; 2], is_exact: bool) -> Result<Proved, Unp
     let attempt = |small_indices: bool| {
         let proof =
             reloom_prove::prove(first, second, Options { exact: is_exact, small_indices, is_impatient: false })?;
+        if is_exact {
+            // That reads a plain product and sum as unfused. An assembler may fuse them, where the first kernel forbids it.
+            reloom_prove::prove(first, second, Options { exact: false, small_indices, is_impatient: false })?;
+        }
         let agreement = Agreement {
             evidence: Evidence::Proof,
             tolerance: 0.0,

@@ -68,3 +68,26 @@ TWINS(odd_block, (const float* __restrict__ x, float* y),
   s[t] = x[t];
   __syncthreads();
   y[t] = twin ? s[54 - t] * 2.0f : s[54 - t] + s[54 - t];)
+
+TWINS(moved_fence, (int* data, int* ready),
+  data[ID] = 1;
+  if (!twin) __threadfence();
+  atomicExch(&ready[ID], 1);
+  if (twin) __threadfence();)
+
+TWINS(reversed_blocks, (const int* __restrict__ in, int* out),
+  int i = (twin ? gridDim.x - 1 - blockIdx.x : blockIdx.x) * blockDim.x + threadIdx.x;
+  out[i] = in[i] + 1;)
+
+TWINS(long_id, (const char* __restrict__ in, char* out, size_t n),
+  size_t i = (twin ? blockIdx.x * blockDim.x : (size_t)blockIdx.x * blockDim.x) + threadIdx.x;
+  if (i < n) out[i] = in[i] + 1;)
+
+TWINS(long_row, (const int* __restrict__ in, int* out, int width),
+  int row = blockIdx.x, t = threadIdx.x;
+  out[t] = twin ? in[row * width + t] : in[(long long)row * width + t];)
+
+TWINS(all_masked, (const float* __restrict__ in, int* out),
+  float best = twin ? -3.4028235e38f : -INFINITY;
+  for (int j = 0; j < 24; ++j) best = fmaxf(best, in[ID * 24 + j]);
+  out[ID] = __float_as_int(best);)

@@ -10,15 +10,22 @@ use crate::kernel;
 fn special_values_are_tried() {
     assert_eq!(difference("just_below_a_half").values, ["0.0 (0x00000000)", "1.0 (0x3f800000)"]);
     assert_eq!(difference("flushed").values[1], "0.0 (0x00000000)");
+    assert!(difference("all_masked").values[0].ends_with("(0xff800000)"));
     assert_eq!(difference("least_integer").values, ["1 (0x00000001)", "0 (0x00000000)"]);
 }
 
 #[test]
 fn ids_and_sizes_reach_the_millions() {
     assert!(difference("far_block").launch.to_json().contains("123456"));
-    for name in ["short_id", "short_count"] {
+    for name in ["short_id", "short_count", "long_id", "long_row"] {
         assert!(difference(name).place.contains("buffer 1"), "{name}");
     }
+}
+
+#[test]
+fn the_work_may_go_to_other_blocks() {
+    let found = verdict("reversed_blocks", &CheckOptions::default());
+    assert!(matches!(found, Verdict::Same(_)), "{found}");
 }
 
 #[test]
@@ -45,6 +52,7 @@ fn what_orders_threads_may_be_gained_and_not_lost() {
     let cases = [
         ("lost_fence", "fence"),
         ("narrowed_fence", "fence"),
+        ("moved_fence", "fence"),
         ("lost_volatile", "strong access"),
         ("lost_atomic", "atomic"),
     ];

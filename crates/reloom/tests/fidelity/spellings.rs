@@ -57,3 +57,15 @@ fn a_local_array_is_indexed_by_its_elements() {
         assert!(answer.contains("[24]") && !answer.contains("char*"), "{answer}");
     }
 }
+
+#[test]
+fn data_that_is_checked_before_it_is_an_index_may_wrap() {
+    let source = "__global__ void probe(const unsigned* keys, const int* x, int* y, unsigned a, unsigned c, int n) {
+        int slot = keys[threadIdx.x] * a + c;
+        if (slot >= 0 && slot < n) y[threadIdx.x] = x[slot];
+    }";
+    for answer in answers(source) {
+        let index = answer.split_once("= input1[").unwrap().1;
+        assert!(!index.contains('*') || index.starts_with("(int)("), "{answer}");
+    }
+}

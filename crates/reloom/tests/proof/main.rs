@@ -46,8 +46,8 @@ fn near_misses_are_not() {
 
 #[test]
 fn without_a_proof_the_reason_names_the_obligation() {
-    assert_eq!(verdict("near_lost_fence", false).word(), "same");
-    let reason = verdict("near_lost_fence", true).to_string();
+    assert_eq!(verdict("near_unguarded_load", false).word(), "same");
+    let reason = verdict("near_unguarded_load", true).to_string();
     assert!(reason.starts_with("undecided: there is no proof: ") && reason.contains("at line"), "{reason}");
 }
 
