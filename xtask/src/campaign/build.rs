@@ -143,11 +143,20 @@ fn convert(command: &mut Command, extension: &str, input: &[u8]) -> Result<Vec<u
     Ok(fs::read(folder.path().join("result"))?)
 }
 
+/// The status with which nvcc ends when one of its stages has one.
+const SEGMENTATION_FAULT: i32 = 139;
+
+/// A compiler's own bug, which says nothing of reloom.
+#[derive(Debug, thiserror::Error)]
+#[error("`{0}` crashed")]
+pub struct Crash(String);
+
 /// The standard output of a command that must succeed.
 pub fn output(command: &mut Command) -> Result<Vec<u8>> {
     let program = command.get_program().display().to_string();
     let output = command.output().with_context(|| format!("cannot run `{program}`"))?;
     let messages = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.code() != Some(SEGMENTATION_FAULT), Crash(program));
     ensure!(output.status.success(), "`{program}` failed ({}):\n{}", output.status, messages.trim_end());
     Ok(output.stdout)
 }

@@ -83,16 +83,24 @@ fn try_all(options: &Options) -> Result<Summary> {
     let end = start + u64::from(options.count);
     let seeds = (start..end).step_by(per_file).map(|first| first..end.min(first.saturating_add(per_file as u64)));
     let files: Vec<(Range<u64>, Flavour)> = seeds.zip(options.flavours.iter().copied().cycle()).collect();
-    let work = |(seeds, flavour): &(Range<u64>, Flavour)| -> Result<Vec<Finding>> {
+    let work = |(seeds, flavour): &(Range<u64>, Flavour)| -> Result<Option<Vec<Finding>>> {
         let label = format!("seeds {} to {}, {flavour}", seeds.start, seeds.end - 1);
-        let findings = try_file(seeds.clone(), *flavour, options).with_context(|| label.clone())?;
+        let findings = match try_file(seeds.clone(), *flavour, options) {
+            Err(error) if error.is::<build::Crash>() => {
+                eprintln!("{label}: not counted, since {error}");
+                return Ok(None);
+            }
+            result => result.with_context(|| label.clone())?,
+        };
         let refused = findings.iter().filter(|it| it.failure.is_refusal).count();
         eprintln!("{label}: {} wrong, {refused} refused", findings.len() - refused);
-        Ok(findings)
+        Ok(Some(findings))
     };
-    let findings: Vec<Vec<Finding>> = files.par_iter().with_max_len(1).map(work).collect::<Result<_>>()?;
-    let mut summary = Summary { findings: findings.into_iter().flatten().collect(), ..Summary::default() };
-    for (seeds, flavour) in files {
+    let tried: Vec<Option<Vec<Finding>>> = files.par_iter().with_max_len(1).map(work).collect::<Result<_>>()?;
+    let mut summary = Summary::default();
+    for ((seeds, flavour), findings) in files.into_iter().zip(tried) {
+        let Some(findings) = findings else { continue };
+        summary.findings.extend(findings);
         for &form in &options.forms {
             *summary.kernels.entry((form, flavour)).or_default() += seeds.clone().count();
         }

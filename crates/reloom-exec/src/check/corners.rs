@@ -158,6 +158,18 @@ impl Corners<'_> {
         Launch { only_blocks: Some(vec![launch.grid.map(|it| it - 1)]), ..launch }
     }
 
+    /// All sizes are just past 2^31, where only a sign tells an `int` from an `unsigned`: in rising order, and in falling.
+    pub fn past_an_int(&self) -> [Launch; 2] {
+        let sizes = self.sizes();
+        [false, true].map(|falls| {
+            let size = |rank: usize| (1 << 31) + 100 * if falls { sizes.len() - rank } else { rank + 1 } as u64;
+            sizes
+                .iter()
+                .enumerate()
+                .fold(with_blocks(self.small(), 0, &[0]), |launch, (rank, &at)| with_scalar(launch, at, size(rank)))
+        })
+    }
+
     pub fn largest_block(&self) -> Option<Launch> {
         (self.base.block[1..] == [1, 1]).then(|| Launch { block: [1024, 1, 1], ..self.small() })
     }

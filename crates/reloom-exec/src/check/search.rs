@@ -188,6 +188,7 @@ impl<'a> Search<'a> {
             |size| groups.iter().flat_map(move |group| axes().map(move |axis| best.large_grid(axis, group, size)));
         self.try_each(GRID_SIZES.into_iter().flat_map(grids), far)?;
         self.try_each(SIDES.map(|side| best.large_square(side)), far)?;
+        self.try_each(best.past_an_int(), far)?;
         self.try_each(best.largest_block(), plain)?;
         self.limits.budget = self.limits.budget.max(LARGE_BUDGET);
         for parameter in best.sizes().into_iter().take(MOST_LARGE_SIZES) {

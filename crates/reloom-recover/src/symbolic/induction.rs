@@ -3,7 +3,7 @@
 //! One round of that loop shows how the variables of the two sides relate: each is either an induction variable, or
 //! equal to some others. A round at an unknown position must then keep that relation.
 
-use reloom_analysis::{Code, Linear, Range, assigned_in, definitions};
+use reloom_analysis::{Code, Linear, Range, assigned_in, definitions, expressions_in, into_statement};
 use reloom_ir::tree::{Loop, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -66,7 +66,11 @@ impl<'a> Prover<'a, '_> {
             && self.state.variables.contains_key(&joined)
         {
             let Carried { stepping, data, .. } = self.follower().carried.clone();
-            let carried = [stepping, data].concat();
+            // What the loop only reads, or passes on to the code after it, must be the same too.
+            let rest = [&[into_statement(repeated.clone())], claim.plain.after].concat();
+            let (assigned, read) = (assigned_in(&rest), self.source.variables_in(expressions_in(&rest)));
+            let kept = read.iter().chain(claim.outputs).copied().filter(|it| !assigned.contains(it)).collect();
+            let carried = [stepping, data, kept].concat();
             return self.catch_up(Undecided::Fail, |this, unrolled| this.agrees(unrolled, &carried)).map(drop);
         }
         let exit = self.follower().exit;

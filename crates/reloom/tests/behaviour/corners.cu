@@ -91,3 +91,7 @@ TWINS(all_masked, (const float* __restrict__ in, int* out),
   float best = twin ? -3.4028235e38f : -INFINITY;
   for (int j = 0; j < 24; ++j) best = fmaxf(best, in[ID * 24 + j]);
   out[ID] = __float_as_int(best);)
+
+TWINS(signed_start, (const char* __restrict__ in, char* out, unsigned first, unsigned end),
+  long long start = twin ? (long long)(int)first : first;
+  if (first + ID < end) out[ID] = in[start + ID];)

@@ -17,7 +17,7 @@ fn special_values_are_tried() {
 #[test]
 fn ids_and_sizes_reach_the_millions() {
     assert!(difference("far_block").launch.to_json().contains("123456"));
-    for name in ["short_id", "short_count", "long_id", "long_row"] {
+    for name in ["short_id", "short_count", "long_id", "long_row", "signed_start"] {
         assert!(difference(name).place.contains("buffer 1"), "{name}");
     }
 }

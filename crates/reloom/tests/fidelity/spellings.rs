@@ -69,3 +69,17 @@ fn data_that_is_checked_before_it_is_an_index_may_wrap() {
         assert!(!index.contains('*') || index.starts_with("(int)("), "{answer}");
     }
 }
+
+#[test]
+fn a_loop_with_a_result_of_its_own_is_no_copy_of_the_next() {
+    let source = "__global__ void two(const unsigned* __restrict__ in, short* x, unsigned long long* y, int n) {
+        int t = threadIdx.x, trips = 0;
+        unsigned sum = 1;
+        while (n != 128 && ++trips < 15) sum += in[t + 1] ^ 1;
+        for (unsigned i = t % 8; i < 11; i += 3) x[t] -= 1;
+        y[t] = sum;
+    }";
+    for answer in answers(source) {
+        assert!(answer.contains("128"), "{answer}");
+    }
+}
