@@ -22,8 +22,10 @@ pub use crate::subject::{Options, Subject};
 use crate::term::Contraction;
 
 /// The budget of work for a pair of functions is this, and so much for each value of the two. A unit is about 0.4 µs.
-const LEAST_WORK: u64 = 1_200_000;
+const LEAST_WORK: u64 = 1_500_000;
 const WORK_PER_VALUE: u64 = 300;
+/// An impatient proof of a long function takes about as long as recovering it did.
+const IMPATIENT_WORK_PER_VALUE: u64 = 12;
 
 /// What a proof rests on, beyond what every proof does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -94,5 +96,6 @@ fn prove_pair(pairing: &Pairing, ids: [FunctionId; 2], options: Options) -> Resu
         Code { interface: interfaces[side], shape, summaries, claims, contraction }
     });
     let values: usize = graphs.iter().map(|it| it.values.len()).sum();
-    product::run(&sides, &objects, options, LEAST_WORK + WORK_PER_VALUE * values as u64)
+    let each = if options.is_impatient { IMPATIENT_WORK_PER_VALUE } else { WORK_PER_VALUE };
+    product::run(&sides, &objects, options, LEAST_WORK + each * values as u64)
 }

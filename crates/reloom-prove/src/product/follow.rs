@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 use super::cells::{integer_of, piece};
 use super::index::Address;
 use super::state::{Product, Proved, Site};
-use super::trace::{Kind, Place};
+use super::trace::{Item, Kind, Place};
 use crate::outcome::Obligation;
 use crate::term::{Prop, Range, Term};
 
@@ -78,9 +78,11 @@ impl Product<'_> {
     /// Whether the second function has done all that the first did to the place before the item.
     pub fn is_after_writers(&mut self, guard: Prop, place: Place, index: usize, is_thorough: bool) -> bool {
         let trace = &self.state.trace;
-        let earlier = trace.open().take_while(|&it| it < index).filter(|&it| trace.items[it].may_change(&place));
+        let unfinished = trace.unfinished_before(index);
+        let is_open = |it: &Item| it.remaining != Prop::FALSE && it.may_change(&place);
+        let earlier = unfinished.iter().copied().filter(|&it| is_open(&trace.items[it]));
         let earlier: SmallVec<[usize; 8]> = earlier.collect();
-        self.solver.terms.spend(earlier.len() / 4);
+        self.solver.terms.spend(earlier.len() / 4 + unfinished.len() / 8);
         earlier
             .into_iter()
             .all(|it| self.may_cross(guard, place, it, self.state.trace.items[it].remaining, is_thorough))
@@ -92,8 +94,9 @@ impl Product<'_> {
         let Some(place) = trace.items[index].place else { return false };
         let is_done =
             |it: usize| trace.items[it].remaining != trace.items[it].guard && trace.items[it].may_change(&place);
-        let later: SmallVec<[usize; 8]> = trace.touched_after(index).filter(|&it| is_done(it)).collect();
-        self.solver.terms.spend(1 + later.len() / 4);
+        let touched = trace.touched_after(index);
+        let later: SmallVec<[usize; 8]> = touched.iter().copied().filter(|&it| is_done(it)).collect();
+        self.solver.terms.spend(1 + later.len() / 4 + touched.len() / 8);
         let has_crossed_none = later.into_iter().rev().all(|it| {
             let item = &self.state.trace.items[it];
             let done = self.solver.terms.logic.and(item.guard, !item.remaining);

@@ -139,9 +139,15 @@ impl<'a> Trace<'a> {
         self.writers[self.finished..].iter().copied().filter(|&it| self.items[it].remaining != Prop::FALSE)
     }
 
+    /// The writers before an item, from the first that is not wholly done.
+    pub fn unfinished_before(&self, index: usize) -> &[usize] {
+        let rest = &self.writers[self.finished..];
+        &rest[..rest.partition_point(|&it| it < index)]
+    }
+
     /// The writers after an item that may have been done.
-    pub fn touched_after(&self, index: usize) -> impl Iterator<Item = usize> {
+    pub fn touched_after(&self, index: usize) -> &[usize] {
         let later = &self.writers[self.writers.partition_point(|&it| it <= index)..];
-        later.iter().copied().take_while(|&it| it < self.untouched)
+        &later[..later.partition_point(|&it| it < self.untouched)]
     }
 }

@@ -13,6 +13,9 @@ use super::logic::{Logic, Prop, Test};
 use super::range::{Range, floor_div, gcd};
 use super::sum::{Atom, Sum, id};
 
+/// A chain of additions keeps every partial sum, so its cost grows with the square of its length. A longer one is given up.
+const LONGEST_SUM: usize = 384;
+
 id!(
     /// An integer, as a [`Sum`]. A word of n bits is any term that equals it modulo 2^n, and a float is its bits.
     Term,
@@ -164,7 +167,7 @@ impl Terms {
 
     pub fn intern(&mut self, sum: Sum) -> Term {
         self.spend(1 + sum.parts.len() / 4);
-        if sum.has_overflowed {
+        if sum.has_overflowed || sum.parts.len() > LONGEST_SUM {
             self.logic.budget.exhaust();
         }
         let hash = FxBuildHasher.hash_one(&sum);
