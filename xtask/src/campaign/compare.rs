@@ -146,6 +146,8 @@ impl Batch {
         options.budget = BUDGET;
         let name = case.kernel_name();
         let kernel = kernels.iter().find(|it| it.name() == name).ok_or(Failure::wrong(stage, "the kernel is lost"))?;
+        // An unoptimised copy of a struct reads its padding, which on AMD may be in shared memory.
+        options.unwritten_is_fault = kernel.form() != reloom::Form::Amdgpu;
         let output =
             reloom::run(kernel, &self.launches[index], &options).map_err(|why| Failure::of_run(stage, &why))?;
         let found = output.buffers.iter().flatten().map(|buffer| buffer.bytes().to_vec()).collect();

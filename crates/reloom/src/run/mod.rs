@@ -16,11 +16,13 @@ pub struct RunOptions {
     pub budget: u64,
     /// Look for data races. That is the default, and takes up to three times as long.
     pub races: bool,
+    /// Using unwritten shared memory is a fault, by default. AMD's compiler moves local arrays there, padding and all.
+    pub unwritten_is_fault: bool,
 }
 
 impl Default for RunOptions {
     fn default() -> Self {
-        Self { budget: reloom_exec::RunOptions::default().budget, races: true }
+        Self { budget: reloom_exec::RunOptions::default().budget, races: true, unwritten_is_fault: true }
     }
 }
 
@@ -78,6 +80,7 @@ pub fn run(kernel: &Kernel, launch: &Launch, options: &RunOptions) -> Result<Run
         let settings = reloom_exec::RunOptions {
             budget: options.budget,
             finds_hazards: options.races,
+            tracks_unwritten: options.unwritten_is_fault,
             warps_in_step: kernel.form() != Form::Ptx,
             ..Default::default()
         };

@@ -83,3 +83,19 @@ fn a_loop_with_a_result_of_its_own_is_no_copy_of_the_next() {
         assert!(answer.contains("128"), "{answer}");
     }
 }
+
+#[test]
+fn a_remainder_may_count_in_64_bits() {
+    let source = "__global__ void count(const int* in, long long* x, double* y, int n) {
+        long long* own = x + threadIdx.x * 8 + (in[threadIdx.x] & 3);
+        float sum = 1;
+        for (long long i = 0; i < n; ++i) {
+            own[1] = 1;
+            sum += in[threadIdx.x + 2] ^ 2;
+        }
+        y[threadIdx.x] = sum;
+    }";
+    let input = support::read("input.ptx", ptx_of(source, "sm_80").as_bytes());
+    let answer = decompile(&input, Language::Cuda).units.remove(0).source;
+    assert_eq!(answer.matches("for (").count(), 1, "{answer}");
+}

@@ -108,7 +108,7 @@ pub(super) fn leftover_iteration(code: &mut Code, it: &Loop) -> Option<Iteration
         && !has_jump(&it.body);
     is_plain.then(|| Iteration {
         counter,
-        step: code.int(1),
+        step: code.constant(code.ty(read), 1),
         body: it.body.clone(),
         factor,
         stride: stride_of(code, end),
