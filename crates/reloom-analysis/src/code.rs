@@ -5,7 +5,7 @@ use std::ops::Index;
 
 use cranelift_entity::{EntityRef, EntitySet, SecondaryMap};
 use reloom_ir::tree::{Expr, Kind, Node, Statement, Tree, Variable, VariableData};
-use reloom_ir::{Interface, Op, Type, graph};
+use reloom_ir::{Interface, LocalId, Op, Type, graph};
 use reloom_rules::Range;
 use rustc_hash::FxHashMap;
 
@@ -60,6 +60,12 @@ pub struct Hints {
     pub rolled: EntitySet<Variable>,
     /// Loaded values that a counter starts from, which are therefore indices too.
     pub starts: EntitySet<Variable>,
+    /// Pairs of which the second holds the next value of the first.
+    pub successors: Vec<(Variable, Variable)>,
+    /// The arrays that hold the lanes of one wide access.
+    pub vectors: EntitySet<LocalId>,
+    /// Those, and the others that rerolling has made of registers, which it may yet arrange as it likes.
+    pub packed: EntitySet<LocalId>,
 }
 
 /// What the passes have done, and left undone.

@@ -87,6 +87,11 @@ impl Code<'_> {
             || self.ty(expr) == Type::Bool && matches!(self.op_of(expr), Some(Op::And | Op::Or))
     }
 
+    /// Whether the operation itself, apart from its operands, may fault, and whether it is costly.
+    pub fn own_risks(&self, expr: Expr) -> (bool, bool) {
+        crate::summary::own_risks(&self.tree.expressions, expr)
+    }
+
     /// The nodes that are evaluated whenever the roots are.
     pub fn certain_nodes(&self, roots: impl IntoIterator<Item = Expr>) -> ExprSet {
         let (mut pending, mut certain) = (Vec::from_iter(roots), ExprSet::default());

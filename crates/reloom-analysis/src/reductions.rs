@@ -5,6 +5,9 @@ use reloom_ir::tree::{Expr, Kind};
 
 use crate::code::Code;
 
+/// That of two `float4`s.
+const LONGEST_DOT_PRODUCT: usize = 4;
+
 /// Whether the first two operands may be exchanged.
 pub fn commutes(kind: Kind) -> bool {
     use Op::*;
@@ -21,6 +24,7 @@ pub fn total_operand(code: &mut Code, link: Expr) -> Option<usize> {
             if !code.is_index_like(link) && code.pointer_under(link).is_none() =>
         {
             let claim = |it: Expr| match code.op_of(it) {
+                Some(Op::Fma(_)) if matches!(op, Op::FAdd(_)) && is_dot_product(code, it) => 1,
                 Some(Op::Fma(_)) if matches!(op, Op::FAdd(_)) => 4,
                 other if other == Some(op) => 4,
                 Some(Op::Constant(_)) => 3,
@@ -33,6 +37,13 @@ pub fn total_operand(code: &mut Code, link: Expr) -> Option<usize> {
         }
         _ => None,
     }
+}
+
+/// Whether this is a short sum of products and nothing else, and so a term and no total.
+fn is_dot_product(code: &Code, sum: Expr) -> bool {
+    let addend = |&it: &Expr| matches!(code.op_of(it), Some(Op::Fma(_))).then(|| code[it].operands[2]);
+    let first = std::iter::successors(Some(sum), addend).take(LONGEST_DOT_PRODUCT).last();
+    first.is_some_and(|it| matches!(code.op_of(it), Some(Op::FMul(_))))
 }
 
 /// The chain with another value in place of the constant that it starts from.

@@ -44,12 +44,7 @@ impl Summary {
         let has_unsteady_load =
             has_load && matches!(kind, Kind::Load(it) if it.cache != Cache::ReadOnly && it.space != Space::Constant);
         let has_variable = matches!(kind, Kind::Variable(_));
-        let may_fault = match kind {
-            Kind::Op(Op::Div(_) | Op::Rem(_)) => second.is_none_or(|divisor| ty.signed(divisor) <= 0),
-            _ => has_load,
-        };
-        let is_costly =
-            may_fault || matches!(kind, Kind::Op(Op::Library(_) | Op::Approximate { .. } | Op::FDiv(_) | Op::FSqrt(_)));
+        let (may_fault, is_costly) = own_risks(expressions, expr);
         let size = match kind {
             Kind::Load(_) | Kind::Element(_) | Kind::Op(Op::Extend(_)) => 0,
             Kind::Op(Op::Fma(_)) => 2,
@@ -85,4 +80,15 @@ impl Summary {
             ..all
         })
     }
+}
+
+/// Whether the operation itself, apart from its operands, may fault, and whether it is costly.
+pub(crate) fn own_risks(expressions: &Expressions, expr: Expr) -> (bool, bool) {
+    let Node { kind, ty, ref operands } = expressions[expr];
+    let may_fault = match kind {
+        Kind::Op(Op::Div(_) | Op::Rem(_)) => expressions.as_constant(operands[1]).is_none_or(|it| ty.signed(it) <= 0),
+        _ => matches!(kind, Kind::Load(access) if access.space != Space::Parameter),
+    };
+    let is_slow = matches!(kind, Kind::Op(Op::Library(_) | Op::Approximate { .. } | Op::FDiv(_) | Op::FSqrt(_)));
+    (may_fault, may_fault || is_slow)
 }

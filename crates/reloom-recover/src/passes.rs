@@ -57,6 +57,7 @@ pub const ANALYSIS: [Phase; 2] = [
         passes: &[
             pass("structure", Role::Needed, structure),
             pass("vectors", Role::Optional, vectors),
+            pass("shuffles", Role::Optional, |code, statements, _| idioms::shuffles::join(code, statements)),
             pass("retype", Role::Optional, retype),
             pass("library", Role::Optional, library),
             pass("divisions", Role::Optional, divisions),
@@ -81,8 +82,11 @@ pub const ANALYSIS: [Phase; 2] = [
             pass("bounds", Role::Optional, |code, statements, _| settle::extrema(code, statements)),
             pass("indices", Role::Optional, |code, statements, _| code.normalize_all(statements)),
             pass("remainders", Role::Rerolls, remainders),
-            pass("defaults", Role::Optional, |code, statements, _| branches::hoist_defaults(code, statements)),
+            pass("defaults", Role::Optional, |code, statements, _| branches::defaults::hoist(code, statements)),
             pass("fragments", Role::Needed, |code, statements, _| memory::fragments::restore(code, statements)),
+            pass("chains", Role::Rerolls, |code, statements, _| reroll::unchain(code, statements)),
+            pass("flags", Role::Optional, flags),
+            pass("unswitch", Role::Optional, |code, statements, _| branches::unswitch::merge(code, statements)),
             pass("reroll", Role::Rerolls, |code, statements, _| reroll::reroll(code, statements)),
             pass("pairs", Role::Optional, |code, statements, _| memory::pairs::recover(code, statements)),
         ],
@@ -109,6 +113,7 @@ pub const SOURCE: [Phase; 2] = [
     Phase {
         passes: &[
             pass("coalesce", Role::Optional, |code, statements, _| ssa::coalesce::coalesce(code, statements)),
+            pass("guards", Role::Optional, guards),
             pass("floats", Role::Optional, |code, statements, _| polish::floats::spell(code, statements)),
             pass("subsums", Role::Optional, subsums),
             pass("temporaries", Role::Needed, temporaries),
@@ -236,6 +241,12 @@ fn remainders(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
     code.normalize_all(statements);
 }
 
+fn flags(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
+    if branches::threading::thread(code, statements) {
+        clean(code, statements);
+    }
+}
+
 fn declare(code: &mut Code, statements: &mut Vec<Statement>, types: &Types) {
     let objects = declare::declare(code, statements, types.declared, types.usages, types.shared);
     retype::retype(code, statements, &|code, address| objects.scalar_at(code, address));
@@ -245,6 +256,13 @@ fn declare(code: &mut Code, statements: &mut Vec<Statement>, types: &Types) {
     code.keep_addresses();
 }
 
+fn guards(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
+    branches::finish(code, statements);
+    branches::defaults::hoist_starts(code, statements);
+    branches::updates::restore(code, statements);
+    branches::guards::split_tests(code, statements);
+}
+
 fn subsums(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
     code.find_counters(statements);
     polish::subsums::group(code, statements);
@@ -252,6 +270,7 @@ fn subsums(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
 
 fn temporaries(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
     branches::finish(code, statements);
+    branches::guards::leave_early(code, statements);
     polish::temporaries::introduce(code, statements);
     ssa::assignments::sequence(code, statements);
 }
@@ -264,8 +283,10 @@ fn coalesce_temporaries(code: &mut Code, statements: &mut Vec<Statement>, _: &Ty
 fn finish(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
     settle::tests(code, statements);
     settle::constants(code, statements);
+    branches::defaults::hoist_starts(code, statements);
     branches::finish(code, statements);
     loops::rotate::form_headers(code, statements);
+    branches::guards::leave_early(code, statements);
     polish::facts::establish(code, statements);
     polish::results::embed(code, statements);
     polish::names::choose(code, statements);

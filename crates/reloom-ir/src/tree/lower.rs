@@ -191,6 +191,10 @@ impl<'a> Lowering<'a> {
         if let Effect::Fragments(op) = *effect {
             return self.fragments(op, &operands);
         }
+        if matches!(effect, Effect::Shuffle(_)) && self.builder.type_of(operands[1]).bits() == 64 {
+            let value = self.wide_shuffle(effect, operands);
+            return self.write(results, &[value]);
+        }
         let types: Vec<Type> = if results.is_empty() {
             let given: Vec<Type> = operands.iter().map(|&it| self.builder.type_of(it)).collect();
             effect.result_types(&given, |id| &self.module.functions[id].interface)
@@ -199,6 +203,22 @@ impl<'a> Lowering<'a> {
         };
         let values = self.builder.effect(effect.clone(), &types, &operands);
         self.write(results, &values);
+    }
+
+    fn wide_shuffle(&mut self, effect: &Effect, mut operands: Values) -> Value {
+        let ty = self.builder.type_of(operands[1]);
+        let (bits, width) = (self.bitcast(operands[1], Type::I64), self.builder.constant(Type::I32, 32));
+        let upper = self.builder.op(Op::Shr(Sign::Unsigned), Type::I64, &[bits, width]);
+        let [high, low] = [upper, bits].map(|half| {
+            operands[1] = self.builder.op(Op::Truncate, Type::I32, &[half]);
+            self.builder.effect(effect.clone(), &[Type::I32], &operands)[0]
+        });
+        let whole = self.builder.op(Op::Pack, Type::I64, &[low, high]);
+        self.bitcast(whole, ty)
+    }
+
+    fn bitcast(&mut self, value: Value, ty: Type) -> Value {
+        if self.builder.type_of(value) == ty { value } else { self.builder.op(Op::Bitcast, ty, &[value]) }
     }
 
     fn fragments(&mut self, op: MatrixOp, addresses: &[Value]) {

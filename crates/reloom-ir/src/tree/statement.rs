@@ -17,7 +17,8 @@ pub enum StatementKind {
     /// Evaluates every value and then assigns every variable. A tree that is ready to print has one pair in each.
     Assign(Vec<(Variable, Expr)>),
     /// As in the graph, except that an access has one result and one value, which are vectors if it has several
-    /// lanes. `results` is empty if none is used.
+    /// lanes. A shuffle may move 64 bits, as two of a word each, the upper first.
+    /// `results` is empty if none is used.
     Effect {
         effect: Effect,
         operands: Vec<Expr>,

@@ -171,6 +171,9 @@ impl Verifier<'_> {
         match effect {
             Effect::Call(id) => self.module.functions[*id].interface.accepts(&results, &operands),
             Effect::Fragments(op) => operands.len() == usize::from(op.has_address()) + op.arrays().len(),
+            Effect::Shuffle(_) if matches!(results[..], [ty] if ty.bits() == 64) => {
+                operands == [Type::I32, results[0], Type::I32, Type::I32]
+            }
             _ => effect.accepts(&results, &operands),
         }
     }

@@ -233,7 +233,8 @@ impl Writer<'_, '_> {
 
     pub(super) fn recast(&mut self, place: Place, ty: SourceType) -> Place {
         let pointer = types::pointer(ty, place.is_const);
-        Place::behind(self.cast_pointer(place.reference(), pointer))
+        let is_first = matches!(&place.path, Path::Indexed(_, index) if index.literal() == Some(0));
+        Place::behind(self.cast_pointer(if is_first { place.pointer() } else { place.reference() }, pointer))
     }
 
     /// Without `const`, which the tree does not promise to respect.

@@ -47,6 +47,16 @@ impl Writer<'_, '_> {
         self.assembly(&Assembly { template, tied: Vec::new(), reach: Reach::Memory }, &operands, results);
     }
 
+    /// The type of this argument picks the overload, and so how many bits move.
+    pub(super) fn shuffled(&mut self, value: Expr) -> Code {
+        let (ty, value) = (self.tree.expressions[value].ty, self.integer(value, None));
+        if ty.bits() == 64 && value.promoted().ty != ty {
+            self.convert(value, &SourceType::Scalar(plain(ty)))
+        } else {
+            value
+        }
+    }
+
     /// The effects whose first operand, if any, is a mask of lanes.
     pub(super) fn collective(&mut self, effect: &Effect, operands: &[Expr]) -> Code {
         let Some(&members) = operands.first() else { return Code::call("__activemask", [], UNSIGNED) };
@@ -54,7 +64,7 @@ impl Writer<'_, '_> {
         let ty = operands.get(1).map_or(Type::I32, |&value| self.tree.expressions[value].ty);
         match *effect {
             Effect::Shuffle(kind) => {
-                let value = self.integer(operands[1], None);
+                let value = self.shuffled(operands[1]);
                 let result = value.promoted();
                 let mut arguments = vec![mask, value, self.int_argument(operands[2]), self.int_argument(operands[3])];
                 arguments.pop_if(|width| width.literal() == Some(32));

@@ -4,7 +4,7 @@ use reloom_ir::tree::Expr;
 use reloom_ir::{Arrival, BarrierKind, Effect, ReduceKind, ShuffleKind, Sign, Type, VoteKind};
 
 use super::function::Writer;
-use super::operand::{Operand, list};
+use super::operand::{Operand, list, vector};
 use crate::mnemonic;
 use crate::ptx_types::numeric_type;
 
@@ -37,7 +37,17 @@ impl Writer<'_, '_> {
         let (opcode, result_type) = match *effect {
             Effect::Shuffle(kind) => {
                 values.extend([self.value(operands[1]), self.shuffle_control(kind, operands[2])]);
-                (format!("shfl.sync.{}.b32", shuffle_name(kind)), ty)
+                let opcode = format!("shfl.sync.{}.b32", shuffle_name(kind));
+                if ty.bits() == 64 {
+                    let (result, halves) =
+                        (self.result_or_spare(result, ty), [(); 2].map(|()| self.mutable(Type::I32)));
+                    self.emit(format!("mov.b64 {}, {}", vector(&halves), values[0]));
+                    for half in halves.into_iter().rev() {
+                        self.emit(format!("{opcode} {half}, {half}, {}, {mask}", list(&values[1..])));
+                    }
+                    return self.emit(format!("mov.b64 {result}, {}", vector(&halves)));
+                }
+                (opcode, ty)
             }
             Effect::Vote(VoteKind::All) => ("vote.sync.all.pred".into(), ty),
             Effect::Vote(VoteKind::Any) => ("vote.sync.any.pred".into(), ty),

@@ -3,3 +3,4 @@
 mod bytes;
 pub mod division;
 pub mod intrinsics;
+pub mod shuffles;

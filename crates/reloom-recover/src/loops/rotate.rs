@@ -245,7 +245,6 @@ pub fn form_headers(code: &mut Code, statements: &mut Vec<Statement>) {
     for_each_list(statements, &mut |list| {
         for mut statement in std::mem::take(list) {
             if let StatementKind::If { condition, then, otherwise } = &mut statement.kind {
-                list.extend(take_common_start(code, *condition, then, otherwise));
                 if let ([Statement { kind: StatementKind::Loop(it), .. }], []) = (&mut then[..], &otherwise[..])
                     && (it.tests_last, it.condition) == (true, Some(*condition))
                 {
@@ -275,22 +274,4 @@ pub fn form_headers(code: &mut Code, statements: &mut Vec<Statement>) {
             list.push(statement);
         }
     });
-}
-
-/// Takes out the assignments that both arms start with, which inlining put there.
-fn take_common_start(
-    code: &Code,
-    condition: Expr,
-    then: &mut Vec<Statement>,
-    otherwise: &mut Vec<Statement>,
-) -> Vec<Statement> {
-    let is_common = |(a, b): &(&Statement, &Statement)| {
-        a.kind == b.kind
-            && matches!(a.kind, StatementKind::Assign(_))
-            && !code.mentions(condition, &a.targets().into_iter().collect())
-    };
-    let count = then.iter().zip(&*otherwise).take_while(is_common).count();
-    let count = if count < then.len() { count } else { 0 };
-    otherwise.drain(..count);
-    then.drain(..count).collect()
 }

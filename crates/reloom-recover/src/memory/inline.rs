@@ -9,6 +9,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 /// This many loads from one object before a loop were hoisted from it by the compiler, not by the programmer.
 const HOISTED_FAMILY: usize = 2;
+/// Fewer loads would make no loop.
+const SMALLEST_GROUP: usize = 4;
 /// In names, numbers and operators.
 const LONGEST_CHOICE: u32 = 600;
 
@@ -20,6 +22,12 @@ pub fn inline_except(code: &mut Code, statements: &mut Vec<Statement>, kept: &Fx
     let mut inliner = Inliner { chosen, readers, substitution: Substitution::default() };
     inliner.list(code, statements);
     for_each_list(statements, &mut |list| list.retain(|it| it.kind != StatementKind::Assign(Vec::new())));
+}
+
+/// Only the vectors, which are copied whole once their lanes are in an array.
+pub fn inline_vectors(code: &mut Code, statements: &mut Vec<Statement>) {
+    let scalars = code.tree.variables.iter().filter(|(_, it)| it.lanes == 1).map(|(variable, _)| variable).collect();
+    inline_except(code, statements, &scalars);
 }
 
 struct Inliner {
@@ -93,6 +101,12 @@ struct Layout {
     /// The pairs of all the assignments, in order.
     pairs: Vec<Pair>,
     loops: Vec<Extent>,
+    /// Each holds all the arms of one branch.
+    arms: Vec<Extent>,
+    /// The innermost branch around the statements that are being numbered.
+    arm: Option<usize>,
+    /// How many statements so far may write memory.
+    stores: usize,
     versions: Versions,
     labels: Vec<usize>,
 }
@@ -101,17 +115,20 @@ struct Entry {
     reads: Operands,
     /// The innermost loop around it.
     inside: Option<usize>,
+    arm: Option<usize>,
 }
 
 struct Pair {
     variable: Variable,
     value: Expr,
     position: usize,
+    /// How many statements before it may write memory.
+    stores: usize,
     /// It stands in an `if` that holds a loop, where a compiler puts what it hoists from that loop.
     is_preheader: bool,
 }
 
-/// The positions of a loop.
+/// The positions of a loop or a branch.
 #[derive(Clone, Copy)]
 struct Extent {
     start: usize,
@@ -124,12 +141,14 @@ struct Extent {
 struct Span {
     first: usize,
     last: usize,
+    /// The earliest of the branches that hold them directly, if all are in one.
+    outermost: Option<usize>,
 }
 
 impl Layout {
     fn push(&mut self, reads: impl IntoIterator<Item = Expr>, inside: Option<usize>, targets: &[Variable]) {
         self.versions.record_writes(targets, None, self.entries.len());
-        self.entries.push(Entry { reads: reads.into_iter().collect(), inside });
+        self.entries.push(Entry { reads: reads.into_iter().collect(), inside, arm: self.arm });
     }
 
     fn number(&mut self, code: &mut Code, statements: &[Statement], inside: Option<usize>, is_arm: bool) {
@@ -149,15 +168,24 @@ impl Layout {
                         variable,
                         value,
                         position,
+                        stores: self.stores,
                         is_preheader,
                     }));
                     self.push([], inside, &statement.targets());
                 }
                 kind => {
                     self.labels.extend(matches!(kind, StatementKind::Label(_)).then_some(position));
-                    self.versions.record_writes(&[], code.clobber(statement), position);
+                    let clobber = code.clobber(statement);
+                    self.stores += usize::from(clobber.is_some());
+                    self.versions.record_writes(&[], clobber, position);
                     self.push(statement.expressions(), inside, &statement.targets());
-                    statement.bodies().into_iter().for_each(|body| self.number(code, body, inside, true));
+                    if statement.is_compound() {
+                        let outer = self.arm.replace(self.arms.len());
+                        let number = self.arms.len();
+                        self.arms.push(Extent { start: position, end: 0, outer });
+                        statement.bodies().into_iter().for_each(|body| self.number(code, body, inside, true));
+                        (self.arms[number].end, self.arm) = (self.entries.len(), outer);
+                    }
                 }
             }
         }
@@ -183,19 +211,26 @@ impl Layout {
             |code: &Code, it: &Pair| Some((loaded_object(code, it.value)?, self.entries[it.position].inside));
         let mut families: FxHashMap<_, usize> = FxHashMap::default();
         self.pairs.iter().filter_map(|it| family_of(code, it)).for_each(|it| *families.entry(it).or_default() += 1);
+        let worked_on: FxHashSet<_> =
+            self.worked_on(code).into_iter().map(|it| family_of(code, it)).filter(Option::is_some).collect();
         let mut pending = &self.pairs[..];
         for (position, entry) in self.entries.iter().enumerate().rev() {
-            let (here, own) =
-                (Span { first: position, last: position }, pending.partition_point(|it| it.position < position));
+            let (here, own) = (
+                Span { first: position, last: position, outermost: entry.arm },
+                pending.partition_point(|it| it.position < position),
+            );
             entry.reads.iter().for_each(|&read| mark(code, &mut uses, read, here));
             for pair @ &Pair { variable, value, .. } in pending.split_off(own..).unwrap_or_default() {
-                let was_hoisted =
-                    pair.is_preheader || family_of(code, pair).is_some_and(|it| families[&it] >= HOISTED_FAMILY);
+                let was_hoisted = (pair.is_preheader
+                    || family_of(code, pair).is_some_and(|it| families[&it] >= HOISTED_FAMILY))
+                    && !worked_on.contains(&family_of(code, pair));
+                let is_tile = family_of(code, pair).is_some_and(|it| families[&it] >= SMALLEST_GROUP);
                 let starts_counter = code.hints.starts.contains(variable) && code.summary(value).has_load;
                 let span = uses.get(code.read(variable)).copied().filter(|span| {
                     !kept.contains(&variable)
                         && !starts_counter
                         && self.versions.of_variable(variable).len() == 1
+                        && (is_tile || !self.is_scattered(code, value, position, span))
                         && self.may_move(code, value, position, span.last, was_hoisted)
                 });
                 chosen.extend(span.map(|_| variable));
@@ -204,7 +239,62 @@ impl Layout {
         }
         // A read that comes before the assignment, round a loop, is seen only after the choice was made.
         chosen.retain(|&variable| uses[code.read(variable)].first >= self.versions.of_variable(variable)[0]);
+        self.keep_groups(code, &mut chosen);
         chosen
+    }
+
+    /// The loads that arithmetic is done on before anything else comes in. In a loop, that would be done again and again.
+    fn worked_on(&self, code: &Code) -> Vec<&Pair> {
+        if self.loops.is_empty() {
+            return Vec::new();
+        }
+        let is_load = |it: &&Pair| matches!(code[it.value].kind, Kind::Load(_));
+        let loads: FxHashMap<Variable, &Pair> = self.pairs.iter().filter(is_load).map(|it| (it.variable, it)).collect();
+        let source = |operand: Expr| {
+            let converted = std::iter::successors(Some(operand), |&it| {
+                if let [only] = code[it].operands[..] { Some(only) } else { None }
+            });
+            loads.get(&code.as_variable(converted.last()?)?).copied()
+        };
+        let roots = self.entries.iter().filter(|it| it.inside.is_some()).flat_map(|it| it.reads.iter().copied());
+        let values = self.pairs.iter().filter(|it| self.entries[it.position].inside.is_some()).map(|it| it.value);
+        let mut found = Vec::new();
+        for node in code.tree.expressions.search_where(roots.chain(values), |it| code.summary(it).has_variable) {
+            let mut varying = code[node].operands.iter().filter(|&&it| code.summary(it).has_variable);
+            if code.ty(node).is_float()
+                && code[node].operands.len() > 1
+                && let (Some(&only), None) = (varying.next(), varying.next())
+            {
+                found.extend(source(only));
+            }
+        }
+        found
+    }
+
+    /// Whether a value that could fault is used only under conditions, and not all under one, so that each would load it.
+    fn is_scattered(&self, code: &Code, value: Expr, position: usize, span: &Span) -> bool {
+        let around = std::iter::successors(self.entries[span.first].arm, |&it| self.arms[it].outer);
+        let entered = around.map(|it| self.arms[it]).take_while(|it| it.start > position).last();
+        code.summary(value).may_fault
+            && span.outermost > self.entries[position].arm
+            && entered.is_some_and(|it| it.end <= span.last)
+    }
+
+    /// Where all but one of a row of loads from one object must stay variables, that one does too, so that they can become one array.
+    fn keep_groups(&self, code: &Code, chosen: &mut FxHashSet<Variable>) {
+        let mut groups: FxHashMap<_, Vec<Variable>> = FxHashMap::default();
+        for pair in &self.pairs {
+            let load = code.operands_of(pair.value, Op::Select).map_or(pair.value, |[_, load, _]| load);
+            let Entry { inside, arm, .. } = self.entries[pair.position];
+            if let Some(object) = loaded_object(code, load) {
+                groups.entry((object, pair.stores, inside, arm)).or_default().push(pair.variable);
+            }
+        }
+        for group in groups.values() {
+            if group.len() >= SMALLEST_GROUP && group.iter().filter(|it| chosen.contains(it)).count() == 1 {
+                group.iter().for_each(|it| _ = chosen.remove(it));
+            }
+        }
     }
 
     fn may_move(&self, code: &mut Code, value: Expr, from: usize, last: usize, may_enter_loop: bool) -> bool {
@@ -235,9 +325,13 @@ fn mark(code: &Code, uses: &mut ExprMap<Span>, root: Expr, more: Span) {
     if !code.summary(root).has_variable {
         return;
     }
-    let span = uses.get_or_insert(root, Span { first: usize::MAX, last: 0 });
-    if more.first < span.first || more.last > span.last {
-        *span = Span { first: span.first.min(more.first), last: span.last.max(more.last) };
+    let span = uses.get_or_insert(root, Span { first: usize::MAX, last: 0, outermost: Some(usize::MAX) });
+    if more.first < span.first || more.last > span.last || more.outermost < span.outermost {
+        *span = Span {
+            first: span.first.min(more.first),
+            last: span.last.max(more.last),
+            outermost: span.outermost.min(more.outermost),
+        };
         code[root].operands.iter().for_each(|&it| mark(code, uses, it, more));
     }
 }

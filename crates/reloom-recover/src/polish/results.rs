@@ -2,7 +2,7 @@
 
 use reloom_analysis::{Code, contains, definitions, for_each_list};
 use reloom_ir::tree::{Kind, Statement, StatementKind, Variable};
-use reloom_ir::{Cache, Effect, Ordering};
+use reloom_ir::{Cache, Effect, Ordering, Space};
 
 /// In names, numbers and operators. An effect would be lost in a longer statement.
 const LONGEST_HOST: u32 = 64;
@@ -45,7 +45,7 @@ fn is_read_first_and_once(code: &Code, variable: Variable, statement: &Statement
     while let Some((expr, is_certain)) = pending.pop() {
         match code[expr].kind {
             _ if code.size(expr) > LONGEST_HOST => return false,
-            Kind::Load(access) if access.cache != Cache::ReadOnly => return false,
+            Kind::Load(access) if access.cache != Cache::ReadOnly && access.space != Space::Local => return false,
             Kind::Variable(read) if read == variable => reads += if is_certain { 1 } else { 2 },
             _ => pending.extend(
                 code[expr]

@@ -5,7 +5,7 @@
 
 use reloom_analysis::{Code, ExprMap, Substitution, Versions, assign, branch, for_each_expression, has_jump};
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
-use reloom_ir::{Axis, Builtin, Op, Type};
+use reloom_ir::{Axis, Builtin, Op, Space, Symbol, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -24,6 +24,8 @@ const HOISTED_FLOAT_SIZE: u32 = 5;
 const SPECULATED_SIZE: u32 = 12;
 /// `threadIdx.x` becomes `tid` from this many uses.
 const FEWEST_ID_USES: u32 = 4;
+/// Neighbours read best as `a[i]` and `a[i + 1]`, unless one is used this often.
+const FEWEST_OFFSET_USES: u32 = 5;
 
 pub fn introduce(code: &mut Code, statements: &mut Vec<Statement>) {
     let mut planner = Planner::new(statements.len());
@@ -55,6 +57,9 @@ struct Value {
     is_whole_statement: bool,
     /// The first position at which a choice that is certain evaluates it either way.
     in_both_arms: Option<usize>,
+    /// The first position at which evaluating it cannot fault.
+    safe_from: usize,
+    is_costly: bool,
     name: Option<Variable>,
 }
 
@@ -164,6 +169,8 @@ impl Planner {
                 size: 0,
                 is_whole_statement: false,
                 in_both_arms: None,
+                safe_from: 0,
+                is_costly: false,
                 name: None,
             });
             self.values.len() - 1
@@ -190,6 +197,7 @@ impl Planner {
             let own = if code.size(expr) == u32::MAX { 1 } else { own };
             self.values[at].size = operands.iter().fold(own, |sum, &it| sum.saturating_add(printed(&self.values[it])));
         }
+        self.find_safety(code);
         let mut jumps = vec![0];
         statements
             .iter()
@@ -215,6 +223,26 @@ impl Planner {
                     .uses
                     .merge(Uses { certain: uses.certain.filter(|_| !is_lazy || number == 0), ..uses });
             }
+        }
+    }
+
+    /// What the statements are certain to compute at one position cannot fault from there on.
+    fn find_safety(&mut self, code: &Code) {
+        let mut certain: Vec<usize> = self.values.iter().map(|it| it.uses.certain.unwrap_or(usize::MAX)).collect();
+        for (at, value) in self.values.iter().enumerate().rev() {
+            let count = if code.is_lazy(value.expr) { 1 } else { usize::MAX };
+            value.operands.iter().take(count).for_each(|&it| certain[it] = certain[it].min(certain[at]));
+        }
+        for (at, certain) in certain.into_iter().enumerate() {
+            let Value { expr, ref operands, .. } = self.values[at];
+            let operands = || operands.iter().map(|&it| &self.values[it]);
+            let (may_fault, is_costly) = match code[expr].kind {
+                Kind::Load(access) if access.space == Space::Local => (!is_register(code, expr), false),
+                _ => code.own_risks(expr),
+            };
+            let safe_from = if may_fault { usize::MAX } else { operands().map(|it| it.safe_from).max().unwrap_or(0) };
+            (self.values[at].safe_from, self.values[at].is_costly) =
+                (safe_from.min(certain), is_costly || operands().any(|it| it.is_costly));
         }
     }
 
@@ -272,37 +300,48 @@ fn printed(code: &Code, statement: &Statement) -> Vec<(Expr, u32)> {
     roots
 }
 
+/// Whether the load is of a fixed element of a local array, which is as good as a variable.
+fn is_register(code: &Code, load: Expr) -> bool {
+    let (mut address, mut offset) = (code[load].operands[0], 0);
+    while let (Kind::Element(size), &[base, index]) = (code[address].kind, &code[address].operands[..])
+        && let Some(index) = code.as_signed(index)
+    {
+        (address, offset) = (base, offset + index * i128::from(size));
+    }
+    matches!(code.op_of(address), Some(Op::Address(Symbol::Local(id))) if (0..code.tree.locals[id].layout.size.into()).contains(&offset))
+}
+
 fn can_be_named(code: &Code, expr: Expr) -> bool {
     match code[expr].kind {
         Kind::Element(_) | Kind::Member(_) | Kind::Vector | Kind::Lane(_) | Kind::Variable(_) => false,
         // C widens a word by itself, so the word gets the name.
         _ if code.as_wrapped(expr).is_some() => false,
         Kind::Op(Op::Builtin(builtin)) => builtin == Builtin::ThreadIndex(Axis::X),
-        Kind::Load(access) if access.space == reloom_ir::Space::Parameter => code.size(expr) > DECLARATION + 1,
+        Kind::Load(access) if access.space == Space::Parameter => code.size(expr) > DECLARATION + 1,
         _ => !code[expr].operands.is_empty() && code.pointer_under(expr).is_none(),
     }
 }
 
 fn is_worth_a_name(code: &Code, value: &Value, is_certain: bool) -> bool {
-    let (&Value { expr, uses, size, .. }, summary) = (value, code.summary(value.expr));
+    let &Value { expr, uses, size, is_costly, .. } = value;
+    let may_fault = value.safe_from > uses.first && !is_certain;
     let is_hoisted = uses.in_loop
-        && !summary.may_fault
-        && (size >= HOISTED_SIZE || summary.is_costly || code.ty(expr).is_float() && size >= HOISTED_FLOAT_SIZE);
-    if !can_be_named(code, expr)
-        || summary.is_costly
-            && !is_certain
-            && !is_hoisted
-            && (summary.may_fault || uses.count < 2 || uses.count < 3 && size < SPECULATED_SIZE)
-    {
+        && !may_fault
+        && (size >= HOISTED_SIZE || is_costly || code.ty(expr).is_float() && size >= HOISTED_FLOAT_SIZE);
+    let is_wasted =
+        is_costly && !is_certain && !is_hoisted && (uses.count < 2 || uses.count < 3 && size < SPECULATED_SIZE);
+    if !can_be_named(code, expr) || may_fault || is_wasted {
         return false;
     } else if code[expr].operands.is_empty() {
         return uses.count >= FEWEST_ID_USES && uses.only_in.is_none();
+    } else if code.with_constant(expr, Op::Add).is_some() && size <= DECLARATION && uses.count < FEWEST_OFFSET_USES {
+        return false;
     }
-    let price = if summary.is_costly { uses.count } else { uses.count.saturating_add(DECLARATION) };
+    let price = if is_costly { uses.count } else { uses.count.saturating_add(DECLARATION) };
     let saves = uses.count.saturating_sub(1).saturating_mul(size) >= price && size > 1
         || code.lanes(expr) > 1 && uses.count > 1;
     let is_part = size > LONGEST_EXPRESSION && !value.is_whole_statement;
-    is_hoisted || uses.only_in.is_none() && (saves || is_part || uses.in_loop && summary.has_load && is_certain)
+    is_hoisted || uses.only_in.is_none() && (saves || is_part)
 }
 
 /// Turns each choice that needs temporaries of its own into an `if` before the statement.

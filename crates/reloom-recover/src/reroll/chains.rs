@@ -5,14 +5,15 @@
 use std::collections::BTreeMap;
 
 use reloom_analysis::{
-    Code, ExprMap, ExprSet, MAX_DEPTH, Substitution, Versions, contains, definitions, expressions_in,
-    for_each_expression, has_jump, replace_start, total_operand,
+    Code, ExprMap, MAX_DEPTH, Substitution, definitions, expressions_in, for_each_expression, replace_start,
+    total_operand,
 };
-use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
-use reloom_ir::{Effect, Op, Type};
+use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
+use reloom_ir::{Op, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::shape::{Shapes, hash};
+use super::windows::{Survey, Window};
 
 /// Fewer like terms than this, with no sign of a total, are just an expression.
 const FEWEST_BARE_STEPS: u32 = 4;
@@ -93,18 +94,6 @@ fn extract_list(
     statements.iter_mut().flat_map(Statement::bodies_mut).for_each(|body| extract_list(code, body, shapes, created));
 }
 
-/// Where in one list of statements a node can be, and has to be, computed.
-#[derive(Clone, Copy)]
-struct Window {
-    since: usize,
-    /// The position of the first statement that needs it.
-    until: usize,
-    /// It reads a variable that this list assigns.
-    is_pinned: bool,
-    /// It is evaluated whenever that statement is reached.
-    is_certain: bool,
-}
-
 /// One step of a chain.
 struct Link {
     previous: Expr,
@@ -120,80 +109,11 @@ struct Stretch {
     end: Expr,
     window: Window,
     shape: u64,
-}
-
-#[derive(Default)]
-struct Survey {
-    /// In order. Those that are read both before and after their value changes are left out.
-    nodes: Vec<Expr>,
-    windows: ExprMap<Window>,
-    users: ExprMap<u32>,
-    /// The positions of barriers, collectives, volatile loads and loops.
-    boundaries: Vec<usize>,
+    /// It is long, and what it starts from is one more of its terms.
+    starts_with_term: bool,
 }
 
 impl Survey {
-    fn new(code: &mut Code, statements: &[Statement]) -> Self {
-        let mut this = Self::default();
-        // Nothing that loads is computed ahead of a jump.
-        let (mut versions, mut floor) = (Versions::default(), 0);
-        let (mut unstable, mut all_roots) = (ExprSet::default(), Vec::new());
-        for (position, statement) in statements.iter().enumerate() {
-            let whole = std::slice::from_ref(statement);
-            let (roots, is_compound) = (expressions_in(whole), statement.is_compound());
-            if is_compound {
-                versions.record(code, statement, position);
-            }
-            let certain = if matches!(statement.kind, StatementKind::Loop(_)) {
-                ExprSet::default()
-            } else {
-                code.certain_nodes(statement.expressions())
-            };
-            let mut here: ExprMap<(usize, bool)> = ExprMap::default();
-            for node in code.reachable(roots.iter().copied()) {
-                let version = versions.latest(code, node);
-                let own = match code[node].kind {
-                    Kind::Load(_) => (version.max(floor), false),
-                    _ => (version, version > 0),
-                };
-                let (since, is_pinned) = code[node]
-                    .operands
-                    .iter()
-                    .map(|&it| here[it])
-                    .fold(own, |(since, is_pinned), (more, also)| (since.max(more), is_pinned || also));
-                here.insert(node, (since, is_pinned));
-                let first = this.windows.get_or_insert(
-                    node,
-                    Window { since, until: position, is_pinned, is_certain: certain.contains(node) },
-                );
-                if first.since != since || since > position {
-                    unstable.add(node);
-                }
-            }
-            if !is_compound {
-                versions.record(code, statement, position);
-            }
-            if has_jump(whole) {
-                floor = position + 1;
-            }
-            let is_boundary = |kind: &StatementKind| {
-                matches!(kind, StatementKind::Loop(_))
-                    || matches!(kind, StatementKind::Effect { effect, .. } if effect.is_convergent() || matches!(effect, Effect::Load(_)))
-            };
-            this.boundaries.extend(contains(whole, &is_boundary).then_some(position));
-            all_roots.extend(roots);
-        }
-        this.nodes = code.reachable(all_roots.iter().copied());
-        this.users = code.users(&this.nodes, &all_roots);
-        this.nodes.retain(|&it| !unstable.contains(it));
-        this.windows.retain(|it| !unstable.contains(it));
-        this
-    }
-
-    fn epoch(&self, window: Window) -> usize {
-        self.boundaries.partition_point(|&it| it < window.since)
-    }
-
     fn stretches(&self, code: &mut Code, shapes: &mut Shapes) -> Vec<Stretch> {
         let mut links: BTreeMap<Expr, Link> = BTreeMap::new();
         let mut repeats: FxHashMap<(Expr, u64), u32> = FxHashMap::default();
@@ -221,12 +141,15 @@ impl Survey {
             let at = total_operand(code, link.first).unwrap_or(0);
             let continues =
                 code.as_variable(code[link.first].operands[at]).is_some_and(|it| code.hints.totals.contains(it));
-            let is_zeroed = code[link.first].operands.iter().any(|&it| code.as_bits(it).is_some());
+            let is_zeroed = code[link.first]
+                .operands
+                .iter()
+                .any(|&it| code.as_bits(it).is_some_and(|bits| bits == 0 || code.op_of(link.first) != Some(Op::Add)));
             repeats[&(link.first, link.shape)] >= if continues || is_zeroed || crosses { 2 } else { FEWEST_BARE_STEPS }
         });
         let mut stretches: Vec<Stretch> = Vec::new();
         let mut ending_at: ExprMap<usize> = ExprMap::default();
-        for (&node, &Link { previous, shape, .. }) in &links {
+        for (&node, &Link { previous, shape, first: head }) in &links {
             let window = self.windows[node];
             // A first value that a shuffle reads too must already be in the total's variable.
             let first = self
@@ -237,7 +160,13 @@ impl Survey {
                 first.filter(|_| !links.contains_key(&previous) && !code[previous].operands.is_empty())
                 && stretches.iter().all(|it| it.end != previous)
             {
-                stretches.push(Stretch { start: previous, end: previous, window, shape: hash(previous) });
+                stretches.push(Stretch {
+                    start: previous,
+                    end: previous,
+                    window,
+                    shape: hash(previous),
+                    starts_with_term: false,
+                });
             }
             let extends = |at: &usize| {
                 self.users[previous] == 1
@@ -246,7 +175,13 @@ impl Survey {
             };
             let at = ending_at.get(previous).copied().filter(extends).unwrap_or(stretches.len());
             if at == stretches.len() {
-                stretches.push(Stretch { start: previous, end: node, window, shape });
+                let is_total = code.as_variable(previous).is_some_and(|it| code.hints.totals.contains(it));
+                let starts_with_term = node == head
+                    && repeats[&(head, shape)] >= LONG_SUM as u32 - 2
+                    && !is_total
+                    && code.as_bits(previous).is_none()
+                    && matches!(code[node].operands.clone()[..], [a, b] if shapes.of(code, a) == shapes.of(code, b));
+                stretches.push(Stretch { start: previous, end: node, window, shape, starts_with_term });
             }
             (stretches[at].end, stretches[at].window) = (node, window);
             ending_at.insert(node, at);
@@ -291,20 +226,28 @@ impl Survey {
             }
             // An integer sum has lost the zero that it started from.
             let is_bare = code.op_of(stretch.end) == Some(Op::Add)
-                && code.op_of(stretch.start) == Some(Op::Mul)
+                && (code.op_of(stretch.start) == Some(Op::Mul) || stretch.starts_with_term)
                 && stretch.start != stretch.end;
-            if is_bare && totals.get(stretch.start).is_none_or(|&it| code.as_variable(it).is_none()) {
+            if is_bare
+                && (stretch.starts_with_term
+                    || totals.get(stretch.start).is_none_or(|&it| code.as_variable(it).is_none()))
+            {
                 let (start, first) = (code.variable_for(stretch.start), code.substitute(stretch.start, &mut totals));
                 let (read, zero) = (code.read(start), code.constant(code.ty(first), 0));
                 let opening = code.binary(Op::Add, read, first);
                 value = replace_start(code, value, first, opening);
                 groups.entry((0, 0)).or_default().push((start, zero));
                 created.insert(start);
+            } else if stretch.starts_with_term {
+                let (start, first) = (code.variable_for(stretch.start), code.substitute(stretch.start, &mut totals));
+                let read = code.read(start);
+                value = replace_start(code, value, first, read);
+                let place = place_after(code, first, position, &placed);
+                groups.entry(place).or_default().push((start, first));
+                placed.insert(start, place);
+                created.insert(start);
             }
-            // Within one position, an assignment comes after those that it reads.
-            let needed = code.variables_in([value]).iter().filter_map(|it| placed.get(it).copied()).max();
-            let place =
-                needed.filter(|&(at, _)| at >= position).map_or((position, 1), |(position, rank)| (position, rank + 1));
+            let place = place_after(code, value, position, &placed);
             let total = code.variable_for(value);
             groups.entry(place).or_default().push((total, value));
             placed.insert(total, place);
@@ -325,4 +268,15 @@ impl Survey {
             statements.push(statement);
         }
     }
+}
+
+/// Within one position, an assignment comes after those that it reads.
+fn place_after(
+    code: &Code,
+    value: Expr,
+    position: usize,
+    placed: &FxHashMap<Variable, (usize, usize)>,
+) -> (usize, usize) {
+    let needed = code.variables_in([value]).iter().filter_map(|it| placed.get(it).copied()).max();
+    needed.filter(|&(at, _)| at >= position).map_or((position, 1), |(position, rank)| (position, rank + 1))
 }

@@ -24,7 +24,31 @@ impl Fitter<'_, '_> {
             return Some(first);
         }
         let negated: Copies<Expr> = values.iter().map(|it| it.map(|it| self.code.not(it))).collect();
-        self.conjunction(values).or_else(|| self.conjunction(&negated).map(|it| self.code.not(it)))
+        self.conjunction(values)
+            .or_else(|| self.conjunction(&negated).map(|it| self.code.not(it)))
+            .or_else(|| self.by_sides(values, first))
+    }
+
+    /// Copies that compare alike, whatever may wrap: each side is fitted modulo its width.
+    fn by_sides(&mut self, values: &Copies<Expr>, model: Expr) -> Option<Expr> {
+        let op @ (Op::Compare(..) | Op::And | Op::Or) = self.code.op_of(model)? else { return None };
+        let (ty, mut sides) = (self.code.ty(self.code[model].operands[0]), [Vec::new(), Vec::new()]);
+        for value in values {
+            let own = match *value {
+                Some(it) => self.code.operands_of::<2>(it, op).filter(|it| self.code.ty(it[0]) == ty)?.map(Some),
+                None => [None; 2],
+            };
+            sides.iter_mut().zip(own).for_each(|(side, own)| side.push(own));
+        }
+        let [left, right] = sides.map(|side| {
+            if ty == Type::Bool {
+                return self.condition(&side);
+            }
+            let sums: Copies<Linear> = side.iter().map(|it| it.map(|it| self.code.sum(it))).collect();
+            let sum = self.by_columns(&sums).filter(|it| self.reproduces(it, &sums, ty))?;
+            Some(self.code.spell(&sum, ty))
+        });
+        Some(self.code.op(op, Type::Bool, &[left?, right?]))
     }
 
     fn conjunction(&mut self, values: &Copies<Expr>) -> Option<Expr> {

@@ -6,9 +6,15 @@
 mod chains;
 mod column;
 mod conditions;
+mod exchanges;
 mod fit;
+mod gather;
+mod ladders;
+mod lanes;
 mod nest;
 mod order;
+mod packs;
+mod period;
 mod recurrences;
 pub mod remainder;
 mod residues;
@@ -17,26 +23,89 @@ mod shape;
 mod size;
 mod template;
 mod tiles;
+mod windows;
+
+use std::collections::BTreeMap;
 
 pub use chains::order_sums;
 use reloom_analysis::{Code, contains};
-use reloom_ir::tree::Statement;
+use reloom_ir::tree::{Statement, StatementKind};
 
-pub fn reroll(code: &mut Code, statements: &mut Vec<Statement>) {
-    if contains(statements, &|kind| matches!(kind, reloom_ir::tree::StatementKind::Label(_))) {
+use runs::Packing;
+
+/// Of proposing arrays and rolling. Loads, then arithmetic, then stores take three, and rows one more.
+const MOST_ROUNDS: usize = 5;
+
+fn has_label(statements: &[Statement]) -> bool {
+    contains(statements, &|kind| matches!(kind, StatementKind::Label(_)))
+}
+
+/// Gives each step of a chain or a recurrence a statement of its own.
+pub fn unchain(code: &mut Code, statements: &mut Vec<Statement>) {
+    if has_label(statements) {
         return;
     }
     order::sort_stores(code, statements);
-    let states = recurrences::extract(code, statements);
+    let mut states = exchanges::extract(code, statements);
+    states.extend(recurrences::extract(code, statements));
     let mut accumulators = chains::extract(code, statements);
     accumulators.extend(states);
     crate::memory::inline::inline_except(code, statements, &accumulators);
     crate::ssa::coalesce::coalesce(code, statements);
     crate::branches::tidy(code, statements);
+}
+
+pub fn reroll(code: &mut Code, statements: &mut Vec<Statement>) {
+    if has_label(statements) {
+        return;
+    }
     tiles::split(code, statements);
     code.find_counters(statements);
     code.normalize_all(statements);
-    runs::roll(code, statements);
+    let before = code.log.statistics.clone();
+    let mut best: Option<Attempt> = None;
+    for grain in [None].into_iter().chain(lanes::grains(code, statements).into_iter().map(Some)) {
+        let mut own = statements.clone();
+        code.log.statistics.clone_from(&before);
+        if let Some(grain) = grain {
+            code.count("lanes");
+            lanes::to_arrays(code, &mut own, grain);
+            gather::gather(code, &mut own);
+            lanes::reuse_arrays(code, &mut own);
+        }
+        roll(code, &mut own);
+        let cost = code.cost(&own);
+        if best.as_ref().is_none_or(|best| cost < best.cost) {
+            best = Some(Attempt { statements: own, cost, statistics: code.log.statistics.clone() });
+        }
+    }
+    if let Some(best) = best {
+        (*statements, code.log.statistics) = (best.statements, best.statistics);
+    }
+    if code.log.statistics.contains_key("lanes") {
+        crate::memory::inline::inline_vectors(code, statements);
+    }
     tiles::place_initialisers(code, statements);
     nest::finish(code, statements);
+}
+
+struct Attempt {
+    statements: Vec<Statement>,
+    cost: usize,
+    statistics: BTreeMap<&'static str, u64>,
+}
+
+/// Each array that one round makes brings like statements together, which may want more arrays.
+fn roll(code: &mut Code, statements: &mut Vec<Statement>) {
+    for round in 1..=MOST_ROUNDS {
+        let (mut rolled, statistics) = (statements.clone(), code.log.statistics.clone());
+        let packs =
+            runs::roll(code, &mut rolled, if round < MOST_ROUNDS { Packing::Proposed } else { Packing::Forbidden });
+        if packs.is_empty() {
+            return *statements = rolled;
+        }
+        code.log.statistics = statistics;
+        packs::to_arrays(code, statements, packs);
+        gather::gather(code, statements);
+    }
 }

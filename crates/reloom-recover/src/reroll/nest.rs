@@ -91,7 +91,7 @@ fn absorb_one(code: &mut Code, shapes: &mut Shapes, statements: &mut Vec<Stateme
         code.rename(&mut expected, &own.into_iter().zip(theirs).collect());
         code.normalize_all(&mut expected);
         let is_same = super::template::generalise(code, shapes, &[expected, copy.to_vec()])
-            .is_some_and(|it| it.holes.iter().all(|it| it.values[0] == it.values[1]));
+            .is_some_and(|it| it.packs.is_empty() && it.holes.iter().all(|it| it.values[0] == it.values[1]));
         if is_same && !assigned_in(copy).contains(&counter) {
             let mut longer = recount(code, trips + 1, |code, read| {
                 let value = code.offset(read, shift);

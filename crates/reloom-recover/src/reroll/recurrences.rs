@@ -1,200 +1,254 @@
-//! Undoes the nesting of steps that each take what the one before gave, such as the rounds of a CRC or of an arg-max.
+//! Undoes the nesting of steps that each take what the one before gave: the rounds of a hash, an arg-max, a prefix sum.
 //!
-//! `f(f(f(x)))` becomes `v = x; v = f(v); v = f(v); v = f(v);`, which can then be rolled up.
+//! `f(f(f(x, a), b), c)` becomes `v = x; v = f(v, a); v = f(v, b); v = f(v, c);`, which can then be rolled up. A step may
+//! pass on several values, and other statements may use them on the way.
 
-use reloom_analysis::{
-    Code, ExprMap, ExprSet, Substitution, assign, assigned_in, expressions_in, for_each_list, total_operand,
-};
-use reloom_ir::Effect;
-use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
+use reloom_analysis::{Code, ExprMap, ExprSet, Substitution, contains, expressions_in, has_jump, total_operand};
+use reloom_ir::tree::{Expr, Operands, Statement, StatementKind, Variable};
 use rustc_hash::FxHashMap;
 
-/// A step of this size, such as `sum + x`, is a link of a chain, which `chains.rs` takes.
-const LONGEST_LINK: u32 = 3;
+use super::period::{Period, is_leaf, likeness};
+use super::windows::Survey;
 
 /// Two like steps are as often chance.
 const FEWEST_STEPS: usize = 3;
-/// In nodes. The rounds of a CRC or of an arg-max have a dozen.
-const LARGEST_STEP: usize = 48;
+/// The steps that a loop would save must have this many operations in all.
+const LEAST_SAVING: usize = 6;
+/// How many nodes under one are searched for its earlier copy, and how many of those are tried.
+const LARGEST_STEP: usize = 64;
+const MOST_TRIED: usize = 4;
+/// How many pairs may be compared for each node of a list.
+const EFFORT: usize = 6;
+/// Each recurrence has the list surveyed again.
+const MOST_IN_A_LIST: usize = 16;
 
 /// Gives the variables that now hold the state.
 pub(super) fn extract(code: &mut Code, statements: &mut Vec<Statement>) -> Vec<Variable> {
-    let (readers, roots, mut states) = (code.readers(statements), expressions_in(statements), Vec::new());
-    let users = code.users(&code.reachable(roots.iter().copied()), &roots);
-    let mut rejected = ExprSet::default();
-    for_each_list(statements, &mut |list| {
-        let mut at = 0;
-        while at < list.len() {
-            let found =
-                exchanges(code, &list[at..], &readers).or_else(|| nested(code, &list[at..], &users, &mut rejected));
-            at += 1;
-            if let Some(Rewritten { state, steps, rest }) = found {
-                code.count("recurrence");
-                states.extend(state);
-                list.truncate(at - 1);
-                list.extend(steps);
-                at = list.len();
-                list.extend(rest);
-            }
-        }
-    });
+    let (mut states, mut rejected) = (Vec::new(), ExprSet::default());
+    for _ in 0..MOST_IN_A_LIST {
+        let Some(named) = extract_one(code, statements, &mut rejected) else { break };
+        code.count("recurrence");
+        states.extend(named);
+    }
+    states.extend(statements.iter_mut().flat_map(Statement::bodies_mut).flat_map(|body| extract(code, body)));
     states
 }
 
-struct Rewritten {
-    state: Vec<Variable>,
-    steps: Vec<Statement>,
-    rest: Vec<Statement>,
-}
-
-/// Whether the expression has one value throughout the statements.
-fn is_stable(code: &mut Code, expr: Expr, statements: &[Statement]) -> bool {
-    !code.mentions(expr, &assigned_in(statements)) && code.survives(expr, statements)
-}
-
-#[derive(Clone, Copy)]
-struct Shuffle {
-    value: Expr,
-    lane: Expr,
-    result: Variable,
-}
-
-fn as_shuffle(statement: &Statement) -> Option<Shuffle> {
-    match &statement.kind {
-        StatementKind::Effect { effect: Effect::Shuffle(_), operands, results } => {
-            Some(Shuffle { value: operands[1], lane: operands[2], result: *results.first()? })
+fn extract_one(code: &mut Code, statements: &mut Vec<Statement>, rejected: &mut ExprSet) -> Option<Vec<Variable>> {
+    let has_loop = |it: &[Statement]| contains(it, &|kind| matches!(kind, StatementKind::Loop(_)));
+    let roots: Vec<Expr> = statements.chunks(1).filter(|it| !has_loop(it)).flat_map(expressions_in).collect();
+    let mut nodes = code.tree.expressions.search_where(roots.iter().copied(), |it| !code[it].operands.is_empty());
+    nodes.retain(|&it| !is_leaf(code, it));
+    nodes.sort_unstable();
+    let mut users: ExprMap<Vec<Expr>> = ExprMap::default();
+    for &node in &nodes {
+        code[node].operands.iter().for_each(|&it| users.get_or_insert(it, Vec::new()).push(node));
+    }
+    roots.iter().for_each(|&it| users.get_or_insert(it, Vec::new()).push(it));
+    let (mut budget, mut survey) = (EFFORT * nodes.len(), None);
+    let mut groups: FxHashMap<u64, Vec<Expr>> = FxHashMap::default();
+    let seeds: Vec<Expr> =
+        nodes.iter().copied().filter(|&it| !rejected.contains(it) && may_be_step(code, it, &users)).collect();
+    for &node in nodes.iter().filter(|_| !seeds.is_empty()) {
+        groups.entry(likeness(code, node, 2)).or_default().push(node);
+    }
+    for &seed in seeds.iter().rev() {
+        let alike = &groups[&likeness(code, seed, 2)];
+        rejected.add(seed);
+        if alike.len() < 2 {
+            continue;
         }
-        _ => None,
-    }
-}
-
-/// Rounds of shuffles, each of which passes on the values that the last round led to.
-fn exchanges(code: &mut Code, statements: &[Statement], readers: &FxHashMap<Variable, usize>) -> Option<Rewritten> {
-    let shuffles: Vec<_> = statements.iter().map_while(as_shuffle).collect();
-    let width = shuffles.iter().take_while(|it| it.lane == shuffles[0].lane).count().max(1);
-    let rounds: Vec<_> = shuffles.chunks_exact(width).collect();
-    if rounds.len() < FEWEST_STEPS {
-        return None;
-    }
-    let state: Vec<Variable> = rounds[0].iter().map(|it| code.variable_for(it.value)).collect();
-    let others: Vec<Variable> = rounds[0].iter().map(|it| code.variable_for(it.value)).collect();
-    let named = |code: &mut Code, round: &[Shuffle]| -> Vec<(Expr, Expr)> {
-        let pairs = round.iter().zip(state.iter().zip(&others));
-        pairs
-            .flat_map(|(it, (&own, &other))| [(it.value, code.read(own)), (code.read(it.result), code.read(other))])
-            .collect()
-    };
-    let step_after = |code: &mut Code, at: usize| -> Vec<Expr> {
-        let mut names: Substitution = named(code, rounds[at]).into_iter().collect();
-        rounds[at + 1].iter().map(|it| code.substitute(it.value, &mut names)).collect()
-    };
-    let step = step_after(code, 0);
-    let count = 1 + (0..rounds.len() - 1).take_while(|&at| step_after(code, at) == step).count();
-    let is_link = |code: &mut Code, it: Expr| code.size(it) <= LONGEST_LINK && total_operand(code, it).is_some();
-    let is_chain = step.iter().all(|&it| is_link(code, it));
-    let (run, after) = statements.split_at(count * width);
-    let inputs_last =
-        rounds[0].iter().map(|it| it.value).chain(step.iter().copied()).all(|it| is_stable(code, it, statements));
-    if count < FEWEST_STEPS || is_chain || !inputs_last || !step.iter().all(|&it| !code.summary(it).has_load) {
-        return None;
-    }
-
-    let mut last: Substitution = named(code, rounds[count - 1]).into_iter().map(|(old, new)| (new, old)).collect();
-    let mut ends: Substitution =
-        step.iter().zip(&state).map(|(&it, &own)| (code.substitute(it, &mut last), code.read(own))).collect();
-    let (mut rest, inside) = (after.to_vec(), code.readers(statements));
-    code.substitute_all(&mut rest, &mut ends);
-    let (results, remaining) = (assigned_in(run), code.readers(&rest));
-    if !results.iter().all(|it| !remaining.contains_key(it) && inside.get(it) == readers.get(it)) {
-        return None;
-    }
-
-    let mut steps: Vec<Statement> = state.iter().zip(rounds[0]).map(|(&own, it)| assign(own, it.value)).collect();
-    for round in run.chunks(width) {
-        for ((mut shuffle, &own), &other) in round.iter().cloned().zip(&state).zip(&others) {
-            (*shuffle.expressions_mut()[1], *shuffle.targets_mut()[0]) = (code.read(own), other);
-            steps.push(shuffle);
-        }
-        steps.push(StatementKind::Assign(state.iter().copied().zip(step.iter().copied()).collect()).into());
-    }
-    let reads_old_result = code.readers(&steps).keys().any(|it| results.contains(it));
-    (!reads_old_result).then_some(Rewritten { state: [state, others].concat(), steps, rest })
-}
-
-/// One value that the first statement puts through the same computation again and again.
-///
-/// `rejected` holds the values that are known to be no such thing.
-fn nested(
-    code: &mut Code,
-    statements: &[Statement],
-    users: &ExprMap<u32>,
-    rejected: &mut ExprSet,
-) -> Option<Rewritten> {
-    let first = statements.first().filter(|it| !matches!(it.kind, StatementKind::Loop(_)))?;
-    let mut certain: Vec<Expr> =
-        code.certain_nodes(first.expressions()).keys().filter(|&it| !rejected.contains(it)).collect();
-    certain.sort_unstable();
-    let (end, previous, start, count) = certain.into_iter().rev().find_map(|end| {
-        let is_candidate =
-            code.summary(end).depth > 2 * FEWEST_STEPS as u32 && code.lanes(end) == 1 && !code.is_index_like(end);
-        let mut nearby = if is_candidate { nearest_below(code, end) } else { Vec::new() };
-        nearby.retain(|&it| code[it].kind == code[end].kind && code.ty(it) == code.ty(end));
-        let found = nearby.into_iter().find_map(|previous| {
-            let (mut start, mut count) = (previous, 1);
-            while let Some(earlier) =
-                input_of(code, end, previous, start).filter(|_| users.get(start) == users.get(previous))
-            {
-                (start, count) = (earlier, count + 1);
+        for previous in earlier_candidates(code, seed, alike) {
+            let mut period = Period::below(code, seed, previous);
+            budget = budget.checked_sub(period.size() + 1)?;
+            if !period.repeats() {
+                continue;
             }
-            (count > FEWEST_STEPS).then_some((end, previous, start, count))
-        });
-        rejected.extend(found.is_none().then_some((end, ())));
-        found
-    })?;
-    let state = code.variable_for(end);
-    let read = code.read(state);
-    let step = code.substitute(end, &mut Substitution::from_iter([(previous, read)]));
-    let is_read_always = code.certain_nodes([step]).contains(read);
-    if !is_read_always || code.size(step) <= LONGEST_LINK {
-        return None;
+            period.widen(code, &nodes, &users);
+            budget = budget.saturating_sub(nodes.len() / EFFORT);
+            let Some(recurrence) = Recurrence::of(code, period) else { continue };
+            let survey = survey.get_or_insert_with(|| Survey::new(code, statements));
+            if let Some(positions) = recurrence.positions(code, survey, statements) {
+                return Some(recurrence.emit(code, statements, &positions, rejected));
+            }
+        }
     }
-    let (mut rest, mut ends) = (statements.to_vec(), Substitution::from_iter([(end, read)]));
-    rest[0].expressions_mut().into_iter().for_each(|it| *it = code.substitute(*it, &mut ends));
-    if is_stable(code, end, statements) {
-        code.substitute_all(&mut rest, &mut ends);
-    }
-    let values = [start].into_iter().chain(std::iter::repeat_n(step, count));
-    let steps = values.map(|it| Statement { lines: first.lines.clone(), ..assign(state, it) }).collect();
-    Some(Rewritten { state: vec![state], steps, rest })
+    None
 }
 
-fn nearest_below(code: &Code, root: Expr) -> Vec<Expr> {
-    let (mut found, mut at) = (code[root].operands.to_vec(), 0);
-    let mut seen: ExprSet = found.iter().map(|&it| (it, ())).collect();
-    while let Some(&node) = found.get(at).filter(|_| found.len() < LARGEST_STEP) {
-        found.extend(code[node].operands.iter().filter(|&&it| seen.add(it)));
+/// A link of a chain that nothing else uses, such as `sum + x`, is for `chains.rs`.
+fn may_be_step(code: &mut Code, node: Expr, users: &ExprMap<Vec<Expr>>) -> bool {
+    if code.summary(node).depth <= FEWEST_STEPS as u32 || code.lanes(node) > 1 || code.pointer_under(node).is_some() {
+        return false;
+    }
+    let previous = total_operand(code, node).map(|at| code[node].operands[at]);
+    !previous.is_some_and(|it| code[it].kind == code[node].kind && users[it].len() == 1)
+}
+
+/// The nearest like nodes under the seed, and then those that are only less deep: a round may pass nothing to the next
+/// but one. `alike` is in order.
+fn earlier_candidates(code: &mut Code, seed: Expr, alike: &[Expr]) -> Vec<Expr> {
+    let (mut below, mut at, mut seen) = (vec![seed], 0, ExprSet::default());
+    while let Some(&node) = below.get(at).filter(|_| below.len() < LARGEST_STEP) {
+        below.extend(code[node].operands.clone().into_iter().filter(|&it| !is_leaf(code, it) && seen.add(it)));
         at += 1;
     }
+    let mut found: Vec<Expr> =
+        below.into_iter().skip(1).filter(|it| alike.binary_search(it).is_ok()).take(MOST_TRIED).collect();
+    let depth = |it: Expr| code.summary(it).depth;
+    let nearest = alike.iter().copied().filter(|&it| depth(it) < depth(seed)).max_by_key(|&it| depth(it));
+    if let Some(nearest) = nearest.filter(|it| !found.contains(it)) {
+        found.insert(0, nearest);
+    }
     found
 }
 
-/// What `copy` is computed from in the way that `model` is from `input`.
-fn input_of(code: &Code, model: Expr, input: Expr, copy: Expr) -> Option<Expr> {
-    let (mut pending, mut seen, mut found) = (vec![(model, copy)], Vec::new(), None);
-    while let Some(pair @ (a, b)) = pending.pop() {
-        if a == input {
-            if *found.get_or_insert(b) != b {
-                return None;
-            }
-        } else if a != b && !seen.contains(&pair) {
-            let is_alike = (code[a].kind, code.ty(a)) == (code[b].kind, code.ty(b))
-                && code[a].operands.len() == code[b].operands.len();
-            if !is_alike || seen.len() >= LARGEST_STEP {
-                return None;
-            }
-            seen.push(pair);
-            pending.extend(code[a].operands.iter().copied().zip(code[b].operands.iter().copied()));
+struct Recurrence {
+    period: Period,
+    /// What the last iteration takes from earlier ones.
+    inputs: Vec<Expr>,
+    /// What it gives in their place.
+    outputs: Vec<Expr>,
+    /// The nodes between the two.
+    step: ExprSet,
+    count: usize,
+}
+
+impl Recurrence {
+    fn of(code: &mut Code, period: Period) -> Option<Self> {
+        let last = period.last_iteration();
+        let own: ExprSet = last.iter().map(|&it| (it, ())).collect();
+        let is_input = |code: &mut Code, it: Expr| !own.contains(it) && !is_leaf(code, it) && !period.is_invariant(it);
+        let mut inputs: Vec<Expr> = last.iter().flat_map(|&it| code[it].operands.clone()).collect();
+        inputs.sort_unstable();
+        inputs.dedup();
+        inputs.retain(|&it| is_input(code, it) && period.later(it).is_some());
+        // A value that skips an iteration waits in a variable of its own.
+        let mut outputs = Vec::new();
+        while let Some(&input) = inputs.get(outputs.len()) {
+            let output = *outputs.push_mut(period.later(input)?);
+            inputs.extend((!own.contains(output) && !inputs.contains(&output)).then_some(output));
         }
+        let (mut pending, mut step) = (outputs.clone(), ExprSet::default());
+        while let Some(node) = pending.pop() {
+            if own.contains(node) {
+                pending.extend(step.add(node).then(|| code[node].operands.clone()).into_iter().flatten());
+            } else if is_input(code, node) && !inputs.contains(&node) {
+                return None;
+            }
+        }
+        let count = step.keys().map(|it| period.orbit(it).count()).min()?;
+        let is_scalar = |&it: &Expr| code.lanes(it) == 1 && code.pointer_under(it).is_none();
+        let pays = count >= FEWEST_STEPS && step.len() * (count - 1) >= LEAST_SAVING && inputs.len() <= step.len();
+        let this = Self { period, inputs, outputs, step, count };
+        let is_whole = this.inputs.iter().all(|&it| this.back(it, count - 1).is_some());
+        (pays && is_whole && this.inputs.iter().all(is_scalar)).then_some(this)
     }
-    found
+
+    /// What stood in the node's place this many iterations earlier.
+    fn back(&self, node: Expr, iterations: usize) -> Option<Expr> {
+        (0..iterations).try_fold(node, |node, _| self.period.earlier(node))
+    }
+
+    /// The state at the start, and after each iteration.
+    fn states(&self) -> Vec<Vec<Expr>> {
+        let before = |back: usize| self.inputs.iter().filter_map(|&it| self.back(it, back)).collect();
+        (0..self.count).rev().map(before).chain([self.outputs.clone()]).collect()
+    }
+
+    /// Each state is computed ahead of the first statement that needs it, or a later one.
+    fn positions(&self, code: &mut Code, survey: &Survey, statements: &[Statement]) -> Option<Vec<usize>> {
+        let (mut positions, mut position) = (Vec::new(), usize::MAX);
+        for state in self.states().iter().rev() {
+            let windows: Vec<_> = state.iter().map(|&it| survey.windows.get(it)).collect::<Option<_>>()?;
+            let computed = state.iter().zip(&windows).filter(|(it, _)| !code[**it].operands.is_empty());
+            position = computed.map(|(_, it)| it.until).fold(position, usize::min);
+            for (&value, window) in state.iter().zip(windows) {
+                let is_reached =
+                    window.is_certain && !has_jump(statements.get(position..window.until).unwrap_or_default());
+                if window.since > position || code.summary(value).may_fault && !is_reached {
+                    return None;
+                }
+            }
+            positions.push(position);
+        }
+        positions.reverse();
+        // With no use on the way, each step stays beside what it reads.
+        if positions.iter().all(|&it| it == position) {
+            let mut earliest = self
+                .states()
+                .iter()
+                .map(|state| state.iter().map(|&it| survey.windows[it].since).max().unwrap_or(0))
+                .collect::<Vec<_>>();
+            (1..earliest.len()).for_each(|at| earliest[at] = earliest[at].max(earliest[at - 1]));
+            let is_spread = earliest[1..].windows(2).all(|it| it[0] < it[1]);
+            if is_spread && !has_jump(&statements[earliest[0]..position]) {
+                return Some(earliest);
+            }
+        }
+        Some(positions)
+    }
+
+    fn emit(
+        &self,
+        code: &mut Code,
+        statements: &mut Vec<Statement>,
+        positions: &[usize],
+        rejected: &mut ExprSet,
+    ) -> Vec<Variable> {
+        let (mut names, mut created) = (Substitution::default(), Vec::<Variable>::new());
+        let mut assignments: FxHashMap<usize, Vec<Statement>> = FxHashMap::default();
+        for (number, (state, &position)) in self.states().iter().zip(positions).enumerate() {
+            let before = created[created.len().saturating_sub(state.len())..].to_vec();
+            let mut done: Substitution =
+                self.inputs.iter().zip(&before).map(|(&it, &variable)| (it, code.read(variable))).collect();
+            let mut pairs = Vec::new();
+            for (&value, &output) in state.iter().zip(&self.outputs) {
+                let written =
+                    if number == 0 { value } else { self.instance(code, output, self.count - number, &mut done) };
+                pairs.push((code.variable_for(value), written));
+            }
+            for (&value, &(variable, _)) in state.iter().zip(&pairs) {
+                if !is_leaf(code, value) && !names.contains(value) {
+                    names.insert(value, code.read(variable));
+                }
+            }
+            let variables = pairs.iter().map(|&(variable, _)| variable);
+            code.hints.successors.extend(before.into_iter().zip(variables.clone()));
+            created.extend(variables);
+            let lines = code.tree.expressions.lines(state[0]).clone();
+            rejected.extend(
+                code.reachable(pairs.iter().map(|&(_, value)| value).filter(|_| number > 0))
+                    .into_iter()
+                    .map(|it| (it, ())),
+            );
+            assignments.entry(position).or_default().push(Statement { kind: StatementKind::Assign(pairs), lines });
+        }
+        for (position, mut statement) in std::mem::take(statements).into_iter().enumerate() {
+            statements.extend(assignments.remove(&position).unwrap_or_default());
+            code.substitute_all(std::slice::from_mut(&mut statement), &mut names);
+            statements.push(statement);
+        }
+        created
+    }
+
+    /// A node of the step as it is this many iterations before the last, in terms of the state's variables.
+    fn instance(&self, code: &mut Code, node: Expr, back: usize, done: &mut Substitution) -> Expr {
+        if let Some(&known) = done.get(node) {
+            return known;
+        }
+        let (copy, is_swapped) = self.period.orbit(node).nth(back).expect("each node of the step has all its copies");
+        let mut operands: Operands = code[copy].operands.clone();
+        if is_swapped {
+            operands.swap(0, 1);
+        }
+        for (operand, model) in operands.iter_mut().zip(code[node].operands.clone()) {
+            if self.step.contains(model) || self.inputs.contains(&model) {
+                *operand = self.instance(code, model, back, done);
+            }
+        }
+        let new = code.make(code[node].kind, code.ty(node), &operands);
+        done.insert(node, code.inherit(copy, new));
+        new
+    }
 }

@@ -1,7 +1,7 @@
 //! Finds runs of statements that repeat, and replaces each by a loop nest.
 
 use reloom_analysis::{
-    Code, Linear, Subject, Substitution, assigned_in, count_statements, expressions_in, has_jump, into_statement,
+    Code, Linear, Subject, Substitution, assigned_in, count_statements, expressions_in, into_statement, leaves_loop,
 };
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Sign, Type};
@@ -9,6 +9,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::column::{Copies, Nest, radices};
 use super::fit::{Fitter, atoms, column, is_steady};
+use super::packs::{Pack, overlap};
 use super::shape::Shapes;
 use super::size::{awkwardness, printed_size};
 use super::template::{Hole, Template, generalise};
@@ -30,9 +31,38 @@ const SHORT_PERIOD: usize = 4;
 /// So few copies may be too short to pay for a loop, and so their failure says nothing of more.
 const FEW_COPIES: usize = 4;
 
-pub(super) fn roll(code: &mut Code, statements: &mut Vec<Statement>) {
+/// What declaring an array costs, in names, numbers and operators.
+const ARRAY: u32 = 3;
+
+/// Whether a run may be rolled on condition that some variables become arrays.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Packing {
+    Proposed,
+    Forbidden,
+}
+
+/// Gives the packs that it has counted on. If there are any, the statements that it leaves mean nothing.
+#[must_use]
+pub(super) fn roll(code: &mut Code, statements: &mut Vec<Statement>, packing: Packing) -> Vec<Pack> {
     let mentions = mentions(code, statements);
-    Roller { code, shapes: Shapes::default(), mentions, budget: 0 }.list(statements);
+    let mut roller = Roller { code, shapes: Shapes::default(), mentions, budget: 0, packing, packs: Vec::new() };
+    roller.list(statements);
+    roller.packs
+}
+
+/// How the loop is to end.
+#[derive(Clone, Copy, PartialEq)]
+enum Exit {
+    End,
+    /// Early too, so it cannot be a nest.
+    Break,
+}
+
+struct Rolled {
+    nest: Statement,
+    /// How many statements it replaces.
+    length: usize,
+    packs: Vec<Pack>,
 }
 
 /// How many statements mention each variable.
@@ -45,6 +75,19 @@ fn mentions(code: &Code, statements: &[Statement]) -> FxHashMap<Variable, usize>
             .for_each(|variable| *counts.entry(variable).or_default() += 1);
     });
     counts
+}
+
+/// Constants that step evenly modulo 2^32, such as a cipher's round keys, are made to do so as numbers.
+fn unwrap_steps(sums: &mut Copies<Linear>) {
+    let Some(constants) = sums.iter().map(|it| Some(it.as_ref()?.constant)).collect::<Option<Vec<i128>>>() else {
+        return;
+    };
+    let steps: Vec<i32> = constants.windows(2).map(|it| (it[1] - it[0]) as i32).collect();
+    if steps.len() > 1 && steps.iter().all(|&it| it == steps[0]) {
+        (0..)
+            .zip(sums.iter_mut().flatten())
+            .for_each(|(copy, sum)| sum.constant = constants[0] + copy * i128::from(steps[0]));
+    }
 }
 
 /// The values of one hole.
@@ -61,12 +104,17 @@ struct Roller<'a, 'm> {
     shapes: Shapes,
     mentions: FxHashMap<Variable, usize>,
     budget: usize,
+    packing: Packing,
+    packs: Vec<Pack>,
 }
 
 impl Roller<'_, '_> {
     fn list(&mut self, statements: &mut Vec<Statement>) {
         self.flatten_guards(statements);
         for statement in statements.iter_mut() {
+            if self.ladder(statement).is_some() {
+                continue;
+            }
             statement.bodies_mut().into_iter().for_each(|body| self.list(body));
             super::nest::fuse(self.code, statement);
         }
@@ -92,7 +140,8 @@ impl Roller<'_, '_> {
                 let is_run = alike >= period && is_primitive;
                 let rolled = is_run.then(|| self.longest(&statements[start..end], period, is_tail)).flatten();
                 untried = if is_run { untried.min(statements.len() - end) } else { untried };
-                if let Some((length, nest)) = rolled {
+                if let Some(Rolled { nest, length, packs }) = rolled {
+                    self.packs.extend(packs);
                     self.note_replacement(&statements[start..start + length], &nest);
                     shapes.splice(start..start + length, [self.shapes.of_statement(self.code, &nest)]);
                     statements.splice(start..start + length, [nest]);
@@ -103,6 +152,19 @@ impl Roller<'_, '_> {
             period = if statements.len() < before { 1 } else { period + 1 };
         }
         super::nest::absorb_peeled(self.code, &mut self.shapes, statements);
+    }
+
+    fn ladder(&mut self, statement: &mut Statement) -> Option<()> {
+        let rungs = super::ladders::flatten(self.code, statement)
+            .filter(|all| all.iter().all(|it| it.len() == all[0].len()))?;
+        self.budget = LEAST_BUDGET;
+        let Rolled { mut nest, packs: own, .. } =
+            self.attempt_with(&rungs.concat(), rungs[0].len(), Exit::Break).ok()?;
+        self.note_replacement(std::slice::from_ref(statement), &nest);
+        self.packs.extend(own);
+        nest.bodies_mut().into_iter().for_each(|body| self.list(body));
+        *statement = nest;
+        Some(())
     }
 
     /// Undoes jump threading: `if (a) { x; if (b) y; }` becomes `if (a) x; if (b) y;` when `b` implies `a`.
@@ -125,16 +187,16 @@ impl Roller<'_, '_> {
         }
     }
 
-    /// Rolls as many of the copies at the start of `run` as it can. Gives how many statements that replaces.
+    /// Rolls as many of the copies at the start of `run` as it can.
     ///
     /// The tail of a run that has failed needs no remark of its own.
-    fn longest(&mut self, run: &[Statement], period: usize, is_tail: bool) -> Option<(usize, Statement)> {
+    fn longest(&mut self, run: &[Statement], period: usize, is_tail: bool) -> Option<Rolled> {
         let most = run.len() / period;
         let is_hopeless = is_tail
             && most > 2 * PROBED_COPIES
             && self.attempt(&run[..PROBED_COPIES * period], period).is_err_and(|reason| reason != NO_SHORTER);
         match (!is_hopeless).then(|| self.attempt(run, period)) {
-            Some(Ok(nest)) => return Some((run.len(), nest)),
+            Some(Ok(rolled)) => return Some(rolled),
             Some(Err(reason)) if most > 2 && !is_tail => {
                 self.code.log.remarks.add(first_line(self.code, run), Subject::Repeated, reason)
             }
@@ -155,21 +217,31 @@ impl Roller<'_, '_> {
             .rev()
             .find(|&count| most.is_multiple_of(count))
             .filter(|&count| best.is_some() && count < fits && 2 * count > fits && most - fits >= count / 2);
-        let better = whole.and_then(|count| Some((count * period, self.attempt(&run[..count * period], period).ok()?)));
-        better.or(best.map(|nest| (fits * period, nest)))
+        whole.and_then(|count| self.attempt(&run[..count * period], period).ok()).or(best)
     }
 
-    fn attempt(&mut self, run: &[Statement], period: usize) -> Result<Statement, &'static str> {
+    fn attempt(&mut self, run: &[Statement], period: usize) -> Result<Rolled, &'static str> {
+        if [StatementKind::Break, StatementKind::Continue].iter().any(|jump| leaves_loop(run, jump)) {
+            return Err("a copy jumps out");
+        }
+        self.attempt_with(run, period, Exit::End)
+    }
+
+    fn attempt_with(&mut self, run: &[Statement], period: usize, exit: Exit) -> Result<Rolled, &'static str> {
         if self.budget == 0 {
             return Err("the budget for rerolling is spent");
         }
         self.budget = self.budget.saturating_sub(count_statements(run));
-        if has_jump(run) {
-            return Err("a copy jumps out");
-        }
         let copies = self.renamed_copies(run, period).ok_or("a copy sets a variable that other code reads")?;
-        let template = generalise(self.code, &mut self.shapes, &copies)
+        let mut template = generalise(self.code, &mut self.shapes, &copies)
             .ok_or("the copies differ in more than indices and guards")?;
+        if self.packing == Packing::Forbidden && !template.packs.is_empty() {
+            return Err("the copies have variables of their own");
+        }
+        // Two steps of a recurrence are no walk along an array.
+        if copies.len() == 2 && overlap(&template.packs) {
+            return Err(NO_SHORTER);
+        }
         let holes: Vec<Column> = template.holes.iter().map(|hole| self.column(hole)).collect();
         let mut columns: Vec<Vec<i128>> = Vec::new();
         for sums in holes.iter().map(|it| &it.sums).filter(|it| it.iter().all(Option::is_some)) {
@@ -186,8 +258,14 @@ impl Roller<'_, '_> {
                 );
             }
         }
+        // Copies in falling order are the compiler's order, and the arrays are to rise with the addresses.
+        let rises = |column: &Vec<i128>| column[0] < column[column.len() - 1];
+        if !columns.iter().any(rises) && columns.iter().any(|it| it[0] != it[it.len() - 1]) {
+            template.packs.iter_mut().for_each(Pack::reverse);
+        }
         let mut choices = vec![radices(&columns, copies.len()), vec![copies.len()]];
         choices.dedup();
+        choices.retain(|radices| exit == Exit::End || radices.len() == 1);
         let nests: Vec<Statement> =
             choices.into_iter().filter_map(|radices| self.fill(&template, &holes, &radices)).collect();
         let nest = nests.into_iter().min_by_key(|it| awkwardness(self.code, it));
@@ -200,9 +278,22 @@ impl Roller<'_, '_> {
                 .iter()
                 .any(|&it| matches!(self.code.op_of(it), Some(Op::Address(reloom_ir::Symbol::Local(_)))));
         let unrolled = if is_tile { printed_size(self.code, run) } else { self.code.cost(run) as u32 };
-        let is_shorter =
-            printed_size(self.code, whole) < unrolled || !is_tile && self.code.cost(whole) < unrolled as usize;
-        if is_shorter { Ok(nest) } else { Err(NO_SHORTER) }
+        let arrays = self.price_of(&template.packs, run);
+        let is_shorter = printed_size(self.code, whole) + arrays < unrolled
+            || !is_tile && self.code.cost(whole) + (arrays as usize) < unrolled as usize;
+        if is_shorter { Ok(Rolled { nest, length: run.len(), packs: template.packs }) } else { Err(NO_SHORTER) }
+    }
+
+    /// The declarations, and a subscript at each mention that stays outside the loop.
+    fn price_of(&self, packs: &[Pack], run: &[Statement]) -> u32 {
+        let inside = if packs.is_empty() { Default::default() } else { mentions(self.code, run) };
+        let count = |counts: &FxHashMap<Variable, usize>, it: &Variable| counts.get(it).copied().unwrap_or(0);
+        let outside = |it| count(&self.mentions, &it).saturating_sub(count(&inside, &it) + 1) as u32;
+        let price = |pack: &Pack| match pack {
+            Pack::Variables(members) => ARRAY + members.iter().map(|&it| outside(it)).sum::<u32>(),
+            Pack::Arrays(_) => 0,
+        };
+        packs.iter().map(price).sum()
     }
 
     fn note_replacement(&mut self, run: &[Statement], nest: &Statement) {
@@ -229,7 +320,7 @@ impl Roller<'_, '_> {
         let mut copies = Vec::new();
         for copy in run.chunks(period) {
             let own = Some(targets(copy)).filter(|it| it.len() == first.len())?;
-            let names: FxHashMap<Variable, Variable> =
+            let mut names: FxHashMap<Variable, Variable> =
                 own.into_iter().zip(first.iter().copied()).filter(|&(old, new)| old != new).collect();
             let mut renamed = copy.to_vec();
             if !names.is_empty() {
@@ -246,9 +337,8 @@ impl Roller<'_, '_> {
                     )
                 };
                 let distinct = names.values().collect::<FxHashSet<_>>().len() == names.len();
-                let may_rename =
-                    |(old, new)| is_private(old, &here) && is_private(new, &there) && kind(old) == kind(new);
-                if !distinct || !names.iter().all(may_rename) {
+                names.retain(|old, new| is_private(old, &here) && is_private(new, &there) && kind(old) == kind(new));
+                if !distinct {
                     return None;
                 }
                 self.code.rename(&mut renamed, &names);
@@ -271,7 +361,10 @@ impl Roller<'_, '_> {
                 Some(code.sum(value))
             }
         };
-        let sums: Copies<Linear> = hole.values.iter().map(|it| it.and_then(&mut sum)).collect();
+        let mut sums: Copies<Linear> = hole.values.iter().map(|it| it.and_then(&mut sum)).collect();
+        if own == Type::I32 && !hole.is_index {
+            unwrap_steps(&mut sums);
+        }
         let each = |code: &mut Code, change: &dyn Fn(&mut Code, &Linear) -> Linear| -> Copies<Linear> {
             sums.iter().map(|sum| sum.as_ref().map(|sum| change(code, sum))).collect()
         };

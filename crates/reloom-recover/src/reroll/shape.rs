@@ -7,6 +7,8 @@ use reloom_ir::tree::{Expr, Kind, Statement, StatementKind};
 use reloom_ir::{Effect, Op};
 use rustc_hash::FxBuildHasher;
 
+use super::packs::as_packed;
+
 pub(super) fn hash(value: impl Hash) -> u64 {
     FxBuildHasher.hash_one(value)
 }
@@ -23,9 +25,13 @@ impl Shapes {
         }
         let node = code[expr].clone();
         let shape = match node.kind {
+            Kind::Element(_) if let Some(id) = as_packed(code, node.operands[0]) => {
+                hash(&code.tree.locals[id].declaration.name)
+            }
             Kind::Element(_) => hash((code.as_variable(node.operands[0]).is_none()).then_some(node.operands[0])),
             _ if code.is_index_like(expr) => hash(node.ty),
             Kind::Variable(_) => hash((node.ty, 1)),
+            _ if let Some((_, operand)) = with_index(code, expr) => self.of(code, operand),
             Kind::Op(Op::Select) if code.is_index_like(node.operands[0]) => {
                 let general = if code.size(node.operands[1]) > 1 { 1 } else { 2 };
                 self.of(code, node.operands[general])
@@ -86,4 +92,13 @@ pub(super) fn without_guard<'a>(code: &mut Code, statement: &'a Statement) -> (O
         }
         _ => (None, statement),
     }
+}
+
+/// An operation on data that some index or constant makes nothing of, and its other operand.
+pub(super) fn with_index(code: &mut Code, expr: Expr) -> Option<(Op, Expr)> {
+    let op @ (Op::Shl | Op::Shr(_) | Op::Add | Op::Xor | Op::And) = code.op_of(expr)? else { return None };
+    let [operand, index] = code.operands_of(expr, op)?;
+    let is_index =
+        if matches!(op, Op::Shl | Op::Shr(_)) { code.is_index_like(index) } else { code.as_bits(index).is_some() };
+    (is_index && code.ty(expr).is_integer()).then_some((op, operand))
 }

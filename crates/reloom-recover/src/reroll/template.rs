@@ -3,11 +3,13 @@
 use reloom_analysis::{Code, branch, commutes};
 use reloom_ir::tree::{Expr, Kind, Loop, Operands, Statement, StatementKind, Variable};
 use reloom_ir::{Lines, Op, Type};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::column::Copies;
 use super::order::loaded_offsets;
-use super::shape::{Shapes, without_guard};
+use super::packs::as_packed;
+use super::packs::{Pack, can_be_element};
+use super::shape::{Shapes, with_index, without_guard};
 
 /// The holes of the conditions under which something is evaluated, and whether each holds there.
 type Guards = Vec<(usize, bool)>;
@@ -26,6 +28,8 @@ pub(super) struct Hole {
 pub(super) struct Template {
     pub body: Vec<Statement>,
     pub holes: Vec<Hole>,
+    /// The body has the first variable of each. It is right only once these are arrays.
+    pub packs: Vec<Pack>,
 }
 
 pub(super) fn generalise(code: &mut Code, shapes: &mut Shapes, copies: &[Vec<Statement>]) -> Option<Template> {
@@ -33,18 +37,20 @@ pub(super) fn generalise(code: &mut Code, shapes: &mut Shapes, copies: &[Vec<Sta
         code,
         shapes,
         holes: Vec::new(),
+        packs: Vec::new(),
         guards: Vec::new(),
         is_shared: false,
         known: FxHashMap::default(),
     };
     let body = generaliser.list(&copies.iter().map(|it| Some(&it[..])).collect())?;
-    Some(Template { body, holes: generaliser.holes })
+    Some(Template { body, holes: generaliser.holes, packs: generaliser.packs })
 }
 
 struct Generaliser<'a, 'm> {
     code: &'a mut Code<'m>,
     shapes: &'a mut Shapes,
     holes: Vec<Hole>,
+    packs: Vec<Pack>,
     guards: Guards,
     is_shared: bool,
     known: FxHashMap<(Copies<Expr>, Guards), Expr>,
@@ -88,12 +94,17 @@ impl Generaliser<'_, '_> {
             (StatementKind::Effect { effect: a, .. }, StatementKind::Effect { effect: b, .. }) => a == b,
             (StatementKind::Loop(a), StatementKind::Loop(b)) => header(a) == header(b),
             (StatementKind::Assign(_), StatementKind::Assign(_))
-            | (StatementKind::If { .. }, StatementKind::If { .. }) => true,
+            | (StatementKind::If { .. }, StatementKind::If { .. })
+            | (StatementKind::Break, StatementKind::Break)
+            | (StatementKind::Return(_), StatementKind::Return(_)) => true,
             _ => false,
         };
         let expressions = map(copies, |it| {
-            Some(it.expressions()).filter(|own| own.len() == count && it.targets() == targets && alike(it))
+            Some(it.expressions()).filter(|own| own.len() == count && it.targets().len() == targets.len() && alike(it))
         })?;
+        for at in 0..targets.len() {
+            self.pack(copies.iter().flatten().map(|it| it.targets()[at]))?;
+        }
         let mut template = first.clone();
         for (at, slot) in template.expressions_mut().into_iter().enumerate() {
             let column: Copies<Expr> = expressions.iter().map(|it| it.as_ref().map(|it| it[at])).collect();
@@ -109,6 +120,24 @@ impl Generaliser<'_, '_> {
         }
         copies.iter().flatten().for_each(|it| template.lines.merge(&it.lines));
         Some(template)
+    }
+
+    /// Notes the variables in one place of the copies, unless they are all one.
+    fn pack(&mut self, variables: impl Iterator<Item = Variable>) -> Option<()> {
+        let mut seen = FxHashSet::default();
+        let pack: Vec<Variable> = variables.filter(|&it| seen.insert(it)).collect();
+        if pack.len() > 1 {
+            let ty = self.code.tree.variables[pack[0]].ty;
+            if !pack.iter().all(|&it| self.code.tree.variables[it].ty == ty && can_be_element(self.code, it)) {
+                return None;
+            }
+            self.propose(Pack::Variables(pack));
+        }
+        Some(())
+    }
+
+    fn propose(&mut self, pack: Pack) {
+        self.packs.extend((!self.packs.contains(&pack)).then_some(pack));
     }
 
     fn hole(&mut self, values: Copies<Expr>, is_index: bool) -> Expr {
@@ -154,14 +183,25 @@ impl Generaliser<'_, '_> {
         } else if !is_address && present().all(|it| self.code.is_index_like(it) && !self.code.is_pointer(it)) {
             return Some(self.hole(copies.clone(), false));
         }
+        if let Some(variables) = present().map(|it| self.code.as_variable(it)).collect::<Option<Vec<_>>>() {
+            return self.pack(variables.into_iter()).map(|()| first);
+        }
+        if let Some(mut arrays) = present().map(|it| as_packed(self.code, it)).collect::<Option<Vec<_>>>() {
+            let (locals, mut seen) = (&self.code.tree.locals, FxHashSet::default());
+            arrays.retain(|&it| seen.insert(it));
+            let are_alike = arrays.iter().all(|&it| locals[it] == locals[arrays[0]]);
+            return are_alike.then(|| self.propose(Pack::Arrays(arrays))).map(|()| first);
+        }
         let is_choice = |code: &mut Code, it: Expr| {
             code.operands_of(it, Op::Select).filter(|&[condition, ..]: &[Expr; 3]| code.is_index_like(condition))
         };
         if let Some(model) = present().find_map(|it| is_choice(self.code, it)) {
             return self.choice(copies, model);
         }
-        let model = self.code[first].clone();
-        let operands = map(copies, |it| self.aligned(it, first))?;
+        // The copy that the compiler simplified least.
+        let fullest = present().rev().max_by_key(|&it| index_operations(self.code, it))?;
+        let model = self.code[fullest].clone();
+        let operands = map(copies, |it| self.with_identity(it, fullest).or_else(|| self.aligned(it, fullest)))?;
         let column = |at: usize| operands.iter().map(|it| it.as_ref().map(|it| it[at])).collect();
         let general: Operands = (0..model.operands.len())
             .map(|at| {
@@ -170,6 +210,22 @@ impl Generaliser<'_, '_> {
             })
             .collect::<Option<_>>()?;
         Some(self.code.intern(model.kind, model.ty, &general))
+    }
+
+    /// The operands with which the model's last operation does nothing to a copy that has lost it, as in `x >> 0`.
+    fn with_identity(&mut self, copy: Expr, model: Expr) -> Option<Operands> {
+        let (op, _) = with_index(self.code, model)?;
+        if copy != self.code[model].operands[0] && with_index(self.code, copy).is_some_and(|(own, _)| own == op) {
+            return None;
+        }
+        let second = self.code[model].operands[1];
+        let identity = match op {
+            Op::And => Some(second).filter(|&it| {
+                self.code.as_bits(it).is_some_and(|mask| self.code.summary(copy).possible_bits & !mask == 0)
+            })?,
+            _ => self.code.constant(self.code.ty(second), 0),
+        };
+        Some([copy, identity][..].into())
     }
 
     /// The operands of `copy`, in the order that matches the model's.
@@ -222,6 +278,10 @@ impl Generaliser<'_, '_> {
         let otherwise = self.under(hole, false, |this| this.expression(column(2), false))?;
         Some(self.code.intern(Kind::Op(Op::Select), self.code.ty(then), &[condition, then, otherwise]))
     }
+}
+
+fn index_operations(code: &mut Code, expr: Expr) -> usize {
+    std::iter::successors(Some(expr), |&it| with_index(code, it).map(|(_, operand)| operand)).count()
 }
 
 fn header(it: &Loop) -> [bool; 4] {

@@ -21,6 +21,12 @@ struct Update {
 
 pub(super) fn split(code: &mut Code, statements: &mut Vec<Statement>) {
     let order = order_of_use(code, statements);
+    // Where one statement is the first to use several, they go in the order of what they load.
+    let definitions = definitions(statements);
+    let offsets = |code: &mut Code, variable: Variable| -> Vec<i128> {
+        let values = definitions.get(&variable).into_iter().flatten().flatten();
+        values.flat_map(|&it| super::order::loaded_offsets(code, it).1).collect()
+    };
     let mut shapes = Shapes::default();
     let mut tiles: Vec<Vec<Variable>> = Vec::new();
     for_each_list(statements, &mut |list| {
@@ -31,7 +37,7 @@ pub(super) fn split(code: &mut Code, statements: &mut Vec<Statement>) {
             };
             let (mut families, others) = families(code, pairs, &mut shapes);
             for family in &mut families {
-                family.sort_by_key(|it| (order.get(&it.variable), it.variable));
+                family.sort_by_cached_key(|it| (order.get(&it.variable), offsets(code, it.variable), it.variable));
                 if family.len() > 1 && code.size(family[0].steps[0]) > LONGEST_SCALAR_STEP {
                     join(&mut tiles, family.iter().map(|it| it.variable).collect());
                 }
@@ -50,7 +56,7 @@ pub(super) fn split(code: &mut Code, statements: &mut Vec<Statement>) {
             );
         }
     });
-    tiles.iter_mut().for_each(|tile| tile.sort_by_key(|it| (order.get(it), *it)));
+    tiles.iter_mut().for_each(|tile| tile.sort_by_cached_key(|&it| (order.get(&it), offsets(code, it), it)));
     to_arrays(code, statements, &tiles);
 }
 
@@ -86,12 +92,13 @@ fn order_of_use(code: &Code, statements: &[Statement]) -> FxHashMap<Variable, us
     let mut seen = FxHashSet::default();
     Statement::walk(statements, &mut |statement| {
         let targets = statement.targets();
-        let mut pending = statement.expressions();
+        let (mut pending, first) = (statement.expressions(), order.len());
+        let is_store = matches!(statement.kind, StatementKind::Effect { effect: reloom_ir::Effect::Store(_), .. });
         pending.reverse();
         while let Some(expr) = pending.pop() {
             match code.as_variable(expr) {
                 Some(variable) if !targets.contains(&variable) => {
-                    let next = order.len();
+                    let next = if is_store { order.len() } else { first };
                     order.entry(variable).or_insert(next);
                 }
                 _ if seen.insert(expr) => pending.extend(code[expr].operands.iter().rev().copied()),
@@ -158,7 +165,7 @@ fn to_arrays(code: &mut Code, statements: &mut Vec<Statement>, tiles: &[Vec<Vari
     for tile in tiles {
         let ty = code.tree.variables[tile[0]].ty;
         if ty != Type::Bool && tile.iter().all(|&it| arrays.is_free(it)) {
-            let array = arrays.declare(code, name(code, &definitions[&tile[0]]), ty);
+            let array = arrays.declare(code, name(code, definitions.get(&tile[0])).unwrap_or("state"), ty);
             arrays.append(code, array, tile);
             code.count("register tile");
         }
@@ -167,14 +174,15 @@ fn to_arrays(code: &mut Code, statements: &mut Vec<Statement>, tiles: &[Vec<Vari
 }
 
 /// What an array is called, going by the values that one of its elements is given.
-fn name(code: &Code, values: &[Option<Expr>]) -> &'static str {
+pub(super) fn name(code: &Code, values: Option<&impl AsRef<[Option<Expr>]>>) -> Option<&'static str> {
+    let values = values?.as_ref();
     let by_step = |&value: &Expr| match code.op_of(value)? {
         Op::Fma(_) | Op::FAdd(_) | Op::FSub(_) | Op::Add | Op::Dot4(..) => Some("sum"),
         Op::FMax(_) | Op::Max(_) => Some("largest"),
         Op::FMin(_) | Op::Min(_) => Some("smallest"),
         _ => None,
     };
-    values.iter().flatten().find_map(by_step).unwrap_or("state")
+    values.iter().flatten().filter(|_| values.len() > 1).find_map(by_step)
 }
 
 /// Moves each constant that starts a total down to the first statement that mentions the variable.

@@ -16,10 +16,11 @@ const MOST_SOURCES: usize = 3;
 type Live = BTreeSet<(Variable, Variable)>;
 
 pub fn coalesce(code: &mut Code, statements: &mut [Statement]) {
+    let successors = std::mem::take(&mut code.hints.successors);
     if contains(statements, &|kind| matches!(kind, StatementKind::Label(_))) {
         return;
     }
-    let wishes = wishes(code, statements);
+    let wishes = wishes(code, statements, successors);
     let groups = groups(&wishes);
     let (conflicts, heads, reads, jumps) = Default::default();
     let mut liveness = Liveness { code, groups, conflicts, heads, reads, jumps, next_loop: 0, changed: true };
@@ -70,8 +71,12 @@ fn groups(wishes: &[(Variable, Variable)]) -> FxHashMap<Variable, Variable> {
     groups
 }
 
-/// The pairs that would read better as one variable: copies first, then updates.
-fn wishes(code: &Code, statements: &[Statement]) -> Vec<(Variable, Variable)> {
+/// The pairs that would read better as one variable: the states of a recurrence first, then copies, then updates.
+fn wishes(
+    code: &Code,
+    statements: &[Statement],
+    mut successors: Vec<(Variable, Variable)>,
+) -> Vec<(Variable, Variable)> {
     let definitions = definitions(statements);
     let sole = |it: Variable| if let Some(&[value]) = definitions.get(&it).map(|it| &it[..]) { value } else { None };
     let is_thread_id = |it: Variable| sole(it).is_some_and(|value| matches!(code.op_of(value), Some(Op::Builtin(_))));
@@ -108,6 +113,8 @@ fn wishes(code: &Code, statements: &[Statement]) -> Vec<(Variable, Variable)> {
     });
     let data = |it: Variable| &code.tree.variables[it];
     let is_counter = |it: Variable| code.range_of_variable(it).is_some_and(|range| range.high < i32::MAX.into());
+    successors.retain(|(a, b)| definitions.contains_key(a) && definitions.contains_key(b));
+    copies.splice(..0, successors);
     copies.append(&mut updates);
     copies.retain(|&(a, b)| {
         (data(a).ty, data(a).lanes, &data(a).pointee) == (data(b).ty, data(b).lanes, &data(b).pointee)

@@ -93,6 +93,12 @@ impl Table {
         let [zero, one, ones] = [0, 1, u64::MAX].map(|it| literal(ty, it));
         self.rule("double negation", !!x, x).everywhere();
         self.rule("double negation", x.unary(Neg).unary(Neg), x).everywhere();
+        let [p, q] = conditions();
+        let flag = |it: Term| it.resize(ty, Unsigned);
+        self.rule("lowest bit of a mask", p.select(ones, zero) & one, flag(p));
+        let [_, _, r] = values(Bool);
+        let masks = p.select(q.select(ones, zero), r.select(ones, zero));
+        self.rule("choice of masks", masks, p.select(q, r).select(ones, zero));
         let extrema = SIGNS.map(Min).into_iter().chain(SIGNS.map(Max));
         for op in [Add, Mul, And, Or, Xor].into_iter().chain(extrema.clone()).chain(SIGNS.map(MulHigh)) {
             self.rule("constant to the right", a.with(op, x), x.with(op, a)).everywhere();
@@ -142,6 +148,9 @@ impl Table {
             self.rule("identity", x.with(op, literal(I32, 0u8)), x).everywhere();
             self.rule("shift past the width", x.with(op, count), gone).when(count.is(Ge, ty.bits()));
         }
+        let [_, mask, _] = constants(ty);
+        let is_kept = mask.with(Shl, count).with(Shr(Unsigned), count).compare(Eq, Signed, mask);
+        self.rule("masked sign extension", x.with(Shl, count).with(Shr(Signed), count) & mask, x & mask).when(is_kept);
     }
 
     /// Conversions to `ty`.
@@ -209,6 +218,10 @@ impl Table {
                 continue;
             } else if matches!(relation, Lt | Ge) && sign == Signed {
                 self.rule("sign of a shift", test(x.with(Shr(Signed), constants(I32)[0]), zero), test(x, zero));
+            }
+            if sign == Signed && relation == Gt {
+                let is_natural = |it: Term| it.compare(Ge, Signed, zero);
+                self.rule("test of two signs", test(x | y, literal(ty, u64::MAX)), is_natural(x) & is_natural(y));
             }
             self.rule("comparison of a flag", test(p.resize(ty, Unsigned), c), p.select(test(one, c), test(zero, c)));
             self.rule("comparison of a choice", test(p.select(a, b), c), p.select(test(a, c), test(b, c)));

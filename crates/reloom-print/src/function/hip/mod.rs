@@ -115,7 +115,7 @@ impl Writer<'_, '_> {
     fn hip_shuffle(&mut self, kind: ShuffleKind, operands: &[Expr]) -> Code {
         let name = cuda::shuffle(kind);
         self.count_on_warp_size(&format!("`{name}`"));
-        let (value, mut lane) = (self.integer(operands[1], None), self.int_argument(operands[2]));
+        let (value, mut lane) = (self.shuffled(operands[1]), self.int_argument(operands[2]));
         if kind != ShuffleKind::Index && lane.literal().is_none_or(|it| !(0..32).contains(&it)) {
             lane = Code::binary(lane, "&", literal::count(31), INT);
         }

@@ -1,32 +1,34 @@
 //! Tidies branches: `?:` for a choice of one value, `&&` for nested tests, and no `else` after a jump.
 
 use reloom_analysis::{
-    Code, MAX_DEPTH, Substitution, assigned_in, branch, count_statements, expressions_in, falls_through, for_each_list,
-    has_jump, replace_start, sole_assignment,
+    Code, MAX_DEPTH, assign, assigned_in, branch, count_statements, falls_through, for_each_list, sole_assignment,
 };
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
-use reloom_ir::{Lines, Op};
+use reloom_ir::{Lines, Op, Type};
 use rustc_hash::FxHashSet;
-
-/// A kernel that ends in an `if` around more statements than this reads better with an early `return`.
-const LONGEST_GUARDED_TAIL: usize = 4;
 
 /// In names, numbers and operators. A longer condition takes in no more by `&&`.
 const LONGEST_JOINED: u32 = 200;
 /// How many steps of a guarded sum are searched for the total.
 const LONGEST_UPDATE: usize = 64;
 
-pub fn tidy(code: &mut Code, statements: &mut Vec<Statement>) {
-    tidy_with(code, statements, true);
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Early,
+    /// No branch becomes an expression again.
+    Late,
 }
 
-fn tidy_with(code: &mut Code, statements: &mut Vec<Statement>, makes_selects: bool) {
+pub fn tidy(code: &mut Code, statements: &mut Vec<Statement>) {
+    tidy_with(code, statements, Stage::Early);
+}
+
+fn tidy_with(code: &mut Code, statements: &mut Vec<Statement>, stage: Stage) {
     for_each_list(statements, &mut |list| {
         for mut statement in std::mem::take(list) {
             match statement.kind {
                 StatementKind::If { condition, then, otherwise } => {
-                    Tidier { code, out: list, lines: statement.lines, makes_selects }
-                        .branch(condition, then, otherwise);
+                    Tidier { code, out: list, lines: statement.lines, stage }.branch(condition, then, otherwise);
                     continue;
                 }
                 StatementKind::Loop(ref mut it) => drop_last(&mut it.body, &StatementKind::Continue),
@@ -43,21 +45,8 @@ fn tidy_with(code: &mut Code, statements: &mut Vec<Statement>, makes_selects: bo
     drop_last(statements, &StatementKind::Return(Vec::new()));
 }
 
-/// The last tidying, after which no branch becomes an expression again.
 pub fn finish(code: &mut Code, statements: &mut Vec<Statement>) {
-    tidy_with(code, statements, false);
-    while code.interface.results.is_empty()
-        && let Some(Statement { kind: StatementKind::If { condition, then, otherwise }, lines }) = statements.last_mut()
-        && otherwise.is_empty()
-        && count_statements(then) > LONGEST_GUARDED_TAIL
-    {
-        let rest = std::mem::take(then);
-        let early =
-            branch(code.not(*condition), vec![StatementKind::Return(Vec::new()).into()], Vec::new(), lines.clone());
-        statements.pop();
-        statements.push(early);
-        statements.extend(rest);
-    }
+    tidy_with(code, statements, Stage::Late);
 }
 
 /// Removes a jump to where the statements would go anyway.
@@ -72,7 +61,7 @@ struct Tidier<'a, 'm> {
     code: &'a mut Code<'m>,
     out: &'a mut Vec<Statement>,
     lines: Lines,
-    makes_selects: bool,
+    stage: Stage,
 }
 
 impl Tidier<'_, '_> {
@@ -82,12 +71,13 @@ impl Tidier<'_, '_> {
             self.code.log.ledger.retire(&skipped);
             return self.out.extend(taken);
         }
-        if self.makes_selects
+        if self.stage == Stage::Early
             && let Some(choice) = self.as_select(condition, &then, &otherwise)
         {
             return self.out.push(Statement { kind: choice, lines: self.lines });
         }
         let mut after = self.common_tail(&mut then, &mut otherwise);
+        after.splice(..0, self.take_flags(condition, &mut then, &mut otherwise));
         let jumps = [&then, &otherwise].map(|arm| !falls_through(arm));
         let is_swapped = match jumps {
             [false, false] => {
@@ -108,6 +98,7 @@ impl Tidier<'_, '_> {
             && other.len() <= 1
             && other.iter().all(|it| matches!(it.kind, StatementKind::Assign(_)))
             && self.code.size(condition) < LONGEST_JOINED
+            && (self.stage == Stage::Early || !super::guards::is_better_nested(self.code, condition, *inner, body))
         {
             self.lines.merge(lines);
             (condition, then) = (self.code.binary(Op::And, condition, *inner), std::mem::take(body));
@@ -149,6 +140,38 @@ impl Tidier<'_, '_> {
         Some(StatementKind::Assign(targets.into_iter().zip(values).collect()))
     }
 
+    /// A flag that only records which arm was taken is the condition itself.
+    fn take_flags(
+        &mut self,
+        condition: Expr,
+        then: &mut Vec<Statement>,
+        otherwise: &mut Vec<Statement>,
+    ) -> Option<Statement> {
+        let (StatementKind::Assign(first), StatementKind::Assign(second)) =
+            (&then.last()?.kind, &otherwise.last()?.kind)
+        else {
+            return None;
+        };
+        let truth = |value: Expr| self.code.as_bits(value).filter(|_| self.code.ty(value) == Type::Bool);
+        let is_opposite = |&&(flag, value): &&(Variable, Expr)| {
+            let other = second.iter().find(|&&(target, _)| target == flag).and_then(|&(_, it)| truth(it));
+            truth(value).zip(other).is_some_and(|(a, b)| a != b)
+        };
+        let &(flag, value) = first.iter().find(is_opposite).filter(|_| self.stage == Stage::Early)?;
+        if self.code.summary(condition).has_load
+            || [&*then, &*otherwise].iter().any(|arm| self.code.mentions(condition, &assigned_in(arm)))
+        {
+            return None;
+        }
+        for arm in [then, otherwise] {
+            if let Some(Statement { kind: StatementKind::Assign(pairs), .. }) = arm.last_mut() {
+                pairs.retain(|&(target, _)| target != flag);
+            }
+            arm.pop_if(|it| it.kind == StatementKind::Assign(Vec::new()));
+        }
+        Some(assign(flag, if self.code.as_bits(value) == Some(1) { condition } else { self.code.not(condition) }))
+    }
+
     /// Takes out what both arms end with.
     fn common_tail(&mut self, then: &mut Vec<Statement>, otherwise: &mut Vec<Statement>) -> Vec<Statement> {
         let mut tail = Vec::new();
@@ -186,7 +209,7 @@ impl Tidier<'_, '_> {
 }
 
 /// Whether `updated` is `kept` with something loaded added in, as in `if (c) sum += a[i];`.
-fn is_guarded_update(code: &Code, updated: Expr, kept: Expr) -> bool {
+pub(super) fn is_guarded_update(code: &Code, updated: Expr, kept: Expr) -> bool {
     let is_step = |it: Expr| {
         matches!(code.op_of(it), Some(Op::Fma(_) | Op::FAdd(_) | Op::FMax(_) | Op::FMin(_) | Op::Add | Op::Dot4(..)))
     };
@@ -201,58 +224,4 @@ fn is_guarded_update(code: &Code, updated: Expr, kept: Expr) -> bool {
         pending.extend(totals);
     }
     false
-}
-
-/// `if (c) y = x + a[i]; else y = x;` becomes `y = x; if (c) y = y + a[i];`.
-pub fn hoist_defaults(code: &mut Code, statements: &mut Vec<Statement>) {
-    for_each_list(statements, &mut |list| {
-        for mut statement in std::mem::take(list) {
-            if let StatementKind::If { condition, then, otherwise } = &mut statement.kind
-                && let Some(defaults) = take_defaults(code, *condition, then, otherwise)
-            {
-                list.push(StatementKind::Assign(defaults).into());
-            }
-            list.push(statement);
-        }
-    });
-}
-
-fn take_defaults(
-    code: &mut Code,
-    condition: Expr,
-    then: &mut [Statement],
-    otherwise: &mut Vec<Statement>,
-) -> Option<Vec<(Variable, Expr)>> {
-    let defaults = sole_assignment(otherwise).filter(|it| !it.is_empty())?.to_vec();
-    let (last, work) = then.split_last_mut()?;
-    let targets: FxHashSet<Variable> = defaults.iter().map(|&(target, _)| target).collect();
-    let read = code.variables_in(expressions_in(work).into_iter().chain(last.expressions()).chain([condition]));
-    let (StatementKind::Assign(updates), changed) = (&mut last.kind, assigned_in(work)) else { return None };
-    // What the other arm would compute anyway may be computed first.
-    let is_free = |&(variable, value): &(Variable, Expr)| {
-        let update = updates.iter().find(|&&(target, _)| target == variable);
-        update.is_some_and(|&(_, update)| {
-            code.size(value) == 1 && !code.summary(value).may_fault
-                || work.is_empty() && is_guarded_update(code, update, value)
-        })
-    };
-    let is_untouched = targets.iter().all(|it| !read.contains(it) && !changed.contains(it));
-    if !is_untouched || has_jump(work) || !defaults.iter().all(is_free) {
-        return None;
-    }
-    for (variable, update) in updates.iter_mut() {
-        let default = defaults.iter().find(|&&(target, default)| {
-            target == *variable && work.is_empty() && is_guarded_update(code, *update, default)
-        });
-        if let Some(&(_, default)) = default {
-            let total = code.read(*variable);
-            code.hints.totals.insert(*variable);
-            *update = match code.as_bits(default) {
-                Some(_) => replace_start(code, *update, default, total),
-                None => code.substitute(*update, &mut Substitution::from_iter([(default, total)])),
-            };
-        }
-    }
-    otherwise.clear();
-    Some(defaults)
 }
