@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Index;
 
 use cranelift_entity::{EntityRef, EntitySet, SecondaryMap};
-use reloom_ir::tree::{Expr, Kind, Node, Statement, Tree, Variable, VariableData};
-use reloom_ir::{Interface, LocalId, Op, Type, graph};
+use reloom_ir::tree::{Expr, Kind, Node, SourceType, Statement, Tree, Variable, VariableData};
+use reloom_ir::{GlobalId, Interface, LocalId, Op, Type, graph};
 use reloom_rules::Range;
 use rustc_hash::FxHashMap;
 
@@ -66,6 +66,8 @@ pub struct Hints {
     pub vectors: EntitySet<LocalId>,
     /// Those, and the others that rerolling has made of registers, which it may yet arrange as it likes.
     pub packed: EntitySet<LocalId>,
+    /// The shared arrays that this function has given dimensions.
+    pub shapes: Vec<(GlobalId, SourceType)>,
 }
 
 /// What the passes have done, and left undone.

@@ -23,6 +23,8 @@ pub struct Summary {
     /// One of those loads reads memory that may be written.
     pub has_unsteady_load: bool,
     pub has_variable: bool,
+    /// It reads a field of a struct that is passed by value.
+    pub has_field: bool,
     /// Evaluating it where the input does not could fault.
     pub may_fault: bool,
     /// That, or waste real work.
@@ -65,6 +67,7 @@ impl Summary {
             has_load,
             has_unsteady_load,
             has_variable,
+            has_field: matches!(kind, Kind::Load(_)) && !has_load,
             may_fault,
             is_costly,
             is_simplest: false,
@@ -75,6 +78,7 @@ impl Summary {
             has_load: all.has_load || it.has_load,
             has_unsteady_load: all.has_unsteady_load || it.has_unsteady_load,
             has_variable: all.has_variable || it.has_variable,
+            has_field: all.has_field || it.has_field,
             may_fault: all.may_fault || it.may_fault,
             is_costly: all.is_costly || it.is_costly,
             ..all

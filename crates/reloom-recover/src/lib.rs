@@ -97,7 +97,8 @@ pub fn recover_prepared<'o>(
     recovered.statistics.extend(counts.into_iter().filter(|&(_, count)| count > 0));
     for (id, result) in finished {
         let body = match result {
-            Ok(Finished { tree, statistics, remarks, dump }) => {
+            Ok(Finished { tree, shapes, statistics, remarks, dump }) => {
+                shapes.into_iter().for_each(|(id, ty)| recovered.program.globals[id].ty = ty);
                 statistics
                     .into_iter()
                     .for_each(|(rule, count)| *recovered.statistics.entry(rule).or_default() += count);

@@ -252,7 +252,7 @@ fn declare(code: &mut Code, statements: &mut Vec<Statement>, types: &Types) {
     retype::retype(code, statements, &|code, address| objects.scalar_at(code, address));
     objects.write_addresses(code, statements);
     types.shared.keep_unread_arrays(code, statements);
-    dimensions::restore(code, statements);
+    dimensions::restore(code, statements, types.shared);
     code.keep_addresses();
 }
 

@@ -6,8 +6,8 @@ use std::mem::{swap, take};
 
 use reloom_analysis::{Code, Ledger};
 use reloom_ir::graph::{self, Graph};
-use reloom_ir::tree::{self, Expr, Statement, Tree};
-use reloom_ir::{Diagnostic, Interface};
+use reloom_ir::tree::{self, Expr, SourceType, Statement, Tree};
+use reloom_ir::{Diagnostic, GlobalId, Interface};
 
 use crate::passes::{self, ANALYSIS, Pass, Phase, Role, SOURCE, Types};
 use crate::types::declare::SharedTypes;
@@ -25,6 +25,7 @@ pub struct Recovery<'m> {
 
 pub struct Finished {
     pub tree: Tree,
+    pub shapes: Vec<(GlobalId, SourceType)>,
     pub statistics: BTreeMap<&'static str, u64>,
     pub remarks: Vec<Diagnostic>,
     pub dump: String,
@@ -56,7 +57,13 @@ impl<'m> Recovery<'m> {
             remarks = self.code.log.remarks.diagnostics();
         }
         let tree = Tree { statements: self.statements, ..self.code.tree };
-        Ok(Finished { tree, statistics: self.code.log.statistics, remarks, dump: self.dump })
+        Ok(Finished {
+            tree,
+            shapes: self.code.hints.shapes,
+            statistics: self.code.log.statistics,
+            remarks,
+            dump: self.dump,
+        })
     }
 
     /// A release build verifies only the finished tree.

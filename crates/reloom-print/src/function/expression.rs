@@ -155,8 +155,19 @@ impl Writer<'_, '_> {
     }
 
     fn select(&mut self, operands: &[Expr], ty: Type, prefer: Option<Sign>) -> Code {
-        let condition = self.value(operands[0], None);
-        let [then, otherwise] = [operands[1], operands[2]].map(|arm| self.value(arm, prefer));
+        if let Some(code) = self.lowest_bit([operands[0], operands[1], operands[2]]) {
+            return code;
+        }
+        let (mut condition, mut arms) = (self.value(operands[0], None), [operands[1], operands[2]]);
+        if let Some(positive) = condition
+            .text
+            .strip_prefix('!')
+            .filter(|it| it.bytes().all(|it| it.is_ascii_alphanumeric() || b"_.".contains(&it)))
+        {
+            condition = Code::atom(positive, condition.ty.clone());
+            arms.reverse();
+        }
+        let [then, otherwise] = arms.map(|arm| self.value(arm, prefer));
         if !ty.is_integer() {
             return Code::conditional(&condition, &then, &otherwise, then.ty.clone());
         }

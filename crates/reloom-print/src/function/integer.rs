@@ -17,6 +17,9 @@ impl Writer<'_, '_> {
         if let Some(code) = self.file.hip.and_then(|_| self.hip_integer_operation(op, ty, operands)) {
             return code;
         }
+        if let Some(code) = self.rotation(expr) {
+            return code;
+        }
         let (name, result) = match op {
             Op::Add | Op::Sub | Op::Mul => return self.arithmetic(expr, op, prefer),
             Op::Neg => return self.negation(expr, prefer),

@@ -3,6 +3,7 @@
 mod access;
 mod assembly;
 mod atomic;
+mod bits;
 mod call;
 mod expression;
 mod hip;

@@ -1,7 +1,7 @@
 //! Two halves computed alike, as one packed operation: `{a.x + b.x, a.y + b.y}` prints as `__hadd2(a, b)`.
 
-use reloom_ir::Type;
 use reloom_ir::tree::{Expr, Kind, Scalar, SourceType};
+use reloom_ir::{Op, Rounding, Type};
 
 use super::Writer;
 use crate::code::Code;
@@ -22,6 +22,13 @@ impl Writer<'_, '_> {
                     kind => matches!(kind, Kind::Load(access) if access.lanes == 2),
                 };
                 return is_pair.then(|| self.value(a.operands[0], None));
+            }
+            (Kind::Op(op @ Op::FloatToFloat(Rounding::Nearest)), other)
+                if other == Kind::Op(op)
+                    && self.file.hip.is_none()
+                    && [a, b].iter().all(|it| self.tree.expressions[it.operands[0]].ty == Type::F32) =>
+            {
+                (self.file.narrow(scalar.ty).round_pair, [a, b].map(|it| self.value(it.operands[0], None)).into())
             }
             (Kind::Op(op), other) if other == a.kind && has_pairs && self.file.hip.is_none_or(|hip| hip.packs(op)) => {
                 let name = cuda::packed_function(op)?;

@@ -64,6 +64,9 @@ impl Place {
         match (&self.path, &self.ty) {
             (Path::Behind(address), _) => address.clone(),
             (_, SourceType::Array(..)) => self.decayed(),
+            (Path::Indexed(base, index), _) if index.literal() == Some(0) && base.precedence != Precedence::Postfix => {
+                base.clone()
+            }
             _ => {
                 Code::new(format!("&{}", self.object().text), Precedence::Unary, types::pointer(self.ty, self.is_const))
             }

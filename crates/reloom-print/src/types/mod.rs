@@ -151,7 +151,12 @@ impl File<'_> {
         let members = members(record);
         let natural = members.iter().map(|field| field.ty.align()).max().unwrap_or(1);
         let align = if record.align > natural { qualifiers::align(record.align) + " " } else { String::new() };
-        let body = members.iter().map(|field| Item::line(self.declaration(&field.ty, &field.name) + ";")).collect();
+        let are_alike = |a: &Field, b: &Field| a.ty == b.ty && a.ty.element().is_none();
+        let mut body = Vec::new();
+        for fields in members.chunk_by(are_alike) {
+            let names: Vec<&str> = fields.iter().map(|it| &it.name[..]).collect();
+            body.push(Item::line(self.declaration(&fields[0].ty, &names.join(", ")) + ";"));
+        }
         in_namespaces(&namespaces, Item::braced(format!("struct {align}{name}"), body, ";"))
     }
 

@@ -18,16 +18,25 @@ pub struct Narrow {
     make_pair: &'static str,
     /// Makes a pair of one value.
     pub repeat: &'static str,
+    /// Makes a pair of two `float`s.
+    pub round_pair: &'static str,
 }
 
-const HALF: Narrow =
-    Narrow { header: "cuda_fp16.h", name: "__half", stem: "half", make_pair: "__halves2half2", repeat: "__half2half2" };
+const HALF: Narrow = Narrow {
+    header: "cuda_fp16.h",
+    name: "__half",
+    stem: "half",
+    make_pair: "__halves2half2",
+    repeat: "__half2half2",
+    round_pair: "__floats2half2_rn",
+};
 const BFLOAT: Narrow = Narrow {
     header: "cuda_bf16.h",
     name: "__nv_bfloat16",
     stem: "bfloat16",
     make_pair: "__halves2bfloat162",
     repeat: "__bfloat162bfloat162",
+    round_pair: "__floats2bfloat162_rn",
 };
 
 const HIP_HALF: Narrow = Narrow { header: "hip/hip_fp16.h", ..HALF };

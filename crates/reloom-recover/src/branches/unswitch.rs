@@ -193,7 +193,9 @@ impl Merger<'_, '_> {
         let is_value = code.lanes(a) == 1 && code.pointer_under(a).is_none() && code.pointer_under(b).is_none();
         let outside = is_value.then(|| code.select(self.condition, a, b));
         let inside = self.inside(a, b);
-        let best = outside.into_iter().chain(inside).min_by_key(|&it| self.code.size(it));
+        // What is shared is printed once.
+        let length = |&it: &Expr| self.code.reachable([it]).len();
+        let best = inside.into_iter().chain(outside).min_by_key(length);
         self.known.insert((a, b), best);
         best
     }

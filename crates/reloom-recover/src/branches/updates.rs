@@ -1,6 +1,6 @@
 //! Undoes if-conversion: `best = c ? x : best; index = c ? i : index;` becomes `if (c) { best = x; index = i; }`.
 
-use reloom_analysis::{Code, assign, assigned_in, branch, for_each_list};
+use reloom_analysis::{Code, assigned_in, branch, for_each_list};
 use reloom_ir::Op;
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
 
@@ -13,47 +13,35 @@ pub fn restore(code: &mut Code, statements: &mut Vec<Statement>) {
                 list.push(statement);
                 continue;
             };
-            if let [(target, value)] = pairs[..]
-                && let Some((condition, value)) = as_update(code, target, value)
-                && let Some(arm) = list.last_mut().and_then(|last| guarded_by(code, last, condition))
-            {
-                arm.push(Statement { lines: statement.lines, ..assign(target, value) });
-                continue;
-            }
             let with_lines = |kind| Statement { kind, lines: statement.lines.clone() };
             let (mut pairs, mut after) = (pairs.clone(), Vec::new());
             while let Some(Group { condition, updates, others, goes_first }) = take_group(code, &pairs) {
                 code.count("conditional update");
-                let lines = code.tree.expressions.lines(condition).clone();
-                let guarded = branch(condition, vec![with_lines(StatementKind::Assign(updates))], Vec::new(), lines);
+                let update = with_lines(StatementKind::Assign(updates));
                 if goes_first {
-                    list.push(guarded)
+                    push_branch(code, list, condition, update)
                 } else {
-                    after.insert(0, guarded)
+                    after.push((condition, update))
                 }
                 pairs = others;
             }
             list.extend((!pairs.is_empty()).then(|| with_lines(StatementKind::Assign(pairs))));
-            list.append(&mut after);
+            after.into_iter().rev().for_each(|(condition, update)| push_branch(code, list, condition, update));
         }
     });
 }
 
-/// The statement as the arm of an `if` with this condition, if it only assigns under that and leaves it as it is.
-fn guarded_by<'a>(code: &mut Code, statement: &'a mut Statement, condition: Expr) -> Option<&'a mut Vec<Statement>> {
-    if code.mentions(condition, &assigned_in(std::slice::from_ref(statement))) {
-        return None;
-    }
-    if let StatementKind::Assign(pairs) = &statement.kind
-        && let [(target, value)] = pairs[..]
+/// Adds the branch to the statements, as part of the last if that has the same condition and leaves it as it is.
+fn push_branch(code: &Code, list: &mut Vec<Statement>, condition: Expr, update: Statement) {
+    if let Some(Statement { kind: StatementKind::If { condition: own, then, otherwise }, .. }) = list.last_mut()
+        && *own == condition
+        && otherwise.is_empty()
+        && then.iter().all(|it| matches!(it.kind, StatementKind::Assign(_)))
+        && !code.mentions(condition, &assigned_in(then))
     {
-        let (_, value) = as_update(code, target, value).filter(|&(own, _)| own == condition)?;
-        let update = Statement { lines: statement.lines.clone(), ..assign(target, value) };
-        *statement = branch(condition, vec![update], Vec::new(), code.tree.expressions.lines(condition).clone());
+        return then.push(update);
     }
-    let StatementKind::If { condition: own, then, otherwise } = &mut statement.kind else { return None };
-    let only_assigns = then.iter().all(|it| matches!(it.kind, StatementKind::Assign(_)));
-    (*own == condition && otherwise.is_empty() && only_assigns).then_some(then)
+    list.push(branch(condition, vec![update], Vec::new(), code.tree.expressions.lines(condition).clone()));
 }
 
 struct Group {
@@ -63,13 +51,13 @@ struct Group {
     goes_first: bool,
 }
 
-/// Several updates under one condition, which can be done before or after the other pairs.
+/// The updates under one condition, which can be done before or after the other pairs.
 fn take_group(code: &mut Code, pairs: &[(Variable, Expr)]) -> Option<Group> {
     let guarded: Vec<Option<(Expr, Expr)>> =
         pairs.iter().map(|&(target, value)| as_update(code, target, value)).collect();
     let mut conditions: Vec<Expr> = guarded.iter().flatten().map(|&(condition, _)| condition).collect();
     conditions.sort_unstable();
-    conditions.chunk_by(|a, b| a == b).filter(|it| it.len() > 1).find_map(|same| {
+    conditions.chunk_by(|a, b| a == b).find_map(|same| {
         let (mut updates, mut others, mut whole) = (Pairs::new(), Pairs::new(), Pairs::new());
         for (&pair @ (target, _), update) in pairs.iter().zip(&guarded) {
             match update.filter(|&(condition, _)| condition == same[0]) {

@@ -9,13 +9,25 @@ pub fn restore(code: &mut Code, statements: &mut [Statement]) {
 }
 
 fn recognise(code: &mut Code, expr: Expr) -> Option<Expr> {
-    if let Some(widened) = widened_bfloat(code, expr) {
-        return Some(widened);
+    if let Some(plain) = widened_bfloat(code, expr).or_else(|| narrow_arithmetic(code, expr)) {
+        return Some(plain);
     }
     let (function, arguments) =
         round(code, expr).or_else(|| (code.ty(expr) == Type::F32).then(|| fast(code, expr))?)?;
     code.count("library function");
     Some(code.op(Op::Library(function), code.ty(expr), &arguments))
+}
+
+/// Where hardware has only an `fma` for 16-bit floats, it adds with a factor of 1 and multiplies with an addend of -0.
+fn narrow_arithmetic(code: &mut Code, expr: Expr) -> Option<Expr> {
+    let (ty, Op::Fma(mode)) = (code.ty(expr), code.op_of(expr)?) else { return None };
+    let ([a, b, c], mode) = (code.operands_of(expr, Op::Fma(mode))?, FloatMode { contract: false, ..mode });
+    if ty.bits() != 16 || mode != FloatMode::STRICT {
+        return None;
+    }
+    let is = |operand: Expr, value: f64| code.as_bits(operand) == Some(eval::from_f64(ty, value));
+    let (op, other) = if is(b, 1.0) { (Op::FAdd(mode), c) } else { is(c, -0.0).then_some((Op::FMul(mode), b))? };
+    Some(code.binary(op, a, other))
 }
 
 /// `trunc(x + copysign(0.5, x))`, with the sum rounded towards zero.

@@ -101,9 +101,9 @@ struct Layout {
     /// The pairs of all the assignments, in order.
     pairs: Vec<Pair>,
     loops: Vec<Extent>,
-    /// Each holds all the arms of one branch.
+    /// Of each `if`, and of each case of a switch.
     arms: Vec<Extent>,
-    /// The innermost branch around the statements that are being numbered.
+    /// The innermost arm around the statements that are being numbered.
     arm: Option<usize>,
     /// How many statements so far may write memory.
     stores: usize,
@@ -128,7 +128,7 @@ struct Pair {
     is_preheader: bool,
 }
 
-/// The positions of a loop or a branch.
+/// The positions of a loop or an arm.
 #[derive(Clone, Copy)]
 struct Extent {
     start: usize,
@@ -141,7 +141,7 @@ struct Extent {
 struct Span {
     first: usize,
     last: usize,
-    /// The earliest of the branches that hold them directly, if all are in one.
+    /// The earliest of the arms that hold them directly, if all are in one.
     outermost: Option<usize>,
 }
 
@@ -179,11 +179,12 @@ impl Layout {
                     self.stores += usize::from(clobber.is_some());
                     self.versions.record_writes(&[], clobber, position);
                     self.push(statement.expressions(), inside, &statement.targets());
-                    if statement.is_compound() {
-                        let outer = self.arm.replace(self.arms.len());
-                        let number = self.arms.len();
-                        self.arms.push(Extent { start: position, end: 0, outer });
-                        statement.bodies().into_iter().for_each(|body| self.number(code, body, inside, true));
+                    let bodies = statement.bodies();
+                    // To load in both arms of an `if` is no longer than to load ahead of it.
+                    for arms in bodies.chunks(if matches!(kind, StatementKind::If { .. }) { 2 } else { 1 }) {
+                        let (number, outer) = (self.arms.len(), self.arm.replace(self.arms.len()));
+                        self.arms.push(Extent { start: self.entries.len(), end: 0, outer });
+                        arms.iter().for_each(|body| self.number(code, body, inside, true));
                         (self.arms[number].end, self.arm) = (self.entries.len(), outer);
                     }
                 }

@@ -144,16 +144,6 @@ fn respell(code: &mut Code, survey: &Survey, old: Expr, new: Expr) -> Option<Exp
             let could_fuse = !exact && code[old].operands.iter().any(|it| survey.fusable.contains(it));
             Some(add(code, operands[0], operands[1], matches!(op, Op::FSub(_)), plain_if(mode.contract || !could_fuse)))
         }
-        // Before sm_90, this is how `bfloat16` is added and multiplied.
-        Op::Fma(mode) if is_ordinary(mode) && ty == Type::BF16 => {
-            let is = |at: usize, value: f64| code.as_bits(operands[at]) == Some(eval::from_f64(ty, value));
-            let (op, other) = if is(1, 1.0) {
-                (Op::FAdd(FloatMode::STRICT), 2)
-            } else {
-                is(2, -0.0).then_some((Op::FMul(FloatMode::STRICT), 1))?
-            };
-            Some(code.op(op, ty, &[operands[0], operands[other]]))
-        }
         Op::Fma(mode) if is_ordinary(mode) && !exact && ty.bits() >= 32 && !needs_one_rounding(code, survey, old) => {
             code.count("contraction");
             let (a, b) = (unsigned(code, operands[0]), unsigned(code, operands[1]));

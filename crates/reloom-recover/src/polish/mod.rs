@@ -5,6 +5,7 @@ pub mod floats;
 pub mod leftovers;
 pub mod names;
 pub mod results;
+mod roles;
 pub mod rows;
 mod signs;
 pub mod subsums;

@@ -1,9 +1,11 @@
 //! Names variables for their roles: `i`, `j` and `k` count, `sum` adds up, `index0` goes into an address.
 
-use reloom_analysis::{Code, definitions, expressions_in};
+use reloom_analysis::{Code, Definitions, definitions, expressions_in};
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
-use reloom_ir::{Axis, Builtin, Effect, Op, Type};
+use reloom_ir::{Effect, Op, Symbol, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::roles::Roles;
 
 const COUNTERS: [&str; 8] = ["i", "j", "k", "m", "p", "q", "r", "s"];
 
@@ -21,14 +23,28 @@ pub fn choose(code: &mut Code, statements: &[Statement]) {
                 && code.tree.variables[variable].name.is_empty()
                 && !code.tree.variables[variable].is_embedded
             {
-                let values: Vec<Expr> = definitions[&variable].iter().flatten().copied().collect();
-                roles
-                    .push((variable, role(code, variable, &statement.kind, &values, in_addresses.contains(&variable))));
+                roles.push((
+                    variable,
+                    role(code, variable, &statement.kind, &definitions, in_addresses.contains(&variable)),
+                ));
             }
         }
     });
     let (mut totals, mut numbers): (FxHashMap<&str, u32>, FxHashMap<&str, u32>) = Default::default();
     roles.iter().for_each(|&(_, role)| *totals.entry(role).or_default() += 1);
+    // Arrays are numbered among the variables of their role.
+    let used: Vec<_> = nodes
+        .iter()
+        .filter_map(|&it| if let Some(Op::Address(Symbol::Local(id))) = code.op_of(it) { Some(id) } else { None })
+        .collect();
+    let mut arrays: Vec<_> = used.into_iter().map(|id| (id, code.tree.locals[id].declaration.name.clone())).collect();
+    arrays.sort_unstable();
+    arrays.iter().for_each(|(_, role)| *totals.entry(role).or_default() += 1);
+    for (id, role) in arrays.iter().filter(|(_, role)| totals[&role[..]] > 1 && !role.is_empty()) {
+        let number = numbers.entry(role).or_default();
+        code.tree.locals[*id].declaration.name = format!("{role}{number}");
+        *number += 1;
+    }
     for (variable, role) in roles {
         let number = numbers.entry(role).or_default();
         code.tree.variables[variable].name = if totals[role] > 1 { format!("{role}{number}") } else { role.into() };
@@ -54,16 +70,21 @@ fn role(
     code: &mut Code,
     variable: Variable,
     first: &StatementKind,
-    values: &[Expr],
+    definitions: &Definitions,
     is_in_address: bool,
 ) -> &'static str {
     let own = code.read(variable);
+    let values: Vec<Expr> = definitions[&variable].iter().flatten().copied().collect();
+    let roles = Roles { code, definitions };
     let update = values.iter().find(|&&it| code[it].operands.contains(&own));
     let data = &code.tree.variables[variable];
     match (first, update.and_then(|&it| code.op_of(it))) {
         _ if data.points_into.is_some() => "row",
         _ if data.pointee.is_some() => "pointer",
-        _ if data.ty == Type::Bool => "flag",
+        _ if data.ty == Type::Bool => match values[..] {
+            [value] => roles.of_condition(value).unwrap_or("flag"),
+            _ => "flag",
+        },
         (StatementKind::Effect { effect: Effect::ActiveMask | Effect::Vote(_) | Effect::MatchAny, .. }, _) => "mask",
         (StatementKind::Effect { effect: Effect::Shuffle(_), .. }, None) => "other",
         (StatementKind::Effect { effect: Effect::Atomic(..), .. }, None) => "old",
@@ -73,30 +94,12 @@ fn role(
         (_, Some(Op::FMul(_))) => "product",
         (_, Some(Op::FMax(_) | Op::Max(_))) => "largest",
         (_, Some(Op::FMin(_) | Op::Min(_))) => "smallest",
-        _ => match *values {
-            [value] if let Some(name) = thread_id(code, value) => name,
+        _ => match values[..] {
+            [value] if let Some(name) = roles.thread_id(value) => name,
+            [value] if data.ty.is_integer() && code.is_counter(variable) => roles.of_index(value).unwrap_or("index"),
             _ if data.ty.is_integer() && (is_in_address || code.is_counter(variable)) => "index",
+            [value] => roles.of_data(value).unwrap_or("value"),
             _ => "value",
         },
-    }
-}
-
-/// The usual name of a thread's id in its warp, its block or the grid.
-fn thread_id(code: &Code, value: Expr) -> Option<&'static str> {
-    let is_tid = |it: Expr| code.op_of(it) == Some(Op::Builtin(Builtin::ThreadIndex(Axis::X)));
-    let operands = &code[value].operands;
-    match code.op_of(value)? {
-        Op::Builtin(Builtin::ThreadIndex(Axis::X)) => Some("tid"),
-        Op::Rem(_) if is_tid(operands[0]) && code.as_bits(operands[1]) == Some(32) => Some("lane"),
-        Op::Add => {
-            let [block, size] = code.operands_of(operands[0], Op::Mul)?;
-            let (Op::Builtin(Builtin::BlockIndex(axis)), Op::Builtin(Builtin::BlockSize(_))) =
-                (code.op_of(block)?, code.op_of(size)?)
-            else {
-                return None;
-            };
-            code[operands[1]].operands.is_empty().then_some(["x", "y", "z"][axis as usize])
-        }
-        _ => None,
     }
 }

@@ -17,6 +17,7 @@ const MOST_REPEATED: u32 = 14;
 const DECLARATION: u32 = 3;
 /// How many values of each arm of a choice are compared, to find those that both compute.
 const MOST_COMPARED: usize = 256;
+const NESTED_CHOICES: u32 = 2;
 /// An invariant of this size leaves its loop. Float arithmetic is real work, and so leaves sooner.
 const HOISTED_SIZE: u32 = 16;
 const HOISTED_FLOAT_SIZE: u32 = 5;
@@ -211,9 +212,8 @@ impl Planner {
                 uses = Uses { count: 1, first: uses.first, certain: Some(uses.first), ..Uses::default() };
             }
             let is_lazy = code.is_lazy(expr);
-            if uses.certain.is_some() && code.op_of(expr) == Some(Op::Select) {
-                let [then, otherwise] = [1, 2].map(|arm| self.certain_under(code, self.values[at].operands[arm]));
-                for &both in then.intersection(&otherwise) {
+            if uses.certain.is_some() {
+                for both in self.in_both_arms(code, at, NESTED_CHOICES) {
                     self.values[both].in_both_arms =
                         self.values[both].in_both_arms.into_iter().chain(uses.certain).min();
                 }
@@ -247,15 +247,31 @@ impl Planner {
     }
 
     /// The values that are evaluated whenever this one is.
-    fn certain_under(&self, code: &Code, value: usize) -> FxHashSet<usize> {
+    fn certain_under(&self, code: &Code, value: usize, choices: u32) -> FxHashSet<usize> {
         let (mut pending, mut found) = (vec![value], FxHashSet::default());
         while let Some(value) = pending.pop().filter(|_| found.len() < MOST_COMPARED) {
             let Value { expr, operands, .. } = &self.values[value];
             if found.insert(value) {
                 pending.extend(operands.iter().take(if code.is_lazy(*expr) { 1 } else { usize::MAX }));
+                pending.extend(self.in_both_arms(code, value, choices));
             }
         }
         found
+    }
+
+    /// Those that a choice evaluates either way, looking through this many choices.
+    fn in_both_arms(&self, code: &Code, value: usize, choices: u32) -> Vec<usize> {
+        if choices == 0 || code.op_of(self.values[value].expr) != Some(Op::Select) {
+            return Vec::new();
+        }
+        let [then, otherwise] = [1, 2].map(|arm| self.values[value].operands[arm]);
+        if [then, otherwise].iter().any(|&it| self.values[it].operands.is_empty()) {
+            return Vec::new();
+        }
+        let [then, otherwise] = [then, otherwise].map(|arm| self.certain_under(code, arm, choices - 1));
+        let mut both: Vec<usize> = then.intersection(&otherwise).copied().collect();
+        both.sort_unstable();
+        both
     }
 
     fn apply(self, code: &mut Code, statements: &mut Vec<Statement>) {

@@ -17,6 +17,8 @@ use super::windows::{Survey, Window};
 
 /// Fewer like terms than this, with no sign of a total, are just an expression.
 const FEWEST_BARE_STEPS: u32 = 4;
+/// In names, numbers and operators: about what a loop and the start of its total take.
+const SHORTEST_BARE_CHAIN: u32 = 18;
 /// In a sum of at least this many terms, up to that many odd ones are taken to be biases.
 const LONG_SUM: usize = 8;
 const MOST_BIASES: usize = 2;
@@ -145,11 +147,13 @@ impl Survey {
                 .operands
                 .iter()
                 .any(|&it| code.as_bits(it).is_some_and(|bits| bits == 0 || code.op_of(link.first) != Some(Op::Add)));
-            repeats[&(link.first, link.shape)] >= if continues || is_zeroed || crosses { 2 } else { FEWEST_BARE_STEPS }
+            let count = repeats[&(link.first, link.shape)];
+            count >= if continues || is_zeroed || crosses { 2 } else { FEWEST_BARE_STEPS }
+                || starts_with_term(code, shapes, link, count)
         });
         let mut stretches: Vec<Stretch> = Vec::new();
         let mut ending_at: ExprMap<usize> = ExprMap::default();
-        for (&node, &Link { previous, shape, first: head }) in &links {
+        for (&node, link @ &Link { previous, shape, .. }) in &links {
             let window = self.windows[node];
             // A first value that a shuffle reads too must already be in the total's variable.
             let first = self
@@ -175,12 +179,8 @@ impl Survey {
             };
             let at = ending_at.get(previous).copied().filter(extends).unwrap_or(stretches.len());
             if at == stretches.len() {
-                let is_total = code.as_variable(previous).is_some_and(|it| code.hints.totals.contains(it));
-                let starts_with_term = node == head
-                    && repeats[&(head, shape)] >= LONG_SUM as u32 - 2
-                    && !is_total
-                    && code.as_bits(previous).is_none()
-                    && matches!(code[node].operands.clone()[..], [a, b] if shapes.of(code, a) == shapes.of(code, b));
+                let starts_with_term =
+                    node == link.first && starts_with_term(code, shapes, link, repeats[&(link.first, shape)]);
                 stretches.push(Stretch { start: previous, end: node, window, shape, starts_with_term });
             }
             (stretches[at].end, stretches[at].window) = (node, window);
@@ -279,4 +279,16 @@ fn place_after(
 ) -> (usize, usize) {
     let needed = code.variables_in([value]).iter().filter_map(|it| placed.get(it).copied()).max();
     needed.filter(|&(at, _)| at >= position).map_or((position, 1), |(position, rank)| (position, rank + 1))
+}
+
+/// Whether the chain of `count` such links starts from one more of its terms, and is long enough for a loop.
+fn starts_with_term(code: &mut Code, shapes: &mut Shapes, link: &Link, count: u32) -> bool {
+    let [a, b] = code[link.first].operands[..] else { return false };
+    let is_total =
+        |it: Expr| code.as_variable(it).is_some_and(|it| code.hints.totals.contains(it)) || code.as_bits(it).is_some();
+    count + 1 >= FEWEST_BARE_STEPS
+        && count.saturating_mul(code.size(a).min(code.size(b)).saturating_add(2)) >= SHORTEST_BARE_CHAIN
+        && !is_total(a)
+        && !is_total(b)
+        && shapes.of(code, a) == shapes.of(code, b)
 }

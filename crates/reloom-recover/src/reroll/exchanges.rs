@@ -8,6 +8,8 @@ use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
 use reloom_ir::{Effect, Op, ShuffleKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::values::Values;
+
 /// Two like steps are as often chance.
 const FEWEST_ROUNDS: usize = 3;
 /// A warp's reduction has five rounds, of a few values each.
@@ -55,52 +57,6 @@ struct Shuffle {
     result: Variable,
 }
 
-/// The values that assignments have given, in terms of what held before the first of them.
-#[derive(Clone, Default)]
-struct Values(Vec<(Variable, Expr)>);
-
-impl Values {
-    fn apply(&self, code: &mut Code, expr: Expr) -> Expr {
-        let mut values: Substitution = self.0.iter().map(|&(variable, value)| (code.read(variable), value)).collect();
-        code.substitute(expr, &mut values)
-    }
-
-    fn get(&self, variable: Variable) -> Option<Expr> {
-        self.0.iter().find(|&&(own, _)| own == variable).map(|&(_, value)| value)
-    }
-
-    fn set(&mut self, pairs: Vec<(Variable, Expr)>) {
-        self.0.retain(|&(old, _)| pairs.iter().all(|&(new, _)| old != new));
-        self.0.extend(pairs);
-    }
-
-    /// Fails on anything but assignments, and branches between them, that could wait until after a shuffle.
-    fn run(&mut self, code: &mut Code, statement: &Statement) -> Option<()> {
-        if statement.expressions().iter().any(|&it| code.summary(it).has_unsteady_load) {
-            return None;
-        }
-        let pairs = match &statement.kind {
-            StatementKind::Assign(pairs) => {
-                pairs.iter().map(|&(target, value)| (target, self.apply(code, value))).collect()
-            }
-            StatementKind::If { condition, then, otherwise } => {
-                let (condition, mut first, mut second) = (self.apply(code, *condition), self.clone(), self.clone());
-                then.iter().try_for_each(|it| first.run(code, it))?;
-                otherwise.iter().try_for_each(|it| second.run(code, it))?;
-                let mut pairs = Vec::new();
-                for &(target, a) in &first.0 {
-                    let b = second.get(target).filter(|&it| code.lanes(it) == 1)?;
-                    pairs.push((target, code.select(condition, a, b)));
-                }
-                Some(pairs).filter(|it| it.len() == second.0.len())?
-            }
-            _ => return None,
-        };
-        self.set(pairs);
-        Some(())
-    }
-}
-
 /// The shuffles at the start of the statements, as far as only assignments lie between them.
 fn shuffles(code: &mut Code, statements: &[Statement]) -> Vec<Shuffle> {
     let (mut found, mut values): (Vec<Shuffle>, _) = (Vec::new(), Values::default());
@@ -113,7 +69,7 @@ fn shuffles(code: &mut Code, statements: &[Statement]) -> Vec<Shuffle> {
             statement.expressions_mut().into_iter().for_each(|it| *it = values.apply(code, *it));
             let operands = statement.expressions();
             found.push(Shuffle { position, kind, statement, value: operands[1], lane: operands[2], result });
-        } else if found.is_empty() || values.run(code, statement).is_none() {
+        } else if found.is_empty() || values.run(code, statement).is_none() || !values.partial().is_empty() {
             break;
         }
     }
@@ -212,15 +168,17 @@ fn remainder(
         let (mut longer, read) = (values.clone(), code.readers(&step[defaults..]));
         if shuffles.iter().any(|it| read.contains_key(&it.result))
             && step.iter().all(|it| longer.run(code, it).is_some())
+            && longer.partial().is_empty()
         {
             (values, end) = (longer, end + step.len());
         }
     }
     let operands = shuffles.iter().flat_map(|it| it.statement.expressions());
-    let on_entry = code.variables_in(operands.chain(values.0.iter().map(|&(_, value)| value)));
+    let on_entry = code.variables_in(operands.chain(values.pairs().iter().map(|&(_, value)| value)));
     let among = code.readers(&statements[..end]);
-    values.0.retain(|(target, _)| among.get(target) != readers.get(target) || on_entry.contains(target));
-    let assignment = (!values.0.is_empty()).then(|| StatementKind::Assign(values.0).into());
+    let mut pairs = values.pairs().to_vec();
+    pairs.retain(|(target, _)| among.get(target) != readers.get(target) || on_entry.contains(target));
+    let assignment = (!pairs.is_empty()).then(|| StatementKind::Assign(pairs).into());
     assignment.into_iter().chain(statements[end..].iter().cloned()).collect()
 }
 

@@ -15,6 +15,7 @@ mod nest;
 mod order;
 mod packs;
 mod period;
+mod ranks;
 mod recurrences;
 pub mod remainder;
 mod residues;
@@ -23,6 +24,7 @@ mod shape;
 mod size;
 mod template;
 mod tiles;
+mod values;
 mod windows;
 
 use std::collections::BTreeMap;
@@ -47,6 +49,7 @@ pub fn unchain(code: &mut Code, statements: &mut Vec<Statement>) {
     }
     order::sort_stores(code, statements);
     let mut states = exchanges::extract(code, statements);
+    states.extend(ranks::extract(code, statements));
     states.extend(recurrences::extract(code, statements));
     let mut accumulators = chains::extract(code, statements);
     accumulators.extend(states);

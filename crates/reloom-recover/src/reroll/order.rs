@@ -45,11 +45,15 @@ fn stored_place(code: &mut Code, statement: &Statement) -> Option<Place> {
     }
 }
 
-/// Whether no two overlap, and none reads what any may write.
+/// Whether no two overlap, and none reads what another may write.
 fn are_independent(code: &mut Code, mut places: Vec<Place>, stores: &[Statement]) -> bool {
     places.sort_by_key(|it| it.offset);
+    let is_apart = |code: &mut Code, at: usize| {
+        let others = [&stores[..at], &stores[at + 1..]];
+        expressions_in(&stores[at..=at]).into_iter().all(|it| others.iter().all(|others| code.survives(it, others)))
+    };
     places.windows(2).all(|it| it[1].offset - it[0].offset >= it[0].bytes)
-        && expressions_in(stores).into_iter().all(|it| code.survives(it, stores))
+        && (0..stores.len()).all(|at| is_apart(code, at))
 }
 
 /// The rows that an expression loads from, in order, and the offset in each.

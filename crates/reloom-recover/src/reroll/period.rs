@@ -3,8 +3,8 @@
 use std::collections::BinaryHeap;
 
 use reloom_analysis::{Code, ExprMap, ExprSet, commutes};
-use reloom_ir::Op;
 use reloom_ir::tree::{Expr, Kind, Operands};
+use reloom_ir::{Op, Type};
 
 use super::shape::hash;
 
@@ -16,9 +16,11 @@ const MOST_USERS: usize = 16;
 /// What may differ freely between iterations: an index, a constant, or a variable that could be an array's element.
 pub(super) fn is_leaf(code: &mut Code, expr: Expr) -> bool {
     let base = code.with_constant(expr, Op::Add).map_or(expr, |(base, _)| base);
-    code[expr].operands.is_empty()
-        || code.is_index_like(base)
-        || matches!(code[expr].kind, Kind::Lane(_)) && code[code[expr].operands[0]].operands.is_empty()
+    let is_lane = matches!(code[expr].kind, Kind::Lane(_)) && code[code[expr].operands[0]].operands.is_empty();
+    // Sizes and strides in a struct are arrays, so the arithmetic on them may be a recurrence.
+    let is_plain =
+        !code.summary(base).has_field || matches!(code[base].kind, Kind::Load(_)) || code.ty(base) == Type::Bool;
+    code[expr].operands.is_empty() || is_lane || is_plain && code.is_index_like(base)
 }
 
 /// Equal for nodes that are alike down to some depth.

@@ -260,8 +260,14 @@ impl Roller<'_, '_> {
         }
         // Copies in falling order are the compiler's order, and the arrays are to rise with the addresses.
         let rises = |column: &Vec<i128>| column[0] < column[column.len() - 1];
-        if !columns.iter().any(rises) && columns.iter().any(|it| it[0] != it[it.len() - 1]) {
+        let falls = |column: &Vec<i128>| column[0] > column[column.len() - 1];
+        if !columns.iter().any(rises) && columns.iter().any(falls) {
             template.packs.iter_mut().for_each(Pack::reverse);
+        }
+        // Any two values are a formula of a counter, so the indices must at least move together, and the terms of a sum rise.
+        let is_chance = columns.iter().any(rises) || matches!(run[0].kind, StatementKind::Assign(_));
+        if copies.len() == 2 && template.packs.is_empty() && columns.iter().any(falls) && is_chance {
+            return Err(NO_SHORTER);
         }
         let mut choices = vec![radices(&columns, copies.len()), vec![copies.len()]];
         choices.dedup();

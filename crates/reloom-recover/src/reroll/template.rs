@@ -180,7 +180,11 @@ impl Generaliser<'_, '_> {
             }
         } else if present().any(|it| self.code.ty(it) != self.code.ty(first)) {
             return None;
-        } else if !is_address && present().all(|it| self.code.is_index_like(it) && !self.code.is_pointer(it)) {
+        } else if !is_address
+            && present().all(|it| self.code.is_index_like(it) && !self.code.is_pointer(it))
+            && (self.code.ty(first) == Type::Bool
+                || present().all(|it| fields(self.code, it) == fields(self.code, first)))
+        {
             return Some(self.hole(copies.clone(), false));
         }
         if let Some(variables) = present().map(|it| self.code.as_variable(it)).collect::<Option<Vec<_>>>() {
@@ -278,6 +282,14 @@ impl Generaliser<'_, '_> {
         let otherwise = self.under(hole, false, |this| this.expression(column(2), false))?;
         Some(self.code.intern(Kind::Op(Op::Select), self.code.ty(then), &[condition, then, otherwise]))
     }
+}
+
+/// Copies that read other fields of a parameter walk along an array in it.
+fn fields(code: &Code, expr: Expr) -> Vec<Expr> {
+    let mut found = code.tree.expressions.search_where([expr], |it| code.summary(it).has_field);
+    found.retain(|&it| matches!(code[it].kind, Kind::Load(_)));
+    found.sort_unstable();
+    found
 }
 
 fn index_operations(code: &mut Code, expr: Expr) -> usize {

@@ -7,6 +7,8 @@ use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Space, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::column::is_regular;
+use super::order::loaded_offsets;
 use super::shape::Shapes;
 use crate::memory::arrays::Arrays;
 
@@ -20,12 +22,12 @@ struct Update {
 }
 
 pub(super) fn split(code: &mut Code, statements: &mut Vec<Statement>) {
-    let order = order_of_use(code, statements);
+    let mut order = order_of_use(code, statements);
     // Where one statement is the first to use several, they go in the order of what they load.
     let definitions = definitions(statements);
     let offsets = |code: &mut Code, variable: Variable| -> Vec<i128> {
         let values = definitions.get(&variable).into_iter().flatten().flatten();
-        values.flat_map(|&it| super::order::loaded_offsets(code, it).1).collect()
+        values.flat_map(|&it| loaded_offsets(code, it).1).collect()
     };
     let mut shapes = Shapes::default();
     let mut tiles: Vec<Vec<Variable>> = Vec::new();
@@ -38,6 +40,10 @@ pub(super) fn split(code: &mut Code, statements: &mut Vec<Statement>) {
             let (mut families, others) = families(code, pairs, &mut shapes);
             for family in &mut families {
                 family.sort_by_cached_key(|it| (order.get(&it.variable), offsets(code, it.variable), it.variable));
+                if sort_by_loads(code, family) {
+                    let first = family.iter().filter_map(|it| order.get(&it.variable)).min().copied().unwrap_or(0);
+                    order.extend(family.iter().map(|it| it.variable).zip(first..));
+                }
                 if family.len() > 1 && code.size(family[0].steps[0]) > LONGEST_SCALAR_STEP {
                     join(&mut tiles, family.iter().map(|it| it.variable).collect());
                 }
@@ -58,6 +64,24 @@ pub(super) fn split(code: &mut Code, statements: &mut Vec<Statement>) {
     });
     tiles.iter_mut().for_each(|tile| tile.sort_by_cached_key(|&it| (order.get(&it), offsets(code, it), it)));
     to_arrays(code, statements, &tiles);
+}
+
+/// Where the order of use is a scheduler's, which no nest of loops gives, takes that of the loads if one gives that.
+fn sort_by_loads(code: &mut Code, family: &mut [Update]) -> bool {
+    let mut offsets: Vec<Vec<i128>> = family.iter().map(|it| loaded_offsets(code, it.steps[0]).1).collect();
+    let is_nest = |offsets: &[Vec<i128>]| {
+        let columns = (0..offsets[0].len()).map(|at| offsets.iter().map(|it| it[at]).collect::<Vec<_>>());
+        columns.into_iter().all(|it| is_regular(&it) && it[0] <= it[it.len() - 1])
+    };
+    if offsets.iter().any(|it| it.len() != offsets[0].len()) || is_nest(&offsets) {
+        return false;
+    }
+    offsets.sort_unstable();
+    let applies = is_nest(&offsets) && offsets.windows(2).all(|it| it[0] != it[1]);
+    if applies {
+        family.sort_by_cached_key(|it| loaded_offsets(code, it.steps[0]).1);
+    }
+    applies
 }
 
 /// Puts together the families whose steps read the same memory, since those were one loop.

@@ -1,8 +1,8 @@
 //! Where in a list of statements each node of its expressions could be given a statement of its own.
 
 use reloom_analysis::{Code, ExprMap, ExprSet, Versions, contains, expressions_in, has_jump};
-use reloom_ir::Effect;
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind};
+use reloom_ir::{Effect, Space};
 
 /// A store is a boundary if this many loads have had to be held in variables across it.
 const FEWEST_HELD: usize = 4;
@@ -51,7 +51,7 @@ impl Survey {
             for node in code.reachable(roots.iter().copied()) {
                 let version = versions.latest(code, node);
                 let own = match code[node].kind {
-                    Kind::Load(_) => (version.max(floor), false),
+                    Kind::Load(access) if access.space != Space::Parameter => (version.max(floor), false),
                     _ => (version, version > 0),
                 };
                 let (since, is_pinned) = code[node]

@@ -15,6 +15,8 @@ use super::usage::Usage;
 #[derive(Default)]
 pub struct SharedUsage {
     globals: SecondaryMap<GlobalId, Usage>,
+    /// How many functions access each.
+    users: SecondaryMap<GlobalId, u32>,
     records: BTreeMap<String, (Usage, Option<(u32, u32)>)>,
 }
 
@@ -25,6 +27,8 @@ pub struct SharedTypes {
     records: BTreeMap<String, Arc<Record>>,
     /// The static shared arrays that no code loads from.
     unread: Vec<GlobalId>,
+    /// Those that one function alone accesses, which may choose their dimensions.
+    pub private: Vec<GlobalId>,
 }
 
 /// The pointer, or the address, through which a parameter is accessed.
@@ -41,6 +45,7 @@ impl SharedUsage {
         for (&base, usage) in usages {
             if let Some(Op::Address(Symbol::Global(id))) = code.op_of(base) {
                 self.globals[id].merge(usage);
+                self.users[id] += 1;
             }
         }
         for (index, ty) in declared.parameters.iter().enumerate() {
@@ -76,7 +81,11 @@ impl SharedUsage {
         let is_unread = |(id, global): &(GlobalId, &Global)| {
             global.space == Space::Shared && !global.is_external && !self.globals[*id].is_read
         };
+        let is_private = |(id, global): &(GlobalId, &Global)| {
+            global.space == Space::Shared && !global.is_external && self.users[*id] == 1
+        };
         SharedTypes {
+            private: module.globals.iter().filter(is_private).map(|(id, _)| id).collect(),
             unread: module.globals.iter().filter(is_unread).map(|(id, _)| id).collect(),
             globals: module.globals.iter().map(declare).collect(),
             records: self.records.iter().map(record).collect(),
@@ -272,13 +281,18 @@ impl Objects {
             _ => None,
         };
         let written = match own {
-            Some((base, index, member)) => {
+            Some(Path { base, element, member, in_member }) => {
                 let base = self.write(code, base, None, done);
-                let element = index.map_or(base, |(size, index)| {
-                    let index = self.write(code, index, None, done);
-                    code.element(base, size, index)
-                });
-                member.map_or(element, |offset| code.intern(Kind::Member(offset), code.ty(base), &[element]))
+                let mut index = |code: &mut Code, array: Expr, step: Option<Subscript>| {
+                    step.map_or(array, |it| {
+                        let index = self.write(code, it.index, None, done);
+                        code.element(array, it.size, index)
+                    })
+                };
+                let element = index(code, base, element);
+                let member =
+                    member.map_or(element, |offset| code.intern(Kind::Member(offset), code.ty(base), &[element]));
+                index(code, member, in_member)
             }
             None => {
                 let access = inner(code, expr);
@@ -291,14 +305,7 @@ impl Objects {
         code.inherit(expr, written)
     }
 
-    /// The base, the size and index of the element if there are many, and the offset of the member if there is one.
-    #[expect(clippy::type_complexity, reason = "the three parts of a place")]
-    fn address(
-        &self,
-        code: &mut Code,
-        address: Expr,
-        access: Option<Access>,
-    ) -> Option<(Expr, Option<(u32, Expr)>, Option<u32>)> {
+    fn address(&self, code: &mut Code, address: Expr, access: Option<Access>) -> Option<Path> {
         let (base, offset) = code.split_address(address)?;
         let (ty, is_indexed) = self.types.get(&base)?;
         let size = i128::from(Some(ty.size()).filter(|&it| it > 0)?);
@@ -306,17 +313,55 @@ impl Objects {
         let within = if has_members { offset.constant.rem_euclid(size) } else { 0 };
         let is_part = has_members
             && access.is_some_and(|it| i128::from(it.bytes()) < size || matches!(ty, SourceType::Record(_)));
-        let member = (is_part || within != 0).then_some(within as u32);
+        let mut member = (is_part || within != 0).then_some(within as u32);
         if code[address].kind == Kind::Element(size as u32) && member.is_none() && *is_indexed {
             return None;
         }
-        let index: Linear = code.exact_quotient(&offset.shifted(-within), size)?;
-        if !is_indexed {
-            return (index.as_constant() == Some(0)).then_some((base, None, member));
+        let (mut offset, mut in_member) = (offset.shifted(-within), None);
+        let walk = offset.only(|_, factor| !is_indexed || factor % size != 0);
+        if let Some((start, subscript)) = in_array(code, base, ty, &walk.without_constant().shifted(within)) {
+            (offset, member, in_member) = (offset.minus(&walk.without_constant()), Some(start), Some(subscript));
         }
-        let element = code.element_at(base, size as u32, &index);
-        Some((base, Some((size as u32, code[element].operands[1])), member))
+        let index: Linear = code.exact_quotient(&offset, size)?;
+        if !is_indexed {
+            return (index.as_constant() == Some(0)).then_some(Path { base, element: None, member, in_member });
+        }
+        Some(Path { base, element: Some(Subscript::new(code, base, size as u32, &index)), member, in_member })
     }
+}
+
+/// `base[element].member[in_member]`.
+struct Path {
+    base: Expr,
+    element: Option<Subscript>,
+    member: Option<u32>,
+    in_member: Option<Subscript>,
+}
+
+#[derive(Clone, Copy)]
+struct Subscript {
+    size: u32,
+    index: Expr,
+}
+
+impl Subscript {
+    fn new(code: &mut Code, base: Expr, size: u32, index: &Linear) -> Self {
+        let element = code.element_at(base, size, index);
+        Self { size, index: code[element].operands[1] }
+    }
+}
+
+/// The start of the array in a struct that a varying offset never leaves, and the index in it.
+fn in_array(code: &mut Code, base: Expr, ty: &SourceType, offset: &Linear) -> Option<(u32, Subscript)> {
+    let SourceType::Record(record) = Some(ty).filter(|_| !offset.is_constant())? else { return None };
+    let range = code.range_of_sum(offset);
+    let field = record
+        .fields
+        .iter()
+        .find(|it| range.low >= it.offset.into() && range.high < (it.offset + it.ty.size()).into())?;
+    let SourceType::Array(element, _) = &field.ty else { return None };
+    let index = offset.clone().shifted(-i128::from(field.offset)).divided(element.size().into())?;
+    Some((field.offset as u32, Subscript::new(code, base, element.size() as u32, &index)))
 }
 
 pub fn scalar_of(ty: &SourceType) -> Option<Type> {

@@ -1,16 +1,23 @@
-//! Undoes the flattening of local arrays: `sum[i * 2 + j]` becomes `sum[i][j]`, if no `j` can leave its row.
+//! Undoes the flattening of local and shared arrays: `sum[i * 2 + j]` becomes `sum[i][j]`, if no `j` can leave its row.
 
 use reloom_analysis::{Code, Linear, Range, Substitution, expressions_in};
 use reloom_ir::tree::{Expr, Kind, SourceType, Statement, StatementKind};
 use reloom_ir::{Effect, Op, Sign, Symbol, Type};
 
-pub fn restore(code: &mut Code, statements: &mut [Statement]) {
+use super::declare::SharedTypes;
+
+pub fn restore(code: &mut Code, statements: &mut [Statement], shared: &SharedTypes) {
     let roots = expressions_in(statements);
     let nodes = code.reachable(roots.iter().copied());
     let mut places = Substitution::default();
     for &base in &nodes {
-        let Some(Op::Address(Symbol::Local(id))) = code.op_of(base) else { continue };
-        let SourceType::Array(element, length) = code.tree.locals[id].declaration.ty.clone() else { continue };
+        let Some(Op::Address(symbol)) = code.op_of(base) else { continue };
+        let ty = match symbol {
+            Symbol::Local(id) => &code.tree.locals[id].declaration.ty,
+            Symbol::Global(id) if shared.private.binary_search(&id).is_ok() => &shared.globals[id].ty,
+            _ => continue,
+        };
+        let SourceType::Array(element, length) = ty.clone() else { continue };
         let size = element.size() as u32;
         let users: Vec<Expr> = nodes.iter().copied().filter(|&it| code[it].operands.contains(&base)).collect();
         let is_element =
@@ -31,7 +38,12 @@ pub fn restore(code: &mut Code, statements: &mut [Statement]) {
                 places.insert(user, code.inherit(user, place));
             }
             let outermost = Box::new(rows[rows.len() - 1].clone());
-            code.tree.locals[id].declaration.ty = SourceType::Array(outermost, lengths[lengths.len() - 1] as u64);
+            let ty = SourceType::Array(outermost, lengths[lengths.len() - 1] as u64);
+            match symbol {
+                Symbol::Local(id) => code.tree.locals[id].declaration.ty = ty,
+                Symbol::Global(id) => code.hints.shapes.push((id, ty)),
+                _ => {}
+            }
             code.count("dimensions");
         }
     }
@@ -79,9 +91,8 @@ fn split(code: &mut Code, mut indices: Vec<Linear>, mut length: i128, row: i128)
 }
 
 fn narrowest_row(code: &mut Code, indices: &[Linear], length: i128, row: i128) -> Option<(i128, Vec<Linear>)> {
-    let is_plain = |it: &Linear| it.terms().all(|(atom, _)| code.as_variable(atom).is_some());
     let mut widths: Vec<i128> = indices.iter().filter(|it| it.terms().len() > 1).flat_map(Linear::factors).collect();
-    widths.retain(|&it| it > 1 && it < length && it % row == 0 && length % it == 0 && indices.iter().all(is_plain));
+    widths.retain(|&it| it > 1 && it < length && it % row == 0 && length % it == 0);
     widths.sort_unstable();
     widths.into_iter().find_map(|width| {
         let column = |index: &Linear| {

@@ -29,12 +29,32 @@ struct Touch {
     /// The address is `offset` plus some multiple of `stride`.
     stride: i128,
     offset: i128,
+    /// A rolled loop walks over this many neighbours from there, which may be an array in a struct.
+    run: i128,
+    /// The stride without that walk.
+    run_stride: i128,
     ty: Type,
     lanes: u8,
     /// How the loaded value is mostly read.
     sign: Sign,
     /// What the loaded value points at, if it is a pointer.
     pointee: Option<SourceType>,
+}
+
+impl Touch {
+    fn bytes(&self) -> i128 {
+        i128::from(self.ty.bytes()) * i128::from(self.lanes)
+    }
+
+    /// What a struct has one of for each lane, or for each pair of 16-bit floats.
+    fn unit(&self) -> SourceType {
+        let scalar = Scalar::new(self.ty, if self.ty.bits() < 32 { self.sign } else { Sign::Signed });
+        match &self.pointee {
+            Some(pointee) => SourceType::pointer(pointee.clone()),
+            None if self.ty.is_float() && self.bytes() == 4 && self.lanes == 2 => SourceType::Vector(scalar, 2),
+            None => SourceType::Scalar(scalar),
+        }
+    }
 }
 
 /// By the pointer or symbol that accesses go through.
@@ -63,6 +83,14 @@ pub fn survey(code: &mut Code, statements: &[Statement]) -> BTreeMap<Expr, Usage
         let pointee = usages.get(&loaded).map(Usage::element);
         let in_elements = code.exact_quotient(&offset.without_constant(), access.ty.bytes().into());
         let stride = in_elements.map_or(offset.stride(), |it| it.stride() * i128::from(access.ty.bytes()));
+        let walk = offset.terms().find_map(|(atom, factor)| {
+            let counter = code.as_variable(code.as_wrapped(atom).map_or(atom, |(word, _)| word))?;
+            let range =
+                code.range_of_variable(counter).filter(|it| it.low == 0 && code.hints.rolled.contains(counter))?;
+            (factor == access.bytes().into()).then_some((atom, range.high + 1))
+        });
+        let (run, run_stride) =
+            walk.map_or((1, stride), |(counter, run)| (run, offset.only(|atom, _| atom != counter).stride()));
         let mut bases = vec![base];
         while let Some(base) = bases.pop() {
             if let Some([_, then, otherwise]) = code.operands_of(base, Op::Select) {
@@ -72,6 +100,8 @@ pub fn survey(code: &mut Code, statements: &[Statement]) -> BTreeMap<Expr, Usage
             usage.touches.push(Touch {
                 stride,
                 offset: offset.constant,
+                run,
+                run_stride,
                 ty: access.ty,
                 lanes: access.lanes,
                 sign: if leads.get(&address) > Some(&0) { Sign::Unsigned } else { Sign::Signed },
@@ -133,45 +163,61 @@ impl Usage {
 
     /// A struct that is used so. `layout` is its size and alignment, where it is passed by value.
     pub fn record(&self, name: String, layout: Option<(u32, u32)>) -> Record {
-        let stride = self.touches.iter().fold(0, |stride, it| gcd(stride, it.stride));
-        let end = self
-            .touches
-            .iter()
-            .map(|it| it.offset + i128::from(it.ty.bytes()) * i128::from(it.lanes))
-            .max()
-            .unwrap_or(0);
+        let common = |stride: fn(&Touch) -> i128| self.touches.iter().fold(0, |all, it| gcd(all, stride(it)));
+        let (plain, without_runs) = (common(|it| it.stride), common(|it| it.run_stride));
+        let whole = layout.map_or(without_runs, |(size, _)| size.into());
+        let has_runs = (1..=LARGEST_RECORD).contains(&whole)
+            && self.touches.iter().all(|it| it.offset.rem_euclid(whole) + it.run * it.bytes() <= whole);
+        let stride = if has_runs { without_runs } else { plain };
+        let end = self.touches.iter().map(|it| it.offset + it.bytes()).max().unwrap_or(0);
         let size = layout.map_or(if stride > 0 { stride } else { end }, |(size, _)| size.into());
         if size <= 0 || size > LARGEST_RECORD && layout.is_none() {
             return Record { name, size: 0, align: 1, fields: Vec::new() };
         }
-        let widest = self.touches.iter().map(|it| i128::from(it.ty.bytes())).max().unwrap_or(1);
+        let widest = self.touches.iter().map(|it| it.unit().size().into()).max().unwrap_or(1);
         let align = layout.map_or(gcd(size, widest), |(_, align)| align.into());
         let mut candidates: BTreeMap<i128, SourceType> = BTreeMap::new();
         for touch in &self.touches {
-            for lane in 0..i128::from(touch.lanes) {
-                let own = SourceType::scalar(touch.ty, if touch.ty.bits() < 32 { touch.sign } else { Sign::Signed });
-                let ty = touch.pointee.clone().map_or(own, SourceType::pointer);
-                let known = candidates
-                    .entry((touch.offset + lane * i128::from(touch.ty.bytes())).rem_euclid(size))
-                    .or_insert(ty.clone());
+            let ty = touch.unit();
+            for start in (0..touch.bytes()).step_by(ty.size() as usize) {
+                let known = candidates.entry((touch.offset + start).rem_euclid(size)).or_insert(ty.clone());
                 if touch.ty.is_float() || touch.sign == Sign::Unsigned && known.size() == ty.size() && ty.size() < 4 {
-                    *known = ty;
+                    *known = ty.clone();
                 }
+            }
+        }
+        for touch in self.touches.iter().filter(|it| has_runs && it.run > 1) {
+            let ty = touch.unit();
+            let array = SourceType::Array(Box::new(ty.clone()), (touch.run * touch.bytes()) as u64 / ty.size());
+            let known = candidates.entry(touch.offset.rem_euclid(size)).or_insert(ty);
+            if known.size() < array.size() {
+                *known = array;
             }
         }
         let mut fields: Vec<Field> = Vec::new();
         for (offset, ty) in candidates {
             let (bytes, free) = (i128::from(ty.size()), fields.last().map_or(0, |it| it.offset + it.ty.size()));
-            if offset >= free.into() && offset % bytes == 0 && align % bytes == 0 && offset + bytes <= size {
+            let unit = i128::from(ty.align());
+            if let (
+                Some(Field { offset: start, ty: SourceType::Array(element, length), .. }),
+                SourceType::Array(own, _),
+            ) = (fields.last_mut(), &ty)
+                && offset < free.into()
+                && element == own
+            {
+                *length = (*length).max((offset as u64 + ty.size() - *start) / own.size());
+            } else if offset >= free.into() && offset % unit == 0 && align % unit == 0 && offset + bytes <= size {
                 fields.push(Field { name: format!("field{}", fields.len()), offset: offset as u64, ty });
             }
         }
         // Many fields of one type, or an index into them, are an array.
         let is_indexed = layout.is_some() && stride % size != 0;
+        let element =
+            |it: &Field| if let SourceType::Array(element, _) = &it.ty { (**element).clone() } else { it.ty.clone() };
         if let Some(first) = fields.first().filter(|first| {
-            (is_indexed || fields.len() > MOST_LIKE_FIELDS) && fields.iter().all(|it| it.ty == first.ty)
+            (is_indexed || fields.len() > MOST_LIKE_FIELDS) && fields.iter().all(|it| element(it) == element(first))
         }) {
-            let ty = SourceType::Array(Box::new(first.ty.clone()), size as u64 / first.ty.size());
+            let ty = SourceType::Array(Box::new(element(first)), size as u64 / element(first).size());
             fields = vec![Field { name: "values".into(), offset: 0, ty }];
         }
         Record { name, size: size as u64, align: align as u32, fields }

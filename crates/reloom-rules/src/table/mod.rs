@@ -219,6 +219,9 @@ impl Table {
             } else if matches!(relation, Lt | Ge) && sign == Signed {
                 self.rule("sign of a shift", test(x.with(Shr(Signed), constants(I32)[0]), zero), test(x, zero));
             }
+            if is_equality {
+                self.rule("test of a reversal", test(x.unary(BitReverse), zero), test(x, zero));
+            }
             if sign == Signed && relation == Gt {
                 let is_natural = |it: Term| it.compare(Ge, Signed, zero);
                 self.rule("test of two signs", test(x | y, literal(ty, u64::MAX)), is_natural(x) & is_natural(y));
