@@ -139,11 +139,12 @@ def check(
     fit_buffers: bool = False,
     seed: int = 0,
     prove: bool = False,
+    time_limit: float | None = None,
 ) -> Verdict:
     """Compares a kernel of each input, by a proof or else by running both on the CPU. The first is taken to be right.
 
     `launch` is a launch file, or its contents. Without it, launches are made to suit the kernels. With `prove` they are
-    the same only by a proof.
+    the same only by a proof. Tests that take more than `time_limit` seconds leave them undecided.
     """
     given = None
     if launch is not None:
@@ -158,7 +159,7 @@ def check(
         sides[late] = select(codes[late], names[late], arch or built_for, None)
     else:
         sides[late] = select(codes[late], names[late], arch, form)
-    return Verdict(**_native.check(only(sides[0]), sides[1], given, exact, fit_buffers, seed, prove))
+    return Verdict(**_native.check(only(sides[0]), sides[1], given, exact, fit_buffers, seed, prove, time_limit))
 
 
 def run(

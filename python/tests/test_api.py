@@ -92,6 +92,14 @@ def test_check_gives_a_launch_that_shows_the_difference(multiply, tmp_path):
     assert reloom.check(multiply(3), multiply(4), launch=tmp_path / "zero.json")
 
 
+def test_check_has_a_time_limit(multiply):
+    late = reloom.check(multiply(3), multiply(4), time_limit=1e-9)
+    assert late.verdict == "undecided"
+    assert "time limit" in late.message
+    with pytest.raises(ValueError, match="positive"):
+        reloom.check(multiply(3), multiply(4), time_limit=0)
+
+
 def test_translate_gives_assembly_or_a_code_object(multiply):
     assembly, code_object = reloom.translate(multiply(3)), reloom.translate(multiply(3), code_object=True)
     assert "s_endpgm" in assembly

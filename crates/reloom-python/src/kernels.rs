@@ -135,10 +135,13 @@ pub fn translate(
 pub fn compile_options(arch: Option<String>, time_limit: f64) -> PyResult<CompileOptions> {
     let mut options = CompileOptions::default();
     options.architecture = arch;
-    let limit = Duration::try_from_secs_f64(time_limit).ok().filter(|it| !it.is_zero());
-    options.time_limit =
-        limit.ok_or_else(|| PyValueError::new_err("time_limit must be a positive number of seconds"))?;
+    options.time_limit = duration(time_limit)?;
     Ok(options)
+}
+
+fn duration(time_limit: f64) -> PyResult<Duration> {
+    let limit = Duration::try_from_secs_f64(time_limit).ok().filter(|it| !it.is_zero());
+    limit.ok_or_else(|| PyValueError::new_err("time_limit must be a positive number of seconds"))
 }
 
 #[pyfunction]
@@ -159,7 +162,9 @@ pub fn check<'py>(
     fit_buffers: bool,
     seed: u64,
     prove: bool,
+    time_limit: Option<f64>,
 ) -> PyResult<Bound<'py, PyDict>> {
+    let time_limit = time_limit.map(duration).transpose()?;
     let work = || {
         let read = |(json, folder): (String, PathBuf)| {
             Launch::from_json("launch", json.as_bytes(), |name| std::fs::read(folder.join(name)))
@@ -167,7 +172,7 @@ pub fn check<'py>(
         let mut options = CheckOptions::default();
         (options.launch, options.exact, options.fit_buffers, options.seed) =
             (launch.map(read).transpose()?, exact, fit_buffers, seed);
-        options.prove = prove;
+        (options.prove, options.time_limit) = (prove, time_limit);
         reloom::check_all(&[first.0], &unwrapped(second), &options)?.remove(0)
     };
     let (verdict, fields) = (py.detach(work).map_err(raise)?, PyDict::new(py));
