@@ -26,6 +26,8 @@ pub enum FaultKind {
     ReadOnly { place: String },
     #[error("a value from unwritten shared memory reaches {0}")]
     Unwritten(Use),
+    #[error("a quotient by zero, an unwritten register or unwritten local memory reaches {0}")]
+    Unspecified(Use),
     #[error("{0} can never complete")]
     Deadlock(&'static str),
     #[error("barrier {0} does not exist")]

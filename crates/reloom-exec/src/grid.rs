@@ -94,7 +94,7 @@ fn run_watching<'a>(
         parameters.resize(offset, 0);
         parameters.extend(bytes);
     }
-    let count = launch.only_blocks.as_ref().map_or(launch.grid.map(u64::from).iter().product(), |it| it.len() as u64);
+    let count = launch.running_blocks();
     let batch_size = match options.in_order || program.orders_blocks {
         true => count.max(1),
         false => count.div_ceil(BATCHES_PER_WAVE).clamp(1, MAX_BLOCKS_PER_BATCH),
@@ -158,8 +158,10 @@ impl Wave<'_> {
         let mut machine =
             Machine::new(View::new(self.memory, max_pages), self.parameters, self.options, self.watched.cloned());
         let is_alone = turns.end - turns.start == self.count;
+        let first_block = u64::from(self.options.schedule.rotation / launch.threads().next_multiple_of(32));
         let ending = turns.take_while(|&turn| turn < self.first_fault.load(Ordering::Relaxed)).try_for_each(|turn| {
             let number = if self.options.schedule.reversed { self.count - 1 - turn } else { turn };
+            let number = (number + first_block) % self.count;
             let block =
                 launch.only_blocks.as_ref().map_or_else(|| coordinates(number, launch.grid), |it| it[number as usize]);
             machine.run_block(block).inspect_err(|_| _ = self.first_fault.fetch_min(turn, Ordering::Relaxed))

@@ -255,6 +255,15 @@ pub(crate) fn coordinates(number: u64, shape: [u32; 3]) -> [u32; 3] {
 pub struct Misfit(pub(crate) String);
 
 impl Launch {
+    /// How many blocks the grid has.
+    pub(crate) fn blocks(&self) -> u64 {
+        self.grid.map(u64::from).iter().product()
+    }
+
+    pub(crate) fn running_blocks(&self) -> u64 {
+        self.only_blocks.as_ref().map_or(self.blocks(), |it| it.len() as u64)
+    }
+
     pub(crate) fn threads(&self) -> u32 {
         self.block.into_iter().fold(1, u32::saturating_mul)
     }

@@ -9,11 +9,14 @@ pub struct Schedule {
     pub reversed: bool,
     /// The lanes of a warp run together. Otherwise each runs alone until it has to wait.
     pub lockstep: bool,
+    /// Lanes take their turns from this one on, round their warp. Its multiples of 32 do the same for warps, and what
+    /// is left of those for blocks. So each thread is first under one rotation, and last under another.
+    pub rotation: u32,
 }
 
 impl Schedule {
-    pub const FORWARD: Self = Self { reversed: false, lockstep: true };
-    pub const BACKWARD: Self = Self { reversed: true, lockstep: true };
+    pub const FORWARD: Self = Self { reversed: false, lockstep: true, rotation: 0 };
+    pub const BACKWARD: Self = Self { reversed: true, lockstep: true, rotation: 0 };
 }
 
 #[derive(Clone, Debug)]
@@ -29,6 +32,8 @@ pub struct RunOptions {
     pub tracks_unspecified: bool,
     /// With that, an index that overflows 32 signed bits is undefined too.
     pub tracks_overflow: bool,
+    /// What each byte of local memory holds until it is written.
+    pub unwritten_local: u8,
     /// Runs every block on the calling thread, one after another.
     pub in_order: bool,
     /// Whether to look for races and other [hazards](crate::Hazard).
@@ -48,6 +53,7 @@ impl Default for RunOptions {
             tracks_unwritten: true,
             tracks_unspecified: false,
             tracks_overflow: false,
+            unwritten_local: 0,
             in_order: false,
             finds_hazards: false,
             warps_in_step: false,

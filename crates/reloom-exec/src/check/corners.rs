@@ -11,6 +11,8 @@ use crate::{Argument, Buffer, Distribution, Launch, Source};
 /// Just past what 16 bits, a `float`, an `int`, an `unsigned`, 15 bits and 20 bits can count.
 pub(super) const GRID_SIZES: [u64; 6] = [66_003, 17_000_007, 2_200_000_009, 4_400_000_011, 33_001, 1_100_005];
 pub(super) const LOOP_SIZES: [u64; 4] = [300, 66_003, 1_100_005, 17_000_007];
+/// Past what 12 and 16 bits can count, for loops whose every trip has other data.
+pub(super) const VARIED_LOOP_SIZES: [u64; 2] = [4_203, 66_003];
 /// Their squares are past what an `int` and an `unsigned` can count.
 pub(super) const SIDES: [u32; 2] = [50_003, 70_001];
 /// Of the constants that the code compares with, the first this many are tried in each parameter.
@@ -52,6 +54,19 @@ impl Corners<'_> {
         values.map(|(float, integer)| self.uniform(self.base.clone(), float, integer)).into()
     }
 
+    /// Each buffer holds one constant throughout, which only one of the kernels looks for.
+    pub fn sentinel_values(&self) -> Vec<Launch> {
+        let launch = |&(width, bits): &(u32, u64)| {
+            let mut launch = self.base.clone();
+            // The bits of a small integer are a subnormal, which is no sentinel.
+            let suits = |ty: Type, role: Role| if ty.is_float() { bits >> (width - 8) != 0 } else { !role.is_index };
+            self.fill(&mut launch, |ty, role| Vec::from_iter((ty.bits() == width && suits(ty, role)).then_some(bits)));
+            launch
+        };
+        let launches = self.hints.lone_sentinels.iter().rev().map(launch);
+        launches.filter(|it| it != self.base).take(MOST_CONSTANTS).collect()
+    }
+
     fn uniform(&self, mut launch: Launch, float: f64, integer: u64) -> Launch {
         self.fill(&mut launch, |ty, _| vec![if ty.is_float() { from_f64(ty, float) } else { integer & ty.mask() }]);
         launch
@@ -80,7 +95,9 @@ impl Corners<'_> {
         let centres: Vec<u64> = match (special, ty.is_float()) {
             (Special::Ties, true) => {
                 let compared = self.hints.floats.iter().copied().filter(|it| (1e-4..1e3).contains(&it.abs()));
-                [0.5, 1.0, 1.5, 2.5].into_iter().chain(compared).map(|it| from_f64(ty, it)).collect()
+                // Halfway between two values of `bf16`, `f16` and `f32`, where rounding twice goes wrong.
+                let halfway = [8, 11, 24].map(|digits| 1.0 + 0.5f64.powi(digits));
+                [0.5, 1.0, 1.5, 2.5].into_iter().chain(halfway).chain(compared).map(|it| from_f64(ty, it)).collect()
             }
             (Special::Tiny, true) => {
                 let least_normal = 1 << from_f64(ty, f64::INFINITY).trailing_zeros();
@@ -137,6 +154,19 @@ impl Corners<'_> {
     pub fn large_size(&self, parameter: usize, size: u64) -> Launch {
         let launch = Launch { block: self.least_block.unwrap_or(self.base.block), ..self.small() };
         self.uniform(with_scalar(launch, parameter, size), 1.0, 1)
+    }
+
+    /// The same in a grid of one thread, if the kernels allow that.
+    pub fn lone_thread(&self, parameter: usize, size: u64) -> Option<Launch> {
+        self.least_block.map(|_| Launch { grid: [1; 3], only_blocks: None, ..self.large_size(parameter, size) })
+    }
+
+    /// A large size with zeros and ones, since a race does not show where each store leaves what was there.
+    pub fn varied_large_size(&self, parameter: usize, size: u64) -> Launch {
+        let mut launch = with_scalar(self.small(), parameter, size);
+        launch.block = self.least_block.unwrap_or(launch.block);
+        self.fill(&mut launch, |ty, _| vec![0, if ty.is_float() { from_f64(ty, 1.0) } else { 1 }]);
+        launch
     }
 
     /// A grid with a thread for each of `size` items, of which the last blocks run. The parameters are that size too.

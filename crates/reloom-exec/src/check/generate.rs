@@ -4,6 +4,7 @@ use reloom_ir::eval::from_f64;
 use reloom_ir::{LaunchBounds, Type};
 
 use super::corners::{Corners, with_pointer};
+use super::guards::{self, Guards};
 use super::inputs::{Hints, Input, Inputs, ParameterInput, Record};
 use super::shapes::{arrangements, filling_shared};
 use super::verdict::CheckOptions;
@@ -27,6 +28,9 @@ pub(super) struct Generator {
     proven_blocks: Vec<[u32; 3]>,
     /// A kernel that has only read unwritten shared memory may have been written for one size of block.
     pub wants_large_blocks: bool,
+    pub guards: Guards,
+    /// An effect has not run, perhaps for want of one size of block or grid.
+    pub wants_guards_met: bool,
     thresholds_tried: usize,
     shared: u32,
     /// Pairs of buffers that neither kernel forbids to be one.
@@ -68,10 +72,15 @@ impl Generator {
             ParameterInput::Plain(input) => is_size(input),
             ParameterInput::Aggregate(record) => record.fields.iter().any(|(_, input)| is_size(input)),
         });
+        let bounds = programs.map(|it| it.interface.bounds);
+        let most_threads = bounds.iter().filter_map(LaunchBounds::threads).fold(1024, u32::min);
+        let is_block_free = bounds.iter().all(|it| it.required_threads.is_none());
         Self {
             random: Random::new(options.seed),
             hints: Hints::of(programs),
-            bounds: programs.map(|it| it.interface.bounds),
+            bounds,
+            guards: Guards::of(programs.map(|it| &it.flow), is_block_free.then_some(most_threads)),
+            wants_guards_met: false,
             shared: if programs.iter().any(|it| it.layout.has_dynamic_shared) { DYNAMIC_SHARED } else { 0 },
             proven_blocks: Vec::new(),
             wants_large_blocks: false,
@@ -155,7 +164,10 @@ impl Generator {
     }
 
     fn fresh_launch(&mut self) -> Launch {
-        let (block, grid) = (self.block(), self.grid());
+        let (mut block, mut grid) = (self.block(), self.grid());
+        if !self.guards.is_empty() && self.random.percent(if self.wants_guards_met { 80 } else { 25 }) {
+            (block, grid) = guards::split(self.guards.steer(guards::join(block, grid), &mut self.random));
+        }
         self.mood = Mood { scale: self.random.below(6), floats: self.random.below(16), block, grid, ..Mood::default() };
         let inputs = std::mem::take(&mut self.inputs);
         let arguments = inputs.parameters.iter().map(|parameter| match parameter {
@@ -216,7 +228,7 @@ impl Generator {
         let bound = self.bound();
         let mut threads = match (bound, self.random.below(10)) {
             (Some(bound), ..9) => bound,
-            _ if self.wants_large_blocks => self.random.pick(&[256, 512, 1024, 1024]),
+            _ if self.wants_large_blocks && self.random.percent(60) => self.random.pick(&[256, 512, 1024, 1024]),
             (_, 0) => self.random.pick(&self.hints.sizes) as u32 + self.random.pick(&[0, 1]),
             (_, 1) => self.random.pick(&[1, 2, 8, 16, 48, 192, 512, 1024]),
             _ => self.random.pick(&[32, 32, 64, 64, 96, 128, 128, 256, 256]),

@@ -188,6 +188,8 @@ pub(super) struct Hints {
     /// Every constant that integers are compared with.
     pub integers: Vec<i64>,
     pub floats: Vec<f64>,
+    /// The width and the bits of each constant that only one kernel compares with or starts a search from.
+    pub lone_sentinels: Vec<(u32, u64)>,
     /// Of each kernel.
     pub thread_axes: [[bool; 3]; 2],
     pub block_axes: [bool; 3],
@@ -229,6 +231,8 @@ impl Hints {
                 thresholds.filter(|it| (1..LARGEST_HINT).contains(it)).flat_map(|it| [it - 1, it, it + 1]).collect();
             hints.block_ids[axis] = ids.into_iter().map(|it| it as u32).collect();
         }
+        let [own, other] = programs.map(|it| it.flow.sentinels());
+        hints.lone_sentinels = own.symmetric_difference(&other).copied().collect();
         hints.integers.extend([0, 1]);
         hints.integers.sort_unstable();
         hints.integers.dedup();

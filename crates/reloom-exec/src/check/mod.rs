@@ -1,8 +1,10 @@
 //! Says whether two kernels behave alike, by running both under the same launches.
 
 mod corners;
+mod decisions;
 mod effects;
 mod generate;
+mod guards;
 mod inputs;
 mod search;
 mod shapes;

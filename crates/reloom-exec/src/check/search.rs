@@ -7,8 +7,12 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use super::corners::{Corners, GRID_SIZES, LOOP_SIZES, SIDES};
+use reloom_ir::Type;
+
+use super::corners::{Corners, GRID_SIZES, LOOP_SIZES, SIDES, VARIED_LOOP_SIZES};
+use super::decisions::untested_decision;
 use super::generate::Generator;
+use super::guards::{self, Guards};
 use super::suspicion::Suspicion;
 use super::trial::{Finding, Side, Trial};
 use super::verdict::{CheckOptions, Closeness, Evidence, Verdict, located};
@@ -30,6 +34,11 @@ const SUSPECT_LAUNCHES: u32 = 12;
 /// The work for each family of corners, and the budget of a block in which a size is large.
 const CORNER_WORK: u64 = 4_000_000;
 const LARGE_BUDGET: u64 = 5_000_000;
+/// A launch that costs more would leave little of that for others.
+const BUSY_WORK: u64 = CORNER_WORK / 16;
+/// Enough for one thread to count past what a `float` can, and to read so many doubles.
+const COUNTING_BUDGET: u64 = 600_000_000;
+const COUNTING_MEMORY: u64 = 144 << 20;
 /// So many parameters are each made large.
 const MOST_LARGE_SIZES: usize = 4;
 /// Races are looked for in the first launches, and then in one of this many.
@@ -37,10 +46,10 @@ const RACE_INTERVAL: u32 = 4;
 
 /// A grid that runs whole has at most this many blocks along an axis.
 const WHOLE_GRID: u32 = 5;
-
-fn whole_grid(launch: &Launch) -> Launch {
-    Launch { grid: launch.grid.map(|it| it.min(WHOLE_GRID)), only_blocks: None, ..launch.clone() }
-}
+/// Or this many in all, if the kernels ask for a larger one.
+const LARGEST_WHOLE_GRID: u64 = 1024;
+/// The work that running a launch's own grid whole may take.
+const OWN_GRID_WORK: u64 = 30_000_000;
 
 /// What a launch is tried for, besides its results.
 #[derive(Clone, Copy, Default)]
@@ -49,12 +58,14 @@ struct Purpose {
     finds_hazards: bool,
     aliases: bool,
     is_far: bool,
+    has_long_sums: bool,
 }
 
 pub(super) struct Search<'a> {
     sides: &'a [Side<'a>; 2],
     options: &'a CheckOptions,
     limits: RunOptions,
+    guards: Guards,
     cost: Cell<u64>,
     /// The kernels give the same work to different blocks, so part of a grid says nothing.
     needs_whole_grid: Cell<bool>,
@@ -84,13 +95,14 @@ impl<'a> Search<'a> {
                 deadline: options.deadline,
                 ..RunOptions::default()
             },
+            guards: Guards::of(sides.each_ref().map(|it| &it.program.flow), None),
             cost: Cell::new(0),
             needs_whole_grid: Cell::new(false),
             closeness: Closeness::default(),
             agreements: 0,
             doubts: 0,
             last_doubt: "",
-            reached: sides.each_ref().map(|it| vec![false; it.program.segments.len() + it.program.edge_count]),
+            reached: sides.each_ref().map(|it| vec![false; it.program.coverage_points()]),
             obstacle: None,
             first_fault: None,
             spent_budgets: 0,
@@ -115,7 +127,7 @@ impl<'a> Search<'a> {
         generator.find_block_shapes(&self.sides[0].program, |launch| {
             match crate::run(&self.sides[0].program, launch, &self.limits) {
                 Err(RunError::Fault(fault)) => fault.kind.is_inconclusive(),
-                outcome => outcome.is_ok(),
+                outcome => outcome.is_ok_and(|it| !self.sides[0].program.skips_barriers(&it.trace.reached)),
             }
         });
         if let Some(suspicion) = &self.options.suspicion {
@@ -125,27 +137,40 @@ impl<'a> Search<'a> {
             return Ok(());
         }
         let (mut parents, mut bases): (Vec<Launch>, Vec<Launch>) = Default::default();
+        // The launches that first reach some code may be so small that few special values would be drawn.
+        let (mut busiest, mut most_work) = (None, 0);
         for attempt in 0..MAX_ATTEMPTS {
-            let is_content = self.agreements >= FEWEST_LAUNCHES && self.missed_effect().is_none();
+            let is_idle = self.agreements == 0 || self.skips_barriers();
+            let is_content = self.agreements >= FEWEST_LAUNCHES && !is_idle && self.missed_effect().is_none();
+            generator.wants_guards_met = !is_content;
             let persistence = if is_content || self.obstacle.is_some() { 1 } else { PERSISTENCE };
             let work = WORK.max(self.limits.budget * 4) * u64::from(persistence);
             if self.agreements >= WANTED_LAUNCHES * persistence || self.cost.get() > work {
                 break;
             }
             let (launch, agreements, cost) = (generator.launch(&parents), self.agreements, self.cost.get());
-            generator.wants_large_blocks = self.agreements == 0 && self.unwritten_reads >= 3;
+            generator.wants_large_blocks = is_idle && self.unwritten_reads >= 3;
             if self.attempt(&launch, false)? {
                 parents.push(launch.clone());
                 bases.extend((self.agreements > agreements).then(|| launch.clone()));
             }
             if self.agreements > agreements {
-                generator.keep_block(launch.block);
-                self.vary(&launch, self.cost.get() - cost, &mut generator)?;
+                let work = self.cost.get() - cost;
+                if (most_work..BUSY_WORK).contains(&work) {
+                    (busiest, most_work) = (Some(launch.clone()), work);
+                }
+                if !self.skips_barriers() {
+                    generator.keep_block(launch.block);
+                }
+                self.vary(&launch, work, &mut generator)?;
             } else if self.agreements == 0 && self.spent_budgets > attempt / 2 && attempt % 4 == 3 {
                 self.limits.budget = (self.limits.budget * 4).min(MAX_BUDGET);
             }
         }
         bases.sort_by_cached_key(|it| std::cmp::Reverse(self.instructions_reached(it)));
+        if let Some(launch) = busiest.filter(|it| !bases.contains(it)) {
+            bases.insert(bases.len().min(1), launch);
+        }
         // A difference that needs one exact value may be all that makes a store run.
         let fallback = parents.first().filter(|_| bases.is_empty());
         self.try_corners(
@@ -175,6 +200,7 @@ impl<'a> Search<'a> {
         let (Some(best), plain) = (bases.first(), Purpose::default()) else { return Ok(()) };
         self.try_each(bases.iter().flat_map(Corners::special_values), plain)?;
         self.try_each(bases.iter().flat_map(Corners::uniform_values), plain)?;
+        self.try_each(bases.iter().flat_map(Corners::sentinel_values), plain)?;
         let far = Purpose { is_far: true, ..plain };
         self.try_each(best.special_arguments(), far)?;
         self.try_each(best.unaligned(), plain)?;
@@ -193,8 +219,23 @@ impl<'a> Search<'a> {
         self.limits.budget = self.limits.budget.max(LARGE_BUDGET);
         for parameter in best.sizes().into_iter().take(MOST_LARGE_SIZES) {
             self.try_each(LOOP_SIZES.map(|size| best.large_size(parameter, size)), far)?;
+            let long = Purpose { finds_hazards: true, has_long_sums: true, ..far };
+            self.try_each(VARIED_LOOP_SIZES.map(|size| best.varied_large_size(parameter, size)), long)?;
         }
-        Ok(())
+        self.try_counting(best)
+    }
+
+    /// A sum in a `float` stops growing at 2^24. That takes seconds to reach, so the kernels must sum in different types.
+    fn try_counting(&mut self, base: &Corners) -> Result<(), Verdict> {
+        let [own, other] = self.sides.each_ref().map(|it| it.program.flow.accumulators());
+        let single = Type::F32.bits();
+        if own.contains(&single) == other.contains(&single) {
+            return Ok(());
+        }
+        (self.limits.budget, self.limits.max_memory) = (COUNTING_BUDGET, COUNTING_MEMORY);
+        let [.., size] = LOOP_SIZES;
+        let launches = base.sizes().into_iter().filter_map(|parameter| base.lone_thread(parameter, size));
+        self.try_each(launches, Purpose { is_far: true, ..Purpose::default() })
     }
 
     /// These launches may well not suit the kernels, so only agreements and differences count.
@@ -232,6 +273,7 @@ impl<'a> Search<'a> {
             has_small_indices: self.options.small_indices && self.options.launch.is_none(),
             shown: self.options.shown,
             is_far: purpose.is_far,
+            has_long_sums: purpose.has_long_sums,
             parts_lanes: purpose.parts_lanes,
             aliases: purpose.aliases,
             cost: &self.cost,
@@ -239,10 +281,20 @@ impl<'a> Search<'a> {
         trial.conduct()
     }
 
+    /// `launch` on a small grid, which the kernels' guards cannot tell from its own, with every block running.
+    fn whole_grid(&self, launch: &Launch) -> Launch {
+        let small = launch.grid.map(|it| it.min(WHOLE_GRID));
+        let [start, original] = [small, launch.grid].map(|grid| guards::join(launch.block, grid));
+        let (_, grid) = guards::split(self.guards.imitate(start, &original));
+        let is_small = grid.map(u64::from).iter().product::<u64>() <= LARGEST_WHOLE_GRID;
+        Launch { grid: if is_small { grid } else { small }, only_blocks: None, ..launch.clone() }
+    }
+
     /// A difference in some blocks of a grid stands unless other blocks make up for it.
     fn on_whole_grid(&self, launch: &Launch, purpose: Purpose, difference: Finding) -> Finding {
-        let whole = whole_grid(launch);
+        let (whole, cost) = (self.whole_grid(launch), self.cost.get());
         let found = self.conduct_trial(&whole, purpose);
+        let block_work = (self.cost.get() - cost) / whole.blocks();
         let differs_alone = |block: [u32; 3]| {
             let part = Launch { only_blocks: Some(vec![block]), ..whole.clone() };
             matches!(self.conduct_trial(&part, purpose), Finding::Difference(..))
@@ -255,15 +307,21 @@ impl<'a> Search<'a> {
                 self.needs_whole_grid.set(true);
                 found
             }
-            _ => difference,
+            _ if block_work.saturating_mul(launch.blocks()) > OWN_GRID_WORK => difference,
+            // The work may be shared out otherwise only in grids of some sizes.
+            _ => match self.conduct_trial(&Launch { only_blocks: None, ..launch.clone() }, purpose) {
+                found @ Finding::Agreement { .. } => found,
+                _ => difference,
+            },
         }
     }
 
     /// Fails with the verdict if the launch shows a difference, or time is up.
     fn try_one(&self, launch: &Launch, purpose: Purpose) -> Result<Finding, Verdict> {
-        let may_be_part = self.options.launch.is_none() && !self.options.is_brief;
+        let may_be_part =
+            self.options.launch.is_none() && !self.options.is_brief && launch.running_blocks() < launch.blocks();
         let finding = match self.needs_whole_grid.get() {
-            true => self.conduct_trial(&whole_grid(launch), purpose),
+            true => self.conduct_trial(&self.whole_grid(launch), purpose),
             false => match self.conduct_trial(launch, purpose) {
                 found @ Finding::Difference(Evidence::Store { .. }, _) if may_be_part => {
                     self.on_whole_grid(launch, purpose, found)
@@ -341,7 +399,21 @@ impl<'a> Search<'a> {
         })
     }
 
+    fn skips_barriers(&self) -> bool {
+        self.sides[0].program.skips_barriers(&self.reached[0])
+    }
+
+    /// The side and the line of a test that only one kernel makes, and that has always gone one way.
+    fn untested_decision(&self) -> Option<(usize, u32)> {
+        let programs = self.sides.each_ref().map(|it| &it.program);
+        if !self.options.compares_decisions || self.options.launch.is_some() {
+            return None;
+        }
+        (0..2).find_map(|side| Some((side, untested_decision(programs, side, &self.reached[side])?)))
+    }
+
     fn conclude(self) -> Verdict {
+        let (untested, skips_barriers) = (self.untested_decision(), self.skips_barriers());
         let why = match (self.missed_effect(), &self.first_fault) {
             _ if let Some(obstacle) = self.obstacle => obstacle,
             _ if self.doubts * 3 > self.agreements => self.last_doubt.into(),
@@ -355,6 +427,11 @@ impl<'a> Search<'a> {
             (Some((side, line)), _) => {
                 format!("the store or `printf` at line {line} of the {} kernel never ran", ["first", "second"][side])
             }
+            _ if skips_barriers && self.options.launch.is_none() => "no barrier of the first kernel ever ran".into(),
+            _ if let Some((side, line)) = untested => format!(
+                "the comparison or clamp at line {line} of the {} kernel always went one way, and the other has none like it",
+                ["first", "second"][side]
+            ),
             (None, _) => {
                 let coverage = [0, 1].map(|side| {
                     let segments = || self.sides[side].program.segments.iter().zip(&self.reached[side]);

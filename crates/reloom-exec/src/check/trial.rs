@@ -8,22 +8,26 @@ use reloom_ir::graph::Module;
 use reloom_ir::{Diagnostic, FunctionId, Type};
 
 use super::effects::{Comparison, Mismatch, compare, distance, tolerance};
-use super::variants::Variant;
+use super::variants::{SCRAMBLED_BYTE, Variant};
 use super::verdict::{Closeness, Evidence, located};
 use crate::grid::run_metered;
 use crate::program::Step;
-use crate::{Buffer, Launch, Outcome, Program, RunError, RunOptions, Schedule, Shown};
+use crate::{Buffer, Fault, FaultKind, Launch, Outcome, Program, RunError, RunOptions, Schedule, Shown};
 
 const SERIAL: [Schedule; 2] =
-    [Schedule { reversed: false, lockstep: false }, Schedule { reversed: true, lockstep: false }];
+    [Schedule { lockstep: false, ..Schedule::FORWARD }, Schedule { lockstep: false, ..Schedule::BACKWARD }];
+/// The work for rotations of the first kernel's threads, before a mismatch is taken for a difference.
+const ROTATION_WORK: u64 = 30_000_000;
+/// A prime, so that steps of it visit every rotation, and the first few are far apart.
+const ROTATION_STEP: u64 = 1_000_003;
 /// The second kernel may do this many times the work of the first.
 const SLACK: u64 = 40;
 /// A difference within this many times what rounding alone moves a value by proves nothing.
 const NOISE_MARGIN: f64 = 8.0;
 
 const NOISE: Finding = Finding::Doubt("their results differ where rounding alone decides them");
-/// A hash that wraps on purpose looks the same, so no number of agreements outweighs this.
-/// The reason why two kernels are undecided, if an overflow may excuse their difference.
+/// The reason why two kernels are undecided, if an overflow may excuse their difference. A hash that wraps on purpose
+/// looks the same, so no number of agreements outweighs this.
 pub const OVERFLOW: &str = "their results differ, but only where the first kernel's indices overflow";
 const UNSPECIFIED: Finding = Finding::Doubt(
     "their results differ, but the first kernel divides by zero, or uses an unwritten value or an absent lane's",
@@ -33,17 +37,26 @@ pub(super) struct Side<'a> {
     module: &'a Module,
     pub program: Program,
     variants: OnceCell<Vec<Program>>,
+    scrambled: OnceCell<Option<Program>>,
 }
 
 impl<'a> Side<'a> {
     pub fn new(module: &'a Module, kernel: FunctionId) -> Result<Self, Diagnostic> {
-        Ok(Self { module, program: Program::new(module, kernel)?, variants: OnceCell::new() })
+        let program = Program::with_probes(module, kernel)?;
+        Ok(Self { module, program, variants: OnceCell::new(), scrambled: OnceCell::new() })
+    }
+
+    fn variant(&self, variant: Variant) -> Option<Program> {
+        let functions = &self.program.layout.functions;
+        Program::new(&variant.apply(self.module, functions)?, functions[0]).ok()
     }
 
     fn variants(&self) -> &[Program] {
-        let functions = &self.program.layout.functions;
-        let compile = |variant: Variant| Program::new(&variant.apply(self.module, functions)?, functions[0]).ok();
-        self.variants.get_or_init(|| Variant::ALL.into_iter().filter_map(compile).collect())
+        self.variants.get_or_init(|| Variant::ROUNDINGS.into_iter().filter_map(|it| self.variant(it)).collect())
+    }
+
+    fn scrambled(&self) -> Option<&Program> {
+        self.scrambled.get_or_init(|| self.variant(Variant::Scrambled)).as_ref()
     }
 
     /// Whether its result may depend on the order of threads by design.
@@ -85,6 +98,8 @@ pub(super) struct Trial<'a> {
     pub shown: Shown,
     /// Its ids or its sizes are so large that an index may well overflow.
     pub is_far: bool,
+    /// Its loops are so long that the order of a sum may move a float past any tolerance.
+    pub has_long_sums: bool,
     /// The launch puts two pointers on one buffer, and so says nothing if the first kernel's threads then race.
     pub aliases: bool,
     /// The work done so far.
@@ -124,6 +139,7 @@ impl<'a> Trial<'a> {
             schedules.extend(SERIAL.into_iter().filter(|_| self.parts_lanes && !a.needs_lockstep && !b.needs_lockstep));
         }
         let (mut closeness, mut reached, mut lost) = (Closeness::default(), None, None);
+        let mut is_noisy = false;
         for schedule in schedules {
             let finds_hazards = self.limits.finds_hazards && schedule == Schedule::FORWARD;
             let second = self.run(b, RunOptions { finds_hazards, ..self.options(1, schedule, &first) });
@@ -133,6 +149,7 @@ impl<'a> Trial<'a> {
             };
             let found = match agreement(&first) {
                 Some(found) => Ok(found),
+                None if schedule == Schedule::FORWARD => self.investigate(schedule, &first, &first, &second),
                 None => match self.run(a, self.options(0, schedule, &first)) {
                     Ok(rerun) => {
                         agreement(&rerun).map_or_else(|| self.investigate(schedule, &first, &rerun, &second), Ok)
@@ -144,11 +161,17 @@ impl<'a> Trial<'a> {
                 Ok(found) => closeness.include(found),
                 // A kernel that counts on lockstep without saying so has no result when its lanes part.
                 Err(Finding::Race | Finding::Unsuitable(_)) if !schedule.lockstep => {}
+                Err(Finding::Difference(Evidence::Store { ty, .. }, _)) if self.has_long_sums && ty.is_float() => {
+                    is_noisy = true
+                }
                 Err(finding) => return finding,
             }
             if let (true, Ok(second)) = (finds_hazards, &second) {
                 if let Some(hazard) = second.hazards().first().filter(|_| self.is_free_of_races(&first)) {
                     return Finding::Difference(Evidence::Hazard(hazard.clone().into()), self.launch.clone().into());
+                }
+                if let Some(fault) = self.unspecified_use(&first, second) {
+                    return Finding::Difference(Evidence::Fault(fault), self.launch.clone().into());
                 }
                 lost = first.trace.strengths.lost_in(&second.trace.strengths, self.shown);
             }
@@ -161,8 +184,40 @@ impl<'a> Trial<'a> {
             }
             reached = reached.or(second.ok().map(|it| it.trace.reached));
         }
+        if is_noisy {
+            return NOISE;
+        }
         let has_effects = !first.memory.dirty.is_empty() || !first.prints().is_empty();
         Finding::Agreement { closeness, has_effects, reached: [first.trace.reached, reached.unwrap_or_default()], lost }
+    }
+
+    /// Where the second kernel uses a value that may be anything, if its result changes with that and the first's does not.
+    fn unspecified_use(&self, first: &Outcome, second: &Outcome) -> Option<Fault> {
+        if !self.changes_when_scrambled(1, first, second) || self.changes_when_scrambled(0, first, first) {
+            return None;
+        }
+        self.require_defined(first).ok()?;
+        let options = RunOptions { tracks_unspecified: true, ..self.options(1, Schedule::FORWARD, first) };
+        match self.run(&self.sides[1].program, options) {
+            Err(RunError::Fault(fault @ Fault { kind: FaultKind::Unwritten(usage), .. })) => {
+                Some(Fault { kind: FaultKind::Unspecified(usage), ..fault })
+            }
+            _ => None,
+        }
+    }
+
+    fn changes_when_scrambled(&self, side: usize, first: &Outcome, usual: &Outcome) -> bool {
+        let own = &self.sides[side].program;
+        // Machine code may divide by a sequence that is not known for a division, and so looks well defined at zero.
+        let scrambled = if self.shown == Shown::All { self.sides[side].scrambled() } else { None };
+        if scrambled.is_none() && own.routines.iter().all(|it| it.local_bytes == 0) {
+            return false;
+        }
+        let options = RunOptions { unwritten_local: SCRAMBLED_BYTE, ..self.options(side, Schedule::FORWARD, first) };
+        match self.run(scrambled.unwrap_or(own), options) {
+            Ok(outcome) => !compare([usual, &outcome], self.is_exact).agrees(),
+            Err(error) => matches!(error, RunError::Fault(fault) if !fault.kind.is_inconclusive()),
+        }
     }
 
     /// Threads that do one another's work race harmlessly, but show that the kernel was not meant for the launch.
@@ -280,18 +335,33 @@ impl<'a> Trial<'a> {
     fn require_one_result(&self, first: &Outcome) -> Result<(), Finding> {
         let program = &self.sides[0].program;
         self.require_defined(first)?;
+        if self.launch.threads() == 1 && self.launch.running_blocks() == 1 {
+            return Ok(());
+        }
         let watched =
-            || self.run(program, RunOptions { finds_hazards: true, ..self.options(0, Schedule::FORWARD, first) });
-        if self.aliases && !watched().is_ok_and(|it| it.hazards().is_empty() && !it.trace.has_benign_race) {
+            self.run(program, RunOptions { finds_hazards: true, ..self.options(0, Schedule::FORWARD, first) });
+        if self.aliases && !watched.as_ref().is_ok_and(|it| it.hazards().is_empty() && !it.trace.has_benign_race) {
             return Err(Finding::Race);
         }
-        for schedule in [Schedule::BACKWARD].into_iter().chain(SERIAL.into_iter().filter(|_| !program.needs_lockstep)) {
+        let may_depend_on_order = program.communicates || !watched.is_ok_and(|it| it.hazards().is_empty());
+        let serial = SERIAL.into_iter().filter(|_| !program.needs_lockstep);
+        let rotations = self.rotations(first).take_while(|_| may_depend_on_order);
+        for schedule in [Schedule::BACKWARD].into_iter().chain(serial).chain(rotations) {
             let again = self.run(program, self.options(0, schedule, first)).map_err(|_| Finding::Race)?;
             if !compare([first, &again], self.is_exact).agrees() {
                 return Err(Finding::Race);
             }
         }
         Ok(())
+    }
+
+    /// As far as the work allows, orders in which each thread in turn comes first, and each last. One of them may be the
+    /// only thread whose exchange leaves another value.
+    fn rotations(&self, first: &Outcome) -> impl Iterator<Item = Schedule> + use<> {
+        let blocks = self.launch.running_blocks();
+        let count = blocks.saturating_mul(self.launch.threads().next_multiple_of(32).into()).min(u32::MAX.into());
+        let turns = 1..count.min(ROTATION_WORK / first.trace.cost.max(1));
+        turns.map(move |turn| Schedule { rotation: (turn * ROTATION_STEP % count) as u32, ..Schedule::FORWARD })
     }
 }
 

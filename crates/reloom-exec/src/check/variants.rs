@@ -1,8 +1,8 @@
-//! A kernel as another compiler or another maths library might round it.
+//! A kernel as another compiler or another maths library might round it, or another GPU might fill its gaps.
 
 use reloom_ir::eval::from_f64;
 use reloom_ir::graph::{Graph, Instruction, Module, Operation, Value};
-use reloom_ir::{Body, FloatMode, FunctionId, LibraryFunction, Op, Rounding, Type};
+use reloom_ir::{Body, FloatMode, FunctionId, LibraryFunction, Op, Rounding, Sign, Type};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -12,10 +12,15 @@ pub(super) enum Variant {
     /// Library functions come out a few units in the last place larger.
     Larger,
     Smaller,
+    /// Quotients by zero and unwritten registers have other values than the executor's usual ones.
+    Scrambled,
 }
 
+/// Neither zero nor all ones, and large as a float.
+pub(super) const SCRAMBLED_BYTE: u8 = 0x6b;
+
 impl Variant {
-    pub const ALL: [Self; 4] = [Self::Unfused, Self::Fused, Self::Larger, Self::Smaller];
+    pub const ROUNDINGS: [Self; 4] = [Self::Unfused, Self::Fused, Self::Larger, Self::Smaller];
 
     /// `module` with only `functions` defined, unless the variant changes nothing.
     pub fn apply(self, module: &Module, functions: &[FunctionId]) -> Option<Module> {
@@ -99,6 +104,13 @@ impl Variant {
                 let error = 3.0 * if ty == Type::F64 { f64::EPSILON } else { f32::EPSILON.into() };
                 let factor = from_f64(ty, if self == Self::Larger { 1.0 + error } else { 1.0 - error });
                 (Op::FMul(FloatMode::STRICT), vec![emit(op, operands), emit(Op::Constant(factor), &[])])
+            }
+            (Self::Scrambled, Op::Div(_) | Op::Rem(_)) => {
+                let one = emit(Op::Constant(1), &[]);
+                (op, vec![operands[0], emit(Op::Max(Sign::Unsigned), &[operands[1], one])])
+            }
+            (Self::Scrambled, Op::Undefined) => {
+                (Op::Constant(u64::from_le_bytes([SCRAMBLED_BYTE; 8]) & ty.mask()), Vec::new())
             }
             _ => return None,
         })

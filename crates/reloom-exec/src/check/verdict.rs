@@ -26,6 +26,8 @@ pub struct CheckOptions {
     pub is_brief: bool,
     /// By the kernel that shows less.
     pub shown: Shown,
+    /// One compiler made both kernels, so a rare test that only one has, and that never turned, leaves them undecided.
+    pub compares_decisions: bool,
     /// The indices of the parameters that a source declares `__restrict__`.
     pub restricted: Vec<usize>,
     /// The verdict is undecided if the search has not ended by then.

@@ -4,6 +4,7 @@
 
 mod addresses;
 mod contents;
+mod decisions;
 mod thresholds;
 
 use cranelift_entity::EntityRef;
@@ -15,6 +16,7 @@ use smallvec::SmallVec;
 pub(crate) use self::addresses::{Address, Root, gcd};
 use self::contents::Content;
 pub(crate) use self::contents::Role;
+pub(crate) use self::decisions::Decision;
 
 /// A value of any function, by number.
 pub(crate) type Node = usize;
@@ -52,6 +54,7 @@ pub(crate) struct Flow {
     pub addresses: Vec<Address>,
     pub roles: Vec<Role>,
     contents: Vec<Content>,
+    decisions: Vec<Option<Decision>>,
     /// The length of each jump table.
     pub table_lengths: Vec<usize>,
 }
@@ -74,6 +77,7 @@ impl Flow {
         flow.roles = flow.find_roles();
         flow.addresses = flow.find_addresses();
         flow.contents = flow.find_contents();
+        flow.decisions = flow.find_decisions();
         flow
     }
 
@@ -90,6 +94,14 @@ impl Flow {
 
     pub fn role(&self, function: FunctionId, value: Value) -> Role {
         self.roles[self.first_nodes[&function] + value.index()]
+    }
+
+    pub fn decision(&self, function: FunctionId, value: Value) -> Option<Decision> {
+        self.decisions[self.first_nodes[&function] + value.index()]
+    }
+
+    pub fn is_constant(&self, function: FunctionId, value: Value) -> bool {
+        self.constant(self.first_nodes[&function] + value.index()).is_some()
     }
 
     fn add_merge(&mut self, ty: Type, inputs: Vec<Node>) -> Node {

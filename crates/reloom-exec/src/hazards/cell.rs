@@ -46,6 +46,11 @@ impl Record {
     pub fn changes_memory(self) -> bool {
         !matches!(self.action, Action::Load | Action::SilentStore)
     }
+
+    #[inline(always)]
+    fn is_weaker_than(self, other: Self) -> bool {
+        other.scope.is_some() && (self.scope.is_none() || self.is_warp_data && !other.is_warp_data)
+    }
 }
 
 pub(super) enum Clash {
@@ -95,10 +100,10 @@ impl Cell {
             }
         }
         let displaced = if new.changes_memory() { std::mem::replace(&mut self.write, new) } else { new };
-        // An earlier write matters still if it is weak and this one is not, or if it was to other bytes.
+        // An earlier write matters still if it is weaker than this one, or if it was to other bytes.
         let is_kept = !new.changes_memory()
             || displaced.bytes & !new.bytes != 0
-            || displaced.bytes != 0 && displaced.scope.is_none() && new.scope.is_some();
+            || displaced.bytes != 0 && displaced.is_weaker_than(new);
         if is_kept && (displaced.time != PENDING || !new.changes_memory()) {
             let first = self.others[0];
             self.others[usize::from(first.bytes != 0 && !order.precedes(first, new))] = displaced;

@@ -77,11 +77,14 @@ pub(crate) struct Strengths {
     unacquired: u32,
     /// Whether a strong write has followed such a store, and whether a weak load has followed such a read.
     is_unfenced: [bool; 2],
+    /// A bit for each warp that has fenced after a strong read, and whether a weak load has followed that.
+    acquired: u32,
+    has_fenced_load: bool,
 }
 
 impl Strengths {
     pub fn start_block(&mut self) {
-        (self.unreleased, self.unacquired) = (0, 0);
+        (self.unreleased, self.unacquired, self.acquired) = (0, 0, 0);
     }
 
     pub fn note_access(&mut self, memory: Memory, record: Record, ordering: Ordering, lanes: u32) {
@@ -106,17 +109,22 @@ impl Strengths {
     fn note_order(&mut self, kind: Kind, record: Record, ordering: Ordering) {
         let own = 1 << record.warp();
         match (record.scope, kind) {
-            (None, Kind::Load) => self.is_unfenced[1] |= self.unacquired & own != 0,
+            (None, Kind::Load) => {
+                self.is_unfenced[1] |= self.unacquired & own != 0;
+                self.has_fenced_load |= self.acquired & own != 0;
+            }
             (None, _) => self.unreleased |= own,
             (Some(_), _) => {
                 self.is_unfenced[0] |= kind != Kind::Load && self.unreleased & own != 0;
                 self.unacquired |= if kind == Kind::Store || ordering.acquires() { 0 } else { own };
+                self.acquired |= if ordering.acquires() { own } else { 0 };
             }
         }
     }
 
     pub fn note_fence(&mut self, warp: usize, ordering: Ordering, scope: Scope, line: u32, lanes: u32) {
         let (acquires, releases) = (ordering.acquires(), ordering.releases());
+        self.acquired |= self.unacquired & u32::from(acquires) << warp;
         self.unacquired &= !(u32::from(acquires) << warp);
         self.unreleased &= !(u32::from(releases) << warp);
         if acquires || releases {
@@ -134,7 +142,8 @@ impl Strengths {
         let count = |of: &Self, fence: Fence| -> u64 {
             of.fences.iter().filter(|(it, _)| it.covers(fence)).map(|(_, tally)| tally.count).sum()
         };
-        let is_moved = (0..2).any(|at| other.is_unfenced[at] && !self.is_unfenced[at]);
+        let is_moved = (0..2).any(|at| other.is_unfenced[at] && !self.is_unfenced[at])
+            || self.has_fenced_load && !other.has_fenced_load;
         let is_lost = |fence: Fence| match shown {
             Shown::All => is_moved || count(other, fence) < count(self, fence),
             Shown::WithoutStores if !fence.acquires => false,

@@ -6,7 +6,7 @@ use reloom_ir::Builtin;
 use super::{Group, Machine, Outcome, State, stop};
 use crate::address::{LOCAL_WINDOW, MAX_LOCAL};
 use crate::lanes::{Lanes, each_lane, lanes_from, mask_from};
-use crate::program::{Callee, Edge, Exit, Register, Step};
+use crate::program::{Callee, Edge, Exit, Probe, Register, Step};
 use crate::{FaultKind, Use};
 
 /// After this many polls that saw no change, a loop gives way to the threads that it may be waiting for.
@@ -73,6 +73,7 @@ impl Machine<'_> {
     fn step(&mut self, step: &Step, group: &Group) -> Outcome {
         match step {
             Step::Pure(pure) => self.registers.compute(pure),
+            Step::Probe(probe) => self.probe(probe),
             Step::Load(transfer) => self.load(transfer)?,
             Step::Store(transfer) => self.store(transfer)?,
             Step::Atomic(op, transfer, results) => self.atomic(*op, transfer, results)?,
@@ -98,6 +99,20 @@ impl Machine<'_> {
             Step::ActiveMask(result) => self.set_uniform(*result, group.lanes.into()),
         }
         Ok(())
+    }
+
+    #[inline(never)]
+    fn probe(&mut self, probe: &Probe) {
+        let first = self.program.decision_point(probe.decision as usize);
+        let sides = &mut self.trace.reached[first..first + 2];
+        if sides == [true; 2] {
+            return;
+        }
+        let results = self.registers.get(probe.result);
+        let unchanged = probe.operand.map_or([0; 32], |it| self.registers.get(it));
+        let turned = mask_from(|lane| results[lane] != unchanged[lane]) & self.registers.active;
+        sides[0] |= turned != self.registers.active;
+        sides[1] |= turned != 0;
     }
 
     pub(super) fn set_uniform(&mut self, register: Register, bits: u64) {
@@ -205,9 +220,8 @@ impl Machine<'_> {
             let rows = self.program.routines[1..].iter().map(|it| it.frame_rows).max().unwrap_or(0);
             self.warps[self.warp].frames.push(self.registers.grow(rows));
         }
-        each_lane(group.lanes).for_each(|lane| {
-            self.stacks[self.warp * 32 + lane].enter(local_start, callee.local_bytes, self.options.tracks_unspecified)
-        });
+        each_lane(group.lanes)
+            .for_each(|lane| self.stacks[self.warp * 32 + lane].enter(local_start, callee.local_bytes, self.options));
         self.pass(group.lanes, (arguments, depth - 1), (&callee.parameters, depth));
         self.park(Group { segment: callee.entry, ..group });
         Ok(())

@@ -9,7 +9,7 @@ use crate::hazards::{Action, Record};
 use crate::lanes::{Lanes, each_lane, lanes_from, spread};
 use crate::memory::read_bits;
 use crate::program::{Register, Transfer};
-use crate::{FaultKind, Use, printf};
+use crate::{FaultKind, Schedule, Use, printf};
 
 const MAX_PRINTS: usize = 1 << 20;
 const MAX_STRING_BYTES: u64 = 1 << 16;
@@ -253,9 +253,11 @@ impl Machine<'_> {
     /// The running lanes, in the order in which they get to memory.
     #[inline(always)]
     fn lanes_in_order(&self) -> impl Iterator<Item = usize> + use<> {
-        let (active, reversed) = (self.registers.active, self.options.schedule.reversed);
+        let Schedule { reversed, rotation, .. } = self.options.schedule;
+        let active = self.registers.active.rotate_right(rotation);
         let flip = if reversed { 31 } else { 0 };
-        each_lane(if reversed { active.reverse_bits() } else { active }).map(move |lane| lane ^ flip)
+        each_lane(if reversed { active.reverse_bits() } else { active })
+            .map(move |lane| ((lane ^ flip) + rotation as usize) % 32)
     }
 
     #[inline(always)]

@@ -21,7 +21,7 @@ use crate::lanes::{Lanes, each_lane};
 use crate::launch::coordinates;
 use crate::memory::{Shared, Stack, View, read_bits};
 use crate::program::Pure;
-use crate::{Fault, FaultKind, Hazard, Launch, Program, RunOptions, printf};
+use crate::{Fault, FaultKind, Hazard, Launch, Program, RunOptions, Schedule, printf};
 
 const BARRIERS: usize = 16;
 
@@ -73,7 +73,7 @@ struct Warp {
 /// What a run of blocks did, apart from its stores.
 #[derive(Clone, Default)]
 pub(crate) struct Trace {
-    /// Whether each segment ran, and then whether each edge was taken.
+    /// Whether each segment ran, then whether each edge was taken, and then each side of each decision.
     pub reached: Vec<bool>,
     pub prints: Vec<printf::Call>,
     pub cost: u64,
@@ -137,7 +137,7 @@ impl<'a> Machine<'a> {
             options,
             parameters,
             global,
-            trace: Trace { reached: vec![false; program.segments.len() + program.edge_count], ..Trace::default() },
+            trace: Trace { reached: vec![false; program.coverage_points()], ..Trace::default() },
             detector,
             shared: Shared::new(variables),
             stacks: (0..launch.threads()).map(|_| Stack::default()).collect(),
@@ -172,7 +172,7 @@ impl<'a> Machine<'a> {
         self.barriers = Default::default();
         let local_bytes =
             if self.options.tracks_unspecified { kernel.declared_local_bytes } else { kernel.local_bytes };
-        self.stacks.iter_mut().for_each(|stack| stack.enter(0, local_bytes, self.options.tracks_unspecified));
+        self.stacks.iter_mut().for_each(|stack| stack.enter(0, local_bytes, self.options));
         self.compute_once(&self.program.block_values);
         if self.options.tracks_unspecified {
             self.registers.active = u32::MAX;
@@ -220,7 +220,9 @@ impl<'a> Machine<'a> {
             }
             let mut has_run = false;
             for turn in 0..self.warps.len() {
-                self.warp = if self.options.schedule.reversed { self.warps.len() - 1 - turn } else { turn };
+                let Schedule { reversed, rotation, .. } = self.options.schedule;
+                let number = if reversed { self.warps.len() - 1 - turn } else { turn };
+                self.warp = (number + rotation as usize / 32) % self.warps.len();
                 for group in self.warps[self.warp].groups.iter_mut().filter(|group| group.state == State::Yielded) {
                     group.state = State::Ready;
                 }

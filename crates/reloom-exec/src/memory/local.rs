@@ -1,6 +1,7 @@
 //! One thread's local memory.
 
 use super::{read_bits, write_bits};
+use crate::RunOptions;
 
 #[derive(Default)]
 pub(crate) struct Stack {
@@ -10,11 +11,11 @@ pub(crate) struct Stack {
 }
 
 impl Stack {
-    /// Makes `size` zero bytes from `start` on the top of the stack.
-    pub fn enter(&mut self, start: u32, size: u32, is_undefined: bool) {
+    /// Makes `size` unwritten bytes from `start` on the top of the stack.
+    pub fn enter(&mut self, start: u32, size: u32, options: &RunOptions) {
         self.leave(start);
-        self.bytes.resize((start + size) as usize, 0);
-        self.undefined.resize(self.bytes.len(), is_undefined);
+        self.bytes.resize((start + size) as usize, options.unwritten_local);
+        self.undefined.resize(self.bytes.len(), options.tracks_unspecified);
     }
 
     pub fn leave(&mut self, start: u32) {

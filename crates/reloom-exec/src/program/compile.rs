@@ -10,15 +10,19 @@ use rustc_hash::FxHashMap;
 use super::code::{Code, Details};
 use super::displacements::Displacements;
 use super::order::{Item, order};
-use super::{Callee, Edge, Exit, Layout, Program, Pure, Register, Registers, Routine, Segment, Step, Transfer};
+use super::{Callee, Edge, Exit, Layout, Probe, Program, Pure, Register, Registers, Routine, Segment, Step, Transfer};
 use crate::FaultKind;
 use crate::address::MAX_LOCAL;
-use crate::flow::{Flow, Site};
+use crate::flow::{Decision, Flow, Site};
 
 /// What a step that goes lane by lane takes from the budget, where a vector step takes 1.
 const SLOW_COST: u32 = 16;
 
-pub(super) fn compile(module: &Module, kernel: FunctionId) -> Result<Program, Diagnostic> {
+pub(super) fn compile(
+    module: &Module,
+    kernel: FunctionId,
+    decisions: Option<Vec<Decision>>,
+) -> Result<Program, Diagnostic> {
     let layout = Layout::new(module, kernel)?;
     let functions = layout.functions.clone();
     let flow = Flow::new(module, &functions);
@@ -35,6 +39,7 @@ pub(super) fn compile(module: &Module, kernel: FunctionId) -> Result<Program, Di
         routines: Vec::new(),
         segments: Vec::new(),
         edge_count: 0,
+        decisions,
         launch_values: Vec::new(),
         block_values: Vec::new(),
         common_rows: 0,
@@ -281,7 +286,10 @@ impl<'a> Compiler<'a> {
         for (index, instruction) in data.instructions.iter().enumerate() {
             match &instruction.operation {
                 Operation::Pure(op) if *op == Op::Bitcast || self.displacements.absorbs(instruction) => continue,
-                Operation::Pure(op) => steps.extend(self.pure(*op, instruction)),
+                Operation::Pure(op) => {
+                    steps.extend(self.pure(*op, instruction));
+                    steps.extend(self.probe(instruction, &data.instructions[index + 1..]).map(Step::Probe));
+                }
                 Operation::Effect(effect) if ends_segment(instruction) => {
                     let exit = self.pause(effect, instruction);
                     self.finish_segment(
@@ -315,6 +323,7 @@ impl<'a> Compiler<'a> {
         let step_cost = |step: &Step| match step {
             Step::Pure(Pure { code: Code::Div(_) | Code::Rem(_), .. }) => SLOW_COST,
             Step::Pure(Pure { code: Code::EachLane, .. }) => 4 * SLOW_COST,
+            Step::Probe(_) => 0,
             Step::Pure(_) | Step::CommitCopies | Step::WaitForCopies(_) | Step::Fence { .. } => 1,
             Step::Load(transfer) if transfer.is_shared_words => 3 * transfer.values.len() as u32,
             _ => SLOW_COST,
@@ -371,6 +380,25 @@ impl<'a> Compiler<'a> {
             Op::Address(Symbol::Local(id)) => Step::LocalAddress(self.local_offsets[id], result),
             _ => Step::Pure(Pure { code, details, op, must_fit, result, operands }),
         })
+    }
+
+    fn probe(&mut self, instruction: &Instruction, later: &[Instruction]) -> Option<Probe> {
+        let Instruction { operands, results, line, .. } = instruction;
+        let (flow, known) = (&self.program.flow, self.program.decisions.as_mut()?);
+        let decision = flow.decision(self.id, results[0])?;
+        // A reader spells out the edge cases of one instruction, such as `bfind` of zero. Those are not the kernel's tests.
+        let mut expansion = later.iter().take_while(|it| it.line == *line);
+        if expansion.any(|it| it.operation == Operation::Pure(Op::Select) && it.operands[0] == results[0]) {
+            return None;
+        }
+        let number = known.iter().position(|&it| it == decision).unwrap_or_else(|| {
+            known.push(decision);
+            known.len() - 1
+        });
+        let variable = operands[usize::from(flow.is_constant(self.id, operands[0]))];
+        let result = self.register(results[0]);
+        let operand = (result.ty != Type::Bool).then(|| self.register(variable));
+        Some(Probe { decision: number as u32, result, operand, line: *line })
     }
 
     fn effect(&mut self, effect: &Effect, instruction: &Instruction) -> Option<Step> {
@@ -449,13 +477,7 @@ impl<'a> Compiler<'a> {
             Effect::Sleep => Exit::Sleep,
             Effect::Trap => Exit::Fault(FaultKind::Trap),
             Effect::Exit => Exit::EndThread,
-            Effect::Assembly(assembly) => {
-                let name = assembly.template.split_whitespace().find(|word| word.starts_with(char::is_alphabetic));
-                Exit::Fault(FaultKind::Unsupported(format!(
-                    "`{}`",
-                    name.unwrap_or(&assembly.template).trim_end_matches(';')
-                )))
-            }
+            Effect::Assembly(assembly) => Exit::Fault(unsupported_assembly(&assembly.template)),
             _ => Exit::Collective { effect: effect.clone(), operands, results },
         }
     }
@@ -481,6 +503,21 @@ impl<'a> Compiler<'a> {
         self.program.edge_count += 1;
         Edge { number: self.program.edge_count as u32 - 1, target, copies }
     }
+}
+
+/// An ordinary `mov` stays inline PTX because of the special register that it reads, so that is named instead.
+fn unsupported_assembly(template: &str) -> FaultKind {
+    let mut words = template.split([' ', '\t', '\n', ',', ';']);
+    let name = words.find(|word| word.starts_with(char::is_alphabetic)).unwrap_or(template);
+    let register = words.filter_map(|word| word.strip_prefix('%')).map(|it| it.trim_start_matches('%'));
+    FaultKind::Unsupported(match register.into_iter().find(|it| it.starts_with(char::is_alphabetic)) {
+        Some(register) if register.starts_with("reserved_smem_offset") => format!(
+            "a read of `%{register}` (the place of shared memory that only the driver provides, which cooperative \
+             groups use for tiles of more than 32 threads)"
+        ),
+        Some(register) if name.starts_with("mov") => format!("a read of `%{register}`, which only a GPU has"),
+        _ => format!("`{name}`"),
+    })
 }
 
 fn missing_callee(callee: &graph::Function) -> FaultKind {

@@ -16,7 +16,7 @@ use smallvec::SmallVec;
 pub(crate) use self::code::{Code, Details};
 pub(crate) use self::layout::Layout;
 use crate::FaultKind;
-use crate::flow::Flow;
+use crate::flow::{Decision, Flow};
 
 /// A kernel that is ready to run.
 pub struct Program {
@@ -28,6 +28,8 @@ pub struct Program {
     /// Of lanes that have parted, those at the lowest number run first. The order makes them meet again.
     pub(crate) segments: Vec<Segment>,
     pub(crate) edge_count: usize,
+    /// Those whose outcomes a run notes, if any are.
+    pub(crate) decisions: Option<Vec<Decision>>,
     /// Registers that hold one value throughout a launch.
     pub(crate) launch_values: Vec<Pure>,
     /// Registers that hold one value throughout a block.
@@ -46,7 +48,27 @@ pub struct Program {
 
 impl Program {
     pub fn new(module: &Module, kernel: FunctionId) -> Result<Self, Diagnostic> {
-        compile::compile(module, kernel)
+        compile::compile(module, kernel, None)
+    }
+
+    /// One whose runs also note which ways its decisions went.
+    pub(crate) fn with_probes(module: &Module, kernel: FunctionId) -> Result<Self, Diagnostic> {
+        compile::compile(module, kernel, Some(Vec::new()))
+    }
+
+    /// The first of a decision's two places among what a run reaches.
+    pub(crate) fn decision_point(&self, number: usize) -> usize {
+        self.segments.len() + self.edge_count + 2 * number
+    }
+
+    pub(crate) fn coverage_points(&self) -> usize {
+        self.decision_point(self.decisions.as_ref().map_or(0, Vec::len))
+    }
+
+    /// Whether it has barriers and none is among what was `reached`, as when its main loop made no trip.
+    pub(crate) fn skips_barriers(&self, reached: &[bool]) -> bool {
+        let barriers = || self.segments.iter().zip(reached).filter(|(it, _)| matches!(it.exit, Exit::Barrier { .. }));
+        barriers().next().is_some() && barriers().all(|(_, &reached)| !reached)
     }
 
     pub(crate) fn synchronises(&self) -> bool {
@@ -101,6 +123,7 @@ pub(crate) struct Segment {
 #[repr(u8)]
 pub(crate) enum Step {
     Pure(Pure),
+    Probe(Probe),
     /// A builtin that differs between the threads of a block.
     Thread(Builtin, Register),
     /// The address of this offset into the routine's local memory.
@@ -138,6 +161,15 @@ pub(crate) struct Pure {
     pub result: Register,
     /// Those past the operation's arity repeat the first.
     pub operands: [Register; 3],
+}
+
+/// Notes whether a comparison held, or a clamp changed its operand.
+pub(crate) struct Probe {
+    pub decision: u32,
+    pub result: Register,
+    /// Of a clamp.
+    pub operand: Option<Register>,
+    pub line: u32,
 }
 
 pub(crate) struct Transfer {

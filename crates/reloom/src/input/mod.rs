@@ -94,8 +94,19 @@ impl Input {
 
     /// Builds CUDA source with nvcc and reads the PTX. Includes are looked for beside `path`, which need not exist.
     pub fn compile(path: &Path, source: &[u8], architecture: Option<&str>) -> Result<Self, Diagnostic> {
-        let built = reloom_toolchain::build_cuda(source, path, architecture)
-            .map_err(|error| tools::failure(&format!("build `{}`", path.display()), error))?;
+        let built = reloom_toolchain::build_cuda(source, path, architecture).map_err(|error| {
+            let is_rejected = matches!(error, reloom_toolchain::Error::Failed(..));
+            let failure = tools::failure(&format!("build `{}`", path.display()), error);
+            if !is_rejected {
+                return failure;
+            }
+            // nvcc only says that what a newer architecture has is undefined.
+            failure.with_help(format!(
+                "it was built for {}; if it needs a newer architecture, name one with `--arch`, or for one side of \
+                 `check` with `--arch-a` or `--arch-b`",
+                architecture.unwrap_or("nvcc's default architecture")
+            ))
+        })?;
         let input = Self::from_bytes(&format!("{} (as PTX)", path.display()), built.ptx)?;
         input.0.preprocessed.get_or_init(|| String::from_utf8_lossy(&built.preprocessed).into());
         Ok(input)

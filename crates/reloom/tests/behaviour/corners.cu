@@ -95,3 +95,70 @@ TWINS(all_masked, (const float* __restrict__ in, int* out),
 TWINS(signed_start, (const char* __restrict__ in, char* out, unsigned first, unsigned end),
   long long start = twin ? (long long)(int)first : first;
   if (first + ID < end) out[ID] = in[start + ID];)
+
+TWINS(last_writer, (const int* __restrict__ in, int* out),
+  if (blockDim.x != 64) return;
+  atomicExch(out, (threadIdx.x ^ (twin ? 9 : 0)) == 54 ? in[0] : 7);)
+
+TWINS(wrong_writer, (const int* __restrict__ in, int* out),
+  atomicExch(&out[ID], in[ID] + twin);)
+
+TWINS(guarded, (const int* __restrict__ in, int* out),
+  if (blockDim.x != 72 || blockDim.y * blockDim.z != 3 || gridDim.y != 7 || gridDim.z != 1) return;
+  int i = (blockIdx.y * 3 + threadIdx.y + threadIdx.z) * 72 + (twin ? 71 - threadIdx.x : threadIdx.x);
+  out[i] = in[i];)
+
+TWINS(even_grid, (const int* __restrict__ in, int* out),
+  if (gridDim.x % 2) return;
+  int i = (twin ? blockIdx.x ^ 1 : blockIdx.x) * blockDim.x + threadIdx.x;
+  out[i] = in[i];)
+
+TWINS(unwritten_local, (const int* __restrict__ in, int* out),
+  int marks[16];
+  if (!twin) for (int j = 0; j < 16; ++j) marks[j] = 0;
+  marks[in[2 * ID] & 15] = 1;
+  out[ID] = marks[in[2 * ID + 1] & 15];)
+
+TWINS(unguarded_division, (const unsigned* __restrict__ in, unsigned* out),
+  unsigned divisor = in[2 * ID + 1];
+  out[ID] = twin || divisor ? in[2 * ID] / divisor : ~0u;)
+
+TWINS(least_start, (const float* __restrict__ in, int* out, int n),
+  float least = twin ? 1e30f : INFINITY;
+  int where = -1;
+  for (int j = 0; j < n; ++j) if (in[ID * n + j] < least) least = in[ID * n + j], where = j;
+  out[ID] = where;)
+
+TWINS(clamped_hash, (const unsigned* __restrict__ in, unsigned* out),
+  unsigned hash = in[ID] * 0x9e3779b1u + 12345;
+  hash = (hash ^ hash >> 13) * 0x85ebca6bu;
+  hash = (hash ^ hash >> 16) * 0xc2b2ae35u;
+  out[ID] = __float_as_uint(twin ? hash * 0x1p-32f : fminf(hash * 0x1p-32f, 0x1.fffffep-1f));)
+
+TWINS(late_barrier, (const int* __restrict__ in, int* out, int n),
+  __shared__ int s[64];
+  int sum = 0, t = threadIdx.x;
+  if (blockDim.x != 64) return;
+  for (int j = 0; j < n; ++j) {
+    s[t] = in[j * 64 + t];
+    __syncthreads();
+    sum += s[63 - t];
+    if (!twin || j % 2048 != 2047) __syncthreads();
+  }
+  out[ID] = sum;)
+
+TWINS(float_count, (const char* __restrict__ in, int* out, int n),
+  int whole = 0;
+  float rounded = 0;
+  for (int j = 0; j < n; ++j) whole += in[j] & 1, rounded += in[j] & 1 ? 1.0f : 0.0f;
+  out[ID] = twin ? (int)rounded : whole;)
+
+TWINS(rounded_twice, (const double* __restrict__ in, unsigned short* out),
+  if (twin) asm("cvt.rn.f16.f32 %0, %1;" : "=h"(out[ID]) : "f"((float)in[ID]));
+  else asm("cvt.rn.f16.f64 %0, %1;" : "=h"(out[ID]) : "d"(in[ID]));)
+
+TWINS(early_load, (int* data, volatile int* ready, int* __restrict__ out),
+  int first = twin ? +data[ID] : +ready[0];
+  __threadfence();
+  int second = twin ? +ready[0] : +data[ID];
+  out[ID] = first + second;)

@@ -53,6 +53,7 @@ fn what_orders_threads_may_be_gained_and_not_lost() {
         ("lost_fence", "fence"),
         ("narrowed_fence", "fence"),
         ("moved_fence", "fence"),
+        ("early_load", "fence"),
         ("lost_volatile", "strong access"),
         ("lost_atomic", "atomic"),
     ];
@@ -78,4 +79,55 @@ fn a_check_that_runs_out_of_time_is_undecided() {
     options.time_limit = Some(Duration::ZERO);
     let found = verdict("flushed", &options);
     assert!(matches!(&found, Verdict::Undecided(why) if why.contains("time limit")), "{found}");
+}
+
+#[test]
+fn what_another_order_of_the_first_kernel_gives_is_no_difference() {
+    assert!(doubt("last_writer").contains("order of its threads"));
+    assert!(difference("wrong_writer").place.contains("buffer 1"));
+}
+
+#[test]
+fn guards_on_the_sizes_of_block_and_grid_are_met() {
+    for name in ["guarded", "even_grid"] {
+        let found = verdict(name, &CheckOptions::default());
+        assert!(matches!(found, Verdict::Same(_)), "{name}: {found}");
+    }
+}
+
+#[test]
+fn the_second_kernel_may_not_count_on_an_unspecified_value() {
+    for name in ["unwritten_local", "unguarded_division"] {
+        assert!(difference(name).values[1].contains("a quotient by zero, an unwritten register"), "{name}");
+    }
+}
+
+#[test]
+fn buffers_are_filled_with_what_only_one_kernel_starts_from() {
+    assert!(difference("least_start").values[1].starts_with("-1 "));
+}
+
+#[test]
+fn a_clamp_that_never_acted_and_that_one_kernel_lacks_is_a_doubt() {
+    assert!(doubt("clamped_hash").contains("always went one way"));
+}
+
+#[test]
+fn long_loops_show_late_races_and_counts_that_stop() {
+    assert_eq!(verdict("late_barrier", &CheckOptions::default()).word(), "different");
+    assert!(difference("float_count").values[1].starts_with("16777216 "));
+}
+
+#[test]
+fn rounding_twice_is_not_bit_for_bit() {
+    let mut options = CheckOptions::default();
+    options.exact = true;
+    assert_eq!(verdict("rounded_twice", &options).word(), "different");
+}
+
+#[test]
+fn a_source_that_does_not_build_hints_at_the_architecture() {
+    let source = b"__global__ void k(unsigned* p) { *p = __reduce_add_sync(~0u, *p); }";
+    let error = Input::compile(Path::new("k.cu"), source, Some("sm_75")).err().unwrap().to_string();
+    assert!(error.contains("built for sm_75") && error.contains("`--arch`"), "{error}");
 }

@@ -142,3 +142,12 @@ __global__ void read_too_early(int* out) {
   OPAQUE;
   out[threadIdx.x] = s[63 - threadIdx.x];
 }
+
+// As a reader of machine code gives it: the store is volatile only because it may race.
+__global__ void volatile_start(int* out) {
+  __shared__ int count;
+  if (threadIdx.x == 0) *(volatile int*)&count = 0;
+  atomicAdd(&count, 1);
+  __syncthreads();
+  out[blockIdx.x * blockDim.x + threadIdx.x] = count;
+}

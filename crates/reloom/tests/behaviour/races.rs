@@ -67,3 +67,9 @@ fn a_race_that_only_the_second_kernel_has_is_a_difference() {
         assert_eq!(verdict(&twin, &twin).word(), "same", "{name}");
     }
 }
+
+#[test]
+fn a_volatile_store_is_remembered_behind_its_own_warps_atomics() {
+    let found = warnings(kernel("volatile_start"), &RunOptions::default());
+    assert!(found.iter().any(|it| it.to_string().contains("an atomic in thread (32, 0, 0)")), "{found:?}");
+}

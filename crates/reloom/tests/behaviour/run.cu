@@ -121,3 +121,5 @@ __device__ __noinline__ int descend(int* out, int n) { return out[0] ? n : desce
 KERNEL(bottomless) { out[1] = descend(out, 0); }
 
 KERNEL(opaque) { asm volatile("brkpt;"); }
+
+KERNEL(reserved_shared) { asm("mov.u32 %0, %%reserved_smem_offset_1;" : "=r"(*out)); }

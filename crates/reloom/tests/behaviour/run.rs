@@ -141,4 +141,5 @@ fn a_load_may_be_widened_into_a_variables_padding() {
 #[test]
 fn inline_ptx_is_refused_by_name() {
     assert_says(&fault("opaque", 1, 1), &["cannot run `brkpt`"]);
+    assert_says(&fault("reserved_shared", 1, 1), &["cannot run a read of `%reserved_smem_offset_1`", "the driver"]);
 }

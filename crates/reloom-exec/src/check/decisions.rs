@@ -1,0 +1,27 @@
+//! Finds a test that only one kernel makes, and that no launch has turned both ways.
+//!
+//! Such as a clamp after a hash, which one input in millions reaches: agreement without it says nothing of that input.
+
+use crate::program::{Exit, Segment, Step};
+use crate::{FaultKind, Program};
+
+/// The line of such a decision on this side. `reached` is what its launches have reached.
+pub(super) fn untested_decision(programs: [&Program; 2], side: usize, reached: &[bool]) -> Option<u32> {
+    let program = programs[side];
+    let (own, others) = (program.decisions.as_ref()?, programs[1 - side].decisions.as_ref()?);
+    let is_untested = |number: usize| {
+        let first = program.decision_point(number);
+        reached[first] != reached[first + 1] && !others.iter().any(|&it| it.resembles(own[number]))
+    };
+    // A launch that fails an assertion of the first kernel would say nothing.
+    let segments = program.segments.iter().filter(|it| side == 1 || !is_assertion(program, it));
+    segments.flat_map(|it| &it.steps).find_map(|step| match step {
+        Step::Probe(probe) if is_untested(probe.decision as usize) => Some(probe.line),
+        _ => None,
+    })
+}
+
+fn is_assertion(program: &Program, segment: &Segment) -> bool {
+    let Exit::Branch(_, edges) = &segment.exit else { return false };
+    edges.iter().any(|edge| matches!(program.segments[edge.target as usize].exit, Exit::Fault(FaultKind::Trap)))
+}
