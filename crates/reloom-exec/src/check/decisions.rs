@@ -11,7 +11,9 @@ pub(super) fn untested_decision(programs: [&Program; 2], side: usize, reached: &
     let (own, others) = (program.decisions.as_ref()?, programs[1 - side].decisions.as_ref()?);
     let is_untested = |number: usize| {
         let first = program.decision_point(number);
-        reached[first] != reached[first + 1] && !others.iter().any(|&it| it.resembles(own[number]))
+        // Among small numbers, such as shift counts, what never happened most likely cannot.
+        let may_be_rare = own[number].is_float || own[number].has_large_constant() || reached[first + 2];
+        may_be_rare && reached[first] != reached[first + 1] && !others.iter().any(|&it| it.resembles(own[number]))
     };
     // A launch that fails an assertion of the first kernel would say nothing.
     let segments = program.segments.iter().filter(|it| side == 1 || !is_assertion(program, it));

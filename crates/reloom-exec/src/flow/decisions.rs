@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use reloom_ir::{Op, Relation, Type};
+use reloom_ir::{Op, Relation, Sign, Type};
 
 use super::{Flow, Node, Source};
 
@@ -20,6 +20,10 @@ pub(crate) struct Decision {
 }
 
 impl Decision {
+    pub fn has_large_constant(self) -> bool {
+        self.constant.is_some_and(|it| it.unsigned_abs() >= LEAST_RARE_COUNT.unsigned_abs())
+    }
+
     /// Compilers turn `x <= 7` into `x < 8`, and `x == 7` into `x + -7 == 0`.
     pub fn resembles(self, other: Self) -> bool {
         let are_close = match (self.constant, other.constant) {
@@ -54,8 +58,12 @@ impl Flow {
             }
             let (is_float, constant) =
                 (self.types[operands[0]].is_float(), self.telling_constant(operands, MASK_DEPTH));
-            let is_rare_count =
-                matches!(op, Op::Compare(Relation::Eq | Relation::Ne, _)) && constant >= Some(LEAST_RARE_COUNT);
+            let is_equality = matches!(op, Op::Compare(Relation::Eq | Relation::Ne, _));
+            let is_rare_count = is_equality && constant >= Some(LEAST_RARE_COUNT);
+            // `x < 0x80000000u` is another spelling of `x >= 0`.
+            let largest = (self.types[operands[0]].mask() >> 1) as i64;
+            let may_test_sign = !is_equality && matches!(op, Op::Compare(_, Sign::Unsigned));
+            let constant = constant.map(|it| if may_test_sign && (it == largest || it == !largest) { 0 } else { it });
             (is_data[node] || is_rare_count).then_some(Decision { is_float, constant })
         };
         self.sources.iter().enumerate().map(decision).collect()
@@ -72,7 +80,9 @@ impl Flow {
             }
             _ => None,
         });
-        inner.or(own)
+        // A test of a few bits is not rare, and has many spellings.
+        let is_wide = |size: u64| size >= LEAST_RARE_COUNT.unsigned_abs() && !size.is_power_of_two();
+        inner.filter(|it| is_wide(it.unsigned_abs())).or(own)
     }
 
     /// The width and the bits of each constant that a compared variable starts from or may be set to, as a running

@@ -1,7 +1,7 @@
 //! Runs a group of lanes through segments until it parts, waits or ends.
 
 use multiversion::multiversion;
-use reloom_ir::Builtin;
+use reloom_ir::{Builtin, Type};
 
 use super::{Group, Machine, Outcome, State, stop};
 use crate::address::{LOCAL_WINDOW, MAX_LOCAL};
@@ -14,6 +14,8 @@ const PATIENCE: u32 = 64;
 /// So does any loop once its warp's turn has cost this much, since a wait need not look like one: it may poll with a
 /// weak load, or store as it goes.
 const TIME_SLICE: u64 = 1 << 17;
+/// Sampling visits every value of an operand that stays below this.
+const LARGE_OPERAND: u64 = 1 << 12;
 const MAX_CALL_DEPTH: usize = 1024;
 const MAX_REGISTER_ROWS: usize = 1 << 23;
 
@@ -104,15 +106,18 @@ impl Machine<'_> {
     #[inline(never)]
     fn probe(&mut self, probe: &Probe) {
         let first = self.program.decision_point(probe.decision as usize);
-        let sides = &mut self.trace.reached[first..first + 2];
-        if sides == [true; 2] {
+        let [stayed, turned, was_large] = &mut self.trace.reached[first..first + 3] else { return };
+        if *stayed && *turned {
             return;
         }
-        let results = self.registers.get(probe.result);
-        let unchanged = probe.operand.map_or([0; 32], |it| self.registers.get(it));
-        let turned = mask_from(|lane| results[lane] != unchanged[lane]) & self.registers.active;
-        sides[0] |= turned != self.registers.active;
-        sides[1] |= turned != 0;
+        let (results, operands) = (self.registers.get(probe.result), self.registers.get(probe.operand));
+        let (unchanged, active) =
+            (if probe.result.ty == Type::Bool { [0; 32] } else { operands }, self.registers.active);
+        let turning = mask_from(|lane| results[lane] != unchanged[lane]) & active;
+        let size = |lane: usize| probe.operand.ty.as_integer().signed(operands[lane]).unsigned_abs();
+        *stayed |= turning != active;
+        *turned |= turning != 0;
+        *was_large |= mask_from(|lane| size(lane) >= LARGE_OPERAND) & active != 0;
     }
 
     pub(super) fn set_uniform(&mut self, register: Register, bits: u64) {
@@ -173,7 +178,7 @@ impl Machine<'_> {
             }
             Exit::Call { callee: Callee::Address(address), arguments, results } => {
                 self.require_defined(*address, Use::Address, line)?;
-                let agree = |a: &Register, b: &reloom_ir::Type| a.ty.bits() == b.bits();
+                let agree = |a: &Register, b: &Type| a.ty.bits() == b.bits();
                 for (address, lanes) in classes(&self.registers.get(*address), group.lanes) {
                     let fits = |&routine: &u32| {
                         let callee = &self.program.routines[routine as usize];

@@ -73,7 +73,7 @@ struct Warp {
 /// What a run of blocks did, apart from its stores.
 #[derive(Clone, Default)]
 pub(crate) struct Trace {
-    /// Whether each segment ran, then whether each edge was taken, and then each side of each decision.
+    /// Whether each segment ran, then whether each edge was taken, and then what each decision met.
     pub reached: Vec<bool>,
     pub prints: Vec<printf::Call>,
     pub cost: u64,

@@ -397,7 +397,7 @@ impl<'a> Compiler<'a> {
         });
         let variable = operands[usize::from(flow.is_constant(self.id, operands[0]))];
         let result = self.register(results[0]);
-        let operand = (result.ty != Type::Bool).then(|| self.register(variable));
+        let operand = self.register(variable);
         Some(Probe { decision: number as u32, result, operand, line: *line })
     }
 

@@ -56,9 +56,9 @@ impl Program {
         compile::compile(module, kernel, Some(Vec::new()))
     }
 
-    /// The first of a decision's two places among what a run reaches.
+    /// The first of a decision's three places among what a run reaches: its two sides, and a large operand.
     pub(crate) fn decision_point(&self, number: usize) -> usize {
-        self.segments.len() + self.edge_count + 2 * number
+        self.segments.len() + self.edge_count + 3 * number
     }
 
     pub(crate) fn coverage_points(&self) -> usize {
@@ -167,8 +167,8 @@ pub(crate) struct Pure {
 pub(crate) struct Probe {
     pub decision: u32,
     pub result: Register,
-    /// Of a clamp.
-    pub operand: Option<Register>,
+    /// What is compared or clamped.
+    pub operand: Register,
     pub line: u32,
 }
 
