@@ -173,6 +173,11 @@ impl<'a> Shape<'a> {
             .filter_map(|it| if let Stop::Block(block) = *it { Some(block) } else { None })
     }
 
+    /// The blocks that may leave the loop.
+    pub fn exiting(&self, id: LoopId) -> impl Iterator<Item = Block> {
+        self.blocks(id).filter(move |&block| self.graph.successors(block).any(|it| !self.contains(id, it)))
+    }
+
     pub fn header_at(&self, position: usize) -> Option<LoopId> {
         let Stop::Block(block) = self.stops[position] else { return None };
         self.innermost[block].filter(|&it| self.loops[it].header == block)

@@ -57,6 +57,27 @@ impl Product<'_> {
         (first.is_some() && first == second && self.solver.same_application(quotients, is_short)).then_some(cases[long])
     }
 
+    /// Whether the second function's operand does for the first's. If so, it goes on with the first's term.
+    pub fn stands_in(&mut self, [first, second]: [Term; 2], bits: u32, guard: Prop) -> bool {
+        if first == second {
+            return true;
+        }
+        let is_defined = self.solver.is_defined(first);
+        let guard = self.solver.terms.logic.and(guard, is_defined);
+        let is_same = self.solver.same(first, second, bits, guard);
+        if is_same && self.solver.terms[second].atoms().any(|it| self.solver.terms.atoms[it].leaves.is_none()) {
+            self.state.aliases.insert((second, bits), (first, guard));
+        }
+        is_same
+    }
+
+    pub fn alias(&mut self, site: Site, value: Term, bits: u32) -> Term {
+        match self.state.aliases.get(&(value, bits)) {
+            Some(&(other, guard)) if site.side != FIRST && self.solver.terms.logic.implies(site.guard, guard) => other,
+            _ => value,
+        }
+    }
+
     /// Takes note of the choices in a value of the first function, or gives the second equal ones of those.
     pub fn align(&mut self, site: Site, value: Term, bits: u32) -> Term {
         let is_choice = |this: &Self, atom: Atom| matches!(this.solver.terms[atom], Node::Choice(..));

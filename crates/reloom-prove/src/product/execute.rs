@@ -59,7 +59,7 @@ impl<'a> Product<'a> {
     pub fn step(&mut self, side: usize, id: LoopId, condition: Prop) -> Proved {
         let (own, thread) = (&self.sides[side].shape.loops[id], &mut self.state.threads[side]);
         let Arrival { guard, arguments } = thread.take(&mut self.solver.terms, own.span.start);
-        let is_all = self.solver.implies(guard, condition) || self.solver.excludes(guard, condition);
+        let is_all = self.solver.guess(|solver| solver.implies(guard, condition) || solver.excludes(guard, condition));
         let [stepping, others] = [true, false]
             .map(|it| self.solver.terms.logic.and(guard, if is_all { it.into() } else { condition.is(it) }));
         self.state.threads[side].arrive(own.span.end, Arrival { guard: others, arguments: arguments.clone() });
@@ -100,6 +100,7 @@ impl<'a> Product<'a> {
         let shape = &self.sides[site.side].shape;
         let read = |&value: &Value| {
             let term = self.state.threads[site.side].read(&mut self.solver.terms, shape, block, site.guard, value);
+            let term = self.alias(site, term, shape.graph.values[value].bits());
             let is_carried = site.side == SECOND
                 && matches!(shape.definitions[value], Definition::Parameter(home, _) if home != block);
             if is_carried || shape.escapes[value].is_some() {

@@ -33,12 +33,21 @@ impl Product<'_> {
         let item = &self.state.trace.items[index];
         let Some(place) = item.place.filter(|it| it.is_shared() == address.place.is_shared()) else { return false };
         let (expected, bits) = (self.solver.terms.affine(place.address, 1, offset), place.address_bits());
-        if address.computed == address.place.address {
-            return self.solver.same(expected, address.computed, bits, guard);
+        if !self.solver.same(expected, address.place.address, bits, guard) {
+            return false;
         }
-        self.solver.same(expected, address.place.address, bits, guard)
-            && (address.indices.iter().all(|it| !it.is_plain || self.is_promised(guard, it.word, index))
-                || self.solver.same(expected, address.computed, bits, guard))
+        if expected != address.place.address {
+            self.translations.insert(address.place.base, self.solver.terms.subtract(expected, address.place.address));
+        }
+        address.computed == address.place.address
+            || address.indices.iter().all(|it| !it.is_plain || self.is_promised(guard, it.word, index))
+            || self.solver.same(expected, address.computed, bits, guard)
+    }
+
+    /// The first function's term for the address, if it differs as it did for a neighbour.
+    fn translated(&mut self, place: &Place) -> Option<Term> {
+        let moved = self.solver.terms.add(place.address, *self.translations.get(&place.base)?);
+        Some(self.solver.terms.reduce(moved, place.address_bits()))
     }
 
     /// Whether the item sign-extends this word too, or its true value fits for another reason.
@@ -107,11 +116,12 @@ impl Product<'_> {
 
     /// The value, and the items that give it. `is_read_only` says that the load counts on nothing writing there.
     pub fn follow_load(&mut self, site: Site, address: &Address, is_read_only: bool) -> Proved<(Term, Matches)> {
-        let (trace, place) = (&self.state.trace, address.place);
+        let (translated, trace, place) = (self.translated(&address.place), &self.state.trace, address.place);
         let fits = |&it: &usize| {
             trace.items[it].place.is_some_and(|it| it.bytes >= place.bytes && (it.is_read_only || !is_read_only))
         };
-        let at_address = trace.by_address.get(&place.address).into_iter().flatten().rev().copied();
+        let terms = translated.into_iter().chain([place.address]);
+        let at_address = terms.filter_map(|it| trace.by_address.get(&it)).flatten().rev().copied();
         let exact: SmallVec<[usize; 8]> = at_address.filter(fits).collect();
         self.solver.terms.spend(exact.len() / 2);
         // Nearly always one load is at the same term, under the same guard, between the same writers.
@@ -254,7 +264,7 @@ impl Product<'_> {
             if !self.is_after_writers(guard, own, index, true) {
                 self.fail(Obligation::Order, Site { guard, ..site })?;
             }
-            if !self.solver.refines(expected, value, 8 * place.bytes, guard) {
+            if !self.stands_in([expected, value], 8 * place.bytes, guard) {
                 self.fail(Obligation::StoredValue, Site { guard, ..site })?;
             }
             matches.push(Match { index, guard });
@@ -276,7 +286,7 @@ impl Product<'_> {
 
     /// The likeliest store that is yet to be done, before the next event that the guard is sure to meet.
     fn next_store(&mut self, guard: Prop, place: &Place, tried: &[usize]) -> Option<usize> {
-        let (trace, terms) = (&self.state.trace, &mut self.solver.terms);
+        let (translated, trace, terms) = (self.translated(place), &self.state.trace, &mut self.solver.terms);
         let mut best = None;
         for index in trace.open().take_while(|_| guard != Prop::FALSE).filter(|it| !tried.contains(it)) {
             let item = &trace.items[index];
@@ -288,6 +298,7 @@ impl Product<'_> {
                 continue;
             };
             let distance = own.samples.iter().zip(place.samples).filter(|(a, b)| **a != *b).count();
+            let distance = if translated == Some(own.address) { 0 } else { distance };
             let is_alike = own.bytes == place.bytes
                 && own.is_shared() == place.is_shared()
                 && own.region.may_overlap(place.region);

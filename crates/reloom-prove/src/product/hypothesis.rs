@@ -212,7 +212,7 @@ impl Product<'_> {
         all
     }
 
-    /// For each parameter, whether its size may matter: it is compared, extended or divided, or has a claim, at once or
+    /// For each parameter, whether its size may matter: it is extended or divided, or has a claim, at once or
     /// after additions. That of a hash's state does not.
     fn ordered_parameters(&self, entry: &Entry) -> Vec<bool> {
         let code = &self.sides[entry.side];
@@ -230,7 +230,7 @@ impl Product<'_> {
             };
             let is_claimed = code.claims.is_some_and(|it| it.instructions[result] != Claim::default());
             if is_claimed
-                || matches!(op, Op::Compare(..) | Op::Extend(_) | Op::Div(_) | Op::Rem(_))
+                || matches!(op, Op::Extend(_) | Op::Div(_) | Op::Rem(_))
                 || is_ordered[result] && matches!(op, Op::Add | Op::Sub | Op::Mul)
             {
                 instruction.operands.iter().for_each(|&it| is_ordered[it] = true);
@@ -242,9 +242,10 @@ impl Product<'_> {
     /// Whether the loop's test with this index is not the last thing that an iteration does.
     pub fn tests_first(&self, entry: &Entry, test: usize) -> bool {
         let (shape, id) = (&self.sides[entry.side].shape, entry.id);
-        let mut exits =
-            shape.blocks(id).filter(|&block| shape.graph.successors(block).any(|it| !shape.contains(id, it)));
-        exits.nth(test).is_some_and(|block| shape.graph.successors(block).all(|it| it != shape.loops[id].header))
+        shape
+            .exiting(id)
+            .nth(test)
+            .is_some_and(|block| shape.graph.successors(block).all(|it| it != shape.loops[id].header))
     }
 
     /// For each parameter, the signs with which a test orders it. Any that is an `int` counts as signed.

@@ -4,6 +4,7 @@
 use reloom_ir::{Access, Cache, Sign, Space};
 use smallvec::SmallVec;
 
+use super::slice::MOST_COUNTED;
 use super::state::{Extension, Product, Site};
 use super::trace::Place;
 use crate::code::Region;
@@ -254,7 +255,7 @@ fn subtracts_little(terms: &Terms, mut sum: Sum) -> bool {
 }
 
 fn is_bounded_counter(terms: &Terms, atom: Atom) -> bool {
-    matches!(terms[atom], Node::Variable(Name::Counter(_))) && terms.atoms[atom].range.is_bounded()
+    matches!(terms[atom], Node::Variable(Name::Counter(_))) && terms.atoms[atom].range.width() <= MOST_COUNTED
 }
 
 fn is_quotient(terms: &Terms, atom: Atom) -> bool {

@@ -48,7 +48,7 @@ impl Product<'_> {
                 !broken.contains(&at) && it.is_some_and(|it| self.solver.guess(|solver| solver.implies(site.guard, it)))
             })
             .collect();
-        let (snapshot, mut may_fix) = (self.snapshot(), true);
+        let (snapshot, claims, mut may_fix) = (self.snapshot(), self.state.claims.len(), true);
         for _ in 0..MOST_ROUNDS {
             let round = self.run_round(site, &hypothesis, &kept, repeats)?;
             let back: Vec<Arrival> = hypothesis.entries.iter().map(|it| self.waiting_at_latch(it)).collect();
@@ -78,6 +78,7 @@ impl Product<'_> {
                 self.fail(Obligation::LoopVariable, site)?;
             }
             if is_settled {
+                self.discharge(claims)?;
                 let classes = hypothesis.variables.iter().map(|it| it.class).collect();
                 self.lessons.insert(key, Lesson { factor, classes, broken });
                 self.conclude(&hypothesis, round, guard);
@@ -105,9 +106,9 @@ impl Product<'_> {
     }
 
     fn run_round(&mut self, site: Site, hypothesis: &Hypothesis, kept: &[bool], repeats: Option<u64>) -> Proved<Round> {
-        let first_atom = self.solver.terms.atoms.next_key();
-        let count =
-            self.solver.terms.fresh(Name::Counter, repeats.map_or(Range::NATURAL, |it| Range::new(0, it.into())));
+        let (counts, first_atom) =
+            (self.possible_counts(&hypothesis.entries[FIRST]), self.solver.terms.atoms.next_key());
+        let count = self.solver.terms.fresh(Name::Counter, repeats.map_or(counts, |it| Range::new(0, it.into())));
         let mut symbols: Vec<Term> = Vec::new();
         for variable in &hypothesis.variables {
             let own = symbols.get(variable.class).copied().or(variable.is_fixed.then_some(variable.initial));
@@ -143,7 +144,6 @@ impl Product<'_> {
             spans[side] = self.sides[side].shape.loops[entry.id].span.clone();
             starts.push((entry.id, Arrival { guard, arguments }));
         }
-        let claims = self.state.claims.len();
         let (id, arrival) = starts.remove(FIRST);
         self.run_block(FIRST, self.sides[FIRST].shape.loops[id].header, arrival)?;
         let own = starts.pop().map(|(id, arrival)| {
@@ -151,8 +151,32 @@ impl Product<'_> {
             id
         });
         self.run_scope(Scope { spans, own, repeats: if own.is_some() { hypothesis.factor } else { 0 } })?;
-        self.discharge(claims)?;
         Ok(round)
+    }
+
+    /// A test of short counters alone repeats when they do. If it is the only way out, it has failed before then, since
+    /// the first function ends.
+    fn possible_counts(&mut self, entry: &Entry) -> Range {
+        let (code, types) = (&self.sides[FIRST], self.parameter_types(FIRST, entry.id));
+        let shape = &code.shape;
+        let is_last_word = |block| {
+            let mut latches = shape.dominators.predecessors[shape.loops[entry.id].header].iter();
+            shape.innermost[block] == Some(entry.id)
+                && latches.all(|&it| !shape.contains(entry.id, it) || shape.dominators.dominates(block, it))
+        };
+        let exits: Vec<_> = shape.exiting(entry.id).collect();
+        if code.summaries[entry.id].may_stop || !matches!(exits[..], [only] if is_last_word(only)) {
+            return Range::NATURAL;
+        }
+        let is_short = |at: usize| entry.steps[at].is_some() && types[at].bits() <= 32;
+        let symbols: Vec<_> = (0..types.len()).map(|at| is_short(at).then(|| self.unknown(types[at]))).collect();
+        if self.tests(entry, &symbols)[0].stays.is_none() {
+            return Range::NATURAL;
+        }
+        let terms = &self.solver.terms;
+        let steps = (0..types.len()).filter(|&at| is_short(at)).filter_map(|at| entry.steps[at]);
+        let zeros = steps.fold(1 << 31, |all, it| all | terms[it].content() | terms[it].constant).trailing_zeros();
+        Range::new(0, (1 << (32 - zeros)) - 1)
     }
 
     /// The first function ends, so at some count, and not before this one, a test fails.
@@ -287,6 +311,7 @@ impl Product<'_> {
     fn conclude(&mut self, hypothesis: &Hypothesis, round: Round, goes_back: Prop) {
         let span = round.first_atom..self.solver.terms.atoms.next_key();
         self.solver.assume(Prop::TRUE, !goes_back, Concern::Span(span));
+        self.state.trace.after_loops = self.state.trace.items.len();
         for (entry, bystanders) in hypothesis.entries.iter().zip(round.bystanders) {
             let back = self.waiting_at_latch(entry).guard;
             let (shape, side) = (&self.sides[entry.side].shape, entry.side);

@@ -199,7 +199,7 @@ impl Product<'_> {
     /// Takes an iteration of the second function's loop if that makes a load which the first has made before its own.
     fn catch_up(&mut self, id: LoopId, guard: Prop) -> Proved<bool> {
         let trace = &self.state.trace;
-        let recent = (0..trace.items.len()).rev().take_while(|&it| {
+        let recent = (trace.after_loops..trace.items.len()).rev().take_while(|&it| {
             trace.items[it].remaining != Prop::FALSE && matches!(trace.items[it].kind, Kind::Load { .. })
         });
         let unmatched = recent
@@ -224,7 +224,7 @@ impl Product<'_> {
         let arguments: Vec<_> = entry.arrival.arguments.iter().copied().map(Some).collect();
         let first =
             self.tests(entry, &arguments).first().and_then(|it| it.stays).filter(|_| self.tests_first(entry, 0));
-        first.is_some_and(|it| self.solver.excludes(guard, it))
+        first.is_some_and(|it| self.solver.guess(|solver| solver.excludes(guard, it)))
     }
 
     /// Each keeps its own guard if that says the same, so that it merges back with the paths around the loop.

@@ -16,7 +16,7 @@ const DEEPEST_SLICE: u32 = 48;
 /// A loop whose variables do not step evenly is followed for this many iterations.
 const MOST_SIMULATED: u64 = 66;
 /// A longer loop counts as one of unknown length. Up to here a counter with any usual step does not wrap.
-const MOST_COUNTED: i128 = 1 << 16;
+pub const MOST_COUNTED: i128 = 1 << 16;
 
 /// A loop, with the threads that are at its header.
 #[derive(Clone)]
@@ -165,7 +165,7 @@ impl Slice<'_, '_> {
 
     fn tests(&mut self) -> Vec<Test> {
         let (shape, id) = (&self.product.sides[self.entry.side].shape, self.entry.id);
-        let exits = shape.blocks(id).filter(|&block| shape.graph.successors(block).any(|it| !shape.contains(id, it)));
+        let exits = shape.exiting(id);
         let test = |block: Block| match &shape.graph.blocks[block].terminator {
             Terminator::Branch(condition, edges) => {
                 let stays = self.condition(*condition).map(|it| it.is(shape.contains(id, edges[0].target)));

@@ -55,6 +55,8 @@ pub struct State<'a> {
     pub signed: SecondaryMap<Value, Option<(Term, Option<usize>)>>,
     /// The second function's instruction for each of the first's that threads must reach together.
     pub convergent: FxHashMap<*const Instruction, *const Instruction>,
+    /// For a word of the second function's and its width, the first's that it was shown to equal, and where.
+    pub aliases: FxHashMap<(Term, u32), (Term, Prop)>,
     pub calls: Vec<[FunctionId; 2]>,
     /// How many effects have been matched.
     pub progress: usize,
@@ -112,6 +114,8 @@ pub struct Product<'a> {
     pub choices: FxHashMap<Vec<Atom>, Vec<Term>>,
     /// For a length of the trace and an address, the latest value there.
     pub guessed_loads: FxHashMap<(usize, Term), Option<Term>>,
+    /// For the base of an address of the second function's, what made it the first's term when it was last matched.
+    pub translations: FxHashMap<Term, Term>,
     pub fusions: Fusions,
     pub lessons: FxHashMap<(LoopId, Option<LoopId>), Lesson>,
     /// The failure that came after the most progress, which is likeliest to be the cause.
@@ -125,14 +129,14 @@ pub struct Snapshot<'a> {
 
 impl<'a> Product<'a> {
     pub fn new(sides: &'a [Code<'a>; 2], objects: &'a Objects, options: Options, budget: u64) -> Self {
-        let (trace, claims, signed, convergent, calls) = Default::default();
+        let (trace, claims, signed, convergent, aliases, calls) = Default::default();
         let threads = [FIRST, SECOND].map(|side| Thread::new(objects.cell_counts[side]));
-        let state = State { threads, trace, claims, signed, convergent, calls, progress: 0 };
+        let state = State { threads, trace, claims, signed, convergent, aliases, calls, progress: 0 };
         let mut solver = Solver::new(budget);
         solver.is_impatient = options.is_impatient;
         // A value that is not yet defined is the first term.
         solver.terms.constant(0);
-        let (extensions, unwrapped, choices, guessed_loads, fusions, lessons) = Default::default();
+        let (extensions, unwrapped, choices, guessed_loads, translations, fusions, lessons) = Default::default();
         Self {
             sides,
             objects,
@@ -143,6 +147,7 @@ impl<'a> Product<'a> {
             unwrapped,
             choices,
             guessed_loads,
+            translations,
             fusions,
             lessons,
             furthest: None,

@@ -108,6 +108,8 @@ pub struct Trace<'a> {
     pub untouched: usize,
     /// Where the items of the latest loop start.
     pub latest_loop: usize,
+    /// Where the items start that come after every loop so far.
+    pub after_loops: usize,
     /// For a guard and an `int` index, the constants that are promised not to make it overflow.
     pub promised: FxHashMap<(Prop, Term), Range>,
     /// Each divisor of the first function, with the guard under which it divides.

@@ -31,7 +31,7 @@ impl Solver {
         let multiple = self.terms.affine(*terms.first()?, 3, 1);
         let is_multiple = self.terms.is_as_given(wanted, multiple);
         self.model = None;
-        self.search(guard, !is_multiple);
+        self.guess(|solver| solver.search(guard, !is_multiple));
         let mut values = Valuation::new(self.model.take()?);
         let wanted = values.term(&self.terms, wanted) as u32;
         Some(terms.iter().map(|&it| values.term(&self.terms, it) as u32 == wanted).collect())
@@ -119,7 +119,15 @@ impl Solver {
         let start = budget.spent;
         let deadline =
             budget.limit.min(budget.spent + if self.is_guessing { WORK_PER_GUESS } else { WORK_PER_QUESTION });
-        let mut search = Search { solver: self, context, premises, deadline, facts: Vec::new() };
+        let mut search = Search {
+            solver: self,
+            context,
+            premises,
+            deadline,
+            facts: Vec::new(),
+            path: Vec::new(),
+            conflicts: Vec::new(),
+        };
         let (result, used) = (search.run(branch), search.facts);
         let is_excluded = match result {
             Err(Failure::Infeasible(_)) => true,

@@ -11,21 +11,16 @@ const MOST_CHOICES: usize = 12;
 const MOST_UNDEFINED_NESTING: u32 = 3;
 
 impl Solver {
-    /// As [`Self::same`], except that where the first is a register that nothing wrote, anything will do.
-    pub fn refines(&mut self, first: Term, second: Term, bits: u32, guard: Prop) -> bool {
-        if first == second {
-            return true;
-        }
-        let is_defined = self.is_defined(first, MOST_UNDEFINED_NESTING);
-        let guard = self.terms.logic.and(guard, is_defined);
-        self.same(first, second, bits, guard)
+    /// Where the word is not a register that nothing wrote.
+    pub fn is_defined(&mut self, word: Term) -> Prop {
+        self.is_defined_within(word, MOST_UNDEFINED_NESTING)
     }
 
-    fn is_defined(&mut self, word: Term, depth: u32) -> Prop {
+    fn is_defined_within(&mut self, word: Term, depth: u32) -> Prop {
         match self.terms.node(word) {
             Some(Node::Variable(Name::Undefined(_))) => Prop::FALSE,
             Some(&Node::Choice(condition, arms)) if depth > 0 => {
-                let [then, otherwise] = arms.map(|it| self.is_defined(it, depth - 1));
+                let [then, otherwise] = arms.map(|it| self.is_defined_within(it, depth - 1));
                 self.terms.logic.choose(condition, then, otherwise)
             }
             _ => Prop::TRUE,
@@ -43,6 +38,10 @@ impl Solver {
         if words[0] == words[1] {
             return true;
         }
+        // Neighbouring addresses are one question.
+        let common = self.terms[words[0]].constant;
+        let is_sum = words.iter().all(|&it| self.terms[it].parts.len() > 1);
+        let words = words.map(|it| if is_sum { self.terms.affine(it, 1, -common) } else { it });
         let pair = Pair { words, bits };
         let mut earlier = self.equalities.get(&pair).into_iter().flatten().rev().take(8);
         if earlier.any(|&(known, _)| self.terms.logic.implies(guard, known)) {
@@ -181,8 +180,10 @@ impl Solver {
         };
         let choices: Vec<Prop> =
             self.terms[rest].atoms().flat_map(|it| self.terms.factors(it)).filter_map(choice).collect();
-        if (2..=MOST_CHOICES).contains(&choices.len()) {
-            return self.same_by_cases(choices[0], Pair { words: [rest, zero], bits }, guard);
+        if let [oldest, .., newest] = choices[..] {
+            // Many are left only where the newest hides what would cancel the others.
+            let condition = if choices.len() <= MOST_CHOICES { oldest } else { newest };
+            return self.same_by_cases(condition, Pair { words: [rest, zero], bits }, guard);
         }
         let simpler = self.specialise(rest, guard);
         if simpler != rest {

@@ -4,6 +4,7 @@ use reloom_ir::{Op, Sign};
 use rustc_hash::FxHashMap;
 
 use super::linear::Failure;
+use super::premise::Premise;
 use super::search::{Branch, Lemma, Search, Valuation};
 use crate::term::{Atom, Function, Node, Prop, Range, Sum, Term, Terms};
 
@@ -11,24 +12,27 @@ use crate::term::{Atom, Function, Node, Prop, Range, Sum, Term, Terms};
 const FACTS_AT_ONCE: usize = 3;
 
 impl Search<'_> {
-    /// Those that share an atom with the system, or else those that share a function with it.
-    pub fn add_premises(&mut self, branch: &mut Branch, values: &mut Valuation, shares_atom: bool) -> bool {
-        let (terms, mut has_added) = (&mut self.solver.terms, false);
+    /// Takes in the premises, or else the facts, that bear on these atoms and that the solution breaks.
+    pub fn add_broken(&mut self, branch: &mut Branch, values: &mut Valuation, atoms: &[Atom]) -> bool {
+        let is_known = |it: &Atom| atoms.binary_search(it).is_ok();
+        self.add_premises(branch, |terms, it| it.atoms.iter().any(is_known) && !values.holds(terms, it.prop))
+            || self.add_facts(branch, values, atoms)
+    }
+
+    /// Takes in the premises that share a function with the system, since they may bear on it by congruence.
+    pub fn add_related_premises(&mut self, branch: &mut Branch) -> bool {
         let function =
             |terms: &Terms, atom: Atom| if let Node::Apply(function, _) = terms[atom] { Some(function) } else { None };
-        let functions: Vec<Function> =
-            branch.atoms.iter().filter(|_| !shares_atom).filter_map(|&it| function(terms, it)).collect();
+        let functions: Vec<Function> = branch.atoms.iter().filter_map(|&it| function(&self.solver.terms, it)).collect();
+        self.add_premises(branch, |terms, premise| {
+            premise.atoms.iter().any(|&it| function(terms, it).is_some_and(|it| functions.contains(&it)))
+        })
+    }
+
+    fn add_premises(&mut self, branch: &mut Branch, mut matters: impl FnMut(&Terms, &Premise) -> bool) -> bool {
+        let (terms, mut has_added) = (&mut self.solver.terms, false);
         for (index, premise) in self.premises.iter().enumerate() {
-            let is_known = |it: &Atom| branch.atoms.binary_search(it).is_ok();
-            let matters = match shares_atom {
-                _ if branch.lemmas.contains(&Lemma::Premise(index)) => false,
-                true => premise.atoms.iter().any(is_known) && !values.holds(terms, premise.prop),
-                false => premise
-                    .atoms
-                    .iter()
-                    .any(|it| is_known(it) || function(terms, *it).is_some_and(|it| functions.contains(&it))),
-            };
-            if matters {
+            if !branch.lemmas.contains(&Lemma::Premise(index)) && matters(terms, premise) {
                 branch.lemmas.insert(Lemma::Premise(index));
                 branch.assume(terms, premise.prop, 0);
                 has_added = true;
@@ -37,11 +41,11 @@ impl Search<'_> {
         has_added
     }
 
-    pub fn add_facts(&mut self, branch: &mut Branch, values: &mut Valuation) -> bool {
+    fn add_facts(&mut self, branch: &mut Branch, values: &mut Valuation, atoms: &[Atom]) -> bool {
         let (terms, mut added) = (&mut self.solver.terms, 0);
         terms.spend(self.solver.facts.len() / 8);
         for (index, fact) in self.solver.facts.iter().enumerate().rev() {
-            if added == FACTS_AT_ONCE || !fact.concern.is_met_by(&branch.atoms) {
+            if added == FACTS_AT_ONCE || !fact.concern.is_met_by(atoms) {
                 continue;
             }
             let prop = terms.logic.restrict(fact.prop, self.context);

@@ -5,11 +5,14 @@ use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
 
 use crate::term::{Atom, Range, Sum, UNBOUNDED, floor_div, nearest_div};
 
 /// A bit for each open case split that a constraint follows from.
-pub type Reasons = u128;
+pub type Reasons = u64;
+/// A bit for each row or bound that a constraint was combined from. Several may share one.
+type Origins = u64;
 pub type Model = FxHashMap<Atom, i128>;
 
 /// Elimination may square the number of rows, so it gives up past this.
@@ -28,32 +31,42 @@ pub enum Failure {
 pub struct Bounds {
     pub range: Range,
     pub reasons: [Reasons; 2],
+    origins: [Origins; 2],
 }
 
 impl Bounds {
-    const NONE: Self = Self { range: Range::ALL, reasons: [0; 2] };
+    const NONE: Self = Self { range: Range::ALL, reasons: [0; 2], origins: [0; 2] };
 
     pub fn new(range: Range, reasons: Reasons) -> Self {
-        Self { range, reasons: [reasons; 2] }
+        Self { range, reasons: [reasons; 2], origins: [0; 2] }
     }
 
     fn scaled(self, factor: i128) -> Self {
-        let [low, high] = self.reasons;
-        Self { range: self.range.scaled(factor), reasons: if factor < 0 { [high, low] } else { [low, high] } }
+        let turned = |[low, high]: [u64; 2]| if factor < 0 { [high, low] } else { [low, high] };
+        Self { range: self.range.scaled(factor), reasons: turned(self.reasons), origins: turned(self.origins) }
     }
 
     fn plus(self, other: Self) -> Self {
-        Self { range: self.range.plus(other.range), reasons: [0, 1].map(|at| self.reasons[at] | other.reasons[at]) }
+        let both = |a: [u64; 2], b: [u64; 2]| [a[0] | b[0], a[1] | b[1]];
+        let (reasons, origins) = (both(self.reasons, other.reasons), both(self.origins, other.origins));
+        Self { range: self.range.plus(other.range), reasons, origins }
     }
 
     fn meet(mut self, other: Self) -> Result<Self, Failure> {
         if other.range.low > self.range.low {
-            (self.range.low, self.reasons[0]) = (other.range.low, other.reasons[0]);
+            (self.range.low, self.reasons[0], self.origins[0]) = (other.range.low, other.reasons[0], other.origins[0]);
         }
         if other.range.high < self.range.high {
-            (self.range.high, self.reasons[1]) = (other.range.high, other.reasons[1]);
+            (self.range.high, self.reasons[1], self.origins[1]) =
+                (other.range.high, other.reasons[1], other.origins[1]);
         }
         if self.range.low > self.range.high { Err(Failure::Infeasible(self.all_reasons())) } else { Ok(self) }
+    }
+
+    fn without_ends(mut self, [low, high]: [bool; 2]) -> Self {
+        self.range.low = if low { -UNBOUNDED } else { self.range.low };
+        self.range.high = if high { UNBOUNDED } else { self.range.high };
+        self
     }
 
     fn all_reasons(self) -> Reasons {
@@ -66,6 +79,8 @@ impl Bounds {
 struct Row {
     sum: Sum,
     bounds: Bounds,
+    /// For each end, whether a solution has gone past it.
+    is_active: [bool; 2],
 }
 
 /// The atoms are in order, and apart from their bounds so that a search reads little memory.
@@ -104,6 +119,21 @@ impl Variables {
     }
 }
 
+/// What Imbert's test for a redundant row needs: one that is combined from more rows than it takes to cancel their
+/// eliminated variables follows from others.
+#[derive(Clone, Default)]
+struct Lineage {
+    /// The original rows of each variable, in order.
+    rows_of: Vec<(Atom, Origins)>,
+    eliminated: SmallVec<[Origins; 16]>,
+}
+
+impl Lineage {
+    fn is_redundant(&self, origins: Origins) -> bool {
+        origins.count_ones() as usize > 1 + self.eliminated.iter().filter(|&&it| it & origins != 0).count()
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct System {
     variables: Variables,
@@ -111,6 +141,8 @@ pub struct System {
     rows: Vec<Row>,
     /// A hash of each row's sum, by which it is found.
     keys: Vec<u32>,
+    /// Since the last step that was no elimination.
+    lineage: Option<Lineage>,
 }
 
 impl System {
@@ -120,6 +152,7 @@ impl System {
 
     /// A sum that has overflowed is left out, which only lets more solutions through.
     pub fn require(&mut self, sum: &Sum, bounds: Bounds) -> Result<(), Failure> {
+        self.lineage = None;
         self.add(sum.clone(), bounds)
     }
 
@@ -150,7 +183,9 @@ impl System {
         if let Some(at) = alike.find(|&at| self.rows[at].sum.parts == sum.parts) {
             self.rows[at].bounds = self.rows[at].bounds.meet(bounds)?;
         } else if !implied.range.is_within(bounds.range) {
-            self.rows.push(Row { sum, bounds });
+            let is_implied = [implied.range.low >= bounds.range.low, implied.range.high <= bounds.range.high];
+            let bounds = if bounds.range.as_point().is_some() { bounds } else { bounds.without_ends(is_implied) };
+            self.rows.push(Row { sum, bounds, is_active: [false; 2] });
             self.keys.push(key);
         }
         Ok(())
@@ -158,7 +193,7 @@ impl System {
 
     /// One round of narrowing each variable by the others in its rows.
     fn propagate(&mut self) -> Result<(), Failure> {
-        for Row { sum, bounds } in &self.rows {
+        for Row { sum, bounds, .. } in &self.rows {
             for part in sum.parts.iter().filter(|_| sum.parts.len() <= 8) {
                 let others = self.variables.interval(sum, Some(part.atom));
                 let rest = bounds.plus(others.scaled(-1)).scaled(part.factor.signum());
@@ -168,10 +203,49 @@ impl System {
         Ok(())
     }
 
-    /// `work` is what is left to spend.
-    pub fn solve(mut self, work: &mut u64) -> Result<Model, Failure> {
-        self.propagate()?;
-        self.eliminate(work, 0)
+    /// `work` is what is left to spend. Most rows, such as the limits of a type, never get in the way, so each end of one takes
+    /// part only once a solution has gone past it.
+    pub fn solve(&mut self, work: &mut u64) -> Result<Model, Failure> {
+        let mut model = self.nearest_to_zero();
+        let mut has_propagated = false;
+        loop {
+            *work = work.saturating_sub(1 + self.rows.len() as u64 / 4);
+            if !self.activate_broken(&model) {
+                return Ok(model);
+            }
+            if !std::mem::replace(&mut has_propagated, true) {
+                self.propagate()?;
+            }
+            model = self.active_part().eliminate(work, 0)?;
+        }
+    }
+
+    fn nearest_to_zero(&self) -> Model {
+        let variables = self.variables.atoms.iter().zip(&self.variables.bounds);
+        variables.map(|(&atom, it)| (atom, 0.clamp(it.range.low, it.range.high))).collect()
+    }
+
+    /// Gives whether the values break any row.
+    fn activate_broken(&mut self, model: &Model) -> bool {
+        let mut is_broken = false;
+        for Row { sum, bounds, is_active } in &mut self.rows {
+            let value = sum.evaluate(|it| model.get(&it).copied().unwrap_or(0));
+            let Range { low, high } = bounds.range;
+            if value < low && low > -UNBOUNDED || value > high && high < UNBOUNDED {
+                is_broken = true;
+                is_active[usize::from(value > high)] = true;
+            }
+        }
+        is_broken
+    }
+
+    fn active_part(&self) -> Self {
+        let mut part = Self { variables: self.variables.clone(), ..Self::default() };
+        for (row, &key) in self.rows.iter().zip(&self.keys).filter(|(row, _)| row.is_active != [false; 2]) {
+            part.rows.push(Row { bounds: row.bounds.without_ends(row.is_active.map(|it| !it)), ..row.clone() });
+            part.keys.push(key);
+        }
+        part
     }
 
     fn eliminate(mut self, work: &mut u64, depth: u32) -> Result<Model, Failure> {
@@ -180,12 +254,12 @@ impl System {
             return Err(Failure::TooHard);
         }
         if self.rows.is_empty() {
-            let variables = self.variables.atoms.iter().zip(&self.variables.bounds);
-            return Ok(variables.map(|(&atom, it)| (atom, 0.clamp(it.range.low, it.range.high))).collect());
+            return Ok(self.nearest_to_zero());
         }
         if let Some((atom, value, reasons)) = self.next_substitution() {
             let own = self.take_rows_of(atom);
-            for Row { sum, bounds } in own {
+            self.lineage = None;
+            for Row { sum, bounds, .. } in own {
                 let replaced = sum.without(atom).plus(&value, sum.factor_of(atom));
                 self.add(replaced, Bounds { reasons: bounds.reasons.map(|it| it | reasons), ..bounds })?;
             }
@@ -194,6 +268,9 @@ impl System {
             return Ok(model);
         }
         let atom = self.cheapest_variable();
+        let mut lineage = self.lineage.take().unwrap_or_else(|| self.start_lineage());
+        lineage.eliminated.push(lineage.rows_of.iter().find(|it| it.0 == atom).map_or(Origins::MAX, |it| it.1));
+        self.lineage = Some(lineage);
         let own = self.take_rows_of(atom);
         let mut model = self.shadow(atom, &own, false, work)?.eliminate(work, depth + 1)?;
         let mut room = room_for(atom, &own, &model);
@@ -211,10 +288,26 @@ impl System {
         let narrowest =
             own.iter().min_by_key(|it| it.bounds.range.width()).filter(|it| it.bounds.range.width() < NARROW);
         let (sum, last) = match narrowest {
-            Some(Row { sum, bounds }) => (sum.clone(), bounds.range.low + bounds.range.width() / 2),
+            Some(Row { sum, bounds, .. }) => (sum.clone(), bounds.range.low + bounds.range.width() / 2),
             None => (atom.into(), room.high),
         };
         self.branch(&sum, last, work, depth)
+    }
+
+    fn start_lineage(&mut self) -> Lineage {
+        let mut bits = (0..Origins::BITS).cycle().map(|it| 1 << it);
+        let mut rows_of = Vec::new();
+        for ((&atom, bounds), bit) in self.variables.atoms.iter().zip(&mut self.variables.bounds).zip(&mut bits) {
+            bounds.origins = [bit; 2];
+            rows_of.push((atom, bit));
+        }
+        for (row, bit) in self.rows.iter_mut().zip(bits) {
+            row.bounds.origins = [bit; 2];
+            for at in row.sum.atoms().filter_map(|it| self.variables.atoms.binary_search(&it).ok()) {
+                rows_of[at].1 |= bit;
+            }
+        }
+        Lineage { rows_of, eliminated: SmallVec::new() }
     }
 
     /// The system with what a variable's rows say of the others. The dark shadow is narrower, by enough that a whole
@@ -225,13 +318,17 @@ impl System {
             for b in &own[..at] {
                 let (x, y) = (a.sum.factor_of(atom), b.sum.factor_of(atom));
                 let mut bounds = a.bounds.scaled(y).plus(b.bounds.scaled(-x));
+                if let Some(lineage) = &self.lineage {
+                    bounds = bounds.without_ends(bounds.origins.map(|it| lineage.is_redundant(it)));
+                }
                 let margin = if is_dark { (x.abs() - 1).saturating_mul(y.abs() - 1).min(UNBOUNDED / 2) } else { 0 };
                 bounds.range = bounds.range.plus(Range { low: margin, high: -margin });
                 if bounds.range != Range::ALL {
+                    *work = work.saturating_sub(1);
                     shadow.add(a.sum.combined(y, &b.sum, -x), bounds)?;
                 }
             }
-            *work = work.saturating_sub(at as u64);
+            *work = work.saturating_sub(at as u64 / 8);
             if *work == 0 || shadow.rows.len() > MOST_ROWS {
                 return Err(Failure::TooHard);
             }
@@ -257,7 +354,7 @@ impl System {
         let mut is_kept = self.rows.iter().map(|it| it.sum.factor_of(atom) == 0);
         self.keys.retain(|_| is_kept.next() == Some(true));
         let mut own: Vec<Row> = self.rows.extract_if(.., |it| it.sum.factor_of(atom) != 0).collect();
-        own.extend(self.variables.remove(atom).map(|bounds| Row { sum: atom.into(), bounds }));
+        own.extend(self.variables.remove(atom).map(|bounds| Row { sum: atom.into(), bounds, is_active: [true; 2] }));
         own
     }
 
@@ -287,7 +384,7 @@ impl System {
     /// One whose elimination is exact if there is any, and that adds the fewest rows.
     fn cheapest_variable(&self) -> Atom {
         let mut uses: BTreeMap<Atom, (usize, [i128; 2])> = BTreeMap::new();
-        for Row { sum, bounds } in &self.rows {
+        for Row { sum, bounds, .. } in &self.rows {
             for part in &sum.parts {
                 let (count, largest) = uses.entry(part.atom).or_default();
                 let range = bounds.range.scaled(part.factor.signum());
@@ -306,7 +403,7 @@ impl System {
 
 /// The values that a variable's rows leave it, given the others.
 fn room_for(atom: Atom, own: &[Row], model: &Model) -> Range {
-    own.iter().fold(Range::ALL, |room, Row { sum, bounds }| {
+    own.iter().fold(Range::ALL, |room, Row { sum, bounds, .. }| {
         let rest = sum.without(atom).evaluate(|it| model.get(&it).copied().unwrap_or(0));
         let factor = sum.factor_of(atom);
         room.intersect(bounds.range.plus(Range::point(rest).scaled(-1)).scaled(factor.signum()).divided(factor.abs()))

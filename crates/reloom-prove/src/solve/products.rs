@@ -4,7 +4,7 @@
 
 use super::linear::{Failure, Reasons};
 use super::search::{Branch, Case, Lemma, Search, Step, Valuation};
-use crate::term::{Atom, Node, Range, SMALLEST_WRAP, Sum, Terms, UNBOUNDED};
+use crate::term::{Atom, Name, Node, Range, SMALLEST_WRAP, Sum, Terms, UNBOUNDED};
 
 /// No number of rounds is sure to be enough, and the proofs that are found at all are found early.
 const MOST_ROUNDS: u32 = 14;
@@ -34,7 +34,8 @@ impl Search<'_> {
         let is_wrong = |&it: &Atom| {
             matches!(terms[it], Node::Product(_)) && values.atom(terms, it) != values.by_definition(terms, it)
         };
-        let wrong: Vec<Atom> = branch.atoms.iter().copied().filter(is_wrong).collect();
+        let mut wrong: Vec<Atom> = branch.atoms.iter().copied().filter(is_wrong).collect();
+        wrong.retain(|&it| !has_free_factor(terms, branch, it));
         if wrong.is_empty() || branch.products_tried >= MOST_ROUNDS {
             return Ok(None);
         }
@@ -69,6 +70,18 @@ impl Search<'_> {
         }
         Ok(step)
     }
+}
+
+/// Whether a factor stands nowhere else, as a block's id mostly does. The product's range then says all that helps.
+fn has_free_factor(terms: &Terms, branch: &Branch, product: Atom) -> bool {
+    let factors = terms.factors(product);
+    let is_free = |&factor: &Atom| {
+        let shares = |&it: &Atom| it != product && matches!(&terms[it], Node::Product(own) if own.contains(&factor));
+        !branch.atoms.iter().any(shares)
+            && branch.constraints.iter().all(|it| it.range == Range::ALL || it.sum.factor_of(factor) == 0)
+    };
+    factors.iter().all(|&it| terms.atoms[it].range.low >= 0 && matches!(terms[it], Node::Variable(Name::Builtin(_))))
+        && factors.iter().any(is_free)
 }
 
 /// Where the factor has the value, each product of it is linear.

@@ -111,7 +111,7 @@ impl Valuation {
         let value = match &data.node {
             _ if self.depth > DEEPEST_EVALUATION => data.samples[0],
             // Outside its loop, a count is that of the last iteration.
-            Node::Variable(Name::Counter(_)) if data.range.is_bounded() => data.range.high,
+            Node::Variable(Name::Counter(_)) if data.range.width() < SMALLEST_WRAP / 32 => data.range.high,
             Node::Variable(_) => self.model.get(&atom).copied().unwrap_or(data.samples[0]),
             Node::Product(factors) => factors.iter().fold(1_i128, |all, &it| all.wrapping_mul(self.atom(terms, it))),
             Node::Floor(dividend, divisor) => floor_div(self.term(terms, *dividend), *divisor),
@@ -126,6 +126,13 @@ impl Valuation {
         };
         self.depth -= 1;
         value
+    }
+
+    /// Those that have a value so far, in order.
+    fn atoms(&self) -> Vec<Atom> {
+        let mut atoms: Vec<Atom> = self.model.keys().chain(self.derived.keys()).copied().collect();
+        atoms.sort_unstable();
+        atoms
     }
 
     pub fn work(&self) -> usize {
@@ -208,13 +215,34 @@ impl Branch {
         Ok(())
     }
 
+    /// Decides against the last open literal of each conflict. Gives whether there was any.
+    fn avoid(&mut self, terms: &mut Terms, conflicts: &[Vec<Literal>]) -> Result<bool, Failure> {
+        terms.spend(conflicts.len() / 4);
+        let before = self.decided.len();
+        'conflicts: for conflict in conflicts {
+            let (mut open, mut all) = (None, 0);
+            for &literal in conflict {
+                match self.decided.iter().find(|(it, _)| it.test == literal.test) {
+                    Some(&(own, reasons)) if own == literal => all |= reasons,
+                    None if open.is_none() => open = Some(literal),
+                    _ => continue 'conflicts,
+                }
+            }
+            let Literal { test, holds } = open.ok_or(Failure::Infeasible(all))?;
+            self.decide(terms, Literal { test, holds: !holds }, all)?;
+        }
+        Ok(self.decided.len() > before)
+    }
+
     fn split_on_goal(&self, terms: &Terms, values: &mut Valuation) -> Option<Step> {
         if let Some(&(term, reasons)) = self.non_zero.iter().find(|it| values.term(terms, it.0) == 0) {
             let sides = [Range::new(1, UNBOUNDED), Range::new(-UNBOUNDED, -1)];
             return Some(Step::Split(sides.map(|it| Case::Ranges(vec![(terms[term].clone(), it)])).into(), reasons));
         }
         let broken = self.goals.iter().find(|it| !values.holds(terms, it.prop))?;
-        self.split_on(terms, broken.prop, values)
+        let test = terms.logic.branch(broken.prop)?.test;
+        let now = terms.tests[test].holds(values.term(terms, terms.tests[test].term()));
+        Some(Step::Split([now, !now].map(|holds| Case::Literal(Literal { test, holds })).into(), 0))
     }
 
     /// Wraps are what makes elimination inexact. Most cannot happen, which a case of their own soon shows.
@@ -224,22 +252,11 @@ impl Branch {
                 && self.system.bounds_of(it).range.width() > 0
                 && !self.lemmas.contains(&Lemma::Sign(it))
         };
-        let wrap = self.atoms.iter().copied().find(is_open)?;
+        let wrap = self.atoms.iter().copied().rfind(is_open)?;
         self.lemmas.insert(Lemma::Sign(wrap));
         let usual = terms.atoms[wrap].samples[0].clamp(-1, 1);
         let cases = [Range::point(usual), Range::new(usual + 1, UNBOUNDED), Range::new(-UNBOUNDED, usual - 1)];
         Some(cases.map(|it| Case::Ranges(vec![(wrap.into(), it)])).into())
-    }
-
-    /// A goal that the solution happens to meet may still rest on atoms that the system has not seen.
-    fn split_on_any_goal(&self, terms: &Terms, values: &mut Valuation) -> Option<Step> {
-        self.split_on(terms, self.goals.first()?.prop, values)
-    }
-
-    fn split_on(&self, terms: &Terms, prop: Prop, values: &mut Valuation) -> Option<Step> {
-        let test = terms.logic.branch(prop)?.test;
-        let now = terms.tests[test].holds(values.term(terms, terms.tests[test].term()));
-        Some(Step::Split([now, !now].map(|holds| Case::Literal(Literal { test, holds })).into(), 0))
     }
 }
 
@@ -253,6 +270,10 @@ pub struct Search<'a> {
     pub deadline: u64,
     /// The indices of the facts that a solution broke.
     pub facts: Vec<usize>,
+    /// The case taken at each depth, if it is a literal.
+    pub path: Vec<Option<Literal>>,
+    /// Sets of literals that have turned out not to hold together.
+    pub conflicts: Vec<Vec<Literal>>,
 }
 
 impl Search<'_> {
@@ -261,11 +282,14 @@ impl Search<'_> {
         loop {
             let terms = &mut self.solver.terms;
             branch.propagate(terms)?;
+            while branch.avoid(terms, &self.conflicts)? {
+                branch.propagate(terms)?;
+            }
             let remaining = self.deadline.saturating_sub(terms.logic.budget.spent);
             let allowed = remaining.min(WORK_PER_SYSTEM);
             let mut left = allowed;
-            let solution = branch.system.clone().solve(&mut left);
-            terms.spend((allowed - left) as usize + branch.constraints.len());
+            let solution = if allowed == 0 { Err(Failure::TooHard) } else { branch.system.solve(&mut left) };
+            terms.spend((allowed - left) as usize + branch.constraints.len() / 2);
             if matches!(solution, Err(Failure::TooHard))
                 && remaining > allowed
                 && let Some(cases) = branch.split_on_wrap(terms)
@@ -284,7 +308,7 @@ impl Search<'_> {
     }
 
     fn refine(&mut self, branch: &mut Branch, values: &mut Valuation) -> Result<Option<Step>, Failure> {
-        if self.add_premises(branch, values, true) || self.add_facts(branch, values) {
+        if self.add_broken(branch, values, &branch.atoms.clone()) {
             return Ok(Some(Step::Again));
         }
         if let Some(step) = branch.split_on_goal(&self.solver.terms, values) {
@@ -293,15 +317,28 @@ impl Search<'_> {
         if self.add_definition(branch, values) || self.add_congruence(branch, values)? {
             return Ok(Some(Step::Again));
         }
-        let step = self.refine_products(branch, values)?;
-        let step = step.or_else(|| branch.split_on_any_goal(&self.solver.terms, values));
-        Ok(step.or_else(|| self.add_premises(branch, values, false).then_some(Step::Again)))
+        if let Some(step) = self.refine_products(branch, values)? {
+            return Ok(Some(step));
+        }
+        // What the solution happens to meet may rest on atoms that the system has not seen.
+        let mut seen = branch.atoms.len();
+        loop {
+            let atoms = values.atoms();
+            if atoms.len() == std::mem::replace(&mut seen, atoms.len()) {
+                break;
+            } else if self.add_broken(branch, values, &atoms) {
+                return Ok(Some(Step::Again));
+            }
+        }
+        Ok(self.add_related_premises(branch).then_some(Step::Again))
     }
 
     fn split(&mut self, branch: Branch, cases: Vec<Case>, mut all: Reasons) -> Result<(Branch, Valuation), Failure> {
         let own = Reasons::checked_shl(1, branch.depth).ok_or(Failure::TooHard)?;
         for case in cases {
             let (mut next, terms) = (Branch { depth: branch.depth + 1, ..branch.clone() }, &self.solver.terms);
+            self.path.truncate(branch.depth as usize);
+            self.path.push(if let Case::Literal(literal) = case { Some(literal) } else { None });
             let entered = match case {
                 Case::Literal(literal) => next.decide(terms, literal, own),
                 Case::Ranges(ranges) => {
@@ -309,7 +346,11 @@ impl Search<'_> {
                 }
             };
             match entered.and_then(|()| self.run(next)) {
-                Err(Failure::Infeasible(reasons)) if reasons & own != 0 => all |= reasons & !own,
+                Err(Failure::Infeasible(reasons)) if reasons & own != 0 => {
+                    all |= reasons & !own;
+                    let cases = (0..=branch.depth as usize).filter(|at| reasons >> at & 1 == 1).map(|at| self.path[at]);
+                    self.conflicts.extend(cases.collect::<Option<Vec<_>>>());
+                }
                 other => return other,
             }
         }

@@ -63,12 +63,12 @@ impl Solver {
     /// What a wrap is for small values, if it is always that under the guard.
     fn usual_value(&mut self, atom: Atom, guard: Prop) -> Option<Term> {
         let data = &self.terms.atoms[atom];
-        let (own, usual) = (
-            data.term,
-            Some(data.samples[0]).filter(|it| it.abs() <= 1 && matches!(data.node, Node::Floor(_, SMALLEST_WRAP..)))?,
-        );
-        let usual = self.terms.constant(usual);
+        if !matches!(data.node, Node::Floor(_, SMALLEST_WRAP..)) {
+            return None;
+        }
+        let (own, sample) = (data.term, data.samples[0]);
+        let usual = self.terms.constant(if sample.abs() <= 1 { sample } else { 0 });
         let is_usual = self.terms.equals(own, usual);
-        self.implies(guard, is_usual).then_some(usual)
+        self.guess(|solver| solver.implies(guard, is_usual)).then_some(usual)
     }
 }

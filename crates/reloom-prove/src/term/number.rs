@@ -147,10 +147,18 @@ impl Terms {
         let part = *sum.parts.last()?;
         let range = self.atoms[part.atom].range;
         let is_upper = match self[part.atom] {
-            _ if range.width() != 1 => return None,
             Node::Choice(condition, arms) if sum.parts.len() == 1 => {
-                condition.is(self.as_constant(arms[0])? > self.as_constant(arms[1])?)
+                let is_plain = |&it: &Term| !self[it].atoms().any(|it| self.has_choice(it));
+                if !arms.iter().any(|&it| self.as_constant(it).is_some()) || !arms.iter().all(is_plain) {
+                    return None;
+                }
+                let [then, otherwise] = arms.map(|arm| {
+                    let case = self.affine(arm, part.factor, sum.constant);
+                    compare(self, case)
+                });
+                return Some(self.logic.choose(condition, then, otherwise));
             }
+            _ if range.width() != 1 => return None,
             Node::Floor(dividend, divisor) if part.factor.abs() >= SMALLEST_SPAN && sum.parts.len() <= 8 => {
                 let excess = self.affine(dividend, 1, range.high.checked_mul(-divisor)?);
                 self.at_least_zero(excess)
@@ -240,11 +248,16 @@ impl Terms {
         is_choice(atom) || matches!(self[atom], Node::Floor(dividend, _) if self[dividend].atoms().any(is_choice))
     }
 
-    /// The arm that a choice takes wherever `guard` holds, as far as the diagrams say.
+    /// The term with the arm that its newest choice takes wherever `guard` holds, as far as the diagrams say.
     pub fn under(&mut self, mut term: Term, guard: Prop) -> Term {
-        while let Some(&Node::Choice(condition, arms)) = self.node(term) {
-            let Some(at) = (0..2).find(|&at| self.logic.implies(guard, condition.is(at == 0))) else { break };
-            term = arms[at];
+        while let Some(&part) = self[term].parts.last()
+            && let Node::Choice(condition, arms) = self[part.atom]
+            && let Some(at) = (0..2).find(|&at| self.logic.implies(guard, condition.is(at == 0)))
+        {
+            term = match self.as_atom(term) {
+                Some(_) => arms[at],
+                None => self.intern(self[term].without(part.atom).plus(&self[arms[at]], part.factor)),
+            };
         }
         term
     }
@@ -278,6 +291,9 @@ impl Terms {
             return self.flag(chosen);
         }
         let arms = [self.under(then, condition), self.under(otherwise, !condition)];
+        if arms[0] == arms[1] {
+            return arms[0];
+        }
         for (at, taken) in [condition, !condition].into_iter().enumerate() {
             if let Some(&Node::Choice(inner, own)) = self.node(arms[at])
                 && let Some(shared) = own.iter().position(|&it| it == arms[1 - at])

@@ -43,6 +43,7 @@ impl Terms {
             .as_sign_of_source(dividend, divisor)
             .or_else(|| self.undo_reciprocal(dividend, divisor))
             .or_else(|| self.as_sign(dividend, divisor))
+            .or_else(|| self.complete_reciprocal(&sum, divisor))
             .or_else(|| self.split_multiples(&sum, divisor))
             .or_else(|| self.cancel_factor(&sum, divisor))
             .or_else(|| self.merge_nested(dividend, divisor))
@@ -150,6 +151,21 @@ impl Terms {
         let range = self.range(dividend);
         let usual = sign_divisor(range).filter(|&it| it != divisor && range.floor(divisor) == Range::new(-1, 0))?;
         Some(self.floor(dividend, usual))
+    }
+
+    /// `(x - high) / 2`, where `high` is `m * x >> n`, is `((2^n + m) * x >> n + 1) - high`. That is how a reciprocal
+    /// goes on that is too long for a word.
+    fn complete_reciprocal(&mut self, sum: &Sum, divisor: i128) -> Option<Term> {
+        let high = sum.parts.last().filter(|it| divisor == 2 && it.factor == -1)?.atom;
+        let Node::Floor(product, by @ SMALLEST_HIGH_HALF..) = self[high] else { return None };
+        let (number, factor) = (sum.without(high), self[product].content());
+        if number.scaled(factor) != self[product] || number.scaled(by).has_overflowed {
+            return None;
+        }
+        let number = self.intern_within(number, self.range(product).divided(factor));
+        let whole = self.add_scaled(product, number, by);
+        let half = self.floor(whole, 2 * by);
+        Some(self.subtract(half, self.atoms[high].term))
     }
 
     /// `(14 * a + b) / 7` is `2 * a + b / 7`.

@@ -98,7 +98,7 @@ impl Terms {
     pub fn number(&mut self, word: Term, bits: u32, sign: Sign) -> Term {
         let (whole, reduced) = (Range::of_word(bits, sign), self.reduce(word, bits));
         let lifted = self.lifts.get(&(reduced, bits)).copied();
-        if let Some(fitting) = [reduced, word].into_iter().chain(lifted).find(|&it| self.range(it).is_within(whole)) {
+        if let Some(fitting) = lifted.into_iter().chain([reduced, word]).find(|&it| self.range(it).is_within(whole)) {
             return fitting;
         }
         let wraps = self.wraps(reduced, bits, sign);
