@@ -57,25 +57,25 @@ impl Product<'_> {
         (first.is_some() && first == second && self.solver.same_application(quotients, is_short)).then_some(cases[long])
     }
 
-    /// Whether the second function's operand does for the first's. If so, it goes on with the first's term.
-    pub fn stands_in(&mut self, [first, second]: [Term; 2], bits: u32, guard: Prop) -> bool {
-        if first == second {
-            return true;
+    /// Takes note of a word that the first function compares, or gives the second an equal one of those. Conditions on
+    /// data are then one test, which spares the solver all that the data was computed from.
+    pub fn align_compared(&mut self, site: Site, word: Term, bits: u32) -> Term {
+        let terms = &mut self.solver.terms;
+        if terms[word].atoms().all(|it| matches!(terms[it], Node::Variable(_))) && site.side != FIRST {
+            return word;
         }
-        let is_defined = self.solver.is_defined(first);
-        let guard = self.solver.terms.logic.and(guard, is_defined);
-        let is_same = self.solver.same(first, second, bits, guard);
-        if is_same && self.solver.terms[second].atoms().any(|it| self.solver.terms.atoms[it].leaves.is_none()) {
-            self.state.aliases.insert((second, bits), (first, guard));
+        let samples = terms.samples(word).map(|it| it as u64 & u64::MAX >> (64 - bits));
+        let known = self.compared.entry((bits, samples)).or_default();
+        let is_known = known.iter().rev().take(MOST_ARMS).any(|&it| it == word);
+        if is_known || site.side == FIRST {
+            known.extend((!is_known).then_some(word));
+            return word;
         }
-        is_same
-    }
-
-    pub fn alias(&mut self, site: Site, value: Term, bits: u32) -> Term {
-        match self.state.aliases.get(&(value, bits)) {
-            Some(&(other, guard)) if site.side != FIRST && self.solver.terms.logic.implies(site.guard, guard) => other,
-            _ => value,
-        }
+        let candidates: Vec<Term> = known.iter().rev().copied().take(MOST_CANDIDATES).collect();
+        candidates
+            .into_iter()
+            .find(|&it| self.solver.guess(|solver| solver.same(it, word, bits, site.guard)))
+            .unwrap_or(word)
     }
 
     /// Takes note of the choices in a value of the first function, or gives the second equal ones of those.

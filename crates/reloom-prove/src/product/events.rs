@@ -90,7 +90,7 @@ impl<'a> Product<'a> {
         }
         let mut operands = first.operands.iter().zip(&second.operands);
         if !address.is_none_or(|it| self.is_at(guard, it, index, 0))
-            || !operands.all(|(a, b)| self.stands_in([a.0, b.0], a.1.bits(), guard))
+            || !operands.all(|(a, b)| self.solver.refines(a.0, b.0, a.1.bits(), guard))
         {
             return Err(Obligation::Operand);
         }

@@ -78,7 +78,11 @@ impl<'a> Product<'a> {
         for instruction in &data.instructions {
             let site = Site { side, guard, line: instruction.line };
             self.check_budget(site)?;
-            let operands = self.read_all(site, block, &instruction.operands);
+            let mut operands = self.read_all(site, block, &instruction.operands);
+            if let Operation::Pure(Op::Compare(..) | Op::Min(_) | Op::Max(_)) = instruction.operation {
+                let bits = shape.graph.values[instruction.operands[0]].bits();
+                operands.iter_mut().for_each(|it| *it = self.align_compared(site, *it, bits));
+            }
             let results = match &instruction.operation {
                 Operation::Pure(op) => [self.pure(site, instruction, *op, &operands)][..].into(),
                 Operation::Effect(effect) => self.effect(site, instruction, effect, &operands)?,
@@ -100,14 +104,11 @@ impl<'a> Product<'a> {
         let shape = &self.sides[site.side].shape;
         let read = |&value: &Value| {
             let term = self.state.threads[site.side].read(&mut self.solver.terms, shape, block, site.guard, value);
-            let term = self.alias(site, term, shape.graph.values[value].bits());
+            let bits = shape.graph.values[value].bits();
+            let term = if site.side == SECOND { self.solver.alias(term, bits, site.guard) } else { term };
             let is_carried = site.side == SECOND
                 && matches!(shape.definitions[value], Definition::Parameter(home, _) if home != block);
-            if is_carried || shape.escapes[value].is_some() {
-                self.align(site, term, shape.graph.values[value].bits())
-            } else {
-                term
-            }
+            if is_carried || shape.escapes[value].is_some() { self.align(site, term, bits) } else { term }
         };
         values.iter().map(read).collect()
     }

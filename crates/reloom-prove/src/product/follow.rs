@@ -264,7 +264,7 @@ impl Product<'_> {
             if !self.is_after_writers(guard, own, index, true) {
                 self.fail(Obligation::Order, Site { guard, ..site })?;
             }
-            if !self.stands_in([expected, value], 8 * place.bytes, guard) {
+            if !self.solver.refines(expected, value, 8 * place.bytes, guard) {
                 self.fail(Obligation::StoredValue, Site { guard, ..site })?;
             }
             matches.push(Match { index, guard });

@@ -17,7 +17,9 @@ impl Product<'_> {
                 _ = self.fusions.unfused[site.side].insert(result)
             }
             Op::FMul(_) if site.side == FIRST => {
-                _ = self.fusions.products.insert(terms.without_sign(terms.round(result), ty).0)
+                let product = terms.without_sign(terms.round(result), ty).0;
+                let known = self.fusions.products.entry(product).or_insert(Prop::FALSE);
+                *known = terms.logic.or(*known, site.guard);
             }
             Op::Fma(mode) if site.side == FIRST => {
                 let product = terms.operation(Op::FMul(mode), ty, ty, &operands[..2], Contraction::Never);
@@ -31,6 +33,7 @@ impl Product<'_> {
                     sum: result,
                     product,
                     is_residual: inverts(a) || inverts(b),
+                    guard: site.guard,
                     line: site.line,
                 });
             }
@@ -46,7 +49,10 @@ impl Product<'_> {
         let pairs = self.solver.equal_pairs().flat_map(|[a, b]| [[a, b], [b, a]]);
         unfused.extend(pairs.filter(|[_, own]| fusions.unfused[SECOND].contains(own)).map(|[other, _]| other));
         let split = || fusions.fused.iter().filter(|it| unfused.contains(&it.sum));
-        let must_stay = |it: &&Fused| it.is_residual || fusions.products.contains(&it.product);
+        let logic = &mut self.solver.terms.logic;
+        let must_stay = |it: &&Fused| {
+            it.is_residual || fusions.products.get(&it.product).is_some_and(|&alone| !logic.implies(it.guard, !alone))
+        };
         let differs = split().next().is_some()
             || !fusions.unfused[FIRST].is_subset(&unfused)
             || fusions.fused_by_second.iter().any(|it| fusions.unfused[FIRST].contains(it));

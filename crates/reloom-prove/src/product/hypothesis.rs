@@ -212,8 +212,7 @@ impl Product<'_> {
         all
     }
 
-    /// For each parameter, whether its size may matter: it is extended or divided, or has a claim, at once or
-    /// after additions. That of a hash's state does not.
+    /// For each parameter, whether its size may matter: it has a claim, at once or after additions.
     fn ordered_parameters(&self, entry: &Entry) -> Vec<bool> {
         let code = &self.sides[entry.side];
         let mut is_ordered = cranelift_entity::SecondaryMap::new();
@@ -229,10 +228,7 @@ impl Product<'_> {
                 continue;
             };
             let is_claimed = code.claims.is_some_and(|it| it.instructions[result] != Claim::default());
-            if is_claimed
-                || matches!(op, Op::Extend(_) | Op::Div(_) | Op::Rem(_))
-                || is_ordered[result] && matches!(op, Op::Add | Op::Sub | Op::Mul)
-            {
+            if is_claimed || is_ordered[result] && matches!(op, Op::Add | Op::Sub | Op::Mul) {
                 instruction.operands.iter().for_each(|&it| is_ordered[it] = true);
             }
         }

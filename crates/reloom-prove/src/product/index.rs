@@ -4,13 +4,12 @@
 use reloom_ir::{Access, Cache, Sign, Space};
 use smallvec::SmallVec;
 
-use super::slice::MOST_COUNTED;
 use super::state::{Extension, Product, Site};
 use super::trace::Place;
 use crate::code::Region;
 use crate::solve::Concern;
 use crate::subject::FIRST;
-use crate::term::{Atom, Function, Name, Node, Prop, Range, Sum, Term, Terms};
+use crate::term::{Atom, Function, MOST_COUNTED, Name, Node, Prop, Range, Sum, Term, Terms};
 
 /// In elements. A constant that may go back into an index, and a value that an index may subtract, are within this.
 pub const SMALL: Range = Range { low: -(1 << 24), high: 1 << 24 };
@@ -151,7 +150,14 @@ impl Product<'_> {
 
     /// Assumes what the promise says of an access of the first function's.
     pub fn promise(&mut self, site: Site, address: &Address) {
-        for index in address.indices.iter().filter(|it| it.is_plain) {
+        for index in &address.indices {
+            if !index.is_plain {
+                // It may have wrapped, but a constant may still go back into the number that it came to.
+                let word = self.solver.terms.number(index.word, 32, Sign::Signed);
+                let moved = self.with_constant_back(address, Index { word, is_plain: true, ..*index });
+                self.promise_fits(site.guard, moved, 0);
+                continue;
+            }
             let first = self.with_constant_back(address, *index);
             let lanes = index.scale.filter(|&it| it > 0).map_or(0, |it| (i128::from(address.place.bytes) - 1) / it);
             self.promise_fits(site.guard, index.word, 0);

@@ -207,7 +207,10 @@ impl Product<'_> {
             .into_iter()
             .rev()
             .find(|&it| !self.solver.excludes(guard, trace.items[it].remaining));
-        let Some((index, behind)) = unmatched.map(|it| (it, trace.items[it].remaining)) else { return Ok(false) };
+        let Some(index) = unmatched else { return Ok(false) };
+        // The oldest load alone may be under a condition on data.
+        let behind =
+            trace.items[index..].iter().fold(Prop::FALSE, |all, it| self.solver.terms.logic.or(all, it.remaining));
         let (snapshot, span) = (self.snapshot(), self.sides[SECOND].shape.loops[id].span.clone());
         let recent = |this: &Self| this.state.trace.items[index..].iter().map(|it| it.remaining).collect::<Vec<_>>();
         let before = recent(self);

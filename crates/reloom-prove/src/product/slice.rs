@@ -9,14 +9,12 @@ use super::state::Product;
 use super::thread::Arrival;
 use crate::code::{Definition, LoopId};
 use crate::subject::SECOND;
-use crate::term::{Atom, Condition, Name, Prop, Range, Term, floor_div};
+use crate::term::{Atom, Condition, MOST_COUNTED, Name, Prop, Range, Term, floor_div};
 
 /// The counters and tests of real loops are a few operations from their variables.
 const DEEPEST_SLICE: u32 = 48;
 /// A loop whose variables do not step evenly is followed for this many iterations.
 const MOST_SIMULATED: u64 = 66;
-/// A longer loop counts as one of unknown length. Up to here a counter with any usual step does not wrap.
-pub const MOST_COUNTED: i128 = 1 << 16;
 
 /// A loop, with the threads that are at its header.
 #[derive(Clone)]

@@ -11,7 +11,7 @@ use crate::code::{Code, LoopId, Objects};
 use crate::outcome::{Model, Obligation, Unproved};
 use crate::solve::Solver;
 use crate::subject::{FIRST, Options, SECOND};
-use crate::term::{Atom, Name, Node, Prop, Range, Term};
+use crate::term::{Atom, Name, Node, Prop, Range, SAMPLES, Term};
 
 pub type Proved<T = ()> = Result<T, Unproved>;
 
@@ -55,8 +55,6 @@ pub struct State<'a> {
     pub signed: SecondaryMap<Value, Option<(Term, Option<usize>)>>,
     /// The second function's instruction for each of the first's that threads must reach together.
     pub convergent: FxHashMap<*const Instruction, *const Instruction>,
-    /// For a word of the second function's and its width, the first's that it was shown to equal, and where.
-    pub aliases: FxHashMap<(Term, u32), (Term, Prop)>,
     pub calls: Vec<[FunctionId; 2]>,
     /// How many effects have been matched.
     pub progress: usize,
@@ -80,6 +78,7 @@ pub struct Fused {
     pub product: Term,
     /// A factor is the addend's quotient or root.
     pub is_residual: bool,
+    pub guard: Prop,
     pub line: u32,
 }
 
@@ -87,8 +86,8 @@ pub struct Fused {
 #[derive(Default)]
 pub struct Fusions {
     pub fused: Vec<Fused>,
-    /// The products that the first computes alone.
-    pub products: FxHashSet<Term>,
+    /// The products that the first computes alone, and where.
+    pub products: FxHashMap<Term, Prop>,
     pub fused_by_second: FxHashSet<Term>,
     pub unfused: [FxHashSet<Term>; 2],
 }
@@ -112,6 +111,8 @@ pub struct Product<'a> {
     pub unwrapped: FxHashMap<Atom, Term>,
     /// The first function's choices, by the values that they are among.
     pub choices: FxHashMap<Vec<Atom>, Vec<Term>>,
+    /// The words that the first function compares, by their widths and samples.
+    pub compared: FxHashMap<(u32, [u64; SAMPLES]), Vec<Term>>,
     /// For a length of the trace and an address, the latest value there.
     pub guessed_loads: FxHashMap<(usize, Term), Option<Term>>,
     /// For the base of an address of the second function's, what made it the first's term when it was last matched.
@@ -129,14 +130,15 @@ pub struct Snapshot<'a> {
 
 impl<'a> Product<'a> {
     pub fn new(sides: &'a [Code<'a>; 2], objects: &'a Objects, options: Options, budget: u64) -> Self {
-        let (trace, claims, signed, convergent, aliases, calls) = Default::default();
+        let (trace, claims, signed, convergent, calls) = Default::default();
         let threads = [FIRST, SECOND].map(|side| Thread::new(objects.cell_counts[side]));
-        let state = State { threads, trace, claims, signed, convergent, aliases, calls, progress: 0 };
+        let state = State { threads, trace, claims, signed, convergent, calls, progress: 0 };
         let mut solver = Solver::new(budget);
         solver.is_impatient = options.is_impatient;
         // A value that is not yet defined is the first term.
         solver.terms.constant(0);
-        let (extensions, unwrapped, choices, guessed_loads, translations, fusions, lessons) = Default::default();
+        let (extensions, unwrapped, choices, compared, guessed_loads, translations, fusions, lessons) =
+            Default::default();
         Self {
             sides,
             objects,
@@ -146,6 +148,7 @@ impl<'a> Product<'a> {
             extensions,
             unwrapped,
             choices,
+            compared,
             guessed_loads,
             translations,
             fusions,

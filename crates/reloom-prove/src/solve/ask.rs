@@ -17,6 +17,8 @@ const WORK_PER_GUESS: u64 = 15_000;
 const FAILURE_PENALTY: u64 = 4;
 /// With more facts than this, a search that ignores most of them is faster.
 const MOST_SAMPLED_FACTS: usize = 200;
+/// How many models are kept for later questions.
+const MOST_MODELS: usize = 8;
 /// A question may need others, about operands, and those others again.
 const MOST_NESTED_QUESTIONS: u32 = 8;
 
@@ -40,9 +42,15 @@ impl Solver {
     /// Asks what may well be false, with little effort.
     pub fn guess<T>(&mut self, ask: impl FnOnce(&mut Self) -> T) -> T {
         let before = std::mem::replace(&mut self.is_guessing, true);
+        let deadline = self.deadline.min(self.terms.logic.budget.spent + WORK_PER_GUESS);
+        let outer = std::mem::replace(&mut self.deadline, deadline);
         let answer = ask(self);
-        self.is_guessing = before;
+        (self.is_guessing, self.deadline) = (before, outer);
         answer
+    }
+
+    pub(super) fn is_out_of_time(&self) -> bool {
+        self.terms.is_exhausted() || self.terms.logic.budget.spent >= self.deadline
     }
 
     /// Whether the proposition and every fact hold at one of the fixed points, so that no proof is worth looking for.
@@ -88,7 +96,7 @@ impl Solver {
         if both == Prop::TRUE
             || self.possible.contains(&(both, self.is_guessing))
             || self.questions >= MOST_NESTED_QUESTIONS
-            || self.terms.is_exhausted()
+            || self.is_out_of_time()
         {
             return false;
         }
@@ -117,17 +125,22 @@ impl Solver {
         let premises = Premise::all_of(&mut self.terms, context);
         let budget = &self.terms.logic.budget;
         let start = budget.spent;
-        let deadline =
-            budget.limit.min(budget.spent + if self.is_guessing { WORK_PER_GUESS } else { WORK_PER_QUESTION });
+        let deadline = self.deadline.min(start + WORK_PER_QUESTION);
         let mut search = Search {
             solver: self,
             context,
+            goal,
             premises,
             deadline,
             facts: Vec::new(),
+            definitions: 0,
             path: Vec::new(),
             conflicts: Vec::new(),
         };
+        if let Some(model) = search.earlier_witness() {
+            self.model = Some(model);
+            return false;
+        }
         let (result, used) = (search.run(branch), search.facts);
         let is_excluded = match result {
             Err(Failure::Infeasible(_)) => true,
@@ -145,12 +158,17 @@ impl Solver {
                 leaves.retain(|&it, _| matches!(self.terms[it], Node::Variable(_) | Node::Apply(..)));
                 let mut exact = Valuation::new(leaves);
                 let is_model = !is_spurious || props.iter().all(|&it| exact.holds(&self.terms, it));
+                if is_model {
+                    self.models.push_back(values.model.clone());
+                    self.models.drain(..self.models.len().saturating_sub(MOST_MODELS));
+                }
                 self.model = Some(values.model);
                 !is_model && !self.is_guessing && blast::excludes(&mut self.terms, &props)
             }
         };
         if self.is_impatient && !is_excluded && self.questions <= 1 {
-            self.terms.spend((self.terms.logic.budget.spent.saturating_sub(start) * FAILURE_PENALTY) as usize);
+            let budget = &mut self.terms.logic.budget;
+            budget.limit = budget.limit.saturating_sub(budget.spent.saturating_sub(start) * FAILURE_PENALTY);
         }
         used.into_iter().for_each(|it| self.facts[it].is_used |= is_excluded);
         is_excluded

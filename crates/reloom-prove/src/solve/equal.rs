@@ -1,26 +1,31 @@
 //! Whether two words are equal wherever a guard holds. It follows their structure as far as that is the same.
 
-use super::state::{Pair, Solver};
+use super::state::{Alias, Pair, Solver};
 use crate::term::{Atom, Name, Node, Prop, Sum, Term};
 
 /// Each level takes a few frames of stack, and a chain this long that differs only at its start is rare.
 const DEEPEST_COMPARISON: u32 = 1500;
 /// A difference with more choices than this has too many cases to try each.
 const MOST_CHOICES: usize = 12;
-/// How many choices deep an unwritten register is looked for.
-const MOST_UNDEFINED_NESTING: u32 = 3;
+/// How many choices deep a value is looked for among the arms.
+const MOST_NESTED_ARMS: u32 = 3;
 
 impl Solver {
-    /// Where the word is not a register that nothing wrote.
-    pub fn is_defined(&mut self, word: Term) -> Prop {
-        self.is_defined_within(word, MOST_UNDEFINED_NESTING)
+    /// As [`Self::same`], except that where the first is a register that nothing wrote, anything will do.
+    pub fn refines(&mut self, first: Term, second: Term, bits: u32, guard: Prop) -> bool {
+        if first == second {
+            return true;
+        }
+        let is_defined = self.is_defined(first, MOST_NESTED_ARMS);
+        let guard = self.terms.logic.and(guard, is_defined);
+        self.same(first, second, bits, guard)
     }
 
-    fn is_defined_within(&mut self, word: Term, depth: u32) -> Prop {
+    fn is_defined(&mut self, word: Term, depth: u32) -> Prop {
         match self.terms.node(word) {
             Some(Node::Variable(Name::Undefined(_))) => Prop::FALSE,
             Some(&Node::Choice(condition, arms)) if depth > 0 => {
-                let [then, otherwise] = arms.map(|it| self.is_defined_within(it, depth - 1));
+                let [then, otherwise] = arms.map(|it| self.is_defined(it, depth - 1));
                 self.terms.logic.choose(condition, then, otherwise)
             }
             _ => Prop::TRUE,
@@ -31,6 +36,26 @@ impl Solver {
         if first == second || guard == Prop::FALSE {
             return true;
         }
+        let is_same = self.same_words([first, second], bits, guard);
+        if is_same && first < second && self.terms[second].atoms().any(|it| self.terms.atoms[it].is_data) {
+            // An extension is compared where its operand goes on.
+            for bits in [8, 16, 32, 64].into_iter().filter(|&it| it <= bits) {
+                let [older, newer] = [first, second].map(|it| self.terms.reduce(it, bits));
+                self.aliases.insert((newer, bits), Alias { older, guard, facts: self.facts.len() });
+            }
+        }
+        is_same
+    }
+
+    /// An older term that the word has been shown to equal, or else the word.
+    pub fn alias(&mut self, word: Term, bits: u32, guard: Prop) -> Term {
+        match self.aliases.get(&(word, bits)) {
+            Some(alias) if alias.older < word && self.terms.logic.implies(guard, alias.guard) => alias.older,
+            _ => word,
+        }
+    }
+
+    fn same_words(&mut self, [first, second]: [Term; 2], bits: u32, guard: Prop) -> bool {
         let words = [first, second].map(|it| {
             let reduced = self.terms.reduce(it, bits);
             self.terms.under(reduced, guard)
@@ -49,7 +74,7 @@ impl Solver {
         }
         // Until it is proved the pair counts as different, so that no proof rests on itself.
         if self.depth > DEEPEST_COMPARISON
-            || self.terms.is_exhausted()
+            || self.is_out_of_time()
             || !self.differences.insert((pair, guard, self.is_guessing))
         {
             return false;
@@ -71,19 +96,33 @@ impl Solver {
             return self.equivalent(guard, p, q);
         }
         let is_opaque = |it: Option<&Node>| matches!(it, Some(Node::Apply(function, _)) if !function.is_interpreted());
-        let nodes = [a, b].map(|it| self.terms.node(it));
-        let are_opaque = nodes.into_iter().all(is_opaque);
-        match nodes {
+        let are_opaque = [a, b].into_iter().all(|it| is_opaque(self.terms.node(it)));
+        if self.are_compared([a, b], guard) {
+            let equal = self.terms.words_equal(a, b, bits);
+            if self.guess(|solver| solver.implies(guard, equal)) {
+                return true;
+            }
+        }
+        match [a, b].map(|it| self.terms.node(it)) {
             [Some(&Node::Choice(p, x)), Some(&Node::Choice(q, y))] => {
+                let is_nested = self.is_arm(a.min(b), a.max(b), MOST_NESTED_ARMS);
                 for (q, y) in [(q, y), (!q, [y[1], y[0]])] {
-                    if self.agree_on_samples(p, q) && self.equivalent(guard, p, q) {
+                    if self.agree_on_samples(p, q) && !is_nested && self.guess(|it| it.equivalent(guard, p, q)) {
                         return self.same_arms(p, [x, y], bits, guard);
                     }
                 }
-                return self.same_by_cases(p, pair, guard);
+                // The newer choice may have the older in an arm.
+                return self.same_by_cases(if a > b { p } else { q }, pair, guard);
             }
             [Some(&Node::Choice(condition, _)), _] | [_, Some(&Node::Choice(condition, _))] => {
                 return self.same_by_cases(condition, pair, guard);
+            }
+            [Some(&Node::Floor(x, divisor)), Some(&Node::Floor(y, other))] if divisor == other => {
+                let is_short = self.terms.range(x).union(self.terms.range(y)).width() < 1 << 64;
+                let shifted = Some(bits + divisor.ilog2()).filter(|&it| divisor.count_ones() == 1 && it <= 64);
+                if shifted.or(is_short.then_some(64)).is_some_and(|bits| self.same(x, y, bits, guard)) {
+                    return true;
+                }
             }
             [Some(Node::Apply(..)), Some(Node::Apply(..))] => {
                 if let [Some(x), Some(y)] = [a, b].map(|it| self.terms.as_atom(it))
@@ -95,6 +134,19 @@ impl Solver {
             _ => {}
         }
         if are_opaque { !self.is_possible(guard) } else { self.same_sums(pair, guard) }
+    }
+
+    /// Whether the guard has just compared the two, so that they may be equal for that reason and not by their structure.
+    fn are_compared(&self, words: [Term; 2], guard: Prop) -> bool {
+        let terms = &self.terms;
+        let [Some(a), Some(b)] = words.map(|it| terms.as_atom(it)) else { return false };
+        let mut compared = terms.latest_tests(guard).into_iter().map(|it| &terms[terms.tests[it].term()]);
+        compared.any(|it| it.factor_of(a) != 0 && it.factor_of(a) == -it.factor_of(b))
+    }
+
+    fn is_arm(&self, arm: Term, choice: Term, depth: u32) -> bool {
+        let Some(Node::Choice(_, arms)) = self.terms.node(choice).filter(|_| depth > 0) else { return false };
+        arms.iter().any(|&it| it == arm || it > arm && self.is_arm(arm, it, depth - 1))
     }
 
     fn agree_on_samples(&self, p: Prop, q: Prop) -> bool {
@@ -116,10 +168,14 @@ impl Solver {
     }
 
     fn same_by_cases(&mut self, condition: Prop, Pair { words: [a, b], bits }: Pair, guard: Prop) -> bool {
+        // A case of data can nearly always happen, which takes long to find.
+        let terms = &self.terms;
+        let newest = terms.logic.branch(condition).map(|it| &terms[terms.tests[it.test].term()]);
+        let is_data = newest.is_some_and(|it| it.atoms().any(|it| terms.atoms[it].is_data));
         [condition, !condition].into_iter().all(|case| {
             let own = self.terms.logic.and(guard, case);
             let [a, b] = [a, b].map(|it| self.terms.simplify(it, own));
-            a == b || self.excludes(guard, case) || self.same(a, b, bits, own)
+            a == b || !is_data && self.excludes(guard, case) || self.same(a, b, bits, own) || self.excludes(guard, case)
         })
     }
 
@@ -203,20 +259,33 @@ impl Solver {
 
     /// Takes out of a difference the pairs of atoms that are equal by their structure.
     fn cancel_pairs(&mut self, mut difference: Sum, guard: Prop) -> Sum {
-        let is_structured = |atom: Atom| matches!(self.terms[atom], Node::Apply(..) | Node::Choice(..));
+        let is_structured = |atom: Atom| match self.terms[atom] {
+            Node::Floor(dividend, _) => self.terms[dividend].parts.len() == 1,
+            ref node => matches!(node, Node::Apply(..) | Node::Choice(..)),
+        };
         let mut open: Vec<Atom> = difference.atoms().filter(|&it| is_structured(it)).collect();
         while let Some(later) = open.pop() {
             self.terms.spend(open.len() / 8);
             let factor = difference.factor_of(later);
             let is_like = |it: &Atom| {
                 let [a, b] = [*it, later].map(|it| &self.terms.atoms[it]);
-                a.samples == b.samples
-                    && std::mem::discriminant(&a.node) == std::mem::discriminant(&b.node)
+                let has_one_shape = match (&a.node, &b.node) {
+                    (Node::Floor(_, own), Node::Floor(_, other)) => own == other,
+                    (Node::Apply(own, _), Node::Apply(other, _)) => own == other,
+                    (own, other) => matches!([own, other], [Node::Choice(..), Node::Choice(..)]),
+                };
+                has_one_shape
                     && a.range.width() > 1
                     && a.range.union(b.range).width() < 1 << 64
                     && difference.factor_of(*it) == -factor
             };
-            let Some(at) = open.iter().position(is_like) else { continue };
+            let alike: Vec<usize> = (0..open.len()).filter(|&it| is_like(&open[it])).collect();
+            let atoms = &self.terms.atoms;
+            // Samples know nothing of where a loop ends, so data that comes out of one may be equal in spite of them.
+            let only = alike.first().filter(|_| alike.len() == 1 && atoms[later].is_data);
+            let Some(&at) = alike.iter().find(|&&it| atoms[open[it]].samples == atoms[later].samples).or(only) else {
+                continue;
+            };
             let [a, b] = [open[at], later].map(|it| self.terms.atoms[it].term);
             if self.same(a, b, 64, guard) {
                 difference = difference.without(later).without(open.remove(at));

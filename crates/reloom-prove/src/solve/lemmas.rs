@@ -58,24 +58,30 @@ impl Search<'_> {
         added > 0
     }
 
-    pub fn add_definition(&mut self, branch: &mut Branch, values: &mut Valuation) -> bool {
+    /// The newest atom whose value is not what its operands make it. Data comes last, since a witness may settle that.
+    pub fn wrong_definition(&mut self, branch: &Branch, values: &mut Valuation) -> Option<Atom> {
+        let terms = &self.solver.terms;
+        let has_definition = |atom: Atom| match terms[atom] {
+            Node::Apply(Function::Op { op, .. }, _) => matches!(op, Op::And | Op::Or | Op::Xor),
+            ref node => matches!(node, Node::Choice(..) | Node::Apply(Function::Quotient, _)),
+        };
+        [false, true].into_iter().find_map(|is_data| {
+            branch.atoms.iter().copied().rfind(|&it| {
+                terms.atoms[it].is_data == is_data
+                    && has_definition(it)
+                    && !branch.lemmas.contains(&Lemma::Definition(it))
+                    && values.atom(terms, it) != values.by_definition(terms, it)
+            })
+        })
+    }
+
+    pub fn add_definition(&mut self, branch: &mut Branch, atom: Atom) {
         let terms = &mut self.solver.terms;
-        for atom in branch.atoms.clone().into_iter().rev() {
-            let has_definition = match terms[atom] {
-                Node::Apply(function, _) => function.is_interpreted(),
-                ref node => matches!(node, Node::Choice(..)),
-            };
-            if has_definition
-                && values.atom(terms, atom) != values.by_definition(terms, atom)
-                && branch.lemmas.insert(Lemma::Definition(atom))
-                && let Some(definition) = definition(terms, atom)
-            {
-                let definition = terms.logic.restrict(definition, self.context);
-                branch.assume(terms, definition, 0);
-                return true;
-            }
+        branch.lemmas.insert(Lemma::Definition(atom));
+        if let Some(definition) = definition(terms, atom) {
+            let definition = terms.logic.restrict(definition, self.context);
+            branch.assume(terms, definition, 0);
         }
-        false
     }
 
     /// Two applications of one function, whose operands the solution makes equal, must be equal.

@@ -1,8 +1,8 @@
 //! Linear constraints over the integers: equalities are substituted, and the rest goes by Fourier-Motzkin elimination
 //! with rounding, as in Pugh's Omega test. Where a solution of the projection has no whole extension, it branches.
 
-use std::collections::BTreeMap;
 use std::hash::BuildHasher;
+use std::rc::Rc;
 
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
@@ -77,7 +77,7 @@ impl Bounds {
 /// The sum has no constant and no common factor, and its first factor is positive.
 #[derive(Clone)]
 struct Row {
-    sum: Sum,
+    sum: Rc<Sum>,
     bounds: Bounds,
     /// For each end, whether a solution has gone past it.
     is_active: [bool; 2],
@@ -124,7 +124,7 @@ impl Variables {
 #[derive(Clone, Default)]
 struct Lineage {
     /// The original rows of each variable, in order.
-    rows_of: Vec<(Atom, Origins)>,
+    rows_of: Rc<[(Atom, Origins)]>,
     eliminated: SmallVec<[Origins; 16]>,
 }
 
@@ -143,6 +143,8 @@ pub struct System {
     keys: Vec<u32>,
     /// Since the last step that was no elimination.
     lineage: Option<Lineage>,
+    /// The last solution.
+    latest: Rc<Model>,
 }
 
 impl System {
@@ -185,7 +187,7 @@ impl System {
         } else if !implied.range.is_within(bounds.range) {
             let is_implied = [implied.range.low >= bounds.range.low, implied.range.high <= bounds.range.high];
             let bounds = if bounds.range.as_point().is_some() { bounds } else { bounds.without_ends(is_implied) };
-            self.rows.push(Row { sum, bounds, is_active: [false; 2] });
+            self.rows.push(Row { sum: sum.into(), bounds, is_active: [false; 2] });
             self.keys.push(key);
         }
         Ok(())
@@ -206,11 +208,17 @@ impl System {
     /// `work` is what is left to spend. Most rows, such as the limits of a type, never get in the way, so each end of one takes
     /// part only once a solution has gone past it.
     pub fn solve(&mut self, work: &mut u64) -> Result<Model, Failure> {
+        // What has been added since the last solution is often met by that.
         let mut model = self.nearest_to_zero();
+        for (atom, value) in &mut model {
+            let range = self.variables.get(*atom).range;
+            *value = self.latest.get(atom).map_or(*value, |&it| it.clamp(range.low, range.high));
+        }
         let mut has_propagated = false;
         loop {
             *work = work.saturating_sub(1 + self.rows.len() as u64 / 4);
             if !self.activate_broken(&model) {
+                self.latest = Rc::new(model.clone());
                 return Ok(model);
             }
             if !std::mem::replace(&mut has_propagated, true) {
@@ -288,7 +296,7 @@ impl System {
         let narrowest =
             own.iter().min_by_key(|it| it.bounds.range.width()).filter(|it| it.bounds.range.width() < NARROW);
         let (sum, last) = match narrowest {
-            Some(Row { sum, bounds, .. }) => (sum.clone(), bounds.range.low + bounds.range.width() / 2),
+            Some(Row { sum, bounds, .. }) => (Sum::clone(sum), bounds.range.low + bounds.range.width() / 2),
             None => (atom.into(), room.high),
         };
         self.branch(&sum, last, work, depth)
@@ -307,13 +315,13 @@ impl System {
                 rows_of[at].1 |= bit;
             }
         }
-        Lineage { rows_of, eliminated: SmallVec::new() }
+        Lineage { rows_of: rows_of.into(), eliminated: SmallVec::new() }
     }
 
     /// The system with what a variable's rows say of the others. The dark shadow is narrower, by enough that a whole
     /// value of the variable fits between each pair of its bounds.
     fn shadow(&self, atom: Atom, own: &[Row], is_dark: bool, work: &mut u64) -> Result<Self, Failure> {
-        let mut shadow = self.clone();
+        let mut shadow = self.with_room(own.len());
         for (at, a) in own.iter().enumerate() {
             for b in &own[..at] {
                 let (x, y) = (a.sum.factor_of(atom), b.sum.factor_of(atom));
@@ -336,6 +344,20 @@ impl System {
         Ok(shadow)
     }
 
+    /// A copy with room for more rows.
+    fn with_room(&self, rows: usize) -> Self {
+        let mut copy = Self {
+            variables: self.variables.clone(),
+            lineage: self.lineage.clone(),
+            latest: self.latest.clone(),
+            rows: Vec::with_capacity(self.rows.len() + rows),
+            keys: Vec::with_capacity(self.rows.len() + rows),
+        };
+        copy.rows.extend_from_slice(&self.rows);
+        copy.keys.extend_from_slice(&self.keys);
+        copy
+    }
+
     fn branch(self, sum: &Sum, last: i128, work: &mut u64, depth: u32) -> Result<Model, Failure> {
         let mut reasons = 0;
         for half in [Range::new(-UNBOUNDED, last), Range::new(last + 1, UNBOUNDED)] {
@@ -354,7 +376,11 @@ impl System {
         let mut is_kept = self.rows.iter().map(|it| it.sum.factor_of(atom) == 0);
         self.keys.retain(|_| is_kept.next() == Some(true));
         let mut own: Vec<Row> = self.rows.extract_if(.., |it| it.sum.factor_of(atom) != 0).collect();
-        own.extend(self.variables.remove(atom).map(|bounds| Row { sum: atom.into(), bounds, is_active: [true; 2] }));
+        own.extend(self.variables.remove(atom).map(|bounds| Row {
+            sum: Rc::new(atom.into()),
+            bounds,
+            is_active: [true; 2],
+        }));
         own
     }
 
@@ -383,13 +409,17 @@ impl System {
 
     /// One whose elimination is exact if there is any, and that adds the fewest rows.
     fn cheapest_variable(&self) -> Atom {
-        let mut uses: BTreeMap<Atom, (usize, [i128; 2])> = BTreeMap::new();
+        let mut uses: SmallVec<[(Atom, (usize, [i128; 2])); 24]> = SmallVec::new();
         for Row { sum, bounds, .. } in &self.rows {
             for part in &sum.parts {
-                let (count, largest) = uses.entry(part.atom).or_default();
-                let range = bounds.range.scaled(part.factor.signum());
+                let at = uses.binary_search_by_key(&part.atom, |it| it.0).unwrap_or_else(|at| {
+                    uses.insert(at, (part.atom, (0, [0; 2])));
+                    at
+                });
+                let (count, largest) = &mut uses[at].1;
+                let Range { low, high } = bounds.range;
                 *count += 1;
-                for (largest, end) in largest.iter_mut().zip([range.low, range.high]) {
+                for (largest, end) in largest.iter_mut().zip(if part.factor > 0 { [low, high] } else { [high, low] }) {
                     *largest = (*largest).max(if end.abs() < UNBOUNDED { part.factor.abs() } else { 0 });
                 }
             }
@@ -404,7 +434,7 @@ impl System {
 /// The values that a variable's rows leave it, given the others.
 fn room_for(atom: Atom, own: &[Row], model: &Model) -> Range {
     own.iter().fold(Range::ALL, |room, Row { sum, bounds, .. }| {
-        let rest = sum.without(atom).evaluate(|it| model.get(&it).copied().unwrap_or(0));
+        let rest = sum.evaluate(|it| model.get(&it).copied().filter(|_| it != atom).unwrap_or(0));
         let factor = sum.factor_of(atom);
         room.intersect(bounds.range.plus(Range::point(rest).scaled(-1)).scaled(factor.signum()).divided(factor.abs()))
     })

@@ -17,5 +17,6 @@ mod specialise;
 mod state;
 #[cfg(test)]
 mod tests;
+mod witness;
 
 pub use self::state::{Concern, Solver};

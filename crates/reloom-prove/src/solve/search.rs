@@ -4,13 +4,16 @@
 //! was left out: the other tests, choices, facts, products and functions. What it breaks is added, or split on. So only
 //! what matters is ever looked at, and a split that a contradiction does not rest on has its other case skipped.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::hash::BuildHasher;
+
+use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::linear::{Bounds, Failure, Model, Reasons, System};
 use super::premise::Premise;
 use super::state::Solver;
 use crate::term::{
-    Atom, Condition, Literal, Name, Node, Prop, Range, SMALLEST_WRAP, Sum, Term, Terms, Test, UNBOUNDED, floor_div,
+    Atom, Condition, Literal, MOST_COUNTED, Name, Node, Prop, Range, SMALLEST_WRAP, Sum, Term, Terms, Test, UNBOUNDED,
+    floor_div,
 };
 
 /// How deep a model is evaluated. Below that, samples stand in: a model only guides the search.
@@ -79,12 +82,18 @@ pub enum Step {
 pub struct Valuation {
     pub model: Model,
     derived: FxHashMap<Atom, i128>,
+    /// Chooses the data that the model leaves open, in place of its samples.
+    seed: Option<u64>,
     depth: u32,
 }
 
 impl Valuation {
     pub fn new(model: Model) -> Self {
-        Self { model, derived: FxHashMap::default(), depth: 0 }
+        Self { model, derived: FxHashMap::default(), seed: None, depth: 0 }
+    }
+
+    pub fn with_data(model: Model, seed: u64) -> Self {
+        Self { seed: Some(seed), ..Self::new(model) }
     }
 
     pub fn term(&mut self, terms: &Terms, term: Term) -> i128 {
@@ -111,7 +120,13 @@ impl Valuation {
         let value = match &data.node {
             _ if self.depth > DEEPEST_EVALUATION => data.samples[0],
             // Outside its loop, a count is that of the last iteration.
-            Node::Variable(Name::Counter(_)) if data.range.width() < SMALLEST_WRAP / 32 => data.range.high,
+            Node::Variable(Name::Counter(_)) if data.range.width() <= MOST_COUNTED => data.range.high,
+            Node::Variable(Name::Unknown(_)) if let Some(seed) = self.seed => {
+                // Every other seed draws from three values, so that some are equal.
+                let noise = FxBuildHasher.hash_one((seed, atom, "data")) >> 24;
+                let spread = if seed >> 32 & 1 == 0 { 3 } else { 255 };
+                (i128::from(noise % spread) - i128::from(spread / 2)).clamp(data.range.low, data.range.high)
+            }
             Node::Variable(_) => self.model.get(&atom).copied().unwrap_or(data.samples[0]),
             Node::Product(factors) => factors.iter().fold(1_i128, |all, &it| all.wrapping_mul(self.atom(terms, it))),
             Node::Floor(dividend, divisor) => floor_div(self.term(terms, *dividend), *divisor),
@@ -264,12 +279,15 @@ impl Branch {
 pub struct Search<'a> {
     pub solver: &'a mut Solver,
     pub context: Prop,
+    pub goal: Prop,
     /// The context in pieces, which are taken in only as they come to matter.
     pub premises: Vec<Premise>,
     /// The count of work at which it gives up.
     pub deadline: u64,
     /// The indices of the facts that a solution broke.
     pub facts: Vec<usize>,
+    /// How many choices among data it has been about to look into.
+    pub definitions: u32,
     /// The case taken at each depth, if it is a literal.
     pub path: Vec<Option<Literal>>,
     /// Sets of literals that have turned out not to hold together.
@@ -314,23 +332,40 @@ impl Search<'_> {
         if let Some(step) = branch.split_on_goal(&self.solver.terms, values) {
             return Ok(Some(step));
         }
-        if self.add_definition(branch, values) || self.add_congruence(branch, values)? {
+        let wrong = self.wrong_definition(branch, values);
+        if wrong.is_some_and(|it| self.solver.terms.atoms[it].is_data) {
+            self.definitions += 1;
+            if self.definitions.is_power_of_two()
+                && let Some(witness) = self.witness(branch, values)
+            {
+                *values = witness;
+                return Ok(self.add_hidden(branch, values).then_some(Step::Again));
+            }
+        }
+        if let Some(atom) = wrong {
+            self.add_definition(branch, atom);
+            return Ok(Some(Step::Again));
+        }
+        if self.add_congruence(branch, values)? {
             return Ok(Some(Step::Again));
         }
         if let Some(step) = self.refine_products(branch, values)? {
             return Ok(Some(step));
         }
-        // What the solution happens to meet may rest on atoms that the system has not seen.
-        let mut seen = branch.atoms.len();
+        Ok((self.add_hidden(branch, values) || self.add_related_premises(branch)).then_some(Step::Again))
+    }
+
+    /// What the values happen to meet may rest on atoms that the system has not seen, and break what is known of those.
+    pub fn add_hidden(&mut self, branch: &mut Branch, values: &mut Valuation) -> bool {
+        let mut seen = 0;
         loop {
             let atoms = values.atoms();
             if atoms.len() == std::mem::replace(&mut seen, atoms.len()) {
-                break;
+                return false;
             } else if self.add_broken(branch, values, &atoms) {
-                return Ok(Some(Step::Again));
+                return true;
             }
         }
-        Ok(self.add_related_premises(branch).then_some(Step::Again))
     }
 
     fn split(&mut self, branch: Branch, cases: Vec<Case>, mut all: Reasons) -> Result<(Branch, Valuation), Failure> {

@@ -1,5 +1,7 @@
 //! The facts that the solver knows, and the answers that it remembers.
 
+use std::collections::VecDeque;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -44,6 +46,13 @@ pub(super) struct Pair {
     pub bits: u32,
 }
 
+/// What a word of data has been shown to equal, where, and with how many facts.
+pub(super) struct Alias {
+    pub older: Term,
+    pub guard: Prop,
+    pub facts: usize,
+}
+
 pub struct Solver {
     pub terms: Terms,
     pub(super) facts: Vec<Fact>,
@@ -51,12 +60,17 @@ pub struct Solver {
     /// What is proved, with how many facts there were then.
     pub(super) excluded: FxHashMap<Prop, usize>,
     pub(super) equalities: FxHashMap<Pair, Vec<(Prop, usize)>>,
+    pub(super) aliases: FxHashMap<(Term, u32), Alias>,
     /// What could not be proved from the present facts, and whether that was by a guess.
     pub(super) possible: FxHashSet<(Prop, bool)>,
     pub(super) differences: FxHashSet<(Pair, Prop, bool)>,
+    /// The latest models that searches have ended with.
+    pub(super) models: VecDeque<Model>,
     pub(super) depth: u32,
     pub(super) questions: u32,
     pub(super) is_guessing: bool,
+    /// The count of work at which the present guess is given up.
+    pub(super) deadline: u64,
     pub is_impatient: bool,
     /// The values with which the last search that failed ended.
     pub model: Option<Model>,
@@ -64,7 +78,7 @@ pub struct Solver {
 
 impl Solver {
     pub fn new(budget: u64) -> Self {
-        let (facts, enumerator, excluded, equalities, possible, differences) = Default::default();
+        let (facts, enumerator, excluded, equalities, aliases, possible, differences) = Default::default();
         let terms = Terms::new(budget);
         Self {
             terms,
@@ -72,11 +86,14 @@ impl Solver {
             enumerator,
             excluded,
             equalities,
+            aliases,
             possible,
             differences,
+            models: VecDeque::new(),
             depth: 0,
             questions: 0,
             is_guessing: false,
+            deadline: budget,
             is_impatient: false,
             model: None,
         }
@@ -110,6 +127,7 @@ impl Solver {
         if count < self.facts.len() {
             self.facts.truncate(count);
             self.terms.spend((self.excluded.len() + self.equalities.len()) / 32);
+            self.aliases.retain(|_, it| it.facts <= count);
             self.excluded.retain(|_, then| *then <= count);
             self.equalities.values_mut().for_each(|it| it.retain(|(_, then)| *then <= count));
         }

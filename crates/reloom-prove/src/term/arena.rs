@@ -24,6 +24,8 @@ id!(
 
 /// Each term has a value at this many fixed points. They only say which terms are worth comparing.
 pub const SAMPLES: usize = 2;
+/// A longer loop counts as one of unknown length. Up to here a counter with any usual step does not wrap.
+pub const MOST_COUNTED: i128 = 1 << 16;
 /// A term of more variables than this has too many values to try each.
 const MOST_LEAVES: usize = 3;
 /// How many quotients the search for a tighter range takes apart.
@@ -89,6 +91,8 @@ pub struct AtomData {
     pub term: Term,
     pub range: Range,
     pub leaves: Leaves,
+    /// It depends on what a load, an event or an earlier iteration gave.
+    pub is_data: bool,
     /// A bit for each variable under it, which many share.
     support: u64,
     pub samples: [i128; SAMPLES],
@@ -242,10 +246,13 @@ impl Terms {
         }
         self.spend(2);
         let atom = self.atoms.next_key();
-        let (leaves, support) = self.dependence(atom, &node);
+        let operands = self.operands(&node);
+        let (leaves, support) = self.dependence(atom, &node, &operands);
+        let is_data = matches!(node, Node::Variable(Name::Unknown(_)))
+            || operands.iter().flat_map(|&it| self[it].atoms()).any(|it| self.atoms[it].is_data);
         let samples = std::array::from_fn(|at| self.sample_of(&node, range, at));
         self.atom_ids.insert(node.clone(), atom);
-        self.atoms.push(AtomData { node, term: self.sums.next_key(), range, leaves, support, samples });
+        self.atoms.push(AtomData { node, term: self.sums.next_key(), range, leaves, is_data, support, samples });
         self.intern(atom.into())
     }
 
@@ -267,13 +274,12 @@ impl Terms {
         }
     }
 
-    fn dependence(&mut self, atom: Atom, node: &Node) -> (Leaves, u64) {
+    fn dependence(&self, atom: Atom, node: &Node, operands: &[Term]) -> (Leaves, u64) {
         let own = 1 << (atom.index() % 64);
         match node {
             Node::Variable(_) => (Some(SmallVec::from_slice(&[atom])), own),
             Node::Apply(function, _) if !function.is_interpreted() => (None, own),
             _ => {
-                let operands = self.operands(node);
                 let atoms = || operands.iter().flat_map(|&it| self[it].atoms());
                 (self.leaves(atoms()), atoms().fold(0, |all, it| all | self.atoms[it].support))
             }

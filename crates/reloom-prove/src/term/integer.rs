@@ -15,6 +15,7 @@ impl Terms {
             Op::Bitcast => return Some(a),
             Op::Select => {
                 let condition = self.truth(a);
+                let [b, c] = if ty.is_integer() { self.as_compared(condition, [b, c], ty.bits()) } else { [b, c] };
                 return Some(self.choose(condition, b, c));
             }
             Op::And | Op::Or | Op::Xor | Op::Not if ty == Type::Bool => {

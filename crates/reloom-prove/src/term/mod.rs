@@ -9,9 +9,10 @@ mod number;
 mod quotient;
 mod range;
 mod sum;
+mod tie;
 mod word;
 
-pub use arena::{Condition, Function, Name, Node, SAMPLES, Term, Terms};
+pub use arena::{Condition, Function, MOST_COUNTED, Name, Node, SAMPLES, Term, Terms};
 pub use float::Contraction;
 pub use logic::{Literal, Prop, Test};
 pub use quotient::SMALLEST_WRAP;

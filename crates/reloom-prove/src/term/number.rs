@@ -303,7 +303,11 @@ impl Terms {
             }
         }
         let range = self.range(arms[0]).union(self.range(arms[1]));
-        let choice = self.factored_choice(condition, arms);
+        let settled = self.settle_tie(condition, arms);
+        if settled.is_constant() {
+            return arms[usize::from(settled == Prop::FALSE)];
+        }
+        let choice = self.factored_choice(settled, arms);
         let rounded = arms.map(|it| self.round(it));
         if rounded != arms {
             let rounded = self.choose(condition, rounded[0], rounded[1]);

@@ -71,7 +71,11 @@ impl Range {
     }
 
     pub fn scaled(self, factor: i128) -> Self {
-        let (a, b) = (product(self.low, factor), product(self.high, factor));
+        let (a, b) = match factor {
+            1 => (self.low, self.high),
+            -1 => (-self.low, -self.high),
+            _ => (product(self.low, factor), product(self.high, factor)),
+        };
         Self::new(a.min(b), a.max(b))
     }
 
@@ -81,6 +85,9 @@ impl Range {
 
     /// Of the quotients by a positive divisor, rounded down.
     pub fn floor(self, divisor: i128) -> Self {
+        if divisor == 1 {
+            return self;
+        }
         let end = |it: i128| if it.abs() == UNBOUNDED { it } else { floor_div(it, divisor) };
         Self { low: end(self.low), high: end(self.high) }
     }
@@ -96,6 +103,7 @@ impl Range {
 pub fn product(a: i128, b: i128) -> i128 {
     match (i64::try_from(a), i64::try_from(b)) {
         (Ok(a), Ok(b)) => i128::from(a) * i128::from(b),
+        _ if a.unsigned_abs().leading_zeros() + b.unsigned_abs().leading_zeros() > 128 => a * b,
         _ => a.saturating_mul(b),
     }
 }

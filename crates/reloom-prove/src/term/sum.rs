@@ -67,7 +67,8 @@ impl Sum {
             if is_long { 0 } else { a + b }
         };
         let (mut left, mut right) = (&self.parts[..], &other.parts[..]);
-        let mut parts = SmallVec::new();
+        let mut parts =
+            SmallVec::with_capacity(if left.len() + right.len() > 4 { left.len() + right.len() } else { 0 });
         loop {
             let order = match (left.first(), right.first()) {
                 (Some(a), Some(b)) => a.atom.cmp(&b.atom),
