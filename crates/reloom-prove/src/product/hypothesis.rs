@@ -16,7 +16,7 @@ use crate::term::{Prop, Range, Term, Terms};
 /// How many classes of the other function a variable is compared with, when none has the same term.
 const MOST_COMPARISONS: usize = 4;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Slot {
     Parameter(usize),
     Cell(usize),
@@ -78,8 +78,20 @@ pub struct Hypothesis {
 impl Hypothesis {
     /// The variables of a side that no variable of the other side equals.
     pub fn unpartnered(&self, side: usize) -> usize {
-        let has_partner = |own: &Variable| self.variables.iter().any(|it| it.class == own.class && it.side != side);
-        self.variables.iter().filter(|it| it.side == side && !it.is_fixed && !has_partner(it)).count()
+        let mut has_partner = vec![false; self.variables.len()];
+        self.variables.iter().filter(|it| it.side != side).for_each(|it| has_partner[it.class] = true);
+        self.variables.iter().filter(|it| it.side == side && !it.is_fixed && !has_partner[it.class]).count()
+    }
+
+    /// For the first variable of each class, the narrowest range of its members.
+    pub fn class_ranges(&self) -> Vec<Range> {
+        let mut ranges: Vec<Range> = self.variables.iter().map(Variable::range).collect();
+        for variable in &self.variables {
+            if variable.range().width() < ranges[variable.class].width() {
+                ranges[variable.class] = variable.range();
+            }
+        }
+        ranges
     }
 }
 

@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use reloom_ir::{Sign, Type};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::hypothesis::{Hypothesis, Slot};
 use super::slice::Entry;
@@ -93,7 +94,7 @@ impl Product<'_> {
     fn apply_lesson(&mut self, hypothesis: &mut Hypothesis, lesson: Option<Lesson>) -> Vec<usize> {
         let fits = |it: &Lesson| it.factor == hypothesis.factor && it.classes.len() == hypothesis.variables.len();
         let Some(lesson) = lesson.filter(fits) else { return Vec::new() };
-        let mut leaders = rustc_hash::FxHashMap::default();
+        let mut leaders = FxHashMap::default();
         for (at, (variable, class)) in hypothesis.variables.iter_mut().zip(lesson.classes).enumerate() {
             variable.class = *leaders.entry((variable.class, class)).or_insert(at);
         }
@@ -110,11 +111,9 @@ impl Product<'_> {
             (self.possible_counts(&hypothesis.entries[FIRST]), self.solver.terms.atoms.next_key());
         let count = self.solver.terms.fresh(Name::Counter, repeats.map_or(counts, |it| Range::new(0, it.into())));
         let mut symbols: Vec<Term> = Vec::new();
-        for variable in &hypothesis.variables {
+        for (variable, range) in hypothesis.variables.iter().zip(hypothesis.class_ranges()) {
             let own = symbols.get(variable.class).copied().or(variable.is_fixed.then_some(variable.initial));
-            let members = hypothesis.variables.iter().filter(|it| it.class == variable.class);
-            let range = || members.map(|it| it.range()).min_by_key(|it| it.width()).unwrap_or(variable.range());
-            symbols.push(own.unwrap_or_else(|| self.solver.terms.fresh(Name::Unknown, range())));
+            symbols.push(own.unwrap_or_else(|| self.solver.terms.fresh(Name::Unknown, range)));
         }
         let invariants = self.invariants(hypothesis, count, &symbols).into_iter().zip(kept);
         let span = first_atom..self.solver.terms.atoms.next_key();
@@ -267,11 +266,10 @@ impl Product<'_> {
                 .zip(&arrival.arguments)
                 .zip(self.parameter_types(entry.side, entry.id));
             let mut stepped = stepped.filter_map(|((expected, &own), ty)| Some((expected?, own, ty)));
-            let is_variable = |cell: usize| {
-                hypothesis.variables.iter().any(|it| it.side == entry.side && it.slot == Slot::Cell(cell))
-            };
+            let slots: FxHashSet<Slot> =
+                hypothesis.variables.iter().filter(|it| it.side == entry.side).map(|it| it.slot).collect();
             let mut cells = round.cells[entry.side].iter().zip(&self.state.threads[entry.side].cells).enumerate();
-            if !cells.all(|(at, (before, now))| before.is_empty() || before == now || is_variable(at))
+            if !cells.all(|(at, (before, now))| before.is_empty() || before == now || slots.contains(&Slot::Cell(at)))
                 || !stepped.all(|(expected, own, ty)| self.solver.same(expected, own, ty.bits(), site.guard))
             {
                 self.fail(Obligation::LoopVariable, site)?;

@@ -237,6 +237,39 @@ fn what_holds_at_some_point_is_never_excluded() {
     assert!(searched > 100);
 }
 
+/// Clauses make the search split, backjump and learn conflicts, and earlier questions leave it models.
+#[test]
+fn clauses_that_hold_at_some_point_are_never_excluded() {
+    for seed in seeds(300) {
+        let mut case = Case::new(seed, 7);
+        let mut all = Prop::TRUE;
+        for _ in 0..6 {
+            let [holds, fails] = [case.truth(), !case.truth()];
+            let clause = case.solver.terms.logic.or(holds, fails);
+            case.solver.guess(|solver| solver.excludes(all, fails));
+            let is_excluded = case.solver.guess(|solver| solver.excludes(all, clause));
+            assert!(!is_excluded || case.solver.terms.is_exhausted(), "seed {seed}");
+            all = case.solver.terms.logic.and(all, clause);
+        }
+    }
+}
+
+#[test]
+fn a_tie_matters_only_where_the_arms_are_not_what_is_compared() {
+    let mut terms = Terms::new(u64::MAX / 2);
+    let [a, b, c] = [(); 3].map(|()| terms.fresh(Name::Unknown, Terms::range_of(Type::I32)));
+    let largest = terms.operation(Op::Max(Sign::Signed), Type::I32, Type::I32, &[a, b], Contraction::Never);
+    let mut select = |relation, arms: [Term; 2]| {
+        let flag =
+            terms.operation(Op::Compare(relation, Sign::Signed), Type::Bool, Type::I32, &[a, b], Contraction::Never);
+        terms.operation(Op::Select, Type::I32, Type::Bool, &[flag, arms[0], arms[1]], Contraction::Never)
+    };
+    assert_eq!([select(Relation::Gt, [a, b]), select(Relation::Ge, [a, b])], [largest; 2]);
+    assert_eq!([select(Relation::Lt, [b, a]), select(Relation::Le, [b, a])], [largest; 2]);
+    assert_eq!(select(Relation::Eq, [a, b]), b);
+    assert_ne!(select(Relation::Gt, [a, c]), select(Relation::Ge, [a, c]));
+}
+
 #[test]
 fn words_that_differ_at_some_point_are_never_the_same_there() {
     let mut compared = 0;

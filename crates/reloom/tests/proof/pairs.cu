@@ -114,3 +114,49 @@ TWINS(same_inline_ptx, (unsigned* out),
   unsigned time;
   asm volatile("mov.u32 %0, %%clock;" : "=r"(time));
   out[ID] = twin ? HIDDEN(time) + time : 2 * time;)
+
+TWINS(same_largest_at_a_tie, (const long long* in, long long* out, int n),
+  long long best = 0;
+  ROLLED for (int i = 0; i < n; ++i) best = twin ? (HIDDEN(in[i] >= best ? 1 : 0) ? in[i] : best) : max(in[i], best);
+  out[ID] = best;)
+
+TWINS(near_index_at_a_tie, (const int* in, int* out, int n),
+  int best = 0, at = 0;
+  ROLLED for (int i = 0; i < n; ++i)
+    if (twin ? in[i] >= best : in[i] > best) best = in[i], at = i;
+  out[ID] = at;)
+
+TWINS(same_long_reciprocal, (const unsigned* in, unsigned* out),
+  out[ID] = twin ? in[ID] / HIDDEN(7u) : in[ID] / 7;)
+
+TWINS(near_long_reciprocal, (const unsigned* in, unsigned* out),
+  unsigned high = __umulhi(in[ID], 0x24924926);
+  out[ID] = twin ? (in[ID] - high) / 2 + high >> 2 : in[ID] / 7;)
+
+TWINS(near_after_the_counter_wraps, (const int* in, long long* out, unsigned n),
+  long long count = 0, sum = 0;
+  ROLLED for (unsigned i = 0; i != n || in[count] != 0; ++i, ++count) sum += twin && count == 5ll << 32 ? 1 : i;
+  out[ID] = sum;)
+
+TWINS(near_equal_in_one_branch, (const int* in, int* out),
+  int a = in[0], b = in[1], either = twin ? HIDDEN(b) : HIDDEN(a);
+  if (a == b) atomicAdd(out, either);
+  out[1] = either;)
+
+TWINS(same_constant_in_a_difference, (const int* in, int* out, unsigned now, unsigned base),
+  out[ID] = twin ? in[HIDDEN((int)(now - base + 1))] : (in + HIDDEN((int)(now - base)))[1];)
+
+TWINS(near_large_constant_in_a_difference, (const int* in, int* out, unsigned now, unsigned base),
+  out[ID] = twin ? in[HIDDEN((int)(now - base + (1 << 28)))] : (in + HIDDEN((int)(now - base)))[1 << 28];)
+
+// A product and a sum that ptxas may fuse, or not.
+#define PLAIN(operation, x, y) \
+  ([&] { float result; asm(operation " %0, %1, %2;" : "=f"(result) : "f"(x), "f"(y)); return result; }())
+
+TWINS(same_product_on_another_path, (float* out, float a, float b, float c),
+  if (threadIdx.x == 0) *out = a * b;
+  else atomicAdd(out + 1, twin ? PLAIN("add.f32", PLAIN("mul.f32", a, b), c) : fmaf(a, b, c));)
+
+TWINS(near_product_on_the_same_path, (float* out, float a, float b, float c),
+  if (threadIdx.x == 0) *out = a * b;
+  atomicAdd(out + 1, twin ? PLAIN("add.f32", PLAIN("mul.f32", a, b), c) : fmaf(a, b, c));)
