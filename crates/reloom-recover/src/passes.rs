@@ -284,6 +284,7 @@ fn finish(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
     settle::tests(code, statements);
     settle::constants(code, statements);
     branches::defaults::hoist_starts(code, statements);
+    ssa::assignments::sequence(code, statements);
     branches::finish(code, statements);
     loops::rotate::form_headers(code, statements);
     branches::guards::leave_early(code, statements);

@@ -72,6 +72,7 @@ pub fn hoist_starts(code: &mut Code, statements: &mut Vec<Statement>) {
     for_each_list(statements, &mut |list| {
         for mut statement in std::mem::take(list) {
             if let StatementKind::If { condition, then, otherwise } = &mut statement.kind {
+                [&mut *then, &mut *otherwise].into_iter().for_each(|arm| join_constants(code, arm));
                 while let Some(common) = take_common_start(code, *condition, then, otherwise) {
                     list.push(common);
                 }
@@ -86,6 +87,21 @@ pub fn hoist_starts(code: &mut Code, statements: &mut Vec<Statement>) {
             list.push(statement);
         }
     });
+}
+
+/// Makes one assignment of the constants that an arm starts with, since their order means nothing.
+fn join_constants(code: &Code, arm: &mut Vec<Statement>) {
+    while let [
+        Statement { kind: StatementKind::Assign(first), .. },
+        Statement { kind: StatementKind::Assign(second), .. },
+        ..,
+    ] = &mut arm[..]
+        && first.iter().chain(&*second).all(|&(_, value)| code.as_bits(value).is_some())
+        && second.iter().all(|(target, _)| first.iter().all(|(other, _)| other != target))
+    {
+        first.append(second);
+        arm.remove(1);
+    }
 }
 
 fn take_common_start(

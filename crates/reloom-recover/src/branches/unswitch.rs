@@ -6,7 +6,7 @@ use reloom_analysis::{
     Code, Range, assigned_in, branch, commutes, contains, count_statements, for_each_list, has_jump,
 };
 use reloom_ir::tree::{Expr, Kind, Loop, Operands, Statement, StatementKind, Variable};
-use reloom_ir::{Builtin, FloatMode, Lines, Op, Type, eval};
+use reloom_ir::{Builtin, FloatMode, Lines, Op, Space, Type, eval};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Every pair of statements of the two arms is compared.
@@ -203,6 +203,14 @@ impl Merger<'_, '_> {
     fn inside(&mut self, a: Expr, b: Expr) -> Option<Expr> {
         let (model, [first, mut second]) = like_operands(self.code, a, b)?;
         let kind = self.code[model].kind;
+        // A choice there would take an array out of its registers, or make a real division.
+        let is_fixed = match kind {
+            Kind::Load(access) => matches!(access.space, Space::Parameter | Space::Local),
+            _ => matches!(kind, Kind::Op(Op::Div(_) | Op::Rem(_))) && first[1] != second[1],
+        };
+        if is_fixed {
+            return None;
+        }
         let straight = self.operands(&first, &second);
         let crossed = commutes(kind).then(|| {
             second.swap(0, 1);
@@ -224,7 +232,10 @@ fn is_like(code: &Code, a: &Statement, b: &Statement) -> bool {
     match (&a.kind, &b.kind) {
         (Assign(own), Assign(other)) => own.len() == other.len() && b.targets().contains(&own[0].0),
         (Effect { effect, operands, results }, Effect { effect: other, operands: others, results: theirs }) => {
-            let object = |operands: &[Expr]| effect.access().map(|_| code.pointer_under(operands[0]));
+            // Other effects have operands that must stay constants.
+            let object = |operands: &[Expr]| {
+                effect.access().map_or(operands.to_vec(), |_| code.pointer_under(operands[0]).into_iter().collect())
+            };
             (effect, operands.len(), results) == (other, others.len(), theirs) && object(operands) == object(others)
         }
         (If { .. }, If { .. }) | (Loop(_), Loop(_)) => true,

@@ -244,13 +244,12 @@ pub fn form_headers(code: &mut Code, statements: &mut Vec<Statement>) {
     let context = Context { known: Vec::new(), assignments: assignments(statements) };
     for_each_list(statements, &mut |list| {
         for mut statement in std::mem::take(list) {
-            if let StatementKind::If { condition, then, otherwise } = &mut statement.kind {
-                if let ([Statement { kind: StatementKind::Loop(it), .. }], []) = (&mut then[..], &otherwise[..])
-                    && (it.tests_last, it.condition) == (true, Some(*condition))
-                {
-                    it.tests_last = false;
-                    statement = then.remove(0);
-                }
+            if let StatementKind::If { condition, then, otherwise } = &mut statement.kind
+                && let ([Statement { kind: StatementKind::Loop(it), .. }], []) = (&mut then[..], &otherwise[..])
+                && (it.tests_last, it.condition) == (true, Some(*condition))
+            {
+                it.tests_last = false;
+                statement = then.remove(0);
             }
             if let StatementKind::If { then, .. } = &statement.kind
                 && then.len() == 1

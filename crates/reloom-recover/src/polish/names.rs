@@ -32,6 +32,10 @@ pub fn choose(code: &mut Code, statements: &[Statement]) {
     });
     let (mut totals, mut numbers): (FxHashMap<&str, u32>, FxHashMap<&str, u32>) = Default::default();
     roles.iter().for_each(|&(_, role)| *totals.entry(role).or_default() += 1);
+    // Flags go on from the parameters' numbers.
+    let flags = code.tree.signature.parameters.iter().filter(|it| it.name.starts_with("flag")).count() as u32;
+    numbers.insert("flag", flags);
+    *totals.entry("flag").or_default() += flags;
     // Arrays are numbered among the variables of their role.
     let used: Vec<_> = nodes
         .iter()

@@ -126,7 +126,9 @@ impl Period {
         self.relate(seed, previous);
         while let Some(node) = pending.pop() {
             let previous = self.earlier[node];
-            let Some(theirs) = self.pairing(code, node, previous) else { continue };
+            // Nodes that change places with each other are no iterations.
+            let is_cycle = self.orbit(previous).any(|(it, _)| it == node);
+            let Some(theirs) = self.pairing(code, node, previous).filter(|_| !is_cycle) else { continue };
             self.copies.add(node);
             if theirs != code[previous].operands {
                 self.swapped.add(node);
@@ -156,27 +158,40 @@ impl Period {
         {
             return None;
         }
-        let mut crossed = commutes(own.kind).then(|| other.operands.clone());
-        crossed.iter_mut().for_each(|it| it.swap(0, 1));
-        let orders = [Some(other.operands), crossed].into_iter().flatten();
-        let scored = orders.filter_map(|theirs| Some((self.agreement(code, &own.operands, &theirs)?, theirs)));
-        scored.reduce(|best, next| if next.0 > best.0 { next } else { best }).map(|(_, theirs)| theirs)
+        if !commutes(own.kind) {
+            return self.is_possible(code, &own.operands, &other.operands).then_some(other.operands);
+        }
+        let mut crossed = other.operands.clone();
+        crossed.swap(0, 1);
+        match [&other.operands, &crossed].map(|it| self.is_possible(code, &own.operands, it)) {
+            [true, true]
+                if self.agreement(code, &own.operands, &crossed)
+                    > self.agreement(code, &own.operands, &other.operands) =>
+            {
+                Some(crossed)
+            }
+            [true, _] => Some(other.operands),
+            [false, is_crossed] => is_crossed.then_some(crossed),
+        }
     }
 
-    fn agreement(&self, code: &mut Code, own: &[Expr], theirs: &[Expr]) -> Option<u32> {
-        let mut score = 0;
-        for (at, (&a, &b)) in own.iter().zip(theirs).enumerate() {
-            let is_possible = match self.earlier(a) {
+    fn is_possible(&self, code: &mut Code, own: &[Expr], theirs: &[Expr]) -> bool {
+        own.iter().zip(theirs).enumerate().all(|(at, (&a, &b))| {
+            let fits = match self.earlier(a) {
                 Some(known) => known == b,
                 None if is_leaf(code, a) => is_leaf(code, b),
                 None => own[..at].iter().zip(theirs).all(|(&x, &y)| x != a || y == b),
             };
-            if !is_possible || code.ty(a) != code.ty(b) || code.lanes(a) != code.lanes(b) {
-                return None;
-            }
+            fits && code.ty(a) == code.ty(b) && code.lanes(a) == code.lanes(b)
+        })
+    }
+
+    /// How well the first two operands correspond.
+    fn agreement(&self, code: &mut Code, own: &[Expr], theirs: &[Expr]) -> usize {
+        let each = |(&a, &b): (&Expr, &Expr)| {
             let depths = (1..=LIKENESS_DEPTH).take_while(|&depth| likeness(code, a, depth) == likeness(code, b, depth));
-            score += depths.count() as u32 + u32::from(a == b || self.earlier.contains(a));
-        }
-        Some(score)
+            depths.count() + usize::from(a == b || self.earlier.contains(a))
+        };
+        own.iter().zip(theirs).take(2).map(each).sum()
     }
 }

@@ -66,7 +66,7 @@ fn extract_one(code: &mut Code, statements: &mut Vec<Statement>, rejected: &mut 
             }
             period.widen(code, &nodes, &users);
             budget = budget.saturating_sub(nodes.len() / EFFORT);
-            let Some(recurrence) = Recurrence::of(code, period) else { continue };
+            let Some(recurrence) = Recurrence::of(code, &period) else { continue };
             let survey = survey.get_or_insert_with(|| Survey::new(code, statements));
             if let Some(positions) = recurrence.positions(code, survey, statements) {
                 return Some(recurrence.emit(code, statements, &positions, rejected));
@@ -96,7 +96,9 @@ fn earlier_candidates(code: &mut Code, seed: Expr, alike: &[Expr]) -> Vec<Expr> 
     let mut found: Vec<Expr> =
         below.into_iter().skip(1).filter(|it| alike.binary_search(it).is_ok()).take(MOST_TRIED).collect();
     let depth = |it: Expr| code.summary(it).depth;
-    let nearest = alike.iter().copied().filter(|&it| depth(it) < depth(seed)).max_by_key(|&it| depth(it));
+    let near =
+        alike[alike.partition_point(|&it| it < seed).saturating_sub(LARGEST_STEP)..].iter().take(2 * LARGEST_STEP);
+    let nearest = near.copied().filter(|&it| depth(it) < depth(seed)).max_by_key(|&it| depth(it));
     if let Some(nearest) = nearest.filter(|it| !found.contains(it)) {
         found.insert(0, nearest);
     }
@@ -104,18 +106,16 @@ fn earlier_candidates(code: &mut Code, seed: Expr, alike: &[Expr]) -> Vec<Expr> 
 }
 
 struct Recurrence {
-    period: Period,
     /// What the last iteration takes from earlier ones.
     inputs: Vec<Expr>,
-    /// What it gives in their place.
-    outputs: Vec<Expr>,
-    /// The nodes between the two.
-    step: ExprSet,
-    count: usize,
+    /// The state at the start, and after each iteration. The last is what stands in place of `inputs`.
+    states: Vec<Vec<Expr>>,
+    /// The nodes of the last iteration, each with its [orbit](Period::orbit).
+    step: ExprMap<Vec<(Expr, bool)>>,
 }
 
 impl Recurrence {
-    fn of(code: &mut Code, period: Period) -> Option<Self> {
+    fn of(code: &mut Code, period: &Period) -> Option<Self> {
         let last = period.last_iteration();
         let own: ExprSet = last.iter().map(|&it| (it, ())).collect();
         let is_input = |code: &mut Code, it: Expr| !own.contains(it) && !is_leaf(code, it) && !period.is_invariant(it);
@@ -129,44 +129,43 @@ impl Recurrence {
             let output = *outputs.push_mut(period.later(input)?);
             inputs.extend((!own.contains(output) && !inputs.contains(&output)).then_some(output));
         }
-        let (mut pending, mut step) = (outputs.clone(), ExprSet::default());
+        let (mut pending, mut step) = (outputs.clone(), ExprMap::<Vec<_>>::default());
         while let Some(node) = pending.pop() {
             if own.contains(node) {
-                pending.extend(step.add(node).then(|| code[node].operands.clone()).into_iter().flatten());
+                if !step.contains(node) {
+                    step.insert(node, period.orbit(node).collect());
+                    pending.extend(&code[node].operands);
+                }
             } else if is_input(code, node) && !inputs.contains(&node) {
                 return None;
             }
         }
-        let count = step.keys().map(|it| period.orbit(it).count()).min()?;
+        let count = step.keys().map(|it| step[it].len()).min()?;
         let is_scalar = |&it: &Expr| code.lanes(it) == 1 && code.pointer_under(it).is_none();
         let pays = count >= FEWEST_STEPS && step.len() * (count - 1) >= LEAST_SAVING && inputs.len() <= step.len();
-        let this = Self { period, inputs, outputs, step, count };
-        let is_whole = this.inputs.iter().all(|&it| this.back(it, count - 1).is_some());
-        (pays && is_whole && this.inputs.iter().all(is_scalar)).then_some(this)
-    }
-
-    /// What stood in the node's place this many iterations earlier.
-    fn back(&self, node: Expr, iterations: usize) -> Option<Expr> {
-        (0..iterations).try_fold(node, |node, _| self.period.earlier(node))
-    }
-
-    /// The state at the start, and after each iteration.
-    fn states(&self) -> Vec<Vec<Expr>> {
-        let before = |back: usize| self.inputs.iter().filter_map(|&it| self.back(it, back)).collect();
-        (0..self.count).rev().map(before).chain([self.outputs.clone()]).collect()
+        if !pays || !inputs.iter().all(is_scalar) {
+            return None;
+        }
+        let mut states = vec![outputs, inputs.clone()];
+        while states.len() <= count {
+            let earlier = states[states.len() - 1].iter().map(|&it| period.earlier(it)).collect::<Option<_>>()?;
+            states.push(earlier);
+        }
+        states.reverse();
+        Some(Self { inputs, states, step })
     }
 
     /// Each state is computed ahead of the first statement that needs it, or a later one.
     fn positions(&self, code: &mut Code, survey: &Survey, statements: &[Statement]) -> Option<Vec<usize>> {
         let (mut positions, mut position) = (Vec::new(), usize::MAX);
-        for state in self.states().iter().rev() {
+        for state in self.states.iter().rev() {
             let windows: Vec<_> = state.iter().map(|&it| survey.windows.get(it)).collect::<Option<_>>()?;
             let computed = state.iter().zip(&windows).filter(|(it, _)| !code[**it].operands.is_empty());
             position = computed.map(|(_, it)| it.until).fold(position, usize::min);
             for (&value, window) in state.iter().zip(windows) {
                 let is_reached =
-                    window.is_certain && !has_jump(statements.get(position..window.until).unwrap_or_default());
-                if window.since > position || code.summary(value).may_fault && !is_reached {
+                    || window.is_certain && !has_jump(statements.get(position..window.until).unwrap_or_default());
+                if window.since > position || code.summary(value).may_fault && !is_reached() {
                     return None;
                 }
             }
@@ -176,7 +175,7 @@ impl Recurrence {
         // With no use on the way, each step stays beside what it reads.
         if positions.iter().all(|&it| it == position) {
             let mut earliest = self
-                .states()
+                .states
                 .iter()
                 .map(|state| state.iter().map(|&it| survey.windows[it].since).max().unwrap_or(0))
                 .collect::<Vec<_>>();
@@ -197,15 +196,15 @@ impl Recurrence {
         rejected: &mut ExprSet,
     ) -> Vec<Variable> {
         let (mut names, mut created) = (Substitution::default(), Vec::<Variable>::new());
+        let count = self.states.len() - 1;
         let mut assignments: FxHashMap<usize, Vec<Statement>> = FxHashMap::default();
-        for (number, (state, &position)) in self.states().iter().zip(positions).enumerate() {
+        for (number, (state, &position)) in self.states.iter().zip(positions).enumerate() {
             let before = created[created.len().saturating_sub(state.len())..].to_vec();
             let mut done: Substitution =
                 self.inputs.iter().zip(&before).map(|(&it, &variable)| (it, code.read(variable))).collect();
             let mut pairs = Vec::new();
-            for (&value, &output) in state.iter().zip(&self.outputs) {
-                let written =
-                    if number == 0 { value } else { self.instance(code, output, self.count - number, &mut done) };
+            for (&value, &output) in state.iter().zip(&self.states[count]) {
+                let written = if number == 0 { value } else { self.instance(code, output, count - number, &mut done) };
                 pairs.push((code.variable_for(value), written));
             }
             for (&value, &(variable, _)) in state.iter().zip(&pairs) {
@@ -237,7 +236,7 @@ impl Recurrence {
         if let Some(&known) = done.get(node) {
             return known;
         }
-        let (copy, is_swapped) = self.period.orbit(node).nth(back).expect("each node of the step has all its copies");
+        let (copy, is_swapped) = self.step[node][back];
         let mut operands: Operands = code[copy].operands.clone();
         if is_swapped {
             operands.swap(0, 1);

@@ -3,6 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod production;
+
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -187,7 +189,7 @@ fn rerolling_can_be_turned_off() {
 
 #[test]
 fn structs_have_fields() {
-    let record = "struct Particle { float field0; float field1; int field2; };";
+    let record = "struct Particle { float field0, field1; int field2; };";
     reads("advance", &[record, "advance(Particle* output0, float scalar)", "output0[x].field2 = 0;"], &["extern"]);
     reads("apply", &["float* field0; int* field1;", "params.field1[x] = ", "params.field0[x]"], &["*)"]);
 }
