@@ -339,15 +339,15 @@ impl Product<'_> {
                 .map(|(a, b)| ratio(b + 1, a + 1).or(ratio(b, a + 1)).or(ratio(b, a)).unwrap_or(b / (a + 1))),
             ratio(first.events, second.events),
             ratio(first.stored_bytes, second.stored_bytes),
-            ratio(first.float_operations, second.float_operations),
             steps[FIRST].zip(steps[SECOND]).and_then(|(a, b)| ratio(a, b)),
+            ratio(first.float_operations, second.float_operations),
             ratio(first.loaded_bytes, second.loaded_bytes),
         ];
         let has_inner = self.sides[SECOND].shape.loops.values().any(|it| it.parent == Some(entries[SECOND].id));
         let mut factors = Vec::new();
         for (at, guess) in guesses.into_iter().enumerate() {
             // The second's inner loops may be unrolled in the first, and then the counts of instructions say little.
-            let is_weight = matches!(at, 2..=4 | 6);
+            let is_weight = matches!(at, 2 | 3 | 5 | 6);
             factors.extend(guess.filter(|it| (1..=LARGEST_FACTOR).contains(it)).map(|it| (is_weight && has_inner, it)));
         }
         factors.push((false, 1));

@@ -136,7 +136,7 @@ impl Solver {
         if are_opaque { !self.is_possible(guard) } else { self.same_sums(pair, guard) }
     }
 
-    /// Whether the guard has just compared the two, so that they may be equal for that reason and not by their structure.
+    /// Whether the guard has just compared the two, so that they may be equal whatever their structure.
     fn are_compared(&self, words: [Term; 2], guard: Prop) -> bool {
         let terms = &self.terms;
         let [Some(a), Some(b)] = words.map(|it| terms.as_atom(it)) else { return false };

@@ -1,7 +1,7 @@
 //! What the search adds when a solution breaks a fact, the meaning of an atom, or that a function is one.
 
 use reloom_ir::{Op, Sign};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::linear::Failure;
 use super::premise::Premise;
@@ -19,13 +19,19 @@ impl Search<'_> {
             || self.add_facts(branch, values, atoms)
     }
 
-    /// Takes in the premises that share a function with the system, since they may bear on it by congruence.
-    pub fn add_related_premises(&mut self, branch: &mut Branch) -> bool {
+    /// Takes in the premises that share a function with these atoms, since they may bear on them by congruence.
+    pub fn add_related(
+        &mut self,
+        branch: &mut Branch,
+        atoms: &[Atom],
+        mut matters: impl FnMut(&Terms, Prop) -> bool,
+    ) -> bool {
         let function =
             |terms: &Terms, atom: Atom| if let Node::Apply(function, _) = terms[atom] { Some(function) } else { None };
-        let functions: Vec<Function> = branch.atoms.iter().filter_map(|&it| function(&self.solver.terms, it)).collect();
+        let functions: FxHashSet<Function> = atoms.iter().filter_map(|&it| function(&self.solver.terms, it)).collect();
         self.add_premises(branch, |terms, premise| {
             premise.atoms.iter().any(|&it| function(terms, it).is_some_and(|it| functions.contains(&it)))
+                && matters(terms, premise.prop)
         })
     }
 

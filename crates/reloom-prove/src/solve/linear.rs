@@ -119,6 +119,14 @@ impl Variables {
     }
 }
 
+/// The rows that a variable is in.
+struct Uses {
+    atom: Atom,
+    count: usize,
+    /// Its largest factor in a lower bound, and in an upper one.
+    largest: [i128; 2],
+}
+
 /// What Imbert's test for a redundant row needs: one that is combined from more rows than it takes to cancel their
 /// eliminated variables follows from others.
 #[derive(Clone, Default)]
@@ -205,8 +213,8 @@ impl System {
         Ok(())
     }
 
-    /// `work` is what is left to spend. Most rows, such as the limits of a type, never get in the way, so each end of one takes
-    /// part only once a solution has gone past it.
+    /// `work` is what is left to spend. Most rows, such as the limits of a type, never get in the way, so each end of
+    /// one takes part only once a solution has gone past it.
     pub fn solve(&mut self, work: &mut u64) -> Result<Model, Failure> {
         // What has been added since the last solution is often met by that.
         let mut model = self.nearest_to_zero();
@@ -409,14 +417,14 @@ impl System {
 
     /// One whose elimination is exact if there is any, and that adds the fewest rows.
     fn cheapest_variable(&self) -> Atom {
-        let mut uses: SmallVec<[(Atom, (usize, [i128; 2])); 24]> = SmallVec::new();
+        let mut uses: SmallVec<[Uses; 24]> = SmallVec::new();
         for Row { sum, bounds, .. } in &self.rows {
             for part in &sum.parts {
-                let at = uses.binary_search_by_key(&part.atom, |it| it.0).unwrap_or_else(|at| {
-                    uses.insert(at, (part.atom, (0, [0; 2])));
+                let at = uses.binary_search_by_key(&part.atom, |it| it.atom).unwrap_or_else(|at| {
+                    uses.insert(at, Uses { atom: part.atom, count: 0, largest: [0; 2] });
                     at
                 });
-                let (count, largest) = &mut uses[at].1;
+                let Uses { count, largest, .. } = &mut uses[at];
                 let Range { low, high } = bounds.range;
                 *count += 1;
                 for (largest, end) in largest.iter_mut().zip(if part.factor > 0 { [low, high] } else { [high, low] }) {
@@ -424,10 +432,10 @@ impl System {
                 }
             }
         }
-        let cost = |&(atom, (count, [lower, upper])): &(Atom, (usize, [i128; 2]))| {
+        let cost = |&Uses { atom, count, largest: [lower, upper] }: &Uses| {
             (lower.min(upper).max(1), count, -self.bounds_of(atom).range.width())
         };
-        uses.into_iter().min_by_key(cost).map_or_else(|| self.rows[0].sum.parts[0].atom, |(atom, _)| atom)
+        uses.into_iter().min_by_key(cost).map_or_else(|| self.rows[0].sum.parts[0].atom, |it| it.atom)
     }
 }
 

@@ -2,7 +2,8 @@
 //!
 //! It starts from the linear constraints that the propositions force. Each solution of those is held against all that
 //! was left out: the other tests, choices, facts, products and functions. What it breaks is added, or split on. So only
-//! what matters is ever looked at, and a split that a contradiction does not rest on has its other case skipped.
+//! what matters is ever looked at, and a split that a contradiction does not rest on has its other case skipped. The
+//! literals that one does rest on are not tried together again.
 
 use std::hash::BuildHasher;
 
@@ -352,7 +353,8 @@ impl Search<'_> {
         if let Some(step) = self.refine_products(branch, values)? {
             return Ok(Some(step));
         }
-        Ok((self.add_hidden(branch, values) || self.add_related_premises(branch)).then_some(Step::Again))
+        Ok((self.add_hidden(branch, values) || self.add_related(branch, &branch.atoms.clone(), |_, _| true))
+            .then_some(Step::Again))
     }
 
     /// What the values happen to meet may rest on atoms that the system has not seen, and break what is known of those.
@@ -362,7 +364,9 @@ impl Search<'_> {
             let atoms = values.atoms();
             if atoms.len() == std::mem::replace(&mut seen, atoms.len()) {
                 return false;
-            } else if self.add_broken(branch, values, &atoms) {
+            } else if self.add_broken(branch, values, &atoms)
+                || self.add_related(branch, &atoms, |terms, prop| !values.holds(terms, prop))
+            {
                 return true;
             }
         }

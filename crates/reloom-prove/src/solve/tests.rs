@@ -1,7 +1,7 @@
 //! Seeded random expressions, held against `eval`.
 
 use fastrand::Rng;
-use reloom_ir::{Op, Relation, Sign, Type};
+use reloom_ir::{FloatMode, Op, Relation, Rounding, Sign, Type};
 
 use super::linear::Model;
 use super::search::Valuation;
@@ -268,6 +268,20 @@ fn a_tie_matters_only_where_the_arms_are_not_what_is_compared() {
     assert_eq!([select(Relation::Lt, [b, a]), select(Relation::Le, [b, a])], [largest; 2]);
     assert_eq!(select(Relation::Eq, [a, b]), b);
     assert_ne!(select(Relation::Gt, [a, c]), select(Relation::Ge, [a, c]));
+}
+
+#[test]
+fn a_neutral_operand_leaves_a_float_as_it_is_unless_the_mode_changes_it() {
+    let mut terms = Terms::new(u64::MAX / 2);
+    let value = terms.fresh(Name::Unknown, Terms::range_of(Type::F32));
+    let mut is_kept = |op, constant: f32| {
+        let constant = terms.word(Type::F32, constant.to_bits().into());
+        terms.operation(op, Type::F32, Type::F32, &[value, constant], Contraction::Free) == value
+    };
+    assert!(is_kept(Op::FMul(FloatMode::PLAIN), 1.0) && is_kept(Op::FAdd(FloatMode::STRICT), -0.0));
+    assert!(!is_kept(Op::FAdd(FloatMode::PLAIN), 0.0));
+    assert!(!is_kept(Op::FAdd(FloatMode { rounding: Rounding::Down, ..FloatMode::STRICT }), -0.0));
+    assert!(!is_kept(Op::FMul(FloatMode { flush: true, ..FloatMode::PLAIN }), 1.0));
 }
 
 #[test]

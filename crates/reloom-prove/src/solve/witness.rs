@@ -13,7 +13,7 @@ use crate::term::{Name, Node, Prop};
 const TRIES: u32 = 8;
 
 impl Search<'_> {
-    /// One of the latest models, if it meets the goal and all that bears on that. Questions come in runs that are alike.
+    /// One of the latest models, if it meets the goal and all that bears on that. Questions come in runs.
     pub fn earlier_witness(&mut self) -> Option<Model> {
         (0..self.solver.models.len()).rev().find_map(|at| {
             let mut values = Valuation::new(std::mem::take(&mut self.solver.models[at]));

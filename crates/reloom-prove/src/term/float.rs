@@ -1,4 +1,5 @@
-//! Floating-point operations, as uninterpreted functions up to commutation, the place of a sign, and contraction.
+//! Floating-point operations, as uninterpreted functions up to commutation, neutral operands, the place of a sign, and
+//! contraction.
 //!
 //! A product that a compiler may fuse is another atom than the rounded one, and only an addition that may fuse sees it.
 //! So `fma(a, b, c)` and a plain `a * b + c` are one term, and `__fmul_rn(a, b) + c` is another.
@@ -154,7 +155,21 @@ impl Floats<'_> {
         mode.contract && mode.rounding == Rounding::Nearest && self.contraction != Contraction::Never
     }
 
+    /// The other operand, if one is this neutral element and the mode changes no value. Before sm_90, `bfloat16` is
+    /// added and multiplied by an `fma` with one.
+    fn beside_neutral(&mut self, mode: FloatMode, [a, b]: [Term; 2], neutral: f64) -> Option<Term> {
+        if (FloatMode { contract: true, ..mode }) != FloatMode::PLAIN {
+            return None;
+        }
+        let neutral = self.terms.word(self.ty, from_f64(self.ty, neutral));
+        let other = [(a, b), (b, a)].into_iter().find(|&(own, _)| own == neutral)?.1;
+        Some(self.terms.round(other))
+    }
+
     fn add(&mut self, mode: FloatMode, a: Term, b: Term) -> Term {
+        if let Some(other) = self.beside_neutral(mode, [a, b], -0.0) {
+            return other;
+        }
         let op = Op::FAdd(FloatMode { contract: false, ..mode });
         if self.fuses(mode) {
             self.terms.opaque(op, self.ty, self.ty, &[a, b], Range::ALL)
@@ -164,6 +179,9 @@ impl Floats<'_> {
     }
 
     fn multiply(&mut self, mode: FloatMode, a: Term, b: Term) -> Term {
+        if let Some(other) = self.beside_neutral(mode, [a, b], 1.0) {
+            return other;
+        }
         let rounded = self.odd(Op::FMul(FloatMode { contract: false, ..mode }), mode, a, b);
         if !self.fuses(mode) {
             return rounded;

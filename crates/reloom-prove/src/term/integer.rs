@@ -111,13 +111,6 @@ impl Terms {
                 let product = self.affine(whole, factor.rem_euclid(1 << ty.bits()), 0);
                 let high = self.floor(product, 1 << ty.bits());
                 self.tighten(high, self.range(x).union(Range::point(0)));
-                if sign == Sign::Unsigned {
-                    // A reciprocal that is too long for a word goes on with this difference, which cannot wrap.
-                    let [word, number] = [x, whole].map(|it| self.subtract(it, high));
-                    let (word, number) =
-                        (self.reduce(word, ty.bits()), self.tighten(number, self.range(x).union(Range::point(0))));
-                    self.lifts.insert((word, ty.bits()), number);
-                }
                 self.add_scaled(high, x, -i128::from(factor < 0))
             }
             None => match self.multiply(x, y).filter(|&it| self.range(it).is_bounded()) {

@@ -282,8 +282,24 @@ impl Terms {
                 return Some(self.floor(lowered, ratio.1));
             }
         }
-        (divisor >= SMALLEST_HIGH_HALF)
-            .then(|| self.atom(Node::Floor(dividend, divisor), self.range(dividend).floor(divisor)))
+        if divisor < SMALLEST_HIGH_HALF {
+            return None;
+        }
+        let high = self.atom(Node::Floor(dividend, divisor), self.range(dividend).floor(divisor));
+        if sum.constant == 0 && range.low >= 0 && matches!(divisor.ilog2(), 32 | 64) {
+            let number = self.intern_within(unit, range);
+            self.lift_difference(number, high, divisor.ilog2());
+        }
+        Some(high)
+    }
+
+    /// A reciprocal that is too long for a word goes on with the number less its high half, which cannot wrap.
+    fn lift_difference(&mut self, number: Term, high: Term, bits: u32) {
+        let word = if let Some(&Node::Floor(whole, 1)) = self.node(number) { whole } else { number };
+        let [word, difference] = [word, number].map(|it| self.subtract(it, high));
+        self.tighten(difference, Range::new(0, self.range(number).high));
+        let word = self.reduce(word, bits);
+        self.lifts.insert((word, bits), difference);
     }
 }
 
