@@ -211,15 +211,27 @@ impl Product<'_> {
         // The oldest load alone may be under a condition on data.
         let behind =
             trace.items[index..].iter().fold(Prop::FALSE, |all, it| self.solver.terms.logic.or(all, it.remaining));
-        let (snapshot, span) = (self.snapshot(), self.sides[SECOND].shape.loops[id].span.clone());
+        let snapshot = self.snapshot();
         let recent = |this: &Self| this.state.trace.items[index..].iter().map(|it| it.remaining).collect::<Vec<_>>();
         let before = recent(self);
-        let has_caught_up = self.step(SECOND, id, behind).and_then(|()| self.advance(SECOND, &span, None)).is_ok()
-            && recent(self) != before;
+        let has_caught_up = self.run_iteration(id, behind).is_ok() && recent(self) != before;
         if !has_caught_up {
             self.restore(&snapshot);
         }
         self.check_budget(Site { side: SECOND, guard, line: self.sides[SECOND].shape.line(id) }).map(|()| has_caught_up)
+    }
+
+    /// One iteration of the second function's loop, with those of the loops inside it while their tests are constant.
+    fn run_iteration(&mut self, id: LoopId, condition: Prop) -> Proved {
+        let span = self.sides[SECOND].shape.loops[id].span.clone();
+        self.step(SECOND, id, condition)?;
+        while let Some(&inner) = self.advance(SECOND, &span, None)?.first() {
+            if inner == id || self.state.threads[SECOND].visits[inner].open_tests > 0 {
+                break;
+            }
+            self.step(SECOND, inner, Prop::TRUE)?;
+        }
+        Ok(())
     }
 
     /// Whether a test at the top of the second function's loop is about to fail.

@@ -160,3 +160,18 @@ TWINS(same_product_on_another_path, (float* out, float a, float b, float c),
 TWINS(near_product_on_the_same_path, (float* out, float a, float b, float c),
   if (threadIdx.x == 0) *out = a * b;
   atomicAdd(out + 1, twin ? PLAIN("add.f32", PLAIN("mul.f32", a, b), c) : fmaf(a, b, c));)
+
+// The first peels an iteration, which in the twin is a loop of its own.
+#define PEELED(first)                                                                        \
+  float sum = 0;                                                                             \
+  if (twin) {                                                                                \
+    ROLLED for (int i = 0; i < n; ++i) ROLLED for (int j = 0; j < 3; ++j) sum += in[i * 3ll + j]; \
+  } else if (n > 0) {                                                                        \
+    sum = sum + in[first] + in[1] + in[2];                                                   \
+    ROLLED for (int i = 1; i < n; ++i) for (int j = 0; j < 3; ++j) sum += in[i * 3ll + j];   \
+  }                                                                                          \
+  out[ID] = sum;
+
+TWINS(same_peeled_nest, (const float* in, float* out, int n), PEELED(0))
+
+TWINS(near_peeled_nest, (const float* in, float* out, int n), PEELED(3))
