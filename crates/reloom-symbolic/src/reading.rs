@@ -32,12 +32,15 @@ impl<'a> Reading<'a> {
             return known;
         }
         let node = &dag[id];
+        // A word of a pair stays a part of it, however little is known of the pair.
+        let is_half = matches!(node.kind, Kind::High | Kind::Op(Op::Truncate));
         let form = if node.operands().is_empty() {
             self.leaf(node)
-        } else if depth == 0 || self.known.len() > MAX_VALUES {
+        } else if (depth == 0 && !is_half) || self.known.len() > MAX_VALUES {
             self.unknown(node.ty)
         } else {
-            let operands: Vec<Pair> = node.operands().iter().map(|&it| self.form(dag, it, depth - 1)).collect();
+            let depth = depth.saturating_sub(1);
+            let operands: Vec<Pair> = node.operands().iter().map(|&it| self.form(dag, it, depth)).collect();
             let known = self.sum_of_three(dag, id).or_else(|| interpret(node, &operands));
             known.unwrap_or_else(|| Pair::apply(node.kind, node.ty, node.from, &operands))
         };
