@@ -372,6 +372,22 @@ pub enum LibraryFunction {
     Erfc,
     Cbrt,
     Fmod,
+    Asinh,
+    Acosh,
+    Atanh,
+    Sinpi,
+    Cospi,
+    Hypot,
+    Rhypot,
+    Rcbrt,
+    Lgamma,
+    Tgamma,
+    Erfinv,
+    Erfcinv,
+    Erfcx,
+    Normcdf,
+    Normcdfinv,
+    Remainder,
     /// To the nearest whole number, ties away from zero.
     Round,
     FastExp,
@@ -384,6 +400,7 @@ pub enum LibraryFunction {
 
 impl LibraryFunction {
     pub fn arity(self) -> usize {
-        1 + usize::from(matches!(self, Self::Pow | Self::Atan2 | Self::Fmod | Self::FastPow))
+        use LibraryFunction::*;
+        1 + usize::from(matches!(self, Pow | Atan2 | Fmod | Hypot | Rhypot | Remainder | FastPow))
     }
 }

@@ -119,3 +119,33 @@ fn a_double_just_past_a_tie_is_rounded_once() {
     assert_eq!(from_f64(Type::F16, 1.0 + 2f64.powi(-11) + 2f64.powi(-50)), 0x3c01);
     assert_eq!(from_f64(Type::BF16, 1.0 + 2f64.powi(-8) + 2f64.powi(-50)), 0x3f81);
 }
+
+/// The expected values are mpmath's, where a plain formula would lose digits or overflow.
+#[test]
+fn special_functions_are_within_four_units_in_the_last_place() {
+    use LibraryFunction::*;
+    let cases: &[(LibraryFunction, f64, f64, f64)] = &[
+        (Asinh, -0.3, 0.0, -0.29567304756342244),
+        (Acosh, 1.1, 0.0, 0.4435682543851154),
+        (Atanh, 0.9, 0.0, 1.4722194895832204),
+        (Sinpi, 1000.001, 0.0, 0.003141587485805275),
+        (Cospi, 0.4999, 0.0, 0.00031415926019123195),
+        (Hypot, 1e200, 2e200, 2.2360679774997897e200),
+        (Rhypot, 1.5e308, 1.5e308, 4.71404520791032e-309),
+        (Rcbrt, -5.0, 0.0, -0.5848035476425733),
+        (Lgamma, -0.3, 0.0, 1.4648400508576025),
+        (Tgamma, 4.5, 0.0, 11.631728396567448),
+        (Erfinv, 0.999, 0.0, 2.3267537655135246),
+        (Erfcinv, 1e-200, 0.0, 21.37478304902626),
+        (Erfcx, 40.0, 0.0, 0.014100335983377814),
+        (Erfcx, -26.61, 0.0, 6.630124825445541e307),
+        (Erfcx, 1.7e308, 0.0, 3.31876225616327e-309),
+        (Normcdf, -30.1, 0.0, 2.4226672179857586e-199),
+        (Normcdfinv, 1e-30, 0.0, -11.464024688443615),
+        (Remainder, 7.0, 2.0, -1.0),
+    ];
+    for &(function, a, b, expected) in cases {
+        let found = eval(Op::Library(function), Type::F64, Type::F64, [a.to_bits(), b.to_bits(), 0]).unwrap();
+        assert!(found.abs_diff(expected.to_bits()) <= 4, "{function:?} gave {}", f64::from_bits(found));
+    }
+}

@@ -10,7 +10,8 @@ use crate::term::ARGUMENTS;
 /// The functions that have bodies long enough to need the catalogue.
 pub const FUNCTIONS: &[LibraryFunction] = &[
     Exp, Exp2, Exp10, Expm1, Log, Log2, Log10, Log1p, Pow, Sin, Cos, Tan, Asin, Acos, Atan, Atan2, Sinh, Cosh, Tanh,
-    Erf, Erfc, Cbrt, Fmod,
+    Erf, Erfc, Cbrt, Fmod, Asinh, Acosh, Atanh, Sinpi, Cospi, Hypot, Rhypot, Rcbrt, Lgamma, Tgamma, Erfinv, Erfcinv,
+    Erfcx, Normcdf, Normcdfinv, Remainder,
 ];
 
 /// It is written as in C, such as `powf(|a|,2.5)`.
@@ -35,6 +36,8 @@ pub enum Operand {
     /// `float(a)`: the same for a `float`, in a function of doubles.
     Single(usize),
     Constant(f64),
+    /// `c`: the constant exponent that the digest leaves out.
+    Literal,
 }
 
 impl Call {
@@ -61,6 +64,11 @@ impl Call {
         }
     }
 
+    /// The same power, with another exponent.
+    pub(crate) fn with_exponent(&self, exponent: Operand) -> Self {
+        Self { operands: vec![self.operands[0], exponent], ..self.clone() }
+    }
+
     /// What libm gives.
     pub(crate) fn value(&self, arguments: [u64; ARGUMENTS]) -> Option<u64> {
         let mut values = [0; 3];
@@ -71,6 +79,7 @@ impl Call {
                 Operand::Integer(index) => eval::from_f64(self.ty, (arguments[index] as i32).into()),
                 Operand::Single(index) => eval::from_f64(self.ty, eval::to_f64(Type::F32, arguments[index])),
                 Operand::Constant(value) => eval::from_f64(self.ty, value),
+                Operand::Literal => return None,
             };
         }
         eval::eval(Op::Library(self.function), self.ty, self.ty, values)
@@ -85,15 +94,15 @@ impl Operand {
             | Self::Magnitude(index)
             | Self::Integer(index)
             | Self::Single(index) => Some(index),
-            Self::Constant(_) => None,
+            Self::Constant(_) | Self::Literal => None,
         }
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let mut named = (0..ARGUMENTS).flat_map(|it| {
+        let named = (0..ARGUMENTS).flat_map(|it| {
             [Self::Argument(it), Self::Normal(it), Self::Magnitude(it), Self::Integer(it), Self::Single(it)]
         });
-        named.find(|it| it.to_string() == text).or_else(|| text.parse().ok().map(Self::Constant))
+        named.chain([Self::Literal]).find(|it| it.to_string() == text).or_else(|| text.parse().ok().map(Self::Constant))
     }
 }
 
@@ -107,6 +116,7 @@ impl fmt::Display for Operand {
             Self::Integer(index) => write!(f, "int({})", NAMES[index]),
             Self::Single(index) => write!(f, "float({})", NAMES[index]),
             Self::Constant(value) => write!(f, "{value:?}"),
+            Self::Literal => write!(f, "c"),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
 use reloom_ir::graph::{Graph, Instruction, Module, Operation};
-use reloom_ir::{Access, Cache, Effect, FunctionId, GlobalId, Op, Space, Symbol};
+use reloom_ir::{Access, Cache, Effect, FunctionId, GlobalId, LibraryFunction, Op, Space, Symbol};
 use rustc_hash::FxHashMap;
 
 use crate::analysis::{Analysis, Pointers, Root};
@@ -85,7 +85,9 @@ impl<'m> Callee<'m> {
                 _ => return None,
             }
         }
-        let suspects = telltales::find(graph).first().map(|it| it.suspects);
+        // Many bodies start by scaling a subnormal with the constant of `fmod`.
+        let all = telltales::find(graph).into_iter().map(|it| it.suspects);
+        let suspects = all.min_by_key(|it| it.functions.contains(&LibraryFunction::Fmod));
         Some(Self { analysis, pointer, suspects })
     }
 }

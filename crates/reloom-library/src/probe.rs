@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use reloom_ir::graph::{Instruction, Module, Operation, Value};
-use reloom_ir::{Effect, FunctionId, Op, Space, Type};
+use reloom_ir::{Effect, FunctionId, LibraryFunction, Op, Space, Type};
 
 use crate::analysis::{Analysis, Root};
 use crate::call::{Call, Operand};
-use crate::catalogue::{Catalogue, Key, key};
+use crate::catalogue::{self, Catalogue, Key};
 use crate::context::Context;
 use crate::edit::unfold_special_cases;
 use crate::samples::{Sample, points};
@@ -32,6 +32,7 @@ pub enum Unusable {
 /// loaded through that parameter, or is that divided by an `int`.
 ///
 /// Besides the body as it stands, they are what it simplifies to where an argument has a clear sign, or is normal too.
+/// A power with a constant exponent also gives each without that exponent.
 /// A body that is not `known` is compared with libm.
 pub fn entries(
     module: &Module,
@@ -79,11 +80,16 @@ pub fn entries(
         let agrees = |point| {
             Sample::of_types([0, 1].map(|it| call.argument_type(it)), point).agrees(&terms, result, &variant, TOLERANCE)
         };
-        let key = key(&terms[result].digest);
+        let key = catalogue::key(&terms[result].digest);
         if entries.is_empty() && known.get(key) != Some(call) && !points(arity).into_iter().all(agrees) {
             return Err(Unusable::Inaccurate);
         }
-        entries.push((key, variant));
+        entries.push((key, variant.clone()));
+        if let (LibraryFunction::Pow, &[_, Operand::Constant(exponent)]) = (call.function, &call.operands[..])
+            && let Some(general) = terms.without_exponent(result, call.ty, exponent)
+        {
+            entries.push((catalogue::key(&terms[general].digest), variant.with_exponent(Operand::Literal)));
+        }
     }
     Ok(entries)
 }

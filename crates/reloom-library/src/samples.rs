@@ -8,14 +8,15 @@ use crate::term::{ARGUMENTS, Sampler, Term, Terms};
 
 pub type Point = [f64; ARGUMENTS];
 
-/// Every function is defined at each of these, and no two functions agree on all.
+/// Every function but `acosh` is defined at each of these, and no two functions agree on all.
 pub const ORDINARY: [Point; 5] = [[0.73, 0.31], [0.11, 0.87], [0.42, 0.17], [0.93, 0.59], [0.27, 0.08]];
 
 /// With both their signs, these reach every branch of every body, and its subnormal results.
-const MAGNITUDES: [f64; 25] = [
+const MAGNITUDES: [f64; 28] = [
     0.0,
     1e-310,
     1e-42,
+    8e-39,
     1e-20,
     0.004,
     0.3,
@@ -26,7 +27,9 @@ const MAGNITUDES: [f64; 25] = [
     3.0,
     7.3,
     9.7,
+    13.5,
     26.1,
+    35.5,
     41.0,
     88.5,
     95.0,

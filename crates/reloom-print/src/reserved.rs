@@ -18,8 +18,9 @@ const LIBRARY: &str = "BUFSIZ EOF INFINITY NAN NULL abs assert blockDim blockIdx
     umax umin unix warpSize";
 
 /// Each also has a form that ends in `f`.
-const MATHEMATICS: &str = "acos asin atan atan2 cbrt ceil copysign cos cosh erf erfc exp exp10 exp2 expm1 fabs floor \
-    fma fmax fmin fmod log log10 log1p log2 pow rint round rsqrt sin sinh sqrt tan tanh trunc";
+const MATHEMATICS: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh cospi erf erfc erfcinv \
+    erfcx erfinv exp exp10 exp2 expm1 fabs floor fma fmax fmin fmod hypot lgamma log log10 log1p log2 normcdf \
+    normcdfinv pow rcbrt remainder rhypot rint round rsqrt sin sinh sinpi sqrt tan tanh tgamma trunc";
 
 /// What the headers that nvcc includes declare or define at file scope, with glibc 2.36: each name for which
 /// `__device__ char NAME[3];` fails. Those that start with `cuda`, a capital or `_` are left out.

@@ -10,9 +10,10 @@ use std::process::Command;
 use anyhow::{Context, Result, anyhow, ensure};
 use probes::Probe;
 use rayon::prelude::*;
+use reloom_ir::Type;
 use reloom_ir::graph::Module;
-use reloom_library::Catalogue;
 use reloom_library::probe::{self, Unusable};
+use reloom_library::{Call, Catalogue, Key, Operand};
 use reloom_toolchain::NVCC;
 
 const CATALOGUE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/reloom-library/catalogue.txt");
@@ -28,6 +29,9 @@ pub struct Options {
     /// Those that the compiler lacks are passed over. `A:B` assembles the PTX of A for B, as a driver would.
     #[arg(long, value_delimiter = ',', default_value = ARCHITECTURES)]
     arch: Vec<String>,
+    /// Only these functions, by their names for a `double`
+    #[arg(long, value_delimiter = ',')]
+    only: Vec<String>,
     /// Drop what the catalogue has, which is of no use once the normal form or a reader has changed
     #[arg(long)]
     fresh: bool,
@@ -40,6 +44,7 @@ struct Build<'a> {
     architecture: &'a str,
     flags: &'a [&'a str],
     folder: &'a Path,
+    only: &'a [String],
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -51,7 +56,9 @@ pub fn run(options: &Options) -> Result<()> {
     let architectures =
         options.arch.iter().filter(|names| names.split(':').all(|name| supported.lines().any(|it| it == name)));
     let builds: Vec<Build> = architectures
-        .flat_map(|architecture| FLAGS.iter().map(move |flags| Build { architecture, flags, folder }))
+        .flat_map(|architecture| {
+            FLAGS.iter().map(move |flags| Build { architecture, flags, folder, only: &options.only })
+        })
         .collect();
     builds.par_iter().try_for_each(|it| it.compile(&nvcc))?;
 
@@ -77,7 +84,10 @@ impl Build<'_> {
     }
 
     fn probes(&self) -> Vec<Probe> {
-        probes::all(self.flags.is_empty())
+        let is_wanted = |probe: &Probe| {
+            self.only.is_empty() || self.only.contains(&Call { ty: Type::F64, ..probe.call.clone() }.name())
+        };
+        probes::all(self.flags.is_empty()).into_iter().filter(is_wanted).collect()
     }
 
     fn compile(&self, nvcc: &Path) -> Result<()> {
@@ -108,10 +118,18 @@ fn harvest(title: &str, module: &Module, probes: &[Probe], catalogue: &mut Catal
         probe::entries(module, id, &probe.call, catalogue)
     };
     let outcomes: Vec<_> = probes.par_iter().enumerate().map(entries).collect();
+    // A body stands for other exponents only if two of them give it, since then nothing in it is derived from one.
+    let keys_of = |entries: &Vec<(Key, Call)>| entries.iter().map(|&(key, _)| key).collect();
+    let keys: Vec<Vec<Key>> = outcomes.iter().flatten().map(keys_of).collect();
+    let is_sound = |(key, call): &&(Key, Call)| {
+        !call.operands.contains(&Operand::Literal) || keys.iter().filter(|it| it.contains(key)).count() > 1
+    };
     let (mut added, mut unusable) = (0, BTreeMap::<Unusable, Vec<String>>::new());
     for (probe, outcome) in probes.iter().zip(outcomes) {
         match outcome {
-            Ok(entries) => added += entries.iter().filter(|(key, call)| catalogue.insert(*key, call)).count(),
+            Ok(entries) => {
+                added += entries.iter().filter(is_sound).filter(|(key, call)| catalogue.insert(*key, call)).count()
+            }
             Err(why) => unusable.entry(why).or_default().push(probe.call.to_string()),
         }
     }

@@ -2,12 +2,16 @@
 
 use std::fmt::Write;
 
-use reloom_ir::LibraryFunction::{Cos, Fmod, Pow, Sin, Tan};
+use reloom_ir::LibraryFunction::{Cos, Cospi, Fmod, Pow, Sin, Sinpi, Tan};
 use reloom_ir::Type;
 use reloom_library::{Call, FUNCTIONS, Operand};
 
-/// A compiler folds a constant into the body, so each is a body of its own. Others come back as helpers.
-const EXPONENTS: &[f64] = &[2.0, 3.0, 4.0, 5.0, 6.0, -1.0, -2.0, 0.5, -0.5, 1.5, -1.5, 0.25, 0.75, -0.75, 2.2, 2.4];
+/// Two each that are even, odd and fractions, of either sign, and those that the body has as constants of its own.
+const EXPONENTS: &[f64] = &[
+    2.0, 3.0, 4.0, 5.0, 6.0, 7.0, -1.0, -2.0, -3.0, -4.0, -5.0, -6.0, -7.0, 0.5, -0.5, 1.5, -1.5, 0.25, 0.75, -0.75,
+    2.2, 2.4,
+];
+/// A compiler folds a constant into the body, so each is a body of its own.
 const BASES: &[f64] = &[0.5, 2.0, 10.0, 10000.0];
 const MODULI: &[f64] = &[1.0, 2.0, 360.0];
 
@@ -55,7 +59,7 @@ pub fn all(is_thorough: bool) -> Vec<Probe> {
         if ty == Type::F64 {
             add((0..plain.len()).map(Operand::Single).collect(), Setting::Alone);
         }
-        if matches!(function, Sin | Cos) {
+        if matches!(function, Sin | Cos | Sinpi | Cospi) {
             [Setting::AfterTwin, Setting::BeforeTwin, Setting::Paired]
                 .into_iter()
                 .for_each(|it| add(plain.clone(), it));
@@ -86,17 +90,19 @@ pub fn source(probes: &[Probe]) -> String {
             Operand::Magnitude(index) | Operand::Normal(index) => format!("fabs{suffix}(x{index}{element})"),
             Operand::Integer(index) | Operand::Single(index) => format!("({ty})x{index}{element}"),
             Operand::Constant(value) => format!("{value:?}{suffix}"),
+            Operand::Literal => unreachable!("a probe has its constants"),
         });
         let store = format!("out[i] = {}({});", call.name(), operands.collect::<Vec<_>>().join(", "));
-        let (own, twin) = if call.function == Sin { ("sin", "cos") } else { ("cos", "sin") };
+        let (own, twin) = if matches!(call.function, Sin | Sinpi) { ("sin", "cos") } else { ("cos", "sin") };
+        let ending = format!("{}{suffix}", if matches!(call.function, Sinpi | Cospi) { "pi" } else { "" });
         // The twin's result goes to shared memory, so that the probe's is the only one in global memory.
         let (start, keep) =
             (format!("extern __shared__ volatile {ty} kept_{ty}[]; {ty} x = x0{element};"), format!("kept_{ty}[i] ="));
         let body = match setting {
-            Setting::AfterTwin => format!("{start} {keep} {twin}{suffix}(x); out[i] = {own}{suffix}(x);"),
-            Setting::BeforeTwin => format!("{start} out[i] = {own}{suffix}(x); {keep} {twin}{suffix}(x);"),
+            Setting::AfterTwin => format!("{start} {keep} {twin}{ending}(x); out[i] = {own}{ending}(x);"),
+            Setting::BeforeTwin => format!("{start} out[i] = {own}{ending}(x); {keep} {twin}{ending}(x);"),
             Setting::Paired => {
-                format!("{start} {ty} sin, cos; sincos{suffix}(x, &sin, &cos); out[i] = {own}; {keep} {twin};")
+                format!("{start} {ty} sin, cos; sincos{ending}(x, &sin, &cos); out[i] = {own}; {keep} {twin};")
             }
             Setting::Nested => format!("\n#pragma unroll 1\nfor (; i < n; i += 128) if (i % 3) {store}"),
             Setting::Alone | Setting::Uniform => store,

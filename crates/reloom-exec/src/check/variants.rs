@@ -99,7 +99,7 @@ impl Variant {
                 (Op::Fma(mode), fused)
             }
             (Self::Larger | Self::Smaller, Op::Library(function))
-                if !matches!(function, LibraryFunction::Round | LibraryFunction::Fmod) =>
+                if !matches!(function, LibraryFunction::Round | LibraryFunction::Fmod | LibraryFunction::Remainder) =>
             {
                 let error = 3.0 * if ty == Type::F64 { f64::EPSILON } else { f32::EPSILON.into() };
                 let factor = from_f64(ty, if self == Self::Larger { 1.0 + error } else { 1.0 - error });

@@ -107,6 +107,7 @@ fn write_call(writer: &mut Writer, function: &Analysis, finding: &Finding, helpe
             let operands = call.operands.iter().map(|&operand| {
                 let (conversion, value) = match operand {
                     Operand::Constant(value) => return writer.op(Op::Constant(eval::from_f64(ty, value)), ty, &[]),
+                    Operand::Literal => unreachable!("the search puts the constant in its place"),
                     Operand::Argument(index) => return argument(writer, index, ty),
                     Operand::Magnitude(index) | Operand::Normal(index) => {
                         let value = argument(writer, index, ty);

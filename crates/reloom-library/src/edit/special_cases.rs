@@ -1,7 +1,8 @@
 //! Undoes the folding of the user's arithmetic into a body's last select.
 //!
 //! A logarithm ends in `x == 0 ? -inf : y`, and `-2 * logf(x)` is compiled as `x == 0 ? inf : -2 * y`. That becomes
-//! `-2 * (x == 0 ? -inf : y)` again. So it is with the `x == 1 ? 1 : y` of a power.
+//! `-2 * (x == 0 ? -inf : y)` again. So it is with the `x == 1 ? 1 : y` of a power, and with what `hypotf` and
+//! `rhypotf` give for an infinite argument.
 
 use reloom_ir::graph::{Graph, Value, Values};
 use reloom_ir::{Op, Relation, Type, eval};
@@ -85,13 +86,17 @@ fn folded<'g>(function: &Analysis<'g>, value: Value) -> Option<Folded<'g>> {
     let wanted = outer.bits;
     let inner = case(function, function.bits_of(outer.other)).filter(|it| it.bits == wanted);
     let cases: Vec<Case> = [outer].into_iter().chain(inner).collect();
-    let is_power = cases.iter().any(|it| tests_for_one(function, it.condition, MOST_FOLDED));
-    let special = if is_power { 1.0 } else { f64::NEG_INFINITY };
     let last = step(function, cases.last()?.other)?;
     let ty = last.ty;
-    if !is_power && !eval::to_f64(ty, wanted).is_infinite() {
-        return None;
-    }
+    let has_test = |number: f64| cases.iter().any(|it| tests_for(function, it.condition, number, MOST_FOLDED));
+    let is_infinite = eval::to_f64(ty, wanted).is_infinite();
+    let special = match is_infinite {
+        _ if has_test(1.0) => 1.0,
+        true if has_test(f64::INFINITY) => f64::INFINITY,
+        false if has_test(f64::INFINITY) => 0.0,
+        true => f64::NEG_INFINITY,
+        false => return None,
+    };
     let earlier = |it: &Step<'g>| step(function, it.operands[it.varying]).filter(|it| it.ty == ty);
     let mut steps: Vec<Step> = std::iter::successors(Some(last), earlier).take(MOST_FOLDED).collect();
     while !steps.is_empty() {
@@ -126,14 +131,14 @@ fn constant(function: &Analysis, value: Value) -> Option<u64> {
     if let (Op::Constant(bits), _) = function.pure(function.bits_of(value))? { Some(bits) } else { None }
 }
 
-fn tests_for_one(function: &Analysis, condition: Value, depth: usize) -> bool {
-    let is_one = |&it: &Value| constant(function, it) == Some(eval::from_f64(function.graph.values[it], 1.0));
+fn tests_for(function: &Analysis, condition: Value, number: f64, depth: usize) -> bool {
+    let is_number = |&it: &Value| constant(function, it) == Some(eval::from_f64(function.graph.values[it], number));
     match function.pure(condition) {
         Some((Op::FCompare(test), operands)) => {
-            matches!(test.relation, Relation::Eq | Relation::Ne) && operands.iter().any(is_one)
+            matches!(test.relation, Relation::Eq | Relation::Ne) && operands.iter().any(is_number)
         }
         Some((Op::Not | Op::And | Op::Or, operands)) if depth > 0 => {
-            operands.iter().any(|&it| tests_for_one(function, it, depth - 1))
+            operands.iter().any(|&it| tests_for(function, it, number, depth - 1))
         }
         _ => false,
     }

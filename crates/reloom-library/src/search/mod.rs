@@ -5,8 +5,8 @@ mod explore;
 mod resemblance;
 
 use explore::{Exploration, Users};
-use reloom_ir::Op;
 use reloom_ir::graph::Value;
+use reloom_ir::{LibraryFunction, Op, Type, eval};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::{Analysis, Floor};
@@ -14,7 +14,8 @@ use crate::call::{Call, Operand};
 use crate::catalogue::{Catalogue, key};
 use crate::context::Context;
 use crate::finding::{Argument, Finding, Substitute};
-use crate::telltales::Anchor;
+use crate::samples::Sample;
+use crate::telltales::{Anchor, WRAPPERS};
 use crate::term::{Term, Terms};
 
 /// Even `expf` has this many, and a guess that reaches fewer is not tried in its other orientations.
@@ -63,7 +64,8 @@ fn is_binary(anchor: &Anchor) -> bool {
 impl Search<'_> {
     /// If nothing around the anchor is in the catalogue, gives all that was tried.
     fn recognise(&mut self, anchor: Anchor) -> Option<Vec<Guess>> {
-        if self.covered.contains(&anchor.value) {
+        let may_be_wrapped = anchor.suspects.functions.iter().any(|it| WRAPPERS.contains(it));
+        if self.covered.contains(&anchor.value) && !may_be_wrapped {
             return None;
         }
         let (function, ty) = (self.function, anchor.suspects.ty);
@@ -90,7 +92,7 @@ impl Search<'_> {
                     }
                 }
             }
-            if is_found && !start.iter().any(|&it| is_magnitude(it)) {
+            if is_found && !may_be_wrapped && !start.iter().any(|&it| is_magnitude(it)) {
                 return None;
             }
         }
@@ -98,10 +100,18 @@ impl Search<'_> {
             return None;
         }
         let pairs = if is_binary(&anchor) { cuts::pairs(function, sources, ty) } else { Vec::new() };
-        if pairs.iter().any(|pair| self.try_arguments(anchor, pair, &mut guesses)) {
-            return None;
+        let Some(pair) = pairs.into_iter().find(|pair| self.try_arguments(anchor, pair, &mut guesses)) else {
+            return Some(guesses);
+        };
+        // `hypot(x, y)` starts by taking both magnitudes.
+        let signed = pair.map(|it| match function.pure(it) {
+            Some((Op::FAbs, &[operand])) => function.unsigned(operand),
+            _ => it,
+        });
+        if signed != pair {
+            self.try_arguments(anchor, &signed, &mut guesses);
         }
-        Some(guesses)
+        None
     }
 
     /// For each stranger, the values that it may have been made from.
@@ -120,11 +130,11 @@ impl Search<'_> {
     fn try_arguments(&mut self, anchor: Anchor, values: &[Value], guesses: &mut Vec<Guess>) -> bool {
         for arguments in orientations(values) {
             let exploration = self.explore(anchor, &arguments, false);
-            let mut is_found = self.look_up(&arguments, &exploration);
+            let mut is_found = self.look_up(anchor, &arguments, &exploration);
             let is_promising = exploration.sites.len() >= FEWEST_SITES && !values.is_empty();
             if !is_found && is_promising && arguments.iter().any(|it| it.floor(self.function) > Floor::None) {
                 let simplified = self.explore(anchor, &arguments, true);
-                is_found = self.look_up(&arguments, &simplified);
+                is_found = self.look_up(anchor, &arguments, &simplified);
             }
             guesses.push(Guess { arguments, exploration });
             if is_found || !is_promising {
@@ -134,10 +144,18 @@ impl Search<'_> {
         false
     }
 
-    fn look_up(&mut self, arguments: &[Argument], exploration: &Exploration) -> bool {
+    fn look_up(&mut self, anchor: Anchor, arguments: &[Argument], exploration: &Exploration) -> bool {
         let mut is_found = false;
+        let ty = anchor.suspects.ty;
+        let may_be_power = anchor.suspects.functions.contains(&LibraryFunction::Pow)
+            && matches!(arguments, [base] if self.function.graph.values[base.value].bits() == ty.bits());
+        let mut at_two = Sample::new(ty, [2.0, 0.0]);
         for &(site, term) in exploration.sites.iter().chain(&exploration.completed) {
-            let Some((call, is_negated)) = self.listed(term, arguments) else { continue };
+            let mut listed = self.listed(term, arguments);
+            if listed.is_none() && may_be_power && self.terms.is_choice(term) {
+                listed = self.listed_power(term, ty, arguments, &mut at_two);
+            }
+            let Some((call, is_negated)) = listed else { continue };
             is_found = true;
             let (arguments, loops) = (arguments.to_vec(), exploration.loops.clone());
             self.add(
@@ -159,6 +177,21 @@ impl Search<'_> {
             let call = self.catalogue.get(key(&self.terms[term].digest))?;
             call.operands.iter().all(applies).then(|| (call.clone(), is_negated))
         })
+    }
+
+    /// The same for a constant exponent that has no entry of its own. The value at 2 only says which constant to try.
+    fn listed_power(
+        &mut self,
+        term: Term,
+        ty: Type,
+        arguments: &[Argument],
+        at_two: &mut Sample,
+    ) -> Option<(Call, bool)> {
+        let estimate = eval::to_f64(ty, at_two.value(&self.terms, term)?).abs().log2();
+        let exponent = self.terms.exponent_near(term, ty, estimate)?;
+        let general = self.terms.without_exponent(term, ty, exponent)?;
+        let (call, is_negated) = self.listed(general, arguments)?;
+        Some((call.with_exponent(Operand::Constant(exponent)), is_negated))
     }
 
     fn add(&mut self, finding: Finding, exploration: &Exploration) {

@@ -2,7 +2,7 @@
 //!
 //! Samples choose only where the helper ends and what it is called. It computes what the body did.
 
-use reloom_ir::LibraryFunction::{Cos, Fmod, Pow, Sin};
+use reloom_ir::LibraryFunction::{Cos, Cospi, Fmod, Pow, Sin, Sinpi};
 use reloom_ir::graph::{self, Graph, Operation};
 use reloom_ir::{LibraryFunction, Op, Type, eval};
 
@@ -47,7 +47,7 @@ impl Search<'_> {
         let arity = candidates.iter().map(|it| it.guess.arguments.len()).max().unwrap_or(0);
         for point in if candidates.len() > 1 { points(arity) } else { Vec::new() } {
             let [dividend, divisor] = point.map(f64::abs);
-            if anchor.suspects.functions == [Fmod]
+            if anchor.suspects.functions.contains(&Fmod)
                 && dividend.is_finite()
                 && divisor > 0.0
                 && dividend > divisor * LARGEST_QUOTIENT
@@ -65,7 +65,9 @@ impl Search<'_> {
         for (_, candidate) in ranked {
             // A sine and a cosine may share an anchor. Any other second function is a part of the first, or made of it.
             let function = candidate.call.function;
-            let is_twin = |&it: &LibraryFunction| matches!([it, function], [Sin, Cos] | [Cos, Sin]);
+            let is_twin = |&it: &LibraryFunction| {
+                matches!([it, function], [Sin, Cos] | [Cos, Sin] | [Sinpi, Cospi] | [Cospi, Sinpi])
+            };
             if !taken.iter().all(is_twin) {
                 continue;
             }
@@ -96,7 +98,9 @@ impl Search<'_> {
         };
         for guess in guesses.iter().filter(is_plain) {
             for &(site, term) in &guess.exploration.sites {
-                let Some(first) = samples[0].value(&self.terms, term) else { continue };
+                // A NaN would resemble any function outside its domain.
+                let first = samples[0].value(&self.terms, term).filter(|&it| !eval::to_f64(ty, it).is_nan());
+                let Some(first) = first else { continue };
                 for call in self.calls(anchor, guess.arguments.len(), term) {
                     let Some(expected) = call.value(samples[0].arguments) else { continue };
                     let sign = 1 << (ty.bits() - 1);

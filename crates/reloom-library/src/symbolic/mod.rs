@@ -7,7 +7,7 @@ mod memory;
 
 use cranelift_entity::EntityRef;
 use reloom_ir::graph::{Block, Instruction, Operation, Terminator, Value};
-use reloom_ir::{Effect, FloatMode, Op, Symbol, Type};
+use reloom_ir::{Effect, FloatMode, FloatRelation, Op, Relation, Symbol, Type, eval};
 use rustc_hash::FxHashMap;
 
 use crate::analysis::{Analysis, Root, Slot};
@@ -165,6 +165,11 @@ impl<'a> Symbolic<'a> {
                 let addend = self.term_in(operands[2], block)?;
                 Some(self.terms.op(Op::FAdd(mode), ty, ty, &[product, addend]))
             }
+            Op::FCompare(test) if let Some(difference) = self.bound_difference(test, operands[0], operands[1]) => {
+                let from = self.function.graph.values[operands[0]];
+                let zero = self.terms.constant(from, 0);
+                Some(self.terms.op(op, ty, from, &[difference, zero]))
+            }
             _ => {
                 let terms: Vec<Term> = operands.iter().map(|&it| self.term_in(it, block)).collect::<Option<_>>()?;
                 let from = operands.first().map_or(ty, |&it| self.function.graph.values[it]);
@@ -208,6 +213,32 @@ impl<'a> Symbolic<'a> {
             }
         }
         None
+    }
+
+    /// The term of `a - b` if that is an argument, whose test against zero ptxas has made a comparison of the two.
+    ///
+    /// With subnormals, a difference is zero only between equal numbers. Equal infinities are the one exception.
+    fn bound_difference(&self, test: FloatRelation, a: Value, b: Value) -> Option<Term> {
+        let function = self.function;
+        let ty = function.graph.values[a];
+        let number = |value: Value| match function.pure(function.bits_of(value))? {
+            (Op::Constant(bits), _) => Some(eval::to_f64(ty, bits)).filter(|it| it.is_finite()),
+            _ => None,
+        };
+        let ordered = if test.unordered { test.negated() } else { test };
+        if !matches!(ordered.relation, Relation::Lt | Relation::Gt) && number(b).is_none() {
+            return None;
+        }
+        let is_same = |a: Value, b: Value| function.is_same(function.bits_of(a), function.bits_of(b));
+        let is_opposite = |a: Value, b: Value| number(a).is_some_and(|it| number(b) == Some(-it));
+        let is_exact = |mode: FloatMode| FloatMode { contract: false, ..mode } == FloatMode::STRICT;
+        let is_difference = |binding: &&Binding| match function.pure(binding.value) {
+            _ if function.graph.values[binding.value] != ty => false,
+            Some((Op::FSub(mode), &[c, d])) => is_exact(mode) && is_same(a, c) && is_same(b, d),
+            Some((Op::FAdd(mode), &[c, d])) => is_exact(mode) && is_same(a, c) && is_opposite(b, d),
+            _ => false,
+        };
+        self.bindings.iter().find(is_difference).map(|it| it.term)
     }
 
     fn call(&mut self, block: Block, at: usize) -> Option<Returned> {

@@ -7,6 +7,7 @@ mod choice;
 mod exponent;
 mod float;
 mod integer;
+mod literal;
 mod loops;
 mod memory;
 mod sample;
@@ -42,6 +43,8 @@ pub enum Kind {
     High,
     /// Whether the `float` has one of these exponents.
     HasExponent(exponent::Exponents),
+    /// The magnitude of a power's constant exponent.
+    Literal(literal::Class),
     /// A value that does not follow from the arguments, and that a choice may yet discard.
     Unknown(usize),
     /// The address of a local array, of the function that is this many calls deep.

@@ -96,7 +96,7 @@ impl Sampler {
                 Some(self.loops.iter().rfind(|it| it.height == height)?.variables[index])
             }
             Kind::Last => self.after_loop(terms, operands[0], operands[1]),
-            Kind::Unknown(_) | Kind::Loop { .. } => None,
+            Kind::Unknown(_) | Kind::Literal(_) | Kind::Loop { .. } => None,
         }
     }
 

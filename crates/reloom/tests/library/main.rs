@@ -61,17 +61,24 @@ fn calls_only(name: &str, calls: &[&str], options: &DecompileOptions) {
 
 #[test]
 fn the_installed_toolkits_functions_are_in_the_catalogue() {
-    let names = "exp exp2 exp10 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh erf erfc pow fmod";
+    let names = "exp exp2 exp10 expm1 log log2 log10 log1p sin cos tan asin acos atan sinh cosh tanh erf erfc pow fmod \
+        cbrt rcbrt asinh acosh atanh sinpi cospi lgamma erfinv erfcinv erfcx normcdf normcdfinv remainder";
     for name in names.split(' ') {
         calls_only(&format!("{name}_single"), &[&format!(" {name}f(input0[")], &Default::default());
         calls_only(&format!("{name}_double"), &[&format!(" {name}(input0[")], &Default::default());
     }
     calls_only("atan2_single", &[" atan2f(input0["], &Default::default());
+    // These do not show the order of their arguments.
+    for name in ["hypot", "rhypot"] {
+        calls_only(&format!("{name}_single"), &[&format!(" {name}f(input")], &Default::default());
+        calls_only(&format!("{name}_double"), &[&format!(" {name}(input")], &Default::default());
+    }
+    calls_only("tgamma_single", &[" tgammaf(input0["], &Default::default());
+    assert!(source(&BUILDS[0], "tgamma_double", &Default::default()).contains(" tgamma(input0["));
     // In machine code its division is not restored, and hides the arguments.
     for kernels in BUILDS.iter().filter(|it| it[0].form() == Form::Ptx) {
         assert!(source(kernels, "atan2_double", &Default::default()).contains(" atan2(input0["));
     }
-    calls_only("cbrt_single", &[" cbrtf(input0["], &Default::default());
 }
 
 #[test]
@@ -80,12 +87,44 @@ fn a_body_is_found_whatever_is_folded_into_its_edges() {
     calls_only("of_a_product", &["exp(input"], &checked());
     calls_only("of_a_square", &["pow("], &checked());
     calls_only("listed_exponent", &["powf(input0[", "3.0f)"], &checked());
+    calls_only("of_a_sum", &["cbrtf(input0["], &checked());
+    calls_only("of_a_difference", &["erfcxf(input"], &checked());
+    calls_only("divided_length", &["hypot(", ") / input"], &checked());
+}
+
+#[test]
+fn a_power_may_have_any_moderate_constant_exponent() {
+    calls_only("other_exponent", &["powf(input0[", ", 1.7f)"], &checked());
+    calls_only("odd_exponent", &["powf(input0[", ", 9.0f)"], &checked());
+    calls_only("negative_exponent", &["pow(", ", -0.3)"], &checked());
+}
+
+#[test]
+fn the_special_cases_of_a_power_must_be_those_of_its_exponent() {
+    // This optimiser folds every test of the exponent, so 1.7 leaves a NaN for a negative base, and 9 leaves its sign.
+    let original = ptx(ARCHITECTURES[1]);
+    for (name, exponent) in [("other_exponent", "0f3FD9999A"), ("odd_exponent", "0f41100000")] {
+        let of_eight = original.replace(exponent, "0f41000000");
+        let source = source(&input::read("edited.ptx", of_eight.as_bytes()), name, &checked());
+        assert!(source.contains("8.0f") && !source.contains("powf("), "{source}");
+    }
+}
+
+#[test]
+fn a_part_of_a_function_does_not_get_its_name() {
+    for kernels in BUILDS.iter() {
+        let length = source(kernels, "finite_length", &checked());
+        assert!(length.contains("hypotf_variant(") && !length.contains("hypotf("), "{length}");
+        let inverse = source(kernels, "textbook", &checked());
+        assert!(inverse.contains("log1pf(") && !inverse.contains("atanh"), "{inverse}");
+    }
 }
 
 #[test]
 fn bodies_may_share_their_start() {
     calls_only("rotation", &["sinf(", "cosf("], &checked());
     calls_only("rotation_double", &["sin(", "cos("], &checked());
+    calls_only("half_turns", &["sinpif(", "cospif("], &checked());
     calls_only("two_powers", &["= powf(", "+ powf("], &checked());
 }
 
@@ -107,7 +146,7 @@ fn a_near_miss_is_one_helper_with_its_own_code() {
     let cases = [
         ("changed_constant", "expf", "1.9259632e-8f", 1),
         ("patched_range", "expf", "3.31f", 2),
-        ("other_exponent", "powf", "1.7f", 1),
+        ("large_exponent", "powf", "70.5f", 1),
     ];
     for kernels in BUILDS.iter() {
         for (name, function, own, calls) in cases {
@@ -157,6 +196,8 @@ fn a_called_function_counts_by_its_body() {
     assert!(renamed.contains(" pow(input0[") && !renamed.contains("raise_power"), "{renamed}");
     let changed = edited("pow_double", |ptx| ptx.replace("0d3EB0F5FF7D2CAFE2", "0d3EB0F5FF7D2CAFE3"));
     assert!(!changed.contains(" pow("), "{changed}");
+    let changed = edited("lgamma_double", |ptx| ptx.replace("0dBE71FA71D78C0EE2", "0dBE71FA71D78C0EE3"));
+    assert!(!changed.contains(" lgamma("), "{changed}");
 }
 
 #[test]
