@@ -4,6 +4,7 @@
 
 use reloom_analysis::{Code, Substitution, contains, expressions_in, falls_through, for_each_list};
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
+use rustc_hash::FxHashMap;
 
 /// A longer statement is not worth specialising, in names, numbers and operators.
 const LONGEST_FOLLOWER: usize = 400;
@@ -12,9 +13,10 @@ const LONGEST_FOLLOWER: usize = 400;
 pub fn thread(code: &mut Code, statements: &mut Vec<Statement>) -> bool {
     let mut has_moved = false;
     if !contains(statements, &|kind| matches!(kind, StatementKind::Label(_))) {
+        let readers = code.readers(statements);
         for_each_list(statements, &mut |list| {
             for statement in std::mem::take(list) {
-                has_moved |= append(code, list, statement);
+                has_moved |= append(code, list, statement, &readers);
             }
         });
     }
@@ -22,7 +24,7 @@ pub fn thread(code: &mut Code, statements: &mut Vec<Statement>) -> bool {
 }
 
 /// Puts `next` after the statements, or as much of it as gains by that into the arms of the last.
-fn append(code: &mut Code, list: &mut Vec<Statement>, next: Statement) -> bool {
+fn append(code: &mut Code, list: &mut Vec<Statement>, next: Statement, readers: &FxHashMap<Variable, usize>) -> bool {
     let Some(Statement { kind: StatementKind::If { then, otherwise, .. }, .. }) = list.last_mut() else {
         list.push(next);
         return false;
@@ -35,15 +37,36 @@ fn append(code: &mut Code, list: &mut Vec<Statement>, next: Statement) -> bool {
         return false;
     };
     code.count("flag");
-    for (arm, copy) in [then, otherwise].into_iter().zip(copies) {
+    let sets = |arm: &[Statement], flag| arm.last().is_some_and(|it| !it.is_compound() && it.targets().contains(&flag));
+    let mut spent = code.variables_in(next.expressions());
+    spent.retain(|&it| readers.get(&it) == Some(&1) && sets(then, it) && sets(otherwise, it));
+    for (arm, mut copy) in [then, otherwise].into_iter().zip(copies) {
+        if matches!(next.kind, StatementKind::If { .. }) {
+            drop_flags(code, arm, &mut copy, &spent);
+        }
         for statement in copy {
             if !compose(code, arm, &statement) {
-                append(code, arm, statement);
+                append(code, arm, statement, readers);
             }
         }
     }
     list.extend(rest);
     true
+}
+
+/// Takes the flags, which only the moved test read, out of the end of the arm. One that is still tested stands in that test.
+fn drop_flags(code: &mut Code, arm: &mut Vec<Statement>, copy: &mut [Statement], flags: &[Variable]) {
+    let Some(Statement { kind: StatementKind::Assign(pairs), .. }) = arm.last_mut() else { return };
+    let read = code.variables_in(expressions_in(copy));
+    pairs.retain(|(target, _)| !flags.contains(target) || read.contains(target));
+    if let (&[(flag, value)], [Statement { kind: StatementKind::If { condition, .. }, .. }]) = (&pairs[..], copy)
+        && flags.contains(&flag)
+    {
+        let mut values = Substitution::from_iter([(code.read(flag), value)]);
+        *condition = code.substitute(*condition, &mut values);
+        pairs.clear();
+    }
+    arm.pop_if(|it| it.kind == StatementKind::Assign(Vec::new()));
 }
 
 fn final_constants(code: &Code, arm: &[Statement]) -> Vec<(Variable, Expr)> {

@@ -141,7 +141,8 @@ fn divisor(scaled: Scaled, largest: i128) -> Option<i128> {
         (1u128.checked_shl(scaled.shift)?, u128::try_from(scaled.multiplier).ok().filter(|&it| it > 1)?);
     let divisor = power.div_ceil(multiplier);
     let excess = divisor.checked_mul(multiplier)? - power;
-    (divisor > 2 && excess > 0 && excess.checked_mul(largest as u128)? < power).then_some(divisor as i128)
+    let divisor = u64::try_from(divisor).ok().filter(|&it| it > 2)?;
+    (excess > 0 && excess.checked_mul(largest as u128)? < power).then_some(divisor.into())
 }
 
 fn divide(code: &mut Code, value: Expr, divisor: i128, sign: Sign, ty: Type) -> Option<Expr> {
@@ -275,7 +276,8 @@ fn unsigned_by_magic(code: &mut Code, expr: Expr) -> Option<Expr> {
     let whole = Range::of_sign(code.ty(found.value), Sign::Unsigned);
     let largest = if range.low >= 0 { range.high } else { (found.sign == Sign::Unsigned).then_some(whole.high)? };
     // On a short range several divisors fit, and only the one that the compiler meant makes remainders whole again.
-    let mut divisor = divisor(found, largest).filter(|&it| (it * found.multiplier - (1 << found.shift)) < it)?;
+    let excess = |divisor: i128| divisor as u128 * found.multiplier as u128 - (1 << found.shift);
+    let mut divisor = divisor(found, largest).filter(|&it| excess(it) < it as u128)?;
     let mut value = found.value;
     if let Some((unshifted, count)) =
         code.with_constant(value, Op::Shr(Sign::Unsigned)).filter(|&(_, count)| count < 32)
