@@ -69,6 +69,10 @@ pub fn translate(op: Op, ty: Type, from: Type, operands: &[String]) -> String {
             format!("((_ extract {top} {}) ({name} (concat {b} {a}) {count}))", top - 31)
         }
         Op::Pack => format!("(concat {b} {a})"),
+        Op::BitReverse => {
+            let each: Vec<String> = (0..ty.bits()).map(|bit| format!("((_ extract {bit} {bit}) {a})")).collect();
+            format!("(concat {})", each.join(" "))
+        }
         Op::FNeg => format!("(bvxor {a} {})", bits(ty, top)),
         Op::FAbs => format!("(bvand {a} {})", bits(ty, top - 1)),
         Op::Flush => format!("(ite (fp.isSubnormal {}) (bvand {a} {}) {a})", float(a), bits(ty, top)),
