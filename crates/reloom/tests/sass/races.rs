@@ -62,3 +62,11 @@ fn a_bare_listing_does_not_make_the_whole_warp_wait_where_one_lane_acquires() {
     let source = decompile(&read(listing.as_bytes())[0]).source;
     assert!(source.contains("acquire.cta") && source.contains("__activemask()"), "{source}");
 }
+
+#[test]
+fn the_store_that_clears_a_flag_is_volatile_too() {
+    for source in sources("waiting") {
+        let is_plain_store = |line: &str| line.trim_start().starts_with("shared[");
+        assert!(source.contains("] = 0;") && !source.lines().any(is_plain_store), "{source}");
+    }
+}

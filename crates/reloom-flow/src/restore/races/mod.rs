@@ -200,8 +200,12 @@ fn mark_races(flow: &mut Flow, max_threads: Option<u32>) {
             }
         }
     }
-    let of_warp = analysis.of_warp;
-    for touch in touches.iter().filter(|it| it.is_weak && racing.contains(&of_warp.segment(it.step))) {
+    let races = |it: &&Touch| racing.contains(&analysis.of_warp.segment(it.step));
+    // A flag, and what it hands over, were declared `volatile`, which holds for the stores that clear them too.
+    let fixed = |it: &Touch| flow.dag.constant_of(it.offset?).filter(|_| !analysis.polls.is_empty());
+    let flags: FxHashSet<_> = touches.iter().filter(races).filter_map(fixed).collect();
+    let is_volatile = |it: &&Touch| it.is_weak && (races(it) || fixed(it).is_some_and(|it| flags.contains(&it)));
+    for touch in touches.iter().filter(is_volatile).collect::<Vec<_>>() {
         flow.steps[touch.step].access_mut().into_iter().for_each(|access| access.ordering = Ordering::Volatile);
     }
 }
