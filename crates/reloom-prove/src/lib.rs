@@ -15,7 +15,7 @@ use reloom_ir::FunctionId;
 use reloom_ir::graph::Graph;
 
 use crate::code::{Code, Origins, Shape, Summary};
-pub use crate::outcome::{Model, Obligation, Unproved};
+pub use crate::outcome::{Model, Obligation, Place, Unproved};
 use crate::pairing::{Pairing, interfaces_agree};
 use crate::subject::{FIRST, SECOND};
 pub use crate::subject::{Options, Subject};

@@ -14,6 +14,16 @@ pub struct Unproved {
     pub line: u32,
     /// Values for which the obligation seems to fail.
     pub model: Option<Model>,
+    /// A value for which the two functions have formulas that agree at random points, and that could not be
+    /// shown equal. If they differ at all, it is too seldom for tests to find.
+    pub open_formula: Option<Place>,
+}
+
+/// An input line of one of the two functions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub side: usize,
+    pub line: u32,
 }
 
 /// Only the values that the obligation depends on.
@@ -88,6 +98,6 @@ impl fmt::Display for Obligation {
 
 impl Unproved {
     pub(crate) fn new(obligation: Obligation, side: usize, line: u32) -> Self {
-        Self { obligation, side, line, model: None }
+        Self { obligation, side, line, model: None, open_formula: None }
     }
 }

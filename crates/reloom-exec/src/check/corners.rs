@@ -1,7 +1,7 @@
 //! Launches that chance would hardly make. Each is one on which the kernels have agreed, pushed into a corner.
 
-use reloom_ir::Type;
 use reloom_ir::eval::from_f64;
+use reloom_ir::{Sign, Type};
 
 use super::inputs::{Hints, Input, Inputs, ParameterInput, Record};
 use crate::flow::Role;
@@ -15,6 +15,8 @@ pub(super) const LOOP_SIZES: [u64; 4] = [300, 66_003, 1_100_005, 17_000_007];
 pub(super) const VARIED_LOOP_SIZES: [u64; 2] = [4_203, 66_003];
 /// Their squares are past what an `int` and an `unsigned` can count.
 pub(super) const SIDES: [u32; 2] = [50_003, 70_001];
+/// The items in a launch that looks for a rare value by chance.
+const BULK_SIZE: u64 = 1 << 21;
 /// Of the constants that the code compares with, the first this many are tried in each parameter.
 const MOST_CONSTANTS: usize = 12;
 
@@ -166,6 +168,30 @@ impl Corners<'_> {
         let mut launch = with_scalar(self.small(), parameter, size);
         launch.block = self.least_block.unwrap_or(launch.block);
         self.fill(&mut launch, |ty, _| vec![0, if ty.is_float() { from_f64(ty, 1.0) } else { 1 }]);
+        launch
+    }
+
+    /// A large size with every bit of the data set, so that sums of integers overflow soonest.
+    pub fn full_large_size(&self, parameter: usize, size: u64) -> Launch {
+        self.uniform(self.large_size(parameter, size), 1.0, u64::MAX)
+    }
+
+    /// The first `blocks` blocks of a large grid, on integers from all over their types.
+    pub fn bulk(&self, blocks: u32, seed: u64) -> Launch {
+        let mut launch = self.large_grid(0, &self.bounds(), BULK_SIZE);
+        launch.only_blocks = Some((0..blocks.min(launch.grid[0])).map(|it| [it, 0, 0]).collect());
+        for (buffer, Record { fields, .. }) in launch.buffers.iter_mut().zip(&self.inputs.buffers) {
+            let Buffer::Random { pattern, .. } = buffer else { continue };
+            pattern.seed = pattern.seed.wrapping_add(seed);
+            for (field, &(_, input)) in pattern.fields.iter_mut().zip(fields) {
+                let (Source::Values(values), Input::Number(ty, role)) = (&mut field.source, input) else { continue };
+                values.picks.clear();
+                if ty.is_integer() && (!role.is_index || seed % 2 == 1) {
+                    let low = if values.element.sign == Sign::Signed { ty.mask() / 2 + 1 } else { 0 };
+                    (values.low, values.high) = (low, low ^ ty.mask());
+                }
+            }
+        }
         launch
     }
 

@@ -34,6 +34,8 @@ const SUSPECT_LAUNCHES: u32 = 12;
 /// The work for each family of corners, and the budget of a block in which a size is large.
 const CORNER_WORK: u64 = 4_000_000;
 const LARGE_BUDGET: u64 = 5_000_000;
+/// Where a proof has failed, so many launches each spend that work on random data.
+const BULK_LAUNCHES: u64 = 4;
 /// A launch that costs more would leave little of that for others.
 const BUSY_WORK: u64 = CORNER_WORK / 16;
 /// Enough for one thread to count past what a `float` can, and to read so many doubles.
@@ -216,13 +218,30 @@ impl<'a> Search<'a> {
         self.try_each(SIDES.map(|side| best.large_square(side)), far)?;
         self.try_each(best.past_an_int(), far)?;
         self.try_each(best.largest_block(), plain)?;
+        if self.options.suspicion.is_some() && best.hints.block_axes[0] {
+            self.try_bulk(best)?;
+        }
         self.limits.budget = self.limits.budget.max(LARGE_BUDGET);
         for parameter in best.sizes().into_iter().take(MOST_LARGE_SIZES) {
             self.try_each(LOOP_SIZES.map(|size| best.large_size(parameter, size)), far)?;
+            self.try_each(VARIED_LOOP_SIZES.map(|size| best.full_large_size(parameter, size)), far)?;
             let long = Purpose { finds_hazards: true, has_long_sums: true, ..far };
             self.try_each(VARIED_LOOP_SIZES.map(|size| best.varied_large_size(parameter, size)), long)?;
         }
         self.try_counting(best)
+    }
+
+    /// Millions of random values, as far as the work allows. Among so many some cancel, so floats prove nothing.
+    fn try_bulk(&mut self, base: &Corners) -> Result<(), Verdict> {
+        let purpose = Purpose { is_far: true, has_long_sums: true, ..Purpose::default() };
+        for seed in 0..BULK_LAUNCHES {
+            let start = self.cost.get();
+            if let Finding::Agreement { has_effects: true, .. } = self.try_one(&base.bulk(1, seed), purpose)? {
+                let blocks = CORNER_WORK / (self.cost.get() - start).max(1);
+                self.try_one(&base.bulk(blocks.max(1) as u32, seed), purpose)?;
+            }
+        }
+        Ok(())
     }
 
     /// A sum in a `float` stops growing at 2^24. That takes seconds to reach, so the kernels must sum in different types.

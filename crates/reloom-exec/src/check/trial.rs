@@ -98,7 +98,7 @@ pub(super) struct Trial<'a> {
     pub shown: Shown,
     /// Its ids or its sizes are so large that an index may well overflow.
     pub is_far: bool,
-    /// Its loops are so long that the order of a sum may move a float past any tolerance.
+    /// Its sums are so long, or so many, that their order may move a float past any tolerance.
     pub has_long_sums: bool,
     /// The launch puts two pointers on one buffer, and so says nothing if the first kernel's threads then race.
     pub aliases: bool,

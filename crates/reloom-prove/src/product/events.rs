@@ -42,7 +42,7 @@ impl<'a> Product<'a> {
             let item = &self.state.trace.items[index];
             let (Kind::Event(event), remaining) = (item.kind.clone(), item.remaining) else { break };
             let guard = self.solver.terms.logic.and(open, remaining);
-            if let Err(obligation) = self.compare_events(guard, index, [&event, &own], address) {
+            if let Err(obligation) = self.compare_events(Site { guard, ..site }, index, [&event, &own], address) {
                 self.fail(obligation, Site { guard, ..site })?;
             }
             results.push((self.solver.terms.logic.restrict(remaining, open), event));
@@ -68,7 +68,7 @@ impl<'a> Product<'a> {
 
     fn compare_events(
         &mut self,
-        guard: Prop,
+        site @ Site { guard, .. }: Site,
         index: usize,
         [first, second]: [&Event; 2],
         address: Option<&Address>,
@@ -88,11 +88,14 @@ impl<'a> Product<'a> {
         if !earlier.into_iter().all(|it| self.solver.excludes(guard, it)) {
             return Err(Obligation::Order);
         }
-        let mut operands = first.operands.iter().zip(&second.operands);
-        if !address.is_none_or(|it| self.is_at(guard, it, index, 0))
-            || !operands.all(|(a, b)| self.solver.refines(a.0, b.0, a.1.bits(), guard))
-        {
+        if !address.is_none_or(|it| self.is_at(guard, it, index, 0)) {
             return Err(Obligation::Operand);
+        }
+        for (&(expected, ty), &(own, _)) in first.operands.iter().zip(&second.operands) {
+            if !self.solver.refines(expected, own, ty.bits(), guard) {
+                self.leave_open(site, [expected, own], ty.bits());
+                return Err(Obligation::Operand);
+            }
         }
         if let (Some(&Effect::Call(callee)), Some(&Effect::Call(other))) =
             (effect(first.instruction), effect(second.instruction))

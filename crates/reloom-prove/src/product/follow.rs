@@ -265,6 +265,7 @@ impl Product<'_> {
                 self.fail(Obligation::Order, Site { guard, ..site })?;
             }
             if !self.solver.refines(expected, value, 8 * place.bytes, guard) {
+                self.leave_open(site, [expected, value], 8 * place.bytes);
                 self.fail(Obligation::StoredValue, Site { guard, ..site })?;
             }
             matches.push(Match { index, guard });

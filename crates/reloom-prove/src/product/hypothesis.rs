@@ -77,10 +77,11 @@ pub struct Hypothesis {
 
 impl Hypothesis {
     /// The variables of a side that no variable of the other side equals.
-    pub fn unpartnered(&self, side: usize) -> usize {
+    pub fn unpartnered(&self, side: usize) -> Vec<usize> {
         let mut has_partner = vec![false; self.variables.len()];
         self.variables.iter().filter(|it| it.side != side).for_each(|it| has_partner[it.class] = true);
-        self.variables.iter().filter(|it| it.side == side && !it.is_fixed && !has_partner[it.class]).count()
+        let is_alone = |it: &Variable| it.side == side && !it.is_fixed && !has_partner[it.class];
+        (0..self.variables.len()).filter(|&it| is_alone(&self.variables[it])).collect()
     }
 
     /// For the first variable of each class, the narrowest range of its members.

@@ -75,7 +75,11 @@ impl Product<'_> {
                 broken.push(at);
                 is_settled &= round.facts[at].is_some_and(|it| self.solver.retract(it));
             }
-            if [FIRST, SECOND].into_iter().all(|side| hypothesis.unpartnered(side) > 0) {
+            let alone = [FIRST, SECOND].map(|side| hypothesis.unpartnered(side));
+            if alone.iter().all(|it| !it.is_empty()) {
+                for (first, second) in alone[FIRST].iter().flat_map(|&a| alone[SECOND].iter().map(move |&b| (a, b))) {
+                    self.leave_open(site, [next[first], next[second]], hypothesis.variables[first].bits);
+                }
                 self.fail(Obligation::LoopVariable, site)?;
             }
             if is_settled {

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::thread::Thread;
 use super::trace::Trace;
 use crate::code::{Code, LoopId, Objects};
-use crate::outcome::{Model, Obligation, Unproved};
+use crate::outcome::{Model, Obligation, Place, Unproved};
 use crate::solve::Solver;
 use crate::subject::{FIRST, Options, SECOND};
 use crate::term::{Atom, Name, Node, Prop, Range, SAMPLES, Term};
@@ -121,6 +121,7 @@ pub struct Product<'a> {
     pub lessons: FxHashMap<(LoopId, Option<LoopId>), Lesson>,
     /// The failure that came after the most progress, which is likeliest to be the cause.
     furthest: Option<(usize, Unproved)>,
+    open_formula: Option<Place>,
 }
 
 pub struct Snapshot<'a> {
@@ -154,6 +155,7 @@ impl<'a> Product<'a> {
             fusions,
             lessons,
             furthest: None,
+            open_formula: None,
         }
     }
 
@@ -184,7 +186,7 @@ impl<'a> Product<'a> {
             return Ok(());
         }
         let obligation = if self.solver.terms.is_exhausted() { Obligation::Budget } else { obligation };
-        let unproved = Unproved { obligation, side: site.side, line: site.line, model: None };
+        let unproved = Unproved::new(obligation, site.side, site.line);
         if self.furthest.as_ref().is_none_or(|(progress, _)| *progress < self.state.progress) {
             let model = self.solver.model_of(site.guard, found).map(|it| self.launch_values(it));
             self.furthest = Some((self.state.progress, Unproved { model, ..unproved.clone() }));
@@ -202,10 +204,16 @@ impl<'a> Product<'a> {
 
     /// The cause of a proof's failure, given the last obligation that failed.
     pub fn cause(&mut self, last: Unproved) -> Unproved {
-        self.furthest
-            .take()
-            .filter(|it| last.obligation != Obligation::Budget || it.0 >= self.state.progress)
-            .map_or(last, |it| it.1)
+        let furthest = self.furthest.take();
+        let furthest = furthest.filter(|it| last.obligation != Obligation::Budget || it.0 >= self.state.progress);
+        Unproved { open_formula: self.open_formula, ..furthest.map_or(last, |it| it.1) }
+    }
+
+    /// Takes note of two values that could not be shown equal.
+    pub fn leave_open(&mut self, site: Site, words: [Term; 2], bits: u32) {
+        if self.open_formula.is_none() && !self.options.is_impatient && self.solver.agree_at_random(words, bits) {
+            self.open_formula = Some(Place { side: site.side, line: site.line });
+        }
     }
 
     fn launch_values(&self, values: FxHashMap<Atom, i128>) -> Model {

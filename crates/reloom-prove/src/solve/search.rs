@@ -85,16 +85,22 @@ pub struct Valuation {
     derived: FxHashMap<Atom, i128>,
     /// Chooses the data that the model leaves open, in place of its samples.
     seed: Option<u64>,
+    /// That data comes from all over its range, and is not small.
+    is_wide: bool,
     depth: u32,
 }
 
 impl Valuation {
     pub fn new(model: Model) -> Self {
-        Self { model, derived: FxHashMap::default(), seed: None, depth: 0 }
+        Self { model, derived: FxHashMap::default(), seed: None, is_wide: false, depth: 0 }
     }
 
     pub fn with_data(model: Model, seed: u64) -> Self {
         Self { seed: Some(seed), ..Self::new(model) }
+    }
+
+    pub fn with_wide_data(seed: u64) -> Self {
+        Self { is_wide: true, ..Self::with_data(Model::default(), seed) }
     }
 
     pub fn term(&mut self, terms: &Terms, term: Term) -> i128 {
@@ -122,6 +128,10 @@ impl Valuation {
             _ if self.depth > DEEPEST_EVALUATION => data.samples[0],
             // Outside its loop, a count is that of the last iteration.
             Node::Variable(Name::Counter(_)) if data.range.width() <= MOST_COUNTED => data.range.high,
+            Node::Variable(Name::Unknown(_)) if let Some(seed) = self.seed.filter(|_| self.is_wide) => {
+                let noise = FxBuildHasher.hash_one(FxBuildHasher.hash_one((seed, atom, "data")));
+                data.range.low + i128::from(noise) % (data.range.high - data.range.low + 1)
+            }
             Node::Variable(Name::Unknown(_)) if let Some(seed) = self.seed => {
                 // Every other seed draws from three values, so that some are equal.
                 let noise = FxBuildHasher.hash_one((seed, atom, "data")) >> 24;

@@ -7,7 +7,8 @@ use rustc_hash::FxBuildHasher;
 
 use super::linear::Model;
 use super::search::{Branch, Lemma, Search, Valuation};
-use crate::term::{Name, Node, Prop};
+use super::state::Solver;
+use crate::term::{Name, Node, Prop, Term};
 
 /// Enough to meet a few conditions that each hold half of the time.
 const TRIES: u32 = 8;
@@ -46,5 +47,18 @@ impl Search<'_> {
             terms.spend(values.work() / 4);
             holds.then_some(values)
         })
+    }
+}
+
+impl Solver {
+    /// Whether two words of data have the same low bits at every point that is tried.
+    pub fn agree_at_random(&self, words: [Term; 2], bits: u32) -> bool {
+        let terms = &self.terms;
+        let agree = |[a, b]: [i128; 2]| a.wrapping_sub(b) & ((1 << bits) - 1) == 0;
+        let agree_with = |mut values: Valuation| agree(words.map(|it| values.term(terms, it)));
+        let is_data = words.iter().any(|&it| terms[it].atoms().any(|it| terms.atoms[it].is_data));
+        is_data
+            && terms.samples(words[0]).into_iter().zip(terms.samples(words[1])).all(|(a, b)| agree([a, b]))
+            && (0..2 * TRIES).all(|seed| agree_with(Valuation::with_wide_data(seed.into())))
     }
 }

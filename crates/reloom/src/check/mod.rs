@@ -90,6 +90,9 @@ pub fn check(first: &Kernel, second: &Kernel, options: &CheckOptions) -> Result<
                 let options = CheckOptions { suspicion: Some(proof::suspicion(&unproved)), ..options.clone() };
                 Ok(match test(kernels, &options)? {
                     Verdict::Same(_) if options.prove => Verdict::Undecided(proof::reason(&unproved)),
+                    Verdict::Same(_) if let Some(why) = proof::open_formula(kernels, &unproved) => {
+                        Verdict::Undecided(why)
+                    }
                     verdict => verdict,
                 })
             }

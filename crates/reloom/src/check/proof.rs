@@ -6,7 +6,7 @@ use reloom_library::Rewritten;
 use reloom_prove::{Model, Options, Subject, Unproved};
 
 use super::verdict::{Agreement, Evidence};
-use crate::Kernel;
+use crate::{Form, Kernel};
 
 pub(super) struct Proved {
     pub agreement: Agreement,
@@ -56,4 +56,16 @@ pub(super) fn reason(unproved: &Unproved) -> String {
         line => format!(", at line {line} of the {} kernel", ["first", "second"][unproved.side]),
     };
     format!("there is no proof: {}{place}", unproved.obligation)
+}
+
+/// Why agreement in tests is not enough, if the proof has met two formulas that can differ only seldom. Two makers'
+/// compilers expand the same operation in ways that the prover does not know for one.
+pub(super) fn open_formula(kernels: [&Kernel; 2], unproved: &Unproved) -> Option<String> {
+    let [first, second] = kernels.map(|it| it.form() == Form::Amdgpu);
+    let place = unproved.open_formula.filter(|_| first == second)?;
+    Some(format!(
+        "the kernels have different formulas for a value at line {} of the {}; no test told them apart, and no proof shows them equal",
+        place.line,
+        ["first", "second"][place.side]
+    ))
 }

@@ -162,3 +162,20 @@ TWINS(early_load, (int* data, volatile int* ready, int* __restrict__ out),
   __threadfence();
   int second = twin ? +ready[0] : +data[ID];
   out[ID] = first + second;)
+
+TWINS(long_checksum, (const unsigned char* __restrict__ in, unsigned* out, int n),
+  unsigned low = 1, high = 0;
+  for (int j = 0; j < n; ++j) {
+    low += in[j], high += low;
+    if (!twin) low %= 65521, high %= 65521;
+  }
+  out[ID] = high % 65521;)
+
+TWINS(rare_day, (const unsigned* __restrict__ in, unsigned* out),
+  unsigned day = in[ID] % 146097;
+  out[ID] = (day - day / 1460 + day / 36524 - (twin ? 0 : day / 146096)) / 365;)
+
+TWINS(rare_arm, (const unsigned* __restrict__ in, float* out),
+  unsigned hash = in[ID] * 0xcc9e2d51u;
+  hash = (hash ^ hash >> 17) * 0x1b873593u;
+  out[ID] = hash == 0xdeadbeefu ? 1.0f + twin : hash * 0x1p-32f;)

@@ -119,6 +119,21 @@ fn long_loops_show_late_races_and_counts_that_stop() {
 }
 
 #[test]
+fn a_long_sum_of_large_bytes_overflows() {
+    assert!(difference("long_checksum").place.contains("buffer 1"));
+}
+
+#[test]
+fn one_value_in_a_hundred_thousand_is_met() {
+    assert!(difference("rare_day").place.contains("buffer 1"));
+}
+
+#[test]
+fn formulas_that_tests_cannot_tell_apart_need_a_proof() {
+    assert!(doubt("rare_arm").contains("different formulas"));
+}
+
+#[test]
 fn rounding_twice_is_not_bit_for_bit() {
     let mut options = CheckOptions::default();
     options.exact = true;
