@@ -68,12 +68,13 @@ def decompile(
     reroll: bool = True,
     check: bool = False,
     prove: bool = False,
+    names: str | None = None,
 ) -> str:
-    """The source of the chosen kernels.
+    """The source of the chosen kernels. `names` is the text of a names file.
 
     If one is refused, differs under `check`, or has no proved form under `prove`, this raises `KernelError`.
     """
-    source, notes = _native.decompile(select(code, kernel, arch, form), to, exact, reroll, check, prove)
+    source, notes = _native.decompile(select(code, kernel, arch, form), to, exact, reroll, check, prove, names)
     _warn(notes)
     return source
 

@@ -5,6 +5,7 @@ use reloom_ir::{Access, Cache, Effect, Op, Reach, Space, Symbol};
 
 use crate::cache::Location;
 use crate::code::Code;
+use crate::statements::has_effect;
 
 /// The memory that an access touches.
 #[derive(Clone, Copy)]
@@ -44,6 +45,9 @@ impl Code<'_> {
             Effect::Load(access) if !access.is_strong() => None,
             Effect::Assembly(assembly) if assembly.reach != Reach::Memory => None,
             Effect::Matrix(op) if !op.has_address() => None,
+            Effect::Helper(index) => {
+                has_effect(&self.tree.helpers[*index as usize].statements, |_| true).then_some(Clobber::Everything)
+            }
             Effect::Fragments(_) => Some(Clobber::Everything),
             Effect::Print | Effect::Trap | Effect::Exit | Effect::ActiveMask | Effect::Sleep => None,
             Effect::Store(access) | Effect::Atomic(_, access)

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::ops::Index;
+use std::sync::Arc;
 
 use cranelift_entity::{EntityRef, EntitySet, SecondaryMap};
-use reloom_ir::tree::{Expr, Kind, Node, SourceType, Statement, Tree, Variable, VariableData};
+use reloom_ir::tree::{Expr, Kind, Node, Source, SourceType, Statement, Tree, Variable, VariableData};
 use reloom_ir::{GlobalId, Interface, LocalId, Op, Type, graph};
 use reloom_rules::Range;
 use rustc_hash::FxHashMap;
@@ -25,6 +26,8 @@ pub struct Options {
     pub dump_after: Option<String>,
     /// Say what was left as the compiler made it, and why.
     pub explain: bool,
+    /// By each function's symbol.
+    pub sources: Arc<BTreeMap<String, Source>>,
 }
 
 /// The statements are kept apart, so that a pass can hold both.
@@ -62,6 +65,10 @@ pub struct Hints {
     pub starts: EntitySet<Variable>,
     /// Pairs of which the second holds the next value of the first.
     pub successors: Vec<(Variable, Variable)>,
+    /// The operands of the divisions that every thread of the input does, and that have one value throughout.
+    pub divisions: Vec<[Expr; 2]>,
+    /// The source has them, under the names that they have here.
+    pub named: EntitySet<Variable>,
     /// The arrays that hold the lanes of one wide access.
     pub vectors: EntitySet<LocalId>,
     /// Those, and the others that rerolling has made of registers, which it may yet arrange as it likes.
@@ -115,6 +122,24 @@ impl<'m> Code<'m> {
         self.tree = tree;
         self.tree.expressions.all().for_each(|expr| self.summarise(expr));
         statements
+    }
+
+    pub fn source(&self) -> Option<&'m Source> {
+        self.options.sources.get(&self.interface.name)
+    }
+
+    /// Gives the variable the name that it has in the source.
+    pub fn name(&mut self, variable: Variable, name: &str) {
+        self.tree.variables[variable].name = name.into();
+        self.hints.named.insert(variable);
+    }
+
+    /// Whether the function would pass the verifier with these statements.
+    pub fn is_well_formed(&mut self, statements: &mut Vec<Statement>) -> bool {
+        std::mem::swap(&mut self.tree.statements, statements);
+        let verdict = reloom_ir::tree::verify(self.module, self.interface, &self.tree);
+        std::mem::swap(&mut self.tree.statements, statements);
+        verdict.is_ok()
     }
 
     pub fn count(&mut self, rule: &'static str) {

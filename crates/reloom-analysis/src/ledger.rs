@@ -33,15 +33,17 @@ impl Ledger {
     }
 
     /// The first effect that is unaccounted for.
-    pub fn verify(&self, statements: &[Statement]) -> Result<(), Diagnostic> {
+    pub fn verify<'s>(&self, statements: impl IntoIterator<Item = &'s Statement>) -> Result<(), Diagnostic> {
         let mut kept: FxHashMap<u32, Vec<&Effect>> = FxHashMap::default();
-        Statement::walk(statements, &mut |statement| {
-            if let StatementKind::Effect { effect, .. } = &statement.kind {
-                // Effects of no line stand for each other.
-                let lines = statement.lines.as_slice().iter().copied().chain([0]);
-                lines.for_each(|line| kept.entry(line).or_default().push(effect));
-            }
-        });
+        for outermost in statements {
+            Statement::walk(std::slice::from_ref(outermost), &mut |statement| {
+                if let StatementKind::Effect { effect, .. } = &statement.kind {
+                    // Effects of no line stand for each other.
+                    let lines = statement.lines.as_slice().iter().copied().chain([0]);
+                    lines.for_each(|line| kept.entry(line).or_default().push(effect));
+                }
+            });
+        }
         let is_lost = |(line, effect): &&(u32, Effect)| {
             !self.retired.contains(line)
                 && !kept.get(line).is_some_and(|all| all.iter().any(|it| stands_for(it, effect)))

@@ -1,7 +1,5 @@
 //! Ways to look at expressions: to match an operation, and to find what is under one.
 
-use std::mem::discriminant;
-
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
 use reloom_ir::{Access, Op, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -51,10 +49,7 @@ impl Code<'_> {
     /// The operands of `expr`, if it is `op`.
     #[inline(always)]
     pub fn operands_of<const N: usize>(&self, expr: Expr, op: Op) -> Option<[Expr; N]> {
-        let node = &self[expr];
-        // Most nodes fail the first test, which is much cheaper than the second.
-        let is_op = matches!(&node.kind, Kind::Op(own) if discriminant(own) == discriminant(&op) && *own == op);
-        is_op.then(|| node.operands[..].try_into().ok()).flatten()
+        self.tree.expressions.operands_of(expr, op)
     }
 
     /// `(x, c)` if `expr` is `op(x, c)` for a constant `c`.
@@ -78,6 +73,11 @@ impl Code<'_> {
             }
         }
         found
+    }
+
+    /// Whether it is a funnel shift of one word, which prints its first two operands as one.
+    pub fn is_rotation(&self, expr: Expr) -> bool {
+        matches!(self.operands_of(expr, Op::FunnelLeft), Some([low, high, _]) if low == high)
     }
 
     /// Whether only the first operand is always evaluated.

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::mem::discriminant;
 
-use reloom_ir::Lines;
 use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
+use reloom_ir::{Effect, Lines};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
@@ -58,6 +58,14 @@ pub fn contains(statements: &[Statement], test: &impl Fn(&StatementKind) -> bool
     statements
         .iter()
         .any(|it| test(&it.kind) || it.is_compound() && it.bodies().into_iter().any(|body| contains(body, test)))
+}
+
+pub fn has_label(statements: &[Statement]) -> bool {
+    contains(statements, &|kind| matches!(kind, StatementKind::Label(_)))
+}
+
+pub fn has_effect(statements: &[Statement], test: impl Fn(&Effect) -> bool) -> bool {
+    contains(statements, &|kind| matches!(kind, StatementKind::Effect { effect, .. } if test(effect)))
 }
 
 /// Whether control can leave the statements other than at their end.

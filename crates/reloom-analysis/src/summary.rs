@@ -72,7 +72,9 @@ impl Summary {
             is_costly,
             is_simplest: false,
         };
-        operands.iter().map(|it| &earlier[it.index()]).fold(own, |all, it| Self {
+        // A rotation prints its operand once.
+        let is_rotation = matches!(kind, Kind::Op(Op::FunnelLeft)) && operands[0] == operands[1];
+        operands.iter().skip(is_rotation.into()).map(|it| &earlier[it.index()]).fold(own, |all, it| Self {
             depth: all.depth.max(it.depth + 1),
             size: all.size.saturating_add(it.size),
             has_load: all.has_load || it.has_load,

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use reloom::{DecompileOptions, Diagnostic, Language, Launch, Layout, Report};
+use reloom::{DecompileOptions, Diagnostic, Language, Launch, Layout, Names, Report};
 
 use crate::claims::Claims;
 use crate::{Choice, Status, files, note, progress, source_map};
@@ -60,20 +60,27 @@ pub struct Recovery {
     /// Write only what is proved, in a plainer form where need be
     #[arg(long)]
     prove: bool,
+    /// Take kernels' declarations, structs and names for variables from this file
+    #[arg(long, value_name = "FILE")]
+    pub names: Option<PathBuf>,
 }
 
 impl Recovery {
-    pub fn options(&self) -> DecompileOptions {
+    pub fn options(&self) -> Result<DecompileOptions, Diagnostic> {
         let mut options = DecompileOptions::default();
         (options.exact, options.no_reroll, options.prove) = (self.exact, self.no_reroll, self.prove);
-        options
+        let read = |path| Names::read(&files::display_name(path), &files::read(path)?);
+        options.names = self.names.as_deref().map(read).transpose()?;
+        Ok(options)
     }
 }
 
 pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     let output = arguments.output.as_deref().filter(|path| !files::is_standard_stream(path));
     let (launch, launch_files) = arguments.launch.as_deref().map(files::read_launch).transpose()?.unzip();
-    let mut claims = Claims::of_inputs(arguments.inputs.iter().chain(launch_files.iter().flatten()));
+    let mut options = arguments.recovery.options()?;
+    let others = launch_files.iter().flatten().chain(&arguments.recovery.names);
+    let mut claims = Claims::of_inputs(arguments.inputs.iter().chain(others));
     claims.output(output.unwrap_or(Path::new("-")))?;
     arguments.source_map.iter().try_for_each(|map| claims.output(map))?;
     let (mut kernels, mut status) = (Vec::new(), Status::Done);
@@ -83,7 +90,6 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
             Err(error) => status = status.max(Status::report(&error)),
         }
     }
-    let mut options = arguments.recovery.options();
     (options.check, options.launch, options.explain) = (arguments.check, launch, arguments.explain);
     (options.skip_passes, options.dump_after) = (arguments.skip_pass.clone(), arguments.dump_after.clone());
     let (language, extension) = match arguments.to.as_str() {

@@ -41,7 +41,7 @@ fn read_limited(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn read(path: &Path) -> Result<Vec<u8>, Diagnostic> {
+pub fn read(path: &Path) -> Result<Vec<u8>, Diagnostic> {
     read_limited(path).map_err(|error| Diagnostic::unusable(format!("cannot read `{}`: {error}", display_name(path))))
 }
 

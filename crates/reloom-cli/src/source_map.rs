@@ -17,8 +17,11 @@ pub fn to_json(language: &str, units: &[Unit], files: &[Option<PathBuf>]) -> Str
 }
 
 fn describe(map: &SourceMap, file: Option<&Path>) -> Value {
-    let input =
-        map.input.iter().map(|it| json!({ "line": it.number, "text": it.text, "instruction": it.is_instruction }));
+    let input = map.input.iter().map(|it| {
+        let mut line = json!({ "line": it.number, "text": it.text, "instruction": it.is_instruction });
+        it.origin.iter().for_each(|(file, number)| line["origin"] = json!({ "file": file, "line": number }));
+        line
+    });
     let lines = (1..).zip(&map.lines).filter(|(_, origins)| !origins.is_empty());
     let loops = map.loops.iter().map(|it| {
         json!({

@@ -24,10 +24,10 @@ pub struct Arguments {
 
 pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     let Arguments { input: path, output, .. } = arguments;
-    Claims::of_inputs([path]).output(output)?;
+    Claims::of_inputs([path].into_iter().chain(&arguments.recovery.names)).output(output)?;
     let input = files::read_input(path)?;
     let kernels = files::choose(&input, &arguments.choice.selection(None))?;
-    let mut options = arguments.recovery.options();
+    let mut options = arguments.recovery.options()?;
     // A page is passed on, and the folders above the input are its owner's business.
     let title = files::display_name(path.file_name().map_or(path, |name| name.as_ref()));
     let page = progress::counted("decompiling", kernels.len(), |done| {

@@ -43,6 +43,8 @@ pub enum Effect {
     Copy(AsyncCopy),
     /// `(arguments) -> (results)`.
     Call(FunctionId),
+    /// Only in a tree: the same, of the tree's own helper with this index.
+    Helper(u32),
     /// `(function address: I64, arguments) -> (results)`.
     CallIndirect(Box<Grouping>),
     /// `(format address: I64, arguments) -> (I32)`: `printf`, with arguments of `I32`, `I64` and `F64`.
@@ -104,7 +106,7 @@ impl Effect {
         match self {
             Load(_) | Store(_) | Atomic(..) | Fence(..) | Copy(_) | Sleep | Print | Trap | Exit => false,
             Barrier(..) | WarpSync | Shuffle(_) | Vote(_) | ActiveMask | MatchAny | Reduce(_) => true,
-            Matrix(_) | Fragments(_) | Call(_) | CallIndirect(_) | Assembly(_) => true,
+            Matrix(_) | Fragments(_) | Call(_) | Helper(_) | CallIndirect(_) | Assembly(_) => true,
         }
     }
 
@@ -156,7 +158,7 @@ impl Effect {
             Effect::MatchAny => matches!(operands, [I32, I32 | I64]) && results == [I32],
             Effect::Reduce(_) => matches!(*results, [ty @ (I32 | F32)] if operands == [I32, ty]),
             Effect::Matrix(op) => operands == op.operand_types() && results == op.result_types(),
-            Effect::Fragments(_) => false,
+            Effect::Fragments(_) | Effect::Helper(_) => false,
             Effect::Copy(AsyncCopy::Start { .. }) => operands == [I32, I64, I32] && results.is_empty(),
             Effect::Copy(_) => operands.is_empty() && results.is_empty(),
             Effect::CallIndirect(_) => operands.first() == Some(&I64),

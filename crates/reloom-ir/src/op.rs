@@ -42,7 +42,8 @@ pub enum Op {
     Shl,
     /// As `Shl`; the signed form fills with the sign.
     Shr(Sign),
-    /// `(low, high, count)`, all `I32`: the upper word of `high:low << count % 32`.
+    /// `(low, high, count)`, all `I32`: the upper word of `high:low << count % 32`. A tree also has it on one `I64`
+    /// twice, as a rotation by `count % 64`.
     FunnelLeft,
     /// `(low, high, count)`, all `I32`: the lower word of `high:low >> count % 32`.
     FunnelRight,

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use cranelift_entity::EntityRef;
-use reloom_ir::graph::{Function, Graph, Module, Operation};
+use reloom_ir::graph::{self, Function, Graph, Module, Operation};
 use reloom_ir::{Body, Effect, FunctionId, Interface, Op, Symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -62,6 +62,16 @@ impl<'m> Rewritten<'m> {
 
     pub fn graph(&self, id: FunctionId) -> Option<&Graph> {
         self.graphs.get(&id).or_else(|| self.original.functions.get(id)?.body.defined())
+    }
+
+    /// Copies into the function those that it calls, and that they call, which pass the test and are not helpers.
+    pub fn inline(&mut self, id: FunctionId, limit: usize, test: impl Fn(&Interface, &Graph) -> bool) {
+        let body = |callee: FunctionId| {
+            let interface = &self.original.functions.get(callee)?.interface;
+            self.graph(callee).filter(|graph| test(interface, graph))
+        };
+        let inlined = self.graph(id).and_then(|own| graph::inlined(id, own, body, limit));
+        self.graphs.extend(inlined.map(|it| (id, it)));
     }
 
     /// Counts the bodies that were replaced in `needed`.

@@ -30,6 +30,8 @@ pub struct File<'a> {
     /// Small functions and types, in the order of first use, and the name that each got.
     pub helpers: Vec<Item>,
     helper_names: FxHashMap<String, String>,
+    /// The name of each function that recovery has outlined, by its text.
+    pub outlined_names: FxHashMap<String, String>,
 }
 
 /// How to call a function.
@@ -49,7 +51,7 @@ pub struct Callee {
 impl<'a> File<'a> {
     pub fn new(program: &'a Program, hip: Option<Hip>) -> Self {
         let (namer, functions, globals, includes, helpers, helper_names) = Default::default();
-        let (counts_lanes, casts_pointers, refusal) = Default::default();
+        let (counts_lanes, casts_pointers, refusal, outlined_names) = Default::default();
         Self {
             program,
             hip,
@@ -62,6 +64,7 @@ impl<'a> File<'a> {
             includes,
             helpers,
             helper_names,
+            outlined_names,
         }
     }
 

@@ -77,7 +77,7 @@ impl Inventory {
     fn named_in(&mut self, program: &Program, tree: &Tree) -> Vec<Symbol> {
         tree.signature.parameters.iter().for_each(|parameter| self.note_records(&parameter.ty));
         let (mut symbols, mut roots, mut variables) = (Vec::new(), Vec::new(), Vec::new());
-        Statement::walk(&tree.statements, &mut |statement| {
+        let mut visit = |statement: &Statement| {
             let mut expressions = statement.expressions();
             match &statement.kind {
                 StatementKind::Effect { effect: Effect::Call(id), .. } => symbols.push(Symbol::Function(*id)),
@@ -90,7 +90,8 @@ impl Inventory {
             }
             roots.extend(expressions);
             variables.extend(statement.targets());
-        });
+        };
+        tree.bodies().for_each(|body| Statement::walk(body, &mut visit));
         for expr in tree.expressions.reachable(roots) {
             match tree.expressions.op(expr) {
                 Some(Op::Address(Symbol::Local(id))) => self.note_records(&tree.locals[id].declaration.ty),

@@ -193,6 +193,7 @@ impl<'a> File<'a> {
         {
             self.refuse(Diagnostic::at_line(function.interface.line, "HIP has no clusters of blocks"));
         }
+        let (helper_names, helpers) = self.outlined(id);
         let scope = self.namer.enter_scope();
         let mut names = vec![String::new(); tree.signature.parameters.len()];
         for Passed { scalars, align } in function.interface.grouping.passed(names.len()) {
@@ -209,10 +210,10 @@ impl<'a> File<'a> {
             }
             body.push(self.global_definition(global));
         }
-        body.extend(Writer::body(self, id, tree, names));
+        body.extend(Writer::new(self, id, tree, &helper_names).body(names));
         self.namer.leave_scope(scope);
         let definition = Item::Braced(Clause::new(head, Lines::of(function.interface.line), body), String::new());
         let comment = tree.signature.comment.as_deref().map(|text| Item::Verbatim(literal::comment(text)));
-        comment.into_iter().chain([in_namespaces(&namespaces, definition)]).collect()
+        helpers.into_iter().chain(comment).chain([in_namespaces(&namespaces, definition)]).collect()
     }
 }

@@ -93,6 +93,7 @@ fn warnings(reports: Vec<Report>) -> PyResult<Vec<String>> {
 
 /// The source, and the warnings.
 #[pyfunction]
+#[expect(clippy::too_many_arguments, reason = "they are keywords in Python")]
 pub fn decompile(
     py: Python,
     kernels: Vec<Kernel>,
@@ -101,8 +102,10 @@ pub fn decompile(
     reroll: bool,
     check: bool,
     prove: bool,
+    names: Option<&str>,
 ) -> PyResult<(String, Vec<String>)> {
     let mut options = DecompileOptions::default();
+    options.names = names.map(|it| reloom::Names::read("<names>", it.as_bytes())).transpose().map_err(raise)?;
     (options.language, options.exact, options.no_reroll, options.check) =
         (choose("to", to, &LANGUAGES)?, exact, !reroll, check);
     (options.layout, options.prove) = (Layout::OneFile, prove);

@@ -90,7 +90,10 @@ impl<'a, 'm> Liveness<'a, 'm> {
             }
             StatementKind::Effect { effect, results, .. } => {
                 let is_read = results.iter().any(|&it| self.is_read(it));
-                if self.sweeps && !is_read && !matches!(effect, Effect::Assembly(_) | Effect::CallIndirect(_)) {
+                if self.sweeps
+                    && !is_read
+                    && !matches!(effect, Effect::Assembly(_) | Effect::CallIndirect(_) | Effect::Helper(_))
+                {
                     results.clear();
                 }
                 if self.sweeps && !acts && !is_read {

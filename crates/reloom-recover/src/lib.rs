@@ -7,6 +7,7 @@ mod idioms;
 mod loops;
 mod memory;
 mod origins;
+mod outline;
 mod passes;
 mod pipeline;
 mod polish;
@@ -31,6 +32,11 @@ use reloom_library::{Counts, Rewritten};
 
 use crate::pipeline::{Finished, Recovery};
 use crate::types::declare::SharedUsage;
+pub use crate::types::mangling::misfit;
+
+/// In values of the graph.
+const LARGEST_WRAPPER: usize = 100;
+const LARGEST_WITH_WRAPPERS: usize = 200_000;
 
 #[derive(Default)]
 pub struct Recovered {
@@ -51,7 +57,17 @@ pub fn recover(module: &graph::Module, roots: &[Symbol], options: &Options) -> R
 /// What the passes start from: the module with its library functions by name, unless the options keep their bodies.
 pub fn prepare<'m>(module: &'m graph::Module, roots: &[Symbol], options: &Options) -> Rewritten<'m> {
     let keeps_bodies = options.exact || options.skip.iter().any(|it| it == "library");
-    if keeps_bodies { Rewritten::unchanged(module) } else { reloom_library::recognise(module, roots) }
+    let mut rewritten =
+        if keeps_bodies { Rewritten::unchanged(module) } else { reloom_library::recognise(module, roots) };
+    let is_unoptimised = |it: &Interface| options.sources.get(&it.name).is_some_and(|it| it.is_unoptimised);
+    // A debug build calls `min` and `make_float3`. The toolkit's are private to the file, or have no debug data.
+    let is_wrapper = |it: &Interface, graph: &graph::Graph| {
+        graph.values.len() <= LARGEST_WRAPPER && (it.name.contains("_INTERNAL_") || !is_unoptimised(it))
+    };
+    for (id, _) in module.functions.iter().filter(|(_, it)| is_unoptimised(&it.interface)) {
+        rewritten.inline(id, LARGEST_WITH_WRAPPERS, is_wrapper);
+    }
+    rewritten
 }
 
 /// The rest of [`recover`], with options for each function.

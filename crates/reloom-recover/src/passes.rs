@@ -9,11 +9,12 @@ use reloom_analysis::{Code, assigned_in, contains, count_statements};
 use reloom_ir::Op;
 use reloom_ir::tree::{Expr, Statement, StatementKind};
 
+use crate::outline::Wanted;
 use crate::types::declare::{self, SharedTypes};
 use crate::types::mangling::Declared;
 use crate::types::usage::Usage;
 use crate::types::{dimensions, flags, retype};
-use crate::{branches, dead_code, idioms, loops, memory, polish, reroll, settle, ssa};
+use crate::{branches, dead_code, idioms, loops, memory, outline, polish, reroll, settle, ssa};
 
 /// Each round of inlining undoes one level of nested choices, and real code has few.
 const MOST_INLINING_ROUNDS: usize = 8;
@@ -81,9 +82,13 @@ pub const ANALYSIS: [Phase; 2] = [
             INLINE,
             pass("bounds", Role::Optional, |code, statements, _| settle::extrema(code, statements)),
             pass("indices", Role::Optional, |code, statements, _| code.normalize_all(statements)),
+            pass("frames", Role::Optional, frames),
             pass("remainders", Role::Rerolls, remainders),
             pass("defaults", Role::Optional, |code, statements, _| branches::defaults::hoist(code, statements)),
             pass("fragments", Role::Needed, |code, statements, _| memory::fragments::restore(code, statements)),
+            pass("rounds", Role::Optional, |code, statements, _| {
+                outline::outline_arithmetic(code, statements, Wanted::Rounds)
+            }),
             pass("chains", Role::Rerolls, |code, statements, _| reroll::unchain(code, statements)),
             pass("flags", Role::Optional, flags),
             pass("unswitch", Role::Optional, |code, statements, _| branches::unswitch::merge(code, statements)),
@@ -112,14 +117,21 @@ pub const SOURCE: [Phase; 2] = [
     },
     Phase {
         passes: &[
+            pass("floats", Role::Optional, |code, statements, _| polish::floats::spell(code, statements)),
+            pass("formulas", Role::Optional, |code, statements, _| {
+                outline::outline_arithmetic(code, statements, Wanted::Any)
+            }),
             pass("coalesce", Role::Optional, |code, statements, _| ssa::coalesce::coalesce(code, statements)),
             pass("guards", Role::Optional, guards),
-            pass("floats", Role::Optional, |code, statements, _| polish::floats::spell(code, statements)),
             pass("subsums", Role::Optional, subsums),
             pass("temporaries", Role::Needed, temporaries),
             pass("coalesce", Role::Optional, coalesce_temporaries),
             pass("rows", Role::Optional, |code, statements, _| polish::rows::introduce(code, statements)),
             pass("finish", Role::Needed, finish),
+            pass("outline", Role::Optional, |code, statements, types| {
+                outline::outline_statements(code, statements, types.shared)
+            }),
+            pass("names", Role::Needed, name),
         ],
         invariant: "an assignment sets one variable",
         holds: |_, statements| {
@@ -154,6 +166,7 @@ fn structure(code: &mut Code, statements: &mut Vec<Statement>, types: &Types) {
     memory::pointers::find(code, statements, &types.declared.parameters);
     loops::waits::keep(code, statements);
     clean(code, statements);
+    loops::middle_exit::sink_tail(statements);
 }
 
 fn vectors(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
@@ -223,6 +236,15 @@ fn rotate(code: &mut Code, statements: &mut Vec<Statement>) {
     dead_code::remove(code, statements);
 }
 
+fn frames(code: &mut Code, statements: &mut Vec<Statement>, types: &Types) {
+    if memory::frames::split(code, statements) {
+        clean(code, statements);
+        inline(code, statements);
+        indices(code, statements, types);
+        rotate(code, statements);
+    }
+}
+
 fn remainders(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
     reroll::remainder::merge(code, statements);
     clean(code, statements);
@@ -288,7 +310,13 @@ fn finish(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
     branches::finish(code, statements);
     loops::rotate::form_headers(code, statements);
     branches::guards::leave_early(code, statements);
+    outline::for_each_helper(code, |code, body| polish::facts::establish(code, body));
     polish::facts::establish(code, statements);
+}
+
+fn name(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
+    outline::references::bind(code, statements);
+    outline::for_each_helper(code, |code, body| polish::results::embed(code, body));
     polish::results::embed(code, statements);
     polish::names::choose(code, statements);
 }

@@ -33,7 +33,11 @@ pub struct Finished {
 
 impl<'m> Recovery<'m> {
     fn new(code: Code<'m>, statements: Vec<Statement>) -> Self {
-        let declared = mangling::declared(code.interface);
+        let mut declared = mangling::declared(code.interface);
+        let given = code.source().into_iter().flat_map(|it| &it.parameters);
+        for (ty, given) in declared.parameters.iter_mut().zip(given).filter(|(_, it)| it.ty != SourceType::Void) {
+            *ty = Some(given.ty.clone());
+        }
         Self { code, statements, declared, usages: BTreeMap::new(), dump: String::new() }
     }
 
@@ -83,8 +87,8 @@ impl<'m> Recovery<'m> {
 
     fn run(&mut self, pass: &Pass, shared: &SharedTypes) {
         let options = self.code.options;
-        let is_skipped =
-            options.skip.iter().any(|it| it == pass.name) || options.no_reroll && pass.role == Role::Rerolls;
+        let keeps_copies = options.no_reroll || self.code.source().is_some_and(|it| it.is_unoptimised);
+        let is_skipped = options.skip.iter().any(|it| it == pass.name) || keeps_copies && pass.role == Role::Rerolls;
         if pass.role == Role::Needed || !is_skipped {
             let types = Types { declared: &self.declared, usages: &self.usages, shared };
             (pass.run)(&mut self.code, &mut self.statements, &types);
@@ -110,7 +114,7 @@ impl<'m> Recovery<'m> {
     fn verify(&mut self) -> Result<(), Diagnostic> {
         let verified = self.as_tree(|code| {
             tree::verify(code.module, code.interface, &code.tree)?;
-            code.log.ledger.verify(&code.tree.statements)
+            code.log.ledger.verify(code.tree.bodies().flatten())
         });
         verified.map_err(|fault| self.bug(fault))
     }

@@ -2,7 +2,7 @@
 //!
 //! Compilers count trips with `max(n, 1)` and then put `if (n > 0)` round the loop. Under that guard it is `n`.
 
-use reloom_analysis::{Code, ExprSet, Known, Substitution, assigned_in, contains, expressions_in};
+use reloom_analysis::{Code, ExprSet, Known, Substitution, assigned_in, expressions_in, has_label};
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Relation, Sign};
 
@@ -44,23 +44,27 @@ fn is_at_least(code: &mut Code, known: &Known, sign: Sign, value: Expr, bound: E
 
 /// `if (n > 0) { if (n <= 0 || n >= 4) ... }` loses its `n <= 0`.
 pub fn tests(code: &mut Code, statements: &mut Vec<Statement>) {
-    let is_wanted = |code: &Code, it: &Statement| matches!(it.kind, StatementKind::If { condition, .. } if code.op_of(condition) == Some(Op::Or));
+    let is_wanted = |code: &Code, it: &Statement| matches!(it.kind, StatementKind::If { condition, .. } if code.op_of(condition) == Some(Op::Or) || is_skip(it));
     Known::default().walk(code, statements, &is_wanted, &mut |code, known, mut statement, list| {
         for condition in statement.expressions_mut().into_iter().filter(|_| !known.is_empty()) {
             let mut open = code.flatten(*condition, Op::Or);
             let count = open.len();
             open.retain(|&it| known.decide(code, it) != Some(false));
             if open.len() < count {
-                *condition = open.into_iter().reduce(|a, b| code.binary(Op::Or, a, b)).unwrap_or(*condition);
+                *condition = open.into_iter().fold(code.truth(false), |a, b| code.binary(Op::Or, a, b));
             }
         }
         list.push(statement);
     });
 }
 
+fn is_skip(statement: &Statement) -> bool {
+    matches!(&statement.kind, StatementKind::If { then, .. } if matches!(&then[..], [only] if only.kind == StatementKind::Continue))
+}
+
 /// `x = 0; if (c) { x = 0; ... }` loses its second assignment.
 pub fn constants(code: &Code, statements: &mut Vec<Statement>) {
-    if !contains(statements, &|kind| matches!(kind, StatementKind::Label(_))) {
+    if !has_label(statements) {
         drop_held(code, statements, Vec::new());
     }
 }

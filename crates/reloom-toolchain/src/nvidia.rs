@@ -40,7 +40,7 @@ pub fn disassemble(cubin: &[u8], functions: &[usize]) -> Result<String, Error> {
     if (1..=MAX_SELECTED).contains(&functions.len()) {
         command.arg("-fun").arg(functions.iter().map(usize::to_string).collect::<Vec<_>>().join(","));
     }
-    NVDISASM.output(command.current_dir(folder.path()).args(["-hex", "module.cubin"]))
+    NVDISASM.output(command.current_dir(folder.path()).args(["-hex", "--print-line-info", "module.cubin"]))
 }
 
 /// What nvcc made of a source.

@@ -21,6 +21,7 @@
 //! | See what a file holds | [`Input::list`] | |
 //! | Choose kernels | [`Input::kernels`] | nvdisasm for a cubin, and llvm-objdump for AMD's code object |
 //! | Get CUDA, HIP or rolled PTX | [`decompile`] | |
+//! | Give them your own names and structs | [`Names`] | |
 //! | Tie source to instructions | [`Unit::source_map`] | |
 //! | Read a kernel's launch bound, shared memory and barriers | [`Kernel::resources`] | |
 //! | Build for an AMD GPU | [`translate`] | clang and ROCm's device libraries |
@@ -43,6 +44,7 @@ mod files;
 mod input;
 mod launch;
 mod link;
+mod names;
 mod resources;
 mod run;
 mod source_map;
@@ -58,6 +60,7 @@ pub use diagnostic::{Diagnostic, Kind};
 pub use files::Layout;
 pub use input::{Form, Input, InputLine, Kernel, Listed, Selection};
 pub use launch::Launch;
+pub use names::Names;
 pub use resources::Resources;
 pub use run::{Array, RunOptions, RunOutput, run};
 pub use source_map::{SourceLoop, SourceMap};

@@ -33,6 +33,7 @@ pub(super) fn eval(op: Op, result: Type, from: Type, [a, b, c]: [u64; 3]) -> Opt
         Op::Not => !a,
         Op::Shl => a.unbounded_shl(b as u32),
         Op::Shr(sign) => (number(a, sign) >> b.min(64)) as u64,
+        Op::FunnelLeft if result == Type::I64 => a.rotate_left(c as u32),
         Op::FunnelLeft => joined << (c % 32) >> 32,
         Op::FunnelRight => joined >> (c % 32),
         Op::PopCount => a.count_ones().into(),

@@ -1,14 +1,19 @@
-//! Copies called functions into their caller, for analyses that see one graph.
+//! Copies called functions into their caller.
 
 use cranelift_entity::{EntityRef, SecondaryMap};
 
-use super::{Block, BlockData, Edge, Graph, Instruction, Module, Operation, Terminator, Value};
+use super::{Block, BlockData, Edge, Graph, Instruction, Operation, Terminator, Value};
 use crate::{Effect, FunctionId, LocalId, Op, Symbol};
 
-/// The function's graph with every direct call replaced by the callee's code, except for calls that recurse. `None` if
-/// it has no body, or would have more than `limit` values.
-pub fn inlined(module: &Module, function: FunctionId, limit: usize) -> Option<Graph> {
-    let mut graph = module.functions[function].body.defined()?.clone();
+/// The graph of `function` with each direct call replaced by the code that `body` gives for its callee, except for
+/// calls that recurse. `None` if it would have more than `limit` values.
+pub fn inlined<'g>(
+    function: FunctionId,
+    graph: &Graph,
+    body: impl Fn(FunctionId) -> Option<&'g Graph>,
+    limit: usize,
+) -> Option<Graph> {
+    let mut graph = graph.clone();
     // Each function whose code was copied, with the index of the copy that called it.
     let mut copies = vec![(function, None)];
     let mut owners: SecondaryMap<Block, usize> = SecondaryMap::new();
@@ -18,9 +23,7 @@ pub fn inlined(module: &Module, function: FunctionId, limit: usize) -> Option<Gr
         next += 1;
         let callers = || std::iter::successors(Some(owners[block]), |&copy| copies[copy].1).map(|copy| copies[copy].0);
         let call = graph.blocks[block].instructions.iter().enumerate().find_map(|(at, it)| match it.operation {
-            Operation::Effect(Effect::Call(id)) if callers().all(|caller| caller != id) => {
-                Some((at, id, module.functions[id].body.defined()?))
-            }
+            Operation::Effect(Effect::Call(id)) if callers().all(|caller| caller != id) => Some((at, id, body(id)?)),
             _ => None,
         });
         let Some((at, id, callee)) = call else { continue };

@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::hash::BuildHasher;
+use std::mem::discriminant;
 use std::ops::Index;
 
 use cranelift_entity::{EntityRef, PrimaryMap, SecondaryMap};
@@ -124,6 +125,15 @@ impl Expressions {
             Kind::Variable(variable) => Some(variable),
             _ => None,
         }
+    }
+
+    /// The operands of `expr`, if it is `op`.
+    #[inline(always)]
+    pub fn operands_of<const N: usize>(&self, expr: Expr, op: Op) -> Option<[Expr; N]> {
+        let node = &self[expr];
+        // Most nodes fail the first test, which is much cheaper than the second.
+        let is_op = matches!(&node.kind, Kind::Op(own) if discriminant(own) == discriminant(&op) && *own == op);
+        is_op.then(|| node.operands[..].try_into().ok()).flatten()
     }
 
     /// The input lines of this node itself, without those of its operands.

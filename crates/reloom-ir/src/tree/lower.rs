@@ -3,7 +3,7 @@
 use cranelift_entity::{PrimaryMap, SecondaryMap};
 use rustc_hash::FxHashMap;
 
-use super::{Expr, Kind, Label, Loop, Statement, StatementKind, Tree, Variable};
+use super::{Expr, Helper, Kind, Label, Loop, Statement, StatementKind, Tree, Variable};
 use crate::graph::{self, Block, Builder, Graph, Register, Terminator, Value, Values};
 use crate::{Access, Body, Effect, FunctionId, Interface, MatrixOp, Op, Relation, Sign, Space, Type};
 
@@ -191,6 +191,9 @@ impl<'a> Lowering<'a> {
         if let Effect::Fragments(op) = *effect {
             return self.fragments(op, &operands);
         }
+        if let Effect::Helper(index) = *effect {
+            return self.inline(&self.tree.helpers[index as usize], &operands, results);
+        }
         if matches!(effect, Effect::Shuffle(_)) && self.builder.type_of(operands[1]).bits() == 64 {
             let value = self.wide_shuffle(effect, operands);
             return self.write(results, &[value]);
@@ -202,6 +205,14 @@ impl<'a> Lowering<'a> {
             results.iter().flat_map(|&it| &self.variables[it]).map(|&it| self.builder.register_type(it)).collect()
         };
         let values = self.builder.effect(effect.clone(), &types, &operands);
+        self.write(results, &values);
+    }
+
+    fn inline(&mut self, helper: &Helper, arguments: &[Value], results: &[Variable]) {
+        let (last, body) = helper.statements.split_last().expect("a helper ends with its `Return`");
+        self.write(&helper.parameters, arguments);
+        self.statements(body);
+        let values = self.roots(&last.expressions());
         self.write(results, &values);
     }
 
@@ -324,6 +335,15 @@ impl<'a> Lowering<'a> {
                 return self.builder.effect(Effect::Load(access), &vec![ty; access.lanes.into()], &operands);
             }
             Kind::Vector => return operands,
+            Kind::Op(Op::FunnelLeft) if ty == Type::I64 => {
+                let (mask, back) =
+                    (self.builder.constant(Type::I32, 63), self.builder.op(Op::Neg, Type::I32, &operands[2..]));
+                let halves = [(Op::Shl, operands[2]), (Op::Shr(Sign::Unsigned), back)].map(|(op, count)| {
+                    let count = self.builder.op(Op::And, Type::I32, &[count, mask]);
+                    self.builder.op(op, ty, &[operands[0], count])
+                });
+                self.builder.op(Op::Or, ty, &halves)
+            }
             Kind::Op(op) => {
                 let claim = Claim {
                     no_overflow: facts[expr].no_overflow

@@ -7,6 +7,7 @@
 mod expression;
 mod lower;
 mod parse;
+mod source;
 mod source_type;
 mod statement;
 mod text;
@@ -18,6 +19,7 @@ use cranelift_entity::{PrimaryMap, SecondaryMap};
 pub use expression::{Expr, Expressions, Kind, Node, Operands};
 pub use lower::{Claim, Claims, lower, lower_with_claims};
 pub use parse::parse;
+pub use source::{NamedValue, Source};
 pub use source_type::{Field, Record, Scalar, SourceType};
 pub use statement::{Case, Loop, Statement, StatementKind, Unroll};
 pub use verify::verify;
@@ -51,6 +53,35 @@ pub struct Tree {
     pub locals: PrimaryMap<LocalId, Array>,
     pub signature: Signature,
     pub facts: SecondaryMap<Expr, Facts>,
+    /// Each calls only earlier ones.
+    pub helpers: Vec<Helper>,
+}
+
+impl Tree {
+    /// The function's statements, and those of each helper.
+    pub fn bodies(&self) -> impl Iterator<Item = &Vec<Statement>> {
+        [&self.statements].into_iter().chain(self.helpers.iter().map(|it| &it.statements))
+    }
+}
+
+/// Code that a function has several copies of, as a function that is always inlined. It shares the tree's arenas, but
+/// names no variable, local array, parameter or shared array that its caller does.
+#[derive(Clone, Debug)]
+pub struct Helper {
+    /// A wish, as in [`Declaration`].
+    pub name: String,
+    pub parameters: Vec<Variable>,
+    /// One result is returned, and its variable only gives the type. Several are references. In a tree that is ready
+    /// to print, a call then has one variable for a result and for the parameter that is the same variable here.
+    pub results: Vec<Variable>,
+    /// The last statement, and no other, is a `Return` of the results.
+    pub statements: Vec<Statement>,
+}
+
+impl Helper {
+    pub fn references(&self) -> &[Variable] {
+        if self.results.len() > 1 { &self.results } else { &[] }
+    }
 }
 
 /// How the function is declared in source.
@@ -83,7 +114,7 @@ pub struct VariableData {
     pub lanes: u8,
     /// How an integer is declared.
     pub sign: Sign,
-    /// Declares an `I64` as a pointer to this.
+    /// Declares an `I64`, or a helper's parameter that is a shared address, as a pointer to this.
     pub pointee: Option<SourceType>,
     /// It is that pointer parameter with an offset, and so as `const` and as `__restrict__`.
     pub points_into: Option<u32>,

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::text::usual_type;
 use super::{Array, Case, Declaration, Expr, Kind, Label, Loop, Scalar, SourceType, Statement, StatementKind};
-use super::{Tree, Variable, VariableData};
+use super::{Helper, Tree, Variable, VariableData};
 use crate::graph::{parse_interface, read};
 use crate::{Diagnostic, Interface, Op, Sign, Type, eval};
 
@@ -89,6 +89,13 @@ impl<'t> Parser<'t> {
             }
         }
         self.tree.statements = self.statements(1)?;
+        while let Some(line) = self.take(0, "helper") {
+            let variables = |text: &str| text.split_whitespace().map(|it| self.variable(it)).collect::<Option<_>>();
+            let (parameters, results) = line.split_once("->")?;
+            let (parameters, results) = (variables(parameters)?, variables(results)?);
+            let statements = self.statements(1)?;
+            self.tree.helpers.push(Helper { name: String::new(), parameters, results, statements });
+        }
         self.taken += 1;
         (self.taken > self.lines.len()).then_some(interface)
     }

@@ -2,7 +2,31 @@
 
 use std::sync::Arc;
 
-use crate::{Sign, Type};
+use crate::Sign::{self, Signed, Unsigned};
+use crate::Type;
+
+/// The C++ name of each scalar, the stem of its vectors' names, and what it is.
+const SCALARS: [(&str, &str, Type, Sign, bool); 16] = [
+    ("bool", "", Type::Bool, Unsigned, false),
+    ("char", "", Type::I8, Signed, true),
+    ("signed char", "char", Type::I8, Signed, false),
+    ("unsigned char", "uchar", Type::I8, Unsigned, false),
+    ("short", "short", Type::I16, Signed, false),
+    ("unsigned short", "ushort", Type::I16, Unsigned, false),
+    ("int", "int", Type::I32, Signed, false),
+    ("unsigned int", "uint", Type::I32, Unsigned, false),
+    ("long", "long", Type::I64, Signed, true),
+    ("unsigned long", "ulong", Type::I64, Unsigned, true),
+    ("long long", "longlong", Type::I64, Signed, false),
+    ("unsigned long long", "ulonglong", Type::I64, Unsigned, false),
+    ("float", "float", Type::F32, Signed, false),
+    ("double", "double", Type::F64, Signed, false),
+    ("__half", "__half", Type::F16, Signed, false),
+    ("__nv_bfloat16", "__nv_bfloat16", Type::BF16, Signed, false),
+];
+
+/// CUDA's headers define types whose names start so, and a second definition would not build.
+const RESERVED_PREFIXES: [&str; 5] = ["_", "cuda", "CU", "dim3", "FILE"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum SourceType {
@@ -53,7 +77,42 @@ pub struct Field {
     pub ty: SourceType,
 }
 
+impl Record {
+    /// Whether a struct of this name can be defined beside CUDA's headers.
+    pub fn may_be_named(name: &str) -> bool {
+        let is_name = name.starts_with(|it: char| !it.is_ascii_digit())
+            && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+        let is_aligned_vector =
+            SCALARS.iter().any(|it| !it.1.is_empty() && name.strip_prefix(it.1).is_some_and(|it| it.starts_with("4_")));
+        is_name
+            && !is_aligned_vector
+            && !RESERVED_PREFIXES.iter().any(|it| name.starts_with(it))
+            && !["wchar_t", "char8_t", "char16_t", "char32_t"].contains(&name)
+    }
+}
+
 impl SourceType {
+    /// `void`, or the scalar or the vector that a demangler spells so.
+    pub fn builtin(text: &str) -> Option<Self> {
+        let named = |(name, stem, ty, sign, alternate): (&str, &str, Type, Sign, bool)| {
+            let scalar = Scalar { ty, sign, alternate };
+            match text.strip_prefix(stem).filter(|_| !stem.is_empty()).map(str::as_bytes) {
+                _ if text == name => Some(Self::Scalar(scalar)),
+                Some(&[lanes @ b'1'..=b'4']) => Some(Self::Vector(scalar, lanes - b'0')),
+                _ => None,
+            }
+        };
+        SCALARS.into_iter().find_map(named).or((text == "void").then_some(Self::Void))
+    }
+
+    /// Visits each struct that it is, holds or points at, and those inside one if the visit says so.
+    pub fn for_each_record(&self, visit: &mut impl FnMut(&Arc<Record>) -> bool) {
+        match self {
+            Self::Record(record) if visit(record) => record.fields.iter().for_each(|it| it.ty.for_each_record(visit)),
+            _ => self.element().into_iter().for_each(|it| it.for_each_record(visit)),
+        }
+    }
+
     pub fn scalar(ty: Type, sign: Sign) -> Self {
         Self::Scalar(Scalar::new(ty, sign))
     }

@@ -9,6 +9,7 @@
 //!
 //! Operations are spelt as in the graph's text. A type stands after a colon unless it is the [`usual_type`].
 //! Indentation nests statements. `x0 = 1 | x1 = 2` assigns both at once, and `let e7 = ...` names an expression.
+//! Each helper follows the function, after a line such as `helper x2 x3 -> x4`.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -35,10 +36,13 @@ pub(super) fn usual_type(kind: Kind, operands: &[Type]) -> Type {
 impl fmt::Display for Tree {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (mut roots, mut variables) = (Vec::new(), BTreeSet::new());
-        Statement::walk(&self.statements, &mut |statement| {
-            roots.extend(statement.expressions());
-            variables.extend(statement.targets());
-        });
+        for body in self.bodies() {
+            Statement::walk(body, &mut |statement| {
+                roots.extend(statement.expressions());
+                variables.extend(statement.targets());
+            });
+        }
+        variables.extend(self.helpers.iter().flat_map(|it| it.parameters.iter().chain(&it.results)));
         let nodes = self.expressions.reachable(roots);
         variables.extend(nodes.iter().filter_map(|&it| self.expressions.as_variable(it)));
         for array in self.locals.values() {
@@ -68,7 +72,15 @@ impl fmt::Display for Tree {
                 texts.insert(expr, (text, size));
             }
         }
-        write_statements(f, &self.statements, 1, &|expr| texts[&expr].0.clone())
+        let text = |expr| texts[&expr].0.clone();
+        write_statements(f, &self.statements, 1, &text)?;
+        for helper in &self.helpers {
+            let [parameters, results] = [&helper.parameters, &helper.results]
+                .map(|all| all.iter().map(|it| format!(" {it}")).collect::<String>());
+            writeln!(f, "helper{parameters} ->{results}")?;
+            write_statements(f, &helper.statements, 1, &text)?;
+        }
+        Ok(())
     }
 }
 

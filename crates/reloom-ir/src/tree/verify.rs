@@ -4,24 +4,31 @@
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashSet;
 
-use super::{Expr, Kind, Label, Loop, Statement, StatementKind, Tree, Variable};
+use super::{Expr, Helper, Kind, Label, Loop, Statement, StatementKind, Tree, Variable};
 use crate::{Diagnostic, Effect, Interface, Op, Type, graph};
 
 /// The first fault in `tree`, as the body of a function of `module` with this interface.
 pub fn verify(module: &graph::Module, interface: &Interface, tree: &Tree) -> Result<(), Diagnostic> {
-    let mut labels = FxHashSet::default();
-    Statement::walk(&tree.statements, &mut |statement| {
-        if let StatementKind::Label(label) = statement.kind {
-            labels.insert(label);
+    let check = |statements: &[Statement], helper: Option<&Helper>| {
+        let mut labels = FxHashSet::default();
+        Statement::walk(statements, &mut |statement| {
+            if let StatementKind::Label(label) = statement.kind {
+                labels.insert(label);
+            }
+        });
+        let (results, is_assigned, is_checked, trail) = Default::default();
+        let line = interface.line;
+        let mut verifier =
+            Verifier { module, interface, tree, results, labels, is_assigned, is_checked, trail, loops: 0, line };
+        verifier.results = helper.map_or(interface.results.clone(), |it| verifier.variable_types(&it.results));
+        helper.iter().flat_map(|it| &it.parameters).for_each(|&it| verifier.assign(it));
+        if !verifier.labels.is_empty() {
+            verifier.assign_all_in(statements);
         }
-    });
-    let (is_assigned, is_checked, trail) = Default::default();
-    let line = interface.line;
-    let mut verifier = Verifier { module, interface, tree, labels, is_assigned, is_checked, trail, loops: 0, line };
-    if !verifier.labels.is_empty() {
-        verifier.assign_all_in(&tree.statements);
-    }
-    verifier.statements(&tree.statements).map_err(|what| Diagnostic::at_line(verifier.line, what))
+        verifier.statements(statements).map_err(|what| Diagnostic::at_line(verifier.line, what))
+    };
+    tree.helpers.iter().try_for_each(|it| check(&it.statements, Some(it)))?;
+    check(&tree.statements, None)
 }
 
 type Verified = Result<(), String>;
@@ -37,6 +44,8 @@ struct Verifier<'a> {
     module: &'a graph::Module,
     interface: &'a Interface,
     tree: &'a Tree,
+    /// What a `Return` gives.
+    results: Vec<Type>,
     labels: FxHashSet<Label>,
     /// On some path to the current statement.
     is_assigned: SecondaryMap<Variable, bool>,
@@ -88,7 +97,7 @@ impl Verifier<'_> {
                 require(self.loops > 0, || "`break` or `continue` stands outside any loop".into())?;
             }
             StatementKind::Return(values) => {
-                require(self.types(values) == self.interface.results, || "a result has the wrong type".into())?;
+                require(self.types(values) == self.results, || "a result has the wrong type".into())?;
             }
             StatementKind::Goto(label) => require(self.labels.contains(label), || format!("there is no {label}"))?,
             StatementKind::Loop(_) | StatementKind::Label(_) => {}
@@ -170,6 +179,9 @@ impl Verifier<'_> {
         };
         match effect {
             Effect::Call(id) => self.module.functions[*id].interface.accepts(&results, &operands),
+            Effect::Helper(index) => self.tree.helpers.get(*index as usize).is_some_and(|it| {
+                operands == self.variable_types(&it.parameters) && results == self.variable_types(&it.results)
+            }),
             Effect::Fragments(op) => operands.len() == usize::from(op.has_address()) + op.arrays().len(),
             Effect::Shuffle(_) if matches!(results[..], [ty] if ty.bits() == 64) => {
                 operands == [Type::I32, results[0], Type::I32, Type::I32]
@@ -201,6 +213,9 @@ impl Verifier<'_> {
         match node.kind {
             Kind::Op(Op::Parameter(index)) => {
                 self.interface.parameters.get(index as usize).and_then(|it| it.ty()) == Some(ty)
+            }
+            Kind::Op(Op::FunnelLeft) if ty == Type::I64 => {
+                operands == [ty, ty, Type::I32] && node.operands[0] == node.operands[1]
             }
             Kind::Op(op) => operands.len() == node.operands.len() && op.accepts(ty, &operands),
             Kind::Variable(variable) => self.tree.variables[variable].ty == ty,

@@ -6,6 +6,7 @@ mod atomic;
 mod bits;
 mod call;
 mod expression;
+mod helper;
 mod hip;
 mod integer;
 mod matrix;
@@ -18,7 +19,7 @@ mod warp;
 use std::collections::BTreeMap;
 
 use cranelift_entity::SecondaryMap;
-use reloom_ir::tree::{Declaration, Scalar, SourceType, Tree, Variable};
+use reloom_ir::tree::{Declaration, Helper, Scalar, SourceType, Statement, Tree, Variable};
 use reloom_ir::{FunctionId, Interface, Lines, LocalId, Type};
 
 use self::scopes::Plan;
@@ -33,6 +34,10 @@ pub struct Writer<'f, 'a> {
     tree: &'a Tree,
     parameters: Vec<String>,
     grid_constants: Vec<u32>,
+    /// What each of the tree's helpers is called.
+    helper_names: &'f [String],
+    /// The one that is being printed, in place of the function's own statements.
+    helper: Option<&'a Helper>,
     /// The variables that are in scope.
     variables: SecondaryMap<Variable, Option<Declaration>>,
     /// The text of the last effect, if it is to stand in the next statement for its result.
@@ -48,32 +53,44 @@ pub struct Writer<'f, 'a> {
 }
 
 impl<'f, 'a> Writer<'f, 'a> {
-    pub fn body(file: &'f mut File<'a>, id: FunctionId, tree: &'a Tree, parameters: Vec<String>) -> Vec<Item> {
+    pub fn new(file: &'f mut File<'a>, id: FunctionId, tree: &'a Tree, helper_names: &'f [String]) -> Self {
         let (interface, grid_constants) =
             (&file.program.module.functions[id].interface, file.functions[&id].grid_constants.clone());
-        let (plan, has_labels) = Plan::of(tree);
-        let (variables, embedded, locals, items, lines) = Default::default();
-        let mut writer = Self {
+        let (parameters, helper, variables, embedded, locals, has_labels, items, lines) = Default::default();
+        Self {
             file,
             interface,
             tree,
             parameters,
             grid_constants,
+            helper_names,
+            helper,
             variables,
             embedded,
             locals,
             has_labels,
             items,
             lines,
-        };
-        writer.unpack_parameters();
-        writer.declare_locals();
-        writer.statements(&tree.statements, &plan);
-        writer.items
+        }
     }
 
-    fn declare_locals(&mut self) {
-        for id in scopes::named_locals(self.tree) {
+    pub fn body(mut self, parameters: Vec<String>) -> Vec<Item> {
+        self.parameters = parameters;
+        self.unpack_parameters();
+        let statements = &self.tree.statements;
+        self.outermost(statements, &[])
+    }
+
+    fn outermost(mut self, statements: &[Statement], declared: &[Variable]) -> Vec<Item> {
+        let plan;
+        (plan, self.has_labels) = Plan::of(self.tree, statements, declared);
+        self.declare_locals(statements);
+        self.statements(statements, &plan);
+        self.items
+    }
+
+    fn declare_locals(&mut self, statements: &[Statement]) {
+        for id in scopes::named_locals(self.tree, statements) {
             let array = &self.tree.locals[id];
             let (size, wish) = (array.layout.size.into(), &array.declaration.ty);
             let ty = if wish.size() >= u64::max(size, 1) { wish.clone() } else { globals::words(size, 1) };
@@ -94,7 +111,7 @@ impl<'f, 'a> Writer<'f, 'a> {
             (None, _) if let Some(index) = data.points_into => {
                 self.tree.signature.parameters[index as usize].ty.clone()
             }
-            (None, Some(pointee)) if data.ty == Type::I64 => SourceType::pointer(pointee.clone()),
+            (None, Some(pointee)) if data.ty.is_integer() => SourceType::pointer(pointee.clone()),
             (None, _) => SourceType::Scalar(scalar),
         }
     }

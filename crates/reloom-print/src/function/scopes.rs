@@ -55,9 +55,9 @@ fn variables_in(tree: &Tree, roots: impl IntoIterator<Item = Expr>) -> Set {
     tree.expressions.reachable(roots).into_iter().filter_map(|expr| tree.expressions.as_variable(expr)).collect()
 }
 
-pub fn named_locals(tree: &Tree) -> Vec<LocalId> {
+pub fn named_locals(tree: &Tree, statements: &[Statement]) -> Vec<LocalId> {
     let mut roots = Vec::new();
-    Statement::walk(&tree.statements, &mut |statement| roots.extend(statement.expressions()));
+    Statement::walk(statements, &mut |statement| roots.extend(statement.expressions()));
     let local =
         |expr| if let Some(Op::Address(Symbol::Local(id))) = tree.expressions.op(expr) { Some(id) } else { None };
     let mut locals: Vec<LocalId> = tree.expressions.reachable(roots).into_iter().filter_map(local).collect();
@@ -66,17 +66,18 @@ pub fn named_locals(tree: &Tree) -> Vec<LocalId> {
 }
 
 impl Plan {
-    /// The plan of the function's body, and whether it has labels.
-    pub fn of(tree: &Tree) -> (Self, bool) {
+    /// The plan of a function's body, and whether it has labels. Its head declares some variables.
+    pub fn of(tree: &Tree, statements: &[Statement], declared: &[Variable]) -> (Self, bool) {
         let mut has_labels = false;
-        Statement::walk(&tree.statements, &mut |it| has_labels |= matches!(it.kind, StatementKind::Label(_)));
-        let (mut plan, flow) = Self::analyse(tree, &tree.statements);
+        Statement::walk(statements, &mut |it| has_labels |= matches!(it.kind, StatementKind::Label(_)));
+        let (mut plan, mut flow) = Self::analyse(tree, statements);
+        flow.mentions.retain(|it| !declared.contains(it));
         match plan.0.first_mut() {
             Some(first) if has_labels => {
                 first.declares.extend(flow.mentions);
                 first.declares.sort_unstable();
             }
-            _ => plan.place(&tree.statements, &flow.mentions),
+            _ => plan.place(statements, &flow.mentions),
         }
         (plan, has_labels)
     }

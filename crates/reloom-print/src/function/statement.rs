@@ -58,6 +58,7 @@ impl Writer<'_, '_> {
             StatementKind::Switch { value, cases, default } => self.switch(*value, cases, default, step),
             StatementKind::Break => self.emit("break".into()),
             StatementKind::Continue => self.emit("continue".into()),
+            StatementKind::Return(values) if let Some(helper) = self.helper => self.leave_helper(helper, values),
             StatementKind::Return(values) => {
                 let types = self.interface.results.iter().map(|&ty| SourceType::Scalar(plain(ty)));
                 let text = match values[..] {
@@ -99,6 +100,7 @@ impl Writer<'_, '_> {
             Effect::Matrix(_) => unreachable!("recovery puts every fragment in an array"),
             Effect::Copy(step) => self.copy(*step, operands),
             Effect::Call(id) => self.call(*id, operands, results),
+            Effect::Helper(index) => self.call_helper(*index as usize, operands, results),
             Effect::CallIndirect(grouping) => self.call_indirect(grouping, operands, results),
             Effect::Print => self.print(operands, result),
             Effect::Trap => self.emit("__trap()".into()),

@@ -165,6 +165,7 @@ impl Writer<'_, '_> {
             }
             Effect::Fragments(op) => self.fragments(*op, operands),
             Effect::Matrix(_) => unreachable!("recovery puts every fragment in an array"),
+            Effect::Helper(_) => unreachable!("nothing is outlined for PTX"),
             Effect::Copy(step) => self.copy_asynchronously(*step, operands),
             Effect::Print => self.print(operands, &into),
             Effect::Trap => self.emit("trap".into()),

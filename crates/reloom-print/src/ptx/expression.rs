@@ -25,12 +25,6 @@ impl Writer<'_, '_> {
         self.tree.expressions[expr].ty
     }
 
-    /// The operands of `expr`, if it is this operation.
-    pub(super) fn operands_of<const N: usize>(&self, expr: Expr, op: Op) -> Option<[Expr; N]> {
-        let node = &self.tree.expressions[expr];
-        (node.kind == Kind::Op(op)).then(|| node.operands[..].try_into().ok())?
-    }
-
     /// A register or a literal.
     pub(super) fn value(&mut self, expr: Expr) -> Operand {
         match self.lanes(expr)[0] {

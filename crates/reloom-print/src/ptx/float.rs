@@ -31,7 +31,7 @@ impl Writer<'_, '_> {
     pub(super) fn unflushed(&mut self, operands: &[Expr]) -> (bool, Vec<Operand>) {
         let inner = |&expr: &Expr| match self.tree.expressions.as_constant(expr) {
             Some(bits) => (!f32::from_bits(bits as u32).is_subnormal()).then_some(expr),
-            None => self.operands_of(expr, Op::Flush).map(|[it]| it),
+            None => self.tree.expressions.operands_of(expr, Op::Flush).map(|[it]| it),
         };
         match operands.iter().map(inner).collect::<Option<Vec<Expr>>>() {
             Some(inner) if self.type_of(operands[0]) == Type::F32 && inner != operands => (true, self.values(&inner)),

@@ -16,7 +16,7 @@ impl Writer<'_, '_> {
             return self.product(ty, [operands[0], operands[1]], None);
         }
         for (product, addend) in [(1, 0), (0, 1)].into_iter().filter(|_| op == Op::Add) {
-            if let Some(factors) = self.operands_of(operands[product], Op::Mul)
+            if let Some(factors) = self.tree.expressions.operands_of(operands[product], Op::Mul)
                 && !self.evaluated.contains_key(&operands[product])
             {
                 let addend = self.value(operands[addend]);
@@ -32,7 +32,11 @@ impl Writer<'_, '_> {
         let narrow = [Sign::Signed, Sign::Unsigned].into_iter().find(|&sign| {
             let is_word = |factor: Expr| match self.tree.expressions.as_constant(factor) {
                 Some(bits) => Type::I32.number(bits, sign) == ty.number(bits, Sign::Signed),
-                None => self.operands_of(factor, Op::Extend(sign)).is_some_and(|[it]| self.type_of(it) == Type::I32),
+                None => self
+                    .tree
+                    .expressions
+                    .operands_of(factor, Op::Extend(sign))
+                    .is_some_and(|[it]| self.type_of(it) == Type::I32),
             };
             ty == Type::I64 && factors.into_iter().all(is_word)
         });
@@ -84,6 +88,14 @@ impl Writer<'_, '_> {
             Op::Xor => "xor",
             Op::Not => "not",
             Op::Shl => "shl",
+            Op::FunnelLeft if ty == Type::I64 => {
+                let up = self.compute("and.b32", Type::I32, &[values[2], Operand::word(63)]);
+                let down = self.compute("sub.s32", Type::I32, &[Operand::word(64), up]);
+                values = [("shl.b64", up), ("shr.b64", down)]
+                    .map(|(name, it)| self.compute(name, ty, &[values[0], it]))
+                    .into();
+                "or"
+            }
             Op::FunnelLeft => "shf.l.wrap",
             Op::FunnelRight => "shf.r.wrap",
             Op::PopCount => "popc",

@@ -140,16 +140,21 @@ impl Writer<'_, '_> {
         let ty = self.type_of(index);
         let constant = |expr: Expr| self.tree.expressions.as_constant(expr).map(|bits| ty.signed(bits));
         let may_split = ty.bits() >= width.bits() || self.tree.facts[index].no_overflow;
-        let sum = self.operands_of(index, Op::Add).and_then(|[a, b]| Some((Some(a), constant(b)?)));
-        let difference =
-            self.operands_of(index, Op::Sub).and_then(|[a, b]| Some((Some(a), constant(b)?.wrapping_neg())));
+        let sum = self.tree.expressions.operands_of(index, Op::Add).and_then(|[a, b]| Some((Some(a), constant(b)?)));
+        let difference = self
+            .tree
+            .expressions
+            .operands_of(index, Op::Sub)
+            .and_then(|[a, b]| Some((Some(a), constant(b)?.wrapping_neg())));
         let whole = constant(index).map(|it| (None, it));
         whole.or(sum.or(difference).filter(|_| may_split)).unwrap_or((Some(index), 0))
     }
 
     /// `base + index * size`, at the width of `ty`.
     fn advance(&mut self, base: Operand, ty: Type, index: Expr, size: u32) -> Operand {
-        let word = |sign| self.operands_of(index, Op::Extend(sign)).filter(|[it]| self.type_of(*it) == Type::I32);
+        let word = |sign| {
+            self.tree.expressions.operands_of(index, Op::Extend(sign)).filter(|[it]| self.type_of(*it) == Type::I32)
+        };
         let (index, sign) = match (word(Sign::Unsigned), word(Sign::Signed)) {
             (Some([inner]), _) => (inner, Sign::Unsigned),
             (_, Some([inner])) => (inner, Sign::Signed),

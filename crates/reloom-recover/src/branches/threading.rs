@@ -2,7 +2,8 @@
 //!
 //! `if (c) { ...; found = t < best; } else found = false; if (found) ...` becomes `if (c) { ...; if (t < best) ... }`.
 
-use reloom_analysis::{Code, Substitution, contains, expressions_in, falls_through, for_each_list};
+use reloom_analysis::{Code, Substitution, expressions_in, falls_through, for_each_list, has_effect, has_label};
+use reloom_ir::Effect;
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
 use rustc_hash::FxHashMap;
 
@@ -12,7 +13,7 @@ const LONGEST_FOLLOWER: usize = 400;
 /// Gives whether anything moved.
 pub fn thread(code: &mut Code, statements: &mut Vec<Statement>) -> bool {
     let mut has_moved = false;
-    if !contains(statements, &|kind| matches!(kind, StatementKind::Label(_))) {
+    if !has_label(statements) {
         let readers = code.readers(statements);
         for_each_list(statements, &mut |list| {
             for statement in std::mem::take(list) {
@@ -96,10 +97,8 @@ fn split(code: &Code, next: &Statement, flags: &[(Variable, Expr)]) -> Option<(S
 fn specialised(code: &mut Code, next: &Statement, settled: &[Vec<(Variable, Expr)>; 2]) -> Option<[Vec<Statement>; 2]> {
     let whole = std::slice::from_ref(next);
     // Lanes that meet again after the branch must still meet before a collective.
-    let is_convergent =
-        |kind: &StatementKind| matches!(kind, StatementKind::Effect { effect, .. } if effect.is_convergent());
     let cost = code.cost(whole);
-    if cost > LONGEST_FOLLOWER || contains(whole, &is_convergent) {
+    if cost > LONGEST_FOLLOWER || has_effect(whole, Effect::is_convergent) {
         return None;
     }
     let copies = settled.each_ref().map(|constants| {

@@ -3,8 +3,9 @@
 //! `if (c) for (...) sum += w[i] * x[i]; else for (...) sum += x[i];` becomes `for (...) sum += (c ? w[i] : 1) * x[i];`.
 
 use reloom_analysis::{
-    Code, Range, assigned_in, branch, commutes, contains, count_statements, for_each_list, has_jump,
+    Code, Range, assigned_in, branch, commutes, count_statements, for_each_list, has_effect, has_jump, has_label,
 };
+use reloom_ir::Effect;
 use reloom_ir::tree::{Expr, Kind, Loop, Operands, Statement, StatementKind, Variable};
 use reloom_ir::{Builtin, FloatMode, Lines, Op, Space, Type, eval};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -17,7 +18,7 @@ const MOST_PAIRS: usize = 4000;
 const LEAST_SAVING: usize = 12;
 
 pub fn merge(code: &mut Code, statements: &mut Vec<Statement>) {
-    if contains(statements, &|kind| matches!(kind, StatementKind::Label(_))) {
+    if has_label(statements) {
         return;
     }
     let mut shared = FxHashSet::default();
@@ -56,12 +57,10 @@ fn merged(code: &mut Code, statement: &Statement, shared: &FxHashSet<Variable>) 
         return None;
     }
     // Threads that took different arms would meet at one collective.
-    let is_convergent =
-        |kind: &StatementKind| matches!(kind, StatementKind::Effect { effect, .. } if effect.is_convergent());
     if count_statements(whole) > 2 * LONGEST_ARM
         || has_jump(whole)
         || code.mentions(*condition, &assigned_in(whole))
-        || contains(whole, &is_convergent) && !is_uniform(code, *condition)
+        || has_effect(whole, Effect::is_convergent) && !is_uniform(code, *condition)
     {
         return None;
     }

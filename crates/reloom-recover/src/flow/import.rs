@@ -2,26 +2,36 @@
 
 use cranelift_entity::SecondaryMap;
 use reloom_analysis::{Code, MAX_DEPTH};
-use reloom_ir::graph::{self, Graph, Instruction, Operation, Terminator, Value};
+use reloom_ir::graph::{self, Block, Graph, Instruction, Operation, Terminator, Value};
 use reloom_ir::tree::{Array, Declaration, Expr, Kind, SourceType, Statement, StatementKind, Variable, VariableData};
 use reloom_ir::{Access, Effect, Lines, Op, Space};
 
-use super::{Edge, Exit, Flow, FlowBlock};
+use super::{Edge, Exit, Flow, FlowBlock, names};
 
 pub(super) fn import(code: &mut Code, graph: &Graph) -> Flow {
     for &layout in graph.locals.values() {
         let declaration = Declaration { name: "local".into(), ty: SourceType::Void };
         code.tree.locals.push(Array { layout, declaration, zeroed: false });
     }
-    let order = graph.dominators().order;
-    let mut importer = Importer { code, graph, values: SecondaryMap::new(), uses: SecondaryMap::new() };
+    let (dominators, names) = (graph.dominators(), names::of_values(graph, code.source()));
+    let mut importer = Importer { code, graph, names, values: SecondaryMap::new(), uses: SecondaryMap::new() };
     graph.instructions().flat_map(|it| &it.operands).for_each(|&it| importer.uses[it] += 1);
     for &parameter in graph.blocks.values().flat_map(|block| &block.parameters) {
         importer.define_variable(parameter);
     }
     let mut flow = Flow { blocks: graph.blocks.keys().map(|_| FlowBlock::default()).collect() };
-    for block in order {
+    let ends: Vec<Block> = graph.blocks.keys().filter(|&it| graph.successors(it).next().is_none()).collect();
+    for &block in &dominators.order {
         flow.blocks[block] = importer.block(&graph.blocks[block]);
+        let divisions = graph.blocks[block].instructions.iter();
+        for division in divisions.filter(|it| matches!(it.operation, Operation::Pure(Op::Div(_) | Op::Rem(_)))) {
+            let operands = [0, 1].map(|at| importer.value(division.operands[at]));
+            if operands.iter().all(|&it| !importer.code.summary(it).has_variable)
+                && ends.iter().all(|&end| dominators.dominates(block, end))
+            {
+                importer.code.hints.divisions.push(operands);
+            }
+        }
     }
     flow
 }
@@ -29,6 +39,8 @@ pub(super) fn import(code: &mut Code, graph: &Graph) -> Flow {
 struct Importer<'a, 'm> {
     code: &'a mut Code<'m>,
     graph: &'a Graph,
+    /// What the source calls each value.
+    names: SecondaryMap<Value, Option<&'m str>>,
     values: SecondaryMap<Value, Option<Expr>>,
     uses: SecondaryMap<Value, usize>,
 }
@@ -41,6 +53,7 @@ impl Importer<'_, '_> {
     fn define_variable(&mut self, value: Value) -> Variable {
         let variable = self.code.variable(self.graph.values[value]);
         self.values[value] = Some(self.code.read(variable));
+        self.names[value].into_iter().for_each(|name| self.code.name(variable, name));
         variable
     }
 
@@ -49,6 +62,7 @@ impl Importer<'_, '_> {
         let data = VariableData { lanes: access.lanes, ..VariableData::new(access.ty) };
         let variable = self.code.tree.variables.push(data);
         let whole = self.code.read(variable);
+        results.first().and_then(|&it| self.names[it]).into_iter().for_each(|name| self.code.name(variable, name));
         for (lane, &result) in (0..).zip(results) {
             let value = if access.lanes == 1 { whole } else { self.code.make(Kind::Lane(lane), access.ty, &[whole]) };
             self.values[result] = Some(value);
@@ -120,7 +134,10 @@ impl Importer<'_, '_> {
         let result = instruction.results[0];
         let value = self.code.op(op, self.graph.values[result], operands);
         self.code.tree.expressions.add_lines(value, &Lines::of(instruction.line));
-        if self.code.summary(value).depth >= MAX_DEPTH || self.code.summary(value).is_too_shared(self.uses[result]) {
+        let summary = self.code.summary(value);
+        // A value that only goes to a join is assigned there.
+        let is_named = self.names[result].is_some() && self.uses[result] > 0 && self.code.as_bits(value).is_none();
+        if is_named || summary.depth >= MAX_DEPTH || summary.is_too_shared(self.uses[result]) {
             return Some(StatementKind::Assign(vec![(self.define_variable(result), value)]));
         }
         self.values[result] = Some(value);

@@ -5,6 +5,7 @@
 mod fast_loops;
 mod gotos;
 mod import;
+mod names;
 mod simplify;
 mod structure;
 

@@ -394,15 +394,19 @@ fn upper_word(code: &mut Code, long: Expr) -> Vec<Linear> {
     sums
 }
 
-/// `x << 7 | x >> 25`.
+/// `x << 7 | x >> 25`, where the left shift may have gone into a product that `x` is.
 fn rotate(code: &mut Code, expr: Expr) -> Option<Expr> {
-    let operands =
-        code.operands_of(expr, Op::Or).or(code.operands_of(expr, Op::Add)).filter(|_| code.ty(expr) == Type::I32)?;
+    let ty = Some(code.ty(expr)).filter(|it| it.bits() >= 32)?;
+    let operands = code.operands_of(expr, Op::Or).or(code.operands_of(expr, Op::Add))?;
     both_ways(operands).into_iter().find_map(|(left, right)| {
-        let ((value, up), (same, down)) =
-            (code.with_constant(left, Op::Shl)?, code.with_constant(right, Op::Shr(Sign::Unsigned))?);
-        (value == same && up + down == 32)
-            .then(|| code.op(Op::FunnelLeft, Type::I32, &[value, value, code[left].operands[1]]))
+        let (value, down) = code.with_constant(right, Op::Shr(Sign::Unsigned))?;
+        let up = u64::from(ty.bits()).checked_sub(down).filter(|&it| it > 0 && down > 0)?;
+        let is_raised = match (code.with_constant(value, Op::Mul), code.with_constant(left, Op::Mul)) {
+            (Some((factor, constant)), Some(product)) => product == (factor, constant << up & ty.mask()),
+            _ => code.with_constant(left, Op::Shl) == Some((value, up)),
+        };
+        let count = code.int(up);
+        is_raised.then(|| code.op(Op::FunnelLeft, ty, &[value, value, count]))
     })
 }
 

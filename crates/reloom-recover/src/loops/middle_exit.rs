@@ -4,8 +4,10 @@
 //! It runs before [`super::close`], on the same form.
 
 use reloom_analysis::{
-    Code, Substitution, assigned_in, branch, contains, for_each_list, has_jump, into_statement, sole_assignment,
+    Code, Substitution, assigned_in, branch, for_each_list, has_effect, has_jump, into_statement, leaves_loop,
+    sole_assignment,
 };
+use reloom_ir::Effect;
 use reloom_ir::tree::{Loop, Statement, StatementKind, Variable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -31,8 +33,6 @@ fn peeled(code: &mut Code, start: &Statement, it: &Loop) -> Option<Vec<Statement
     let (head, tail) = (&work[..at], &work[at + 1..]);
     let StatementKind::If { condition, then, otherwise } = &work[at].kind else { return None };
     let (exit, leaving) = then.split_last()?;
-    let is_convergent =
-        |kind: &StatementKind| matches!(kind, StatementKind::Effect { effect, .. } if effect.is_convergent());
     let (carried, in_work): (FxHashSet<Variable>, _) =
         (updates.iter().map(|&(target, _)| target).collect(), assigned_in(work));
     let mut first: Substitution = starts.iter().map(|&(target, value)| (code.read(target), value)).collect();
@@ -42,7 +42,7 @@ fn peeled(code: &mut Code, start: &Statement, it: &Loop) -> Option<Vec<Statement
         && exit.kind == StatementKind::Break
         && !has_jump(leaving)
         && !has_jump(tail)
-        && !contains(head, &is_convergent)
+        && !has_effect(head, Effect::is_convergent)
         && carried.is_disjoint(&in_work)
         && code.as_bits(leaves_at_once) == Some(0)
         && code.variables_in([*condition]).iter().all(|it| carried.contains(it))
@@ -68,4 +68,32 @@ fn peeled(code: &mut Code, start: &Statement, it: &Loop) -> Option<Vec<Statement
     let mut others = starts.iter().filter(|&&(target, _)| !carried.contains(&target));
     let is_plain = others.next().is_none() && starts.iter().all(|&(_, value)| !code.mentions(value, &carried));
     is_plain.then(|| [&[entry.into(), into_statement(Loop { body, ..Loop::default() })], head, leaving].concat())
+}
+
+/// Moves out of a loop the work on its only way out: `for (;;) { if (c) { f(); break; } g(); }` ends with `f();`.
+pub fn sink_tail(statements: &mut Vec<Statement>) {
+    for_each_list(statements, &mut |list| {
+        for mut statement in std::mem::take(list) {
+            let tail = if let StatementKind::Loop(it) = &mut statement.kind { take_tail(it) } else { Vec::new() };
+            list.push(statement);
+            list.extend(tail);
+        }
+    });
+}
+
+fn take_tail(it: &mut Loop) -> Vec<Statement> {
+    let breaks = |it: &Statement| leaves_loop(std::slice::from_ref(it), &StatementKind::Break);
+    let is_at_top = it.body.first().is_some_and(breaks);
+    let mut exits = it.body.iter_mut().filter(|it| breaks(it));
+    if let (Some(Statement { kind: StatementKind::If { then, otherwise, .. }, .. }), None) =
+        (exits.next(), exits.next())
+        && let Some((last, tail)) = then.split_last()
+        && (it.condition, &last.kind, otherwise.len()) == (None, &StatementKind::Break, 0)
+        && !has_jump(tail)
+        && (is_at_top || has_effect(tail, |_| true))
+    {
+        let length = tail.len();
+        return then.drain(..length).collect();
+    }
+    Vec::new()
 }

@@ -229,6 +229,7 @@ impl Layout {
                 let starts_counter = code.hints.starts.contains(variable) && code.summary(value).has_load;
                 let span = uses.get(code.read(variable)).copied().filter(|span| {
                     !kept.contains(&variable)
+                        && !code.hints.named.contains(variable)
                         && !starts_counter
                         && self.versions.of_variable(variable).len() == 1
                         && (is_tile || !self.is_scattered(code, value, position, span))

@@ -3,6 +3,7 @@
 pub mod arrays;
 pub mod forward;
 pub mod fragments;
+pub mod frames;
 pub mod inline;
 pub mod narrow;
 pub mod pairs;

@@ -5,7 +5,7 @@
 
 use reloom_analysis::{
     Code, Definitions, ExprMap, Known, Linear, Range, Substitution, assigned_in, contains, definitions, expressions_in,
-    has_jump,
+    has_jump, has_label,
 };
 use reloom_ir::tree::{Expr, Facts, Kind, Loop, Statement, StatementKind, Variable};
 use reloom_ir::{Effect, Op, Sign, Type};
@@ -25,7 +25,7 @@ pub fn establish(code: &mut Code, statements: &[Statement]) {
     let range_checked = range_checked(code, statements, &definitions);
     let mut walker =
         Walker { code, sole, joined, range_checked, indices: FxHashSet::default(), facts: ExprMap::default() };
-    if !walker.code.options.exact && !contains(statements, &|kind| matches!(kind, StatementKind::Label(_))) {
+    if !walker.code.options.exact && !has_label(statements) {
         walker.anticipate(statements, FxHashSet::default());
     }
     walker.list(statements, Known::default());

@@ -6,10 +6,16 @@ use reloom_ir::{Effect, Op, Symbol, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::roles::Roles;
+use crate::outline::for_each_helper;
 
 const COUNTERS: [&str; 8] = ["i", "j", "k", "m", "p", "q", "r", "s"];
 
 pub fn choose(code: &mut Code, statements: &[Statement]) {
+    name_variables(code, statements);
+    for_each_helper(code, |code, body| name_variables(code, body));
+}
+
+fn name_variables(code: &mut Code, statements: &[Statement]) {
     name_counters(code, statements, 0);
     let definitions = definitions(statements);
     let nodes = code.reachable(expressions_in(statements));
@@ -42,6 +48,8 @@ pub fn choose(code: &mut Code, statements: &[Statement]) {
         .filter_map(|&it| if let Some(Op::Address(Symbol::Local(id))) = code.op_of(it) { Some(id) } else { None })
         .collect();
     let mut arrays: Vec<_> = used.into_iter().map(|id| (id, code.tree.locals[id].declaration.name.clone())).collect();
+    let is_in_source = |name: &str| code.source().is_some_and(|it| it.frame.iter().any(|slot| slot.name == name));
+    arrays.retain(|(_, name)| !is_in_source(name));
     arrays.sort_unstable();
     arrays.iter().for_each(|(_, role)| *totals.entry(role).or_default() += 1);
     for (id, role) in arrays.iter().filter(|(_, role)| totals[&role[..]] > 1 && !role.is_empty()) {
@@ -54,6 +62,26 @@ pub fn choose(code: &mut Code, statements: &[Statement]) {
         code.tree.variables[variable].name = if totals[role] > 1 { format!("{role}{number}") } else { role.into() };
         *number += 1;
     }
+    name_parameters(code, statements);
+}
+
+/// A helper's parameter is called what its first argument is, without the number.
+fn name_parameters(code: &mut Code, statements: &[Statement]) {
+    Statement::walk(statements, &mut |statement| {
+        let StatementKind::Effect { effect: Effect::Helper(index), operands, .. } = &statement.kind else { return };
+        for (parameter, &operand) in code.tree.helpers[*index as usize].parameters.clone().into_iter().zip(operands) {
+            let name = match code[operand].kind {
+                Kind::Variable(variable) => &code.tree.variables[variable].name,
+                Kind::Op(Op::Parameter(index)) => &code.tree.signature.parameters[index as usize].name,
+                Kind::Op(Op::Address(Symbol::Local(id))) => &code.tree.locals[id].declaration.name,
+                _ if code.ty(operand).is_integer() => "n",
+                _ => "scalar",
+            };
+            if code.tree.variables[parameter].name.is_empty() {
+                code.tree.variables[parameter].name = name.trim_end_matches(|it: char| it.is_ascii_digit()).into();
+            }
+        }
+    });
 }
 
 fn name_counters(code: &mut Code, statements: &[Statement], depth: usize) {
@@ -63,7 +91,10 @@ fn name_counters(code: &mut Code, statements: &[Statement], depth: usize) {
             && let (Some(_), Some((counter, step))) = (it.start, it.step)
         {
             let counts = matches!(code.op_of(step), Some(Op::Add | Op::Sub));
-            code.tree.variables[counter].name = if counts { COUNTERS[depth % COUNTERS.len()] } else { "stride" }.into();
+            if !code.hints.named.contains(counter) {
+                let name = if counts { COUNTERS[depth % COUNTERS.len()] } else { "stride" };
+                code.tree.variables[counter].name = name.into();
+            }
             inner += usize::from(counts);
         }
         statement.bodies().into_iter().for_each(|body| name_counters(code, body, inner));

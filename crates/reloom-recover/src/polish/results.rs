@@ -1,6 +1,6 @@
 //! Lets an effect stand where its result is used: `x = shuffle(sum); sum += x;` prints as `sum += shuffle(sum);`.
 
-use reloom_analysis::{Code, contains, definitions, for_each_list};
+use reloom_analysis::{Code, definitions, for_each_list, has_effect, has_label};
 use reloom_ir::tree::{Kind, Statement, StatementKind, Variable};
 use reloom_ir::{Cache, Effect, Ordering, Space};
 
@@ -8,7 +8,7 @@ use reloom_ir::{Cache, Effect, Ordering, Space};
 const LONGEST_HOST: u32 = 64;
 
 pub fn embed(code: &mut Code, statements: &mut Vec<Statement>) {
-    if contains(statements, &|kind| matches!(kind, StatementKind::Label(_))) {
+    if has_label(statements) {
         return;
     }
     let (definitions, readers) = (definitions(statements), code.readers(statements));
@@ -16,7 +16,8 @@ pub fn embed(code: &mut Code, statements: &mut Vec<Statement>) {
         for pair in list.windows(2) {
             if let StatementKind::Effect { effect, results, .. } = &pair[0].kind
                 && let [result] = results[..]
-                && is_one_expression(effect)
+                && is_one_expression(code, effect)
+                && !code.hints.named.contains(result)
                 && (definitions[&result].len(), readers.get(&result)) == (1, Some(&1))
                 && is_read_first_and_once(code, result, &pair[1])
             {
@@ -26,8 +27,12 @@ pub fn embed(code: &mut Code, statements: &mut Vec<Statement>) {
     });
 }
 
-fn is_one_expression(effect: &Effect) -> bool {
+fn is_one_expression(code: &Code, effect: &Effect) -> bool {
     match effect {
+        Effect::Helper(index) => {
+            let may_write = |it: &Effect| matches!(it, Effect::Store(_) | Effect::Atomic(..) | Effect::Helper(_));
+            !has_effect(&code.tree.helpers[*index as usize].statements, may_write)
+        }
         Effect::Load(access) | Effect::Atomic(_, access) => {
             matches!(access.ordering, Ordering::Volatile | Ordering::Relaxed) && access.lanes == 1
         }
@@ -39,7 +44,7 @@ fn is_one_expression(effect: &Effect) -> bool {
 fn is_read_first_and_once(code: &Code, variable: Variable, statement: &Statement) -> bool {
     let is_suitable = match &statement.kind {
         StatementKind::Effect { effect, .. } => matches!(effect, Effect::Store(_)),
-        kind => matches!(kind, StatementKind::Assign(_) | StatementKind::If { .. }),
+        kind => matches!(kind, StatementKind::Assign(_) | StatementKind::If { .. } | StatementKind::Return(_)),
     };
     let (mut pending, mut reads): (Vec<_>, _) = (statement.expressions().into_iter().map(|it| (it, true)).collect(), 0);
     while let Some((expr, is_certain)) = pending.pop() {

@@ -2,7 +2,7 @@
 //!
 //! `a[(long)(y * n) + i]` becomes `row = a + y * n; row[i]`, which is as exact and needs no cast.
 
-use reloom_analysis::{Code, Definitions, Substitution, assign, contains, definitions, for_each_list};
+use reloom_analysis::{Code, Definitions, Substitution, assign, definitions, for_each_list, has_label};
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable, VariableData};
 use reloom_ir::{Op, Sign, Type};
 use rustc_hash::FxHashMap;
@@ -17,7 +17,7 @@ struct Cell {
 }
 
 pub fn introduce(code: &mut Code, statements: &mut Vec<Statement>) {
-    if contains(statements, &|kind| matches!(kind, StatementKind::Label(_))) {
+    if has_label(statements) {
         return;
     }
     let definitions = definitions(statements);

@@ -28,8 +28,13 @@ pub(super) fn choose(
     counters: &FxHashSet<Variable>,
 ) {
     let mut unsigned_lead: FxHashMap<Variable, i32> = FxHashMap::default();
-    for node in code.reachable(expressions_in(statements)) {
+    let nodes = code.reachable(expressions_in(statements));
+    let extended = nodes.iter().filter_map(|&it| code.operands_of(it, Op::Extend(Sign::Unsigned)));
+    let extended: FxHashSet<Expr> = extended.map(|[word]| word).collect();
+    for &node in &nodes {
         let Some(sign) = demanded_sign(code, node) else { continue };
+        // A sum that is zero-extended is best computed without a sign, though it cannot overflow.
+        let sign = if code.op_of(node) == Some(Op::Add) && extended.contains(&node) { Sign::Unsigned } else { sign };
         // C converts a signed operand to suit an unsigned one, which is wrong where the first may be negative.
         let is_mixed = sign == Sign::Signed
             && code.op_of(node).is_some()

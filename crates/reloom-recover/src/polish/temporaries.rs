@@ -160,7 +160,7 @@ impl Planner {
             operands.iter().try_fold(own.max(self.barrier), |since, &it| Some(since.max(self.values[it].since?)));
         let since = since.filter(|&it| it <= position);
         let value = *self.known.entry((expr, since.ok_or(position))).or_insert_with(|| {
-            operands.iter().for_each(|&it| self.values[it].users += 1);
+            operands.iter().skip(code.is_rotation(expr).into()).for_each(|&it| self.values[it].users += 1);
             self.values.push(Value {
                 expr,
                 since,
@@ -183,9 +183,9 @@ impl Planner {
     fn choose(&mut self, code: &mut Code, statements: &[Statement]) {
         for at in 0..self.values.len() {
             let Value { expr, ref operands, .. } = self.values[at];
-            let own = code
-                .size(expr)
-                .saturating_sub(code[expr].operands.iter().fold(0u32, |sum, &it| sum.saturating_add(code.size(it))));
+            let operands = &operands[code.is_rotation(expr).into()..];
+            let inner = operands.iter().fold(0u32, |sum, &it| sum.saturating_add(code.size(self.values[it].expr)));
+            let own = code.size(expr).saturating_sub(inner);
             let printed = |it: &Value| {
                 if can_be_named(code, it.expr)
                     && (it.users > 1 && it.size > DECLARATION + 1 || it.size > LONGEST_EXPRESSION)
@@ -218,7 +218,8 @@ impl Planner {
                         self.values[both].in_both_arms.into_iter().chain(uses.certain).min();
                 }
             }
-            for (number, operand) in self.values[at].operands.clone().into_iter().enumerate() {
+            let operands = self.values[at].operands.clone().into_iter().enumerate();
+            for (number, operand) in operands.skip(code.is_rotation(expr).into()) {
                 self.values[operand]
                     .uses
                     .merge(Uses { certain: uses.certain.filter(|_| !is_lazy || number == 0), ..uses });
@@ -227,7 +228,7 @@ impl Planner {
     }
 
     /// What the statements are certain to compute at one position cannot fault from there on.
-    fn find_safety(&mut self, code: &Code) {
+    fn find_safety(&mut self, code: &mut Code) {
         let mut certain: Vec<usize> = self.values.iter().map(|it| it.uses.certain.unwrap_or(usize::MAX)).collect();
         for (at, value) in self.values.iter().enumerate().rev() {
             let count = if code.is_lazy(value.expr) { 1 } else { usize::MAX };
@@ -240,6 +241,7 @@ impl Planner {
                 Kind::Load(access) if access.space == Space::Local => (!is_register(code, expr), false),
                 _ => code.own_risks(expr),
             };
+            let may_fault = may_fault && !is_always_divided(code, expr);
             let safe_from = if may_fault { usize::MAX } else { operands().map(|it| it.safe_from).max().unwrap_or(0) };
             (self.values[at].safe_from, self.values[at].is_costly) =
                 (safe_from.min(certain), is_costly || operands().any(|it| it.is_costly));
@@ -325,6 +327,15 @@ fn is_register(code: &Code, load: Expr) -> bool {
         (address, offset) = (base, offset + index * i128::from(size));
     }
     matches!(code.op_of(address), Some(Op::Address(Symbol::Local(id))) if (0..code.tree.locals[id].layout.size.into()).contains(&offset))
+}
+
+/// Whether the input does this division whatever happens, so that it may stand anywhere.
+fn is_always_divided(code: &mut Code, division: Expr) -> bool {
+    if code.summary(division).has_variable || !matches!(code.op_of(division), Some(Op::Div(_) | Op::Rem(_))) {
+        return false;
+    }
+    let own = [0, 1].map(|at| code.sum(code[division].operands[at]));
+    (0..code.hints.divisions.len()).any(|at| code.hints.divisions[at].map(|it| code.sum(it)) == own)
 }
 
 fn can_be_named(code: &Code, expr: Expr) -> bool {

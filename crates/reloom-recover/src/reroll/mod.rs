@@ -30,17 +30,13 @@ mod windows;
 use std::collections::BTreeMap;
 
 pub use chains::order_sums;
-use reloom_analysis::{Code, contains};
-use reloom_ir::tree::{Statement, StatementKind};
+use reloom_analysis::{Code, has_label};
+use reloom_ir::tree::Statement;
 
 use runs::Packing;
 
 /// Of proposing arrays and rolling. Loads, then arithmetic, then stores take three, and rows one more.
 const MOST_ROUNDS: usize = 5;
-
-fn has_label(statements: &[Statement]) -> bool {
-    contains(statements, &|kind| matches!(kind, StatementKind::Label(_)))
-}
 
 /// Gives each step of a chain or a recurrence a statement of its own.
 pub fn unchain(code: &mut Code, statements: &mut Vec<Statement>) {
@@ -79,14 +75,19 @@ pub fn reroll(code: &mut Code, statements: &mut Vec<Statement>) {
         roll(code, &mut own);
         let cost = code.cost(&own);
         if best.as_ref().is_none_or(|best| cost < best.cost) {
-            best = Some(Attempt { statements: own, cost, statistics: code.log.statistics.clone() });
+            best = Some(Attempt {
+                statements: own,
+                cost,
+                has_lanes: grain.is_some(),
+                statistics: code.log.statistics.clone(),
+            });
         }
     }
     if let Some(best) = best {
         (*statements, code.log.statistics) = (best.statements, best.statistics);
-    }
-    if code.log.statistics.contains_key("lanes") {
-        crate::memory::inline::inline_vectors(code, statements);
+        if best.has_lanes {
+            crate::memory::inline::inline_vectors(code, statements);
+        }
     }
     tiles::place_initialisers(code, statements);
     nest::finish(code, statements);
@@ -95,6 +96,7 @@ pub fn reroll(code: &mut Code, statements: &mut Vec<Statement>) {
 struct Attempt {
     statements: Vec<Statement>,
     cost: usize,
+    has_lanes: bool,
     statistics: BTreeMap<&'static str, u64>,
 }
 

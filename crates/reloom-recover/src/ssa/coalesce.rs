@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use reloom_analysis::{Code, contains, definitions};
+use reloom_analysis::{Code, definitions, has_label};
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
 use reloom_ir::{Effect, MatrixOp, Op};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -17,7 +17,7 @@ type Live = BTreeSet<(Variable, Variable)>;
 
 pub fn coalesce(code: &mut Code, statements: &mut [Statement]) {
     let successors = std::mem::take(&mut code.hints.successors);
-    if contains(statements, &|kind| matches!(kind, StatementKind::Label(_))) {
+    if has_label(statements) {
         return;
     }
     let wishes = wishes(code, statements, successors);
@@ -36,8 +36,16 @@ pub fn coalesce(code: &mut Code, statements: &mut [Statement]) {
     for (a, b) in wishes {
         let (a, b) = (root(&names, a), root(&names, b));
         let (kept, gone) = (a.min(b), a.max(b));
+        let is_named = [kept, gone].map(|it| code.hints.named.contains(it));
+        let name = code.tree.variables[gone].name.clone();
+        if is_named == [true; 2] && code.tree.variables[kept].name != name {
+            continue;
+        }
         if kept != gone && !conflicts.get(&gone).is_some_and(|it| it.iter().any(|&it| root(&names, it) == kept)) {
             names.insert(gone, kept);
+            if is_named[1] {
+                code.name(kept, &name);
+            }
             let inherited = conflicts.remove(&gone).unwrap_or_default();
             conflicts.entry(kept).or_default().extend(inherited);
             if code.range_of_variable(kept) != code.range_of_variable(gone) {
@@ -115,7 +123,12 @@ fn wishes(
     let is_counter = |it: Variable| code.range_of_variable(it).is_some_and(|range| range.high < i32::MAX.into());
     successors.retain(|(a, b)| definitions.contains_key(a) && definitions.contains_key(b));
     copies.splice(..0, successors);
+    updates.retain(|&(a, b)| !code.hints.named.contains(a) && !code.hints.named.contains(b));
     copies.append(&mut updates);
+    let mut namesakes: BTreeMap<&str, Variable> = BTreeMap::new();
+    for variable in code.hints.named.iter().filter(|it| definitions.contains_key(it)) {
+        copies.extend(namesakes.insert(&data(variable).name, variable).map(|earlier| (earlier, variable)));
+    }
     copies.retain(|&(a, b)| {
         (data(a).ty, data(a).lanes, &data(a).pointee) == (data(b).ty, data(b).lanes, &data(b).pointee)
             && !is_counter(a)

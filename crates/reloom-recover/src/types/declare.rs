@@ -18,6 +18,8 @@ pub struct SharedUsage {
     /// How many functions access each.
     users: SecondaryMap<GlobalId, u32>,
     records: BTreeMap<String, (Usage, Option<(u32, u32)>)>,
+    /// The structs that debug data or a user defines.
+    given: BTreeMap<String, Arc<Record>>,
 }
 
 /// The types of what several functions share.
@@ -48,6 +50,10 @@ impl SharedUsage {
                 self.users[id] += 1;
             }
         }
+        let frame = code.source().into_iter().flat_map(|it| &it.frame).map(|it| &it.ty);
+        for ty in declared.parameters.iter().flatten().chain(frame) {
+            ty.for_each_record(&mut |it| it.size > 0 && self.given.insert(it.name.clone(), it.clone()).is_none());
+        }
         for (index, ty) in declared.parameters.iter().enumerate() {
             let Some(SourceType::Record(record)) = ty.as_ref().map(|ty| ty.element().unwrap_or(ty)) else { continue };
             let (known, layout) = self.records.entry(record.name.clone()).or_default();
@@ -76,7 +82,13 @@ impl SharedUsage {
             Declaration { name, ty: object_type(element, if is_unsized { 0 } else { global.size }, usage) }
         };
         let record = |(name, (usage, layout)): (&String, &(Usage, _))| {
-            (name.clone(), Arc::new(usage.record(name.clone(), *layout)))
+            let layout: Option<(u32, u32)> = *layout;
+            let record = match self.given.get(name).filter(|it| layout.is_none_or(|(size, _)| it.size == size.into())) {
+                // Debug data does not have `__align__`.
+                Some(given) => Record { align: layout.map_or(given.align, |(_, align)| align), ..(**given).clone() },
+                None => usage.record(name.clone(), layout),
+            };
+            (name.clone(), Arc::new(record))
         };
         let is_unread = |(id, global): &(GlobalId, &Global)| {
             global.space == Space::Shared && !global.is_external && !self.globals[*id].is_read
@@ -194,6 +206,10 @@ pub fn declare(
             parameter.name += &count.to_string();
         }
         *count += 1;
+    }
+    let given = code.source().into_iter().flat_map(|it| &it.parameters);
+    for (parameter, given) in signature.parameters.iter_mut().zip(given).filter(|(_, it)| !it.name.is_empty()) {
+        parameter.name.clone_from(&given.name);
     }
     code.tree.signature = signature;
 

@@ -2,41 +2,16 @@
 
 use std::sync::Arc;
 
-use reloom_ir::tree::{Record, Scalar, SourceType};
-use reloom_ir::{Interface, Parameter, Sign, Type};
+use reloom_ir::tree::{Record, SourceType};
+use reloom_ir::{Interface, Parameter, Type};
 use reloom_mangling::{demangle, split_signature};
-
-use Sign::{Signed, Unsigned};
-
-/// The C++ name of each scalar, the stem of its vectors' names, and what it is.
-const SCALARS: [(&str, &str, Type, Sign, bool); 16] = [
-    ("bool", "", Type::Bool, Unsigned, false),
-    ("char", "", Type::I8, Signed, true),
-    ("signed char", "char", Type::I8, Signed, false),
-    ("unsigned char", "uchar", Type::I8, Unsigned, false),
-    ("short", "short", Type::I16, Signed, false),
-    ("unsigned short", "ushort", Type::I16, Unsigned, false),
-    ("int", "int", Type::I32, Signed, false),
-    ("unsigned int", "uint", Type::I32, Unsigned, false),
-    ("long", "long", Type::I64, Signed, true),
-    ("unsigned long", "ulong", Type::I64, Unsigned, true),
-    ("long long", "longlong", Type::I64, Signed, false),
-    ("unsigned long long", "ulonglong", Type::I64, Unsigned, false),
-    ("float", "float", Type::F32, Signed, false),
-    ("double", "double", Type::F64, Signed, false),
-    ("__half", "__half", Type::F16, Signed, false),
-    ("__nv_bfloat16", "__nv_bfloat16", Type::BF16, Signed, false),
-];
-
-/// CUDA's headers define types whose names start so, and a second definition would not build.
-const RESERVED_PREFIXES: [&str; 5] = ["_", "cuda", "CU", "dim3", "FILE"];
 
 #[derive(Clone, Default)]
 pub struct Declared {
     /// The function's name, if it and the parameter types give the symbol back.
     pub plain_name: Option<String>,
     pub demangled: Option<String>,
-    /// Records have a name and nothing else yet.
+    /// A record that only the symbol names has nothing else yet.
     pub parameters: Vec<Option<SourceType>>,
 }
 
@@ -66,22 +41,8 @@ fn parse_type(text: &str) -> Option<SourceType> {
         let to = target.strip_suffix(" const");
         return Some(SourceType::Pointer { to: Box::new(parse_type(to.unwrap_or(target))?), is_const: to.is_some() });
     }
-    for (name, stem, ty, sign, alternate) in SCALARS {
-        let scalar = Scalar { ty, sign, alternate };
-        match text.strip_prefix(stem).filter(|_| !stem.is_empty()).map(str::as_bytes) {
-            _ if text == name => return Some(SourceType::Scalar(scalar)),
-            Some(&[lanes @ b'1'..=b'4']) => return Some(SourceType::Vector(scalar, lanes - b'0')),
-            Some([b'4', b'_', ..]) => return None,
-            _ => {}
-        }
-    }
-    let is_name = text.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
-    match text {
-        "void" => Some(SourceType::Void),
-        "wchar_t" | "char8_t" | "char16_t" | "char32_t" => None,
-        _ if !is_name || RESERVED_PREFIXES.iter().any(|it| text.starts_with(it)) => None,
-        _ => Some(SourceType::Record(Arc::new(Record { name: text.into(), size: 0, align: 1, fields: Vec::new() }))),
-    }
+    let record = || Record { name: text.into(), size: 0, align: 1, fields: Vec::new() };
+    SourceType::builtin(text).or_else(|| Record::may_be_named(text).then(|| SourceType::Record(Arc::new(record()))))
 }
 
 fn fits(ty: &SourceType, parameter: Parameter) -> bool {
@@ -95,5 +56,34 @@ fn fits(ty: &SourceType, parameter: Parameter) -> bool {
             scalar.ty == ty || (scalar.ty, ty) == (Type::Bool, Type::I8)
         }
         _ => false,
+    }
+}
+
+/// The index of the first of these types that the function cannot have, going by its layout and its symbol.
+pub fn misfit(interface: &Interface, types: &[&SourceType]) -> Option<usize> {
+    let mangled = declared(interface).parameters;
+    let suits = |at: usize| {
+        let (ty, parameter) = (types[at], interface.parameters[at]);
+        let is_as_large = ty.size() == u64::from(parameter.layout().0);
+        let fits = match (ty, parameter) {
+            (SourceType::Record(_), Parameter::Aggregate { align, .. }) => is_as_large && ty.align() <= align,
+            // Machine code does not say which words are floats.
+            (SourceType::Scalar(scalar), Parameter::Scalar(own)) => {
+                is_as_large && (scalar.ty == own || own.is_integer())
+            }
+            _ => fits(ty, parameter),
+        };
+        *ty == SourceType::Void || fits && mangled[at].as_ref().is_none_or(|it| mangle_alike(it, ty))
+    };
+    (0..types.len()).find(|&at| !suits(at))
+}
+
+fn mangle_alike(a: &SourceType, b: &SourceType) -> bool {
+    match (a, b) {
+        (SourceType::Record(a), SourceType::Record(b)) => a.name == b.name,
+        (SourceType::Pointer { to: a, is_const }, SourceType::Pointer { to: b, is_const: other }) => {
+            is_const == other && mangle_alike(a, b)
+        }
+        _ => a == b,
     }
 }

@@ -2,7 +2,9 @@
 
 mod bytes;
 mod lockstep;
+mod rename;
 mod report;
+mod sources;
 mod symbols;
 mod validate;
 
@@ -18,12 +20,13 @@ use reloom_print::{Hip, Printed, Ptx};
 use reloom_recover::Recovered;
 pub use report::Report;
 use report::{for_survivors, variables_without};
+use sources::Sources;
 use validate::{Recover, Validator};
 
 use crate::files::{self, Contents};
 use crate::resources::RUNTIME;
 use crate::workers::{contain, counting, on_workers};
-use crate::{Diagnostic, Input, Kernel, Kind, Launch, Layout};
+use crate::{Diagnostic, Input, Kernel, Kind, Launch, Layout, Names};
 
 /// What source is written in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,6 +51,8 @@ pub struct DecompileOptions {
     pub exact: bool,
     /// Leave unrolled loops as they are.
     pub no_reroll: bool,
+    /// Declarations and names to use, in place of those from debug data or made up.
+    pub names: Option<Names>,
     /// Which kernels share a [`Unit`]. By default those of one module do.
     pub layout: Layout,
     /// In place of that, give each kernel a [`Unit`] of its own, with its own copy of each variable that it uses.
@@ -104,8 +109,8 @@ impl DecompileOptions {
     fn recovery(&self) -> reloom_recover::Options {
         let mut skip = self.skip_passes.clone();
         match self.language {
-            // PTX has no name for a library function, and keeps each `fma` as it is.
-            Language::Ptx => skip.extend(["library", "floats"].map(String::from)),
+            // PTX has no name for a library function, keeps each `fma` as it is, and inlines nothing for certain.
+            Language::Ptx => skip.extend(["library", "floats", "rounds", "formulas", "outline"].map(String::from)),
             // Only this pass stops a compiler from fusing what the input does not.
             _ if self.exact => skip.retain(|it| it != "floats"),
             _ => {}
@@ -116,6 +121,7 @@ impl DecompileOptions {
             skip,
             explain: self.explain,
             dump_after: self.dump_after.clone(),
+            sources: Arc::default(),
         }
     }
 }
@@ -162,7 +168,13 @@ pub fn decompile_to_each<const N: usize>(
     let (parts, order) = on_workers(|| Ok(files::make_each(kernels, layout, make, is_written)))?;
     let mut wholes = languages.map(|_| Decompiled::default());
     parts.into_iter().for_each(|parts| wholes.iter_mut().zip(parts).for_each(|(whole, part)| whole.append(part)));
-    Ok(wholes.map(|whole| Decompiled { reports: order.restore(whole.reports), ..whole }))
+    Ok(wholes.map(|whole| {
+        let mut reports = order.restore(whole.reports);
+        if let (Some(names), Some(first)) = (&options.names, reports.first_mut()) {
+            first.warnings.extend(names.strays(kernels));
+        }
+        Decompiled { reports, ..whole }
+    }))
 }
 
 impl Decompiled {
@@ -196,12 +208,16 @@ pub(crate) fn decompile_file(file: &Contents, each: &[DecompileOptions]) -> Vec<
 
 fn recover(file: &Contents, module: &Module, options: &DecompileOptions) -> (Vec<Report>, Option<Recovered>) {
     let mut reports: Vec<Report> = file.kernels.iter().map(|kernel| Report::new(kernel, kernel.module())).collect();
-    let settings = options.recovery();
+    // Only source that is to be read needs names.
+    let is_read = options.gpu.is_none() && options.language != Language::Ptx;
+    let Sources { functions, warnings, .. } =
+        if is_read { Sources::of(&file.kernels, module, options.names.as_ref()) } else { Sources::default() };
+    let settings = reloom_recover::Options { sources: Arc::new(functions), ..options.recovery() };
     let first_attempt = |roots: &[Symbol]| {
         let input = reloom_recover::prepare(module, roots, &settings);
         (reloom_recover::recover_prepared(&input, roots, &|_| &settings), input, roots.to_vec())
     };
-    let Some((recovered, input, roots)) = for_survivors(&mut reports, &file.variables, first_attempt) else {
+    let Some((mut recovered, input, roots)) = for_survivors(&mut reports, &file.variables, first_attempt) else {
         return (reports, None);
     };
     for report in reports.iter_mut().filter(|report| report.error.is_none()) {
@@ -212,11 +228,15 @@ fn recover(file: &Contents, module: &Module, options: &DecompileOptions) -> (Vec
     let exact = options.exact && options.language != Language::Ptx;
     let proving = reloom_prove::Options { exact, small_indices: !options.exact, is_impatient: !options.prove };
     let validator = Validator { input: &input, recover, recovery: &settings, proving, insists: options.prove };
-    let Recovered { mut program, statistics, remarks, dump } = validator.validate(&mut reports, &roots, recovered);
+    // If a pass is at fault, it is the first attempt that shows it.
+    let dump = std::mem::take(&mut recovered.dump);
+    let Recovered { mut program, statistics, remarks, .. } = validator.validate(&mut reports, &roots, recovered);
     for report in reports.iter_mut().filter(|report| report.error.is_none()) {
         let own = report.kernel.functions().filter_map(|id| remarks.get(&id)).flatten();
         report.notes = own.map(|it| report.kernel.input.locate(Kind::Note, it)).collect();
         report.notes.extend(report.unproved.clone().filter(|_| options.explain));
+        report.warnings.extend(warnings.iter().filter(|(id, _)| *id == report.kernel.id).map(|(_, it)| it.clone()));
+        report.warnings.extend(options.names.iter().flat_map(|it| rename::apply(&mut program, &report.kernel, it)));
     }
     if options.check && options.language != Language::Ptx {
         let lowered = contain(|| tree::lower(&program.module));

@@ -160,7 +160,9 @@ impl Input {
         };
         let place = if binary.images.len() > 1 { format!("module {}, ", index + 1) } else { String::new() };
         let label = format!("{name} ({place}as {})", chosen[0].copy_name());
+        let debug_data = (form == Form::Sass).then(|| reloom_source::debug::of_cubin(&contents, &text));
         let (contents, modules) = Contents::read(&label, text, form)?;
+        debug_data.into_iter().for_each(|it| _ = contents.debug_data.set(it));
         let units = vec![chosen[0].unit(); modules.len()];
         let kernels = Self(Arc::new(Contents { modules, units, ..contents })).definitions();
         let by_symbol: HashMap<&str, &Kernel> = kernels.iter().rev().map(|it| (it.symbol(), it)).collect();

@@ -15,6 +15,8 @@ pub struct InputLine {
     pub text: String,
     /// Whether an instruction starts here.
     pub is_instruction: bool,
+    /// The file and the line of source that the instruction came from, in a build with `-lineinfo` or `-G`.
+    pub origin: Option<(String, u32)>,
 }
 
 impl Kernel {
@@ -41,7 +43,10 @@ pub(crate) fn listing(kernels: &[Kernel]) -> Vec<InputLine> {
     let starts: BTreeSet<u32> = needed.map(|id| module.functions[id].interface.line).collect();
     let function = |start: u32| {
         let end = boundaries.range((Excluded(start), Unbounded)).next().copied().unwrap_or(u32::MAX);
-        function_lines((start..end).map_while(|number| Some((number, contents.line(number)?))), first.form())
+        let mut lines =
+            function_lines((start..end).map_while(|number| Some((number, contents.line(number)?))), first.form());
+        lines.iter_mut().filter(|it| it.is_instruction).for_each(|it| it.origin = contents.origin(start, it.number));
+        lines
     };
     starts.into_iter().flat_map(function).collect()
 }
@@ -58,7 +63,7 @@ fn function_lines<'a>(lines: impl Iterator<Item = (u32, &'a str)>, form: Form) -
         let is_instruction = !is_unfinished && starts_instruction(code, form);
         // A call in PTX takes several lines.
         is_unfinished = form == Form::Ptx && (is_unfinished || is_instruction) && !code.contains(';');
-        found.push(InputLine { number, text: text.to_owned(), is_instruction });
+        found.push(InputLine { number, text: text.to_owned(), is_instruction, origin: None });
         let closes = form == Form::Ptx && !is_closed && code == "}";
         is_closed = !is_instruction && (is_closed || closes);
         // A function that is all on one line starts with no instruction.

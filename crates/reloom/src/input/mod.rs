@@ -2,6 +2,7 @@
 
 mod binary;
 mod copies;
+mod debug;
 mod guess;
 mod linked;
 mod listing;
@@ -20,6 +21,7 @@ pub use listing::InputLine;
 pub(crate) use listing::{code_of, listing};
 use reloom_ir::graph::{Function, Module};
 use reloom_ir::{Body, FunctionId, Position};
+use reloom_source::debug::{DebugData, Origin};
 pub use selection::Selection;
 
 use crate::workers::on_workers;
@@ -41,6 +43,8 @@ struct Contents {
     ptx_version: OnceLock<Option<(u32, u32)>>,
     /// The source that it was built from, if any.
     preprocessed: OnceLock<String>,
+    debug_data: OnceLock<Vec<DebugData>>,
+    origins: OnceLock<Vec<Origin>>,
     modules: Vec<Module>,
     /// One for each module.
     units: Vec<TranslationUnit>,
@@ -145,7 +149,7 @@ impl Contents {
     fn new(name: &str, text: String, form: Form) -> Self {
         let (line_starts, function_starts, ptx_version, preprocessed, modules, units, binary, sources) =
             Default::default();
-        let name = name.into();
+        let (name, debug_data, origins) = (name.into(), OnceLock::new(), OnceLock::new());
         Self {
             name,
             text,
@@ -153,6 +157,8 @@ impl Contents {
             function_starts,
             ptx_version,
             preprocessed,
+            debug_data,
+            origins,
             modules,
             units,
             form,

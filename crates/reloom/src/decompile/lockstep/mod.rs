@@ -31,7 +31,8 @@ pub(crate) fn hazard(module: &Module, kernel: FunctionId, lanes: u32) -> Option<
         return None;
     }
     let interface = &module.functions[kernel].interface;
-    let Some(graph) = graph::inlined(module, kernel, MAX_VALUES) else {
+    let body = |id: FunctionId| module.functions[id].body.defined();
+    let Some(graph) = body(kernel).and_then(|own| graph::inlined(kernel, own, body, MAX_VALUES)) else {
         let message =
             format!("with its calls, this kernel is past the limit of {MAX_VALUES} values for checking its waits");
         return Some(Diagnostic::at_line(interface.line, message));

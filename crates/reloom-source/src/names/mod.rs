@@ -1,0 +1,40 @@
+//! A names file: declarations of structs and kernels as CUDA has them, and new names for variables. See `docs/names.md`.
+
+mod parser;
+mod tokens;
+
+use reloom_ir::tree::Declaration;
+use reloom_ir::{Diagnostic, Position};
+
+#[derive(Debug, Default)]
+pub struct Names {
+    pub prototypes: Vec<Prototype>,
+    pub renamings: Vec<Renaming>,
+}
+
+#[derive(Debug)]
+pub struct Prototype {
+    /// A kernel's symbol, or its name in the source.
+    pub kernel: String,
+    pub position: Position,
+    pub parameters: Vec<(Declaration, Position)>,
+}
+
+#[derive(Debug)]
+pub struct Renaming {
+    pub kernel: String,
+    pub position: Position,
+    pub old: Old,
+    pub new: String,
+}
+
+#[derive(Debug)]
+pub enum Old {
+    Name(String),
+    /// The variable that holds what this line of input computes.
+    Line(u32),
+}
+
+pub fn parse(text: &str) -> Result<Names, Diagnostic> {
+    parser::parse(&tokens::split(text)?)
+}

@@ -1,0 +1,42 @@
+//! Splits C++ into words and marks.
+
+use reloom_ir::{Diagnostic, Position};
+
+/// The last token of a file has no text.
+#[derive(Clone, Copy)]
+pub struct Token<'t> {
+    pub text: &'t str,
+    pub position: Position,
+}
+
+pub fn is_word(letter: char) -> bool {
+    letter.is_ascii_alphanumeric() || letter == '_' || letter == '$'
+}
+
+pub fn split(text: &str) -> Result<Vec<Token<'_>>, Diagnostic> {
+    let (mut tokens, mut rest, mut position) = (Vec::new(), text, Position { line: 1, column: 1, length: 1 });
+    while let Some(first) = rest.chars().next() {
+        let is_comment = rest.starts_with("//") || rest.starts_with("/*");
+        let length = match first {
+            _ if rest.starts_with("/*") => {
+                let end = rest[2..].find("*/").ok_or_else(|| Diagnostic::new(position, "this comment does not end"))?;
+                end + 4
+            }
+            _ if is_comment => rest.find('\n').unwrap_or(rest.len()),
+            _ if rest.starts_with("::") => 2,
+            _ if is_word(first) => rest.find(|it| !is_word(it)).unwrap_or(rest.len()),
+            _ => first.len_utf8(),
+        };
+        let text;
+        (text, rest) = rest.split_at(length);
+        if !is_comment && !first.is_whitespace() {
+            tokens.push(Token { text, position: Position { length: text.chars().count() as u32, ..position } });
+        }
+        for letter in text.chars() {
+            (position.line, position.column) =
+                if letter == '\n' { (position.line + 1, 1) } else { (position.line, position.column + 1) };
+        }
+    }
+    tokens.push(Token { text: "", position: tokens.last().map_or(position, |it: &Token| it.position) });
+    Ok(tokens)
+}
