@@ -2,10 +2,11 @@
 //!
 //! `listing` parses the text, and `program` makes the wave's control flow of it. `translate` follows one lane through
 //! that, as `plan` directs, and `rounds` repeats this until the plan holds. `restore` undoes what LLVM did, and `bind`
-//! names memory.
+//! names memory. `hardware` refuses what a GPU would not run as it was read.
 
 mod bind;
 mod braces;
+mod hardware;
 mod listing;
 mod plan;
 mod program;
@@ -84,6 +85,7 @@ fn read_kernel(symbols: &Symbols, kernel: usize, interface: Interface) -> Result
     let setup = Setup::of(symbols.unit, &symbols.unit.functions[kernel])?;
     let mut translation = rounds::translate(symbols, &setup, &Program::build(symbols, kernel)?)?;
     let binding = bind::bind(&mut translation, &setup, &symbols.unit.objects)?;
+    hardware::check(&Program::literal(symbols, kernel)?, &setup, &binding.footprints)?;
     let interface = Interface { parameters: binding.parameters, bounds: setup.bounds(), ..interface };
     let body = Body::Defined(reloom_flow::emit(translation.flow, binding.frame_size)?);
     Ok((Function { interface, body, warnings: translation.warnings }, translation.variables.globals))

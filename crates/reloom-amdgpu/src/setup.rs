@@ -3,7 +3,7 @@
 use reloom_flow::layout::{Pointee, declared_size, pointees};
 use reloom_ir::{Axis, Diagnostic, LaunchBounds};
 
-use crate::listing::{Code, Descriptor, Metadata, Unit};
+use crate::listing::{Code, Descriptor, Field, Linkage, Metadata, Unit};
 
 /// The bytes of hidden arguments that follow a kernel's own.
 pub const HIDDEN_BYTES: u32 = 256;
@@ -25,7 +25,7 @@ const REQUIRED: &[(&str, u64, &str)] = &[
 const READ: &str = "float_ dx10_clamp fp16_overflow wavefront_size32 shared_vgpr_count exception_ kernarg_size \
     group_segment_fixed_size system_ user_sgpr_count user_sgpr_dispatch_ user_sgpr_queue_ptr user_sgpr_kernarg_segment_ptr \
     user_sgpr_private_segment_size";
-/// Fields that may be expressions. The size of scratch memory is then inferred, and the rest say how much the hardware
+/// Fields that LLVM may leave the assembler to compute. The size of scratch memory is then inferred, and the rest say how much the hardware
 /// sets aside, how it schedules waves, and what it does with signalling NaNs, which the graph does not tell from others.
 const OTHERS: &str = "private_segment_fixed_size uses_dynamic_stack enable_private_segment next_free_ reserve_ ieee_mode \
     workgroup_processor_mode memory_ordered forward_progress round_robin_scheduling inst_pref_size";
@@ -46,11 +46,14 @@ pub struct Setup<'a> {
     pub name: &'a str,
     pub line: u32,
     descriptor: Option<&'a Descriptor<'a>>,
-    metadata: Option<&'a Metadata>,
-    target: Option<&'a str>,
+    pub metadata: Option<&'a Metadata>,
+    pub linkage: Option<Linkage>,
+    pub target: Option<&'a str>,
     pointees: Vec<Pointee>,
     /// The offset and size of each of its own arguments.
     pub arguments: Option<Vec<(u32, u32)>>,
+    /// Where they end, or 0 if that is not known.
+    pub own_size: u32,
     /// Where the hidden ones start.
     pub hidden_start: Option<u32>,
 }
@@ -66,9 +69,11 @@ impl<'a> Setup<'a> {
             line: code.line,
             descriptor,
             metadata,
+            linkage: unit.linkages.get(code.name).copied(),
             target: unit.target,
             pointees,
             arguments,
+            own_size: 0,
             hidden_start: None,
         };
         setup.check(unit).map_err(|why| Diagnostic::at_line(code.line, why))?;
@@ -79,6 +84,7 @@ impl<'a> Setup<'a> {
                 Some(total.checked_sub(HIDDEN_BYTES).unwrap_or(total))
             }),
         };
+        setup.own_size = own_size.unwrap_or(0);
         setup.hidden_start = own_size.map(|size| size.next_multiple_of(8));
         Ok(setup)
     }
@@ -93,14 +99,16 @@ impl<'a> Setup<'a> {
             return Err(format!("code object version {version} is not supported; only 5 and later are read"));
         }
         let is_among = |names: &str, field: &str| names.split_whitespace().any(|start| field.starts_with(start));
-        for (&field, &value) in self.descriptor.into_iter().flatten() {
+        for (&field, &Field { value, is_computed, .. }) in self.descriptor.into_iter().flatten() {
             match value {
-                _ if is_among(OTHERS, field) => {}
+                _ if is_among(OTHERS, field) && (value.is_some() || is_computed) => {}
                 Some(1..) if field.starts_with("exception_") => {
                     return Err("kernels that trap on arithmetic exceptions are not supported".into());
                 }
                 Some(_) if is_among(READ, field) => {}
-                None if is_among(READ, field) => return Err(format!("`.amdhsa_{field}` is not a number")),
+                None if is_among(READ, field) || is_among(OTHERS, field) => {
+                    return Err(format!("`.amdhsa_{field}` is not a number"));
+                }
                 _ => return Err(format!("`.amdhsa_{field}` is not supported")),
             }
         }
@@ -132,7 +140,16 @@ impl<'a> Setup<'a> {
     }
 
     pub fn field(&self, name: &str) -> Option<u64> {
-        *self.descriptor?.get(name)?
+        self.descriptor?.get(name)?.value
+    }
+
+    pub fn has_field(&self, name: &str) -> bool {
+        self.descriptor.is_some_and(|it| it.contains_key(name))
+    }
+
+    /// The kernel's own line stands in for that of a field that is left out.
+    pub fn field_line(&self, name: &str) -> u32 {
+        self.descriptor.and_then(|it| it.get(name)).map_or(self.line, |it| it.line)
     }
 
     pub fn is_described(&self) -> bool {

@@ -25,6 +25,8 @@ const FIELDS: &[(&str, usize, u32, u32)] = &[
     ("float_denorm_mode_32", 48, 16, 2),
     ("float_denorm_mode_16_64", 48, 18, 2),
     ("fp16_overflow", 48, 26, 1),
+    ("workgroup_processor_mode", 48, 29, 1),
+    ("enable_private_segment", 52, 0, 1),
     ("user_sgpr_count", 52, 1, 5),
     ("system_sgpr_workgroup_id_x", 52, 7, 1),
     ("system_sgpr_workgroup_id_y", 52, 8, 1),
@@ -47,6 +49,8 @@ const FIELDS: &[(&str, usize, u32, u32)] = &[
     ("uses_dynamic_stack", 56, 11, 1),
 ];
 const FIELDS_BEFORE_GFX12: &[(&str, usize, u32, u32)] = &[("dx10_clamp", 48, 21, 1), ("ieee_mode", 48, 23, 1)];
+/// For waves of 32 lanes.
+const VGPR_GRANULE: u64 = 8;
 const DATA_SECTIONS: &[&str] = &[".rodata", ".data", ".bss", ".got"];
 const ABSOLUTE_RELOCATION: u32 = 3;
 const RELATIVE_RELOCATION: u32 = 13;
@@ -92,6 +96,8 @@ pub fn describe(code_object: &[u8], kernels: &HashSet<&str>) -> Result<Descripti
         {
             text += &format!("  .amdhsa_{name} {}\n", field(bytes, (offset, 4)) >> start & ((1 << width) - 1));
         }
+        let granules = (field(bytes, (48, 4)) & 63) + 1;
+        text += &format!("  .amdhsa_next_free_vgpr {}\n", granules * VGPR_GRANULE);
         text += ".end_amdhsa_kernel\n";
     }
     // Until it is linked, nothing has an address.

@@ -1,7 +1,8 @@
 //! The map of the generic address space.
 //!
 //! The windows of shared, local and parameter memory lie below 2^32. Each buffer and module variable starts in the
-//! middle of a region of 2^40 bytes, so an address that strays from one still tells which it came from.
+//! middle of a region of 2^40 bytes, so an address that strays from one still tells which it came from. A buffer
+//! starts just short of that, across a multiple of 2^32, so that an address whose upper word lacks its carry is wrong.
 
 use std::fmt;
 
@@ -18,19 +19,25 @@ pub(crate) const MAX_STATIC_SHARED: u64 = 256 << 10;
 pub(crate) const MAX_LOCAL: u32 = 512 << 10;
 
 const REGION_BITS: u32 = 40;
+/// The least that keeps the alignment of `cudaMalloc`. A variable may ask for more, and so has none.
+const BUFFER_LEAD: u64 = 256;
+
+fn region_start(region: usize) -> u64 {
+    ((region as u64).wrapping_add(1) << REGION_BITS).wrapping_sub(if region < MAX_BUFFERS { BUFFER_LEAD } else { 0 })
+}
 
 pub(crate) fn buffer_address(number: usize) -> u64 {
-    (number as u64 + 1) << REGION_BITS
+    region_start(number)
 }
 
 pub(crate) fn variable_address(number: usize) -> u64 {
-    buffer_address(MAX_BUFFERS + number)
+    region_start(MAX_BUFFERS + number)
 }
 
 /// The number of the region, counting buffers and then variables, and the offset from its start.
 pub(crate) fn region_of(address: u64) -> (usize, i64) {
-    let region = address.wrapping_add(1 << (REGION_BITS - 1)) >> REGION_BITS;
-    ((region as usize).wrapping_sub(1), address.wrapping_sub(region << REGION_BITS) as i64)
+    let region = ((address.wrapping_add(1 << (REGION_BITS - 1)) >> REGION_BITS) as usize).wrapping_sub(1);
+    (region, address.wrapping_sub(region_start(region)) as i64)
 }
 
 /// An address in global memory, in terms that mean the same for two kernels.

@@ -1,5 +1,6 @@
 //! One instruction, in the one shape that all have: opcode, operands and modifiers.
 
+use std::fmt;
 use std::sync::LazyLock;
 
 use reloom_ir::{Diagnostic, Position};
@@ -25,12 +26,28 @@ impl Register {
         (Self::FIRST_VECTOR..Self::FIRST_SLOT).contains(&self)
     }
 
+    /// Whether it is one of the trap handler's.
+    pub fn is_temporary(self) -> bool {
+        (Self::FIRST_TEMPORARY..Self::FIRST_TEMPORARY.plus(16)).contains(&self)
+    }
+
     pub fn plus(self, count: u16) -> Self {
         Self(self.0 + count)
     }
 
     pub fn index(self) -> usize {
         self.0.into()
+    }
+}
+
+impl fmt::Display for Register {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let file = FILES.iter().find(|&&(_, first, size)| (first..first.plus(size)).contains(self));
+        match (file, NAMED_REGISTERS.iter().find(|&&(_, register, _)| register == *self)) {
+            (Some((prefix, first, _)), _) => write!(f, "{prefix}{}", self.0 - first.0),
+            (_, Some((name, ..))) => f.write_str(name),
+            _ => write!(f, "register {}", self.0),
+        }
     }
 }
 

@@ -9,6 +9,9 @@ pub struct Metadata {
     pub arguments: Vec<Argument>,
     pub max_threads: Option<u32>,
     pub required_threads: Vec<u32>,
+    pub argument_bytes: Option<u32>,
+    /// The sizes of shared and scratch memory, each by the name that the descriptor has for it.
+    pub segments: Vec<(String, u32)>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -19,7 +22,7 @@ pub struct Argument {
 }
 
 /// The starts of the keys that repeat the descriptor, count what the kernel uses, or describe its source.
-const INFORMATIVE: &str = ".symbol .kind .language .kernarg_segment_ .group_segment_fixed_size .private_segment_fixed_size \
+const INFORMATIVE: &str = ".symbol .kind .language .kernarg_segment_align \
     .uses_dynamic_stack .wavefront_size .workgroup_processor_mode .sgpr_ .vgpr_ .agpr_ .uniform_work_group_size \
     .workgroup_size_hint .vec_type_hint .max_num_workgroups_ .device_enqueue_symbol .gfx1250_revision";
 /// Likewise for an argument. What the code does with it shows in the code.
@@ -51,6 +54,10 @@ fn kernel<'t>(reader: &mut Reader<'t>, node: Node<'t>) -> Result<(String, Metada
             ".name" => name = value.text()?.into(),
             ".max_flat_workgroup_size" => kernel.max_threads = Some(value.number()?),
             ".reqd_workgroup_size" => kernel.required_threads.extend(reader.list(value, |_, size| size.number())?),
+            ".kernarg_segment_size" => kernel.argument_bytes = Some(value.number()?),
+            ".group_segment_fixed_size" | ".private_segment_fixed_size" => {
+                kernel.segments.push((key[1..].into(), value.number()?))
+            }
             ".args" => kernel.arguments.extend(reader.list(value, argument)?),
             _ if is_among(INFORMATIVE, key) => reader.skip(value)?,
             _ => return Err(value.not_understood()),
@@ -120,7 +127,8 @@ amdhsa.target:   amdgcn-amd-amdhsa--gfx1100
    .size: 4\n   .value_kind: by_value\n  .reqd_workgroup_size: [32, 2, 1]";
         for text in [AS_LLVM_WRITES, flow, narrow] {
             let arguments = vec![Argument { offset: 8, size: 4, kind: "by_value".into() }];
-            let expected = Metadata { arguments, max_threads: Some(64), required_threads: vec![32, 2, 1] };
+            let expected =
+                Metadata { arguments, max_threads: Some(64), required_threads: vec![32, 2, 1], ..Metadata::default() };
             assert_eq!(read(text).unwrap(), [("fill".into(), expected)], "{text}");
         }
     }

@@ -5,6 +5,7 @@
 mod continuity;
 mod data;
 mod instruction;
+mod linkage;
 mod metadata;
 mod yaml;
 
@@ -12,6 +13,7 @@ use std::collections::BTreeMap;
 
 pub use data::Object;
 pub use instruction::{Address, Instruction, Operand, Register, Value};
+pub use linkage::Linkage;
 pub use metadata::Metadata;
 use reloom_ir::{Diagnostic, Position};
 use rustc_hash::FxHashMap;
@@ -20,7 +22,15 @@ use rustc_hash::FxHashMap;
 const MACRO_DIRECTIVES: &[&str] = &[".if", ".macro", ".rept", ".irp", ".include"];
 
 /// The fields of an `.amdhsa_kernel` block, without that prefix.
-pub type Descriptor<'a> = BTreeMap<&'a str, Option<u64>>;
+pub type Descriptor<'a> = BTreeMap<&'a str, Field>;
+
+#[derive(Clone, Copy)]
+pub struct Field {
+    pub value: Option<u64>,
+    /// Whether it is an expression in the counts that the compiler or the assembler keeps of what the kernel uses.
+    pub is_computed: bool,
+    pub line: u32,
+}
 
 #[derive(Default)]
 pub struct Unit<'a> {
@@ -30,6 +40,7 @@ pub struct Unit<'a> {
     pub objects: Vec<Object<'a>>,
     pub descriptors: FxHashMap<&'a str, Descriptor<'a>>,
     pub metadata: FxHashMap<String, Metadata>,
+    pub linkages: FxHashMap<&'a str, Linkage>,
 }
 
 pub struct Code<'a> {
@@ -72,6 +83,8 @@ struct Parser<'a> {
     /// Whether something that is not data has come since the last variable's last byte.
     is_interrupted: bool,
     alignment: u32,
+    /// What the next instruction is known to be aligned to.
+    code_alignment: u64,
     gaps: u64,
 }
 
@@ -118,6 +131,7 @@ pub fn parse(text: &str) -> Result<Unit<'_>, Diagnostic> {
         is_open: false,
         is_interrupted: false,
         alignment: 1,
+        code_alignment: 1,
         gaps: 0,
     };
     let mut lines = (1..).zip(text.trim_start_matches('\u{feff}').lines());
@@ -184,6 +198,10 @@ impl<'a> Parser<'a> {
             return Ok(());
         }
         let (word, rest) = text.split_once(char::is_whitespace).map_or((text, ""), |(word, rest)| (word, rest.trim()));
+        linkage::declare(&mut self.unit.linkages, word, rest);
+        if self.within == Within::Code {
+            self.code_alignment = linkage::alignment_after(self.code_alignment, word, rest);
+        }
         match (word, self.within) {
             (".text" | ".data" | ".bss" | ".rodata", _) => self.enter(word),
             (".section", _) => self.enter(rest.trim_start_matches('"')),
@@ -207,7 +225,10 @@ impl<'a> Parser<'a> {
             (".end_amdhsa_kernel", _) => self.enter(".rodata"),
             (_, Within::Descriptor(kernel, _)) => {
                 let field = word.strip_prefix(".amdhsa_").ok_or("this is not a field of a kernel's descriptor")?;
-                self.unit.descriptors.entry(kernel).or_default().insert(field, integer(rest).map(|it| it as u64));
+                let is_computed = rest.contains(&format!("{kernel}.")) || rest.contains(".amdgcn.next_free_");
+                let value =
+                    Field { value: integer(rest).map(|it| it as u64), is_computed, line: statement.position.line };
+                self.unit.descriptors.entry(kernel).or_default().insert(field, value);
             }
             (".comm" | ".lcomm", _) => {
                 self.unit.objects.push(Object::common(rest)?);
@@ -280,6 +301,7 @@ impl<'a> Parser<'a> {
                 }
             }
             (Within::Code, _) => {
+                self.unit.linkages.entry(name).or_default().alignment = self.code_alignment;
                 self.unit.functions.push(Code {
                     name,
                     line,

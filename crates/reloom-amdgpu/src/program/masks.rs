@@ -56,23 +56,48 @@ impl Register {
     }
 }
 
+/// How many of its operands are results. They come first.
+pub fn destinations(instruction: &Instruction) -> usize {
+    let opcode = instruction.opcode;
+    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| opcode.starts_with(prefix));
+    let mut modifiers = instruction.modifiers.iter();
+    // A mask that goes to `VCC` need not be named.
+    let names_carry = !instruction.register(1).is_some_and(Register::is_vector) && instruction.operands.len() > 3;
+    match () {
+        () if starts(&["s_cmp", "s_bitcmp", "s_setpc", "s_wait", "v_cmpx"]) => 0,
+        () if starts(&["v_cmp_"]) => usize::from(instruction.operands.len() > 2),
+        () if starts(&["v_"]) && opcode.contains("_co_") => 1 + usize::from(names_carry),
+        () if starts(&["v_mad_u64", "v_mad_i64", "v_div_scale", "v_swap"]) => 2,
+        () if starts(&["s_", "v_", "ds_bpermute", "ds_swizzle"])
+            || opcode.contains("_load")
+            || opcode.contains("_rtn") =>
+        {
+            1
+        }
+        () => usize::from(
+            opcode.contains("_atomic") && modifiers.any(|&(name, value)| name == "glc" || value.ends_with("RETURN")),
+        ),
+    }
+}
+
+pub fn writes_unnamed_vcc(instruction: &Instruction) -> bool {
+    let opcode = instruction.opcode;
+    let is_carry = opcode.starts_with("v_") && opcode.contains("_co_");
+    (is_carry || opcode.starts_with("v_cmp_")) && destinations(instruction) == usize::from(is_carry)
+}
+
 /// Every register that it may write, and perhaps some vector registers that it does not.
 pub fn written(instruction: &Instruction) -> SmallVec<[Register; 8]> {
     let mut registers = SmallVec::new();
     for part in instruction.parts() {
         let opcode = part.opcode;
         let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| opcode.starts_with(prefix));
-        let destinations = match () {
-            () if starts(&["s_cmp", "s_bitcmp", "s_setpc", "v_cmpx"]) || opcode.contains("_store") => 0,
-            () if starts(&["v_"]) && opcode.contains("_co_") => 2,
-            () if starts(&["v_mad_u64", "v_mad_i64", "v_div_scale", "v_swap"]) => 2,
-            () => 1,
-        };
-        registers.extend(part.operands.iter().take(destinations).flat_map(|operand| operand.registers()));
+        registers.extend(part.operands.iter().take(destinations(part)).flat_map(|operand| operand.registers()));
         registers.extend(
             (starts(&["s_"]) && !starts(&["s_mov", "s_cbranch", "s_load", "s_cselect", "s_wait", "s_sleep"]))
                 .then_some(Register::SCC),
         );
+        registers.extend(writes_unnamed_vcc(part).then_some(Register::VCC));
         registers.extend((starts(&["v_cmpx"]) || opcode.contains("saveexec")).then_some(Register::EXEC));
         registers.extend(part.register(0).filter(|_| starts(&["v_movreld"])).into_iter().flat_map(Register::indexed));
     }

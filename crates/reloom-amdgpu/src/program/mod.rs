@@ -12,7 +12,7 @@ use std::ops::Range;
 use cranelift_entity::{EntityRef, PrimaryMap};
 pub use flags::FlagTest;
 pub use idle::IDLE;
-pub use masks::{Logic, MaskOperation, written};
+pub use masks::{Logic, MaskOperation, destinations, writes_unnamed_vcc, written};
 pub use prepare::LOAD_ADDRESS;
 use reloom_ir::Diagnostic;
 /// An instruction, as reached through one chain of calls. They are numbered as blocks are, to share their analyses.
@@ -80,6 +80,7 @@ struct Place {
 struct Builder<'a> {
     symbols: &'a Symbols<'a>,
     kernel: usize,
+    keeps_idle: bool,
     instructions: Vec<Instruction<'a>>,
     /// Where each function is among them.
     prepared: FxHashMap<usize, Range<usize>>,
@@ -102,22 +103,20 @@ impl<'a> Program<'a> {
     }
 
     pub fn build(symbols: &'a Symbols<'a>, kernel: usize) -> Result<Self, Diagnostic> {
-        let empty = || Node { instruction: None, function: kernel, next: Next::End, assumed_target: None };
-        let (instructions, prepared, sites, unvisited, calls) = Default::default();
-        let (nodes, next_slot) = ([empty(), empty()].into_iter().collect(), Register::FIRST_SLOT);
-        let mut builder =
-            Builder { symbols, kernel, instructions, prepared, next_slot, nodes, sites, unvisited, calls };
-        builder.nodes[Self::entry()].next =
-            Next::Step(builder.site(Place { call: None, function: kernel, statement: 0 })?);
-        while let Some((place, site)) = builder.unvisited.pop() {
-            builder.nodes[site].next = builder.next(place, site)?;
-        }
-        let Builder { instructions, nodes, next_slot, .. } = builder;
-        let mut program =
-            Self { dominators: dominators(&nodes), instructions, nodes, register_count: next_slot.index() };
+        let mut program = Builder::follow(symbols, kernel, false)?.finish();
         tails::merge(&mut program);
         program.dominators = dominators(&program.nodes);
         Ok(program)
+    }
+
+    /// With every instruction as it is written, waits and hints included.
+    pub fn literal(symbols: &'a Symbols<'a>, kernel: usize) -> Result<Self, Diagnostic> {
+        let mut builder = Builder::follow(symbols, kernel, true)?;
+        for (&function, range) in &builder.prepared {
+            let written = symbols.unit.functions[function].statements.iter().map(Instruction::parse);
+            builder.instructions[range.clone()].iter_mut().zip(written).for_each(|(place, it)| *place = it);
+        }
+        Ok(builder.finish())
     }
 
     pub fn instruction(&self, site: Site) -> Option<&Instruction<'a>> {
@@ -175,6 +174,25 @@ fn dominators(nodes: &PrimaryMap<Site, Node>) -> Dominators {
 }
 
 impl<'a> Builder<'a> {
+    fn follow(symbols: &'a Symbols<'a>, kernel: usize, keeps_idle: bool) -> Result<Self, Diagnostic> {
+        let empty = || Node { instruction: None, function: kernel, next: Next::End, assumed_target: None };
+        let (instructions, prepared, sites, unvisited, calls) = Default::default();
+        let (nodes, next_slot) = ([empty(), empty()].into_iter().collect(), Register::FIRST_SLOT);
+        let mut builder =
+            Builder { symbols, kernel, keeps_idle, instructions, prepared, next_slot, nodes, sites, unvisited, calls };
+        builder.nodes[Program::entry()].next =
+            Next::Step(builder.site(Place { call: None, function: kernel, statement: 0 })?);
+        while let Some((place, site)) = builder.unvisited.pop() {
+            builder.nodes[site].next = builder.next(place, site)?;
+        }
+        Ok(builder)
+    }
+
+    fn finish(self) -> Program<'a> {
+        let Self { instructions, nodes, next_slot, .. } = self;
+        Program { dominators: dominators(&nodes), instructions, nodes, register_count: next_slot.index() }
+    }
+
     fn too_long(&self) -> Diagnostic {
         let line = self.symbols.unit.functions[self.kernel].line;
         Diagnostic::at_line(line, "this is past the limit of a million instructions a function")
@@ -207,7 +225,7 @@ impl<'a> Builder<'a> {
             match self.instructions[index].opcode {
                 "s_endpgm" => return Ok(Program::end()),
                 "s_branch" if jumps < MAX_NESTING => (place, jumps) = (self.target(place, index)?, jumps + 1),
-                _ if idle::is_idle(&self.instructions[index]) => place.statement += 1,
+                _ if !self.keeps_idle && idle::is_idle(&self.instructions[index]) => place.statement += 1,
                 _ => break index,
             }
         };

@@ -40,7 +40,7 @@ fn join_address(instructions: &mut [Instruction], places: &[usize]) -> Option<()
         (Value::Integer(low), Value::Integer(high)) => Address::Absolute(
             counter.address?.wrapping_add(4).wrapping_add((high as u64) << 32 | u64::from(low as u32)),
         ),
-        (Value::Name(text), _) => {
+        (Value::Name(text), Value::Name(upper)) if is_upper_word(upper, text) => {
             // The addend makes up for the distance from the counter's value to the literal, 4 bytes an instruction.
             let between = instructions[places[0]..places[length - 2]].len() as i64;
             relative_address(text, 4 * between)?
@@ -50,6 +50,14 @@ fn join_address(instructions: &mut [Instruction], places: &[usize]) -> Option<()
     places[1..].iter().for_each(|&at| instructions[at].replace(REMOVED, &[]));
     instructions[places[0]].replace(LOAD_ADDRESS, &[Value::Registers(first, 2), Value::Address(address)]);
     Some(())
+}
+
+/// Whether the two operands are the words of one distance.
+fn is_upper_word(upper: &str, lower: &str) -> bool {
+    match lower.split_once("32@lo") {
+        Some((symbol, _)) => upper.split_once("32@hi").is_some_and(|(own, _)| own == symbol),
+        None => upper.strip_suffix(">>32").is_some_and(|distance| lower.starts_with(distance)),
+    }
 }
 
 fn relative_address(text: &str, distance: i64) -> Option<Address<'_>> {

@@ -27,7 +27,7 @@ pub const OPCODES: Opcodes = &[
     ("v_nop s_endpgm", |_| Ok(())),
     ("s_branch s_cbranch_{execz,execnz,vccz,vccnz,scc0,scc1}", |t| t.operand(0).map(drop)),
     ("s_{setpc,swappc}_b64", jump),
-    ("s_getpc_b64", |t| Err(t.error("`s_getpc_b64` is only supported where an offset is added to it at once"))),
+    ("s_getpc_b64", |t| Err(t.error("`s_getpc_b64` is only supported where a 64-bit offset is added to it at once"))),
     ("s_trap", |t| {
         t.immediate(0)?;
         t.unguarded(Effect::Trap, &[], &[]);

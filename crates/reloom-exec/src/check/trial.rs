@@ -55,8 +55,8 @@ impl<'a> Side<'a> {
         self.variants.get_or_init(|| Variant::ROUNDINGS.into_iter().filter_map(|it| self.variant(it)).collect())
     }
 
-    fn scrambled(&self) -> Option<&Program> {
-        self.scrambled.get_or_init(|| self.variant(Variant::Scrambled)).as_ref()
+    fn scrambled(&self, variant: Variant) -> Option<&Program> {
+        self.scrambled.get_or_init(|| self.variant(variant)).as_ref()
     }
 
     /// Whether its result may depend on the order of threads by design.
@@ -209,7 +209,11 @@ impl<'a> Trial<'a> {
     fn changes_when_scrambled(&self, side: usize, first: &Outcome, usual: &Outcome) -> bool {
         let own = &self.sides[side].program;
         // Machine code may divide by a sequence that is not known for a division, and so looks well defined at zero.
-        let scrambled = if self.shown == Shown::All { self.sides[side].scrambled() } else { None };
+        let scrambled = match self.shown {
+            Shown::All => self.sides[side].scrambled(Variant::Scrambled),
+            Shown::WithoutStores => self.sides[side].scrambled(Variant::Unwritten),
+            Shown::BeyondBlock => None,
+        };
         if scrambled.is_none() && own.routines.iter().all(|it| it.local_bytes == 0) {
             return false;
         }

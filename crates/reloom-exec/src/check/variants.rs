@@ -14,6 +14,8 @@ pub(super) enum Variant {
     Smaller,
     /// Quotients by zero and unwritten registers have other values than the executor's usual ones.
     Scrambled,
+    /// Only unwritten registers have.
+    Unwritten,
 }
 
 /// Neither zero nor all ones, and large as a float.
@@ -109,7 +111,7 @@ impl Variant {
                 let one = emit(Op::Constant(1), &[]);
                 (op, vec![operands[0], emit(Op::Max(Sign::Unsigned), &[operands[1], one])])
             }
-            (Self::Scrambled, Op::Undefined) => {
+            (Self::Scrambled | Self::Unwritten, Op::Undefined) => {
                 (Op::Constant(u64::from_le_bytes([SCRAMBLED_BYTE; 8]) & ty.mask()), Vec::new())
             }
             _ => return None,

@@ -1,0 +1,128 @@
+//! A kernel gets only what its descriptor and its metadata ask for, and only if the loader can find it.
+
+use reloom_flow::{Flow, Kind};
+use reloom_ir::Diagnostic;
+
+use super::dataflow::Wave;
+use super::operation::Operation;
+use super::target::{Erratum, FEWEST_INITIAL_REGISTERS};
+use crate::listing::Register;
+use crate::setup::Setup;
+
+const ENTRY_ALIGNMENT: u64 = 256;
+/// The hidden arguments that have a value, by their distance from the first. The runtime fills only those that are listed.
+const HIDDEN: &[(u32, &str)] = &[
+    (0, "hidden_block_count_x"),
+    (4, "hidden_block_count_y"),
+    (8, "hidden_block_count_z"),
+    (12, "hidden_group_size_x"),
+    (14, "hidden_group_size_y"),
+    (16, "hidden_group_size_z"),
+    (120, "hidden_dynamic_lds_size"),
+];
+
+pub fn check(wave: &Wave, setup: &Setup) -> Result<(), Diagnostic> {
+    if !setup.is_described() {
+        return Ok(());
+    }
+    check_entry(setup)?;
+    check_metadata(setup)?;
+    let initial = setup.initial_registers().last().map_or(0, |&(last, _)| last + 1);
+    if wave.target.has(Erratum::FewInitialRegisters) && initial < FEWEST_INITIAL_REGISTERS {
+        let message = format!("on {} a wave must start with 16 scalar registers set", wave.target.name);
+        let help = "`.amdhsa_user_sgpr_count` must make up that number with the block's indices";
+        return Err(Diagnostic::at_line(setup.field_line("user_sgpr_count"), message).with_help(help));
+    }
+    wave.operations().try_for_each(|it| check_registers(it, setup).and_then(|()| check_scratch(it, setup)))
+}
+
+/// A text that starts at the kernel's label says nothing of this.
+fn check_entry(setup: &Setup) -> Result<(), Diagnostic> {
+    let refuse = |message, help| Err(Diagnostic::at_line(setup.line, message).with_help(help));
+    match setup.linkage {
+        Some(linkage) if linkage.is_typed && !linkage.is_exported() => {
+            refuse("this kernel is not exported, so it cannot be launched", "it needs `.globl`, and no `.hidden`")
+        }
+        Some(linkage) if linkage.is_typed && linkage.alignment < ENTRY_ALIGNMENT => {
+            refuse("a kernel must start at a multiple of 256 bytes", "`.p2align 8` must come before its label")
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The runtime sets memory aside as the metadata says.
+fn check_metadata(setup: &Setup) -> Result<(), Diagnostic> {
+    for (field, size) in setup.metadata.iter().flat_map(|it| &it.segments) {
+        if let Some(needed) = setup.field(field).filter(|&needed| needed > u64::from(*size)) {
+            let message = format!("`.amdhsa_{field}` is {needed}, but the metadata asks for only {size} bytes");
+            return Err(Diagnostic::at_line(setup.field_line(field), message));
+        }
+    }
+    Ok(())
+}
+
+fn check_registers(operation: &Operation, setup: &Setup) -> Result<(), Diagnostic> {
+    let files = [
+        ("next_free_sgpr", Register(0)..Register::VCC),
+        ("next_free_vgpr", Register::FIRST_VECTOR..Register::FIRST_SLOT),
+    ];
+    for (field, file) in files {
+        let highest = operation.reads.iter().chain(&operation.writes).filter(|it| file.contains(it)).max();
+        let Some((register, count)) = highest.zip(setup.field(field)) else { continue };
+        let number = u64::from(register.0 - file.start.0);
+        if number >= count {
+            return Err(operation.error(
+                format!("`{register}` is past the {count} registers that line {} asks for", setup.field_line(field)),
+                format!("`.amdhsa_{field}` must be at least {}", number + 1),
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn check_scratch(operation: &Operation, setup: &Setup) -> Result<(), Diagnostic> {
+    // A descriptor that the assembler would refuse is only a part of one, so what it lacks is not known to be off.
+    let default = setup.has_field("next_free_vgpr").then_some(0).filter(|_| !setup.has_field("enable_private_segment"));
+    let is_off = setup.field("enable_private_segment").or(default) == Some(0);
+    let is_empty = setup.field("private_segment_fixed_size") == Some(0) && setup.field("uses_dynamic_stack") != Some(1);
+    let field = match () {
+        () if !operation.starts_with(&["scratch_"]) => return Ok(()),
+        () if is_off => "enable_private_segment",
+        () if is_empty => "private_segment_fixed_size",
+        () => return Ok(()),
+    };
+    Err(operation.error(
+        format!("this uses scratch memory, which line {} does not ask for", setup.field_line(field)),
+        format!("`.amdhsa_{field}` may not be 0"),
+    ))
+}
+
+/// Holds the arguments that the flow reads against those that the kernel is given.
+pub fn check_arguments(flow: &Flow, setup: &Setup, hidden_start: u32) -> Result<(), Diagnostic> {
+    // A size of 0 in the descriptor leaves it open.
+    let described = setup.field("kernarg_size").filter(|&size| size > 0);
+    for id in flow.live() {
+        let Kind::Bank(0, offset) = flow.dag[id].kind else { continue };
+        let refuse = |message: String| Err(Diagnostic::at_line(flow.dag.line_of(id), message));
+        let hidden = HIDDEN.iter().find(|&&(distance, _)| hidden_start + distance == offset);
+        // A wide load also reads the padding after the last argument.
+        if hidden.is_none() && offset >= setup.own_size {
+            continue;
+        }
+        if let Some(size) = described.filter(|&size| size <= offset.into()) {
+            let line = setup.field_line("kernarg_size");
+            return refuse(format!(
+                "this reads offset {offset} of the arguments, past the {size} bytes that line {line} asks for"
+            ));
+        }
+        let Some(metadata) = setup.metadata else { continue };
+        if let Some(size) = metadata.argument_bytes.filter(|&size| size <= offset) {
+            return refuse(format!("this reads offset {offset} of the arguments, past the metadata's {size} bytes"));
+        }
+        let is_listed = |kind| metadata.arguments.iter().any(|it| it.offset == offset && it.kind == kind);
+        if let Some((_, kind)) = hidden.filter(|&&(_, kind)| !is_listed(kind)) {
+            return refuse(format!("this reads `{kind}`, which the metadata does not list at offset {offset}"));
+        }
+    }
+    Ok(())
+}
