@@ -29,6 +29,7 @@ const READ: &str = "float_ dx10_clamp fp16_overflow wavefront_size32 shared_vgpr
 /// sets aside, how it schedules waves, and what it does with signalling NaNs, which the graph does not tell from others.
 const OTHERS: &str = "private_segment_fixed_size uses_dynamic_stack enable_private_segment next_free_ reserve_ ieee_mode \
     workgroup_processor_mode memory_ordered forward_progress round_robin_scheduling inst_pref_size";
+const ZERO_BY_DEFAULT: &[&str] = &["group_segment_fixed_size", "private_segment_fixed_size", "enable_private_segment"];
 /// Every kind of argument but these and the hidden ones is an object of OpenCL's runtime.
 const PLAIN_ARGUMENTS: &[&str] = &["by_value", "global_buffer"];
 
@@ -140,11 +141,10 @@ impl<'a> Setup<'a> {
     }
 
     pub fn field(&self, name: &str) -> Option<u64> {
-        self.descriptor?.get(name)?.value
-    }
-
-    pub fn has_field(&self, name: &str) -> bool {
-        self.descriptor.is_some_and(|it| it.contains_key(name))
+        let descriptor = self.descriptor?;
+        // The assembler insists on this field. Without it the text is only a part of a descriptor.
+        let is_whole = descriptor.contains_key("next_free_vgpr");
+        descriptor.get(name).map_or((is_whole && ZERO_BY_DEFAULT.contains(&name)).then_some(0), |it| it.value)
     }
 
     /// The kernel's own line stands in for that of a field that is left out.

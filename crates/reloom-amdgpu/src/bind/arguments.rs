@@ -51,7 +51,7 @@ fn counting_from(flow: &Flow, live: &[Id], start: Id) -> [FxHashSet<Id>; 2] {
 /// Where a variable has no value yet, its register may still hold the pointer. That is no use of it.
 pub fn index(flow: &mut Flow) {
     let live = flow.live();
-    let mut to_zero = Substitution::default();
+    let mut substitution = Substitution::default();
     for packet in [Own::Arguments, Own::DispatchPacket] {
         let start = flow.dag.own(packet, Type::I64, &[]);
         if live.binary_search(&start).is_err() {
@@ -75,15 +75,20 @@ pub fn index(flow: &mut Flow) {
         if is_kept || !followers.iter().all(is_indexed) {
             continue;
         }
+        let value = if followers.is_empty() {
+            flow.dag.op(Op::Undefined, Type::I64, &[])
+        } else {
+            flow.dag.constant(Type::I64, 0)
+        };
         for step in followers {
             let step = &mut flow.steps[step];
             (step.action, step.operands[0]) =
                 (Action::ReadBank(0), lower_word(&mut flow.dag, step.operands[0], MAX_DEPTH));
         }
-        to_zero.insert(start, flow.dag.constant(Type::I64, 0));
+        substitution.insert(start, value);
     }
-    if !to_zero.is_empty() {
-        flow.substitute(to_zero);
+    if !substitution.is_empty() {
+        flow.substitute(substitution);
     }
 }
 

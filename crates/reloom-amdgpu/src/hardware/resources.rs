@@ -81,9 +81,7 @@ fn check_registers(operation: &Operation, setup: &Setup) -> Result<(), Diagnosti
 }
 
 fn check_scratch(operation: &Operation, setup: &Setup) -> Result<(), Diagnostic> {
-    // A descriptor that the assembler would refuse is only a part of one, so what it lacks is not known to be off.
-    let default = setup.has_field("next_free_vgpr").then_some(0).filter(|_| !setup.has_field("enable_private_segment"));
-    let is_off = setup.field("enable_private_segment").or(default) == Some(0);
+    let is_off = setup.field("enable_private_segment") == Some(0);
     let is_empty = setup.field("private_segment_fixed_size") == Some(0) && setup.field("uses_dynamic_stack") != Some(1);
     let field = match () {
         () if !operation.starts_with(&["scratch_"]) => return Ok(()),

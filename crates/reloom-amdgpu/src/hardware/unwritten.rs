@@ -81,7 +81,7 @@ impl Spoilt {
         operation.writes.iter().for_each(|it| self.0[it.index()] = None);
         results.into_iter().for_each(|(register, origin)| self.0[register.index()] = Some(origin));
         // The lanes that come on have kept their own values.
-        if operation.writes.contains(&Register::EXEC) && !operation.starts_with(&["v_cmpx", "s_and_saveexec"]) {
+        if operation.writes.contains(&Register::EXEC) && !narrows_exec(operation) {
             self.0.iter_mut().for_each(|it| *it = it.filter(|&(_, line)| line == 0));
         }
         if operation.starts_with(&["v_movreld"]) {
@@ -115,6 +115,12 @@ impl Spoilt {
             "a register starts with what an earlier wave left in it",
         ))
     }
+}
+
+fn narrows_exec(operation: &Operation) -> bool {
+    let masks_itself = operation.instruction.register(1) == Some(Register::EXEC);
+    operation.starts_with(&["v_cmpx", "s_and_saveexec"])
+        || masks_itself && operation.starts_with(&["s_and_b", "s_and_not1_b"])
 }
 
 fn is_strict(instruction: &Instruction) -> bool {

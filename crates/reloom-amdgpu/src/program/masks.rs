@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::LOAD_ADDRESS;
 use crate::listing::{Instruction, Register};
 
 /// How many registers a move that `M0` indexes can reach: the longest vector that LLVM keeps in registers.
@@ -68,7 +69,7 @@ pub fn destinations(instruction: &Instruction) -> usize {
         () if starts(&["v_cmp_"]) => usize::from(instruction.operands.len() > 2),
         () if starts(&["v_"]) && opcode.contains("_co_") => 1 + usize::from(names_carry),
         () if starts(&["v_mad_u64", "v_mad_i64", "v_div_scale", "v_swap"]) => 2,
-        () if starts(&["s_", "v_", "ds_bpermute", "ds_swizzle"])
+        () if starts(&["s_", "v_", "ds_bpermute", "ds_swizzle", LOAD_ADDRESS])
             || opcode.contains("_load")
             || opcode.contains("_rtn") =>
         {

@@ -5,6 +5,7 @@ use reloom_ir::{FloatRelation, Op, Relation, Type};
 
 use super::{Opcodes, Translated, Translator};
 use crate::listing::Register;
+use crate::program::destinations;
 use crate::values::{Build, Own};
 
 pub const OPCODES: Opcodes = &[
@@ -43,7 +44,7 @@ fn relation(name: &str) -> Relation {
 
 impl<'a> Translator<'a> {
     fn start_comparison(&mut self) -> Type {
-        self.next_source = usize::from(!self.is_scalar() && !self.is("cmpx"));
+        self.next_source = destinations(self.instruction);
         self.ty()
     }
 

@@ -6,6 +6,7 @@ use reloom_ir::{Op, Relation, Sign, Type};
 use super::bits::then;
 use super::{Opcodes, Translated, Translator};
 use crate::listing::Value;
+use crate::program::destinations;
 use crate::values::Build;
 
 pub const OPCODES: Opcodes = &[
@@ -109,7 +110,7 @@ fn add_signed(t: &mut Translator) -> Translated {
 
 /// A subtraction adds the complement, and borrows where that does not carry.
 fn add_with_carry(t: &mut Translator) -> Translated {
-    t.next_source += usize::from(!t.is_scalar());
+    t.next_source = destinations(t.instruction);
     let (op, [a, b]) = t.terms()?;
     let incoming = match t.is("_ci_") || t.is("addc") || t.is("subb") {
         true => Some(if t.is_scalar() { t.condition_code() } else { t.mask()? }),

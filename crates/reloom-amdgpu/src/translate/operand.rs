@@ -6,6 +6,7 @@ use reloom_ir::{Diagnostic, FloatMode, Op, Sign, Type};
 use super::paths::{View, cell};
 use super::{Translated, Translator};
 use crate::listing::{Operand, Register, Value, integer};
+use crate::program::writes_unnamed_vcc;
 use crate::restore::given;
 use crate::values::{Build, Own};
 
@@ -267,7 +268,8 @@ impl<'a> Translator<'a> {
     }
 
     pub(super) fn write_mask(&mut self, index: usize, condition: Id) -> Translated {
-        match self.plain(index)? {
+        let is_unnamed = writes_unnamed_vcc(self.instruction);
+        match if is_unnamed { Value::Registers(Register::VCC, 1) } else { self.plain(index)? } {
             Value::Registers(register, 1) if !register.is_vector() => self.set_mask(register, condition),
             Value::Nothing => {}
             _ => return Err(self.unexpected(index)),

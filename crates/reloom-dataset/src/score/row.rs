@@ -94,7 +94,10 @@ fn build(schema: Schema, code: &str, compiler: &CompileOptions) -> Result<Result
             // One function lacks its strings, whose names the assembler does not leave to the linker.
             let strings: BTreeSet<&str> = amd::undefined(code).filter(|it| it.starts_with(".L")).collect();
             let labels: String = strings.into_iter().map(|name| format!("{name}:\n")).collect();
-            reloom::assemble_amd(&format!("{code}\n.section .rodata\n{labels}"), compiler).map(|()| code.to_owned())
+            // One function names no chip, and the rules that it is held to depend on that.
+            let gpu = compiler.architecture.as_deref().unwrap_or("gfx1100");
+            let targeted = || format!("{code}\n.amdgcn_target \"amdgcn-amd-amdhsa--{gpu}\"\n");
+            reloom::assemble_amd(&format!("{code}\n.section .rodata\n{labels}"), compiler).map(|()| targeted())
         }
         Schema::PtxCuda => reloom::compile(code, Form::Ptx, compiler).or_else(|error| {
             match is_at_fault(&error) && error.message().contains("is undefined") && !code.contains("#include") {

@@ -74,6 +74,11 @@ impl Search<'_> {
                 Verdict::Undecided(reason) if block.is_some() && reason.contains("order of its threads") => {
                     why = reason
                 }
+                // A bare listing does not say how much shared memory it has, and the reference does.
+                Verdict::Same(_) if super::shared::may_overreach([self.pair[1], self.second]) => {
+                    let options = CheckOptions { block, ..CheckOptions::default() };
+                    return Ok((check(self.pair[1], self.second, &options)?, block));
+                }
                 verdict => return Ok((verdict, block)),
             }
         }

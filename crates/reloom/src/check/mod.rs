@@ -2,6 +2,7 @@
 
 mod block_search;
 pub(crate) mod proof;
+mod shared;
 mod verdict;
 
 use std::sync::Arc;
@@ -197,7 +198,8 @@ pub(crate) fn compare(
         module.functions[kernels[0].id].interface.bounds.required_threads = Some(block);
         module
     });
-    let modules = [bounded.as_ref().unwrap_or(modules[0]), modules[1]];
+    let confined = options.launch.is_none().then(|| shared::confined(kernels, modules[1])).flatten();
+    let modules = [bounded.as_ref().unwrap_or(modules[0]), confined.as_ref().unwrap_or(modules[1])];
     let verdict = engine::check([0, 1].map(|side| (modules[side], kernels[side].id)), &settings);
     match verdict {
         Ok(engine::Verdict::Same { closeness, launches, coverage }) => Ok(Verdict::Same(Agreement {

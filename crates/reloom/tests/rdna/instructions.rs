@@ -7,8 +7,8 @@ use crate::{decompile, launch, read, refusal, run};
 /// `v0` is the lane, `v1` is 100 more, and `v2` starts as 7 and is the result. ` | ` separates lines.
 fn kernel(body: &str) -> String {
     format!(
-        "_Z1kPj:\ns_load_b64 s[2:3], s[0:1], 0x0\nv_add_nc_u32 v1, 100, v0\nv_mov_b32 v2, 7\n{}\n\
-         v_lshlrev_b32 v0, 2, v0\nglobal_store_b32 v0, v2, s[2:3]\ns_endpgm\n",
+        "_Z1kPj:\ns_load_b64 s[2:3], s[0:1], 0x0\ns_waitcnt lgkmcnt(0)\nv_add_nc_u32 v1, 100, v0\nv_mov_b32 v2, 7\n{}\n\
+         s_waitcnt lgkmcnt(0)\nv_lshlrev_b32 v0, 2, v0\nglobal_store_b32 v0, v2, s[2:3]\ns_endpgm\n",
         body.replace(" | ", "\n")
     )
 }
@@ -46,6 +46,8 @@ fn single_instructions() {
         ("v_cmp_class_f32 vcc_lo, 0x80000001, 0x10 | v_cndmask_b32 v2, 0, v2, vcc_lo", 7),
         ("v_cmp_class_f32 vcc_lo, 0x80000001, 0x3ef | v_cndmask_b32 v2, 0, v2, vcc_lo", 0),
         ("v_trig_preop_f64 v[3:4], 1.0, 0 | v_mov_b32 v2, v4", (std::f64::consts::FRAC_2_PI.to_bits() >> 32) as u32),
+        ("v_add_co_u32 v3, vcc_lo, -1, v2 | v_add_co_ci_u32 v2, v2, v2", 15),
+        ("v_cmp_eq_u32 7, v2 | v_cndmask_b32 v2, 3, v2", 7),
         ("s_sub_u32 s20, 0, 1 | s_subb_u32 s21, 5, 2 | v_mov_b32 v2, s21", 2),
         ("s_add_i32 s20, 0x7fffffff, 1 | s_cselect_b32 s20, 3, 4 | v_mov_b32 v2, s20", 3),
     ] {
@@ -124,7 +126,7 @@ fn what_is_not_known_is_refused_by_name_and_line() {
         (".long 0x730a0b05", "`.long` is not supported"),
     ] {
         let message = refusal(kernel(instruction).as_bytes());
-        assert!(message.contains(part) && message.contains("input:5:1"), "{message}");
+        assert!(message.contains(part) && message.contains("input:6:1"), "{message}");
     }
     let message = refusal(format!(".amdgcn_target \"amdgcn-amd-amdhsa--gfx90a\"\n{}", kernel("s_nop 0")).as_bytes());
     assert!(message.contains("`gfx90a` is not supported"), "{message}");

@@ -2,6 +2,7 @@
 
 mod containers;
 mod divisions;
+mod hardware;
 mod instructions;
 mod kernels;
 mod listings;
