@@ -2,7 +2,7 @@
 //!
 //! `listing` parses the text, and `program` makes the wave's control flow of it. `translate` follows one lane through
 //! that, as `plan` directs, and `rounds` repeats this until the plan holds. `restore` undoes what LLVM did, and `bind`
-//! names memory. `hardware` refuses what a GPU would not run as it was read.
+//! names memory. `hardware` finds what a GPU would not run as it was read.
 
 mod bind;
 mod braces;
@@ -18,6 +18,7 @@ mod translate;
 mod translation;
 mod values;
 
+pub use hardware::breach;
 use rayon::prelude::*;
 use reloom_ir::graph::{Function, Module};
 use reloom_ir::{Body, Diagnostic, Global, Interface};
@@ -85,7 +86,7 @@ fn read_kernel(symbols: &Symbols, kernel: usize, interface: Interface) -> Result
     let setup = Setup::of(symbols.unit, &symbols.unit.functions[kernel])?;
     let mut translation = rounds::translate(symbols, &setup, &Program::build(symbols, kernel)?)?;
     let binding = bind::bind(&mut translation, &setup, &symbols.unit.objects)?;
-    hardware::check(&Program::literal(symbols, kernel)?, &setup, &binding.footprints)?;
+    translation.warnings.extend(hardware::find_breach(&Program::literal(symbols, kernel)?, &setup, &binding));
     let interface = Interface { parameters: binding.parameters, bounds: setup.bounds(), ..interface };
     let body = Body::Defined(reloom_flow::emit(translation.flow, binding.frame_size)?);
     Ok((Function { interface, body, warnings: translation.warnings }, translation.variables.globals))

@@ -42,6 +42,11 @@ impl Kernel {
         })
     }
 
+    /// It is an error if the GPU would not run it as its graph says.
+    pub(crate) fn check_hardware(&self) -> Result<(), Diagnostic> {
+        reloom_amdgpu::breach(self.function()).map_or(Ok(()), |why| Err(self.input.locate(Kind::Failed, why)))
+    }
+
     /// The functions that it needs, itself first.
     pub(crate) fn functions(&self) -> impl Iterator<Item = FunctionId> + use<> {
         functions(self.module(), self.id)

@@ -13,7 +13,7 @@ use reloom_ir::{
     Access, Cache, Diagnostic, Effect, Global, LocalId, Op, Parameter, Relation, Sign, Space, Symbol, Type,
 };
 
-use crate::hardware::{self, Footprints};
+use crate::hardware::{ArgumentReads, Footprints};
 use crate::listing::Object;
 use crate::restore::{self, alignment, flat::APERTURES, orders};
 use crate::setup::Setup;
@@ -29,6 +29,7 @@ pub struct Binding {
     /// The bytes of scratch memory that a thread has.
     pub frame_size: u32,
     pub footprints: Footprints,
+    pub argument_reads: ArgumentReads,
 }
 
 struct Binder<'a> {
@@ -41,9 +42,8 @@ pub fn bind(translation: &mut Translation, setup: &Setup, objects: &[Object]) ->
         Diagnostic::at_line(setup.line, "the size of this kernel's arguments is not known").with_help(KEEP_DESCRIPTOR)
     };
     let (flow, threads) = (&mut translation.flow, setup.bounds().threads());
-    let hidden_start = setup.hidden_start.ok_or_else(unknown)?;
-    hardware::check_arguments(flow, setup, hidden_start)?;
-    launch::bind(flow, setup, hidden_start);
+    let argument_reads = ArgumentReads::of(flow);
+    launch::bind(flow, setup, setup.hidden_start.ok_or_else(unknown)?);
     leftovers::forget_stale(flow, &translation.divisions);
     restore::finish(flow);
     let footprints = Footprints::of(flow);
@@ -62,7 +62,7 @@ pub fn bind(translation: &mut Translation, setup: &Setup, objects: &[Object]) ->
     let (shared, frame_size) = (binder.lay_out_shared()?, binder.size_of(Space::Local, "private_segment_fixed_size")?);
     binder.bind_addresses(&shared, &parameters)?;
     leftovers::refuse(&binder.translation.flow)?;
-    Ok(Binding { parameters: parameters.declared(), frame_size: frame_size as u32, footprints })
+    Ok(Binding { parameters: parameters.declared(), frame_size: frame_size as u32, footprints, argument_reads })
 }
 
 /// The upper word of flat addresses in this space. No address of global memory has it.

@@ -68,6 +68,8 @@ enum Order {
     /// It was under way at the last barrier, on this counter.
     Unfinished(Access, Queue),
     Written(Memory),
+    /// It was written before a barrier. The scalar cache never sees such a store.
+    Published(Memory),
     /// The first-level cache may hold what was there before another wave's store.
     Stale(Memory),
     /// Since the last access, the first-level cache has not been invalidated.
@@ -160,11 +162,13 @@ impl Rules<'_> {
                 orders.start(Order::Unfinished(access, queue), line);
             }
         }
-        // Without optimisation `__syncthreads` calls a function whose argument chooses the fences, or none.
-        if waits && self.has_several_waves && self.spans_caches && barrier.is_in_kernel {
+        if waits && self.has_several_waves {
             for &Fact { key, line, .. } in orders.clone().iter() {
                 if let Order::Written(memory) = key {
-                    orders.start(Order::Stale(memory), line);
+                    orders.start(Order::Published(memory), line);
+                    if self.spans_caches {
+                        orders.start(Order::Stale(memory), line);
+                    }
                 }
             }
         }
@@ -201,6 +205,7 @@ impl Rules<'_> {
         let (line, is_read) = (order.line, access == Access::Read(memory));
         let is_cached =
             is_read && memory != Memory::Shared && operation.unit == Unit::VectorMemory && !is_coherent(operation);
+        let is_scalar = operation.unit == Unit::ScalarMemory && !is_coherent(operation);
         let unfinished = |kind: &str, queue| {
             operation.error(
                 format!(
@@ -217,6 +222,10 @@ impl Rules<'_> {
             Order::Stale(other) if is_cached && memory.overlaps(other) => operation.error(
                 format!("this may load from a cache that lacks another wave's store on line {line}"),
                 "`buffer_gl0_inv`, or on RDNA4 `global_inv`, must follow the barrier",
+            ),
+            Order::Published(other @ Memory::Global(Some(_))) if is_scalar && memory == other => operation.error(
+                format!("this loads through the scalar cache, which lacks the store on line {line}"),
+                "what the kernel has written needs a vector load",
             ),
             Order::HalfInvalidated if is_cached => operation.error(
                 format!("this loads from the first-level cache, which the acquire on line {line} leaves stale"),

@@ -23,10 +23,8 @@ pub trait State: Clone {
 
 impl<'a> Wave<'a> {
     pub fn new(program: &'a Program<'a>, target: Target<'a>) -> Self {
-        let kernel = program.nodes[Program::entry()].function;
-        let operations = program.nodes.iter().map(|(site, node)| {
-            program.instruction(site).map(|it| Operation::new(it, target.generation, node.function == kernel))
-        });
+        let operation = |site| program.instruction(site).map(|it| Operation::new(it, target.generation));
+        let operations = program.nodes.keys().map(operation);
         Self { program, target, operations: operations.collect() }
     }
 

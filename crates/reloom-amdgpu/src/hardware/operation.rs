@@ -26,11 +26,10 @@ pub struct Operation<'a> {
     pub queues: &'static [Queue],
     /// Each counter that it waits for, and how many operations may be left on that.
     pub waits: SmallVec<[(&'static str, u32); 2]>,
-    pub is_in_kernel: bool,
 }
 
 impl<'a> Operation<'a> {
-    pub fn new(instruction: &'a Instruction<'a>, generation: &Generation, is_in_kernel: bool) -> Self {
+    pub fn new(instruction: &'a Instruction<'a>, generation: &Generation) -> Self {
         let (mut reads, mut writes) = (SmallVec::new(), SmallVec::new());
         for part in instruction.parts() {
             let (results, sources) = part.operands.split_at(destinations(part).min(part.operands.len()));
@@ -59,7 +58,7 @@ impl<'a> Operation<'a> {
             _ if returns || name == "inv" => (Unit::VectorMemory, &[Queue::VectorLoad]),
             _ => (Unit::VectorMemory, &[Queue::VectorStore]),
         };
-        Self { instruction, unit, reads, writes, queues, waits: waits(instruction, generation), is_in_kernel }
+        Self { instruction, unit, reads, writes, queues, waits: waits(instruction, generation) }
     }
 
     pub fn opcode(&self) -> &'a str {

@@ -1,12 +1,14 @@
 //! A kernel gets only what its descriptor and its metadata ask for, and only if the loader can find it.
 
+use std::collections::BTreeSet;
+
 use reloom_flow::{Flow, Kind};
 use reloom_ir::Diagnostic;
 
 use super::dataflow::Wave;
 use super::operation::Operation;
 use super::target::{Erratum, FEWEST_INITIAL_REGISTERS};
-use crate::listing::Register;
+use crate::listing::{Register, Value};
 use crate::setup::Setup;
 
 const ENTRY_ALIGNMENT: u64 = 256;
@@ -21,12 +23,25 @@ const HIDDEN: &[(u32, &str)] = &[
     (120, "hidden_dynamic_lds_size"),
 ];
 
-pub fn check(wave: &Wave, setup: &Setup) -> Result<(), Diagnostic> {
+/// The line and the offset of each argument that is read and used.
+pub struct ArgumentReads(BTreeSet<(u32, u32)>);
+
+impl ArgumentReads {
+    pub fn of(flow: &Flow) -> Self {
+        let read = |id| {
+            if let Kind::Bank(0, offset) = flow.dag[id].kind { Some((flow.dag.line_of(id), offset)) } else { None }
+        };
+        Self(flow.live().into_iter().filter_map(read).collect())
+    }
+}
+
+pub fn check(wave: &Wave, setup: &Setup, reads: &ArgumentReads) -> Result<(), Diagnostic> {
     if !setup.is_described() {
         return Ok(());
     }
     check_entry(setup)?;
     check_metadata(setup)?;
+    check_arguments(setup, reads)?;
     let initial = setup.initial_registers().last().map_or(0, |&(last, _)| last + 1);
     if wave.target.has(Erratum::FewInitialRegisters) && initial < FEWEST_INITIAL_REGISTERS {
         let message = format!("on {} a wave must start with 16 scalar registers set", wave.target.name);
@@ -38,13 +53,13 @@ pub fn check(wave: &Wave, setup: &Setup) -> Result<(), Diagnostic> {
 
 /// A text that starts at the kernel's label says nothing of this.
 fn check_entry(setup: &Setup) -> Result<(), Diagnostic> {
-    let refuse = |message, help| Err(Diagnostic::at_line(setup.line, message).with_help(help));
+    let breach = |message, help| Err(Diagnostic::at_line(setup.line, message).with_help(help));
     match setup.linkage {
         Some(linkage) if linkage.is_typed && !linkage.is_exported() => {
-            refuse("this kernel is not exported, so it cannot be launched", "it needs `.globl`, and no `.hidden`")
+            breach("this kernel is not exported, so it cannot be launched", "it needs `.globl`, and no `.hidden`")
         }
         Some(linkage) if linkage.is_typed && linkage.alignment < ENTRY_ALIGNMENT => {
-            refuse("a kernel must start at a multiple of 256 bytes", "`.p2align 8` must come before its label")
+            breach("a kernel must start at a multiple of 256 bytes", "`.p2align 8` must come before its label")
         }
         _ => Ok(()),
     }
@@ -83,10 +98,12 @@ fn check_registers(operation: &Operation, setup: &Setup) -> Result<(), Diagnosti
 fn check_scratch(operation: &Operation, setup: &Setup) -> Result<(), Diagnostic> {
     let is_off = setup.field("enable_private_segment") == Some(0);
     let is_empty = setup.field("private_segment_fixed_size") == Some(0) && setup.field("uses_dynamic_stack") != Some(1);
+    let is_direct = operation.starts_with(&["scratch_"]);
+    // Code with no scratch memory may still test whether a flat address is in it.
+    let is_flat = !is_empty && operation.instruction.value(1) == Some(Value::Name("src_private_base"));
     let field = match () {
-        () if !operation.starts_with(&["scratch_"]) => return Ok(()),
-        () if is_off => "enable_private_segment",
-        () if is_empty => "private_segment_fixed_size",
+        () if is_off && (is_direct || is_flat) => "enable_private_segment",
+        () if is_empty && is_direct => "private_segment_fixed_size",
         () => return Ok(()),
     };
     Err(operation.error(
@@ -95,31 +112,29 @@ fn check_scratch(operation: &Operation, setup: &Setup) -> Result<(), Diagnostic>
     ))
 }
 
-/// Holds the arguments that the flow reads against those that the kernel is given.
-pub fn check_arguments(flow: &Flow, setup: &Setup, hidden_start: u32) -> Result<(), Diagnostic> {
+fn check_arguments(setup: &Setup, reads: &ArgumentReads) -> Result<(), Diagnostic> {
     // A size of 0 in the descriptor leaves it open.
     let described = setup.field("kernarg_size").filter(|&size| size > 0);
-    for id in flow.live() {
-        let Kind::Bank(0, offset) = flow.dag[id].kind else { continue };
-        let refuse = |message: String| Err(Diagnostic::at_line(flow.dag.line_of(id), message));
-        let hidden = HIDDEN.iter().find(|&&(distance, _)| hidden_start + distance == offset);
+    for &(line, offset) in &reads.0 {
+        let breach = |message: String| Err(Diagnostic::at_line(line, message));
+        let hidden = HIDDEN.iter().find(|&&(distance, _)| setup.hidden_start.map(|it| it + distance) == Some(offset));
         // A wide load also reads the padding after the last argument.
         if hidden.is_none() && offset >= setup.own_size {
             continue;
         }
         if let Some(size) = described.filter(|&size| size <= offset.into()) {
             let line = setup.field_line("kernarg_size");
-            return refuse(format!(
+            return breach(format!(
                 "this reads offset {offset} of the arguments, past the {size} bytes that line {line} asks for"
             ));
         }
         let Some(metadata) = setup.metadata else { continue };
         if let Some(size) = metadata.argument_bytes.filter(|&size| size <= offset) {
-            return refuse(format!("this reads offset {offset} of the arguments, past the metadata's {size} bytes"));
+            return breach(format!("this reads offset {offset} of the arguments, past the metadata's {size} bytes"));
         }
         let is_listed = |kind| metadata.arguments.iter().any(|it| it.offset == offset && it.kind == kind);
         if let Some((_, kind)) = hidden.filter(|&&(_, kind)| !is_listed(kind)) {
-            return refuse(format!("this reads `{kind}`, which the metadata does not list at offset {offset}"));
+            return breach(format!("this reads `{kind}`, which the metadata does not list at offset {offset}"));
         }
     }
     Ok(())

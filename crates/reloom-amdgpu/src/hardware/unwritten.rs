@@ -1,7 +1,7 @@
 //! A register starts with whatever the last wave left in it, so nothing may depend on one that was never written.
 //!
 //! LLVM does read such registers, where only a part of the result is used. So this follows the value through the
-//! instructions whose whole result it spoils, and refuses only an address, a condition or a stored value that is spoilt
+//! instructions whose whole result it spoils, and reports only an address, a condition or a stored value that is spoilt
 //! on every path. Registers that only some paths write are left to `check`, which runs the code with other values there.
 
 use reloom_ir::Diagnostic;

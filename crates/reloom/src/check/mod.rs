@@ -72,6 +72,7 @@ pub struct CheckOptions {
 /// # Ok::<(), reloom::Diagnostic>(())
 /// ```
 pub fn check(first: &Kernel, second: &Kernel, options: &CheckOptions) -> Result<Verdict, Diagnostic> {
+    [first, second].into_iter().try_for_each(Kernel::check_hardware)?;
     options.launch.iter().try_for_each(|launch| launch.check_variables(&[first, second]))?;
     on_workers(|| {
         let kernels = [first, second];

@@ -73,6 +73,7 @@ impl Array {
 /// # Ok::<(), reloom::Diagnostic>(())
 /// ```
 pub fn run(kernel: &Kernel, launch: &Launch, options: &RunOptions) -> Result<RunOutput, Diagnostic> {
+    kernel.check_hardware()?;
     launch.check_variables(&[kernel])?;
     on_workers(|| {
         let program =

@@ -1,9 +1,10 @@
-//! Code that a GPU would not run as it is written is refused, or differs. Each rule has a near miss that passes.
+//! Code that a GPU would not run as it is written is neither run nor called the same. Each rule has a near miss that passes.
 
-use reloom::Verdict;
+use reloom::{Kernel, Verdict};
 use reloom_toolchain::Product;
+use serde_json::json;
 
-use crate::{is_same, named, read, refusal};
+use crate::{decompile, is_same, launch, named, read, refusal};
 
 /// `s[2:3]` and `s[4:5]` point to two buffers, and `v0` is an offset. The body starts on line 6, and ` | ` separates lines.
 fn kernel(gpu: &str, body: &str) -> String {
@@ -14,24 +15,27 @@ fn kernel(gpu: &str, body: &str) -> String {
     )
 }
 
-fn complaint(text: &str) -> Option<String> {
-    read(text.as_bytes())[0].resources().err().map(|it| it.to_string())
+/// Why it cannot be checked, even against itself.
+fn complaint(kernel: &Kernel) -> Option<String> {
+    reloom::check(kernel, kernel, &Default::default()).err().map(|it| it.to_string())
 }
 
-/// `body` is right with each of `right` in place of its `#`, and is refused with each of `wrong`.
+/// `body` is right with each of `right` in place of its `#`, and cannot be checked with each of `wrong`.
 #[track_caller]
 fn assert_rule(gpu: &str, body: &str, right: &[&str], wrong: &[&str], reason: &str) {
+    let filled = |filling| complaint(&read(kernel(gpu, &body.replace('#', filling)).as_bytes())[0]);
     for filling in right {
-        assert_eq!(complaint(&kernel(gpu, &body.replace('#', filling))), None, "{filling}");
+        assert_eq!(filled(filling), None, "{filling}");
     }
     for filling in wrong {
-        let message = complaint(&kernel(gpu, &body.replace('#', filling))).unwrap_or_default();
+        let message = filled(filling).unwrap_or_default();
         assert!(message.contains(reason), "{filling}: {message}");
     }
 }
 
 const LOAD: &str = "global_load_b32 v1, v0, s[2:3]";
 const STORE: &str = "global_store_b32 v0, v1, s[4:5]";
+const USE: &str = "s_wait_idle | global_store_b32 v0, v1, s[4:5]";
 const UNAWAITED: &str = "`v1` is read with no wait for the load on line 6";
 
 #[test]
@@ -42,6 +46,17 @@ fn loads_of_one_kind_arrive_in_order() {
     assert_rule("gfx1100", &body, &right, &wrong, UNAWAITED);
     let right = ["s_wait_loadcnt 0x1", "s_wait_loadcnt_dscnt 0x100"];
     assert_rule("gfx1200", &body, &right, &["s_wait_dscnt 0x0", "s_wait_loadcnt_dscnt 0x200"], UNAWAITED);
+}
+
+#[test]
+fn a_breach_stops_a_run_and_only_warns_of_a_decompilation() {
+    let kernels = read(kernel("gfx1100", &format!("{LOAD} | {STORE}")).as_bytes());
+    let buffer = json!({"buffer": "u32", "count": 1});
+    let launch = launch(&json!({"grid": [1], "block": [1], "args": [buffer, buffer]}));
+    let error = reloom::run(&kernels[0], &launch, &Default::default()).err().unwrap().to_string();
+    assert!(error.contains(UNAWAITED) && error.contains("input:7:1") && error.contains("`vmcnt(0)`"), "{error}");
+    let answer = decompile(&kernels[0]);
+    assert!(answer.messages.contains(UNAWAITED) && answer.source.contains("threadIdx.x"), "{}", answer.messages);
 }
 
 #[test]
@@ -106,16 +121,20 @@ fn hazards_need_their_distance() {
 #[test]
 fn a_barrier_orders_only_what_is_waited_for() {
     let reason = "another wave's store on line 6";
-    let body = "ds_store_b32 v0, v0 | # | s_barrier | ds_load_b32 v1, v0 offset:128";
-    assert_rule("gfx1100", body, &["s_waitcnt lgkmcnt(0)"], &["s_waitcnt vmcnt(0)"], reason);
-    let body = "ds_load_b32 v1, v0 offset:128 | # | s_barrier | ds_store_b32 v0, v0";
-    assert_rule("gfx1100", body, &["s_waitcnt lgkmcnt(0)"], &["s_nop 0"], "another wave's load on line 6");
+    let body = format!("ds_store_b32 v0, v0 | # | s_barrier | ds_load_b32 v1, v0 offset:128 | {USE}");
+    assert_rule("gfx1100", &body, &["s_waitcnt lgkmcnt(0)"], &["s_waitcnt vmcnt(0)"], reason);
+    let body = format!("ds_load_b32 v1, v0 offset:128 | # | s_barrier | ds_store_b32 v0, v0 | {USE}");
+    assert_rule("gfx1100", &body, &["s_waitcnt lgkmcnt(0)"], &["s_nop 0"], "another wave's load on line 6");
 
-    let (body, wait) = (format!("global_store_b32 v0, v0, s[2:3] | # | {LOAD} offset:128"), "s_waitcnt_vscnt null, 0");
+    let (body, wait) =
+        (format!("global_store_b32 v0, v0, s[2:3] | # | {LOAD} offset:128 | {USE}"), "s_waitcnt_vscnt null, 0");
     let wrong =
         ["s_barrier | buffer_gl0_inv", &format!("{wait} | s_barrier"), &format!("{wait} | buffer_gl0_inv | s_barrier")];
     assert_rule("gfx1100", &body, &[&format!("{wait} | s_barrier | buffer_gl0_inv")], &wrong, reason);
-    assert_rule("gfx1100", &body.replacen("s[2:3]", "s[4:5]", 1), &["s_barrier"], &[], "");
+    let apart = format!("global_store_b32 v0, v0, # | s_barrier | global_load_b32 v1, v0, s[4:5] offset:128 | {USE}");
+    assert_rule("gfx1100", &apart, &["s[2:3]"], &["s[4:5]"], reason);
+    let scalar = format!("global_store_b32 v0, v0, s[2:3] | {wait} | s_barrier | s_load_b32 s6, #, 0x4 | s_wait_idle");
+    assert_rule("gfx1100", &format!("{scalar} | v_mov_b32 v1, s6 | {STORE}"), &["s[4:5]"], &["s[2:3]"], "scalar cache");
     let halves = "s_barrier_signal -1 | s_barrier_wait -1";
     let whole = format!("s_wait_storecnt 0x0 | {halves} | global_inv scope:SCOPE_SE");
     assert_rule(
@@ -130,7 +149,7 @@ fn a_barrier_orders_only_what_is_waited_for() {
 
 #[test]
 fn an_acquire_waits_for_its_load_and_invalidates_both_caches() {
-    let body = format!("{LOAD} glc | # | global_load_b32 v2, v0, s[4:5]");
+    let body = format!("{LOAD} glc | # | global_load_b32 v1, v0, s[4:5] offset:4 | {USE}");
     let right = [
         "s_waitcnt vmcnt(0) | buffer_gl1_inv | buffer_gl0_inv",
         "s_waitcnt vmcnt(0) | buffer_gl0_inv | buffer_gl1_inv",
@@ -198,14 +217,13 @@ fn a_kernel_gets_only_what_it_asks_for() {
         ("flip", ".amdhsa_user_sgpr_count", ".amdhsa_user_sgpr_count 2", "must start with 16 scalar registers"),
         ("flip", ".group_segment_fixed_size", "    .group_segment_fixed_size: 0", "the metadata asks for only 0"),
         ("pick", ".amdhsa_enable_private_segment", "", "uses scratch memory"),
-        ("pick", ".amdhsa_private_segment_fixed_size", "", "uses scratch memory"),
         ("look_up", "table@rel32@hi", "s_addc_u32 s3, s3, 0", "a 64-bit offset"),
     ] {
         let kernels = read(with_lines(&text, old, |_| new.into()).as_bytes());
-        let message = named(&kernels, name).resources().err().map(|it| it.to_string()).unwrap_or_default();
+        let message = complaint(named(&kernels, name)).unwrap_or_default();
         assert!(message.contains(reason), "{new}: {message}");
     }
-    assert!(read(text.as_bytes()).iter().all(|it| it.resources().is_ok()));
+    assert!(read(text.as_bytes()).iter().all(|it| complaint(it).is_none()));
 }
 
 #[test]
@@ -233,7 +251,7 @@ fn check_sees_lost_carries_short_shared_memory_and_unset_registers() {
         assert!(matches!(verdict.unwrap(), Verdict::Different(_)), "{name}");
     }
     let summing = |start: &str| {
-        let body = "s_mov_b32 s6, 0 | .Lloop: | v_add_nc_u32 v1, v1, v0 | s_add_i32 s6, s6, 1 | s_cmp_lt_u32 s6, 9";
+        let body = "s_mov_b32 s6, 0 | .Lloop: | v_xor_b32 v1, v1, v0 | s_add_i32 s6, s6, 1 | s_cmp_lt_u32 s6, 9";
         read(kernel("gfx1100", &format!("{start} | {body} | s_cbranch_scc1 .Lloop | {STORE}")).as_bytes()).remove(0)
     };
     assert!(is_same(&summing("v_mov_b32 v1, 0"), &summing("v_sub_nc_u32 v1, v0, v0")));
