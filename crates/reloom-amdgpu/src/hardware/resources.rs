@@ -8,7 +8,7 @@ use reloom_ir::Diagnostic;
 use super::dataflow::Wave;
 use super::operation::Operation;
 use super::target::{Erratum, FEWEST_INITIAL_REGISTERS};
-use crate::listing::{Register, Value};
+use crate::listing::{Register, Value, integer};
 use crate::setup::Setup;
 
 const ENTRY_ALIGNMENT: u64 = 256;
@@ -97,19 +97,28 @@ fn check_registers(operation: &Operation, setup: &Setup) -> Result<(), Diagnosti
 
 fn check_scratch(operation: &Operation, setup: &Setup) -> Result<(), Diagnostic> {
     let is_off = setup.field("enable_private_segment") == Some(0);
-    let is_empty = setup.field("private_segment_fixed_size") == Some(0) && setup.field("uses_dynamic_stack") != Some(1);
+    let size = setup.field("private_segment_fixed_size").filter(|_| setup.field("uses_dynamic_stack") != Some(1));
     let is_direct = operation.starts_with(&["scratch_"]);
     // Code with no scratch memory may still test whether a flat address is in it.
-    let is_flat = !is_empty && operation.instruction.value(1) == Some(Value::Name("src_private_base"));
+    let is_flat = size != Some(0) && operation.instruction.value(1) == Some(Value::Name("src_private_base"));
     let field = match () {
         () if is_off && (is_direct || is_flat) => "enable_private_segment",
-        () if is_empty && is_direct => "private_segment_fixed_size",
+        () if is_direct && size.is_some_and(|size| size <= least_reach(operation)) => "private_segment_fixed_size",
         () => return Ok(()),
     };
     Err(operation.error(
-        format!("this uses scratch memory, which line {} does not ask for", setup.field_line(field)),
-        format!("`.amdhsa_{field}` may not be 0"),
+        format!("this uses scratch memory that line {} does not ask for", setup.field_line(field)),
+        format!("`.amdhsa_{field}` must be larger"),
     ))
+}
+
+/// An offset that a scratch access is sure to reach: that of its last word, if no register is added to that.
+fn least_reach(operation: &Operation) -> u64 {
+    let instruction = operation.instruction;
+    let is_fixed = instruction.operands.iter().filter(|it| it.value == Value::Nothing).count() == 2;
+    let offset = instruction.modifiers.iter().find(|&&(name, _)| name == "offset").and_then(|&(_, it)| integer(it));
+    let words = (operation.reads.len() + operation.writes.len()) as i64;
+    if is_fixed { offset.unwrap_or(0).saturating_add(4 * (words - 1)).max(0) as u64 } else { 0 }
 }
 
 fn check_arguments(setup: &Setup, reads: &ArgumentReads) -> Result<(), Diagnostic> {

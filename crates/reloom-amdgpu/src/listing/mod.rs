@@ -21,6 +21,13 @@ use rustc_hash::FxHashMap;
 /// The starts of the directives that choose or repeat what is assembled.
 const MACRO_DIRECTIVES: &[&str] = &[".if", ".macro", ".rept", ".irp", ".include"];
 
+/// Fields that LLVM may compute from a symbol, and what that symbol's name adds to the kernel's.
+const COUNTS: &[(&str, &str)] = &[
+    ("next_free_vgpr", "num_vgpr"),
+    ("next_free_sgpr", "numbered_sgpr"),
+    ("private_segment_fixed_size", "private_seg_size"),
+];
+
 /// The fields of an `.amdhsa_kernel` block, without that prefix.
 pub type Descriptor<'a> = BTreeMap<&'a str, Field>;
 
@@ -86,6 +93,8 @@ struct Parser<'a> {
     /// What the next instruction is known to be aligned to.
     code_alignment: u64,
     gaps: u64,
+    /// The symbols that are set to a number.
+    numbers: FxHashMap<&'a str, i64>,
 }
 
 pub fn integer(text: &str) -> Option<i64> {
@@ -133,6 +142,7 @@ pub fn parse(text: &str) -> Result<Unit<'_>, Diagnostic> {
         alignment: 1,
         code_alignment: 1,
         gaps: 0,
+        numbers: FxHashMap::default(),
     };
     let mut lines = (1..).zip(text.trim_start_matches('\u{feff}').lines());
     while let Some((number, line)) = lines.next() {
@@ -160,6 +170,15 @@ pub fn parse(text: &str) -> Result<Unit<'_>, Diagnostic> {
     }
     if let Within::Descriptor(_, line) = parser.within {
         return Err(unclosed(line, ".amdhsa_kernel"));
+    }
+    for (kernel, descriptor) in &mut parser.unit.descriptors {
+        for (name, suffix) in COUNTS {
+            if let Some(field) = descriptor.get_mut(name).filter(|it| it.is_computed) {
+                // A wave always has one vector register.
+                let least = i64::from(*name == "next_free_vgpr");
+                field.value = parser.numbers.get(&*format!("{kernel}.{suffix}")).map(|&it| it.max(least) as u64);
+            }
+        }
     }
     parser.unit.functions.retain(|code| !code.statements.is_empty());
     for code in &mut parser.unit.functions {
@@ -233,6 +252,12 @@ impl<'a> Parser<'a> {
             (".comm" | ".lcomm", _) => {
                 self.unit.objects.push(Object::common(rest)?);
                 self.is_open &= self.within == Within::Code;
+            }
+            (".set", _)
+                if let Some((name, number)) =
+                    rest.split_once(',').and_then(|(name, it)| Some((name, integer(it.trim())?))) =>
+            {
+                self.numbers.insert(name.trim(), number);
             }
             (".size", _) => self.close(rest)?,
             _ if MACRO_DIRECTIVES.iter().any(|start| word.starts_with(start)) => {

@@ -197,7 +197,12 @@ impl<'a> Trial<'a> {
             return None;
         }
         self.require_defined(first).ok()?;
-        let options = RunOptions { tracks_unspecified: true, ..self.options(1, Schedule::FORWARD, first) };
+        // The value may pass through shared memory.
+        let options = RunOptions {
+            tracks_unspecified: true,
+            tracks_unwritten: true,
+            ..self.options(1, Schedule::FORWARD, first)
+        };
         match self.run(&self.sides[1].program, options) {
             Err(RunError::Fault(fault @ Fault { kind: FaultKind::Unwritten(usage), .. })) => {
                 Some(Fault { kind: FaultKind::Unspecified(usage), ..fault })

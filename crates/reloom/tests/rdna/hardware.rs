@@ -204,10 +204,11 @@ fn with_lines(text: &str, old: &str, new: impl Fn(&str) -> String) -> String {
 
 #[test]
 fn a_kernel_gets_only_what_it_asks_for() {
-    let text = assembly();
+    let text = assembly() + ".set scale.num_vgpr, 1\n";
     for (name, old, new, reason) in [
         ("scale", ".amdhsa_next_free_vgpr", ".amdhsa_next_free_vgpr 1", "is past the 1 registers that line"),
         ("scale", ".amdhsa_next_free_vgpr", ".amdhsa_next_free_vgpr 0+1", "is not a number"),
+        ("scale", ".amdhsa_next_free_vgpr", ".amdhsa_next_free_vgpr max(scale.num_vgpr, 1, 0)", "past the 1 registers"),
         ("scale", ".amdhsa_next_free_sgpr", ".amdhsa_next_free_sgpr 2", "is past the 2 registers that line"),
         ("scale", ".amdhsa_kernarg_size", ".amdhsa_kernarg_size 12", "past the 12 bytes that line"),
         ("scale", ".kernarg_segment_size", "    .kernarg_segment_size: 12", "past the metadata's 12 bytes"),
@@ -224,6 +225,17 @@ fn a_kernel_gets_only_what_it_asks_for() {
         assert!(message.contains(reason), "{new}: {message}");
     }
     assert!(read(text.as_bytes()).iter().all(|it| complaint(it).is_none()));
+}
+
+#[test]
+fn scratch_memory_ends_at_its_last_byte() {
+    let described = |size: u32| {
+        let fields = format!(".amdhsa_user_sgpr_kernarg_segment_ptr 1\n.amdhsa_private_segment_fixed_size {size}");
+        let code = kernel("gfx1101", "v_mov_b32 v1, 0 | scratch_store_b64 off, v[0:1], off offset:4");
+        complaint(&read(format!("{code}.amdhsa_kernel _Z1kPjS_\n{fields}\n.end_amdhsa_kernel").as_bytes())[0])
+    };
+    assert_eq!(described(12), None);
+    assert!(described(8).unwrap().contains("uses scratch memory"));
 }
 
 #[test]
@@ -252,7 +264,8 @@ fn check_sees_lost_carries_short_shared_memory_and_unset_registers() {
     }
     let summing = |start: &str| {
         let body = "s_mov_b32 s6, 0 | .Lloop: | v_xor_b32 v1, v1, v0 | s_add_i32 s6, s6, 1 | s_cmp_lt_u32 s6, 9";
-        read(kernel("gfx1100", &format!("{start} | {body} | s_cbranch_scc1 .Lloop | {STORE}")).as_bytes()).remove(0)
+        let staged = format!("ds_store_b32 v0, v1 | s_wait_idle | s_barrier | ds_load_b32 v1, v0 | {USE}");
+        read(kernel("gfx1100", &format!("{start} | {body} | s_cbranch_scc1 .Lloop | {staged}")).as_bytes()).remove(0)
     };
     assert!(is_same(&summing("v_mov_b32 v1, 0"), &summing("v_sub_nc_u32 v1, v0, v0")));
     assert!(!is_same(&summing("v_mov_b32 v1, 0"), &summing("s_nop 0")));
