@@ -11,10 +11,12 @@ fn is_dynamic(global: &Global) -> bool {
     global.space == Space::Shared && global.is_external
 }
 
-/// Whether the second is AMD's code, and may reach dynamic shared memory where the first has none.
+/// Whether the second is AMD's code, and may reach dynamic shared memory where the first is known to have none.
 pub fn may_overreach([first, second]: [&Kernel; 2]) -> bool {
     let has_dynamic = |kernel: &Kernel| kernel.globals().any(|(_, it)| is_dynamic(it));
-    second.form() == Form::Amdgpu && has_dynamic(second) && !has_dynamic(first)
+    // What a bare listing is taken to have as static may be dynamic.
+    let has_none = || !has_dynamic(first) && first.resources().is_ok_and(|it| it.shared_bytes.is_some());
+    second.form() == Form::Amdgpu && has_dynamic(second) && has_none()
 }
 
 /// The second's `module` with no bytes of dynamic shared memory, if it may overreach.
