@@ -11,7 +11,7 @@ use super::counters::UnderWay;
 use super::dataflow::{Fact, Facts, Wave};
 use super::operation::{Operation, Unit};
 use super::target::{Generation, Queue};
-use crate::restore::orders::bases;
+use crate::restore::orders::bases_given;
 use crate::setup::Setup;
 
 const WAVE_SIZE: u32 = 32;
@@ -36,14 +36,18 @@ pub struct Footprints(FxHashMap<u32, Vec<Memory>>);
 impl Footprints {
     pub fn of(flow: &Flow) -> Self {
         let (mut lines, steps) = (FxHashMap::<u32, Vec<Memory>>::default(), flow.placed_steps());
+        let mut addresses = FxHashMap::default();
         for step in steps.into_iter().map(|step| &flow.steps[step]) {
             let reached = match step.access().map(|it| it.space) {
                 Some(Space::Shared) => vec![Memory::Shared],
                 Some(Space::Generic) => vec![Memory::Shared, Memory::Global(None)],
-                Some(Space::Global) => match bases(flow, step.operands[0]) {
-                    bases if bases.is_empty() => vec![Memory::Global(None)],
-                    bases => bases.into_iter().map(Memory::Global).collect(),
-                },
+                Some(Space::Global) => {
+                    let bases = bases_given(flow, step.operands[0], &addresses);
+                    let reached = bases.iter().copied().chain(bases.is_empty().then_some(None));
+                    let reached = reached.map(Memory::Global).collect();
+                    addresses.insert(step.operands[0], bases);
+                    reached
+                }
                 _ => continue,
             };
             let known = lines.entry(step.line).or_default();

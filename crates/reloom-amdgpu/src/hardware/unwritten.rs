@@ -4,6 +4,8 @@
 //! instructions whose whole result it spoils, and reports only an address, a condition or a stored value that is spoilt
 //! on every path. Registers that only some paths write are left to `check`, which runs the code with other values there.
 
+use std::collections::BTreeMap;
+
 use reloom_ir::Diagnostic;
 
 use super::dataflow::{State, Wave};
@@ -29,25 +31,32 @@ const STRICT: &[&str] = &[
 ];
 const REGISTERS: usize = Register::FIRST_SLOT.0 as usize;
 
-/// For each register with no value on any path, the unwritten register that it comes from and the line that read that.
-/// The line is 0 where the register is itself unwritten.
+/// An unwritten register, and the line that read it.
+type Origin = (Register, u32);
+
+/// The registers that have no value on any path.
 #[derive(Clone)]
-struct Spoilt(Box<[Option<(Register, u32)>; REGISTERS]>);
+struct Spoilt {
+    /// A bit for each that some path writes.
+    written: [u64; REGISTERS / 64],
+    /// Those that hold what was computed from an unwritten one.
+    derived: BTreeMap<Register, Origin>,
+}
 
 impl State for Spoilt {
     fn join(&mut self, other: &Self) -> bool {
-        let mut is_changed = false;
-        for (own, other) in self.0.iter_mut().zip(other.0.iter()) {
-            if own.is_some_and(|(_, line)| other.is_none_or(|(_, other)| line == 0 && other != 0)) {
-                (*own, is_changed) = (*other, true);
-            }
-        }
-        is_changed
+        let before = (self.written, self.derived.len());
+        let newly = other.derived.iter().filter(|&(&register, _)| !self.is_written(register));
+        let newly: Vec<(Register, Origin)> = newly.map(|(&register, &origin)| (register, origin)).collect();
+        self.derived.retain(|&register, _| !other.is_written(register) || other.derived.contains_key(&register));
+        self.derived.extend(newly);
+        self.written.iter_mut().zip(other.written).for_each(|(own, other)| *own |= other);
+        before != (self.written, self.derived.len())
     }
 }
 
 pub fn check(wave: &Wave, setup: &Setup) -> Result<(), Diagnostic> {
-    let mut start = Spoilt(Box::new(std::array::from_fn(|number| Some((Register(number as u16), 0)))));
+    let mut start = Spoilt { written: Default::default(), derived: BTreeMap::new() };
     let sizes = |(first, initial)| {
         first..first + 1 + u16::from(matches!(initial, Initial::Arguments | Initial::DispatchPacket))
     };
@@ -55,14 +64,27 @@ pub fn check(wave: &Wave, setup: &Setup) -> Result<(), Diagnostic> {
         (7..=9).map(|it| Register::FIRST_TEMPORARY.plus(it)).filter(|_| wave.target.generation.fills_temporaries);
     let others = [Register::EXEC, Register::EXEC_HIGH, Register::FIRST_VECTOR].into_iter().chain(temporaries);
     for register in setup.initial_registers().into_iter().flat_map(sizes).map(Register).chain(others) {
-        start.0[register.index()] = None;
+        start.write(register);
     }
     wave.analyse(start, Spoilt::apply, Spoilt::check)
 }
 
 impl Spoilt {
-    fn origin(&self, register: Register, operation: &Operation) -> Option<(Register, u32)> {
-        self.0[register.index()].map(|(origin, line)| (origin, if line == 0 { operation.line() } else { line }))
+    fn is_written(&self, register: Register) -> bool {
+        self.written[register.index() / 64] >> (register.0 % 64) & 1 != 0
+    }
+
+    fn write(&mut self, register: Register) {
+        self.written[register.index() / 64] |= 1 << (register.0 % 64);
+        self.derived.remove(&register);
+    }
+
+    fn origin(&self, register: Register, operation: &Operation) -> Option<Origin> {
+        if self.is_written(register) {
+            self.derived.get(&register).copied()
+        } else {
+            Some((register, operation.line()))
+        }
     }
 
     fn apply(&mut self, operation: &Operation) {
@@ -78,14 +100,14 @@ impl Spoilt {
                 results.extend(used.find_map(|(_, it)| self.origin(it, operation)).map(|origin| (register, origin)));
             }
         }
-        operation.writes.iter().for_each(|it| self.0[it.index()] = None);
-        results.into_iter().for_each(|(register, origin)| self.0[register.index()] = Some(origin));
+        operation.writes.iter().for_each(|&it| self.write(it));
+        self.derived.extend(results);
         // The lanes that come on have kept their own values.
         if operation.writes.contains(&Register::EXEC) && !narrows_exec(operation) {
-            self.0.iter_mut().for_each(|it| *it = it.filter(|&(_, line)| line == 0));
+            self.derived.clear();
         }
         if operation.starts_with(&["v_movreld"]) {
-            operation.writes.iter().flat_map(|it| it.indexed()).for_each(|it| self.0[it.index()] = None);
+            operation.writes.iter().flat_map(|it| it.indexed()).for_each(|it| self.write(it));
         }
     }
 

@@ -7,10 +7,11 @@ use reloom_flow::restore::{fences, races};
 use reloom_flow::{Action, Flow, Id, Kind, Step, StepId};
 use reloom_ir::graph::Block;
 use reloom_ir::{AtomicOp, Effect, Op, Ordering, Scope, Space, Type};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A block, and how many of its steps have run.
 type Place = (Block, usize);
+pub type Bases = FxHashSet<Option<Id>>;
 
 /// The steps that can run from these places on, up to and with the first on each path that `is_last`.
 fn onward(flow: &Flow, mut pending: Vec<Place>, is_last: impl Fn(&Step) -> bool) -> FxHashSet<StepId> {
@@ -67,11 +68,17 @@ fn strengthen(flow: &mut Flow, step: StepId) {
 }
 
 /// The arguments and variables that an address counts from. A pointer that was loaded gives `None`.
-pub fn bases(flow: &Flow, address: Id) -> FxHashSet<Option<Id>> {
+pub fn bases(flow: &Flow, address: Id) -> Bases {
+    bases_given(flow, address, &FxHashMap::default())
+}
+
+/// With those of earlier addresses at hand, a pointer that moves on is not followed back to its start each time.
+pub fn bases_given(flow: &Flow, address: Id, known: &FxHashMap<Id, Bases>) -> Bases {
     let (mut pending, mut seen, mut found) = (vec![address], FxHashSet::default(), FxHashSet::default());
     while let Some(id) = pending.pop() {
         match flow.dag[id].kind {
             _ if flow.dag[id].ty != Type::I64 || !seen.insert(id) => {}
+            _ if let Some(bases) = known.get(&id) => found.extend(bases),
             Kind::Bank(..) | Kind::Op(Op::Address(_)) => drop(found.insert(Some(id))),
             Kind::Phi(phi, _) => pending.extend(flow.sources(phi)),
             Kind::Op(Op::Add | Op::Sub | Op::Select) => pending.extend(flow.dag[id].operands()),
