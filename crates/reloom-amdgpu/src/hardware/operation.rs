@@ -92,7 +92,7 @@ fn waits(instruction: &Instruction, generation: &Generation) -> SmallVec<[(&'sta
             // The count is then added to a register's.
             _ if instruction.register(0).is_some() => return None,
             Some(Value::Integer(bits)) => bits >> first & ((1 << width) - 1),
-            _ => words.clone().filter_map(named).last()?,
+            _ => words.clone().filter_map(named).next_back()?,
         };
         Some((counter, count.try_into().ok()?))
     };
