@@ -4,7 +4,7 @@
 //! Either may be left out where it would do nothing, so each rule needs two accesses that may reach the same memory.
 
 use reloom_flow::{Flow, Id};
-use reloom_ir::{Diagnostic, Space};
+use reloom_ir::{Diagnostic, Space, Type};
 use rustc_hash::FxHashMap;
 
 use super::counters::UnderWay;
@@ -37,17 +37,17 @@ impl Footprints {
     pub fn of(flow: &Flow) -> Self {
         let (mut lines, steps) = (FxHashMap::<u32, Vec<Memory>>::default(), flow.placed_steps());
         let mut addresses = FxHashMap::default();
+        for id in flow.live().into_iter().filter(|&id| flow.dag[id].ty == Type::I64) {
+            addresses.insert(id, bases_given(flow, id, &addresses));
+        }
         for step in steps.into_iter().map(|step| &flow.steps[step]) {
             let reached = match step.access().map(|it| it.space) {
                 Some(Space::Shared) => vec![Memory::Shared],
                 Some(Space::Generic) => vec![Memory::Shared, Memory::Global(None)],
-                Some(Space::Global) => {
-                    let bases = bases_given(flow, step.operands[0], &addresses);
-                    let reached = bases.iter().copied().chain(bases.is_empty().then_some(None));
-                    let reached = reached.map(Memory::Global).collect();
-                    addresses.insert(step.operands[0], bases);
-                    reached
-                }
+                Some(Space::Global) => match bases_given(flow, step.operands[0], &addresses) {
+                    bases if bases.is_empty() => vec![Memory::Global(None)],
+                    bases => bases.into_iter().map(Memory::Global).collect(),
+                },
                 _ => continue,
             };
             let known = lines.entry(step.line).or_default();
