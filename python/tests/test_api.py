@@ -31,6 +31,13 @@ def test_options_reach_the_decompiler(examples):
         reloom.decompile(path, to="rust")
 
 
+def test_a_names_file_is_given_as_text(examples):
+    path = examples / "matmul.ptx"
+    assert "product[" in reloom.decompile(path, names="void matmul(const float* a, const float* b, float* product);")
+    with pytest.raises(reloom.InputError, match="expected"):
+        reloom.decompile(path, names="void matmul(")
+
+
 def test_kernels_are_listed_and_chosen(multiply):
     both = multiply(3) + multiply(5).replace("times", "_Z5otherPi")
     assert reloom.kernels(both) == [

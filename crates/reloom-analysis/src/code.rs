@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use cranelift_entity::{EntityRef, EntitySet, SecondaryMap};
 use reloom_ir::tree::{Expr, Kind, Node, Source, SourceType, Statement, Tree, Variable, VariableData};
-use reloom_ir::{GlobalId, Interface, LocalId, Op, Type, graph};
+use reloom_ir::{GlobalId, Interface, Lines, LocalId, Op, Type, graph};
 use reloom_rules::Range;
 use rustc_hash::FxHashMap;
 
@@ -61,6 +61,8 @@ pub struct Hints {
     pub totals: EntitySet<Variable>,
     /// The counters of loops that the compiler had unrolled.
     pub rolled: EntitySet<Variable>,
+    /// The input lines of the loops that have been merged with their remainders.
+    pub merged: Lines,
     /// Loaded values that a counter starts from, which are therefore indices too.
     pub starts: EntitySet<Variable>,
     /// Pairs of which the second holds the next value of the first.

@@ -310,6 +310,7 @@ fn finish(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
     branches::finish(code, statements);
     loops::rotate::form_headers(code, statements);
     branches::guards::leave_early(code, statements);
+    polish::unrolling::forbid(code, statements);
     outline::for_each_helper(code, |code, body| polish::facts::establish(code, body));
     polish::facts::establish(code, statements);
 }

@@ -74,8 +74,8 @@ fn passes_do_what_their_files_show() {
 fn every_pass_has_a_case() {
     let files = files();
     let tested: BTreeSet<&str> = files.iter().flat_map(|(_, cases)| cases).flat_map(Case::passes).collect();
-    // These two need a whole module. `crates/reloom/tests/` has their tests.
-    let is_untested = |it: &&&str| !tested.contains(**it) && !["library", "fragments"].contains(it);
+    // These need a whole module, or its debug data. `crates/reloom/tests/` has their tests.
+    let is_untested = |it: &&&str| !tested.contains(**it) && !["library", "fragments", "frames"].contains(it);
     assert_eq!(reloom_recover::passes().iter().filter(is_untested).collect::<Vec<_>>(), Vec::<&&str>::new());
 }
 

@@ -85,6 +85,20 @@ fn explain_names_the_line_and_the_condition_that_failed() {
 }
 
 #[test]
+fn a_names_file_is_used_and_never_replaced() {
+    let folder = Folder::new();
+    folder.write("names.h", "__global__ void triple(int* cells);");
+    folder.run("decompile triple.ptx --names names.h").expect(0, &["triple(int* cells)"], &[]);
+    folder.run("view triple.ptx --names names.h -o -").expect(0, &["cells"], &[]);
+    for command in ["decompile", "view"] {
+        folder.run(&format!("{command} triple.ptx --names names.h -o names.h")).expect(2, &[], &["names.h"]);
+    }
+    folder.write("bad.h", "\nvoid triple(int* cells");
+    folder.run("decompile triple.ptx --names bad.h").expect(2, &[], &["bad.h:2:"]);
+    folder.run("decompile triple.ptx --names absent.h").expect(2, &[], &["cannot read `absent.h`"]);
+}
+
+#[test]
 fn checks_and_dumps_go_to_standard_error() {
     let folder = Folder::new();
     folder.run("decompile triple.ptx --check").expect(0, &["triple("], &["triple: same: bit for bit"]);

@@ -10,3 +10,4 @@ pub mod rows;
 mod signs;
 pub mod subsums;
 pub mod temporaries;
+pub mod unrolling;

@@ -3,6 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod helpers;
+mod names;
 mod production;
 
 use std::path::Path;
@@ -58,7 +60,7 @@ fn the_short_division_bypass_goes() {
 
 #[test]
 fn only_whole_rotations_are_rotations() {
-    reads("rotation", &["__funnelshift_l("], &[">>"]);
+    reads("rotation", &["rotate_left("], &[">>"]);
     reads("gapped_rotation", &[">> 26"], &["__funnelshift"]);
 }
 

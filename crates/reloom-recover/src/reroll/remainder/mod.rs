@@ -11,7 +11,7 @@ use reloom_analysis::{
     Code, Linear, Range, Subject, Substitution, assigned_in, definitions, expressions_in, into_statement,
 };
 use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
-use reloom_ir::{Op, Relation, Type};
+use reloom_ir::{Lines, Op, Relation, Type};
 use rustc_hash::FxHashMap;
 
 use self::iteration::{Iteration, as_less, counted_up, counter_of, first_copy, leftover_iteration};
@@ -123,12 +123,17 @@ impl Merger<'_, '_> {
                 .for_each(|(it, count)| *self.reads.entry(it).or_insert(count) -= count);
             self.code.readers(&merged).into_iter().for_each(|(it, count)| *self.reads.entry(it).or_default() += count);
             self.code.count("remainder loop");
-            Statement::walk(&statements[stretch.clone()], &mut |it| {
-                self.code.log.remarks.withdraw(it.lines.first(), Subject::SecondUnrolling);
-                if let StatementKind::Loop(it) = &it.kind {
+            let mut lines = Lines::default();
+            Statement::walk(&statements[stretch.clone()], &mut |statement| {
+                self.code.log.remarks.withdraw(statement.lines.first(), Subject::SecondUnrolling);
+                if let StatementKind::Loop(it) = &statement.kind {
+                    lines.merge(&statement.lines);
                     self.code.log.remarks.withdraw(first_line(self.code, &it.body), Subject::Unrolled);
                 }
             });
+            self.code.hints.merged.merge(&lines);
+            let loops = merged.iter_mut().filter(|it| matches!(it.kind, StatementKind::Loop(_)));
+            loops.for_each(|it| it.lines.merge(&lines));
             let end = stretch.start + merged.len();
             statements.splice(stretch, merged);
             Some(end)
