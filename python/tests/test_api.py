@@ -33,9 +33,10 @@ def test_options_reach_the_decompiler(examples):
 
 def test_a_names_file_is_given_as_text(examples):
     path = examples / "matmul.ptx"
-    assert "product[" in reloom.decompile(path, names="void matmul(const float* a, const float* b, float* product);")
+    header = "__global__ void matmul(const float*, const float*, float* product);"
+    assert "product[" in reloom.decompile(path, names=header)
     with pytest.raises(reloom.InputError, match="expected"):
-        reloom.decompile(path, names="void matmul(")
+        reloom.decompile(path, names="__global__ void matmul(")
 
 
 def test_kernels_are_listed_and_chosen(multiply):

@@ -30,7 +30,6 @@ mod options;
 mod ptx;
 mod ptx_types;
 mod qualifiers;
-mod reserved;
 mod target;
 mod template;
 mod types;

@@ -1,8 +1,7 @@
 //! Makes wishes into identifiers that are legal, and unique where their scopes overlap.
 
+use reloom_mangling::reserved::{is_reserved, is_taken_at_file_scope};
 use rustc_hash::{FxHashMap, FxHashSet};
-
-use crate::reserved::{is_reserved, is_taken_at_file_scope};
 
 #[derive(Default)]
 pub struct Namer {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use reloom_ir::tree::{Declaration, Program, SourceType};
 use reloom_ir::{Diagnostic, FunctionId, GlobalId, Lines, Parameter, Passed, Space, Symbol, Type};
+use reloom_mangling::reserved;
 use rustc_hash::FxHashMap;
 
 use crate::code::plain;
@@ -13,7 +14,7 @@ use crate::inventory::{self, Inventory};
 use crate::layout::{Clause, Item};
 use crate::options::Hip;
 use crate::types::in_namespaces;
-use crate::{Printed, cuda, globals, hip, layout, literal, names, reserved};
+use crate::{Printed, cuda, globals, hip, layout, literal, names};
 
 impl<'a> File<'a> {
     pub fn print(program: &'a Program, roots: &[Symbol], hip: Option<Hip>) -> (Printed, Vec<(FunctionId, Diagnostic)>) {

@@ -14,8 +14,8 @@ pub struct Unproved {
     pub line: u32,
     /// Values for which the obligation seems to fail.
     pub model: Option<Model>,
-    /// A value for which the two functions have formulas that agree at random points, and that could not be
-    /// shown equal. If they differ at all, it is too seldom for tests to find.
+    /// A value for which the two functions have formulas that could not be shown equal, and that agree at random
+    /// points or make an integer of the same inputs. Tests that agree on such a value say little.
     pub open_formula: Option<Place>,
 }
 

@@ -91,7 +91,7 @@ pub const ANALYSIS: [Phase; 2] = [
             }),
             pass("chains", Role::Rerolls, |code, statements, _| reroll::unchain(code, statements)),
             pass("flags", Role::Optional, flags),
-            pass("unswitch", Role::Optional, |code, statements, _| branches::unswitch::merge(code, statements)),
+            pass("unswitch", Role::Optional, unswitch),
             pass("reroll", Role::Rerolls, |code, statements, _| reroll::reroll(code, statements)),
             pass("pairs", Role::Optional, |code, statements, _| memory::pairs::recover(code, statements)),
         ],
@@ -269,6 +269,13 @@ fn flags(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
     }
 }
 
+fn unswitch(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
+    // The guard that stood round both copies of a loop now has only the loop.
+    if branches::unswitch::merge(code, statements) {
+        loops::rotate::rotate(code, statements);
+    }
+}
+
 fn declare(code: &mut Code, statements: &mut Vec<Statement>, types: &Types) {
     let objects = declare::declare(code, statements, types.declared, types.usages, types.shared);
     retype::retype(code, statements, &|code, address| objects.scalar_at(code, address));
@@ -293,6 +300,7 @@ fn subsums(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
 fn temporaries(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
     branches::finish(code, statements);
     branches::guards::leave_early(code, statements);
+    polish::negations::share(code, statements);
     polish::temporaries::introduce(code, statements);
     ssa::assignments::sequence(code, statements);
 }
@@ -307,7 +315,9 @@ fn finish(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
     settle::constants(code, statements);
     branches::defaults::hoist_starts(code, statements);
     ssa::assignments::sequence(code, statements);
+    ssa::assignments::join_starts(code, statements);
     branches::finish(code, statements);
+    loops::rotate::rotate(code, statements);
     loops::rotate::form_headers(code, statements);
     branches::guards::leave_early(code, statements);
     polish::unrolling::forbid(code, statements);

@@ -93,7 +93,7 @@ fn a_names_file_is_used_and_never_replaced() {
     for command in ["decompile", "view"] {
         folder.run(&format!("{command} triple.ptx --names names.h -o names.h")).expect(2, &[], &["names.h"]);
     }
-    folder.write("bad.h", "\nvoid triple(int* cells");
+    folder.write("bad.h", "\n__global__ void triple(int* cells");
     folder.run("decompile triple.ptx --names bad.h").expect(2, &[], &["bad.h:2:"]);
     folder.run("decompile triple.ptx --names absent.h").expect(2, &[], &["cannot read `absent.h`"]);
 }

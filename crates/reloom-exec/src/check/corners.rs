@@ -256,13 +256,13 @@ impl Corners<'_> {
         self.inputs.buffers.iter().enumerate().map(moved).filter(|it| it.arguments != self.base.arguments).collect()
     }
 
-    /// One buffer starts a few elements into the other. There are few threads, since they would race.
-    pub fn overlapping(&self, [a, b]: [usize; 2]) -> Vec<Launch> {
+    /// One buffer starts a few elements into the other, or one of `distances`. There are few threads, since they would race.
+    pub fn overlapping(&self, [a, b]: [usize; 2], distances: &[u32]) -> Vec<Launch> {
         let lone = Launch { block: self.least_block.unwrap_or(self.base.block), ..self.small() };
         let stride = self.inputs.buffers[a].stride.max(self.inputs.buffers[b].stride);
-        let ahead = [1, 4].map(|count| with_pointer(lone.clone(), a, b, count * stride));
-        let behind = [1, 4].map(|count| with_pointer(lone.clone(), b, a, count * stride));
-        ahead.into_iter().chain(behind).collect()
+        let farther = distances.iter().copied().filter(|it| it.is_multiple_of(stride) && *it > 4 * stride);
+        let both_ways = |offset| [(a, b), (b, a)].map(|(old, new)| with_pointer(lone.clone(), old, new, offset));
+        [stride, 4 * stride].into_iter().chain(farther).flat_map(both_ways).collect()
     }
 }
 

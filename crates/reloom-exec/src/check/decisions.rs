@@ -12,7 +12,8 @@ pub(super) fn untested_decision(programs: [&Program; 2], side: usize, reached: &
     let is_untested = |number: usize| {
         let first = program.decision_point(number);
         // Among small numbers, such as shift counts, what never happened most likely cannot.
-        let may_be_rare = own[number].is_float || own[number].has_large_constant() || reached[first + 2];
+        let may_be_rare =
+            own[number].is_float || own[number].is_limit || own[number].has_large_constant() || reached[first + 2];
         may_be_rare && reached[first] != reached[first + 1] && !others.iter().any(|&it| it.resembles(own[number]))
     };
     // A launch that fails an assertion of the first kernel would say nothing.

@@ -206,7 +206,9 @@ impl<'a> Search<'a> {
         let far = Purpose { is_far: true, ..plain };
         self.try_each(best.special_arguments(), far)?;
         self.try_each(best.unaligned(), plain)?;
-        let overlaps = bases.iter().flat_map(|base| aliases.iter().flat_map(|&pair| base.overlapping(pair)));
+        let distances = self.sides[0].program.distances();
+        let overlaps =
+            bases.iter().flat_map(|base| aliases.iter().flat_map(|&pair| base.overlapping(pair, &distances)));
         self.try_each(overlaps, Purpose { aliases: true, ..plain })?;
         let axes = || (0..3).filter(|&axis| best.hints.block_axes[axis]);
         self.try_each(axes().flat_map(|axis| best.far_blocks(axis)), far)?;

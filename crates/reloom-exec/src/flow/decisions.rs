@@ -15,6 +15,8 @@ const MASK_DEPTH: u32 = 2;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Decision {
     pub is_float: bool,
+    /// It limits a loop that counts from a constant.
+    pub is_limit: bool,
     /// The bits of what it compares with, or of its mask if that is zero.
     pub constant: Option<i64>,
 }
@@ -64,9 +66,21 @@ impl Flow {
             let largest = (self.types[operands[0]].mask() >> 1) as i64;
             let may_test_sign = !is_equality && matches!(op, Op::Compare(_, Sign::Unsigned));
             let constant = constant.map(|it| if may_test_sign && (it == largest || it == !largest) { 0 } else { it });
-            (is_data[node] || is_rare_count).then_some(Decision { is_float, constant })
+            let is_limit = constant > Some(1) && operands.iter().any(|&it| self.is_plain_counter(it));
+            (is_data[node] || is_rare_count || is_limit).then_some(Decision { is_float, is_limit, constant })
         };
         self.sources.iter().enumerate().map(decision).collect()
+    }
+
+    /// Whether it is a variable that starts from a constant and steps by another, or that variable's next value.
+    fn is_plain_counter(&self, node: Node) -> bool {
+        let before = |node: Node| match &self.sources[node] {
+            Source::Op(Op::Add, operands) if self.constant(operands[1]).is_some() => Some(operands[0]),
+            _ => None,
+        };
+        let counter = before(node).unwrap_or(node);
+        let is_own = |&input: &Node| self.constant(input).is_some() || before(input) == Some(counter);
+        matches!(&self.sources[counter], Source::Merge(inputs) if inputs.iter().all(is_own) && inputs.iter().any(|&it| before(it).is_some()))
     }
 
     fn telling_constant(&self, operands: &[Node], depth: u32) -> Option<i64> {

@@ -80,11 +80,15 @@ pub(crate) struct Strengths {
     /// A bit for each warp that has fenced after a strong read, and whether a weak load has followed that.
     acquired: u32,
     has_fenced_load: bool,
+    /// A bit for each warp that has just released, one for each that has then signalled, and whether a store has followed.
+    released: u32,
+    signalled: u32,
+    has_late_store: bool,
 }
 
 impl Strengths {
     pub fn start_block(&mut self) {
-        (self.unreleased, self.unacquired, self.acquired) = (0, 0, 0);
+        (self.unreleased, self.unacquired, self.acquired, self.released, self.signalled) = Default::default();
     }
 
     pub fn note_access(&mut self, memory: Memory, record: Record, ordering: Ordering, lanes: u32) {
@@ -108,6 +112,11 @@ impl Strengths {
 
     fn note_order(&mut self, kind: Kind, record: Record, ordering: Ordering) {
         let own = 1 << record.warp();
+        self.has_late_store |= kind == Kind::Store && self.signalled & own != 0;
+        if kind == Kind::Atomic && (ordering.releases() || self.released & own != 0) {
+            self.signalled |= own;
+        }
+        self.released &= !own;
         match (record.scope, kind) {
             (None, Kind::Load) => {
                 self.is_unfenced[1] |= self.unacquired & own != 0;
@@ -127,6 +136,7 @@ impl Strengths {
         self.acquired |= self.unacquired & u32::from(acquires) << warp;
         self.unacquired &= !(u32::from(acquires) << warp);
         self.unreleased &= !(u32::from(releases) << warp);
+        self.released |= u32::from(releases) << warp;
         if acquires || releases {
             let fence = Fence { scope, acquires, releases, is_sequential: ordering == Ordering::Sequential };
             self.fences.entry(fence).or_insert(Tally { count: 0, line }).count += u64::from(lanes.count_ones());
@@ -143,6 +153,7 @@ impl Strengths {
             of.fences.iter().filter(|(it, _)| it.covers(fence)).map(|(_, tally)| tally.count).sum()
         };
         let is_moved = (0..2).any(|at| other.is_unfenced[at] && !self.is_unfenced[at])
+            || other.has_late_store && !self.has_late_store
             || self.has_fenced_load && !other.has_fenced_load;
         let is_lost = |fence: Fence| match shown {
             Shown::All => is_moved || count(other, fence) < count(self, fence),

@@ -18,6 +18,8 @@ pub(crate) use self::layout::Layout;
 use crate::FaultKind;
 use crate::flow::{Decision, Flow};
 
+const MOST_DISTANCES: usize = 4;
+
 /// A kernel that is ready to run.
 pub struct Program {
     pub(crate) interface: Interface,
@@ -69,6 +71,23 @@ impl Program {
     pub(crate) fn skips_barriers(&self, reached: &[bool]) -> bool {
         let barriers = || self.segments.iter().zip(reached).filter(|(it, _)| matches!(it.exit, Exit::Barrier { .. }));
         barriers().next().is_some() && barriers().all(|(_, &reached)| !reached)
+    }
+
+    /// The first few differences between the constant offsets of a load and of the store that is next to it.
+    pub(crate) fn distances(&self) -> Vec<u32> {
+        let steps = self.segments.iter().flat_map(|it| &it.steps);
+        let accesses = steps.filter_map(|step| match step {
+            Step::Load(it) | Step::Store(it) if it.address.is_wide() => {
+                Some((matches!(step, Step::Load(_)), it.displacement))
+            }
+            _ => None,
+        });
+        let (accesses, mut found): (Vec<_>, _) = (accesses.collect(), Vec::new());
+        for pair in accesses.windows(2).filter(|it| it[0].0 != it[1].0) {
+            let distance = u32::try_from((pair[0].1 as i64).abs_diff(pair[1].1 as i64)).ok();
+            found.extend(distance.filter(|it| *it > 0 && found.len() < MOST_DISTANCES && !found.contains(it)));
+        }
+        found
     }
 
     pub(crate) fn synchronises(&self) -> bool {

@@ -25,9 +25,6 @@ const SCALARS: [(&str, &str, Type, Sign, bool); 16] = [
     ("__nv_bfloat16", "__nv_bfloat16", Type::BF16, Signed, false),
 ];
 
-/// CUDA's headers define types whose names start so, and a second definition would not build.
-const RESERVED_PREFIXES: [&str; 5] = ["_", "cuda", "CU", "dim3", "FILE"];
-
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum SourceType {
     Void,
@@ -77,21 +74,19 @@ pub struct Field {
     pub ty: SourceType,
 }
 
-impl Record {
-    /// Whether a struct of this name can be defined beside CUDA's headers.
-    pub fn may_be_named(name: &str) -> bool {
-        let is_name = name.starts_with(|it: char| !it.is_ascii_digit())
-            && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
-        let is_aligned_vector =
-            SCALARS.iter().any(|it| !it.1.is_empty() && name.strip_prefix(it.1).is_some_and(|it| it.starts_with("4_")));
-        is_name
-            && !is_aligned_vector
-            && !RESERVED_PREFIXES.iter().any(|it| name.starts_with(it))
-            && !["wchar_t", "char8_t", "char16_t", "char32_t"].contains(&name)
-    }
-}
-
 impl SourceType {
+    /// With `unsigned char` for each `bool` outside a struct. Only a compiler's word shows that a byte is 0 or 1.
+    pub fn with_bytes_for_bools(&self) -> Self {
+        match self {
+            Self::Scalar(scalar) if scalar.ty == Type::Bool => Self::scalar(Type::I8, Unsigned),
+            Self::Pointer { to, is_const } => {
+                Self::Pointer { to: Box::new(to.with_bytes_for_bools()), is_const: *is_const }
+            }
+            Self::Array(element, length) => Self::Array(Box::new(element.with_bytes_for_bools()), *length),
+            other => other.clone(),
+        }
+    }
+
     /// `void`, or the scalar or the vector that a demangler spells so.
     pub fn builtin(text: &str) -> Option<Self> {
         let named = |(name, stem, ty, sign, alternate): (&str, &str, Type, Sign, bool)| {

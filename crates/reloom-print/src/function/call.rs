@@ -5,9 +5,9 @@ use reloom_ir::{FunctionId, Grouping, Passed, Type};
 
 use super::Writer;
 use crate::code::{Code, Form, INT, Precedence, plain};
-use crate::reserved::is_reserved;
 use crate::types::{self, CHAR, piece_name};
 use crate::{inventory, literal};
+use reloom_mangling::reserved::is_reserved;
 
 impl Writer<'_, '_> {
     pub(super) fn call(&mut self, id: FunctionId, operands: &[Expr], results: &[Variable]) {

@@ -211,7 +211,10 @@ impl<'a> Product<'a> {
 
     /// Takes note of two values that could not be shown equal.
     pub fn leave_open(&mut self, site: Site, words: [Term; 2], bits: u32) {
-        if self.open_formula.is_none() && !self.options.is_impatient && self.solver.agree_at_random(words, bits) {
+        if self.open_formula.is_none()
+            && !self.options.is_impatient
+            && (self.solver.agree_at_random(words, bits) || self.solver.terms.are_rival_integers(words))
+        {
             self.open_formula = Some(Place { side: site.side, line: site.line });
         }
     }

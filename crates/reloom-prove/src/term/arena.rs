@@ -1,5 +1,6 @@
 //! The hash-consed store of terms, with what is known of each wherever it stands.
 
+use std::collections::BTreeSet;
 use std::hash::BuildHasher;
 use std::ops::Index;
 
@@ -30,6 +31,9 @@ pub const MOST_COUNTED: i128 = 1 << 16;
 const MOST_LEAVES: usize = 3;
 /// How many quotients the search for a tighter range takes apart.
 const MOST_EXPANSIONS: usize = 8;
+/// How many atoms of a formula are searched for its variables, and how many choices for a float.
+const MOST_SEARCHED: usize = 2000;
+const FLOAT_DEPTH: u32 = 6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Name {
@@ -272,6 +276,34 @@ impl Terms {
             }
             Node::Apply(_, operands) => operands.clone(),
         }
+    }
+
+    /// Whether both are integers that depend on the very same variables. Floats may differ by their rounding.
+    pub fn are_rival_integers(&mut self, words: [Term; 2]) -> bool {
+        let [first, second] = words.map(|it| self.variables_under(it).filter(|_| !self.is_float(it, FLOAT_DEPTH)));
+        first.is_some() && first == second
+    }
+
+    fn is_float(&self, word: Term, depth: u32) -> bool {
+        let is_float = |atom: Atom| match self.atoms[atom].node {
+            Node::Apply(Function::Op { ty, .. }, _) => ty.is_float(),
+            Node::Choice(_, arms) => depth == 0 || arms.iter().any(|&it| self.is_float(it, depth - 1)),
+            _ => false,
+        };
+        self[word].atoms().next().is_some() && self[word].atoms().all(is_float)
+    }
+
+    fn variables_under(&mut self, word: Term) -> Option<Vec<Atom>> {
+        let (mut pending, mut seen): (Vec<Atom>, _) = (self[word].atoms().collect(), BTreeSet::new());
+        while let Some(atom) = pending.pop() {
+            if seen.len() > MOST_SEARCHED {
+                return None;
+            } else if seen.insert(atom) {
+                let operands = self.operands(&self.atoms[atom].node.clone());
+                pending.extend(operands.into_iter().flat_map(|it| self[it].atoms()));
+            }
+        }
+        Some(seen.into_iter().filter(|&it| matches!(self.atoms[it].node, Node::Variable(_))).collect())
     }
 
     fn dependence(&self, atom: Atom, node: &Node, operands: &[Term]) -> (Leaves, u64) {

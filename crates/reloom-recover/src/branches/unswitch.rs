@@ -17,20 +17,21 @@ const MOST_PAIRS: usize = 4000;
 /// The merged code must save this many names, numbers and operators, and a fifth of all.
 const LEAST_SAVING: usize = 12;
 
-pub fn merge(code: &mut Code, statements: &mut Vec<Statement>) {
+/// Whether any arms were merged.
+pub fn merge(code: &mut Code, statements: &mut Vec<Statement>) -> bool {
     if has_label(statements) {
-        return;
+        return false;
     }
-    let mut shared = FxHashSet::default();
+    let (mut shared, mut is_changed) = (FxHashSet::default(), false);
     find_shared(code, statements, &mut Vec::new(), &mut shared);
     for_each_list(statements, &mut |list| {
         for statement in std::mem::take(list) {
-            match merged(code, &statement, &shared) {
-                Some(merged) => list.extend(merged),
-                None => list.push(statement),
-            }
+            let merged = merged(code, &statement, &shared);
+            is_changed |= merged.is_some();
+            list.extend(merged.unwrap_or_else(|| vec![statement]));
         }
     });
+    is_changed
 }
 
 /// Finds the variables that are read other than as the counter of a loop around the read.
@@ -105,6 +106,9 @@ struct Merger<'a, 'm> {
 impl Merger<'_, '_> {
     /// Pairs the statements in order. Those without a partner stay under the test.
     fn lists(&mut self, mut then: &[Statement], otherwise: &[Statement]) -> Vec<Statement> {
+        if let Some(both) = self.under_one_guard(then, otherwise) {
+            return vec![both];
+        }
         let (mut merged, mut otherwise, mut at) = (Vec::new(), otherwise.to_vec(), 0);
         while at < then.len() {
             let partner = otherwise.iter().position(|it| is_like(self.code, &then[at], it));
@@ -120,6 +124,21 @@ impl Merger<'_, '_> {
         }
         merged.extend(self.apart(then, &otherwise));
         merged
+    }
+
+    /// `if (c) f(); else if (d) f();` becomes `if (c || d) f();`.
+    fn under_one_guard(&mut self, then: &[Statement], otherwise: &[Statement]) -> Option<Statement> {
+        let always = self.code.truth(true);
+        let ([first, second], [then, otherwise]) = match [then, otherwise].map(as_guarded) {
+            [Some((guard, body)), None] => ([guard, always], [body, otherwise]),
+            [None, Some((guard, body))] => ([always, guard], [then, body]),
+            _ => return None,
+        };
+        if then.len() != otherwise.len() || !then.iter().zip(otherwise).all(|(a, b)| is_like(self.code, a, b)) {
+            return None;
+        }
+        let guard = self.code.select(self.condition, first, second);
+        Some(branch(guard, self.lists(then, otherwise), Vec::new(), self.lines.clone()))
     }
 
     fn apart(&mut self, then: &[Statement], otherwise: &[Statement]) -> Option<Statement> {
@@ -223,6 +242,15 @@ impl Merger<'_, '_> {
 
     fn operands(&mut self, first: &[Expr], second: &[Expr]) -> Option<Operands> {
         first.iter().zip(second).map(|(&a, &b)| self.expression(a, b)).collect()
+    }
+}
+
+fn as_guarded(statements: &[Statement]) -> Option<(Expr, &[Statement])> {
+    match statements {
+        [Statement { kind: StatementKind::If { condition, then, otherwise }, .. }] if otherwise.is_empty() => {
+            Some((*condition, then))
+        }
+        _ => None,
     }
 }
 

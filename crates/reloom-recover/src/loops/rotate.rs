@@ -43,8 +43,10 @@ fn rotate_list(code: &mut Code, statements: &mut Vec<Statement>, context: &mut C
             StatementKind::If { condition, then, otherwise } => {
                 for (holds, arm) in [(*condition, &mut *then), (code.not(*condition), otherwise)] {
                     let (depth, assigned) = (context.known.len(), assigned_in(arm));
-                    let lasts = |it: &Expr| !code.summary(*it).has_load && !code.mentions(*it, &assigned);
-                    context.known.extend(code.conjuncts(holds).into_iter().filter(lasts));
+                    let parts = code.conjuncts(holds).into_iter();
+                    context.known.extend(
+                        parts.filter(|&it| !code.mentions(it, &assigned) && !code.summary(it).has_unsteady_load),
+                    );
                     rotate_list(code, arm, context);
                     context.known.truncate(depth);
                 }
@@ -172,11 +174,20 @@ fn take_counter(code: &mut Code, it: &mut Loop, before: &mut Vec<Statement>) -> 
     })?;
     let (counter, _) = *it.step.insert(updates.remove(at));
     it.body.pop_if(|last| last.kind == StatementKind::Assign(Vec::new()));
-    let StatementKind::Assign(starts) = &mut before.last_mut()?.kind else { return None };
-    let others = starts.iter().map(|&(target, _)| target).filter(|&it| it != counter).collect();
+    let is_unrelated = |it: &&Statement| {
+        matches!(it.kind, StatementKind::Assign(_))
+            && !it.targets().contains(&counter)
+            && !code.variables_in(it.expressions()).contains(&counter)
+    };
+    let place = before.len().checked_sub(1 + before.iter().rev().take(MOST_STARTS).take_while(is_unrelated).count())?;
+    let mut others = assigned_in(&before[place..]);
+    others.remove(&counter);
+    let StatementKind::Assign(starts) = &mut before[place].kind else { return None };
     let at = starts.iter().position(|&(target, value)| target == counter && !code.mentions(value, &others))?;
     it.start = Some(starts.remove(at));
-    before.pop_if(|last| last.kind == StatementKind::Assign(Vec::new()));
+    if starts.is_empty() {
+        before.remove(place);
+    }
     Some(())
 }
 

@@ -262,12 +262,14 @@ impl Layout {
         let values = self.pairs.iter().filter(|it| self.entries[it.position].inside.is_some()).map(|it| it.value);
         let mut found = Vec::new();
         for node in code.tree.expressions.search_where(roots.chain(values), |it| code.summary(it).has_variable) {
-            let mut varying = code[node].operands.iter().filter(|&&it| code.summary(it).has_variable);
+            let varying = code[node].operands.iter().filter(|&&it| code.summary(it).has_variable);
+            let is_invariant = |it: &&Pair| self.entries[it.position].inside.is_none();
             if code.ty(node).is_float()
                 && code[node].operands.len() > 1
-                && let (Some(&only), None) = (varying.next(), varying.next())
+                && let Some(sources) = varying.map(|&it| source(it)).collect::<Option<Vec<_>>>()
+                && (sources.len() == 1 || sources.iter().all(is_invariant))
             {
-                found.extend(source(only));
+                found.extend(sources);
             }
         }
         found

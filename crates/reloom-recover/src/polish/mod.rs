@@ -4,6 +4,7 @@ pub mod facts;
 pub mod floats;
 pub mod leftovers;
 pub mod names;
+pub mod negations;
 pub mod results;
 mod roles;
 pub mod rows;

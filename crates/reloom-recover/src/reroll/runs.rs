@@ -11,7 +11,7 @@ use super::column::{Copies, Nest, radices};
 use super::fit::{Fitter, atoms, column, is_steady};
 use super::packs::{Pack, overlap};
 use super::shape::Shapes;
-use super::size::{awkwardness, printed_size};
+use super::size::{awkwardness, has_unproven_period, printed_size};
 use super::template::{Hole, Template, generalise};
 use crate::origins::first_line;
 
@@ -30,6 +30,9 @@ const NO_SHORTER: &str = "a loop would be no shorter";
 const SHORT_PERIOD: usize = 4;
 /// So few copies may be too short to pay for a loop, and so their failure says nothing of more.
 const FEW_COPIES: usize = 4;
+
+/// Two constants that differ by more, but for a power of two, have nothing to do with each other.
+const LARGEST_ODD_STEP: u128 = 1 << 16;
 
 /// What declaring an array costs, in names, numbers and operators.
 const ARRAY: u32 = 3;
@@ -88,6 +91,16 @@ fn unwrap_steps(sums: &mut Copies<Linear>) {
             .zip(sums.iter_mut().flatten())
             .for_each(|(copy, sum)| sum.constant = constants[0] + copy * i128::from(steps[0]));
     }
+}
+
+/// Any two values are a formula of a counter: one that swaps a variable for another, or steps between two hash constants.
+fn is_unrelated(code: &Code, hole: &Hole, Column { sums, .. }: &Column) -> bool {
+    let (Some(Some(first)), Some(Some(last))) = (sums.first(), sums.last()) else { return false };
+    let has_own =
+        |one: &Linear, other: &Linear| one.atoms().any(|it| code.as_variable(it).is_some() && other.factor_of(it) == 0);
+    let step = (last.constant - first.constant).unsigned_abs();
+    has_own(first, last) && has_own(last, first)
+        || sums.len() == 2 && !hole.is_index && step >> step.trailing_zeros().min(64) > LARGEST_ODD_STEP
 }
 
 /// The values of one hole.
@@ -243,6 +256,11 @@ impl Roller<'_, '_> {
             return Err(NO_SHORTER);
         }
         let holes: Vec<Column> = template.holes.iter().map(|hole| self.column(hole)).collect();
+        if copies.len() <= FEW_COPIES
+            && template.holes.iter().zip(&holes).any(|(hole, it)| is_unrelated(self.code, hole, it))
+        {
+            return Err("the copies have values that no counter explains");
+        }
         let mut columns: Vec<Vec<i128>> = Vec::new();
         for sums in holes.iter().map(|it| &it.sums).filter(|it| it.iter().all(Option::is_some)) {
             let varying: Vec<Expr> = atoms(sums).into_iter().filter(|&it| !is_steady(sums, it)).collect();
@@ -272,8 +290,9 @@ impl Roller<'_, '_> {
         let mut choices = vec![radices(&columns, copies.len()), vec![copies.len()]];
         choices.dedup();
         choices.retain(|radices| exit == Exit::End || radices.len() == 1);
-        let nests: Vec<Statement> =
+        let mut nests: Vec<Statement> =
             choices.into_iter().filter_map(|radices| self.fill(&template, &holes, &radices)).collect();
+        nests.retain(|it| !has_unproven_period(self.code, it));
         let nest = nests.into_iter().min_by_key(|it| awkwardness(self.code, it));
         let nest = nest.ok_or("an index or a guard is no formula of a counter")?;
         let whole = std::slice::from_ref(&nest);

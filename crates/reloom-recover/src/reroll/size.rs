@@ -42,3 +42,17 @@ pub(super) fn awkwardness(code: &Code, nest: &Statement) -> u32 {
     printed_size(code, whole)
         + DIVIDED_COUNTER * code.reachable(expressions_in(whole)).iter().filter(divides_counter).count() as u32
 }
+
+/// Whether a counter is divided by more than half of its count. A pattern that does not come twice is chance.
+pub(super) fn has_unproven_period(code: &Code, nest: &Statement) -> bool {
+    let whole = std::slice::from_ref(nest);
+    let counters: FxHashSet<Variable> = assigned_in(whole);
+    let is_unproven = |node: Expr| {
+        let (Some(Op::Div(_) | Op::Rem(_)), &[counter, divisor]) = (code.op_of(node), &code[node].operands[..]) else {
+            return None;
+        };
+        let range = code.range_of_variable(code.as_variable(counter).filter(|it| counters.contains(it))?)?;
+        Some(2 * code.as_signed(divisor)? > range.high + 1)
+    };
+    code.reachable(expressions_in(whole)).into_iter().any(|it| is_unproven(it) == Some(true))
+}

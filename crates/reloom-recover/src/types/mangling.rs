@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use reloom_ir::tree::{Record, SourceType};
 use reloom_ir::{Interface, Parameter, Type};
+use reloom_mangling::reserved::may_name_struct;
 use reloom_mangling::{demangle, split_signature};
 
 #[derive(Clone, Default)]
@@ -42,7 +43,7 @@ fn parse_type(text: &str) -> Option<SourceType> {
         return Some(SourceType::Pointer { to: Box::new(parse_type(to.unwrap_or(target))?), is_const: to.is_some() });
     }
     let record = || Record { name: text.into(), size: 0, align: 1, fields: Vec::new() };
-    SourceType::builtin(text).or_else(|| Record::may_be_named(text).then(|| SourceType::Record(Arc::new(record()))))
+    SourceType::builtin(text).or_else(|| may_name_struct(text).then(|| SourceType::Record(Arc::new(record()))))
 }
 
 fn fits(ty: &SourceType, parameter: Parameter) -> bool {

@@ -227,6 +227,11 @@ impl Table {
                 self.rule("test of two signs", test(x | y, literal(ty, u64::MAX)), is_natural(x) & is_natural(y));
             }
             self.rule("comparison of a flag", test(p.resize(ty, Unsigned), c), p.select(test(one, c), test(zero, c)));
+            if is_equality {
+                let [first, second] = conditions();
+                let (flags, differ) = (test(first.resize(ty, Unsigned), second.resize(ty, Unsigned)), first ^ second);
+                self.rule("comparison of flags", flags, if relation == Ne { differ } else { !differ });
+            }
             self.rule("comparison of a choice", test(p.select(a, b), c), p.select(test(a, c), test(b, c)));
             for [a, b, _] in as_wide(ty).filter(|&it| it != ty).map(constants) {
                 let of_bits = |it: Term| test(it.convert(Bitcast, ty), c);
@@ -288,6 +293,11 @@ impl Table {
             if ty.is_integer() {
                 self.rule("choice as flag", p.select(one, zero), p.resize(ty, Unsigned));
                 self.rule("choice as flag", p.select(zero, one), (!p).resize(ty, Unsigned));
+                let flag = |it: Term| it.resize(ty, Unsigned);
+                self.rule("choice of flags", p.select(one, flag(q)), flag(p | q));
+                self.rule("choice of flags", p.select(flag(q), one), flag(!p | q));
+                self.rule("choice of flags", p.select(zero, flag(q)), flag(!p & q));
+                self.rule("choice of flags", p.select(flag(q), zero), flag(p & q));
             }
 
             // C has no operator for these.

@@ -78,7 +78,11 @@ impl<'e, 's> Types<'e, 's> {
             }
             gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type => {
                 let alias = user.name().filter(|_| user.tag == gimli::DW_TAG_typedef);
-                Some(self.record(entry, entry.name().or(alias).unwrap_or("Unnamed"), size.filter(|&it| it > 0)?))
+                Some(self.record(
+                    entry,
+                    entry.name().filter(|it| !it.starts_with("_Z")).or(alias).unwrap_or("Unnamed"),
+                    size.filter(|&it| it > 0)?,
+                ))
             }
             _ => None,
         }
@@ -96,12 +100,7 @@ impl<'e, 's> Types<'e, 's> {
         }
         let words: Vec<&str> =
             name.split(|it: char| !it.is_ascii_alphanumeric() && it != '_').filter(|it| !it.is_empty()).collect();
-        let stem = words.join("_");
-        let stem = if Record::may_be_named(&stem) && SourceType::builtin(&stem).is_none() {
-            stem
-        } else {
-            format!("Struct_{stem}")
-        };
+        let stem = crate::struct_name(&words.join("_"));
         let align = fields.iter().map(|it| it.ty.align()).max().unwrap_or(1);
         let mut record = Record { name: stem.clone(), size, align, fields };
         let mut numbers = 2..;

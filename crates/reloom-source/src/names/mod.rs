@@ -1,7 +1,10 @@
 //! A names file: declarations of structs and kernels as CUDA has them, and new names for variables. See `docs/names.md`.
 
+mod constants;
+mod cursor;
 mod parser;
 mod tokens;
+mod types;
 
 use reloom_ir::tree::Declaration;
 use reloom_ir::{Diagnostic, Position};

@@ -1,209 +1,147 @@
-//! The little of C++ that declares structs and kernels.
+//! The items of a header: kernels, directives, constants, and what is passed over.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use reloom_ir::tree::{Declaration, SourceType};
 
-use reloom_ir::Diagnostic;
-use reloom_ir::tree::{Declaration, Field, Record, SourceType};
-
-use super::tokens::{Token, is_word};
+use super::cursor::{Parsed, Parser};
+use super::tokens::Token;
+use super::types::Base;
 use super::{Names, Old, Prototype, Renaming};
 
-type Parsed<T = ()> = Result<T, Diagnostic>;
-
-const LARGEST: u64 = u32::MAX as u64;
-/// Of pointers, arrays and structs within one type.
-const DEEPEST: usize = 64;
-
-/// They say nothing of a layout. Whether a pointer may be `__restrict__` is for the code to show.
-const QUALIFIERS: [&str; 4] = ["const", "__restrict__", "__restrict", "__grid_constant__"];
-const INTEGER_WORDS: [&str; 6] = ["unsigned", "signed", "char", "short", "long", "int"];
-const ALIASES: [(&str, &str); 14] = [
-    ("int8_t", "signed char"),
-    ("uint8_t", "unsigned char"),
-    ("int16_t", "short"),
-    ("uint16_t", "unsigned short"),
-    ("int32_t", "int"),
-    ("uint32_t", "unsigned int"),
-    ("int64_t", "long"),
-    ("uint64_t", "unsigned long"),
-    ("size_t", "unsigned long"),
-    ("ptrdiff_t", "long"),
-    ("half", "__half"),
-    ("half2", "__half2"),
-    ("nv_bfloat16", "__nv_bfloat16"),
-    ("nv_bfloat162", "__nv_bfloat162"),
+const SPECIFIERS: [&str; 9] = [
+    "extern",
+    "\"C\"",
+    "static",
+    "inline",
+    "void",
+    "__global__",
+    "__launch_bounds__",
+    "__maxnreg__",
+    "__cluster_dims__",
 ];
 
-struct Parser<'t> {
-    tokens: &'t [Token<'t>],
-    types: BTreeMap<&'t str, Base>,
-    names: Names,
-}
-
-#[derive(Clone)]
-struct Base {
-    ty: SourceType,
-    is_const: bool,
-    depth: usize,
-}
-
 pub fn parse(tokens: &[Token]) -> Parsed<Names> {
-    let mut parser = Parser { tokens, types: BTreeMap::new(), names: Names::default() };
+    let mut parser = Parser { tokens, ..Parser::default() };
     while !parser.peek().text.is_empty() {
         parser.item()?;
     }
     Ok(parser.names)
 }
 
-impl<'t> Parser<'t> {
-    fn peek(&self) -> Token<'t> {
-        self.tokens[0]
-    }
-
-    fn next(&mut self) -> Token<'t> {
-        let token = self.peek();
-        self.tokens = &self.tokens[usize::from(self.tokens.len() > 1)..];
-        token
-    }
-
-    fn eat(&mut self, text: &str) -> bool {
-        self.peek().text == text && self.next().text == text
-    }
-
-    fn unexpected(&self, wanted: &str) -> Diagnostic {
-        let Token { text, position } = self.peek();
-        let found = if text.is_empty() { "the end of the file".into() } else { format!("`{}`", text.escape_debug()) };
-        Diagnostic::new(position, format!("expected {wanted}, found {found}"))
-    }
-
-    fn expect(&mut self, text: &str) -> Parsed {
-        if self.eat(text) { Ok(()) } else { Err(self.unexpected(&format!("`{text}`"))) }
-    }
-
-    fn is_at_name(&self) -> bool {
-        self.peek().text.starts_with(|it: char| is_word(it) && !it.is_ascii_digit())
-    }
-
-    fn name(&mut self) -> Parsed<Token<'t>> {
-        if self.is_at_name() { Ok(self.next()) } else { Err(self.unexpected("a name")) }
-    }
-
-    fn qualified_name(&mut self) -> Parsed<String> {
-        let mut name = self.name()?.text.to_owned();
-        while self.eat("::") {
-            name = format!("{name}::{}", self.name()?.text);
-        }
-        Ok(name)
-    }
-
-    fn number(&mut self) -> Parsed<u32> {
-        let number =
-            self.peek().text.parse().ok().filter(|&it| it > 0).ok_or_else(|| self.unexpected("a positive number"))?;
-        self.next();
-        Ok(number)
-    }
-
-    fn item(&mut self) -> Parsed {
+impl Parser<'_> {
+    pub fn item(&mut self) -> Parsed {
         match self.peek().text {
-            "#" => return self.directive(),
-            "struct" => self.record()?,
-            "typedef" => {
+            "#" => self.directive()?,
+            ";" => _ = self.next(),
+            "}" if self.namespaces.pop().is_some() => _ = self.next(),
+            "namespace" => {
                 self.next();
-                let base = self.base()?;
-                let (name, ty) = self.declarator(&base)?;
-                self.types.insert(name.ok_or_else(|| self.unexpected("a name"))?, ty);
+                let path = if self.is_at_name() { self.path()? } else { Vec::new() };
+                self.expect("{")?;
+                self.namespaces.push(path.join("::"));
             }
-            "using" => {
-                self.next();
-                let (name, (), base) = (self.name()?, self.expect("=")?, self.base()?);
-                let (_, ty) = self.declarator(&base)?;
-                self.types.insert(name.text, ty);
+            "extern" if self.ahead(2) == "{" => {
+                self.tokens = &self.tokens[3..];
+                self.namespaces.push(String::new());
             }
-            "extern" | "__global__" | "void" => self.prototype()?,
-            _ => return Err(self.unexpected("a struct, a kernel's declaration, a type's alias or `#pragma rename`")),
+            "typedef" | "using" => {
+                let is_using = self.next().text == "using";
+                self.alias(is_using)?;
+            }
+            "template" => self.skip_declaration()?,
+            _ if let Some(head) = self.function_head() => {
+                let is_kernel = head.iter().any(|it| it.text == "__global__");
+                if is_kernel { self.prototype()? } else { self.skip_declaration()? }
+            }
+            "struct" | "class" | "enum" | "union" => {
+                self.base()?;
+                self.skip_declaration()?;
+            }
+            _ if self.is_at_name() => self.variable()?,
+            _ => return Err(self.unexpected("a declaration")),
         }
-        self.expect(";")
+        Ok(())
+    }
+
+    /// Only the value of an integer constant is kept.
+    fn variable(&mut self) -> Parsed {
+        let head = self.tokens.iter().take_while(|it| !["=", ";", "{", ""].contains(&it.text)).count();
+        let is_integer = !self.tokens[..head].iter().any(|it| ["float", "double"].contains(&it.text));
+        if is_integer && self.ahead(head) == "=" {
+            let name = self.ahead(head - 1);
+            let mut value = Parser {
+                tokens: &self.tokens[head + 1..],
+                constants: std::mem::take(&mut self.constants),
+                ..Parser::default()
+            };
+            let found = value.constant().ok().filter(|_| value.eat(";"));
+            self.constants = value.constants;
+            self.constants.extend(found.map(|it| (name, it)));
+        }
+        self.skip_declaration()
     }
 
     fn directive(&mut self) -> Parsed {
-        let line = self.next().position.line;
-        let is_on_line = |this: &Self| this.peek().position.line == line && !this.peek().text.is_empty();
-        // The types of the standard headers are known without them.
-        if self.eat("include") {
-            while is_on_line(self) {
-                self.next();
+        let (mut last, mut count) = (self.next().position.line, 0);
+        while let Some(token) = self.tokens.get(count).filter(|it| it.position.line <= last && !it.text.is_empty()) {
+            (last, count) = (last + u32::from(token.text == "\\"), count + 1);
+        }
+        let (own, rest) = self.tokens.split_at(count);
+        let is_guard = |after: &[Token]| after.iter().map(|it| it.text).take(3).eq(["#", "define", self.ahead(1)]);
+        match (self.ahead(0), self.ahead(1)) {
+            _ if own.is_empty() => {}
+            ("pragma", "rename") => return self.renamings(rest.len()),
+            ("pragma", "pack") => {
+                return Err(self.unsupported("packed structs", "declare their unaligned fields as bytes"));
             }
-            return Ok(());
+            ("ifndef", _) if is_guard(rest) => {}
+            ("ifdef", "__cplusplus" | "__CUDACC__") => {}
+            // The types of the standard headers are known without them.
+            ("include" | "pragma" | "endif" | "undef", _) => {}
+            ("define", name) if count > 2 => {
+                self.tokens = &self.tokens[2..];
+                // As in C, a sum without brackets would bind otherwise where it is used.
+                let is_whole = count == 3 || self.ahead(0) == "(";
+                let value = self.constant().ok().filter(|_| is_whole && self.tokens.len() == rest.len());
+                self.constants.extend(value.map(|it| (name, it)));
+            }
+            ("define", _) => {}
+            _ => {
+                return Err(
+                    self.unsupported("a conditional other than an include guard", "keep only the lines that apply")
+                );
+            }
         }
-        self.expect("pragma")?;
-        if self.eat("once") {
-            return Ok(());
-        }
-        self.expect("rename")?;
-        let kernel = self.qualified_name()?;
+        self.tokens = rest;
+        Ok(())
+    }
+
+    /// Up to where `left` tokens are left.
+    fn renamings(&mut self, left: usize) -> Parsed {
+        self.tokens = &self.tokens[2..];
+        let kernel = self.path()?.join("::");
         loop {
             let position = self.peek().position;
-            let old = if self.eat("@") { Old::Line(self.number()?) } else { Old::Name(self.name()?.text.into()) };
+            let old = if self.eat("@") { Old::Line(self.positive()?) } else { Old::Name(self.name()?.text.into()) };
             let ((), new) = (self.expect("=")?, self.name()?.text.into());
             self.names.renamings.push(Renaming { kernel: kernel.clone(), position, old, new });
-            if !is_on_line(self) {
+            while self.eat(",") || self.eat("\\") {}
+            if self.tokens.len() <= left {
                 return Ok(());
             }
         }
     }
 
-    fn record(&mut self) -> Parsed {
-        self.next();
-        let mut align = 1;
-        if self.eat("__align__") || self.eat("alignas") {
-            self.expect("(")?;
-            if !self.peek().text.parse().is_ok_and(u16::is_power_of_two) {
-                return Err(self.unexpected("a power of two"));
-            }
-            (align, ()) = (self.number()?, self.expect(")")?);
-        }
-        let Token { text: name, position } = self.name()?;
-        if !Record::may_be_named(name) || self.named_type(name).is_some() {
-            return Err(Diagnostic::new(position, format!("the name `{name}` is taken")));
-        }
-        self.expect("{")?;
-        let (mut fields, mut end, mut depth) = (Vec::new(), 0_u64, 0);
-        while !self.eat("}") {
-            let base = self.base()?;
-            loop {
-                let start = self.peek().position;
-                let (Some(name), Base { ty, depth: own, .. }) = self.declarator(&base)? else {
-                    return Err(self.unexpected("a name"));
-                };
-                let offset = end.next_multiple_of(ty.align().into());
-                (end, align, depth) = (offset + ty.size(), align.max(ty.align()), depth.max(own + 1));
-                if ty.size() == 0 || end > LARGEST {
-                    return Err(Diagnostic::new(start, "this field has no size, or ends past 4 GiB"));
-                }
-                fields.push(Field { name: name.into(), offset, ty });
-                if !self.eat(",") {
-                    break self.expect(";")?;
-                }
-            }
-        }
-        let record = Record { name: name.into(), size: end.max(1).next_multiple_of(align.into()), align, fields };
-        self.types.insert(name, Base { ty: SourceType::Record(Arc::new(record)), is_const: false, depth });
-        Ok(())
-    }
-
     fn prototype(&mut self) -> Parsed {
-        if self.eat("extern") {
-            ["\"", "C", "\""].into_iter().try_for_each(|it| self.expect(it))?;
+        // The input says what the bounds and the linkage are.
+        while SPECIFIERS.contains(&self.peek().text) {
+            self.next();
+            if self.peek().text == "(" {
+                self.skip_group()?;
+            }
         }
-        self.eat("__global__");
-        self.expect("void")?;
-        // The input says what the bounds are.
-        if self.eat("__launch_bounds__") {
-            while !matches!(self.next().text, ")" | "") {}
-        }
-        let (position, kernel, ()) = (self.peek().position, self.qualified_name()?, self.expect("(")?);
-        let mut parameters = Vec::new();
+        let (position, own, ()) = (self.peek().position, self.path()?, self.expect("(")?);
+        let around = self.namespaces.iter().map(String::as_str).filter(|it| !it.is_empty());
+        let (kernel, mut parameters) = (around.chain(own).collect::<Vec<_>>().join("::"), Vec::new());
         while !self.eat(")") {
             if !parameters.is_empty() {
                 self.expect(",")?;
@@ -216,81 +154,13 @@ impl<'t> Parser<'t> {
                 }
                 (name, Base { ty, .. }) => (name, ty),
             };
+            let has_default = self.peek().text == "=";
+            while has_default && !matches!(self.peek().text, "," | ")") {
+                self.skip_group()?;
+            }
             parameters.push((Declaration { name: name.unwrap_or_default().into(), ty }, position));
         }
         self.names.prototypes.push(Prototype { kernel, position, parameters });
-        Ok(())
+        if self.peek().text == "{" { self.skip_group() } else { self.expect(";") }
     }
-
-    /// Whether `const` is among them.
-    fn qualifiers(&mut self) -> bool {
-        let mut is_const = false;
-        while QUALIFIERS.contains(&self.peek().text) {
-            is_const |= self.next().text == "const";
-        }
-        is_const
-    }
-
-    fn named_type(&self, name: &str) -> Option<Base> {
-        let spelling = ALIASES.iter().find(|it| it.0 == name).map_or(name, |it| it.1);
-        let builtin = SourceType::builtin(spelling).map(|ty| Base { ty, is_const: false, depth: 0 });
-        self.types.get(name).cloned().or(builtin)
-    }
-
-    fn base(&mut self) -> Parsed<Base> {
-        let (is_const, mut words) = (self.qualifiers(), Vec::new());
-        self.eat("struct");
-        if self.eat("std") {
-            self.expect("::")?;
-        }
-        let position = self.peek().position;
-        while INTEGER_WORDS.contains(&self.peek().text) {
-            words.push(self.next().text);
-        }
-        let name = if words.is_empty() {
-            self.name().map_err(|_| self.unexpected("a type"))?.text.into()
-        } else {
-            integer(words)
-        };
-        let unknown = || {
-            Diagnostic::new(position, format!("there is no type `{name}`"))
-                .with_help("define a struct or an alias before it is used; a pointer to anything else is a `void*`")
-        };
-        let base = self.named_type(&name).ok_or_else(unknown)?;
-        Ok(Base { is_const: self.qualifiers() || is_const || base.is_const, ..base })
-    }
-
-    fn declarator(&mut self, base: &Base) -> Parsed<(Option<&'t str>, Base)> {
-        let (Base { mut ty, mut is_const, mut depth }, start) = (base.clone(), self.peek().position);
-        while depth <= DEEPEST && self.eat("*") {
-            (ty, is_const, depth) = (SourceType::Pointer { to: Box::new(ty), is_const }, self.qualifiers(), depth + 1);
-        }
-        let (name, mut lengths) = (self.is_at_name().then(|| self.next().text), Vec::new());
-        while self.eat("[") {
-            lengths.push(if self.peek().text == "]" { 0 } else { self.number()? });
-            self.expect("]")?;
-        }
-        depth += lengths.len();
-        let size = lengths.iter().try_fold(ty.size(), |size, &it| size.checked_mul(it.max(1).into()));
-        if depth > DEEPEST || size.is_none_or(|it| it > LARGEST) {
-            return Err(Diagnostic::new(
-                start,
-                format!("this type is past the limit of 4 GiB, or of nesting {DEEPEST} deep"),
-            ));
-        }
-        let ty = lengths.into_iter().rev().fold(ty, |element, it| SourceType::Array(Box::new(element), it.into()));
-        Ok((name, Base { ty, is_const, depth }))
-    }
-}
-
-/// As a demangler spells it: `long unsigned int` is `unsigned long`.
-fn integer(mut words: Vec<&str>) -> String {
-    words.retain(|&it| it != "int");
-    words.sort_by_key(|it| !it.ends_with("signed"));
-    if words.iter().all(|it| it.ends_with("signed")) {
-        words.push("int");
-    }
-    let is_char = words.contains(&"char");
-    words.retain(|&it| it != "signed" || is_char);
-    words.join(" ")
 }

@@ -23,7 +23,8 @@ pub fn split(text: &str) -> Result<Vec<Token<'_>>, Diagnostic> {
                 end + 4
             }
             _ if is_comment => rest.find('\n').unwrap_or(rest.len()),
-            _ if rest.starts_with("::") => 2,
+            _ if ["::", "<<", ">>"].iter().any(|it| rest.starts_with(it)) => 2,
+            '"' | '\'' => quoted_length(rest, first).unwrap_or(1),
             _ if is_word(first) => rest.find(|it| !is_word(it)).unwrap_or(rest.len()),
             _ => first.len_utf8(),
         };
@@ -39,4 +40,16 @@ pub fn split(text: &str) -> Result<Vec<Token<'_>>, Diagnostic> {
     }
     tokens.push(Token { text: "", position: tokens.last().map_or(position, |it: &Token| it.position) });
     Ok(tokens)
+}
+
+/// Of the literal at the start, if it ends on its line.
+fn quoted_length(text: &str, quote: char) -> Option<usize> {
+    let mut is_escaped = false;
+    let mut letters = text.char_indices().skip(1).take_while(|&(_, it)| it != '\n');
+    let (end, _) = letters.find(|&(_, it)| {
+        let ends = it == quote && !is_escaped;
+        is_escaped = it == '\\' && !is_escaped;
+        ends
+    })?;
+    Some(end + 1)
 }

@@ -55,18 +55,18 @@ impl Sources {
             let (position, why) = match types.len() == count {
                 false => (*position, format!("it has {} parameters, and the kernel has {count}", types.len())),
                 true if let Some(at) = misfit(interface, &types) => {
-                    let (bytes, _) = interface.parameters[at].layout();
-                    (
-                        parameters[at].1,
-                        format!(
-                            "parameter {} has {bytes} bytes and must have the type that the symbol gives it",
-                            at + 1
-                        ),
-                    )
+                    (parameters[at].1, format!("parameter {} {}", at + 1, requirement(kernel, interface, at)))
                 }
                 true => {
                     types.iter().for_each(|it| _ = self.admit(it));
-                    let parameters = parameters.iter().map(|(it, _)| it.clone()).collect();
+                    let mut parameters: Vec<_> = parameters.iter().map(|(it, _)| it.clone()).collect();
+                    for at in 0..count {
+                        let (bytes, mut tried) = (types[at].with_bytes_for_bools(), types.clone());
+                        tried[at] = &bytes;
+                        if misfit(interface, &tried).is_none() {
+                            parameters[at].ty = bytes;
+                        }
+                    }
                     self.functions.insert(interface.name.clone(), Source { parameters, ..Source::default() });
                     return;
                 }
@@ -105,5 +105,14 @@ impl Sources {
             None => self.records.insert(record.name.clone(), record.clone()).is_none(),
         });
         agrees
+    }
+}
+
+fn requirement(kernel: &Kernel, interface: &Interface, at: usize) -> String {
+    let (bytes, align) = interface.parameters[at].layout();
+    let layout = format!("must have {bytes} bytes and an alignment of at most {align}");
+    match reloom_mangling::demangle(kernel.symbol()) {
+        Some(signature) => format!("{layout}, and the type that it has in `{signature}`"),
+        None => format!("{layout}, and be a struct or a float only if it is one in the input"),
     }
 }

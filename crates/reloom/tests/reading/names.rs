@@ -78,6 +78,47 @@ fn a_names_file_declares_and_renames() {
 }
 
 #[test]
+fn a_header_may_hold_more_than_declarations() {
+    let header = r#"
+        #ifndef BODY_H
+        #define BODY_H
+        #include <cstdint>
+        #define AXES (1 + 1)
+        namespace physics { constexpr int kAxes = AXES + 1; constexpr float kUnit = 0.5f; enum class Kind : char { A, B = 1 << 2 }; }
+        struct Node;
+        typedef struct Node { Node* next; struct { volatile int a = 1, b{2}; } pair; physics::Kind kind; } Link;
+        typedef struct {
+         public:
+          float position[physics::kAxes];
+          __device__ float height() const { printf("}"); return position[2]; }
+          float mass = 1.0f;
+        } Body;
+        static_assert(sizeof(Body) == 16, "size");
+        template <class T> T twice(T x) { return x + x; }
+        void launch(const std::vector<Body>& bodies);
+        __global__ void __launch_bounds__(256) weigh(const Body* __restrict__ bodies, float weights[], float gravity, int count = 0) {}
+        #pragma rename weigh sum=moment, x=body
+        #endif"#;
+    let decompiled = decompile(&PLAIN, Some(header));
+    says(&decompiled, &["moment += bodies[i].mass * bodies[i].position[2];"]);
+    assert_eq!(warnings(&decompiled), "");
+}
+
+#[test]
+fn a_declaration_changes_no_result_and_breaks_no_build() {
+    let source =
+        r#"extern "C" __global__ void k(int* out, const unsigned char* in, unsigned char by) { *out = *in * by; }"#;
+    let kernels = support::build(Path::new("bytes.cu"), source, "sm_80");
+    let mut options = DecompileOptions::default();
+    let header = b"struct norm { int total; }; __global__ void k(norm* out, const bool* in, bool by);";
+    options.names = Some(Names::read("names.h", header).unwrap());
+    let answer = reloom::decompile(&kernels, &options).unwrap().units.remove(0).source;
+    let rebuilt = support::build(Path::new("bytes.cu"), &answer, "sm_80");
+    let verdict = reloom::check(&kernels[0], &rebuilt[0], &Default::default()).unwrap();
+    assert!(answer.contains("total") && matches!(verdict, reloom::Verdict::Same(_)), "{verdict:?}\n{answer}");
+}
+
+#[test]
 fn a_line_of_input_names_the_variable_that_holds_its_result() {
     let line = String::from_utf8_lossy(&PLAIN).lines().position(|it| it.contains("mad.lo.s32")).unwrap() + 1;
     says(&decompile(&PLAIN, Some(&format!("#pragma rename weigh @{line}=body"))), &["int body = "]);
@@ -85,7 +126,9 @@ fn a_line_of_input_names_the_variable_that_holds_its_result() {
 
 #[test]
 fn a_name_that_is_taken_changes_nothing_else() {
-    for renaming in ["sum=x", "sum=float", "x=threadIdx", "x=n i=n sum=n", "sum=Body", "i=weigh"] {
+    for renaming in
+        ["sum=x", "sum=float", "x=threadIdx", "x=n i=n sum=n", "sum=Body", "i=weigh", "i=RAND_MAX x=cudaEventDefault"]
+    {
         says(&decompile(&PLAIN, Some(&format!("#pragma rename weigh {renaming}"))), &[]);
     }
 }
@@ -106,17 +149,26 @@ fn what_does_not_fit_is_a_warning_at_its_place() {
 
 #[test]
 fn a_mistake_in_a_names_file_is_an_error_at_its_place() {
-    let deep = format!("void k(int {} p);", "*".repeat(100));
+    let deep = format!("__global__ void k(int {} p);", "*".repeat(100));
     for (names, cause) in [
-        ("void k(Missing* p);", "there is no type `Missing`"),
+        ("__global__ void k(Missing* p);", "there is no type `Missing`"),
         ("struct S { int a }", "expected `;`"),
         ("struct S { char a[4000000000], b[4000000000]; };", "4 GiB"),
         ("#pragma rename k a", "expected `=`"),
         ("/* void k();", "comment"),
+        ("struct S { int a : 3; };", "bit field"),
+        ("#pragma pack(1)", "packed"),
+        ("#if WIDE", "conditional"),
+        ("#define N 1 + 1\nstruct S { int a[N * 2]; };", "no integer constant `N`"),
         (&deep, "nesting"),
     ] {
         let error = Names::read("names.h", format!("\n{names}").as_bytes()).unwrap_err();
         let text = error.to_string();
-        assert!(error.kind == Kind::Unusable && text.contains(cause) && text.contains("names.h:2:"), "{text}");
+        assert!(
+            error.kind == Kind::Unusable
+                && text.contains(cause)
+                && text.contains(&format!("names.h:{}:", 1 + names.lines().count())),
+            "{text}"
+        );
     }
 }

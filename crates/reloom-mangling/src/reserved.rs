@@ -1,4 +1,4 @@
-//! The names that a variable may not have.
+//! The names that a variable or a struct may not have beside CUDA's headers.
 
 use std::sync::LazyLock;
 
@@ -12,8 +12,14 @@ const KEYWORDS: &str = "alignas alignof and and_eq asm auto bitand bitor bool br
     template this thread_local throw true try typedef typeid typename typeof union unsigned using virtual void volatile \
     wchar_t while xor xor_eq";
 
-/// Macros of the standard headers, and what printed code itself calls or names.
-const LIBRARY: &str = "BUFSIZ EOF INFINITY NAN NULL abs assert blockDim blockIdx dim3 errno free gridDim half half2 \
+/// The macros without parameters that `nvcc -E -Xcompiler -dM` lists, but for those with these prefixes or `_`.
+const MACROS: &str = include_str!("macros.txt");
+const MACRO_PREFIXES: [&str; 8] = ["INT_", "UINT_", "FLT_", "DBL_", "M_", "NV_IS_", "NV_HAS_", "NV_PROVIDES_"];
+/// CUDA's headers define types whose names start so.
+const TYPE_PREFIXES: [&str; 4] = ["_", "cuda", "CU", "FILE"];
+
+/// Other macros, and what printed code itself calls or names.
+const LIBRARY: &str = "NV_ANY_TARGET NV_NO_TARGET abs assert blockDim blockIdx dim3 errno free gridDim half half2 \
     isnan linux llabs llmax llmin main malloc max min printf size_t std stderr stdin stdout threadIdx ullmax ullmin \
     umax umin unix warpSize";
 
@@ -34,13 +40,19 @@ static RESERVED: LazyLock<FxHashSet<String>> = LazyLock::new(|| {
     let mathematics = MATHEMATICS.split(' ').flat_map(|name| [name.to_owned(), format!("{name}f")]);
     let vectors = VECTOR_STEMS.split(' ').flat_map(|stem| (1..=4).map(move |lanes| format!("{stem}{lanes}")));
     let vectors = vectors.flat_map(|name| [format!("make_{name}"), name]);
-    KEYWORDS.split(' ').chain(LIBRARY.split(' ')).map(str::to_owned).chain(mathematics).chain(vectors).collect()
+    [KEYWORDS, LIBRARY, MACROS]
+        .into_iter()
+        .flat_map(str::split_whitespace)
+        .map(str::to_owned)
+        .chain(mathematics)
+        .chain(vectors)
+        .collect()
 });
 
 /// Whether not even a local variable may have the name.
 pub fn is_reserved(name: &str) -> bool {
     let is_macro = |name: &str| {
-        let has_prefix = ["INT_", "UINT_", "FLT_", "DBL_", "M_"].iter().any(|prefix| name.starts_with(prefix));
+        let has_prefix = MACRO_PREFIXES.iter().any(|prefix| name.starts_with(prefix));
         // No macro has the underscore that the namer adds.
         has_prefix && !name.contains(char::is_lowercase) && !name.trim_end_matches(char::is_numeric).ends_with('_')
     };
@@ -52,6 +64,18 @@ pub fn is_reserved(name: &str) -> bool {
 pub fn is_taken_at_file_scope(name: &str) -> bool {
     static NAMES: LazyLock<FxHashSet<&str>> = LazyLock::new(|| DECLARED.split_whitespace().collect());
     stems(name).any(|stem| NAMES.contains(stem))
+}
+
+pub fn may_name_struct(name: &str) -> bool {
+    let is_name = name.starts_with(|it: char| !it.is_ascii_digit())
+        && name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+    // Such as `double4_16a`.
+    let is_aligned_vector = name.split_once("4_").is_some_and(|(stem, _)| VECTOR_STEMS.split(' ').any(|it| it == stem));
+    is_name
+        && !is_aligned_vector
+        && !TYPE_PREFIXES.iter().any(|it| name.starts_with(it))
+        && !is_reserved(name)
+        && !is_taken_at_file_scope(name)
 }
 
 /// The name, and each that it is a variant of.
