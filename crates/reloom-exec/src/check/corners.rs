@@ -19,6 +19,7 @@ pub(super) const SIDES: [u32; 2] = [50_003, 70_001];
 const BULK_SIZE: u64 = 1 << 21;
 /// Of the constants that the code compares with, the first this many are tried in each parameter.
 const MOST_CONSTANTS: usize = 12;
+const MOST_SHAPES: usize = 32;
 
 /// Each family of floats has a launch to itself, since large values would widen the tolerance for small ones.
 #[derive(Clone, Copy)]
@@ -131,6 +132,17 @@ impl Corners<'_> {
         };
         let each = self.scalars().flat_map(|(at, ty, role)| values(ty, role).into_iter().map(move |bits| (at, bits)));
         each.map(|(at, bits)| with_scalar(self.small(), at, bits)).collect()
+    }
+
+    /// Several scalars at once equal what they are tested for, as the fast path for one shape needs.
+    pub fn special_shapes(&self) -> Vec<Launch> {
+        let mut launches = vec![self.small()];
+        for (&at, values) in self.hints.equalities.iter().filter(|_| self.hints.equalities.len() > 1) {
+            let set = launches.iter().flat_map(|it| values.iter().map(|&bits| with_scalar(it.clone(), at, bits)));
+            launches = set.chain(launches.iter().cloned()).take(MOST_SHAPES).collect();
+        }
+        launches.retain(|it| it.arguments != self.base.arguments);
+        launches
     }
 
     fn scalars(&self) -> impl Iterator<Item = (usize, Type, Role)> {

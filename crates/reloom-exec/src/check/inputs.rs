@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use reloom_ir::eval::to_f64;
-use reloom_ir::{Builtin, Cache, Op, Parameter, Symbol, Type};
+use reloom_ir::{Builtin, Cache, Op, Parameter, Relation, Symbol, Type};
 use rustc_hash::FxHashMap;
 
 use crate::Program;
@@ -188,6 +188,8 @@ pub(super) struct Hints {
     /// Every constant that integers are compared with.
     pub integers: Vec<i64>,
     pub floats: Vec<f64>,
+    /// For each parameter, the constants other than zero that it is tested to equal.
+    pub equalities: BTreeMap<usize, BTreeSet<u64>>,
     /// The width and the bits of each constant that only one kernel compares with or starts a search from.
     pub lone_sentinels: Vec<(u32, u64)>,
     /// Of each kernel.
@@ -216,6 +218,12 @@ impl Hints {
                     }
                     Op::Compare(..) | Op::Min(_) | Op::Max(_) | Op::Div(_) | Op::Rem(_) => {
                         hints.integers.extend(constants.map(|(ty, bits)| ty.signed(bits)));
+                        if let Op::Compare(Relation::Eq | Relation::Ne, _) = op
+                            && let Source::Op(Op::Parameter(at), _) = flow.sources[operands[0]]
+                            && let Some(bits @ 1..) = flow.constant(operands[1])
+                        {
+                            hints.equalities.entry(at as usize).or_default().insert(bits);
+                        }
                     }
                     Op::FCompare(_) | Op::FMin(_) | Op::FMax(_) => {
                         hints.floats.extend(constants.map(|(ty, bits)| to_f64(ty, bits)))

@@ -205,6 +205,7 @@ impl<'a> Search<'a> {
         self.try_each(bases.iter().flat_map(Corners::sentinel_values), plain)?;
         let far = Purpose { is_far: true, ..plain };
         self.try_each(best.special_arguments(), far)?;
+        self.try_each(best.special_shapes(), far)?;
         self.try_each(best.unaligned(), plain)?;
         let distances = self.sides[0].program.distances();
         let overlaps =

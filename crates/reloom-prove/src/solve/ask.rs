@@ -2,7 +2,7 @@
 
 use reloom_ir::Op;
 
-use super::blast;
+use super::blast::{self, Effort};
 use super::linear::{Failure, Model};
 use super::premise::Premise;
 use super::search::{Branch, Search, Valuation};
@@ -163,7 +163,7 @@ impl Solver {
                     self.models.drain(..self.models.len().saturating_sub(MOST_MODELS));
                 }
                 self.model = Some(values.model);
-                !is_model && !self.is_guessing && blast::excludes(&mut self.terms, &props)
+                !is_model && !self.is_guessing && blast::excludes(&mut self.terms, &props, Effort::BRIEF)
             }
         };
         if self.is_impatient && !is_excluded && self.questions <= 1 {

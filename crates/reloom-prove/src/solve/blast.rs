@@ -7,26 +7,38 @@ use rustc_hash::FxHashMap;
 use super::circuit::{Bits, Circuit, bit_at};
 use crate::term::{Atom, Condition, Function, Node, Prop, Range, Sum, Term, Terms};
 
-/// Past either of these an atom is an input, which can only make a proof fail.
+/// Past this, or past the depth of its [`Effort`], an atom is an input, which can only make a proof fail.
 const MOST_GATES: usize = 12_000;
-const DEEPEST_ATOM: u32 = 12;
-const MOST_CONFLICTS: u64 = 2_000;
 /// What a gate and a conflict cost, in the units of the budget.
 const GATE_WORK: usize = 3;
 const CONFLICT_WORK: usize = 60;
+
+#[derive(Clone, Copy)]
+pub struct Effort {
+    depth: u32,
+    conflicts: u64,
+}
+
+impl Effort {
+    /// For one of the many questions of a search.
+    pub const BRIEF: Self = Self { depth: 12, conflicts: 2_000 };
+    /// For two whole formulas, where the proof would otherwise fail.
+    pub const LAST_RESORT: Self = Self { depth: 100, conflicts: 20_000 };
+}
 
 struct Blaster<'a> {
     terms: &'a Terms,
     circuit: Circuit,
     atoms: FxHashMap<Atom, Option<Bits>>,
     props: FxHashMap<Prop, Lit>,
+    /// How much deeper atoms are computed.
     depth: u32,
 }
 
 /// Whether no values make all of the propositions true.
-pub fn excludes(terms: &mut Terms, props: &[Prop]) -> bool {
-    let circuit = Circuit::new(MOST_CONFLICTS);
-    let mut blaster = Blaster { terms, circuit, atoms: FxHashMap::default(), props: FxHashMap::default(), depth: 0 };
+pub fn excludes(terms: &mut Terms, props: &[Prop], Effort { depth, conflicts }: Effort) -> bool {
+    let circuit = Circuit::new(conflicts);
+    let mut blaster = Blaster { terms, circuit, atoms: FxHashMap::default(), props: FxHashMap::default(), depth };
     for &prop in props {
         let bit = blaster.prop(prop);
         blaster.circuit.require(bit);
@@ -79,10 +91,10 @@ impl Blaster<'_> {
         }
         let range = self.terms.atoms[atom].range;
         let bits = width(range).map(|width| {
-            self.depth += 1;
-            let is_affordable = self.depth < DEEPEST_ATOM && self.circuit.size() < MOST_GATES;
-            let computed = if is_affordable { self.compute(atom, width) } else { None };
             self.depth -= 1;
+            let is_affordable = self.depth > 0 && self.circuit.size() < MOST_GATES;
+            let computed = if is_affordable { self.compute(atom, width) } else { None };
+            self.depth += 1;
             computed.unwrap_or_else(|| self.input(range, width))
         });
         self.atoms.insert(atom, bits.clone());
@@ -148,6 +160,16 @@ impl Blaster<'_> {
             Op::Or => Circuit::or,
             Op::Xor => Circuit::xor,
             Op::BitReverse => return Some(words.pop()?.into_iter().rev().collect()),
+            Op::PopCount => return Some(self.circuit.count(&words[0])),
+            Op::LeadingZeros => {
+                let mut is_clear = self.circuit.one;
+                let mut so_far = |&bit: &Lit| {
+                    is_clear = self.circuit.and(is_clear, !bit);
+                    is_clear
+                };
+                let zeros: Bits = words[0].iter().rev().map(&mut so_far).collect();
+                return Some(self.circuit.count(&zeros));
+            }
             Op::Shl | Op::Shr(_) => {
                 let fill = if op == Op::Shr(Sign::Signed) { bit_at(&words[0], usize::MAX) } else { !self.circuit.one };
                 let (count, beyond) = words[1].split_at(ty.bits().ilog2() as usize);

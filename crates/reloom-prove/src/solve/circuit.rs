@@ -140,6 +140,13 @@ impl Circuit {
         total
     }
 
+    /// How many of at most 127 bits are set.
+    pub fn count(&mut self, bits: &[Lit]) -> Bits {
+        let mut total = self.constant(0, 8);
+        bits.iter().for_each(|&bit| self.accumulate(&mut total, &[bit, !self.one], 0, false));
+        total
+    }
+
     pub fn any(&mut self, bits: &[Lit]) -> Lit {
         bits.iter().fold(!self.one, |all, &it| self.or(all, it))
     }

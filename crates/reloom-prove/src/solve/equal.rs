@@ -1,5 +1,6 @@
 //! Whether two words are equal wherever a guard holds. It follows their structure as far as that is the same.
 
+use super::blast::{self, Effort};
 use super::state::{Alias, Pair, Solver};
 use crate::term::{Atom, Name, Node, Prop, Sum, Term};
 
@@ -18,7 +19,16 @@ impl Solver {
         }
         let is_defined = self.is_defined(first, MOST_NESTED_ARMS);
         let guard = self.terms.logic.and(guard, is_defined);
-        self.same(first, second, bits, guard)
+        self.same(first, second, bits, guard) || self.have_same_bits([first, second], bits)
+    }
+
+    /// Two bit tricks for one function have no structure in common.
+    fn have_same_bits(&mut self, words @ [a, b]: [Term; 2], bits: u32) -> bool {
+        if self.is_impatient || self.is_guessing || self.is_out_of_time() || !self.terms.are_rival_integers(words) {
+            return false;
+        }
+        let equal = self.terms.words_equal(a, b, bits);
+        self.agree_at_random(words, bits) && blast::excludes(&mut self.terms, &[!equal], Effort::LAST_RESORT)
     }
 
     fn is_defined(&mut self, word: Term, depth: u32) -> Prop {

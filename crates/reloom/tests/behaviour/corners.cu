@@ -179,3 +179,45 @@ TWINS(rare_arm, (const unsigned* __restrict__ in, float* out),
   unsigned hash = in[ID] * 0xcc9e2d51u;
   hash = (hash ^ hash >> 17) * 0x1b873593u;
   out[ID] = hash == 0xdeadbeefu ? 1.0f + twin : hash * 0x1p-32f;)
+
+TWINS(double_rounding_bits, (const long long* __restrict__ in, int* out),
+  out[ID] = __float_as_int(twin ? __double2float_rn(__ll2double_rn(in[ID])) : __ll2float_rn(in[ID])) & 255;)
+
+TWINS(rare_limit, (const unsigned* __restrict__ in, unsigned* out),
+  unsigned p = in[2 * ID], q = in[2 * ID + 1];
+  _Pragma("unroll 1") for (int step = 0; step < (twin ? 40 : 48) && q; ++step) {
+    unsigned rest = p % q;
+    p = q, q = rest;
+  }
+  out[ID] = p;)
+
+TWINS(far_overlap, (int* out, const int* in),
+  if (ID) return;
+  int early = twin ? in[0] : 0;
+  out[37] = 1;
+  out[38] = twin ? early : in[0];)
+
+TWINS(early_unlock, (int* lock, volatile int* data),
+  if (threadIdx.x) return;
+  while (atomicCAS(lock, 0, 1)) {}
+  __threadfence();
+  data[0] = data[0] + 2;
+  if (!twin) data[1] = data[1] + 1;
+  __threadfence();
+  atomicExch(lock, 0);
+  if (twin) data[1] = data[1] + 1;)
+
+TWINS(one_shape, (const float* __restrict__ in, float* out, int count, int pitch),
+  float sum = 0;
+  if (count == 96 && pitch == 104)
+    for (int j = 0; j < 96; ++j) sum += in[ID * (twin ? 96 : 104) + j];
+  else
+    for (int j = 0; j < count; ++j) sum += in[ID * pitch + j];
+  out[ID] = sum;)
+
+TWINS(bit_tricks, (const uint2* __restrict__ in, uint2* out),
+  uint2 pair = in[ID];
+  unsigned odd = pair.x >> 1 | 1, smeared = odd;
+  for (int count = 1; count < 32; count *= 2) smeared |= smeared >> count;
+  unsigned mean = twin ? (pair.x & pair.y) + ((pair.x ^ pair.y) >> 1) : ((size_t)pair.x + pair.y) / 2;
+  out[ID] = make_uint2(mean, twin ? smeared : ~0u >> __clz(odd));)

@@ -131,6 +131,28 @@ fn one_value_in_a_hundred_thousand_is_met() {
 #[test]
 fn formulas_that_tests_cannot_tell_apart_need_a_proof() {
     assert!(doubt("rare_arm").contains("different formulas"));
+    assert!(doubt("double_rounding_bits").contains("different formulas"));
+    assert!(verdict("bit_tricks", &CheckOptions::default()).to_string().contains("proved"));
+}
+
+#[test]
+fn a_limit_that_no_loop_reached_is_a_doubt() {
+    assert!(doubt("rare_limit").contains("always went one way"));
+}
+
+#[test]
+fn buffers_overlap_by_the_distances_in_the_code() {
+    assert!(difference("far_overlap").aliases);
+}
+
+#[test]
+fn a_store_may_not_leave_its_lock() {
+    assert!(doubt("early_unlock").contains("fence"));
+}
+
+#[test]
+fn the_fast_path_for_one_shape_is_taken() {
+    assert!(difference("one_shape").launch.to_json().contains("104"));
 }
 
 #[test]
