@@ -287,6 +287,10 @@ impl Terms {
     fn is_float(&self, word: Term, depth: u32) -> bool {
         let is_float = |atom: Atom| match self.atoms[atom].node {
             Node::Apply(Function::Op { ty, .. }, _) => ty.is_float(),
+            // Packing makes whole halves or words of them.
+            Node::Floor(packed, divisor) => {
+                [1 << 16, 1 << 32, 1 << 64].contains(&divisor) && (depth == 0 || self.is_float(packed, depth - 1))
+            }
             Node::Choice(_, arms) => depth == 0 || arms.iter().any(|&it| self.is_float(it, depth - 1)),
             _ => false,
         };

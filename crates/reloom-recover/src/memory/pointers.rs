@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use reloom_analysis::{Code, Definitions, Linear, Substitution, definitions, gcd};
 use reloom_ir::tree::{Expr, Kind, SourceType, Statement, StatementKind, Variable};
-use reloom_ir::{Op, Parameter, Sign, Type};
+use reloom_ir::{Op, Parameter, Sign, Space, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A shared address is traced to its symbol through this many variables, and so many values of each.
@@ -160,6 +160,12 @@ impl Plan {
     }
 }
 
+/// A parameter, a symbol, or a pointer in a struct that is a parameter.
+fn is_fixed(code: &Code, pointer: Expr) -> bool {
+    let is_field = matches!(code[pointer].kind, Kind::Load(access) if access.space == Space::Parameter);
+    code[pointer].operands.is_empty() || is_field && !code.summary(pointer).has_variable
+}
+
 /// The one object that a variable points into, and the size of its steps.
 fn common_object(
     code: &Code,
@@ -173,7 +179,7 @@ fn common_object(
             size = gcd(size, gcd(offset.stride(), offset.constant));
             match code.as_variable(*base) {
                 Some(other) => pending.extend(seen.insert(other).then_some(other)),
-                None if code[*base].operands.is_empty() && *object.get_or_insert(*base) == *base => {}
+                None if is_fixed(code, *base) && *object.get_or_insert(*base) == *base => {}
                 None => return None,
             }
         }

@@ -209,7 +209,8 @@ impl<'a> Prover<'a, '_> {
             && is_ordering
             && self.follower.is_some()
             && !self.source.options.exact
-            && sides.contains(&self.terms.modulo(last, *ty))
+            // A maximum is compared as the minimum of the complements.
+            && [last.clone(), last.times(-1).shifted(-1)].iter().any(|it| sides.contains(&self.terms.modulo(it, *ty)))
         {
             let (last, range) = (last.clone(), Range::of_sign(*ty, *sign));
             for bound in [last.times(-1).shifted(range.high), last.shifted(-range.low)] {

@@ -267,3 +267,24 @@ KERNEL low_word_carry(int* out, long long n) {
 KERNEL repeat(const float* in, float* out, unsigned start, unsigned period) {
   out[threadIdx.x] = in[(start + threadIdx.x) % period];
 }
+
+struct SparseRows {
+  const int* starts;
+  const int* columns;
+  const float* values;
+};
+
+__global__ void sparse_row(SparseRows rows, const float* __restrict__ x, float* __restrict__ y) {
+  float sum = 0;
+  for (int at = rows.starts[blockIdx.x] + threadIdx.x % 32; at < rows.starts[blockIdx.x + 1]; at += 32) {
+    int column = rows.columns[at];
+    if (column >= 0) sum += rows.values[at] * x[column];
+  }
+  y[blockIdx.x * 32 + threadIdx.x] = sum;
+}
+
+__global__ void salted(unsigned* filter, const unsigned* __restrict__ keys) {
+  unsigned key = keys[threadIdx.x], block = __umulhi(key, 1000) * 2;
+  atomicOr(filter + block, 1u << (key * 0x47b6137b >> 27));
+  atomicOr(filter + block + 1, 1u << (key * 0x44974d91 >> 27));
+}

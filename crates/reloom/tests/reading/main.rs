@@ -125,6 +125,16 @@ fn a_loop_and_its_remainder_are_one_loop() {
 }
 
 #[test]
+fn a_strided_loop_between_loaded_bounds_is_one_loop() {
+    reads("sparse_row", &["i += 32)"], &["max(", "while", "pointer"]);
+}
+
+#[test]
+fn unrelated_constants_make_no_loop() {
+    reads("salted", &["0x47b6137b", "0x44974d91"], &["for ("]);
+}
+
+#[test]
 fn a_main_loop_that_differs_from_its_remainder_stays() {
     reads("lopsided_dot", &["& 3"], &[]);
     reads("choosy_sum", &["& 3", "123456"], &[]);

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 use std::sync::LazyLock;
 
 use reloom::{DecompileOptions, Decompiled, Input, Kind, Names};
@@ -18,9 +19,9 @@ static PLAIN: LazyLock<Vec<u8>> = LazyLock::new(|| built(&["-ptx"]));
 fn built(flags: &[&str]) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("named.cu"), SOURCE).unwrap();
-    let mut nvcc = NVCC.command().unwrap();
+    let mut nvcc = Command::new(NVCC.find().unwrap());
     nvcc.current_dir(folder.path()).args(flags).args(["-arch=sm_80", "named.cu", "-o", "built"]);
-    NVCC.output(&mut nvcc).unwrap();
+    assert!(nvcc.status().unwrap().success());
     fs::read(folder.path().join("built")).unwrap()
 }
 
@@ -165,7 +166,7 @@ fn a_mistake_in_a_names_file_is_an_error_at_its_place() {
         let error = Names::read("names.h", format!("\n{names}").as_bytes()).unwrap_err();
         let text = error.to_string();
         assert!(
-            error.kind == Kind::Unusable
+            error.kind() == Kind::Unusable
                 && text.contains(cause)
                 && text.contains(&format!("names.h:{}:", 1 + names.lines().count())),
             "{text}"
