@@ -72,13 +72,20 @@ fn launch(bytes: &[u8]) {
 
 /// The source, listings and replies in a data set's cells.
 pub fn cells(bytes: &[u8]) {
-    use text::{amd, cuda, descriptor, directives, fences, headers, listings, sass, slices};
+    use text::slices::{Keep, Outline};
+    use text::{amd, conditionals, cuda, descriptor, directives, headers, hipify, inline_assembly, libraries};
+    use text::{likeness, listings, replies, sass};
 
-    let text = &*String::from_utf8_lossy(bytes);
-    let outline = slices::Outline::of(text);
-    _ = (outline.whole(), outline.slice("k<1>"), cuda::size(text), fences::code(text, "__global__"));
+    let (text, names) = (&*String::from_utf8_lossy(bytes), ["k<1>".to_owned(), "other".to_owned()]);
+    let outline = Outline::of(text);
+    _ = (outline.whole(), [Keep::Least, Keep::Doubtful].map(|keep| outline.slice(&names, keep)), cuda::size(text));
+    _ = (replies::source(text, &names), replies::assembly(text), inline_assembly::objection(text, text));
+    _ = (conditionals::marked(text), conditionals::resolved(text, text), hipify::hip(text, text));
+    _ = (libraries::with_headers(text), likeness::Neighbours::default().add(likeness::Likeness::of(text)));
+    _ = (listings::symbol(text, "k"), listings::has_ptx_kernel(text, "k", text));
+    _ = (amd::exports(text, "k"), amd::inline_instructions(text));
     _ = (headers::is_guarded(text), headers::included(text), headers::is_pragma_once(text));
-    _ = (listings::ptx_kernel(text, "k"), listings::bare_sass(text, "k"), listings::anonymous(text, "k"));
+    _ = (listings::ptx_kernels(text, &["k"]), listings::bare_sass(text, &["k"]), listings::anonymous(text, "k"));
     _ = (amd::function(text, "k"), amd::undefined(text).count(), amd::has_descriptor(text));
     _ = (amd::instruction_count(text), sass::axes(text, "SR_TID"), descriptor::candidates(text, "k", text, text));
     _ = (directives::unfollowed(text), directives::without_launch_bound(text));

@@ -1,10 +1,11 @@
 from pathlib import Path
-from typing import Any, Literal, final
+from typing import Any, Literal, TypeAlias, final
 
 __all__ = [
     "VERSION",
     "Input",
     "Kernel",
+    "Scorer",
     "check",
     "command",
     "compile",
@@ -12,12 +13,13 @@ __all__ = [
     "infer_schema",
     "predict_row",
     "run",
-    "score_row",
     "set_tool_folders",
     "translate",
 ]
 
 VERSION: str
+
+_Cells: TypeAlias = tuple[str | None, ...]
 
 @final
 class Kernel:
@@ -33,6 +35,11 @@ class Input:
     def compile(path: Path, source: bytes, arch: str | None) -> Input: ...
     def listed(self) -> list[tuple[str, str, str | None, Literal["ptx", "sass", "amd"], int | None, int | None]]: ...
     def kernels(self, kernel: str | None, arch: str | None, form: str | None) -> list[Kernel]: ...
+
+@final
+class Scorer:
+    def __new__(cls, schema: str, arch: str | None, time_limit: float, allow_files: bool) -> Scorer: ...
+    def score(self, cells: _Cells, column: str, answer: str | None) -> str: ...
 
 def check(
     first: Kernel,
@@ -50,13 +57,10 @@ def decompile(
     kernels: list[Kernel], to: str, exact: bool, reroll: bool, check: bool, prove: bool
 ) -> tuple[str, list[str]]: ...
 def infer_schema(columns: list[str], chosen: str | None) -> tuple[str, str, str]: ...
-def predict_row(schema: str, input: str | None) -> tuple[str, str]: ...
+def predict_row(schema: str, cells: _Cells) -> tuple[str, str]: ...
 def run(
     kernel: Kernel, launch: str, files: list[bytes], budget: int | None, races: bool
 ) -> tuple[list[bytes], str, list[str]]: ...
-def score_row(
-    schema: str, cells: tuple[str | None, str | None, str | None], column: str, arch: str | None, time_limit: float
-) -> str: ...
 def set_tool_folders(folders: list[Path]) -> None: ...
 def translate(
     kernels: list[Kernel], gpu: str, code_object: bool, exact: bool, check: bool, prove: bool

@@ -84,7 +84,10 @@ impl Journal {
     }
 
     fn foreign(&self) -> Diagnostic {
-        Diagnostic::unusable(format!("`{}` is from a run with other input or options", self.path.display()))
-            .with_help("repeat that run to finish it, or remove the file to start again")
+        Diagnostic::unusable(format!(
+            "`{}` is from a run with other input or options, or of another version of reloom or its compilers",
+            self.path.display()
+        ))
+        .with_help("repeat that run as it was to finish it, or remove the file to start again")
     }
 }

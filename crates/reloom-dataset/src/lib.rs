@@ -1,6 +1,6 @@
 //! Builds data sets of paired GPU kernels, answers their rows with reloom, and scores anyone's answers.
 //!
-//! Each of [`build`], [`predict`] and [`score`] works in two steps. It computes its rows on many threads into a
+//! Each of [`build`], [`generate`], [`predict`] and [`score`] works in two steps. It computes its rows on many threads into a
 //! journal, from which a later run resumes, and then writes the output in one piece.
 
 mod build;
@@ -15,12 +15,12 @@ mod text;
 use std::fmt::Display;
 use std::path::Path;
 
-pub use build::{BuildOptions, Built, Grouping, Split, build};
+pub use build::{BuildOptions, Built, GenerateOptions, Grouping, Layout, Split, Targets, build, generate};
 pub use pipeline::{Progress, Workers};
 pub use predict::{Predicted, Prediction, predict, predict_row};
-use reloom::Diagnostic;
-pub use schema::Schema;
-pub use score::{Outcome, Row, Score, ScoreOptions, Summary, score, score_row};
+use reloom::{Diagnostic, Kind};
+pub use schema::{Question, Schema};
+pub use score::{Outcome, Score, ScoreOptions, Scorer, Summary, score};
 use sha2::{Digest, Sha256};
 
 type Result<T, E = Diagnostic> = std::result::Result<T, E>;
@@ -34,6 +34,14 @@ fn cannot_read(path: &Path, error: impl Display) -> Diagnostic {
 
 fn cannot_write(path: &Path, error: impl Display) -> Diagnostic {
     Diagnostic::unusable(format!("cannot write `{}`: {error}", path.display()))
+}
+
+/// A compiler's result. The outer error is the machine's or a tool's, and stops a run. The inner one is the source's.
+fn blamed<T>(compiled: Result<T>) -> Result<Result<T>> {
+    match compiled {
+        Err(error) if error.kind() == Kind::Unusable => Err(error),
+        result => Ok(result),
+    }
 }
 
 /// SHA-256, as 64 hexadecimal digits.

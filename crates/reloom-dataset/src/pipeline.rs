@@ -24,6 +24,8 @@ pub trait Progress {
     fn advance(&self);
     /// A source or a row failed, and the rest go on.
     fn fail(&self, message: &str);
+    /// Nothing failed, but a row is left out.
+    fn note(&self, message: &str);
 }
 
 /// Who does a command's work, and who hears of it.
@@ -56,8 +58,10 @@ impl Workers<'_> {
         R: Serialize + DeserializeOwned + Send,
     {
         let Job { settings, total, mut journal, work } = job;
+        let tools = journal.iter().flat_map(|_| reloom::tools()).map(|it| it.version);
+        let versions = (env!("CARGO_PKG_VERSION"), env!("RELOOM_SOURCES"), tools.collect::<Vec<_>>());
         let key = |item: &I| {
-            let json = serde_json::to_vec(&(env!("CARGO_PKG_VERSION"), &settings, item));
+            let json = serde_json::to_vec(&(&versions, &settings, item));
             digest(json.expect("items and settings are plain data"))
         };
         let (mut items, mut resumed) = (items.peekable(), 0);

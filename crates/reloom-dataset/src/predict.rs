@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use arrow_schema::DataType::Utf8;
-use reloom::{Kernel, Kind, Layout, Report};
+use reloom::{CompileOptions, DecompileOptions, Kernel, Language, Layout, Report, TranslateOptions};
 use serde::{Deserialize, Serialize};
 
 use crate::journal::Journal;
 use crate::pipeline::Job;
 use crate::table::{Column, Output, Table};
 use crate::text::amd;
-use crate::{Cell, Result, Schema, Workers, brief};
+use crate::{Question, Result, Schema, Workers, blamed, brief};
 
 const COLUMNS: [Column; 2] = [("prediction", Utf8), ("error", Utf8)];
 
@@ -54,11 +54,13 @@ pub struct Predicted {
 pub fn predict(input: &Path, output: &Path, schema: Option<Schema>, workers: Workers) -> Result<Predicted> {
     let table = Table::open(input)?;
     let schema = Schema::infer(&table.columns, schema)?;
-    let (target, cells) = (Output::plan(output, Some(&table), &COLUMNS)?, table.cells([schema.input()])?);
+    table.expect_text(&[schema.input()])?;
+    let target = Output::plan(output, Some(&table), &COLUMNS)?;
+    let questions = Question::all(&table, schema, "").map(|row| row.map(|(question, _)| question));
     let (mut journal, mut counts) = (Journal::beside(output)?, Predicted::default());
-    let work = |[cell]: &[Cell; 1]| answer_row(schema, cell);
+    let work = |question: &Question| answer_row(schema, question);
     let job = Job { settings: ("predict", schema), total: table.rows, journal: Some(&mut journal), work };
-    workers.run(job, cells, |Row { columns: row, is_unproved }: &Row| {
+    workers.run(job, questions, |Row { columns: row, is_unproved }: &Row| {
         counts.rows += 1;
         counts.unproved += u64::from(*is_unproved);
         if !row.error.is_empty() {
@@ -71,16 +73,22 @@ pub fn predict(input: &Path, output: &Path, schema: Option<Schema>, workers: Wor
 }
 
 /// It is an error only if a tool is missing or does not run.
-pub fn predict_row(schema: Schema, input: &Cell) -> Result<Prediction> {
-    answer_row(schema, input).map(|row| row.columns)
+pub fn predict_row(schema: Schema, question: &Question) -> Result<Prediction> {
+    answer_row(schema, question).map(|row| row.columns)
 }
 
-fn answer_row(schema: Schema, input: &Cell) -> Result<Row> {
-    let kernels = input.clone().and_then(|text| schema.read_input(&text).map_err(|error| brief(&error)));
-    let answer = match (kernels, schema) {
-        (Err(why), _) => Err(why),
-        (Ok(kernels), Schema::PtxCuda) => decompile(&kernels, &Default::default()),
-        (Ok(kernels), Schema::SassRdna3) => translate(&kernels)?,
+fn answer_row(schema: Schema, question: &Question) -> Result<Row> {
+    let (mut nvcc, mut options) = (CompileOptions::default(), DecompileOptions::default());
+    nvcc.architecture.clone_from(&question.input_arch);
+    options.language = if schema == Schema::CudaHip { Language::Hip } else { Language::Cuda };
+    let kernels = match &question.input {
+        Ok(text) => schema.read_input(text, &nvcc)?.map_err(|error| brief(&error)),
+        Err(why) => Err(why.clone()),
+    };
+    let answer = match kernels {
+        Err(why) => Err(why),
+        Ok(kernels) if schema == Schema::SassRdna3 => translate(&kernels, question.answer_arch.as_deref())?,
+        Ok(kernels) => decompile(&kernels, &options),
     };
     let is_unproved = answer.as_ref().is_ok_and(|it| it.is_unproved);
     let columns = match answer {
@@ -94,7 +102,7 @@ fn first_error(reports: &[Report]) -> Result<(), String> {
     reports.iter().find_map(|it| it.error.as_ref()).map_or(Ok(()), |error| Err(brief(error)))
 }
 
-pub(crate) fn decompile(kernels: &[Kernel], options: &reloom::DecompileOptions) -> Result<Answer, String> {
+pub(crate) fn decompile(kernels: &[Kernel], options: &DecompileOptions) -> Result<Answer, String> {
     let mut options = options.clone();
     options.layout = Layout::OneFile;
     let decompiled = reloom::decompile(kernels, &options).map_err(|error| brief(&error))?;
@@ -103,11 +111,10 @@ pub(crate) fn decompile(kernels: &[Kernel], options: &reloom::DecompileOptions) 
 }
 
 /// The kernel's function alone, unless it needs the data or the functions that clang put beside it.
-fn translate(kernels: &[Kernel]) -> Result<Result<Answer, String>> {
-    let translated = match reloom::translate(kernels, &Default::default()) {
-        Err(error) if error.kind() == Kind::Unusable => return Err(error),
-        result => result.map_err(|error| brief(&error)),
-    };
+fn translate(kernels: &[Kernel], gpu: Option<&str>) -> Result<Result<Answer, String>> {
+    let mut options = TranslateOptions::default();
+    options.gpu = gpu.map_or(options.gpu, str::to_owned);
+    let translated = blamed(reloom::translate(kernels, &options))?.map_err(|error| brief(&error));
     Ok(translated.and_then(|translated| {
         first_error(&translated.reports)?;
         let [unit] = &translated.units[..] else { return Err("the kernels come from several modules".into()) };

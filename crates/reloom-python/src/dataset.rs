@@ -1,7 +1,7 @@
 //! What `reloom dataset` does for one row.
 
 use pyo3::prelude::*;
-use reloom_dataset::{Cell, Prediction, Row, Schema};
+use reloom_dataset::{Cell, Prediction, Question, Schema};
 
 use crate::errors::raise;
 use crate::kernels::compile_options;
@@ -21,29 +21,39 @@ pub fn infer_schema(
     Ok((schema.name(), schema.input(), schema.reference()))
 }
 
+/// A row's input and reference, and then its cells in the columns of [`Question::SETTINGS`].
+type Cells = (Option<String>, Option<String>, Option<String>, Option<String>, Option<String>);
+
+fn question(schema: Schema, (input, reference, launch, input_arch, answer_arch): Cells) -> Question {
+    Question::new(cell(schema.input(), input), cell(schema.reference(), reference), [launch, input_arch, answer_arch])
+}
+
 /// The prediction and the error.
 #[pyfunction]
-pub fn predict_row(py: Python, schema: &str, input: Option<String>) -> PyResult<(String, String)> {
+pub fn predict_row(py: Python, schema: &str, cells: Cells) -> PyResult<(String, String)> {
     let schema: Schema = schema.parse().map_err(raise)?;
     let Prediction { prediction, error } =
-        py.detach(|| reloom_dataset::predict_row(schema, &cell(schema.input(), input))).map_err(raise)?;
+        py.detach(|| reloom_dataset::predict_row(schema, &question(schema, cells))).map_err(raise)?;
     Ok((prediction, error))
 }
 
-/// The score's columns, as JSON.
-#[pyfunction]
-pub fn score_row(
-    py: Python,
-    schema: &str,
-    cells: (Option<String>, Option<String>, Option<String>),
-    column: &str,
-    arch: Option<String>,
-    time_limit: f64,
-) -> PyResult<String> {
-    let (schema, compiler): (Schema, _) = (schema.parse().map_err(raise)?, compile_options(arch, time_limit)?);
-    let (input, reference, answer) = cells;
-    let (input, reference, answer) =
-        (&cell(schema.input(), input), &cell(schema.reference(), reference), &cell(column, answer));
-    let score = py.detach(|| reloom_dataset::score_row(schema, Row { input, reference, answer }, &compiler));
-    Ok(serde_json::json!(score.map_err(raise)?).to_string())
+#[pyclass(frozen, module = "reloom._native")]
+pub struct Scorer(Schema, reloom_dataset::Scorer);
+
+#[pymethods]
+impl Scorer {
+    #[new]
+    fn new(py: Python, schema: &str, arch: Option<String>, time_limit: f64, allow_files: bool) -> PyResult<Self> {
+        let (schema, mut compiler): (Schema, _) = (schema.parse().map_err(raise)?, compile_options(arch, time_limit)?);
+        compiler.confined = !allow_files;
+        let scorer = reloom_dataset::Scorer::new(schema, compiler);
+        py.detach(|| scorer.try_tools()).map_err(raise)?;
+        Ok(Self(schema, scorer))
+    }
+
+    /// The score's columns, as JSON.
+    fn score(&self, py: Python, cells: Cells, column: &str, answer: Option<String>) -> PyResult<String> {
+        let score = py.detach(|| self.1.score(&question(self.0, cells), &cell(column, answer)));
+        Ok(serde_json::json!(score.map_err(raise)?).to_string())
+    }
 }

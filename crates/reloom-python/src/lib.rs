@@ -31,7 +31,7 @@ fn set_tool_folders(folders: Vec<PathBuf>) {
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::dataset::{infer_schema, predict_row, score_row};
+    use super::dataset::{Scorer, infer_schema, predict_row};
     #[pymodule_export]
     use super::kernels::{Input, Kernel, check, compile, decompile, run, translate};
     #[pymodule_export]

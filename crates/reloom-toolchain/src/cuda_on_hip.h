@@ -1,25 +1,15 @@
 // The names that CUDA's device code has and HIP's lacks, for waves of 32 lanes.
 #include <hip/hip_runtime.h>
 #include <hip/hip_bfloat16.h>
+#include <hip/hip_cooperative_groups.h>
 #include <hip/hip_fp16.h>
 
-#ifdef __HIPCC_RTC__
-typedef signed char int8_t;
-typedef unsigned char uint8_t;
-typedef short int16_t;
-typedef unsigned short uint16_t;
-#define FLT_EPSILON __FLT_EPSILON__
-#define FLT_MAX __FLT_MAX__
-#define FLT_MIN __FLT_MIN__
-#define DBL_EPSILON __DBL_EPSILON__
-#define DBL_MAX __DBL_MAX__
-#define DBL_MIN __DBL_MIN__
-#define INT_MAX __INT_MAX__
-#define INT_MIN (-__INT_MAX__ - 1)
-#define UINT_MAX 0xffffffffu
-#define M_E 2.7182818284590452354
-#define M_PI 3.14159265358979323846
-#endif
+#define CUDART_INF_F __builtin_inff()
+#define CUDART_INF __builtin_inf()
+#define CUDART_NAN_F __builtin_nanf("")
+#define CUDART_NAN __builtin_nan("")
+#define CUDART_PI_F 3.141592654f
+#define CUDART_PI 3.1415926535897931
 
 // The lanes of a wave run in step, so a shuffle needs no mask.
 #define __shfl_sync(mask, ...) __shfl(__VA_ARGS__)
@@ -43,3 +33,17 @@ struct __nv_bfloat16 : hip_bfloat16 {
 __device__ __forceinline__ float __bfloat162float(__nv_bfloat16 value) { return value; }
 __device__ __forceinline__ __nv_bfloat16 __float2bfloat16(float value) { return value; }
 __device__ __forceinline__ __nv_bfloat16 __float2bfloat16_rn(float value) { return value; }
+
+namespace cooperative_groups {
+template <class T> struct plus { __device__ T operator()(T a, T b) const { return a + b; } };
+template <class T> struct less { __device__ T operator()(T a, T b) const { return b < a ? b : a; } };
+template <class T> struct greater { __device__ T operator()(T a, T b) const { return a < b ? b : a; } };
+template <class T> struct bit_and { __device__ T operator()(T a, T b) const { return a & b; } };
+template <class T> struct bit_or { __device__ T operator()(T a, T b) const { return a | b; } };
+template <class T> struct bit_xor { __device__ T operator()(T a, T b) const { return a ^ b; } };
+template <unsigned Size, class Parent, class T, class Operation>
+__device__ T reduce(const thread_block_tile<Size, Parent>& tile, T value, Operation operation) {
+  for (unsigned step = Size / 2; step > 0; step /= 2) value = operation(value, tile.shfl_xor(value, step));
+  return value;
+}
+}

@@ -1,11 +1,14 @@
 //! Finds and calls the outside tools that reloom can use.
 
+mod confined;
 mod cuda_folders;
 mod hip;
 mod limited;
 mod listings;
+mod messages;
 mod nvidia;
 mod objdump;
+mod preprocessed;
 mod rocm;
 
 use std::path::{Path, PathBuf};
@@ -14,7 +17,7 @@ use std::{env, fs, io};
 
 pub use cuda_folders::OWN_WHEEL_FOLDERS;
 pub use hip::{Product, compile_hip, hip_command};
-pub use listings::Builder;
+pub use listings::{Builder, CUDA_ON_HIP, Settings};
 pub use nvidia::{Built, HOST_COMPILER, NVCC, NVDISASM, assemble_ptx, build_cuda, compile_cuda, disassemble};
 pub use objdump::{OBJDUMP, disassemble_amd};
 pub use rocm::{CLANG, LLD, ROCM};
@@ -42,6 +45,11 @@ pub enum Error {
     Io(&'static str, io::Error),
     #[error("`{0}` failed:\n{1}")]
     Failed(&'static str, String),
+    /// The machine or the installation is at fault, and not the source.
+    #[error("{0}")]
+    Machine(String),
+    #[error("this system cannot keep a compiler from reading your files, which needs Linux 5.13 with Landlock")]
+    Unconfined,
     #[error("`{}` is no architecture like `{}`", .0.escape_debug(), .1)]
     Architecture(String, &'static str),
 }

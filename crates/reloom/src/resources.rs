@@ -18,6 +18,8 @@ pub struct Resources {
     pub max_threads: Option<u32>,
     /// Static shared memory, unless the input is a listing that lacks its size.
     pub shared_bytes: Option<u64>,
+    /// Whether it uses shared memory that the launch must give.
+    pub has_dynamic_shared: bool,
     /// How many barrier instructions the code has. Each copy in an unrolled loop counts.
     pub barriers: usize,
     /// The first variable or function that it needs and its input does not define.
@@ -37,6 +39,7 @@ impl Kernel {
         Ok(Resources {
             max_threads: function.interface.bounds.threads(),
             shared_bytes: self.static_shared_bytes().filter(|_| !is_guessed),
+            has_dynamic_shared: self.globals().any(|(_, it)| it.space == Space::Shared && it.is_external),
             barriers: instructions.filter(|it| matches!(it.operation, Operation::Effect(Effect::Barrier(..)))).count(),
             missing: self.missing().map(str::to_owned),
         })

@@ -45,6 +45,9 @@ pub(crate) fn failure(task: &str, error: Error) -> Diagnostic {
     let diagnostic = Diagnostic::unusable(format!("cannot {task}: {error}"));
     match error {
         Error::Missing(tool) => diagnostic.with_help(format!("install it with: {}", tool.install)),
+        Error::Unconfined => {
+            diagnostic.with_help("if you trust the answers, or are in a container, give `--allow-files`")
+        }
         _ => diagnostic,
     }
 }

@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 use reloom::{DecompileOptions, Diagnostic, Input, Kernel, Kind, Launch, Report, RunOptions, TranslateOptions};
 
 use super::build::{Builds, Flavour, Form};
-use super::case::{self, Case};
 use super::reference::{self, Buffers};
+use reloom_generate::case::{self, Case};
 
 /// Far more than a generated kernel needs, and little enough that a loop that has lost its end is soon given up.
 const BUDGET: u64 = 1 << 25;

@@ -7,9 +7,9 @@ use std::{fmt, fs};
 use anyhow::Result;
 
 use super::build::{Flavour, Form};
-use super::case::{self, Case};
 use super::compare::{self, Batch, Failure, Outcome};
 use super::reduce::reduce;
+use reloom_generate::case::{self, Case};
 
 pub struct Finding {
     pub case: Case,

@@ -1,15 +1,11 @@
 //! The differential campaign: random kernels through the real compilers and reloom, against their source's CPU build.
 
 mod build;
-mod case;
 mod compare;
-mod data;
 mod finding;
-mod generate;
 mod reduce;
 mod reference;
 mod summary;
-mod syntax;
 #[cfg(test)]
 mod tests;
 
@@ -24,6 +20,7 @@ use clap::Parser;
 use compare::{Batch, Stage};
 use finding::Finding;
 use rayon::prelude::*;
+use reloom_generate::general;
 use summary::Summary;
 
 #[derive(Parser)]
@@ -109,8 +106,9 @@ fn try_all(options: &Options) -> Result<Summary> {
 }
 
 fn try_file(seeds: Range<u64>, flavour: Flavour, options: &Options) -> Result<Vec<Finding>> {
-    let settings = generate::Settings { size: options.size, is_fast_math: flavour == Flavour::FastMath };
-    let mut batch = Batch::new(seeds.map(|seed| generate::case(seed, settings)).collect(), flavour)?;
+    let settings =
+        general::Settings { size: options.size, is_fast_math: flavour == Flavour::FastMath, is_plain: false };
+    let mut batch = Batch::new(seeds.map(|seed| general::case(seed, settings)).collect(), flavour)?;
     let (mut findings, file) = (Vec::new(), Arc::<[_]>::from(&batch.cases[..]));
     for &form in &options.forms {
         let read = batch.read(form)?;

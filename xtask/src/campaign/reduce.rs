@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use anyhow::Result;
 
-use super::case::Case;
-use super::syntax::{Edit, Node};
+use reloom_generate::case::Case;
+use reloom_generate::syntax::{Edit, Node};
 
 const EDITS_PER_ROUND: usize = 24;
 

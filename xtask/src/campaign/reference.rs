@@ -9,8 +9,8 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use super::build::output;
-use super::case::{self, Case};
-use super::data::{BLOCK, BLOCKS};
+use reloom_generate::case::{self, Case};
+use reloom_generate::data::{BLOCK, BLOCKS};
 
 const CUDA_ON_CPU: &str = include_str!("host.h");
 /// The arguments are aligned and not null by construction, and those two checks would double the time to build.

@@ -2,10 +2,11 @@ use clap::Parser;
 
 use super::build::{Builds, Flavour, Form};
 use super::compare::{Batch, Stage};
-use super::generate::{self, Settings};
-use super::{Options, case, reduce, run};
+use super::{Options, reduce, run};
+use reloom_generate::case;
+use reloom_generate::general::{self, Settings};
 
-const SETTINGS: Settings = Settings { size: 8, is_fast_math: false };
+const SETTINGS: Settings = Settings { size: 8, is_fast_math: false, is_plain: false };
 
 #[test]
 fn seeded_kernels_are_right_in_every_form_and_flavour() {
@@ -18,7 +19,7 @@ fn seeded_kernels_are_right_in_every_form_and_flavour() {
 
 #[test]
 fn a_kernel_that_differs_from_its_reference_is_wrong() {
-    let right = generate::case(0, SETTINGS);
+    let right = general::case(0, SETTINGS);
     let mut batch = Batch::new(vec![right.clone()], Flavour::Default).unwrap();
     let changed = case::source(&[right]).replace("blockDim.x + tid;", "blockDim.x + tid / 2;");
     batch.builds = Builds::new(changed, Flavour::Default);
@@ -30,7 +31,7 @@ fn a_kernel_that_differs_from_its_reference_is_wrong() {
 #[test]
 fn reduction_keeps_the_failure_and_a_defined_program() {
     let has_switch = |case: &case::Case| case.program.source("").contains("switch");
-    let whole = (0..).map(|seed| generate::case(seed, SETTINGS)).find(has_switch).unwrap();
+    let whole = (0..).map(|seed| general::case(seed, SETTINGS)).find(has_switch).unwrap();
     let reduced = reduce::reduce(whole.clone(), 20, |cases| Ok(cases.iter().map(has_switch).collect())).unwrap();
     let source = reduced.program.source("");
     assert!(has_switch(&reduced) && !source.contains("case "), "{source}");

@@ -54,6 +54,10 @@ impl Progress for Meter {
     fn fail(&self, message: &str) {
         self.bar.suspend(|| note(format_args!("error: {message}")));
     }
+
+    fn note(&self, message: &str) {
+        self.bar.suspend(|| note(format_args!("note: {message}")));
+    }
 }
 
 impl Drop for Meter {

@@ -1,5 +1,6 @@
 //! `reloom dataset`.
 
+mod making;
 mod meter;
 
 use std::num::NonZeroUsize;
@@ -9,8 +10,9 @@ use std::time::Duration;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand};
 use reloom::{CompileOptions, Diagnostic};
-use reloom_dataset::{BuildOptions, Built, Grouping, Predicted, Schema, ScoreOptions, Split, Workers};
+use reloom_dataset::{Built, Predicted, Schema, ScoreOptions, Workers};
 
+use self::making::{Build, Generate};
 use self::meter::Meter;
 use crate::{Status, files, note};
 
@@ -24,49 +26,12 @@ pub struct Arguments {
 enum Command {
     /// Compile .cu files into a data set of paired kernels
     Build(Build),
+    /// Make a data set from random kernels: tensor operators and general ones
+    Generate(Generate),
     /// Add reloom's answers to a data set, as the columns `prediction` and `error`
     Predict(Predict),
     /// Score a column of answers, from reloom or from a model
     Score(Score),
-}
-
-#[derive(Args)]
-struct Build {
-    /// .cu files, or folders with some
-    #[arg(required = true, value_name = "SOURCE")]
-    sources: Vec<PathBuf>,
-    /// Which languages to pair
-    #[arg(long, value_parser = schemas())]
-    schema: Schema,
-    /// A .parquet or .jsonl file, or a folder for Parquet shards
-    #[arg(short, long, value_name = "FILE|DIR/")]
-    output: PathBuf,
-    /// Look for headers in this folder too; may be repeated
-    #[arg(short = 'I', long, value_name = "DIR")]
-    include: Vec<PathBuf>,
-    /// What nvcc builds for [default: sm_80 for ptx-cuda, sm_90 for sass-rdna3]
-    #[arg(long, value_name = "sm_NN")]
-    arch: Option<String>,
-    #[command(flatten)]
-    limit: Limit,
-    /// Add the column `rolled_ptx`: the input as PTX, with its loops restored
-    #[arg(long)]
-    rolled: bool,
-    /// Add the column `check`: whether the two halves behave alike on the CPU
-    #[arg(long)]
-    check: bool,
-    /// Add the column `path`: the source file
-    #[arg(long)]
-    paths: bool,
-    /// Add the column `split`, with about this share of the kernels as `test` and the rest as `train`
-    #[arg(long, value_name = "SHARE", value_parser = fraction)]
-    test_fraction: Option<f64>,
-    /// What the kernels that stay on one side of the split have in common
-    #[arg(long, value_name = "WHAT", default_value = "name", value_parser = ["name", "file", "folder"], requires = "test_fraction")]
-    group_by: String,
-    /// Make another split
-    #[arg(long, value_name = "N", default_value_t = 0, requires = "test_fraction")]
-    seed: u64,
 }
 
 #[derive(Args)]
@@ -82,7 +47,7 @@ struct Predict {
 struct Score {
     #[command(flatten)]
     data: Data,
-    /// The column of answers
+    /// The column of answers, or of lists of them
     #[arg(long, value_name = "NAME", default_value = "prediction")]
     column: String,
     /// Also write the rows with their verdicts, which lets a killed run resume
@@ -91,7 +56,13 @@ struct Score {
     /// Print the figures as JSON
     #[arg(long)]
     json: bool,
-    /// What answers are built for [default: sm_80 for ptx-cuda, gfx1100 for sass-rdna3]
+    /// The values of k for pass@k [default: 1, 5, 10, 100 and the most answers that a row has]
+    #[arg(long, value_name = "K,...", value_delimiter = ',', value_parser = clap::value_parser!(u64).range(1..))]
+    pass_at: Vec<u64>,
+    /// Let an answer's compiler read any file that you can, and quote it
+    #[arg(long)]
+    allow_files: bool,
+    /// What answers are built for [default: the row's `answer_arch`, or else sm_80 or gfx1100]
     #[arg(long, value_name = "sm_NN|gfxNNNN")]
     arch: Option<String>,
     #[command(flatten)]
@@ -117,11 +88,8 @@ struct Limit {
 }
 
 impl Limit {
-    fn compiler(&self, architecture: &Option<String>) -> CompileOptions {
-        let mut options = CompileOptions::default();
-        (options.architecture, options.time_limit) =
-            (architecture.clone(), Duration::from_secs(self.time_limit.into()));
-        options
+    fn duration(&self) -> Duration {
+        Duration::from_secs(self.time_limit.into())
     }
 }
 
@@ -129,22 +97,36 @@ fn schemas() -> impl TypedValueParser<Value = Schema> {
     PossibleValuesParser::new(Schema::ALL.map(Schema::name)).try_map(|name| name.parse::<Schema>())
 }
 
-fn fraction(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|it| (0.0..=1.0).contains(it)).ok_or("it must be a number from 0 to 1")
-}
-
 pub fn main(arguments: &Arguments, jobs: Option<NonZeroUsize>) -> Result<Status, Diagnostic> {
     let threads = jobs.or(std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
-    let meter = Meter::new(if matches!(arguments.command, Command::Build(_)) { "sources" } else { "rows" });
+    let meter = Meter::new(match arguments.command {
+        Command::Build(_) => "sources",
+        Command::Generate(_) => "batches",
+        _ => "rows",
+    });
     let workers = Workers { threads, progress: &meter };
     let (summary, failed) = match &arguments.command {
         Command::Build(it) => {
-            let Built { sources, failed, rows, duplicates } =
-                reloom_dataset::build(&it.sources, &it.output, &it.options(), workers)?;
+            let Built { sources, failed, rows, duplicates, set_apart } =
+                reloom_dataset::build(&it.sources, &it.common.output, &it.options(), workers)?;
             if rows == 0 {
-                return Err(Diagnostic::unusable("no source gave a row, so nothing is written"));
+                let error = Diagnostic::unusable("no source gave a row, so nothing is written");
+                return Err(if set_apart == 0 {
+                    error
+                } else {
+                    error.with_help("`--check` keeps the rows that are set apart")
+                });
             }
-            (format!("sources: {sources}, failed: {failed}, duplicates left out: {duplicates}, rows: {rows}"), failed)
+            let apart = if set_apart == 0 { String::new() } else { format!(", set apart: {set_apart}") };
+            (
+                format!("sources: {sources}, failed: {failed}{apart}, duplicates left out: {duplicates}, rows: {rows}"),
+                failed,
+            )
+        }
+        Command::Generate(it) => {
+            let options = it.options()?;
+            reloom_dataset::generate(&it.common.output, &options, workers)?;
+            (format!("rows: {}, next seed: {}", it.count, options.seeds.end), 0)
         }
         Command::Predict(Predict { data, output }) => {
             let Predicted { rows, failed, unproved } =
@@ -152,8 +134,12 @@ pub fn main(arguments: &Arguments, jobs: Option<NonZeroUsize>) -> Result<Status,
             let unproved = if unproved == 0 { String::new() } else { format!(", not proved: {unproved}") };
             (format!("rows: {rows}, failed: {failed}{unproved}"), failed)
         }
-        Command::Score(Score { data, column, output, json, arch, limit }) => {
-            let options = ScoreOptions { column: column.clone(), schema: data.schema, compiler: limit.compiler(arch) };
+        Command::Score(Score { data, column, output, json, pass_at, allow_files, arch, limit }) => {
+            let mut compiler = CompileOptions::default();
+            (compiler.architecture, compiler.time_limit, compiler.confined) =
+                (arch.clone(), limit.duration(), !allow_files);
+            let options =
+                ScoreOptions { column: column.clone(), schema: data.schema, compiler, pass_at: pass_at.clone() };
             let summary = reloom_dataset::score(&data.input, output.as_deref(), &options, workers)?;
             drop(meter);
             files::print(&if *json { format!("{}\n", summary.to_json()) } else { format!("{summary}\n") })?;
@@ -163,23 +149,4 @@ pub fn main(arguments: &Arguments, jobs: Option<NonZeroUsize>) -> Result<Status,
     drop(meter);
     note(summary);
     Ok(if failed == 0 { Status::Done } else { Status::Failed })
-}
-
-impl Build {
-    fn options(&self) -> BuildOptions {
-        let grouping = match self.group_by.as_str() {
-            "file" => Grouping::File,
-            "folder" => Grouping::Folder,
-            _ => Grouping::Name,
-        };
-        BuildOptions {
-            schema: self.schema,
-            compiler: self.limit.compiler(&self.arch),
-            include_folders: self.include.clone(),
-            rolled: self.rolled,
-            check: self.check,
-            paths: self.paths,
-            split: self.test_fraction.map(|test_fraction| Split { test_fraction, grouping, seed: self.seed }),
-        }
-    }
 }

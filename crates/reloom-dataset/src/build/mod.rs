@@ -1,55 +1,44 @@
 //! Builds a data set from CUDA source.
 
+mod generate;
+mod layout;
 mod pairs;
 mod sources;
+mod split;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use arrow_schema::DataType::Utf8;
-use reloom::{CompileOptions, Diagnostic, Form};
+pub use generate::{GenerateOptions, generate};
+pub use layout::{Layout, Targets};
+use reloom::Diagnostic;
 use serde_json::{Value, json};
+pub use split::{Grouping, Split};
 
-use self::pairs::{Harvest, Pair};
+use self::layout::Pair;
+use self::pairs::Harvest;
+use self::split::{Groups, hash};
 use crate::journal::Journal;
 use crate::pipeline::Job;
-use crate::schema::try_compiler;
-use crate::table::{Column, Output};
+use crate::table::Output;
 use crate::text::listings;
-use crate::{Result, Schema, Workers, digest};
+use crate::{Result, Workers};
 
 /// What to build.
 pub struct BuildOptions {
-    pub schema: Schema,
-    /// For nvcc. clang builds for gfx1100, within the same time.
-    pub compiler: CompileOptions,
+    pub layout: Layout,
     /// Where else to look for headers.
     pub include_folders: Vec<PathBuf>,
-    /// Add the column `rolled_ptx`.
-    pub rolled: bool,
-    /// Add the column `check`.
+    /// Macros, each `NAME` or `NAME=VALUE`.
+    pub definitions: Vec<String>,
+    /// One row for all the kernels of a file.
+    pub whole_files: bool,
+    /// Add the column `launch`, from the file of this name beside each source. A `*` stands for the source's stem.
+    pub launches: Option<String>,
+    /// Add the column `check`, and keep the rows whose reference is not right.
     pub check: bool,
     /// Add the column `path`.
     pub paths: bool,
-    /// Add the column `split`.
-    pub split: Option<Split>,
-}
-
-/// How rows are dealt to `train` and `test`. A row's side depends on no other row.
-pub struct Split {
-    /// The share of groups that go to `test`.
-    pub test_fraction: f64,
-    pub grouping: Grouping,
-    pub seed: u64,
-}
-
-/// What makes two kernels variants of each other.
-#[derive(Clone, Copy)]
-pub enum Grouping {
-    /// Their name, without template arguments.
-    Name,
-    File,
-    Folder,
 }
 
 /// What [`build`] did.
@@ -60,32 +49,44 @@ pub struct Built {
     pub failed: u64,
     pub rows: u64,
     pub duplicates: u64,
+    /// Pairs that are left out because their own reference is not right.
+    pub set_apart: u64,
 }
 
 /// Writes a row for each distinct kernel in the `.cu` files at or under `roots`. With no row, it writes nothing.
 pub fn build(roots: &[PathBuf], output: &Path, options: &BuildOptions, workers: Workers) -> Result<Built> {
-    let BuildOptions { schema, compiler, rolled, check, .. } = options;
-    let columns = columns(options);
+    let BuildOptions { ref layout, whole_files, check, paths, ref launches, .. } = *options;
+    let columns = layout.columns(&[
+        ("check", check),
+        ("split", layout.split.is_some()),
+        ("path", paths),
+        ("launch", launches.is_some()),
+    ]);
     let (target, total) = (Output::plan(output, None, &columns)?, sources::count(roots, output)?);
     if total == 0 {
         return Err(Diagnostic::unusable("there is no .cu file among the sources"));
     }
-    try_compiler(schema.input_form(), compiler)?;
-    if *schema == Schema::SassRdna3 {
-        try_compiler(Form::Amdgpu, &options.amd_compiler())?;
-    }
+    layout.try_compilers()?;
     let (mut journal, mut built) = (Journal::beside(output)?, Built::default());
-    let settings = ("build", schema, &compiler.architecture, compiler.time_limit, rolled, check);
+    let settings = ("build", layout.schema, &layout.targets, layout.rolled, check, whole_files);
     let job = Job { settings, total, journal: Some(&mut journal), work: |source: &_| pairs::harvest(source, options) };
-    let mut has_rows = false;
-    workers.run(job, sources::read(roots, &options.include_folders).map(Ok), |harvest: &Harvest| {
+    let (mut has_rows, mut groups) = (false, Groups::default());
+    workers.run(job, sources::read(roots, options).map(Ok), |harvest: &Harvest| {
         built.sources += 1;
         built.failed += u64::from(!harvest.failures.is_empty());
+        built.set_apart += harvest.set_apart.len() as u64;
         has_rows |= !harvest.pairs.is_empty();
         harvest.failures.iter().for_each(|why| workers.progress.fail(&format!("{}: {why}", harvest.path)));
+        harvest.set_apart.iter().for_each(|why| workers.progress.note(&format!("{}: {why}", harvest.path)));
+        if let Some(split) = &layout.split {
+            harvest
+                .pairs
+                .iter()
+                .for_each(|(it, source)| groups.add(split.group(&it.family, &harvest.relative_path), source));
+        }
     })?;
     if has_rows {
-        let mut rows = Rows { options, seen: HashSet::new(), variants: HashMap::new(), built: &mut built };
+        let mut rows = Rows { layout, groups, seen: HashSet::new(), variants: HashMap::new(), built: &mut built };
         target.write(journal.results()?.flat_map(|harvest| match harvest {
             Ok(harvest) => rows.of(&harvest).into_iter().map(Ok).collect(),
             Err(error) => vec![Err(error)],
@@ -94,28 +95,10 @@ pub fn build(roots: &[PathBuf], output: &Path, options: &BuildOptions, workers: 
     journal.remove().map(|()| built)
 }
 
-impl BuildOptions {
-    fn amd_compiler(&self) -> CompileOptions {
-        let mut compiler = self.compiler.clone();
-        compiler.architecture = None;
-        compiler
-    }
-}
-
-fn columns(options: &BuildOptions) -> Vec<Column> {
-    let published: &[&str] = match options.schema {
-        Schema::PtxCuda => &["file", "name", "kernel", "input", "output"],
-        Schema::SassRdna3 => &["file_id", "function_id", "cuda", "hip"],
-    };
-    let BuildOptions { rolled, check, paths, ref split, .. } = *options;
-    let optional = [("rolled_ptx", rolled), ("check", check), ("split", split.is_some()), ("path", paths)];
-    let optional = optional.into_iter().filter_map(|(name, is_wanted)| is_wanted.then_some(name));
-    published.iter().copied().chain(optional).map(|name| (name, Utf8)).collect()
-}
-
 /// Makes rows of pairs, in order, leaving out those that came before.
 struct Rows<'a> {
-    options: &'a BuildOptions,
+    layout: &'a Layout,
+    groups: Groups,
     seen: HashSet<u128>,
     /// How many rows each name has.
     variants: HashMap<u128, u64>,
@@ -124,48 +107,19 @@ struct Rows<'a> {
 
 impl Rows<'_> {
     fn of(&mut self, harvest: &Harvest) -> Vec<Value> {
-        harvest.pairs.iter().filter_map(|pair| self.row(harvest, pair)).collect()
+        harvest.pairs.iter().filter_map(|(pair, _)| self.row(harvest, pair)).collect()
     }
 
-    /// It has every optional column. The output takes those that are wanted.
     fn row(&mut self, harvest: &Harvest, pair: &Pair) -> Option<Value> {
         if !self.seen.insert(hash(&listings::anonymous(&pair.input, &pair.symbol))) {
             self.built.duplicates += 1;
             return None;
         }
         self.built.rows += 1;
-        let family = pair.name.split('<').next().unwrap_or_default();
-        let mut row = match self.options.schema {
-            Schema::PtxCuda => {
-                let count = self.variants.entry(hash(family)).or_default();
-                let number = std::mem::replace(count, *count + 1).to_string();
-                json!({ "file": family, "name": number, "kernel": null, "input": pair.input, "output": pair.reference })
-            }
-            Schema::SassRdna3 => json!({
-                "file_id": format!("{}_O2", &harvest.digest[..40]),
-                "function_id": digest(&pair.input)[..32],
-                "cuda": pair.input,
-                "hip": pair.reference,
-            }),
-        };
-        (row["rolled_ptx"], row["check"], row["path"]) = (json!(pair.rolled), json!(pair.check), json!(harvest.path));
-        row["split"] = json!(self.options.split.as_ref().map(|split| split.side(family, &harvest.relative_path)));
+        let count = self.variants.entry(hash(&pair.family)).or_default();
+        let mut row = pair.row(self.layout.schema, std::mem::replace(count, *count + 1));
+        let side = |split: &Split| split.side(self.groups.leader(split.group(&pair.family, &harvest.relative_path)));
+        (row["split"], row["path"]) = (json!(self.layout.split.as_ref().map(side)), json!(harvest.path));
         Some(row)
     }
-}
-
-impl Split {
-    fn side(&self, name: &str, path: &str) -> &'static str {
-        let group = match self.grouping {
-            Grouping::Name => name,
-            Grouping::File => path,
-            Grouping::Folder => Path::new(path).parent().and_then(Path::to_str).unwrap_or_default(),
-        };
-        let draw = f64::from(hash(&format!("{} {group}", self.seed)) as u32) / 2f64.powi(32);
-        if draw < self.test_fraction { "test" } else { "train" }
-    }
-}
-
-fn hash(text: &str) -> u128 {
-    u128::from_str_radix(&digest(text)[..32], 16).expect("a digest is hexadecimal")
 }

@@ -1,68 +1,35 @@
 //! Makes the pairs of one source.
 
-use reloom::{DecompileOptions, Diagnostic, Form, Kernel, Kind, Language, Verdict};
+use std::rc::Rc;
+
+use reloom::{CUDA_ON_HIP, Diagnostic, Form, Kernel, Kind};
 use serde::{Deserialize, Serialize};
 
 use super::BuildOptions;
+use super::layout::{Pair, Variation};
 use super::sources::Source;
 use crate::schema::read;
-use crate::text::slices::Outline;
-use crate::text::{amd, listings, sass};
-use crate::{Result, Schema, brief, digest, predict};
+use crate::text::slices::{Keep, Outline};
+use crate::text::{amd, conditionals, hipify, listings};
+use crate::{Outcome, Result, Schema, Scorer, brief, digest};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Harvest {
     pub path: String,
     pub relative_path: String,
-    /// Of the source, with its headers and without its place.
-    pub digest: String,
-    pub pairs: Vec<Pair>,
+    /// Each with the CUDA that it is built from.
+    pub pairs: Vec<(Pair, String)>,
     pub failures: Vec<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Pair {
-    pub name: String,
-    pub symbol: String,
-    pub input: String,
-    pub reference: String,
-    /// These two are empty unless they were asked for.
-    pub rolled: String,
-    pub check: String,
+    pub set_apart: Vec<String>,
 }
 
 /// Source, and what nvcc made of it.
-#[derive(Clone)]
 struct Compiled {
     source: String,
     listing: String,
     kernels: Vec<Kernel>,
-}
-
-/// It is an error only if a tool is missing or does not run.
-pub fn harvest(source: &Source, options: &BuildOptions) -> Result<Harvest> {
-    let (path, relative_path) = (source.path.clone(), source.relative_path.clone());
-    let mut harvest = Harvest { path, relative_path, digest: String::new(), pairs: Vec::new(), failures: Vec::new() };
-    let outcome = source.text.as_deref().map_err(|why| Setback::Source(why.clone())).and_then(|text| {
-        let outline = Outline::of(text);
-        // The second attempt's messages have the lines of the files.
-        let whole = compile(outline.whole(), options).or_else(|_| compile(text.into(), options))?;
-        harvest.digest = digest(&whole.source);
-        for kernel in &whole.kernels {
-            match pair(kernel, &outline, &whole, options) {
-                Ok(pair) => harvest.pairs.push(pair),
-                Err(Setback::Source(why)) => harvest.failures.push(format!("`{}`: {why}", kernel.name())),
-                Err(tools) => return Err(tools),
-            }
-        }
-        Ok(())
-    });
-    match outcome {
-        Err(Setback::Tools(error)) => return Err(error),
-        Err(Setback::Source(why)) => harvest.failures.push(why),
-        Ok(()) => {}
-    }
-    Ok(harvest)
+    /// Only where the listing is PTX.
+    stages: Option<reloom::Compiled>,
 }
 
 enum Setback {
@@ -78,64 +45,176 @@ impl Setback {
     fn of_reader(error: Diagnostic) -> Self {
         Self::Source(brief(&error))
     }
-}
 
-fn compile(source: String, options: &BuildOptions) -> Result<Compiled, Setback> {
-    let form = options.schema.input_form();
-    let listing = reloom::compile(&source, form, &options.compiler).map_err(Setback::of_compiler)?;
-    let kernels = match listing.contains(if form == Form::Ptx { ".entry" } else { "STO_CUDA_ENTRY" }) {
-        true => read("nvcc's output", &listing, form).map_err(Setback::of_reader)?,
-        false => Vec::new(),
-    };
-    Ok(Compiled { source, listing, kernels })
-}
-
-/// Both halves are built from the kernel's slice of the source, or from all of it if the slice does not stand alone.
-fn pair(kernel: &Kernel, outline: &Outline, whole: &Compiled, options: &BuildOptions) -> Result<Pair, Setback> {
-    let (name, schema) = (kernel.name(), options.schema);
-    let slice = Some(outline.slice(&name)).filter(|it| *it != whole.source).map(|it| compile(it, options));
-    let is_kernel = |it: &&Kernel| it.symbol() == kernel.symbol();
-    let compiled = match &slice {
-        Some(Ok(slice)) if slice.kernels.iter().any(|it| is_kernel(&it)) => slice,
-        Some(Err(Setback::Tools(error))) => return Err(Setback::Tools(error.clone())),
-        _ => whole,
-    };
-    let absent = |compiler: &str| Setback::Source(format!("it is not in {compiler}'s output"));
-    let (input, reference, other_half) = match schema {
-        Schema::PtxCuda => {
-            let input = listings::ptx_kernel(&compiled.listing, kernel.symbol()).ok_or_else(|| absent("nvcc"))?;
-            (input, compiled.source.clone(), Ok(compiled.kernels.clone()))
-        }
-        Schema::SassRdna3 => {
-            let input = listings::bare_sass(&compiled.listing, kernel.symbol()).ok_or_else(|| absent("nvcc"))?;
-            let assembly = reloom::compile(&compiled.source, Form::Amdgpu, &options.amd_compiler());
-            let assembly = assembly.map_err(Setback::of_compiler)?;
-            let kernels = read("clang's output", &assembly, Form::Amdgpu).map_err(Setback::of_reader)?;
-            let function = kernel.partner(&kernels).and_then(|it| amd::function(&assembly, it.symbol()));
-            let function = function.ok_or_else(|| absent("clang"))?;
-            (input, function.to_owned(), read(schema.reference(), function, Form::Amdgpu))
-        }
-    };
-    let (mut rolled, mut check) = (String::new(), String::new());
-    let stored = (options.rolled || options.check).then(|| schema.read_input(&input).ok()).flatten();
-    if let Some(stored) = stored.as_ref().filter(|_| options.rolled) {
-        let mut settings = DecompileOptions::default();
-        settings.language = Language::Ptx;
-        rolled = predict::decompile(stored, &settings).map(|it| it.text).unwrap_or_default();
+    fn absent(compiler: &str) -> Self {
+        Self::Source(format!("it is not in {compiler}'s output"))
     }
-    if options.check {
-        let verdict = || {
-            let (first, second) = (stored.as_ref()?.first()?, kernel.partner(other_half.as_ref().ok()?)?);
-            match schema {
-                Schema::PtxCuda => reloom::check(first, second, &Default::default()).ok(),
-                Schema::SassRdna3 => {
-                    let (verdict, _) =
-                        reloom::check_with_reference(first, second, second, sass::axes(&input, "SR_TID")).ok()?;
-                    Some(verdict)
-                }
-            }
+}
+
+/// It is an error only if the machine or a tool fails.
+pub fn harvest(source: &Source, options: &BuildOptions) -> Result<Harvest> {
+    let (path, relative_path) = (source.path.clone(), source.relative_path.clone());
+    let mut harvest = Harvest { path, relative_path, ..Harvest::default() };
+    for variation in &options.layout.variations() {
+        let text = source.text.as_deref().map_err(|why| Setback::Source(why.clone()));
+        match text.and_then(|text| Build { source, options, variation }.file(text, &mut harvest)) {
+            Err(Setback::Tools(error)) => return Err(error),
+            Err(Setback::Source(why)) => harvest.failures.push(why),
+            Ok(()) => {}
+        }
+    }
+    harvest.failures.dedup();
+    Ok(harvest)
+}
+
+/// The result for the first of the sources that gives one, or else why the first does not.
+fn first_that<T>(mut sources: Vec<String>, build: impl Fn(String) -> Result<T, Setback>) -> Result<T, Setback> {
+    sources.dedup();
+    let mut first = None;
+    for source in sources {
+        match build(source) {
+            Err(setback @ Setback::Source(_)) => _ = first.get_or_insert(setback),
+            result => return result,
+        }
+    }
+    Err(first.expect("there is a source"))
+}
+
+struct Build<'a> {
+    source: &'a Source,
+    options: &'a BuildOptions,
+    variation: &'a Variation,
+}
+
+/// One source, read twice.
+struct Outlines<'a> {
+    /// With only the branches of its conditionals that nvcc takes.
+    resolved: Outline<'a>,
+    given: Outline<'a>,
+}
+
+impl Build<'_> {
+    fn schema(&self) -> Schema {
+        self.options.layout.schema
+    }
+
+    fn file(&self, text: &str, harvest: &mut Harvest) -> Result<(), Setback> {
+        let (given, marked) = (Outline::of(text), conditionals::marked(text));
+        let first = match marked {
+            Some(marked) => self.compile(marked, Form::Ptx),
+            None => self.compile(given.whole(), self.schema().input_form()),
         };
-        check = verdict().as_ref().map_or("undecided", Verdict::word).into();
+        // This attempt's messages have the lines of the files.
+        let whole = Rc::new(first.map_err(|setback| self.compile(text.into(), Form::Ptx).err().unwrap_or(setback))?);
+        let resolved = conditionals::resolved(text, whole.stages.as_ref().map_or("", |it| &it.expanded));
+        let source_digest = digest(given.whole());
+        let outlines = Outlines { resolved: Outline::of(&resolved), given };
+        let scorer = Scorer::new(self.schema(), self.options.layout.answer_compiler());
+        let size = if self.options.whole_files { whole.kernels.len().max(1) } else { 1 };
+        for kernels in whole.kernels.chunks(size) {
+            let name = kernels[0].name();
+            let (mut pair, compiled) = match self.pair(kernels, &outlines, &whole) {
+                Err(Setback::Source(why)) => {
+                    harvest.failures.push(format!("`{name}`: {why}"));
+                    continue;
+                }
+                result => result?,
+            };
+            pair.source_digest.clone_from(&source_digest);
+            let nvcc = &self.variation.nvcc;
+            let known = compiled.stages.as_ref().filter(|_| nvcc.flags.is_empty() && nvcc.optimisation.is_none());
+            let known = known.map(|it| (compiled.source.as_str(), it));
+            let score =
+                scorer.score_with(&pair.question(), &Ok(pair.reference.clone()), known).map_err(Setback::Tools)?;
+            pair.check = match score.verdict {
+                Outcome::Right => "same",
+                Outcome::Wrong => "different",
+                _ => "undecided",
+            }
+            .into();
+            match score.verdict == Outcome::Right || self.options.check {
+                true => harvest.pairs.push((pair, compiled.source.clone())),
+                false => harvest
+                    .set_apart
+                    .push(format!("`{name}` is set apart, as its reference is not right: {}", score.reason)),
+            }
+        }
+        Ok(())
     }
-    Ok(Pair { name, symbol: kernel.symbol().into(), input, reference, rolled, check })
+
+    fn compile(&self, source: String, form: Form) -> Result<Compiled, Setback> {
+        let nvcc = &self.variation.nvcc;
+        let (listing, stages) = match form {
+            Form::Ptx => reloom::compile_cuda(&source, nvcc).map(|it| (it.ptx.clone(), Some(it))),
+            _ => reloom::compile(&source, form, nvcc).map(|listing| (listing, None)),
+        }
+        .map_err(Setback::of_compiler)?;
+        let kernels = match listing.contains(if form == Form::Ptx { ".entry" } else { "STO_CUDA_ENTRY" }) {
+            true => read("nvcc's output", &listing, form).map_err(Setback::of_reader)?,
+            false => Vec::new(),
+        };
+        Ok(Compiled { source, listing, kernels, stages })
+    }
+
+    /// Both halves are built from the least of the source that stands alone.
+    fn pair(
+        &self,
+        kernels: &[Kernel],
+        outlines: &Outlines,
+        whole: &Rc<Compiled>,
+    ) -> Result<(Pair, Rc<Compiled>), Setback> {
+        let Outlines { resolved, given } = outlines;
+        let (schema, names): (_, Vec<String>) = (self.schema(), kernels.iter().map(Kernel::name).collect());
+        let slices =
+            vec![resolved.slice(&names, Keep::Least), resolved.slice(&names, Keep::Doubtful), resolved.whole()];
+        let (compiled, own) = first_that(slices, |slice| {
+            let compiled =
+                if slice == whole.source { whole.clone() } else { Rc::new(self.compile(slice, schema.input_form())?) };
+            // The symbol of a static kernel has a hash of its file.
+            let find =
+                |kernel: &Kernel| kernel.partner(&compiled.kernels).filter(|it| it.name() == kernel.name()).cloned();
+            let own: Vec<Kernel> = kernels.iter().map(find).collect::<Option<_>>().ok_or(Setback::absent("nvcc"))?;
+            Ok((compiled, own))
+        })?;
+        let symbols: Vec<&str> = own.iter().map(Kernel::symbol).collect();
+        let input = match schema {
+            Schema::PtxCuda => listings::ptx_kernels(&compiled.listing, &symbols),
+            Schema::SassRdna3 => listings::bare_sass(&compiled.listing, &symbols),
+            Schema::CudaHip => Some(compiled.source.clone()),
+        };
+        let input = input.ok_or(Setback::absent("nvcc"))?;
+        let reference = match schema {
+            Schema::PtxCuda => compiled.source.clone(),
+            // Where nvcc's branch has inline PTX, another may be portable.
+            _ => first_that(vec![compiled.source.clone(), given.slice(&names, Keep::Doubtful)], |it| {
+                self.for_amd(&it, &own)
+            })?,
+        };
+        let mut pair = self.options.layout.pair(self.variation, &compiled.listing, input, reference);
+        pair.family = names[0].split('<').next().unwrap_or_default().into();
+        pair.symbol = if schema == Schema::CudaHip { pair.family.clone() } else { symbols[0].into() };
+        let is_its = |name: &str| kernels.iter().any(|it| it.name() == name || it.symbol() == name);
+        let launch = self
+            .source
+            .launch
+            .as_ref()
+            .filter(|(kernel, _)| kernel.as_deref().map_or(whole.kernels.len() == 1, is_its));
+        pair.launch = launch.map(|(_, json)| json.clone()).unwrap_or_default();
+        Ok((pair, compiled))
+    }
+
+    /// The reference, as HIP or as clang's assembly of that.
+    fn for_amd(&self, cuda: &str, kernels: &[Kernel]) -> Result<String, Setback> {
+        let hip = hipify::hip(cuda, CUDA_ON_HIP);
+        let assembly = reloom::compile_hip(&hip, &self.variation.clang).map_err(Setback::of_compiler)?;
+        match self.schema() {
+            Schema::CudaHip => Ok(hip),
+            _ if self.options.whole_files => Ok(assembly),
+            _ => {
+                let all = read("clang's output", &assembly, Form::Amdgpu).map_err(Setback::of_reader)?;
+                let function = kernels[0].partner(&all).and_then(|it| amd::function(&assembly, it.symbol()));
+                function.map(str::to_owned).ok_or(Setback::absent("clang"))
+            }
+        }
+    }
 }

@@ -4,12 +4,14 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use reloom::Launch;
 use serde::Serialize;
 use walkdir::WalkDir;
 
+use super::BuildOptions;
 use crate::table::keep_apart;
 use crate::text::{cuda, headers};
-use crate::{Result, cannot_read};
+use crate::{Result, brief, cannot_read};
 
 const MAX_SOURCE_BYTES: u64 = 16 << 20;
 const MAX_NESTING: usize = 64;
@@ -21,6 +23,8 @@ pub struct Source {
     pub relative_path: String,
     /// It has `#line` directives, so that messages name the right place.
     pub text: Result<String, String>,
+    /// The kernel that its launch file names, and that file with any arrays written out.
+    pub launch: Option<(Option<String>, String)>,
 }
 
 /// Each file that was named, and the `.cu` files under each folder, with the root that led to it.
@@ -43,16 +47,36 @@ pub fn count(roots: &[PathBuf], output: &Path) -> Result<u64> {
     Ok(find(roots).count() as u64)
 }
 
-pub fn read(roots: &[PathBuf], include_folders: &[PathBuf]) -> impl Iterator<Item = Source> {
-    find(roots).map(|(root, found)| {
-        let mut reader = Reader { include_folders, guarded: HashSet::new(), text: String::new() };
+pub fn read(roots: &[PathBuf], options: &BuildOptions) -> impl Iterator<Item = Source> {
+    let define = |it: &String| {
+        let (name, value) = it.split_once('=').unwrap_or((it, "1"));
+        format!("#define {name} {value}\n")
+    };
+    let definitions: String = options.definitions.iter().map(define).collect();
+    find(roots).map(move |(root, found)| {
+        let include_folders = &options.include_folders;
+        let mut reader = Reader { include_folders, guarded: HashSet::new(), text: definitions.clone() };
         let (path, text) = match &found {
             Ok(path) => (path.as_path(), reader.add(path, 0).map(|()| reader.text)),
             Err(error) => (error.path().unwrap_or(root), Err(error.to_string())),
         };
+        let (text, launch) = match options.launches.as_ref().map_or(Ok(None), |name| launch(path, name)) {
+            Ok(launch) => (text, launch.map(|it| (it.kernel().map(str::to_owned), it.to_json()))),
+            Err(error) => (Err(format!("in its launch file: {}", brief(&error))), None),
+        };
         let relative = path.strip_prefix(root).ok().filter(|it| !it.as_os_str().is_empty()).unwrap_or(path);
-        Source { path: path.display().to_string(), relative_path: relative.display().to_string(), text }
+        Source { path: path.display().to_string(), relative_path: relative.display().to_string(), text, launch }
     })
+}
+
+/// The launch in the file of this name beside the source, if there is such a file.
+fn launch(source: &Path, name: &str) -> Result<Option<Launch>> {
+    let path = source.with_file_name(name.replace('*', &source.file_stem().unwrap_or_default().to_string_lossy()));
+    if !path.exists() {
+        return Ok(None);
+    }
+    let json = fs::read(&path).map_err(|error| cannot_read(&path, error))?;
+    Launch::from_json(&path.display().to_string(), &json, |array| fs::read(path.with_file_name(array))).map(Some)
 }
 
 struct Reader<'a> {

@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
+use super::pass_rate::PassRates;
 use super::{Outcome, Score};
 use crate::Schema;
 
@@ -24,6 +25,8 @@ const OUTCOMES: [(Outcome, &str); 6] = [
 pub struct Summary {
     schema: Schema,
     column: String,
+    /// The values of k for pass@k, unless they go by the number of answers.
+    ks: Vec<u64>,
     all: Totals,
     /// By the length at which the band ends.
     bands: BTreeMap<u64, Totals>,
@@ -32,8 +35,14 @@ pub struct Summary {
 #[derive(Default)]
 struct Totals {
     rows: u64,
+    answers: u64,
     outcomes: [u64; OUTCOMES.len()],
     compiles: u64,
+    proved: u64,
+    passes: PassRates,
+    /// The sums of BLEU, chrF and edit similarity, over the `compared` answers whose rows have a reference.
+    likeness: [f64; 3],
+    compared: u64,
     /// For launch bounds, shared memory, barriers and all three: how many rows agree, and how many can be compared.
     schedule: [(u64, u64); 4],
     /// How many right answers have each size, in hundredths of their reference's.
@@ -46,7 +55,15 @@ fn share(part: u64, whole: u64) -> Option<f64> {
 
 impl Totals {
     fn add(&mut self, score: &Score) {
-        self.rows += 1;
+        self.answers += 1;
+        self.proved += u64::from(score.evidence == "proof");
+        if score.reference_size > 0 {
+            self.compared += 1;
+            self.likeness
+                .iter_mut()
+                .zip([score.bleu, score.chrf, score.edit_similarity])
+                .for_each(|(sum, it)| *sum += it);
+        }
         self.outcomes[score.verdict as usize] += 1;
         self.compiles += u64::from(score.compiles);
         let parts = [&score.launch_bounds, &score.shared_memory, &score.barriers];
@@ -61,8 +78,21 @@ impl Totals {
         }
     }
 
-    fn accuracy(&self) -> Option<f64> {
-        share(self.outcomes[Outcome::Right as usize], self.rows - self.outcomes[Outcome::Incomplete as usize])
+    fn add_row(&mut self, problem: &str, scores: &[Score]) {
+        self.rows += 1;
+        scores.iter().for_each(|it| self.add(it));
+        let counted = scores.iter().filter(|it| it.verdict != Outcome::Incomplete);
+        counted.for_each(|it| self.passes.add(problem, it.verdict == Outcome::Right));
+    }
+
+    /// The shares that are right, and right by proof.
+    fn accuracy(&self) -> [Option<f64>; 2] {
+        let counted = self.answers - self.outcomes[Outcome::Incomplete as usize];
+        [self.outcomes[Outcome::Right as usize], self.proved].map(|it| share(it, counted))
+    }
+
+    fn text_metrics(&self) -> [Option<f64>; 3] {
+        self.likeness.map(|sum| (self.compared > 0).then(|| sum / self.compared as f64))
     }
 
     fn agreement(&self) -> [Option<f64>; 4] {
@@ -80,10 +110,13 @@ impl Totals {
     }
 
     /// Adds its figures to an object.
-    fn describe(&self, mut object: Value) -> Value {
+    fn describe(&self, mut object: Value, ks: &[u64]) -> Value {
         object["rows"] = json!(self.rows);
         OUTCOMES.iter().for_each(|&(outcome, name)| object[name] = json!(self.outcomes[outcome as usize]));
-        (object["compile_rate"], object["accuracy"]) = (json!(share(self.compiles, self.rows)), json!(self.accuracy()));
+        (object["answers"], object["compile_rate"]) = (json!(self.answers), json!(share(self.compiles, self.answers)));
+        [object["accuracy"], object["proved"]] = self.accuracy().map(|it| json!(it));
+        object["pass_at"] = ks.iter().map(|&k| (k.to_string(), json!(self.passes.at(k)))).collect();
+        [object["bleu"], object["chrf"], object["edit_similarity"]] = self.text_metrics().map(|it| json!(it));
         let [bounds, shared, barriers, all] = self.agreement();
         object["schedule"] =
             json!({ "launch_bounds": bounds, "shared_memory": shared, "barriers": barriers, "all": all });
@@ -92,36 +125,52 @@ impl Totals {
     }
 
     /// Each figure's label and text.
-    fn cells(&self) -> Vec<(&'static str, String)> {
+    fn cells(&self, ks: &[u64]) -> Vec<(String, String)> {
         let percent = |share: Option<f64>| share.map_or("-".into(), |it| format!("{:.1}%", it * 100.0));
         let ratio = |percentile| self.size(percentile).map_or("-".into(), |it| format!("{it:.2}"));
-        let mut cells = vec![("rows", self.rows.to_string())];
-        cells.extend(OUTCOMES.map(|(outcome, name)| (name, self.outcomes[outcome as usize].to_string())));
-        cells.extend([
-            ("compile rate", percent(share(self.compiles, self.rows))),
-            ("accuracy", percent(self.accuracy())),
-        ]);
-        let labels = ["same launch bounds", "same shared memory", "same barriers", "same schedule"];
-        cells.extend(labels.into_iter().zip(self.agreement().map(percent)));
-        cells.extend([("size, median", ratio(50)), ("size, 90th percentile", ratio(90))]);
+        let mut cells = vec![("rows".into(), self.rows.to_string())];
+        let mut add = |labels: &[&str], values: &[String]| {
+            cells.extend(labels.iter().map(|it| it.to_string()).zip(values.iter().cloned()));
+        };
+        add(&OUTCOMES.map(|(_, name)| name), &OUTCOMES.map(|(it, _)| self.outcomes[it as usize].to_string()));
+        add(&["compile rate"], &[percent(share(self.compiles, self.answers))]);
+        add(&["accuracy", "right by proof"], &self.accuracy().map(percent));
+        for &k in ks.iter().filter(|_| ks != [1]) {
+            add(&[&format!("pass@{k}")], &[percent(self.passes.at(k))]);
+        }
+        add(
+            &["same launch bounds", "same shared memory", "same barriers", "same schedule"],
+            &self.agreement().map(percent),
+        );
+        add(&["size, median", "size, 90th percentile"], &[ratio(50), ratio(90)]);
+        add(&["BLEU", "chrF", "edit similarity"], &self.text_metrics().map(percent));
         cells
     }
 }
 
 impl Summary {
-    pub(super) fn new(schema: Schema, column: &str) -> Self {
-        Self { schema, column: column.into(), all: Totals::default(), bands: BTreeMap::new() }
+    pub(super) fn new(schema: Schema, column: &str, ks: &[u64]) -> Self {
+        Self { schema, column: column.into(), ks: ks.into(), all: Totals::default(), bands: BTreeMap::new() }
     }
 
-    pub(super) fn add(&mut self, score: &Score) {
-        self.all.add(score);
-        let end = (score.input_length / FIRST_BAND_END + 1).next_power_of_two() * FIRST_BAND_END;
-        self.bands.entry(end).or_default().add(score);
+    /// A row has at least one score. Neighbouring rows with one `problem` count as one for pass@k.
+    pub(super) fn add(&mut self, problem: &str, scores: &[Score]) {
+        self.all.add_row(problem, scores);
+        let length = scores.first().map_or(0, |it| it.input_length);
+        let end = (length / FIRST_BAND_END + 1).next_power_of_two() * FIRST_BAND_END;
+        self.bands.entry(end).or_default().add_row(problem, scores);
+    }
+
+    fn ks(&self) -> Vec<u64> {
+        let most = self.all.passes.most_answers().max(1);
+        let usual = [1, 5, 10, 100].into_iter().filter(|&k| k < most).chain([most]);
+        if self.ks.is_empty() { usual.collect() } else { self.ks.clone() }
     }
 
     pub fn to_json(&self) -> Value {
-        let band = |(&end, totals): (&u64, &Totals)| totals.describe(json!({ "from": band_start(end), "below": end }));
-        let mut summary = self.all.describe(json!({ "schema": self.schema.name(), "column": self.column }));
+        let ks = &self.ks();
+        let band = |(&end, it): (&u64, &Totals)| it.describe(json!({ "from": band_start(end), "below": end }), ks);
+        let mut summary = self.all.describe(json!({ "schema": self.schema.name(), "column": self.column }), ks);
         summary["by_input_length"] = self.bands.iter().map(band).collect();
         summary
     }
@@ -135,7 +184,7 @@ impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let bands = self.bands.iter().map(|(&end, it)| (format!("{}-{}k", band_start(end) / 1000, end / 1000), it));
         let columns = [("all".into(), &self.all)].into_iter().chain(bands);
-        let columns: Vec<_> = columns.map(|(title, totals)| (title, totals.cells())).collect();
+        let columns: Vec<_> = columns.map(|(title, totals)| (title, totals.cells(&self.ks()))).collect();
         write!(f, "{:<21}", "input characters")?;
         columns.iter().try_for_each(|(title, _)| write!(f, " {title:>9}"))?;
         let (_, first_column) = &columns[0];

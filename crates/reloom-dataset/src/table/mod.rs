@@ -1,5 +1,6 @@
 //! Data sets on disk: Parquet or JSON Lines, as one file or a folder of shards.
 
+mod fidelity;
 mod json_lines;
 mod output;
 mod parquet_shards;
@@ -10,7 +11,9 @@ use std::path::{Path, PathBuf};
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, SchemaRef};
+use indexmap::IndexMap;
 pub use output::{Column, Output, keep_apart};
+use serde::Serialize;
 use walkdir::WalkDir;
 
 use self::json_lines::Record;
@@ -47,12 +50,30 @@ enum Batch {
     Json(Vec<Result<Record, String>>),
 }
 
+/// What a row has in a column of text.
+#[derive(Clone, Serialize)]
+pub enum Content {
+    One(Cell),
+    Several(Vec<Cell>),
+}
+
+impl Content {
+    pub fn one(&self, column: &str) -> Cell {
+        match self {
+            Self::One(cell) => cell.clone(),
+            Self::Several(_) => Err(format!("`{column}` is not text")),
+        }
+    }
+}
+
 pub struct Table {
     path: PathBuf,
     shards: Vec<PathBuf>,
     /// Only Parquet declares its types.
     types: Option<SchemaRef>,
     pub columns: Vec<String>,
+    /// Those of them that hold lists.
+    pub lists: Vec<String>,
     pub rows: u64,
 }
 
@@ -60,15 +81,17 @@ impl Table {
     pub fn open(path: &Path) -> Result<Self> {
         let shards = shards(path)?;
         let format = Format::by_content(&shards[0])?;
-        let (types, columns, rows) = match format {
+        let (types, columns, rows): (_, IndexMap<String, bool>, _) = match format {
             Format::Parquet => {
                 let (types, rows) = parquet_shards::survey(&shards)?;
-                let columns = types.fields().iter().map(|it| it.name().clone()).collect();
+                let is_list = |it: &DataType| parquet_shards::items(it).is_some();
+                let columns = types.fields().iter().map(|it| (it.name().clone(), is_list(it.data_type()))).collect();
                 (Some(types), columns, rows)
             }
             Format::JsonLines => json_lines::survey(&shards).map(|(columns, rows)| (None, columns, rows))?,
         };
-        Ok(Self { path: path.into(), shards, types, columns, rows })
+        let lists = columns.iter().filter(|&(_, &is_list)| is_list).map(|(name, _)| name.clone()).collect();
+        Ok(Self { path: path.into(), shards, types, columns: columns.into_keys().collect(), lists, rows })
     }
 
     fn batches(&self) -> Box<dyn Iterator<Item = Result<Batch>> + '_> {
@@ -78,29 +101,30 @@ impl Table {
         }
     }
 
-    /// Each row's text in these columns.
-    pub fn cells<const N: usize>(&self, columns: [&str; N]) -> Result<impl Iterator<Item = Result<[Cell; N]>>> {
-        for field in columns.iter().filter_map(|name| self.types.as_ref()?.field_with_name(name).ok()) {
-            if !holds_text(field.data_type()) {
-                return Err(cannot_read(
-                    &self.path,
-                    format!("`{}` holds {}, not text", field.name(), field.data_type()),
-                ));
-            }
+    /// Fails if one of these columns has a type that is neither text nor a list of it.
+    pub fn expect_text(&self, columns: &[&str]) -> Result<()> {
+        let mut fields = columns.iter().filter_map(|name| self.types.as_ref()?.field_with_name(name).ok());
+        match fields.find(|it| !holds_text(parquet_shards::items(it.data_type()).unwrap_or(it.data_type()))) {
+            Some(it) => Err(cannot_read(&self.path, format!("`{}` holds {}, not text", it.name(), it.data_type()))),
+            None => Ok(()),
         }
-        let rows = move |batch: Batch| -> Result<Vec<[Cell; N]>> {
-            Ok(match batch {
+    }
+
+    /// What each row has in these columns. One that the table lacks is null.
+    pub fn contents<const N: usize>(&self, columns: [&str; N]) -> impl Iterator<Item = Result<[Content; N]>> {
+        let rows = move |batch: Batch| -> Vec<[Content; N]> {
+            match batch {
                 Batch::Json(records) => {
-                    records.iter().map(|record| columns.map(|name| json_lines::cell(record, name))).collect()
+                    records.iter().map(|record| columns.map(|name| json_lines::content(record, name))).collect()
                 }
                 Batch::Arrow(batch) => {
-                    let mut cells = columns.map(|name| parquet_shards::cells(&batch, name).into_iter());
+                    let mut cells = columns.map(|name| parquet_shards::contents(&batch, name).into_iter());
                     let mut row = |_| cells.each_mut().map(|it| it.next().expect("columns are of one length"));
                     (0..batch.num_rows()).map(&mut row).collect()
                 }
-            })
+            }
         };
-        Ok(self.batches().flat_map(move |batch| each(batch.and_then(rows))))
+        self.batches().flat_map(move |batch| each(batch.map(rows)))
     }
 }
 

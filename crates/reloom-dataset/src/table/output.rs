@@ -12,6 +12,7 @@ use parquet::basic::{Compression, ZstdLevel};
 use parquet::file::properties::WriterProperties;
 use serde::Serialize;
 
+use super::fidelity::{self, Misfit};
 use super::json_lines::{self, Record};
 use super::{BATCH_ROWS, Batch, Format, Table};
 use crate::journal::Journal;
@@ -54,23 +55,25 @@ impl<'a> Output<'a> {
         keep_apart(path, input.iter().flat_map(|input| &input.shards))?;
         let mut output = Self { path, input, added, types: None, is_folder };
         if format == Format::Parquet {
-            output.types = Some(output.parquet_types().map_err(|error| {
-                cannot_write(path, format!("Parquet cannot hold the columns: {error}"))
-                    .with_help("write .jsonl instead")
-            })?);
-        } else if let Some(types) = input.and_then(|it| it.types.clone()) {
-            json_lines::from_arrow(&RecordBatch::new_empty(types)).map_err(|error| {
-                cannot_write(path, format!("JSON cannot hold the columns: {error}")).with_help("write .parquet instead")
-            })?;
+            output.types =
+                Some(output.parquet_types().map_err(|error| error.explain(path, "Parquet", "write .jsonl instead"))?);
+        } else if let Some(table) = input.filter(|it| it.types.is_some()) {
+            fidelity::fits_json(table, &output.kept_columns())
+                .map_err(|it| it.explain(path, "JSON", "write .parquet instead"))?;
         }
         Ok(output)
     }
 
+    fn kept_columns(&self) -> Vec<&str> {
+        let columns = self.input.iter().flat_map(|it| &it.columns).map(String::as_str);
+        columns.filter(|name| self.added.iter().all(|(added, _)| added != name)).collect()
+    }
+
     /// A new column takes the place of an old one of its name.
-    fn parquet_types(&self) -> Result<SchemaRef, Failure> {
+    fn parquet_types(&self) -> Result<SchemaRef, Misfit> {
         let kept = match self.input {
             Some(Table { types: Some(types), .. }) => Schema::clone(types),
-            Some(table) => json_lines::infer_types(&table.shards)?,
+            Some(table) => fidelity::parquet_types(table, &self.kept_columns())?,
             None => Schema::empty(),
         };
         let mut fields: Vec<Field> = kept.fields().iter().map(|it| Field::clone(it)).collect();
@@ -81,12 +84,7 @@ impl<'a> Output<'a> {
                 None => fields.push(field),
             }
         }
-        let types = Arc::new(Schema::new_with_metadata(fields, kept.metadata));
-        ArrowWriter::try_new(Vec::new(), types.clone(), None)?;
-        for batch in self.input.filter(|it| it.types.is_none()).into_iter().flat_map(Table::batches) {
-            json_lines::to_arrow(&records(batch?)?, &types)?;
-        }
-        Ok(types)
+        Ok(Arc::new(Schema::new_with_metadata(fields, kept.metadata)))
     }
 
     /// `rows` have the new columns, one for each row of the input.
@@ -125,7 +123,7 @@ impl<'a> Output<'a> {
         rows: impl Iterator<Item = Result<R>>,
     ) -> impl Iterator<Item = Result<(Option<Batch>, Vec<Record>), Failure>> {
         let record = |row: Result<R>| -> Result<Record, Failure> {
-            let mut all: Record = serde_json::from_str(&serde_json::to_string(&row?)?)?;
+            let mut all: Record = json_lines::record(&serde_json::to_vec(&row?)?)?;
             Ok(self.added.iter().filter_map(|(name, _)| all.swap_remove_entry(*name)).collect())
         };
         let (mut rows, mut input) = (rows.map(record), self.input.map(Table::batches));

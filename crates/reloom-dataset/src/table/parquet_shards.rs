@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{RecordBatch, new_null_array};
+use arrow_array::{ArrayRef, RecordBatch, new_null_array};
 use arrow_cast::cast;
 use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
-use super::{BATCH_ROWS, each, null_cell};
+use super::{BATCH_ROWS, Content, each, null_cell};
 use crate::{Cell, Result, cannot_read};
 
 fn open(path: &Path) -> Result<ParquetRecordBatchReaderBuilder<File>> {
@@ -55,12 +55,35 @@ fn conform(batch: &RecordBatch, types: &SchemaRef) -> Result<RecordBatch, ArrowE
 }
 
 /// One for each row.
-pub fn cells(batch: &RecordBatch, column: &str) -> Vec<Cell> {
-    match batch.column_by_name(column).map(|it| cast(it, &DataType::LargeUtf8)) {
-        Some(Ok(texts)) => {
+pub fn contents(batch: &RecordBatch, column: &str) -> Vec<Content> {
+    let Some(array) = batch.column_by_name(column) else {
+        return vec![Content::One(null_cell(column)); batch.num_rows()];
+    };
+    let lists = DataType::new_large_list(DataType::LargeUtf8, true);
+    match items(array.data_type()).map(|_| cast(array, &lists)) {
+        Some(Ok(lists)) => {
+            let content = |list: Option<ArrayRef>| {
+                list.map_or(Content::One(null_cell(column)), |it| Content::Several(cells(&it, column)))
+            };
+            lists.as_list::<i64>().iter().map(content).collect()
+        }
+        _ => cells(array, column).into_iter().map(Content::One).collect(),
+    }
+}
+
+fn cells(array: &ArrayRef, column: &str) -> Vec<Cell> {
+    match cast(array, &DataType::LargeUtf8) {
+        Ok(texts) => {
             texts.as_string::<i64>().iter().map(|it| it.map_or_else(|| null_cell(column), |it| Ok(it.into()))).collect()
         }
-        Some(Err(error)) => vec![Err(format!("`{column}` is not text: {error}")); batch.num_rows()],
-        None => vec![null_cell(column); batch.num_rows()],
+        Err(error) => vec![Err(format!("`{column}` is not text: {error}")); array.len()],
+    }
+}
+
+/// What a list of this type holds.
+pub fn items(ty: &DataType) -> Option<&DataType> {
+    match ty {
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => Some(item.data_type()),
+        _ => None,
     }
 }

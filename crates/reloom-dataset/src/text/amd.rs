@@ -24,6 +24,18 @@ pub fn undefined(text: &str) -> impl Iterator<Item = &str> {
     used.map(|(symbol, _)| symbol).filter(move |symbol| !labels.contains(symbol))
 }
 
+/// Whether a loader can find the symbol.
+pub fn exports(text: &str, symbol: &str) -> bool {
+    let mut directives = statements(text).filter_map(|it| it.split_once(char::is_whitespace));
+    directives.any(|(word, name)| [".globl", ".global", ".weak"].contains(&word) && name.trim() == symbol)
+}
+
+/// How many instructions clang took from `asm` statements.
+pub fn inline_instructions(text: &str) -> u64 {
+    let blocks = text.split(";;#ASMSTART").skip(1);
+    blocks.map(|it| instruction_count(it.rsplit_once(";;#ASMEND").map_or(it, |(inside, _)| inside))).sum()
+}
+
 pub fn has_descriptor(text: &str) -> bool {
     statements(text).any(|it| it.starts_with(".amdhsa_kernel"))
 }

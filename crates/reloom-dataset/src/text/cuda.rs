@@ -4,6 +4,9 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
+/// About what a token of code takes, so that code gains nothing by moving into a string.
+const STRING_BYTES_PER_TOKEN: usize = 4;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Token<'a> {
     /// A directive is one token.
@@ -11,7 +14,7 @@ pub struct Token<'a> {
     pub start: usize,
 }
 
-impl Token<'_> {
+impl<'a> Token<'a> {
     pub fn end(&self) -> usize {
         self.start + self.text.len()
     }
@@ -22,6 +25,12 @@ impl Token<'_> {
 
     pub fn is_directive(&self) -> bool {
         self.text.starts_with('#')
+    }
+
+    /// A directive's name, and what follows that.
+    pub fn directive(&self) -> Option<(&'a str, &'a str)> {
+        let text = self.text.strip_prefix('#')?.trim_start();
+        Some(text.split_at(text.find(|it: char| !it.is_alphanumeric() && it != '_').unwrap_or(text.len())))
     }
 }
 
@@ -48,11 +57,25 @@ pub fn tokens(source: &str) -> impl Iterator<Item = Token<'_>> {
     all.filter(|it| !it.text.starts_with("//") && !it.text.starts_with("/*"))
 }
 
-/// Names, numbers and operators. Brackets, separators, includes and pragmas are free.
+/// The same, with those of each `#define` in its place, and no other directive.
+pub fn tokens_with_macros(source: &str) -> Vec<&str> {
+    let mut all = Vec::new();
+    for token in tokens(source) {
+        match token.directive() {
+            None => all.push(token.text),
+            Some(("define", body)) => all.extend(body.split('#').flat_map(tokens).map(|it| it.text)),
+            Some(_) => {}
+        }
+    }
+    all
+}
+
+/// Names, numbers and operators. Brackets, separators, includes and pragmas are free, and a string counts by its length.
 pub fn size(source: &str) -> u64 {
     let weight = |token: Token| match token.text.strip_prefix('#').map(str::trim_start) {
         Some(directive) if directive.starts_with("define") => size(&directive.replace('#', " ")),
         Some(_) => 0,
+        None if token.text.ends_with('"') => token.text.len().div_ceil(STRING_BYTES_PER_TOKEN) as u64,
         None => u64::from(!matches!(token.text, "(" | ")" | "[" | "]" | "{" | "}" | "," | ";" | "\\")),
     };
     tokens(source).map(weight).sum()
@@ -64,7 +87,7 @@ mod tests {
     fn size_ignores_layout_comments_and_brackets() {
         assert_eq!(super::size("a[i] += 1.5e-3f * b;"), 6);
         assert_eq!(super::size("#pragma unroll\n(a)[(i)]+=/* x */1.5e-3f*b; // y \"\n"), 6);
-        assert_eq!(super::size("#define N 4\nputs(\"// a, b\");"), 5);
+        assert_eq!(super::size("#define N 4\nputs(\"// a, b\");"), 7);
     }
 
     #[test]

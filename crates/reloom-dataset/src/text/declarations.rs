@@ -8,11 +8,12 @@ pub struct Declaration<'a> {
     pub name: Option<&'a str>,
 }
 
-/// The names that `root` leads to, itself included.
-pub fn needed<'a>(declarations: &[Declaration<'a>], root: &'a str) -> HashSet<&'a str> {
+/// The names that `roots` lead to, themselves included.
+pub fn needed<'a>(declarations: &[Declaration<'a>], roots: &[&'a str]) -> HashSet<&'a str> {
     let mut by_name: HashMap<Option<&str>, Vec<&str>> = HashMap::new();
     declarations.iter().for_each(|it| by_name.entry(it.name).or_default().push(it.text));
-    let (mut names, mut pending) = (HashSet::from([root]), vec![Some(root), None]);
+    let mut names: HashSet<&str> = roots.iter().copied().collect();
+    let mut pending: Vec<Option<&str>> = roots.iter().copied().map(Some).chain([None]).collect();
     while let Some(name) = pending.pop() {
         let texts = by_name.remove(&name).unwrap_or_default();
         pending.extend(texts.into_iter().flat_map(words).filter(|word| names.insert(word)).map(Some));

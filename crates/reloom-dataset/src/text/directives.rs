@@ -31,8 +31,6 @@ fn is_label(statement: &str) -> bool {
 
 /// A check makes only blocks that both kernels allow, so a narrow bound would hide the threads that an answer gets wrong.
 pub fn without_launch_bound(code: &str) -> String {
-    let is_bound = |line: &str| [".maxntid", ".reqntid"].iter().any(|it| line.trim_start().starts_with(it));
-    let code: String = code.split_inclusive('\n').map(|line| if is_bound(line) { "\n" } else { line }).collect();
     // The reader of AMD's metadata passes over hints.
     code.replace(".max_flat_workgroup_size:", ".workgroup_size_hint_most:")
         .replace(".reqd_workgroup_size:", ".workgroup_size_hint_required:")

@@ -7,13 +7,30 @@ use regex_lite::Regex;
 
 use super::declarations::{Declaration, is_in_word, needed, words};
 
-/// The kernel from `.visible .entry` on. The variables and functions that it needs follow it.
-pub fn ptx_kernel(module: &str, symbol: &str) -> Option<String> {
+/// The symbol in a listing of the function with this name, which is in no namespace and has no overload.
+pub fn symbol<'a>(listing: &'a str, name: &str) -> Option<&'a str> {
+    words(&listing[listing.find(&format!("_Z{}{name}", name.len()))?..]).next()
+}
+
+/// The kernels from `.visible .entry` on. The variables and functions that they need follow them.
+pub fn ptx_kernels(module: &str, symbols: &[&str]) -> Option<String> {
     let declarations = ptx_declarations(module);
-    let names = needed(&declarations, symbol);
-    let kernel = declarations.iter().rfind(|it| it.name == Some(symbol))?;
-    let others = declarations.iter().filter(|it| it.name.is_some_and(|name| name != symbol && names.contains(name)));
-    Some([kernel].into_iter().chain(others).map(|it| it.text).collect())
+    let names = needed(&declarations, symbols);
+    let kernels = symbols.iter().map(|&symbol| declarations.iter().rfind(|it| it.name == Some(symbol)));
+    let is_other = |name: &str| !symbols.contains(&name) && names.contains(name);
+    let others = declarations.iter().filter(|it| it.name.is_some_and(is_other)).map(Some);
+    kernels.chain(others).map(|it| Some(it?.text)).collect()
+}
+
+/// Whether the module has just this kernel's text, but for the place in its file that the labels tell.
+pub fn has_ptx_kernel(module: &str, symbol: &str, text: &str) -> bool {
+    static PLACE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(\$L__BB|__local_depot)\d+").expect("the pattern is valid"));
+    let is_same =
+        |own: &str, other: &str| own == other || PLACE.replace_all(own, "$1") == PLACE.replace_all(other, "$1");
+    ptx_kernels(module, &[symbol]).is_some_and(|own| {
+        own.lines().count() == text.lines().count() && own.lines().zip(text.lines()).all(|(a, b)| is_same(a, b))
+    })
 }
 
 fn ptx_declarations(module: &str) -> Vec<Declaration<'_>> {
@@ -41,18 +58,26 @@ fn ptx_name(declaration: &str) -> Option<&str> {
     Some(NAME.captures(declaration)?.get(1)?.as_str())
 }
 
-/// The kernel's section and the closing list of symbols, without addresses, comments or the target.
-pub fn bare_sass(listing: &str, symbol: &str) -> Option<String> {
+/// The kernels' sections and the closing list of symbols, without addresses, comments or the target.
+pub fn bare_sass(listing: &str, symbols: &[&str]) -> Option<String> {
     const DROPPED: [&str; 6] = [".other", ".target", ".elftype", ".headerflags", ".sectioninfo", ".sectionflags"];
-    static COMMENT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"/\*.*?\*/|//.*").expect("the pattern is valid"));
     let part = |title: &str| {
         let mut parts = listing.split("//---------------------").filter_map(|it| it.split_once('\n'));
         parts.find(|(heading, _)| heading.split_whitespace().next() == Some(title)).map(|(_, body)| body)
     };
-    let lines = part(&format!(".text.{symbol}"))?.lines().chain(part("SYMBOLS").unwrap_or_default().lines());
-    let lines = lines.map(|line| COMMENT.replace_all(line, "").split_whitespace().collect::<Vec<_>>().join(" "));
+    let sections: Vec<&str> = symbols.iter().map(|symbol| part(&format!(".text.{symbol}"))).collect::<Option<_>>()?;
+    let lines = sections.into_iter().chain(part("SYMBOLS")).flat_map(str::lines);
+    let lines = lines.map(|line| without_comments(line).split_whitespace().collect::<Vec<_>>().join(" "));
     let kept = lines.filter(|line| !line.is_empty() && !DROPPED.iter().any(|it| line.starts_with(it)));
     Some(kept.map(|line| line + "\n").collect())
+}
+
+fn without_comments(line: &str) -> String {
+    let mut pieces = line.split("/*");
+    let first = pieces.next().unwrap_or_default();
+    let code: String =
+        [first].into_iter().chain(pieces.map(|it| it.split_once("*/").map_or(it, |(_, rest)| rest))).collect();
+    code.split("//").next().unwrap_or_default().into()
 }
 
 /// The code with numbers for its symbols and labels, so that a renamed copy reads the same.

@@ -1,189 +1,202 @@
-//! Cuts a CUDA file down to one kernel and what it needs.
+//! Cuts a CUDA file down to some kernels and what they need.
 //!
 //! This goes by tokens and can be misled, by macros above all. So the caller builds each slice to see that it stands.
 
-use super::cuda::{self, Token};
-use super::declarations::{Declaration, needed, words};
+use std::collections::{HashMap, HashSet};
 
-/// Words whose parentheses are not those of a function's parameters.
-const ATTRIBUTES: [&str; 8] = [
-    "__align__",
-    "__attribute__",
-    "__cluster_dims__",
-    "__declspec",
-    "__launch_bounds__",
-    "__maxnreg__",
-    "alignas",
-    "decltype",
-];
-const AGGREGATES: [&str; 4] = ["struct", "class", "union", "enum"];
+use super::outline::{self, Item, Kind};
+use super::{cuda, headers, libraries};
 
 /// A file's top-level declarations and directives, without the comments between them.
-pub struct Outline<'a>(Vec<Declaration<'a>>);
+pub struct Outline<'a>(Vec<Item<'a>>);
+
+/// How much of what may be needless to keep.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Keep {
+    /// Only what device code is seen to use.
+    Least,
+    /// Also every directive, and whatever is hard to read.
+    Doubtful,
+}
 
 impl<'a> Outline<'a> {
     pub fn of(source: &'a str) -> Self {
-        let tokens: Vec<Token> = cuda::tokens(source).collect();
-        let (mut declarations, mut rest) = (Vec::new(), &tokens[..]);
-        while !rest.is_empty() {
-            let (length, outer) = delimit(rest);
-            let text = &source[rest[0].start..rest[length - 1].end()];
-            if !text.starts_with("#line") {
-                declarations.push(Declaration { text, name: name(&outer) });
-            }
-            rest = &rest[length..];
-        }
-        // What looks like a call of a macro at the top level may declare anything.
-        let macros: Vec<&str> =
-            declarations.iter().filter(|it| it.text.starts_with('#')).filter_map(|it| it.name).collect();
-        for declaration in declarations.iter_mut().filter(|it| !it.text.starts_with('#')) {
-            declaration.name = declaration.name.filter(|name| !macros.contains(name));
-        }
-        Self(declarations)
+        Self(outline::items(source))
     }
 
     pub fn whole(&self) -> String {
-        join(self.0.iter())
+        join(self.0.iter().map(|it| it.text))
     }
 
-    /// `name` has any namespaces and template arguments.
-    pub fn slice(&self, name: &str) -> String {
-        let plain = name.split('<').next().and_then(|it| it.rsplit("::").next()).unwrap_or(name);
-        let is_left_out = |it: &Declaration| {
-            let is_other_kernel = it.name.is_some_and(|it| it != plain) && words(it.text).any(|it| it == "__global__");
-            !it.text.starts_with('#') && (is_other_kernel || is_instantiation(it.text))
+    /// The kernels' names have any namespaces and template arguments.
+    pub fn slice(&self, kernels: &[String], keep: Keep) -> String {
+        let instance = |(number, name): (usize, &String)| {
+            let number = if number == 0 { String::new() } else { number.to_string() };
+            format!("auto instance{number} = &{};", name.replace("(anonymous namespace)::", ""))
         };
-        let candidates = self.0.iter().filter(|it| !is_left_out(it));
-        let mut candidates: Vec<_> = candidates.map(|it| Declaration { text: it.text, name: it.name }).collect();
-        let instance = format!("auto instance = &{};", name.replace("(anonymous namespace)::", ""));
-        candidates.extend(name.contains('<').then_some(Declaration { text: &instance, name: None }));
-        let names = needed(&candidates, plain);
-        // A macro that nothing here mentions may still be meant for a header.
-        join(candidates.iter().filter(|it| it.text.starts_with('#') || it.name.is_none_or(|it| names.contains(it))))
+        let instances: Vec<String> = kernels.iter().filter(|it| it.contains('<')).enumerate().map(instance).collect();
+        let wanted: Vec<&str> = kernels.iter().map(|it| plain_name(it)).collect();
+        let roots = instances.iter().flat_map(|it| cuda::tokens_with_macros(it)).chain(wanted.iter().copied());
+        let (kept, mentioned) = self.needed(roots.collect(), &wanted, keep);
+        let mut includes = Vec::new();
+        if keep == Keep::Least {
+            let given = self.0.iter().filter(|it| it.kind == Kind::Include).filter_map(|it| headers::included(it.text));
+            let declared = kept.iter().flat_map(|it| &it.names).copied().collect();
+            includes = libraries::includes(&mentioned, &declared, &given.map(|(name, _)| name).collect::<Vec<_>>());
+        }
+        let [includes, instances] = [&includes, &instances].map(|it| it.iter().map(String::as_str));
+        join(includes.chain(kept.iter().map(|it| it.text)).chain(instances))
+    }
+
+    /// What other code needs of this file, but for includes.
+    pub fn needed_by(&self, code: &str) -> String {
+        let (kept, _) = self.needed(cuda::tokens_with_macros(code).into_iter().collect(), &[], Keep::Least);
+        join(kept.iter().map(|it| it.text))
+    }
+
+    /// The items that `mentioned` leads to, in order, and every token that they have.
+    fn needed<'b>(
+        &'b self,
+        mut mentioned: HashSet<&'b str>,
+        kernels: &[&str],
+        keep: Keep,
+    ) -> (Vec<&'b Item<'a>>, HashSet<&'b str>) {
+        let mut overloads: HashMap<&str, usize> = HashMap::new();
+        self.0.iter().flat_map(|it| &it.names).for_each(|name| *overloads.entry(name).or_default() += 1);
+        let types: HashSet<&str> =
+            self.0.iter().filter(|it| it.kind == Kind::Type).flat_map(|it| &it.names).copied().collect();
+        let is_needed = |item: &Item, mentioned: &HashSet<&str>| {
+            let is_named = item.names.iter().any(|it| mentioned.contains(it));
+            // An overload on a type that nothing has is never called.
+            let is_in_play = |ty: &str| mentioned.contains(ty) || mentioned.contains(format!("make_{ty}").as_str());
+            match item.kind {
+                Kind::Kernel => item.names.iter().any(|it| kernels.contains(it)),
+                Kind::Instantiation => false,
+                Kind::Open | Kind::Close => true,
+                Kind::Type | Kind::Function | Kind::Variable | Kind::Host if keep == Keep::Doubtful => is_named,
+                _ if keep == Keep::Doubtful => true,
+                Kind::Operator => {
+                    is_named && item.head().filter(|it| is_vector(it) || types.contains(it)).all(is_in_play)
+                }
+                Kind::Function if is_named && overloads[item.names[0]] > 1 => {
+                    item.head().skip_while(|&it| it != "(").filter(|it| is_vector(it)).all(is_in_play)
+                }
+                Kind::Macro => is_named || (item.names == ["NDEBUG"] && mentioned.contains("assert")),
+                Kind::Type | Kind::Function | Kind::Variable => is_named,
+                Kind::UsingNamespace => item.names != ["std"],
+                Kind::Directive => item.text.contains("pack"),
+                Kind::Include | Kind::Host | Kind::Unclear => false,
+            }
+        };
+        let mut are_kept = vec![false; self.0.len()];
+        // A declaration comes before its uses, so going backwards finds nearly all in one round.
+        let mut has_grown = true;
+        while std::mem::take(&mut has_grown) {
+            for (item, is_kept) in self.0.iter().zip(&mut are_kept).rev() {
+                if !*is_kept && is_needed(item, &mentioned) {
+                    (*is_kept, has_grown) = (true, true);
+                    mentioned.extend(item.mentions.iter().filter(|_| item.kind != Kind::Open));
+                }
+            }
+        }
+        let mut kept: Vec<&Item> = Vec::new();
+        for (item, _) in self.0.iter().zip(are_kept).filter(|&(_, is_kept)| is_kept) {
+            let is_empty = |it: &mut &Item| it.kind == Kind::Open && !it.names.iter().any(|it| mentioned.contains(it));
+            if item.kind != Kind::Close || kept.pop_if(is_empty).is_none() {
+                kept.push(item);
+            }
+        }
+        (kept, mentioned)
     }
 }
 
-fn join<'a>(declarations: impl Iterator<Item = &'a Declaration<'a>>) -> String {
+/// Without namespaces and template arguments.
+pub fn plain_name(name: &str) -> &str {
+    name.split('<').next().and_then(|it| it.rsplit("::").next()).unwrap_or(name)
+}
+
+fn is_vector(word: &str) -> bool {
+    let element = word.strip_suffix(['1', '2', '3', '4']).map(|it| it.trim_start_matches('u'));
+    matches!(element, Some("char" | "short" | "int" | "long" | "longlong" | "float" | "double"))
+}
+
+fn join<'a>(declarations: impl Iterator<Item = &'a str>) -> String {
     let (mut text, mut was_long) = (String::new(), false);
     for declaration in declarations {
-        let is_long = declaration.text.contains('\n');
+        let is_long = declaration.contains('\n');
         if !text.is_empty() && (is_long || was_long) {
             text.push('\n');
         }
-        text.extend([declaration.text, "\n"]);
+        text.extend([declaration, "\n"]);
         was_long = is_long;
     }
     text
 }
 
-fn is_instantiation(text: &str) -> bool {
-    let mut tokens = cuda::tokens(text).map(|it| it.text);
-    tokens.next() == Some("template") && tokens.next() != Some("<")
-}
-
-/// How many tokens the first declaration has, and those of them that no brackets enclose, with each opening bracket.
-///
-/// The opening and the closing of a namespace count as declarations, so that what lies between is cut too.
-fn delimit<'a>(tokens: &[Token<'a>]) -> (usize, Vec<Token<'a>>) {
-    if tokens[0].is_directive() || tokens[0].text == "}" {
-        return (1, vec![tokens[0]]);
-    }
-    let (mut outer, mut depth) = (Vec::<Token>::new(), 0usize);
-    for (index, &token) in tokens.iter().enumerate().filter(|(_, it)| !it.is_directive()) {
-        if depth == 0 {
-            outer.push(token);
-        }
-        let next = tokens.get(index + 1).map(|it| it.text);
-        let is_last = match token.text {
-            "{" if depth == 0 && opens_scope(&outer) => return (index + 1, Vec::new()),
-            "(" | "[" | "{" => {
-                depth += 1;
-                false
-            }
-            ")" | "]" | "}" => {
-                depth = depth.saturating_sub(1);
-                token.text == "}" && depth == 0 && !matches!(next, Some(";" | ",")) && !opens_aggregate(&outer)
-            }
-            text => text == ";" && depth == 0,
-        };
-        if is_last {
-            return (index + 1, outer);
-        }
-    }
-    (tokens.len(), Vec::new())
-}
-
-fn opens_scope(outer: &[Token]) -> bool {
-    outer.iter().any(|it| it.text == "namespace") || matches!(outer, [word, _, _] if word.text == "extern")
-}
-
-fn opens_aggregate(outer: &[Token]) -> bool {
-    let head = simplified(outer);
-    head.iter().any(|it| AGGREGATES.contains(&it.text)) && !head.iter().any(|it| it.text == "(")
-}
-
-/// Without attributes and the angle brackets of templates, up to any initialiser.
-fn simplified<'a>(outer: &[Token<'a>]) -> Vec<Token<'a>> {
-    let (mut kept, mut angles) = (Vec::<Token>::new(), 0usize);
-    for &token in outer {
-        match token.text {
-            "<" => angles += 1,
-            ">" | ">>" => angles = angles.saturating_sub(token.text.len()),
-            "(" if kept.last().is_some_and(|it| ATTRIBUTES.contains(&it.text)) => _ = kept.pop(),
-            _ if angles == 0 => kept.push(token),
-            _ => {}
-        }
-    }
-    kept
-}
-
-/// The one name that it declares, if that is plain to see.
-fn name<'a>(outer: &[Token<'a>]) -> Option<&'a str> {
-    if let Some(directive) = outer.first()?.text.strip_prefix('#') {
-        return words(directive.trim_start().strip_prefix("define")?).next();
-    }
-    let head = simplified(outer);
-    let is_unclear = |it: &Token| matches!(it.text, "operator" | "enum" | "typedef" | "using" | "static_assert" | ",");
-    if head.iter().any(is_unclear) {
-        return None;
-    }
-    let end = head.iter().position(|it| matches!(it.text, "(" | "[" | "{" | "=" | ":" | ";"))?;
-    let declares_variable_too =
-        head[end].text != "(" && opens_aggregate(outer) && head[head.len().max(2) - 2].is_word();
-    let is_named = |it: &&Token| it.is_word() && !declares_variable_too;
-    head[..end].last().filter(is_named).map(|it| it.text)
-}
-
 #[cfg(test)]
 mod tests {
-    use super::Outline;
+    use super::{Keep, Outline};
+
+    /// The lines that end in `//` are the ones that `wanted` needs.
+    #[track_caller]
+    fn assert_keeps(source: &str) {
+        let kept: String = source.lines().filter_map(|it| it.strip_suffix(" //")).map(|it| format!("{it}\n")).collect();
+        assert_eq!(Outline::of(source).slice(&["wanted".into()], Keep::Least), kept);
+    }
 
     #[test]
     fn keeps_what_the_kernel_needs() {
-        let source = r#"// A licence.
-#include <cstdio>
-#define TWICE(x) twice(x)
+        assert_keeps(
+            r#"// A licence.
+#include <vector>
+#include <stdint.h> //
+#define TWICE(x) twice(x) //
 #define CHECK(x) report(x)
-struct __align__(8) Pair { int a, b; };
+using namespace std;
+struct __align__(8) Pair { uint8_t a, b; }; //
 struct Unused { int a; };
-__constant__ int table[2] = {1, 2};
-namespace detail {
-template <class T, int N = 2> __device__ T twice(T x) { return N * x; }
+__constant__ int table[2] = {1, 2}; //
+namespace detail { //
+template <class T, int N = 2> __device__ T twice(T x) { return N * x; } //
 __device__ int spare() { return '}'; }
-}
+} //
+namespace empty {
 void report(int) { puts("}"); }
+}
+int sum = 0;
 __global__ void other(int* p) { *p = detail::spare(); }
-extern "C" __global__ void __launch_bounds__(32) wanted(Pair* p) { int other = table[0]; p->a = detail::TWICE(other); }
+extern "C" __global__ void __launch_bounds__(32) wanted(Pair* p) { int other = table[0], sum; p->a = detail::TWICE(other); } //
 int main() { wanted<<<1, 1>>>(0); }
-"#;
-        let kept = [1, 2, 3, 4, 6, 7, 8, 10, 13].map(|line| format!("{}\n", source.lines().nth(line).unwrap()));
-        assert_eq!(Outline::of(source).slice("wanted"), kept.concat());
+"#,
+        );
+    }
+
+    #[test]
+    fn knows_aliases_enumerations_and_overloads() {
+        assert_keeps(
+            "#include <cooperative_groups.h> //
+namespace cg = cooperative_groups; //
+typedef unsigned word, *words; //
+typedef struct { int a; } Spare;
+using real = float; //
+enum Unused { A, B };
+enum { LOW = 1, HIGH = 1 << 4 }; //
+const int WIDTH = 4, HEIGHT = WIDTH < 2; //
+__device__ float3 operator+(float3 a, real b) { return a; } //
+__device__ float2 operator+(float2 a, real b) { return a; }
+__device__ float3 operator%(float3 a, real b) { return a; }
+__device__ real size(float3 a) { return a.x; } //
+__device__ real size(float4 a) { return a.x; }
+__global__ void wanted(words p) { *p = size(make_float3(0, HIGH, HEIGHT) + 1); cg::this_thread_block().sync(); } //
+",
+        );
     }
 
     #[test]
     fn makes_one_instance_of_a_template() {
         let template = "template <int N> __global__ void fill(int* p) { *p = N; }\n";
         let source = format!("{template}template __global__ void fill<1>(int*);\nvoid f() {{ fill<2><<<1, 1>>>(0); }}");
-        assert_eq!(Outline::of(&source).slice("fill<2>"), format!("{template}auto instance = &fill<2>;\n"));
+        let slice = Outline::of(&source).slice(&["fill<2>".into()], Keep::Least);
+        assert_eq!(slice, format!("{template}auto instance = &fill<2>;\n"));
     }
 }

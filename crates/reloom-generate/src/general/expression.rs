@@ -2,8 +2,8 @@
 
 use super::scope::{Array, Scope, Variable};
 use super::{Generator, INPUT_LENGTH};
-use crate::campaign::data::{F32, F64, I32, Type, U32};
-use crate::campaign::syntax::{Node, Text};
+use crate::data::{F32, F64, I32, Type, U32};
+use crate::syntax::{Node, Text};
 
 /// Something to assign to.
 pub struct Place {
@@ -88,7 +88,10 @@ impl Generator {
 
     /// An element of an array that nothing assigns. The inputs are taken more often than the table.
     pub fn load(&mut self, scope: &Scope, ty: Type) -> Node {
-        let first = usize::from(scope.is_kernel && self.percent(80));
+        if self.is_plain && !scope.is_kernel {
+            return self.constant(ty);
+        }
+        let first = usize::from(scope.is_kernel && (self.percent(80) || self.is_plain));
         let array = self.pick(&scope.constants[first..]);
         let is_far = self.first_block != 0 && array.length == INPUT_LENGTH && self.percent(70);
         let element = if is_far {

@@ -14,9 +14,9 @@ mod threads;
 use fastrand::Rng;
 use scope::{Array, Function, Scope, Variable};
 
-use super::case::Case;
-use super::data::{Argument, BLOCK, F32, F64, I32, Layout, THREADS, Type, U32, U64};
-use super::syntax::{Node, Text};
+use crate::case::Case;
+use crate::data::{Argument, BLOCK, F32, F64, I32, Layout, THREADS, Type, U32, U64};
+use crate::syntax::{Node, Text};
 
 /// The elements of each input. There is room for a thread's number plus any loop's counter.
 const INPUT_LENGTH: usize = 512;
@@ -37,11 +37,14 @@ pub struct Settings {
     pub size: u32,
     /// Leave out what `--use_fast_math` changes: subnormal floats, division and square roots.
     pub is_fast_math: bool,
+    /// Leave out what one function of machine code cannot show (variables and calls), and indices far from their buffers.
+    pub is_plain: bool,
 }
 
 struct Generator {
     random: Rng,
     is_fast_math: bool,
+    is_plain: bool,
     /// The statements that are still to be made.
     budget: u32,
     /// The number in the last name.
@@ -57,10 +60,11 @@ struct Generator {
     first_block: u32,
 }
 
-pub fn case(seed: u64, Settings { size, is_fast_math }: Settings) -> Case {
+pub fn case(seed: u64, Settings { size, is_fast_math, is_plain }: Settings) -> Case {
     let mut generator = Generator {
         random: Rng::with_seed(seed),
         is_fast_math,
+        is_plain,
         budget: 0,
         names: 0,
         members: Vec::new(),
@@ -72,7 +76,7 @@ pub fn case(seed: u64, Settings { size, is_fast_math }: Settings) -> Case {
     generator.members = (0..generator.random.u32(2..=4)).map(|_| generator.any_type()).collect();
     generator.element = generator.any_type();
     generator.atomic = generator.pick(&[I32, U32, U32, U64]);
-    if generator.percent(30) {
+    if generator.percent(30) && !is_plain {
         generator.first_block = generator.far_block();
     }
     let (program, arguments) = generator.program(size);
@@ -261,6 +265,7 @@ impl Generator {
         parameters.push(format!("{}* array", self.element));
         parameters.extend(takes_struct.then(|| "Item@ item".into()));
         let attributes = self.pick(&["__device__", "__device__ __noinline__", "static __device__ __noinline__"]);
+        let attributes = if self.is_plain { "__device__ __forceinline__" } else { attributes };
         let returned = result.map_or("Item@".into(), |ty| ty.to_string());
         let text = format!("{attributes} {returned} {name}({}) {{\n$0\nreturn $1;\n}}", parameters.join(", "));
         self.functions.push(Function { name: name.clone(), scalars: variables.map(|it| it.ty), takes_struct, result });

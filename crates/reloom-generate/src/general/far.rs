@@ -5,7 +5,7 @@
 
 use super::scope::{Scope, Variable};
 use super::{Generator, INPUT_LENGTH};
-use crate::campaign::data::{Argument, BLOCK, BLOCKS, I32, Layout, THREADS, Type, U32};
+use crate::data::{Argument, BLOCK, BLOCKS, I32, Layout, THREADS, Type, U32};
 
 const I64: Type = Type::Signed(64);
 

@@ -2,8 +2,8 @@
 
 use super::scope::Scope;
 use super::{BOUNDS, Generator};
-use crate::campaign::data::{BLOCK, I32, U32, U64};
-use crate::campaign::syntax::{Node, Text};
+use crate::data::{BLOCK, I32, U32, U64};
+use crate::syntax::{Node, Text};
 
 /// Any number of one of these gives one result in every order.
 const COMMUTING: [&str; 6] = ["atomicAdd", "atomicMin", "atomicMax", "atomicAnd", "atomicOr", "atomicXor"];

@@ -1,6 +1,6 @@
 //! What the code around a statement allows it.
 
-use crate::campaign::data::Type;
+use crate::data::Type;
 
 #[derive(Clone)]
 pub struct Variable {

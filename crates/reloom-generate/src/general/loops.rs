@@ -2,8 +2,8 @@
 
 use super::scope::{Scope, Variable};
 use super::{BOUNDS, Generator, MAX_LONG, MAX_SHORT};
-use crate::campaign::data::{I32, Type, U32, U64};
-use crate::campaign::syntax::{Node, Text};
+use crate::data::{I32, Type, U32, U64};
+use crate::syntax::{Node, Text};
 
 /// About the most times that a nest of loops runs its body.
 pub const MAX_TRIPS: u32 = 1000;

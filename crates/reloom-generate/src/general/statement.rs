@@ -3,8 +3,8 @@
 use super::expression::Place;
 use super::scope::{Function, Scope};
 use super::{BOUNDS, Generator, MAX_SHORT, loops};
-use crate::campaign::data::{I32, Type, U32};
-use crate::campaign::syntax::{Node, Text};
+use crate::data::{I32, Type, U32};
+use crate::syntax::{Node, Text};
 
 const MAX_DEPTH: u32 = 3;
 

@@ -180,6 +180,29 @@ impl Argument {
         }
     }
 
+    /// The same, but a buffer is filled at random, with integers from the range that it has.
+    pub fn brief_json(&self) -> Value {
+        match self.layout.0[..] {
+            _ if !self.is_buffer() => self.json(),
+            [ty @ Type::Float(_)] => {
+                json!({ "buffer": ty.to_string(), "count": self.bytes.len() / ty.bytes(), "min": -100, "max": 100 })
+            }
+            [ty] => {
+                let sign = u64::from(matches!(ty, Type::Signed(_))) << (ty.bits() - 1);
+                let mut values: Vec<u64> = self.layout.values(&self.bytes).map(|(_, bits)| bits).collect();
+                values.sort_by_key(|bits| bits ^ sign);
+                let [low, high] = [0, values.len() - 1].map(|at| ty.json(values[at]));
+                let mut buffer = json!({ "buffer": ty.to_string(), "count": values.len(), "min": low, "max": high });
+                // Comparisons with small constants should go both ways.
+                if values.contains(&1) && values.contains(&7) {
+                    buffer["picks"] = json!([0, 1, 2, 3, 5, 7]);
+                }
+                buffer
+            }
+            _ => json!({ "buffer": "u8", "count": self.bytes.len(), "min": 0, "max": 255 }),
+        }
+    }
+
     /// Describes the first value in which two final contents differ.
     pub fn difference(&self, expected: &[u8], found: &[u8]) -> Option<String> {
         if expected == found {

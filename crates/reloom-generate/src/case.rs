@@ -2,8 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::data::{Argument, BLOCK, BLOCKS};
-use super::syntax::Node;
+use crate::Sample;
+use crate::data::{Argument, BLOCK, BLOCKS};
+use crate::syntax::Node;
 
 const PRELUDE: &str = include_str!("prelude.h");
 
@@ -23,7 +24,21 @@ impl Case {
     }
 
     pub fn launch(&self) -> Value {
-        let arguments: Value = self.arguments.iter().map(Argument::json).collect();
+        self.launch_with(self.arguments.iter().map(Argument::json).collect())
+    }
+
+    /// Its launch gives each buffer's range and not its values, which would be many times as long as the source.
+    pub fn sample(&self) -> Sample {
+        Sample {
+            family: "kernel".into(),
+            name: self.kernel_name(),
+            prelude: PRELUDE,
+            source: self.program.source(&self.tag),
+            launch: self.launch_with(self.arguments.iter().map(Argument::brief_json).collect()),
+        }
+    }
+
+    fn launch_with(&self, arguments: Value) -> Value {
         let (name, end) = (self.kernel_name(), self.first_block + BLOCKS as u32);
         let blocks: Value = (self.first_block..end).map(|block| json!([block, 0, 0])).collect();
         json!({ "kernel": name, "grid": [end, 1, 1], "blocks": blocks, "block": [BLOCK, 1, 1], "args": arguments })
