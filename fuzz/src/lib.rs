@@ -83,6 +83,7 @@ pub fn cells(bytes: &[u8]) {
     _ = (conditionals::marked(text), conditionals::resolved(text, text), hipify::hip(text, text));
     _ = (libraries::with_headers(text), likeness::Neighbours::default().add(likeness::Likeness::of(text)));
     _ = (listings::symbol(text, "k"), listings::has_ptx_kernel(text, "k", text));
+    _ = (outline.has("n::k"), outline.has_overloads(), outline.without_idle_overloads(&listings::source_lines(text)));
     _ = (amd::exports(text, "k"), amd::inline_instructions(text));
     _ = (headers::is_guarded(text), headers::included(text), headers::is_pragma_once(text));
     _ = (listings::ptx_kernels(text, &["k"]), listings::bare_sass(text, &["k"]), listings::anonymous(text, "k"));

@@ -88,6 +88,49 @@ def test_damaged_parquet_and_columns_of_numbers_are_refused(command, rows, tmp_p
     assert list(tmp_path.iterdir()) == [rows]
 
 
+@pytest.mark.parametrize(
+    ("values", "cause"), [([1.5, float("nan")], "NaN"), ([[1.0], [float("inf")]], "NaN"), ([b"\xff", b"a"], "bytes")]
+)
+def test_a_value_that_json_lacks_is_refused_with_its_column(command, multiply, tmp_path, values, cause):
+    pq.write_table(pa.table({"input": [multiply(3)] * 2, "extra": values}), tmp_path / "in.parquet")
+    _, error = command("dataset", "predict", tmp_path / "in.parquet", "-o", tmp_path / "out.jsonl", status=2)
+    assert f"the column `extra`: it has {cause}" in error
+
+
+def test_a_page_with_a_wrong_checksum_is_refused(command, multiply, tmp_path):
+    path = tmp_path / "in.parquet"
+    table = pa.table({"input": [multiply(12345)]})
+    pq.write_table(table, path, compression="none", write_page_checksum=True, write_statistics=False)
+    path.write_bytes(path.read_bytes().replace(b"12345", b"12346"))
+    assert "checksum" in command("dataset", "predict", path, "-o", tmp_path / "out.jsonl", status=2)[1]
+
+
+def test_lists_of_answers_get_lists_of_scores(command, multiply, tmp_path):
+    right, wrong = (reloom.decompile(multiply(factor)) for factor in (3, 5))
+    batch = {"input": [multiply(3), multiply(5)], "prediction": [[wrong, right], None]}
+    pq.write_table(pa.table(batch), tmp_path / "in.parquet")
+    command("dataset", "score", tmp_path / "in.parquet", "-o", tmp_path / "out.parquet")
+    scored = pq.read_table(tmp_path / "out.parquet").to_pydict()
+    assert scored["verdict"] == [["wrong", "right"], ["invalid"]]
+    assert reloom.dataset.score(batch) == scored
+
+
+def test_the_reward_as_trl_and_verl_call_it(multiply):
+    ptx, right, wrong = multiply(3), *(reloom.decompile(multiply(factor)) for factor in (3, 5))
+    chat = [{"role": "assistant", "content": f"<think>So.</think>\n```cuda\n{right}```"}]
+    columns = {"prompts": [""] * 4, "input": [ptx, ptx, ptx, ptx[:40]], "trainer_state": object()}
+    assert reloom.dataset.reward(completions=[chat, wrong, "", right], **columns) == [1.0, 0.0, 0.0, None]
+    assert reloom.dataset.reward([wrong], input=[ptx], values={"wrong": 0.25}) == [0.25]
+
+    assert reloom.dataset.reward("any", right, ptx) == {"score": 1.0, "verdict": "right", "feedback": "right"}
+    found = reloom.dataset.reward(data_source="any", solution_str=wrong, ground_truth=right, extra_info={"input": ptx})
+    assert found["score"] == 0.0
+    assert [found["feedback"]] == reloom.dataset.feedback([wrong], input=[ptx])
+    assert found["feedback"].startswith("wrong: at byte ")
+    with pytest.raises(reloom.InputError, match="neither PTX nor SASS"):
+        reloom.dataset.reward("any", right, right)
+
+
 def test_a_batch_gets_what_a_file_does(command, rows, tmp_path):
     command("dataset", "predict", rows, "-o", tmp_path / "predicted.parquet", status=1)
     summary, _ = command("dataset", "score", tmp_path / "predicted.parquet", "-o", tmp_path / "s.parquet", "--json")

@@ -9,27 +9,27 @@ use crate::folder::{Ending, Folder, kernel};
 
 impl Folder {
     #[track_caller]
-    fn dataset(&self, arguments: &str, status: i32) -> Ending {
+    pub fn dataset(&self, arguments: &str, status: i32) -> Ending {
         let ending = self.run(&format!("dataset {arguments}"));
         assert_eq!(ending.status, status, "{}", ending.err);
         ending
     }
 
-    fn rows(&self, name: &str) -> Vec<Value> {
+    pub fn rows(&self, name: &str) -> Vec<Value> {
         fs::read_to_string(self.path(name)).unwrap().lines().map(|line| line.parse().unwrap()).collect()
     }
 
-    fn column(&self, name: &str, column: &str) -> Vec<String> {
+    pub fn column(&self, name: &str, column: &str) -> Vec<String> {
         self.rows(name).iter().map(|row| row[column].as_str().unwrap().into()).collect()
     }
 }
 
-fn lines(rows: impl IntoIterator<Item = Value>) -> String {
+pub fn lines(rows: impl IntoIterator<Item = Value>) -> String {
     rows.into_iter().map(|row| format!("{row}\n")).collect()
 }
 
 /// PTX that stores `value` in each word of a buffer.
-fn fill(value: usize) -> String {
+pub fn fill(value: usize) -> String {
     kernel("fill", &format!("mov.u32 %r1, {value};"))
 }
 
@@ -109,22 +109,17 @@ fn an_answers_launch_bound_does_not_choose_its_launches() {
 }
 
 #[test]
-fn a_compiler_that_never_ends_fails_its_row_alone() {
-    let folder = Folder::with(&[]);
-    assert!(Command::new("mkfifo").arg(folder.path("pipe")).status().unwrap().success());
-    let answer = format!("#include \"{}\"", folder.path("pipe").display());
-    folder.write("set.jsonl", lines([json!({ "input": fill(7), "prediction": answer })]));
-    folder.dataset("score set.jsonl --time-limit 1 -o scored.jsonl", 0);
-    assert_eq!(folder.column("scored.jsonl", "reason"), ["nvcc failed: it passed the time limit of 1 s"]);
-}
-
-#[test]
 fn rdna3_answers_are_single_functions_with_or_without_a_descriptor() {
     let source = "#include <cstdio>
         __global__ void place(int* p) { p[(blockIdx.y * 9 + blockIdx.x) * blockDim.x + threadIdx.x] = 1234567; }
         __global__ void say(float x) { printf(\"%f\\n\", x); }";
     let folder = Folder::with(&[("two.cu", source)]);
-    folder.dataset("build two.cu --schema sass-rdna3 -o set.jsonl", 0);
+    folder.dataset("build two.cu --schema sass-rdna3 -o winnable.jsonl", 0).expect(
+        0,
+        &[],
+        &["`say` is set apart", "rows: 1"],
+    );
+    folder.dataset("build two.cu --schema sass-rdna3 -o set.jsonl --check", 0);
     let mut rows = folder.rows("set.jsonl");
     rows.sort_by_key(|row| row["cuda"].as_str().unwrap().contains("say"));
     let [place, say] = &rows[..] else { panic!("{rows:?}") };
@@ -144,6 +139,10 @@ fn rdna3_answers_are_single_functions_with_or_without_a_descriptor() {
         (hip, format!(".end\n{hip}"), "undecided"),
         // The word is `s_endpgm`.
         (hip, hip.replace("global_store", ".int 0xbfb00000\nglobal_store"), "undecided"),
+        (hip, hip.replace(".globl", ".local"), "undecided"),
+        (hip, hip.replace("\t.globl\t_Z5placePi\n", ""), "invalid"),
+        (hip, hip.replace("_Z5placePi", "_Z5otherPi"), "invalid"),
+        (hip, format!("<think>s_endpgm</think>Here it is:\n{hip}That is all.<|im_end|>"), "right"),
         (hip, hip.replace("s_endpgm", "s_nonsense\ns_endpgm"), "invalid"),
         (hip, format!("{hip}.incbin \"/dev/zero\"\n.fill 99999999999, 8, 1"), "invalid"),
     ];

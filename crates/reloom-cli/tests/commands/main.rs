@@ -1,6 +1,8 @@
 //! The command line: what goes where, and the exit status.
 
 mod dataset;
+mod dataset_making;
+mod dataset_scores;
 mod folder;
 mod limits;
 mod modules;

@@ -11,7 +11,7 @@ use super::sources::Source;
 use crate::schema::read;
 use crate::text::slices::{Keep, Outline};
 use crate::text::{amd, conditionals, hipify, listings};
-use crate::{Outcome, Result, Schema, Scorer, brief, digest};
+use crate::{Outcome, Result, Schema, Scorer, blamed, brief, digest};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Harvest {
@@ -110,8 +110,8 @@ impl Build<'_> {
         let source_digest = digest(given.whole());
         let outlines = Outlines { resolved: Outline::of(&resolved), given };
         let scorer = Scorer::new(self.schema(), self.options.layout.answer_compiler());
-        let size = if self.options.whole_files { whole.kernels.len().max(1) } else { 1 };
-        for kernels in whole.kernels.chunks(size) {
+        let own: Vec<Kernel> = whole.kernels.iter().filter(|it| outlines.resolved.has(&it.name())).cloned().collect();
+        for kernels in own.chunks(if self.options.whole_files { own.len().max(1) } else { 1 }) {
             let name = kernels[0].name();
             let (mut pair, compiled) = match self.pair(kernels, &outlines, &whole) {
                 Err(Setback::Source(why)) => {
@@ -165,8 +165,9 @@ impl Build<'_> {
     ) -> Result<(Pair, Rc<Compiled>), Setback> {
         let Outlines { resolved, given } = outlines;
         let (schema, names): (_, Vec<String>) = (self.schema(), kernels.iter().map(Kernel::name).collect());
+        let least = resolved.slice(&names, Keep::Least);
         let slices =
-            vec![resolved.slice(&names, Keep::Least), resolved.slice(&names, Keep::Doubtful), resolved.whole()];
+            vec![self.pruned(&least, &names)?, least, resolved.slice(&names, Keep::Doubtful), resolved.whole()];
         let (compiled, own) = first_that(slices, |slice| {
             let compiled =
                 if slice == whole.source { whole.clone() } else { Rc::new(self.compile(slice, schema.input_form())?) };
@@ -201,6 +202,19 @@ impl Build<'_> {
             .filter(|(kernel, _)| kernel.as_deref().map_or(whole.kernels.len() == 1, is_its));
         pair.launch = launch.map(|(_, json)| json.clone()).unwrap_or_default();
         Ok((pair, compiled))
+    }
+
+    /// The slice without the overloads that it never calls, which a build for debugging shows.
+    fn pruned(&self, slice: &str, kernels: &[String]) -> Result<String, Setback> {
+        let (outline, mut nvcc) = (Outline::of(slice), self.variation.nvcc.clone());
+        if !outline.has_overloads() {
+            return Ok(slice.into());
+        }
+        (nvcc.unassembled, nvcc.optimisation) = (true, None);
+        nvcc.flags.push("-G".into());
+        let ptx = blamed(reloom::compile(&outline.whole(), Form::Ptx, &nvcc)).map_err(Setback::Tools)?;
+        let Ok(ptx) = ptx else { return Ok(slice.into()) };
+        Ok(Outline::of(&outline.without_idle_overloads(&listings::source_lines(&ptx))).slice(kernels, Keep::Least))
     }
 
     /// The reference, as HIP or as clang's assembly of that.

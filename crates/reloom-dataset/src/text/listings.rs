@@ -1,6 +1,6 @@
 //! Takes one kernel out of NVIDIA's listings, in the form that published data sets have.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
@@ -31,6 +31,17 @@ pub fn has_ptx_kernel(module: &str, symbol: &str, text: &str) -> bool {
     ptx_kernels(module, &[symbol]).is_some_and(|own| {
         own.lines().count() == text.lines().count() && own.lines().zip(text.lines()).all(|(a, b)| is_same(a, b))
     })
+}
+
+/// The lines of `kernel.cu` that PTX with line information has code for.
+pub fn source_lines(module: &str) -> BTreeSet<usize> {
+    let operands = |directive: &'static str| module.lines().filter_map(move |it| it.trim().strip_prefix(directive));
+    let file = operands(".file").find(|it| it.contains("kernel.cu\"")).and_then(|it| it.split_whitespace().next());
+    let line = |operands: &str| {
+        let mut numbers = operands.split_whitespace();
+        numbers.next().filter(|&it| Some(it) == file).and(numbers.next()?.parse().ok())
+    };
+    operands(".loc").filter_map(line).collect()
 }
 
 fn ptx_declarations(module: &str) -> Vec<Declaration<'_>> {

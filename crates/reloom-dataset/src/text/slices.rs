@@ -2,7 +2,7 @@
 //!
 //! This goes by tokens and can be misled, by macros above all. So the caller builds each slice to see that it stands.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::outline::{self, Item, Kind};
 use super::{cuda, headers, libraries};
@@ -46,6 +46,36 @@ impl<'a> Outline<'a> {
         }
         let [includes, instances] = [&includes, &instances].map(|it| it.iter().map(String::as_str));
         join(includes.chain(kept.iter().map(|it| it.text)).chain(instances))
+    }
+
+    /// Whether the kernel is written here, and not in a library.
+    pub fn has(&self, kernel: &str) -> bool {
+        // A macro may paste the name together, but a library's kernels are in namespaces.
+        !kernel.split('<').next().unwrap_or(kernel).contains("::")
+            || self.0.iter().any(|it| it.mentions.contains(&plain_name(kernel)))
+    }
+
+    /// Names cannot tell which of these is called.
+    fn is_overload(&self, item: &Item) -> bool {
+        let is_namesake = |other: &&Item| other.kind == Kind::Function && other.names == item.names;
+        let is_overloaded = item.kind == Kind::Function && self.0.iter().filter(is_namesake).count() > 1;
+        (item.kind == Kind::Operator || is_overloaded) && item.mentions.contains(&"{")
+    }
+
+    pub fn has_overloads(&self) -> bool {
+        self.0.iter().any(|it| self.is_overload(it))
+    }
+
+    /// The whole, less the overloads that have none of these lines of it.
+    pub fn without_idle_overloads(&self, used: &BTreeSet<usize>) -> String {
+        let (whole, mut rest, mut line) = (self.whole(), 0, 1);
+        let mut is_kept = |item: &&Item| {
+            let start = rest + whole[rest..].find(item.text).unwrap_or(0);
+            let first = line + whole[rest..start].matches('\n').count();
+            (rest, line) = (start + item.text.len(), first + item.text.matches('\n').count());
+            !self.is_overload(item) || used.range(first..=line).next().is_some()
+        };
+        join(self.0.iter().filter(&mut is_kept).map(|it| it.text))
     }
 
     /// What other code needs of this file, but for includes.
@@ -102,6 +132,10 @@ impl<'a> Outline<'a> {
         let mut kept: Vec<&Item> = Vec::new();
         for (item, _) in self.0.iter().zip(are_kept).filter(|&(_, is_kept)| is_kept) {
             let is_empty = |it: &mut &Item| it.kind == Kind::Open && !it.names.iter().any(|it| mentioned.contains(it));
+            let is_repeated = item.kind == Kind::Type && kept.last().is_some_and(|it| it.mentions == item.mentions);
+            if is_repeated {
+                continue;
+            }
             if item.kind != Kind::Close || kept.pop_if(is_empty).is_none() {
                 kept.push(item);
             }
