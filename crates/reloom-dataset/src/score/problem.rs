@@ -44,7 +44,7 @@ impl Problem {
         nvcc.architecture.clone_from(&question.input_arch);
         compiler.architecture = compiler.architecture.or(question.answer_arch.clone());
         let assembly = match (schema, &question.reference) {
-            (Schema::SassRdna3, Ok(text)) => text.clone(),
+            (Schema::SassRdna3, Ok(text)) => rdna3::targeted(text, &compiler),
             _ => String::new(),
         };
         let input = question.input.clone().unwrap_or_default();

@@ -20,6 +20,12 @@ pub fn assemble(code: &str, compiler: &CompileOptions) -> Result<()> {
     reloom::assemble_amd(&format!("{code}\n.section .rodata\n{labels}"), compiler)
 }
 
+/// One function names no chip, and the rules that it is held to depend on that.
+pub fn targeted(code: &str, compiler: &CompileOptions) -> String {
+    let gpu = compiler.architecture.as_deref().unwrap_or(reloom::GPUS[0]);
+    format!("{code}\n.amdgcn_target \"amdgcn-amd-amdhsa--{gpu}\"\n")
+}
+
 /// HIP's headers for the host may not be installed, so a program that does not build is cut down to these kernels.
 pub fn compile_hip(source: &str, kernels: &[String], compiler: &CompileOptions) -> Result<String> {
     blamed(reloom::compile_hip(source, compiler))?.or_else(|error| {

@@ -133,7 +133,7 @@ fn build(problem: &Problem, code: &str, known: Option<(&str, &Compiled)>) -> Res
         _ if code.trim().is_empty() => return Ok(Err("the answer is empty".into())),
         (Schema::PtxCuda, Some((source, compiled))) if source == code => Ok(Built::Cuda(compiled.clone())),
         (Schema::PtxCuda, _) => reloom::compile_cuda(&libraries::with_headers(code), compiler).map(Built::Cuda),
-        (Schema::SassRdna3, _) => rdna3::assemble(code, compiler).map(|()| Built::Amd(code.into())),
+        (Schema::SassRdna3, _) => rdna3::assemble(code, compiler).map(|()| Built::Amd(rdna3::targeted(code, compiler))),
         (Schema::CudaHip, _) => rdna3::compile_hip(code, &problem.names(), compiler).map(Built::Amd),
     };
     Ok(blamed(built)?.map_err(|error| brief(&error)))
