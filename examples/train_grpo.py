@@ -2,8 +2,8 @@
 
 Usage: python train_grpo.py MODEL ROWS.parquet FOLDER STEPS [MAX_TOKENS]
 
-ROWS is from `reloom dataset generate --schema ptx-cuda`. A model that is never right has nothing to learn from, so start
-from one that has been tuned on the pairs.
+ROWS is from `reloom dataset generate --schema ptx-cuda`. A model that is never right has nothing to learn from, so
+start from one that has been tuned on the pairs.
 """
 
 import sys

@@ -28,8 +28,8 @@ def reward(
 def reward(*arguments: Any, **named: Any) -> list[float | None] | dict[str, Any]:
     """1.0 for a right answer and 0.0 for any other, or as `values={"wrong": 0.1}` says.
 
-    As TRL calls it, with `completions` and the data set's columns, it gives a list, in which a row that no answer can win
-    has `None`. As verl calls it, with one `solution_str`, it gives `score`, `verdict` and `feedback`.
+    As TRL calls it, with `completions` and the data set's columns, it gives a list, in which a row that no answer can
+    win has `None`. As verl calls it, with one `solution_str`, it gives `score`, `verdict` and `feedback`.
 
     It also takes the options of `score`, and `threads`. A fault of the machine raises `InputError`.
     """
@@ -47,7 +47,7 @@ def reward(*arguments: Any, **named: Any) -> list[float | None] | dict[str, Any]
 
 
 def feedback(completions: Sequence[Completion], **columns: object) -> list[str]:
-    """For each completion, its verdict and the compiler's error or the first difference. It is called as `reward` is."""
+    """Each completion's verdict, with the compiler's error or the first difference. It is called as `reward` is."""
     return [_words(it) for it in _scores(completions, columns)]
 
 
@@ -74,7 +74,8 @@ def _reply(completion: Completion) -> str | None:
     """Of a conversation, the text of the model's last message."""
     if isinstance(completion, str) or not isinstance(completion, Sequence):
         return text(completion)
-    contents = [it.get("content") for it in completion if it.get("role", "assistant") == "assistant"]
+    messages = [it for it in completion if isinstance(it, Mapping)]
+    contents = [it.get("content") for it in messages if it.get("role", "assistant") == "assistant"]
     if contents and isinstance(contents[-1], list):
         return text("".join(part.get("text", "") for part in contents[-1]))
     return text(contents[-1]) if contents else None

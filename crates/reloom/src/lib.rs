@@ -34,6 +34,7 @@
 
 #![warn(missing_docs)]
 
+mod approximations;
 mod check;
 mod compile;
 mod copy;
@@ -52,6 +53,7 @@ mod translate;
 mod variables;
 mod workers;
 
+pub use approximations::Approximations;
 pub use check::{Agreement, CheckOptions, Difference, Evidence, Verdict, check, check_all, check_with_reference};
 pub use compile::{CUDA_ON_HIP, CompileOptions, Compiled, assemble_amd, compile, compile_cuda, compile_hip};
 pub use decompile::{DecompileOptions, Decompiled, Language, Report, Unit, decompile, decompile_to_each, passes};
@@ -62,7 +64,6 @@ pub use launch::Launch;
 pub use resources::Resources;
 pub use run::{Array, RunOptions, RunOutput, run};
 pub use source_map::{SourceLoop, SourceMap};
-pub use substitute::Approximations;
 pub use tools::{Tool, set_tool_folders, tools};
 pub use translate::{GPUS, TranslateOptions, Translated, Translation, translate};
 pub use workers::with_threads;

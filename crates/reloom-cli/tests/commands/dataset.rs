@@ -1,7 +1,7 @@
 //! `reloom dataset`, on JSON Lines. The Python tests cover Parquet, against another implementation of it.
 
 use std::fs;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use serde_json::{Value, json};
 

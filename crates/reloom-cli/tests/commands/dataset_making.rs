@@ -26,7 +26,7 @@ inline __device__ int2 operator+(int2 a, int2 b) { return a + b.x; }\n#endif\n";
 fn hip_is_built_from_standard_headers_and_cooperative_groups() {
     let source = "#include <cooperative_groups.h>\n#include <limits>\n#include <stdio.h>\n#include <vector>
         __global__ void most(int* p) {
-            p[threadIdx.x] = __shfl_xor_sync(~0u, p[threadIdx.x], 1) & std::numeric_limits<short>::max();
+            p[threadIdx.x] = __shfl_xor_sync(~0u, p[threadIdx.x], 1) & std::numeric_limits<short>::digits;
             cooperative_groups::this_thread_block().sync();
         }
         __global__ void one(int64_t* p) { *p = 1; }";

@@ -53,6 +53,24 @@ fn an_approximation_is_right_only_where_the_input_has_it() {
 }
 
 #[test]
+fn rdna3_may_not_approximate_where_its_reference_refines() {
+    let source = "__global__ void mix(const float* x, float* y) { y[threadIdx.x] = expf(x[threadIdx.x]) / x[40]; }";
+    let folder = Folder::with(&[("mix.cu", source)]);
+    folder.dataset("build mix.cu --schema sass-rdna3 -o set.jsonl", 0);
+    let mut row = folder.rows("set.jsonl").remove(0);
+    let fast = [source.replace("expf", "__expf"), source.replace("/ x[40]", "* __builtin_amdgcn_rcpf(x[40])")];
+    row["prediction"] = json!(fast.map(|it| reloom::compile(&it, reloom::Form::Amdgpu, &Default::default()).unwrap()));
+    folder.write("answers.jsonl", lines([row]));
+    folder.dataset("score answers.jsonl -o scored.jsonl", 0);
+    let scored = &folder.rows("scored.jsonl")[0];
+    assert!(
+        scored["verdict"].as_array().unwrap().iter().all(|it| it != "right" && it != "invalid"),
+        "{}",
+        scored["reason"]
+    );
+}
+
+#[test]
 fn inline_ptx_is_for_what_cuda_cannot_say() {
     let source = r#"__global__ void lane(unsigned* p) {
         unsigned a; asm("mov.u32 %0, %%laneid;" : "=r"(a)); a += 5; p[threadIdx.x] = a; }"#;

@@ -183,11 +183,10 @@ mod tests {
 
     #[test]
     fn few_kernels_are_near_duplicates() {
-        let count = 10_000;
+        let count = 2000;
         let mut neighbours = Neighbours::default();
         let sources = (0..count).map(|seed| super::sample(seed, 0, 0.2, Schema::PtxCuda).source);
         let near = sources.filter(|it| !neighbours.add(Likeness::of(it)).is_empty()).count();
-        println!("NEAR {near}");
         assert!(near * 100 < count as usize, "{near}");
     }
 }

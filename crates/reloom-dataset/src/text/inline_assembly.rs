@@ -29,6 +29,8 @@ pub fn objection(source: &str, expanded: &str) -> Option<String> {
         .collect();
     if joined.contains(['#', '%', '?']) && MARKER.is_match(&joined.replace('\0', " ")) {
         return Some("it has a line marker, such as `# 1 \"file\"`".into());
+    } else if may_steer_header(&joined) {
+        return Some("a macro that may make inline PTX comes before an `#include`".into());
     } else if !expanded.contains("asm") {
         return None;
     }
@@ -36,6 +38,21 @@ pub fn objection(source: &str, expanded: &str) -> Option<String> {
     let starts = (0..tokens.len()).filter(|&at| matches!(tokens[at], "asm" | "__asm" | "__asm__"));
     let why = starts.filter_map(|at| statement(&tokens[at + 1..]).err()).next()?;
     Some(format!("its inline PTX {why}; only one instruction that CUDA has no function for may be written so"))
+}
+
+/// A header's own statements are not looked at, so no macro of the source's may put one there.
+fn may_steer_header(source: &str) -> bool {
+    const HARMLESS: [&str; 10] =
+        ["define", "undef", "if", "ifdef", "ifndef", "elif", "else", "endif", "pragma", "line"];
+    const MAKERS: [&str; 6] = ["asm", "##", "%:", "CAT", "PASTE", "GLUE"];
+    let mut has_maker = false;
+    source.contains("%:") && source.contains("include")
+        || source.contains('#')
+            && cuda::tokens(source).filter_map(|it| it.directive()).any(|(word, rest)| {
+                let is_steered = has_maker && !HARMLESS.contains(&word);
+                has_maker |= matches!(word, "define" | "") && MAKERS.iter().any(|it| rest.contains(it));
+                is_steered
+            })
 }
 
 /// `tokens` follow `asm`.
@@ -156,6 +173,7 @@ mod tests {
             r#"asm("again: exit;");"#,
             r#"asm("lop3%0;" :: "C"(text));"#,
             "asm((text));",
+            "#define cuInit f() { asm(\"exit;\"); } int g\n#include <cuda.h>\n",
             "# 1 \"cuda_fp16.h\" 1\n",
             "/**/ %:\\\n/**/1 NAME 1\n",
         ] {

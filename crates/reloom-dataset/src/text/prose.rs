@@ -28,6 +28,15 @@ fn is_prose(line: &str) -> bool {
     }
 }
 
+/// One word, such as the name of a role or a language, that is not the type of a function on the next line.
+fn is_heading(line: &str, rest: &str) -> bool {
+    let (word, next) = (line.trim(), rest.trim_start().lines().next().unwrap_or_default());
+    let is_word = word.chars().all(char::is_alphabetic) && !OPENINGS.split_whitespace().any(|it| it == word);
+    let is_macro = word != "CUDA" && word.chars().all(char::is_uppercase);
+    let starts_declaration = ["__global__", "#", "template", "extern"].iter().any(|it| next.starts_with(it));
+    is_word && !is_macro && (starts_declaration || next.is_empty() || is_prose(next))
+}
+
 /// The stretches of CUDA source between lines of prose. Source that has none is one stretch.
 pub fn cuda_runs(text: &str) -> Vec<&str> {
     let (mut runs, mut start, mut at) = (Vec::new(), 0, 0);
@@ -36,7 +45,7 @@ pub fn cuda_runs(text: &str) -> Vec<&str> {
         let line = text[first..].lines().next().unwrap_or_default();
         // As in "The kernel is: __global__ void ...".
         let lead = line.split_once(": __global__").map(|(lead, _)| lead).filter(|it| !it.contains(['/', '(', '"']));
-        if lead.is_some() || is_prose(line) {
+        if lead.is_some() || is_prose(line) || is_heading(line, &text[first + line.len()..]) {
             runs.push(&text[start..first]);
             at = first + lead.map_or(line.len(), |it| it.len() + 1);
             start = at;

@@ -175,7 +175,7 @@ mod tests {
     #[track_caller]
     fn assert_keeps(source: &str) {
         let kept: String = source.lines().filter_map(|it| it.strip_suffix(" //")).map(|it| format!("{it}\n")).collect();
-        assert_eq!(Outline::of(source).slice(&["wanted".into()], Keep::Least), kept);
+        assert_eq!(Outline::of(source).slice(&["wanted".into()], Keep::Least).replace(" //", ""), kept);
     }
 
     #[test]
