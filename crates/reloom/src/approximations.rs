@@ -159,13 +159,13 @@ impl<'a> Links<'a> {
         }
     }
 
-    /// The value before any change of its sign, which machine code may write as a sum with zero.
+    /// The value before any change of its type or its sign, which machine code may write as a sum with zero.
     fn unsigned(&self, value: Value) -> Value {
         let is_zero = |&it: &Value| self.comes_from(it, 2, &|op| matches!(op, Op::Constant(0 | 0x8000_0000)));
         let before = |value: &Value| {
             let definition = self.definitions.get(value)?;
             match (op(definition)?, &definition.operands[..]) {
-                (Op::FNeg | Op::Flush, &[operand]) => Some(operand),
+                (Op::FNeg | Op::Flush | Op::Bitcast, &[operand]) => Some(operand),
                 (Op::FAdd(_) | Op::FSub(_), &[operand, other]) if is_zero(&other) => Some(operand),
                 _ => None,
             }
