@@ -29,7 +29,8 @@ fn hip_is_built_from_standard_headers_and_cooperative_groups() {
             p[threadIdx.x] = __shfl_xor_sync(~0u, p[threadIdx.x], 1) & std::numeric_limits<short>::digits;
             cooperative_groups::this_thread_block().sync();
         }
-        __global__ void one(int64_t* p) { *p = 1; }";
+        __device__ int2 operator*(int2 a, int2 b) { return make_int2(a.x * b.y, 0); }
+        __global__ void one(int64_t* p, int2* q) { *p = 1; *q = *q * *q; }";
     let folder = Folder::with(&[("two.cu", source)]);
     folder.dataset("build two.cu --schema cuda-hip --whole-files -o set.jsonl", 0);
     let mut row = folder.rows("set.jsonl").remove(0);

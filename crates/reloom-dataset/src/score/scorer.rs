@@ -42,8 +42,10 @@ pub struct Score {
 pub struct Scorer {
     schema: Schema,
     compiler: CompileOptions,
-    problems: Recent<Question, Arc<(Problem, Recent<String, Score>)>>,
+    problems: Recent<Question, Arc<(Problem, ScoresByCode)>>,
 }
+
+type ScoresByCode = Recent<String, Score>;
 
 /// The latest results of some work, which two threads never do for one key at once.
 struct Recent<K, V>(Mutex<VecDeque<(K, Slot<V>)>>);

@@ -1,7 +1,11 @@
 //! Turns CUDA's device code into HIP source that stands alone.
 
-use super::slices::Outline;
+use super::outline::{self, Item, Kind};
+use super::slices::{Outline, is_vector};
 use super::{cuda, headers};
+
+/// Of two overloads that fit equally, clang takes the one with this.
+const PREFERRED: &str = "__attribute__((enable_if(true, \"\"))) ";
 
 /// HIP's header for one of CUDA's. Any other is kept.
 fn counterpart(header: &str) -> Option<&'static str> {
@@ -26,6 +30,10 @@ pub fn hip(source: &str, additions: &str) -> String {
         }
     }
     body += &source[copied..];
+    // HIP's vectors have operators of their own, and a source's may mean something else, such as a complex product.
+    let is_rival = |it: &Item| it.kind == Kind::Operator && it.head().any(is_vector) && it.mentions[0] != "template";
+    let rivals: Vec<usize> = outline::items(&body).iter().filter(|it| is_rival(it)).map(|it| it.start).collect();
+    rivals.into_iter().rev().for_each(|at| body.insert_str(at, PREFERRED));
     // Their names, such as `reduce`, are common ones.
     let has_groups = includes.iter().any(|it| it.contains("cooperative_groups"));
     let additions = additions.split("namespace cooperative_groups").next().filter(|_| !has_groups).unwrap_or(additions);

@@ -45,6 +45,8 @@ pub enum Kind {
 
 pub struct Item<'a> {
     pub text: &'a str,
+    /// In the source.
+    pub start: usize,
     pub kind: Kind,
     /// What it declares. An operator goes by its first token.
     pub names: Vec<&'a str>,
@@ -78,7 +80,7 @@ pub fn items(source: &str) -> Vec<Item<'_>> {
             false => own.iter().map(|it| it.text).collect(),
         };
         let (kind, names) = classify(own, &outer, &macros);
-        items.extend((!text.starts_with("#line")).then_some(Item { text, kind, names, mentions }));
+        items.extend((!text.starts_with("#line")).then_some(Item { text, start: own[0].start, kind, names, mentions }));
         rest = &rest[length..];
     }
     items

@@ -28,13 +28,16 @@ fn is_prose(line: &str) -> bool {
     }
 }
 
-/// One word, such as the name of a role or a language, that is not the type of a function on the next line.
+/// A few words, such as the name of a role or a language, that do not begin a function which goes on in the next line.
 fn is_heading(line: &str, rest: &str) -> bool {
-    let (word, next) = (line.trim(), rest.trim_start().lines().next().unwrap_or_default());
+    let (word, next) =
+        (line.split([' ', '(', '\r']).next().unwrap_or_default(), rest.trim_start().lines().next().unwrap_or_default());
     let is_word = word.chars().all(char::is_alphabetic) && !OPENINGS.split_whitespace().any(|it| it == word);
     let is_macro = word != "CUDA" && word.chars().all(char::is_uppercase);
-    let starts_declaration = ["__global__", "#", "template", "extern"].iter().any(|it| next.starts_with(it));
-    is_word && !is_macro && (starts_declaration || next.is_empty() || is_prose(next))
+    let is_code = is_macro || line.contains(['_', ';', '{', '=', '<']) || line.trim_end().ends_with([',', '(']);
+    let starts_declaration =
+        ["__global__", "__device__", "#", "template", "extern"].iter().any(|it| next.starts_with(it));
+    is_word && !is_code && (starts_declaration || next.is_empty() || is_prose(next))
 }
 
 /// The stretches of CUDA source between lines of prose. Source that has none is one stretch.

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::declarations::is_in_word;
 use super::outline::{self, Item, Kind};
 use super::slices::plain_name;
 use super::{amd, fences, prose};
@@ -22,6 +23,8 @@ const ANSWER_TAGS: [&str; 9] =
     ["final_answer", "answer", "solution", "output", "result", "code", "cuda", "hip", "assembly"];
 /// The others are between `<|` and `|>`.
 const SPECIAL_TOKENS: [&str; 7] = ["</s>", "<eos>", "<pad>", "<end_of_turn>", "<|", "<\u{ff5c}", "[EOS]"];
+const MAX_TOKEN_LENGTH: usize = 40;
+const KERNEL: &str = "__global__";
 
 /// The part of the reply that is meant as the answer, and that has `marker`.
 fn conclusion<'a>(reply: &'a str, marker: &str) -> &'a str {
@@ -30,20 +33,33 @@ fn conclusion<'a>(reply: &'a str, marker: &str) -> &'a str {
     for end in THINKING_ENDS {
         text = narrowed(text, text.rsplit_once(end).map(|(_, rest)| rest));
     }
+    // In source, `tile<pad>` and `Pair<result>` are templates.
+    let places = |text: &'a str, tag: &str| -> Vec<usize> {
+        let is_template = |at: usize| {
+            marker == KERNEL && tag.ends_with('>') && !tag.contains('/') && text[..at].ends_with(is_in_word)
+        };
+        text.match_indices(tag).map(|(at, _)| at).filter(|&at| !is_template(at)).collect()
+    };
     // A model that is not stopped goes on after its end token, with another turn.
-    while let Some((at, token)) = SPECIAL_TOKENS.iter().filter_map(|it| Some((text.find(it)?, it))).min() {
-        let length =
-            if token.ends_with(['>', ']']) { Some(token.len()) } else { text[at..].find('>').map(|it| it + 1) };
-        match length.filter(|&it| it < 40) {
-            Some(_) if text[..at].contains(marker) => text = &text[..at],
-            Some(length) => text = &text[at + length..],
-            None => break,
+    let first_marker = text.find(marker).unwrap_or(text.len());
+    let (mut start, mut end) = (0, text.len());
+    for (token, at) in SPECIAL_TOKENS.iter().flat_map(|it| places(text, it).into_iter().map(move |at| (it, at))) {
+        let mut closings = text[at..].char_indices().take(MAX_TOKEN_LENGTH).filter(|&(_, it)| it == '>');
+        match if token.ends_with(['>', ']']) { Some(token.len()) } else { closings.next().map(|(at, _)| at + 1) } {
+            Some(_) if at > first_marker => end = end.min(at),
+            Some(length) => start = start.max(at + length),
+            None => {}
         }
     }
+    text = narrowed(text, text.get(start..end));
     for tag in ANSWER_TAGS {
         let (open, close) = (format!("<{tag}>"), format!("</{tag}>"));
-        let mut pieces = text.rsplit(&open).map(|it| it.split(&close).next().unwrap_or(it));
-        text = narrowed(text, pieces.find(|it| it.contains(marker)));
+        let mut starts: Vec<usize> = places(text, &open).into_iter().map(|at| at + open.len()).collect();
+        starts.insert(0, 0);
+        let ends = starts[1..].iter().map(|at| at - open.len()).chain([text.len()]);
+        let pieces: Vec<&str> = starts.iter().zip(ends).map(|(&start, end)| &text[start..end]).collect();
+        let mut pieces = pieces.into_iter().map(|it| it.split(&close).next().unwrap_or(it));
+        text = narrowed(text, pieces.rfind(|it| it.contains(marker)));
     }
     text
 }
@@ -52,7 +68,7 @@ fn conclusion<'a>(reply: &'a str, marker: &str) -> &'a str {
 ///
 /// Drafts and quotations come first, and helpers may have blocks of their own.
 pub fn source(reply: &str, kernels: &[String]) -> String {
-    let [inside, outside] = fences::parts(conclusion(reply, "__global__"));
+    let [inside, outside] = fences::parts(conclusion(reply, KERNEL));
     let fallback = inside.last().or(outside.last()).copied().unwrap_or_default();
     let wanted: Vec<&str> = kernels.iter().map(|it| plain_name(it)).collect();
     let loose: Vec<&str> = outside.iter().flat_map(|it| prose::cuda_runs(it)).collect();
@@ -171,6 +187,7 @@ mod tests {
             "Sure! Here's the __global__ function (it's short):\n\nKERNEL\n\nIt doesn't need shared memory.\n- i is the thread",
             "## Answer\n**CUDA:**\nKERNEL That is all",
             "The kernel is: KERNEL",
+            "Final answer (CUDA)\nKERNEL\nDone",
             "A first try:\n__global__ void k() {}\nNo, rather\nKERNEL",
         ] {
             assert_eq!(found(reply), "KERNEL", "{reply}");
@@ -197,6 +214,7 @@ mod tests {
     #[test]
     fn plain_source_stays_whole() {
         for source in [
+            "Tile<pad> a;\nPair<result> b;\nKERNEL\nTile<pad> c;",
             "// ~~~~~~ Sum ~~~~~~\nKERNEL // ~~~",
             "/*\n~~~~~~\nProse.\n*/\nint a;\n/*\n~~~~~~\n*/\nKERNEL",
             "int a;\n/// ```\n/// k<<<1, 1>>>();\n/// ```\nKERNEL",

@@ -149,7 +149,7 @@ pub fn plain_name(name: &str) -> &str {
     name.split('<').next().and_then(|it| it.rsplit("::").next()).unwrap_or(name)
 }
 
-fn is_vector(word: &str) -> bool {
+pub(super) fn is_vector(word: &str) -> bool {
     let element = word.strip_suffix(['1', '2', '3', '4']).map(|it| it.trim_start_matches('u'));
     matches!(element, Some("char" | "short" | "int" | "long" | "longlong" | "float" | "double"))
 }
