@@ -35,6 +35,7 @@
 
 #![warn(missing_docs)]
 
+mod approximations;
 mod check;
 mod compile;
 mod copy;
@@ -48,13 +49,15 @@ mod names;
 mod resources;
 mod run;
 mod source_map;
+mod substitute;
 mod tools;
 mod translate;
 mod variables;
 mod workers;
 
+pub use approximations::Approximations;
 pub use check::{Agreement, CheckOptions, Difference, Evidence, Verdict, check, check_all, check_with_reference};
-pub use compile::{CompileOptions, assemble_amd, compile};
+pub use compile::{CUDA_ON_HIP, CompileOptions, Compiled, assemble_amd, compile, compile_cuda, compile_hip};
 pub use decompile::{DecompileOptions, Decompiled, Language, Report, Unit, decompile, decompile_to_each, passes};
 pub use diagnostic::{Diagnostic, Kind};
 pub use files::Layout;
