@@ -327,7 +327,7 @@ fn finish(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
 
 fn name(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
     outline::references::bind(code, statements);
-    outline::for_each_helper(code, |code, body| polish::results::embed(code, body));
+    outline::for_each_helper(code, polish::results::embed);
     polish::results::embed(code, statements);
     polish::names::choose(code, statements);
 }

@@ -76,6 +76,11 @@ fn is_arithmetic(code: &mut Code, expr: Expr) -> bool {
         && !code.is_index_like(expr)
 }
 
+/// An operation, with each constant operand and the type of each other.
+type Label = (Kind, Type, Vec<Result<Expr, Type>>);
+/// The nodes of a copy that use one input, and as which operands.
+type Uses = Vec<(usize, u8)>;
+
 /// The arithmetic on data that each list of statements is sure to do.
 #[derive(Default)]
 struct Dag {
@@ -84,7 +89,7 @@ struct Dag {
     values: Vec<(usize, Expr)>,
     /// Whether something that is no node uses it.
     escapes: Vec<bool>,
-    labels: FxHashMap<(Kind, Type, Vec<Result<Expr, Type>>), u32>,
+    labels: FxHashMap<Label, u32>,
     lists: usize,
 }
 
@@ -172,10 +177,10 @@ impl Dag {
     fn assess(&self, code: &Code, occurrences: &[Occurrence]) -> Option<Found> {
         let size = occurrences[0].len();
         // Occurrences are copies if their inputs, which are known by where they are used, are shared alike.
-        let mut classes: BTreeMap<Vec<Vec<(usize, u8)>>, Vec<(&Occurrence, Copy)>> = BTreeMap::new();
+        let mut classes: BTreeMap<Vec<Uses>, Vec<(&Occurrence, Copy)>> = BTreeMap::new();
         for members in occurrences {
             let nodes: Vec<Expr> = members.iter().map(|&it| self.values[it].1).collect();
-            let mut uses: BTreeMap<Expr, Vec<(usize, u8)>> = BTreeMap::new();
+            let mut uses: BTreeMap<Expr, Uses> = BTreeMap::new();
             for (slot, &node) in nodes.iter().enumerate() {
                 let operands = code[node].operands.iter().enumerate();
                 let inputs = operands.filter(|&(_, it)| !nodes.contains(it) && code.as_bits(*it).is_none());
