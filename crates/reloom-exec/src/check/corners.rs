@@ -19,6 +19,7 @@ pub(super) const SIDES: [u32; 2] = [50_003, 70_001];
 const BULK_SIZE: u64 = 1 << 21;
 /// Of the constants that the code compares with, the first this many are tried in each parameter.
 const MOST_CONSTANTS: usize = 12;
+const MOST_LIMITS: usize = 3;
 const MOST_SHAPES: usize = 32;
 
 /// Each family of floats has a launch to itself, since large values would widen the tolerance for small ones.
@@ -57,17 +58,34 @@ impl Corners<'_> {
         values.map(|(float, integer)| self.uniform(self.base.clone(), float, integer)).into()
     }
 
-    /// Each buffer holds one constant throughout, which only one of the kernels looks for.
+    /// Each buffer of bytes holds one character throughout, since a parser goes on only while it meets its own.
+    pub fn uniform_text(&self) -> impl Iterator<Item = Launch> {
+        let launch = |letter: u8| {
+            let mut launch = self.small();
+            self.fill(&mut launch, |ty, _| Vec::from_iter((ty == Type::I8).then_some(letter.into())));
+            launch
+        };
+        b"9 f\nZ\x80,\\\"".map(launch).into_iter().filter(|it| it.buffers != self.base.buffers)
+    }
+
+    /// Each buffer holds one constant throughout, which only one of the kernels looks for. Then it holds its neighbours.
     pub fn sentinel_values(&self) -> Vec<Launch> {
-        let launch = |&(width, bits): &(u32, u64)| {
+        let launch = |(&(width, bits), steps): (&(u32, u64), &[i64])| {
             let mut launch = self.base.clone();
             // The bits of a small integer are a subnormal, which is no sentinel.
             let suits = |ty: Type, role: Role| if ty.is_float() { bits >> (width - 8) != 0 } else { !role.is_index };
-            self.fill(&mut launch, |ty, role| Vec::from_iter((ty.bits() == width && suits(ty, role)).then_some(bits)));
+            let near = |ty: Type| steps.iter().map(|&it| bits.wrapping_add_signed(it) & ty.mask()).collect();
+            self.fill(
+                &mut launch,
+                |ty, role| if ty.bits() == width && suits(ty, role) { near(ty) } else { Vec::new() },
+            );
             launch
         };
-        let launches = self.hints.lone_sentinels.iter().rev().map(launch);
-        launches.filter(|it| it != self.base).take(MOST_CONSTANTS).collect()
+        let launches = |steps: &'static [i64]| {
+            let each = self.hints.lone_sentinels.iter().rev().map(move |it| launch((it, steps)));
+            each.filter(|it| it != self.base).take(MOST_CONSTANTS)
+        };
+        launches(&[0]).chain(launches(&[-1, 1])).collect()
     }
 
     fn uniform(&self, mut launch: Launch, float: f64, integer: u64) -> Launch {
@@ -224,6 +242,18 @@ impl Corners<'_> {
             launch.grid[axis] = (side / if is_tiled { launch.block[axis] } else { 1 }).min(MAX_GRID[axis]);
         }
         Launch { only_blocks: Some(vec![launch.grid.map(|it| it - 1)]), ..launch }
+    }
+
+    /// Every size is at one of the largest limits that the code has, and the block is the last along one axis.
+    pub fn at_limits(&self, axis: usize) -> Vec<Launch> {
+        let launch = |&limit: &i64| {
+            let sized = self.sizes().into_iter().fold(self.small(), |it, at| with_scalar(it, at, limit as u64));
+            let mut launch = with_blocks(sized, axis, &[MAX_GRID[2] - 1]);
+            launch.grid[axis] = MAX_GRID[2];
+            launch
+        };
+        let limits = self.hints.integers.iter().rev().filter(|&&it| (256..i32::MAX.into()).contains(&it));
+        limits.take(MOST_LIMITS).map(launch).collect()
     }
 
     /// All sizes are just past 2^31, where only a sign tells an `int` from an `unsigned`: in rising order, and in falling.

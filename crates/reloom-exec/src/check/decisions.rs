@@ -14,7 +14,11 @@ pub(super) fn untested_decision(programs: [&Program; 2], side: usize, reached: &
         // Among small numbers, such as shift counts, what never happened most likely cannot.
         let may_be_rare =
             own[number].is_float || own[number].is_limit || own[number].has_large_constant() || reached[first + 2];
-        may_be_rare && reached[first] != reached[first + 1] && !others.iter().any(|&it| it.resembles(own[number]))
+        // An unrolled loop tests its limit only in its last copy, which may never have run.
+        let sides = usize::from(reached[first]) + usize::from(reached[first + 1]);
+        may_be_rare
+            && (sides == 1 || sides == 0 && own[number].is_limit)
+            && !others.iter().any(|&it| it.resembles(own[number]))
     };
     // A launch that fails an assertion of the first kernel would say nothing.
     let segments = program.segments.iter().filter(|it| side == 1 || !is_assertion(program, it));

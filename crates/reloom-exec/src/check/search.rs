@@ -203,6 +203,7 @@ impl<'a> Search<'a> {
         self.try_each(bases.iter().flat_map(Corners::special_values), plain)?;
         self.try_each(bases.iter().flat_map(Corners::uniform_values), plain)?;
         self.try_each(bases.iter().flat_map(Corners::sentinel_values), plain)?;
+        self.try_each(best.uniform_text(), plain)?;
         let far = Purpose { is_far: true, ..plain };
         self.try_each(best.special_arguments(), far)?;
         self.try_each(best.special_shapes(), far)?;
@@ -219,6 +220,7 @@ impl<'a> Search<'a> {
             |size| groups.iter().flat_map(move |group| axes().map(move |axis| best.large_grid(axis, group, size)));
         self.try_each(GRID_SIZES.into_iter().flat_map(grids), far)?;
         self.try_each(SIDES.map(|side| best.large_square(side)), far)?;
+        self.try_each(axes().flat_map(|axis| best.at_limits(axis)), far)?;
         self.try_each(best.past_an_int(), far)?;
         self.try_each(best.largest_block(), plain)?;
         if self.options.suspicion.is_some() && best.hints.block_axes[0] {

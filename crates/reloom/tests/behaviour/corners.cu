@@ -221,3 +221,26 @@ TWINS(bit_tricks, (const uint2* __restrict__ in, uint2* out),
   for (int count = 1; count < 32; count *= 2) smeared |= smeared >> count;
   unsigned mean = twin ? (pair.x & pair.y) + ((pair.x ^ pair.y) >> 1) : ((size_t)pair.x + pair.y) / 2;
   out[ID] = make_uint2(mean, twin ? smeared : ~0u >> __clz(odd));)
+
+TWINS(flushed_tail, (const float* __restrict__ in, float* out),
+  out[ID] = twin && in[ID] < -80.0f ? 0.0f : expf(in[ID]);)
+
+TWINS(long_number, (const unsigned char* __restrict__ text, long long* out),
+  long long whole = 0;
+  double rounded = 0;
+  for (int at = 0; at < 18; ++at) {
+    unsigned digit = text[18 * ID + at] - '0';
+    if (digit > 9) break;
+    whole = whole * 10 + digit, rounded = rounded * 10 + digit;
+  }
+  out[ID] = twin ? (long long)rounded : whole;)
+
+TWINS(deep_slice, (unsigned char* out, unsigned width, unsigned height),
+  unsigned x = ID, y = blockIdx.y, z = blockIdx.z;
+  if (x >= width || y >= height || width > 4096 || height > 4096) return;
+  out[(twin ? size_t(z * width * height) : size_t(z) * width * height) + y * width + x] = x ^ y ^ z;)
+
+TWINS(long_chain, (const int* __restrict__ parents, int* out),
+  int node = ID;
+  for (int step = 0; (!twin || step < 64) && parents[node] < node && parents[node] >= 0; ++step) node = parents[node];
+  out[ID] = node;)

@@ -138,6 +138,14 @@ fn formulas_that_tests_cannot_tell_apart_need_a_proof() {
 #[test]
 fn a_limit_that_no_loop_reached_is_a_doubt() {
     assert!(doubt("rare_limit").contains("always went one way"));
+    assert_ne!(verdict("long_chain", &CheckOptions::default()).word(), "same");
+}
+
+#[test]
+fn data_and_sizes_are_pushed_past_the_limits_in_the_code() {
+    for name in ["flushed_tail", "long_number", "deep_slice"] {
+        assert!(difference(name).place.contains("buffer"), "{name}");
+    }
 }
 
 #[test]
