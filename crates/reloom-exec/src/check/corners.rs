@@ -68,24 +68,17 @@ impl Corners<'_> {
         b"9 f\nZ\x80,\\\"".map(launch).into_iter().filter(|it| it.buffers != self.base.buffers)
     }
 
-    /// Each buffer holds one constant throughout, which only one of the kernels looks for. Then it holds its neighbours.
+    /// Each buffer holds one constant throughout, which only one of the kernels looks for.
     pub fn sentinel_values(&self) -> Vec<Launch> {
-        let launch = |(&(width, bits), steps): (&(u32, u64), &[i64])| {
+        let launch = |&(width, bits): &(u32, u64)| {
             let mut launch = self.base.clone();
             // The bits of a small integer are a subnormal, which is no sentinel.
             let suits = |ty: Type, role: Role| if ty.is_float() { bits >> (width - 8) != 0 } else { !role.is_index };
-            let near = |ty: Type| steps.iter().map(|&it| bits.wrapping_add_signed(it) & ty.mask()).collect();
-            self.fill(
-                &mut launch,
-                |ty, role| if ty.bits() == width && suits(ty, role) { near(ty) } else { Vec::new() },
-            );
+            self.fill(&mut launch, |ty, role| Vec::from_iter((ty.bits() == width && suits(ty, role)).then_some(bits)));
             launch
         };
-        let launches = |steps: &'static [i64]| {
-            let each = self.hints.lone_sentinels.iter().rev().map(move |it| launch((it, steps)));
-            each.filter(|it| it != self.base).take(MOST_CONSTANTS)
-        };
-        launches(&[0]).chain(launches(&[-1, 1])).collect()
+        let launches = self.hints.lone_sentinels.iter().rev().map(launch);
+        launches.filter(|it| it != self.base).take(MOST_CONSTANTS).collect()
     }
 
     fn uniform(&self, mut launch: Launch, float: f64, integer: u64) -> Launch {
@@ -244,16 +237,18 @@ impl Corners<'_> {
         Launch { only_blocks: Some(vec![launch.grid.map(|it| it - 1)]), ..launch }
     }
 
-    /// Every size is at one of the largest limits that the code has, and the block is the last along one axis.
+    /// Every size is at one of the code's largest limits, and the block's id times one or two of them is past 32 bits.
     pub fn at_limits(&self, axis: usize) -> Vec<Launch> {
-        let launch = |&limit: &i64| {
-            let sized = self.sizes().into_iter().fold(self.small(), |it, at| with_scalar(it, at, limit as u64));
-            let mut launch = with_blocks(sized, axis, &[MAX_GRID[2] - 1]);
-            launch.grid[axis] = MAX_GRID[2];
-            launch
+        let launch = |(limit, stride): (u64, u64)| {
+            let id = u32::try_from((1 << 32) / stride + 1).ok().filter(|&it| it < MAX_GRID[axis])?;
+            let sized = self.sizes().into_iter().fold(self.small(), |it, at| with_scalar(it, at, limit));
+            let mut launch = with_blocks(sized, axis, &[id]);
+            launch.grid[axis] = id + 1;
+            Some(launch)
         };
         let limits = self.hints.integers.iter().rev().filter(|&&it| (256..i32::MAX.into()).contains(&it));
-        limits.take(MOST_LIMITS).map(launch).collect()
+        let strides = limits.take(MOST_LIMITS).map(|&it| it as u64).flat_map(|it| [(it, it), (it, it * it)]);
+        strides.filter_map(launch).collect()
     }
 
     /// All sizes are just past 2^31, where only a sign tells an `int` from an `unsigned`: in rising order, and in falling.

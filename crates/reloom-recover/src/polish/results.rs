@@ -44,7 +44,9 @@ fn is_one_expression(code: &Code, effect: &Effect) -> bool {
 fn is_read_first_and_once(code: &Code, variable: Variable, statement: &Statement) -> bool {
     let is_suitable = match &statement.kind {
         StatementKind::Effect { effect, .. } => matches!(effect, Effect::Store(_)),
-        kind => matches!(kind, StatementKind::Assign(_) | StatementKind::If { .. } | StatementKind::Return(_)),
+        // Several results are references, and the `return` of those is not printed.
+        StatementKind::Return(values) => values.len() == 1,
+        kind => matches!(kind, StatementKind::Assign(_) | StatementKind::If { .. }),
     };
     let (mut pending, mut reads): (Vec<_>, _) = (statement.expressions().into_iter().map(|it| (it, true)).collect(), 0);
     while let Some((expr, is_certain)) = pending.pop() {

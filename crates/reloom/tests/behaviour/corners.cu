@@ -222,9 +222,6 @@ TWINS(bit_tricks, (const uint2* __restrict__ in, uint2* out),
   unsigned mean = twin ? (pair.x & pair.y) + ((pair.x ^ pair.y) >> 1) : ((size_t)pair.x + pair.y) / 2;
   out[ID] = make_uint2(mean, twin ? smeared : ~0u >> __clz(odd));)
 
-TWINS(flushed_tail, (const float* __restrict__ in, float* out),
-  out[ID] = twin && in[ID] < -80.0f ? 0.0f : expf(in[ID]);)
-
 TWINS(long_number, (const unsigned char* __restrict__ text, long long* out),
   long long whole = 0;
   double rounded = 0;

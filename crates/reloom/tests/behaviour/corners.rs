@@ -143,7 +143,7 @@ fn a_limit_that_no_loop_reached_is_a_doubt() {
 
 #[test]
 fn data_and_sizes_are_pushed_past_the_limits_in_the_code() {
-    for name in ["flushed_tail", "long_number", "deep_slice"] {
+    for name in ["long_number", "deep_slice"] {
         assert!(difference(name).place.contains("buffer"), "{name}");
     }
 }

@@ -52,3 +52,14 @@ __global__ void coordinates(unsigned* cells, unsigned magic0, unsigned shift0, u
   unsigned row = divide(cells[threadIdx.x], magic0, shift0);
   cells[threadIdx.x] = row ^ divide(row, magic1, shift1);
 }
+
+__device__ float first_lanes_total(float& value, unsigned mask) {
+  for (int offset = 16; offset > 0; offset >>= 1) value += __shfl_down_sync(mask, value, offset);
+  return __shfl_sync(mask, value, 0);
+}
+
+__global__ void two_results(const float* in, float2* out) {
+  float first = in[threadIdx.x], mean = first_lanes_total(first, __activemask());
+  float second = in[threadIdx.x] * mean, spread = first_lanes_total(second, __activemask());
+  out[threadIdx.x] = make_float2(first * spread, second);
+}

@@ -37,6 +37,12 @@ fn each_copy_keeps_its_own_scratch_array() {
 }
 
 #[test]
+fn a_helper_may_end_with_the_shuffle_that_gives_one_of_its_results() {
+    let source = answer("two_results");
+    assert!(source.contains("float& ") && source.matches("__shfl_sync(").count() == 1, "{source}");
+}
+
+#[test]
 fn a_round_takes_its_state_by_reference() {
     let source = answer("rounds");
     assert!(source.contains("void mix(unsigned& a, unsigned& b, unsigned& c, unsigned& d)"), "{source}");
