@@ -81,6 +81,23 @@ impl Corners<'_> {
         launches.filter(|it| it != self.base).take(MOST_CONSTANTS).collect()
     }
 
+    /// All floats lie just to one side of a constant that only one kernel compares with. Among other values, those of a
+    /// tail that it flushes to zero would be too small to count.
+    pub fn bands(&self) -> impl Iterator<Item = Launch> {
+        let ends = |&it: &f64| [[it, it * 2.0], [it, it / 2.0], [-it, -it * 2.0], [-it, -it / 2.0]];
+        let launch = |ends: [f64; 2]| {
+            let mut launch = self.base.clone();
+            self.for_numbers(&mut launch, |values, ty, _| {
+                if ty.is_float() {
+                    let [low, high] = [ends[0].min(ends[1]), ends[0].max(ends[1])].map(|it| from_f64(ty, it));
+                    *values = Distribution { low, high, picks: Vec::new(), ..*values };
+                }
+            });
+            launch
+        };
+        self.hints.lone_floats.iter().take(MOST_CONSTANTS).flat_map(ends).map(launch).filter(|it| it != self.base)
+    }
+
     fn uniform(&self, mut launch: Launch, float: f64, integer: u64) -> Launch {
         self.fill(&mut launch, |ty, _| vec![if ty.is_float() { from_f64(ty, float) } else { integer & ty.mask() }]);
         launch
@@ -88,15 +105,23 @@ impl Corners<'_> {
 
     /// Draws the numbers in each buffer from those that `values` gives for their type, if it gives any.
     fn fill(&self, launch: &mut Launch, values: impl Fn(Type, Role) -> Vec<u64>) {
+        self.for_numbers(launch, |old, ty, role| {
+            let picks = values(ty, role);
+            if !picks.is_empty() {
+                (old.picks, old.pick_percent) = (picks, 100);
+            }
+        });
+    }
+
+    /// Changes the distribution of each number in the random buffers and variables.
+    fn for_numbers(&self, launch: &mut Launch, change: impl Fn(&mut Distribution, Type, Role)) {
         let variables =
             launch.variables.iter_mut().map(|(_, buffer)| buffer).zip(self.inputs.variables.iter().map(|(_, it)| it));
         for (buffer, Record { fields, .. }) in launch.buffers.iter_mut().zip(&self.inputs.buffers).chain(variables) {
             let Buffer::Random { pattern, .. } = buffer else { continue };
             for (field, &(_, input)) in pattern.fields.iter_mut().zip(fields) {
-                let (Source::Values(old), Input::Number(ty, role)) = (&mut field.source, input) else { continue };
-                let picks = values(ty, role);
-                if !picks.is_empty() {
-                    *old = Distribution { picks, pick_percent: 100, ..old.clone() };
+                if let (Source::Values(values), Input::Number(ty, role)) = (&mut field.source, input) {
+                    change(values, ty, role);
                 }
             }
         }
@@ -224,6 +249,13 @@ impl Corners<'_> {
         launch.grid[axis] = size.div_ceil(launch.block[axis].into()).min(MAX_GRID[axis].into()) as u32;
         let last = launch.grid[axis] - 1;
         with_blocks(launch, axis, &[last.saturating_sub(1), last])
+    }
+
+    /// A large grid whose other sizes are all 3, so that a quotient of an id steps within the blocks that run.
+    pub fn large_narrow_grid(&self, axis: usize, size: u64) -> Launch {
+        let bounds = self.bounds();
+        let others = self.sizes().into_iter().filter(|it| !bounds.contains(it));
+        others.fold(self.large_grid(axis, &bounds, size), |launch, at| with_scalar(launch, at, 3))
     }
 
     /// Every size is `side`, as in a large matrix, and a block runs that is near its far corner.

@@ -4,6 +4,7 @@ use reloom_ir::Type;
 use reloom_ir::eval::to_f64;
 use rustc_hash::FxHashMap;
 
+use super::verdict::Closeness;
 use crate::address::{MAX_BUFFERS, buffer_address, region_of, variable_address};
 use crate::memory::{PAGE_BYTES, Page, read_bits};
 use crate::printf::{Call, Value};
@@ -60,8 +61,8 @@ pub(super) struct Comparison {
     pub prints: Option<[Option<Call>; 2]>,
     /// A variable that one side stored to and the other does not have.
     pub lone_variable: Option<String>,
-    /// The largest tolerance that was needed.
-    pub tolerance: f64,
+    /// Of the values that agree.
+    pub closeness: Closeness,
 }
 
 impl Comparison {
@@ -123,8 +124,9 @@ pub(super) fn compare(outcomes: [&Outcome; 2], is_exact: bool) -> Comparison {
                 mismatch.scale =
                     Some(to_f64(ty, values[0]).abs()).filter(|it| it.is_finite()).unwrap_or(0.0).max(usual);
             }
-            if ty.is_float() && !is_exact && distance(ty, values[0], values[1]) <= tolerance(ty) * mismatch.scale {
-                comparison.tolerance = comparison.tolerance.max(tolerance(ty));
+            let apart = distance(ty, values[0], values[1]);
+            if ty.is_float() && !is_exact && apart <= tolerance(ty) * mismatch.scale {
+                comparison.closeness.tolerate(tolerance(ty), apart);
             } else {
                 comparison.mismatches.push(mismatch);
             }
@@ -182,7 +184,7 @@ fn compare_prints(outcomes: [&Outcome; 2], is_exact: bool, comparison: &mut Comp
             let (size, apart) = (f64::from_bits(a).abs(), distance(Type::F64, a, b));
             let is_close = !is_exact && size.is_finite() && apart <= allowed * size;
             if is_close {
-                comparison.tolerance = comparison.tolerance.max(allowed);
+                comparison.closeness.tolerate(allowed, apart);
             }
             is_close || size.is_nan() && apart == 0.0
         }

@@ -188,6 +188,8 @@ pub(super) struct Hints {
     /// Every constant that integers are compared with.
     pub integers: Vec<i64>,
     pub floats: Vec<f64>,
+    /// Those, other than zero, that only one kernel compares with.
+    pub lone_floats: Vec<f64>,
     /// For each parameter, the constants other than zero that it is tested to equal.
     pub equalities: BTreeMap<usize, BTreeSet<u64>>,
     /// The width and the bits of each constant that only one kernel compares with or starts a search from.
@@ -204,6 +206,7 @@ pub(super) struct Hints {
 impl Hints {
     pub fn of(programs: [&Program; 2]) -> Self {
         let mut hints = Self::default();
+        let mut floats: [Vec<f64>; 2] = Default::default();
         for (side, flow) in programs.iter().map(|it| &it.flow).enumerate() {
             hints.integers.extend(flow.table_lengths.iter().map(|&length| length as i64));
             for source in &flow.sources {
@@ -226,7 +229,7 @@ impl Hints {
                         }
                     }
                     Op::FCompare(_) | Op::FMin(_) | Op::FMax(_) => {
-                        hints.floats.extend(constants.map(|(ty, bits)| to_f64(ty, bits)))
+                        floats[side].extend(constants.map(|(ty, bits)| to_f64(ty, bits)))
                     }
                     _ => {}
                 }
@@ -245,10 +248,12 @@ impl Hints {
         hints.integers.sort_unstable();
         hints.integers.dedup();
         hints.sizes = hints.integers.iter().copied().filter(|it| (0..=LARGEST_HINT).contains(it)).collect();
-        hints.floats.extend([0.0, 1.0]);
+        hints.floats.extend(floats.iter().flatten().chain(&[0.0, 1.0]));
         hints.floats.retain(|it| it.is_finite());
         hints.floats.sort_by(f64::total_cmp);
         hints.floats.dedup();
+        let is_lone = |it: &f64| *it != 0.0 && floats[0].contains(it) != floats[1].contains(it);
+        hints.lone_floats = hints.floats.iter().copied().filter(is_lone).collect();
         hints
     }
 }

@@ -53,6 +53,9 @@ const LARGEST_WHOLE_GRID: u64 = 1024;
 /// The work that running a launch's own grid whole may take.
 const OWN_GRID_WORK: u64 = 30_000_000;
 
+const RARELY_ROUNDED: &str =
+    "their results are equal bit for bit on ordinary values, and differ within the tolerance on special ones";
+
 /// What a launch is tried for, besides its results.
 #[derive(Clone, Copy, Default)]
 struct Purpose {
@@ -200,7 +203,13 @@ impl<'a> Search<'a> {
     /// The best of `bases` comes first. Each family has its own share of work, so that none starves another.
     fn try_corners(&mut self, bases: &[Corners], aliases: &[[usize; 2]]) -> Result<(), Verdict> {
         let (Some(best), plain) = (bases.first(), Purpose::default()) else { return Ok(()) };
+        let was_rounded = self.closeness.is_rounded;
         self.try_each(bases.iter().flat_map(Corners::special_values), plain)?;
+        self.try_each(best.bands(), plain)?;
+        // The tolerance is for another order of rounding, which shows on ordinary values too.
+        if self.closeness.is_rounded && !was_rounded && self.options.compares_decisions {
+            self.obstacle.get_or_insert_with(|| RARELY_ROUNDED.into());
+        }
         self.try_each(bases.iter().flat_map(Corners::uniform_values), plain)?;
         self.try_each(bases.iter().flat_map(Corners::sentinel_values), plain)?;
         self.try_each(best.uniform_text(), plain)?;
@@ -219,6 +228,8 @@ impl<'a> Search<'a> {
         let grids =
             |size| groups.iter().flat_map(move |group| axes().map(move |axis| best.large_grid(axis, group, size)));
         self.try_each(GRID_SIZES.into_iter().flat_map(grids), far)?;
+        let narrow = |size| axes().map(move |axis| best.large_narrow_grid(axis, size));
+        self.try_each(GRID_SIZES.into_iter().flat_map(narrow), far)?;
         self.try_each(SIDES.map(|side| best.large_square(side)), far)?;
         self.try_each(axes().flat_map(|axis| best.at_limits(axis)), far)?;
         self.try_each(best.past_an_int(), far)?;

@@ -145,7 +145,7 @@ impl<'a> Trial<'a> {
             let second = self.run(b, RunOptions { finds_hazards, ..self.options(1, schedule, &first) });
             let agreement = |first: &Outcome| {
                 let comparison = compare([first, second.as_ref().ok()?], self.is_exact);
-                comparison.agrees().then_some(Closeness { tolerance: comparison.tolerance, contraction: false })
+                comparison.agrees().then_some(comparison.closeness)
             };
             let found = match agreement(&first) {
                 Some(found) => Ok(found),
@@ -295,7 +295,7 @@ impl<'a> Trial<'a> {
         runs: &[Vec<&Outcome>; 2],
     ) -> Result<Result<Closeness, Evidence>, Finding> {
         let mut is_noisy = false;
-        let mut closeness = Closeness { tolerance: comparison.tolerance, contraction: true };
+        let mut closeness = Closeness { contraction: true, is_rounded: true, ..comparison.closeness };
         for mismatch in &comparison.mismatches {
             let Mismatch { ty, values, scale, .. } = *mismatch;
             let [left, right] =
@@ -308,7 +308,7 @@ impl<'a> Trial<'a> {
             // A double that rounding moves this far was computed in single precision.
             let allowed = tolerance(if ty == Type::F64 && gap <= NOISE_MARGIN * noise { Type::F32 } else { ty });
             if !self.is_exact && gap <= allowed * scale {
-                closeness.tolerance = closeness.tolerance.max(allowed);
+                closeness.tolerate(allowed, gap);
             } else if noise > 0.0 && (gap <= NOISE_MARGIN * noise || !ty.is_float())
                 || !self.is_exact && is_last_place(ty, gap)
             {

@@ -58,12 +58,19 @@ pub struct Closeness {
     pub tolerance: f64,
     /// Some value agreed only when the kernels were fused or unfused alike.
     pub contraction: bool,
+    /// Some value differed by more than the sign of a zero.
+    pub(super) is_rounded: bool,
 }
 
 impl Closeness {
+    pub(super) fn tolerate(&mut self, tolerance: f64, distance: f64) {
+        self.include(Self { tolerance, contraction: false, is_rounded: distance > 0.0 });
+    }
+
     pub(super) fn include(&mut self, other: Self) {
         self.tolerance = self.tolerance.max(other.tolerance);
         self.contraction |= other.contraction;
+        self.is_rounded |= other.is_rounded;
     }
 }
 

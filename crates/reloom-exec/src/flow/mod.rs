@@ -85,7 +85,7 @@ impl Flow {
     pub fn content(&self, function: FunctionId, value: Value) -> Type {
         let node = self.first_nodes[&function] + value.index();
         match (self.contents[node], self.types[node]) {
-            (_, own) if own.is_float() => own,
+            (_, own) if own.is_float() || matches!(self.sources[node], Source::Op(Op::Extend(_), _)) => own,
             (Content::Float(ty), own) if ty.bits() <= own.bits() => ty,
             (Content::Float(Type::F32), Type::I16) => Type::BF16,
             (_, own) => own,

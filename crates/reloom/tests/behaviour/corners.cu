@@ -241,3 +241,15 @@ TWINS(long_chain, (const int* __restrict__ parents, int* out),
   int node = ID;
   for (int step = 0; (!twin || step < 64) && parents[node] < node && parents[node] >= 0; ++step) node = parents[node];
   out[ID] = node;)
+
+TWINS(flushed_tail, (const float* __restrict__ in, float* out),
+  out[ID] = twin && in[ID] < -60.0f ? 0.0f : __expf(in[ID]);)
+
+TWINS(widened_half, (const double* __restrict__ in, int* out),
+  unsigned short bits;
+  if (twin) asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"((float)in[ID]));
+  else asm("cvt.rn.f16.f64 %0, %1;" : "=h"(bits) : "d"(in[ID]));
+  out[ID] = bits;)
+
+TWINS(float_quotient, (const int* __restrict__ in, int* out, int width, int n),
+  if (ID < n) out[ID] = in[twin ? (int)((float)ID / width) : ID / width];)

@@ -17,7 +17,7 @@ fn special_values_are_tried() {
 #[test]
 fn ids_and_sizes_reach_the_millions() {
     assert!(difference("far_block").launch.to_json().contains("123456"));
-    for name in ["short_id", "short_count", "long_id", "long_row", "signed_start"] {
+    for name in ["short_id", "short_count", "long_id", "long_row", "signed_start", "float_quotient"] {
         assert!(difference(name).place.contains("buffer 1"), "{name}");
     }
 }
@@ -168,6 +168,13 @@ fn rounding_twice_is_not_bit_for_bit() {
     let mut options = CheckOptions::default();
     options.exact = true;
     assert_eq!(verdict("rounded_twice", &options).word(), "different");
+    assert!(doubt("rounded_twice").contains("within the tolerance on special ones"));
+    assert!(difference("widened_half").place.contains("buffer 1"));
+}
+
+#[test]
+fn a_tail_is_measured_by_its_own_size() {
+    assert!(difference("flushed_tail").values[1].starts_with("0.0 "));
 }
 
 #[test]
