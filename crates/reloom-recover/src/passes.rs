@@ -7,7 +7,8 @@ use std::sync::LazyLock;
 
 use reloom_analysis::{Code, assigned_in, contains, count_statements};
 use reloom_ir::Op;
-use reloom_ir::tree::{Expr, Statement, StatementKind};
+use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
+use rustc_hash::FxHashSet;
 
 use crate::outline::Wanted;
 use crate::types::declare::{self, SharedTypes};
@@ -140,7 +141,8 @@ pub const SOURCE: [Phase; 2] = [
     },
 ];
 
-const INLINE: Pass = pass("inline", Role::Optional, |code, statements, _| inline(code, statements));
+const INLINE: Pass =
+    pass("inline", Role::Optional, |code, statements, _| inline_beside(code, statements, reroll::remainder::ladders));
 const INDICES: Pass = pass("indices", Role::Optional, indices);
 const ROTATE: Pass = pass("rotate", Role::Optional, |code, statements, _| rotate(code, statements));
 
@@ -210,11 +212,19 @@ fn pointers(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
     memory::forward::read_back(code, statements);
 }
 
-/// Inlining empties the arms of branches, which become choices, which can be inlined.
 fn inline(code: &mut Code, statements: &mut Vec<Statement>) {
+    inline_beside(code, statements, |_, _| FxHashSet::default());
+}
+
+/// Inlining empties the arms of branches, which become choices, which can be inlined.
+fn inline_beside(
+    code: &mut Code,
+    statements: &mut Vec<Statement>,
+    kept: fn(&Code, &[Statement]) -> FxHashSet<Variable>,
+) {
     for _ in 0..MOST_INLINING_ROUNDS {
         let before = count_statements(statements);
-        memory::inline::inline_except(code, statements, &Default::default());
+        memory::inline::inline_except(code, statements, &kept(code, statements));
         branches::tidy(code, statements);
         if count_statements(statements) == before {
             break;

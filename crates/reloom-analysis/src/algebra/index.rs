@@ -17,9 +17,14 @@ impl Code<'_> {
     pub fn is_plain_index(&mut self, word: &Linear) -> bool {
         let subtracted = word.only(|_, factor| factor < 0);
         !self.options.exact
-            && word.factors().chain([word.constant]).all(|it| it.abs() < LARGEST_STRIDE)
+            && self.is_scaled_modestly(word)
             && word.atoms().all(|atom| self.factors(atom).iter().all(|&it| self.op_of(it) != Some(Op::Truncate)))
             && self.range_of_sum(&subtracted).is_small()
+    }
+
+    /// Whether none of the sum's numbers is as large as those of a hash.
+    pub fn is_scaled_modestly(&self, word: &Linear) -> bool {
+        word.factors().chain([word.constant]).all(|it| it.abs() < LARGEST_STRIDE)
     }
 
     /// The true value of an atom of an address, if it is a plain index.

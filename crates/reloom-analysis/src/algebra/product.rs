@@ -50,7 +50,7 @@ impl Code<'_> {
     }
 
     /// The atoms that are multiplied to make this one.
-    pub(super) fn factors(&self, atom: Expr) -> Factors {
+    pub fn factors(&self, atom: Expr) -> Factors {
         let plain = |factor: Expr| match self.as_wrapped(factor) {
             Some((word, Sign::Signed)) if !self.is_arithmetic(word) => word,
             _ => factor,

@@ -32,12 +32,7 @@ pub(super) struct Counted {
 }
 
 /// What each iteration adds to the variable, modulo its width, if that is always the same.
-pub(super) fn step_of(
-    code: &mut Code,
-    variable: Variable,
-    next: Expr,
-    varying: &FxHashSet<Variable>,
-) -> Option<Linear> {
+pub fn step_of(code: &mut Code, variable: Variable, next: Expr, varying: &FxHashSet<Variable>) -> Option<Linear> {
     let own = code.read(variable);
     if !code.ty(own).is_integer() || code.size(next) > LONGEST_STEP {
         return None;
@@ -116,7 +111,7 @@ fn lagging(
 }
 
 /// `start + step * trips`, at the width of `start`.
-pub(super) fn advanced(code: &mut Code, start: Expr, step: &Linear, trips: &Linear) -> Expr {
+pub fn advanced(code: &mut Code, start: Expr, step: &Linear, trips: &Linear) -> Expr {
     let ty = code.ty(start);
     let [step, trips] = [step, trips].map(|it| code.modulo(it, ty.max(Type::I32)));
     let amount = code.product(&step, &trips, ty);

@@ -2,7 +2,7 @@
 
 pub mod close;
 pub mod counters;
-mod induction;
+pub mod induction;
 pub mod middle_exit;
 pub mod restart;
 pub mod rotate;

@@ -27,6 +27,12 @@ pub fn keep(code: &mut Code, statements: &mut Vec<Statement>) {
     });
 }
 
+/// Whether it is a sleep that [`keep`] has added, which no line of the input has.
+pub fn is_idling(statement: &Statement) -> bool {
+    matches!(statement.kind, StatementKind::Effect { effect: Effect::Sleep, .. })
+        && statement.lines == Default::default()
+}
+
 /// Those that may go round, inner ones first.
 fn for_each_loop(statements: &mut [Statement], visit: &mut impl FnMut(&mut Vec<Statement>)) {
     for statement in statements {

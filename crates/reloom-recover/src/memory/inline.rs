@@ -101,7 +101,7 @@ struct Layout {
     /// The pairs of all the assignments, in order.
     pairs: Vec<Pair>,
     loops: Vec<Extent>,
-    /// Of each `if`, and of each case of a switch.
+    /// Of each `if`, each case of a switch and each loop's body.
     arms: Vec<Extent>,
     /// The innermost arm around the statements that are being numbered.
     arm: Option<usize>,
@@ -199,7 +199,10 @@ impl Layout {
         if !it.tests_last {
             self.push(it.condition, Some(number), &[]);
         }
+        let (arm, around) = (self.arms.len(), self.arm.replace(self.arms.len()));
+        self.arms.push(Extent { start: self.entries.len(), end: 0, outer: around });
         self.number(code, &it.body, Some(number), false);
+        (self.arms[arm].end, self.arm) = (self.entries.len(), around);
         self.push(step, Some(number), stepped.as_slice());
         self.push(it.condition, Some(number), &[]);
         self.loops[number].end = self.entries.len();
@@ -224,7 +227,8 @@ impl Layout {
             for pair @ &Pair { variable, value, .. } in pending.split_off(own..).unwrap_or_default() {
                 let was_hoisted = (pair.is_preheader
                     || family_of(code, pair).is_some_and(|it| families[&it] >= HOISTED_FAMILY))
-                    && !worked_on.contains(&family_of(code, pair));
+                    && !worked_on.contains(&family_of(code, pair))
+                    && !is_real_work(code, value);
                 let is_tile = family_of(code, pair).is_some_and(|it| families[&it] >= SMALLEST_GROUP);
                 let starts_counter = code.hints.starts.contains(variable) && code.summary(value).has_load;
                 let span = uses.get(code.read(variable)).copied().filter(|span| {
@@ -317,6 +321,15 @@ impl Layout {
         let may_change = |it: Expr| code.summary(it).has_variable || code.summary(it).has_unsteady_load;
         let nodes = code.tree.expressions.search_where([value], may_change);
         nodes.into_iter().all(|node| self.versions.between(code, node, from, end).is_none())
+    }
+}
+
+/// Whether it is more than a load with its index, or a conversion of one.
+fn is_real_work(code: &Code, value: Expr) -> bool {
+    match &code[value].operands[..] {
+        _ if matches!(code[value].kind, Kind::Load(_)) => false,
+        &[only] => is_real_work(code, only),
+        _ => code.ty(value).is_float() || code.is_lazy(value),
     }
 }
 

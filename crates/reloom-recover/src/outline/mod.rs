@@ -4,7 +4,7 @@
 //! loops, memory or collectives are found among the finished statements.
 
 mod clones;
-mod liveness;
+pub mod liveness;
 mod naming;
 mod patterns;
 pub mod references;

@@ -56,7 +56,7 @@ struct Value {
     size: u32,
     /// It is all that some statement computes, so a name would not shorten anything.
     is_whole_statement: bool,
-    /// The first position at which a choice that is certain evaluates it either way.
+    /// The first position at which a branch, or a choice that is certain, evaluates it either way.
     in_both_arms: Option<usize>,
     /// The first position at which evaluating it cannot fault.
     safe_from: usize,
@@ -137,6 +137,19 @@ impl Planner {
             let mut roots = Vec::new();
             Statement::walk(body, &mut |it| roots.extend(printed(code, it)));
             roots.into_iter().for_each(|(expr, count)| self.root(code, expr, Uses { count, ..uses }));
+        }
+        if let StatementKind::If { then, otherwise, .. } = &statement.kind
+            && !otherwise.is_empty()
+        {
+            let [first, second] = [then, otherwise].map(|arm| {
+                let reached =
+                    arm.iter().position(|it| has_jump(std::slice::from_ref(it))).map_or(arm.len(), |at| at + 1);
+                let plain = arm[..reached].iter().filter(|it| !matches!(it.kind, StatementKind::Loop(_)));
+                code.certain_nodes(plain.flat_map(Statement::expressions))
+            });
+            for node in first.keys().filter(|&it| second.contains(it)) {
+                self.values[self.current[node]].in_both_arms.get_or_insert(position);
+            }
         }
         self.current.clear();
     }

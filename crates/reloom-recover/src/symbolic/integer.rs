@@ -5,7 +5,18 @@ use reloom_ir::tree::Kind;
 use reloom_ir::{Op, Relation, Sign, Type};
 
 use super::value::{Key, Meaning, Values, not};
-use super::{Comparison, Prover};
+use super::{Comparison, Mode, Prover};
+
+/// Of a nest of minima that is taken apart.
+const MOST_PARTS: usize = 4;
+
+/// A value that is the least of these parts.
+pub(super) struct Minimum {
+    ty: Type,
+    sign: Sign,
+    value: Linear,
+    parts: Values,
+}
 
 impl Prover<'_, '_> {
     /// `None` if the operation stays a symbol.
@@ -31,7 +42,8 @@ impl Prover<'_, '_> {
             }
             (Op::Div(sign), [a, b]) => self.quotient(a, b, ty, sign)?,
             (Op::Rem(sign), [a, b]) => {
-                let quotient = self.quotient(a, b, ty, sign)?;
+                let quotient = self.quotient(a, b, ty, sign);
+                let quotient = quotient.unwrap_or_else(|| self.opaque(Op::Div(sign), ty, ty, values.into()));
                 a.clone().minus(&self.terms.product(&quotient, b, ty))
             }
             // Compilers count trips with `max(~a, ~b)`, which is `~min(a, b)`.
@@ -70,11 +82,29 @@ impl Prover<'_, '_> {
             let number = self.number(side, ty, sign);
             self.case.known.range(&mut self.terms, &number).low
         });
-        let least = self.opaque(Op::Min(sign), ty, ty, sides.into());
+        let least = self.least_of(sides, ty, sign);
         if a.min(b) > 0 {
             let value = self.reduced(least.clone(), ty);
             let number = self.number(&value, ty, sign);
             self.case.known.assume_bound(&mut self.terms, number.shifted(-a.min(b)));
+        }
+        least
+    }
+
+    /// One symbol however the minima nest, since a compiler counts trips with another nest than it tests.
+    fn least_of(&mut self, sides: [Linear; 2], ty: Type, sign: Sign) -> Linear {
+        let mut parts = Values::new();
+        for side in sides {
+            let own = self.minima.iter().rev().find(|it| (it.ty, it.sign) == (ty, sign) && it.value == side);
+            parts.extend(own.map_or([side][..].into(), |it| it.parts.clone()));
+        }
+        parts.sort_unstable();
+        parts.dedup();
+        let least = parts.iter().cloned().reduce(|a, b| self.opaque(Op::Min(sign), ty, ty, [a, b].into()));
+        let least = least.expect("there are two sides");
+        let value = self.reduced(least.clone(), ty);
+        if parts.len() < MOST_PARTS && self.minima.iter().all(|it| it.value != value) {
+            self.minima.push(Minimum { ty, sign, value, parts });
         }
         least
     }
@@ -87,6 +117,8 @@ impl Prover<'_, '_> {
     pub(super) fn resized(&mut self, value: &Linear, from: Type, ty: Type, sign: Sign) -> Linear {
         match from {
             Type::Bool => value.times(if sign == Sign::Signed { -1 } else { 1 }),
+            // A hint is not to be put off by which parts of a sum were extended.
+            Type::I32 if self.mode == Mode::Hint => value.clone(),
             _ if from < ty => self.number(value, from, sign),
             _ => value.clone(),
         }

@@ -1,9 +1,9 @@
 //! The effects of a run. Each is named by its operands and by the earlier ones that it may not be moved past, so two
 //! runs with the same names did the same, in whatever order.
 
-use reloom_analysis::{Clobber, Linear, Range};
+use reloom_analysis::{Clobber, Linear, Place, Range};
 use reloom_ir::tree::{Expr, Statement};
-use reloom_ir::{Access, Effect, Sign, Type};
+use reloom_ir::{Access, Effect, Op, Sign, Type};
 
 use super::value::Key;
 use super::{Mode, OTHER_LOADS, Proved, Prover, State, Widths};
@@ -55,7 +55,8 @@ impl Prover<'_, '_> {
             Effect::Store(access) if !access.is_strong() => {
                 let stored =
                     Stored { access, address: values[0].clone(), value: values[1].clone(), guards: guards.clone() };
-                let (follows, _) = self.writers(access, operands[0], &values[0]);
+                let place = self.source.place(access, operands[0]);
+                let (follows, _) = self.writers(access, &place, &values[0]);
                 (Effect::Store(Access { ty: access.ty.as_integer(), ..access }), follows, Some(Box::new(stored)))
             }
             _ => (effect.clone(), self.state.effects(), None),
@@ -83,15 +84,26 @@ impl Prover<'_, '_> {
 
     pub(super) fn load(&mut self, access: Access, place: Expr, address: &Linear) -> Proved<Linear> {
         let address = self.address(address, access);
-        let (writers, stored) = self.writers(access, place, &address);
+        self.load_at(access, access, place, address)
+    }
+
+    /// `access` is `whole` or one of its lanes, since a compiler may have joined the loads of several copies.
+    fn load_at(&mut self, access: Access, whole: Access, place: Expr, address: Linear) -> Proved<Linear> {
+        let reached = self.source.place(whole, place);
+        let (writers, stored) = self.writers(access, &reached, &address);
         if let Some(value) = stored {
             return Ok(value);
         }
         // The size goes above the address's own bits.
         let key = address.clone().shifted(i128::from(access.bytes()) << 64);
         self.risk(&key)?;
-        let shape = access.bytes() << 8 | u32::from(access.lanes) << 4 | access.space as u32;
-        Ok(self.symbol(Key::Memory(shape, address, writers), access.ty, None))
+        if access.lanes > 1 {
+            let (lane, size) = (Access { lanes: 1, ..access }, i128::from(access.ty.bytes()));
+            let each = |at: u8| self.load_at(lane, whole, place, address.clone().shifted(i128::from(at) * size));
+            let lanes = (0..access.lanes).map(each).collect::<Proved<_>>()?;
+            return Ok(self.vector(access.ty, lanes));
+        }
+        Ok(self.symbol(Key::Memory(access.bytes() << 4 | access.space as u32, address, writers), access.ty, None))
     }
 
     /// Notes a load or a division, which could fault. The plain loop may make only those that the unrolled code does.
@@ -126,14 +138,14 @@ impl Prover<'_, '_> {
     }
 
     /// The effects that may have written at an address, and what is there if that is certain.
-    fn writers(&mut self, access: Access, place: Expr, address: &Linear) -> (Vec<u32>, Option<Linear>) {
+    fn writers(&mut self, access: Access, place: &Place, address: &Linear) -> (Vec<u32>, Option<Linear>) {
         if self.state.history.is_empty() {
             return (Vec::new(), None);
         }
-        let (place, ty, mut names) = (self.source.place(access, place), access.space.address_type(), Vec::new());
+        let (ty, mut names) = (access.space.address_type(), Vec::new());
         let mut value = None;
         for event in self.state.history.iter().rev() {
-            if !event.clobber.as_ref().is_some_and(|it| self.source.changes(it, &place)) {
+            if !event.clobber.as_ref().is_some_and(|it| self.source.changes(it, place)) {
                 continue;
             }
             let stored = event.stored.as_deref().filter(|it| it.access.space.address_type() == ty);
@@ -167,38 +179,52 @@ impl Prover<'_, '_> {
             Mode::Remainder => {}
         }
         for (atom, factor) in address.terms() {
-            if let Some((word, _)) = self.terms.as_wrapped(atom).filter(|_| self.plain_indices.contains(&atom)) {
-                let value = self.terms.sum(word);
-                if !self.is_checked {
-                    self.case.indices.insert(value.without_constant());
-                }
-                if self.follower.is_some()
-                    && self.guards.is_empty()
-                    && self.case.known.mentions(atom)
-                    && self.terms.true_value(atom).is_some_and(|it| self.terms.range_of_sum(&it).low >= 0)
-                {
-                    self.case.known.assume_bound(&mut self.terms, Linear::atom(atom));
-                }
-                if self.case.indices.contains(&value.without_constant()) {
-                    normal = normal.plus(&Linear::atom(atom), -factor).plus(&value, factor);
-                }
-            } else if let Some((word, Sign::Unsigned)) = self.terms.as_wrapped(atom)
-                && self.widths == Widths::Long
-                && self.terms.ty(word) == Type::I32
-                && let value = self.terms.sum(word)
-                && self.terms.is_plain_index(&value)
-            {
+            if let Some(value) = self.index_value(atom).or_else(|| self.product_value(atom)) {
                 normal = normal.plus(&Linear::atom(atom), -factor).plus(&value, factor);
-            } else if let Some((word, Sign::Unsigned)) = self.terms.as_wrapped(atom)
-                && factor > 0
-                && let moved @ 1.. = normal.constant / factor
-                && Range::just(moved).is_small()
-            {
-                let word = self.terms.sum(word).shifted(moved);
-                let index = self.terms.wrapped(&word, Type::I32, Sign::Unsigned);
-                normal = normal.plus(&Linear::atom(atom).shifted(moved), -factor).plus(&index, factor);
             }
         }
         normal.wrapped(access.space.address_type())
+    }
+
+    /// The same for a stride and a count that were extended before they were multiplied.
+    fn product_value(&mut self, atom: Expr) -> Option<Linear> {
+        let factors: [Expr; 2] = self.terms.operands_of(atom, Op::Mul).filter(|_| self.widths == Widths::Long)?;
+        let [a, b] = factors.map(|it| self.index_value(it).or_else(|| self.product_value(it)));
+        if self.terms.ty(atom) != Type::I64 || a.is_none() && b.is_none() {
+            return None;
+        }
+        let [a, b] = [(a, factors[0]), (b, factors[1])].map(|(own, it)| own.unwrap_or_else(|| self.terms.sum(it)));
+        Some(self.terms.product(&a, &b, Type::I64))
+    }
+
+    /// What an extended word of an address is taken for, so that the copies' spellings of one index agree.
+    fn index_value(&mut self, atom: Expr) -> Option<Linear> {
+        let (word, sign) = self.terms.as_wrapped(atom).filter(|&(word, _)| self.terms.ty(word) == Type::I32)?;
+        let value = self.terms.sum(word);
+        if self.plain_indices.contains(&atom) {
+            if !self.is_checked {
+                self.case.indices.insert(value.without_constant());
+            }
+            if self.follower.is_some()
+                && self.guards.is_empty()
+                && self.case.known.mentions(atom)
+                && self.terms.true_value(atom).is_some_and(|it| self.terms.range_of_sum(&it).low >= 0)
+            {
+                self.case.known.assume_bound(&mut self.terms, Linear::atom(atom));
+            }
+            if self.case.indices.contains(&value.without_constant()) {
+                return Some(value);
+            }
+        }
+        let is_walked = match sign {
+            Sign::Signed => self.terms.is_scaled_modestly(&value),
+            Sign::Unsigned => self.terms.is_plain_index(&value),
+        };
+        if self.widths == Widths::Long && is_walked {
+            return Some(value);
+        }
+        // A compiler moves a small constant between an index and its address.
+        let rest = Some(value.without_constant()).filter(|_| Range::just(value.constant).is_small())?;
+        Some(self.terms.wrapped(&rest, Type::I32, sign).shifted(value.constant))
     }
 }

@@ -80,8 +80,8 @@ pub struct Claim<'s> {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Widths {
     AsWritten,
-    /// No index of the plain loop wraps as it moves. A copy that zero-extends the same index is taken not to overflow
-    /// it: compilers do that to an `int` that they know is not negative.
+    /// No index of the plain loop wraps as it moves. A copy that extends other parts of the same index, or zero-extends
+    /// it, is taken not to overflow it: compilers do that only to an `int`, which they know does not.
     Long,
 }
 
@@ -158,6 +158,8 @@ struct Prover<'a, 'm> {
     ranges: Option<&'a FxHashMap<Variable, Range>>,
     symbols: FxHashMap<Key, Expr>,
     meanings: FxHashMap<Expr, Meaning>,
+    /// Those of the case at hand.
+    minima: Vec<integer::Minimum>,
     events: FxHashMap<EventKey, u32>,
     /// The wrapped words that are plain indices as they are written.
     plain_indices: FxHashSet<Expr>,
@@ -218,6 +220,7 @@ impl<'a, 'm> Prover<'a, 'm> {
             fuel,
             plain_indices: FxHashSet::default(),
             owed: Vec::new(),
+            minima: Vec::new(),
             certain: Vec::new(),
         }
     }

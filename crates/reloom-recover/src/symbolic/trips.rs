@@ -109,7 +109,7 @@ impl<'a> Prover<'a, '_> {
     }
 
     fn by_residues(&mut self, claim: &Claim<'a>, count: &Count) -> Proved {
-        self.case = Case::default();
+        (self.case, self.minima) = Default::default();
         let (_, distance) = self.first_and_distance(count)?;
         let (distances, strides) = (self.terms.range_of_sum(&distance), self.terms.range_of_sum(&count.stride));
         require(!distances.is_saturated() && strides.high <= u32::MAX.into(), "the bound or the stride is too large")?;
@@ -135,10 +135,13 @@ impl<'a> Prover<'a, '_> {
 
     /// `None` if the conditions rule the trip count out.
     fn case_of(&mut self, count: &Count, trips: Linear, strides: Range) -> Proved<Option<Case>> {
-        self.case = Case::default();
+        (self.case, self.minima) = Default::default();
         let stride = self.fresh(strides);
         if !count.stride.is_constant() {
             self.define(&count.stride, &stride, &Linear::default())?;
+        }
+        if trips.as_constant() == Some(0) && !self.assume_conditions(count)? {
+            return Ok(None);
         }
         let (first, distance) = self.first_and_distance(count)?;
         let covered = self.terms.exact_product(&trips, &stride).ok_or("the stride is too long")?;
@@ -153,20 +156,31 @@ impl<'a> Prover<'a, '_> {
             self.define(&distance, &covered.clone().minus(&stride).plus(&excess, 1), &avoided)?;
         }
         let last = self.first_and_distance(count)?.0.plus(&covered, count.direction);
-        for &condition in &count.conditions {
-            let value = self.root(condition)?;
-            if value.as_constant() == Some(0) {
-                return Ok(None);
-            }
-            self.assume(&value, true);
+        if !self.assume_conditions(count)? {
+            return Ok(None);
         }
         self.case.trips = Some(Trips { count: trips, stride, modulus: count.modulus, last, is_index: count.is_index });
         Ok(Some(std::mem::take(&mut self.case)))
     }
 
+    /// Whether the conditions round the loop may hold in the case.
+    fn assume_conditions(&mut self, count: &Count) -> Proved<bool> {
+        for &condition in &count.conditions {
+            // What was assumed of it before says nothing of whether it can still hold.
+            let chosen = std::mem::take(&mut self.case.chosen);
+            let value = self.root(condition)?;
+            self.case.chosen = chosen;
+            if value.as_constant() == Some(0) {
+                return Ok(false);
+            }
+            self.assume(&value, true);
+        }
+        Ok(true)
+    }
+
     /// Makes `sum` equal to `value`, by solving for one of its atoms: if possible, one that `avoided` does not have.
     fn define(&mut self, sum: &Linear, value: &Linear, avoided: &Linear) -> Proved {
-        let avoided = self.terms.leaves(avoided.atoms());
+        let (whole, avoided) = (avoided, self.terms.leaves(avoided.atoms()));
         let pivot = |this: &mut Self, sum: &Linear| {
             let units = sum.atoms().filter(|&atom| sum.factor_of(atom).abs() == 1);
             let mut merit = |atom: Expr| {
@@ -183,6 +197,10 @@ impl<'a> Prover<'a, '_> {
         let range = self.terms.range_of_sum(&Linear::atom(atom));
         for bound in [equal.clone().shifted(-range.low), equal.times(-1).shifted(range.high)] {
             self.case.known.assume_bound(&mut self.terms, bound);
+        }
+        if let Some((dividend, divisor)) = self.terms.as_quotient(atom) {
+            let rest = self.fresh(Range::below(divisor));
+            return self.define(&dividend, &equal.times(divisor).plus(&rest, 1), whole);
         }
         let mut ty = self.terms.ty(atom);
         if let Some((word, _)) = self.terms.as_wrapped(atom) {

@@ -1,6 +1,6 @@
 //! What an expression comes to. A float is its bits, and a condition is 0 or 1.
 
-use reloom_analysis::{Code, Linear, Range, commutes};
+use reloom_analysis::{Code, Linear, Range, Substitution, commutes};
 use reloom_ir::tree::{Expr, Kind, Variable};
 use reloom_ir::{FloatMode, FloatRelation, Op, Relation, Rounding, Sign, Space, Type, eval};
 use smallvec::SmallVec;
@@ -21,13 +21,14 @@ pub(super) enum Key {
     Result(u32, usize),
 }
 
-/// Of a symbol that is a condition.
+/// Of a symbol that is a condition or a vector.
 #[derive(Clone)]
 pub(super) enum Meaning {
     Comparison(Box<Comparison>),
     All(Vec<Linear>),
     /// An odd number of these hold.
     Parity(Vec<Expr>),
+    Lanes(Values),
 }
 
 pub(super) fn not(condition: &Linear) -> Linear {
@@ -99,15 +100,16 @@ impl Prover<'_, '_> {
         match (node.kind, operands) {
             (Kind::Variable(variable), _) => return Ok(self.variable(variable)),
             (_, []) => return Ok(self.input(expr)),
-            (Kind::Op(Op::Select), &[condition, then, otherwise]) => {
-                let condition = self.value(condition)?;
-                if let Some(holds) = condition.as_constant() {
-                    return self.value(if holds == 1 { then } else { otherwise });
-                }
-                let (first, then) = (self.certain.len(), self.under(&condition, then)?);
-                let (second, otherwise) = (self.certain.len(), self.under(&not(&condition), otherwise)?);
-                self.join_risks([first, second])?;
-                return Ok(self.select(&condition, then, otherwise, ty));
+            (Kind::Op(Op::Select), &[condition, then, otherwise]) => return self.either(condition, [then, otherwise]),
+            // Each of two pointers has indices of its own.
+            (Kind::Load(_), &[address])
+                if let Kind::Element(_) = self.source[address].kind
+                    && let base = self.source[address].operands[0]
+                    && let Some([condition, then, otherwise]) = self.source.operands_of(base, Op::Select) =>
+            {
+                let through = |pointer| self.source.substitute(expr, &mut Substitution::from_iter([(base, pointer)]));
+                let loads = [then, otherwise].map(through);
+                return self.either(condition, loads);
             }
             (Kind::Op(join @ (Op::And | Op::Or)), &[first, second]) if ty == Type::Bool => {
                 let oriented = |value: Linear| if join == Op::And { value } else { not(&value) };
@@ -123,6 +125,13 @@ impl Prover<'_, '_> {
         let values: Values = operands.iter().map(|&it| self.value(it)).collect::<Proved<_>>()?;
         Ok(match node.kind {
             Kind::Load(access) if access.space != Space::Parameter => self.load(access, operands[0], &values[0])?,
+            Kind::Vector => self.vector(ty, values),
+            Kind::Lane(lane)
+                if let Some((vector, 1)) = values[0].sole_term().filter(|_| values[0].constant == 0)
+                    && let Some(Meaning::Lanes(lanes)) = self.meanings.get(&vector) =>
+            {
+                lanes[usize::from(lane)].clone()
+            }
             Kind::Member(offset) => values[0].clone().shifted(offset.into()),
             Kind::Element(size) => {
                 let index = self.sign_extended(operands[1], &values[1], ty);
@@ -132,6 +141,21 @@ impl Prover<'_, '_> {
             Kind::Op(op) => self.operation(op, ty, self.source.ty(operands[0]), values)?,
             kind => self.symbol(Key::Node(kind, ty.as_integer(), values), ty, None),
         })
+    }
+
+    pub(super) fn vector(&mut self, ty: Type, lanes: Values) -> Linear {
+        self.with_meaning(Key::Node(Kind::Vector, ty.as_integer(), lanes.clone()), ty, Meaning::Lanes(lanes))
+    }
+
+    fn either(&mut self, condition: Expr, [then, otherwise]: [Expr; 2]) -> Proved<Linear> {
+        let (condition, ty) = (self.value(condition)?, self.source.ty(then));
+        if let Some(holds) = condition.as_constant() {
+            return self.value(if holds == 1 { then } else { otherwise });
+        }
+        let (first, then) = (self.certain.len(), self.under(&condition, then)?);
+        let (second, otherwise) = (self.certain.len(), self.under(&not(&condition), otherwise)?);
+        self.join_risks([first, second])?;
+        Ok(self.select(&condition, then, otherwise, ty))
     }
 
     fn sign_extended(&mut self, word: Expr, value: &Linear, ty: Type) -> Linear {
@@ -186,7 +210,11 @@ impl Prover<'_, '_> {
     }
 
     pub(super) fn condition(&mut self, key: Key, meaning: Meaning) -> Linear {
-        let symbol = self.symbol(key, Type::Bool, None);
+        self.with_meaning(key, Type::Bool, meaning)
+    }
+
+    fn with_meaning(&mut self, key: Key, ty: Type, meaning: Meaning) -> Linear {
+        let symbol = self.symbol(key, ty, None);
         self.meanings.extend(symbol.atoms().next().map(|atom| (atom, meaning)));
         symbol
     }
@@ -248,19 +276,23 @@ impl Prover<'_, '_> {
         let (ty, excess) = (ty.as_integer(), then.minus(&otherwise).wrapped(ty.as_integer()));
         let added = match excess.as_constant() {
             Some(constant) => condition.times(constant),
-            None => self.symbol(Key::Node(Kind::Op(Op::Select), ty, [condition.clone(), excess].into()), ty, None),
+            None => {
+                let range = Some(self.terms.range_of_sum(&excess).union(Range::just(0)));
+                let key = Key::Node(Kind::Op(Op::Select), ty, [condition.clone(), excess].into());
+                self.symbol(key, ty, range.filter(|it| it.is_within(Range::of(ty))))
+            }
         };
         otherwise.plus(&added, 1).wrapped(ty)
     }
 
     fn operation(&mut self, op: Op, ty: Type, from: Type, values: Values) -> Proved<Linear> {
         let divides = matches!(op, Op::Div(_) | Op::Rem(_));
-        if values.iter().all(|it| it.is_constant()) && !ty.is_float() && !matches!(op, Op::Shl | Op::Shr(_)) {
-            let bits = std::array::from_fn(|at| values.get(at).map_or(0, |it| it.constant as u64 & from.mask()));
-            require(!divides || bits[1] != 0, "a divisor is zero")?;
-            if let Some(result) = eval::eval(op, ty, from, bits) {
-                return Ok(i128::from(result).into());
-            }
+        require(!divides || values[1] != 0.into(), "a divisor is zero")?;
+        if !ty.is_float()
+            && !matches!(op, Op::Shl | Op::Shr(_))
+            && let Some(result) = folded(op, ty, from, &values)
+        {
+            return Ok(result);
         }
         if divides && values[1].as_constant().is_none() {
             self.risk(&values[1])?;
@@ -280,6 +312,11 @@ impl Prover<'_, '_> {
     pub(super) fn opaque(&mut self, op: Op, ty: Type, from: Type, mut values: Values) -> Linear {
         if commutes(Kind::Op(op)) || matches!(op, Op::And | Op::Or) {
             values[..2].sort_unstable();
+        }
+        if let Op::FAdd(_) | Op::FMul(_) | Op::IntToFloat(..) = op
+            && let Some(folded) = folded(op, ty, from, &values)
+        {
+            return folded.wrapped(ty.as_integer());
         }
         let terms = &mut self.terms;
         let operand = |at: usize| {
@@ -330,6 +367,13 @@ impl Prover<'_, '_> {
         }
         self.opaque(Op::FCompare(FloatRelation { relation, ..test }), Type::Bool, from, values)
     }
+}
+
+/// The result, if every operand is constant.
+fn folded(op: Op, ty: Type, from: Type, values: &[Linear]) -> Option<Linear> {
+    let constants: Vec<i128> = values.iter().map(Linear::as_constant).collect::<Option<_>>()?;
+    let bits = std::array::from_fn(|at| constants.get(at).map_or(0, |&it| it as u64 & from.mask()));
+    Some(i128::from(eval::eval(op, ty, from, bits)?).into())
 }
 
 /// A new atom for a value of this type.

@@ -1,19 +1,15 @@
-//! Finds one iteration of the loop as it was written, in a remainder loop or at the start of an unrolled body.
+//! One iteration of the loop as it was written, and how a remainder loop gives it.
 
-use reloom_analysis::{Code, Linear, Range, Substitution, assign, assigned_in, expressions_in, has_jump};
-use reloom_ir::tree::{Expr, Kind, Loop, Statement, StatementKind, Variable};
+use reloom_analysis::{Code, Linear, Range, Substitution, assigned_in, has_jump};
+use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Relation, Sign, Type};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::FACTORS;
+use super::surroundings::Values;
+use crate::loops::induction::{advanced, step_of};
 use crate::loops::rotate::entry_values;
 use crate::origins::first_line;
-use crate::symbolic::look_alike;
-
-/// How many combinations of those values are compared with the unrolled body.
-const MOST_GUESSES: usize = 48;
-/// How many values are tried for each variable after the first copy.
-const MOST_CANDIDATES: usize = 4;
 
 /// One iteration of the loop as it was written.
 #[derive(Clone)]
@@ -47,6 +43,37 @@ impl Iteration {
         }
         ranged
     }
+
+    /// With a counter of the iterations, of which the old counter and each variable that steps evenly are functions.
+    /// Gives those functions too.
+    pub fn counted(&self, code: &mut Code, entry: &Values, stride: i128) -> Option<(Self, Substitution)> {
+        let counter = code.counter(Type::I32, Range::below(i32::MAX.into()));
+        let (count, mut body) = (Linear::atom(code.read(counter)), self.body.clone());
+        let mut varying = assigned_in(&body);
+        varying.insert(self.counter);
+        let mut steps = vec![(self.counter, code.sum(self.step))];
+        if let Some((Statement { kind: StatementKind::Assign(updates), .. }, work)) = body.split_last_mut() {
+            let in_work = assigned_in(work);
+            updates.retain(|&(variable, next)| {
+                let is_free =
+                    code.ty(next).is_integer() && !in_work.contains(&variable) && entry.contains_key(&variable);
+                let step = is_free.then(|| step_of(code, variable, next, &varying)).flatten();
+                step.map(|it| steps.push((variable, it))).is_none()
+            });
+        }
+        let mut values: Substitution = entry.iter().map(|(&variable, &value)| (code.read(variable), value)).collect();
+        let mut forms = Substitution::default();
+        for (variable, step) in steps {
+            let own = self.header.start.filter(|&(started, _)| started == variable);
+            let start = own.map(|(_, it)| code.substitute(it, &mut values)).or(entry.get(&variable).copied())?;
+            let form = advanced(code, start, &step, &count);
+            forms.insert(code.read(variable), form);
+        }
+        code.substitute_all(&mut body, &mut forms.clone());
+        code.normalize_all(&mut body);
+        let header = Loop { start: Some((counter, code.int(0))), ..Loop::default() };
+        Some((Self { counter, step: code.int(1), body, stride, header, ..*self }, forms))
+    }
 }
 
 /// The variable that the loop tests and steps, and its next value.
@@ -68,7 +95,7 @@ pub(super) fn as_less(code: &Code, test: Expr) -> Option<([Expr; 2], Sign)> {
     }
 }
 
-fn header_of(it: &Loop) -> Loop {
+pub(super) fn header_of(it: &Loop) -> Loop {
     Loop { body: Vec::new(), ..*it }
 }
 
@@ -119,108 +146,11 @@ pub(super) fn leftover_iteration(code: &mut Code, it: &Loop) -> Option<Iteration
 }
 
 /// What the distance to the bound was divided by to give this trip count.
-fn stride_of(code: &Code, count: Expr) -> i128 {
+pub(super) fn stride_of(code: &Code, count: Expr) -> i128 {
     let divisor = |it: Expr| match code.op_of(it)? {
         Op::Div(_) => code.as_signed(code[it].operands[1]),
         Op::Shr(_) => code.as_bits(code[it].operands[1]).filter(|&it| it < 16).map(|it| 1 << it),
         _ => None,
     };
     code.reachable([count]).into_iter().filter_map(divisor).find(|&it| it > 1).unwrap_or(1)
-}
-
-/// The first of `factor` copies that make up the loop's body.
-pub(super) fn first_copy(code: &mut Code, it: &Loop, factor: usize) -> Option<Iteration> {
-    let (counter, next) = counter_of(code, it).filter(|_| code.constant_trips(it).is_none() && !has_jump(&it.body))?;
-    let (read, mut body) = (code.read(counter), it.body.clone());
-    let step =
-        code.sum(next).minus(&Linear::atom(read)).divided(factor as i128).filter(|it| it.factor_of(read) == 0)?;
-    let step = code.spell(&step, code.ty(read));
-    let mut updates = body
-        .pop_if(|it| matches!(it.kind, StatementKind::Assign(_)))
-        .map_or(Vec::new(), |it| it.targets().into_iter().zip(it.expressions()).collect());
-    updates.retain(|&(target, _)| target != counter);
-    // Each copy loads something that the others do not, if any load moves.
-    let loads = code.tree.expressions.search_where(expressions_in(&it.body), |it| code.summary(it).has_load);
-    let moving = loads
-        .into_iter()
-        .filter(|&it| matches!(code[it].kind, Kind::Load(_)) && code.variables_in([it]).contains(&counter));
-    if !body.len().is_multiple_of(factor) || (1..factor).contains(&moving.count()) {
-        return None;
-    }
-    let whole = [body.clone(), vec![StatementKind::Assign(updates.clone()).into()]].concat();
-    let later = assigned_in(&body[body.len() / factor..]);
-    body.truncate(body.len() / factor);
-    let guesses: Vec<Vec<Expr>> =
-        updates.iter().map(|&update| after_first_copy(code, update, &whole, &body, &later, factor)).collect();
-    let outputs: Vec<Variable> = updates.iter().map(|&(target, _)| target).collect();
-    let stride = if it.step.is_some() && it.start.is_some_and(|(_, start)| code.as_bits(start) == Some(0)) {
-        stride_of(code, it.condition?)
-    } else {
-        1
-    };
-    let combinations = guesses.iter().fold(1usize, |all, it| all.saturating_mul(it.len()));
-    (0..combinations.min(MOST_GUESSES)).find_map(|mut number| {
-        let pick = |(&variable, guesses): (&Variable, &Vec<Expr>)| {
-            let guess = guesses[number % guesses.len()];
-            number /= guesses.len();
-            (variable, guess)
-        };
-        let pairs: Vec<_> = outputs.iter().zip(&guesses).map(pick).collect();
-        let body = [body.clone(), vec![StatementKind::Assign(pairs).into()]].concat();
-        let advance = assign(counter, code.binary(Op::Add, read, step));
-        let repeated: Vec<Statement> = (0..factor).flat_map(|_| body.iter().chain([&advance]).cloned()).collect();
-        look_alike(code, [&whole, &repeated], &outputs).then_some(Iteration {
-            counter,
-            step,
-            body,
-            factor,
-            stride,
-            is_leftover: false,
-            header: header_of(it),
-            line: first_line(code, &it.body),
-        })
-    })
-}
-
-/// What a variable may hold after the first copy, likeliest first.
-fn after_first_copy(
-    code: &mut Code,
-    (variable, next): (Variable, Expr),
-    whole: &[Statement],
-    first: &[Statement],
-    later: &FxHashSet<Variable>,
-    factor: usize,
-) -> Vec<Expr> {
-    let read = code.read(variable);
-    if let Some(step) = code
-        .ty(next)
-        .is_integer()
-        .then(|| code.sum(next).minus(&Linear::atom(read)))
-        .filter(|it| it.factor_of(read) == 0)
-        && let Some(step) =
-            step.divided(factor as i128).filter(|it| it.atoms().all(|it| !code.mentions(it, &assigned_in(whole))))
-    {
-        let step = code.spell(&step, code.ty(next));
-        return vec![code.binary(Op::Add, read, step)];
-    }
-    let root = |code: &Code, it: Expr| (code.op_of(it), code.ty(it), code.lanes(it));
-    let own = assigned_in(first);
-    let mut alike = code.reachable(expressions_in(whole));
-    alike.retain(|&it| match code.as_variable(it) {
-        _ if root(code, it) != root(code, next) || code.is_index_like(it) != code.is_index_like(next) => false,
-        Some(variable) => own.contains(&variable),
-        None => {
-            code.op_of(it).is_none()
-                || code.variables_in([it]).iter().any(|it| *it == variable || own.contains(it))
-                || !code.variables_in([next]).contains(&variable)
-        }
-    });
-    // Those on the way to the variable's next value are as many in each copy, so the first copy's last one is known.
-    let path = code.reachable([next]);
-    let on_path: Vec<Expr> = alike.iter().copied().filter(|it| path.contains(it)).collect();
-    let likeliest = on_path.get((on_path.len() / factor).saturating_sub(1)).copied();
-    alike.retain(|&it| !code.mentions(it, later));
-    alike.sort_by_key(|&it| (Some(it) != likeliest, !on_path.contains(&it)));
-    alike.truncate(MOST_CANDIDATES);
-    alike
 }

@@ -3,18 +3,20 @@
 //! The body is a remainder loop's, or else the main loop's first copy. A plain loop over it is only a guess, until
 //! [`crate::symbolic`] proves that it does what the whole construct does at every trip count.
 
+mod copies;
 mod iteration;
 mod spelling;
 mod surroundings;
 
 use reloom_analysis::{
-    Code, Linear, Range, Subject, Substitution, assigned_in, definitions, expressions_in, into_statement,
+    Code, Linear, Range, Subject, Substitution, assigned_in, contains, definitions, expressions_in, into_statement,
 };
 use reloom_ir::tree::{Expr, Loop, Statement, StatementKind, Variable};
-use reloom_ir::{Lines, Op, Relation, Type};
-use rustc_hash::FxHashMap;
+use reloom_ir::{Lines, Op, Relation, Sign, Type};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use self::iteration::{Iteration, as_less, counted_up, counter_of, first_copy, leftover_iteration};
+use self::copies::first_copy;
+use self::iteration::{Iteration, as_less, counted_up, counter_of, leftover_iteration, stride_of};
 use self::spelling::{SPELLINGS, own_counter};
 use self::surroundings::Surroundings;
 use crate::origins::first_line;
@@ -85,7 +87,8 @@ impl Merger<'_, '_> {
                 self.list(&mut it.body, Jump::Continue);
                 let counted = counted_up(self.code, it, before);
                 let whole = leftover_iteration(self.code, counted.as_ref().unwrap_or(it));
-                let found = whole.or_else(|| FACTORS.into_iter().find_map(|factor| first_copy(self.code, it, factor)));
+                let found =
+                    whole.or_else(|| FACTORS.into_iter().find_map(|factor| first_copy(self.code, it, before, factor)));
                 if let Some(found) = &found {
                     self.code.log.remarks.add(found.line, Subject::Unrolled, "no plain loop fits the code round it");
                 }
@@ -167,16 +170,26 @@ impl Merger<'_, '_> {
         outputs.sort_unstable();
         let conditions = surroundings::skeleton(code, region, main);
         let counted = code.leaves(conditions.iter().copied().chain(iteration.header.condition));
-        let around = self.known.last().filter(|&&it| code.leaves([it]).iter().all(|it| counted.contains(it)));
-        let guards = around.into_iter().chain(conditions.iter().take(MOST_GUARDS)).copied();
-
-        let mut candidates: Vec<(&Iteration, Expr)> =
-            guards.filter_map(|guard| Some((ranged, advanced_guard(code, guard, ranged)?))).collect();
-        candidates.extend(tests(code, iteration).into_iter().map(|test| (iteration, test)));
-        candidates.dedup_by_key(|&mut (_, test)| test);
+        let around = self.known.iter().rev().filter(|&&it| code.leaves([it]).iter().all(|it| counted.contains(it)));
+        let guards: Vec<Expr> = around.take(MOST_GUARDS).chain(conditions.iter().take(MOST_GUARDS)).copied().collect();
         let around = surroundings::guess(code, region, main, &conditions)?;
-        candidates.into_iter().find_map(|(iteration, test)| {
-            let guess = rolled(code, &outputs, iteration, test, &around)?;
+
+        let mut candidates: Vec<(&Iteration, Expr, &Surroundings)> =
+            guards.iter().filter_map(|&guard| Some((ranged, advanced_guard(code, guard, ranged)?, &around))).collect();
+        candidates.extend(tests(code, iteration).into_iter().map(|test| (iteration, test, &around)));
+        candidates.dedup_by_key(|&mut (_, test, _)| test);
+        let left_over = surroundings::remainders(code, &conditions).first().copied().filter(|_| !iteration.is_leftover);
+        let recounted = left_over.and_then(|it| Some((it, recounted(code, iteration, &around, it)?)));
+        if let Some((left_over, (iteration, around))) = &recounted {
+            let tests = guards.iter().filter_map(|&guard| advanced_guard(code, guard, iteration));
+            candidates.extend(tests.map(|test| (iteration, test, around)));
+            let (read, trips) = (code.read(iteration.counter), code[*left_over].operands[0]);
+            if code.ty(trips) == Type::I32 {
+                candidates.push((iteration, code.compare(Relation::Lt, Sign::Unsigned, read, trips), around));
+            }
+        }
+        candidates.into_iter().find_map(|(iteration, test, around)| {
+            let guess = rolled(code, &outputs, iteration, test, around)?;
             for (number, respell) in SPELLINGS.into_iter().enumerate() {
                 let mut rolled = guess.clone();
                 let Some(widths) = respell(code, &mut rolled) else { continue };
@@ -194,6 +207,36 @@ impl Merger<'_, '_> {
             None
         })
     }
+}
+
+/// The iteration and its surroundings in terms of a new counter from zero, if the main loop has none.
+fn recounted(
+    code: &mut Code,
+    iteration: &Iteration,
+    around: &Surroundings,
+    left_over: Expr,
+) -> Option<(Iteration, Surroundings)> {
+    let (iteration, mut forms) = iteration.counted(code, &around.entry, stride_of(code, left_over))?;
+    let stepping: Vec<(Variable, Expr)> = forms.keys().filter_map(|it| Some((code.as_variable(it)?, it))).collect();
+    let exits = stepping.into_iter().chain(around.exits.iter().map(|(&variable, &value)| (variable, value)));
+    let exits = exits.map(|(variable, value)| (variable, code.substitute(value, &mut forms))).collect();
+    Some((iteration, Surroundings { entry: around.entry.clone(), exits }))
+}
+
+/// The variables that choose by a count of iterations left over. They must stay beside their loop until it is merged.
+pub fn ladders(code: &Code, statements: &[Statement]) -> FxHashSet<Variable> {
+    if !contains(statements, &|kind| matches!(kind, StatementKind::Loop(_))) {
+        return FxHashSet::default();
+    }
+    let is_ladder = |&value: &Expr| {
+        code.operands_of(value, Op::Select).is_some_and(|[test, _, _]| {
+            code.summary(value).has_variable
+                && code.summary(value).has_load
+                && !surroundings::remainders(code, &[test]).is_empty()
+        })
+    };
+    let definitions = definitions(statements).into_iter();
+    definitions.filter(|(_, values)| values.iter().flatten().any(is_ladder)).map(|(variable, _)| variable).collect()
 }
 
 fn has_other_work(region: &[Statement], main: &Loop) -> bool {

@@ -1,9 +1,9 @@
 //! The ways to write a plain loop, which differ only where something overflows. Which is right is left to the proof.
 
 use reloom_analysis::{Code, Linear, Range, Substitution, assigned_in, expressions_in};
-use reloom_ir::tree::{Expr, Kind, Loop, Statement, StatementKind};
+use reloom_ir::tree::{Expr, Kind, Loop, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Relation, Sign, Type};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::symbolic::Widths;
 
@@ -59,7 +59,15 @@ fn widen_indices(code: &mut Code, rolled: &mut [Statement]) -> Option<Widths> {
             continue;
         };
         let index = code.exact_sum(index, Sign::Signed);
-        let whole = code.with_true_values(&index);
+        let mut whole = Linear::from(index.constant);
+        for (atom, factor) in index.terms() {
+            let mut product = Linear::from(factor);
+            for part in code.factors(atom) {
+                let value = long_value(code, part, &varying).unwrap_or_else(|| Linear::atom(part));
+                product = code.product(&product, &value, Type::I64);
+            }
+            whole = whole.plus(&product, 1);
+        }
         if whole != index && code.mentions(element, &varying) {
             let index = code.spell_index(&whole);
             wide.insert(element, code.make(kind, code.ty(element), &[base, index]));
@@ -67,6 +75,7 @@ fn widen_indices(code: &mut Code, rolled: &mut [Statement]) -> Option<Widths> {
     }
     let has_changed = !wide.is_empty();
     code.substitute_all(&mut it.body, &mut wide);
+    code.normalize_all(&mut it.body);
     let addresses = code.accesses(&it.body).into_iter().map(|it| it.address);
     let may_wrap = |&it: &Expr| {
         code.as_wrapped(it).is_some_and(|(word, sign)| {
@@ -78,6 +87,19 @@ fn widen_indices(code: &mut Code, rolled: &mut [Statement]) -> Option<Widths> {
         true => has_changed.then_some(Widths::AsWritten),
         false => Some(Widths::Long),
     }
+}
+
+/// What a sign-extended word of an index is if it does not wrap as it moves. What it starts from may still have wrapped.
+fn long_value(code: &mut Code, atom: Expr, varying: &FxHashSet<Variable>) -> Option<Linear> {
+    let (word, Sign::Signed) = code.as_wrapped(atom).filter(|&(it, _)| code.ty(it) == Type::I32)? else { return None };
+    let sum = code.sum(word);
+    // A compiler may subtract the negation of an index.
+    if code.true_value(atom).is_some() || code.is_plain_index(&sum.times(-1)) {
+        return Some(sum);
+    }
+    let moving = Some(sum.only(|it, _| code.mentions(it, varying))).filter(|it| !it.is_constant())?;
+    let start = code.is_scaled_modestly(&sum).then(|| code.spell(&sum.minus(&moving), Type::I32))?;
+    Some(code.exact_sum(start, Sign::Signed).plus(&moving, 1))
 }
 
 /// Gives the proved loop a counter of its own, with the range that the proof has shown.

@@ -45,7 +45,8 @@ pub(super) fn skeleton(code: &Code, region: &[Statement], main: &Loop) -> Vec<Ex
 
 /// Takes the branches towards the main loop, and past all other work as if no iterations were left over.
 pub(super) fn guess(code: &mut Code, region: &[Statement], main: &Loop, conditions: &[Expr]) -> Option<Surroundings> {
-    let mut current = no_remainders(code, conditions);
+    let mut current: Substitution =
+        remainders(code, conditions).into_iter().map(|it| (it, code.constant(code.ty(it), 0))).collect();
     let (mut pending, mut values, mut entry): (Vec<&Statement>, Values, _) =
         (region.iter().rev().collect(), Values::default(), None);
     while let Some(statement) = pending.pop() {
@@ -87,19 +88,19 @@ pub(super) fn guess(code: &mut Code, region: &[Statement], main: &Loop, conditio
     Some(Surroundings { entry: entry?, exits: values })
 }
 
-/// Zero for each count of iterations left over that the conditions test.
-fn no_remainders(code: &mut Code, conditions: &[Expr]) -> Substitution {
-    let is_remainder = |code: &Code, it: Expr| {
-        let modulus = match code.op_of(it) {
-            Some(Op::And) => code.as_bits(code[it].operands[1]).map(|mask| mask.wrapping_add(1)),
-            Some(Op::Rem(_)) => code.as_bits(code[it].operands[1]),
-            _ => None,
-        };
-        modulus.is_some_and(|it| FACTORS.iter().any(|&factor| factor as u64 == it))
-    };
+/// The counts of iterations left over that the conditions test.
+pub(super) fn remainders(code: &Code, conditions: &[Expr]) -> Vec<Expr> {
     let mut comparisons = code.reachable(conditions.iter().copied());
     comparisons.retain(|&it| matches!(code.op_of(it), Some(Op::Compare(..))));
     let sides = comparisons.iter().flat_map(|&it| code[it].operands.clone());
-    let remainders: Vec<Expr> = sides.filter(|&it| is_remainder(code, it)).collect();
-    remainders.into_iter().map(|it| (it, code.constant(code.ty(it), 0))).collect()
+    sides.filter(|&it| is_remainder(code, it)).collect()
+}
+
+fn is_remainder(code: &Code, it: Expr) -> bool {
+    let modulus = match code.op_of(it) {
+        Some(Op::And) => code.as_bits(code[it].operands[1]).map(|mask| mask.wrapping_add(1)),
+        Some(Op::Rem(_)) => code.as_bits(code[it].operands[1]),
+        _ => None,
+    };
+    modulus.is_some_and(|it| FACTORS.iter().any(|&factor| factor as u64 == it))
 }
