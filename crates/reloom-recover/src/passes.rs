@@ -280,6 +280,8 @@ fn flags(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
 }
 
 fn unswitch(code: &mut Code, statements: &mut Vec<Statement>, _: &Types) {
+    // Merging variables has left tests at the ends of loops, where only one copy may have had them.
+    loops::rotate::take_tests(code, statements);
     // The guard that stood round both copies of a loop now has only the loop.
     if branches::unswitch::merge(code, statements) {
         loops::rotate::rotate(code, statements);

@@ -15,7 +15,7 @@ impl Code<'_> {
     ///
     /// A difference such as `now - base` may wrap and come back, and so may a hash or the low word of a long.
     pub fn is_plain_index(&mut self, word: &Linear) -> bool {
-        let subtracted = word.only(|_, factor| factor < 0);
+        let subtracted = word.only(|atom, factor| (factor < 0) != (self.op_of(atom) == Some(Op::Not)));
         !self.options.exact
             && self.is_scaled_modestly(word)
             && word.atoms().all(|atom| self.factors(atom).iter().all(|&it| self.op_of(it) != Some(Op::Truncate)))

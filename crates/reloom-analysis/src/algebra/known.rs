@@ -275,10 +275,26 @@ impl Known {
     }
 
     fn decide_bound(&self, code: &mut Code, bound: &Linear) -> Option<bool> {
-        if self.proves(code, bound) {
+        if self.proves_by_cases(code, bound) {
             return Some(true);
         }
-        self.proves(code, &bound.times(-1).shifted(-1)).then_some(false)
+        self.proves_by_cases(code, &bound.times(-1).shifted(-1)).then_some(false)
+    }
+
+    /// A minimum is at least what both of its operands are.
+    fn proves_by_cases(&self, code: &mut Code, bound: &Linear) -> bool {
+        let is_split = |&(atom, factor): &(Expr, i128)| {
+            code.op_of(atom) == Some(if factor > 0 { Op::Min(Sign::Signed) } else { Op::Max(Sign::Signed) })
+        };
+        let split = bound.terms().find(is_split).filter(|_| !self.bounds.is_empty());
+        self.proves(code, bound)
+            || split.is_some_and(|(atom, factor)| {
+                code[atom].operands.clone().into_iter().all(|operand| {
+                    let sum = code.sum(operand);
+                    let value = self.value(code, &sum, code.ty(atom), Sign::Signed);
+                    self.proves(code, &bound.clone().plus(&Linear::atom(atom), -factor).plus(&value, factor))
+                })
+            })
     }
 
     /// The number that a sum modulo the type's width stands for.

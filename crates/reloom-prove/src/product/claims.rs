@@ -72,7 +72,13 @@ impl Product<'_> {
             self.sides[SECOND].shape.escapes[value].is_none() || self.state.threads[SECOND].values[value] == word;
         match self.state.signed[value].filter(|_| is_latest) {
             Some((exact, Some(_))) => exact,
-            _ => self.solver.terms.number(self.solver.terms.round(word), bits, Sign::Signed),
+            known => {
+                let terms = &mut self.solver.terms;
+                let number = terms.number(terms.round(word), bits, Sign::Signed);
+                // A product that was too long to write out has a range, which its word lacks.
+                let is_wide = !terms.range(number).is_within(SMALL);
+                known.map(|it| it.0).filter(|&it| is_wide && terms.range(it).is_within(SMALL)).unwrap_or(number)
+            }
         }
     }
 

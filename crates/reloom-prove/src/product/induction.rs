@@ -11,7 +11,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::hypothesis::{Hypothesis, Slot};
 use super::slice::Entry;
 use super::state::{Lesson, Product, Proved, Scope, Site};
-use super::thread::{Arrival, Guarded};
+use super::thread::{Arrival, Guarded, Visit};
 use crate::outcome::{Obligation, Unproved};
 use crate::solve::Concern;
 use crate::subject::{FIRST, SECOND};
@@ -328,7 +328,7 @@ impl Product<'_> {
             let span = &shape.loops[entry.id].span;
             let returning = thread.take(&mut self.solver.terms, span.end);
             thread.arrive(span.start, returning);
-            thread.visits[entry.id] = super::thread::Visit::default();
+            thread.visits[entry.id] = Visit { resumed: Some(entry.arrival.guard), ..Visit::default() };
             for (position, arrivals) in bystanders {
                 thread.pending.entry(position).or_default().extend(arrivals);
             }

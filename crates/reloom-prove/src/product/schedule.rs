@@ -19,7 +19,8 @@ const FEW_INSTRUCTIONS: u64 = 400;
 const MOST_UNROLLED: u64 = 100_000;
 /// No compiler unrolls further than this, or leaves a longer remainder.
 const LARGEST_FACTOR: u64 = 64;
-const MOST_FACTORS: usize = 3;
+const USUAL_FACTOR: u64 = 4;
+const MOST_FACTORS: usize = 4;
 /// How often two loops are tried again, each time after a step of the second: one for each iteration of a prologue.
 const MOST_FAILURES: u32 = 3;
 
@@ -40,6 +41,10 @@ impl Product<'_> {
                     scope.repeats -= 1;
                     continue;
                 }
+            }
+            if let Some((follow, resumed)) = follows.iter().find_map(|&it| Some((it, self.resumed(it, &leads)?))) {
+                self.step_alone(follow, resumed)?;
+                continue;
             }
             match (self.overlapping(&leads, &follows), follows.first(), leads.first()) {
                 (Some([lead, follow]), ..) => self.meet(lead, follow, &leads)?,
@@ -86,6 +91,19 @@ impl Product<'_> {
 
     fn waiting(&mut self, side: usize, id: LoopId) -> Arrival {
         self.state.threads[side].waiting(&mut self.solver.terms, self.sides[side].shape.loops[id].span.start)
+    }
+
+    /// Where the first function has a version of a loop for each side of a test and the second has one for both, the
+    /// paths of a version that is done. They take their remainder first, or their counters would stand in choices.
+    fn resumed(&mut self, id: LoopId, leads: &[LoopId]) -> Option<Prop> {
+        let resumed = self.state.threads[SECOND].visits[id].resumed.filter(|_| !leads.is_empty())?;
+        let (waiting, logic) = (self.waiting(SECOND, id).guard, &mut self.solver.terms.logic);
+        let guard_of = |arrivals: &Vec<Arrival>| arrivals.iter().fold(Prop::FALSE, |all, it| logic.or(all, it.guard));
+        let places: Vec<Prop> = self.state.threads[FIRST].pending.values().map(guard_of).collect();
+        let done = places.into_iter().find(|&it| self.solver.guess(|solver| solver.implies(resumed, it)))?;
+        let is_part = self.solver.guess(|solver| !solver.implies(waiting, done) && !solver.excludes(waiting, done));
+        let is_at_loop = leads.iter().any(|&it| self.waiting(FIRST, it).guard == done);
+        (is_part && !is_at_loop).then_some(done)
     }
 
     fn overlapping(&mut self, leads: &[LoopId], follows: &[LoopId]) -> Option<[LoopId; 2]> {
@@ -144,11 +162,10 @@ impl Product<'_> {
             unclaimed = self.solver.terms.logic.and(unclaimed, !guard);
         }
         let [own, other] = [&self.sides[FIRST].summaries[lead], &self.sides[SECOND].summaries[follow]];
-        let kinds = |it: &crate::code::Summary| {
-            [it.has_effects(), it.weight.events > 0 && it.weight.stored_bytes == 0, it.weight.float_operations > 0]
-        };
         let visit = self.state.threads[SECOND].visits[follow];
-        if kinds(own)[0] != kinds(other)[0] || visit.failures >= MOST_FAILURES || visit.is_unrolled == Some(true) {
+        // One version of a loop may have been left with nothing to do.
+        let may_pair = own.has_effects() == other.has_effects() || other.has_effects() && visit.resumed.is_some();
+        if !may_pair || visit.failures >= MOST_FAILURES || visit.is_unrolled == Some(true) {
             return self.step_alone(follow, unclaimed);
         }
         let [first, second] = arrivals;
@@ -363,6 +380,8 @@ impl Product<'_> {
             factors.extend(guess.filter(|it| (1..=LARGEST_FACTOR).contains(it)).map(|it| (is_weight && has_inner, it)));
         }
         factors.push((false, 1));
+        // Where the second also has what the first was unswitched on, no ratio is whole.
+        factors.extend((first.instructions > second.instructions && !has_inner).then_some((true, USUAL_FACTOR)));
         factors.sort_by_key(|it| it.0);
         let mut distinct = Vec::new();
         for (_, factor) in factors {

@@ -84,6 +84,8 @@ pub struct Visit {
     pub open_tests: u32,
     /// How often induction over it has failed since it last succeeded.
     pub failures: u32,
+    /// The paths that the latest induction over it took along.
+    pub resumed: Option<Prop>,
 }
 
 #[derive(Clone)]

@@ -52,7 +52,9 @@ fn take_defaults(
     }
     for (variable, update) in updates.iter_mut() {
         let default = defaults.iter().find(|&&(target, default)| {
-            target == *variable && work.is_empty() && is_guarded_update(code, *update, default)
+            target == *variable
+                && (work.is_empty() || code.as_bits(default).is_some())
+                && is_guarded_update(code, *update, default)
         });
         if let Some(&(_, default)) = default {
             let total = code.read(*variable);

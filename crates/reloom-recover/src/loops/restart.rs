@@ -62,8 +62,10 @@ pub fn restarted(code: &mut Code, it: &Loop, counter: Variable, is_guess: bool) 
         code.spell(&Linear::atom(read).times(factor).plus(&zero, factor / step), code.ty(expr))
     });
     code.normalize_all(&mut body);
+    // The count of a guess may not fit an `int`, so that it has no shorter form to keep.
+    let allowance = if is_guess && !code.range_of_sum(&slack).is_within(Range::of(Type::I32)) { 12 } else { 2 };
     let is_gone = !code.variables_in(expressions_in(&body)).contains(&counter);
-    if !is_gone || code.cost(&body) > code.cost(&it.body) + 2 || !code.fits(&end, ty, Sign::Signed) {
+    if !is_gone || code.cost(&body) > code.cost(&it.body) + allowance || !code.fits(&end, ty, Sign::Signed) {
         return None;
     }
     let end = code.spell_terms(&end, ty);

@@ -117,6 +117,14 @@ fn first_test(code: &mut Code, before: &[Statement], it: &Loop) -> Option<Expr> 
     (!code.mentions(test, &assigned_in(&it.body)) || it.start.is_none()).then(|| code.normalize(test))
 }
 
+pub fn take_tests(code: &mut Code, statements: &mut [Statement]) {
+    Statement::walk_mut(statements, &mut |statement| {
+        if let StatementKind::Loop(it) = &mut statement.kind {
+            take_test(code, it);
+        }
+    });
+}
+
 /// Moves an `if (...) break;` from either end of the body into the loop's header.
 fn take_test(code: &mut Code, it: &mut Loop) {
     let exit = |code: &Code, statement: Option<&Statement>| match &statement?.kind {

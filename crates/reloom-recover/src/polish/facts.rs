@@ -117,6 +117,8 @@ impl Walker<'_, '_> {
                     !self.range_checked.is_empty() && self.range_checked.contains(&code.sum(index).without_constant());
                 !is_checked && operands.iter().all(|&it| self.is_plain(it))
             }
+            // Compilers write `a - b - 1` as `a + ~b`.
+            Some(Op::Not | Op::Neg) => code.range(operands[0]).is_small(),
             Some(Op::Select) => operands[1..].iter().all(|&it| self.is_plain(it)),
             Some(Op::Constant(_) | Op::Truncate) => {
                 let sum = code.sum(index);

@@ -3,7 +3,7 @@
 //! Most differ by constants. In a cooperative copy they are quotients and remainders of `i * threads + tid`, which
 //! the compiler has simplified differently in each copy; those are found from a table of their values.
 
-use reloom_analysis::{Code, Linear, Range, quotients_for};
+use reloom_analysis::{Code, Linear, Range, Substitution, quotients_for};
 use reloom_ir::tree::Expr;
 use reloom_ir::{Op, Type};
 
@@ -92,6 +92,9 @@ impl Fitter<'_, '_> {
         if let Some(formula) = self.by_operands(sums, &irregular).filter(|it| accepts(self, it)) {
             return Some(formula);
         }
+        if let Some(formula) = self.by_extensions(sums, &irregular).filter(|it| accepts(self, it)) {
+            return Some(formula);
+        }
         if let [leaf] = self.code.leaves(irregular.iter().copied())[..]
             && self.is_small(leaf)
         {
@@ -138,6 +141,31 @@ impl Fitter<'_, '_> {
         let general = self.code.binary(op, operand, self.code[model].operands[1]);
         let others = self.sum(&rest, &mut |this, it| this.reproduces(it, &rest, ty))?;
         Some(others.plus(&Linear::atom(general), factor))
+    }
+
+    /// Fits the one word that each copy extends before it goes on in 64 bits, as in `(size_t)(row + 8) * n`.
+    fn by_extensions(&mut self, sums: &Copies<Linear>, irregular: &[Expr]) -> Option<Linear> {
+        let code = &mut *self.code;
+        let extended = |sum: &Linear| -> Vec<Expr> {
+            let factors = sum.atoms().filter(|it| irregular.contains(it)).flat_map(|it| code.factors(it));
+            factors.filter(|&it| code.as_wrapped(it).is_some_and(|(word, _)| code.ty(word) == Type::I32)).collect()
+        };
+        let all: Vec<Vec<Expr>> = sums.iter().map(|it| it.as_ref().map(extended)).collect::<Option<_>>()?;
+        let own = |atoms: &Vec<Expr>| atoms.iter().copied().find(|it| !all.iter().all(|other| other.contains(it)));
+        let own: Vec<Expr> = all.iter().map(own).collect::<Option<_>>()?;
+        let replaced = |code: &mut Code, sum: &Linear, old: Expr, new: Expr| {
+            sum.terms().fold(Linear::from(sum.constant), |whole, (atom, factor)| {
+                let atom = code.substitute(atom, &mut Substitution::from_iter([(old, new)]));
+                whole.plus(&code.sum(atom), factor)
+            })
+        };
+        let words: Copies<Linear> = own.iter().map(|&it| Some(code.sum(code[it].operands[0]))).collect();
+        let alike = sums.iter().flatten().zip(&own).map(|(sum, &it)| Some(replaced(code, sum, it, own[0])));
+        let alike: Copies<Linear> = alike.collect();
+        let (word, rest) = (self.by_columns(&words)?, self.by_columns(&alike)?);
+        let (word, (_, sign)) = (self.code.spell(&word, Type::I32), self.code.as_wrapped(own[0])?);
+        let general = self.code.resize(word, Type::I64, sign);
+        Some(replaced(self.code, &rest, own[0], general))
     }
 
     /// Takes a copy that the compiler simplified little, and moves its thread id on by whole spans.

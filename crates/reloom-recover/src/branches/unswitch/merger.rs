@@ -218,7 +218,7 @@ impl<'a, 'm> Merger<'a, 'm> {
     }
 }
 
-fn as_guarded(statements: &[Statement]) -> Option<(Expr, &[Statement])> {
+pub(super) fn as_guarded(statements: &[Statement]) -> Option<(Expr, &[Statement])> {
     match statements {
         [Statement { kind: StatementKind::If { condition, then, otherwise }, .. }] if otherwise.is_empty() => {
             Some((*condition, then))

@@ -7,7 +7,7 @@ use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::align::{align, is_kin};
-use super::merger::like_operands;
+use super::merger::{as_guarded, like_operands};
 
 /// A loop's variables are found from their uses, and what they are computed from only in the next round.
 const MOST_ROUNDS: usize = 4;
@@ -41,6 +41,11 @@ struct Pairing<'a, 'm> {
 impl Pairing<'_, '_> {
     /// From the end, since uses tell variables apart better than starts do.
     fn lists(&mut self, then: &[Statement], otherwise: &[Statement]) {
+        let [then, otherwise] = match [then, otherwise].map(as_guarded) {
+            [Some((_, body)), None] => [body, otherwise],
+            [None, Some((_, body))] => [then, body],
+            _ => [then, otherwise],
+        };
         for [own, other] in align(self.code, [then, otherwise], is_kin).into_iter().rev() {
             let (a, b) = (&then[own], &otherwise[other]);
             if let (StatementKind::Assign(pairs), StatementKind::Assign(others)) = (&a.kind, &b.kind) {

@@ -55,8 +55,7 @@ impl Iteration {
         if let Some((Statement { kind: StatementKind::Assign(updates), .. }, work)) = body.split_last_mut() {
             let in_work = assigned_in(work);
             updates.retain(|&(variable, next)| {
-                let is_free =
-                    code.ty(next).is_integer() && !in_work.contains(&variable) && entry.contains_key(&variable);
+                let is_free = code.is_index_like(next) && !in_work.contains(&variable) && entry.contains_key(&variable);
                 let step = is_free.then(|| step_of(code, variable, next, &varying)).flatten();
                 step.map(|it| steps.push((variable, it))).is_none()
             });
@@ -69,7 +68,18 @@ impl Iteration {
             let form = advanced(code, start, &step, &count);
             forms.insert(code.read(variable), form);
         }
-        code.substitute_all(&mut body, &mut forms.clone());
+        let mut steady = forms.clone();
+        for (&variable, &value) in entry.iter().filter(|(it, _)| !varying.contains(it)) {
+            steady.insert(code.read(variable), value);
+        }
+        code.substitute_all(&mut body, &mut steady);
+        // The starts cancel where the copies counted from them.
+        code.rewrite_all(&mut body, |code, it| {
+            let is_moved =
+                matches!(code.op_of(it), Some(Op::Add | Op::Sub)) && code.variables_in([it]).contains(&counter);
+            let spelt = is_moved.then(|| code.sum(it)).map(|sum| code.spell(&sum, code.ty(it)));
+            spelt.filter(|&spelt| code.size(spelt) < code.size(it)).unwrap_or(it)
+        });
         code.normalize_all(&mut body);
         let header = Loop { start: Some((counter, code.int(0))), ..Loop::default() };
         Some((Self { counter, step: code.int(1), body, stride, header, ..*self }, forms))

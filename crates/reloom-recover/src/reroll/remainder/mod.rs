@@ -180,12 +180,17 @@ impl Merger<'_, '_> {
         candidates.dedup_by_key(|&mut (_, test, _)| test);
         let left_over = surroundings::remainders(code, &conditions).first().copied().filter(|_| !iteration.is_leftover);
         let recounted = left_over.and_then(|it| Some((it, recounted(code, iteration, &around, it)?)));
-        if let Some((left_over, (iteration, around))) = &recounted {
-            let tests = guards.iter().filter_map(|&guard| advanced_guard(code, guard, iteration));
-            candidates.extend(tests.map(|test| (iteration, test, around)));
-            let (read, trips) = (code.read(iteration.counter), code[*left_over].operands[0]);
+        if let Some((left_over, (counted, around))) = &recounted {
+            let plain = candidates.len();
+            let tests = guards.iter().filter_map(|&guard| advanced_guard(code, guard, counted));
+            candidates.extend(tests.map(|test| (counted, test, around)));
+            // Variables that only follow the counter are better gone.
+            if assigned_in(&counted.body).len() < assigned_in(&iteration.body).len() {
+                candidates.rotate_left(plain);
+            }
+            let (read, trips) = (code.read(counted.counter), code[*left_over].operands[0]);
             if code.ty(trips) == Type::I32 {
-                candidates.push((iteration, code.compare(Relation::Lt, Sign::Unsigned, read, trips), around));
+                candidates.push((counted, code.compare(Relation::Lt, Sign::Signed, read, trips), around));
             }
         }
         candidates.into_iter().find_map(|(iteration, test, around)| {
@@ -216,7 +221,11 @@ fn recounted(
     around: &Surroundings,
     left_over: Expr,
 ) -> Option<(Iteration, Surroundings)> {
-    let (iteration, mut forms) = iteration.counted(code, &around.entry, stride_of(code, left_over))?;
+    // The starts are those with nothing left over, and the body may count from them.
+    let mut whole = iteration.clone();
+    let none = code.constant(code.ty(left_over), 0);
+    code.substitute_all(&mut whole.body, &mut Substitution::from_iter([(left_over, none)]));
+    let (iteration, mut forms) = whole.counted(code, &around.entry, stride_of(code, left_over))?;
     let stepping: Vec<(Variable, Expr)> = forms.keys().filter_map(|it| Some((code.as_variable(it)?, it))).collect();
     let exits = stepping.into_iter().chain(around.exits.iter().map(|(&variable, &value)| (variable, value)));
     let exits = exits.map(|(variable, value)| (variable, code.substitute(value, &mut forms))).collect();

@@ -11,7 +11,13 @@ use crate::symbolic::Widths;
 type Spelling = fn(&mut Code, &mut [Statement]) -> Option<Widths>;
 
 /// The plainest first.
-pub(super) const SPELLINGS: [Spelling; 4] = [restart, |_, _| Some(Widths::AsWritten), widen_counter, widen_indices];
+pub(super) const SPELLINGS: [Spelling; 5] = [
+    restart,
+    |_, _| Some(Widths::AsWritten),
+    widen_counter,
+    |code, rolled| restart(code, rolled).and_then(|_| widen_indices(code, rolled)),
+    widen_indices,
+];
 
 fn plain_loop(rolled: &mut [Statement]) -> &mut Loop {
     match &mut rolled[1].kind {
@@ -58,7 +64,7 @@ fn widen_indices(code: &mut Code, rolled: &mut [Statement]) -> Option<Widths> {
         let (kind @ Kind::Element(_), &[base, index]) = (code[element].kind, &code[element].operands[..]) else {
             continue;
         };
-        let index = code.exact_sum(index, Sign::Signed);
+        let index = if code.ty(index) == Type::I64 { code.sum(index) } else { code.exact_sum(index, Sign::Signed) };
         let mut whole = Linear::from(index.constant);
         for (atom, factor) in index.terms() {
             let mut product = Linear::from(factor);
@@ -93,13 +99,26 @@ fn widen_indices(code: &mut Code, rolled: &mut [Statement]) -> Option<Widths> {
 fn long_value(code: &mut Code, atom: Expr, varying: &FxHashSet<Variable>) -> Option<Linear> {
     let (word, Sign::Signed) = code.as_wrapped(atom).filter(|&(it, _)| code.ty(it) == Type::I32)? else { return None };
     let sum = code.sum(word);
-    // A compiler may subtract the negation of an index.
-    if code.true_value(atom).is_some() || code.is_plain_index(&sum.times(-1)) {
+    if !code.is_scaled_modestly(&sum) {
+        return None;
+    }
+    let moving = sum.only(|it, _| code.mentions(it, varying));
+    if !moving.is_constant() && code.true_value(atom).is_some() {
         return Some(sum);
     }
-    let moving = Some(sum.only(|it, _| code.mentions(it, varying))).filter(|it| !it.is_constant())?;
-    let start = code.is_scaled_modestly(&sum).then(|| code.spell(&sum.minus(&moving), Type::I32))?;
-    Some(code.exact_sum(start, Sign::Signed).plus(&moving, 1))
+    let rest = sum.minus(&moving);
+    // A compiler scales a stride, and may subtract the negation of an index.
+    let scale = match rest.factors().all(|it| it < 0) && rest.constant <= 0 {
+        _ if rest.constant == 0
+            && let Some((_, factor)) = rest.sole_term() =>
+        {
+            factor
+        }
+        true => -1,
+        false => 1,
+    };
+    let start = code.spell(&rest.divided(scale)?, Type::I32);
+    Some(code.exact_sum(start, Sign::Signed).times(scale).plus(&moving, 1))
 }
 
 /// Gives the proved loop a counter of its own, with the range that the proof has shown.

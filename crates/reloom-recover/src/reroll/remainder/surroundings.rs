@@ -23,6 +23,7 @@ fn holds_loop(statements: &[Statement], main: &Loop) -> bool {
 /// The conditions that decide how often the body runs: first those on the way to the main loop.
 pub(super) fn skeleton(code: &Code, region: &[Statement], main: &Loop) -> Vec<Expr> {
     let (mut pending, mut leading, mut others) = (vec![region], Vec::new(), Vec::new());
+    let assigned = assigned_in(region);
     while let Some(statements) = pending.pop() {
         for statement in statements {
             match &statement.kind {
@@ -39,7 +40,8 @@ pub(super) fn skeleton(code: &Code, region: &[Statement], main: &Loop) -> Vec<Ex
             }
         }
     }
-    others.retain(|&it| !code.summary(it).has_load || !code.summary(it).has_variable);
+    let is_data = |it: Expr| code.summary(it).has_load && code.summary(it).has_variable;
+    others.retain(|&it| !is_data(it) || remainders(code, &[it]).iter().any(|it| !code.mentions(*it, &assigned)));
     [leading, others].concat()
 }
 
