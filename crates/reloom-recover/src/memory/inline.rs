@@ -137,12 +137,35 @@ struct Extent {
 }
 
 /// The positions at which a node is evaluated.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Span {
     first: usize,
     last: usize,
     /// The earliest of the arms that hold them directly, if all are in one.
     outermost: Option<usize>,
+    laziness: Laziness,
+}
+
+/// Under which operands of `?:`, `&&` and `||` a node is evaluated.
+#[derive(Clone, Copy, PartialEq)]
+enum Laziness {
+    /// Somewhere under none.
+    Eager,
+    /// Always under this one, as the innermost.
+    Under(Expr, usize),
+    Several,
+}
+
+impl Span {
+    fn union(self, other: Self) -> Self {
+        let laziness = match (self.laziness, other.laziness) {
+            (own, other) if own == other => own,
+            (Laziness::Eager, _) | (_, Laziness::Eager) => Laziness::Eager,
+            _ => Laziness::Several,
+        };
+        let (first, last) = (self.first.min(other.first), self.last.max(other.last));
+        Self { first, last, outermost: self.outermost.min(other.outermost), laziness }
+    }
 }
 
 impl Layout {
@@ -220,7 +243,7 @@ impl Layout {
         let mut pending = &self.pairs[..];
         for (position, entry) in self.entries.iter().enumerate().rev() {
             let (here, own) = (
-                Span { first: position, last: position, outermost: entry.arm },
+                Span { first: position, last: position, outermost: entry.arm, laziness: Laziness::Eager },
                 pending.partition_point(|it| it.position < position),
             );
             entry.reads.iter().for_each(|&read| mark(code, &mut uses, read, here));
@@ -237,6 +260,7 @@ impl Layout {
                         && !starts_counter
                         && self.versions.of_variable(variable).len() == 1
                         && (is_tile || !self.is_scattered(code, value, position, span))
+                        && !is_loaded_again(code, variable, value, span)
                         && self.may_move(code, value, position, span.last, was_hoisted)
                 });
                 chosen.extend(span.map(|_| variable));
@@ -324,6 +348,12 @@ impl Layout {
     }
 }
 
+/// Whether a choice that loads would be evaluated under several others, and never outside them. No temporary could then
+/// stand for it, and a chain of such choices would double at each step.
+fn is_loaded_again(code: &Code, variable: Variable, value: Expr, span: &Span) -> bool {
+    span.laziness == Laziness::Several && code.summary(value).may_fault && !code.hints.guarded.contains(variable)
+}
+
 /// Whether it is more than a load with its index, or a conversion of one.
 fn is_real_work(code: &Code, value: Expr) -> bool {
     match &code[value].operands[..] {
@@ -342,13 +372,13 @@ fn mark(code: &Code, uses: &mut ExprMap<Span>, root: Expr, more: Span) {
     if !code.summary(root).has_variable {
         return;
     }
-    let span = uses.get_or_insert(root, Span { first: usize::MAX, last: 0, outermost: Some(usize::MAX) });
-    if more.first < span.first || more.last > span.last || more.outermost < span.outermost {
-        *span = Span {
-            first: span.first.min(more.first),
-            last: span.last.max(more.last),
-            outermost: span.outermost.min(more.outermost),
-        };
-        code[root].operands.iter().for_each(|&it| mark(code, uses, it, more));
+    let known = uses.get(root).copied();
+    let span = known.map_or(more, |it| it.union(more));
+    if known != Some(span) {
+        uses.insert(root, span);
+        for (at, &operand) in code[root].operands.iter().enumerate() {
+            let laziness = if at > 0 && code.is_lazy(root) { Laziness::Under(root, at) } else { span.laziness };
+            mark(code, uses, operand, Span { laziness, ..span });
+        }
     }
 }
