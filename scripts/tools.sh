@@ -10,6 +10,8 @@ install_debian_packages() {
   has clang-19 && has ld.lld-19 && has llvm-objdump-19 || missing+=(clang-19 lld-19 llvm-19)
   has z3 || missing+=(z3)
   has chromedriver || missing+=(chromium chromium-driver)
+  has firefox || missing+=(firefox-esr)
+  has npm || missing+=(npm)
   python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv ca-certificates)
   has cargo || has curl || missing+=(curl ca-certificates)
   ((${#missing[@]})) || return 0
@@ -42,20 +44,36 @@ install_nvcc() {
   export CUDA_HOME="${nvcc[0]%/bin/nvcc}"
 }
 
-install_rocm() {
-  export ROCM_PATH="$PWD/.tools/rocm"
-  cmp --silent scripts/rocm-packages.txt .tools/rocm/packages.txt && return 0
-  rm -rf .tools/rocm
+# Makes .tools/$1 with the conda-forge packages that the file $2 lists.
+install_conda() {
+  local prefix="$PWD/.tools/$1"
+  cmp --silent "$2" "$prefix/packages.txt" && return 0
+  rm -rf "$prefix"
   if has micromamba; then
-    micromamba create --yes --quiet --prefix "$ROCM_PATH" --channel conda-forge --no-deps --file scripts/rocm-packages.txt
+    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge --no-deps --file "$2"
   else
     .tools/cuda/bin/python -m pip install --quiet --disable-pip-version-check py-rattler==0.28.0
-    .tools/cuda/bin/python scripts/install_conda_packages.py scripts/rocm-packages.txt "$ROCM_PATH"
+    .tools/cuda/bin/python scripts/install_conda_packages.py "$2" "$prefix"
   fi
-  cp scripts/rocm-packages.txt .tools/rocm/packages.txt
+  cp "$2" "$prefix/packages.txt"
+}
+
+install_rocm() {
+  install_conda rocm scripts/rocm-packages.txt
+  export ROCM_PATH="$PWD/.tools/rocm"
+}
+
+# Firefox's driver, and the accessibility checker.
+install_browser_tools() {
+  local axe_version=4.14.1
+  install_conda browser scripts/browser-packages.txt
+  export PATH="$PATH:$PWD/.tools/browser/bin" AXE_SCRIPT="$PWD/.tools/axe-$axe_version/node_modules/axe-core/axe.min.js"
+  [[ -f $AXE_SCRIPT ]] ||
+    npm install --silent --no-save --ignore-scripts --prefix ".tools/axe-$axe_version" "axe-core@$axe_version"
 }
 
 install_debian_packages
 install_rust
 install_nvcc
 install_rocm
+install_browser_tools

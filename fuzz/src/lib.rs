@@ -34,10 +34,15 @@ pub fn amdgpu(bytes: &[u8]) {
 }
 
 pub fn container(bytes: &[u8]) {
-    for image in reloom_container::images(bytes).unwrap_or_default() {
-        if let (Ok(kernels), Ok(contents)) = (image.kernels(bytes), image.contents(bytes)) {
+    for file in reloom_container::open(bytes.to_vec()).unwrap_or_default() {
+        for image in &file.images {
+            _ = image.symbols(&file.bytes);
+            let (Ok(inventory), Ok(contents)) = (image.inventory(&file.bytes), image.contents(&file.bytes)) else {
+                continue;
+            };
             _ = (reloom_container::device_functions(&contents), reloom_container::check_names(&contents));
-            _ = reloom_container::describe(&contents, &kernels.iter().map(|it| it.symbol.as_str()).collect());
+            _ = reloom_container::describe(&contents, &inventory.kernels.iter().map(|it| &*it.symbol).collect());
+            reloom_container::with_bodies(&contents, |symbol, _| symbol.len() % 2 == 0);
         }
     }
 }

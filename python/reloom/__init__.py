@@ -4,10 +4,12 @@ A `str` or `bytes` is the code itself, and a `pathlib.Path` names a file.
 """
 
 from . import _native, _tools, dataset
-from ._api import KernelInfo, Verdict, check, compile, decompile, kernels, run, translate
+from ._api import Verdict, check, compile, decompile, run, translate
 from ._errors import Error, InputError, KernelError, KernelWarning
+from ._kernels import Change, KernelInfo, diff, kernels
 
 __all__ = [
+    "Change",
     "Error",
     "InputError",
     "KernelError",
@@ -18,6 +20,7 @@ __all__ = [
     "compile",
     "dataset",
     "decompile",
+    "diff",
     "kernels",
     "run",
     "translate",

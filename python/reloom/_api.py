@@ -11,25 +11,13 @@ from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, TypeAlias, overlo
 
 from . import _native
 from ._errors import InputError, KernelWarning
-from ._inputs import Code, is_cuda_file, only, read, select
+from ._inputs import Code, is_cuda_file, only, select
+from ._kernels import Form
 
 if TYPE_CHECKING:
     from ._arguments import Argument
 
-Form: TypeAlias = Literal["ptx", "sass", "amd"]
 Shape: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
-
-
-@dataclass(frozen=True)
-class KernelInfo:
-    """One copy of a kernel. What the input does not say is `None`."""
-
-    name: str
-    symbol: str
-    arch: str | None
-    form: Form
-    registers: int | None
-    shared_bytes: int | None
 
 
 @dataclass(frozen=True)
@@ -50,11 +38,6 @@ class Verdict:
 
     def __str__(self) -> str:
         return self.message
-
-
-def kernels(code: Code) -> list[KernelInfo]:
-    """Every copy of every kernel, in the order of the input."""
-    return [KernelInfo(*fields) for fields in read(code).listed()]
 
 
 def decompile(

@@ -10,6 +10,7 @@ __all__ = [
     "command",
     "compile",
     "decompile",
+    "diff",
     "infer_schema",
     "predict_row",
     "run",
@@ -19,6 +20,7 @@ __all__ = [
 
 VERSION: str
 
+_Outcome: TypeAlias = Literal["same", "changed", "added", "removed", "undecided"]
 _Cells: TypeAlias = tuple[str | None, ...]
 
 @final
@@ -33,7 +35,7 @@ class Input:
     def __new__(cls, name: str, data: bytes) -> Input: ...
     @staticmethod
     def compile(path: Path, source: bytes, arch: str | None) -> Input: ...
-    def listed(self) -> list[tuple[str, str, str | None, Literal["ptx", "sass", "amd"], int | None, int | None]]: ...
+    def listed(self, kernel: str | None, arch: str | None, form: str | None) -> list[dict[str, Any]]: ...
     def kernels(self, kernel: str | None, arch: str | None, form: str | None) -> list[Kernel]: ...
 
 @final
@@ -56,6 +58,9 @@ def compile(source: str, to: str, arch: str | None, time_limit: float) -> str: .
 def decompile(
     kernels: list[Kernel], to: str, exact: bool, reroll: bool, check: bool, prove: bool, names: str | None
 ) -> tuple[str, list[str]]: ...
+def diff(
+    sides: list[tuple[Input, str | None, str | None]], kernel: str | None, exact: bool
+) -> list[tuple[_Outcome, str | None, list[dict[str, Any] | None], str | None]]: ...
 def infer_schema(columns: list[str], chosen: str | None) -> tuple[str, str, str]: ...
 def predict_row(schema: str, cells: _Cells) -> tuple[str, str]: ...
 def run(

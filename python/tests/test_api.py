@@ -39,6 +39,17 @@ def test_a_names_file_is_given_as_text(examples):
         reloom.decompile(path, names="__global__ void matmul(")
 
 
+def test_a_diff_says_what_became_of_each_kernel(multiply):
+    old = multiply(4) + multiply(5).replace("times", "other") + multiply(6).replace("times", "gone")
+    shifted = multiply(2).replace("mul.lo.s32", "shl.b32")
+    same, changed, removed = reloom.diff(old, shifted + multiply(7).replace("times", "other"))
+    assert (same.outcome, same.reason, same.diff) == ("same", "bit for bit; proved", None)
+    assert changed.outcome == "changed"
+    assert [line[0] + line[-2:] for line in changed.diff.splitlines() if line[0] in "+-"] == ["-5;", "+7;"]
+    assert (removed.outcome, removed.a.name, removed.a.parameters, removed.b) == ("removed", "gone", ((0, 8),), None)
+    assert reloom.kernels(old, kernel=removed.a.id) == [removed.a]
+
+
 def test_kernels_are_listed_and_chosen(multiply):
     both = multiply(3) + multiply(5).replace("times", "_Z5otherPi")
     assert reloom.kernels(both) == [

@@ -1,19 +1,22 @@
 //! `reloom decompile`.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use reloom::{DecompileOptions, Diagnostic, Language, Launch, Layout, Names, Report};
+use reloom::{
+    DecompileOptions, Decompiled, Diagnostic, Kernel, Language, Launch, Layout, Names, Part, Selection, Unit,
+};
 
 use crate::claims::Claims;
+use crate::files::{Folder, Tenants};
+use crate::messages::{LEFT_OUT, Messages, Said};
+use crate::source_map::Maps;
 use crate::{Choice, Status, files, note, progress, source_map};
-
-pub const LEFT_OUT: &str = "is left out";
 
 #[derive(Args)]
 pub struct Arguments {
-    /// PTX, SASS listings, cubins, fatbins, host binaries or archives, or - for standard input
+    /// PTX, SASS listings, cubins, fatbins, host binaries, archives or wheels, or - for standard input
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// Write to this file, or one file for each kernel into this folder [default: standard output]
@@ -83,13 +86,7 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     let mut claims = Claims::of_inputs(arguments.inputs.iter().chain(others));
     claims.output(output.unwrap_or(Path::new("-")))?;
     arguments.source_map.iter().try_for_each(|map| claims.output(map))?;
-    let (mut kernels, mut status) = (Vec::new(), Status::Done);
-    for path in &arguments.inputs {
-        match files::read_kernels(path, &arguments.choice.selection(launch.as_ref().and_then(Launch::kernel))) {
-            Ok(found) => kernels.extend(found),
-            Err(error) => status = status.max(Status::report(&error)),
-        }
-    }
+    let selection = arguments.choice.selection(launch.as_ref().and_then(Launch::kernel));
     (options.check, options.launch, options.explain) = (arguments.check, launch, arguments.explain);
     (options.skip_passes, options.dump_after) = (arguments.skip_pass.clone(), arguments.dump_after.clone());
     let (language, extension) = match arguments.to.as_str() {
@@ -98,61 +95,111 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
         _ => (Language::Cuda, "cu"),
     };
     options.language = language;
-    let folder = output.filter(|path| files::names_folder(path));
-    options.layout = if folder.is_some() { Layout::SmallFiles } else { Layout::OneFile };
-    let decompiled = progress::counted("decompiling", kernels.len(), |done| {
-        options.progress = Some(done);
-        reloom::decompile(&kernels, &options)
-    })?;
-
-    if !decompiled.dump.is_empty() {
-        note(decompiled.dump.trim_end());
-    }
-    status = status.max(show(&decompiled.reports, LEFT_OUT));
-    if arguments.stats {
-        decompiled.statistics.iter().for_each(|(rule, count)| note(format_args!("{count:>8}  {rule}")));
-    }
-    let units = &decompiled.units[..];
-    let written = match (folder, units) {
-        (_, []) => return Ok(status),
-        (Some(folder), _) => {
-            let contents: Vec<_> = units.iter().map(|it| (&it.kernels[..], it.source.as_bytes())).collect();
-            files::write_each(folder, extension, &contents, &mut claims)?.into_iter().map(Some).collect()
-        }
-        (None, _) if output.is_some() && status == Status::Unusable => return Ok(status),
-        (None, [unit, ..]) => files::write_or_print(output, &unit.source).map(|()| vec![output.map(Path::to_owned)])?,
+    let (status, maps) = match output.filter(|path| files::names_folder(path)) {
+        Some(path) => into_folder(arguments, &selection, options, (path, extension), &mut claims)?,
+        None => into_one_file(arguments, &selection, options, output)?,
     };
-    if let Some(path) = arguments.source_map.as_deref() {
-        files::write_or_print(Some(path), &source_map::to_json(&arguments.to, units, &written))?;
+    if let Some(path) = arguments.source_map.as_deref().filter(|_| !maps.is_empty()) {
+        files::write_or_print(Some(path), &source_map::to_json(&arguments.to, &maps))?;
     }
     Ok(status)
 }
 
-/// `fate` says what becomes of a kernel that failed.
-pub fn show(reports: &[Report], fate: &str) -> Status {
-    // Kernels that call one function share what there is to say about it.
-    let mut shown = HashSet::new();
+/// An input that is unusable is reported, and the others stand.
+fn read_each<T>(inputs: &[PathBuf], read: impl Fn(&Path) -> Result<T, Diagnostic>) -> (Vec<T>, Status) {
     let mut status = Status::Done;
-    for Report { kernel, error, warnings, notes, verdict, .. } in reports {
-        for diagnostic in warnings.iter().chain(notes).chain(error).filter(|it| shown.insert(it.to_string())) {
-            status = status.max(Status::report(diagnostic));
-        }
-        if let Some(verdict) = verdict {
-            note(format_args!("{}: {verdict}", kernel.name()));
-            status = status.max(Status::of(verdict));
-        }
-        if error.is_some() && reports.len() > 1 {
-            note(format_args!("note: `{}` {fate}", kernel.name()));
-        }
+    let found = inputs.iter().filter_map(|path| read(path).map_err(|it| status = status.max(Status::report(&it))).ok());
+    (found.collect(), status)
+}
+
+/// What is kept of some decompiled kernels until it is written.
+struct Made {
+    said: Vec<Said>,
+    files: Vec<(Tenants, String, Option<Maps>)>,
+    dump: String,
+    statistics: Statistics,
+}
+
+type Statistics = BTreeMap<&'static str, u64>;
+
+fn make(arguments: &Arguments, kernels: &[Kernel], options: &DecompileOptions) -> Result<Made, Diagnostic> {
+    let Decompiled { units, reports, statistics, dump, .. } = reloom::decompile(kernels, options)?;
+    let file = |unit: Unit| {
+        let maps = arguments.source_map.is_some().then(|| Maps::of(&unit));
+        (Tenants::of(&unit.kernels), unit.source, maps)
+    };
+    Ok(Made { said: Said::of(&reports), files: units.into_iter().map(file).collect(), dump, statistics })
+}
+
+fn show(said: Vec<Said>, dump: &str, messages: &mut Messages) {
+    if !dump.is_empty() {
+        note(dump.trim_end());
     }
-    let written = reports.iter().filter(|it| it.error.is_none());
-    match (written.clone().filter(|it| it.unproved.is_some()).count(), written.count()) {
-        (0, _) => {}
-        (1, 1) => note("note: the answer is not proved; `decompile --explain` says why"),
-        (count, all) => {
-            let verb = if count == 1 { "is" } else { "are" };
-            note(format_args!("note: {count} of {all} answers {verb} not proved; `decompile --explain` says why"));
-        }
-    }
+    messages.show(said);
+}
+
+fn finish(arguments: &Arguments, messages: &Messages, statistics: &Statistics) -> Status {
+    let status = messages.finish();
+    statistics.iter().filter(|_| arguments.stats).for_each(|(rule, count)| note(format_args!("{count:>8}  {rule}")));
     status
+}
+
+/// Also gives the lines of the source map.
+fn into_one_file(
+    arguments: &Arguments,
+    selection: &Selection,
+    mut options: DecompileOptions,
+    output: Option<&Path>,
+) -> Result<(Status, Vec<String>), Diagnostic> {
+    let (kernels, status) = read_each(&arguments.inputs, |path| files::read_kernels(path, selection));
+    let kernels = kernels.concat();
+    options.layout = Layout::OneFile;
+    let mut made = progress::counted("decompiling", kernels.len(), |done| {
+        options.progress = Some(done);
+        make(arguments, &kernels, &options)
+    })?;
+    let mut messages = Messages::new(LEFT_OUT, kernels.len());
+    show(made.said, &made.dump, &mut messages);
+    let status = status.max(finish(arguments, &messages, &made.statistics));
+    let Some((_, source, maps)) = made.files.pop().filter(|_| output.is_none() || status != Status::Unusable) else {
+        return Ok((status, Vec::new()));
+    };
+    files::write_or_print(output, &source)?;
+    Ok((status, maps.into_iter().flat_map(|it| it.lines(output)).collect()))
+}
+
+/// Each part of a library is read, decompiled and written in its turn, so memory does not grow with the library.
+fn into_folder(
+    arguments: &Arguments,
+    selection: &Selection,
+    mut options: DecompileOptions,
+    (path, extension): (&Path, &str),
+    claims: &mut Claims,
+) -> Result<(Status, Vec<String>), Diagnostic> {
+    let (inputs, status) = read_each(&arguments.inputs, |path| files::read_parts(path, selection));
+    let had_choice = inputs.iter().any(|&(_, has_choice)| has_choice);
+    let parts: Vec<Part> = inputs.into_iter().flat_map(|(parts, _)| parts).collect();
+    let mut folder = Folder::claim(path, extension, parts.iter().flat_map(Part::symbols), claims)?;
+    (options.layout, options.names) = (Layout::SmallFiles, options.names.map(|it| it.among(&parts)));
+    let total = parts.iter().map(Part::count).sum();
+    let (mut messages, mut statistics, mut lines) = (Messages::new(LEFT_OUT, total), Statistics::new(), Vec::new());
+    let mut deliver = |made: Result<Made, Diagnostic>| {
+        let Ok(made) = made.inspect_err(|error| messages.report(error)) else { return Ok(()) };
+        show(made.said, &made.dump, &mut messages);
+        made.statistics.into_iter().for_each(|(rule, count)| *statistics.entry(rule).or_default() += count);
+        for (tenants, source, maps) in made.files {
+            let written = folder.write(&tenants, source.as_bytes())?;
+            lines.extend(maps.into_iter().flat_map(|it| it.lines(Some(&written))));
+        }
+        Ok(())
+    };
+    progress::streamed("decompiling", total, |done, bar| {
+        options.progress = Some(done);
+        let work = |part: &Part| make(arguments, &part.kernels()?, &options);
+        reloom::in_turn(&parts, work, |made| bar.suspend(|| deliver(made)))
+    })?;
+    if had_choice {
+        messages.copies.show();
+    }
+    Ok((status.max(finish(arguments, &messages, &statistics)), lines))
 }

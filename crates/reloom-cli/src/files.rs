@@ -1,15 +1,16 @@
 //! Reads inputs and writes results.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf, is_separator};
 
-use reloom::{Diagnostic, Input, Kernel, Launch, Selection};
+use reloom::{Diagnostic, Input, Kernel, Launch, Part, Selection};
 
 use crate::claims::Claims;
 pub use crate::claims::is_standard_stream;
+use crate::messages::Copies;
 use crate::progress;
 use crate::terminal::note;
 
@@ -53,13 +54,20 @@ pub fn read_input(path: &Path) -> Result<Input, Diagnostic> {
 /// Says which copies it took, if it had a choice.
 pub fn choose(input: &Input, selection: &Selection) -> Result<Vec<Kernel>, Diagnostic> {
     let kernels = progress::during("reading kernels", || input.kernels(selection))?;
-    if (selection.architecture.is_none() || selection.form.is_none()) && input.has_several_copies() {
-        let mut counts: BTreeMap<String, usize> = BTreeMap::new();
-        kernels.iter().for_each(|kernel| *counts.entry(kernel.copy_name()).or_default() += 1);
-        let parts: Vec<String> = counts.iter().map(|(copy, count)| format!("{count} from {copy}")).collect();
-        note(format_args!("note: kernels taken: {}", parts.join(", ")));
+    if has_choice(input, selection) {
+        Copies::of(&kernels).show();
     }
     Ok(kernels)
+}
+
+pub fn has_choice(input: &Input, selection: &Selection) -> bool {
+    (selection.architecture.is_none() || selection.form.is_none()) && input.has_several_copies()
+}
+
+/// Also says whether there is a choice of copies.
+pub fn read_parts(path: &Path, selection: &Selection) -> Result<(Vec<Part>, bool), Diagnostic> {
+    let input = read_input(path)?;
+    Ok((progress::during("reading", || input.parts(selection))?, has_choice(&input, selection)))
 }
 
 pub fn read_kernels(path: &Path, selection: &Selection) -> Result<Vec<Kernel>, Diagnostic> {
@@ -112,25 +120,47 @@ pub fn create_folder(path: &Path) -> Result<(), Diagnostic> {
     fs::create_dir_all(path).map_err(|error| cannot_write(path, error))
 }
 
-/// Writes each file under the symbol of its first kernel, and gives their paths.
-pub fn write_each(
-    folder: &Path,
-    extension: &str,
-    files: &[(&[Kernel], &[u8])],
-    claims: &mut Claims,
-) -> Result<Vec<PathBuf>, Diagnostic> {
-    let mut names = FileNames::default();
-    let paths: Vec<PathBuf> =
-        files.iter().map(|(kernels, _)| folder.join(names.next(kernels[0].symbol(), extension))).collect();
-    paths.iter().try_for_each(|path| claims.output(path))?;
-    create_folder(folder)?;
-    for (path, (kernels, bytes)) in paths.iter().zip(files) {
-        write(path, bytes)?;
-        for kernel in &kernels[1..] {
-            note(format_args!("note: `{}` is in `{}`, whose kernels share variables", kernel.name(), path.display()));
-        }
+/// A folder with a file for each kernel, or for several that belong together, under the symbol of the first.
+pub struct Folder<'a> {
+    path: &'a Path,
+    extension: &'a str,
+    names: FileNames,
+}
+
+/// What a file's kernels are called.
+pub struct Tenants {
+    symbol: String,
+    others: Vec<String>,
+}
+
+impl Tenants {
+    pub fn of(kernels: &[Kernel]) -> Self {
+        Self { symbol: kernels[0].symbol().into(), others: kernels[1..].iter().map(Kernel::name).collect() }
     }
-    Ok(paths)
+}
+
+impl<'a> Folder<'a> {
+    /// Claims a file for each of the symbols, before any is written.
+    pub fn claim(
+        path: &'a Path,
+        extension: &'a str,
+        symbols: impl IntoIterator<Item = impl AsRef<str>>,
+        claims: &mut Claims,
+    ) -> Result<Self, Diagnostic> {
+        let mut names = FileNames::default();
+        symbols.into_iter().try_for_each(|it| claims.output(&path.join(names.next(it.as_ref(), extension))))?;
+        Ok(Self { path, extension, names: FileNames::default() })
+    }
+
+    pub fn write(&mut self, tenants: &Tenants, bytes: &[u8]) -> Result<PathBuf, Diagnostic> {
+        let path = self.path.join(self.names.next(&tenants.symbol, self.extension));
+        create_folder(self.path)?;
+        write(&path, bytes)?;
+        for name in &tenants.others {
+            note(format_args!("note: `{name}` is in `{}`, whose kernels share variables", path.display()));
+        }
+        Ok(path)
+    }
 }
 
 /// To standard output without a path, or for `-`.

@@ -35,9 +35,20 @@ Examples:
   reloom check kernel.ptx kernel.cubin
   reloom check kernel.ptx kernel.cu --launch launch.json --json";
 
+pub const DIFF: &str = "\
+Examples:
+  reloom diff kernel.ptx kernel.cu
+  reloom diff library.so library.so --kernel 'scale*' -o page.html
+
+Exit status:
+  0  every kernel is the same
+  1  a kernel is changed, added or removed
+  3  neither: one has no proof, and no difference to show";
+
 pub const LIST: &str = "\
 Examples:
   reloom list library.so
+  reloom list library.so --kernel 'scale*' --from sass
   reloom list kernel.cubin --json";
 
 pub const VIEW: &str = "\

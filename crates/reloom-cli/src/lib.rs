@@ -4,10 +4,12 @@ mod check;
 mod claims;
 mod dataset;
 mod decompile;
+mod diff;
 mod doctor;
 mod files;
 mod help;
 mod list;
+mod messages;
 mod progress;
 mod run;
 mod source_map;
@@ -52,6 +54,9 @@ enum Command {
     /// Say whether two kernels behave alike
     #[command(after_help = help::CHECK)]
     Check(check::Arguments),
+    /// Show what changed in the kernels between two versions, builds or architectures
+    #[command(after_help = help::DIFF)]
+    Diff(diff::Arguments),
     /// Show an input's kernels, and the architectures and forms that each is stored in
     #[command(after_help = help::LIST)]
     List(list::Arguments),
@@ -76,7 +81,7 @@ enum Command {
 
 #[derive(Args)]
 struct Choice {
-    /// Take only the kernels whose symbol or plain name matches
+    /// Take only the kernels whose symbol, plain name or family matches, or the one with this @id
     #[arg(long, value_name = "GLOB")]
     kernel: Option<String>,
     /// Take the code for this architecture [default: the newest]
@@ -152,6 +157,7 @@ pub fn run(words: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Translate(arguments) => translate::main(arguments),
         Command::Run(arguments) => run::main(arguments),
         Command::Check(arguments) => check::main(arguments),
+        Command::Diff(arguments) => diff::main(arguments),
         Command::List(arguments) => list::main(arguments),
         Command::Dataset(arguments) => dataset::main(arguments, jobs),
         Command::Doctor => doctor::main(),

@@ -1,4 +1,4 @@
-//! Shows on a terminal that long work goes on. Short work gets nothing, and a log only a line now and then from `check`.
+//! Shows on a terminal that long work goes on. Short work gets nothing, and a log only a line now and then.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -10,6 +10,8 @@ use indicatif::{ProgressBar, ProgressStyle};
 use crate::note;
 
 const LOG_INTERVAL: Duration = Duration::from_secs(20);
+/// A job of fewer kernels than this leaves no line in a log.
+const MIN_LOGGED: usize = 50;
 const PATIENCE: Duration = Duration::from_secs(1);
 const TICK: Duration = Duration::from_millis(100);
 
@@ -20,11 +22,21 @@ pub fn during<T>(activity: &'static str, work: impl FnOnce() -> T) -> T {
 
 /// `work` counts up to `total` in what it is given.
 pub fn counted<T>(activity: &'static str, total: usize, work: impl FnOnce(Arc<AtomicUsize>) -> T) -> T {
+    streamed(activity, total, |done, _| work(done))
+}
+
+/// As [`counted`], for work that says things as it goes. It does so inside `ProgressBar::suspend`.
+pub fn streamed<T>(activity: &'static str, total: usize, work: impl FnOnce(Arc<AtomicUsize>, &ProgressBar) -> T) -> T {
     let (bar, done) = (bar(total).with_message(activity), Arc::<AtomicUsize>::default());
-    if bar.is_hidden() {
-        return work(done);
-    }
-    let result = watching(PATIENCE, TICK, || bar.set_position(read(&done)), || work(done.clone()));
+    let show = || match bar.is_hidden() {
+        true if total >= MIN_LOGGED => {
+            note(format_args!("note: still {activity}: {} of {total} kernels done", read(&done)))
+        }
+        true => {}
+        false => bar.set_position(read(&done)),
+    };
+    let (patience, tick) = if bar.is_hidden() { (LOG_INTERVAL, LOG_INTERVAL) } else { (PATIENCE, TICK) };
+    let result = watching(patience, tick, show, || work(done.clone(), &bar));
     bar.finish_and_clear();
     result
 }

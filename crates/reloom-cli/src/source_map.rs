@@ -1,6 +1,6 @@
 //! The file of `decompile --source-map`, whose format is in `docs/output.md`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use reloom::{SourceMap, Unit};
 use serde_json::{Value, json};
@@ -8,15 +8,28 @@ use serde_json::{Value, json};
 /// Rises when a key is removed or changes its meaning.
 const VERSION: u32 = 1;
 
-/// `files` has the file of each unit, where standard output is none.
-pub fn to_json(language: &str, units: &[Unit], files: &[Option<PathBuf>]) -> String {
-    let maps =
-        units.iter().zip(files).flat_map(|(unit, file)| unit.source_maps().map(|map| describe(&map, file.as_deref())));
-    let units: Vec<String> = maps.map(|it| it.to_string()).collect();
-    format!("{{\"version\":{VERSION},\"language\":{},\"units\":[\n{}\n]}}\n", json!(language), units.join(",\n"))
+/// What a unit's maps say. They name its file later.
+pub struct Maps(Vec<Value>);
+
+impl Maps {
+    pub fn of(unit: &Unit) -> Self {
+        Self(unit.source_maps().map(|it| describe(&it)).collect())
+    }
+
+    /// One line for each. Standard output is no file.
+    pub fn lines(self, file: Option<&Path>) -> impl Iterator<Item = String> {
+        self.0.into_iter().map(move |mut map| {
+            map["file"] = json!(file.map(Path::to_string_lossy));
+            map.to_string()
+        })
+    }
 }
 
-fn describe(map: &SourceMap, file: Option<&Path>) -> Value {
+pub fn to_json(language: &str, lines: &[String]) -> String {
+    format!("{{\"version\":{VERSION},\"language\":{},\"units\":[\n{}\n]}}\n", json!(language), lines.join(",\n"))
+}
+
+fn describe(map: &SourceMap) -> Value {
     let input = map.input.iter().map(|it| {
         let mut line = json!({ "line": it.number, "text": it.text, "instruction": it.is_instruction });
         it.origin.iter().for_each(|(file, number)| line["origin"] = json!({ "file": file, "line": number }));
@@ -31,7 +44,7 @@ fn describe(map: &SourceMap, file: Option<&Path>) -> Value {
         })
     });
     json!({
-        "file": file.map(Path::to_string_lossy),
+        "file": null,
         "kernels": map.kernels,
         "input_name": map.input_name,
         "input": input.collect::<Value>(),

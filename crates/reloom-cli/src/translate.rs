@@ -7,7 +7,8 @@ use clap::builder::PossibleValuesParser;
 use reloom::{Diagnostic, GPUS, TranslateOptions};
 
 use crate::claims::Claims;
-use crate::decompile::{LEFT_OUT, show};
+use crate::files::{Folder, Tenants};
+use crate::messages::{LEFT_OUT, show};
 use crate::{Choice, Status, files, progress};
 
 #[derive(Args)]
@@ -63,8 +64,9 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
         (_, []) => {}
         (Some(folder), units) if options.separate => {
             let extension = if options.code_object { "hsaco" } else { "s" };
-            let contents: Vec<_> = units.iter().map(|it| (&it.kernels[..], &it.bytes[..])).collect();
-            files::write_each(folder, extension, &contents, &mut claims)?;
+            let symbols = units.iter().map(|it| it.kernels[0].symbol());
+            let mut folder = Folder::claim(folder, extension, symbols, &mut claims)?;
+            units.iter().try_for_each(|it| folder.write(&Tenants::of(&it.kernels), &it.bytes).map(drop))?;
         }
         (Some(file), [unit, ..]) => files::write(file, &unit.bytes)?,
         (None, [unit, ..]) => files::print(&String::from_utf8_lossy(&unit.bytes))?,

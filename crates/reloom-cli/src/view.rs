@@ -1,12 +1,13 @@
 //! `reloom view`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
-use reloom::Diagnostic;
+use reloom::{Diagnostic, Part};
 
 use crate::claims::Claims;
-use crate::decompile::{Recovery, show};
+use crate::decompile::Recovery;
+use crate::messages::{Messages, Said};
 use crate::{Choice, Status, files, progress};
 
 #[derive(Args)]
@@ -25,16 +26,23 @@ pub struct Arguments {
 pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     let Arguments { input: path, output, .. } = arguments;
     Claims::of_inputs([path].into_iter().chain(&arguments.recovery.names)).output(output)?;
-    let input = files::read_input(path)?;
-    let kernels = files::choose(&input, &arguments.choice.selection(None))?;
-    let mut options = arguments.recovery.options()?;
-    // A page is passed on, and the folders above the input are its owner's business.
-    let title = files::display_name(path.file_name().map_or(path, |name| name.as_ref()));
-    let page = progress::counted("decompiling", kernels.len(), |done| {
+    let (parts, has_choice) = files::read_parts(path, &arguments.choice.selection(None))?;
+    let (mut options, total) = (arguments.recovery.options()?, parts.iter().map(Part::count).sum());
+    let (html, said) = progress::counted("decompiling", total, |done| {
         options.progress = Some(done);
-        reloom_view::page(&title, &input, &kernels, &options)
+        reloom_view::page(&title(path), &parts, &options, Said::of)
     })?;
-    let status = show(&page.reports, "is on the page without source");
-    files::write_or_print(Some(output), &page.html)?;
+    let mut messages = Messages::new("is on the page without source", total);
+    said.into_iter().for_each(|it| messages.show(it));
+    if has_choice {
+        messages.copies.show();
+    }
+    let status = messages.finish();
+    files::write_or_print(Some(output), &html)?;
     Ok(status)
+}
+
+/// A page is passed on, and the folders above an input are its owner's business.
+pub fn title(path: &Path) -> String {
+    files::display_name(path.file_name().map_or(path, |name| name.as_ref()))
 }

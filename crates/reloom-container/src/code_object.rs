@@ -1,15 +1,20 @@
 //! The kernels in an AMD code object, from its metadata.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use object::read::elf::SectionHeader;
+use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
 use rmpv::Value;
 
 use crate::elf::{self, Elf};
-use crate::{Entry, Error, Form, Image, Resources, malformed};
+use crate::{Entry, Error, Form, Image, Inventory, Variable, malformed};
 
 const MACHINE: [u8; 2] = 224u16.to_le_bytes();
 const METADATA_NOTE: u32 = 32;
+/// The size of `s_endpgm`.
+const ONLY_AN_END: u64 = 4;
+const DESCRIPTOR_SUFFIX: &str = ".kd";
 const MAX_METADATA_DEPTH: usize = 32;
 
 pub fn is_code_object(bytes: &[u8]) -> bool {
@@ -45,12 +50,34 @@ pub fn architecture(metadata: &Value) -> &str {
 pub fn image(bytes: &[u8], range: Range<usize>) -> Result<Image, Error> {
     let elf = elf::parse(bytes).map_err(malformed("code object", range.start))?;
     let metadata = metadata(&elf).map_err(malformed("code object", range.start))?;
+    let sizes: HashMap<&str, u64> = elf.symbols().filter_map(|it| Some((it.name().ok()?, it.size()))).collect();
+    let number = |value: &Value| value.as_u64().and_then(|it| u32::try_from(it).ok());
     let entry = |kernel: &Value| {
-        let registers = kernel[".vgpr_count"].as_u64().and_then(|count| count.try_into().ok());
-        let shared_bytes = kernel[".group_segment_fixed_size"].as_u64().unwrap_or(0);
-        let resources = Some(Resources { symbol_index: 0, registers, shared_bytes });
-        Some(Entry { symbol: kernel[".name"].as_str()?.into(), resources })
+        let symbol = kernel[".name"].as_str()?;
+        let is_hidden = |it: &&Value| it[".value_kind"].as_str().is_some_and(|kind| kind.starts_with("hidden_"));
+        let declared = items(&kernel[".args"]).iter().filter(|it| !is_hidden(it));
+        let code_bytes = sizes.get(symbol).copied().unwrap_or(0);
+        Some(Entry {
+            symbol: symbol.into(),
+            symbol_index: 0,
+            registers: number(&kernel[".vgpr_count"]),
+            shared_bytes: Some(kernel[".group_segment_fixed_size"].as_u64().unwrap_or(0)),
+            code_bytes,
+            parameters: declared.map(|it| number(&it[".offset"]).zip(number(&it[".size"]))).collect(),
+            is_stub: code_bytes == ONLY_AN_END,
+        })
     };
-    let entries = Some(items(&metadata["amdhsa.kernels"]).iter().filter_map(entry).collect());
-    Ok(Image { entries, ..Image::plain(Form::CodeObject, architecture(&metadata).into(), range) })
+    let kernels = items(&metadata["amdhsa.kernels"]).iter().filter_map(entry).collect();
+    let inventory = Some(Inventory { kernels, variables: variables(&elf) });
+    Ok(Image { inventory, ..Image::plain(Form::CodeObject, architecture(&metadata).into(), range) })
+}
+
+fn variables(elf: &Elf) -> Vec<Variable> {
+    let objects = elf.symbols().filter(|it| it.kind() == SymbolKind::Data);
+    let variables = objects.filter_map(|symbol| {
+        let name = symbol.name().ok().filter(|it| !it.ends_with(DESCRIPTOR_SUFFIX))?;
+        let is_constant = elf.section_by_index(symbol.section_index()?).ok()?.kind() == SectionKind::ReadOnlyData;
+        Some(Variable { symbol: name.into(), is_constant, bytes: symbol.size() })
+    });
+    variables.collect()
 }

@@ -2,6 +2,8 @@
 
 use std::io::Read;
 
+use zstd::zstd_safe;
+
 use crate::{Error, malformed};
 
 const MAX_MODULE_BYTES: u64 = 1 << 30;
@@ -61,13 +63,20 @@ impl Compression {
                 miniz_oxide::inflate::decompress_slice_iter_to_slice(&mut bytes, [stored].into_iter(), true, false)
                     .map_err(|why| format!("zlib's decoder stopped with {why:?}"))
             }
-            Method::Zstd => ruzstd::decoding::StreamingDecoder::new(stored)
-                .map_err(|why| why.to_string())
-                .and_then(|it| it.take(size as u64 + 1).read_to_end(&mut bytes).map_err(|why| why.to_string())),
+            Method::Zstd => zstd_safe::find_frame_compressed_size(stored)
+                .and_then(|length| zstd_safe::decompress(&mut bytes, &stored[..length]))
+                .map_err(|code| zstd_safe::get_error_name(code).to_owned()),
         };
-        match length.map_err(&bad)? == size {
+        let misfit = format!("it does not expand to the {size} bytes that its header gives");
+        match length.map_err(|why| bad(format!("{misfit}: {why}")))? == size {
             true => Ok(bytes),
-            false => Err(bad(format!("it does not expand to the {size} bytes that its header gives"))),
+            false => Err(bad(misfit)),
         }
+    }
+
+    /// Expands only as much as is read, if the method can.
+    pub fn stream(self, stored: &[u8]) -> Option<impl Read> {
+        let decoder = matches!(self.method, Method::Zstd).then(|| zstd::Decoder::with_buffer(stored).ok())??;
+        Some(decoder.take(self.expanded_size as u64))
     }
 }

@@ -1,5 +1,5 @@
-//! Takes PTX, cubins and AMD code objects out of fatbins, offload bundles, host binaries and archives, and says which
-//! kernels each holds.
+//! Takes PTX, cubins and AMD code objects out of fatbins, offload bundles, host binaries, archives and wheels, and says
+//! which kernels each holds.
 
 mod bundle;
 mod code_object;
@@ -8,25 +8,26 @@ mod cubin;
 mod directives;
 mod elf;
 mod fatbin;
+mod host;
+mod inventory;
 mod places;
+mod ptx;
+mod stubs;
+mod wheel;
 
 use std::borrow::Cow;
 use std::ops::Range;
 
 use object::read::archive::ArchiveFile;
-use object::{Object, ObjectSection};
 
 use crate::compression::{Allowance, Compression};
 pub use crate::cubin::device_functions;
 pub use crate::directives::{Description, describe};
 pub use crate::elf::check_names;
-use crate::places::{refuse_overlap, within};
-
-/// Where a host binary keeps its fatbins: linked ones, and those still to be linked.
-const FATBIN_SECTIONS: &[&str] = &[LINKED_SECTION, UNLINKED_SECTION];
-const LINKED_SECTION: &str = ".nv_fatbin";
-const UNLINKED_SECTION: &str = "__nv_relfatbin";
-const BUNDLE_SECTION: &str = ".hip_fatbin";
+pub use crate::inventory::{Entry, Inventory, Variable};
+use crate::places::within;
+pub use crate::ptx::with_bodies;
+pub use crate::stubs::IDLE_REGISTERS;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -40,6 +41,18 @@ pub enum Error {
     FileTooLarge(usize),
     #[error("there is no memory for the {1} bytes that the module at byte {0} expands to")]
     NoMemory(usize, usize),
+    #[error("its binaries unpack to more than the limit of 4 GiB")]
+    ArchiveTooLarge,
+    #[error("it cannot be unpacked: {0}")]
+    Damaged(String),
+    #[error("in `{}`, {}", .0.escape_debug(), .1)]
+    InMember(String, Box<Error>),
+}
+
+impl Error {
+    fn in_member(self, name: &str) -> Self {
+        Error::InMember(name.into(), self.into())
+    }
 }
 
 fn malformed<Why: ToString>(what: &'static str, offset: usize) -> impl Fn(Why) -> Error {
@@ -67,25 +80,17 @@ pub struct Image {
     compression: Option<Compression>,
     /// Where it is once that is expanded, if it is only a part of it.
     member: Option<Range<usize>>,
-    /// Its kernels, if they are known already.
-    entries: Option<Vec<Entry>>,
+    /// If it is known already.
+    inventory: Option<Inventory>,
 }
 
-/// A kernel in an [`Image`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry {
-    pub symbol: String,
-    /// PTX does not have these.
-    pub resources: Option<Resources>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Resources {
-    /// In a cubin, its place in the symbol table, by which `nvdisasm` selects functions.
-    pub symbol_index: usize,
-    pub registers: Option<u32>,
-    /// Static shared memory, without what the driver reserves.
-    pub shared_bytes: u64,
+/// A file with modules in it.
+pub struct File {
+    /// Its name, if it is a member of a wheel.
+    pub member: Option<String>,
+    pub bytes: Vec<u8>,
+    /// In order.
+    pub images: Vec<Image>,
 }
 
 impl Image {
@@ -98,49 +103,62 @@ impl Image {
             range,
             compression: None,
             member: None,
-            entries: None,
+            inventory: None,
         }
     }
 
-    /// `file` is what [`images`] was given.
+    /// `file` is the bytes of its [`File`].
     pub fn contents<'a>(&self, file: &'a [u8]) -> Result<Cow<'a, [u8]>, Error> {
         let stored = &file[self.range.clone()];
         let mut contents = match self.compression {
             Some(compression) => Cow::Owned(compression.expand(stored, self.range.start)?),
             None => Cow::Borrowed(stored),
         };
-        if let Some(end) = contents.iter().position(|&byte| byte == 0).filter(|_| self.form == Form::Ptx) {
+        if self.form == Form::Ptx
+            && let Some(end) = memchr::memchr(0, &contents)
+        {
             contents.to_mut().truncate(end);
         }
         Ok(self.member.clone().map(|member| contents[member].to_vec().into()).unwrap_or(contents))
     }
 
-    pub fn kernels(&self, file: &[u8]) -> Result<Vec<Entry>, Error> {
-        if let Some(entries) = &self.entries {
-            return Ok(entries.clone());
+    pub fn inventory(&self, file: &[u8]) -> Result<Inventory, Error> {
+        if let Some(inventory) = &self.inventory {
+            return Ok(inventory.clone());
         }
         let contents = self.contents(file)?;
         match self.form {
-            Form::Ptx => Ok(ptx_kernels(&String::from_utf8_lossy(&contents))),
+            Form::Ptx => Ok(ptx::inventory(&contents)),
             _ => elf::parse(&contents)
-                .and_then(|elf| cubin::kernels(&elf).map_err(|why| why.to_string()))
+                .and_then(|elf| cubin::inventory(&elf).map_err(|why| why.to_string()))
                 .map_err(malformed("cubin", self.range.start)),
         }
     }
+
+    /// Those of its kernels, and perhaps of other functions. Of a compressed cubin, only the start need be expanded.
+    pub fn symbols(&self, file: &[u8]) -> Result<Vec<String>, Error> {
+        let compression = self.compression.filter(|_| self.form == Form::Cubin);
+        match compression.and_then(|it| it.stream(&file[self.range.clone()])).and_then(cubin::leading_symbols) {
+            Some(symbols) => Ok(symbols),
+            None => Ok(self.inventory(file)?.kernels.into_iter().map(|it| it.symbol).collect()),
+        }
+    }
+
+    /// Where these are equal for two modules, so are their contents.
+    pub fn stored<'a>(&self, file: &'a [u8]) -> (&'a [u8], Option<Range<usize>>) {
+        (&file[self.range.clone()], self.member.clone())
+    }
 }
 
-fn ptx_kernels(text: &str) -> Vec<Entry> {
-    let code = text.lines().map(|line| line.split("//").next().unwrap_or_default());
-    let definitions = code.filter(|line| !line.contains(".extern")).filter_map(|line| line.split_once(".entry"));
-    let names = definitions.filter_map(|(_, rest)| rest.trim_start().split(['(', ' ', '\t', '{']).next());
-    names.filter(|name| !name.is_empty()).map(|name| Entry { symbol: name.into(), resources: None }).collect()
-}
-
-/// Whether the bytes start as an ELF file, a fatbin, an offload bundle or an archive does.
+/// Whether the bytes start as a binary, a fatbin, an offload bundle, an archive or a wheel does.
 pub fn is_container(bytes: &[u8]) -> bool {
-    [&object::elf::ELFMAG[..], &fatbin::MAGIC, &object::archive::MAGIC, bundle::MAGIC, bundle::COMPRESSED_MAGIC]
-        .iter()
-        .any(|magic| bytes.starts_with(magic))
+    holds_modules(bytes) || bytes.starts_with(wheel::MAGIC)
+}
+
+fn holds_modules(bytes: &[u8]) -> bool {
+    let magics =
+        [&object::elf::ELFMAG[..], &fatbin::MAGIC, &object::archive::MAGIC, bundle::MAGIC, bundle::COMPRESSED_MAGIC];
+    magics.iter().any(|magic| bytes.starts_with(magic)) || host::is_for_windows(bytes)
 }
 
 /// The modules so far, and how much more the file may expand to.
@@ -149,17 +167,36 @@ struct Found {
     allowance: Allowance,
 }
 
-/// Every module in the file, in order. Only offload bundles are decompressed for that.
-pub fn images(file: &[u8]) -> Result<Vec<Image>, Error> {
-    let mut found = Found { images: Vec::new(), allowance: Allowance::of(file) };
+/// The file itself, or the members of a wheel, if they have modules. Of those, only offload bundles are decompressed.
+pub fn open(bytes: Vec<u8>) -> Result<Vec<File>, Error> {
+    let mut found = Found { images: Vec::new(), allowance: Allowance::of(&bytes) };
+    let unpacked = match bytes.starts_with(wheel::MAGIC) {
+        true => wheel::members(&bytes)?.into_iter().map(|(name, bytes)| (Some(name), bytes)).collect(),
+        false => vec![(None, bytes)],
+    };
+    let mut files = Vec::new();
+    for (member, bytes) in unpacked {
+        let in_member = |error| member.iter().fold(error, |error: Error, name| error.in_member(name));
+        collect_file(&bytes, &mut found).map_err(in_member)?;
+        let images = std::mem::take(&mut found.images);
+        files.extend((!images.is_empty()).then_some(File { member, bytes, images }));
+    }
+    Ok(files)
+}
+
+fn collect_file(file: &[u8], found: &mut Found) -> Result<(), Error> {
+    if !holds_modules(file) {
+        found.images.extend(ptx::target(file).map(|it| Image::plain(Form::Ptx, it.into(), 0..file.len())));
+        return Ok(());
+    }
     if !file.starts_with(&object::archive::MAGIC) {
-        return collect(file, 0..file.len(), &mut found).map(|()| found.images);
+        return collect(file, 0..file.len(), found);
     }
     for member in ArchiveFile::parse(file).map_err(malformed("archive", 0))?.members() {
         let (offset, size) = member.map_err(malformed("archive", 0))?.file_range();
-        collect(file, within(file, 0, offset, size, "archive member")?, &mut found)?;
+        collect(file, within(file, 0, offset, size, "archive member")?, found)?;
     }
-    Ok(found.images)
+    Ok(())
 }
 
 fn collect(file: &[u8], range: Range<usize>, found: &mut Found) -> Result<(), Error> {
@@ -173,29 +210,16 @@ fn collect(file: &[u8], range: Range<usize>, found: &mut Found) -> Result<(), Er
     if code_object::is_code_object(bytes) {
         return code_object::image(bytes, range).map(|image| found.images.push(image));
     }
+    if host::is_for_windows(bytes) {
+        return host::collect_windows(file, range, found);
+    }
     if !bytes.starts_with(&object::elf::ELFMAG) {
         return Ok(());
     }
     let elf = elf::parse(bytes).map_err(malformed("ELF file", range.start))?;
-    if elf::is_cubin(&elf) {
-        let architecture = format!("sm_{}", cubin::generation(&elf));
-        found.images.push(Image::plain(Form::Cubin, architecture, range));
-        return Ok(());
+    if !elf::is_cubin(&elf) {
+        return host::collect(&elf, file, range, found);
     }
-    // A library may keep a kernel both linked and still to be linked, and the first copy is the one that is read.
-    let mut sections: Vec<_> = elf.sections().collect();
-    sections.sort_by_cached_key(|section| FATBIN_SECTIONS.iter().position(|&it| section.name() == Ok(it)));
-    let (mut collectors, mut parts) = (Vec::new(), Vec::new());
-    for section in sections {
-        collectors.push(match section.name() {
-            Ok(BUNDLE_SECTION) => bundle::collect,
-            Ok(LINKED_SECTION) => fatbin::collect,
-            Ok(UNLINKED_SECTION) => fatbin::collect_unlinked,
-            _ => continue,
-        });
-        let (offset, size) = section.file_range().unwrap_or_default();
-        parts.push(within(&file[..range.end], range.start, offset, size, "section")?);
-    }
-    refuse_overlap(&parts, "section")?;
-    collectors.into_iter().zip(parts).try_for_each(|(collect, part)| collect(file, part, found))
+    found.images.push(Image::plain(Form::Cubin, cubin::architecture(&elf), range));
+    Ok(())
 }

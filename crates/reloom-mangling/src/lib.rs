@@ -1,6 +1,7 @@
 //! What a mangled C++ symbol says. One that cannot be read is a name like any other, and gives `None`.
 
 mod hip;
+pub mod readable;
 pub mod reserved;
 
 use std::fmt;

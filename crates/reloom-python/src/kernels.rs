@@ -7,10 +7,10 @@ use std::time::Duration;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use pyo3::types::{PyBytes, PyDict};
+use pyo3::types::{PyBytes, PyDict, PyTuple};
 use reloom::{
-    Array, CheckOptions, CompileOptions, DecompileOptions, Diagnostic, Form, Language, Launch, Layout, Report,
-    RunOptions, Selection, TranslateOptions, Verdict,
+    Array, CheckOptions, CompileOptions, DecompileOptions, Diagnostic, Diff, DiffOptions, Form, Language, Launch,
+    Layout, Report, RunOptions, Selection, TranslateOptions, Verdict,
 };
 
 use crate::errors::{choose, raise, text};
@@ -26,7 +26,32 @@ pub struct Input(reloom::Input);
 pub struct Kernel(reloom::Kernel);
 
 /// The fields of `KernelInfo`.
-type Listed = (String, String, Option<String>, String, Option<u32>, Option<u64>);
+fn listed(py: Python, copy: reloom::Listed) -> PyResult<Bound<PyDict>> {
+    let fields = PyDict::new(py);
+    let variables = copy.variables.into_iter().map(|it| (it.symbol, it.space, it.bytes));
+    fields.set_item("name", copy.name)?;
+    fields.set_item("symbol", copy.symbol)?;
+    fields.set_item("arch", copy.architecture)?;
+    fields.set_item("form", copy.form.to_string())?;
+    fields.set_item("registers", copy.registers)?;
+    fields.set_item("shared_bytes", copy.shared_bytes)?;
+    fields.set_item("family", copy.family)?;
+    fields.set_item("id", copy.id)?;
+    fields.set_item("code_bytes", copy.code_bytes)?;
+    fields.set_item("stub", copy.is_stub)?;
+    fields.set_item("module", copy.module)?;
+    fields.set_item("file", copy.member)?;
+    fields.set_item("parameters", copy.parameters.map(|it| PyTuple::new(py, it)).transpose()?)?;
+    fields.set_item("variables", PyTuple::new(py, variables)?)?;
+    Ok(fields)
+}
+
+fn selection(kernel: Option<String>, arch: Option<String>, form: Option<&str>) -> PyResult<Selection> {
+    let mut selection = Selection::default();
+    (selection.kernel, selection.architecture) = (kernel, arch);
+    selection.form = form.map(|name| choose("form", name, &FORMS)).transpose()?;
+    Ok(selection)
+}
 
 #[pymethods]
 impl Input {
@@ -40,11 +65,15 @@ impl Input {
         py.detach(|| reloom::Input::compile(&path, source, arch)).map(Self).map_err(raise)
     }
 
-    fn listed(&self, py: Python) -> Vec<Listed> {
-        let fields = |it: reloom::Listed| {
-            (it.name, it.symbol, it.architecture, it.form.to_string(), it.registers, it.shared_bytes)
-        };
-        py.detach(|| self.0.list().into_iter().map(fields).collect())
+    fn listed<'py>(
+        &self,
+        py: Python<'py>,
+        kernel: Option<String>,
+        arch: Option<String>,
+        form: Option<&str>,
+    ) -> PyResult<Vec<Bound<'py, PyDict>>> {
+        let selection = selection(kernel, arch, form)?;
+        py.detach(|| self.0.list(&selection)).map_err(raise)?.into_iter().map(|it| listed(py, it)).collect()
     }
 
     fn kernels(
@@ -54,9 +83,7 @@ impl Input {
         arch: Option<String>,
         form: Option<&str>,
     ) -> PyResult<Vec<Kernel>> {
-        let mut selection = Selection::default();
-        (selection.kernel, selection.architecture) = (kernel, arch);
-        selection.form = form.map(|name| choose("form", name, &FORMS)).transpose()?;
+        let selection = selection(kernel, arch, form)?;
         Ok(py.detach(|| self.0.kernels(&selection)).map_err(raise)?.into_iter().map(Kernel).collect())
     }
 }
@@ -192,6 +219,30 @@ pub fn check<'py>(
         Verdict::Undecided(_) => {}
     }
     Ok(fields)
+}
+
+/// The fields of `Change`.
+type Change<'py> = (&'static str, Option<String>, [Option<Bound<'py, PyDict>>; 2], Option<String>);
+
+/// Each side is an input, with the architecture and the form to take of it.
+#[pyfunction]
+pub fn diff<'py>(
+    py: Python<'py>,
+    sides: [(Py<Input>, Option<String>, Option<String>); 2],
+    kernel: Option<String>,
+    exact: bool,
+) -> PyResult<Vec<Change<'py>>> {
+    let [first, second] =
+        sides.each_ref().map(|(_, arch, form)| selection(kernel.clone(), arch.clone(), form.as_deref()));
+    let (selections, inputs) = ([first?, second?], sides.each_ref().map(|(input, ..)| &input.get().0));
+    let mut options = DiffOptions::default();
+    options.exact = exact;
+    let changes = py.detach(|| Diff::new(inputs, &selections)?.run(&options)).map_err(raise)?;
+    let fields = |change: reloom::Change| {
+        let [first, second] = change.kernels.map(|side| side.map(|it| listed(py, it)).transpose());
+        Ok((change.outcome.word(), change.reason, [first?, second?], change.texts.map(|it| it.unified())))
+    };
+    changes.into_iter().map(fields).collect()
 }
 
 /// The bytes of each buffer afterwards, what was printed, and the warnings. The launch names each of `files` by its index.

@@ -33,7 +33,7 @@ mod _native {
     #[pymodule_export]
     use super::dataset::{Scorer, infer_schema, predict_row};
     #[pymodule_export]
-    use super::kernels::{Input, Kernel, check, compile, decompile, run, translate};
+    use super::kernels::{Input, Kernel, check, compile, decompile, diff, run, translate};
     #[pymodule_export]
     use super::{command, set_tool_folders};
 

@@ -56,6 +56,15 @@ pub(crate) fn global(original: &Global, mut new_symbol: impl FnMut(Symbol) -> Sy
 ///
 /// What leads to a variable that keeps state has none, since each module has its own copy of that.
 pub(crate) fn fingerprint(module: &Module, root: Symbol) -> Option<String> {
+    describe(module, root, None)
+}
+
+/// Equal for two functions that differ only in symbols, where `plain` gives those of variables and declarations alike.
+pub(crate) fn anonymous_fingerprint(module: &Module, root: Symbol, plain: &dyn Fn(&str) -> String) -> Option<String> {
+    describe(module, root, Some(plain))
+}
+
+fn describe(module: &Module, root: Symbol, plain: Option<&dyn Fn(&str) -> String>) -> Option<String> {
     let symbols = module.reachable(root);
     let places: HashMap<Symbol, usize> = symbols.iter().copied().zip(0..).collect();
     let by_place = |symbol: Symbol| match symbol {
@@ -65,15 +74,20 @@ pub(crate) fn fingerprint(module: &Module, root: Symbol) -> Option<String> {
     };
     let describe = |&symbol: &Symbol| match symbol {
         Symbol::Function(id) => {
-            let Function { interface, body, .. } = function(&module.functions[id], by_place, |_| 0);
+            let Function { mut interface, body, .. } = function(&module.functions[id], by_place, |_| 0);
+            if let Some(plain) = plain {
+                interface.name = if matches!(body, Body::External) { plain(&interface.name) } else { String::new() };
+            }
             Some(format!("{interface:?}{body:?}"))
         }
-        Symbol::Global(id) if is_state(module, id) => None,
+        Symbol::Global(id) if is_state(module, id) && plain.is_none() => None,
         Symbol::Global(id) => {
             let mut copy = global(&module.globals[id], by_place);
-            // Compilers number their literals from the start of the module.
-            if !copy.is_external {
-                copy.name.clear();
+            match plain {
+                Some(plain) if copy.is_external || is_state(module, id) => copy.name = plain(&copy.name),
+                // Compilers number their literals from the start of the module.
+                _ if !copy.is_external => copy.name.clear(),
+                _ => {}
             }
             Some(format!("{copy:?}"))
         }

@@ -20,6 +20,7 @@
 //! |---|---|---|
 //! | See what a file holds | [`Input::list`] | |
 //! | Choose kernels | [`Input::kernels`] | nvdisasm for a cubin, and llvm-objdump for AMD's code object |
+//! | Go through a large library in little memory | [`Input::parts`], [`in_turn`] | |
 //! | Get CUDA, HIP or rolled PTX | [`decompile`] | |
 //! | Give them your own names and structs | [`Names`] | |
 //! | Tie source to instructions | [`Unit::source_map`] | |
@@ -27,6 +28,7 @@
 //! | Build for an AMD GPU | [`translate`] | clang and ROCm's device libraries |
 //! | Run a kernel on the CPU | [`run`] | |
 //! | Compare two kernels | [`check`] | |
+//! | See what changed between two versions | [`Diff`] | |
 //! | Build CUDA source into one of the inputs | [`compile`] | nvcc, or clang for AMD's assembly |
 //!
 //! An `Err` means that nothing could be done. A kernel that fails by itself has its error in its [`Report`], and the
@@ -41,8 +43,10 @@ mod compile;
 mod copy;
 mod decompile;
 mod diagnostic;
+mod diff;
 mod files;
 mod input;
+mod labels;
 mod launch;
 mod link;
 mod names;
@@ -50,6 +54,7 @@ mod resources;
 mod run;
 mod source_map;
 mod substitute;
+mod tokens;
 mod tools;
 mod translate;
 mod variables;
@@ -60,8 +65,10 @@ pub use check::{Agreement, CheckOptions, Difference, Evidence, Verdict, check, c
 pub use compile::{CUDA_ON_HIP, CompileOptions, Compiled, assemble_amd, compile, compile_cuda, compile_hip};
 pub use decompile::{DecompileOptions, Decompiled, Language, Report, Unit, decompile, decompile_to_each, passes};
 pub use diagnostic::{Diagnostic, Kind};
+pub use diff::{Change, Diff, DiffOptions, DiffRow, Outcome, Texts};
 pub use files::Layout;
-pub use input::{Form, Input, InputLine, Kernel, Listed, Selection};
+pub use input::{Form, Input, InputLine, Kernel, Listed, ListedVariable, Part, Selection};
+pub use labels::{Label, labels};
 pub use launch::Launch;
 pub use names::Names;
 pub use resources::Resources;
@@ -69,4 +76,4 @@ pub use run::{Array, RunOptions, RunOutput, run};
 pub use source_map::{SourceLoop, SourceMap};
 pub use tools::{Tool, set_tool_folders, tools};
 pub use translate::{GPUS, TranslateOptions, Translated, Translation, translate};
-pub use workers::with_threads;
+pub use workers::{in_turn, with_threads};

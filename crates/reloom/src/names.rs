@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use reloom_ir::Position;
 
-use crate::{Diagnostic, Kernel, Kind};
+use crate::{Diagnostic, Kernel, Kind, Part};
 
 /// A names file, which declares kernels with their structs as CUDA does, and renames variables. Clones share it.
 ///
@@ -20,7 +20,7 @@ use crate::{Diagnostic, Kernel, Kind};
 /// # Ok::<(), reloom::Diagnostic>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Names(Arc<Contents>);
+pub struct Names(Arc<Contents>, Option<Arc<[Diagnostic]>>);
 
 #[derive(Debug)]
 struct Contents {
@@ -38,7 +38,13 @@ impl Names {
             let located = contents.locate(Kind::Unusable, why.position, &why.message);
             why.help.iter().fold(located, Diagnostic::with_help)
         })?;
-        Ok(Self(Arc::new(contents)))
+        Ok(Self(Arc::new(contents), None))
+    }
+
+    /// For kernels that are decompiled a part at a time: a name is then missed only if none of the parts has it.
+    pub fn among(&self, parts: &[Part]) -> Self {
+        let kernels: Vec<Kernel> = parts.iter().flat_map(|it| it.matching.copies.clone()).collect();
+        Self(self.0.clone(), Some(self.strays(&kernels).into()))
     }
 
     pub(crate) fn parsed(&self) -> &reloom_source::names::Names {
@@ -51,9 +57,14 @@ impl Names {
 
     /// A warning for each name in it that none of the kernels has.
     pub(crate) fn strays(&self, kernels: &[Kernel]) -> Vec<Diagnostic> {
+        if let Some(known) = &self.1 {
+            return known.to_vec();
+        }
         let parsed = self.parsed();
+        let noted = parsed.notes.iter().map(|it| (&it.kernel, it.position));
         let declared = parsed.prototypes.iter().map(|it| (&it.kernel, it.position));
-        let mut all: Vec<_> = declared.chain(parsed.renamings.iter().map(|it| (&it.kernel, it.position))).collect();
+        let mut all: Vec<_> =
+            declared.chain(parsed.renamings.iter().map(|it| (&it.kernel, it.position))).chain(noted).collect();
         all.sort();
         all.dedup_by_key(|(name, _)| *name);
         all.retain(|(name, _)| !kernels.iter().any(|it| it.answers_to(name)));

@@ -29,10 +29,15 @@ fn is_incidental(module: &Module, global: &Global) -> bool {
     let unnumbered = name.trim_end_matches(|it: char| it.is_ascii_digit());
     let owner = ["_literals", "_text"].iter().find_map(|suffix| unnumbered.strip_suffix(suffix));
     let is_readers = owner.is_some_and(|owner| module.functions.values().any(|it| it.interface.name == owner));
+    is_readers || is_incidental_name(name, global.size)
+}
+
+/// As far as its symbol and its size show.
+pub(crate) fn is_incidental_name(name: &str, size: u64) -> bool {
     let is_mangled = name.starts_with("_Z");
-    let is_empty_object = is_mangled && global.size <= 1 && LIBRARY_NAMESPACES.iter().any(|it| name.contains(it));
+    let is_empty_object = is_mangled && size <= 1 && LIBRARY_NAMESPACES.iter().any(|it| name.contains(it));
     let is_toolkits = TOOLKIT_PREFIXES.iter().any(|it| name.starts_with(it)) || (name.contains('$') && !is_mangled);
-    is_readers || is_empty_object || is_toolkits
+    is_empty_object || is_toolkits
 }
 
 /// Whether the module defines it, and it keeps what a kernel or the host writes. Two copies are then not the same as one.

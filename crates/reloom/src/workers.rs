@@ -1,16 +1,20 @@
 //! The threads that do the work. Recovery recurses as deeply as expressions nest, so they have large stacks.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::{Diagnostic, Kind};
 
 const STACK_BYTES: usize = 256 << 20;
+/// How many parts of a library are in memory at once, at most. Further threads share their kernels.
+const MAX_LANES: usize = 8;
 
 thread_local! {
     static IS_WORKER: Cell<bool> = const { Cell::new(false) };
@@ -48,6 +52,33 @@ fn shared() -> Result<&'static ThreadPool, Diagnostic> {
             Ok(pool)
         }
     }
+}
+
+/// Calls `work` for a few items at a time, on all threads, and hands each result to `sink` in the order of the items.
+///
+/// A result waits for those before it, so it should hold no [`Kernel`](crate::Kernel). An error from `sink` ends all.
+/// `sink` runs under a lock, and must not call reloom.
+pub fn in_turn<I: Sync, T: Send>(
+    items: &[I],
+    work: impl Fn(&I) -> T + Sync,
+    mut sink: impl FnMut(T) -> Result<(), Diagnostic> + Send,
+) -> Result<(), Diagnostic> {
+    let (mut waiting, mut due, next) = (BTreeMap::new(), 0, AtomicUsize::new(0));
+    let deliver = Mutex::new(|index: usize, result: T| {
+        waiting.insert(index, result);
+        while let Some(result) = waiting.remove(&due) {
+            sink(result)?;
+            due += 1;
+        }
+        Ok(())
+    });
+    let lane = |_| loop {
+        let index = next.fetch_add(1, Ordering::Relaxed);
+        let Some(result) = items.get(index).map(&work) else { return Ok(()) };
+        let delivered = deliver.lock().unwrap_or_else(PoisonError::into_inner)(index, result);
+        delivered.inspect_err(|_| next.store(items.len(), Ordering::Relaxed))?;
+    };
+    on_workers(|| (0..rayon::current_num_threads().min(MAX_LANES)).into_par_iter().with_max_len(1).try_for_each(lane))
 }
 
 /// Adds `amount` to the counter, if there is one, when the work is done.

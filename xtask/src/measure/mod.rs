@@ -26,7 +26,7 @@ pub enum Measurement {
     },
     /// Time a page of `reloom view` in headless Chromium
     Page {
-        /// The page [default: one of 20,000 instructions]
+        /// The page [default: one of 20,000 instructions, and one of 1,000 kernels]
         #[arg(value_name = "PAGE.html")]
         page: Option<PathBuf>,
     },

@@ -1,22 +1,25 @@
 //! Times a page of `reloom view` in headless Chromium: its opening, and the frames while its first kernel scrolls.
 //!
-//! Without a page it makes one, for a kernel of 20,000 instructions that do not roll up.
+//! Without a page it makes two, of kernels that do not roll up: one of 20,000 instructions, and 1,000 of 2,000 each.
 
 #[path = "../../../crates/reloom-view/tests/browser/driver.rs"]
+#[expect(dead_code, reason = "the tests use the rest")]
 mod driver;
 
 use std::fs;
 use std::path::Path;
 
-use anyhow::Result;
-use serde_json::json;
+use anyhow::{Context, Result};
+use driver::{Browser, Engine};
+use serde_json::{Value, json};
 
 use crate::statistics::percentile;
 
 const ROUNDS: usize = 5;
 
-/// Milliseconds from the start of loading until a frame with the code has been drawn.
-const OPENED: &str = "new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))";
+/// Milliseconds from the start of loading until all is loaded and a frame with the code has been drawn.
+const OPENED: &str = "new Promise(function check(done) {
+    requestAnimationFrame(() => setTimeout(() => document.body.ariaBusy === 'true' ? check(done) : done(performance.now()))) })";
 
 /// The median, the 95th percentile and the longest of 100 frames, in each of which both panes move by `step` pixels.
 const FRAMES: &str = "(async step => {
@@ -29,7 +32,7 @@ const FRAMES: &str = "(async step => {
     return [times[50], times[95], times[99]];
 })";
 
-fn long_page() -> Result<String> {
+fn long_page(steps: u32) -> Result<String> {
     let step = |at: u32| {
         let (operation, noise) = (["xor.b32", "mul.lo.u32", "max.u32"][at.count_ones() as usize % 3], at.pow(2) | 1);
         format!(
@@ -41,29 +44,54 @@ fn long_page() -> Result<String> {
     let ptx = format!(
         ".entry long_one(.param .u64 in, .param .u64 out) {{\n.reg .b32 %r, %t;\n.reg .b64 %in, %out;
 ld.param.u64 %in, [in];\nld.param.u64 %out, [out];\nmov.u32 %t, %tid.x;\n{}ret;\n}}",
-        (0..4999).map(step).collect::<String>()
+        (0..steps).map(step).collect::<String>()
     );
     let input = reloom::Input::read("long.ptx", ptx.as_bytes())?;
-    Ok(reloom_view::page("long.ptx", &input, &input.kernels(&Default::default())?, &Default::default())?.html)
+    Ok(reloom_view::page("long.ptx", &input.parts(&Default::default())?, &Default::default(), |_| ())?.0)
+}
+
+/// The page with its one kernel under many names, so that it is decompiled only once.
+fn repeated(page: &str, count: usize) -> Result<String> {
+    let between = |start: &str| Some(page.split_once(start)?.1.split_once("</script>")?.0);
+    let (index, detail) = between("id=\"index\">").zip(between("id=\"kernel0\">")).context("the page has no data")?;
+    let mut rows: Value = serde_json::from_str(index)?;
+    let row = |number: usize| {
+        let mut row = rows["kernels"][0].clone();
+        ["name", "symbol", "family", "label"].into_iter().for_each(|key| row[key] = format!("kernel{number}").into());
+        row
+    };
+    rows["kernels"] = (0..count).map(row).collect();
+    let details: String =
+        (1..count).map(|it| format!("<script type=\"text/plain\" id=\"kernel{it}\">{detail}</script>\n")).collect();
+    Ok(page.replace(index, &rows.to_string()).replace("</body>", &format!("{details}</body>")))
 }
 
 pub fn run(page: Option<&Path>) -> Result<()> {
     let scratch = tempfile::tempdir()?;
-    let (blank, made) = (scratch.path().join("blank.html"), scratch.path().join("long.html"));
-    fs::write(&blank, "")?;
-    let page = match page {
-        Some(page) => page.into(),
-        None => fs::write(&made, long_page()?).map(|()| made)?,
+    let write = |name: &str, html: &str| fs::write(scratch.path().join(name), html).map(|()| scratch.path().join(name));
+    let pages = match page {
+        Some(page) => vec![page.into()],
+        None => vec![write("long.html", &long_page(4999)?)?, write("many.html", &repeated(&long_page(499)?, 1000)?)?],
     };
-    let browser = driver::Browser::start(1400, 800);
-    for (name, page) in [("an empty page", &blank), ("the page", &page)] {
-        let time = |_| {
-            browser.open(page, "");
-            browser.evaluate(OPENED).as_f64().unwrap_or(f64::NAN)
-        };
-        let times: Vec<f64> = (0..ROUNDS).map(time).collect();
-        println!("{name} opens in {:.0} ms, and at worst {:.0} ms", percentile(&times, 50), percentile(&times, 100));
-    }
+    let blank = write("blank.html", "")?;
+    pages.iter().try_for_each(|page| measure(&Browser::start(Engine::Chromium), &blank, page))
+}
+
+fn measure(browser: &Browser, blank: &Path, page: &Path) -> Result<()> {
+    let devtools = |command: &str, parameters: Value| {
+        browser.post("/goog/cdp/execute", json!({ "cmd": command, "params": parameters }))
+    };
+    let time = |page: &Path| {
+        browser.open(page, "");
+        browser.evaluate(OPENED).as_f64().unwrap_or(f64::NAN)
+    };
+    let (empty, own): (Vec<f64>, Vec<f64>) = (0..ROUNDS).map(|_| (time(blank), time(page))).unzip();
+    let ([empty, median], worst) = ([&empty, &own].map(|it| percentile(it, 50)), percentile(&own, 100));
+    println!(
+        "a page of {:.1} MB opens in {median:.0} ms, and at worst {worst:.0} ms",
+        fs::metadata(page)?.len() as f64 / 1e6
+    );
+    println!("  which is {:.1} times the {empty:.0} ms of an empty one", median / empty);
     println!(
         "{}",
         browser.evaluate(
@@ -71,9 +99,9 @@ pub fn run(page: Option<&Path>) -> Result<()> {
         )
     );
     // The page's own work, which other load on the machine does not lengthen.
-    browser.devtools("Performance.enable", json!({ "timeDomain": "threadTicks" }));
+    devtools("Performance.enable", json!({ "timeDomain": "threadTicks" }));
     let worked = || {
-        let metrics = browser.devtools("Performance.getMetrics", json!({}));
+        let metrics = devtools("Performance.getMetrics", json!({}));
         let tasks = metrics["metrics"].as_array().into_iter().flatten().find(|it| it["name"] == "TaskDuration");
         tasks.and_then(|it| it["value"].as_f64()).unwrap_or(f64::NAN)
     };

@@ -3,7 +3,9 @@
 mod dataset;
 mod dataset_making;
 mod dataset_scores;
+mod diff;
 mod folder;
+mod libraries;
 mod limits;
 mod modules;
 mod names;
@@ -98,6 +100,20 @@ fn a_names_file_is_used_and_never_replaced() {
     folder.write("bad.h", "\n__global__ void triple(int* cells");
     folder.run("decompile triple.ptx --names bad.h").expect(2, &[], &["bad.h:2:"]);
     folder.run("decompile triple.ptx --names absent.h").expect(2, &[], &["cannot read `absent.h`"]);
+}
+
+#[test]
+fn a_note_goes_on_its_line_and_stays_a_comment() {
+    let folder = Folder::new();
+    folder
+        .write("names.h", "#pragma note triple \"*=3u\" \"thrice??/ \\\\\"\n#pragma note triple 2 \"*= 3u\" \"again\"");
+    folder.run("decompile triple.ptx --names names.h").expect(
+        0,
+        &["*= 3u;  // thrice? ?/\n}"],
+        &["names.h:2:", "no such code"],
+    );
+    folder.write("names.h", "#pragma note triple \"*= 3\"\n\"thrice\"");
+    folder.run("decompile triple.ptx --names names.h").expect(2, &[], &["names.h:1:", "each in double quotes"]);
 }
 
 #[test]
@@ -256,9 +272,10 @@ fn translate_writes_what_the_name_asks_for() {
 #[test]
 fn list_shows_each_kernel_as_text_or_json() {
     let folder = Folder::new();
-    folder.run("list triple.ptx").expect(0, &["triple\n  sm_80    ptx   0 bytes shared\n"], &[]);
+    folder.run("list triple.ptx").expect(0, &["triple\n  sm_80    ptx   0 bytes shared, 326 B of code\n"], &[]);
     let listed = folder.run("list triple.ptx --json").expect(0, &["_Z6triplePi"], &[]);
-    let copy = json!({"architecture": "sm_80", "form": "ptx", "registers": null, "shared_bytes": 0});
+    let copy = json!({"architecture": "sm_80", "form": "ptx", "registers": null, "shared_bytes": 0, "code_bytes": 326,
+        "stub": false, "module": 1, "file": null, "parameters": [{"offset": 0, "bytes": 8}], "variables": []});
     assert_eq!(listed.out.parse::<Value>().unwrap()["copies"], json!([copy]));
     folder.run("decompile triple.ptx --from sass").expect(2, &[], &["has no SASS"]);
 }
@@ -311,7 +328,7 @@ fn an_input_without_gpu_code_is_told_for_what_it_is() {
     let folder = Folder::new();
     let inputs: [(&[u8], &[&str]); 5] = [
         (b"__global__ void k() {}", &["CUDA or HIP source", "nvcc -ptx"]),
-        (b"PK\x03\x04\x14\0", &["a ZIP archive", "unpack"]),
+        (b"\xfd7zXZ\0", &["compressed with xz", "unpack"]),
         (b"version https://git-lfs.github.com/spec/v1\n", &["a Git LFS pointer"]),
         (b"\xef\xbb\xbf{\"grid\": [1, 1, 1]}", &["seems to be JSON"]),
         (b"\x01\0\x02", &["binary data"]),
@@ -333,7 +350,7 @@ fn each_command_has_examples_and_they_run() {
         folder.nvcc(&format!("{kind} kernel.cu -o {name}"));
     }
     for command in
-        ["help", "run", "check", "decompile", "translate", "list", "view", "dataset", "doctor", "completions"]
+        ["help", "run", "check", "diff", "decompile", "translate", "list", "view", "dataset", "doctor", "completions"]
     {
         let help = folder.run(&if command == "help" { "--help".into() } else { format!("{command} --help") }).out;
         let examples: Vec<&str> = help.lines().filter_map(|line| line.strip_prefix("  reloom ")).collect();

@@ -61,7 +61,7 @@ fn compare(target: &Target, answer: &Kernel) -> Finding {
 /// Without a launch bound, ptxas may give a thread more registers than a block of the input's size leaves it.
 fn lack_of_registers(target: &Target, answer: &Kernel, compiled: &Compiled) -> Option<String> {
     let threads = target.resources.max_threads.or(target.launch.as_ref().map(|it| it.block().iter().product()))?;
-    let listed = Input::read("the answer", &compiled.cubin).ok()?.list();
+    let listed = Input::read("the answer", &compiled.cubin).ok()?.list(&Default::default()).ok()?;
     let registers = listed.iter().find(|it| it.symbol == answer.symbol())?.registers?;
     let needed = u64::from(registers.next_multiple_of(8)) * 32 * u64::from(threads.div_ceil(32 * 4));
     (needed > REGISTERS_PER_QUARTER.into())

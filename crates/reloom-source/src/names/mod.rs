@@ -13,6 +13,7 @@ use reloom_ir::{Diagnostic, Position};
 pub struct Names {
     pub prototypes: Vec<Prototype>,
     pub renamings: Vec<Renaming>,
+    pub notes: Vec<Note>,
 }
 
 #[derive(Debug)]
@@ -36,6 +37,17 @@ pub enum Old {
     Name(String),
     /// The variable that holds what this line of input computes.
     Line(u32),
+}
+
+/// A comment for the line on which some code starts.
+#[derive(Debug)]
+pub struct Note {
+    pub kernel: String,
+    pub position: Position,
+    /// Which of the places that have the code, counting from 1.
+    pub occurrence: u32,
+    pub code: String,
+    pub text: String,
 }
 
 pub fn parse(text: &str) -> Result<Names, Diagnostic> {

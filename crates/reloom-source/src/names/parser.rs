@@ -4,8 +4,9 @@ use reloom_ir::tree::{Declaration, SourceType};
 
 use super::cursor::{Parsed, Parser};
 use super::tokens::Token;
+use super::tokens::unquoted;
 use super::types::Base;
-use super::{Names, Old, Prototype, Renaming};
+use super::{Names, Note, Old, Prototype, Renaming};
 
 const SPECIFIERS: [&str; 9] = [
     "extern",
@@ -90,6 +91,7 @@ impl Parser<'_> {
         match (self.ahead(0), self.ahead(1)) {
             _ if own.is_empty() => {}
             ("pragma", "rename") => return self.renamings(rest.len()),
+            ("pragma", "note") => return self.note(rest.len()),
             ("pragma", "pack") => {
                 return Err(self.unsupported("packed structs", "declare their unaligned fields as bytes"));
             }
@@ -129,6 +131,23 @@ impl Parser<'_> {
                 return Ok(());
             }
         }
+    }
+
+    fn note(&mut self, left: usize) -> Parsed {
+        self.tokens = &self.tokens[2..];
+        let (kernel, position) = (self.path()?.join("::"), self.peek().position);
+        let occurrence = if self.ahead(0).starts_with(|it: char| it.is_ascii_digit()) { self.positive()? } else { 1 };
+        let own = self.tokens.get(..self.tokens.len().saturating_sub(left)).unwrap_or_default();
+        let literals: Option<Vec<String>> = own.iter().map(|it| unquoted(it.text)).collect();
+        let Some(Ok([code, text])) = literals.map(<[String; 2]>::try_from) else {
+            return Err(reloom_ir::Diagnostic::new(
+                position,
+                "a note needs its code and its text, each in double quotes",
+            ));
+        };
+        self.tokens = &self.tokens[2..];
+        self.names.notes.push(Note { kernel, position, occurrence, code, text });
+        Ok(())
     }
 
     fn prototype(&mut self) -> Parsed {

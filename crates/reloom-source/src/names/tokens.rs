@@ -42,6 +42,15 @@ pub fn split(text: &str) -> Result<Vec<Token<'_>>, Diagnostic> {
     Ok(tokens)
 }
 
+/// The text of a literal in double quotes, where a backslash makes the next character stand for itself.
+pub fn unquoted(literal: &str) -> Option<String> {
+    let mut letters = literal.strip_prefix('"')?.strip_suffix('"')?.chars();
+    Some(
+        std::iter::from_fn(|| letters.next().and_then(|it| if it == '\\' { letters.next() } else { Some(it) }))
+            .collect(),
+    )
+}
+
 /// Of the literal at the start, if it ends on its line.
 fn quoted_length(text: &str, quote: char) -> Option<usize> {
     let mut is_escaped = false;

@@ -1,72 +1,70 @@
-// A column of code. Only the rows in view are in the document, so its length does not slow it.
+// A column of code, with its line numbers and the strip that shows where marked rows are.
 
 /**
  * @typedef {object} Contents
  * @property {string[]} text
- * @property {number[]} numbers What each row is called.
+ * @property {(?number)[]} numbers What each row is called. A gap in a diff has no number.
  * @property {Grammar} grammar
- * @property {(row: number) => string} link
- * @property {(row: number) => string} badge What follows the row, if anything.
+ * @property {(row: number) => string[]} badges What follows the row.
+ * @property {Map<number, number>} [folds] The last row of each loop, by its head.
+ * @property {(row: number) => string} [kind] A class that the row always has.
+ * @property {(row: number) => [number, number][]} [emphasis] The part of it that changed.
+ * @property {number[]} [stripes] Rows that the strip always shows.
  */
 
-const ROW_HEIGHT = parseFloat(getComputedStyle(document.documentElement).getPropertyValue("--row"));
-/** How many rows are kept ready above and below those in view. */
-const SPARE_ROWS = 12;
 /** How many characters of room there are after the longest row. */
-const BADGE_ROOM = 30;
+const BADGE_ROOM = 60;
+/** How strongly the strip shows the rows of each class. */
+const STRIPES = { stripes: 0.5, used: 0.6, found: 0.6, pointed: 0.4, marked: 1 };
 
 class Pane {
-  /** @param {HTMLElement} section */
-  constructor(section) {
-    this.side = /** @type {Side} */ (section.id);
-    this.code = /** @type {HTMLElement} */ (section.querySelector(".code"));
-    this.finder = /** @type {HTMLInputElement} */ (section.querySelector(".find"));
-    this.copier = /** @type {HTMLElement} */ (section.querySelector(".copy"));
-    this.ruler = /** @type {HTMLCanvasElement} */ (section.querySelector("canvas"));
-    this.rows = this.code.appendChild(element("div", "rows", ""));
-    /** @type {Contents} */
-    this.contents = { text: [], numbers: [], grammar: GRAMMARS.source, link: () => "", badge: () => "" };
-    /** The row that the first child of `rows` shows. */
-    this.first = 0;
-    /** @type {Record<string, Set<number>>} The rows that have each class. */
-    this.classes = {};
-    this.code.addEventListener("scroll", () => this.render(), { passive: true });
+  /**
+   * @param {Side} side
+   * @param {(line: number) => string} link
+   */
+  constructor(side, link) {
+    [this.side, this.link, this.section] = [side, link, byId(side)];
+    /** @type {HTMLElement} */
+    this.code = this.section.querySelector(".code");
+    /** @type {HTMLCanvasElement} */
+    this.ruler = this.section.querySelector("canvas");
+    this.rows = new Rows(this.code, (slot) => this.row(this.folds.rows[slot]));
+    this.rows.column.role = "rowgroup";
+    /** @type {(line: string) => [number, number][]} Where a line has what is being found. */
+    this.matches = () => [];
+    this.show({ text: [], numbers: [], grammar: GRAMMARS.source, badges: () => [] });
     this.ruler.addEventListener("click", (event) => {
-      this.centre(Math.floor((event.offsetY / this.ruler.clientHeight) * this.scale()));
+      this.rows.centre(Math.floor((event.offsetY / this.ruler.clientHeight) * this.scale()));
     });
-    new ResizeObserver(() => {
-      this.render();
-      this.drawRuler();
-    }).observe(this.code);
+    this.code.addEventListener("scroll", () => this.announce(), { passive: true });
+    new ResizeObserver(() => this.drawRuler()).observe(this.code);
   }
 
   /** @param {Contents} contents */
   show(contents) {
+    /** @type {Record<string, Set<number>>} The rows that have each class. */
+    this.classes = { stripes: new Set(contents.stripes) };
+    this.folds = new Folds(contents.text.length, contents.folds ?? new Map());
+    this.update(contents);
+  }
+
+  /** @param {Contents} contents It has the same rows, so marks and folds stay. */
+  update(contents) {
     this.contents = contents;
-    this.classes = {};
-    const gutter = String(contents.numbers.at(-1) ?? "").length + 3;
+    /** The name whose uses are marked. */
+    this.name = "";
+    this.classes.used = new Set();
+    const gutter = String(contents.numbers.findLast(Boolean) ?? "").length + 5;
     const width = contents.text.reduce((most, line) => Math.max(most, line.length), 0) + gutter + BADGE_ROOM;
-    this.rows.style.cssText = `height: ${contents.text.length * ROW_HEIGHT}px; width: ${width}ch; --gutter: ${gutter}ch`;
-    this.rows.replaceChildren();
-    this.render();
+    this.rows.column.style.cssText = `width: ${width}ch; --gutter: ${gutter}ch`;
+    this.code.role = contents.text.length ? "grid" : "group";
+    this.rows.column.hidden = !contents.text.length;
+    this.redraw();
   }
 
-  /** @returns {[number, number]} The first row that is wholly in view, and the one after the last. */
-  visible() {
-    const { scrollTop, clientHeight } = this.code;
-    return [Math.ceil(scrollTop / ROW_HEIGHT), Math.floor((scrollTop + clientHeight) / ROW_HEIGHT)];
-  }
-
-  /** Keeps the rows that stay in view, and with them any text that is selected. */
-  render() {
-    const [top, bottom] = this.visible();
-    const [from, to] = [Math.max(0, top - SPARE_ROWS), Math.min(this.contents.text.length, bottom + SPARE_ROWS)];
-    const rows = this.rows;
-    for (; this.first < from && rows.firstChild; this.first++) rows.firstChild.remove();
-    while (this.first + rows.childElementCount > to && rows.lastChild) rows.lastChild.remove();
-    if (!rows.firstChild) this.first = from;
-    while (this.first > from) rows.prepend(this.row(--this.first));
-    for (let row = this.first + rows.childElementCount; row < to; row++) rows.append(this.row(row));
+  redraw() {
+    this.rows.reset(this.folds.rows.length);
+    this.mark({});
   }
 
   /**
@@ -74,116 +72,119 @@ class Pane {
    * @returns {HTMLElement}
    */
   row(row) {
-    const { text, numbers, grammar, link, badge } = this.contents;
-    const line = Object.assign(element("div", "", ""), { id: `${this.side}-${numbers[row]}`, role: "option" });
-    const number = Object.assign(element("a", "", String(numbers[row])), { href: link(row), tabIndex: -1 });
-    line.append(number, ...highlight(text[row], grammar));
-    if (badge(row)) line.append(element("span", "badge", badge(row)));
-    line.style.top = `${row * ROW_HEIGHT}px`;
+    const { text, numbers, grammar, badges, emphasis } = this.contents;
+    const gutter = element("span", "gutter", "", { role: "rowheader" });
+    if (numbers[row]) gutter.append(element("a", "", String(numbers[row]), { href: this.link(numbers[row]), tabIndex: -1 }));
+    else gutter.role = "gridcell";
+    const isClosed = this.folds.closed.has(row);
+    if (this.folds.ends.has(row)) {
+      gutter.append(element("button", "fold", "", { ariaExpanded: String(!isClosed), ariaLabel: "Fold the loop", tabIndex: -1 }));
+    }
+    const [code, found] = [element("span", "text", "", { role: "gridcell" }), this.matches(text[row])];
+    code.append(...coloured(text[row], grammar, found.length ? found : (emphasis?.(row) ?? [])));
+    const hidden = isClosed ? [`⋯ ${counted(this.folds.ends.get(row) - row, "line")}`] : [];
+    const line = element("div", "", "", { id: `${this.side}-${row}`, role: "row" });
+    line.append(gutter, code, ...[...hidden, ...badges(row)].map((badge) => element("span", "badge", badge, { role: "gridcell" })));
     this.paint(line, row);
     return line;
   }
 
   /**
-   * @param {Element} line
-   * @param {number} row
+   * @param {HTMLElement} line
+   * @param {number} row A folded loop's head has the marks of the rows in it.
    */
   paint(line, row) {
-    line.className = ["row", ...Object.keys(this.classes).filter((name) => this.classes[name].has(row))].join(" ");
-    line.ariaSelected = String(line.classList.contains("selected"));
+    const end = this.folds.closed.has(row) ? this.folds.ends.get(row) : row;
+    const has = (/** @type {Set<number>} */ rows) => (end > row ? [...rows].some((it) => it >= row && it <= end) : rows.has(row));
+    const classes = Object.keys(this.classes).filter((name) => has(this.classes[name]));
+    if (!classes.includes("used") && line.classList.contains("used")) {
+      line.querySelectorAll(".use").forEach((word) => word.classList.remove("use"));
+    }
+    line.className = ["row", this.contents.kind?.(row) ?? "", ...classes].join(" ");
+    line.ariaSelected = String(classes.includes("selected"));
+    for (const word of classes.includes("used") ? line.querySelector(".text").children : []) {
+      word.classList.toggle("use", word.textContent === this.name);
+    }
   }
 
   /** @param {Record<string, number[]>} classes The rows that now have each of these classes. */
   mark(classes) {
     for (const [name, rows] of Object.entries(classes)) this.classes[name] = new Set(rows);
-    [...this.rows.children].forEach((line, offset) => this.paint(line, this.first + offset));
-    const [selected] = this.classes.selected ?? [];
-    const active = selected === undefined ? "" : `${this.side}-${this.contents.numbers[selected]}`;
-    this.code.setAttribute("aria-activedescendant", active);
+    this.rows.made.forEach((line, slot) => this.paint(line, this.folds.rows[slot]));
+    this.announce();
     this.drawRuler();
   }
 
-  /** @returns {number} How many rows the ruler's height stands for. */
-  scale() {
-    return Math.max(this.contents.text.length, this.ruler.clientHeight / ROW_HEIGHT);
+  /** Tells a screen reader which row is selected, while that is in the document. */
+  announce() {
+    const [selected] = this.classes.selected ?? [];
+    if (byId(`${this.side}-${selected}`)) this.code.setAttribute("aria-activedescendant", `${this.side}-${selected}`);
+    else this.code.removeAttribute("aria-activedescendant");
   }
 
-  /** Shows where in the whole text the marked rows are. */
+  /**
+   * @param {string} name Empty for none.
+   * @returns {number[]} The rows that have it.
+   */
+  markUses(name) {
+    const { text, grammar } = this.contents;
+    const has = (/** @type {string} */ line) => line.includes(name) && highlight(line, grammar).some((piece) => piece.text === name);
+    const used = name ? text.flatMap((line, row) => (has(line) ? row : [])) : [];
+    this.name = name;
+    this.mark({ used });
+    return used;
+  }
+
+  /** @returns {number} How many slots the ruler's height stands for. */
+  scale() {
+    return Math.max(this.rows.count, this.ruler.clientHeight / this.rows.height);
+  }
+
   drawRuler() {
     const height = (this.ruler.height = this.ruler.clientHeight);
     this.ruler.width = 1;
-    const context = /** @type {CanvasRenderingContext2D} */ (this.ruler.getContext("2d"));
-    const step = height / this.scale();
+    const [context, step] = [this.ruler.getContext("2d"), height / this.scale()];
     context.fillStyle = getComputedStyle(this.ruler).color;
-    for (const [name, opacity] of /** @type {const} */ ([["pointed", 0.4], ["marked", 1]])) {
+    for (const [name, opacity] of Object.entries(STRIPES)) {
       context.globalAlpha = opacity;
-      const places = new Set(Array.from(this.classes[name] ?? [], (row) => Math.floor(row * step)));
+      const places = new Set(Array.from(this.classes[name] ?? [], (row) => Math.floor(this.folds.slots[row] * step)));
       places.forEach((place) => context.fillRect(0, place, 1, Math.max(2, Math.ceil(step))));
     }
   }
 
   /**
-   * @param {Event} event
+   * @param {?Node} node
    * @returns {?number}
    */
-  rowAt(event) {
-    const line = /** @type {Element} */ (event.target).closest(".row");
-    return line && this.first + [...this.rows.children].indexOf(line);
+  rowOf(node) {
+    return this.folds.rows[this.rows.slotOf(node) ?? -1] ?? null;
   }
 
-  /** @param {number} row */
-  centre(row) {
-    this.code.scrollTop = (row + 0.5) * ROW_HEIGHT - this.code.clientHeight / 2;
-    this.render();
+  /** @param {number} head */
+  toggleFold(head) {
+    this.folds.toggle(head);
+    this.redraw();
   }
 
   /** @param {number[]} rows In order. Scrolls to where most are, unless at least half as many are in view. */
   reveal(rows) {
-    const [top, bottom] = this.visible();
+    const [slots, [top, bottom]] = [rows.map((row) => this.folds.slots[row]), this.rows.visible()];
     let [start, best] = [0, { count: 0, middle: 0 }];
-    rows.forEach((row, end) => {
-      while (start < end && row - rows[start] >= bottom - top - 1) start++;
-      if (end - start >= best.count) best = { count: end - start + 1, middle: (rows[start] + row) / 2 };
+    slots.forEach((slot, end) => {
+      while (start < end && slot - slots[start] >= bottom - top - 1) start++;
+      if (end - start >= best.count) best = { count: end - start + 1, middle: (slots[start] + slot) / 2 };
     });
-    if (rows.filter((row) => row >= top && row < bottom).length * 2 < best.count) this.centre(best.middle);
+    if (slots.filter((slot) => slot >= top && slot < bottom).length * 2 < best.count) this.rows.centre(best.middle);
   }
 
-  /** @param {number} row Scrolls no further than it takes to show it. */
-  follow(row) {
-    const least = (row + 1) * ROW_HEIGHT - this.code.clientHeight;
-    this.code.scrollTop = Math.min(row * ROW_HEIGHT, Math.max(this.code.scrollTop, least));
-    this.render();
+  /** @param {number} row It is unfolded if need be. */
+  goTo(row) {
+    if (this.folds.uncover(row)) this.redraw();
+    this.reveal([row]);
   }
 
-  /**
-   * @param {number} from
-   * @param {1 | -1} step
-   * @returns {?number} The next row with the finder's text, going round the end.
-   */
-  find(from, step) {
-    const [text, wanted] = [this.contents.text, this.finder.value.toLowerCase()];
-    for (let distance = 1; distance <= text.length; distance++) {
-      const row = (from + distance * step + 2 * text.length) % text.length;
-      if (text[row].toLowerCase().includes(wanted)) return row;
-    }
-    return null;
-  }
-
-  /** @returns {Promise<void>} */
-  async copy() {
-    const text = this.contents.text.join("\n") + "\n";
-    let isCopied = true;
-    try {
-      await navigator.clipboard.writeText(text);
-    } catch {
-      // A page that is served over plain HTTP has only the old way.
-      const area = document.body.appendChild(Object.assign(document.createElement("textarea"), { value: text }));
-      area.select();
-      isCopied = document.execCommand("copy");
-      area.remove();
-    }
-    this.copier.textContent = isCopied ? "Copied" : "Cannot copy";
-    setTimeout(() => (this.copier.textContent = "Copy"), 1500);
+  focus() {
+    this.code.focus({ preventScroll: true });
   }
 }
 

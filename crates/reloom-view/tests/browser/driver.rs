@@ -1,4 +1,4 @@
-//! Headless Chromium, driven through chromedriver with the few WebDriver commands that are needed.
+//! A headless browser, driven with the few WebDriver commands that are needed.
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::MetadataExt;
@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use serde_json::{Value, json};
+use tempfile::TempDir;
 
 const SWITCHES: [&str; 8] = [
     "--headless",
@@ -18,46 +19,77 @@ const SWITCHES: [&str; 8] = [
     "--disable-sync",
 ];
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Engine {
+    Chromium,
+    Firefox,
+}
+
 pub struct Browser {
+    pub engine: Engine,
+    pub downloads: TempDir,
     driver: Child,
     /// The address of the session.
     session: String,
 }
 
-impl Browser {
-    pub fn start(width: u32, height: u32) -> Self {
-        let mut command = Command::new("chromedriver");
-        let driver = command.arg("--port=0").stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
-        let driver = driver.expect("this needs Chromium and chromedriver, which `scripts/test` installs");
-        let mut browser = Self { driver, session: String::new() };
-        let mut lines = BufReader::new(browser.driver.stdout.as_mut().unwrap()).lines().map_while(Result::ok);
-        let port = lines.find_map(|line| {
-            let (_, port) = line.split_once("successfully on port ")?;
-            port.trim_end_matches('.').parse::<u16>().ok()
-        });
-        browser.session = format!("http://127.0.0.1:{}/session", port.expect("chromedriver starts"));
-
+impl Engine {
+    fn capabilities(self, downloads: &Path) -> Value {
         // Chromium's sandbox refuses to start as root.
         let is_root = std::fs::metadata("/proc/self").is_ok_and(|it| it.uid() == 0);
         let switches: Vec<&str> = SWITCHES.into_iter().chain(is_root.then_some("--no-sandbox")).collect();
-        let wanted =
-            json!({ "goog:chromeOptions": { "args": switches }, "goog:loggingPrefs": { "browser": "WARNING" } });
+        match self {
+            Engine::Chromium => json!({
+                "goog:chromeOptions": { "args": switches, "prefs": { "download.default_directory": downloads } },
+                "goog:loggingPrefs": { "browser": "WARNING" },
+            }),
+            Engine::Firefox => json!({ "moz:firefoxOptions": {
+                "args": ["-headless"],
+                "prefs": {
+                    "browser.download.dir": downloads,
+                    "browser.download.folderList": 2,
+                    "browser.download.alwaysOpenPanel": false,
+                },
+            } }),
+        }
+    }
+}
+
+impl Browser {
+    pub fn start(engine: Engine) -> Self {
+        let (program, options, announcement): (_, &[&str], _) = match engine {
+            Engine::Chromium => ("chromedriver", &["--port=0"], "successfully on port "),
+            Engine::Firefox => ("geckodriver", &["--port=0", "--websocket-port=0"], "Listening on 127.0.0.1:"),
+        };
+        let driver = Command::new(program).args(options).stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
+        let driver = driver.unwrap_or_else(|_| panic!("this needs {program}, which `scripts/test` installs"));
+        let mut browser = Self { engine, downloads: TempDir::new().unwrap(), driver, session: String::new() };
+        let mut lines = BufReader::new(browser.driver.stdout.take().unwrap()).lines().map_while(Result::ok);
+        let port = lines.find_map(|line| line.split_once(announcement)?.1.trim_end_matches('.').parse::<u16>().ok());
+        // A pipe that nobody reads would stop the driver.
+        std::thread::spawn(move || lines.for_each(drop));
+        browser.session = format!("http://127.0.0.1:{}/session", port.expect("the driver starts"));
+        let wanted = engine.capabilities(browser.downloads.path());
         let session = browser.post("", json!({ "capabilities": { "alwaysMatch": wanted } }));
         browser.session += &format!("/{}", session["sessionId"].as_str().unwrap());
-        let metrics = json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": false });
-        browser.devtools("Emulation.setDeviceMetricsOverride", metrics);
+        browser.post("/window/rect", json!({ "width": 1400, "height": 900 }));
         browser
     }
 
-    pub fn post(&self, path: &str, body: Value) -> Value {
-        let response = minreq::post(format!("{}{path}", self.session)).with_body(body.to_string()).send().unwrap();
+    fn send(&self, request: minreq::Request) -> Value {
+        let response = request.with_timeout(300).send().unwrap();
         let mut reply: Value = serde_json::from_slice(response.as_bytes()).unwrap();
-        assert_eq!(response.status_code, 200, "{path} {body}: {}", reply["value"]["message"]);
+        assert_eq!(response.status_code, 200, "{}", reply["value"]["message"]);
         reply["value"].take()
     }
 
-    pub fn devtools(&self, command: &str, parameters: Value) -> Value {
-        self.post("/goog/cdp/execute", json!({ "cmd": command, "params": parameters }))
+    pub fn get(&self, path: &str) -> Value {
+        self.send(minreq::get(format!("{}{path}", self.session)))
+    }
+
+    pub fn post(&self, path: &str, body: Value) -> Value {
+        let request = minreq::post(format!("{}{path}", self.session)).with_header("Content-Type", "application/json");
+        self.send(request.with_body(body.to_string()))
     }
 
     /// Loads the page anew. `fragment` is empty or starts with `#`.

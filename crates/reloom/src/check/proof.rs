@@ -8,13 +8,13 @@ use reloom_prove::{Model, Options, Subject, Unproved};
 use super::verdict::{Agreement, Evidence};
 use crate::{Form, Kernel};
 
-pub(super) struct Proved {
+pub(crate) struct Proved {
     pub agreement: Agreement,
     /// It holds only for launches in which no `int` index of the first kernel overflows.
     pub needs_small_indices: bool,
 }
 
-pub(super) fn prove(kernels: [&Kernel; 2], is_exact: bool) -> Result<Proved, Unproved> {
+pub(crate) fn prove(kernels: [&Kernel; 2], is_exact: bool) -> Result<Proved, Unproved> {
     let named = kernels.map(|kernel| match is_exact {
         true => Rewritten::unchanged(kernel.module()),
         false => reloom_library::recognise(kernel.module(), &[kernel.id.into()]),

@@ -2,6 +2,7 @@
 
 mod bytes;
 mod lockstep;
+mod notes;
 mod rename;
 mod report;
 mod sources;
@@ -97,7 +98,9 @@ pub struct Unit {
     pub source: String,
     /// The kernels that it defines.
     pub kernels: Vec<Kernel>,
-    /// For each of them, how much greater the numbers in `origins` are than those of its input.
+    /// The notes of a names file, which `source` has as comments: each with its line, from 0.
+    pub notes: Vec<(usize, String)>,
+    /// For each kernel, how much greater the numbers in `origins` are than those of its input.
     pub(crate) lines_before: Vec<u32>,
     /// For each line of the source, the input lines that recovery kept for it.
     pub(crate) origins: Vec<Lines>,
@@ -236,7 +239,7 @@ fn recover(file: &Contents, module: &Module, options: &DecompileOptions) -> (Vec
         report.notes = own.map(|it| report.kernel.input.locate(Kind::Note, it)).collect();
         report.notes.extend(report.unproved.clone().filter(|_| options.explain));
         report.warnings.extend(warnings.iter().filter(|(id, _)| *id == report.kernel.id).map(|(_, it)| it.clone()));
-        report.warnings.extend(options.names.iter().flat_map(|it| rename::apply(&mut program, &report.kernel, it)));
+        rename::apply(&mut program, report, options.names.as_ref());
     }
     if options.check && options.language != Language::Ptx {
         let lowered = contain(|| tree::lower(&program.module));
@@ -268,10 +271,20 @@ fn write(
     }
     let survivors = reports.iter().filter(|report| report.error.is_none()).map(|report| &report.kernel);
     let (kernels, lines_before) = survivors.map(|kernel| (kernel.original().clone(), kernel.lines_before())).unzip();
-    let units = printed
-        .map(|Printed { text, lines, loops }| Unit { source: text, kernels, lines_before, origins: lines, loops })
+    let mut units: Vec<Unit> = printed
+        .map(|Printed { text, lines, loops }| Unit {
+            source: text,
+            kernels,
+            lines_before,
+            origins: lines,
+            loops,
+            notes: Vec::new(),
+        })
         .into_iter()
         .collect();
+    for (unit, names) in units.iter_mut().zip(&options.names) {
+        notes::apply(unit, &mut reports, names, options.language);
+    }
     Decompiled { units, reports, statistics: statistics.clone(), dump: dump.clone() }
 }
 

@@ -6,12 +6,14 @@ use reloom_ir::tree::{Program, Statement, StatementKind, Tree, Variable};
 use reloom_ir::{Body, Space, Symbol};
 use reloom_source::names::Old;
 
-use crate::{Diagnostic, Kernel, Names};
+use crate::{Names, Report};
 
-/// Gives a warning for each that the kernel lacks.
-pub(super) fn apply(program: &mut Program, kernel: &Kernel, names: &Names) -> Vec<Diagnostic> {
-    let renamings: Vec<_> = names.parsed().renamings.iter().filter(|it| kernel.answers_to(&it.kernel)).collect();
-    let Body::Defined(tree) = &mut program.module.functions[kernel.id].body else { return Vec::new() };
+/// Lists the kernel's variables in its report, with a warning for each renaming of one that it lacks.
+pub(super) fn apply(program: &mut Program, report: &mut Report, names: Option<&Names>) {
+    let kernel = &report.kernel;
+    let renamings = names.iter().flat_map(|it| &it.parsed().renamings);
+    let renamings: Vec<_> = renamings.filter(|it| kernel.answers_to(&it.kernel)).collect();
+    let Body::Defined(tree) = &mut program.module.functions[kernel.id].body else { return };
     let lines: Vec<Option<Variable>> =
         renamings
             .iter()
@@ -38,12 +40,18 @@ pub(super) fn apply(program: &mut Program, kernel: &Kernel, names: &Names) -> Ve
             Old::Name(old) => old == name,
             Old::Line(_) => variable.is_some() && lines[at] == variable,
         };
+        let old = name.clone();
         if let Some(at) = (0..renamings.len()).find(matches) {
             (*name, is_used[at]) = (renamings[at].new.clone(), true);
         }
+        report.variables.push((old, name.clone()));
     }
+    report.variables.retain(|(old, _)| !old.is_empty());
+    report.variables.sort();
+    report.variables.dedup();
     let unused = renamings.iter().zip(is_used).filter(|(_, is_used)| !is_used);
-    unused.map(|(it, _)| names.warning(it.position, &format!("`{}` has no such variable", kernel.name()))).collect()
+    let complain = |position| Some(names?.warning(position, &format!("`{}` has no such variable", kernel.name())));
+    report.warnings.extend(unused.filter_map(|(it, _)| complain(it.position)));
 }
 
 /// The variable that is given what the line of input computes.

@@ -25,6 +25,8 @@ pub struct Report {
     pub unproved: Option<Diagnostic>,
     /// What [`DecompileOptions::check`] found.
     pub verdict: Option<Verdict>,
+    /// The names that a names file can change: each as that file calls it, and as the source does.
+    pub variables: Vec<(String, String)>,
 }
 
 /// Runs a stage on the variables, and the kernels that have not failed. If it panics, it fails those that make it and
@@ -84,8 +86,15 @@ impl Report {
     /// What `stage`, the kernel's module as read or as recovered, has to say about it.
     pub(super) fn new<B>(kernel: &Kernel, stage: &reloom_ir::Module<B>) -> Self {
         let warnings = kernel.original().choice.as_deref().cloned().into_iter().collect();
-        let mut report =
-            Self { kernel: kernel.clone(), error: None, warnings, notes: Vec::new(), unproved: None, verdict: None };
+        let mut report = Self {
+            kernel: kernel.clone(),
+            error: None,
+            warnings,
+            notes: Vec::new(),
+            unproved: None,
+            verdict: None,
+            variables: Vec::new(),
+        };
         for id in kernel.functions() {
             let (read, staged) = (&kernel.module().functions[id], stage.functions.get(id));
             let later = staged.iter().flat_map(|it| &it.warnings).filter(|it| !read.warnings.contains(it));

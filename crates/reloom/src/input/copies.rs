@@ -9,8 +9,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use reloom_ir::graph::Module;
 
+use super::load::{Loaded, load};
 use super::stubs::Work;
-use super::{Form, Input, Kernel};
+use super::{Form, Kernel};
 use crate::copy::fingerprint;
 use crate::{Diagnostic, Kind};
 
@@ -24,27 +25,51 @@ impl TranslationUnit {
         Self(NEXT.fetch_add(1, Ordering::Relaxed))
     }
 
-    /// One for each module, which comes with its form and with the offset of its fatbin if it has one.
+    /// One for each module of a file.
     ///
     /// The modules of a unit follow each other, and differ in architecture or form. Outside a fatbin they are known by
     /// a kernel in common.
-    pub(super) fn of_each<'a>(modules: impl Iterator<Item = (&'a Module, Form, Option<usize>)>) -> Vec<Self> {
+    pub(super) fn of_each<'a>(modules: impl IntoIterator<Item = Build<'a>>) -> Vec<Self> {
         let (mut units, mut last_fatbin): (Vec<Self>, _) = (Vec::new(), None);
-        let (mut builds, mut symbols) = (Vec::new(), HashSet::new());
-        for (module, form, fatbin) in modules {
-            let own = || module.kernels().map(|(_, kernel)| kernel.interface.name.as_str());
-            let is_related = fatbin == last_fatbin && (fatbin.is_some() || own().any(|it| symbols.contains(it)));
-            let unit = units.last().copied().filter(|_| is_related && !builds.contains(&(form, &module.target)));
+        let (mut builds, mut seen) = (Vec::new(), HashSet::new());
+        for Build { form, architecture, fatbin, symbols } in modules {
+            let is_related = fatbin == last_fatbin && (fatbin.is_some() || symbols.iter().any(|it| seen.contains(it)));
+            let unit = units.last().copied().filter(|_| is_related && !builds.contains(&(form, architecture)));
             if unit.is_none() {
-                (builds, symbols) = Default::default();
+                (builds, seen) = Default::default();
             }
             units.push(unit.unwrap_or_else(Self::new));
-            builds.push((form, &module.target));
-            symbols.extend(own());
+            builds.push((form, architecture));
+            seen.extend(symbols);
             last_fatbin = fatbin;
         }
         units
     }
+}
+
+/// What tells which source file a module was built from.
+pub(super) struct Build<'a> {
+    pub form: Form,
+    pub architecture: Option<&'a str>,
+    /// The offset of its fatbin.
+    pub fatbin: Option<usize>,
+    /// Those of its kernels, if it is in no fatbin.
+    pub symbols: Vec<String>,
+}
+
+impl<'a> Build<'a> {
+    pub fn of(module: &'a Module, form: Form) -> Self {
+        let symbols = module.kernels().map(|(_, kernel)| kernel.interface.name.clone()).collect();
+        Self { form, architecture: module.target.as_deref(), fatbin: None, symbols }
+    }
+}
+
+/// The lower, the better. The architecture that was asked for comes before its variants, PTX before machine code, a newer
+/// architecture before an older one, and `sm_100a` before `sm_100f` and `sm_100`, as the driver takes them.
+pub(super) fn rank(copy: &Kernel, wanted: Option<&str>) -> impl Ord + use<> {
+    let variant =
+        ['a', 'f'].map(|it| copy.form() == Form::Amdgpu || !copy.architecture().unwrap_or_default().ends_with(it));
+    (wanted.is_some() && copy.architecture() != wanted, copy.form() != Form::Ptx, Reverse(copy.generation()), variant)
 }
 
 /// The search for the copy of one kernel that does the most.
@@ -58,21 +83,20 @@ struct Search {
 struct Found {
     work: Work,
     outlined: Kernel,
-    loaded: Kernel,
+    loaded: Loaded,
 }
 
 impl Search {
-    /// PTX comes before machine code, and a newer architecture before an older one.
-    fn new(mut copies: Vec<Kernel>) -> Self {
-        copies.sort_by_key(|copy| (copy.form() != Form::Ptx, Reverse(copy.generation())));
+    fn new(mut copies: Vec<Kernel>, wanted: Option<&str>) -> Self {
+        copies.sort_by_key(|copy| rank(copy, wanted));
         let favourite = copies[0].clone();
         copies.retain(|copy| !copy.is_idle());
         let untried = if copies.is_empty() { [favourite.clone()].into() } else { copies.into() };
         Self { untried, favourite, best: None }
     }
 
-    fn record(&mut self, outlined: Kernel, loaded: Kernel) {
-        let work = loaded.work();
+    fn record(&mut self, outlined: Kernel, loaded: Loaded) {
+        let work = loaded.kernel.work();
         // Machine code does no more than the PTX that it was made from.
         self.untried.retain(|copy| work != Work::Real && copy.architecture() != outlined.architecture());
         if self.best.as_ref().is_none_or(|best| best.work < work) {
@@ -80,12 +104,12 @@ impl Search {
         }
     }
 
-    fn finish(self) -> Option<(Kernel, Kernel)> {
+    fn finish(self) -> Option<(Kernel, Loaded)> {
         let Found { outlined, mut loaded, work } = self.best?;
         if work != Work::Nothing && outlined.position() != self.favourite.position() {
-            let (name, stub, taken) = (loaded.name(), self.favourite.copy_name(), outlined.copy_name());
+            let (name, stub, taken) = (outlined.name(), self.favourite.copy_name(), outlined.copy_name());
             let message = format!("`{name}` is a stub as {stub}, so it is taken from {taken}");
-            loaded.choice = Some(loaded.blame(Diagnostic::new(Kind::Warning, message)).into());
+            loaded.kernel.choice = Some(loaded.kernel.blame(Diagnostic::new(Kind::Warning, message)).into());
         }
         Some((outlined, loaded))
     }
@@ -111,31 +135,29 @@ pub(super) fn group(copies: Vec<Kernel>) -> Vec<Vec<Kernel>> {
     groups
 }
 
-impl Input {
-    /// One copy of each kernel, in the order of the input. Only where that is a stub is the next one read.
-    pub(super) fn best_copies(&self, groups: Vec<Vec<Kernel>>) -> Result<Vec<Kernel>, Diagnostic> {
-        let mut searches: Vec<Search> = groups.into_iter().map(Search::new).collect();
-        // Every file that includes CUB has its `EmptyKernel`, and one of those is enough to disassemble.
-        let mut idle = HashSet::new();
-        searches.retain(|it| !it.untried[0].is_idle() || idle.insert(it.favourite.symbol().to_owned()));
-        loop {
-            let mut round: Vec<(Kernel, &mut Search)> =
-                searches.iter_mut().filter_map(|search| Some((search.untried.pop_front()?, search))).collect();
-            if round.is_empty() {
-                break;
-            }
-            round.sort_by_key(|(copy, _)| copy.position());
-            let loaded = self.load(round.iter().map(|(copy, _)| copy.clone()).collect())?;
-            round.into_iter().zip(loaded).for_each(|((outlined, search), loaded)| search.record(outlined, loaded));
+/// One copy of each kernel, in the order of the input. Only where that is a stub is the next one read.
+pub(super) fn best(groups: Vec<Vec<Kernel>>, architecture: Option<&str>) -> Result<Vec<Loaded>, Diagnostic> {
+    let mut searches: Vec<Search> = groups.into_iter().map(|it| Search::new(it, architecture)).collect();
+    // Every file that includes CUB has its `EmptyKernel`, and one of those is enough to disassemble.
+    let mut idle = HashSet::new();
+    searches.retain(|it| !it.untried[0].is_idle() || idle.insert(it.favourite.symbol().to_owned()));
+    loop {
+        let mut round: Vec<(Kernel, &mut Search)> =
+            searches.iter_mut().filter_map(|search| Some((search.untried.pop_front()?, search))).collect();
+        if round.is_empty() {
+            break;
         }
-        let mut found: Vec<(Kernel, Kernel)> = searches.into_iter().filter_map(Search::finish).collect();
-        found.sort_by_key(|(outlined, _)| outlined.position());
-        Ok(distinct(found.into_iter().map(|(_, loaded)| loaded).collect()))
+        round.sort_by_key(|(copy, _)| copy.position());
+        let loaded = load(&round.iter().map(|(copy, _)| copy.clone()).collect::<Vec<_>>())?;
+        round.into_iter().zip(loaded).for_each(|((outlined, search), loaded)| search.record(outlined, loaded));
     }
+    let mut found: Vec<(Kernel, Loaded)> = searches.into_iter().filter_map(Search::finish).collect();
+    found.sort_by_key(|(outlined, _)| outlined.position());
+    Ok(found.into_iter().map(|(_, loaded)| loaded).collect())
 }
 
 /// Leaves out each kernel that is the same as an earlier one, as an instance of a template in many files is.
-fn distinct(mut kernels: Vec<Kernel>) -> Vec<Kernel> {
+pub(super) fn distinct(mut kernels: Vec<Kernel>) -> Vec<Kernel> {
     let mut counts: HashMap<String, usize> = HashMap::new();
     kernels.iter().for_each(|kernel| *counts.entry(kernel.symbol().into()).or_default() += 1);
     let mut seen = HashSet::new();
@@ -151,7 +173,7 @@ fn distinct(mut kernels: Vec<Kernel>) -> Vec<Kernel> {
 }
 
 impl Kernel {
-    fn position(&self) -> (usize, reloom_ir::FunctionId) {
+    pub(super) fn position(&self) -> (usize, reloom_ir::FunctionId) {
         (self.module, self.id)
     }
 

@@ -11,9 +11,9 @@ const THROUGH_LLC: &str = "for an NVIDIA GPU, `llc -march=nvptx64` makes PTX fro
 const SIGNATURES: &[(&[u8], &str, &str)] = &[
     (b"\x7fELF", "an ELF file for the host", HOST_ONLY),
     (b"!<arch>\n", "an archive of host objects", HOST_ONLY),
-    (b"MZ", "a Windows program or library", "`cuobjdump -xelf all` extracts any cubins from it"),
+    (b"MZ", "a Windows program or library", HOST_ONLY),
     (b"\xcf\xfa\xed\xfe", "a macOS program or library", ACCEPTED),
-    (b"PK\x03\x04", "a ZIP archive, such as a Python wheel", UNPACK),
+    (b"PK\x03\x04", "a ZIP archive, such as a Python wheel", "no library, cubin or PTX file in it has any"),
     (b"\x1f\x8b", "compressed with gzip", UNPACK),
     (b"\xfd7zXZ", "compressed with xz", UNPACK),
     (b"\x28\xb5\x2f\xfd", "compressed with Zstandard", UNPACK),

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::Bound::{Excluded, Unbounded};
 
+use reloom_ir::FunctionId;
+
 use super::{Form, Kernel};
 
 /// One line of a kernel's input. For a binary, that is its disassembly.
@@ -25,6 +27,11 @@ impl Kernel {
         listing(std::slice::from_ref(self))
     }
 
+    /// Without those of the functions that it calls.
+    pub(crate) fn own_lines(&self) -> Vec<InputLine> {
+        lines_of(self, [self.id].into_iter())
+    }
+
     /// What diagnostics call the text that it was read from.
     pub fn input_name(&self) -> &str {
         &self.input.0.name
@@ -34,17 +41,21 @@ impl Kernel {
 /// The kernels are of one module.
 pub(crate) fn listing(kernels: &[Kernel]) -> Vec<InputLine> {
     let Some(first) = kernels.first() else { return Vec::new() };
-    let (contents, module) = (&first.input.0, first.module());
+    lines_of(first, kernels.iter().flat_map(Kernel::functions))
+}
+
+/// Of functions in the kernel's module.
+fn lines_of(kernel: &Kernel, needed: impl Iterator<Item = FunctionId>) -> Vec<InputLine> {
+    let (contents, module) = (&kernel.input.0, kernel.module());
     let boundaries = contents.function_starts.get_or_init(|| {
         let every = contents.modules.iter().flat_map(|module| module.functions.values());
         every.map(|function| function.interface.line).collect()
     });
-    let needed = kernels.iter().flat_map(Kernel::functions);
     let starts: BTreeSet<u32> = needed.map(|id| module.functions[id].interface.line).collect();
     let function = |start: u32| {
         let end = boundaries.range((Excluded(start), Unbounded)).next().copied().unwrap_or(u32::MAX);
         let mut lines =
-            function_lines((start..end).map_while(|number| Some((number, contents.line(number)?))), first.form());
+            function_lines((start..end).map_while(|number| Some((number, contents.line(number)?))), kernel.form());
         lines.iter_mut().filter(|it| it.is_instruction).for_each(|it| it.origin = contents.origin(start, it.number));
         lines
     };

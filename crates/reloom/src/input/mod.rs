@@ -5,7 +5,10 @@ mod copies;
 mod debug;
 mod guess;
 mod linked;
+mod list;
 mod listing;
+mod load;
+mod parts;
 mod restrict;
 mod selection;
 mod stubs;
@@ -15,13 +18,17 @@ use std::fmt;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-pub use binary::{Form, Listed};
-use copies::TranslationUnit;
+pub use binary::Form;
+use copies::{Build, TranslationUnit};
+pub use list::{Listed, ListedVariable};
 pub use listing::InputLine;
 pub(crate) use listing::{code_of, listing};
+pub use parts::Part;
+pub(crate) use parts::{pack, weight};
 use reloom_ir::graph::{Function, Module};
 use reloom_ir::{Body, FunctionId, Position};
 use reloom_source::debug::{DebugData, Origin};
+pub(crate) use selection::Matching;
 pub use selection::Selection;
 
 use crate::workers::on_workers;
@@ -69,8 +76,8 @@ pub struct Kernel {
 }
 
 impl Input {
-    /// Reads PTX, a SASS listing, AMD's assembly, a cubin, a code object, a fatbin, an offload bundle, a host binary or
-    /// an archive. Diagnostics call it `name`.
+    /// Reads PTX, a SASS listing, AMD's assembly, a cubin, a code object, a fatbin, an offload bundle, a host binary, an
+    /// archive or a wheel. Diagnostics call it `name`.
     ///
     /// A kernel that cannot be read is no error here. It fails when it is used.
     pub fn read(name: &str, bytes: &[u8]) -> Result<Self, Diagnostic> {
@@ -179,7 +186,7 @@ impl Contents {
     }
 
     fn with_modules(self, modules: Vec<Module>) -> Input {
-        let units = TranslationUnit::of_each(modules.iter().map(|module| (module, self.form, None)));
+        let units = TranslationUnit::of_each(modules.iter().map(|module| Build::of(module, self.form)));
         Input(Arc::new(Self { modules, units, ..self }))
     }
 

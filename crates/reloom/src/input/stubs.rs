@@ -1,12 +1,11 @@
 //! Tells a kernel that does its work from the stub that `#if __CUDA_ARCH__` leaves for other architectures.
 
+use reloom_container::IDLE_REGISTERS;
 use reloom_ir::graph::Operation;
 use reloom_ir::{Body, Effect, Reach, Space};
 
 use super::Kernel;
 
-/// What ptxas reports for a kernel that has no register but the stack pointer, and so no address to store to.
-const IDLE_REGISTERS: u32 = 4;
 /// Instructions that stay as inline PTX, and that stubs have too.
 const IDLE_INSTRUCTIONS: [&str; 2] = ["brkpt", "griddepcontrol"];
 const ASSERTION: &str = "__assertfail";
@@ -25,7 +24,7 @@ pub(super) enum Work {
 impl Kernel {
     /// Whether it is known to do nothing without being disassembled.
     pub(super) fn is_idle(&self) -> bool {
-        let registers = self.entry().and_then(|entry| entry.resources?.registers);
+        let registers = self.entry().and_then(|entry| entry.registers);
         self.form() == super::Form::Sass && registers.is_some_and(|count| count <= IDLE_REGISTERS)
     }
 

@@ -106,7 +106,15 @@ type Outcome = (Option<Translation>, Vec<Report>);
 fn translate_file(file: &Contents, options: &TranslateOptions) -> Result<Outcome, Diagnostic> {
     let refuse = |kernel: &Kernel| {
         let error = host::obstacle(kernel, options).map(|why| kernel.blame(why));
-        Report { kernel: kernel.clone(), error, warnings: Vec::new(), notes: Vec::new(), unproved: None, verdict: None }
+        Report {
+            kernel: kernel.clone(),
+            error,
+            warnings: Vec::new(),
+            notes: Vec::new(),
+            unproved: None,
+            verdict: None,
+            variables: Vec::new(),
+        }
     };
     let mut reports: Vec<Report> = file.kernels.iter().map(refuse).collect();
     loop {

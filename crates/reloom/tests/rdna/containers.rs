@@ -1,7 +1,6 @@
 //! Code objects are found in offload bundles, laid out here as Clang's documentation of them says.
 
 use reloom::{Form, Input, Selection};
-use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 
 use crate::{CODE_OBJECT, decompile, named, read, refusal};
 
@@ -20,7 +19,7 @@ fn compressed(version: u16, method: u16) -> Vec<u8> {
     let plain = bundle();
     let body = match method {
         0 => miniz_oxide::deflate::compress_to_vec_zlib(&plain, 1),
-        _ => compress_to_vec(&plain[..], CompressionLevel::Fastest),
+        _ => zstd::encode_all(&plain[..], 1).unwrap(),
     };
     let sizes = match version {
         1 => (plain.len() as u32).to_le_bytes().to_vec(),
@@ -37,7 +36,7 @@ fn every_kind_of_bundle_gives_the_kernels_of_its_code_object() {
     selection.kernel = Some("tables".into());
     for bytes in [bundle(), compressed(1, 0), compressed(2, 1), compressed(3, 1)] {
         let input = Input::read("bundle", &bytes).unwrap();
-        let listed = input.list().into_iter().find(|it| it.name == "tiles").unwrap();
+        let listed = input.list(&Default::default()).unwrap().into_iter().find(|it| it.name == "tiles").unwrap();
         assert_eq!(
             (listed.form, listed.architecture.as_deref(), listed.shared_bytes),
             (Form::Amdgpu, Some("gfx1100"), Some(320))

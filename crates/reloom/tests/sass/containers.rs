@@ -14,7 +14,8 @@ fn fatbin(options: &str) -> Vec<u8> {
 
 fn assert_holds_all(bytes: &[u8]) -> Input {
     let input = Input::read("input", bytes).unwrap_or_else(|error| panic!("{error}"));
-    let mut copies: Vec<_> = input.list().into_iter().filter(|copy| copy.name == "both_shared").collect();
+    let mut copies: Vec<_> =
+        input.list(&Default::default()).unwrap().into_iter().filter(|copy| copy.name == "both_shared").collect();
     copies.sort_by_key(|copy| copy.architecture.clone());
     let found: Vec<_> = copies
         .iter()
