@@ -63,7 +63,7 @@ pub fn read(text: &str) -> Result<Vec<Module>, Diagnostic> {
     }
     let read: Vec<_> = kernels.par_iter().map(|&kernel| read_function(&symbols, kernel)).collect();
     let mut module = symbols.module;
-    reloom_flow::add_kernels(&mut module, read);
+    reloom_flow::add_kernels(&mut module, read.into_iter().map(|(kernel, globals)| (vec![kernel], globals)).collect());
     Ok(vec![module])
 }
 
@@ -84,10 +84,15 @@ fn read_function(symbols: &Symbols, kernel: usize) -> (Function, Vec<Global>) {
 
 fn read_kernel(symbols: &Symbols, kernel: usize, interface: Interface) -> Result<(Function, Vec<Global>), Diagnostic> {
     let setup = Setup::of(symbols.unit, &symbols.unit.functions[kernel])?;
-    let mut translation = rounds::translate(symbols, &setup, &Program::build(symbols, kernel)?)?;
+    let program = Program::build(symbols, kernel)?;
+    let mut translation =
+        rounds::translate(symbols, &setup, &program).map_err(|why| translate::blockers(&program, why))?;
     let binding = bind::bind(&mut translation, &setup, &symbols.unit.objects)?;
-    translation.warnings.extend(hardware::find_breach(&Program::literal(symbols, kernel)?, &setup, &binding));
-    let interface = Interface { parameters: binding.parameters, bounds: setup.bounds(), ..interface };
+    let unordered = hardware::check(&Program::literal(symbols, kernel)?, &setup, &binding).unwrap_or_else(|breach| {
+        translation.warnings.push(breach);
+        Vec::new()
+    });
+    let interface = Interface { parameters: binding.parameters, bounds: setup.bounds(), unordered, ..interface };
     let body = Body::Defined(reloom_flow::emit(translation.flow, binding.frame_size)?);
     Ok((Function { interface, body, warnings: translation.warnings }, translation.variables.globals))
 }

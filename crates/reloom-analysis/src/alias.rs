@@ -1,7 +1,7 @@
 //! Which statements can change what a load reads.
 
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind};
-use reloom_ir::{Access, Cache, Effect, Op, Reach, Space, Symbol};
+use reloom_ir::{Access, Cache, Effect, Op, Space, Symbol};
 
 use crate::cache::Location;
 use crate::code::Code;
@@ -43,7 +43,7 @@ impl Code<'_> {
         match effect {
             Effect::Store(access) if !access.is_strong() => Some(Clobber::Store(self.place(*access, operands[0]))),
             Effect::Load(access) if !access.is_strong() => None,
-            Effect::Assembly(assembly) if assembly.reach != Reach::Memory => None,
+            Effect::Assembly(assembly) if !assembly.reach.includes_memory() => None,
             Effect::Matrix(op) if !op.has_address() => None,
             Effect::Helper(index) => {
                 has_effect(&self.tree.helpers[*index as usize].statements, |_| true).then_some(Clobber::Everything)

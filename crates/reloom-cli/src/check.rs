@@ -114,7 +114,7 @@ fn to_json(kernel: &Kernel, verdict: &Verdict) -> Value {
             (row["place"], row["values"], row["aliases"]) = (json!(it.place), json!(it.values), json!(it.aliases));
             row["launch"] = it.launch.to_json().parse().unwrap_or_default();
         }
-        Verdict::Undecided(why) => row["reason"] = json!(why),
+        Verdict::Undecided(why) => row["reason"] = json!(why.reason),
     }
     row
 }

@@ -35,6 +35,9 @@ pub struct Arguments {
     /// Check with just this launch, and take only the kernel that it names
     #[arg(long, value_name = "FILE", requires = "check")]
     launch: Option<PathBuf>,
+    /// Also write kernels with unknown instructions, in a form that is only for reading
+    #[arg(long, conflicts_with_all = ["check", "prove"])]
+    partial: bool,
     /// Write which lines of input became which lines of source, as JSON
     #[arg(long, value_name = "FILE")]
     source_map: Option<PathBuf>,
@@ -94,7 +97,7 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
         "ptx" => (Language::Ptx, "ptx"),
         _ => (Language::Cuda, "cu"),
     };
-    options.language = language;
+    (options.language, options.partial) = (language, arguments.partial);
     let (status, maps) = match output.filter(|path| files::names_folder(path)) {
         Some(path) => into_folder(arguments, &selection, options, (path, extension), &mut claims)?,
         None => into_one_file(arguments, &selection, options, output)?,

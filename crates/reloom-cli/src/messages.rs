@@ -17,17 +17,19 @@ pub struct Said {
     verdict: Option<Verdict>,
     has_failed: bool,
     is_proved: bool,
+    is_partial: bool,
 }
 
 impl Said {
     pub fn of(reports: &[Report]) -> Vec<Self> {
-        let said = |Report { kernel, error, warnings, notes, verdict, unproved, .. }: &Report| Self {
+        let said = |report @ Report { kernel, error, warnings, notes, verdict, unproved, .. }: &Report| Self {
             name: kernel.name(),
             copy: kernel.copy_name(),
             diagnostics: warnings.iter().chain(notes).chain(error).cloned().collect(),
             verdict: verdict.clone(),
             has_failed: error.is_some(),
             is_proved: unproved.is_none(),
+            is_partial: report.is_partial(),
         };
         reports.iter().map(said).collect()
     }
@@ -57,7 +59,7 @@ impl Messages {
     }
 
     pub fn show(&mut self, kernels: Vec<Said>) {
-        for Said { name, copy, diagnostics, verdict, has_failed, is_proved } in kernels {
+        for Said { name, copy, diagnostics, verdict, has_failed, is_proved, is_partial } in kernels {
             diagnostics.iter().for_each(|it| self.report(it));
             if let Some(verdict) = verdict {
                 note(format_args!("{name}: {verdict}"));
@@ -66,9 +68,13 @@ impl Messages {
             if let Some(fate) = self.fate.filter(|_| has_failed) {
                 note(format_args!("note: `{name}` {fate}"));
             }
+            if is_partial {
+                note(format_args!("note: `{name}` is only for reading, and its file does not build"));
+                self.status = self.status.max(Status::Failed);
+            }
             *self.copies.0.entry(copy).or_default() += 1;
-            self.written += usize::from(!has_failed);
-            self.unproved += usize::from(!has_failed && !is_proved);
+            self.written += usize::from(!has_failed && !is_partial);
+            self.unproved += usize::from(!has_failed && !is_partial && !is_proved);
         }
     }
 

@@ -28,6 +28,10 @@ pub enum FaultKind {
     Unwritten(Use),
     #[error("a quotient by zero, an unwritten register or unwritten local memory reaches {0}")]
     Unspecified(Use),
+    #[error(
+        "unsafe on the GPU: this may overtake another wave's access on line {0}, which is not waited for before the barrier"
+    )]
+    Overtakes(u32),
     #[error("{0} can never complete")]
     Deadlock(&'static str),
     #[error("barrier {0} does not exist")]

@@ -16,7 +16,7 @@ pub use dag::{Dag, Id, Kind, Node, PhiId, Rules, Stage, StepId};
 pub use emit::emit;
 pub use module::{add_kernels, variable};
 use reloom_ir::graph::{Block, Dominators};
-use reloom_ir::{Access, Effect, Type};
+use reloom_ir::{Access, Effect, FunctionId, Type};
 pub use rewrite::Substitution;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
@@ -27,6 +27,8 @@ pub struct Flow {
     pub steps: PrimaryMap<StepId, Step>,
     /// What each phi takes from each predecessor.
     pub incoming: PrimaryMap<PhiId, Vec<(Block, Id)>>,
+    /// What it gives, if it is a function.
+    pub results: Vec<Type>,
 }
 
 #[derive(Clone, Default)]
@@ -84,6 +86,10 @@ pub enum Action {
     CallAddress,
     /// `(registers) -> (I32)`: calls the subroutine with this number, which has no effects. The result stands for the call.
     Subroutine(usize),
+    /// `(arguments) -> (results)`, with the types of the arguments.
+    Call(FunctionId, Vec<Type>),
+    /// `(results)`: what the function gives at the end of this block.
+    Return,
     /// `(value) -> (value)`: has a value computed at this point, under this guard.
     Copy,
     /// `(format address, argument buffer) -> (I32)`, with the format's text.
@@ -116,7 +122,8 @@ impl Step {
 impl Flow {
     /// Each set of rules applies from its stage on, and the first that knows a better form of a node wins.
     pub fn new(rules: &'static [(Stage, Rules)]) -> Self {
-        Self { dag: Dag::new(rules), blocks: PrimaryMap::new(), steps: PrimaryMap::new(), incoming: PrimaryMap::new() }
+        let (blocks, steps, incoming, results) = Default::default();
+        Self { dag: Dag::new(rules), blocks, steps, incoming, results }
     }
 
     pub fn block(&mut self) -> Block {

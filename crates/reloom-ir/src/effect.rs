@@ -33,6 +33,8 @@ pub enum Effect {
     Vote(VoteKind),
     /// `() -> (mask)` of the lanes that run this together.
     ActiveMask,
+    /// `(mask) -> (lane: I32, Bool)`: the one lane that is chosen among these, and whether it is this one.
+    Elect,
     /// `(mask, value: I32 or I64) -> (mask)` of the lanes that hold the same value.
     MatchAny,
     /// `(mask, value) -> (value)`, over `I32`; `Min` and `Max` also over `F32`, ignoring NaN.
@@ -105,7 +107,7 @@ impl Effect {
         use Effect::*;
         match self {
             Load(_) | Store(_) | Atomic(..) | Fence(..) | Copy(_) | Sleep | Print | Trap | Exit => false,
-            Barrier(..) | WarpSync | Shuffle(_) | Vote(_) | ActiveMask | MatchAny | Reduce(_) => true,
+            Barrier(..) | WarpSync | Shuffle(_) | Vote(_) | ActiveMask | Elect | MatchAny | Reduce(_) => true,
             Matrix(_) | Fragments(_) | Call(_) | Helper(_) | CallIndirect(_) | Assembly(_) => true,
         }
     }
@@ -118,6 +120,7 @@ impl Effect {
             Effect::Barrier(BarrierKind::Count, _) | Effect::Vote(VoteKind::Ballot) => vec![Type::I32],
             Effect::ActiveMask | Effect::MatchAny | Effect::Print => vec![Type::I32],
             Effect::Barrier(BarrierKind::All | BarrierKind::Any, _) | Effect::Vote(_) => vec![Type::Bool],
+            Effect::Elect => vec![Type::I32, Type::Bool],
             Effect::Matrix(op) => op.result_types(),
             Effect::Call(id) => callee(*id).results.clone(),
             _ => Vec::new(),
@@ -155,6 +158,7 @@ impl Effect {
             Effect::Vote(VoteKind::Ballot) => operands == [I32, Bool] && results == [I32],
             Effect::Vote(_) => operands == [I32, Bool] && results == [Bool],
             Effect::ActiveMask => operands.is_empty() && results == [I32],
+            Effect::Elect => operands == [I32] && results == [I32, Bool],
             Effect::MatchAny => matches!(operands, [I32, I32 | I64]) && results == [I32],
             Effect::Reduce(_) => matches!(*results, [ty @ (I32 | F32)] if operands == [I32, ty]),
             Effect::Matrix(op) => operands == op.operand_types() && results == op.result_types(),
@@ -252,4 +256,15 @@ pub enum Reach {
     Registers,
     /// It may read or write memory, or order accesses to it.
     Memory,
+    /// It orders accesses with those of another launch, and so does nothing in a launch that runs alone.
+    OtherLaunch,
+    /// A reader did not understand it, and guessed at its registers. The template is the input's text, only for reading.
+    Unknown,
+}
+
+impl Reach {
+    /// Whether no access may move across it.
+    pub fn includes_memory(self) -> bool {
+        !matches!(self, Reach::Hint | Reach::Registers)
+    }
 }

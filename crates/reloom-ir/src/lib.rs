@@ -16,7 +16,7 @@ pub mod tree;
 mod types;
 
 pub use access::*;
-pub use diagnostic::{Diagnostic, Lines, Position};
+pub use diagnostic::{Blockers, Diagnostic, Lines, Position, Topic};
 pub use effect::*;
 pub use matrix::*;
 pub use module::*;

@@ -101,6 +101,10 @@ pub struct Interface {
     /// Empty unless code outside the module may call the function, or be it.
     pub grouping: Grouping,
     pub bounds: LaunchBounds,
+    /// Pairs of input lines whose accesses no barrier orders, since the code does not wait for the
+    /// first. A run faults if two warps then reach one byte.
+    #[serde(skip)]
+    pub unordered: Vec<[u32; 2]>,
     /// The input line of the definition.
     pub line: u32,
 }

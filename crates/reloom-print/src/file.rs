@@ -20,6 +20,8 @@ pub struct File<'a> {
     /// Whether some code counts on a warp's having 32 lanes.
     pub counts_lanes: bool,
     pub casts_pointers: bool,
+    /// Whether it has an instruction that was not understood.
+    pub is_partial: bool,
     /// Why the function being printed cannot be in this language.
     pub refusal: Option<Diagnostic>,
     pub namer: Namer,
@@ -57,6 +59,7 @@ impl<'a> File<'a> {
             hip,
             counts_lanes,
             casts_pointers,
+            is_partial: false,
             refusal,
             namer,
             functions,

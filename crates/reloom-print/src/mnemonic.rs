@@ -1,8 +1,8 @@
 //! How PTX spells accesses, fences and barriers, for the PTX printer and for CUDA's inline assembly alike.
 
 use reloom_ir::{
-    Access, Arrival, AsyncCopy, AtomicOp, BarrierKind, Cache, Eviction, Hints, Ordering, Prefetch, Scope, Sign, Space,
-    Type,
+    Access, Arrival, Assembly, AsyncCopy, AtomicOp, BarrierKind, Cache, Eviction, Hints, Ordering, Prefetch, Reach,
+    Scope, Sign, Space, Type,
 };
 
 use crate::ptx_types::{memory_type, numeric_type};
@@ -179,4 +179,9 @@ pub fn copy(step: AsyncCopy, operands: &[String]) -> String {
 /// A name for a function that wraps the instruction: `ld.acquire.gpu` gives `ld_acquire_gpu`.
 pub fn wrapper_name(mnemonic: &str) -> String {
     mnemonic.replace("::", "_").replace('.', "_")
+}
+
+/// CUDA has no function for it.
+pub fn election() -> Assembly {
+    Assembly { template: "elect.sync %0|%1, %2;".into(), tied: Vec::new(), reach: Reach::Registers }
 }

@@ -43,7 +43,9 @@ impl<'a> File<'a> {
         }
 
         let headers = hip.map(|_| &hip::HEADER).into_iter().chain(&file.includes);
-        let includes = headers.map(|header| Item::Verbatim(format!("#include <{header}>"))).collect();
+        let includes = headers.map(|header| Item::Verbatim(format!("#include <{header}>")));
+        let stop = "#error \"Only for reading: each UNKNOWN is an instruction whose operands are guessed\"";
+        let includes = file.is_partial.then(|| Item::Verbatim(stop.into())).into_iter().chain(includes).collect();
         let preamble = file.hip_preamble();
         let helpers = file.helpers.into_iter().map(|helper| vec![helper]);
         let sections = [includes, preamble]

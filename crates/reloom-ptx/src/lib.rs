@@ -37,11 +37,20 @@ pub fn is_ptx(text: &str) -> bool {
     }
 }
 
-/// One module for each in the text, which may be the output of `cuobjdump -ptx`.
+/// One module for each in the text, which may be the output of `cuobjdump -ptx`, with `-sass` or without.
 ///
 /// A function that cannot be read is [`reloom_ir::Body::Refused`], and the rest stands. Prose round the code is passed over, and
 /// code that belongs to no function is an error.
 pub fn read(text: &str) -> Result<Vec<Module>, Diagnostic> {
+    read_with(text, false)
+}
+
+/// As [`read`], with a [stand-in](reloom_ir::Reach::Unknown) for each instruction that is not understood, unless it is a jump.
+pub fn read_partly(text: &str) -> Result<Vec<Module>, Diagnostic> {
+    read_with(text, true)
+}
+
+fn read_with(text: &str, is_partial: bool) -> Result<Vec<Module>, Diagnostic> {
     if text.len() > MAX_FILE_BYTES {
         return Err(Diagnostic::at_line(1, "the input is past the limit of 4 GiB a file"));
     }
@@ -55,13 +64,18 @@ pub fn read(text: &str) -> Result<Vec<Module>, Diagnostic> {
         );
     }
     let units: Vec<&Unit> = units.iter().filter(|unit| !unit.functions.is_empty()).collect();
-    Ok(units.par_iter().map(|unit| read_unit(unit, MAX_GAP_BYTES / units.len() as u64)).collect())
+    Ok(units.par_iter().map(|unit| read_unit(unit, MAX_GAP_BYTES / units.len() as u64, is_partial)).collect())
 }
 
-fn read_unit(unit: &Unit, gap_budget: u64) -> Module {
+fn read_unit(unit: &Unit, gap_budget: u64, is_partial: bool) -> Module {
     let (mut module, symbols) = Symbols::declare(unit, gap_budget);
-    let translated: Vec<_> =
-        symbols.functions.values().as_slice().par_iter().map(|it| translate::function(&module, &symbols, it)).collect();
+    let translated: Vec<_> = symbols
+        .functions
+        .values()
+        .as_slice()
+        .par_iter()
+        .map(|it| translate::function(&module, &symbols, it, is_partial))
+        .collect();
     for (function, (body, warnings)) in module.functions.values_mut().zip(translated) {
         (function.body, function.warnings) = (body, warnings);
     }

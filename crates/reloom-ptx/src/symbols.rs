@@ -209,6 +209,7 @@ fn interface(function: &Function) -> Interface {
         },
         bounds: function.bounds,
         line: function.name.position.line,
+        ..Interface::default()
     }
 }
 
@@ -233,10 +234,17 @@ pub fn scalar_type(variable: &Variable) -> Option<Type> {
     (!variable.is_array && variable.vector == 1 && variable.align <= ty.bytes()).then_some(ty)
 }
 
+pub fn is_vector_register(variable: &Variable) -> bool {
+    variable.space == StateSpace::Register && variable.vector > 1 && !variable.is_array
+}
+
 /// The `(offset, type)` of each scalar that a parameter or result is passed as.
 pub fn pieces(variable: &Variable) -> Result<Vec<(u32, Type)>, Diagnostic> {
     if let Some(ty) = scalar_type(variable) {
         return Ok(vec![(0, ty)]);
+    }
+    if let Some(ty) = variable.data.and_then(DataType::whole).filter(|_| is_vector_register(variable)) {
+        return Ok((0..variable.vector).map(|lane| (lane * ty.bytes(), ty)).collect());
     }
     if variable.data.is_none() || variable.size == 0 || variable.size > MAX_PARAMETER_BYTES {
         let message = format!("`{}` must be data of 1 to {MAX_PARAMETER_BYTES} bytes", variable.name.text);

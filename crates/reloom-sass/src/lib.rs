@@ -4,6 +4,7 @@
 //! `restore` undoes what ptxas did to the PTX, and `bind` names memory.
 
 mod bind;
+mod conventions;
 mod link;
 mod listing;
 mod restore;
@@ -12,12 +13,14 @@ mod templates;
 mod translate;
 
 use rayon::prelude::*;
-use reloom_ir::graph::{Function, Graph, Module};
-use reloom_ir::{Body, Diagnostic, Global, Interface};
+use reloom_ir::graph::{Function, Module};
+use reloom_ir::{Body, Diagnostic, Global, Interface, Parameter};
+use rustc_hash::FxHashSet;
 pub use translate::opcodes;
 
-use crate::bind::{Binding, Kernel, Symbols};
+use crate::bind::{Kernel, Symbols};
 use crate::listing::{Code, Info, Line, Unit};
+use crate::translate::{Convention, Side, Source, Translation};
 
 const MAX_FILE_BYTES: usize = u32::MAX as usize;
 const MAX_INSTRUCTIONS: usize = 1_000_000;
@@ -25,9 +28,9 @@ const MAX_NESTING: usize = 256;
 
 /// Whether the text has a line that only a SASS listing has. It may still be malformed.
 pub fn is_sass(text: &str) -> bool {
-    text.lines().map(|line| Line::parse(line).text).any(|line| {
+    text.lines().map(Line::parse).any(|Line { text: line, loaded_at, .. }| {
         let opcode = line.split([' ', '\t', '.', ';']).find(|word| !word.is_empty() && !word.starts_with('@'));
-        line.ends_with(';')
+        (line.ends_with(';') || loaded_at.is_some())
             && (opcode == Some("EXIT")
                 || (line.contains(" c[0x0][") && opcode.is_some_and(|it| it == it.to_uppercase())))
     })
@@ -38,6 +41,15 @@ pub fn is_sass(text: &str) -> bool {
 /// A kernel that cannot be read is [`Body::Refused`], and the rest stands. It is an error only if the text has no code
 /// at all, or its data is malformed.
 pub fn read(text: &str) -> Result<Vec<Module>, Diagnostic> {
+    read_with(text, false)
+}
+
+/// As [`read`], with a [stand-in](reloom_ir::Reach::Unknown) for each instruction that is not understood, unless it is a jump.
+pub fn read_partly(text: &str) -> Result<Vec<Module>, Diagnostic> {
+    read_with(text, true)
+}
+
+fn read_with(text: &str, is_partial: bool) -> Result<Vec<Module>, Diagnostic> {
     if text.len() > MAX_FILE_BYTES {
         return Err(Diagnostic::at_line(1, "the input is past the limit of 4 GiB a file"));
     }
@@ -45,7 +57,7 @@ pub fn read(text: &str) -> Result<Vec<Module>, Diagnostic> {
     if units.is_empty() {
         return Err(Diagnostic::at_line(1, "there is no code in this listing"));
     }
-    Ok(units.par_iter().map(read_unit).collect())
+    Ok(units.par_iter().map(|unit| read_unit(unit, is_partial)).collect())
 }
 
 fn is_kernel(code: &Code) -> bool {
@@ -53,15 +65,23 @@ fn is_kernel(code: &Code) -> bool {
         .unwrap_or_else(|| code.shown_target().is_some() || !code.statements.iter().any(|it| it.text.contains("RET")))
 }
 
-fn read_unit(unit: &Unit) -> Module {
+fn read_unit(unit: &Unit, is_partial: bool) -> Module {
     let symbols = Symbols::declare(unit);
     let kernels: Vec<&Code> = unit.code.iter().filter(|code| is_kernel(code)).collect();
-    let mut read: Vec<_> = kernels.par_iter().map(|code| read_function(unit, &symbols, code)).collect();
-    let unnamed = read.iter_mut().map(|(function, _)| &mut function.interface.name).filter(|name| name.is_empty());
+    let mut read: Vec<_> = kernels.par_iter().map(|code| read_function(&symbols, code, is_partial)).collect();
+    let unnamed = read.iter_mut().map(|(functions, _)| &mut functions[0].interface.name).filter(|name| name.is_empty());
     for (number, name) in (1..).zip(unnamed) {
         *name = if number == 1 { "kernel".into() } else { format!("kernel{number}") };
     }
-    for (function, _) in &mut read {
+    // Each kernel has its own copy of a function.
+    let mut taken: FxHashSet<String> = read.iter().map(|(functions, _)| functions[0].interface.name.clone()).collect();
+    for Interface { name, .. } in
+        read.iter_mut().flat_map(|(functions, _)| &mut functions[1..]).map(|it| &mut it.interface)
+    {
+        let mut names = [name.clone()].into_iter().chain((2..).map(|number| format!("{name}_{number}")));
+        *name = names.find(|it| taken.insert(it.clone())).unwrap_or_default();
+    }
+    for function in read.iter_mut().map(|(functions, _)| &mut functions[0]) {
         let warn = |name| {
             let message =
                 format!("`{name}` holds an address that source cannot give, so the output does not define it");
@@ -74,54 +94,70 @@ fn read_unit(unit: &Unit) -> Module {
     module
 }
 
-fn read_function(unit: &Unit, symbols: &Symbols, code: &Code) -> (Function, Vec<Global>) {
+/// The kernel comes first, and then the functions that it does not inline.
+fn read_function(symbols: &Symbols, code: &Code, is_partial: bool) -> (Vec<Function>, Vec<Global>) {
     let info = symbols.info(code);
     let bounds = info.iter().flatten().next().map(|info| info.bounds).unwrap_or_default();
     let interface =
         Interface { name: code.name.into(), is_kernel: true, bounds, line: code.line, ..Interface::default() };
-    match info.and_then(|info| read_kernel(unit, symbols, code, info.as_ref())) {
-        Ok((graph, Binding { parameters, globals, warnings })) => (
-            Function { interface: Interface { parameters, ..interface }, body: Body::Defined(graph), warnings },
-            globals,
-        ),
-        Err(why) => (Function { interface, body: Body::Refused(why), warnings: Vec::new() }, Vec::new()),
-    }
+    info.and_then(|info| read_kernel(symbols, code, info.as_ref(), &interface, is_partial)).unwrap_or_else(|why| {
+        (vec![Function { interface, body: Body::Refused(why), warnings: Vec::new() }], Vec::new())
+    })
 }
 
 fn read_kernel(
-    unit: &Unit,
     symbols: &Symbols,
     code: &Code,
     info: Option<&Info>,
-) -> Result<(Graph, Binding), Diagnostic> {
-    let refuse = |why: String| Diagnostic::at_line(code.line, why);
+    interface: &Interface,
+    is_partial: bool,
+) -> Result<(Vec<Function>, Vec<Global>), Diagnostic> {
+    let unit = symbols.unit;
     let target = unit.target_of(code).ok_or_else(|| {
-        refuse(format!("`{}` is not supported", unit.target.as_deref().unwrap_or_default()))
+        Diagnostic::at_line(code.line, format!("`{}` is not supported", unit.target.as_deref().unwrap_or_default()))
             .with_help("SASS is read from sm_70 to sm_121")
     })?;
     let mut linked = link::Linked::new(symbols, code)?;
     let placement = link::Placement::of(unit, &linked.code);
     placement.apply(&mut linked.code);
-    let mut translation = translate::kernel(target, &linked.code, &linked.literals, restore::RULES)?;
-    restore::restore(&mut translation, target, info.and_then(|info| info.bounds.threads()));
-    let mut binding = bind::bind(
-        &mut translation.flow,
-        symbols,
-        &Kernel {
-            name: code.name,
-            line: code.line,
-            target,
-            info,
-            names: &translation.names,
-            literals: &linked.literals,
-            placed_shared: placement.shared,
-        },
-    )?;
-    restore::finish(&mut translation.flow);
-    translate::refuse_samplers(&translation.flow)?;
-    translate::refuse_unknown_nans(&translation.flow)?;
-    binding.warnings.extend(translation.warnings);
-    binding.warnings.sort_by_key(|warning| warning.position);
-    binding.warnings.dedup();
-    Ok((reloom_flow::emit(translation.flow, translation.frame_size)?, binding))
+    let (code, literals) = (&linked.code, &linked.literals[..]);
+    let (instructions, survey) = &translate::parse(code)?;
+    let source = Source { target, code, instructions, literals, survey, rules: restore::RULES, is_partial };
+    let restore = |it: &mut Translation| restore::restore(it, target, info.and_then(|info| info.bounds.threads()));
+    let (translations, conventions) = conventions::translate(source, symbols.module.functions.len() + 1, restore)?;
+    let interfaces = [interface.clone()].into_iter().chain(conventions.iter().map(|it| function_interface(code, it)));
+    let (mut functions, mut globals) = (Vec::new(), Vec::new());
+    for (Translation { mut flow, frame_size, names, warnings, .. }, mut interface) in
+        translations.into_iter().zip(interfaces)
+    {
+        let (name, line, placed_shared) = (code.name, interface.line, placement.shared);
+        let kernel = Kernel { name, line, target, info, names: &names, literals, placed_shared };
+        let mut binding = bind::bind(&mut flow, symbols, &kernel, &mut globals, interface.is_kernel)?;
+        restore::finish(&mut flow);
+        translate::refuse_samplers(&flow)?;
+        translate::refuse_unknown_nans(&flow)?;
+        if interface.is_kernel {
+            interface.parameters = binding.parameters;
+        }
+        binding.warnings.extend(warnings);
+        binding.warnings.sort_by_key(|warning| warning.position);
+        binding.warnings.dedup();
+        let body = Body::Defined(reloom_flow::emit(flow, frame_size)?);
+        functions.push(Function { interface, body, warnings: binding.warnings });
+    }
+    Ok((functions, globals))
+}
+
+/// ptxas labels its copy of a function `$kernel$function`.
+fn function_interface(code: &Code, convention: &Convention) -> Interface {
+    let labels = code.labels.iter().filter(|&(label, &index)| index == convention.entry && !label.starts_with('.'));
+    let symbol = labels.filter_map(|(label, _)| label.rsplit('$').next()).min().unwrap_or("function");
+    let name = reloom_mangling::name(symbol).unwrap_or_else(|| symbol.into());
+    Interface {
+        name: listing::declared_name(&name).into(),
+        parameters: convention.types(Side::In).into_iter().map(Parameter::Scalar).collect(),
+        results: convention.types(Side::Out),
+        line: code.statements[convention.entry].line,
+        ..Interface::default()
+    }
 }

@@ -19,7 +19,7 @@ pub struct Linked<'a> {
 
 impl<'a> Linked<'a> {
     pub fn new(symbols: &Symbols<'a>, kernel: &Code<'a>) -> Result<Self, Diagnostic> {
-        let code = Code { name: kernel.name, line: kernel.line, ..Code::default() };
+        let code = Code { name: kernel.name, line: kernel.line, origin: kernel.origin, ..Code::default() };
         let (mut linked, mut next) = (Self { code, literals: Vec::new() }, 0);
         linked.append(symbols, kernel)?;
         // Literals that the listing lacks would be mistaken for the kernel's.

@@ -101,7 +101,7 @@ impl Target {
     /// A kernel starts by loading the stack pointer, and each layout has its own way.
     pub fn shown_in(instruction: &str) -> Option<Self> {
         let (opcode, operands) = instruction.split_once(" R1, ")?;
-        match operands.trim_end_matches([' ', ';']).rsplit(' ').next()? {
+        match crate::listing::without_schedule(operands).rsplit(' ').next()? {
             "c[0x0][0x37c]" => Some(SM_100),
             "c[0x0][0x28]" => Some(if opcode.trim_end() == "LDC" { SM_90 } else { SM_75 }),
             _ => None,

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
-use reloom_ir::Position;
+use reloom_ir::{Position, Topic};
 
 /// What a [`Diagnostic`] means for the work in hand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +28,8 @@ pub struct Diagnostic {
     kind: Kind,
     message: String,
     help: Option<String>,
+    note: Option<Box<str>>,
+    pub(crate) topic: Topic,
     place: Option<Box<Place>>,
     /// Another place that it is about, with the help as its label.
     other: Option<Box<Diagnostic>>,
@@ -44,7 +46,14 @@ struct Place {
 
 impl Diagnostic {
     pub(crate) fn new(kind: Kind, message: impl Into<String>) -> Self {
-        Self { kind, message: message.into(), help: None, place: None, other: None, next: None }
+        let (help, note, topic, place, other, next) = Default::default();
+        Self { kind, message: message.into(), help, note, topic, place, other, next }
+    }
+
+    /// A reader's, still without its place.
+    pub(crate) fn of(kind: Kind, diagnostic: &reloom_ir::Diagnostic) -> Self {
+        let reloom_ir::Diagnostic { message, help, note, topic, .. } = diagnostic.clone();
+        Self { help, note: note.map(String::into), topic, ..Self::new(kind, message) }
     }
 
     /// An error about an input or an option.
@@ -90,6 +99,16 @@ impl Diagnostic {
         self.help.as_deref()
     }
 
+    /// What else there is to say, such as every instruction that keeps a kernel from being read.
+    pub fn note(&self) -> Option<&str> {
+        self.note.as_deref()
+    }
+
+    /// Whether the cause is that a text lacks data or a declaration which its whole module would have.
+    pub fn is_about_omission(&self) -> bool {
+        self.topic == Topic::Omission
+    }
+
     /// The line of the input, counting from 1.
     pub fn line(&self) -> Option<u32> {
         Some(self.place.as_ref()?.position.line).filter(|&line| line != 0)
@@ -118,9 +137,9 @@ impl fmt::Display for Diagnostic {
         };
         let mut group = Group::with_title(level.primary_title(&self.message));
         let mut advice = None;
+        // The renderer makes the title and the line safe for a terminal, but not the rest.
+        let printable = |text: &str| text.replace(|it: char| it.is_control() && it != '\n', "\u{fffd}");
         for Self { place, help, .. } in std::iter::once(self).chain(self.other.as_deref()) {
-            // The renderer makes the title and the line safe for a terminal, but not these.
-            let printable = |text: &str| text.replace(|it: char| it.is_control() && it != '\n', "\u{fffd}");
             advice = help.as_deref().map(printable);
             match place.as_deref() {
                 Some(place) if place.position.line == 0 => group = group.element(Origin::path(printable(&place.file))),
@@ -134,6 +153,7 @@ impl fmt::Display for Diagnostic {
                 None => {}
             }
         }
+        group = group.elements(self.note().map(|note| Level::NOTE.message(printable(note))));
         let renderer = if f.alternate() { Renderer::styled() } else { Renderer::plain() };
         f.write_str(&renderer.render(&[group.elements(advice.map(|help| Level::HELP.message(help)))]))?;
         self.next.iter().try_for_each(|next| f.write_str("\n").and_then(|()| next.fmt(f)))

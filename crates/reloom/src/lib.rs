@@ -61,7 +61,9 @@ mod variables;
 mod workers;
 
 pub use approximations::Approximations;
-pub use check::{Agreement, CheckOptions, Difference, Evidence, Verdict, check, check_all, check_with_reference};
+pub use check::{
+    Agreement, Cause, CheckOptions, Difference, Doubt, Evidence, Verdict, check, check_all, check_with_reference,
+};
 pub use compile::{CUDA_ON_HIP, CompileOptions, Compiled, assemble_amd, compile, compile_cuda, compile_hip};
 pub use decompile::{DecompileOptions, Decompiled, Language, Report, Unit, decompile, decompile_to_each, passes};
 pub use diagnostic::{Diagnostic, Kind};

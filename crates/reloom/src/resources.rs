@@ -1,14 +1,12 @@
 //! What a kernel asks of a block, and what it needs from outside its input.
 
 use reloom_ir::graph::{Module, Operation};
-use reloom_ir::{Body, Effect, FunctionId, Global, GlobalId, Space, Symbol};
+use reloom_ir::{Body, Effect, FunctionId, Global, GlobalId, Space, Symbol, Topic};
 
 use crate::{Diagnostic, Kernel, Kind};
 
 /// The functions of CUDA's device runtime that HIP has too, or that the printer refuses by name.
 pub(crate) const RUNTIME: [&str; 4] = ["malloc", "free", "__assertfail", "vprintf"];
-/// How the warning of a reader that has had to guess the size begins.
-pub(crate) const GUESSED_SHARED: &str = "the listing lacks the size of shared memory";
 
 /// What [`Kernel::resources`] found, in the kernel and the functions that it calls.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,7 +33,7 @@ impl Kernel {
         }
         let graphs = self.functions().filter_map(|id| module.functions[id].body.defined());
         let instructions = graphs.flat_map(|graph| graph.instructions());
-        let is_guessed = function.warnings.iter().any(|it| it.message.starts_with(GUESSED_SHARED));
+        let is_guessed = function.warnings.iter().any(|it| it.topic == Topic::SharedSize);
         Ok(Resources {
             max_threads: function.interface.bounds.threads(),
             shared_bytes: self.static_shared_bytes().filter(|_| !is_guessed),

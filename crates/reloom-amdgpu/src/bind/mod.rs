@@ -10,7 +10,7 @@ use reloom_flow::layout::{Base, Bounds, Offsets, Parameters, Region, Signature, 
 use reloom_flow::restore::{factors, stores};
 use reloom_flow::{Action, Flow, Id, Kind, Substitution, variable};
 use reloom_ir::{
-    Access, Cache, Diagnostic, Effect, Global, LocalId, Op, Parameter, Relation, Sign, Space, Symbol, Type,
+    Access, Cache, Diagnostic, Effect, Global, LocalId, Op, Parameter, Relation, Sign, Space, Symbol, Topic, Type,
 };
 
 use crate::hardware::{ArgumentReads, Footprints};
@@ -122,7 +122,7 @@ impl Binder<'_> {
         if space == Space::Shared && size > 0 {
             let warning =
                 refuse(format!("the listing lacks the size of shared memory; it is taken to be {size} static bytes"));
-            self.translation.warnings.push(warning.with_help("no access goes further"));
+            self.translation.warnings.push(warning.about(Topic::SharedSize).with_help("no access goes further"));
         }
         Ok(size)
     }

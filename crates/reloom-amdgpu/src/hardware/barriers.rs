@@ -2,6 +2,11 @@
 //! before the barrier, and invalidate the first-level cache after it.
 //!
 //! Either may be left out where it would do nothing, so each rule needs two accesses that may reach the same memory.
+//! ROCm 7.2 also leaves out the wait for what a loop's previous trip has stored, which does no harm where waves keep to
+//! their own bytes. So a missing wait is only noted, and a run shows whether the two accesses meet.
+
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 
 use reloom_flow::{Flow, Id};
 use reloom_ir::{Diagnostic, Space, Type};
@@ -15,6 +20,8 @@ use crate::restore::orders::bases_given;
 use crate::setup::Setup;
 
 const WAVE_SIZE: u32 = 32;
+/// Noting pairs takes quadratic time. With more accesses than this, any missing wait is a breach.
+const MOST_NOTED: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Memory {
@@ -67,10 +74,19 @@ enum Access {
     Signal,
 }
 
+impl Access {
+    fn conflicts_with(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Write(a), Self::Read(b) | Self::Write(b)) | (Self::Read(a), Self::Write(b)) => a.overlaps(b),
+            _ => false,
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Order {
     /// It was under way at the last barrier, on this counter.
-    Unfinished(Access, Queue),
+    Unfinished(Issued, Queue),
     Written(Memory),
     /// It was written before a barrier. The scalar cache never sees such a store.
     Published(Memory),
@@ -84,7 +100,9 @@ enum Order {
     Signalled(bool),
 }
 
-type Orders = (UnderWay<Access>, Facts<Order>);
+/// With its line, if a run can judge it.
+type Issued = (Access, Option<u32>);
+type Orders = (UnderWay<Issued>, Facts<Order>);
 
 struct Rules<'a> {
     generation: &'a Generation,
@@ -92,18 +110,24 @@ struct Rules<'a> {
     has_several_waves: bool,
     /// Whether a block's waves may be on two compute units, each with its own first-level cache.
     spans_caches: bool,
+    notes_pairs: bool,
+    unordered: RefCell<BTreeSet<[u32; 2]>>,
 }
 
-pub fn check(wave: &Wave, setup: &Setup, footprints: &Footprints) -> Result<(), Diagnostic> {
+/// Gives the pairs of lines whose accesses a barrier leaves unordered.
+pub fn check(wave: &Wave, setup: &Setup, footprints: &Footprints) -> Result<Vec<[u32; 2]>, Diagnostic> {
     let rules = Rules {
         generation: wave.target.generation,
         footprints,
         has_several_waves: setup.bounds().threads().is_none_or(|threads| threads > WAVE_SIZE),
         spans_caches: setup.field("workgroup_processor_mode") != Some(0),
+        notes_pairs: footprints.0.len() <= MOST_NOTED && wave.operations().any(|it| it.starts_with(&["s_barrier"])),
+        unordered: RefCell::default(),
     };
     let mut orders = Facts::new();
     [Order::Signalled(false), Order::Cached].into_iter().for_each(|it| orders.start(it, setup.line));
-    wave.analyse((UnderWay::new(), orders), |state, it| rules.apply(state, it), |state, it| rules.check(state, it))
+    wave.analyse((UnderWay::new(), orders), |state, it| rules.apply(state, it), |state, it| rules.check(state, it))?;
+    Ok(rules.unordered.into_inner().into_iter().collect())
 }
 
 /// Whether it goes past the first-level cache.
@@ -129,19 +153,19 @@ impl Rules<'_> {
         self.generation.advance(under_way, operation);
         let line = operation.line();
         if !operation.queues.is_empty() && operation.unit != Unit::ScalarMemory {
-            under_way.end(|it| matches!(it.key, (Access::Signal, _)));
+            under_way.end(|it| matches!(it.key, ((Access::Signal, _), _)));
         }
         for (access, memory) in self.accesses(operation) {
             // A flat access is in the queue of shared memory as its second.
             let queue = if memory == Memory::Shared { Queue::Shared } else { operation.queues[0] };
-            under_way.start((access, queue), line);
+            under_way.start(((access, self.notes_pairs.then_some(line)), queue), line);
             if memory != Memory::Shared {
                 orders.start(Order::Cached, line);
                 if access == Access::Write(memory) {
                     orders.start(Order::Written(memory), line);
                 }
                 if queue == Queue::VectorLoad && is_coherent(operation) {
-                    under_way.start((Access::Signal, queue), line);
+                    under_way.start(((Access::Signal, None), queue), line);
                 }
             }
         }
@@ -154,7 +178,7 @@ impl Rules<'_> {
         }
     }
 
-    fn pass_barrier(&self, under_way: &UnderWay<Access>, orders: &mut Facts<Order>, barrier: &Operation) {
+    fn pass_barrier(&self, under_way: &UnderWay<Issued>, orders: &mut Facts<Order>, barrier: &Operation) {
         let [signals, waits] = ["s_barrier_wait", "s_barrier_signal"].map(|other| barrier.opcode() != other);
         orders.end(|it| matches!(it.key, Order::Signalled(_)));
         orders.start(Order::Signalled(!waits), barrier.line());
@@ -179,7 +203,7 @@ impl Rules<'_> {
     }
 
     fn check(&self, (under_way, orders): &Orders, operation: &Operation) -> Result<(), Diagnostic> {
-        let signal = under_way.get((Access::Signal, Queue::VectorLoad));
+        let signal = under_way.get(((Access::Signal, None), Queue::VectorLoad));
         if let Some(signal) = signal.filter(|_| invalidates(operation) || operation.opcode() == "buffer_gl1_inv") {
             return Err(operation.error(
                 format!("the cache is invalidated with no wait for the load on line {}", signal.line),
@@ -219,10 +243,14 @@ impl Rules<'_> {
             )
         };
         Err(match order.key {
-            Order::Unfinished(Access::Write(other), queue) if memory.overlaps(other) => unfinished("store", queue),
-            Order::Unfinished(Access::Read(other), queue) if !is_read && memory.overlaps(other) => {
-                unfinished("load", queue)
-            }
+            Order::Unfinished((earlier, noted), queue) if earlier.conflicts_with(access) => match (earlier, noted) {
+                (_, Some(noted)) => {
+                    self.unordered.borrow_mut().insert([noted, operation.line()]);
+                    return Ok(());
+                }
+                (Access::Read(_), None) => unfinished("load", queue),
+                _ => unfinished("store", queue),
+            },
             Order::Stale(other) if is_cached && memory.overlaps(other) => operation.error(
                 format!("this may load from a cache that lacks another wave's store on line {line}"),
                 "`buffer_gl0_inv`, or on RDNA4 `global_inv`, must follow the barrier",

@@ -19,9 +19,17 @@ enum Hazard {
     Transcendental(Register, bool),
     /// `v_cmpx` was the last vector instruction.
     ComparedIntoExec,
-    /// Its length, and its unit once the first instruction has shown that.
-    Clause(u32, Option<Unit>),
+    /// Its length, and its kind once the first instruction has shown that.
+    Clause(u32, Option<ClauseKind>),
     RegistersFreed,
+}
+
+/// As in LLVM's `SIInsertHardClauses`: vector loads, stores and atomics are kinds apart, and flat ones again.
+type ClauseKind = (Unit, [bool; 3]);
+
+fn clause_kind(operation: &Operation) -> ClauseKind {
+    let has = |part| operation.unit == Unit::VectorMemory && operation.opcode().contains(part);
+    (operation.unit, ["flat_", "_store", "_atomic"].map(has))
 }
 
 pub fn check(wave: &Wave) -> Result<(), Diagnostic> {
@@ -53,9 +61,9 @@ fn advance(hazards: &mut Facts<Hazard>, operation: &Operation) {
                 (!is_over).then_some((Hazard::Transcendental(register, is_followed || is_another), age))
             }
             Hazard::ComparedIntoExec => (!is_vector || operation.opcode() == "v_nop").then_some((key, age)),
-            Hazard::Clause(length, unit) => {
-                let unit = unit.or((!FILLERS.contains(&operation.opcode())).then_some(operation.unit));
-                (age + 1 < length).then_some((Hazard::Clause(length, unit), age + 1))
+            Hazard::Clause(length, kind) => {
+                let kind = kind.or((!FILLERS.contains(&operation.opcode())).then(|| clause_kind(operation)));
+                (age + 1 < length).then_some((Hazard::Clause(length, kind), age + 1))
             }
             Hazard::RegistersFreed => Some((key, age)),
         };
@@ -93,9 +101,9 @@ fn check_one(target: Target, &Fact { key, line, .. }: &Fact<Hazard>, operation: 
             format!("lanes are permuted too soon after the `v_cmpx` on line {line}"),
             "a vector instruction other than `v_nop` must come between them",
         ),
-        Hazard::Clause(length, unit)
+        Hazard::Clause(length, kind)
             if !FILLERS.contains(&operation.opcode())
-                && (operation.unit == Unit::Scalar || unit.is_some_and(|it| it != operation.unit)) =>
+                && (operation.unit == Unit::Scalar || kind.is_some_and(|it| it != clause_kind(operation))) =>
         {
             operation.error(
                 format!("`{}` may not be in the clause that starts on line {line}", operation.opcode()),

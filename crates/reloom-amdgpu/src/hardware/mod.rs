@@ -17,8 +17,8 @@ mod target;
 mod unwritten;
 
 pub use barriers::Footprints;
-use reloom_ir::Diagnostic;
 use reloom_ir::graph::Function;
+use reloom_ir::{Diagnostic, Topic};
 pub use resources::ArgumentReads;
 
 use crate::bind::Binding;
@@ -27,22 +27,19 @@ use crate::setup::Setup;
 use dataflow::Wave;
 use target::Target;
 
-/// Marks a breach among a function's warnings.
-const BREACH: &str = "unsafe on the GPU: ";
-
 /// The first rule of the hardware that the function breaks. Its graph then only says what it is meant to do.
 pub fn breach(function: &Function) -> Option<&Diagnostic> {
-    function.warnings.iter().find(|it| it.message.starts_with(BREACH))
+    function.warnings.iter().find(|it| it.topic == Topic::Breach)
 }
 
-/// `program` is the [literal](Program::literal) one, and has been translated, so each of its opcodes is known.
-pub fn find_breach(program: &Program, setup: &Setup, binding: &Binding) -> Option<Diagnostic> {
+/// Fails with the first breach, and otherwise gives the [pairs of lines](reloom_ir::Interface::unordered) that only a run can
+/// judge. `program` is the [literal](Program::literal) one, and has been translated, so each of its opcodes is known.
+pub fn check(program: &Program, setup: &Setup, binding: &Binding) -> Result<Vec<[u32; 2]>, Diagnostic> {
     let wave = Wave::new(program, Target::of(setup, program));
-    let breach = resources::check(&wave, setup, &binding.argument_reads)
+    resources::check(&wave, setup, &binding.argument_reads)
         .and_then(|()| results::check(&wave))
         .and_then(|()| hazards::check(&wave))
         .and_then(|()| barriers::check(&wave, setup, &binding.footprints))
-        .and_then(|()| unwritten::check(&wave, setup))
-        .err()?;
-    Some(Diagnostic { message: format!("{BREACH}{}", breach.message), ..breach })
+        .and_then(|unordered| unwritten::check(&wave, setup).map(|()| unordered))
+        .map_err(|it| Diagnostic { message: format!("unsafe on the GPU: {}", it.message), ..it.about(Topic::Breach) })
 }

@@ -61,6 +61,7 @@ const GFX12: Generation = Generation {
         ("s_wait_loadcnt_dscnt", &[("loadcnt", 8, 6), ("dscnt", 0, 6)]),
         ("s_wait_storecnt_dscnt", &[("storecnt", 8, 6), ("dscnt", 0, 6)]),
         ("s_wait_idle", ALL_OF_GFX12),
+        // The manual makes it the same as `s_wait_idle`, whatever its operand.
         ("s_waitcnt", ALL_OF_GFX12),
     ],
     fills_temporaries: true,

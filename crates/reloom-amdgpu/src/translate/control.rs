@@ -108,6 +108,7 @@ fn address_value(t: &mut Translator, address: Address) -> Translated<Id> {
         _ => {
             return Err(t
                 .error("the listing lacks what lies at this address")
+                .about(reloom_ir::Topic::Omission)
                 .with_help("a linked code object would have it"));
         }
     };

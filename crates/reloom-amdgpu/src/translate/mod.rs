@@ -19,7 +19,7 @@ pub use memory::packet_contents;
 use paths::{Path, Paths, View, cell};
 use reloom_flow::{Action, Dag, Flow, Id, Step, StepId};
 use reloom_ir::graph::Block;
-use reloom_ir::{Axis, Builtin, Diagnostic, Effect, Op, Position, Type};
+use reloom_ir::{Axis, Blockers, Builtin, Diagnostic, Effect, Op, Position, Type};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -229,7 +229,7 @@ impl<'a> Translator<'a> {
         let name = instruction.opcode;
         (self.instruction, self.guard) = (instruction, exec);
         (self.used_operands, self.used_modifiers, self.next_source, self.sources_read) = (0, 0, 1, 0);
-        let handler = HANDLERS.get(name).ok_or_else(|| self.error(format!("`{name}` is not supported")))?;
+        let handler = HANDLERS.get(name).ok_or_else(|| unknown_opcode(instruction))?;
         handler(self)?;
         if let Some((modifier, _)) = instruction.modifiers.get(self.used_modifiers.trailing_ones() as usize) {
             return Err(self.error(format!("`{modifier}` is not supported on `{name}`")));
@@ -257,4 +257,20 @@ impl<'a> Translator<'a> {
     fn unguarded(&mut self, effect: Effect, operands: &[Id], results: &[Type]) -> StepId {
         self.step(Action::Effect(effect), Dag::TRUE, operands, results)
     }
+}
+
+/// `first` is why translation stopped. If that is an instruction, the refusal names every opcode that is not known too.
+pub fn blockers(program: &Program, first: Diagnostic) -> Diagnostic {
+    let mut blockers = Blockers::default();
+    let parts = || program.instructions().flat_map(Instruction::parts);
+    let Some(culprit) = parts().find(|it| it.position == first.position) else { return first };
+    blockers.add(culprit.opcode.into(), first.clone());
+    for part in parts().filter(|it| !HANDLERS.contains_key(it.opcode)) {
+        blockers.add(part.opcode.into(), unknown_opcode(part));
+    }
+    blockers.refusal().unwrap_or(first)
+}
+
+fn unknown_opcode(instruction: &Instruction) -> Diagnostic {
+    instruction.error(format!("`{}` is not supported", instruction.opcode))
 }

@@ -149,7 +149,7 @@ fn rdna3_answers_are_single_functions_with_or_without_a_descriptor() {
     let answers = cases.iter().map(|(hip, answer, _)| json!({ "cuda": sass, "hip": hip, "prediction": answer }));
     let answers = answers.chain([json!({ "cuda": say["cuda"], "hip": say["hip"], "prediction": say["hip"] })]);
     folder.write("answers.jsonl", lines(answers));
-    folder.dataset("score answers.jsonl -o scored.jsonl --time-limit 30", 0);
+    folder.dataset("score answers.jsonl -o scored.jsonl --time-limit 3", 0);
     let expected: Vec<&str> = cases.iter().map(|&(_, _, verdict)| verdict).chain(["incomplete"]).collect();
     assert_eq!(folder.column("scored.jsonl", "verdict"), expected, "{:#?}", folder.column("scored.jsonl", "reason"));
     assert_eq!(folder.rows("scored.jsonl")[cases.len()]["compiles"], true);

@@ -169,3 +169,19 @@ fn a_column_keeps_its_values_or_is_named() {
         assert!(values.iter().all(|it| folder.text("kept.jsonl").contains(&format!("\"extra\":{it},"))));
     }
 }
+
+#[test]
+fn a_launch_that_the_reference_fails_too_is_set_aside() {
+    // HIP's function keeps a NaN, and CUDA's makes it zero.
+    let source = "__global__ void clamp(float* p) { p[threadIdx.x] = __saturatef(p[threadIdx.x]) + 3.0f; }";
+    let folder = Folder::with(&[("clamp.cu", source)]);
+    folder.dataset("build clamp.cu --schema sass-rdna3 -o set.jsonl", 0);
+    let mut row = folder.rows("set.jsonl").remove(0);
+    let reference = row["hip"].as_str().unwrap().to_owned();
+    row["prediction"] = json!([reference, reference.replace("0x40400000", "0x40500000")]);
+    folder.write("answered.jsonl", row.to_string());
+    folder.dataset("score answered.jsonl -o scored.jsonl", 0);
+    let scored = &folder.rows("scored.jsonl")[0];
+    assert_eq!(scored["verdict"], json!(["right", "wrong"]), "{}", scored["reason"]);
+    assert!(scored["reason"][0].as_str().unwrap().contains("as the reference does"), "{}", scored["reason"]);
+}

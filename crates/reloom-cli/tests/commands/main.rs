@@ -41,6 +41,14 @@ fn an_error_shows_the_line_and_leaves_the_output_file() {
 }
 
 #[test]
+fn a_partial_answer_is_written_and_still_fails() {
+    let folder = Folder::new();
+    folder.write("odd.ptx", [HEADER, &kernel("k", "guess.b32 %r1, %r1;")].concat());
+    folder.run("decompile odd.ptx --partial").expect(1, &["#error", "UNKNOWN(\"guess.b32"], &["only for reading"]);
+    folder.run("decompile odd.ptx --partial --to hip").expect(2, &[], &["only written as CUDA"]);
+}
+
+#[test]
 fn one_bad_kernel_does_not_stop_the_rest() {
     let folder = Folder::new();
     folder.run("decompile mixed.ptx").expect(1, &[" one(", " One("], &["`bad` is left out"]);

@@ -1,6 +1,6 @@
 //! Judges CUDA source against PTX.
 
-use reloom::{Compiled, Form, Input, Kernel, Verdict};
+use reloom::{Cause, Compiled, Form, Input, Kernel, Verdict};
 
 use super::finding::{Evidence, Finding, Outcome};
 use super::problem::{Problem, Target, no_kernel, partner};
@@ -10,13 +10,8 @@ use crate::text::listings;
 /// Each quarter of a multiprocessor has so many, for whole warps, and gives a thread a multiple of 8.
 const REGISTERS_PER_QUARTER: u32 = 16384;
 
-/// What a check says when the launches that it makes do not suit the input. None of it is the answer's doing.
-const UNSUITED: [&str; 4] = [
-    "the first kernel faults",
-    "of the first kernel never ran",
-    "no barrier of the first kernel",
-    "neither kernel stored",
-];
+/// Why a check is undecided if the launches that it makes do not suit the input. None of it is the answer's doing.
+const UNSUITED: [Cause; 3] = [Cause::Faults, Cause::UnreachedInFirst, Cause::NoEffects];
 
 /// The answer's kernel for each target.
 pub fn kernels(problem: &Problem, compiled: &Compiled) -> Result<Vec<Kernel>, Finding> {
@@ -48,7 +43,7 @@ pub fn judge(problem: &Problem, target: &Target, answer: &Kernel, compiled: &Com
 
 fn compare(target: &Target, answer: &Kernel) -> Finding {
     let checked = reloom::check(&target.kernel, answer, &Default::default());
-    let is_unsuited = matches!(&checked, Ok(Verdict::Undecided(why)) if UNSUITED.iter().any(|it| why.contains(it)));
+    let is_unsuited = matches!(&checked, Ok(Verdict::Undecided(why)) if UNSUITED.contains(&why.cause));
     let finding = Finding::of(checked);
     let is_settled = finding.outcome == Outcome::Wrong || finding.evidence == Some(Evidence::Proof);
     match target.launch.as_ref().filter(|_| !is_settled).map(|launch| Finding::of(target.under(launch, answer))) {

@@ -69,6 +69,10 @@ impl Finding {
     pub fn of(checked: Result<Verdict>) -> Self {
         match checked {
             Ok(Verdict::Same(it)) if it.evidence == reloom::Evidence::Proof => Self::right(Evidence::Proof),
+            Ok(Verdict::Same(it)) if it.excused > 0 => {
+                let reason = "except under launches in which it differs from the input as the reference does";
+                Self { reason: reason.into(), ..Self::right(Evidence::Tests) }
+            }
             Ok(Verdict::Same(_)) => Self::right(Evidence::Tests),
             Ok(Verdict::Different(it)) => Outcome::Wrong.because(describe(&it)),
             Ok(Verdict::Undecided(why)) => Outcome::Undecided.because(in_terms_of_rows(&why)),
@@ -83,7 +87,10 @@ impl Finding {
     /// Says that a right answer is known to be so for this shape of block only.
     pub fn in_blocks(self, block: Option<[u32; 3]>) -> Self {
         match block.filter(|_| self.is_right()) {
-            Some([x, y, z]) => Self { reason: format!("in blocks of {x} x {y} x {z} threads"), ..self },
+            Some([x, y, z]) => {
+                let comma = if self.reason.is_empty() { "" } else { ", " };
+                Self { reason: format!("in blocks of {x} x {y} x {z} threads{comma}{}", self.reason), ..self }
+            }
             None => self,
         }
     }

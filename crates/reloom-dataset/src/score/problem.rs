@@ -94,15 +94,9 @@ impl Problem {
     }
 
     fn refusal(&self, error: &Diagnostic) -> Finding {
-        let outcome = if is_about_missing_data(error.message()) { Outcome::Incomplete } else { Outcome::Unreadable };
+        let outcome = if error.is_about_omission() { Outcome::Incomplete } else { Outcome::Unreadable };
         outcome.because(format!("in `{}`: {}", self.schema.input(), brief(error)))
     }
-}
-
-/// A jump table that a listing lacks, or a name from outside the kernel that PTX does not declare.
-fn is_about_missing_data(message: &str) -> bool {
-    let is_local = message.starts_with("`%") || message.starts_with("`$L");
-    message.starts_with("the listing lacks") || (message.ends_with("` is not declared") && !is_local)
 }
 
 /// The one of `kernels` that stands for `input`. Where the row has several, it must have the same name.

@@ -20,7 +20,7 @@ use self::search::Search;
 pub use self::suspicion::Suspicion;
 pub use self::trial::OVERFLOW;
 use self::trial::Side;
-pub use self::verdict::{CheckOptions, Closeness, Evidence, Verdict};
+pub use self::verdict::{Cause, CheckOptions, Closeness, Doubt, Evidence, Excuse, Verdict};
 use crate::Misfit;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -43,18 +43,17 @@ pub fn check(kernels: [(&Module, FunctionId); 2], options: &CheckOptions) -> Res
         it.program.interface.parameters.iter().map(|it| it.layout()).map(|(size, _)| size).collect::<Vec<_>>()
     });
     if sizes[0] != sizes[1] {
-        return Ok(Verdict::Undecided(format!(
-            "the kernels take different parameters, of {:?} and {:?} bytes",
-            sizes[0], sizes[1]
-        )));
+        return Ok(Verdict::Undecided(
+            format!("the kernels take different parameters, of {:?} and {:?} bytes", sizes[0], sizes[1]).into(),
+        ));
     }
     if let [Some(first), Some(second)] = sides.each_ref().map(|it| it.program.interface.bounds.threads())
         && second < first
         && options.launch.is_none()
     {
-        return Ok(Verdict::Undecided(format!(
-            "the first kernel allows {first} threads a block, and the second only {second}"
-        )));
+        return Ok(Verdict::Undecided(
+            format!("the first kernel allows {first} threads a block, and the second only {second}").into(),
+        ));
     }
     if let Some(launch) = &options.launch {
         launch.bind(&sides[0].program.interface).map_err(CheckError::Misfit)?;

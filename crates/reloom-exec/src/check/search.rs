@@ -15,7 +15,7 @@ use super::generate::Generator;
 use super::guards::{self, Guards};
 use super::suspicion::Suspicion;
 use super::trial::{Finding, Side, Trial};
-use super::verdict::{CheckOptions, Closeness, Evidence, Verdict, located};
+use super::verdict::{Cause, CheckOptions, Closeness, Doubt, Evidence, Verdict, located};
 use crate::{Fault, FaultKind, Launch, RunError, RunOptions, Shown};
 
 /// The search ends once this many launches have agreed or this much work is done.
@@ -79,9 +79,9 @@ pub(super) struct Search<'a> {
     agreements: u32,
     /// Launches on which they disagreed without proving anything, and the latest reason.
     doubts: u32,
-    last_doubt: &'static str,
+    last_doubt: Doubt,
     reached: [Vec<bool>; 2],
-    obstacle: Option<String>,
+    obstacle: Option<Doubt>,
     first_fault: Option<RunError>,
     spent_budgets: u32,
     unwritten_reads: u32,
@@ -106,7 +106,7 @@ impl<'a> Search<'a> {
             closeness: Closeness::default(),
             agreements: 0,
             doubts: 0,
-            last_doubt: "",
+            last_doubt: Doubt::default(),
             reached: sides.each_ref().map(|it| vec![false; it.program.coverage_points()]),
             obstacle: None,
             first_fault: None,
@@ -366,10 +366,12 @@ impl<'a> Search<'a> {
         };
         match finding {
             // A run that was cut short may be one that would have excused a mismatch.
-            _ if self.options.deadline.is_some_and(|it| Instant::now() > it) => Err(Verdict::Undecided(format!(
-                "the time limit was reached, after {} launches had agreed",
-                self.agreements
-            ))),
+            _ if self.options.deadline.is_some_and(|it| Instant::now() > it) => Err(Verdict::Undecided(
+                format!("the time limit was reached, after {} launches had agreed", self.agreements).into(),
+            )),
+            Finding::Difference(_, launch) if self.options.excuse.as_ref().is_some_and(|it| it.0(&launch)) => {
+                Ok(Finding::Doubt("their results differ under many launches, each of which has an excuse"))
+            }
             Finding::Difference(evidence, launch) => Err(Verdict::Different { evidence, launch }),
             finding => Ok(finding),
         }
@@ -394,27 +396,28 @@ impl<'a> Search<'a> {
                 if let Some((what, line)) = lost {
                     self.obstacle = Some(format!(
                         "the second kernel loses or weakens the {what} at line {line} of the first, which tests may not show"
-                    ));
+                    ).into());
                 }
                 return Ok(self.count_agreement(closeness, has_effects, reached));
             }
             Finding::Race => {
-                let why = "their results differ, but the first kernel's depends on the order of its threads";
-                (self.doubts, self.last_doubt) = (self.doubts + 1, why);
+                let why = Cause::Order
+                    .because("their results differ, but the first kernel's depends on the order of its threads");
+                (self.doubts, self.last_doubt) = (self.doubts + 1, why.clone());
                 if self.sides[0].races_on_purpose() {
-                    self.obstacle = Some(why.into());
+                    self.obstacle = Some(why);
                 }
                 // Blocks that a real grid lacks may overlap, so the race may be between them.
                 for &block in launch.only_blocks.iter().filter(|it| it.len() > 1 && !is_given).flatten() {
                     self.attempt(&Launch { only_blocks: Some(vec![block]), ..launch.clone() }, false)?;
                 }
             }
-            Finding::Doubt(why) => (self.doubts, self.last_doubt) = (self.doubts + 1, why),
-            Finding::Obstacle(why) => self.obstacle = Some(why),
+            Finding::Doubt(why) => (self.doubts, self.last_doubt) = (self.doubts + 1, why.into()),
+            Finding::Obstacle(why) => self.obstacle = Some(why.into()),
             Finding::Unsuitable(error) => {
                 match &error {
                     RunError::Fault(fault @ Fault { kind: FaultKind::Unsupported(_), .. }) => {
-                        self.obstacle = Some(format!("in the first kernel, {}", located(fault)));
+                        self.obstacle = Some(format!("in the first kernel, {}", located(fault)).into());
                     }
                     RunError::Fault(Fault { kind: FaultKind::Unwritten(_), .. }) => self.unwritten_reads += 1,
                     RunError::Fault(fault) => self.spent_budgets += u32::from(fault.kind == FaultKind::Budget),
@@ -451,22 +454,26 @@ impl<'a> Search<'a> {
         let (untested, skips_barriers) = (self.untested_decision(), self.skips_barriers());
         let why = match (self.missed_effect(), &self.first_fault) {
             _ if let Some(obstacle) = self.obstacle => obstacle,
-            _ if self.doubts * 3 > self.agreements => self.last_doubt.into(),
+            _ if self.sides.iter().any(|it| it.program.awaits_launch) => {
+                "tests cannot show that the kernels are ordered alike with another launch".into()
+            }
+            _ if self.doubts * 3 > self.agreements => self.last_doubt,
             (_, Some(RunError::Fault(fault))) if self.agreements == 0 => {
-                format!("the first kernel faults: {}", located(fault))
+                Cause::Faults.because(format!("the first kernel faults: {}", located(fault)))
             }
             (_, Some(RunError::Misfit(misfit))) if self.agreements == 0 => {
-                format!("no launch fits both kernels: {misfit}")
+                format!("no launch fits both kernels: {misfit}").into()
             }
-            _ if self.agreements == 0 => "neither kernel stored to global memory or printed".into(),
+            _ if self.agreements == 0 => Cause::NoEffects.because("neither kernel stored to global memory or printed"),
             (Some((side, line)), _) => {
-                format!("the store or `printf` at line {line} of the {} kernel never ran", ["first", "second"][side])
+                let (cause, which) = [(Cause::UnreachedInFirst, "first"), (Cause::UnreachedInSecond, "second")][side];
+                cause.because(format!("the store or `printf` at line {line} of the {which} kernel never ran"))
             }
-            _ if skips_barriers && self.options.launch.is_none() => "no barrier of the first kernel ever ran".into(),
+            _ if skips_barriers && self.options.launch.is_none() => Cause::UnreachedInFirst.because("no barrier of the first kernel ever ran"),
             _ if let Some((side, line)) = untested => format!(
                 "the comparison or clamp at line {line} of the {} kernel always went one way, and the other has none like it",
                 ["first", "second"][side]
-            ),
+            ).into(),
             (None, _) => {
                 let coverage = [0, 1].map(|side| {
                     let segments = || self.sides[side].program.segments.iter().zip(&self.reached[side]);

@@ -265,6 +265,12 @@ impl<'a> Trial<'a> {
             Err(RunError::Fault(fault)) if fault.kind.is_inconclusive() => {
                 return Err(Finding::Obstacle(format!("in the second kernel, {}", located(fault))));
             }
+            // Other launches may agree only because their blocks have one warp.
+            Err(RunError::Fault(fault @ Fault { kind: FaultKind::Overtakes(_), .. }))
+                if self.require_one_result(first).is_err() =>
+            {
+                return Err(Finding::Obstacle(format!("in the second kernel, {}", located(fault))));
+            }
             Err(RunError::Fault(_)) if !variants(1).is_empty() => return Err(NOISE),
             Err(RunError::Fault(fault)) => Evidence::Fault(fault.clone()),
             Ok(b) => {

@@ -1,5 +1,7 @@
 //! What a check is given, and what it finds.
 
+use std::fmt;
+use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::time::Instant;
@@ -30,6 +32,8 @@ pub struct CheckOptions {
     pub compares_decisions: bool,
     /// The indices of the parameters that a source declares `__restrict__`.
     pub restricted: Vec<usize>,
+    /// A launch that it excuses counts as a doubt.
+    pub excuse: Option<Excuse>,
     /// The verdict is undecided if the search has not ended by then.
     pub deadline: Option<Instant>,
     /// Rises by one for each launch that is tried.
@@ -48,7 +52,73 @@ pub enum Verdict {
         evidence: Evidence,
         launch: Box<Launch>,
     },
-    Undecided(String),
+    Undecided(Doubt),
+}
+
+/// Why two kernels are undecided. It reads as its reason.
+#[derive(Clone, Debug, Default, PartialEq, Eq, thiserror::Error)]
+#[error("{reason}")]
+#[non_exhaustive]
+pub struct Doubt {
+    /// For a program.
+    pub cause: Cause,
+    /// For a person.
+    pub reason: String,
+}
+
+/// The kinds of [`Doubt`] that a caller may act on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Cause {
+    /// The first kernel faults under every launch that was tried.
+    Faults,
+    /// Neither kernel stored or printed anything.
+    NoEffects,
+    /// A store or a `printf` of the first kernel never ran, or none of its barriers did.
+    UnreachedInFirst,
+    /// A store or a `printf` of the second kernel never ran.
+    UnreachedInSecond,
+    /// The first kernel's result depends on the order of its threads.
+    Order,
+    /// Only the reason says.
+    #[default]
+    Other,
+}
+
+impl Cause {
+    pub(super) fn because(self, reason: impl Into<String>) -> Doubt {
+        Doubt { cause: self, reason: reason.into() }
+    }
+}
+
+impl From<String> for Doubt {
+    fn from(reason: String) -> Self {
+        Cause::Other.because(reason)
+    }
+}
+
+impl From<&str> for Doubt {
+    fn from(reason: &str) -> Self {
+        Cause::Other.because(reason)
+    }
+}
+
+impl Deref for Doubt {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.reason
+    }
+}
+
+/// Says whether the difference that a launch shows is no evidence against the second kernel.
+#[derive(Clone)]
+pub struct Excuse(pub Arc<dyn Fn(&Launch) -> bool + Send + Sync>);
+
+impl fmt::Debug for Excuse {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("Excuse")
+    }
 }
 
 /// The default is bit for bit, with all NaNs counted as one.

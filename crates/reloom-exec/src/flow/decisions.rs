@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use reloom_ir::{Op, Relation, Sign, Type};
+use reloom_ir::{Op, Relation, Sign, Type, eval};
 
 use super::{Flow, Node, Source};
 
@@ -66,6 +66,11 @@ impl Flow {
             let largest = (self.types[operands[0]].mask() >> 1) as i64;
             let may_test_sign = !is_equality && matches!(op, Op::Compare(_, Sign::Unsigned));
             let constant = constant.map(|it| if may_test_sign && (it == largest || it == !largest) { 0 } else { it });
+            // `|x| <= INFINITY` is another spelling of `x == x`.
+            let tests_nan =
+                matches!(op, Op::FCompare(it) if it.relation == if it.unordered { Relation::Gt } else { Relation::Le });
+            let is_infinity = |&bits: &i64| eval::to_f64(self.types[operands[0]], bits as u64) == f64::INFINITY;
+            let constant = constant.filter(|it| !(tests_nan && is_infinity(it)));
             let is_limit = constant > Some(1) && operands.iter().any(|&it| self.is_plain_counter(it));
             (is_data[node] || is_rare_count || is_limit).then_some(Decision { is_float, is_limit, constant })
         };

@@ -6,6 +6,7 @@
 mod cell;
 mod global;
 mod order;
+mod overtaking;
 mod report;
 mod shared;
 mod strengths;
@@ -15,6 +16,7 @@ use self::cell::{Clash, PENDING};
 use self::global::GlobalShadow;
 pub(crate) use self::global::{Footprints, Watched};
 pub(crate) use self::order::Order;
+pub(crate) use self::overtaking::Overtaking;
 pub(crate) use self::report::{Conflict, Spot, keep_distinct};
 pub use self::report::{Hazard, HazardKind, Party};
 use self::shared::{Parts, SharedShadow};

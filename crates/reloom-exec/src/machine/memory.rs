@@ -42,6 +42,7 @@ impl Machine<'_> {
     pub(super) fn load(&mut self, transfer: &Transfer) -> Outcome {
         self.require_defined(transfer.address, Use::Address, transfer.line)?;
         self.idle_polls += u32::from(transfer.access.is_strong());
+        self.watch_order(transfer)?;
         self.watch_load(transfer);
         if transfer.is_shared_words && self.load_shared_words(transfer).is_some() {
             return Ok(());
@@ -128,6 +129,7 @@ impl Machine<'_> {
         if transfer.access.space != Space::Local {
             self.idle_polls = 0;
         }
+        self.watch_order(transfer)?;
         let record = self.begin_access(transfer, Action::Store);
         if transfer.is_shared_words && self.store_shared_words(transfer, record).is_some() {
             return Ok(());
@@ -171,6 +173,7 @@ impl Machine<'_> {
     pub(super) fn atomic(&mut self, op: AtomicOp, transfer: &Transfer, results: &[Register]) -> Outcome {
         let addresses = self.aligned_addresses(transfer)?;
         self.idle_polls += 1;
+        self.watch_order(transfer)?;
         let action = if op == AtomicOp::CompareExchange { Action::CompareExchange } else { Action::Atomic };
         if let Some(record) = self.begin_access(transfer, action) {
             self.watch_each_lane(transfer, record);

@@ -16,7 +16,7 @@ use smallvec::SmallVec;
 
 use self::registers::RegisterFile;
 use self::warp::{Barrier, Exchange};
-use crate::hazards::{Detector, Order, Strengths, Watched};
+use crate::hazards::{Detector, Order, Overtaking, Strengths, Watched};
 use crate::lanes::{Lanes, each_lane};
 use crate::launch::coordinates;
 use crate::memory::{Shared, Stack, View, read_bits};
@@ -95,6 +95,7 @@ pub(crate) struct Machine<'a> {
     pub global: View<'a>,
     pub trace: Trace,
     detector: Option<Box<Detector>>,
+    overtaking: Option<Box<Overtaking>>,
     shared: Shared,
     stacks: Vec<Stack>,
     registers: RegisterFile,
@@ -139,6 +140,7 @@ impl<'a> Machine<'a> {
             global,
             trace: Trace { reached: vec![false; program.coverage_points()], ..Trace::default() },
             detector,
+            overtaking: Overtaking::new(&program.interface.unordered),
             shared: Shared::new(variables),
             stacks: (0..launch.threads()).map(|_| Stack::default()).collect(),
             registers,
@@ -168,6 +170,7 @@ impl<'a> Machine<'a> {
         self.budget_end = self.trace.cost.saturating_add(self.options.budget);
         self.shared.reset();
         self.detector.iter_mut().for_each(|it| it.start_block(block));
+        self.overtaking.iter_mut().for_each(|it| it.start_block());
         self.registers.clear_taint();
         self.barriers = Default::default();
         let local_bytes =

@@ -91,8 +91,11 @@ impl<'a> Machine<'a> {
             self.focus(lanes, group.calls.len());
             for (index, &result) in results.iter().enumerate() {
                 let (exchange, is_strict) = (&self.warps[self.warp].exchange, self.options.tracks_unspecified);
-                let (values, undefined) = computed
-                    .map_or_else(|| exchange.results(effect, result.ty, members, lanes, is_strict), |it| it[index]);
+                let (values, undefined) = match computed {
+                    Some(computed) => computed[index],
+                    None if *effect == Effect::Elect => (election(members, result.ty), 0),
+                    None => exchange.results(effect, result.ty, members, lanes, is_strict),
+                };
                 self.registers.set(result, &values);
                 self.registers.set_undefined(result, undefined);
             }
@@ -219,6 +222,12 @@ impl Exchange {
         }
         (results, undefined)
     }
+}
+
+/// The leader, or as a `Bool` whether each lane is that. PTX does not say which it is; here it is the lowest.
+fn election(members: u32, ty: Type) -> Lanes<u64> {
+    let leader = u64::from(members.trailing_zeros());
+    std::array::from_fn(|lane| if ty == Type::Bool { (lane as u64 == leader).into() } else { leader })
 }
 
 fn reduction(kind: ReduceKind, ty: Type) -> Op {

@@ -3,8 +3,8 @@
 use reloom_ir::{Access, Arrival, Ordering, Scope, Space};
 
 use super::memory::Target;
-use super::{Group, Machine, State, Warp};
-use crate::address::{MAX_BUFFERS, region_of};
+use super::{Group, Machine, Outcome, State, Warp, stop};
+use crate::address::{MAX_BUFFERS, SHARED_WINDOW, region_of};
 use crate::hazards::{Action, Footprints, Memory, Record, Spot};
 use crate::lanes::{Lanes, each_lane, mask_from};
 use crate::program::{Exit, Transfer};
@@ -135,6 +135,27 @@ impl Machine<'_> {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn watch_order(&mut self, transfer: &Transfer) -> Outcome {
+        if self.overtaking.is_some() { self.watch_order_of_each_lane(transfer) } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn watch_order_of_each_lane(&mut self, transfer: &Transfer) -> Outcome {
+        let addresses = self.aligned_addresses(transfer)?;
+        let Some(overtaking) = &mut self.overtaking else { return Ok(()) };
+        for lane in each_lane(self.registers.active) {
+            let address = match Target::of(transfer.access.space, addresses[lane]) {
+                Target::Global(address) => address,
+                Target::Shared(offset) => SHARED_WINDOW + u64::from(offset),
+                Target::Local(_) | Target::Parameter(_) => continue,
+            };
+            let outcome = overtaking.access(address, transfer.access.bytes(), self.warp as u8, transfer.line);
+            outcome.map_err(|kind| stop(kind, 1 << lane, transfer.line))?;
+        }
+        Ok(())
+    }
+
     /// The group is about to wait at the barrier with this number.
     pub(super) fn watch_arrival(&mut self, group: &Group, number: usize) {
         let Some(now) = self.record(Action::Load, 0) else { return };
@@ -159,6 +180,7 @@ impl Machine<'_> {
 
     /// The warps that wait at this barrier are about to go on.
     pub(super) fn watch_departure(&mut self, number: usize, threads: Option<u32>) {
+        self.overtaking.iter_mut().for_each(|it| it.pass_barrier());
         let Some(detector) = &mut self.detector else { return };
         let waits = |warp: &Warp| warp.groups.iter().any(|it| it.state == State::AtBarrier(number as u8));
         let waiting = mask_from(|at| self.warps.get(at).is_some_and(waits));

@@ -46,6 +46,7 @@ pub(super) fn compile(
         orders_blocks: false,
         communicates: false,
         needs_lockstep: false,
+        awaits_launch: false,
     };
     for id in functions {
         if let Some(graph) = module.functions[id].body.defined() {
@@ -97,7 +98,7 @@ struct Compiler<'a> {
 fn ends_segment(instruction: &Instruction) -> bool {
     use Effect::*;
     match &instruction.operation {
-        Operation::Effect(Assembly(assembly)) => assembly.reach != Reach::Hint,
+        Operation::Effect(Assembly(assembly)) => !matches!(assembly.reach, Reach::Hint | Reach::OtherLaunch),
         Operation::Effect(Load(_) | Store(_) | Atomic(..) | Fence(..) | Copy(_) | ActiveMask | Print) => false,
         operation => matches!(operation, Operation::Effect(_)),
     }
@@ -405,6 +406,10 @@ impl<'a> Compiler<'a> {
         let Instruction { operands, results, line, .. } = instruction;
         let (operands, _) = effect.split_policy(operands);
         match *effect {
+            Effect::Assembly(ref assembly) if assembly.reach == Reach::OtherLaunch => {
+                self.program.awaits_launch = true;
+                return None;
+            }
             Effect::Copy(AsyncCopy::Commit) => return Some(Step::CommitCopies),
             Effect::Copy(AsyncCopy::Wait(groups)) => return Some(Step::WaitForCopies(groups)),
             Effect::Fence(ordering, scope) => {

@@ -46,6 +46,8 @@ pub struct Program {
     pub(crate) has_flags: bool,
     /// The lanes of a warp may count on running in step.
     pub(crate) needs_lockstep: bool,
+    /// It orders itself with another launch, which no run shows.
+    pub(crate) awaits_launch: bool,
 }
 
 impl Program {

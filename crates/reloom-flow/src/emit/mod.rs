@@ -51,10 +51,11 @@ pub fn emit(mut flow: Flow, frame_size: u32) -> Result<Graph, Diagnostic> {
             }
         }
         let selector = data.exit.selector.map(|id| emitter.value(id, flow.dag.width(id))).transpose()?;
+        let returned = if data.exit.targets.is_empty() { emitter.returned(&data.steps) } else { Vec::new() };
         let builder = &mut emitter.builder;
         builder.line = data.line;
         match (selector, &data.exit.targets[..]) {
-            (None, []) => builder.terminate(Terminator::Return(Vec::new())),
+            (None, []) => builder.terminate(Terminator::Return(returned)),
             (None, &[target, ..]) => builder.jump(blocks[target]),
             (Some(condition), &[then, otherwise]) if builder.type_of(condition) == Type::Bool => {
                 builder.branch(condition, blocks[then], blocks[otherwise]);
@@ -96,6 +97,14 @@ impl Emitter<'_> {
             }
         }
         Ok(())
+    }
+
+    /// A path on which the thread has ended gives anything.
+    fn returned(&mut self, steps: &[StepId]) -> Vec<Value> {
+        match steps.iter().find(|&&it| matches!(self.flow.steps[it].action, Action::Return)) {
+            Some(&step) => self.results[step].to_vec(),
+            None => self.flow.results.iter().map(|&ty| self.builder.op(Op::Undefined, ty, &[])).collect(),
+        }
     }
 
     fn type_of(&self, id: Id) -> Type {
@@ -150,6 +159,8 @@ impl Emitter<'_> {
                     access.ty
                 }
                 Action::Effect(Effect::Matrix(op)) => op.operand_types()[index],
+                Action::Call(_, types) => types[index],
+                Action::Return => self.flow.results[index],
                 Action::Effect(Effect::Print) if index > 0 && self.type_of(operand) == Type::F64 => Type::F64,
                 _ => width,
             };
@@ -159,6 +170,8 @@ impl Emitter<'_> {
             Action::Effect(effect) | Action::Exchange(effect) => {
                 Some(self.builder.effect(effect.clone(), &step.results, &operands))
             }
+            Action::Call(callee, _) => Some(self.builder.effect(Effect::Call(*callee), &step.results, &operands)),
+            Action::Return => Some(operands),
             Action::Copy => Some(self.values[step.operands[0]].map_or(operands, |value| [value][..].into())),
             Action::Print(text) => {
                 printf::expand(&mut self.builder, text, operands[0], operands[1]).map(|it| [it][..].into())

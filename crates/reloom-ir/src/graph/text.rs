@@ -155,7 +155,7 @@ pub(crate) fn parse_interface(text: &str, is_kernel: bool) -> Option<Interface> 
         results: results.split_whitespace().map(read).collect::<Option<_>>()?,
         grouping: grouping.map_or(Some(Grouping::default()), read)?,
         bounds: read(bounds)?,
-        line: 0,
+        ..Interface::default()
     })
 }
 

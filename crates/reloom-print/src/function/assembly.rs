@@ -52,6 +52,9 @@ struct Output {
 
 impl Writer<'_, '_> {
     pub(super) fn assembly(&mut self, assembly: &Assembly, operands: &[Expr], results: &[Variable]) {
+        if assembly.reach == Reach::Unknown {
+            return self.unknown_instruction(&assembly.template, operands, results);
+        }
         let outputs: Vec<Output> = (0..results.len()).map(|at| self.output(assembly, operands, results, at)).collect();
         for output in &outputs {
             match output.initial.filter(|_| !output.needs_temporary) {
@@ -65,6 +68,18 @@ impl Writer<'_, '_> {
         } else {
             self.assembly_statement(assembly, operands, &outputs);
         }
+    }
+
+    /// A call of a function that does not exist, with the results by address.
+    fn unknown_instruction(&mut self, text: &str, operands: &[Expr], results: &[Variable]) {
+        self.file.is_partial = true;
+        let mut arguments = vec![Code::atom(literal::string(text.as_bytes()), SourceType::Void)];
+        for &result in results {
+            self.declare(result);
+            arguments.push(Code::atom(format!("&{}", self.variable(result).text), SourceType::Void));
+        }
+        arguments.extend(operands.iter().map(|&operand| self.value(operand, None)));
+        self.emit(Code::call("UNKNOWN", arguments, INT).text);
     }
 
     fn output(&self, assembly: &Assembly, operands: &[Expr], results: &[Variable], at: usize) -> Output {
@@ -114,7 +129,7 @@ impl Writer<'_, '_> {
         if !parts.before.is_empty() {
             template = format!("{{ {}{template}{} }}", parts.before, parts.after);
         }
-        let clobbers = if assembly.reach == Reach::Memory { "\"memory\"" } else { "" };
+        let clobbers = if assembly.reach.includes_memory() { "\"memory\"" } else { "" };
         let mut sections = vec![parts.outputs.join(", "), parts.inputs.join(", "), clobbers.to_owned()];
         // One colon stays, since `%%` is an escape only in a statement that has one.
         while sections.len() > 1 && sections.pop_if(|section| section.is_empty()).is_some() {}

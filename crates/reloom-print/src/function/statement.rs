@@ -96,6 +96,7 @@ impl Writer<'_, '_> {
                 self.emit(Code::call("__nanosleep", [nanoseconds], INT).text);
             }
             Effect::Barrier(kind, arrival) => self.barrier(*kind, *arrival, operands, results),
+            Effect::Elect => self.assembly(&crate::mnemonic::election(), operands, results),
             Effect::Fragments(op) => self.fragments(*op, operands),
             Effect::Matrix(_) => unreachable!("recovery puts every fragment in an array"),
             Effect::Copy(step) => self.copy(*step, operands),

@@ -158,6 +158,7 @@ impl Writer<'_, '_> {
             | Effect::ActiveMask
             | Effect::MatchAny
             | Effect::Reduce(_) => self.collective(effect, operands, result),
+            Effect::Elect => self.assembly(&crate::mnemonic::election(), operands, &into),
             Effect::Call(id) => self.call(*id, operands, &into),
             Effect::CallIndirect(grouping) => {
                 let types: Vec<Type> = results.iter().map(|&it| self.tree.variables[it].ty).collect();

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use reloom_ir::graph::Operation;
-use reloom_ir::{Effect, Op, Reach, Space};
+use reloom_ir::{Effect, Op, Space};
 
 use super::objects::Objects;
 use super::origins::Origins;
@@ -36,7 +36,7 @@ pub enum Clobber {
 impl Clobber {
     pub fn of(effect: &Effect) -> Self {
         match effect {
-            Effect::Assembly(assembly) if assembly.reach != Reach::Memory => Self::Nothing,
+            Effect::Assembly(assembly) if !assembly.reach.includes_memory() => Self::Nothing,
             Effect::Matrix(op) if !op.has_address() => Self::Nothing,
             Effect::ActiveMask | Effect::Sleep => Self::Nothing,
             Effect::Call(_) | Effect::CallIndirect(_) | Effect::Assembly(_) | Effect::Print => Self::Everything,

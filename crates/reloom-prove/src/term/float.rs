@@ -208,6 +208,15 @@ impl Floats<'_> {
             Relation::Gt | Relation::Ge => (ordered.relation.swapped(), [b, a]),
             relation => (relation, [a, b]),
         };
+        // `isnan` is built as a comparison of the magnitude with infinity, or of the value with itself.
+        let infinity = self.terms.word(from, from_f64(from, f64::INFINITY));
+        let magnitude = Function::Op { op: Op::FAbs, ty: from, from };
+        let (relation, operands) = match self.terms.node(operands[0]) {
+            Some(Node::Apply(it, inner)) if *it == magnitude && (relation, operands[1]) == (Relation::Le, infinity) => {
+                (Relation::Eq, [inner[0]; 2])
+            }
+            _ => (relation, operands),
+        };
         let op = Op::FCompare(FloatRelation { relation, unordered: false });
         let result = self.terms.opaque(op, Type::Bool, from, &operands.map(|it| self.terms.round(it)), Range::FLAG);
         let holds = self.terms.truth(result);

@@ -117,7 +117,14 @@ impl<'a> Parser<'a> {
     fn prose(&mut self) -> Parsed<()> {
         let line = self.rest_of_line();
         let starts_function = |directive| line.split_once(directive).is_some_and(|(_, rest)| rest.contains(['(', '{']));
-        if [".entry ", ".func "].into_iter().any(starts_function) && !is_code(line.split('.').next().unwrap_or(line)) {
+        if line.starts_with("Fatbin elf code") {
+            // In `cuobjdump`'s output, machine code goes on until the next PTX.
+            while !self.at_end() && !self.rest_of_line().starts_with("Fatbin ptx code") {
+                self.skip_line();
+            }
+        } else if [".entry ", ".func "].into_iter().any(starts_function)
+            && !is_code(line.split('.').next().unwrap_or(line))
+        {
             let line = self.token.position.line;
             while !self.at_top_level() && self.token.position.line == line {
                 self.advance();
@@ -193,10 +200,15 @@ impl<'a> Parser<'a> {
 
     fn after_name(&mut self, function: &mut Function<'a>) -> Parsed<Option<Self>> {
         function.parameters = self.parameters()?;
-        while self.token.kind == TokenKind::Directive && !self.at_top_level() {
+        // Before CUDA 4 a prototype had no semicolon.
+        let is_over = |parser: &Self| {
+            let starts = [".func", ".entry", ".visible", ".extern", ".weak", ".file", ".global", ".const", ".shared"];
+            !function.is_kernel && starts.contains(&parser.token.text)
+        };
+        while self.token.kind == TokenKind::Directive && !self.at_top_level() && !is_over(self) {
             self.tuning(&mut function.bounds)?;
         }
-        if self.eat(";") {
+        if self.eat(";") || is_over(self) {
             return Ok(None);
         }
         let body = self.clone();

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use reloom_ir::graph::{Register, Value};
-use reloom_ir::{Assembly, Effect, Reach, Space, Type};
+use reloom_ir::{Assembly, Effect, Reach, Space, Topic, Type};
 
 use super::operand::is_opaque_register;
 use super::scope::Entity;
@@ -25,7 +25,7 @@ const DIRECTIONS: &[(First, &str)] = &[
     (First::Read, "bar barrier nanosleep pmevent setmaxnreg tcgen05.dealloc wgmma.wait_group cp.async"),
     (
         First::Written,
-        "activemask atom clusterlaunchcontrol createpolicy elect fns getctarank isspacep istypep ld ldmatrix ldu mapa \
+        "activemask atom clusterlaunchcontrol createpolicy fns getctarank isspacep istypep ld ldmatrix ldu mapa \
          match mbarrier mma movmatrix multimem.ld_reduce redux shfl suld suq tex tld4 txq vote wmma.load wmma.mma",
     ),
 ];
@@ -34,7 +34,7 @@ const DIRECTIONS: &[(First, &str)] = &[
 const IMMOVABLE: &str = "addc alloca bra brx call exit madc ret stackrestore stacksave subc tcgen05.ld.red";
 
 /// These read and write registers only.
-const REGISTERS_ONLY: &str = "elect fns getctarank isspacep mapa mma movmatrix wmma.mma";
+const REGISTERS_ONLY: &str = "fns getctarank isspacep mapa mma movmatrix wmma.mma";
 
 /// These change no result.
 const HINTS: &str = "applypriority createpolicy pmevent prefetch prefetchu";
@@ -47,7 +47,7 @@ fn is_among(mnemonic: &str, list: &str) -> bool {
     list.split(' ').filter_map(|it| mnemonic.strip_prefix(it)).any(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Template {
     text: String,
     results: Vec<Register>,
@@ -68,7 +68,8 @@ impl<'a> Translator<'a> {
         let first = match instruction.operands.first().map(|operand| &operand.kind) {
             None | Some(OperandKind::Address { .. } | OperandKind::Literal(_)) => First::Read,
             Some(_) => listed.or(is_familiar.then_some(First::Written)).ok_or_else(|| {
-                let error = instruction.error(format!("`{mnemonic}` is not a known instruction"));
+                let error =
+                    instruction.error(format!("`{mnemonic}` is not a known instruction")).about(Topic::Instruction);
                 error.with_help("it cannot stay as inline PTX, since which operands it writes is unknown")
             })?,
         };
@@ -103,17 +104,63 @@ impl<'a> Translator<'a> {
         let is_arithmetic = matches!(super::family(instruction), Some(super::Family::Pure(_)));
         let reach = match () {
             () if is_among(&mnemonic, HINTS) => Reach::Hint,
+            () if instruction.opcode == "griddepcontrol" && instruction.operands.is_empty() => Reach::OtherLaunch,
             () if is_arithmetic || is_among(&mnemonic, REGISTERS_ONLY) => Reach::Registers,
             () => Reach::Memory,
         };
+        self.emit_template(template, tied, reach);
+        if matches!(reach, Reach::Registers | Reach::Memory) {
+            self.warn_of_assembly(instruction, mnemonic);
+        }
+        Ok(())
+    }
+
+    fn emit_template(&mut self, template: Template, tied: Vec<(u32, u32)>, reach: Reach) {
         let assembly = Assembly { template: template.text + ";", tied, reach };
         let types: Vec<Type> = template.results.iter().map(|&it| self.builder.register_type(it)).collect();
         let values = self.builder.effect(Effect::Assembly(Box::new(assembly)), &types, &template.operands);
         self.pending.extend(template.results.into_iter().zip(values));
-        if reach != Reach::Hint {
-            self.warn_of_assembly(instruction, mnemonic);
+    }
+
+    /// The call stays as it is, which is also how OptiX's headers make it.
+    pub(super) fn undeclared_call(
+        &mut self,
+        instruction: &Instruction<'a>,
+        name: &str,
+        results: &[Operand<'a>],
+        arguments: &[Operand<'a>],
+    ) -> Translated {
+        let mut template = Template { text: "call ".into(), ..Template::default() };
+        for (at, result) in results.iter().enumerate() {
+            template.text.push_str(if at == 0 { "(" } else { ", " });
+            self.spell_destination(result, &mut template)?;
         }
+        let _ = write!(template.text, "{}{name}, (", if results.is_empty() { "" } else { "), " });
+        for (at, argument) in arguments.iter().enumerate() {
+            template.text.push_str(if at == 0 { "" } else { ", " });
+            self.spell_source(argument, instruction, &mut template)?;
+        }
+        template.text.push(')');
+        self.warp_is_together = false;
+        self.emit_template(template, Vec::new(), Reach::Memory);
+        self.warn_of_assembly(instruction, name.into());
         Ok(())
+    }
+
+    /// For an instruction that is not understood. It is taken to write its first operand, if that is a register.
+    pub(super) fn stand_in(&mut self, instruction: &Instruction<'a>) {
+        let mut template = Template { text: instruction.mnemonic(), ..Template::default() };
+        for (at, operand) in instruction.operands.iter().enumerate() {
+            template.text.push_str(if at == 0 { " " } else { ", " });
+            let earlier = template.clone();
+            if at > 0 || self.spell_destination(operand, &mut template).is_err() {
+                template.clone_from(&earlier);
+                if self.spell_source(operand, instruction, &mut template).is_err() {
+                    template = Template { text: earlier.text + operand.name().unwrap_or("?"), ..earlier };
+                }
+            }
+        }
+        self.emit_template(template, Vec::new(), Reach::Unknown);
     }
 
     fn warn_of_assembly(&mut self, instruction: &Instruction, mnemonic: String) {

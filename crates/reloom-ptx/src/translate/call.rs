@@ -7,8 +7,11 @@ use super::emit::Known;
 use super::scope::Entity;
 use super::slot::Slot;
 use super::{Fault, Translated, Translator};
-use crate::symbols::{grouping, pieces, scalar_type};
+use crate::symbols::{grouping, is_vector_register, pieces, scalar_type};
 use crate::syntax::{Instruction, Operand, OperandKind, StateSpace, Variable};
+
+/// How the names of the functions start that OptiX supplies. Its programs call them with no declaration.
+const OF_OPTIX: [&str; 2] = ["_optix_", "_rt_"];
 
 type Layout = Vec<(u32, Type)>;
 
@@ -47,6 +50,7 @@ impl<'a> Translator<'a> {
         self.declare(variable)?;
         match self.lookup(variable.name.text, variable.name.position)? {
             Entity::Register(register) if scalar_type(variable).is_some() => Ok(vec![register]),
+            Entity::Vector(registers) if is_vector_register(variable) => Ok(registers.to_vec()),
             Entity::Slot(slot) => Ok(slot.registers.to_vec()),
             _ => Err(variable.name.error("this kind of parameter is not supported")),
         }
@@ -76,6 +80,12 @@ impl<'a> Translator<'a> {
         let results = list(operands.next_if(|it| matches!(it.kind, OperandKind::List(_))));
         let target = operands.next().ok_or_else(|| instruction.error("this call names no function"))?;
         let arguments = list(operands.next_if(|it| matches!(it.kind, OperandKind::List(_))));
+        if let Some(name) = target.name().filter(|it| OF_OPTIX.iter().any(|start| it.starts_with(start)))
+            && self.find(name)?.is_none()
+        {
+            super::require(operands.next().is_none())?;
+            return self.undeclared_call(instruction, name, results, arguments);
+        }
         let callee = match self.lookup(target.name().ok_or(Fault::Unsupported)?, target.position)? {
             Entity::Symbol(Symbol::Function(id)) => Some(id),
             _ => None,
@@ -98,12 +108,10 @@ impl<'a> Translator<'a> {
             values.push(self.source(target, Type::I64)?);
         }
         for (argument, layout) in arguments.iter().zip(&argument_layouts) {
-            let slot = self.slot_named(argument)?;
-            for &(offset, ty) in layout {
-                values.push(match &slot {
-                    Some(slot) => self.read_slot(slot, offset, ty),
-                    None => self.source(argument, ty)?,
-                });
+            match (self.slot_named(argument)?, &layout[..]) {
+                (Some(slot), _) => values.extend(layout.iter().map(|&(offset, ty)| self.read_slot(&slot, offset, ty))),
+                (None, &[(_, ty)]) => values.push(self.source(argument, ty)?),
+                (None, _) => values.extend(self.vector_source(argument, layout[0].1, layout.len())?),
             }
         }
         let types: Vec<Type> = result_layouts.iter().flatten().map(|&(_, ty)| ty).collect();
@@ -113,12 +121,12 @@ impl<'a> Translator<'a> {
         };
         let mut returned = returned.into_iter();
         for (result, layout) in results.iter().zip(&result_layouts) {
-            let slot = self.slot_named(result)?;
-            for (&(offset, _), value) in layout.iter().zip(returned.by_ref()) {
-                match &slot {
-                    Some(slot) => self.write_slot(slot, offset, value),
-                    None => self.write_extended(result, value, Some(Sign::Unsigned))?,
+            let values: Values = returned.by_ref().take(layout.len()).collect();
+            match self.slot_named(result)? {
+                Some(slot) => {
+                    layout.iter().zip(values).for_each(|(&(offset, _), it)| self.write_slot(&slot, offset, it))
                 }
+                None => self.write_vector(result, &values, Some(Sign::Unsigned))?,
             }
         }
         Ok(())
@@ -145,7 +153,7 @@ impl<'a> Translator<'a> {
         for (operand, variable) in operands.iter().zip(declared) {
             let layout = pieces(variable)?;
             let fills = |slot: Slot| u64::from(slot.size) == variable.size && !matches!(layout[0], (_, Type::Bool));
-            if !self.slot_named(operand)?.map_or(layout.len() == 1, fills) {
+            if !self.slot_named(operand)?.map_or(layout.len() == 1 || is_vector_register(variable), fills) {
                 return Err(operand.error(format!("this does not fit `{}`", variable.name.text)).into());
             }
             layouts.push(layout);

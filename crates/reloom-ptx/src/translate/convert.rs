@@ -47,11 +47,33 @@ impl<'a> Translator<'a> {
         })
     }
 
+    /// Two saturated words side by side, below what there is room for of a third.
+    fn pack_integers(&mut self, instruction: &Instruction<'a>) -> Translated {
+        let narrow = |name: &str| match name.split_at_checked(1)? {
+            (sign @ ("u" | "s"), bits @ ("2" | "4" | "8" | "16")) => Some((sign == "s", bits.parse::<u64>().ok()?)),
+            _ => None,
+        };
+        let (is_signed, bits) = self.modifiers.take(narrow).ok_or(Fault::Unsupported)?;
+        require(self.modifiers.flag("sat") && self.modifiers.flag("s32") && self.modifiers.flag("b32") == (bits < 16))?;
+        let (destination, sources) = self.destination_and_sources(instruction, 2 + usize::from(bits < 16))?;
+        let (values, mask) = (self.sources(sources, Type::I32)?, (1 << bits) - 1);
+        let (mut packed, most) = (values.get(2).copied().unwrap_or_else(|| self.word(0)), mask >> u64::from(is_signed));
+        for &value in &values[..2] {
+            let raised = self.with(Op::Max(Sign::Signed), value, if is_signed { !most } else { 0 });
+            let clamped = self.with(Op::Min(Sign::Signed), raised, most);
+            let parts = [self.with(Op::Shl, packed, bits), self.with(Op::And, clamped, mask)];
+            packed = self.apply(Op::Or, &parts);
+        }
+        self.write(destination, packed)
+    }
+
     pub(super) fn convert(&mut self, instruction: &Instruction<'a>) -> Translated {
         if let Some(format) = self.modifiers.choice(&[("e4m3x2", Fp8::E4M3), ("e5m2x2", Fp8::E5M2)]) {
             return self.convert_fp8(instruction, format);
         } else if self.modifiers.flag("tf32") {
             return self.round_to_tf32(instruction);
+        } else if self.modifiers.flag("pack") {
+            return self.pack_integers(instruction);
         }
         let (to, from) = (self.modifiers.data_type()?, self.modifiers.scalar()?);
         require(to.ty != Type::Bool && from.ty != Type::Bool)?;

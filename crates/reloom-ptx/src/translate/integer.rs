@@ -6,10 +6,11 @@ use reloom_ir::{Op, Relation, Sign, Type};
 use super::{Fault, Translated, Translator, require};
 use crate::syntax::{DataType, Instruction};
 
-/// The carry flag.
+/// The carry flag. As in the hardware, a subtraction sets it unless it borrows.
 #[derive(Clone, Copy)]
 pub struct Carry {
-    register: Register,
+    /// The flag, and its opposite.
+    registers: [Register; 2],
     /// Whether the last instruction to set it, in the order of the text, subtracted.
     is_borrow: bool,
 }
@@ -120,21 +121,27 @@ impl<'a> Translator<'a> {
             Some(op) => (self.apply(op, &values[..2]), values[2]),
             None => (values[0], values[1]),
         };
-        let carry = self.carry.unwrap_or_else(|| Carry { register: self.builder.register(Type::Bool), is_borrow });
+        let fresh = || Carry { registers: [(); 2].map(|()| self.builder.register(Type::Bool)), is_borrow };
+        let carry = self.carry.unwrap_or_else(fresh);
+        let [own, opposite] = [is_borrow, !is_borrow].map(|it| carry.registers[usize::from(it)]);
         let (mut result, mut carried) = self.carrying(is_borrow, a, b);
         if takes_carry {
-            // The manual and the hardware disagree on what a borrow is to an addition.
             if carry.is_borrow != is_borrow {
-                return Err(instruction.error("a carry chain that both adds and subtracts is not supported").into());
+                let warning =
+                    instruction.error("this carry chain both adds and subtracts, and is read as ptxas builds it");
+                self.warnings.push(
+                    warning.with_help("a subtraction sets the flag unless it borrows; the manual has the opposite"),
+                );
             }
-            let flag = self.read(carry.register);
+            let flag = self.read(own);
             let flag = self.op(Op::Extend(Sign::Unsigned), ty, &[flag]);
             let (total, carried_again) = self.carrying(is_borrow, result, flag);
             (result, carried) = (total, self.apply(Op::Or, &[carried, carried_again]));
         }
-        self.carry = Some(Carry { is_borrow, ..carry });
+        self.carry = Some(if sets_carry { Carry { is_borrow, ..carry } } else { carry });
         if sets_carry {
-            self.pending.push((carry.register, carried));
+            let not_carried = self.apply(Op::Not, &[carried]);
+            self.pending.extend([(own, carried), (opposite, not_carried)]);
         }
         self.write(destination, result)
     }

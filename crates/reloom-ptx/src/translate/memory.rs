@@ -152,11 +152,44 @@ impl<'a> Translator<'a> {
         self.write_vector(destination, &values, Some(transfer.sign))
     }
 
+    /// A store of 256 bits leaves out the elements that are `_`.
+    fn store_some(
+        &mut self,
+        instruction: &Instruction<'a>,
+        access: Access,
+        address: &Operand<'a>,
+        parts: &[Operand<'a>],
+    ) -> Translated {
+        let is_plain = !access.is_strong() && access.hints.second_level.is_none();
+        require(is_plain && matches!(access.space, Space::Global | Space::Generic))?;
+        let (start, policy) = (self.address(address, access.space)?, self.policy(instruction, access.hints)?);
+        let (size, is_left_out) = (access.bytes() as usize, |it: &Operand| it.name() == Some("_"));
+        require(parts.len() * size == 32 && size >= 4)?;
+        for (half, parts) in parts.chunks(16 / size).enumerate() {
+            let lanes = if parts.iter().any(is_left_out) { 1 } else { parts.len() };
+            for (at, piece) in parts.chunks(lanes).enumerate().filter(|(_, it)| !is_left_out(&it[0])) {
+                let mut operands: Values = [self.with(Op::Add, start, (half * 16 + at * size) as u64)][..].into();
+                for part in piece {
+                    operands.push(self.narrowed_source(part, access.ty)?);
+                }
+                operands.extend(policy);
+                self.effect(Effect::Store(Access { lanes: lanes as u8, ..access }), &[], &operands)?;
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn store(&mut self, instruction: &Instruction<'a>) -> Translated {
         let mut transfer = self.transfer(STORE_CACHES)?;
         require(!transfer.access.ordering.acquires())?;
         let (address, sources) = self.destination_and_sources(instruction, transfer.sources())?;
         let ty = transfer.access.ty;
+        if let OperandKind::Vector(parts) = &sources[0].kind
+            && parts.iter().any(|it| it.name() == Some("_"))
+        {
+            require(parts.len() == transfer.count)?;
+            return self.store_some(instruction, transfer.access, address, parts);
+        }
         let values = self.vector_source(&sources[0], ty, transfer.count)?;
         if let Some((slot, offset)) = self.slot_at(address, &mut transfer)? {
             (0..).zip(values).for_each(|(at, value)| self.write_slot(&slot, offset + at * ty.bytes(), value));

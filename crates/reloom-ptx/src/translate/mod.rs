@@ -24,7 +24,7 @@ mod wmma;
 
 use cranelift_entity::SecondaryMap;
 use reloom_ir::graph::{Builder, Graph, Module, Register, Value};
-use reloom_ir::{Body, Diagnostic, Space, Type};
+use reloom_ir::{Blockers, Body, Diagnostic, Space, Topic, Type};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
@@ -44,6 +44,17 @@ enum Fault {
 impl From<Diagnostic> for Fault {
     fn from(diagnostic: Diagnostic) -> Self {
         Fault::Invalid(diagnostic)
+    }
+}
+
+impl Fault {
+    fn of(self, instruction: &Instruction) -> Diagnostic {
+        match self {
+            Fault::Invalid(error) => error,
+            Fault::Unsupported => instruction
+                .error(format!("this form of `{}` is not supported", instruction.mnemonic()))
+                .about(Topic::Instruction),
+        }
     }
 }
 
@@ -74,12 +85,16 @@ struct Translator<'a> {
     warp_is_together: bool,
     warnings: Vec<Diagnostic>,
     warned: FxHashSet<String>,
+    blockers: Blockers,
+    /// Whether the function stands in spite of them, with their refusal as a warning.
+    is_partial: bool,
 }
 
 pub fn function<'a>(
     module: &'a Module,
     symbols: &'a Symbols<'a>,
     function: &'a syntax::Function<'a>,
+    is_partial: bool,
 ) -> (Body<Graph>, Vec<Diagnostic>) {
     let statements = match (&function.body, &symbols.unit.refusal) {
         (Ok(None), _) => return (Body::External, Vec::new()),
@@ -106,6 +121,8 @@ pub fn function<'a>(
             warp_is_together: false,
             warnings: Vec::new(),
             warned: FxHashSet::default(),
+            blockers: Blockers::default(),
+            is_partial,
         };
         translator.run(&statements)
     });
@@ -168,6 +185,7 @@ fn family<'a>(instruction: &Instruction<'a>) -> Option<Family<'a>> {
         "nanosleep" => Effect(Translator::sleep),
         "shfl" => Effect(Translator::shuffle),
         "vote" => Effect(Translator::vote),
+        "elect" => Effect(Translator::elect),
         "match" => Effect(Translator::match_lanes),
         "redux" => Effect(Translator::reduce),
         "activemask" => Effect(Translator::active_mask),
@@ -184,6 +202,18 @@ fn family<'a>(instruction: &Instruction<'a>) -> Option<Family<'a>> {
 
 impl<'a> Translator<'a> {
     fn run(mut self, statements: &[Statement<'a>]) -> Result<(Graph, Vec<Diagnostic>), Diagnostic> {
+        let outcome = self.statements(statements);
+        match self.blockers.refusal() {
+            Some(refusal) if self.is_partial => self.warnings.push(refusal),
+            Some(refusal) => return Err(refusal),
+            None => {}
+        }
+        outcome?;
+        self.return_results();
+        Ok((self.builder.finish(), self.warnings))
+    }
+
+    fn statements(&mut self, statements: &[Statement<'a>]) -> Result<(), Diagnostic> {
         self.builder.line = self.function.name.position.line;
         self.receive_parameters()?;
         for statement in statements {
@@ -201,16 +231,10 @@ impl<'a> Translator<'a> {
                 Statement::Callable(name, callable) => self.declare_prototype(name, callable),
                 Statement::Declare(variables) => variables.iter().try_for_each(|it| self.declare(it))?,
                 Statement::NoUnroll => self.builder.forbid_unrolling(),
-                Statement::Instruction(instruction) => self.instruction(instruction).map_err(|fault| match fault {
-                    Fault::Invalid(error) => error,
-                    Fault::Unsupported => {
-                        instruction.error(format!("this form of `{}` is not supported", instruction.mnemonic()))
-                    }
-                })?,
+                Statement::Instruction(it) => self.instruction(it).map_err(|fault| fault.of(it))?,
             }
         }
-        self.return_results();
-        Ok((self.builder.finish(), self.warnings))
+        Ok(())
     }
 
     fn instruction(&mut self, instruction: &Instruction<'a>) -> Translated {
@@ -236,7 +260,17 @@ impl<'a> Translator<'a> {
         });
         if !matches!(family, Some(Family::Effect(handler)) if self.attempt(handler, instruction)?) {
             self.warp_is_together = false;
-            self.assembly(instruction, family.is_some() && instruction.opcode != "cp")?;
+            match self
+                .assembly(instruction, family.is_some() && instruction.opcode != "cp")
+                .map_err(|it| it.of(instruction))
+            {
+                Err(why) if why.topic == Topic::Instruction => {
+                    self.is_partial &= !["brx", "ret", "exit"].contains(&instruction.opcode);
+                    self.blockers.add(instruction.mnemonic(), why);
+                    self.stand_in(instruction);
+                }
+                outcome => outcome?,
+            }
         }
         self.commit(None);
         if let Some(after) = after {

@@ -41,6 +41,12 @@ fn wrong_width(operand: &Operand, found: Type, wanted: Type) -> Fault {
     operand.error(format!("this operand holds {}, but {} are needed", describe(found), describe(wanted))).into()
 }
 
+/// PTX with no `.address_size` may be for a 32-bit host.
+fn narrow_address(operand: &Operand) -> Fault {
+    let error = operand.error("this address has 32 bits, and only 64-bit addresses are supported");
+    error.with_help("compile the kernel for a 64-bit host").into()
+}
+
 impl<'a> Translator<'a> {
     /// The operand at exactly the width of `ty`.
     pub(super) fn source(&mut self, operand: &Operand<'a>, ty: Type) -> Translated<Value> {
@@ -100,6 +106,7 @@ impl<'a> Translator<'a> {
             Some(Entity::Symbol(symbol)) => match self.symbol_address(symbol) {
                 (address, Space::Shared) if ty.bits() >= 32 => address,
                 (address, _) if ty.bits() == 64 => address,
+                _ if ty.bits() == 32 => return Err(narrow_address(operand)),
                 _ => return Err(operand.error(format!("the address of `{name}` needs 64 bits")).into()),
             },
             Some(Entity::Slot(_)) => return Err(operand.error(format!("`{name}` has no address here")).into()),
@@ -160,7 +167,10 @@ impl<'a> Translator<'a> {
             Entity::Register(register) => {
                 let value = self.read(register);
                 if self.type_of(value).bits() < ty.bits() {
-                    return Err(wrong_width(operand, self.type_of(value), ty));
+                    return Err(match self.type_of(value).bits() {
+                        32 => narrow_address(operand),
+                        _ => wrong_width(operand, self.type_of(value), ty),
+                    });
                 }
                 self.resize(value, ty, Sign::Unsigned)
             }

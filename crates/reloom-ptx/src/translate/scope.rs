@@ -1,7 +1,7 @@
 //! Nested scopes, and what the names in them stand for.
 
 use reloom_ir::graph::{Block, Register};
-use reloom_ir::{Diagnostic, Local, Position, Symbol, Type};
+use reloom_ir::{Diagnostic, Local, Position, Symbol, Topic, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -42,12 +42,15 @@ pub struct Usage<'a> {
     rewritten: FxHashMap<&'a str, bool>,
     /// The names that `mov` or `cvta` reads and that do not look like registers.
     pub address_taken: FxHashSet<&'a str>,
+    declares_registers: bool,
 }
 
 impl<'a> Usage<'a> {
     pub(super) fn of(statements: &[Statement<'a>]) -> Self {
         let mut usage = Self::default();
         for statement in statements {
+            usage.declares_registers |=
+                matches!(statement, Statement::Declare(all) if all.iter().any(|it| it.space == StateSpace::Register));
             let Statement::Instruction(instruction) = statement else { continue };
             instruction.operands.iter().take(1).for_each(|first| usage.note_write(first));
             if let ("mov" | "cvta", [_, source]) = (instruction.opcode, &instruction.operands[..])
@@ -177,7 +180,13 @@ impl<'a> Translator<'a> {
             let &(count, _) = self.scopes.iter().rev().find_map(|scope| scope.ranges.get(prefix))?;
             Some(format!("`{prefix}<{count}>` ends at `{prefix}{}`", count.checked_sub(1)?))
         });
-        Diagnostic { help: range, ..error }
+        let has_registers = self.usage.declares_registers;
+        let filtered = "the function has no `.reg` at all; Compiler Explorer hides them unless its filters are off";
+        match name.starts_with('%') {
+            true => Diagnostic { help: range.or((!has_registers).then(|| filtered.into())), ..error },
+            false if name.starts_with("$L") => error,
+            false => Diagnostic { help: range, ..error.about(Topic::Omission) },
+        }
     }
 
     pub(super) fn label(&self, name: &str, position: Position) -> Result<Block, Diagnostic> {

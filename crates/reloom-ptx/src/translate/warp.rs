@@ -108,6 +108,17 @@ impl<'a> Translator<'a> {
         self.write(destination, result)
     }
 
+    pub(super) fn elect(&mut self, instruction: &Instruction<'a>) -> Translated {
+        require(self.modifiers.flag("sync"))?;
+        let [destinations, mask] = self.operands(instruction)?;
+        let (leader, Some(flag)) = destinations.split_pair() else {
+            return Err(destinations.error("expected a register and a predicate, as in `_|p`").into());
+        };
+        let mask = self.source(mask, Type::I32)?;
+        let results = self.effect(Effect::Elect, &[Type::I32, Type::Bool], &[mask])?;
+        [leader, flag].into_iter().zip(results).try_for_each(|(operand, value)| self.write(operand, value))
+    }
+
     pub(super) fn match_lanes(&mut self, instruction: &Instruction<'a>) -> Translated {
         let needs_all = self.modifiers.required(&[("any", false), ("all", true)])?;
         let ty = self.modifiers.integer(&[32, 64])?.ty;

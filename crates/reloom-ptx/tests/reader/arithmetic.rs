@@ -122,3 +122,26 @@ fn guards_loops_and_tables() {
     check("ts: .branchtargets A, B; brx.idx a, ts; A: mov.b32 d, 7; ret; B: mov.b32 d, 9;", [1, 0, 0], 9);
     check("mov.b32 d, a; { .reg .b32 d; L: mov.b32 d, 9; } { L: add.s32 d, d, (1 << 4) + 010; }", [1, 0, 0], 25);
 }
+
+#[test]
+fn packing_saturates_each_and_keeps_what_fits_of_the_third() {
+    check("cvt.pack.sat.s8.s32.b32 d, a, b, c;", [300, -2i32 as u32, 0xaaaa_1234], 0x1234_7ffe);
+    check("cvt.pack.sat.u4.s32.b32 d, a, b, c;", [-1i32 as u32, 16, 0xab12_3456], 0x1234_560f);
+    check("cvt.pack.sat.s16.s32 d, a, b;", [-40000i32 as u32, 5, 0], 0x8000_0005);
+}
+
+#[test]
+fn a_subtraction_carries_unless_it_borrows() {
+    check("sub.cc.u32 d, a, b; addc.u32 d, c, 0;", [5, 3, 10], 11);
+    check("sub.cc.u32 d, a, b; addc.u32 d, c, 0;", [3, 5, 10], 10);
+    check("add.cc.u32 d, a, b; subc.u32 d, c, 0;", [3, 5, 10], 9);
+}
+
+#[test]
+fn vector_registers_are_passed_and_returned() {
+    let swap = ".func (.reg .v2 .u32 r) swap(.reg .v2 .u32 v)
+        .file 1 \"a prototype with no semicolon.cu\"
+        .func (.reg .v2 .u32 r) swap(.reg .v2 .u32 v) { mov.u32 r.x, v.y; mov.u32 r.y, v.x; ret; }";
+    let body = ".reg .v2 .u32 v; mov.v2.u32 v, {a, b}; call (v), swap, (v); sub.u32 d, v.x, v.y;";
+    crate::check_with(swap, body, [3, 10, 0], 7);
+}

@@ -83,14 +83,14 @@ fn vprintf_with_a_known_format_is_a_print() {
 fn other_instructions_stay_as_inline_ptx() {
     let found = assemblies(
         "ldmatrix.sync.aligned.m16n16.x1.trans.shared.b8 {a, b}, [c+16]; mov.u64 x, %clock64; vsub.u32.u32.u32.sat d.b1, a, b, c;
-         elect.sync _|p, -1; cvt.rz.tf32.f32 a, b; tex.1d.v4.s32.s32 {a, b, c, d}, [x, {a}];",
+         call (a), _optix_get_payload, (b, 3); cvt.rz.tf32.f32 a, b; tex.1d.v4.s32.s32 {a, b, c, d}, [x, {a}];",
     );
     let templates: Vec<&str> = found.iter().map(|it| it.template.as_str()).collect();
     let expected = [
         "ldmatrix.sync.aligned.m16n16.x1.trans.shared.b8 {%0, %1}, [%2];",
         "mov.u64 %0, %%clock64;",
         "vsub.u32.u32.u32.sat %0.b1, %1, %2, %3;",
-        "elect.sync _|%0, -1;",
+        "call (%0), _optix_get_payload, (%1, 3);",
         "cvt.rz.tf32.f32 %0, %1;",
         "tex.1d.v4.s32.s32 {%0, %1, %2, %3}, [%4, {%5}];",
     ];

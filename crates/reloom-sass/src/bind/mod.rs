@@ -56,8 +56,6 @@ impl Kernel<'_> {
 
 pub struct Binding {
     pub parameters: Vec<Parameter>,
-    /// Variables that only this kernel brought up, numbered on from the module's.
-    pub globals: Vec<Global>,
     pub warnings: Vec<Diagnostic>,
 }
 
@@ -65,19 +63,32 @@ struct Binder<'a> {
     flow: &'a mut Flow,
     symbols: &'a Symbols<'a>,
     kernel: &'a Kernel<'a>,
-    globals: Vec<Global>,
+    globals: &'a mut Vec<Global>,
     warnings: Vec<Diagnostic>,
     shared: Vec<Region>,
 }
 
-pub fn bind(flow: &mut Flow, symbols: &Symbols, kernel: &Kernel) -> Bound<Binding> {
-    let mut binder = Binder { flow, symbols, kernel, globals: Vec::new(), warnings: Vec::new(), shared: Vec::new() };
+/// The flow is the kernel's own, or else that of a function which it calls. `globals` gets the variables that only this
+/// kernel brings up, numbered on from the module's.
+pub fn bind(
+    flow: &mut Flow,
+    symbols: &Symbols,
+    kernel: &Kernel,
+    globals: &mut Vec<Global>,
+    is_own: bool,
+) -> Bound<Binding> {
+    let mut binder = Binder { flow, symbols, kernel, globals, warnings: Vec::new(), shared: Vec::new() };
     binder.read_through_windows();
     binder.gather_shared_offsets();
     binder.refuse_split_shared_address()?;
     binder.settle_bank_reads();
     binder.bind_calls()?;
-    let parameters = Parameters::find(binder.flow, &kernel.signature(), &mut binder.warnings)?;
+    let mut signature = kernel.signature();
+    if !is_own {
+        binder.refuse_kernel_memory()?;
+        (signature.name, signature.recorded) = ("", Some(&[][..]));
+    }
+    let parameters = Parameters::find(binder.flow, &signature, &mut binder.warnings)?;
     stores::sort(binder.flow, kernel.max_threads());
     binder.lay_out_shared()?;
     for step in binder.flow.placed_steps() {
@@ -92,7 +103,7 @@ pub fn bind(flow: &mut Flow, symbols: &Symbols, kernel: &Kernel) -> Bound<Bindin
         }
     }
     binder.flow.substitute(substitution);
-    Ok(Binding { parameters: parameters.declared(), globals: binder.globals, warnings: binder.warnings })
+    Ok(Binding { parameters: parameters.declared(), warnings: binder.warnings })
 }
 
 /// What `read` gives at `offset` and `extra` more, if that is a constant or up to `depth` nested choices of them.
@@ -123,6 +134,25 @@ fn at_each_choice(
 impl Binder<'_> {
     fn error(&self, message: String) -> Diagnostic {
         Diagnostic::at_line(self.flow.dag.line, message)
+    }
+
+    /// Shared memory, the stack and the parameters are laid out by what the kernel's own code does with them.
+    fn refuse_kernel_memory(&self) -> Bound<()> {
+        let flow = &*self.flow;
+        let names_it = |step: &&reloom_flow::Step| match &step.action {
+            Action::Effect(effect) => {
+                effect.addresses().iter().any(|(it, _)| matches!(it.space, Space::Shared | Space::Local))
+            }
+            action => matches!(action, Action::ReadBank(0)),
+        };
+        let accesses = flow.placed_steps().into_iter().map(|step| &flow.steps[step]).filter(names_it).map(|it| it.line);
+        let values = flow.live().into_iter().filter(|&id| matches!(flow.dag[id].kind, Kind::Bank(0, _)));
+        let message =
+            "a recursive function that names shared memory, its stack or the kernel's parameters is not supported";
+        accesses
+            .chain(values.map(|id| flow.dag.line_of(id)))
+            .min()
+            .map_or(Ok(()), |line| Err(Diagnostic::at_line(line, message)))
     }
 
     fn declare(&mut self, global: Global) -> Symbol {

@@ -2,7 +2,7 @@
 
 use reloom_flow::layout::{Offsets, Region};
 use reloom_flow::{Action, Id, Kind, variable};
-use reloom_ir::{Access, AsyncCopy, Diagnostic, Effect, Global, Op, Sign, Space, Type};
+use reloom_ir::{Access, AsyncCopy, Diagnostic, Effect, Global, Op, Sign, Space, Topic, Type};
 
 use super::{Binder, Bound};
 use crate::target::{DYNAMIC_ALIGNMENT, SHARED_WINDOW};
@@ -38,7 +38,9 @@ impl Binder<'_> {
             |&(address, _): &(Id, u32)| offsets.may_start_from(address, start + MAX_STATIC_SHARED as i64);
         if recorded.is_none() && addresses.iter().any(is_past_static) {
             let why = "the listing lacks the size of shared memory, and the code goes past the most that can be static";
-            return Err(Diagnostic::at_line(self.kernel.line, why).with_help(self.kernel.signature().help));
+            return Err(Diagnostic::at_line(self.kernel.line, why)
+                .about(Topic::Omission)
+                .with_help(self.kernel.signature().help));
         }
         let (size, align) = recorded.unwrap_or_else(|| {
             let ends =
@@ -49,7 +51,7 @@ impl Binder<'_> {
                 end.map_or(MAX_STATIC_SHARED, |end| (end.max(1) as u64).next_multiple_of(4).min(MAX_STATIC_SHARED));
             let message = format!("the listing lacks the size of shared memory; it is taken to be {size} static bytes");
             let help = if end.is_some() { "no access goes further" } else { "that is the most there can be" };
-            self.warnings.push(Diagnostic::at_line(self.kernel.line, message).with_help(help));
+            self.warnings.push(Diagnostic::at_line(self.kernel.line, message).about(Topic::SharedSize).with_help(help));
             (size, DYNAMIC_ALIGNMENT)
         });
         let end = start + size as i64;

@@ -2,7 +2,7 @@
 
 use reloom_ir::{Diagnostic, Position, Type};
 
-use super::Statement;
+use super::{Statement, without_schedule};
 use crate::target::LITERAL_BANK;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -49,7 +49,7 @@ impl Register {
         Self { index: self.index.saturating_add(words), ..self }
     }
 
-    fn parse(name: &str) -> Option<Self> {
+    pub fn parse(name: &str) -> Option<Self> {
         let files = [
             ("UR", File::Uniform, "Z"),
             ("UP", File::UniformPredicate, "T"),
@@ -201,8 +201,9 @@ impl<'a> Instruction<'a> {
     /// Never fails: what is not understood is reported when it is translated.
     pub fn parse(statement: &Statement<'a>) -> Self {
         let split = |text: &'a str| text.split_once(char::is_whitespace).unwrap_or((text, ""));
-        let whole = statement.text.trim_end_matches(';');
+        let whole = without_schedule(statement.text);
         let (text, note) = whole.split_once("(*\"").unwrap_or((whole, ""));
+        let text = without_schedule(text);
         let (guard, text) = match text.strip_prefix('@').map(split) {
             Some((guard, rest)) => (Some(Operand::parse(guard)), rest.trim_start()),
             None => (None, text),
@@ -229,6 +230,17 @@ impl<'a> Instruction<'a> {
             encoding: statement.encoding,
             position: Position { line: statement.line, column: statement.column + indent, length: name.len() as u32 },
         }
+    }
+
+    /// The opcode with its modifiers.
+    pub fn mnemonic(&self) -> String {
+        [&[self.opcode][..], &self.modifiers].concat().join(".")
+    }
+
+    /// How many words it moves, going by the usual modifiers.
+    pub fn words(&self) -> u16 {
+        let widths = [("64", 2), ("128", 4)];
+        widths.into_iter().find(|(name, _)| self.modifiers.contains(name)).map_or(1, |(_, words)| words)
     }
 
     pub fn error(&self, message: impl Into<String>) -> Diagnostic {

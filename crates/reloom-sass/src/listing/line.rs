@@ -1,12 +1,15 @@
 //! Parts one line of a listing from its comments, and tells an instruction from other text.
 
 use super::integer;
+use super::rows::Row;
 
 pub struct Line<'a> {
     /// What is left between the comments.
     pub text: &'a str,
     /// From a comment in front, such as `/*01a0*/`.
     pub address: Option<u64>,
+    /// Where it was in memory, if a debugger or a profiler printed it.
+    pub loaded_at: Option<u64>,
     /// From a comment behind.
     pub encoding: Option<u64>,
     /// A comment is not closed, has more text behind it, or stands for something left out.
@@ -37,9 +40,27 @@ fn comment(text: &str) -> Option<(&str, &str)> {
     Some((body.trim(), rest.trim_start()))
 }
 
+/// Without the notes on scheduling that listings have from sm_100 on, such as `&req={1} &wr=0x2 ?trans2`, and its semicolon.
+pub fn without_schedule(instruction: &str) -> &str {
+    let mut text = instruction.trim_end_matches([' ', '\t', ';']);
+    while let Some((before, last)) = text.rsplit_once([' ', '\t'])
+        && ["?", "&req=", "&rd=", "&wr="].iter().any(|note| last.starts_with(note) && last.len() > note.len())
+        && !last.ends_with('?')
+    {
+        text = before.trim_end();
+    }
+    text
+}
+
 impl<'a> Line<'a> {
     pub fn parse(whole: &'a str) -> Self {
-        let (mut rest, mut address, mut is_elided) = (whole.trim(), None, false);
+        let (mut rest, mut address, mut loaded_at, mut is_elided) = (whole.trim(), None, None, false);
+        if let Some(row) = Row::parse(rest) {
+            (rest, address, loaded_at) = (row.instruction, row.offset, Some(row.loaded_at));
+        } else if rest.starts_with("; Location ") {
+            // CUDA.jl's line information.
+            rest = &rest[..0];
+        }
         while let Some((body, after)) = comment(rest) {
             if rest.starts_with("/*") {
                 address = address.or(u64::from_str_radix(body, 16).ok());
@@ -54,7 +75,7 @@ impl<'a> Line<'a> {
             rest = after;
         }
         let is_damaged = is_elided || !rest.is_empty();
-        Self { text: text.trim_end(), address, encoding: encoding.map(|bits| bits as u64), is_damaged }
+        Self { text: text.trim_end(), address, loaded_at, encoding: encoding.map(|bits| bits as u64), is_damaged }
     }
 
     /// The opcode, if the line has the shape of one instruction.

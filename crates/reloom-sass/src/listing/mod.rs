@@ -8,14 +8,16 @@ mod data;
 mod info;
 mod instruction;
 mod line;
+mod rows;
 
 use rustc_hash::FxHashMap;
 
 pub use data::{Object, Section};
 pub use info::Info;
 pub use instruction::{Address, File, Form, Instruction, Operand, Register, integer};
-pub use line::Line;
+pub use line::{Line, without_schedule};
 use reloom_ir::Diagnostic;
+pub use rows::declared_name;
 
 use crate::target::Target;
 
@@ -65,6 +67,8 @@ pub struct Code<'a> {
     pub statements: Vec<Statement<'a>>,
     /// The index of the statement that each label stands before.
     pub labels: FxHashMap<&'a str, usize>,
+    /// Where it was in memory, if the listing says. Jumps may then count from there.
+    pub origin: u64,
     /// Why the statements may not be the whole function.
     pub damage: Option<Diagnostic>,
 }
@@ -109,6 +113,11 @@ impl Code<'_> {
         Target::shown_by(self.statements.iter().map(|it| it.text))
     }
 
+    /// How far into the code a jump to this number goes.
+    pub fn offset_of(&self, target: u64) -> u64 {
+        target.checked_sub(self.origin).unwrap_or(target)
+    }
+
     fn damage(&mut self, line: u32, why: impl Into<String>) {
         self.damage.get_or_insert_with(|| Diagnostic::at_line(line, why).with_help("is the listing whole?"));
     }
@@ -122,8 +131,8 @@ impl Code<'_> {
     /// ptxas ends code with a jump to itself, whose target shows how many instructions there should be.
     fn check_length(&mut self) {
         let Some(last) = self.statements.iter().rfind(|it| !it.text.starts_with("NOP")) else { return };
-        let target = last.text.strip_prefix("BRA").and_then(|rest| integer(rest.trim_matches([' ', ';'])));
-        if target.is_some_and(|target| target as u64 > last.address) {
+        let target = without_schedule(last.text).strip_prefix("BRA").and_then(|rest| integer(rest.trim()));
+        if target.is_some_and(|target| self.offset_of(target as u64) > last.address) {
             self.damage(last.line, "fewer instructions come before this than its target counts");
         }
     }
@@ -194,6 +203,10 @@ impl<'a> Parser<'a> {
         self.unit.code.last_mut().filter(|_| self.within == Within::Code)
     }
 
+    fn is_under_heading(&mut self) -> bool {
+        self.open_code().is_some_and(|code| code.statements.is_empty())
+    }
+
     fn line(&mut self, number: u32, whole: &'a str) -> Result<(), Diagnostic> {
         let line = Line::parse(whole);
         let text = line.text;
@@ -209,7 +222,7 @@ impl<'a> Parser<'a> {
                 self.finish_unit()?;
                 self.unit.target = rest.strip_prefix("for ").map(str::to_owned);
             }
-            "Function" if rest.starts_with(':') => self.start_code(rest[1..].trim(), number),
+            "Function" if rest.starts_with(':') => self.start_code(declared_name(rest[1..].trim()), number),
             ".target" if rest.starts_with("sm_") => {
                 if !self.unit.code.is_empty() {
                     self.finish_unit()?;
@@ -226,6 +239,7 @@ impl<'a> Parser<'a> {
             }
             ".other" => self.mark_symbol(rest),
             ".section" => self.start_section(rest.split(',').next().unwrap_or_default().trim(), number),
+            _ if let Some(name) = rows::heading(text) => self.start_code(name, number),
             _ if ANNOTATIONS.contains(&word) => {}
             _ if self.is_instruction(&line) => {
                 let column = (text.as_ptr() as usize - whole.as_ptr() as usize) as u32 + 1;
@@ -287,6 +301,7 @@ impl<'a> Parser<'a> {
         let Some(opcode) = line.opcode() else { return false };
         let has_semicolons = |code: &mut Code| code.statements.first().is_some_and(|it| it.text.ends_with(';'));
         line.text.ends_with(';')
+            || line.loaded_at.is_some()
             || (self.is_opcode)(opcode) && self.open_code().is_some_and(|code| !has_semicolons(code))
     }
 
@@ -304,6 +319,7 @@ impl<'a> Parser<'a> {
 
     fn instruction(&mut self, line: &Line<'a>, number: u32, column: u32) {
         let is_first = line.address.map_or_else(|| Target::shown_in(line.text).is_some(), |address| address == 0);
+        let is_first = is_first || line.address.is_none() && line.loaded_at.is_some() && self.is_under_heading();
         let stray = self.stray.take();
         let is_whole = |code: &mut Code| code.has_ended() && (line.address.is_some() || code.shown_target().is_some());
         if self.open_code().is_none_or(|code| is_first && is_whole(code)) {
@@ -314,7 +330,11 @@ impl<'a> Parser<'a> {
         if let Some(stray) = stray.filter(|_| address > 0 || !is_first) {
             code.damage(stray, "this line is among instructions, and is not one");
         }
-        if line.address.is_some_and(|printed| printed != address) {
+        if let (Some(loaded_at), 0) = (line.loaded_at, address) {
+            code.origin = loaded_at;
+        }
+        let printed = [line.address, line.loaded_at.map(|it| it.wrapping_sub(code.origin))];
+        if printed.into_iter().flatten().any(|printed| printed != address) {
             code.damage(number, format!("the instruction at {address:#x} should come here"));
         }
         let (text, encoding) = (line.text, line.encoding);

@@ -4,6 +4,9 @@ use reloom_flow::{Action, Flow, Id, Kind};
 use reloom_ir::{AsyncCopy, Effect, Op, Space};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::listing::File;
+use crate::translate::as_mark;
+
 /// The default reads as zero. A debug build also hands it on through the stack and across calls.
 fn may_be_default(flow: &Flow, upper_word: Id) -> bool {
     let (mut pending, mut seen) = (vec![upper_word], FxHashSet::default());
@@ -12,6 +15,7 @@ fn may_be_default(flow: &Flow, upper_word: Id) -> bool {
         match node.kind {
             _ if !seen.insert(id) => {}
             Kind::Op(Op::Constant(0) | Op::Undefined) => return true,
+            _ if as_mark(&flow.dag, id).is_some_and(|(.., register)| register.file == File::Uniform) => return true,
             Kind::Op(Op::Select) => pending.extend(&node.operands()[1..]),
             Kind::Phi(phi, _) => pending.extend(flow.sources(phi)),
             Kind::Result(step, _) if flow.steps[step].access().is_some_and(|it| it.space == Space::Local) => {

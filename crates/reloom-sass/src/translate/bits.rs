@@ -36,6 +36,12 @@ fn copy(t: &mut Translator) -> Translated {
 fn to_uniform(t: &mut Translator) -> Translated {
     let (flag, destination, value) = (t.optional_predicate_register()?, t.register()?, t.word()?);
     t.write(destination, value);
+    if t.survey.waterfalls.contains(&t.place.index) {
+        // The flag says that the lane has to wait for its turn.
+        let keeps_flag = t.flag("OR");
+        flag.into_iter().filter(|_| !keeps_flag).for_each(|flag| t.write(flag, Dag::FALSE));
+        return Ok(());
+    }
     // Alone, the predicate only guards the choice of a path for a converged warp, which is not taken.
     t.require(flag.is_none_or(Register::is_fixed) || destination.is_fixed())
 }

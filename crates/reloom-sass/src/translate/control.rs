@@ -1,10 +1,10 @@
 //! Branches, jump tables and calls, and the instructions that only steer the scheduler.
 
 use reloom_ir::graph::Block;
-use reloom_ir::{Effect, Op, Relation, Sign, Type};
+use reloom_ir::{Assembly, Effect, Op, Reach, Relation, Sign, Type};
 use rustc_hash::FxHashSet;
 
-use super::{Call, Opcodes, Place, Translated, Translator, barrier, jump_table, members, subroutine};
+use super::{Call, Opcodes, Place, Translated, Translator, barrier, functions, jump_table, members, subroutine};
 use crate::MAX_NESTING;
 use crate::listing::{Code, Form, INSTRUCTION_BYTES, Instruction, Operand, Register};
 use reloom_flow::{Action, Dag, Exit, Id, Kind};
@@ -36,11 +36,12 @@ const RETURN_ADDRESS_REACH: usize = 1024;
 /// How many jumps in a row one is threaded through.
 const MAX_THREADED: usize = 1024;
 
-fn index_of(code: &Code, operand: &Operand) -> Option<usize> {
+pub fn index_of(code: &Code, operand: &Operand) -> Option<usize> {
     match operand.form {
         Form::Label(label) => code.labels.get(label).copied(),
         _ => u64::try_from(operand.number()?)
             .ok()
+            .map(|target| code.offset_of(target))
             .filter(|it| it % INSTRUCTION_BYTES == 0)
             .map(|it| (it / INSTRUCTION_BYTES) as usize),
     }
@@ -65,7 +66,7 @@ fn thread(code: &Code, instructions: &[Instruction], jump: &Instruction, mut tar
 }
 
 pub fn leaders(code: &Code, instructions: &[Instruction]) -> FxHashSet<usize> {
-    let jumps = instructions.iter().filter(|it| matches!(it.opcode, "BRA" | "CALL"));
+    let jumps = instructions.iter().filter(|it| matches!(it.opcode, "BRA" | "CALL") && !it.modifiers.contains(&"ANY"));
     let direct =
         jumps.filter_map(|jump| Some(thread(code, instructions, jump, index_of(code, jump.operands.last()?)?)));
     let functions = code.labels.iter().filter(|(name, _)| name.starts_with('$')).map(|(_, &index)| index);
@@ -101,6 +102,12 @@ fn leave(t: &mut Translator, condition: Id, target: Block) {
 fn branch(t: &mut Translator) -> Translated {
     // It promises that all lanes go the same way.
     t.ignore(&["U"]);
+    if t.survey.waterfalls.contains(&t.place.index) {
+        // The lane has been served on its first trip.
+        t.ignore(&["ANY"]);
+        t.skip_operands();
+        return t.require(t.guard == Dag::FALSE);
+    }
     let mut condition = t.predicate_or(Dag::TRUE)?;
     if let Some(if_diverged) = t.choice(&[("DIV", true), ("CONV", false)]) {
         // The path for a diverged warp is always right. The other is shorter, but only says its mask if that is full.
@@ -142,31 +149,35 @@ fn call(t: &mut Translator) -> Translated {
         t.require(condition == Dag::TRUE && t.guard == Dag::TRUE)?;
         return call_pointer(t);
     }
-    let mut place = Place { index: destination(t)?, ..t.place };
-    if expects_return(t) {
-        if t.function_end.is_some() {
-            return Err(t.unsupported());
-        }
-        if condition == Dag::TRUE && t.guard == Dag::TRUE && subroutine::call(t, place.index)? {
+    let index = destination(t)?;
+    let target = if expects_return(t) {
+        t.require(t.function_end.is_none() || t.function.is_some())?;
+        if condition == Dag::TRUE && t.guard == Dag::TRUE && subroutine::call(t, index)? {
             return Ok(());
         }
-        place = enter(t, place.index)?;
-    }
-    let target = t.block_at(place);
+        enter(t, index)?
+    } else {
+        t.block_at(Place { index, ..t.place })
+    };
     leave(t, condition, target);
     Ok(())
 }
 
-/// The start of a copy of the function at `entry` that returns to the next instruction.
-fn enter(t: &mut Translator, entry: usize) -> Translated<Place> {
+/// A block that runs the function at `entry`, or a copy of it, and returns to the next instruction.
+fn enter(t: &mut Translator, entry: usize) -> Translated<Block> {
+    if let Some(number) = t.functions.iter().position(|it| it.entry == entry) {
+        return Ok(functions::call(t, number));
+    }
     let callers = std::iter::successors(t.place.call, |&call| t.calls[call].resume.call);
     if callers.clone().any(|call| t.calls[call].entry == entry) {
-        return Err(t.instruction.error("recursion is not supported"));
+        t.recursive.get_or_insert(entry);
+        return Err(t.instruction.error("this recursion is not supported"));
     }
     if callers.count() >= MAX_NESTING {
         return Err(t.instruction.error("this call is past the limit of nesting 256 deep"));
     }
-    Ok(Place { index: entry, call: Some(t.calls.push(Call { entry, resume: t.next_place() })) })
+    let call = Some(t.calls.push(Call { entry, resume: t.next_place() }));
+    Ok(t.block_at(Place { index: entry, call }))
 }
 
 /// ptxas copies every function whose address is taken behind the kernel, and a pointer is the offset of one.
@@ -180,12 +191,10 @@ fn call_pointer(t: &mut Translator) -> Translated {
         return Err(error.with_help("`nvdisasm` or the cubin would"));
     }
     let (mut otherwise, line) = (t.flow.block(), t.instruction.position.line);
-    let caller = std::mem::replace(&mut t.block, otherwise);
-    t.effect(Effect::Trap, &[], &[]);
-    t.block = caller;
+    t.within(otherwise, |t| t.effect(Effect::Trap, &[], &[]));
     for entry in entries.into_iter().rev() {
         let is_chosen = t.dag().compare_with(Relation::Eq, Sign::Signed, offset, entry as u64 * INSTRUCTION_BYTES);
-        let (callee, test) = (enter(t, entry).map(|it| t.block_at(it))?, t.flow.block());
+        let (callee, test) = (enter(t, entry)?, t.flow.block());
         (t.flow.blocks[test].exit, t.flow.blocks[test].line) = (Exit::branch(is_chosen, callee, otherwise), line);
         otherwise = test;
     }
@@ -220,6 +229,9 @@ fn resume(t: &mut Translator) -> Translated {
 
 fn exit(t: &mut Translator) -> Translated {
     let (condition, end) = (t.predicate_or(Dag::TRUE)?, t.flow.block());
+    if t.function.is_some() {
+        t.within(end, |t| t.effect(Effect::Exit, &[], &[]));
+    }
     leave(t, condition, end);
     Ok(())
 }
@@ -275,6 +287,8 @@ fn move_barrier(t: &mut Translator) -> Translated {
 
 /// Programmatic dependent launch.
 fn order_grids(t: &mut Translator, action: &str) -> Translated {
-    t.inline_ptx(t.instruction.opcode, format!("griddepcontrol.{action};"), &[], &[]);
+    let assembly =
+        Assembly { template: format!("griddepcontrol.{action};"), tied: Vec::new(), reach: Reach::OtherLaunch };
+    t.effect(Effect::Assembly(Box::new(assembly)), &[], &[]);
     Ok(())
 }

@@ -14,6 +14,7 @@ pub const OPCODES: Opcodes = &[
     ("F2FP UF2FP", pack_floats),
     ("FRND UFRND", round),
     ("I2I UI2I", saturate_integer),
+    ("I2IP", pack_integers),
 ];
 
 const FLOAT_TYPES: &[(&str, Type)] =
@@ -157,5 +158,27 @@ fn saturate_integer(t: &mut Translator) -> Translated {
         let (to @ (narrow, _), (from, sign), saturates) = (t.integer_type(), t.integer_type(), t.flag("SAT"));
         t.require(saturates && from == Type::I32 && narrow.bits() < 32)?;
         t.word().map(|value| clamp(t.dag(), value, sign, to))
+    })
+}
+
+/// Two saturated words side by side, below what there is room for of a third.
+fn pack_integers(t: &mut Translator) -> Translated {
+    t.assign(|t| {
+        let is_signed = t.modifiers.first().is_some_and(|it| it.starts_with('S'));
+        let widths = [("U2", 2), ("S2", 2), ("U4", 4), ("S4", 4), ("U8", 8), ("S8", 8), ("U16", 16), ("S16", 16)];
+        let bits: u64 = t.required(&widths)?;
+        t.required(&[("S32", ())]).and(t.required(&[("SAT", ())]))?;
+        let ([upper, lower], rest) = (t.sources(Type::I32)?, t.operand()?);
+        let is_plain = !(rest.negated || rest.inverted || rest.absolute);
+        t.require(is_plain && (rest.suffix.is_empty() || rest.suffix.parse() == Ok(32 - 2 * bits)))?;
+        let (rest, mask) = (t.bits_of(rest, Type::I32)?, (1 << bits) - 1);
+        t.require(bits < 16 || rest == Dag::ZERO)?;
+        let (dag, most) = (t.dag(), mask >> u64::from(is_signed));
+        Ok([upper, lower].into_iter().fold(rest, |packed, value| {
+            let raised = dag.with(Op::Max(Sign::Signed), value, if is_signed { !most } else { 0 });
+            let clamped = dag.with(Op::Min(Sign::Signed), raised, most);
+            let parts = [dag.with(Op::Shl, packed, bits), dag.with(Op::And, clamped, mask)];
+            dag.apply(Op::Or, &parts)
+        }))
     })
 }

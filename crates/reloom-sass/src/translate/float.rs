@@ -1,6 +1,6 @@
 //! Arithmetic on floats and doubles.
 
-use reloom_ir::{Approximation, Diagnostic, FloatMode, NanRule, Op, Rounding, Type};
+use reloom_ir::{Approximation, Diagnostic, FloatMode, NanRule, Op, Rounding, Topic, Type};
 
 use super::{Opcodes, Translated, Translator};
 use crate::listing::Instruction;
@@ -106,7 +106,9 @@ fn select(t: &mut Translator) -> Translated {
 pub fn refuse_unknown_nans(flow: &Flow) -> Translated {
     let Some(id) = flow.live().into_iter().find(|&id| flow.dag[id].kind == UNKNOWN_NAN) else { return Ok(()) };
     let error = Diagnostic::at_line(flow.dag.line_of(id), "the listing does not say which word this NaN stands for");
-    Err(error.with_help("it may be part of a double; `nvdisasm -hex`, `cuobjdump -sass` or the cubin would say"))
+    Err(error
+        .about(Topic::Omission)
+        .with_help("it may be part of a double; `nvdisasm -hex`, `cuobjdump -sass` or the cubin would say"))
 }
 
 fn check_division(t: &mut Translator) -> Translated {

@@ -196,7 +196,7 @@ fn multiply_add(t: &mut Translator) -> Translated {
             false => dag.compare(Relation::Lt, Sign::Unsigned, after, before),
         });
         let carry = dag.apply(Op::Or, &wraps);
-        t.require(!addend.negated && sign == Sign::Unsigned)?;
+        t.require(!addend.negated)?;
         t.write(register, carry);
     }
     let result = if keeps_both_words { sum } else { t.dag().high(sum) };

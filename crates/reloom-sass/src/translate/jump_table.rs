@@ -3,7 +3,7 @@
 //! nvdisasm notes each target once, however often the table has it, so only the table says which index leads where.
 
 use reloom_flow::{Action, Dag, Exit, Id, Kind};
-use reloom_ir::{Op, Sign};
+use reloom_ir::{Op, Sign, Topic};
 
 use super::{Place, Translated, Translator};
 use crate::listing::{INSTRUCTION_BYTES, Instruction};
@@ -56,6 +56,7 @@ pub fn translate(t: &mut Translator) -> Translated {
     let lacking = || {
         instruction
             .error("the listing lacks this jump's table")
+            .about(Topic::Omission)
             .with_help("`nvdisasm` without `-c`, or the cubin, has it")
     };
     let noted: Option<Vec<usize>> = labels(instruction).map(|label| t.code.labels.get(label).copied()).collect();

@@ -54,7 +54,7 @@ fn shape(t: &mut Translator) -> (Type, u8, Sign) {
     (Type::I32, t.choice(&[("32", 1), ("64", 2), ("128", 4)]).unwrap_or(1), Sign::Unsigned)
 }
 
-fn transfer(t: &mut Translator, space: Space) -> Translated<(Access, Sign)> {
+pub fn transfer(t: &mut Translator, space: Space) -> Translated<(Access, Sign)> {
     // ptxas picks these by itself: that all lanes have one address, and that no other multiprocessor needs the line.
     t.ignore(&["U", "PRIVATE"]);
     let (ty, lanes, sign) = shape(t);
@@ -85,7 +85,7 @@ fn transfer(t: &mut Translator, space: Space) -> Translated<(Access, Sign)> {
 }
 
 /// Takes a descriptor as a cache policy. Which of them are only the default shows once all blocks are read.
-fn policy(t: &mut Translator, address: &Address, hints: &mut Hints) -> Option<Id> {
+pub fn policy(t: &mut Translator, address: &Address, hints: &mut Hints) -> Option<Id> {
     let descriptor = address.descriptor.filter(|it| !it.is_fixed())?;
     hints.has_policy = true;
     // A copy may keep its shared address in the lower word, which no policy uses.
@@ -104,7 +104,7 @@ pub fn brackets<'a>(t: &mut Translator<'a>) -> Translated<&'a Address<'a>> {
     }
 }
 
-fn resolve(t: &mut Translator, address: &Address, space: Space) -> Translated<Id> {
+pub fn resolve(t: &mut Translator, address: &Address, space: Space) -> Translated<Id> {
     if matches!(space, Space::Shared | Space::Local) {
         return t.offset_in(address);
     }
@@ -121,9 +121,12 @@ fn resolve(t: &mut Translator, address: &Address, space: Space) -> Translated<Id
 
 fn load(t: &mut Translator, space: Space) -> Translated {
     t.unused_predicates()?;
+    if space == Space::Global && t.flag("256") {
+        return super::wide_access::load(t);
+    }
     let ((mut access, sign), destination, address) = (transfer(t, space)?, t.register()?, brackets(t)?);
     let lanes = usize::from(access.lanes);
-    let values = match t.survey.stack.slot(t.instruction) {
+    let values = match t.slot(space)? {
         Some(slot) => (0..lanes).map(|lane| t.read(slot.plus(lane as u16))).collect(),
         None => {
             let mut operands = vec![resolve(t, address, space)?];
@@ -149,6 +152,9 @@ fn load_constant(t: &mut Translator) -> Translated {
 }
 
 fn store(t: &mut Translator, space: Space) -> Translated {
+    if space == Space::Global && t.flag("256") {
+        return super::wide_access::store(t);
+    }
     let ((mut access, sign), address, source) = (transfer(t, space)?, brackets(t)?, t.register()?);
     let mut operands = vec![resolve(t, address, space)?];
     for lane in 0..access.lanes.into() {
@@ -156,7 +162,7 @@ fn store(t: &mut Translator, space: Space) -> Translated {
         operands.push(t.dag().resize(word, access.ty, sign));
     }
     operands.extend(policy(t, address, &mut access.hints));
-    match t.survey.stack.slot(t.instruction) {
+    match t.slot(space)? {
         Some(slot) => (0..).zip(&operands[1..]).for_each(|(lane, &word)| t.write(slot.plus(lane), word)),
         None => drop(t.effect(Effect::Store(access), &[], &operands)),
     }

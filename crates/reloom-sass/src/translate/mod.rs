@@ -9,6 +9,7 @@ mod compare;
 mod control;
 mod convert;
 mod float;
+mod functions;
 mod half;
 mod integer;
 mod jump_table;
@@ -19,18 +20,22 @@ mod operand;
 mod stack;
 mod subroutine;
 mod texture;
+mod unknown;
 mod warp;
+mod wide_access;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 use reloom_ir::graph::{Block, Graph};
-use reloom_ir::{Assembly, Diagnostic, Effect, Op, Reach, Type};
+use reloom_ir::{Assembly, Blockers, Diagnostic, Effect, Reach, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 pub use self::float::refuse_unknown_nans;
+pub use self::functions::{Convention, ON_STACK, Side, as_mark};
 pub use self::subroutine::{OUTPUT, Subroutine};
 pub use self::texture::refuse_samplers;
 use crate::MAX_INSTRUCTIONS;
@@ -64,6 +69,12 @@ static HANDLERS: LazyLock<FxHashMap<&str, Handler>> = LazyLock::new(|| {
 
 pub fn is_opcode(name: &str) -> bool {
     HANDLERS.contains_key(name)
+}
+
+/// Whether it only reads and writes registers.
+fn only_computes(opcode: &str) -> bool {
+    let families = [integer::OPCODES, bits::OPCODES, compare::OPCODES, float::OPCODES, half::OPCODES, convert::OPCODES];
+    opcode == "CS2R" || families.into_iter().flatten().any(|(names, _)| names.split(' ').any(|it| it == opcode))
 }
 
 /// Each family's name, and the opcodes in it that are read.
@@ -101,10 +112,12 @@ pub struct Translation {
     /// The symbol in each slot of the bank of names.
     pub names: Vec<String>,
     pub warnings: Vec<Diagnostic>,
+    /// Only a function has one.
+    pub ending: Option<functions::Ending>,
 }
 
 /// What a kernel's instructions show as a whole.
-struct Survey {
+pub struct Survey {
     stack: stack::Stack,
     has_doubles: bool,
     has_wide_stores: bool,
@@ -112,21 +125,49 @@ struct Survey {
     has_copies: bool,
     /// The instructions that something jumps to.
     leaders: FxHashSet<usize>,
+    /// Those in a loop that serves a warp's lanes in turn.
+    waterfalls: FxHashSet<usize>,
+}
+
+/// A kernel with all that it calls.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub target: Target,
+    pub code: &'a Code<'a>,
+    pub instructions: &'a [Instruction<'a>],
+    /// Empty if the listing has none.
+    pub literals: &'a [u8],
+    pub survey: &'a Survey,
+    /// They run on each value as it is made.
+    pub rules: &'static [(Stage, Rules)],
+    /// Whether an instruction that is not understood stays as a stand-in, with its refusal as a warning.
+    pub is_partial: bool,
 }
 
 struct Translator<'a> {
+    source: Source<'a>,
     target: Target,
     code: &'a Code<'a>,
     instructions: &'a [Instruction<'a>],
     /// Empty if the listing has none.
     literals: &'a [u8],
     survey: &'a Survey,
-    rules: &'static [(Stage, Rules)],
     names: FxHashMap<String, u32>,
     flow: Flow,
     warnings: Vec<Diagnostic>,
     /// How many instructions have been translated, counting each inlined copy.
     translated: usize,
+    blockers: Blockers,
+    /// A jump is among them, so that not even the paths are known.
+    is_lost: bool,
+
+    functions: &'a [Convention],
+    /// Which of those this translates, if not the kernel.
+    function: Option<usize>,
+    /// The entry of another that has turned out to call itself.
+    recursive: Option<usize>,
+    /// The slots of its frame, and of that of each callee that it inlines.
+    frames: FxHashMap<Option<CallId>, Range<u16>>,
 
     subroutines: Vec<Subroutine>,
     /// By their first instructions. `None` for one that is inlined.
@@ -160,13 +201,7 @@ fn too_long(code: &Code) -> Diagnostic {
     Diagnostic::at_line(code.line, "this is past the limit of a million instructions a function")
 }
 
-/// `rules` run on each value as it is made.
-pub fn kernel(
-    target: Target,
-    code: &Code,
-    literals: &[u8],
-    rules: &'static [(Stage, Rules)],
-) -> Translated<Translation> {
+pub fn parse<'a>(code: &Code<'a>) -> Translated<(Vec<Instruction<'a>>, Survey)> {
     if code.statements.len() > MAX_INSTRUCTIONS {
         return Err(too_long(code));
     }
@@ -178,39 +213,65 @@ pub fn kernel(
         has_unaligned_barriers: barrier::has_divergent_path(&instructions),
         has_copies: instructions.iter().any(|it| it.opcode == "LDGDEPBAR"),
         leaders: control::leaders(code, &instructions),
+        waterfalls: texture::waterfalls(code, &instructions),
     };
-    let mut translator = Translator::new(target, code, &instructions, literals, &survey, rules);
-    translator.translate_from(Place { call: None, index: 0 }, MAX_INSTRUCTIONS)?;
+    Ok((instructions, survey))
+}
+
+/// Translates the one of `functions` with this number, or else the kernel. If it finds a function that calls itself and
+/// is not among them, it gives that one's entry instead.
+pub fn function<'a>(
+    source: Source<'a>,
+    functions: &'a [Convention],
+    number: Option<usize>,
+) -> Translated<Result<Translation, usize>> {
+    let mut translator = Translator::new(source, functions, number);
+    let ending = match number {
+        Some(number) => translator.translate_function(number).map(Some),
+        None => translator.translate_from(Place { call: None, index: 0 }, MAX_INSTRUCTIONS).map(|()| None),
+    };
+    if let Some(entry) = translator.recursive {
+        return Ok(Err(entry));
+    }
+    if translator.is_lost {
+        let unknown = source.instructions.iter().filter(|it| !is_opcode(it.opcode));
+        unknown.for_each(|it| translator.blockers.add(it.mnemonic(), unknown_opcode(it)));
+    }
+    match translator.blockers.refusal() {
+        Some(refusal) if source.is_partial && !translator.is_lost => translator.warnings.push(refusal),
+        Some(refusal) => return Err(refusal),
+        None => {}
+    }
+    let ending = ending?;
     translator.close_phis();
     let Translator { flow, subroutines, names, warnings, .. } = translator;
     let by_slot: BTreeMap<u32, String> = names.into_iter().map(|(name, slot)| (slot, name)).collect();
-    Ok(Translation {
-        flow,
-        frame_size: survey.stack.size,
-        subroutines,
-        names: by_slot.into_values().collect(),
-        warnings,
-    })
+    let (frame_size, names) = (source.survey.stack.size, by_slot.into_values().collect());
+    Ok(Ok(Translation { flow, frame_size, subroutines, names, warnings, ending }))
+}
+
+fn unknown_opcode(instruction: &Instruction) -> Diagnostic {
+    instruction.error(format!("`{}` is not supported", instruction.opcode))
 }
 
 impl<'a> Translator<'a> {
-    fn new(
-        target: Target,
-        code: &'a Code<'a>,
-        instructions: &'a [Instruction<'a>],
-        literals: &'a [u8],
-        survey: &'a Survey,
-        rules: &'static [(Stage, Rules)],
-    ) -> Self {
+    fn new(source: Source<'a>, functions: &'a [Convention], function: Option<usize>) -> Self {
+        let Source { target, code, instructions, literals, survey, rules, .. } = source;
         let mut flow = Flow::new(rules);
         let block = flow.block();
         Self {
+            source,
             target,
             code,
             instructions,
             literals,
             survey,
-            rules,
+            blockers: Blockers::default(),
+            is_lost: false,
+            functions,
+            function,
+            recursive: None,
+            frames: FxHashMap::default(),
             names: FxHashMap::default(),
             held: [((block, members::MEMBERS), flow.dag.word(u32::MAX))].into_iter().collect(),
             flow,
@@ -269,7 +330,7 @@ impl<'a> Translator<'a> {
             let cut_short =
                 || self.instruction.error("the code runs past its end here").with_help("is the listing whole?");
             self.instruction = self.instructions.get(self.place.index).ok_or_else(cut_short)?;
-            self.translate_instruction()?;
+            self.translate_instruction();
             self.place = self.next_place();
             if self.exit.is_none() && self.survey.leaders.contains(&self.place.index) {
                 self.exit = Some(Exit::jump(self.block_at(self.place)));
@@ -282,23 +343,49 @@ impl<'a> Translator<'a> {
         }
     }
 
-    fn translate_instruction(&mut self) -> Translated {
-        let instruction = self.instruction;
-        let name = instruction.opcode;
+    fn translate_instruction(&mut self) {
+        let (instruction, block) = (self.instruction, self.block);
+        let earlier_steps = self.flow.blocks[block].steps.len();
         self.translated += 1;
-        let handler = HANDLERS.get(name).ok_or_else(|| instruction.error(format!("`{name}` is not supported")))?;
+        if let Err(why) = self.understand() {
+            self.blockers.add(instruction.mnemonic(), why);
+            self.flow.blocks[block].steps.truncate(earlier_steps);
+            (self.writes, self.exit) = Default::default();
+            if ["BRA", "BRX", "BRXU", "JMP", "JMX", "JMXU", "CALL", "RET", "EXIT"].contains(&instruction.opcode) {
+                self.is_lost = true;
+                self.exit = (instruction.guard.is_none() && instruction.opcode != "CALL").then(Exit::default);
+            } else {
+                unknown::stand_in(self);
+            }
+        }
+        self.commit();
+    }
+
+    fn understand(&mut self) -> Translated {
+        let instruction = self.instruction;
         (self.flow.dag.line, self.guard) = (instruction.position.line, Dag::TRUE);
         (self.modifiers, self.next_operand) = (instruction.modifiers.clone(), 0);
         if let Some(guard) = &instruction.guard {
             self.guard = self.predicate_of(guard)?;
         }
-        handler(self)?;
+        HANDLERS.get(instruction.opcode).ok_or_else(|| unknown_opcode(instruction))?(self)?;
         if let Some(modifier) = self.modifiers.first() {
-            return Err(instruction.error(format!("`.{modifier}` is not supported on `{name}`")));
+            return Err(instruction.error(format!("`.{modifier}` is not supported on `{}`", instruction.opcode)));
         }
-        if let Some(operand) = instruction.operands.get(self.next_operand) {
-            return Err(self.unexpected(operand));
-        }
+        instruction.operands.get(self.next_operand).map_or(Ok(()), |operand| Err(self.unexpected(operand)))
+    }
+
+    /// Does some work in another block, with no guard.
+    fn within<T>(&mut self, block: Block, work: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = (self.block, self.guard, std::mem::take(&mut self.writes));
+        (self.block, self.guard) = (block, Dag::TRUE);
+        let result = work(self);
+        self.commit();
+        (self.block, self.guard, self.writes) = outer;
+        result
+    }
+
+    fn commit(&mut self) {
         for (register, value) in std::mem::take(&mut self.writes) {
             let value = if self.guard == Dag::TRUE {
                 value
@@ -308,7 +395,6 @@ impl<'a> Translator<'a> {
             };
             self.held.insert((self.block, register), value);
         }
-        Ok(())
     }
 
     fn held_in(&mut self, mut block: Block, register: Register) -> Id {
@@ -332,7 +418,8 @@ impl<'a> Translator<'a> {
         while let Some((block, register, phi)) = self.open_phis.pop() {
             for &from in &predecessors[block] {
                 if from == entry && !self.held.contains_key(&(entry, register)) {
-                    self.held.insert((entry, register), self.flow.dag.op(Op::Undefined, register.ty(), &[]));
+                    let initial = self.initial(register);
+                    self.held.insert((entry, register), initial);
                 }
                 let source = (from, self.held_in(from, register));
                 if self.flow.incoming[phi].last() != Some(&source) {
@@ -404,9 +491,7 @@ impl<'a> Translator<'a> {
     }
 
     fn unsupported(&self) -> Diagnostic {
-        let parts: Vec<&str> =
-            [self.instruction.opcode].into_iter().chain(self.instruction.modifiers.clone()).collect();
-        self.instruction.error(format!("this form of `{}` is not supported", parts.join(".")))
+        self.instruction.error(format!("this form of `{}` is not supported", self.instruction.mnemonic()))
     }
 
     fn require(&self, condition: bool) -> Translated {

@@ -13,6 +13,8 @@ pub struct Stack {
     is_single: bool,
     /// Nothing but whole-word accesses at fixed offsets uses the stack.
     is_all_spills: bool,
+    /// The index of each instruction that makes a frame, and that frame's bytes.
+    growths: Vec<(usize, u32)>,
 }
 
 /// By how many bytes an instruction lowers the stack pointer.
@@ -39,8 +41,8 @@ fn fixed_word(instruction: &Instruction) -> Option<u16> {
 
 impl Stack {
     pub fn survey(instructions: &[Instruction]) -> Self {
-        let frames: Vec<u32> = instructions.iter().filter_map(growth).collect();
-        let size = frames.iter().fold(0, |size, frame| (size + frame).min(MAX_BYTES)).next_multiple_of(ALIGNMENT);
+        let growths: Vec<_> = instructions.iter().enumerate().filter_map(|(at, it)| Some((at, growth(it)?))).collect();
+        let size = growths.iter().fold(0, |size, (_, frame)| (size + frame).min(MAX_BYTES)).next_multiple_of(ALIGNMENT);
         let mut uses = instructions
             .iter()
             .filter(|it| it.operands.first().and_then(|it| it.register()) != Some(Register::STACK_POINTER));
@@ -48,7 +50,16 @@ impl Stack {
             let mentions = it.registers().filter(|&register| register == Register::STACK_POINTER).count();
             mentions == usize::from(fixed_word(it).is_some())
         });
-        Self { size, is_single: frames.len() == 1, is_all_spills }
+        Self { size, is_single: growths.len() == 1, is_all_spills, growths }
+    }
+
+    /// The first word that the instruction at `index` moves, and how many words its frame has. It must be a fixed one in
+    /// the only frame that is made since `entry`.
+    pub fn own_word(&self, instructions: &[Instruction], entry: usize, index: usize) -> Option<(u16, u16)> {
+        let [first, end] = [entry, index].map(|at| self.growths.partition_point(|&(other, _)| other < at));
+        let [(_, bytes)] = self.growths.get(first..end)?[..] else { return None };
+        let (word, words) = (fixed_word(&instructions[index])?, u16::try_from(bytes / 4).ok()?);
+        (word + instructions[index].words() <= words).then_some((word, words))
     }
 
     /// The register that stands in for the first word that an access moves.

@@ -50,8 +50,7 @@ fn as_function(caller: &Translator, entry: usize) -> Option<Subroutine> {
     if !(body.map(|it| it.opcode).any(|it| it == "MUFU") || before.map(|it| it.opcode).any(|it| it == "FCHK")) {
         return None;
     }
-    let mut t =
-        Translator::new(caller.target, caller.code, caller.instructions, caller.literals, caller.survey, caller.rules);
+    let mut t = Translator::new(caller.source, &[], None);
     let end = t.flow.block();
     t.function_end = Some(end);
     t.translate_from(Place { call: None, index: entry }, MAX_FUNCTION).ok()?;
@@ -60,7 +59,7 @@ fn as_function(caller: &Translator, entry: usize) -> Option<Subroutine> {
         let targets = &t.flow.blocks[block].exit.targets;
         targets.iter().all(|&it| dominators.rank(it) > dominators.rank(block)) && targets.is_empty() == (block == end)
     };
-    if !(t.flow.steps.is_empty() && t.names.is_empty() && dominators.order.iter().all(goes_on)) {
+    if !(t.flow.steps.is_empty() && t.names.is_empty() && !t.is_lost && dominators.order.iter().all(goes_on)) {
         return None;
     }
     let mut registers: Vec<Register> = t.held.keys().map(|&(_, it)| it).filter(|it| it.file != File::Hidden).collect();
@@ -113,7 +112,10 @@ pub fn call(t: &mut Translator, entry: usize) -> Translated<bool> {
     if let Some(number) = t.subroutine_numbers[&entry] {
         let Subroutine { inputs, outputs, .. } = &t.subroutines[number];
         let (inputs, outputs) = (inputs.clone(), outputs.clone());
-        let mut operands: Vec<Id> = inputs.into_iter().map(|register| t.read(register)).collect();
+        // The fast path, before the branch to here, has read its operands under what was known there.
+        let known = t.only_predecessor.get(&t.block).and_then(|check| t.facts.get(check)).map_or(Dag::TRUE, |&it| it);
+        let values: Vec<Id> = inputs.into_iter().map(|register| t.read(register)).collect();
+        let mut operands: Vec<Id> = values.into_iter().map(|value| t.flow.dag.under(known, value)).collect();
         // Last comes the return address, which the caller has put in a register too.
         operands.push(t.flow.dag.constant(Type::I32, t.code.statements[t.place.index].address + INSTRUCTION_BYTES));
         let call = t.step(Action::Subroutine(number), &[Type::I32], &operands)[0];
@@ -126,11 +128,12 @@ pub fn call(t: &mut Translator, entry: usize) -> Translated<bool> {
         }
         return Ok(true);
     }
-    let Some(body) = straight(t, entry) else { return Ok(false) };
+    // A function that is kept as one gives each copy of a callee its own frame.
+    let Some(body) = straight(t, entry).filter(|_| t.function.is_none()) else { return Ok(false) };
     let (call, place) = (t.instruction, t.place);
     for index in body {
         (t.instruction, t.place.index) = (&t.instructions[index], index);
-        t.translate_instruction()?;
+        t.translate_instruction();
     }
     (t.instruction, t.place, t.guard) = (call, place, Dag::TRUE);
     t.skip_operands();

@@ -18,6 +18,7 @@ pub const OPCODES: Opcodes = &[
     ("WARPSYNC", barrier::of_warp),
     ("SHFL", shuffle),
     ("VOTE VOTEU", vote),
+    ("ELECT", elect),
     ("MATCH", match_lanes),
     ("REDUX CREDUX", reduce),
 ];
@@ -154,6 +155,15 @@ fn vote(t: &mut Translator) -> Translated {
         };
         t.write(flag, outcome);
     }
+    Ok(())
+}
+
+fn elect(t: &mut Translator) -> Translated {
+    let (flag, leader, takes_part) = (t.predicate_register()?, t.register()?, t.predicate()?);
+    t.require(takes_part == Dag::TRUE)?;
+    let members = t.read(MEMBERS);
+    let results = t.effect(Effect::Elect, &[Type::I32, Type::Bool], &[members]);
+    [leader, flag].into_iter().zip(results).for_each(|(register, value)| t.write(register, value));
     Ok(())
 }
 

@@ -3,13 +3,17 @@
 //! Most tiled kernels work for one shape of block only, and compilers build on a launch bound. Under other shapes two
 //! right builds fault or disagree. So a second build that is known to be right shows which shapes count.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use reloom_exec::check::Excuse;
 use reloom_exec::{FaultKind, Program, RunError, RunOptions};
 use reloom_ir::Type;
 use serde_json::json;
 
 use super::compare;
 use crate::workers::on_workers;
-use crate::{CheckOptions, Diagnostic, Kernel, Launch, Verdict, check};
+use crate::{Agreement, Cause, CheckOptions, Diagnostic, Kernel, Launch, Verdict, check};
 
 const MAX_THREADS: u32 = 1024;
 /// A search ends after this many whole checks, comparisons under one launch, or single runs.
@@ -23,7 +27,8 @@ type Shape = [u32; 3];
 /// As [`check`] of `first` and `second`, but only under launches that suit `reference`, a right build of `first`.
 ///
 /// If those two need a particular block, it takes the largest under which they agree, and gives that too. `axes` says
-/// which of a thread's indices `first` reads. A launch under which they disagree is no evidence against `second`.
+/// which of a thread's indices `first` reads. A launch under which they disagree is no evidence against `second`:
+/// where no block avoids such launches, they are set aside if they are few and `second` does in them what `reference` does.
 pub fn check_with_reference(
     first: &Kernel,
     reference: &Kernel,
@@ -60,7 +65,8 @@ struct Search<'a> {
 impl Search<'_> {
     fn conduct(mut self) -> Result<(Verdict, Option<Shape>), Diagnostic> {
         let mut sieve = Sieve { shapes: shapes(self.axes).into_iter(), outside: Vec::new(), runs: 0, comparisons: 0 };
-        let mut why = "no shape of block suits both the input and its reference".to_owned();
+        let mut why = "no shape of block suits both the input and its reference".into();
+        let mut spoilt = Vec::new();
         for _ in 0..MAX_CHECKS {
             let block = if self.probes.is_empty() { None } else { sieve.next(&self) };
             if block.is_none() && !self.probes.is_empty() {
@@ -68,21 +74,57 @@ impl Search<'_> {
             }
             match check(self.pair[0], self.second, &CheckOptions { block, ..CheckOptions::default() })? {
                 Verdict::Different(it) if !agrees(check(self.pair[0], self.pair[1], &under(it.launch.clone()))) => {
-                    why = format!("the reference differs from the input too, as at {}", it.place);
+                    why = format!("the reference differs from the input too, as at {}", it.place).into();
+                    spoilt.push(block);
                     self.probes.insert(0, it.launch);
                 }
-                Verdict::Undecided(reason) if block.is_some() && reason.contains("order of its threads") => {
-                    why = reason
+                Verdict::Undecided(doubt) if block.is_some() && doubt.cause == Cause::Order => why = doubt,
+                verdict => return self.conclude(verdict, block),
+            }
+        }
+        // No block avoids the difference, so it lies in values, such as a shift by 32, that the source leaves open.
+        for block in spoilt {
+            match self.check_where_reference_agrees(block)? {
+                same @ Verdict::Same(_) => return self.conclude(same, block),
+                Verdict::Different(it) if agrees(check(self.pair[0], self.pair[1], &under(it.launch.clone()))) => {
+                    return Ok((Verdict::Different(it), block));
                 }
-                // A bare listing does not say how much shared memory it has, and the reference does.
-                Verdict::Same(_) if super::shared::may_overreach([self.pair[1], self.second]) => {
-                    let options = CheckOptions { block, ..CheckOptions::default() };
-                    return Ok((check(self.pair[1], self.second, &options)?, block));
-                }
-                verdict => return Ok((verdict, block)),
+                _ => {}
             }
         }
         Ok((Verdict::Undecided(why), None))
+    }
+
+    /// A bare listing does not say how much shared memory it has, and the reference does.
+    fn conclude(&self, verdict: Verdict, block: Option<Shape>) -> Result<(Verdict, Option<Shape>), Diagnostic> {
+        if matches!(verdict, Verdict::Same(_)) && super::shared::may_overreach([self.pair[1], self.second]) {
+            return Ok((check(self.pair[1], self.second, &CheckOptions { block, ..CheckOptions::default() })?, block));
+        }
+        Ok((verdict, block))
+    }
+
+    /// Under each launch the second kernel must do what the first does, or else what the reference does.
+    fn check_where_reference_agrees(&self, block: Option<Shape>) -> Result<Verdict, Diagnostic> {
+        let [first, reference, second] = [self.pair[0], self.pair[1], self.second].map(Kernel::clone);
+        let count = Arc::new(AtomicUsize::new(0));
+        let excused = count.clone();
+        let excuse = move |launch: &reloom_exec::Launch| {
+            let options = under(Launch { kernel: None, inner: launch.clone() });
+            let is_excused = matches!(check(&first, &reference, &options), Ok(Verdict::Different(_)))
+                && match check(&reference, &second, &options) {
+                    Ok(Verdict::Undecided(doubt)) if doubt.cause == Cause::Faults => true,
+                    verdict => agrees(verdict),
+                };
+            excused.fetch_add(is_excused.into(), Ordering::Relaxed);
+            is_excused
+        };
+        let options = CheckOptions { block, excuse: Some(Excuse(Arc::new(excuse))), ..CheckOptions::default() };
+        Ok(match check(self.pair[0], self.second, &options)? {
+            Verdict::Same(agreement) => {
+                Verdict::Same(Agreement { excused: count.load(Ordering::Relaxed), ..agreement })
+            }
+            verdict => verdict,
+        })
     }
 
     /// Whether a usual block overruns shared memory or leaves some of it unwritten.
@@ -150,7 +192,9 @@ fn overruns_shared(fault: &FaultKind) -> bool {
 fn agrees(verdict: Result<Verdict, Diagnostic>) -> bool {
     match verdict {
         Ok(Verdict::Same(_)) => true,
-        Ok(Verdict::Undecided(why)) => why.ends_with("never ran") || why.starts_with("neither kernel stored"),
+        Ok(Verdict::Undecided(doubt)) => {
+            matches!(doubt.cause, Cause::UnreachedInFirst | Cause::UnreachedInSecond | Cause::NoEffects)
+        }
         _ => false,
     }
 }

@@ -12,14 +12,16 @@ use std::time::{Duration, Instant};
 pub use block_search::check_with_reference;
 use rayon::prelude::*;
 use reloom_exec::Shown;
-use reloom_exec::check::{self as engine, CheckError, Suspicion};
+use reloom_exec::check::{self as engine, CheckError, Excuse, Suspicion};
 use reloom_ir::graph::{self, Module};
 use reloom_ir::{Op, tree};
-pub use verdict::{Agreement, Difference, Evidence, Verdict};
+pub use verdict::{Agreement, Cause, Difference, Doubt, Evidence, Verdict};
 
 use crate::link::numbered;
 use crate::workers::{contain, counting, on_workers};
 use crate::{Diagnostic, Form, Kernel, Kind, Launch};
+
+const UNAWAITED: &str = "there is no proof: the second kernel passes a barrier with no wait for an earlier access";
 
 /// How to check.
 #[derive(Clone, Debug, Default)]
@@ -41,6 +43,8 @@ pub struct CheckOptions {
     pub launches: Option<Arc<AtomicUsize>>,
     /// The one shape of block that launches are made with.
     pub(crate) block: Option<[u32; 3]>,
+    /// Which launches to set aside.
+    pub(crate) excuse: Option<Excuse>,
     /// Values to try first.
     pub(crate) suspicion: Option<Suspicion>,
     /// Try only those.
@@ -81,19 +85,24 @@ pub fn check(first: &Kernel, second: &Kernel, options: &CheckOptions) -> Result<
             return test(kernels, options);
         }
         match contain(|| proof::prove(kernels, options.exact))? {
+            // The prover takes every barrier to order every access.
+            Ok(_) if !second.function().interface.unordered.is_empty() => Ok(match test(kernels, options)? {
+                Verdict::Same(_) if options.prove => Verdict::Undecided(UNAWAITED.into()),
+                verdict => verdict,
+            }),
             Ok(proved) if !proved.needs_small_indices => Ok(Verdict::Same(proved.agreement)),
             // A difference that only an overflow excuses leaves the kernels undecided, if a launch is known to show it.
             Ok(proved) => Ok(match test(kernels, options)? {
-                Verdict::Undecided(why) if why == engine::OVERFLOW => Verdict::Undecided(why),
+                Verdict::Undecided(why) if *why == *engine::OVERFLOW => Verdict::Undecided(why),
                 Verdict::Same(_) | Verdict::Undecided(_) => Verdict::Same(proved.agreement),
                 different => different,
             }),
             Err(unproved) => {
                 let options = CheckOptions { suspicion: Some(proof::suspicion(&unproved)), ..options.clone() };
                 Ok(match test(kernels, &options)? {
-                    Verdict::Same(_) if options.prove => Verdict::Undecided(proof::reason(&unproved)),
+                    Verdict::Same(_) if options.prove => Verdict::Undecided(proof::reason(&unproved).into()),
                     Verdict::Same(_) if let Some(why) = proof::open_formula(kernels, &unproved) => {
-                        Verdict::Undecided(why)
+                        Verdict::Undecided(why.into())
                     }
                     verdict => verdict,
                 })
@@ -193,6 +202,7 @@ pub(crate) fn compare(
             && (0..2).all(|side| std::ptr::eq(modules[side], kernels[side].module())),
         suspicion: options.suspicion.clone(),
         is_brief: options.is_brief,
+        excuse: options.excuse.clone(),
         restricted: kernels.iter().flat_map(|it| it.restricted_parameters()).collect(),
         deadline: options.time_limit.and_then(|it| Instant::now().checked_add(it)),
         progress: options.launches.clone(),
@@ -213,6 +223,7 @@ pub(crate) fn compare(
             contraction: closeness.contraction,
             launches,
             coverage,
+            excused: 0,
         })),
         Ok(engine::Verdict::Different { evidence, launch }) => {
             let (place, values) = verdict::describe(evidence);

@@ -34,6 +34,7 @@ pub(crate) fn prove(kernels: [&Kernel; 2], is_exact: bool) -> Result<Proved, Unp
         let agreement = Agreement {
             evidence: Evidence::Proof,
             tolerance: 0.0,
+            excused: 0,
             contraction: proof.contraction,
             library: named[0].count(&named[0].reachable(&[kernels[0].id.into()])).recognised > 0,
             launches: 0,

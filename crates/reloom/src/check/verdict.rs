@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+pub use reloom_exec::check::{Cause, Doubt};
 use reloom_exec::{Element, Place, check, printf};
 
 use crate::Launch;
@@ -15,7 +16,7 @@ pub enum Verdict {
     /// A launch tells the kernels apart.
     Different(Box<Difference>),
     /// Neither could be shown, for this reason.
-    Undecided(String),
+    Undecided(Doubt),
 }
 
 /// How well two kernels agree.
@@ -34,6 +35,9 @@ pub struct Agreement {
     pub launches: u32,
     /// The share of each kernel's instructions that ran, from 0 to 1. A proof covers all.
     pub coverage: [f64; 2],
+    /// How many other launches [`check_with_reference`](crate::check_with_reference) set aside, since the reference and the
+    /// second kernel differ from the first alike.
+    pub excused: usize,
 }
 
 /// How two kernels are known to agree.

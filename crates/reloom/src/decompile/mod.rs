@@ -60,6 +60,9 @@ pub struct DecompileOptions {
     pub separate: bool,
     /// Write only what is proved. A kernel that is not falls back to a plainer form that is, or else fails.
     pub prove: bool,
+    /// Write a kernel that has instructions which are not understood, for reading, with a call of `UNKNOWN` for each. Its
+    /// unit starts with `#error`. It is only for CUDA, and not with `check` or `prove`.
+    pub partial: bool,
     /// Run each recovered kernel against its input on the CPU. One that differs fails.
     pub check: bool,
     /// The one launch for that check. Without it, launches are made to suit each kernel.
@@ -164,6 +167,11 @@ pub fn decompile_to_each<const N: usize>(
         return Err(Diagnostic::unusable(format!("there is no pass `{unknown}`"))
             .with_help(format!("the passes are {}", passes().join(", "))));
     }
+    if options.partial && (options.check || options.prove || languages.iter().any(|&it| it != Language::Cuda)) {
+        return Err(Diagnostic::unusable("a partial answer is only written as CUDA, and cannot be checked or proved"));
+    }
+    let reread = options.partial.then(|| crate::input::read_partly(kernels)).transpose()?;
+    let kernels = reread.as_deref().unwrap_or(kernels);
     let each = languages.map(|language| DecompileOptions { language, ..options.clone() });
     let make = |file: &Contents| counting(&options.progress, file.kernels.len(), || decompile_file(file, &each));
     let is_written = |parts: &Vec<Decompiled>| parts.iter().all(|part| !part.units.is_empty());

@@ -83,6 +83,11 @@ pub(super) fn variables_without(
 }
 
 impl Report {
+    /// Whether its source is [only for reading](DecompileOptions::partial). A warning names the instructions.
+    pub fn is_partial(&self) -> bool {
+        self.error.is_none() && self.warnings.iter().any(|it| it.topic == reloom_ir::Topic::Instruction)
+    }
+
     /// What `stage`, the kernel's module as read or as recovered, has to say about it.
     pub(super) fn new<B>(kernel: &Kernel, stage: &reloom_ir::Module<B>) -> Self {
         let warnings = kernel.original().choice.as_deref().cloned().into_iter().collect();

@@ -2,12 +2,14 @@
 
 mod binary;
 mod copies;
+mod damage;
 mod debug;
 mod guess;
 mod linked;
 mod list;
 mod listing;
 mod load;
+mod partial;
 mod parts;
 mod restrict;
 mod selection;
@@ -23,10 +25,11 @@ use copies::{Build, TranslationUnit};
 pub use list::{Listed, ListedVariable};
 pub use listing::InputLine;
 pub(crate) use listing::{code_of, listing};
+pub(crate) use partial::read_partly;
 pub use parts::Part;
 pub(crate) use parts::{pack, weight};
 use reloom_ir::graph::{Function, Module};
-use reloom_ir::{Body, FunctionId, Position};
+use reloom_ir::{Body, FunctionId, Position, Topic};
 use reloom_source::debug::{DebugData, Origin};
 pub(crate) use selection::Matching;
 pub use selection::Selection;
@@ -57,6 +60,8 @@ struct Contents {
     units: Vec<TranslationUnit>,
     form: Form,
     binary: Option<binary::Binary>,
+    /// The same text as PTX, if it is a dump of both forms.
+    twin: Option<Input>,
     /// What it was linked from, if anything.
     sources: linked::Sources,
 }
@@ -98,9 +103,17 @@ impl Input {
             () => Form::Ptx,
         };
         if form == Form::Ptx && !reloom_ptx::is_ptx(&text) {
-            return Err(guess::no_gpu_code(name, &start));
+            let (cause, contents) = (damage::of_unknown_text(&text), Contents::new(name, text, form));
+            return Err(
+                cause.map_or_else(|| guess::no_gpu_code(name, &start), |it| contents.locate(Kind::Unusable, &it))
+            );
         }
-        Contents::read(name, text, form).map(|(contents, modules)| contents.with_modules(modules))
+        let (contents, modules) = Contents::read(name, text, form)?;
+        let has_both_forms = form == Form::Sass && contents.text.contains("\nFatbin ptx code");
+        Ok(match has_both_forms.then(|| Contents::read(name, contents.text.clone(), Form::Ptx)) {
+            Some(Ok(twin)) => contents.with_twin(modules, twin),
+            _ => contents.with_modules(modules),
+        })
     }
 
     /// Builds CUDA source with nvcc and reads the PTX. Includes are looked for beside `path`, which need not exist.
@@ -127,6 +140,7 @@ impl Input {
         let functions =
             self.0.modules.iter().enumerate().flat_map(|(module, it)| it.functions.keys().map(move |id| (module, id)));
         let functions = functions.map(|(module, id)| Kernel::new(self, module, id));
+        let functions = functions.chain(self.0.twin.iter().flat_map(Input::definitions));
         let defined = functions.filter(|it| !matches!(it.function().body, Body::External));
         let (kernels, others): (Vec<_>, Vec<_>) = defined.partition(|it| it.function().interface.is_kernel);
         if kernels.is_empty() { others } else { kernels }
@@ -171,6 +185,7 @@ impl Contents {
             form,
             binary,
             sources,
+            twin: None,
         }
     }
 
@@ -181,8 +196,34 @@ impl Contents {
             Form::Sass => reloom_sass::read,
             Form::Amdgpu => reloom_amdgpu::read,
         };
-        let modules = on_workers(|| read(&contents.text).map_err(|why| contents.locate(Kind::Unusable, &why)))?;
+        let of_line =
+            |why: &reloom_ir::Diagnostic| damage::of_line(why.position.line, contents.line(why.position.line)?);
+        let explain =
+            |why| contents.locate(Kind::Unusable, &damage::of_text(&contents.text).or(of_line(&why)).unwrap_or(why));
+        let mut modules = on_workers(|| read(&contents.text).map_err(explain))?;
+        let is_lost = modules.iter().flat_map(|it| it.functions.values()).all(|it| it.body.defined().is_none());
+        let general = is_lost.then(|| damage::of_text(&contents.text)).flatten();
+        for function in modules.iter_mut().flat_map(|it| it.functions.values_mut()) {
+            if let Body::Refused(why) = &mut function.body
+                && let Some(cause) = general.clone().filter(|_| why.topic == Topic::Other).or(of_line(why))
+            {
+                *why = cause;
+            }
+        }
         Ok((contents, modules))
+    }
+
+    /// The modules of both forms make up translation units in the order in which the text has them.
+    fn with_twin(self, modules: Vec<Module>, (twin, others): (Self, Vec<Module>)) -> Input {
+        let mut all: Vec<(&Module, Form)> =
+            modules.iter().map(|it| (it, self.form)).chain(others.iter().map(|it| (it, twin.form))).collect();
+        all.sort_by_key(|(module, _)| module.functions.values().map(|it| it.interface.line).max());
+        let units = TranslationUnit::of_each(all.iter().map(|&(module, form)| Build::of(module, form)));
+        let of =
+            |wanted| all.iter().zip(&units).filter(|((_, form), _)| *form == wanted).map(|(_, &unit)| unit).collect();
+        let (units, twin_units) = (of(self.form), of(twin.form));
+        let twin = Some(Input(Arc::new(Self { modules: others, units: twin_units, ..twin })));
+        Input(Arc::new(Self { modules, units, twin, ..self }))
     }
 
     fn with_modules(self, modules: Vec<Module>) -> Input {
@@ -207,8 +248,7 @@ impl Contents {
             return source.locate(kind, &reloom_ir::Diagnostic { position, ..diagnostic.clone() });
         }
         let line = self.line(diagnostic.position.line).unwrap_or_default();
-        let located = Diagnostic::new(kind, &diagnostic.message).at(&self.name, diagnostic.position, line);
-        diagnostic.help.iter().fold(located, Diagnostic::with_help)
+        Diagnostic::of(kind, diagnostic).at(&self.name, diagnostic.position, line)
     }
 }
 

@@ -3,7 +3,6 @@
 use reloom_ir::Space;
 
 use super::TranslateOptions;
-use crate::resources::GUESSED_SHARED;
 use crate::{Diagnostic, Kernel, Kind};
 
 const MAX_SHARED_BYTES: u64 = 64 << 10;
@@ -28,7 +27,7 @@ pub(super) fn obstacle(kernel: &Kernel, options: &TranslateOptions) -> Option<Di
 pub(super) fn changes(kernel: &Kernel, earlier: &[Diagnostic]) -> Vec<Diagnostic> {
     let (name, fixed) = (kernel.name(), kernel.static_shared_bytes().unwrap_or(0));
     let mut changes = Vec::new();
-    if earlier.iter().any(|warning| warning.message().starts_with(GUESSED_SHARED)) {
+    if earlier.iter().any(|warning| warning.topic == reloom_ir::Topic::SharedSize) {
         changes.push((
             format!("launch `{name}` with no dynamic shared memory: all that it had is now {fixed} static bytes"),
             "if the original used more than that, translate its cubin instead".to_owned(),

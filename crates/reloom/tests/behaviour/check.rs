@@ -25,7 +25,7 @@ pub fn difference(name: &str) -> Difference {
 
 pub fn doubt(name: &str) -> String {
     match verdict(name, &CheckOptions::default()) {
-        Verdict::Undecided(why) => why,
+        Verdict::Undecided(why) => why.reason,
         other => panic!("{name}: {other}"),
     }
 }

@@ -27,7 +27,7 @@ fn verdict(name: &str, prove: bool) -> Verdict {
 #[test]
 fn twins_that_do_the_same_are_proved() {
     let names = names("same_");
-    assert_eq!(names.len(), 11);
+    assert_eq!(names.len(), 12);
     for name in names {
         let verdict = verdict(&name, false);
         assert!(matches!(&verdict, Verdict::Same(it) if it.evidence == Evidence::Proof), "{name}: {verdict}");
@@ -37,7 +37,7 @@ fn twins_that_do_the_same_are_proved() {
 #[test]
 fn near_misses_are_not() {
     let names = names("near_");
-    assert_eq!(names.len(), 28);
+    assert_eq!(names.len(), 29);
     for name in names {
         let verdict = verdict(&name, true);
         assert!(!matches!(verdict, Verdict::Same(_)), "{name}: {verdict}");

@@ -175,3 +175,6 @@ TWINS(near_product_on_the_same_path, (float* out, float a, float b, float c),
 TWINS(same_peeled_nest, (const float* in, float* out, int n), PEELED(0))
 
 TWINS(near_peeled_nest, (const float* in, float* out, int n), PEELED(3))
+
+TWINS(same_nan_test, (float* data), float x = data[ID]; data[ID] = (twin ? isnan(x) : x != x) ? 1.0f : x;)
+TWINS(near_nan_test, (float* data), float x = data[ID]; data[ID] = (twin ? !isfinite(x) : x != x) ? 1.0f : x;)

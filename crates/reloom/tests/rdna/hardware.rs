@@ -33,6 +33,14 @@ fn assert_rule(gpu: &str, body: &str, right: &[&str], wrong: &[&str], reason: &s
     }
 }
 
+/// As [`assert_rule`], for one that shows only when the code runs.
+#[track_caller]
+fn assert_meets(gpu: &str, body: &str, right: &str, wrong: &str) {
+    let [right, wrong] = [right, wrong].map(|it| read(kernel(gpu, &body.replace('#', it)).as_bytes()).remove(0));
+    let verdict = reloom::check(&right, &wrong, &Default::default()).unwrap();
+    assert!(verdict.to_string().contains("another wave's access on line 6"), "{verdict}");
+}
+
 const LOAD: &str = "global_load_b32 v1, v0, s[2:3]";
 const STORE: &str = "global_store_b32 v0, v1, s[4:5]";
 const USE: &str = "s_wait_idle | global_store_b32 v0, v1, s[4:5]";
@@ -114,6 +122,9 @@ fn hazards_need_their_distance() {
     assert_rule("gfx1151", body, &["v[0:1]"], &[], "");
     let body = format!("s_clause # | {LOAD} | global_load_b32 v2, v0, s[4:5] | s_waitcnt vmcnt(0)");
     assert_rule("gfx1100", &body, &["0x1"], &["0x2"], "in the clause that starts on line 6");
+    let body = format!("s_clause 0x1 | {LOAD} | # | s_wait_idle");
+    let (right, wrong) = ("global_load_u8 v2, v0, s[4:5]", "global_store_b32 v0, v0, s[4:5]");
+    assert_rule("gfx1100", &body, &[right], &[wrong], "in the clause that starts on line 6");
     let body = "s_sendmsg sendmsg(MSG_DEALLOC_VGPRS) | #";
     assert_rule("gfx1100", body, &["s_nop 0"], &["global_store_b32 v0, v0, s[4:5]"], "after line 6 has freed them");
 }
@@ -121,30 +132,40 @@ fn hazards_need_their_distance() {
 #[test]
 fn a_barrier_orders_only_what_is_waited_for() {
     let reason = "another wave's store on line 6";
-    let body = format!("ds_store_b32 v0, v0 | # | s_barrier | ds_load_b32 v1, v0 offset:128 | {USE}");
-    assert_rule("gfx1100", &body, &["s_waitcnt lgkmcnt(0)"], &["s_waitcnt vmcnt(0)"], reason);
-    let body = format!("ds_load_b32 v1, v0 offset:128 | # | s_barrier | ds_store_b32 v0, v0 | {USE}");
-    assert_rule("gfx1100", &body, &["s_waitcnt lgkmcnt(0)"], &["s_nop 0"], "another wave's load on line 6");
+    let body = format!("ds_store_b32 v0, v0 | # | s_barrier | v_and_b32 v2, 127, v0 | ds_load_b32 v1, v2 | {USE}");
+    assert_meets("gfx1100", &body, "s_waitcnt lgkmcnt(0)", "s_waitcnt vmcnt(0)");
+    let body = format!("{LOAD} offset:128 | # | s_barrier | global_store_b32 v0, v0, s[2:3] | {USE}");
+    assert_meets("gfx1100", &body, "s_waitcnt vmcnt(0)", "s_nop 0");
 
     let (body, wait) =
         (format!("global_store_b32 v0, v0, s[2:3] | # | {LOAD} offset:128 | {USE}"), "s_waitcnt_vscnt null, 0");
-    let wrong =
-        ["s_barrier | buffer_gl0_inv", &format!("{wait} | s_barrier"), &format!("{wait} | buffer_gl0_inv | s_barrier")];
-    assert_rule("gfx1100", &body, &[&format!("{wait} | s_barrier | buffer_gl0_inv")], &wrong, reason);
+    let (right, wrong) =
+        (format!("{wait} | s_barrier | buffer_gl0_inv"), format!("{wait} | buffer_gl0_inv | s_barrier"));
+    assert_rule("gfx1100", &body, &[&right], &[&format!("{wait} | s_barrier"), &wrong], reason);
+    assert_meets("gfx1100", &body, &right, "s_barrier | buffer_gl0_inv");
     let apart = format!("global_store_b32 v0, v0, # | s_barrier | global_load_b32 v1, v0, s[4:5] offset:128 | {USE}");
     assert_rule("gfx1100", &apart, &["s[2:3]"], &["s[4:5]"], reason);
     let scalar = format!("global_store_b32 v0, v0, s[2:3] | {wait} | s_barrier | s_load_b32 s6, #, 0x4 | s_wait_idle");
     assert_rule("gfx1100", &format!("{scalar} | v_mov_b32 v1, s6 | {STORE}"), &["s[4:5]"], &["s[2:3]"], "scalar cache");
     let halves = "s_barrier_signal -1 | s_barrier_wait -1";
     let whole = format!("s_wait_storecnt 0x0 | {halves} | global_inv scope:SCOPE_SE");
-    assert_rule(
-        "gfx1200",
-        &body,
-        &[&whole],
-        &[&whole.replace("storecnt", "dscnt"), &whole.replace("_SE", "_CU")],
-        reason,
-    );
+    assert_rule("gfx1200", &body, &[&whole], &[&whole.replace("_SE", "_CU")], reason);
+    assert_meets("gfx1200", &body, &whole, &whole.replace("storecnt", "dscnt"));
     assert_rule("gfx1200", "#", &[halves], &["s_barrier_wait -1"], "no `s_barrier_signal`");
+}
+
+#[test]
+fn a_missing_wait_does_no_harm_where_waves_keep_to_their_own_bytes() {
+    let body = format!("ds_store_b32 v0, v0 | # | s_barrier | v_xor_b32 v2, 4, v0 | ds_load_b32 v1, v2 | {USE}");
+    let [waiting, hasty] =
+        ["s_wait_idle", "s_nop 0"].map(|it| read(kernel("gfx1100", &body.replace('#', it)).as_bytes()));
+    assert!(is_same(&waiting[0], &hasty[0]));
+    let buffer = json!({"buffer": "u32", "count": 64});
+    let launch = launch(&json!({"grid": [1], "block": [64], "args": [buffer, buffer]}));
+    assert!(reloom::run(&hasty[0], &launch, &Default::default()).is_ok());
+    let crossing = read(kernel("gfx1100", &body.replace('#', "s_nop 0").replace("v2, 4,", "v2, 128,")).as_bytes());
+    let error = reloom::run(&crossing[0], &launch, &Default::default()).unwrap_err();
+    assert!(error.message().starts_with("unsafe on the GPU") && error.line() == Some(10), "{error}");
 }
 
 #[test]

@@ -66,3 +66,31 @@ fn a_table_of_functions_in_relocatable_code_does_not_stop_the_file_from_building
     assert!(messages.contains("`table` holds an address"), "{messages}");
     run("nvcc -arch=sm_80 -cubin in.cu -o out", &[("in.cu", answer.as_bytes())]);
 }
+
+const RECURSIVE: &[u8] = b"struct Node { int left, right; float value; };
+    __device__ float walk(const Node* tree, int at, float* out) {
+      if (at < 0) return 0;
+      float left = walk(tree, tree[at].left, out);
+      out[at] = left;
+      return left * walk(tree, tree[at].right, out) + tree[at].value;
+    }
+    __global__ void branching(const Node* tree, float* out) { out[threadIdx.x] = walk(tree, threadIdx.x, out); }
+    __device__ __noinline__ long long odd(int n, long long sum);
+    __device__ __noinline__ long long even(int n, long long sum) { return n ? odd(n - 1, sum * 3) * n : sum; }
+    __device__ __noinline__ long long odd(int n, long long sum) { return n ? even(n - 1, sum + n) ^ sum : -sum; }
+    __global__ void mutual(long long* data) { data[threadIdx.x] = even(threadIdx.x & 7, data[threadIdx.x]); }
+    __device__ int deep(int n, const int* from) {
+      int own[4] = {n, from[0], from[1], 5};
+      return n ? deep(n - 1, own + (n & 1)) * 3 + own[n & 3] : 1;
+    }
+    __global__ void with_array(int* data) { data[threadIdx.x] = deep(threadIdx.x & 3, data + 64); }";
+
+#[test]
+fn a_function_that_calls_itself_stays_a_function() {
+    let ptx = reloom_toolchain::compile_cuda(RECURSIVE, Path::new("recursive.cu"), Some("sm_80")).unwrap();
+    ["-arch=sm_80", "-arch=sm_120"].into_iter().for_each(|flags| assert_same_as(&ptx, flags, &["branching", "mutual"]));
+    let kernels = read(&run("ptxas -arch=sm_90 in.ptx -o out", &[("in.ptx", &ptx)]));
+    let [branching, with_array] = ["branching", "with_array"].map(|it| crate::decompile(crate::named(&kernels, it)));
+    assert!(branching.source.contains("float walk(float* "), "{}", branching.source);
+    assert!(with_array.source.is_empty() && with_array.messages.contains("on its stack"), "{}", with_array.messages);
+}

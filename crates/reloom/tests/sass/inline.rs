@@ -18,6 +18,15 @@ tex.3d.v4.u32.f32 {%t, %r, %u, %d}, [%in, {%a, %b, %c, %c}]; mov.b64 %R, {%u, %d
 tex.a1d.v4.u32.f32 {%t, %u, %r, %d}, [%in, {%x, %b}];
 tex.a2d.v4.u32.f32 {%r, %t, %u, %d}, [%in, {%x, %a, %b, %b}];
 tex.level.2d.v4.u32.f32 {%r, %t, %u, %d}, [%in, {%a, %b}], %c;
+tex.cube.v4.u32.f32 {%r, %t, %u, %d}, [%in, {%a, %b, %c, %c}];
+tex.level.acube.v4.u32.f32 {%r, %t, %u, %d}, [%in, {%x, %a, %b, %c}], %z;
+tex.level.2d.v4.u32.s32 {%r, %t, %u, %d}, [%in, {%a, %b}], %c;
+tex.2d.v4.f32.f32 {%r, %t, %u, %d}, [%in, {%a, %b}], %c;
+shr.s32 %t, %a, 28; shr.s32 %u, %c, 28; tex.2d.v4.u32.f32 {%r, %t, %u, %d}, [%in, {%a, %b}], {%t, %u};
+tex.grad.2d.v4.u32.f32 {%r, %t, %u, %d}, [%in, {%a, %b}], {%c, %x}, {%y, %z};
+tex.grad.a2d.v4.u32.f32 {%r, %t, %u, %d}, [%in, {%x, %a, %b, %b}], {%c, %a}, {%y, %z};
+tld4.{r|b}.2d.v4.u32.f32 {%r, %t, %u, %d}, [%in, {%a, %b}]; mov.b64 %R, {%t, %d};
+tld4.g.a2d.v4.u32.f32 {%r, %t, %u, %d}, [%in, {%x, %a, %b, %b}];
 suld.b.1d.b32.{trap|clamp|zero} {%r}, [%in, {%b}];
 suld.b.2d.v2.b32.trap {%r, %t}, [%in, {%a, %b}]; cvt.u64.u32 %R, %t;
 suld.b.a2d.b16.trap {%s}, [%in, {%x, %a, %b, %b}];
@@ -28,6 +37,8 @@ const BINDLESS: &str = "
 tex.1d.v4.u32.s32 {%r, %t, %u, %d}, [%B, {%c}];
 tex.2d.v4.u32.f32 {%r, %t, %u, %d}, [%B, {%a, %c}];
 tex.level.3d.v4.u32.f32 {%r, %t, %u, %d}, [%B, {%a, %x, %c, %c}], %z;
+tex.grad.2d.v4.u32.f32 {%r, %t, %u, %d}, [%B, {%a, %c}], {%c, %x}, {%y, %z};
+tld4.{g|b}.2d.v4.u32.f32 {%r, %t, %u, %d}, [%B, {%a, %c}];
 suld.b.2d.b32.trap {%r}, [%B, {%a, %c}];";
 
 /// Gives each result a hash of the mnemonic and the low bits of every source, and adds that to a variable.
@@ -50,7 +61,7 @@ fn stand_in(mnemonic: &str, operands: &str) -> String {
 
 fn runnable(ptx: &str) -> String {
     let statement = |text: &str| {
-        let start = ["tex.", "suld.", "sust.", "griddepcontrol."].iter().find_map(|it| text.find(it));
+        let start = ["tex.", "tld4.", "suld.", "sust.", "griddepcontrol."].iter().find_map(|it| text.find(it));
         let Some((before, instruction)) = start.map(|at| text.split_at(at)) else { return text.to_owned() };
         let instruction = instruction.trim_end_matches(';');
         let (mnemonic, operands) = instruction.split_once(' ').unwrap_or((instruction, ""));
@@ -64,7 +75,7 @@ fn runnable(ptx: &str) -> String {
 fn textures_surfaces_and_grid_dependencies_keep_their_operands() {
     for generation in [75, 86, 90, 120] {
         let mut bodies = opcodes::bodies(BODIES, generation);
-        bodies.extend(opcodes::bodies(BINDLESS, generation).into_iter().filter(|_| generation < 90));
+        bodies.extend(opcodes::bodies(BINDLESS, generation));
         let original = opcodes::module(&bodies, generation);
         let mut options = DecompileOptions::default();
         (options.language, options.exact) = (Language::Ptx, true);
@@ -73,6 +84,7 @@ fn textures_surfaces_and_grid_dependencies_keep_their_operands() {
             panic!("sm_{generation}: {error}");
         }
         let answer = &decompiled.units[0].source;
+        assert!(!answer.contains("bra"), "sm_{generation} keeps a loop: {answer}");
         assemble(answer, generation);
         assert_agree(&bodies, &read(runnable(&original).as_bytes()), &read(runnable(answer).as_bytes()));
     }

@@ -84,3 +84,25 @@ fn an_address_keeps_the_width_and_the_sign_of_its_index() {
         assert_agree(&bodies, &read(ptx.as_bytes()), &read(&assemble(&ptx, generation)));
     }
 }
+
+/// Each thread moves its own 32 bytes, so these do not fit among the others.
+#[test]
+fn accesses_of_256_bits_keep_their_words_in_order() {
+    let pairs = [
+        ("a, b, c, d, e, f, g, h", "h, a, c, b, g, d, f, e"),
+        ("a, _, c, _, _, f, g, _", "a, c, _, f, _, _, _, g"),
+        ("_, _, _, _, e, f, g, h", "e, h, g, f, _, _, e, _"),
+    ];
+    let kernel = |(at, (loaded, stored))| {
+        format!(
+            ".entry k{at}(.param .u64 from, .param .u64 to) {{ .reg .b32 a, b, c, d, e, f, g, h, t; .reg .b64 x, y;
+             ld.param.u64 x, [from]; ld.param.u64 y, [to]; mov.u32 t, %tid.x;
+             mad.wide.u32 x, t, 32, x; mad.wide.u32 y, t, 32, y;
+             ld.global.nc.v8.u32 {{{loaded}}}, [x]; st.global.v8.u32 [y], {{{stored}}}; ret; }}"
+        )
+    };
+    let kernels: String = pairs.into_iter().enumerate().map(kernel).collect();
+    let ptx = format!(".version 8.8\n.target sm_120\n.address_size 64\n{kernels}");
+    let verdicts = reloom::check_all(&read(ptx.as_bytes()), &read(&assemble(&ptx, 120)), &Default::default()).unwrap();
+    assert!(matches!(verdicts[..], [Ok(Verdict::Same(_)), Ok(Verdict::Same(_)), Ok(Verdict::Same(_))]), "{verdicts:?}");
+}

@@ -15,6 +15,7 @@ mod reading;
 mod rolled;
 mod round_trip;
 mod source_map;
+mod texts;
 
 use std::collections::HashMap;
 use std::fs;

@@ -56,6 +56,7 @@ impl Writer<'_, '_> {
                 self.refuse(message.into(), "AMD's instruction would end the whole wave");
                 return false;
             }
+            Effect::Elect => return self.hip_assembly(&crate::mnemonic::election(), results),
             Effect::Assembly(ref assembly) => return self.hip_assembly(assembly, results),
             Effect::Call(id) if self.file.functions[&id].name == "device::vprintf" => {
                 self.refuse("HIP has no `vprintf`".into(), "only a `printf` whose format is fixed can be carried over");
