@@ -106,3 +106,13 @@ fn accesses_of_256_bits_keep_their_words_in_order() {
     let verdicts = reloom::check_all(&read(ptx.as_bytes()), &read(&assemble(&ptx, 120)), &Default::default()).unwrap();
     assert!(matches!(verdicts[..], [Ok(Verdict::Same(_)), Ok(Verdict::Same(_)), Ok(Verdict::Same(_))]), "{verdicts:?}");
 }
+
+/// HIP has nothing for it, so it is not in the list that is translated too.
+#[test]
+fn the_lowest_lane_is_elected() {
+    let bodies = ["elect.sync %t|%p, -1; selp.b32 %r, %a, %t, %p;".to_owned()];
+    let plain = ["setp.eq.u32 %p, %x, 0; selp.b32 %r, %a, 0, %p;".to_owned()];
+    let (ptx, expected) = (opcodes::module(&bodies, 90), read(opcodes::module(&plain, 90).as_bytes()));
+    assert_agree(&bodies, &expected, &read(ptx.as_bytes()));
+    assert_agree(&bodies, &expected, &read(&assemble(&ptx, 90)));
+}
