@@ -40,6 +40,8 @@ pub enum Kind {
     Fixed(Space, Symbol, u32),
     /// The upper half of its operand.
     High,
+    /// `(low, whole)`: `whole` rotated left. `low` is the result's lower word, by which later pairs are recognised.
+    Rotated(u8),
     /// Whether three words, some negated as `~x + 1`, carry at least this much out of their sum.
     Carry([bool; 3], u8),
     /// Three words and two carries, added.

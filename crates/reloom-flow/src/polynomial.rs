@@ -131,7 +131,7 @@ impl Polynomials {
                 Some(count) => return zero.plus(1i64.unbounded_shl(count as u32), a, ty),
                 None => Atom::Operation(node.kind, vec![a.clone(), self.atom(Atom::Value(node.slots[1]), ty)]),
             },
-            (Kind::Op(Op::Truncate | Op::Extend(_) | Op::Pack), &[a]) => return a.clone(),
+            (Kind::Op(Op::Truncate | Op::Extend(_) | Op::Pack) | Kind::Rotated(_), &[a]) => return a.clone(),
             (Kind::Op(Op::Extend(_)), []) if node.ty.bits() >= ty.bits() => {
                 Atom::Operation(node.kind, vec![self.atom(Atom::Value(node.slots[0]), ty)])
             }
@@ -161,6 +161,7 @@ fn parts(dag: &Dag, id: Id, ty: Type) -> &[Id] {
             &node.slots[..1]
         }
         Kind::Op(Op::Select) => &node.operands()[1..],
+        Kind::Rotated(_) if ty == Type::I32 => &node.slots[..1],
         _ => &[],
     }
 }

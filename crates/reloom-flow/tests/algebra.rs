@@ -3,7 +3,7 @@
 mod random;
 
 use random::{Random, evaluate, program};
-use reloom_flow::restore::{simplify, wide, words};
+use reloom_flow::restore::{simplify, wide, wide_bits, words};
 use reloom_flow::{Dag, Flow, Id, Kind, Rules, Stage, Substitution};
 use reloom_ir::{Op, Sign, Type};
 
@@ -11,7 +11,9 @@ const RULES: &[(Stage, Rules)] = &[
     (Stage::Reading, simplify::simplify),
     (Stage::Reading, wide::split_or_join),
     (Stage::Widening, wide::follow_carries),
+    (Stage::Widening, wide_bits::join),
     (Stage::Narrowing, words::spell_words),
+    (Stage::Finishing, wide_bits::spell_rotation),
 ];
 
 fn word(dag: &mut Dag, index: u32) -> Id {
@@ -23,7 +25,7 @@ fn rules_keep_every_value_at_every_stage() {
     for seed in 0..1500 {
         let (mut literal, mut dag) = (Flow::new(&[]).dag, Flow::new(RULES).dag);
         let (original, mut values) = (program(&mut literal, seed), program(&mut dag, seed));
-        for stage in [Stage::Reading, Stage::Widening, Stage::Narrowing] {
+        for stage in [Stage::Reading, Stage::Widening, Stage::Narrowing, Stage::Finishing] {
             dag.enter(stage);
             let mut again = Substitution::default();
             values.iter_mut().for_each(|id| *id = again.apply(&mut dag, *id));

@@ -17,7 +17,7 @@ mod pattern;
 mod uniform;
 
 pub use masks::given;
-use reloom_flow::restore::{branches, pairs, simplify, wide, words};
+use reloom_flow::restore::{branches, pairs, simplify, wide, wide_bits, words};
 use reloom_flow::{Dag, Flow, Id, Rules, Stage};
 use reloom_ir::{Axis, Builtin, Op, Type};
 
@@ -29,9 +29,11 @@ pub const RULES: &[(Stage, Rules)] = &[
     (Stage::Reading, packing::simplify),
     (Stage::Reading, wide::split_or_join),
     (Stage::Widening, wide::follow_carries),
+    (Stage::Widening, wide_bits::join),
     (Stage::Widening, floats::restore_root),
     (Stage::Narrowing, words::spell_words),
     (Stage::Narrowing, division::restore),
+    (Stage::Finishing, wide_bits::spell_rotation),
     (Stage::Finishing, literal::spell),
 ];
 

@@ -251,11 +251,11 @@ impl Corners<'_> {
         with_blocks(launch, axis, &[last.saturating_sub(1), last])
     }
 
-    /// A large grid whose other sizes are all 3, so that a quotient of an id steps within the blocks that run.
+    /// A large grid whose other integers are all 3, so that a quotient of an id steps within the blocks that run.
     pub fn large_narrow_grid(&self, axis: usize, size: u64) -> Launch {
         let bounds = self.bounds();
-        let others = self.sizes().into_iter().filter(|it| !bounds.contains(it));
-        others.fold(self.large_grid(axis, &bounds, size), |launch, at| with_scalar(launch, at, 3))
+        let others = self.scalars().filter(|(at, ty, _)| ty.is_integer() && !bounds.contains(at));
+        others.fold(self.large_grid(axis, &bounds, size), |launch, (at, ..)| with_scalar(launch, at, 3))
     }
 
     /// Every size is `side`, as in a large matrix, and a block runs that is near its far corner.

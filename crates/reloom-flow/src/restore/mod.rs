@@ -9,4 +9,5 @@ pub mod races;
 pub mod simplify;
 pub mod stores;
 pub mod wide;
+pub mod wide_bits;
 pub mod words;

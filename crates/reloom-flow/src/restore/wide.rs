@@ -6,11 +6,12 @@
 use reloom_ir::{Op, Relation, Sign, Type};
 use smallvec::{SmallVec, smallvec};
 
+use super::wide_bits::is_rotation;
 use crate::{Dag, Id, Kind, Node};
 
 const SIGNS: [Sign; 2] = [Sign::Signed, Sign::Unsigned];
 /// How many terms of an upper word are looked through for the parts of a product.
-const MAX_TERMS: usize = 8;
+pub(super) const MAX_TERMS: usize = 8;
 /// How many selects and bitwise operations deep a pair is looked into, to see if it belongs together.
 const MAX_DEPTH: u32 = 4;
 
@@ -117,7 +118,7 @@ fn is_upper_word(dag: &mut Dag, word: Id, whole: Id, depth: u32) -> bool {
     }
 }
 
-fn collect_terms(dag: &mut Dag, value: Id, terms: &mut SmallVec<[Id; MAX_TERMS]>, depth: usize) {
+pub(super) fn collect_terms(dag: &mut Dag, value: Id, terms: &mut SmallVec<[Id; MAX_TERMS]>, depth: usize) {
     let [a, b, ..] = dag[value].slots;
     match dag[value].kind {
         Kind::Op(op @ (Op::Add | Op::Sub)) if terms.len() + depth < MAX_TERMS => {
@@ -190,22 +191,24 @@ fn join_product(dag: &mut Dag, low: Id, high: Id) -> Option<Id> {
 }
 
 const LIKELY: u32 = 2;
-const CERTAIN: u32 = 3;
+pub(super) const CERTAIN: u32 = 3;
 
 /// How surely two words are one value. It only chooses among exact spellings.
-fn affinity(dag: &mut Dag, low: Id, high: Id, depth: u32) -> u32 {
+pub(super) fn affinity(dag: &mut Dag, low: Id, high: Id, depth: u32) -> u32 {
     if join(dag, low, high).is_some() {
         return CERTAIN;
     }
     let ([a, b, ..], [d, e, ..]) = (dag[low].slots, dag[high].slots);
     match (dag[low].kind, dag[high].kind) {
+        _ if is_rotation(dag, low, high) => LIKELY,
         (Kind::Phi(_, block), Kind::Phi(_, other)) if block == other && low != high => LIKELY,
         (Kind::Op(Op::Constant(_)), Kind::Op(Op::Constant(_))) => LIKELY,
         (Kind::Op(Op::Select), Kind::Op(Op::Select)) if a == d => LIKELY,
         (Kind::Op(op @ (Op::And | Op::Or | Op::Xor | Op::Not)), other)
             if other == Kind::Op(op) && depth < MAX_DEPTH =>
         {
-            affinity(dag, a, d, depth + 1).max(affinity(dag, a, e, depth + 1)).max(affinity(dag, b, d, depth + 1))
+            let pairs = [(a, d), (a, e), (b, d), (b, e)];
+            pairs.into_iter().fold(0, |most, (low, high)| most.max(affinity(dag, low, high, depth + 1)))
         }
         _ => u32::from(dag.is(high, 0)),
     }

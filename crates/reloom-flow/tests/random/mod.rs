@@ -40,7 +40,7 @@ pub fn program(dag: &mut Dag, seed: u64) -> Vec<Id> {
         });
         let (sign, relation) = (random.pick(&[Sign::Signed, Sign::Unsigned]), random.pick(&RELATIONS));
         let (count, more) = (random.pick(&[1, 2, 16, 31]), random.pick(&words));
-        let [low, high] = match random.next() % 10 {
+        let [low, high] = match random.next() % 13 {
             0 | 1 => {
                 let negated = [0; 3].map(|_| random.next().is_multiple_of(3));
                 let lows = [a, c, random.pick(&[Dag::ZERO, more])];
@@ -72,6 +72,17 @@ pub fn program(dag: &mut Dag, seed: u64) -> Vec<Id> {
                 let upper = [dag.high(shifted), dag.with(Op::Shr(sign), b, count)];
                 [dag.low(shifted), random.pick(&upper)]
             }
+            9 => {
+                let [op, other] = [0; 2].map(|_| random.pick(&[Op::FunnelLeft, Op::FunnelLeft, Op::FunnelRight]));
+                let count = dag.word(count as u32);
+                [dag.apply(op, &[b, a, count]), dag.apply(other, &[a, b, count])]
+            }
+            10 => [b, a],
+            11 => {
+                let [first, second] = [a, b].map(|it| dag.apply(Op::PopCount, &[it]));
+                let partial = dag.apply(random.pick(&[Op::Add, Op::Sub]), &[more, first]);
+                [dag.sum(&[partial, second]), c]
+            }
             _ => {
                 let (half, holds) = (dag.low(a), dag.compare(relation, sign, a, c));
                 [dag.resize(random.pick(&[half, holds]), Type::I32, sign), dag.with(Op::Add, a, count)]
@@ -100,6 +111,10 @@ fn value(dag: &Dag, id: Id, inputs: [u32; 4], known: &mut FxHashMap<Id, u64>) ->
         Kind::Op(op) => eval::eval(op, node.ty, node.from, [a, b, c]).unwrap(),
         Kind::Bank(_, offset) => {
             inputs[offset as usize / 4..].iter().rev().fold(0, |all, &it| all << 32 | u64::from(it))
+        }
+        Kind::Rotated(count) => {
+            assert_eq!(a as u32, b.rotate_left(count.into()) as u32);
+            b.rotate_left(count.into())
         }
         Kind::High => a >> node.ty.bits(),
         Kind::Carry(negated, least) => {

@@ -28,7 +28,7 @@ pub(super) enum Meaning {
     All(Vec<Linear>),
     /// An odd number of these hold.
     Parity(Vec<Expr>),
-    Lanes(Values),
+    Lanes(Vec<Linear>),
 }
 
 pub(super) fn not(condition: &Linear) -> Linear {
@@ -144,7 +144,7 @@ impl Prover<'_, '_> {
     }
 
     pub(super) fn vector(&mut self, ty: Type, lanes: Values) -> Linear {
-        self.with_meaning(Key::Node(Kind::Vector, ty.as_integer(), lanes.clone()), ty, Meaning::Lanes(lanes))
+        self.with_meaning(Key::Node(Kind::Vector, ty.as_integer(), lanes.clone()), ty, Meaning::Lanes(lanes.into_vec()))
     }
 
     fn either(&mut self, condition: Expr, [then, otherwise]: [Expr; 2]) -> Proved<Linear> {

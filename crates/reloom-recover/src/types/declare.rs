@@ -42,6 +42,13 @@ fn handle(code: &mut Code, index: usize) -> Expr {
     code.op(op, code.interface.parameters[index].ty().unwrap_or(Type::I64), &[])
 }
 
+/// Whether a table's words, as floats, would be subnormal where they are not zero.
+fn holds_small_integers(data: &[u8]) -> bool {
+    let words = data.as_chunks().0.iter().map(|&it| f32::from_le_bytes(it));
+    let mut others = words.filter(|it| it.to_bits() != 0).peekable();
+    others.peek().is_some() && others.all(f32::is_subnormal)
+}
+
 impl SharedUsage {
     pub fn add(&mut self, code: &mut Code, declared: &Declared, usages: &BTreeMap<Expr, Usage>) {
         for (&base, usage) in usages {
@@ -76,7 +83,12 @@ impl SharedUsage {
             let element = match global.element {
                 _ if !global.relocations.is_empty() => SourceType::scalar(Type::I64, Sign::Unsigned),
                 Some(ty) if usage.is_empty() || ty.is_float() => SourceType::scalar(ty, Sign::Signed),
-                _ => usage.element(),
+                _ => match usage.element() {
+                    SourceType::Scalar(it) if it.ty == Type::F32 && holds_small_integers(&global.data) => {
+                        SourceType::scalar(Type::I32, Sign::Signed)
+                    }
+                    element => element,
+                },
             };
             let is_unsized = global.is_external && (global.space == Space::Shared || global.size == 0);
             Declaration { name, ty: object_type(element, if is_unsized { 0 } else { global.size }, usage) }

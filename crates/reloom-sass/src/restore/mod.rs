@@ -15,7 +15,7 @@ mod slow_paths;
 mod subroutines;
 mod vectors;
 
-use reloom_flow::restore::{branches, factors, fences, pairs, races, simplify, wide, words};
+use reloom_flow::restore::{branches, factors, fences, pairs, races, simplify, wide, wide_bits, words};
 use reloom_flow::{Flow, Rules, Stage};
 
 use crate::target::Target;
@@ -26,9 +26,11 @@ pub const RULES: &[(Stage, Rules)] = &[
     (Stage::Reading, simplify::simplify),
     (Stage::Reading, wide::split_or_join),
     (Stage::Widening, wide::follow_carries),
+    (Stage::Widening, wide_bits::join),
     (Stage::Widening, scaling::unscale),
     (Stage::Narrowing, words::spell_words),
     (Stage::Narrowing, division::restore),
+    (Stage::Finishing, wide_bits::spell_rotation),
     (Stage::Finishing, literal::spell_unclaimed),
 ];
 

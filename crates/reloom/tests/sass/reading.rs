@@ -7,7 +7,8 @@ use reloom::{DecompileOptions, Kernel, Verdict};
 
 use crate::{assemble, read, run};
 
-const NAMES: &str = "dot,fill_tile,hash_bytes,bypass,wide_division,sin_single,cos_double,exp_single,outer_product";
+const NAMES: &str =
+    "dot,fill_tile,hash_bytes,wide_bits,bypass,wide_division,sin_single,cos_double,exp_single,outer_product";
 
 static BUILDS: LazyLock<[Vec<Kernel>; 3]> = LazyLock::new(|| {
     let source = include_bytes!("../reading/idioms.cu");
@@ -42,7 +43,19 @@ fn a_loop_that_is_unrolled_twice_is_one_loop() {
 #[test]
 fn pairs_of_words_are_one_value() {
     reads("hash_bytes", "* 0x100000001b3", "mulhi");
+    reads("wide_bits", "rotate_left64(", "funnelshift");
+    reads("wide_bits", "__popcll(", "__popc(");
     reads("bypass", " / ", "?");
+}
+
+#[test]
+fn a_table_of_small_integers_is_not_one_of_subnormal_floats() {
+    let ptx =
+        b".version 8.8\n.target sm_75\n.address_size 64\n.const .align 4 .b8 order[12] = {2, 0, 0, 0, 0, 0, 0, 0, 1};
+        .entry k(.param .u64 p) { .reg .b64 a; .reg .f32 x; ld.param.u64 a, [p]; ld.const.f32 x, [order+8];
+        add.f32 x, x, x; st.global.f32 [a], x; ret; }";
+    let source = source_of(&read(&run("ptxas -arch=sm_90 in.ptx -o out", &[("in.ptx", ptx)]))[0]);
+    assert!(source.contains("int order[3] = {2, 0, 1}"), "{source}");
 }
 
 #[test]
