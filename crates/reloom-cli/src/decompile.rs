@@ -4,14 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use reloom::{
-    DecompileOptions, Decompiled, Diagnostic, Kernel, Language, Launch, Layout, Names, Part, Selection, Unit,
-};
+use reloom::{DecompileOptions, Decompiled, Diagnostic, Language, Launch, Layout, Names, Part, Selection, Unit};
 
 use crate::claims::Claims;
-use crate::files::{Folder, Tenants};
+use crate::files::{Claimed, Folder};
 use crate::messages::{LEFT_OUT, Messages, Said};
-use crate::source_map::Maps;
 use crate::{Choice, Status, files, note, progress, source_map};
 
 #[derive(Args)]
@@ -115,23 +112,23 @@ fn read_each<T>(inputs: &[PathBuf], read: impl Fn(&Path) -> Result<T, Diagnostic
     (found.collect(), status)
 }
 
-/// What is kept of some decompiled kernels until it is written.
-struct Made {
+/// What is kept of a part until it is its turn to be shown.
+#[derive(Default)]
+struct Written {
+    /// Why none of its kernels could be read.
+    failure: Option<Diagnostic>,
     said: Vec<Said>,
-    files: Vec<(Tenants, String, Option<Maps>)>,
+    notes: Vec<String>,
     dump: String,
     statistics: Statistics,
+    /// Lines of the source map.
+    maps: Vec<String>,
 }
 
 type Statistics = BTreeMap<&'static str, u64>;
 
-fn make(arguments: &Arguments, kernels: &[Kernel], options: &DecompileOptions) -> Result<Made, Diagnostic> {
-    let Decompiled { units, reports, statistics, dump, .. } = reloom::decompile(kernels, options)?;
-    let file = |unit: Unit| {
-        let maps = arguments.source_map.is_some().then(|| Maps::of(&unit));
-        (Tenants::of(&unit.kernels), unit.source, maps)
-    };
-    Ok(Made { said: Said::of(&reports), files: units.into_iter().map(file).collect(), dump, statistics })
+fn maps(arguments: &Arguments, unit: &Unit, file: Option<&Path>) -> Vec<String> {
+    if arguments.source_map.is_some() { source_map::lines(unit, file) } else { Vec::new() }
 }
 
 fn show(said: Vec<Said>, dump: &str, messages: &mut Messages) {
@@ -157,21 +154,40 @@ fn into_one_file(
     let (kernels, status) = read_each(&arguments.inputs, |path| files::read_kernels(path, selection));
     let kernels = kernels.concat();
     options.layout = Layout::OneFile;
-    let mut made = progress::counted("decompiling", kernels.len(), |done| {
+    let made = progress::counted("decompiling", kernels.len(), |done| {
         options.progress = Some(done);
-        make(arguments, &kernels, &options)
+        reloom::decompile(&kernels, &options)
     })?;
     let mut messages = Messages::new(LEFT_OUT, kernels.len());
-    show(made.said, &made.dump, &mut messages);
+    show(Said::of(&made.reports), &made.dump, &mut messages);
     let status = status.max(finish(arguments, &messages, &made.statistics));
-    let Some((_, source, maps)) = made.files.pop().filter(|_| output.is_none() || status != Status::Unusable) else {
+    let Some(unit) = made.units.first().filter(|_| output.is_none() || status != Status::Unusable) else {
         return Ok((status, Vec::new()));
     };
-    files::write_or_print(output, &source)?;
-    Ok((status, maps.into_iter().flat_map(|it| it.lines(output)).collect()))
+    files::write_or_print(output, &unit.source)?;
+    Ok((status, maps(arguments, unit, output)))
 }
 
-/// Each part of a library is read, decompiled and written in its turn, so memory does not grow with the library.
+fn write_part(
+    arguments: &Arguments,
+    part: &Part,
+    options: &DecompileOptions,
+    mut files: Claimed,
+) -> Result<Written, Diagnostic> {
+    let Decompiled { units, reports, statistics, dump, .. } = match part.kernels() {
+        Ok(kernels) => reloom::decompile(&kernels, options)?,
+        Err(failure) => return Ok(Written { failure: Some(failure), ..Written::default() }),
+    };
+    let mut written = Written { said: Said::of(&reports), dump, statistics, ..Written::default() };
+    for unit in &units {
+        let (path, notes) = files.write(&unit.kernels, unit.source.as_bytes())?;
+        written.notes.extend(notes);
+        written.maps.extend(maps(arguments, unit, Some(&path)));
+    }
+    Ok(written)
+}
+
+/// Each part of a library is read, decompiled and written by itself, so memory does not grow with the library.
 fn into_folder(
     arguments: &Arguments,
     selection: &Selection,
@@ -182,24 +198,23 @@ fn into_folder(
     let (inputs, status) = read_each(&arguments.inputs, |path| files::read_parts(path, selection));
     let had_choice = inputs.iter().any(|&(_, has_choice)| has_choice);
     let parts: Vec<Part> = inputs.into_iter().flat_map(|(parts, _)| parts).collect();
-    let mut folder = Folder::claim(path, extension, parts.iter().flat_map(Part::symbols), claims)?;
+    let mut folder = Folder::new(path, extension);
+    let jobs = parts.iter().map(|part| Ok((part, folder.claim(part.symbols(), claims)?)));
+    let jobs: Vec<(&Part, Claimed)> = jobs.collect::<Result<_, Diagnostic>>()?;
     (options.layout, options.names) = (Layout::SmallFiles, options.names.map(|it| it.among(&parts)));
     let total = parts.iter().map(Part::count).sum();
     let (mut messages, mut statistics, mut lines) = (Messages::new(LEFT_OUT, total), Statistics::new(), Vec::new());
-    let mut deliver = |made: Result<Made, Diagnostic>| {
-        let Ok(made) = made.inspect_err(|error| messages.report(error)) else { return Ok(()) };
-        show(made.said, &made.dump, &mut messages);
-        made.statistics.into_iter().for_each(|(rule, count)| *statistics.entry(rule).or_default() += count);
-        for (tenants, source, maps) in made.files {
-            let written = folder.write(&tenants, source.as_bytes())?;
-            lines.extend(maps.into_iter().flat_map(|it| it.lines(Some(&written))));
-        }
-        Ok(())
+    let mut deliver = |written: Written| {
+        written.failure.iter().for_each(|it| messages.report(it));
+        show(written.said, &written.dump, &mut messages);
+        written.notes.into_iter().for_each(note);
+        written.statistics.into_iter().for_each(|(rule, count)| *statistics.entry(rule).or_default() += count);
+        lines.extend(written.maps);
     };
     progress::streamed("decompiling", total, |done, bar| {
         options.progress = Some(done);
-        let work = |part: &Part| make(arguments, &part.kernels()?, &options);
-        reloom::in_turn(&parts, work, |made| bar.suspend(|| deliver(made)))
+        let work = |(part, files): &(&Part, Claimed)| write_part(arguments, part, &options, files.clone());
+        reloom::in_turn(&jobs, work, |written| written.map(|it| bar.suspend(|| deliver(it))))
     })?;
     if had_choice {
         messages.copies.show();

@@ -1,7 +1,7 @@
 //! Reads inputs and writes results.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf, is_separator};
@@ -12,7 +12,6 @@ use crate::claims::Claims;
 pub use crate::claims::is_standard_stream;
 use crate::messages::Copies;
 use crate::progress;
-use crate::terminal::note;
 
 const MAX_FILE_BYTES: u64 = 4 << 30;
 /// Leaves room for a number and an extension within the 255 bytes that file systems allow.
@@ -127,39 +126,41 @@ pub struct Folder<'a> {
     names: FileNames,
 }
 
-/// What a file's kernels are called.
-pub struct Tenants {
-    symbol: String,
-    others: Vec<String>,
-}
-
-impl Tenants {
-    pub fn of(kernels: &[Kernel]) -> Self {
-        Self { symbol: kernels[0].symbol().into(), others: kernels[1..].iter().map(Kernel::name).collect() }
-    }
+/// The files that are claimed for some kernels and not yet written, by their symbols.
+#[derive(Clone)]
+pub struct Claimed<'a> {
+    folder: &'a Path,
+    free: HashMap<String, VecDeque<PathBuf>>,
 }
 
 impl<'a> Folder<'a> {
-    /// Claims a file for each of the symbols, before any is written.
-    pub fn claim(
-        path: &'a Path,
-        extension: &'a str,
-        symbols: impl IntoIterator<Item = impl AsRef<str>>,
-        claims: &mut Claims,
-    ) -> Result<Self, Diagnostic> {
-        let mut names = FileNames::default();
-        symbols.into_iter().try_for_each(|it| claims.output(&path.join(names.next(it.as_ref(), extension))))?;
-        Ok(Self { path, extension, names: FileNames::default() })
+    pub fn new(path: &'a Path, extension: &'a str) -> Self {
+        Self { path, extension, names: FileNames::default() }
     }
 
-    pub fn write(&mut self, tenants: &Tenants, bytes: &[u8]) -> Result<PathBuf, Diagnostic> {
-        let path = self.path.join(self.names.next(&tenants.symbol, self.extension));
-        create_folder(self.path)?;
-        write(&path, bytes)?;
-        for name in &tenants.others {
-            note(format_args!("note: `{name}` is in `{}`, whose kernels share variables", path.display()));
+    /// All are claimed before any is written, so that no name depends on which kernels are done first.
+    pub fn claim(&mut self, symbols: Vec<String>, claims: &mut Claims) -> Result<Claimed<'a>, Diagnostic> {
+        let mut free: HashMap<_, VecDeque<_>> = HashMap::new();
+        for symbol in symbols {
+            let file = self.path.join(self.names.next(&symbol, self.extension));
+            claims.output(&file)?;
+            free.entry(symbol).or_default().push_back(file);
         }
-        Ok(path)
+        Ok(Claimed { folder: self.path, free })
+    }
+}
+
+impl Claimed<'_> {
+    /// Also gives a note for each kernel but the first.
+    pub fn write(&mut self, kernels: &[Kernel], bytes: &[u8]) -> Result<(PathBuf, Vec<String>), Diagnostic> {
+        let path =
+            self.free.get_mut(kernels[0].symbol()).and_then(VecDeque::pop_front).expect("each kernel has a claim");
+        create_folder(self.folder)?;
+        write(&path, bytes)?;
+        let place =
+            |it: &Kernel| format!("note: `{}` is in `{}`, whose kernels share variables", it.name(), path.display());
+        let notes = kernels[1..].iter().map(place).collect();
+        Ok((path, notes))
     }
 }
 

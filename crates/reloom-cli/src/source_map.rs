@@ -8,28 +8,16 @@ use serde_json::{Value, json};
 /// Rises when a key is removed or changes its meaning.
 const VERSION: u32 = 1;
 
-/// What a unit's maps say. They name its file later.
-pub struct Maps(Vec<Value>);
-
-impl Maps {
-    pub fn of(unit: &Unit) -> Self {
-        Self(unit.source_maps().map(|it| describe(&it)).collect())
-    }
-
-    /// One line for each. Standard output is no file.
-    pub fn lines(self, file: Option<&Path>) -> impl Iterator<Item = String> {
-        self.0.into_iter().map(move |mut map| {
-            map["file"] = json!(file.map(Path::to_string_lossy));
-            map.to_string()
-        })
-    }
+/// One for each of the unit's maps. Standard output is no file.
+pub fn lines(unit: &Unit, file: Option<&Path>) -> Vec<String> {
+    unit.source_maps().map(|map| describe(&map, file).to_string()).collect()
 }
 
 pub fn to_json(language: &str, lines: &[String]) -> String {
     format!("{{\"version\":{VERSION},\"language\":{},\"units\":[\n{}\n]}}\n", json!(language), lines.join(",\n"))
 }
 
-fn describe(map: &SourceMap) -> Value {
+fn describe(map: &SourceMap, file: Option<&Path>) -> Value {
     let input = map.input.iter().map(|it| {
         let mut line = json!({ "line": it.number, "text": it.text, "instruction": it.is_instruction });
         it.origin.iter().for_each(|(file, number)| line["origin"] = json!({ "file": file, "line": number }));
@@ -44,7 +32,7 @@ fn describe(map: &SourceMap) -> Value {
         })
     });
     json!({
-        "file": null,
+        "file": file.map(Path::to_string_lossy),
         "kernels": map.kernels,
         "input_name": map.input_name,
         "input": input.collect::<Value>(),

@@ -7,9 +7,9 @@ use clap::builder::PossibleValuesParser;
 use reloom::{Diagnostic, GPUS, TranslateOptions};
 
 use crate::claims::Claims;
-use crate::files::{Folder, Tenants};
+use crate::files::Folder;
 use crate::messages::{LEFT_OUT, show};
-use crate::{Choice, Status, files, progress};
+use crate::{Choice, Status, files, note, progress};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -64,9 +64,11 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
         (_, []) => {}
         (Some(folder), units) if options.separate => {
             let extension = if options.code_object { "hsaco" } else { "s" };
-            let symbols = units.iter().map(|it| it.kernels[0].symbol());
-            let mut folder = Folder::claim(folder, extension, symbols, &mut claims)?;
-            units.iter().try_for_each(|it| folder.write(&Tenants::of(&it.kernels), &it.bytes).map(drop))?;
+            let symbols = units.iter().map(|it| it.kernels[0].symbol().to_owned()).collect();
+            let mut claimed = Folder::new(folder, extension).claim(symbols, &mut claims)?;
+            for unit in units {
+                claimed.write(&unit.kernels, &unit.bytes)?.1.into_iter().for_each(note);
+            }
         }
         (Some(file), [unit, ..]) => files::write(file, &unit.bytes)?,
         (None, [unit, ..]) => files::print(&String::from_utf8_lossy(&unit.bytes))?,

@@ -63,9 +63,14 @@ fn input(kernel: &Kernel) -> Value {
         "name": without_folders(kernel.input_name()),
         "origins": lines.iter().any(|it| it.origin.is_some()).then(|| origins.collect::<Value>()),
         "text": text.collect::<Value>(),
-        "numbers": lines.iter().map(|it| it.number).collect::<Value>(),
+        "numbers": steps(lines.iter().map(|it| it.number), &mut 0),
         "isInstruction": lines.iter().map(|it| if it.is_instruction { '1' } else { '0' }).collect::<String>(),
     })
+}
+
+/// The difference of each line's number from the one before, which compresses far better than the number.
+fn steps(numbers: impl IntoIterator<Item = u32>, last: &mut u32) -> Value {
+    numbers.into_iter().map(|it| i64::from(it) - i64::from(std::mem::replace(last, it))).collect()
 }
 
 /// nvdisasm's margins would take half of a pane.
@@ -86,6 +91,7 @@ fn source((report, unit): (&Report, Option<&Unit>)) -> Value {
     for (line, note) in unit.iter().flat_map(|it| it.notes.iter().rev()) {
         text[*line] = text[*line].strip_suffix(&format!("  // {note}")).unwrap_or(text[*line]);
     }
+    let mut last = 0;
     let (origins, loops) = unit.map(Unit::source_map).map(|map| (map.lines, map.loops)).unwrap_or_default();
     let loops =
         loops.iter().map(|it| json!({ "first": it.first_line, "last": it.last_line, "instructions": it.instructions }));
@@ -93,7 +99,7 @@ fn source((report, unit): (&Report, Option<&Unit>)) -> Value {
         "text": text,
         "definition": unit.and_then(|it| it.definition(0)).map_or([0, 0], |it| [it.start, it.end]),
         "notes": unit.map_or(&[][..], |it| &it.notes),
-        "origins": origins,
+        "origins": origins.into_iter().map(|it| steps(it, &mut last)).collect::<Value>(),
         "loops": loops.collect::<Value>(),
         "messages": messages.collect::<Value>(),
     })

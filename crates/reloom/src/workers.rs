@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use rayon::prelude::*;
-use rayon::{ThreadPool, ThreadPoolBuilder};
+use rayon::{Scope, ThreadPool, ThreadPoolBuilder};
 
 use crate::{Diagnostic, Kind};
 
@@ -72,13 +71,26 @@ pub fn in_turn<I: Sync, T: Send>(
         }
         Ok(())
     });
-    let lane = |_| loop {
+    let failure = OnceLock::new();
+    let step = || {
         let index = next.fetch_add(1, Ordering::Relaxed);
-        let Some(result) = items.get(index).map(&work) else { return Ok(()) };
+        let Some(result) = items.get(index).filter(|_| failure.get().is_none()).map(&work) else { return false };
         let delivered = deliver.lock().unwrap_or_else(PoisonError::into_inner)(index, result);
-        delivered.inspect_err(|_| next.store(items.len(), Ordering::Relaxed))?;
+        delivered.map_err(|error: Diagnostic| failure.set(error)).is_ok()
     };
-    on_workers(|| (0..rayon::current_num_threads().min(MAX_LANES)).into_par_iter().with_max_len(1).try_for_each(lane))
+    on_workers(|| {
+        rayon::scope(|scope| (0..rayon::current_num_threads().min(MAX_LANES)).for_each(|_| repeat(scope, &step)));
+        failure.get().cloned().map_or(Ok(()), Err)
+    })
+}
+
+/// Each step is a job of its own. A thread that waits takes other jobs, and a whole loop would keep it from its own item.
+fn repeat<'a>(scope: &Scope<'a>, step: &'a (dyn Fn() -> bool + Sync)) {
+    scope.spawn(move |scope| {
+        if step() {
+            repeat(scope, step);
+        }
+    });
 }
 
 /// Adds `amount` to the counter, if there is one, when the work is done.

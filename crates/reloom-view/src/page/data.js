@@ -49,7 +49,22 @@ async function readDetail(number) {
   while (document.readyState === "loading" && !byId(`kernel${number}`)?.nextSibling) {
     await new Promise((done) => setTimeout(done, 5));
   }
-  const text = byId(`kernel${number}`).textContent;
+  const detail = await unpack(byId(`kernel${number}`).textContent);
+  if (detail.input) [[detail.input.numbers], detail.cuda.origins, detail.hip.origins].forEach(addUp);
+  return detail;
+}
+
+/** @param {number[][]} lists Each number is stored as its difference from the one before. */
+function addUp(lists) {
+  let last = 0;
+  for (const list of lists) list.forEach((step, at) => (list[at] = last += step));
+}
+
+/**
+ * @param {string} text JSON, or that compressed and in Base64.
+ * @returns {Promise<any>}
+ */
+async function unpack(text) {
   if (text.startsWith("{")) return JSON.parse(text);
   const binary = atob(text);
   const bytes = new Uint8Array(binary.length).map((_, at) => binary.charCodeAt(at));

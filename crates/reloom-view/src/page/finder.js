@@ -65,6 +65,7 @@ class Finder {
     const mark = [...line.querySelectorAll("mark")].find((it) => (before.setEndBefore(it), before.toString().length >= start));
     if (!mark) return;
     mark.classList.add("current");
+    this.pane.scrolled();
     const [area, gutter] = [mark.getBoundingClientRect(), line.firstElementChild.getBoundingClientRect()];
     const right = gutter.left + code.clientWidth;
     if (area.left < gutter.right || area.right > right) code.scrollLeft += area.left - (gutter.right + right) / 2;

@@ -36,7 +36,7 @@ class Pane {
     this.ruler.addEventListener("click", (event) => {
       this.rows.centre(Math.floor((event.offsetY / this.ruler.clientHeight) * this.scale()));
     });
-    this.code.addEventListener("scroll", () => this.announce(), { passive: true });
+    this.code.addEventListener("scroll", () => this.scrolled(), { passive: true });
     new ResizeObserver(() => this.drawRuler()).observe(this.code);
   }
 
@@ -113,6 +113,12 @@ class Pane {
     this.rows.made.forEach((line, slot) => this.paint(line, this.folds.rows[slot]));
     this.announce();
     this.drawRuler();
+  }
+
+  /** The line numbers stay where they are. */
+  scrolled() {
+    if (this.sideways !== this.code.scrollLeft) this.code.style.setProperty("--sideways", `${(this.sideways = this.code.scrollLeft)}px`);
+    this.announce();
   }
 
   /** Tells a screen reader which row is selected, while that is in the document. */

@@ -72,6 +72,7 @@ impl Browser {
         let wanted = engine.capabilities(browser.downloads.path());
         let session = browser.post("", json!({ "capabilities": { "alwaysMatch": wanted } }));
         browser.session += &format!("/{}", session["sessionId"].as_str().unwrap());
+        browser.post("/timeouts", json!({ "script": 240_000 }));
         browser.post("/window/rect", json!({ "width": 1400, "height": 900 }));
         browser
     }
