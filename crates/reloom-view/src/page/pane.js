@@ -28,6 +28,8 @@ class Pane {
     this.code = this.section.querySelector(".code");
     /** @type {HTMLCanvasElement} */
     this.ruler = this.section.querySelector("canvas");
+    // This comes before the rows change, since to ask for a position after that would lay them out once more.
+    this.code.addEventListener("scroll", () => this.scrolled(), { passive: true });
     this.rows = new Rows(this.code, (slot) => this.row(this.folds.rows[slot]));
     this.rows.column.role = "rowgroup";
     /** @type {(line: string) => [number, number][]} Where a line has what is being found. */
@@ -36,7 +38,7 @@ class Pane {
     this.ruler.addEventListener("click", (event) => {
       this.rows.centre(Math.floor((event.offsetY / this.ruler.clientHeight) * this.scale()));
     });
-    this.code.addEventListener("scroll", () => this.scrolled(), { passive: true });
+    this.code.addEventListener("scroll", () => this.announce(), { passive: true });
     new ResizeObserver(() => this.drawRuler()).observe(this.code);
   }
 
@@ -117,8 +119,10 @@ class Pane {
 
   /** The line numbers stay where they are. */
   scrolled() {
-    if (this.sideways !== this.code.scrollLeft) this.code.style.setProperty("--sideways", `${(this.sideways = this.code.scrollLeft)}px`);
-    this.announce();
+    if (this.sideways === this.code.scrollLeft) return;
+    this.sideways = this.code.scrollLeft;
+    this.code.style.setProperty("--sideways", `${this.sideways}px`);
+    this.code.classList.toggle("aside", this.sideways > 0);
   }
 
   /** Tells a screen reader which row is selected, while that is in the document. */
