@@ -54,12 +54,12 @@ impl Prover<'_, '_> {
 
     /// The value of one of a statement's expressions.
     pub(super) fn root(&mut self, expr: Expr) -> Proved<Linear> {
-        self.memo.clear();
+        self.start_statement();
         self.value(expr)
     }
 
     pub(super) fn assign(&mut self, pairs: &[(Variable, Expr)]) -> Proved {
-        self.memo.clear();
+        self.start_statement();
         let values: Vec<_> = pairs.iter().map(|&(to, from)| Ok((to, self.value(from)?))).collect::<Proved<_>>()?;
         self.state.variables.extend(values);
         Ok(())
@@ -69,7 +69,7 @@ impl Prover<'_, '_> {
         match &statement.kind {
             StatementKind::Assign(pairs) => self.assign(pairs)?,
             StatementKind::Effect { effect, operands, results } => {
-                self.memo.clear();
+                self.start_statement();
                 let name = self.perform(statement, effect, operands)?;
                 for (at, &result) in results.iter().enumerate() {
                     let value = self.symbol(Key::Result(name, at), self.source.tree.variables[result].ty, None);

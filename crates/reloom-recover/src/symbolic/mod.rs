@@ -24,6 +24,8 @@ use self::value::{Key, Meaning};
 
 /// How many nodes one proof may evaluate. Sixteen copies of a body of 500 nodes need about half of it.
 const FUEL: usize = 1_500_000;
+/// How many one statement may. An arm is evaluated afresh under each guard, so a chain of choices can double at each step.
+const STATEMENT_FUEL: usize = 20_000;
 /// How many undecided branches one path may meet. ptxas's second unrolling has five.
 const MOST_CHOICES: usize = 8;
 
@@ -39,6 +41,8 @@ pub const OTHER_VALUES: Failure = "one loop would compute other values";
 pub const OTHER_LOADS: Failure = "one loop would load from somewhere else";
 /// So does this, where it is the unrolled code's.
 pub const OPEN_TEST: Failure = "a test in the unrolled code does not follow from the trip count";
+
+pub const TOO_LONG: Failure = "the proof is too long";
 
 fn require(holds: bool, failure: Failure) -> Proved {
     if holds { Ok(()) } else { Err(failure) }
@@ -189,6 +193,8 @@ struct Prover<'a, 'm> {
     /// How many loops of the running side are open.
     depth: usize,
     fuel: usize,
+    /// The fuel that the current statement must leave.
+    reserve: usize,
 }
 
 impl<'a, 'm> Prover<'a, 'm> {
@@ -218,6 +224,7 @@ impl<'a, 'm> Prover<'a, 'm> {
             depth: 0,
             invariants: ExprMap::default(),
             fuel,
+            reserve: 0,
             plain_indices: FxHashSet::default(),
             owed: Vec::new(),
             minima: Vec::new(),

@@ -5,7 +5,7 @@ use reloom_ir::tree::{Expr, Kind, Variable};
 use reloom_ir::{FloatMode, FloatRelation, Op, Relation, Rounding, Sign, Space, Type, eval};
 use smallvec::SmallVec;
 
-use super::{Comparison, Proved, Prover, require};
+use super::{Comparison, Proved, Prover, STATEMENT_FUEL, TOO_LONG, require};
 
 pub(super) type Values = SmallVec<[Linear; 2]>;
 
@@ -36,6 +36,11 @@ pub(super) fn not(condition: &Linear) -> Linear {
 }
 
 impl Prover<'_, '_> {
+    pub(super) fn start_statement(&mut self) {
+        self.memo.clear();
+        self.reserve = self.fuel.saturating_sub(STATEMENT_FUEL);
+    }
+
     pub(super) fn value(&mut self, expr: Expr) -> Proved<Linear> {
         if let Some(bits) = self.source.as_bits(expr) {
             let ty = self.source.ty(expr);
@@ -46,7 +51,8 @@ impl Prover<'_, '_> {
         if let Some(known) = if is_invariant { &self.invariants } else { &self.memo }.get(expr) {
             return Ok(known.clone());
         }
-        self.fuel = self.fuel.checked_sub(1).ok_or("the proof is too long")?;
+        require(self.fuel > self.reserve, TOO_LONG)?;
+        self.fuel -= 1;
         let value = self.compute(expr)?;
         let value = self.reduced(value, self.source.ty(expr));
         if is_invariant { &mut self.invariants } else { &mut self.memo }.insert(expr, value.clone());

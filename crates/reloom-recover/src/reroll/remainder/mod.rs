@@ -20,7 +20,7 @@ use self::iteration::{Iteration, as_less, counted_up, counter_of, leftover_itera
 use self::spelling::{SPELLINGS, own_counter};
 use self::surroundings::Surroundings;
 use crate::origins::first_line;
-use crate::symbolic::{self, Claim, Jump, OPEN_TEST, OTHER_LOADS, OTHER_VALUES, Plain};
+use crate::symbolic::{self, Claim, Jump, OPEN_TEST, OTHER_LOADS, OTHER_VALUES, Plain, TOO_LONG};
 
 /// What compilers unroll by.
 const FACTORS: [usize; 4] = [16, 8, 4, 2];
@@ -30,10 +30,13 @@ const MOST_GUARDS: usize = 4;
 /// How many statements on either side of a loop may belong to its unrolling.
 const MOST_NEIGHBOURS: usize = 6;
 
+/// After this many proofs that ran out of fuel, a loop is left as it is.
+const MOST_LONG_PROOFS: usize = 4;
+
 pub fn merge(code: &mut Code, statements: &mut Vec<Statement>) {
     let reads = code.readers(statements);
     let ranges = code.joined_ranges(&definitions(statements));
-    Merger { code, reads, ranges, known: Vec::new() }.list(statements, Jump::Return);
+    Merger { code, reads, ranges, known: Vec::new(), long_proofs: FxHashMap::default() }.list(statements, Jump::Return);
 }
 
 struct Merger<'a, 'm> {
@@ -42,6 +45,8 @@ struct Merger<'a, 'm> {
     ranges: FxHashMap<Variable, Range>,
     /// The conditions of the `if`s around the current statements.
     known: Vec<Expr>,
+    /// By the main loop's counter.
+    long_proofs: FxHashMap<Variable, usize>,
 }
 
 impl Merger<'_, '_> {
@@ -159,9 +164,9 @@ impl Merger<'_, '_> {
             }
             _ => {}
         });
-        let main = main?;
+        let (main, long_proofs) = (main?, self.long_proofs.entry(iteration.counter).or_default());
         // A remainder loop alone may well count the same another way, but it is the rest that has to go.
-        if iteration.is_leftover && !has_other_work(region, main) {
+        if iteration.is_leftover && !has_other_work(region, main) || *long_proofs >= MOST_LONG_PROOFS {
             return None;
         }
         let (assigned, inside) = (assigned_in(region), code.readers(region));
@@ -194,7 +199,7 @@ impl Merger<'_, '_> {
             }
         }
         candidates.into_iter().find_map(|(iteration, test, around)| {
-            let guess = rolled(code, &outputs, iteration, test, around)?;
+            let guess = rolled(code, &outputs, iteration, test, around).filter(|_| *long_proofs < MOST_LONG_PROOFS)?;
             for (number, respell) in SPELLINGS.into_iter().enumerate() {
                 let mut rolled = guess.clone();
                 let Some(widths) = respell(code, &mut rolled) else { continue };
@@ -205,7 +210,8 @@ impl Merger<'_, '_> {
                     return Some(rolled);
                 };
                 code.log.remarks.add(iteration.line, Subject::Unrolled, reason);
-                if [OTHER_VALUES, OTHER_LOADS].contains(&reason) || reason == OPEN_TEST && number > 0 {
+                *long_proofs += usize::from(reason == TOO_LONG);
+                if [OTHER_VALUES, OTHER_LOADS, TOO_LONG].contains(&reason) || reason == OPEN_TEST && number > 0 {
                     break;
                 }
             }
