@@ -53,8 +53,10 @@ const LARGEST_WHOLE_GRID: u64 = 1024;
 /// The work that running a launch's own grid whole may take.
 const OWN_GRID_WORK: u64 = 30_000_000;
 
+/// Another order of rounding shows in more than one ordinary launch of this many.
+const RARE_ROUNDING: u32 = 16;
 const RARELY_ROUNDED: &str =
-    "their results are equal bit for bit on ordinary values, and differ within the tolerance on special ones";
+    "their results are equal bit for bit on nearly all values, and differ within the tolerance on special ones";
 
 /// What a launch is tried for, besides its results.
 #[derive(Clone, Copy, Default)]
@@ -77,6 +79,8 @@ pub(super) struct Search<'a> {
     closeness: Closeness,
     /// Launches that had effects, on which the kernels agreed.
     agreements: u32,
+    /// How many of them needed the tolerance.
+    rounded: u32,
     /// Launches on which they disagreed without proving anything, and the latest reason.
     doubts: u32,
     last_doubt: Doubt,
@@ -105,6 +109,7 @@ impl<'a> Search<'a> {
             needs_whole_grid: Cell::new(false),
             closeness: Closeness::default(),
             agreements: 0,
+            rounded: 0,
             doubts: 0,
             last_doubt: Doubt::default(),
             reached: sides.each_ref().map(|it| vec![false; it.program.coverage_points()]),
@@ -203,7 +208,7 @@ impl<'a> Search<'a> {
     /// The best of `bases` comes first. Each family has its own share of work, so that none starves another.
     fn try_corners(&mut self, bases: &[Corners], aliases: &[[usize; 2]]) -> Result<(), Verdict> {
         let (Some(best), plain) = (bases.first(), Purpose::default()) else { return Ok(()) };
-        let was_rounded = self.closeness.is_rounded;
+        let was_rounded = self.rounded * RARE_ROUNDING > self.agreements;
         self.try_each(bases.iter().flat_map(Corners::special_values), plain)?;
         self.try_each(best.bands(), plain)?;
         // The tolerance is for another order of rounding, which shows on ordinary values too.
@@ -381,6 +386,7 @@ impl<'a> Search<'a> {
     fn count_agreement(&mut self, closeness: Closeness, has_effects: bool, reached: [Vec<bool>; 2]) -> bool {
         self.closeness.include(closeness);
         self.agreements += u32::from(has_effects);
+        self.rounded += u32::from(closeness.is_rounded);
         let pairs = self.reached.iter_mut().zip(reached).flat_map(|(known, new)| known.iter_mut().zip(new));
         pairs.filter_map(|(known, new)| (new && !*known).then(|| *known = true)).count() > 0
     }

@@ -289,7 +289,7 @@ __global__ void salted(unsigned* filter, const unsigned* __restrict__ keys) {
   atomicOr(filter + block + 1, 1u << (key * 0x44974d91 >> 27));
 }
 
-__global__ void wide_bits(unsigned long long* out, const unsigned long long* in) {
+KERNEL wide_bits(unsigned long long* out, const unsigned long long* in) {
   unsigned long long a = in[threadIdx.x] + in[32], b = a ^ (a << 13 | a >> 51);
   out[threadIdx.x] = (b << 47 | b >> 17) + (a << 32 | a >> 32) + __popcll(b);
 }

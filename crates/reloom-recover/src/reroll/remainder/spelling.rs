@@ -83,13 +83,17 @@ fn widen_indices(code: &mut Code, rolled: &mut [Statement]) -> Option<Widths> {
     code.substitute_all(&mut it.body, &mut wide);
     code.normalize_all(&mut it.body);
     let addresses = code.accesses(&it.body).into_iter().map(|it| it.address);
-    let may_wrap = |&it: &Expr| {
-        code.as_wrapped(it).is_some_and(|(word, sign)| {
-            // A loaded word is extended in every copy alike.
-            sign == Sign::Unsigned && !matches!(code[word].kind, Kind::Load(_)) && code.mentions(word, &varying)
-        })
+    let wrapped: Vec<_> = code.reachable(addresses).into_iter().filter_map(|it| code.as_wrapped(it)).collect();
+    let may_wrap = |(word, sign): (Expr, Sign)| match sign {
+        // A loaded word is extended in every copy alike.
+        Sign::Unsigned => !matches!(code[word].kind, Kind::Load(_)) && code.mentions(word, &varying),
+        // The low word of a `long` counter is no `int` of the input's, so nothing keeps it from wrapping.
+        Sign::Signed => {
+            let parts: Vec<Expr> = code.sum(word).atoms().flat_map(|it| code.factors(it)).collect();
+            parts.into_iter().any(|it| code.op_of(it) == Some(Op::Truncate) && code.mentions(it, &varying))
+        }
     };
-    match code.reachable(addresses).iter().any(may_wrap) || code.options.exact {
+    match wrapped.into_iter().any(may_wrap) || code.options.exact {
         true => has_changed.then_some(Widths::AsWritten),
         false => Some(Widths::Long),
     }
