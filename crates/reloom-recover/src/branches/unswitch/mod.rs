@@ -8,7 +8,7 @@ mod pairing;
 
 use std::ops::Range;
 
-use reloom_analysis::{Code, assigned_in, count_statements, has_effect, has_jump, has_label};
+use reloom_analysis::{Code, assigned_in, count_statements, expressions_in, has_effect, has_jump, has_label};
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
 use reloom_ir::{Builtin, Effect, Op};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -20,6 +20,8 @@ use crate::outline::liveness::Exposure;
 const LONGEST_ARM: usize = 96;
 /// The merged code must save this many names, numbers and operators, and two fifths of the shorter arm.
 const LEAST_SAVING: usize = 12;
+/// Arms that differ in more places than this were written apart, as a fast path for aligned data is.
+const MOST_TESTS: usize = 8;
 
 /// Whether any arms were merged.
 pub fn merge(code: &mut Code, statements: &mut Vec<Statement>) -> bool {
@@ -94,13 +96,25 @@ impl Unswitcher<'_, '_> {
         let merged = merger.lists(then, &renamed);
         let ranges = merger.old_ranges;
         let [first, second, after] = [then, otherwise, &merged].map(|it| code.cost(it));
-        if (first + second).saturating_sub(after) < LEAST_SAVING.max(first.min(second) * 2 / 5) {
+        if (first + second).saturating_sub(after) < LEAST_SAVING.max(first.min(second) * 2 / 5)
+            || count_tests(code, &merged, *condition) > MOST_TESTS
+        {
             ranges.into_iter().rev().for_each(|(counter, range)| code.set_range(counter, range));
             return None;
         }
         code.count("unswitching");
         Some(merged)
     }
+}
+
+/// How many branches and choices go by the condition.
+fn count_tests(code: &mut Code, statements: &[Statement], condition: Expr) -> usize {
+    let (tests, mut count) = ([condition, code.not(condition)], 0);
+    Statement::walk(statements, &mut |it| {
+        count += usize::from(matches!(&it.kind, StatementKind::If { condition, .. } if tests.contains(condition)));
+    });
+    let is_choice = |&it: &Expr| code.operands_of(it, Op::Select).is_some_and(|[test, _, _]| tests.contains(&test));
+    count + code.reachable(expressions_in(statements)).into_iter().filter(is_choice).count()
 }
 
 /// Finds the variables that are read other than as the counter of a loop around the read.
