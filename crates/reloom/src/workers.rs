@@ -36,7 +36,13 @@ pub(crate) fn on_workers<T: Send>(work: impl FnOnce() -> Result<T, Diagnostic> +
     if IS_WORKER.get() {
         return contain(work)?;
     }
-    shared()?.install(|| contain(work)?)
+    let pool = shared()?;
+    let run = || pool.install(|| contain(work)?);
+    if rayon::current_thread_index().is_none() {
+        return run();
+    }
+    // A thread of the caller's own pool would take its other jobs while it waited, until its stack overflowed.
+    std::thread::scope(|scope| scope.spawn(run).join().expect("a panic is contained"))
 }
 
 /// A forked process, such as Python's `multiprocessing` makes, lacks its parent's threads and so starts its own.
@@ -112,5 +118,25 @@ impl Diagnostic {
     pub(crate) fn internal(what: &str) -> Self {
         Self::new(Kind::Failed, format!("internal error: {what}"))
             .with_help("this is a bug in reloom; please report it with the input")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rayon::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn calls_from_another_pool_do_not_nest() {
+        let open = AtomicUsize::new(0);
+        let call = |_| {
+            let depth = open.fetch_add(1, Ordering::Relaxed) + 1;
+            on_workers(|| Ok(())).unwrap();
+            open.fetch_sub(1, Ordering::Relaxed);
+            depth
+        };
+        let pool = ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+        assert_eq!(pool.install(|| (0..200).into_par_iter().with_max_len(1).map(call).max()), Some(1));
     }
 }
