@@ -1,7 +1,7 @@
 //! Which statements can change what a load reads.
 
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind};
-use reloom_ir::{Access, Cache, Effect, Op, Space, Symbol};
+use reloom_ir::{Access, Cache, Effect, Intrinsic, Op, Space, Symbol};
 
 use crate::cache::Location;
 use crate::code::Code;
@@ -44,11 +44,11 @@ impl Code<'_> {
             Effect::Store(access) if !access.is_strong() => Some(Clobber::Store(self.place(*access, operands[0]))),
             Effect::Load(access) if !access.is_strong() => None,
             Effect::Assembly(assembly) if !assembly.reach.includes_memory() => None,
-            Effect::Matrix(op) if !op.has_address() => None,
+            Effect::Matrix(op) if op.only_computes() => None,
             Effect::Helper(index) => {
                 has_effect(&self.tree.helpers[*index as usize].statements, |_| true).then_some(Clobber::Everything)
             }
-            Effect::Fragments(_) => Some(Clobber::Everything),
+            Effect::Fragments(_) | Effect::Intrinsic(Intrinsic::GroupFence) => Some(Clobber::Everything),
             Effect::Print | Effect::Trap | Effect::Exit | Effect::ActiveMask | Effect::Sleep => None,
             Effect::Store(access) | Effect::Atomic(_, access)
                 if matches!(access.space, Space::Local | Space::Generic) =>

@@ -5,12 +5,17 @@
 //! starts just short of that, across a multiple of 2^32, so that an address whose upper word lacks its carry is wrong.
 
 use std::fmt;
+use std::ops::Range;
 
 pub(crate) const WINDOW_BYTES: u64 = 1 << 24;
-pub(crate) const SHARED_WINDOW: u64 = WINDOW_BYTES;
 pub(crate) const LOCAL_WINDOW: u64 = 2 * WINDOW_BYTES;
 pub(crate) const PARAMETER_WINDOW: u64 = 3 * WINDOW_BYTES;
 pub(crate) const FUNCTION_WINDOW: u64 = 4 * WINDOW_BYTES;
+/// One for each block of a cluster follows it, by rank. As on the hardware, that is the top byte of a shared address.
+pub(crate) const SHARED_WINDOW: u64 = 16 * WINDOW_BYTES;
+pub(crate) const RANK_BITS: u32 = WINDOW_BYTES.ilog2();
+pub(crate) const MAX_CLUSTER: u32 = 16;
+pub(crate) const CLUSTER_WINDOW: Range<u64> = SHARED_WINDOW..SHARED_WINDOW + MAX_CLUSTER as u64 * WINDOW_BYTES;
 
 pub(crate) const MAX_BUFFERS: usize = 4096;
 pub(crate) const MAX_DYNAMIC_SHARED: u32 = 256 << 10;

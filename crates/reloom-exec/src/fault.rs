@@ -32,6 +32,10 @@ pub enum FaultKind {
         "unsafe on the GPU: this may overtake another wave's access on line {0}, which is not waited for before the barrier"
     )]
     Overtakes(u32),
+    #[error("{place} changes while the work that line {line} started may still be reading it")]
+    InUse { place: String, line: u32 },
+    #[error("{0}")]
+    Misuse(&'static str),
     #[error("{0} can never complete")]
     Deadlock(&'static str),
     #[error("barrier {0} does not exist")]

@@ -94,7 +94,8 @@ fn run_watching<'a>(
         parameters.resize(offset, 0);
         parameters.extend(bytes);
     }
-    let count = launch.running_blocks();
+    let clusters = Clusters::of(program, launch);
+    let count = clusters.count();
     let batch_size = match options.in_order || program.orders_blocks {
         true => count.max(1),
         false => count.div_ceil(BATCHES_PER_WAVE).clamp(1, MAX_BLOCKS_PER_BATCH),
@@ -106,6 +107,7 @@ fn run_watching<'a>(
             parameters: &parameters,
             options,
             watched: watched.as_ref(),
+            clusters: &clusters,
             count,
             first_fault: AtomicU64::new(u64::MAX),
         };
@@ -132,11 +134,42 @@ fn run_watching<'a>(
     Ok((outcome, contested))
 }
 
+/// The clusters that run. A kernel that cannot tell has one block in each.
+struct Clusters {
+    shape: [u32; 3],
+    grid: [u32; 3],
+    /// The first block of each, if not all run.
+    only: Option<Vec<[u32; 3]>>,
+}
+
+impl Clusters {
+    fn of(program: &Program, launch: &Launch) -> Self {
+        let shape = program.cluster_shape(launch);
+        let origin = |block: &[u32; 3]| std::array::from_fn(|axis| block[axis] / shape[axis] * shape[axis]);
+        let mut seen = FxHashSet::default();
+        let only = launch
+            .only_blocks
+            .as_ref()
+            .map(|it| it.iter().map(origin).filter(|&it| shape == [1; 3] || seen.insert(it)).collect());
+        Self { shape, grid: std::array::from_fn(|axis| launch.grid[axis].div_ceil(shape[axis])), only }
+    }
+
+    fn count(&self) -> u64 {
+        self.only.as_ref().map_or(self.grid.map(u64::from).iter().product(), |it| it.len() as u64)
+    }
+
+    fn origin(&self, number: u64) -> [u32; 3] {
+        let place = || std::array::from_fn(|axis| coordinates(number, self.grid)[axis] * self.shape[axis]);
+        self.only.as_ref().map_or_else(place, |it| it[number as usize])
+    }
+}
+
 struct Wave<'a> {
     memory: &'a Global<'a>,
     parameters: &'a [u8],
     options: &'a RunOptions,
     watched: Option<&'a Watched>,
+    clusters: &'a Clusters,
     count: u64,
     /// The turn of the earliest block that has faulted. Later ones need not run.
     first_fault: AtomicU64,
@@ -162,9 +195,9 @@ impl Wave<'_> {
         let ending = turns.take_while(|&turn| turn < self.first_fault.load(Ordering::Relaxed)).try_for_each(|turn| {
             let number = if self.options.schedule.reversed { self.count - 1 - turn } else { turn };
             let number = (number + first_block) % self.count;
-            let block =
-                launch.only_blocks.as_ref().map_or_else(|| coordinates(number, launch.grid), |it| it[number as usize]);
-            machine.run_block(block).inspect_err(|_| _ = self.first_fault.fetch_min(turn, Ordering::Relaxed))
+            machine
+                .run_cluster(self.clusters.origin(number))
+                .inspect_err(|_| _ = self.first_fault.fetch_min(turn, Ordering::Relaxed))
         });
         machine.trace.cost += machine.global.touched_pages() as u64 * PAGE_COST;
         machine.trace.extents = machine.global.extents();

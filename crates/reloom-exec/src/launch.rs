@@ -6,7 +6,8 @@ use std::sync::Arc;
 use reloom_ir::eval::{from_f64, to_f64};
 use reloom_ir::{Interface, Parameter, Sign, Type};
 
-use crate::address::{MAX_BUFFERS, MAX_DYNAMIC_SHARED, buffer_address};
+use crate::TensorMap;
+use crate::address::{MAX_BUFFERS, MAX_CLUSTER, MAX_DYNAMIC_SHARED, buffer_address};
 use crate::random::hash;
 
 const MAX_THREADS: u64 = 1024;
@@ -16,6 +17,8 @@ pub(crate) const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 pub struct Launch {
     pub grid: [u32; 3],
     pub block: [u32; 3],
+    /// Without it, clusters are as the kernel requires, or there are none.
+    pub cluster: Option<[u32; 3]>,
     /// Bytes of dynamic shared memory.
     pub shared: u32,
     pub arguments: Vec<Argument>,
@@ -31,6 +34,12 @@ pub enum Argument {
     Scalar(Element, u64),
     /// To this many bytes into the buffer with this number.
     Pointer {
+        buffer: usize,
+        offset: u32,
+    },
+    /// Of the tensor at that place.
+    TensorMap {
+        map: TensorMap,
         buffer: usize,
         offset: u32,
     },
@@ -204,6 +213,7 @@ impl Argument {
         match self {
             Argument::Scalar(element, _) => element.ty.bytes() as usize,
             Argument::Pointer { .. } => 8,
+            Argument::TensorMap { .. } => 64,
             Argument::Struct(members) => members.iter().map(Self::alignment).max().unwrap_or(1),
         }
     }
@@ -215,6 +225,9 @@ impl Argument {
             Argument::Scalar(_, bits) => bytes.extend(&bits.to_le_bytes()[..alignment]),
             Argument::Pointer { buffer, offset } => {
                 bytes.extend((buffer_address(*buffer) + u64::from(*offset)).to_le_bytes())
+            }
+            Argument::TensorMap { map, buffer, offset } => {
+                bytes.extend(map.encode(buffer_address(*buffer) + u64::from(*offset)))
             }
             Argument::Struct(members) => members.iter().for_each(|member| member.pack(bytes)),
         }
@@ -262,6 +275,11 @@ impl Launch {
 
     pub(crate) fn running_blocks(&self) -> u64 {
         self.only_blocks.as_ref().map_or(self.blocks(), |it| it.len() as u64)
+    }
+
+    /// The shape of its clusters, if it has any.
+    pub(crate) fn cluster_shape(&self, kernel: &Interface) -> Option<[u32; 3]> {
+        self.cluster.or(kernel.bounds.cluster)
     }
 
     pub(crate) fn threads(&self) -> u32 {
@@ -320,6 +338,21 @@ impl Launch {
             .then(|| ranges.into_iter().map(|it| bytes[it].to_vec()).collect())
     }
 
+    fn cluster_problem(&self, kernel: &Interface) -> Option<String> {
+        let shape = self.cluster_shape(kernel)?;
+        let blocks = shape.into_iter().fold(1, u32::saturating_mul);
+        let is_whole = (0..3).all(|axis| self.grid[axis].is_multiple_of(shape[axis]));
+        Some(if let Some(required) = kernel.bounds.cluster.filter(|&it| it != shape) {
+            format!("`cluster` is {}, but the kernel requires {}", Triple(shape), Triple(required))
+        } else if !(1..=MAX_CLUSTER).contains(&blocks) {
+            format!("`cluster` is {}, but must have from 1 to {MAX_CLUSTER} blocks", Triple(shape))
+        } else if self.cluster.is_some() && !is_whole {
+            format!("`grid` is {}, which is not a multiple of the cluster, {}", Triple(self.grid), Triple(shape))
+        } else {
+            return None;
+        })
+    }
+
     fn shape_problem(&self, kernel: &Interface) -> Option<String> {
         let (grid, block, threads) = (Triple(self.grid), Triple(self.block), self.threads());
         let is_outside = |id: &&[u32; 3]| (0..3).any(|axis| id[axis] >= self.grid[axis]);
@@ -331,6 +364,8 @@ impl Launch {
             format!("`block` is {block}, but the kernel requires {}", Triple(required))
         } else if let Some(bound) = kernel.bounds.threads().filter(|&it| it < threads) {
             format!("`block` has {threads} threads, but the kernel's launch bound is {bound}")
+        } else if let Some(problem) = self.cluster_problem(kernel) {
+            problem
         } else if self.shared > MAX_DYNAMIC_SHARED {
             format!("`shared` is {}, but the limit is {MAX_DYNAMIC_SHARED} bytes", self.shared)
         } else if self.buffers.len() > MAX_BUFFERS {

@@ -17,6 +17,7 @@ mod options;
 pub mod printf;
 mod program;
 mod random;
+mod tensor_map;
 
 pub use address::Place;
 pub use fault::{Fault, FaultKind, Use};
@@ -25,3 +26,4 @@ pub use hazards::{Hazard, HazardKind, Party, Shown};
 pub use launch::{Argument, Buffer, Distribution, Element, Field, Launch, Misfit, Pattern, Source};
 pub use options::{RunOptions, Schedule};
 pub use program::Program;
+pub use tensor_map::TensorMap;

@@ -112,7 +112,9 @@ impl Step {
     fn is_removable(&self) -> bool {
         match &self.action {
             Action::Effect(Effect::Load(access)) => access.is_plain(),
-            Action::Effect(Effect::ActiveMask | Effect::Reduce(_)) | Action::ActiveLanes | Action::ReadBank(_) => true,
+            Action::Effect(Effect::ActiveMask | Effect::Elect | Effect::Reduce(_))
+            | Action::ActiveLanes
+            | Action::ReadBank(_) => true,
             Action::Exchange(_) | Action::Subroutine(_) => true,
             _ => false,
         }

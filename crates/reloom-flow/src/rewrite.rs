@@ -157,11 +157,13 @@ impl Flow {
         let is_undefined = |id: Id| self.dag[id].kind == Kind::Op(Op::Undefined);
         let first = sources.clone().min_by_key(|&id| is_undefined(id))?;
         // Where a register is undefined it may as well hold the same, provided that the value exists there.
-        let is_everywhere = matches!(
-            self.dag[first].kind,
-            Kind::Op(Op::Constant(_) | Op::Builtin(_)) | Kind::Bank(..) | Kind::ClusterRank
-        );
+        let is_everywhere =
+            self.is_everywhere(first) || self.dag.as_with(first, Op::Add).is_some_and(|(it, _)| self.is_everywhere(it));
         sources.clone().all(|id| id == first || (is_everywhere && is_undefined(id))).then_some(first)
+    }
+
+    fn is_everywhere(&self, id: Id) -> bool {
+        matches!(self.dag[id].kind, Kind::Op(Op::Constant(_) | Op::Builtin(_)) | Kind::Bank(..) | Kind::ClusterRank)
     }
 
     /// The values that effects and branches depend on, each after its operands.

@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 use smallvec::{SmallVec, smallvec};
 
+use crate::form::Role;
 use crate::{
-    Access, AsyncCopy, Fragment, FunctionId, Grouping, Hints, Interface, MatrixOp, Ordering, Scope, Sign, Space, Type,
+    Access, AsyncCopy, Fragment, FunctionId, Grouping, Hints, Interface, Intrinsic, MatrixOp, Ordering, Scope, Sign,
+    Space, Type,
 };
 
 /// Each variant gives its operands and results. A `mask` is an `I32` with a bit for each lane that takes part. An access
@@ -33,16 +35,18 @@ pub enum Effect {
     Vote(VoteKind),
     /// `() -> (mask)` of the lanes that run this together.
     ActiveMask,
-    /// `(mask) -> (lane: I32, Bool)`: the one lane that is chosen among these, and whether it is this one.
+    /// `(mask) -> (Bool, lane: I32)`: whether this is the one lane that is chosen among these, and which that is. The
+    /// second result may be left out.
     Elect,
     /// `(mask, value: I32 or I64) -> (mask)` of the lanes that hold the same value.
     MatchAny,
     /// `(mask, value) -> (value)`, over `I32`; `Min` and `Max` also over `F32`, ignoring NaN.
     Reduce(ReduceKind),
     Matrix(MatrixOp),
-    /// Only in a tree: the same on local arrays. After any shared address come those of [`MatrixOp::arrays`].
+    /// Only in a tree: the same on local arrays. The addresses of [`MatrixOp::arrays`] come before its scalars.
     Fragments(MatrixOp),
     Copy(AsyncCopy),
+    Intrinsic(Intrinsic),
     /// `(arguments) -> (results)`.
     Call(FunctionId),
     /// Only in a tree: the same, of the tree's own helper with this index.
@@ -96,7 +100,13 @@ impl Effect {
                 let each = |(at, it): (usize, Fragment)| {
                     (Access::plain(Space::Local, it.ty), at == 0 && op.output().is_some())
                 };
-                row.into_iter().chain(arrays.into_iter().enumerate().map(each)).collect()
+                arrays.into_iter().enumerate().map(each).chain(row).collect()
+            }
+            Effect::Intrinsic(it) => {
+                let addresses = it.slots().into_iter().filter(|slot| slot.is_address());
+                let space = |role| if role == Role::Shared { Space::Shared } else { Space::Generic };
+                let writes = |name| !matches!(name, "from" | "map");
+                addresses.map(|slot| (Access::plain(space(slot.role), Type::I8), writes(slot.name))).collect()
             }
             _ => SmallVec::new(),
         }
@@ -109,7 +119,13 @@ impl Effect {
             Load(_) | Store(_) | Atomic(..) | Fence(..) | Copy(_) | Sleep | Print | Trap | Exit => false,
             Barrier(..) | WarpSync | Shuffle(_) | Vote(_) | ActiveMask | Elect | MatchAny | Reduce(_) => true,
             Matrix(_) | Fragments(_) | Call(_) | Helper(_) | CallIndirect(_) | Assembly(_) => true,
+            Intrinsic(it) => it.is_convergent(),
         }
+    }
+
+    /// Whether it only tells a compiler what a graph's operands say already.
+    pub fn only_orders_registers(&self) -> bool {
+        matches!(self, Effect::Fragments(MatrixOp::Pin(_)) | Effect::Intrinsic(Intrinsic::GroupFence))
     }
 
     /// What it gives for operands of these types. Only their uses say that of inline assembly and indirect calls.
@@ -120,8 +136,9 @@ impl Effect {
             Effect::Barrier(BarrierKind::Count, _) | Effect::Vote(VoteKind::Ballot) => vec![Type::I32],
             Effect::ActiveMask | Effect::MatchAny | Effect::Print => vec![Type::I32],
             Effect::Barrier(BarrierKind::All | BarrierKind::Any, _) | Effect::Vote(_) => vec![Type::Bool],
-            Effect::Elect => vec![Type::I32, Type::Bool],
+            Effect::Elect => vec![Type::Bool],
             Effect::Matrix(op) => op.result_types(),
+            Effect::Intrinsic(it) => it.result().into_iter().collect(),
             Effect::Call(id) => callee(*id).results.clone(),
             _ => Vec::new(),
         }
@@ -158,10 +175,14 @@ impl Effect {
             Effect::Vote(VoteKind::Ballot) => operands == [I32, Bool] && results == [I32],
             Effect::Vote(_) => operands == [I32, Bool] && results == [Bool],
             Effect::ActiveMask => operands.is_empty() && results == [I32],
-            Effect::Elect => operands == [I32] && results == [I32, Bool],
+            Effect::Elect => operands == [I32] && matches!(results, [Bool] | [Bool, I32]),
             Effect::MatchAny => matches!(operands, [I32, I32 | I64]) && results == [I32],
             Effect::Reduce(_) => matches!(*results, [ty @ (I32 | F32)] if operands == [I32, ty]),
             Effect::Matrix(op) => operands == op.operand_types() && results == op.result_types(),
+            Effect::Intrinsic(it) => {
+                it.slots().iter().map(|slot| slot.ty()).eq(operands.iter().copied())
+                    && results == it.result().as_slice()
+            }
             Effect::Fragments(_) | Effect::Helper(_) => false,
             Effect::Copy(AsyncCopy::Start { .. }) => operands == [I32, I64, I32] && results.is_empty(),
             Effect::Copy(_) => operands.is_empty() && results.is_empty(),
@@ -242,8 +263,6 @@ pub enum ReduceKind {
 pub struct Assembly {
     /// A GCC-style template: `%0` and up name the results and then the operands, and `%%` is a percent sign.
     pub template: String,
-    /// `(result, operand)` pairs that are one register, read and then written. The template names the result.
-    pub tied: Vec<(u32, u32)>,
     pub reach: Reach,
 }
 

@@ -73,12 +73,16 @@ pub enum Op {
     /// To an `I32` or `I64`, saturating. NaN gives 0, or only the top bit if either side has 64 bits.
     FloatToInt(Sign, Rounding),
     FloatToFloat(Rounding),
-    /// From an `F32` to an `I8`: the nearest finite value, ties to even.
+    /// From an `F32` to the low bits of an `I8`: the nearest finite value, ties to even.
     FloatToFp8(Fp8),
     /// From an `I8` to an `F16`.
     Fp8ToHalf(Fp8),
     SharedToGeneric,
     GenericToShared,
+    /// As `SharedToGeneric`, for an address that may be in another block of the cluster.
+    ClusterToGeneric,
+    /// `(shared address, rank)`, both `I32`: the same place in that block of the cluster.
+    InBlock,
     /// Whether a generic address is in the block's own shared memory.
     IsShared,
     /// Whether a generic address is in local memory.
@@ -124,7 +128,8 @@ impl Op {
             Constant(_) | Undefined | Parameter(_) | Address(_) | Builtin(_) => 0,
             Neg | Abs | Not | PopCount | LeadingZeros | BitReverse | Extend(_) | Truncate | Bitcast => 1,
             IntToFloat(..) | FloatToInt(..) | FloatToFloat(_) | SharedToGeneric | GenericToShared => 1,
-            IsShared | IsLocal => 1,
+            IsShared | IsLocal | ClusterToGeneric => 1,
+            InBlock => 2,
             FloatToFp8(_) | Fp8ToHalf(_) | FSqrt(_) | FNeg | FAbs | RoundToWhole(_) | Saturate | Flush => 1,
             Add | Sub | Mul | MulHigh(_) | Div(_) | Rem(_) | Min(_) | Max(_) | And | Or | Xor | Shl | Shr(_) => 2,
             Compare(..) | Pack | FAdd(_) | FSub(_) | FMul(_) | FDiv(_) | FMin(_) | FMax(_) | CopySign | FCompare(_) => {
@@ -149,7 +154,7 @@ impl Op {
             Constant(bits) => bits <= result.mask(),
             Undefined | Parameter(_) => true,
             Address(_) => matches!(result, I32 | I64),
-            Builtin(_) | FunnelLeft | FunnelRight | BytePermute | Dot4(..) => uniform && result == I32,
+            Builtin(_) | FunnelLeft | FunnelRight | BytePermute | Dot4(..) | InBlock => uniform && result == I32,
             Add | Sub | Mul | MulHigh(_) | Div(_) | Rem(_) | Neg | Abs | Min(_) | Max(_) => {
                 uniform && result.is_integer()
             }
@@ -169,7 +174,7 @@ impl Op {
             FloatToFloat(_) => from.is_float() && result.is_float() && from != result,
             FloatToFp8(_) => (from, result) == (Type::F32, Type::I8),
             Fp8ToHalf(_) => (from, result) == (Type::I8, Type::F16),
-            SharedToGeneric => (from, result) == (I32, I64),
+            SharedToGeneric | ClusterToGeneric => (from, result) == (I32, I64),
             GenericToShared => (from, result) == (I64, I32),
             IsShared | IsLocal => (from, result) == (I64, Bool),
             FAdd(_)
@@ -209,6 +214,51 @@ pub enum Builtin {
     Lane,
     /// In bytes.
     DynamicSharedSize,
+    Cluster(ClusterValue),
+}
+
+/// A launch without clusters has one block in each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum ClusterValue {
+    /// The block's number in its cluster.
+    Rank,
+    /// How many blocks a cluster has.
+    Blocks,
+    /// 1 if the launch gave clusters, and otherwise 0.
+    IsExplicit,
+    /// The block's place in its cluster.
+    Position(Axis),
+    Size(Axis),
+    /// The cluster's place in the grid.
+    Index(Axis),
+    Count(Axis),
+}
+
+impl ClusterValue {
+    /// The least and the greatest that it can be. A rank has to fit in a byte.
+    pub fn bounds(self) -> [u32; 2] {
+        match self {
+            Self::Rank | Self::Position(_) => [0, 255],
+            Self::Blocks | Self::Size(_) => [1, 256],
+            Self::IsExplicit => [0, 1],
+            Self::Index(_) => [0, i32::MAX as u32 - 1],
+            Self::Count(_) => [1, i32::MAX as u32],
+        }
+    }
+
+    /// PTX's special register. That of `IsExplicit` is a predicate.
+    pub fn register(self) -> String {
+        let along = |name: &str, axis: Axis| format!("{name}.{}", ["x", "y", "z"][axis as usize]);
+        match self {
+            Self::Rank => "cluster_ctarank".into(),
+            Self::Blocks => "cluster_nctarank".into(),
+            Self::IsExplicit => "is_explicit_cluster".into(),
+            Self::Position(axis) => along("cluster_ctaid", axis),
+            Self::Size(axis) => along("cluster_nctaid", axis),
+            Self::Index(axis) => along("clusterid", axis),
+            Self::Count(axis) => along("nclusterid", axis),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -308,11 +358,36 @@ pub const PERMUTE_MODES: &[(&str, u64)] = &[
     ("rc16", 0x3232_1010_3232_1010),
 ];
 
-/// A float of 8 bits, by the bits of its exponent and of its fraction.
+/// A float of at most 8 bits, by the bits of its exponent and of its fraction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Fp8 {
     E4M3,
     E5M2,
+    E3M2,
+    E2M3,
+    E2M1,
+}
+
+impl Fp8 {
+    /// With the names that NVIDIA gives them.
+    pub const NAMED: [(&str, Fp8); 5] =
+        [("e4m3", Fp8::E4M3), ("e5m2", Fp8::E5M2), ("e3m2", Fp8::E3M2), ("e2m3", Fp8::E2M3), ("e2m1", Fp8::E2M1)];
+
+    /// Of its exponent and of its fraction.
+    pub fn fields(self) -> [u32; 2] {
+        match self {
+            Fp8::E4M3 => [4, 3],
+            Fp8::E5M2 => [5, 2],
+            Fp8::E3M2 => [3, 2],
+            Fp8::E2M3 => [2, 3],
+            Fp8::E2M1 => [2, 1],
+        }
+    }
+
+    pub fn bits(self) -> u32 {
+        let [exponent, fraction] = self.fields();
+        1 + exponent + fraction
+    }
 }
 
 /// What a minimum or maximum gives when one operand is NaN.

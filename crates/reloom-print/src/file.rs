@@ -77,13 +77,18 @@ impl<'a> File<'a> {
 
     /// The name of a small function or type, which `define` writes the first time, given the name.
     pub fn helper(&mut self, wish: &str, define: impl FnOnce(&mut Self, &str) -> Item) -> String {
-        if let Some(name) = self.helper_names.get(wish) {
+        self.helper_for(wish, wish, define)
+    }
+
+    /// The same for one of several that wish for one name, which their keys tell apart.
+    pub fn helper_for(&mut self, key: &str, wish: &str, define: impl FnOnce(&mut Self, &str) -> Item) -> String {
+        if let Some(name) = self.helper_names.get(key) {
             return name.clone();
         }
         let name = self.namer.global(wish);
         let definition = define(self, &name);
         self.helpers.push(definition);
-        self.helper_names.insert(wish.to_owned(), name.clone());
+        self.helper_names.insert(key.to_owned(), name.clone());
         name
     }
 

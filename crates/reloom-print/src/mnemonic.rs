@@ -182,6 +182,7 @@ pub fn wrapper_name(mnemonic: &str) -> String {
 }
 
 /// CUDA has no function for it.
-pub fn election() -> Assembly {
-    Assembly { template: "elect.sync %0|%1, %2;".into(), tied: Vec::new(), reach: Reach::Registers }
+pub fn election(results: usize) -> Assembly {
+    let template = ["{ .reg .pred unused; elect.sync _|unused, %0; }", "elect.sync _|%0, %1;", "elect.sync %1|%0, %2;"];
+    Assembly { template: template[results.min(2)].into(), reach: Reach::Registers }
 }

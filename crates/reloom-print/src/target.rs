@@ -19,6 +19,8 @@ const VERSIONS: &[(&str, (u32, u32))] = &[
 ];
 const NEWEST_VERSION: (u32, u32) = (9, 0);
 pub const VECTOR_ATOMICS: (u32, u32) = (8, 1);
+/// The first with every form of the asynchronous operations and of `mma`.
+pub const ASYNCHRONOUS: (u32, u32) = (8, 8);
 pub const ONE_WAY_FENCES: (u32, u32) = (8, 6);
 
 pub struct Target {

@@ -96,6 +96,9 @@ impl<'a, 'm> Liveness<'a, 'm> {
                 {
                     results.clear();
                 }
+                if self.sweeps && *effect == Effect::Elect && results.get(1).is_some_and(|&it| !self.is_read(it)) {
+                    results.pop();
+                }
                 if self.sweeps && !acts && !is_read {
                     self.code.log.ledger.retire(std::slice::from_ref(statement));
                 }

@@ -17,7 +17,7 @@ const MAX_PASSED: usize = 64;
 pub fn translate(
     source: Source,
     first_id: usize,
-    restore: impl Fn(&mut Translation),
+    restore: impl Fn(&mut Translation) -> Result<(), Diagnostic>,
 ) -> Result<(Vec<Translation>, Vec<Convention>), Diagnostic> {
     let mut conventions: Vec<Convention> = Vec::new();
     for _ in 0..MAX_ROUNDS {
@@ -33,7 +33,7 @@ pub fn translate(
             for (own, translation) in next.iter_mut().zip(&mut all[1..]) {
                 own.changed.extend(translation.ending.iter().flat_map(|it| it.settle(&mut translation.flow)));
             }
-            all.iter_mut().for_each(&restore);
+            all.iter_mut().try_for_each(&restore)?;
             if conventions.is_empty() {
                 return Ok((all, conventions));
             }

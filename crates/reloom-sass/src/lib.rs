@@ -122,16 +122,25 @@ fn read_kernel(
     placement.apply(&mut linked.code);
     let (code, literals) = (&linked.code, &linked.literals[..]);
     let (instructions, survey) = &translate::parse(code)?;
-    let source = Source { target, code, instructions, literals, survey, rules: restore::RULES, is_partial };
     let restore = |it: &mut Translation| restore::restore(it, target, info.and_then(|info| info.bounds.threads()));
-    let (translations, conventions) = conventions::translate(source, symbols.module.functions.len() + 1, restore)?;
+    let translate = |keeps_rank| {
+        let source =
+            Source { target, code, instructions, literals, survey, rules: restore::rules(keeps_rank), is_partial };
+        conventions::translate(source, symbols.module.functions.len() + 1, restore)
+    };
+    let mut keeps_rank = survey.is_asynchronous;
+    let (mut translations, mut conventions) = translate(keeps_rank)?;
+    if !keeps_rank && translations.iter().any(|it| restore::rank::is_read(&it.flow)) {
+        keeps_rank = true;
+        (translations, conventions) = translate(keeps_rank)?;
+    }
     let interfaces = [interface.clone()].into_iter().chain(conventions.iter().map(|it| function_interface(code, it)));
     let (mut functions, mut globals) = (Vec::new(), Vec::new());
     for (Translation { mut flow, frame_size, names, warnings, .. }, mut interface) in
         translations.into_iter().zip(interfaces)
     {
         let (name, line, placed_shared) = (code.name, interface.line, placement.shared);
-        let kernel = Kernel { name, line, target, info, names: &names, literals, placed_shared };
+        let kernel = Kernel { name, line, target, info, names: &names, literals, placed_shared, keeps_rank };
         let mut binding = bind::bind(&mut flow, symbols, &kernel, &mut globals, interface.is_kernel)?;
         restore::finish(&mut flow);
         translate::refuse_samplers(&flow)?;

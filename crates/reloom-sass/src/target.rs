@@ -1,18 +1,40 @@
 //! What the driver puts where in constant bank 0, on each architecture.
 
-use reloom_ir::Type;
+use reloom_ir::{Axis, ClusterValue, Type};
 
 pub const LITERAL_BANK: u8 = 2;
 pub const USER_BANK: u8 = 3;
 pub const ADDRESS_BANK: u8 = 4;
 /// Not a bank of the hardware's: it has a slot with the address of each symbol that the code names.
 pub const NAMED_BANK: u8 = u8::MAX;
+/// Nor is this. Its one word is the top byte of the block's own shared addresses, in its place.
+pub const RANK_BANK: u8 = NAMED_BANK - 1;
 
 /// Where the generic address of shared memory's offset 0 is. From sm_90 a special register has its upper word, and is
 /// read as if it were here.
 pub const SHARED_WINDOW: u32 = 0x18;
 /// That of the start of dynamic shared memory.
 pub const DYNAMIC_ALIGNMENT: u32 = 16;
+
+/// Where the shape of the launch's clusters is. Sizes, reciprocals and counts have a word for each axis.
+#[derive(Clone, Copy)]
+pub struct ClusterConstants {
+    pub is_explicit: u32,
+    sizes: u32,
+    pub reciprocals: u32,
+    counts: u32,
+    blocks: u32,
+}
+
+impl ClusterConstants {
+    pub fn value_at(self, offset: u32) -> Option<ClusterValue> {
+        let along =
+            |(axis, at)| [(self.sizes + at, ClusterValue::Size(axis)), (self.counts + at, ClusterValue::Count(axis))];
+        let single = [(self.is_explicit, ClusterValue::IsExplicit), (self.blocks, ClusterValue::Blocks)];
+        let mut all = [(Axis::X, 0), (Axis::Y, 4), (Axis::Z, 8)].into_iter().flat_map(along).chain(single);
+        all.find(|&(at, _)| at == offset).map(|(_, value)| value)
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Target {
@@ -37,6 +59,9 @@ pub struct Target {
     pub has_one_sided_fences: bool,
     /// Whether only aligned barriers have `.DEFER_BLOCKING`.
     pub marks_aligned_barriers: bool,
+    pub cluster: Option<ClusterConstants>,
+    /// Whether a bulk load can go to another block of the cluster.
+    pub loads_remotely: bool,
 }
 
 const SM_75: Target = Target {
@@ -53,6 +78,8 @@ const SM_75: Target = Target {
     pads_reconvergence: false,
     has_one_sided_fences: false,
     marks_aligned_barriers: false,
+    cluster: None,
+    loads_remotely: true,
 };
 const SM_80: Target = Target { descriptor: Some(0x118), marks_aligned_barriers: true, ..SM_75 };
 const SM_90: Target = Target {
@@ -62,6 +89,13 @@ const SM_90: Target = Target {
     first_parameter: 0x210,
     shared_start: 0x400,
     has_one_sided_fences: true,
+    cluster: Some(ClusterConstants {
+        is_explicit: 0x140,
+        sizes: 0x144,
+        reciprocals: 0x150,
+        counts: 0x15c,
+        blocks: 0x188,
+    }),
     ..SM_75
 };
 const SM_100: Target = Target {
@@ -75,8 +109,16 @@ const SM_100: Target = Target {
     dynamic_shared_size: None,
     first_parameter: 0x380,
     pads_reconvergence: true,
+    cluster: Some(ClusterConstants {
+        is_explicit: 0x36c,
+        sizes: 0x2a0,
+        reciprocals: 0x2b0,
+        counts: 0x2c0,
+        blocks: 0x2cc,
+    }),
     ..SM_90
 };
+const SM_120: Target = Target { loads_remotely: false, ..SM_100 };
 
 impl Target {
     pub const OLDEST: Self = SM_75;
@@ -87,7 +129,8 @@ impl Target {
             70..80 => Some(SM_75),
             80..90 => Some(SM_80),
             90 => Some(SM_90),
-            100..130 => Some(SM_100),
+            100..120 => Some(SM_100),
+            120..130 => Some(SM_120),
             _ => None,
         }
     }

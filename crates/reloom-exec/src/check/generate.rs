@@ -186,6 +186,7 @@ impl Generator {
             arguments,
             buffers,
             variables,
+            cluster: None,
             only_blocks: Some(self.sample_blocks(grid)),
         }
     }

@@ -150,6 +150,11 @@ impl Order {
         }
     }
 
+    /// The warp sees all that has been published so far.
+    pub fn acquire(&mut self, warp: usize) {
+        self.views[warp].horizon = self.tick();
+    }
+
     /// The access has read what was written at this time. No fence need follow, since NVIDIA's own samples have none.
     #[inline(always)]
     pub(super) fn acquire_if_strong(&mut self, record: Record, written: Time) {

@@ -1,7 +1,7 @@
 //! Runs a group of lanes through segments until it parts, waits or ends.
 
 use multiversion::multiversion;
-use reloom_ir::{Builtin, Type};
+use reloom_ir::{Builtin, Effect, Type};
 
 use super::{Group, Machine, Outcome, State, stop};
 use crate::address::{LOCAL_WINDOW, MAX_LOCAL};
@@ -199,6 +199,9 @@ impl Machine<'_> {
                 self.complete_barriers();
             }
             Exit::Barrier { kind, operands, .. } => self.arrive_at_barrier(group, *kind, operands, line)?,
+            Exit::Collective { effect: Effect::Intrinsic(op), operands, results } => {
+                self.intrinsic(group, *op, operands, results)?
+            }
             Exit::Collective { effect, operands, .. } => self.arrive_at_collective(group, effect, operands)?,
             Exit::Fault(kind) => return Err(stop(kind.clone(), group.lanes, line)),
         }

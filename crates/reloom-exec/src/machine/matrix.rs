@@ -23,6 +23,7 @@ impl Machine<'_> {
         }
         let (exchange, count) = (&self.warps[self.warp].exchange, op.operand_types().len());
         let (operands, undefined) = (&exchange.operands[1..=count], &exchange.undefined[1..=count]);
+        let tagged = || operands.iter().copied().zip(undefined.iter().copied()).collect::<Results>();
         if op.has_address() && undefined[0] != 0 {
             return Err(stop(FaultKind::Unwritten(Use::Address), undefined[0], line));
         }
@@ -43,6 +44,24 @@ impl Machine<'_> {
                 };
                 Ok(results.into_iter().enumerate().map(|(index, it)| (it, tainted(index))).collect())
             }
+            MatrixOp::MultiplyCompressed(product) => {
+                let unknown = || stop(FaultKind::Unsupported("a sparse product".into()), members, line);
+                let taint = if undefined.iter().any(|&it| it != 0) { u32::MAX } else { 0 };
+                Ok(matrix::multiply_compressed(product, operands)
+                    .ok_or_else(unknown)?
+                    .into_iter()
+                    .map(|it| (it, taint))
+                    .collect())
+            }
+            MatrixOp::MultiplyInGroup(product) => {
+                let operands = tagged();
+                self.multiply_in_group(product, &operands, line).map_err(|kind| stop(kind, members, line))
+            }
+            MatrixOp::LoadTile(tile) | MatrixOp::StoreTile(tile) => {
+                let operands = tagged();
+                self.move_tile(tile, operands[0].0[0] as u32, &operands[1..]).map_err(|kind| stop(kind, members, line))
+            }
+            MatrixOp::Pin(_) => Ok(tagged()),
             MatrixOp::Transpose => Ok(vec![transposed(true, (operands[0], undefined[0]))]),
             MatrixOp::Load(blocks) => {
                 let (addresses, mut results) = (operands[0], Results::new());

@@ -4,7 +4,7 @@ use reloom_ir::eval::eval;
 use reloom_ir::{AtomicOp, FloatMode, NanRule, Op, Space, Type};
 
 use super::{Machine, Outcome, stop};
-use crate::address::{LOCAL_WINDOW, PARAMETER_WINDOW, SHARED_WINDOW, WINDOW_BYTES};
+use crate::address::{CLUSTER_WINDOW, LOCAL_WINDOW, PARAMETER_WINDOW, SHARED_WINDOW, WINDOW_BYTES};
 use crate::hazards::{Action, Record};
 use crate::lanes::{Lanes, each_lane, lanes_from, spread};
 use crate::memory::read_bits;
@@ -29,7 +29,9 @@ impl Target {
         let offset = (address % WINDOW_BYTES) as u32;
         match (space, address - u64::from(offset)) {
             (Space::Shared, _) => Target::Shared(address as u32),
-            (Space::Generic, SHARED_WINDOW) => Target::Shared(offset),
+            (Space::Generic, window) if CLUSTER_WINDOW.contains(&window) => {
+                Target::Shared((address - SHARED_WINDOW) as u32)
+            }
             (Space::Generic | Space::Local, LOCAL_WINDOW) => Target::Local(offset),
             (Space::Generic | Space::Parameter | Space::Constant, PARAMETER_WINDOW) => Target::Parameter(offset),
             _ => Target::Global(address),
@@ -326,7 +328,7 @@ impl Machine<'_> {
 }
 
 /// What an atomic leaves in memory.
-fn combine(op: AtomicOp, ty: Type, is_global: bool, [old, expected, value]: [u64; 3]) -> u64 {
+pub(super) fn combine(op: AtomicOp, ty: Type, is_global: bool, [old, expected, value]: [u64; 3]) -> u64 {
     let op = match op {
         // The adder at global memory flushes single-precision subnormals.
         AtomicOp::Add if ty.is_float() => {

@@ -1,21 +1,26 @@
-//! Runs one block after another, a warp at a time.
+//! Runs one cluster after another, a warp at a time.
 
 mod arithmetic;
+mod cluster;
 mod control;
 mod matrix;
 mod memory;
 mod registers;
+mod units;
 mod warp;
 mod watch;
 
 use std::ops::Range;
 use std::time::Instant;
 
-use reloom_ir::{Builtin, Op};
+use reloom_ir::{Builtin, Op, Type};
 use smallvec::SmallVec;
 
+use self::cluster::{Cluster, Resting};
 use self::registers::RegisterFile;
+use self::units::Units;
 use self::warp::{Barrier, Exchange};
+use crate::address::RANK_BITS;
 use crate::hazards::{Detector, Order, Overtaking, Strengths, Watched};
 use crate::lanes::{Lanes, each_lane};
 use crate::launch::coordinates;
@@ -58,6 +63,12 @@ enum State {
     Yielded,
     AtCollective,
     AtBarrier(u8),
+    /// Until the phase with this parity has ended.
+    AtMbarrier {
+        address: u32,
+        parity: bool,
+    },
+    AtCluster,
 }
 
 #[derive(Default)]
@@ -68,6 +79,8 @@ struct Warp {
     frames: Vec<u32>,
     thread_index: [Lanes<u32>; 3],
     exchange: Exchange,
+    /// How often each lane has arrived at the cluster's barrier.
+    cluster_arrivals: Lanes<u32>,
 }
 
 /// What a run of blocks did, apart from its stores.
@@ -102,6 +115,8 @@ pub(crate) struct Machine<'a> {
     warps: Vec<Warp>,
     barriers: [Barrier; BARRIERS],
     block: [u32; 3],
+    cluster: Cluster,
+    units: Units,
     /// The running warp.
     warp: usize,
     /// The cost at which the running block has spent its budget.
@@ -121,13 +136,23 @@ impl<'a> Machine<'a> {
         (registers.tracks_unspecified, registers.tracks_overflow) =
             (options.tracks_unspecified, options.tracks_overflow);
         registers.grow(program.common_rows.max(1));
-        let warp = |number: u32| {
+        let mut warp = |number: u32| {
             let threads: Lanes<_> =
                 std::array::from_fn(|lane| coordinates(u64::from(number) * 32 + lane as u64, launch.block));
             let thread_index = std::array::from_fn(|axis| threads.map(|thread| thread[axis]));
             Warp { thread_index, frames: vec![registers.grow(program.routines[0].frame_rows)], ..Warp::default() }
         };
-        let warps: Vec<Warp> = (0..launch.threads().div_ceil(32)).map(warp).collect();
+        let shape = program.cluster_shape(launch);
+        let block = |_| Resting {
+            warps: (0..launch.threads().div_ceil(32)).map(&mut warp).collect(),
+            stacks: (0..launch.threads()).map(|_| Stack::default()).collect(),
+            ..Resting::default()
+        };
+        let mut resting: Vec<Resting> = (0..shape.iter().product()).map(block).collect();
+        let Resting { warps, stacks, barriers } = std::mem::take(&mut resting[0]);
+        let is_explicit = launch.cluster_shape(&program.interface).is_some();
+        // The detector's clocks have room for the warps of one block.
+        let watched = watched.filter(|_| resting.len() == 1);
         let variables = layout.shared.iter().map(|(_, range)| range.clone()).chain(dynamic);
         let shared_bytes = variables.clone().map(|range| range.end).max().unwrap_or(0);
         let detector =
@@ -141,12 +166,14 @@ impl<'a> Machine<'a> {
             trace: Trace { reached: vec![false; program.coverage_points()], ..Trace::default() },
             detector,
             overtaking: Overtaking::new(&program.interface.unordered),
-            shared: Shared::new(variables),
-            stacks: (0..launch.threads()).map(|_| Stack::default()).collect(),
+            shared: Shared::new(variables, resting.len()),
+            stacks,
             registers,
             warps,
-            barriers: Default::default(),
+            barriers,
             block: [0; 3],
+            cluster: Cluster { shape, is_explicit, origin: [0; 3], rank: 0, resting },
+            units: Units::default(),
             warp: 0,
             budget_end: 0,
             turn_end: 0,
@@ -156,27 +183,29 @@ impl<'a> Machine<'a> {
         machine
     }
 
-    pub fn run_block(&mut self, block: [u32; 3]) -> Result<(), Fault> {
-        self.start_block(block);
-        self.run_warps().map_err(|stop| {
+    /// `origin` is the id of its first block.
+    pub fn run_cluster(&mut self, origin: [u32; 3]) -> Result<(), Fault> {
+        let blocks = self.cluster.resting.len();
+        self.cluster.origin = origin;
+        self.budget_end = self.trace.cost.saturating_add(self.options.budget.saturating_mul(blocks as u64));
+        self.shared.reset();
+        self.detector.iter_mut().for_each(|it| it.start_block(origin));
+        self.overtaking.iter_mut().for_each(|it| it.start_block());
+        self.registers.clear_taint();
+        (0..blocks).for_each(|rank| self.start_block(rank));
+        self.run_blocks().map_err(|stop| {
             let thread = coordinates((self.warp * 32 + stop.lane) as u64, self.launch.block);
-            Fault { kind: stop.kind, thread, block, line: stop.line, hazard: None }
+            Fault { kind: stop.kind, thread, block: self.block, line: stop.line, hazard: None }
         })
     }
 
-    fn start_block(&mut self, block: [u32; 3]) {
+    fn start_block(&mut self, rank: usize) {
         let (kernel, schedule) = (&self.program.routines[0], self.options.schedule);
-        self.block = block;
-        self.budget_end = self.trace.cost.saturating_add(self.options.budget);
-        self.shared.reset();
-        self.detector.iter_mut().for_each(|it| it.start_block(block));
-        self.overtaking.iter_mut().for_each(|it| it.start_block());
-        self.registers.clear_taint();
+        self.enter_block(rank);
         self.barriers = Default::default();
         let local_bytes =
             if self.options.tracks_unspecified { kernel.declared_local_bytes } else { kernel.local_bytes };
         self.stacks.iter_mut().for_each(|stack| stack.enter(0, local_bytes, self.options));
-        self.compute_once(&self.program.block_values);
         if self.options.tracks_unspecified {
             self.registers.active = u32::MAX;
             self.program
@@ -187,6 +216,7 @@ impl<'a> Machine<'a> {
         }
         for (first, warp) in (0..).step_by(32).zip(&mut self.warps) {
             warp.alive = u32::MAX >> (32 - (self.launch.threads() - first).min(32));
+            warp.cluster_arrivals = [0; 32];
             let group = |lanes| Group { lanes, calls: SmallVec::new(), segment: kernel.entry, state: State::Ready };
             warp.groups = if schedule.lockstep {
                 vec![group(warp.alive)]
@@ -204,7 +234,11 @@ impl<'a> Machine<'a> {
                     let start = self.program.layout.parameter_offsets[index as usize];
                     read_bits(&self.parameters[start..start + pure.result.ty.bytes() as usize]) & pure.result.ty.mask()
                 }
+                Op::Address(symbol) if pure.result.ty == Type::I32 => {
+                    self.program.layout.address(symbol) | (self.cluster.rank as u64) << RANK_BITS
+                }
                 Op::Address(symbol) => self.program.layout.address(symbol),
+                Op::Builtin(Builtin::Cluster(value)) => self.cluster_value(value).into(),
                 Op::Builtin(Builtin::BlockIndex(axis)) => self.block[axis as usize].into(),
                 Op::Builtin(Builtin::BlockSize(axis)) => self.launch.block[axis as usize].into(),
                 Op::Builtin(Builtin::GridSize(axis)) => self.launch.grid[axis as usize].into(),
@@ -215,30 +249,49 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// Gives each warp a turn until all have ended.
-    fn run_warps(&mut self) -> Outcome {
+    /// Gives each block a turn until all have ended.
+    fn run_blocks(&mut self) -> Outcome {
+        let blocks = self.cluster.resting.len();
         loop {
             if self.options.deadline.is_some_and(|it| Instant::now() > it) {
                 return Err(stop(FaultKind::Limit("time"), 1, 0));
             }
             let mut has_run = false;
-            for turn in 0..self.warps.len() {
-                let Schedule { reversed, rotation, .. } = self.options.schedule;
-                let number = if reversed { self.warps.len() - 1 - turn } else { turn };
-                self.warp = (number + rotation as usize / 32) % self.warps.len();
-                for group in self.warps[self.warp].groups.iter_mut().filter(|group| group.state == State::Yielded) {
-                    group.state = State::Ready;
+            for turn in 0..blocks {
+                if blocks > 1 {
+                    self.enter_block(if self.options.schedule.reversed { blocks - 1 - turn } else { turn });
                 }
-                self.start_turn();
-                while let Some(group) = self.next_group() {
-                    has_run = true;
-                    control::run_group(self, group)?;
-                }
+                has_run |= self.run_warps()?;
             }
             if !has_run {
-                return self.check_all_ended();
+                break;
             }
         }
+        for rank in 0..blocks {
+            self.enter_block(rank);
+            self.check_all_ended()?;
+        }
+        self.finish_units()
+    }
+
+    /// Gives each warp of the running block a turn, and says whether any took it.
+    fn run_warps(&mut self) -> Outcome<bool> {
+        let mut has_run = false;
+        for turn in 0..self.warps.len() {
+            let Schedule { reversed, rotation, .. } = self.options.schedule;
+            let number = if reversed { self.warps.len() - 1 - turn } else { turn };
+            self.warp = (number + rotation as usize / 32) % self.warps.len();
+            for group in self.warps[self.warp].groups.iter_mut().filter(|group| group.state == State::Yielded) {
+                group.state = State::Ready;
+            }
+            self.wake()?;
+            self.start_turn();
+            while let Some(group) = self.next_group() {
+                has_run = true;
+                control::run_group(self, group)?;
+            }
+        }
+        Ok(has_run)
     }
 
     /// Takes out the ready lanes of the running warp that are furthest behind.

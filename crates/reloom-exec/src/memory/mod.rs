@@ -6,7 +6,7 @@ mod shared;
 
 pub(crate) use global::{Global, PAGE_BYTES, Page, Pages, View};
 pub(crate) use local::Stack;
-pub(crate) use shared::Shared;
+pub(crate) use shared::{Shared, UNWRITTEN_WORD};
 
 /// A value of up to eight bytes.
 #[inline(always)]

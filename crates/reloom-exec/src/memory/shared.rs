@@ -1,11 +1,12 @@
-//! One block's shared memory, which knows which of its bytes were written.
+//! The shared memory of a cluster's blocks, which knows which of its bytes were written.
 
 use std::ops::Range;
 
+use crate::address::RANK_BITS;
 use crate::lanes::{Lanes, mask_from};
 
 /// What an unwritten word holds: large both as an integer and as a float, so that using it shows.
-const UNWRITTEN_WORD: u32 = 0x6ba5_73d9;
+pub(crate) const UNWRITTEN_WORD: u32 = 0x6ba5_73d9;
 const GATHERED_WORDS: usize = 1 << 16;
 
 pub(crate) struct Shared {
@@ -17,18 +18,21 @@ pub(crate) struct Shared {
     owned: Vec<u8>,
     /// Whether an unwritten byte may be in a word other than [`UNWRITTEN_WORD`].
     is_fragmented: bool,
+    /// How many words each block has. They lie one after another.
+    block_words: usize,
 }
 
 impl Shared {
-    pub fn new(variables: impl Iterator<Item = Range<u32>> + Clone) -> Self {
+    pub fn new(variables: impl Iterator<Item = Range<u32>> + Clone, blocks: usize) -> Self {
         // A compiler may widen a load past the end of the last variable.
         let end = variables.clone().map(|range| range.end.next_multiple_of(16)).max().unwrap_or(0);
         let mut owned = vec![0; end as usize / 4];
         for byte in variables.flatten() {
             owned[byte as usize / 4] |= 1 << (byte % 4);
         }
+        let (block_words, owned) = (owned.len(), owned.repeat(blocks));
         let words = vec![0; if owned.is_empty() { 0 } else { owned.len().max(GATHERED_WORDS) }];
-        Self { words, unwritten: vec![0xf; owned.len()], owned, is_fragmented: false }
+        Self { words, unwritten: vec![0xf; owned.len()], owned, is_fragmented: false, block_words }
     }
 
     pub fn reset(&mut self) {
@@ -37,13 +41,20 @@ impl Shared {
         self.is_fragmented = false;
     }
 
+    #[inline(always)]
+    fn word_at(&self, address: u32) -> Option<usize> {
+        let within = (address % (1 << RANK_BITS)) as usize / 4;
+        (within < self.block_words).then(|| (address >> RANK_BITS) as usize * self.block_words + within)
+    }
+
     /// An aligned value, and whether all of it is unwritten. The gaps between variables read as unwritten.
     pub fn load(&self, offset: u32, size: u32) -> Option<(u64, bool)> {
         if size == 8 {
-            let ((low, low_unwritten), (high, high_unwritten)) = (self.load(offset, 4)?, self.load(offset + 4, 4)?);
+            let ((low, low_unwritten), (high, high_unwritten)) =
+                (self.load(offset, 4)?, self.load(offset.checked_add(4)?, 4)?);
             return Some((high << 32 | low, low_unwritten && high_unwritten));
         }
-        let (word, bytes) = (offset as usize / 4, byte_mask(offset, size));
+        let (word, bytes) = (self.word_at(offset)?, byte_mask(offset, size));
         let is_unwritten = self.unwritten.get(word)? & bytes == bytes;
         Some(((self.words[word] >> (offset % 4 * 8) & bit_mask(size)).into(), is_unwritten))
     }
@@ -59,7 +70,7 @@ impl Shared {
 
     #[inline(always)]
     fn store_within_word(&mut self, offset: u32, size: u32, bits: u32, is_undefined: bool) -> Option<()> {
-        let (word, bytes, shift) = (offset as usize / 4, byte_mask(offset, size), offset % 4 * 8);
+        let (word, bytes, shift) = (self.word_at(offset)?, byte_mask(offset, size), offset % 4 * 8);
         if self.owned.get(word)? & bytes != bytes {
             return None;
         }
@@ -72,7 +83,7 @@ impl Shared {
     /// The numbers of the words at these offsets, if all are aligned and in bounds, and no word is partly written.
     #[inline(always)]
     pub fn word_indices(&self, offsets: &Lanes<u32>, alignment_mask: u32) -> Option<Lanes<u16>> {
-        let limit = self.owned.len().min(GATHERED_WORDS) as u32 * 4;
+        let limit = self.block_words.min(GATHERED_WORDS) as u32 * 4;
         let (mut indices, mut doubts) = ([0; 32], u32::from(self.is_fragmented));
         for lane in 0..32 {
             indices[lane] = (offsets[lane] >> 2) as u16;

@@ -3,7 +3,8 @@
 use cranelift_entity::SecondaryMap;
 use reloom_ir::graph::{self, Block, Dominators, Graph, Instruction, Module, Operation, Terminator, Value};
 use reloom_ir::{
-    Access, AsyncCopy, Body, Builtin, Diagnostic, Effect, FunctionId, LocalId, Op, Ordering, Reach, Space, Symbol, Type,
+    Access, AsyncCopy, Body, Builtin, Diagnostic, Effect, FunctionId, Intrinsic, LocalId, Op, Ordering, Reach, Route,
+    Space, Symbol, Type,
 };
 use rustc_hash::FxHashMap;
 
@@ -208,7 +209,10 @@ impl<'a> Compiler<'a> {
             Operation::Effect(_) | Operation::Pure(Op::Address(Symbol::Local(_))) => Spread::Thread,
             Operation::Pure(Op::Builtin(Builtin::ThreadIndex(_) | Builtin::Lane)) => Spread::Thread,
             Operation::Pure(Op::Parameter(_)) if !self.is_kernel() => Spread::Thread,
-            Operation::Pure(Op::Builtin(Builtin::BlockIndex(_))) => Spread::Block,
+            Operation::Pure(Op::Builtin(Builtin::BlockIndex(_) | Builtin::Cluster(_))) => Spread::Block,
+            &Operation::Pure(Op::Address(Symbol::Global(id))) if self.module.globals[id].space == Space::Shared => {
+                Spread::Block
+            }
             Operation::Pure(_) => {
                 operands.iter().map(|&it| self.values[self.original(it)].spread).max().unwrap_or(Spread::Launch)
             }
@@ -341,6 +345,8 @@ impl<'a> Compiler<'a> {
             Step::Print { line, .. } => Some(*line),
             _ => None,
         });
+        let ships = matches!(exit, Exit::Collective { effect: Effect::Intrinsic(Intrinsic::Bulk(copy)), .. } if copy.route == Route::Store);
+        let effect_line = effect_line.or(ships.then_some(line));
         let (cost, routine) =
             (exit_cost + steps.iter().map(step_cost).sum::<u32>(), self.program.routines.len() as u32);
         let instructions = instructions.len() as u32;
@@ -480,6 +486,10 @@ impl<'a> Compiler<'a> {
                 Exit::Call { callee: Callee::Address(operands[0]), arguments: operands[1..].to_vec(), results }
             }
             Effect::Sleep => Exit::Sleep,
+            Effect::Intrinsic(op) => {
+                self.program.orders_blocks |= matches!(op, Intrinsic::Bulk(copy) if copy.reduction.is_some());
+                Exit::Collective { effect: effect.clone(), operands, results }
+            }
             Effect::Trap => Exit::Fault(FaultKind::Trap),
             Effect::Exit => Exit::EndThread,
             Effect::Assembly(assembly) => Exit::Fault(unsupported_assembly(&assembly.template)),

@@ -2,16 +2,20 @@
 
 use std::ops::Range;
 
-use reloom_ir::graph::Module;
-use reloom_ir::{Body, Diagnostic, FunctionId, GlobalId, Space, Symbol};
+use reloom_ir::graph::{Module, Operation};
+use reloom_ir::{Body, Builtin, Diagnostic, Effect, FunctionId, GlobalId, Op, Space, Symbol};
 use rustc_hash::FxHashMap;
 
-use crate::address::{FUNCTION_WINDOW, MAX_STATIC_SHARED, PARAMETER_WINDOW, SHARED_WINDOW, variable_address};
+use crate::address::{
+    FUNCTION_WINDOW, MAX_CLUSTER, MAX_STATIC_SHARED, PARAMETER_WINDOW, RANK_BITS, SHARED_WINDOW, variable_address,
+};
 
 /// Lies before each shared variable, so that running off one does not land in the next.
 const SHARED_GAP: u64 = 64;
 /// Swizzled addresses count on the low bits of dynamic shared memory's start being zero.
 const DYNAMIC_ALIGNMENT: u64 = 1024;
+/// What the system keeps at the start of shared memory, from sm_90.
+const RESERVED_SHARED: u64 = 1024;
 const MAX_PARAMETER_BYTES: u64 = 1 << 20;
 const MAX_RELOCATION_OFFSET: u64 = 1 << 30;
 
@@ -26,6 +30,8 @@ pub(crate) struct Layout {
     pub shared: Vec<(String, Range<u32>)>,
     pub dynamic_start: u32,
     pub has_dynamic_shared: bool,
+    /// The code deals with clusters or asynchronous units, and so may count on the bits of a shared address.
+    pub is_as_on_hardware: bool,
     /// Where each parameter lies in its window.
     pub parameter_offsets: Vec<usize>,
 }
@@ -39,6 +45,15 @@ pub(crate) struct Variable {
     pub data: Vec<u8>,
     pub is_writable: bool,
     pub is_external: bool,
+}
+
+fn shows_addresses(operation: &Operation) -> bool {
+    use Operation::Pure;
+    matches!(
+        operation,
+        Operation::Effect(Effect::Intrinsic(_))
+            | Pure(Op::InBlock | Op::ClusterToGeneric | Op::Builtin(Builtin::Cluster(_)))
+    )
 }
 
 impl Layout {
@@ -63,6 +78,8 @@ impl Layout {
                 _ => {}
             }
         }
+        let graphs = layout.functions.iter().filter_map(|&id| module.functions[id].body.defined());
+        layout.is_as_on_hardware = graphs.flat_map(|it| it.instructions()).any(|it| shows_addresses(&it.operation));
         globals.sort_by_key(|&id| (&module.globals[id].name, id));
         let (shared, others): (Vec<_>, Vec<_>) =
             globals.iter().partition(|&&id| module.globals[id].space == Space::Shared);
@@ -94,25 +111,33 @@ impl Layout {
     pub fn describe_shared(&self, offset: u32) -> String {
         let dynamic = self.has_dynamic_shared.then_some(("dynamic shared memory".to_owned(), self.dynamic_start));
         let starts = self.shared.iter().map(|(name, range)| (format!("`{name}`"), range.start)).chain(dynamic);
-        let offset = i64::from(offset as i32);
+        let (rank, is_remote) =
+            (offset >> RANK_BITS, self.is_as_on_hardware && (1..MAX_CLUSTER).contains(&(offset >> RANK_BITS)));
+        let offset = i64::from(if is_remote { offset % (1 << RANK_BITS) } else { offset } as i32);
         let owner = starts.reduce(
             |owner, (name, start)| if offset + SHARED_GAP as i64 / 2 >= start.into() { (name, start) } else { owner },
         );
         let (name, start) = owner.unwrap_or(("shared memory".into(), 0));
-        format!("byte {} of {name}", offset - i64::from(start))
+        let block = if is_remote { format!(" in the block of rank {rank}") } else { String::new() };
+        format!("byte {} of {name}{block}", offset - i64::from(start))
     }
 
     fn place_shared(&mut self, module: &Module, ids: &[GlobalId]) -> Option<()> {
         let (dynamic, fixed): (Vec<_>, Vec<_>) = ids.iter().partition(|&&id| module.globals[id].is_external);
-        let mut end = 0;
+        let (mut end, gap) = if self.is_as_on_hardware { (RESERVED_SHARED, 0) } else { (0, SHARED_GAP) };
         for id in fixed {
             let global = &module.globals[id];
-            let start = (end + SHARED_GAP).next_multiple_of(u64::from(global.align).max(16));
+            let start = (end + gap).next_multiple_of(u64::from(global.align).max(16));
             end = start.checked_add(global.size).filter(|&end| end <= MAX_STATIC_SHARED)?;
             self.addresses.insert(Symbol::Global(id), start);
             self.shared.push((global.name.clone(), start as u32..end as u32));
         }
-        let start = (end + SHARED_GAP).next_multiple_of(DYNAMIC_ALIGNMENT);
+        let declared = dynamic.iter().map(|&id: &GlobalId| module.globals[id].align.into()).fold(16, u64::max);
+        let start = (end + gap).next_multiple_of(if self.is_as_on_hardware {
+            declared.min(DYNAMIC_ALIGNMENT)
+        } else {
+            DYNAMIC_ALIGNMENT
+        });
         (self.dynamic_start, self.has_dynamic_shared) = (start as u32, !dynamic.is_empty());
         self.addresses.extend(dynamic.into_iter().map(|id| (Symbol::Global(id), start)));
         Some(())

@@ -15,8 +15,8 @@ use smallvec::SmallVec;
 
 pub(crate) use self::code::{Code, Details};
 pub(crate) use self::layout::Layout;
-use crate::FaultKind;
 use crate::flow::{Decision, Flow};
+use crate::{FaultKind, Launch};
 
 const MOST_DISTANCES: usize = 4;
 
@@ -58,6 +58,11 @@ impl Program {
     /// One whose runs also note which ways its decisions went.
     pub(crate) fn with_probes(module: &Module, kernel: FunctionId) -> Result<Self, Diagnostic> {
         compile::compile(module, kernel, Some(Vec::new()))
+    }
+
+    /// Of the blocks that run together.
+    pub(crate) fn cluster_shape(&self, launch: &Launch) -> [u32; 3] {
+        launch.cluster_shape(&self.interface).filter(|_| self.layout.is_as_on_hardware).unwrap_or([1; 3])
     }
 
     /// The first of a decision's three places among what a run reaches: its two sides, and a large operand.

@@ -141,7 +141,6 @@ impl Emitter<'_> {
                     node.operands().iter().enumerate().map(|(index, &it)| self.ready(it, type_at(index))).collect();
                 self.builder.op(op, node.ty, &operands)
             }
-            Kind::ClusterRank => return Err(Diagnostic::at_line(line, "`SR_CgaCtaId` is only supported in addresses")),
             _ => return Err(lost()),
         })
     }
@@ -159,6 +158,7 @@ impl Emitter<'_> {
                     access.ty
                 }
                 Action::Effect(Effect::Matrix(op)) => op.operand_types()[index],
+                Action::Effect(Effect::Reduce(_)) if index == 1 => step.results[0],
                 Action::Call(_, types) => types[index],
                 Action::Return => self.flow.results[index],
                 Action::Effect(Effect::Print) if index > 0 && self.type_of(operand) == Type::F64 => Type::F64,

@@ -90,7 +90,7 @@ impl Parameters {
             warnings.push(warning.with_help(kernel.help));
         };
         let placed = match (kernel.recorded, declared) {
-            (Some(ranges), declared) => recorded(ranges, declared.filter(|it| it.len() == ranges.len()), &reads),
+            (Some(ranges), declared) => recorded(first, ranges, declared.filter(|it| it.len() == ranges.len()), &reads),
             (None, Some(declared)) => {
                 if declared.contains(&Declared::Unknown) {
                     warn("the size of a struct parameter");
@@ -143,11 +143,17 @@ impl Parameters {
     }
 }
 
-fn recorded(ranges: &[(u32, u32)], declared: Option<Vec<Declared>>, reads: &Reads) -> Vec<(u32, Parameter)> {
+/// A struct is aligned within the bank, which shows if it asks for more than the first parameter's place has.
+fn recorded(
+    first: u32,
+    ranges: &[(u32, u32)],
+    declared: Option<Vec<Declared>>,
+    reads: &Reads,
+) -> Vec<(u32, Parameter)> {
     let mut end = 0u32;
     let place = |(index, &(offset, size)): (usize, &(u32, u32))| {
         let natural = 1 << (offset | size | 16).trailing_zeros();
-        let reaches = |align: &u32| end.next_multiple_of(*align) == offset;
+        let reaches = |align: &u32| (first + end).next_multiple_of(*align) == first + offset;
         let scalar = match declared.as_ref().map(|declared| declared[index]) {
             Some(Declared::Scalar(ty)) => Some(ty),
             Some(Declared::Vector(..)) => None,

@@ -187,6 +187,9 @@ impl<'a> Lowering<'a> {
     }
 
     fn effect(&mut self, effect: &Effect, operands: &[Expr], results: &[Variable]) {
+        if effect.only_orders_registers() {
+            return;
+        }
         let operands = self.roots(operands);
         if let Effect::Fragments(op) = *effect {
             return self.fragments(op, &operands);
@@ -232,10 +235,10 @@ impl<'a> Lowering<'a> {
         if self.builder.type_of(value) == ty { value } else { self.builder.op(Op::Bitcast, ty, &[value]) }
     }
 
-    fn fragments(&mut self, op: MatrixOp, addresses: &[Value]) {
-        let (row, arrays) = addresses.split_at(op.has_address().into());
+    fn fragments(&mut self, op: MatrixOp, given: &[Value]) {
+        let (arrays, scalars) = given.split_at(op.arrays().len());
         let (output, factors) = arrays.split_at(op.output().is_some().into());
-        let mut operands = row.to_vec();
+        let mut operands = scalars.to_vec();
         for (&array, fragment) in factors.iter().chain(output).zip(op.inputs()) {
             for index in 0..fragment.length {
                 let (access, address) = self.register_of(array, fragment.ty, index);

@@ -182,7 +182,7 @@ impl Verifier<'_> {
             Effect::Helper(index) => self.tree.helpers.get(*index as usize).is_some_and(|it| {
                 operands == self.variable_types(&it.parameters) && results == self.variable_types(&it.results)
             }),
-            Effect::Fragments(op) => operands.len() == usize::from(op.has_address()) + op.arrays().len(),
+            Effect::Fragments(op) => operands.len() == op.arrays().len() + op.scalars().len(),
             Effect::Shuffle(_) if matches!(results[..], [ty] if ty.bits() == 64) => {
                 operands == [Type::I32, results[0], Type::I32, Type::I32]
             }

@@ -1,9 +1,9 @@
 //! Small `__device__` functions for the operations that CUDA has no name for.
 
 use reloom_ir::tree::{Scalar, SourceType};
-use reloom_ir::{Fp8, Sign, Type};
+use reloom_ir::{ClusterValue, Fp8, Sign, Type};
 
-use crate::code::{Code, UNSIGNED, plain};
+use crate::code::{Code, SIZE, UNSIGNED, plain};
 use crate::file::File;
 use crate::layout::Item;
 use crate::qualifiers::QUALIFIERS;
@@ -41,17 +41,22 @@ impl File<'_> {
             let helper = self.hip_helper(if narrows { "to_fp8" } else { "from_fp8" });
             return Code::call(&format!("{helper}<{}>", &name[3..]), [value], to);
         }
-        self.includes.insert("cuda_fp8.h");
+        let family = format!("fp{}", format.bits());
+        self.includes.insert(match format.bits() {
+            4 => "cuda_fp4.h",
+            6 => "cuda_fp6.h",
+            _ => "cuda_fp8.h",
+        });
+        let options = match format.bits() {
+            8 => format!("__NV_SATFINITE, __NV_{format:?}"),
+            _ => format!("__NV_{format:?}, cudaRoundNearest"),
+        };
         let (wish, from, body) = match narrows {
-            true => (
-                format!("to_{name}"),
-                plain(Type::F32),
-                format!("__nv_cvt_float_to_fp8(a, __NV_SATFINITE, __NV_{format:?})"),
-            ),
+            true => (format!("to_{name}"), plain(Type::F32), format!("__nv_cvt_float_to_{family}(a, {options})")),
             false => (
                 format!("from_{name}"),
                 Scalar::new(Type::I8, Sign::Unsigned),
-                format!("__nv_cvt_fp8_to_halfraw(a, __NV_{format:?})"),
+                format!("__nv_cvt_{family}_to_halfraw(a, __NV_{format:?})"),
             ),
         };
         self.formula(&wish, [from, to], &body, vec![value])
@@ -63,6 +68,40 @@ impl File<'_> {
         let template = format!("{mnemonic} {};", operands.join(", "));
         let name = self.wrap_assembly(&mnemonic.replace('.', "_"), &template, result, &arguments);
         Code::call(&name, arguments, result)
+    }
+
+    pub(super) fn cluster_value(&mut self, value: ClusterValue) -> Code {
+        let (name, register) = (value.register().replace('.', "_"), value.register());
+        if value != ClusterValue::IsExplicit {
+            return self.special_register(&name, &register);
+        }
+        Code::call(
+            &self.wrap_assembly(
+                &name,
+                &format!("{{ .reg .pred p; mov.pred p, %%{register}; selp.u32 %0, 1, 0, p; }}"),
+                UNSIGNED,
+                &[],
+            ),
+            [],
+            UNSIGNED,
+        )
+    }
+
+    /// The same place in the shared memory of another block.
+    pub fn in_block(&mut self, arguments: Vec<Code>) -> Code {
+        let name = self.wrap_assembly("in_block", "mapa.shared::cluster.u32 %0, %1, %2;", UNSIGNED, &arguments);
+        Code::call(&name, arguments, UNSIGNED)
+    }
+
+    /// nvcc takes what `__cvta_shared_to_generic` gives to be in the block's own memory.
+    pub fn cluster_to_generic(&mut self, offset: Code) -> Code {
+        let name = self.wrap_assembly(
+            "cluster_address",
+            "cvta.shared::cluster.u64 %0, %1;",
+            SIZE,
+            std::slice::from_ref(&offset),
+        );
+        Code::call(&name, [offset], SIZE)
     }
 
     pub(super) fn special_register(&mut self, wish: &str, register: &str) -> Code {

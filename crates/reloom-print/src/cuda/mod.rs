@@ -186,6 +186,7 @@ impl File<'_> {
                 return Code::call(&self.small_function("lane_id", "unsigned", "", value), [], UNSIGNED);
             }
             Builtin::DynamicSharedSize => return self.special_register("dynamic_shared_size", "dynamic_smem_size"),
+            Builtin::Cluster(value) => return self.cluster_value(value),
         };
         let axis = match axis {
             Axis::X => 'x',

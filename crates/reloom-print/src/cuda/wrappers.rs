@@ -18,15 +18,21 @@ pub fn shared_operand(pointer: &str) -> String {
     format!("\"r\"((unsigned)__cvta_generic_to_shared({pointer}))")
 }
 
-/// An `asm` statement on up to three lines.
+/// How many operands of an `asm` statement stand on one line.
+const OPERANDS_A_LINE: usize = 8;
+
+/// An `asm` statement, with its outputs and its inputs on lines of their own.
 pub fn statement(instruction: &str, outputs: &[String], inputs: &[String], touches_memory: bool) -> Vec<Item> {
     let clobbers = if touches_memory { " : \"memory\"" } else { "" };
     if outputs.is_empty() && inputs.is_empty() {
         return vec![Item::line(format!("asm volatile(\"{instruction}\" ::: \"memory\");"))];
     }
-    let outputs = format!("    : {}", outputs.join(", "));
-    let inputs = format!("    : {}{clobbers});", inputs.join(", "));
-    [format!("asm volatile(\"{instruction}\""), outputs.trim_end().into(), inputs].map(Item::line).into()
+    let section = |operands: &[String]| {
+        let rows: Vec<String> = operands.chunks(OPERANDS_A_LINE).map(|row| row.join(", ")).collect();
+        format!("    : {}", rows.join(",\n      ")).trim_end().to_owned()
+    };
+    let text = format!("asm volatile(\"{instruction}\"\n{}\n{}{clobbers});", section(outputs), section(inputs));
+    text.lines().map(|line| Item::line(line)).collect()
 }
 
 /// The registers that hold a value in an `asm` statement, which takes no 16-bit float and no byte.

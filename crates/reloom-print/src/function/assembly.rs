@@ -43,30 +43,18 @@ impl Parts {
     }
 }
 
-struct Output {
-    variable: Variable,
-    /// The operand that is tied to it.
-    initial: Option<Expr>,
-    needs_temporary: bool,
-}
-
 impl Writer<'_, '_> {
     pub(super) fn assembly(&mut self, assembly: &Assembly, operands: &[Expr], results: &[Variable]) {
         if assembly.reach == Reach::Unknown {
             return self.unknown_instruction(&assembly.template, operands, results);
         }
-        let outputs: Vec<Output> = (0..results.len()).map(|at| self.output(assembly, operands, results, at)).collect();
-        for output in &outputs {
-            match output.initial.filter(|_| !output.needs_temporary) {
-                Some(value) if self.tree.expressions.as_variable(value) == Some(output.variable) => {}
-                Some(value) => self.assign_all(&[(output.variable, value)]),
-                None => self.declare(output.variable),
-            }
-        }
-        if outputs.iter().any(|output| output.needs_temporary) {
-            self.with_temporaries(|this| this.assembly_statement(assembly, operands, &outputs));
+        let needs_temporary = |it: &Variable| carrier(self.tree.variables[*it].ty).is_some();
+        let has_temporaries = results.iter().any(needs_temporary);
+        results.iter().for_each(|&result| self.declare(result));
+        if has_temporaries {
+            self.with_temporaries(|this| this.assembly_statement(assembly, operands, results));
         } else {
-            self.assembly_statement(assembly, operands, &outputs);
+            self.assembly_statement(assembly, operands, results);
         }
     }
 
@@ -82,49 +70,23 @@ impl Writer<'_, '_> {
         self.emit(Code::call("UNKNOWN", arguments, INT).text);
     }
 
-    fn output(&self, assembly: &Assembly, operands: &[Expr], results: &[Variable], at: usize) -> Output {
-        let (variable, expressions) = (results[at], &self.tree.expressions);
-        let tied =
-            assembly.tied.iter().find(|&&(result, _)| result as usize == at).map(|&(_, operand)| operand as usize);
-        let initial = tied.map(|operand| operands[operand]);
-        let is_this = |expr: Expr| expressions.as_variable(expr) == Some(variable);
-        let others = operands.iter().enumerate().filter(|&(index, _)| Some(index) != tied).map(|(_, &operand)| operand);
-        // Giving the variable its initial value must not change what another operand reads.
-        let would_clobber =
-            initial.is_some_and(|it| !is_this(it)) && expressions.reachable(others).into_iter().any(is_this);
-        Output {
-            variable,
-            initial,
-            needs_temporary: would_clobber || carrier(self.tree.variables[variable].ty).is_some(),
-        }
-    }
-
-    fn assembly_statement(&mut self, assembly: &Assembly, operands: &[Expr], outputs: &[Output]) {
+    fn assembly_statement(&mut self, assembly: &Assembly, operands: &[Expr], results: &[Variable]) {
         let (mut parts, mut copies) = (Parts::default(), Vec::new());
-        for (at, output) in outputs.iter().enumerate() {
-            let ty = self.tree.variables[output.variable].ty;
-            let mut target = self.variable(output.variable);
-            if output.needs_temporary {
-                let temporary = SourceType::Scalar(carrier(ty).unwrap_or(plain(ty)));
-                let initial = output.initial.map(|it| format!(" = {}", self.converted(it, &temporary).text));
-                target = Code::atom(self.file.namer.local("bits"), temporary);
+        for (at, &result) in results.iter().enumerate() {
+            let (ty, mut target) = (self.tree.variables[result].ty, self.variable(result));
+            if let Some(carrier) = carrier(ty) {
+                target = Code::atom(self.file.namer.local("bits"), SourceType::Scalar(carrier));
                 let declaration = self.file.declaration(&target.ty, &target.text);
-                self.emit_declaration(declaration + &initial.unwrap_or_default());
-                copies.push((output.variable, target.clone()));
+                self.emit_declaration(declaration);
+                copies.push((result, target.clone()));
             }
-            let direction = if output.initial.is_some() { '+' } else { '=' };
-            parts.add(ty, output.initial.is_some());
-            parts.outputs.push(format!("\"{direction}{}\"({})", cuda::constraint(ty), target.text));
+            parts.add(ty, false);
+            parts.outputs.push(format!("\"={}\"({})", cuda::constraint(ty), target.text));
             if ty == Type::Bool {
                 parts.after += &format!(" selp.b32 %{at}, 1, 0, p{at};");
             }
         }
-        for (at, &operand) in operands.iter().enumerate() {
-            match assembly.tied.iter().find(|&&(_, input)| input as usize == at) {
-                Some(&(result, _)) => parts.spellings.push(parts.spellings[result as usize].clone()),
-                None => self.assembly_input(operand, &mut parts),
-            }
-        }
+        operands.iter().for_each(|&operand| self.assembly_input(operand, &mut parts));
         let mut template = substitute(&assembly.template, &parts.spellings, "%%");
         if !parts.before.is_empty() {
             template = format!("{{ {}{template}{} }}", parts.before, parts.after);

@@ -4,7 +4,7 @@ use reloom_ir::tree::{Expr, Kind, Scalar, SourceType};
 use reloom_ir::{Access, Op, Relation, Sign, Symbol, Type};
 
 use super::Writer;
-use crate::code::{BOOL, Code, INT, Precedence, SIZE, integer_type, plain};
+use crate::code::{BOOL, Code, INT, Precedence, SIZE, UNSIGNED, integer_type, plain};
 use crate::literal;
 use crate::types::{self, LANES};
 
@@ -89,7 +89,23 @@ impl Writer<'_, '_> {
                 let test = Code::call(names[usize::from(self.file.hip.is_some())], [pointer], BOOL);
                 self.file.cast(&test, SourceType::Scalar(BOOL))
             }
+            Op::InBlock | Op::ClusterToGeneric => {
+                if self.file.hip.is_some() {
+                    self.refuse_instruction("shared::cluster");
+                }
+                let words = operands.iter().map(|&it| self.converted(it, &SourceType::Scalar(UNSIGNED)));
+                let words: Vec<Code> = words.map(|it| Code { ty: SourceType::Scalar(UNSIGNED), ..it }).collect();
+                if op == Op::InBlock {
+                    return self.file.in_block(words);
+                }
+                let word = self.file.cast(&words[0], SourceType::Scalar(UNSIGNED));
+                let offset = self.file.cast(&word, SourceType::Scalar(SIZE));
+                self.file.cluster_to_generic(offset)
+            }
             Op::FloatToFp8(format) | Op::Fp8ToHalf(format) => {
+                if self.file.hip.is_some() && format.bits() < 8 {
+                    self.refuse_instruction(&format!("cvt.{format:?}x2").to_lowercase());
+                }
                 let value = self.integer(operands[0], None);
                 self.file.convert_fp8(
                     value,

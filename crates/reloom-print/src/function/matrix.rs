@@ -4,6 +4,7 @@ use reloom_ir::tree::{Expr, Scalar, SourceType};
 use reloom_ir::{AsyncCopy, Format, Fragment, MatrixOp, Sign, Type};
 
 use super::Writer;
+use super::wrapper::Wrapper;
 use crate::code::{Code, INT};
 use crate::cuda::{shared_operand, statement};
 use crate::layout::Item;
@@ -15,59 +16,58 @@ fn element(fragment: Fragment) -> SourceType {
     SourceType::Scalar(Scalar::new(fragment.ty, if fragment.ty.is_float() { Sign::Signed } else { Sign::Unsigned }))
 }
 
-fn wrapper_name(op: MatrixOp) -> String {
-    let mnemonic = op.mnemonic();
-    let mut parts: Vec<&str> = mnemonic.split('.').collect();
-    parts.retain(|it| !["sync", "aligned", "row", "col", "m8n8", "shared", "b16"].contains(it));
-    parts.pop_if(|_| matches!(op, MatrixOp::Multiply(_)));
-    parts.dedup();
-    parts.join("_")
-}
-
 impl Writer<'_, '_> {
-    fn any_pointer(&mut self, address: Expr) -> Code {
+    pub(super) fn any_pointer(&mut self, address: Expr) -> Code {
         let code = self.pointer_to(address, &SourceType::Void);
         if code.is_pointer() { code } else { self.cast_pointer(code, types::pointer(SourceType::Void, true)) }
     }
 
-    /// The arguments stand in the order of PTX's operands.
+    /// The arguments stand in the order of PTX's operands, with the output first.
     pub(super) fn fragments(&mut self, op: MatrixOp, operands: &[Expr]) {
-        let (address, arrays) = operands.split_at(op.has_address().into());
+        let (arrays, scalars) = operands.split_at(op.arrays().len());
         let each = |(&array, fragment): (&Expr, Fragment)| self.pointer_to(array, &element(fragment));
         let mut arguments: Vec<Code> = arrays.iter().zip(op.arrays()).map(each).collect();
-        for &address in address {
-            arguments.insert(op.output().is_some().into(), self.any_pointer(address));
-        }
-        let name = if self.file.hip.is_some() { self.hip_matrix(op) } else { self.cuda_matrix(op) };
+        let at = if op.output().is_some() { arguments.len() } else { 0 };
+        arguments.splice(at..at, self.scalar_arguments(&op.scalars(), scalars));
+        let name = match op {
+            _ if self.file.hip.is_some() => self.hip_matrix(op),
+            MatrixOp::Pin(fragment) => format!("{}<{}>", self.pin(fragment), fragment.length),
+            _ => self.cuda_matrix(op),
+        };
         self.emit(Code::call(&name, arguments, INT).text);
     }
 
+    fn pin(&mut self, fragment: Fragment) -> String {
+        let wish = if fragment.ty.is_float() { "pin_floats" } else { "pin_words" };
+        self.file.helper(wish, |file, name| {
+            let registers = file.declaration(&types::pointer(element(fragment), false), "registers");
+            let pin =
+                format!("asm volatile(\"\" : \"+{}\"(registers[i]) :: \"memory\");", cuda::constraint(fragment.ty));
+            let body = ["#pragma unroll".into(), format!("for (int i = 0; i < N; ++i) {pin}")].map(Item::line);
+            Item::braced(format!("template <int N> {WRAPPER} {name}({registers})"), body.into(), "")
+        })
+    }
+
     fn cuda_matrix(&mut self, op: MatrixOp) -> String {
-        self.file.helper(&wrapper_name(op), |file, name| {
-            let (mut parameters, mut outputs, mut inputs) = (Vec::new(), Vec::new(), Vec::new());
-            let names = if matches!(op, MatrixOp::Multiply(_)) { &["sum", "a", "b"][..] } else { &["fragment"] };
+        self.file.helper_for(&format!("{op:?}"), &op.name(), |file, name| {
+            let (mut wrapper, mut results, mut registers) = (Wrapper::default(), Vec::new(), Vec::new());
+            let names = if op.is_product() { &["sum", "a", "b"][..] } else { &["fragment"] };
+            let mut arrays = Vec::new();
             for (at, (fragment, name)) in op.arrays().into_iter().zip(names).enumerate() {
                 let is_output = at == 0 && op.output().is_some();
-                parameters.push(file.declaration(&types::pointer(element(fragment), !is_output), name));
-                let direction = if !is_output {
-                    ""
-                } else if op.has_address() {
-                    "="
-                } else {
-                    "+"
-                };
-                let each = |index| format!("\"{direction}{}\"({name}[{index}])", cuda::constraint(fragment.ty));
-                if is_output { &mut outputs } else { &mut inputs }.extend((0..fragment.length).map(each));
+                arrays.push(file.declaration(&types::pointer(element(fragment), !is_output), name));
+                for place in (0..fragment.length).map(|index| format!("{name}[{index}]")) {
+                    match is_output {
+                        true => results.push(wrapper.output(if op.updates() { '+' } else { '=' }, fragment.ty, &place)),
+                        false => registers.push(wrapper.input(fragment.ty, &place)),
+                    }
+                }
             }
-            if op.has_address() {
-                parameters.insert(op.output().is_some().into(), "const void* row".into());
-                inputs.insert(0, shared_operand("row"));
-            }
-            let numbers: Vec<String> = (0..outputs.len() + inputs.len()).map(|at| format!("%{at}")).collect();
-            let (results, operands) = numbers.split_at(outputs.len());
-            let instruction = op.instruction(results, &[operands, results].concat());
-            let body = statement(&instruction, &outputs, &inputs, op.has_address());
-            Item::braced(format!("{WRAPPER} {name}({})", parameters.join(", ")), body, "")
+            let scalars: Vec<String> = op.scalars().into_iter().map(|slot| wrapper.scalar(file, slot)).collect();
+            let at = if op.output().is_some() { 0 } else { scalars.len() };
+            wrapper.parameters.splice(at..at, arrays);
+            let instruction = op.instruction(&results, &[scalars, registers, results.clone()].concat());
+            Item::braced(wrapper.head("void", name), wrapper.body(&instruction, !op.only_computes()), "")
         })
     }
 
@@ -90,6 +90,12 @@ impl Writer<'_, '_> {
             MatrixOp::Load(it) => ("load_matrices", format!("{}, {}", it.count, it.transposed)),
             MatrixOp::Store(it) => ("store_matrices", format!("{}, {}", it.count, it.transposed)),
             MatrixOp::Transpose => return self.file.hip_helper("transpose_matrix"),
+            // Whatever it serves is refused.
+            MatrixOp::Pin(_) => return String::new(),
+            _ => {
+                self.refuse_instruction(&op.mnemonic());
+                return String::new();
+            }
         };
         format!("{}<{arguments}>", self.file.hip_helper(helper))
     }

@@ -15,6 +15,7 @@ mod place;
 mod scopes;
 mod statement;
 mod warp;
+mod wrapper;
 
 use std::collections::BTreeMap;
 

@@ -96,10 +96,12 @@ impl Writer<'_, '_> {
                 self.emit(Code::call("__nanosleep", [nanoseconds], INT).text);
             }
             Effect::Barrier(kind, arrival) => self.barrier(*kind, *arrival, operands, results),
-            Effect::Elect => self.assembly(&crate::mnemonic::election(), operands, results),
+            Effect::Elect if results.len() < 2 => self.elect(operands[0], result),
+            Effect::Elect => self.assembly(&crate::mnemonic::election(2), operands, results),
             Effect::Fragments(op) => self.fragments(*op, operands),
             Effect::Matrix(_) => unreachable!("recovery puts every fragment in an array"),
             Effect::Copy(step) => self.copy(*step, operands),
+            Effect::Intrinsic(op) => self.intrinsic(*op, operands, result),
             Effect::Call(id) => self.call(*id, operands, results),
             Effect::Helper(index) => self.call_helper(*index as usize, operands, results),
             Effect::CallIndirect(grouping) => self.call_indirect(grouping, operands, results),

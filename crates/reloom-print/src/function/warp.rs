@@ -1,5 +1,6 @@
 //! Barriers and warp collectives.
 
+use reloom_ir::form::Slot;
 use reloom_ir::tree::{Expr, Scalar, SourceType, Variable};
 use reloom_ir::{Arrival, Assembly, BarrierKind, Effect, Reach, Sign, Type, VoteKind};
 
@@ -35,16 +36,21 @@ impl Writer<'_, '_> {
         if is_whole_block && kind != BarrierKind::Arrive {
             operands.remove(1);
         }
+        if matches!(kind, BarrierKind::Wait | BarrierKind::Arrive) {
+            let slots = &["barrier", "threads"].map(Slot::word)[..operands.len()];
+            let (key, wish) = (format!("{mnemonic} {}", slots.len()), mnemonic::wrapper_name(&mnemonic));
+            let name = self.wrapper([&key, &wish], None, slots, |_, names| format!("{mnemonic} {};", names.join(", ")));
+            let arguments = self.scalar_arguments(slots, &operands);
+            return self.emit(Code::call(&name, arguments, INT).text);
+        }
         let names: Vec<String> = (0..results.len() + operands.len()).map(|at| format!("%{at}")).collect();
-        let template = match kind {
-            BarrierKind::Wait | BarrierKind::Arrive => format!("{mnemonic} {};", names.join(", ")),
-            _ if !results.is_empty() => format!("{mnemonic} {};", names.join(", ")),
-            _ => {
-                let ty = mnemonic.rsplit('.').next().unwrap_or_default();
-                format!("{{ .reg .{ty} unused; {mnemonic} unused, {}; }}", names.join(", "))
-            }
+        let template = if results.is_empty() {
+            let ty = mnemonic.rsplit('.').next().unwrap_or_default();
+            format!("{{ .reg .{ty} unused; {mnemonic} unused, {}; }}", names.join(", "))
+        } else {
+            format!("{mnemonic} {};", names.join(", "))
         };
-        self.assembly(&Assembly { template, tied: Vec::new(), reach: Reach::Memory }, &operands, results);
+        self.assembly(&Assembly { template, reach: Reach::Memory }, &operands, results);
     }
 
     /// The type of this argument picks the overload, and so how many bits move.

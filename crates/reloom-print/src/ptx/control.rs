@@ -158,7 +158,7 @@ impl Writer<'_, '_> {
             | Effect::ActiveMask
             | Effect::MatchAny
             | Effect::Reduce(_) => self.collective(effect, operands, result),
-            Effect::Elect => self.assembly(&crate::mnemonic::election(), operands, &into),
+            Effect::Elect => self.assembly(&crate::mnemonic::election(into.len()), operands, &into),
             Effect::Call(id) => self.call(*id, operands, &into),
             Effect::CallIndirect(grouping) => {
                 let types: Vec<Type> = results.iter().map(|&it| self.tree.variables[it].ty).collect();
@@ -168,6 +168,7 @@ impl Writer<'_, '_> {
             Effect::Matrix(_) => unreachable!("recovery puts every fragment in an array"),
             Effect::Helper(_) => unreachable!("nothing is outlined for PTX"),
             Effect::Copy(step) => self.copy_asynchronously(*step, operands),
+            Effect::Intrinsic(op) => self.intrinsic(*op, operands, result),
             Effect::Print => self.print(operands, &into),
             Effect::Trap => self.emit("trap".into()),
             Effect::Exit => self.emit("exit".into()),

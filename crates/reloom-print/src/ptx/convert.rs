@@ -1,6 +1,6 @@
 //! Conversions between types.
 
-use reloom_ir::{Op, Rounding, Sign, Type, eval};
+use reloom_ir::{Fp8, Op, Rounding, Sign, Type, eval};
 
 use super::function::Writer;
 use super::operand::{Bank, Operand, rounding_name, vector};
@@ -60,6 +60,21 @@ impl Writer<'_, '_> {
                 }
                 self.compute(cvt(&format!(".{}", rounding_name(rounding)), Sign::Signed), to, values)
             }
+            Op::FloatToFp8(Fp8::E2M1) => {
+                let (register, text) = (self.temporary(to), self.in_register(value));
+                let result = Operand::Register(register);
+                let narrow =
+                    format!("cvt.rn.satfinite.e2m1x2.f32 pair, 0f00000000, {text}; cvt.u16.u8 {result}, pair;");
+                self.emit_whole(format!("{{ .reg .b8 pair; {narrow} }}"));
+                result
+            }
+            Op::Fp8ToHalf(Fp8::E2M1) => {
+                let (pair, text) = (Operand::Register(self.temporary(Type::I32)), self.in_register(value));
+                self.emit_whole(format!(
+                    "{{ .reg .b8 pair; cvt.u8.u16 pair, {text}; cvt.rn.f16x2.e2m1x2 {pair}, pair; }}"
+                ));
+                self.convert(Op::Truncate, Type::I32, Type::I16, &[pair])
+            }
             Op::FloatToFp8(format) => {
                 self.require(89, "a conversion to 8-bit floats");
                 let opcode = format!("cvt.rn.satfinite.{format:?}x2.f32").to_lowercase();
@@ -70,10 +85,18 @@ impl Writer<'_, '_> {
                 let pair = self.compute(format!("cvt.rn.f16x2.{format:?}x2").to_lowercase(), Type::I32, values);
                 self.convert(Op::Truncate, Type::I32, Type::I16, &[pair])
             }
-            Op::SharedToGeneric => {
+            Op::InBlock => {
+                let address = self.in_register(value);
+                self.compute("mapa.shared::cluster.u32", to, &[address, values[1]])
+            }
+            Op::SharedToGeneric | Op::ClusterToGeneric => {
                 let offset = self.convert(Op::Extend(Sign::Unsigned), from, to, values);
                 let offset = self.in_register(offset);
-                self.compute("cvta.shared.u64", to, &[offset])
+                self.compute(
+                    if op == Op::SharedToGeneric { "cvta.shared.u64" } else { "cvta.shared::cluster.u64" },
+                    to,
+                    &[offset],
+                )
             }
             Op::GenericToShared => {
                 let generic = self.in_register(value);

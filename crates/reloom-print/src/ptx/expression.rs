@@ -3,7 +3,7 @@
 //! Only a load can fault. So both arms of a choice are computed, and the loads in each carry its condition as a guard.
 
 use reloom_ir::tree::{Expr, Kind};
-use reloom_ir::{Axis, Builtin, Op, Type};
+use reloom_ir::{Axis, Builtin, ClusterValue, Op, Type};
 
 use super::function::Writer;
 use super::operand::{Bank, Operand};
@@ -17,6 +17,7 @@ fn special_register(builtin: Builtin) -> String {
         Builtin::GridSize(axis) => along("%nctaid", axis),
         Builtin::Lane => "%laneid".into(),
         Builtin::DynamicSharedSize => "%dynamic_smem_size".into(),
+        Builtin::Cluster(value) => format!("%{}", value.register()),
     }
 }
 
@@ -89,12 +90,17 @@ impl Writer<'_, '_> {
             Undefined => Operand::Literal(ty, 0),
             Parameter(index) => self.parameter(index, ty),
             Address(symbol) => self.symbol_address(symbol),
+            Builtin(builtin @ reloom_ir::Builtin::Cluster(ClusterValue::IsExplicit)) => {
+                let flag = self.invariant("mov.pred", Type::Bool, special_register(builtin));
+                self.invariant("selp.u32", ty, format!("1, 0, {flag}"))
+            }
             Builtin(builtin) => self.invariant("mov.u32", ty, special_register(builtin)),
             Select => self.choose(ty, operands[0], [operands[1], operands[2]]),
             And | Or | Xor | Not if ty == Type::Bool => self.logic(op, operands),
             Compare(..) | FCompare(_) => self.comparison(op, operands, None),
             Extend(_) | Truncate | Bitcast | Pack | IntToFloat(..) | FloatToInt(..) | FloatToFloat(_)
-            | FloatToFp8(_) | Fp8ToHalf(_) | SharedToGeneric | GenericToShared | IsShared | IsLocal => {
+            | FloatToFp8(_) | Fp8ToHalf(_) | SharedToGeneric | GenericToShared | IsShared | IsLocal
+            | ClusterToGeneric | InBlock => {
                 let values = self.values(operands);
                 self.convert(op, self.type_of(operands[0]), ty, &values)
             }

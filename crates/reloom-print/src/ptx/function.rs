@@ -225,6 +225,14 @@ impl<'f, 'a> Writer<'f, 'a> {
         self.push(Line::Instruction { guard: None, text });
     }
 
+    /// An instruction with its semicolon, or several in braces, which no guard can be put on.
+    pub fn emit_whole(&mut self, text: String) {
+        match text.strip_suffix(';') {
+            Some(instruction) => self.emit(instruction.into()),
+            None => self.push(Line::Directive(text)),
+        }
+    }
+
     /// The result of an instruction that only reads its operands.
     pub fn compute(&mut self, opcode: impl Into<String>, ty: Type, operands: &[Operand]) -> Operand {
         self.compute_from(opcode.into(), ty, list(operands), operands)

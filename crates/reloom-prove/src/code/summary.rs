@@ -37,7 +37,7 @@ impl Clobber {
     pub fn of(effect: &Effect) -> Self {
         match effect {
             Effect::Assembly(assembly) if !assembly.reach.includes_memory() => Self::Nothing,
-            Effect::Matrix(op) if !op.has_address() => Self::Nothing,
+            Effect::Matrix(op) if op.only_computes() => Self::Nothing,
             Effect::ActiveMask | Effect::Sleep => Self::Nothing,
             Effect::Call(_) | Effect::CallIndirect(_) | Effect::Assembly(_) | Effect::Print => Self::Everything,
             _ if effect.access().is_some_and(|it| matches!(it.space, Space::Local | Space::Generic)) => {

@@ -57,7 +57,12 @@ impl<'a> Product<'a> {
             self.fail(Obligation::Convergence, site)?;
         }
         self.fail(Obligation::Event, Site { guard: open, ..site })?;
-        let mut merged = results.pop().map_or(own.results, |(_, event)| event.results.clone());
+        // An election may leave out a result that nothing reads.
+        let mut merged = own.results;
+        results
+            .pop()
+            .into_iter()
+            .for_each(|(_, event)| merged.iter_mut().zip(&event.results).for_each(|(own, &it)| *own = it));
         for (condition, event) in results.into_iter().rev() {
             for (merged, &result) in merged.iter_mut().zip(&event.results) {
                 *merged = self.solver.terms.choose(condition, result, *merged);

@@ -414,7 +414,9 @@ impl Function {
     pub fn is_interpreted(self) -> bool {
         match self {
             Self::Op { op, ty, from } => {
-                ty.is_integer() && from.is_integer() && !matches!(op, Op::GenericToShared | Op::SharedToGeneric)
+                ty.is_integer()
+                    && from.is_integer()
+                    && !matches!(op, Op::GenericToShared | Op::SharedToGeneric | Op::ClusterToGeneric | Op::InBlock)
             }
             Self::Quotient => true,
             Self::Contents(_) => false,

@@ -15,14 +15,12 @@ use crate::syntax::{Instruction, Literal, Operand, OperandKind};
 enum First {
     Read,
     Written,
-    Updated,
 }
 
 /// By the start of the mnemonic; the first match counts. An address in first place is always just read.
 const DIRECTIONS: &[(First, &str)] = &[
-    (First::Updated, "wgmma.mma_async"),
-    (First::Written, "bar.red barrier.red bar.cta.red barrier.cta.red tcgen05.ld"),
-    (First::Read, "bar barrier nanosleep pmevent setmaxnreg tcgen05.dealloc wgmma.wait_group cp.async"),
+    (First::Written, "bar.red barrier.red bar.cta.red barrier.cta.red"),
+    (First::Read, "bar barrier nanosleep pmevent cp.async"),
     (
         First::Written,
         "activemask atom clusterlaunchcontrol createpolicy fns getctarank isspacep istypep ld ldmatrix ldu mapa \
@@ -31,17 +29,13 @@ const DIRECTIONS: &[(First, &str)] = &[
 ];
 
 /// Their meaning depends on the code around them, which a compiler is free to change.
-const IMMOVABLE: &str = "addc alloca bra brx call exit madc ret stackrestore stacksave subc tcgen05.ld.red";
+const IMMOVABLE: &str = "addc alloca bra brx call exit madc ret stackrestore stacksave subc tcgen05.ld wgmma";
 
 /// These read and write registers only.
 const REGISTERS_ONLY: &str = "fns getctarank isspacep mapa mma movmatrix wmma.mma";
 
 /// These change no result.
 const HINTS: &str = "applypriority createpolicy pmevent prefetch prefetchu";
-
-/// These go on writing their registers until a wait, and then the waits.
-const ASYNCHRONOUS: &str = "wgmma.mma_async tcgen05.ld";
-const WAITS: &str = "wgmma.wait_group tcgen05.wait::ld";
 
 fn is_among(mnemonic: &str, list: &str) -> bool {
     list.split(' ').filter_map(|it| mnemonic.strip_prefix(it)).any(|rest| rest.is_empty() || rest.starts_with('.'))
@@ -80,26 +74,9 @@ impl<'a> Translator<'a> {
             template.text.push_str(std::mem::replace(&mut separator, ", "));
             self.spell_destination(destination, &mut template)?;
         }
-        let is_wait = is_among(&mnemonic, WAITS);
-        if is_wait {
-            // Passing the registers through the wait keeps their uses after it.
-            template.results.clone_from(&self.in_flight);
-        }
         for operand in operands {
             template.text.push_str(std::mem::replace(&mut separator, ", "));
             self.spell_source(operand, instruction, &mut template)?;
-        }
-        let mut tied = Vec::new();
-        for (result, &register) in (0..).zip(&template.results).filter(|_| is_wait || first == First::Updated) {
-            tied.push((result, template.operands.len() as u32));
-            template.operands.push(self.read(register));
-        }
-        if is_among(&mnemonic, ASYNCHRONOUS) {
-            self.in_flight.extend(&template.results);
-            self.in_flight.sort_unstable();
-            self.in_flight.dedup();
-        } else if is_wait && !leaves_groups_pending(instruction) {
-            self.in_flight.clear();
         }
         let is_arithmetic = matches!(super::family(instruction), Some(super::Family::Pure(_)));
         let reach = match () {
@@ -108,15 +85,15 @@ impl<'a> Translator<'a> {
             () if is_arithmetic || is_among(&mnemonic, REGISTERS_ONLY) => Reach::Registers,
             () => Reach::Memory,
         };
-        self.emit_template(template, tied, reach);
+        self.emit_template(template, reach);
         if matches!(reach, Reach::Registers | Reach::Memory) {
             self.warn_of_assembly(instruction, mnemonic);
         }
         Ok(())
     }
 
-    fn emit_template(&mut self, template: Template, tied: Vec<(u32, u32)>, reach: Reach) {
-        let assembly = Assembly { template: template.text + ";", tied, reach };
+    fn emit_template(&mut self, template: Template, reach: Reach) {
+        let assembly = Assembly { template: template.text + ";", reach };
         let types: Vec<Type> = template.results.iter().map(|&it| self.builder.register_type(it)).collect();
         let values = self.builder.effect(Effect::Assembly(Box::new(assembly)), &types, &template.operands);
         self.pending.extend(template.results.into_iter().zip(values));
@@ -142,7 +119,7 @@ impl<'a> Translator<'a> {
         }
         template.text.push(')');
         self.warp_is_together = false;
-        self.emit_template(template, Vec::new(), Reach::Memory);
+        self.emit_template(template, Reach::Memory);
         self.warn_of_assembly(instruction, name.into());
         Ok(())
     }
@@ -160,7 +137,7 @@ impl<'a> Translator<'a> {
                 }
             }
         }
-        self.emit_template(template, Vec::new(), Reach::Unknown);
+        self.emit_template(template, Reach::Unknown);
     }
 
     fn warn_of_assembly(&mut self, instruction: &Instruction, mnemonic: String) {
@@ -294,8 +271,4 @@ impl Template {
         let _ = write!(self.text, "%{}", self.results.len() + self.operands.len());
         self.operands.push(value);
     }
-}
-
-fn leaves_groups_pending(wait: &Instruction) -> bool {
-    wait.operands.iter().any(|it| !matches!(it.kind, OperandKind::Literal(Literal::Integer(0))))
 }

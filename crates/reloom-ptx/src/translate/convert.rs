@@ -68,7 +68,8 @@ impl<'a> Translator<'a> {
     }
 
     pub(super) fn convert(&mut self, instruction: &Instruction<'a>) -> Translated {
-        if let Some(format) = self.modifiers.choice(&[("e4m3x2", Fp8::E4M3), ("e5m2x2", Fp8::E5M2)]) {
+        let pair = |modifier: &str| Fp8::NAMED.into_iter().find(|(name, _)| modifier.strip_suffix("x2") == Some(name));
+        if let Some((_, format)) = self.modifiers.take(pair) {
             return self.convert_fp8(instruction, format);
         } else if self.modifiers.flag("tf32") {
             return self.round_to_tf32(instruction);
@@ -123,10 +124,14 @@ impl<'a> Translator<'a> {
         let is_halves = (other.ty, other.lanes) == (Type::F16, 2);
         require(self.modifiers.flag("rn") && (is_halves || narrows && (other.ty, other.lanes) == (Type::F32, 1)))?;
         let (destination, sources) = self.destination_and_sources(instruction, if is_halves { 1 } else { 2 })?;
-        let mut lanes = Values::new();
+        let (mut lanes, are_nibbles) = (Values::new(), format.bits() == 4);
         for source in sources.iter().rev() {
             let whole = if narrows {
                 self.source(source, other.whole().ok_or(Fault::Unsupported)?)?
+            } else if are_nibbles {
+                let byte = self.narrowed_source(source, Type::I8)?;
+                let upper = self.with(Op::Shr(Sign::Unsigned), byte, 4);
+                self.join(&[byte, upper])
             } else {
                 self.narrowed_source(source, Type::I16)?
             };
@@ -140,7 +145,12 @@ impl<'a> Translator<'a> {
                 if narrows { (Op::FloatToFp8(format), Type::I8) } else { (Op::Fp8ToHalf(format), Type::F16) };
             *lane = self.op(op, ty, &[*lane]);
         }
-        let result = self.join(&lanes);
+        let result = if narrows && are_nibbles {
+            let upper = self.with(Op::Shl, lanes[1], 4);
+            self.apply(Op::Or, &[lanes[0], upper])
+        } else {
+            self.join(&lanes)
+        };
         self.write_extended(destination, result, Some(Sign::Unsigned))
     }
 
@@ -179,7 +189,8 @@ impl<'a> Translator<'a> {
     /// `cvta`. Only shared memory has addresses of its own.
     pub(super) fn convert_address(&mut self, instruction: &Instruction<'a>) -> Translated {
         let ty = self.modifiers.integer(&[32, 64])?.ty;
-        let (from_generic, space) = (self.modifiers.flag("to"), self.space());
+        let (from_generic, is_remote) = (self.modifiers.flag("to"), self.modifiers.flag("shared::cluster"));
+        let space = if is_remote { Space::Shared } else { self.space() };
         if ty != Type::I64 {
             return Err(instruction.error("only 64-bit generic addresses are supported").into());
         }
@@ -193,8 +204,9 @@ impl<'a> Translator<'a> {
             }
             (Space::Shared, false) => {
                 let offset = self.narrowed_source(source, Type::I32)?;
-                self.op(Op::SharedToGeneric, ty, &[offset])
+                self.op(if is_remote { Op::ClusterToGeneric } else { Op::SharedToGeneric }, ty, &[offset])
             }
+            (Space::Parameter, false) => self.source(source, ty).and_then(|it| self.parameter_address(it, source))?,
             _ => self.source(source, ty)?,
         };
         self.write(destination, result)

@@ -13,6 +13,8 @@ pub enum Known {
     /// No bit is set outside these.
     Within(u64),
     Address(Symbol),
+    /// The address of a parameter within its own space, which has 32 bits.
+    Narrow(Symbol),
 }
 
 impl Translator<'_> {
@@ -70,6 +72,7 @@ impl Translator<'_> {
         let value = self.builder.op(op, ty, operands);
         self.known[value] = match op {
             Op::Address(symbol) => Some(Known::Address(symbol)),
+            Op::Extend(_) => self.known[operands[0]].filter(|it| matches!(it, Known::Narrow(_))),
             Op::And => Some(Known::Within(self.possible_bits(operands[0]) & self.possible_bits(operands[1]))),
             _ => None,
         };

@@ -1,7 +1,9 @@
 //! Tensor-core instructions, and the asynchronous copies that feed them.
 
 use reloom_ir::graph::{Value, Values};
-use reloom_ir::{AsyncCopy, Blocks, Effect, Format, MatrixOp, Op, Product, Space, Type};
+use reloom_ir::{
+    AsyncCopy, Blocks, CompressedProduct, Effect, Format, MatrixOp, Op, Product, Scaling, Space, Sparsity, Type,
+};
 
 use super::{Fault, Translated, Translator, require};
 use crate::syntax::Instruction;
@@ -30,17 +32,38 @@ impl<'a> Translator<'a> {
         let ([m, n, k], layouts) = (self.matrix_shape()?, [("row", true), ("col", false)]);
         require(n == 8 && self.modifiers.required(&layouts)? && !self.modifiers.required(&layouts)?)?;
         let sum = self.modifiers.required(SUM_TYPES)?;
-        let factors = [self.modifiers.required(&Format::NAMED)?, self.modifiers.required(&Format::NAMED)?];
-        let product = Product { m, k, factors, sum, saturates: self.modifiers.flag("satfinite") };
-        require(self.modifiers.required(SUM_TYPES)? == sum && product.exists())?;
-        self.modifiers.flag("rn");
-        let (destination, sources) = self.destination_and_sources(instruction, 3)?;
-        let mut operands = Values::new();
-        for (source, fragment) in sources.iter().zip(product.fragments()) {
-            operands.extend(self.vector_source(source, fragment.ty, fragment.length)?);
+        let mut factors = [self.modifiers.required(&Format::NAMED)?, self.modifiers.required(&Format::NAMED)?];
+        require(self.modifiers.required(SUM_TYPES)? == sum)?;
+        let (scaling, sparsity) =
+            (self.scaling()?, self.modifiers.choice(&[("sp", false), ("sp::ordered_metadata", true)]));
+        if scaling.is_some_and(|it| it.blocks > 1) && factors == [Format::E2M1; 2] {
+            factors = [Format::PackedE2M1; 2];
         }
-        let results = self.matrix(MatrixOp::Multiply(product), &operands)?;
-        self.write_vector(destination, &results, None)
+        let product = Product { m, k, factors, sum, saturates: self.modifiers.flag("satfinite") };
+        // The formats say as much.
+        self.modifiers.choice(&[("rn", ()), ("kind::f8f6f4", ())]);
+        if product.exists() && sparsity.is_none() && scaling.is_none() {
+            self.operands::<4>(instruction)?;
+            return self.matrix_instruction(MatrixOp::Multiply(product), instruction);
+        }
+        let sparsity = match sparsity {
+            Some(is_ordered) => Some(Sparsity { selector: self.small_literal(instruction, 5)?, is_ordered }),
+            None => None,
+        };
+        let product = CompressedProduct { product, sparsity, scaling };
+        require(product.exists())?;
+        self.matrix_instruction(MatrixOp::MultiplyCompressed(product), instruction)
+    }
+
+    fn scaling(&mut self) -> Translated<Option<Scaling>> {
+        if !self.modifiers.flag("block_scale") {
+            return Ok(None);
+        }
+        let kinds = [("kind::mxf8f6f4", Some(1)), ("kind::mxf4", Some(2)), ("kind::mxf4nvf4", None)];
+        let counts = [("scale_vec::1X", 1), ("scale_vec::2X", 2), ("scale_vec::4X", 4)];
+        let (default, given) = (self.modifiers.required(&kinds)?, self.modifiers.choice(&counts));
+        let has_fraction = self.modifiers.required(&[("ue8m0", false), ("ue4m3", true)])?;
+        Ok(Some(Scaling { blocks: given.or(default).ok_or(Fault::Unsupported)?, has_fraction }))
     }
 
     /// `ldmatrix`, `stmatrix` and `movmatrix`.
@@ -72,16 +95,18 @@ impl<'a> Translator<'a> {
 
     pub(super) fn copy_asynchronously(&mut self, instruction: &Instruction<'a>) -> Translated {
         require(self.modifiers.flag("async"))?;
+        if self.modifiers.flag("bulk") {
+            return self.bulk_copy(instruction);
+        } else if self.modifiers.flag("mbarrier") {
+            return self.mbarrier(instruction);
+        }
         let steps = if self.modifiers.flag("commit_group") {
             vec![AsyncCopy::Commit]
         } else if self.modifiers.flag("wait_all") {
             vec![AsyncCopy::Commit, AsyncCopy::Wait(0)]
         } else if self.modifiers.flag("wait_group") {
-            let [pending] = self.operands(instruction)?;
-            let pending = self.source(pending, Type::I32)?;
-            vec![AsyncCopy::Wait(
-                self.as_constant(pending).and_then(|it| it.try_into().ok()).ok_or(Fault::Unsupported)?,
-            )]
+            let [_] = self.operands(instruction)?;
+            vec![AsyncCopy::Wait(self.small_literal(instruction, 0)?)]
         } else {
             return self.start_copy(instruction);
         };

@@ -54,6 +54,8 @@ struct Transfer {
     access: Access,
     count: usize,
     sign: Sign,
+    /// Its address is in the shared memory of any block of the cluster, and the access is generic.
+    is_remote: bool,
 }
 
 impl Transfer {
@@ -100,10 +102,18 @@ impl<'a> Translator<'a> {
             hints: self.hints(),
             ..Access::plain(self.space(), ty)
         };
-        let transfer = Transfer { access, count, sign: data.sign };
+        let transfer = Transfer { access, count, sign: data.sign, is_remote: self.modifiers.flag("shared::cluster") };
         // The pieces would be seen at different times, or be unable to take the hint.
         require(transfer.pieces().count() == 1 || !access.is_strong() && access.hints.second_level.is_none())?;
         Ok(transfer)
+    }
+
+    fn start(&mut self, address: &Operand<'a>, transfer: &Transfer) -> Translated<Value> {
+        if !transfer.is_remote {
+            return self.address(address, transfer.access.space);
+        }
+        let offset = self.address(address, Space::Shared)?;
+        Ok(self.op(Op::ClusterToGeneric, Type::I64, &[offset]))
     }
 
     /// The `.param` variable that an address names, unless it lives in memory, and the offset into it.
@@ -142,7 +152,7 @@ impl<'a> Translator<'a> {
         if let Some((slot, offset)) = self.slot_at(&sources[0], &mut transfer)? {
             values.extend((0..transfer.count as u32).map(|at| self.read_slot(&slot, offset + at * ty.bytes(), ty)));
         } else {
-            let start = self.address(&sources[0], transfer.access.space)?;
+            let start = self.start(&sources[0], &transfer)?;
             let policy = self.policy(instruction, transfer.access.hints)?;
             for (offset, access) in transfer.pieces() {
                 let operands: Values = [self.with(Op::Add, start, offset)].into_iter().chain(policy).collect();
@@ -180,6 +190,9 @@ impl<'a> Translator<'a> {
     }
 
     pub(super) fn store(&mut self, instruction: &Instruction<'a>) -> Translated {
+        if self.modifiers.flag("async") {
+            return self.store_remotely(instruction);
+        }
         let mut transfer = self.transfer(STORE_CACHES)?;
         require(!transfer.access.ordering.acquires())?;
         let (address, sources) = self.destination_and_sources(instruction, transfer.sources())?;
@@ -187,7 +200,7 @@ impl<'a> Translator<'a> {
         if let OperandKind::Vector(parts) = &sources[0].kind
             && parts.iter().any(|it| it.name() == Some("_"))
         {
-            require(parts.len() == transfer.count)?;
+            require(parts.len() == transfer.count && !transfer.is_remote)?;
             return self.store_some(instruction, transfer.access, address, parts);
         }
         let values = self.vector_source(&sources[0], ty, transfer.count)?;
@@ -198,7 +211,7 @@ impl<'a> Translator<'a> {
         if matches!(transfer.access.space, Space::Parameter | Space::Constant) {
             return Err(address.error("this memory is read-only").into());
         }
-        let start = self.address(address, transfer.access.space)?;
+        let start = self.start(address, &transfer)?;
         let (mut values, policy) = (values.into_iter(), self.policy(instruction, transfer.access.hints)?);
         for (offset, access) in transfer.pieces() {
             let address = self.with(Op::Add, start, offset);
@@ -236,12 +249,13 @@ impl<'a> Translator<'a> {
             hints: self.hints(),
             ..Access::plain(self.space(), ty)
         };
-        let transfer = Transfer { access, count: count * data.lanes as usize, sign };
+        let is_remote = self.modifiers.flag("shared::cluster");
+        let transfer = Transfer { access, count: count * data.lanes as usize, sign, is_remote };
         let (gives_old, compares) = (instruction.opcode == "atom", op == AtomicOp::CompareExchange);
         let sources = transfer.sources() + usize::from(gives_old) + usize::from(compares);
         let (first, _) = self.destination_and_sources(instruction, sources)?;
         let operands = &instruction.operands[gives_old.into()..];
-        let (start, policy) = (self.address(&operands[0], access.space)?, self.policy(instruction, access.hints)?);
+        let (start, policy) = (self.start(&operands[0], &transfer)?, self.policy(instruction, access.hints)?);
         let expected = compares.then(|| self.source(&operands[1], ty)).transpose()?;
         let elements = self.vector_source(&operands[1 + usize::from(compares)], whole, count)?;
         let values: Values = elements.into_iter().flat_map(|element| self.split(element, ty)).collect();
@@ -256,6 +270,9 @@ impl<'a> Translator<'a> {
     }
 
     pub(super) fn fence(&mut self, instruction: &Instruction<'a>) -> Translated {
+        if instruction.has("proxy") || instruction.has("mbarrier_init") {
+            return self.special_fence(instruction);
+        }
         let (ordering, scope) = if instruction.opcode == "membar" {
             let levels = [("cta", Scope::Block), ("gl", Scope::Device), ("sys", Scope::System)];
             (Ordering::Sequential, self.modifiers.required(&levels)?)

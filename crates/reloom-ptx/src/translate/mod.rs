@@ -5,7 +5,9 @@
 
 mod assembly;
 mod bits;
+mod bulk;
 mod call;
+mod cluster;
 mod compare;
 mod control;
 mod convert;
@@ -13,13 +15,17 @@ mod emit;
 mod float;
 mod integer;
 mod matrix;
+mod mbarrier;
 mod memory;
 mod modifiers;
 mod operand;
+mod parts;
 mod scope;
 mod slot;
+mod tensor_memory;
 mod video;
 mod warp;
+mod warpgroup;
 mod wmma;
 
 use cranelift_entity::SecondaryMap;
@@ -79,8 +85,8 @@ struct Translator<'a> {
     results: Vec<Register>,
     /// Where `ld.param` reads when its address is in a register.
     parameter_space: Space,
-    /// The registers that an asynchronous instruction may still be writing.
-    in_flight: Vec<Register>,
+    /// Whether the address of a parameter has been put in 32 bits.
+    has_narrow_addresses: bool,
     /// No store and no label has come since the lanes of the warp last waited for each other.
     warp_is_together: bool,
     warnings: Vec<Diagnostic>,
@@ -117,7 +123,7 @@ pub fn function<'a>(
             carry: None,
             results: Vec::new(),
             parameter_space: if function.is_kernel { Space::Parameter } else { Space::Local },
-            in_flight: Vec::new(),
+            has_narrow_addresses: false,
             warp_is_together: false,
             warnings: Vec::new(),
             warned: FxHashSet::default(),
@@ -177,6 +183,7 @@ fn family<'a>(instruction: &Instruction<'a>) -> Option<Family<'a>> {
         }
         "vadd2" | "vsub2" | "vavrg2" | "vabsdiff2" | "vmin2" | "vmax2" | "vset2" => Pure(Translator::packed_video),
         "vadd4" | "vsub4" | "vavrg4" | "vabsdiff4" | "vmin4" | "vmax4" | "vset4" => Pure(Translator::packed_video),
+        "mapa" => Pure(Translator::map_address),
         "ld" | "ldu" => Effect(Translator::load),
         "st" => Effect(Translator::store),
         "atom" | "red" => Effect(Translator::atomic),
@@ -193,6 +200,12 @@ fn family<'a>(instruction: &Instruction<'a>) -> Option<Family<'a>> {
         "ldmatrix" | "stmatrix" | "movmatrix" => Effect(Translator::move_matrices),
         "wmma" => Effect(Translator::warp_matrix),
         "cp" => Effect(Translator::copy_asynchronously),
+        "mbarrier" => Effect(Translator::mbarrier),
+        "prefetch" => Effect(Translator::prefetch_map),
+        "clusterlaunchcontrol" => Effect(Translator::cancel_cluster),
+        "setmaxnreg" => Effect(Translator::set_registers),
+        "wgmma" => Effect(Translator::warpgroup),
+        "tcgen05" => Effect(Translator::tensor_memory),
         "call" => Effect(Translator::call),
         "brx" => Effect(Translator::branch_by_table),
         "ret" | "exit" | "trap" => Effect(Translator::leave),
@@ -216,7 +229,8 @@ impl<'a> Translator<'a> {
     fn statements(&mut self, statements: &[Statement<'a>]) -> Result<(), Diagnostic> {
         self.builder.line = self.function.name.position.line;
         self.receive_parameters()?;
-        for statement in statements {
+        let mut rest = statements;
+        while let Some(statement) = rest.split_off_first() {
             match statement {
                 Statement::Open(labels) => self.open_scope(labels)?,
                 Statement::Close(position) => {
@@ -225,7 +239,8 @@ impl<'a> Translator<'a> {
                 }
                 Statement::Label(label) => {
                     self.warp_is_together = false;
-                    self.place_label(*label)?
+                    self.place_label(*label)?;
+                    rest = &rest[self.wait_at(label.text, rest)..];
                 }
                 Statement::Targets(name, labels) => self.declare_targets(name, labels),
                 Statement::Callable(name, callable) => self.declare_prototype(name, callable),
@@ -261,7 +276,7 @@ impl<'a> Translator<'a> {
         if !matches!(family, Some(Family::Effect(handler)) if self.attempt(handler, instruction)?) {
             self.warp_is_together = false;
             match self
-                .assembly(instruction, family.is_some() && instruction.opcode != "cp")
+                .assembly(instruction, family.is_some() && !["cp", "tcgen05"].contains(&instruction.opcode))
                 .map_err(|it| it.of(instruction))
             {
                 Err(why) if why.topic == Topic::Instruction => {

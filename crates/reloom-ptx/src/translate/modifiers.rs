@@ -29,6 +29,13 @@ impl<'a> Modifiers<'a> {
         self.take(|modifier| table.iter().find(|&&(name, _)| name == modifier).map(|&(_, meaning)| meaning))
     }
 
+    /// As [`Self::choice`], where a name may be several modifiers with dots between. The first that is all there counts.
+    pub(super) fn phrase<T: Copy>(&mut self, table: &[(&str, T)]) -> Option<T> {
+        let &(name, meaning) = table.iter().find(|(name, _)| name.split('.').all(|word| self.0.contains(&word)))?;
+        name.split('.').for_each(|word| _ = self.flag(word));
+        Some(meaning)
+    }
+
     pub(super) fn required<T: Copy>(&mut self, table: &[(&str, T)]) -> Translated<T> {
         self.choice(table).ok_or(Fault::Unsupported)
     }

@@ -1,16 +1,16 @@
 //! Reads and writes operands: registers, literals, symbols, special registers and addresses.
 
 use reloom_ir::graph::{Register, Value, Values};
-use reloom_ir::{Axis, Builtin, Op, Sign, Space, Symbol, Type};
+use reloom_ir::{Axis, Builtin, ClusterValue, Op, Relation, Sign, Space, Symbol, Type};
 
+use super::emit::Known;
 use super::scope::Entity;
 use super::{Fault, Translated, Translator};
 use crate::syntax::{DataType, Literal, Operand, OperandKind};
 
 /// The special registers that only inline PTX can read, without their numbers and suffixes.
-const OPAQUE_REGISTERS: &str = "%aggr_smem_size %clock %clock_hi %cluster_ctaid %cluster_ctarank %cluster_nctaid \
-    %cluster_nctarank %clusterid %current_graph_exec %envreg %globaltimer %globaltimer_hi %globaltimer_lo %gridid \
-    %is_explicit_cluster %nclusterid %nsmid %nwarpid %pm %reserved_smem_offset_ %reserved_smem_offset_begin \
+const OPAQUE_REGISTERS: &str = "%aggr_smem_size %clock %clock_hi %current_graph_exec %envreg %globaltimer \
+    %globaltimer_hi %globaltimer_lo %gridid %nsmid %nwarpid %pm %reserved_smem_offset_ %reserved_smem_offset_begin \
     %reserved_smem_offset_cap %reserved_smem_offset_end %smid %total_smem_size %warpid";
 
 pub fn is_opaque_register(name: &str) -> bool {
@@ -32,7 +32,7 @@ fn builtin(name: &str) -> Option<Builtin> {
         ("%nctaid", _) => axis.map(Builtin::GridSize),
         ("%laneid", "") => Some(Builtin::Lane),
         ("%dynamic_smem_size", "") => Some(Builtin::DynamicSharedSize),
-        _ => None,
+        _ => super::cluster::value_of(name).map(Builtin::Cluster),
     }
 }
 
@@ -106,6 +106,11 @@ impl<'a> Translator<'a> {
             Some(Entity::Symbol(symbol)) => match self.symbol_address(symbol) {
                 (address, Space::Shared) if ty.bits() >= 32 => address,
                 (address, _) if ty.bits() == 64 => address,
+                (address, Space::Parameter) if ty.bits() == 32 => {
+                    let narrow = self.resize(address, ty, Sign::Unsigned);
+                    (self.known[narrow], self.has_narrow_addresses) = (Some(Known::Narrow(symbol)), true);
+                    narrow
+                }
                 _ if ty.bits() == 32 => return Err(narrow_address(operand)),
                 _ => return Err(operand.error(format!("the address of `{name}` needs 64 bits")).into()),
             },
@@ -119,7 +124,13 @@ impl<'a> Translator<'a> {
 
     fn special(&mut self, name: &str) -> Option<Value> {
         let Some(relation) = name.strip_prefix("%lanemask_") else {
-            return Some(self.op(Op::Builtin(builtin(name)?), Type::I32, &[]));
+            let builtin = builtin(name)?;
+            let value = self.op(Op::Builtin(builtin), Type::I32, &[]);
+            if builtin != Builtin::Cluster(ClusterValue::IsExplicit) {
+                return Some(value);
+            }
+            let operands = [value, self.word(0)];
+            return Some(self.op(Op::Compare(Relation::Ne, Sign::Unsigned), Type::Bool, &operands));
         };
         let (pattern, minus) = match relation {
             "eq" => (1, 0),
@@ -144,6 +155,17 @@ impl<'a> Translator<'a> {
         (self.op(Op::Address(symbol), space.address_type(), &[]), space)
     }
 
+    /// The whole address, from one in the space of parameters.
+    pub(super) fn parameter_address(&mut self, value: Value, operand: &Operand) -> Translated<Value> {
+        match self.known[value] {
+            Some(Known::Narrow(symbol)) => Ok(self.symbol_address(symbol).0),
+            None if self.has_narrow_addresses => {
+                Err(operand.error("arithmetic on the 32-bit address of a parameter is not supported").into())
+            }
+            _ => Ok(value),
+        }
+    }
+
     /// The address in `[base+offset]`, for an access to `space`.
     pub(super) fn address(&mut self, operand: &Operand<'a>, space: Space) -> Translated<Value> {
         match &operand.kind {
@@ -165,7 +187,10 @@ impl<'a> Translator<'a> {
         let Some(name) = base else { return Ok(self.constant(ty, offset)) };
         let base = match self.lookup(name, operand.position)? {
             Entity::Register(register) => {
-                let value = self.read(register);
+                let mut value = self.read(register);
+                if space == Space::Parameter {
+                    value = self.parameter_address(value, operand)?;
+                }
                 if self.type_of(value).bits() < ty.bits() {
                     return Err(match self.type_of(value).bits() {
                         32 => narrow_address(operand),

@@ -8,7 +8,9 @@ use crate::syntax::{DataType, Instruction, Operand};
 
 impl<'a> Translator<'a> {
     pub(super) fn barrier(&mut self, instruction: &Instruction<'a>) -> Translated {
-        if self.modifiers.flag("warp") {
+        if self.modifiers.flag("cluster") {
+            return self.cluster_barrier(instruction);
+        } else if self.modifiers.flag("warp") {
             require(self.modifiers.flag("sync"))?;
             let [mask] = self.operands(instruction)?;
             let mask = self.source(mask, Type::I32)?;
@@ -115,8 +117,8 @@ impl<'a> Translator<'a> {
             return Err(destinations.error("expected a register and a predicate, as in `_|p`").into());
         };
         let mask = self.source(mask, Type::I32)?;
-        let results = self.effect(Effect::Elect, &[Type::I32, Type::Bool], &[mask])?;
-        [leader, flag].into_iter().zip(results).try_for_each(|(operand, value)| self.write(operand, value))
+        let results = self.effect(Effect::Elect, &[Type::Bool, Type::I32], &[mask])?;
+        [flag, leader].into_iter().zip(results).try_for_each(|(operand, value)| self.write(operand, value))
     }
 
     pub(super) fn match_lanes(&mut self, instruction: &Instruction<'a>) -> Translated {

@@ -4,7 +4,7 @@
 
 use reloom_analysis::{Code, assigned_in, contains, for_each_list};
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
-use reloom_ir::{Effect, MatrixOp, Op, Type};
+use reloom_ir::{Effect, GroupProduct, MatrixOp, Op, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::arrays::Arrays;
@@ -21,9 +21,15 @@ fn is_movable(statement: &Statement) -> bool {
     matches!(as_matrix(statement), Some((MatrixOp::Load(_) | MatrixOp::Multiply(_), ..)))
 }
 
+/// Whether two neighbours take their factors from the same arrays.
+fn are_one_run(a: &Statement, b: &Statement) -> bool {
+    let is_product = |it: &Statement| as_matrix(it).is_some_and(|(op, _, _)| op.is_product());
+    [a, b].into_iter().all(|it| is_movable(it) || is_product(it))
+}
+
 /// The registers of each fragment that it takes.
 fn inputs(op: MatrixOp, operands: &[Expr]) -> Vec<&[Expr]> {
-    let mut rest = &operands[op.has_address().into()..];
+    let mut rest = &operands[op.scalars().len()..];
     op.inputs().iter().filter_map(|it| rest.split_off(..it.length)).collect()
 }
 
@@ -47,6 +53,7 @@ pub fn restore(code: &mut Code, statements: &mut Vec<Statement>) {
     placer.list(statements);
     let Placer { code, arrays, .. } = placer;
     arrays.apply(code, statements);
+    super::in_flight::mark(statements);
     code.count("fragments");
 }
 
@@ -127,14 +134,19 @@ impl Placer<'_, '_> {
     fn list(&mut self, statements: &mut Vec<Statement>) {
         let mut old = std::mem::take(statements);
         old.iter_mut().flat_map(Statement::bodies_mut).for_each(|body| self.list(body));
-        for stretch in old.chunk_by(|a, b| is_movable(a) && is_movable(b)) {
+        for stretch in old.chunk_by(are_one_run) {
             if as_matrix(&stretch[0]).is_none() {
                 statements.extend_from_slice(stretch);
                 continue;
             }
             let mut run = Run::default();
-            for alike in stretch.chunk_by(|a, b| as_matrix(a).map(|(op, _, _)| op) == as_matrix(b).map(|(op, _, _)| op))
-            {
+            let kind = |it: &Statement| match as_matrix(it)?.0 {
+                MatrixOp::MultiplyInGroup(product) => {
+                    Some(MatrixOp::MultiplyInGroup(GroupProduct { accumulates: None, ..product }))
+                }
+                op => Some(op),
+            };
+            for alike in stretch.chunk_by(|a, b| kind(a) == kind(b)) {
                 self.group(alike, &old, &mut run, statements);
             }
         }
@@ -151,12 +163,12 @@ impl Placer<'_, '_> {
                     .then(|| Statement { kind: StatementKind::Assign(pairs), lines: statement.lines.clone() })
             };
             let mut inputs = inputs(op, operands);
-            let start = inputs.pop_if(|_| op.output().is_some());
-            let mut addresses = operands[..op.has_address().into()].to_vec();
+            let start = inputs.pop_if(|_| op.updates());
+            let mut addresses = Vec::new();
             let (mut factors, mut late) = (Vec::new(), Vec::new());
             for (side, registers) in inputs.into_iter().enumerate() {
                 let is_steady = registers.iter().all(|&it| !self.code.mentions(it, &changed));
-                let name = if op.has_address() { "fragment" } else { ["left", "right"][side] };
+                let name = if op.is_product() { ["left", "right"][side] } else { "fragment" };
                 let (address, pairs) = self.gather(registers, results, is_steady, name, run);
                 if is_steady { &mut early[side] } else { &mut late }.extend(assign(pairs));
                 factors.push(address);
@@ -166,7 +178,7 @@ impl Placer<'_, '_> {
             used.extend(self.code.variables_in(operands.iter().copied()));
             if !results.is_empty() {
                 let array = match op {
-                    MatrixOp::Multiply(_) => self.sum_array(results[0]),
+                    _ if op.is_product() => self.sum_array(results[0]),
                     _ => self.array(run, self.role(results, around), Type::I32),
                 };
                 let (address, homes) = self.home(array, results);
@@ -186,7 +198,7 @@ impl Placer<'_, '_> {
                 addresses.push(address);
             }
             used.extend(results);
-            addresses.extend(factors);
+            addresses.extend(factors.iter().chain(&operands[..op.scalars().len()]));
             let kind =
                 StatementKind::Effect { effect: Effect::Fragments(op), operands: addresses, results: Vec::new() };
             own.push(Statement { kind, lines: statement.lines.clone() });
@@ -197,7 +209,7 @@ impl Placer<'_, '_> {
 
     /// What the array of a loaded fragment is called, going by which factor it is.
     fn role(&self, results: &[Variable], around: &[Statement]) -> &'static str {
-        let products = around.iter().filter_map(as_matrix).filter(|&(op, _, _)| matches!(op, MatrixOp::Multiply(_)));
+        let products = around.iter().filter_map(as_matrix).filter(|&(op, _, _)| op.is_product());
         let is_loaded = |registers: &&[Expr]| registers.iter().any(|&it| self.code.as_variable(it) == Some(results[0]));
         match products.into_iter().find_map(|(op, operands, _)| inputs(op, operands).iter().position(is_loaded)) {
             Some(0) => "left",

@@ -4,6 +4,7 @@ pub mod arrays;
 pub mod forward;
 pub mod fragments;
 pub mod frames;
+mod in_flight;
 pub mod inline;
 pub mod narrow;
 pub mod pairs;

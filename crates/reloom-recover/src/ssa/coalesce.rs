@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use reloom_analysis::{Code, definitions, has_label};
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
-use reloom_ir::{Effect, MatrixOp, Op};
+use reloom_ir::{Effect, Op};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// A long sum of variables is an update of one of its first few, if of any.
@@ -114,7 +114,10 @@ fn wishes(
         }
     }
     Statement::walk(statements, &mut |it| {
-        if let StatementKind::Effect { effect: Effect::Matrix(MatrixOp::Multiply(_)), operands, results } = &it.kind {
+        if let StatementKind::Effect { effect: Effect::Matrix(op), operands, results } = &it.kind
+            && op.is_product()
+            && op.updates()
+        {
             let sums = results.iter().rev().zip(operands.iter().rev());
             copies.extend(sums.filter_map(|(&result, &start)| Some((result, code.as_variable(start)?))));
         }

@@ -55,7 +55,7 @@ fn shortest_row(code: &Code, statements: &[Statement], addresses: &[Expr], size:
     let (mut others, mut row) = (Vec::new(), 1);
     Statement::walk(statements, &mut |statement| match &statement.kind {
         StatementKind::Effect { effect: Effect::Fragments(op), operands, .. } => {
-            let arrays = operands[op.has_address().into()..].iter().zip(op.arrays());
+            let arrays = operands.iter().zip(op.arrays());
             row = arrays
                 .filter(|&(address, _)| addresses.contains(address))
                 .map(|(_, fragment)| fragment.length as i128)

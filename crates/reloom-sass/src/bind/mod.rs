@@ -1,5 +1,6 @@
 //! Gives names to memory: constant banks become parameters and variables, and offsets become addresses of symbols.
 
+mod ranked;
 mod runtime;
 mod shared;
 mod symbols;
@@ -12,7 +13,7 @@ use reloom_ir::{Access, Diagnostic, Effect, Global, GlobalId, LocalId, Op, Param
 pub use symbols::Symbols;
 
 use crate::listing::Info;
-use crate::target::{ADDRESS_BANK, LITERAL_BANK, NAMED_BANK, Target, USER_BANK, literal};
+use crate::target::{ADDRESS_BANK, LITERAL_BANK, NAMED_BANK, RANK_BANK, Target, USER_BANK, literal};
 use reloom_flow::{Action, Dag, Flow, Id, Kind, StepId, Substitution, variable};
 
 /// The most bytes of a bank that one instruction reads, some of which may lie past the last variable.
@@ -36,6 +37,8 @@ pub struct Kernel<'a> {
     pub literals: &'a [u8],
     /// The size and alignment of its static shared memory, where that had yet to be laid out.
     pub placed_shared: Option<(u64, u32)>,
+    /// Whether its shared addresses have their block's rank on top.
+    pub keeps_rank: bool,
 }
 
 impl Kernel<'_> {
@@ -80,9 +83,12 @@ pub fn bind(
     let mut binder = Binder { flow, symbols, kernel, globals, warnings: Vec::new(), shared: Vec::new() };
     binder.read_through_windows();
     binder.gather_shared_offsets();
-    binder.refuse_split_shared_address()?;
+    if !kernel.keeps_rank {
+        binder.refuse_split_shared_address()?;
+    }
     binder.settle_bank_reads();
     binder.bind_calls()?;
+    binder.bind_cluster_values();
     let mut signature = kernel.signature();
     if !is_own {
         binder.refuse_kernel_memory()?;
@@ -90,7 +96,12 @@ pub fn bind(
     }
     let parameters = Parameters::find(binder.flow, &signature, &mut binder.warnings)?;
     stores::sort(binder.flow, kernel.max_threads());
-    binder.lay_out_shared()?;
+    binder.bind_parameter_addresses(&parameters);
+    if kernel.keeps_rank {
+        binder.bind_ranked_shared()?
+    } else {
+        binder.lay_out_shared()?
+    }
     for step in binder.flow.placed_steps() {
         binder.flow.dag.line = binder.flow.steps[step].line;
         binder.bind_access(step, &parameters)?;
@@ -146,7 +157,7 @@ impl Binder<'_> {
             action => matches!(action, Action::ReadBank(0)),
         };
         let accesses = flow.placed_steps().into_iter().map(|step| &flow.steps[step]).filter(names_it).map(|it| it.line);
-        let values = flow.live().into_iter().filter(|&id| matches!(flow.dag[id].kind, Kind::Bank(0, _)));
+        let values = flow.live().into_iter().filter(|&id| matches!(flow.dag[id].kind, Kind::Bank(0 | RANK_BANK, _)));
         let message =
             "a recursive function that names shared memory, its stack or the kernel's parameters is not supported";
         accesses
@@ -208,7 +219,7 @@ impl Binder<'_> {
         let Some(&offset) = self.flow.steps[step].operands.first() else { return Ok(()) };
         let (space, regions) = match &self.flow.steps[step].action {
             Action::Effect(effect) => match effect.addresses().first().map(|(access, _)| access.space) {
-                Some(Space::Shared) => (Space::Shared, self.shared.clone()),
+                Some(Space::Shared) if !self.kernel.keeps_rank => (Space::Shared, self.shared.clone()),
                 Some(Space::Local) => (Space::Local, vec![Region { start: 0, symbol: Symbol::Local(LocalId::new(0)) }]),
                 _ => return Ok(()),
             },

@@ -1,11 +1,13 @@
 //! Calls to the functions that the driver supplies: `printf`, `malloc`, `free` and `assert`.
 
 use reloom_ir::graph::Function;
-use reloom_ir::{Access, Body, Effect, Interface, Op, Parameter, Space, Symbol, Type, printf};
+use reloom_ir::{
+    Access, Body, BulkCopy, Effect, Interface, Intrinsic, Op, Parameter, Route, Space, Symbol, Type, printf,
+};
 
 use super::{Binder, Bound};
 use crate::target::{ADDRESS_BANK, NAMED_BANK};
-use reloom_flow::{Action, Id, Kind, StepId, Substitution};
+use reloom_flow::{Action, Dag, Id, Kind, Step, StepId, Substitution};
 
 const FUNCTIONS: &[(&str, &[Type], &[Type])] = &[
     ("vprintf", &[Type::I64, Type::I64], &[Type::I32]),
@@ -23,6 +25,7 @@ pub fn declaration(name: &str) -> Option<Function> {
 
 impl Binder<'_> {
     pub(super) fn bind_calls(&mut self) -> Bound<()> {
+        self.drop_remote_copies();
         let mut substitution = Substitution::default();
         for block in self.flow.blocks.keys() {
             let steps = self.flow.blocks[block].steps.clone();
@@ -40,6 +43,44 @@ impl Binder<'_> {
             reloom_flow::restore::pairs::pair_phis(self.flow);
         }
         Ok(())
+    }
+
+    /// Where the hardware cannot copy to another block, ptxas tests the destination and calls the driver for those. It does
+    /// so again for a copy that may be remote.
+    fn drop_remote_copies(&mut self) {
+        let (dominators, mut local) = (self.flow.dominators(), Substitution::default());
+        let is_copy = |binder: &Self, step: &Step| match (
+            &step.action,
+            step.operands.first().and_then(|&it| binder.target_of(it)),
+        ) {
+            (Action::CallAddress, Some(Symbol::Global(id))) => {
+                let name = &binder.symbols.module.globals[id].name;
+                name.starts_with("__cuda_syscall_cp_async_bulk") && name.ends_with("unicast")
+            }
+            _ => false,
+        };
+        for &block in &dominators.order {
+            let &[before] = &dominators.predecessors[block][..] else { continue };
+            let exit = &self.flow.blocks[before].exit;
+            if let Some(mut test) = exit.condition(&self.flow.dag)
+                && self.flow.blocks[block].steps.iter().any(|&it| is_copy(self, &self.flow.steps[it]))
+            {
+                test = if exit.targets[0] == block { test } else { self.flow.dag.not(test) };
+                local.insert(test, Dag::FALSE);
+                local.insert(self.flow.dag.not(test), Dag::TRUE);
+            }
+        }
+        if local.is_empty() {
+            return;
+        }
+        for step in self.flow.steps.values_mut() {
+            if let Action::Effect(Effect::Intrinsic(Intrinsic::Bulk(BulkCopy { route: route @ Route::Load, .. }))) =
+                &mut step.action
+            {
+                *route = Route::RemoteLoad;
+            }
+        }
+        self.flow.substitute(local);
     }
 
     fn is_symbol(&self, address: Id) -> bool {

@@ -60,6 +60,13 @@ impl Binder<'_> {
         let mut all = addresses.iter().map(|&(address, _)| address).chain(converted);
         let has_dynamic = size == 0 || (may_be_padded && all.any(|address| offsets.may_start_from(address, end)));
         let align = addresses.iter().map(|&(_, bytes)| bytes).fold(align, u32::max);
+        self.declare_shared(size, align, has_dynamic);
+        Ok(())
+    }
+
+    /// The static memory, and the dynamic memory after it.
+    pub(super) fn declare_shared(&mut self, size: u64, align: u32, has_dynamic: bool) {
+        let start = i64::from(self.kernel.target.shared_start);
         if size > 0 {
             let symbol = self.declare(variable("shared".into(), Space::Shared, size, align));
             self.shared.push(Region { start, symbol });
@@ -67,9 +74,8 @@ impl Binder<'_> {
         if has_dynamic {
             let global = variable("dynamic_shared".into(), Space::Shared, 0, align.max(DYNAMIC_ALIGNMENT));
             let symbol = self.declare(Global { is_external: true, ..global });
-            self.shared.push(Region { start: end, symbol });
+            self.shared.push(Region { start: start + size as i64, symbol });
         }
-        Ok(())
     }
 
     /// The offset in shared memory, if this value is its generic address.

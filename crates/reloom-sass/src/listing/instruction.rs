@@ -26,6 +26,7 @@ pub struct Register {
 impl Register {
     /// The index of `RZ` and `PT`, which read as zero and true, and ignore writes.
     const FIXED: u16 = u16::MAX;
+    pub const ZERO: Self = Self::general(Self::FIXED);
     pub const STACK_POINTER: Self = Self::general(1);
 
     pub const fn general(index: u16) -> Self {
@@ -95,6 +96,8 @@ pub enum Form<'a> {
     Number(&'a str),
     Bank(u8, Address<'a>),
     Memory(Address<'a>),
+    /// `tmem[UR4+0x20]` and the like.
+    Indexed(&'a str, Address<'a>),
     Label(&'a str),
     /// `32@lo(table)`: the word of a symbol's address that starts at this byte.
     AddressWord(&'a str, u32),
@@ -135,7 +138,7 @@ impl<'a> Operand<'a> {
         let prefix = &text[..text.len() - body.len()];
         let end = body.rfind(']').map(|at| at + 1).or(body.find(['.', '|'])).unwrap_or(body.len());
         let Some(form) = Self::form(&body[..end]) else { return operand };
-        let is_place = matches!(form, Form::Memory(_));
+        let is_place = matches!(form, Form::Memory(_) | Form::Indexed(..));
         if is_place && !prefix.is_empty() || prefix.matches(['-', '~', '!']).count() > 1 {
             return operand;
         }
@@ -152,6 +155,9 @@ impl<'a> Operand<'a> {
         let address = Address::parse(inside)?;
         if before.is_empty() {
             return Some(Form::Memory(address));
+        }
+        if ["desc", "gdesc", "idesc", "tmem"].contains(&before) {
+            return Some(Form::Indexed(before, address));
         }
         if let Some(name) = before.strip_prefix("desc[") {
             let descriptor = Register::parse(name.strip_suffix(']')?).filter(|it| it.file == File::Uniform)?;
@@ -251,7 +257,7 @@ impl<'a> Instruction<'a> {
     pub fn registers(&self) -> impl Iterator<Item = Register> {
         self.operands.iter().flat_map(|operand| {
             let inside = match &operand.form {
-                Form::Bank(_, address) | Form::Memory(address) => &address.registers[..],
+                Form::Bank(_, address) | Form::Memory(address) | Form::Indexed(_, address) => &address.registers[..],
                 _ => &[],
             };
             operand.register().into_iter().chain(inside.iter().map(|&(register, _)| register))

@@ -1,10 +1,10 @@
 //! Barriers of the block and of the warp, and the `NOP` that is all that ptxas leaves of some.
 
 use reloom_flow::{Dag, Id};
-use reloom_ir::{Arrival, BarrierKind, Effect, Op, Ordering, Relation, Scope, Sign, Type};
+use reloom_ir::{Arrival, BarrierKind, Effect, Op, Ordering, Relation, Scope, Sign, TensorAction, Type};
 
 use super::members::{MEMBERS, gather_whole_warp};
-use super::{Translated, Translator, memory};
+use super::{Translated, Translator, mbarrier, memory, tensor_memory};
 use crate::listing::{File, Instruction, Register};
 
 /// What the last reducing barrier gave.
@@ -12,6 +12,7 @@ const BARRIER_RESULT: Register = Register { file: File::Hidden, index: 1 };
 
 const GATHERED: &[&str] = &[
     "SHFL", "VOTE", "VOTEU", "MATCH", "REDUX", "CREDUX", "BAR", "NOP", "EXIT", "HMMA", "IMMA", "DMMA", "QMMA", "MOVM",
+    "OMMA",
 ];
 const ACCESSES: &[&str] =
     &["LD", "LDG", "LDS", "ST", "STG", "STS", "ATOM", "ATOMG", "ATOMS", "RED", "REDG", "BRA", "LDSM", "STSM"];
@@ -122,6 +123,15 @@ fn may_acquire(instruction: &Instruction) -> bool {
 /// It is `__syncwarp` among lanes that are together already, or an acquire at the block's scope, or padding.
 pub fn no_operation(t: &mut Translator) -> Translated {
     let is_collective = t.code.statements[t.place.index].is_collective;
+    if is_collective == Some(false) && t.survey.is_asynchronous && mbarrier::claim_padding(t) {
+        return Ok(());
+    }
+    // The fences of tensor memory leave nothing else.
+    if t.survey.has_tensor_memory && is_collective != Some(true) {
+        [TensorAction::FenceBeforeSync, TensorAction::FenceAfterSync]
+            .into_iter()
+            .try_for_each(|it| t.signal(tensor_memory::alone(it)))?;
+    }
     let (earlier, is_first_block) = earlier(t);
     let follows_read = earlier.iter().take_while(|it| it.opcode != "NOP").any(|it| may_acquire(it));
     let is_before_join = t.instructions.get(t.next_place().index).is_some_and(|next| next.opcode == "BSYNC");

@@ -9,6 +9,7 @@ use reloom_flow::{Dag, Id};
 pub const OPCODES: Opcodes = &[
     ("MOV UMOV", copy),
     ("R2UR", to_uniform),
+    ("RPCMOV", copy_return_address),
     ("SEL USEL", select),
     ("LOP3 ULOP3", logic),
     ("PLOP3 UPLOP3", predicate_logic),
@@ -28,14 +29,33 @@ const INPUTS: [u8; 3] = [0xf0, 0xcc, 0xaa];
 const PREDICATE_COUNT: u16 = 7;
 
 fn copy(t: &mut Translator) -> Translated {
+    // ptxas marks the moves that keep a uniform register in an ordinary one.
+    t.ignore(&["SPILL"]);
     let ty = t.word_or_pair();
     t.assign(|t| t.source(ty))
+}
+
+/// ptxas borrows the register of the return address when it is short of others.
+fn copy_return_address(t: &mut Translator) -> Translated {
+    t.required(&[("32", ())])?;
+    let mut side = || match t.peek().map(|it| it.text) {
+        Some(half @ ("Rpc.LO" | "Rpc.HI")) => {
+            t.operand().map(|_| Register { file: File::Hidden, index: 3 + u16::from(half == "Rpc.HI") })
+        }
+        _ => t.register(),
+    };
+    let (to, from) = (side()?, side()?);
+    let value = t.read(from);
+    t.write(to, value);
+    Ok(())
 }
 
 /// ptxas only moves a value to a uniform register where every lane holds the same.
 fn to_uniform(t: &mut Translator) -> Translated {
     let (flag, destination, value) = (t.optional_predicate_register()?, t.register()?, t.word()?);
     t.write(destination, value);
+    // The one lane that broadcasts goes on to use the value, and a fill only undoes a spill.
+    t.ignore(&["BROADCAST", "FILL"]);
     if t.survey.waterfalls.contains(&t.place.index) {
         // The flag says that the lane has to wait for its turn.
         let keeps_flag = t.flag("OR");

@@ -127,8 +127,9 @@ fn branch(t: &mut Translator) -> Translated {
 
 /// ptxas also uses `CALL` as a far jump, for which it sets no return address.
 fn expects_return(t: &Translator) -> bool {
-    if let Some(Form::Label(label)) = t.instruction.operands.last().map(|operand| &operand.form) {
-        return !label.starts_with(".L");
+    if matches!(t.instruction.operands.last().map(|it| &it.form), Some(Form::Label(label)) if !label.starts_with(".L"))
+    {
+        return true;
     }
     let resume = (t.next_place().index as u64 * INSTRUCTION_BYTES) as i64;
     let before = t.instructions[..t.place.index].iter().rev().take(RETURN_ADDRESS_REACH);
@@ -267,6 +268,9 @@ fn scheduling(t: &mut Translator) -> Translated {
 }
 
 fn sleep(t: &mut Translator) -> Translated {
+    if t.flag("SYNCS") {
+        return super::mbarrier::limit_test(t);
+    }
     // Before sm_80 the whole warp sleeps.
     t.ignore(&["WARP"]);
     let nanoseconds = t.word()?;
@@ -287,8 +291,7 @@ fn move_barrier(t: &mut Translator) -> Translated {
 
 /// Programmatic dependent launch.
 fn order_grids(t: &mut Translator, action: &str) -> Translated {
-    let assembly =
-        Assembly { template: format!("griddepcontrol.{action};"), tied: Vec::new(), reach: Reach::OtherLaunch };
+    let assembly = Assembly { template: format!("griddepcontrol.{action};"), reach: Reach::OtherLaunch };
     t.effect(Effect::Assembly(Box::new(assembly)), &[], &[]);
     Ok(())
 }

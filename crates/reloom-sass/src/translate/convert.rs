@@ -1,6 +1,6 @@
 //! Conversions between number types.
 
-use reloom_ir::{Fp8, NanRule, Op, Rounding, Sign, Type};
+use reloom_ir::{Assembly, Effect, Fp8, NanRule, Op, Reach, Rounding, Sign, Type};
 
 use super::compare::FloatTest;
 use super::float::ROUNDINGS;
@@ -90,7 +90,12 @@ fn float_to_float(t: &mut Translator) -> Translated {
 
 /// Of two sources, the first becomes the upper half.
 fn pack_floats(t: &mut Translator) -> Translated {
-    if let Some(format) = t.choice(&[("E4M3", Fp8::E4M3), ("E5M2", Fp8::E5M2)]) {
+    if t.flag("E8") {
+        return t.assign(convert_scales);
+    }
+    let formats =
+        [("E4M3", Fp8::E4M3), ("E5M2", Fp8::E5M2), ("E3M2", Fp8::E3M2), ("E2M3", Fp8::E2M3), ("E2M1", Fp8::E2M1)];
+    if let Some(format) = t.choice(&formats) {
         return t.assign(|t| if t.flag("SATFINITE") { to_fp8(t, format) } else { from_fp8(t, format) });
     }
     t.assign(|t| {
@@ -112,7 +117,7 @@ fn pack_floats(t: &mut Translator) -> Translated {
     })
 }
 
-/// Gives two bytes, below the lower half of its last operand.
+/// Gives two bytes or two nibbles, below what there is room for of its last operand.
 fn to_fp8(t: &mut Translator, format: Fp8) -> Translated<Id> {
     let floats = if t.required(&[("F32", true), ("F16", false)])? {
         t.required(&[("PACK_AB_MERGE_C", ())])?;
@@ -123,7 +128,7 @@ fn to_fp8(t: &mut Translator, format: Fp8) -> Translated<Id> {
         [dag.high(pair), dag.low(pair)]
             .map(|it| dag.convert(Op::FloatToFloat(Rounding::Nearest), Type::F32, Type::F16, &[it]))
     };
-    let (upper, dag) = (t.source(Type::I16)?, t.dag());
+    let (upper, dag) = (t.source(if format.bits() == 4 { Type::I32 } else { Type::I16 })?, t.dag());
     let [high, low] = floats.map(|it| {
         if dag.is(it, 0) {
             dag.constant(Type::I8, 0)
@@ -131,17 +136,55 @@ fn to_fp8(t: &mut Translator, format: Fp8) -> Translated<Id> {
             dag.convert(Op::FloatToFp8(format), Type::I8, Type::F32, &[it])
         }
     });
+    if format.bits() == 4 {
+        let [high, low] = [high, low].map(|it| dag.resize(it, Type::I32, Sign::Unsigned));
+        let (rest, nibble) = (dag.with(Op::Shl, upper, 8), dag.with(Op::Shl, high, 4));
+        let byte = dag.apply(Op::Or, &[nibble, low]);
+        return Ok(dag.apply(Op::Or, &[rest, byte]));
+    }
     let bytes = dag.pack(low, high);
     Ok(dag.pack(bytes, upper))
 }
 
 fn from_fp8(t: &mut Translator, format: Fp8) -> Translated<Id> {
-    let is_known = t.flag("F16") && t.flag("UNPACK_B");
-    t.require(is_known)?;
-    let (bytes, dag) = (t.source(Type::I16)?, t.dag());
-    let [low, high] =
-        [dag.low(bytes), dag.high(bytes)].map(|it| dag.convert(Op::Fp8ToHalf(format), Type::F16, Type::I8, &[it]));
-    Ok(dag.pack(low, high))
+    /// Two scales that are both 1.
+    const UNSCALED: u64 = 0x7f7f;
+    let (to, ()) = (t.required(&FLOAT_TYPES[..2])?, t.required(&[("UNPACK_B", ())])?);
+    let (packed, dag) = (t.source(if format.bits() == 4 { Type::I8 } else { Type::I16 })?, t.dag());
+    let parts = match format.bits() {
+        4 => [packed, dag.with(Op::Shr(Sign::Unsigned), packed, 4)],
+        _ => [dag.low(packed), dag.high(packed)],
+    };
+    let [low, high] = parts.map(|it| {
+        let half = dag.convert(Op::Fp8ToHalf(format), Type::F16, Type::I8, &[it]);
+        if to == Type::F16 {
+            return half;
+        }
+        let float = dag.convert(Op::FloatToFloat(Rounding::Nearest), Type::F32, Type::F16, &[half]);
+        dag.convert(Op::FloatToFloat(Rounding::Nearest), to, Type::F32, &[float])
+    });
+    if let Some(operand) = t.peek() {
+        let number = operand.text.strip_suffix(".H0").and_then(|it| it.parse::<f32>().ok());
+        t.require(number.is_some_and(|it| u64::from(it.to_bits()) == UNSCALED)).and(t.operand())?;
+    }
+    Ok(t.dag().pack(low, high))
+}
+
+/// To or from the bytes that scale a block, each a power of two. The graph has no such type.
+fn convert_scales(t: &mut Translator) -> Translated<Id> {
+    let convert = |t: &mut Translator, template: String, ty, operands: &[Id]| {
+        t.effect(Effect::Assembly(Box::new(Assembly { template, reach: Reach::Registers })), &[ty], operands)[0]
+    };
+    if t.flag("UNPACK_B") {
+        let ((), pair) = (t.required(&[("BF16", ())])?, t.source(Type::I16)?);
+        return Ok(convert(t, "cvt.rn.bf16x2.ue8m0x2 %0, %1;".into(), Type::I32, &[pair]));
+    }
+    t.required(&[("F32", ())]).and(t.required(&[("PACK_AB_MERGE_C", ())]))?;
+    let (rounding, clamp) =
+        (t.required(&[("RP", "rp"), ("RZ", "rz")])?, if t.flag("SATFINITE") { ".satfinite" } else { "" });
+    let (floats, upper) = (t.sources::<2>(Type::F32)?, t.source(Type::I16)?);
+    let pair = convert(t, format!("cvt.{rounding}{clamp}.ue8m0x2.f32 %0, %1, %2;"), Type::I16, &floats);
+    Ok(t.dag().pack(pair, upper))
 }
 
 fn round(t: &mut Translator) -> Translated {

@@ -10,6 +10,11 @@ pub const OPCODES: Opcodes = &[
     ("FADD UFADD", |t| arithmetic(t, Type::F32, Op::FAdd)),
     ("FMUL UFMUL", |t| arithmetic(t, Type::F32, Op::FMul)),
     ("FFMA UFFMA", |t| arithmetic(t, Type::F32, Op::Fma)),
+    ("FADD2", |t| paired_arithmetic(t, Op::FAdd)),
+    ("FMUL2", |t| paired_arithmetic(t, Op::FMul)),
+    ("FFMA2", |t| paired_arithmetic(t, Op::Fma)),
+    ("FHADD", |t| mixed_arithmetic(t, Op::FAdd)),
+    ("FHFMA", |t| mixed_arithmetic(t, Op::Fma)),
     ("DADD", |t| arithmetic(t, Type::F64, Op::FAdd)),
     ("DMUL", |t| arithmetic(t, Type::F64, Op::FMul)),
     ("DFMA", |t| arithmetic(t, Type::F64, Op::Fma)),
@@ -37,6 +42,46 @@ fn arithmetic(t: &mut Translator, ty: Type, operation: fn(FloatMode) -> Op) -> T
         };
         Ok(if is_single && t.flag("SAT") { t.dag().op(Op::Saturate, ty, &[result]) } else { result })
     })
+}
+
+/// All operands but the last have 16 bits.
+fn mixed_arithmetic(t: &mut Translator, operation: fn(FloatMode) -> Op) -> Translated {
+    t.assign(|t| {
+        let (narrow, rounding) =
+            (if t.flag("BF16") { Type::BF16 } else { Type::F16 }, t.choice(ROUNDINGS).unwrap_or_default());
+        let (op, mut operands) = (operation(FloatMode { rounding, ..FloatMode::STRICT }), Vec::new());
+        for _ in 1..op.arity() {
+            let value = t.source(narrow)?;
+            operands.push(t.dag().convert(Op::FloatToFloat(Rounding::Nearest), Type::F32, narrow, &[value]));
+        }
+        operands.push(t.source(Type::F32)?);
+        let result = t.dag().op(op, Type::F32, &operands);
+        Ok(if t.flag("SAT") { t.dag().op(Op::Saturate, Type::F32, &[result]) } else { result })
+    })
+}
+
+/// On two floats at once, in neighbouring registers.
+fn paired_arithmetic(t: &mut Translator, operation: fn(FloatMode) -> Op) -> Translated {
+    let (rounding, flush) = (t.choice(ROUNDINGS).unwrap_or_default(), t.flag("FTZ"));
+    let (op, destination, mut lanes) =
+        (operation(FloatMode { rounding, flush, contract: false }), t.register()?, [vec![], vec![]]);
+    for _ in 0..op.arity() {
+        let operand = t.operand()?;
+        let words = match (operand.register().filter(|it| !it.is_predicate()), operand.suffix) {
+            (Some(first), "F32x2.HI_LO") => [0, 1].map(|at| t.read(first.plus(at))),
+            (Some(first), "F32x2.LO_HI") => [1, 0].map(|at| t.read(first.plus(at))),
+            (Some(_), "F32") | (None, "") => [t.bits_of(operand, Type::F32)?; 2],
+            _ => return Err(t.unexpected(operand)),
+        };
+        for (lane, word) in lanes.iter_mut().zip(words) {
+            lane.push(t.with_float_signs(operand, word, Type::F32)?);
+        }
+    }
+    for (at, operands) in (0..).zip(lanes) {
+        let result = t.dag().op(op, Type::F32, &operands);
+        t.write(destination.plus(at), result);
+    }
+    Ok(())
 }
 
 /// The hardware rounds once, which scaling a constant factor does too.

@@ -1,8 +1,8 @@
 //! Loads, stores, atomics and fences.
 
 use reloom_ir::{
-    Access, Assembly, AsyncCopy, AtomicOp, Cache, Effect, Eviction, Hints, Op, Ordering, Prefetch, Reach, Relation,
-    Scope, Sign, Space, Type,
+    Access, Assembly, AsyncCopy, AtomicOp, Cache, Effect, Eviction, Hints, Intrinsic, Op, Ordering, Prefetch, Reach,
+    Relation, Scope, Sign, Space, Type,
 };
 
 use super::operand::INTEGER_TYPES;
@@ -194,12 +194,17 @@ fn commit_copies(t: &mut Translator) -> Translated {
     Ok(())
 }
 
-/// The scoreboard may be another instruction's, but waiting for copies too often does no harm.
+/// The scoreboard may be another instruction's, and both kinds of copy use one. Waiting too often does no harm.
 fn wait_for_copies(t: &mut Translator) -> Translated {
-    t.ignore(&["LE"]);
-    if t.survey.has_copies {
-        let (_, pending) = (t.operand()?, t.number()?);
-        t.effect(Effect::Copy(AsyncCopy::Wait(pending.min(u8::MAX.into()) as u8)), &[], &[]);
+    let serves_allocator = t.upcoming().next().is_some_and(|(opcode, _)| opcode == "UTCATOMSWS");
+    if t.flag("LE") && !serves_allocator && (t.survey.has_copies || t.survey.has_bulk_groups) {
+        let (_, pending) = (t.operand()?, t.number()?.min(u8::MAX.into()) as u8);
+        if t.survey.has_copies {
+            t.effect(Effect::Copy(AsyncCopy::Wait(pending)), &[], &[]);
+        }
+        if t.survey.has_bulk_groups {
+            t.signal(Intrinsic::BulkWait { pending, only_reads: true })?;
+        }
     }
     t.skip_operands();
     Ok(())
@@ -312,13 +317,21 @@ fn fence(t: &mut Translator) -> Translated {
 fn control_cache(t: &mut Translator) -> Translated {
     if let Some(template) = t.choice(CACHE_HINTS) {
         let address = brackets(t).and_then(|address| resolve(t, address, Space::Generic))?;
-        let hint = Assembly { template: template.into(), tied: Vec::new(), reach: Reach::Hint };
+        let hint = Assembly { template: template.into(), reach: Reach::Hint };
         t.effect(Effect::Assembly(Box::new(hint)), &[], &[address]);
         return Ok(());
     }
+    if t.modifiers == ["E", "C", "LDCU", "IV", "DEEP"] {
+        // It is the start of acquiring a tensor map.
+        t.modifiers.clear();
+        t.skip_operands();
+        return t.require(t.upcoming().any(|it| it == ("UTMACCTL", &["IV"])));
+    }
     // Every scope wider than the block acquires so.
     t.required(&[("IVALL", ())])?;
-    acquire(t, Scope::System);
+    if !super::bulk::absorb_acquire(t) {
+        acquire(t, Scope::System);
+    }
     Ok(())
 }
 

@@ -5,6 +5,8 @@
 
 mod barrier;
 mod bits;
+mod bulk;
+mod cluster;
 mod compare;
 mod control;
 mod convert;
@@ -12,16 +14,21 @@ mod float;
 mod functions;
 mod half;
 mod integer;
+mod intrinsic;
 mod jump_table;
 mod matrix;
+mod mbarrier;
 mod members;
 mod memory;
 mod operand;
 mod stack;
 mod subroutine;
+mod tensor_memory;
 mod texture;
 mod unknown;
 mod warp;
+mod warpgroup;
+mod waterfall;
 mod wide_access;
 
 use std::collections::BTreeMap;
@@ -37,11 +44,13 @@ use smallvec::SmallVec;
 pub use self::float::refuse_unknown_nans;
 pub use self::functions::{Convention, ON_STACK, Side, as_mark};
 pub use self::subroutine::{OUTPUT, Subroutine};
+pub use self::tensor_memory::COLUMN_BITS;
 pub use self::texture::refuse_samplers;
+pub use self::warp::election_in;
 use crate::MAX_INSTRUCTIONS;
 use crate::listing::{Code, Instruction, Register};
 use crate::target::Target;
-use reloom_flow::{Action, Dag, Exit, Flow, Id, PhiId, Rules, Stage, Step};
+use reloom_flow::{Action, Dag, Exit, Flow, Id, PhiId, Rules, Stage, Step, StepId};
 
 type Translated<T = ()> = Result<T, Diagnostic>;
 type Handler = fn(&mut Translator) -> Translated;
@@ -59,6 +68,11 @@ const FAMILIES: &[(&str, Opcodes)] = &[
     ("Textures and surfaces", texture::OPCODES),
     ("Warp and block", warp::OPCODES),
     ("Tensor cores", matrix::OPCODES),
+    ("Barriers in memory", mbarrier::OPCODES),
+    ("Bulk copies", bulk::OPCODES),
+    ("Clusters", cluster::OPCODES),
+    ("Warpgroups", warpgroup::OPCODES),
+    ("Tensor memory", tensor_memory::OPCODES),
     ("Control", control::OPCODES),
 ];
 
@@ -71,10 +85,19 @@ pub fn is_opcode(name: &str) -> bool {
     HANDLERS.contains_key(name)
 }
 
+fn is_among(opcode: &str, families: &[Opcodes]) -> bool {
+    families.iter().copied().flatten().any(|(names, _)| names.split(' ').any(|it| it == opcode))
+}
+
+/// Whether it is for one of the units of Hopper and Blackwell that work by themselves.
+fn is_asynchronous(opcode: &str) -> bool {
+    is_among(opcode, &[mbarrier::OPCODES, bulk::OPCODES, cluster::OPCODES, warpgroup::OPCODES, tensor_memory::OPCODES])
+}
+
 /// Whether it only reads and writes registers.
 fn only_computes(opcode: &str) -> bool {
     let families = [integer::OPCODES, bits::OPCODES, compare::OPCODES, float::OPCODES, half::OPCODES, convert::OPCODES];
-    opcode == "CS2R" || families.into_iter().flatten().any(|(names, _)| names.split(' ').any(|it| it == opcode))
+    opcode == "CS2R" || is_among(opcode, &families)
 }
 
 /// Each family's name, and the opcodes in it that are read.
@@ -112,6 +135,10 @@ pub struct Translation {
     /// The symbol in each slot of the bank of names.
     pub names: Vec<String>,
     pub warnings: Vec<Diagnostic>,
+    /// The steps whose instruction runs once for a warp, however many lanes come to it.
+    pub once: Vec<StepId>,
+    /// The lines at which the cache of barriers is flushed.
+    pub flushes: Vec<u32>,
     /// Only a function has one.
     pub ending: Option<functions::Ending>,
 }
@@ -123,6 +150,9 @@ pub struct Survey {
     has_wide_stores: bool,
     has_unaligned_barriers: bool,
     has_copies: bool,
+    has_bulk_groups: bool,
+    has_tensor_memory: bool,
+    pub is_asynchronous: bool,
     /// The instructions that something jumps to.
     leaders: FxHashSet<usize>,
     /// Those in a loop that serves a warp's lanes in turn.
@@ -154,6 +184,8 @@ struct Translator<'a> {
     survey: &'a Survey,
     names: FxHashMap<String, u32>,
     flow: Flow,
+    once: Vec<StepId>,
+    flushes: Vec<u32>,
     warnings: Vec<Diagnostic>,
     /// How many instructions have been translated, counting each inlined copy.
     translated: usize,
@@ -206,14 +238,18 @@ pub fn parse<'a>(code: &Code<'a>) -> Translated<(Vec<Instruction<'a>>, Survey)> 
         return Err(too_long(code));
     }
     let instructions: Vec<Instruction> = code.statements.iter().map(Instruction::parse).collect();
+    let opcodes: FxHashSet<&str> = instructions.iter().map(|it| it.opcode).collect();
     let survey = Survey {
         stack: stack::Stack::survey(&instructions),
         has_doubles: instructions.iter().any(float::has_doubles),
         has_wide_stores: instructions.iter().any(float::may_store_double),
         has_unaligned_barriers: barrier::has_divergent_path(&instructions),
-        has_copies: instructions.iter().any(|it| it.opcode == "LDGDEPBAR"),
+        has_copies: opcodes.contains("LDGDEPBAR"),
+        has_bulk_groups: opcodes.contains("UTMACMDFLUSH"),
+        has_tensor_memory: opcodes.iter().any(|it| is_among(it, &[tensor_memory::OPCODES])),
+        is_asynchronous: opcodes.iter().any(|it| is_asynchronous(it)),
         leaders: control::leaders(code, &instructions),
-        waterfalls: texture::waterfalls(code, &instructions),
+        waterfalls: waterfall::find(code, &instructions),
     };
     Ok((instructions, survey))
 }
@@ -244,10 +280,10 @@ pub fn function<'a>(
     }
     let ending = ending?;
     translator.close_phis();
-    let Translator { flow, subroutines, names, warnings, .. } = translator;
+    let Translator { flow, subroutines, names, warnings, once, flushes, .. } = translator;
     let by_slot: BTreeMap<u32, String> = names.into_iter().map(|(name, slot)| (slot, name)).collect();
     let (frame_size, names) = (source.survey.stack.size, by_slot.into_values().collect());
-    Ok(Ok(Translation { flow, frame_size, subroutines, names, warnings, ending }))
+    Ok(Ok(Translation { flow, frame_size, subroutines, names, warnings, once, flushes, ending }))
 }
 
 fn unknown_opcode(instruction: &Instruction) -> Diagnostic {
@@ -275,6 +311,8 @@ impl<'a> Translator<'a> {
             names: FxHashMap::default(),
             held: [((block, members::MEMBERS), flow.dag.word(u32::MAX))].into_iter().collect(),
             flow,
+            once: Vec::new(),
+            flushes: Vec::new(),
             warnings: Vec::new(),
             translated: 0,
             subroutines: Vec::new(),
@@ -390,7 +428,7 @@ impl<'a> Translator<'a> {
             let value = if self.guard == Dag::TRUE {
                 value
             } else {
-                let old = self.held_in(self.block, register);
+                let old = Some(self.held_in(self.block, register)).filter(|&it| it != self.guard).unwrap_or(Dag::FALSE);
                 self.flow.dag.select(self.guard, value, old)
             };
             self.held.insert((self.block, register), value);
@@ -435,7 +473,10 @@ impl<'a> Translator<'a> {
         }
         let (value, dag) = (self.held_in(self.block, register), &self.flow.dag);
         let value = self.facts.get(&self.block).map_or(value, |&fact| dag.under(fact, value));
-        dag.under(self.guard, value)
+        match (register.is_predicate() && self.guard != Dag::TRUE).then(|| dag.decides(self.guard, value)).flatten() {
+            Some(holds) => [Dag::FALSE, Dag::TRUE][usize::from(holds)],
+            None => dag.under(self.guard, value),
+        }
     }
 
     /// A value wider than a word fills the next register too, and a narrower one is zero-extended.
@@ -464,7 +505,7 @@ impl<'a> Translator<'a> {
     /// Keeps `subject`, which the graph has no operation for, as the PTX that ptxas makes it from.
     fn inline_ptx(&mut self, subject: &str, template: String, results: &[Type], operands: &[Id]) -> SmallVec<[Id; 4]> {
         self.warnings.push(self.instruction.error(format!("`{subject}` is kept as inline PTX")));
-        let assembly = Assembly { template, tied: Vec::new(), reach: Reach::Memory };
+        let assembly = Assembly { template, reach: Reach::Memory };
         self.effect(Effect::Assembly(Box::new(assembly)), results, operands)
     }
 

@@ -4,7 +4,7 @@ use reloom_ir::{Axis, Builtin, Diagnostic, Op, Relation, Sign, Type, eval};
 
 use super::{Translated, Translator};
 use crate::listing::{Address, Form, Operand, Register, integer};
-use crate::target::{LITERAL_BANK, NAMED_BANK, literal};
+use crate::target::{LITERAL_BANK, NAMED_BANK, RANK_BANK, literal};
 use reloom_flow::{Action, Dag, Id, Kind};
 
 /// An operand of a sum. The carry of a negated one differs from that of its negation.
@@ -161,7 +161,7 @@ impl<'a> Translator<'a> {
         let Some(start) = self.dag().constant_of(offset) else {
             return Ok(self.step(Action::ReadBank(bank), &[ty; 4][..lanes as usize], &[offset]).into_vec());
         };
-        self.require(start < 1 << 16 && bank != NAMED_BANK)?;
+        self.require(start < 1 << 16 && bank < RANK_BANK)?;
         Ok((0..lanes).map(|lane| self.bank_value(bank, start as u32 + lane * ty.bytes(), ty)).collect())
     }
 

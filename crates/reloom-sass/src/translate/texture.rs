@@ -4,12 +4,10 @@
 
 use reloom_flow::{Action, Dag, Flow, Id};
 use reloom_ir::{Approximation, Diagnostic, Effect, FloatMode, NanRule, Op, Sign, Type};
-use rustc_hash::FxHashSet;
 
-use super::control::index_of;
 use super::memory::brackets;
 use super::{Opcodes, Translated, Translator};
-use crate::listing::{Address, Code, File, Instruction, Register};
+use crate::listing::{Address, File, Register};
 
 pub const OPCODES: Opcodes = &[
     ("TEX", |t| texture(t, Fetch::Filtered)),
@@ -43,9 +41,6 @@ enum Fetch {
     Gather,
     Gradient,
 }
-
-/// The most instructions that a loop round one fetch has.
-const LONGEST_WATERFALL: usize = 32;
 
 /// The level of detail with which ptxas spells a fetch that has none, before sm_120.
 const BASE_LEVEL: f32 = -32.0;
@@ -87,27 +82,6 @@ pub fn refuse_samplers(flow: &Flow) -> Translated {
             && flow.dag.possible_bits(step.operands[0]) >> 32 != 0
     });
     has_sampler.map_or(Ok(()), |step| Err(Diagnostic::at_line(step.line, "a separate sampler is not supported")))
-}
-
-/// From sm_90 a handle must be the same for a warp. So ptxas loops: it takes one lane's, serves the lanes that have the
-/// same, and goes round while any are left. To each lane that is one fetch with its own handle.
-pub fn waterfalls(code: &Code, instructions: &[Instruction]) -> FxHashSet<usize> {
-    let is_fetch = |it: &Instruction| OPCODES.iter().any(|&(opcode, _)| opcode == it.opcode);
-    let body = |(end, jump): (usize, &Instruction)| {
-        let start = index_of(code, jump.operands.first().filter(|_| jump.modifiers == ["U", "ANY"])?)?;
-        let body = instructions.get(start..end).filter(|it| jump.opcode == "BRA" && it.len() <= LONGEST_WATERFALL)?;
-        // Other work that is scheduled here is repeated, which must change nothing.
-        let is_idempotent = |at: usize| {
-            let mut written =
-                body[at..].iter().filter(|it| !is_fetch(it)).filter_map(|it| it.operands.first()?.register());
-            let is_read = |register| body[at].operands.iter().skip(1).any(|it| it.register() == Some(register));
-            super::only_computes(body[at].opcode) && !written.any(|it| !it.is_fixed() && is_read(it))
-        };
-        let steers = |it: &Instruction| ["R2UR", "PLOP3", "NOP", "YIELD"].contains(&it.opcode);
-        let is_known = body.iter().enumerate().all(|(at, it)| is_fetch(it) || steers(it) || is_idempotent(at));
-        (is_known && body.iter().filter(|it| is_fetch(it)).count() == 1).then_some(start..=end)
-    };
-    instructions.iter().enumerate().filter_map(body).flatten().collect()
 }
 
 /// The direction that ptxas has divided by its longest coordinate, which it would do again to these.

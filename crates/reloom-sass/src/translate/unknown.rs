@@ -63,7 +63,7 @@ pub fn stand_in(t: &mut Translator) {
     }
     let template = format!("{} {}", instruction.mnemonic(), spellings.join(", ")).trim_end().into();
     let types: Vec<Type> = results.iter().map(|it| it.ty()).collect();
-    let assembly = Assembly { template, tied: Vec::new(), reach: Reach::Unknown };
+    let assembly = Assembly { template, reach: Reach::Unknown };
     let values = t.effect(Effect::Assembly(Box::new(assembly)), &types, &operands);
     results.into_iter().zip(values).for_each(|(register, value)| t.write(register, value));
 }

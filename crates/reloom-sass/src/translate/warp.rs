@@ -6,9 +6,9 @@
 use reloom_ir::{Axis, Builtin, Effect, Op, ReduceKind, Relation, ShuffleKind, Sign, Type, VoteKind};
 
 use super::members::MEMBERS;
-use super::{Opcodes, Translated, Translator, barrier};
+use super::{Opcodes, Translated, Translator, barrier, cluster};
 use crate::listing::File;
-use reloom_flow::{Action, Dag, Id, Kind};
+use reloom_flow::{Action, Dag, Flow, Id, Kind};
 
 pub const OPCODES: Opcodes = &[
     ("S2R S2UR", special_register),
@@ -79,6 +79,7 @@ fn special_pair(t: &mut Translator) -> Translated {
         let (ty, name) = (if t.flag("32") { Type::I32 } else { Type::I64 }, t.operand()?.text);
         match name {
             "SRZ" => Ok(t.dag().constant(ty, 0)),
+            "SR_CgaSize" if ty == Type::I32 => cluster::row_of_constants(t),
             _ => opaque_register(t, name, ty).ok_or_else(|| t.instruction.error(format!("`{name}` is not supported"))),
         }
     })
@@ -147,6 +148,9 @@ fn vote(t: &mut Translator) -> Translated {
     if !flag.is_fixed() {
         // A vote is also how a condition that every lane shares gets into a uniform predicate, even in divergent code.
         let outcome = match flag.file {
+            File::UniformPredicate if kind != VoteKind::Uniform && ballot.is_none() && t.survey.is_asynchronous => {
+                guard_of_unit(t, kind, [members, condition])?
+            }
             File::UniformPredicate if kind != VoteKind::Uniform && ballot.is_none() => {
                 let active = t.effect(Effect::ActiveMask, &[Type::I32], &[])[0];
                 t.effect(Effect::Vote(kind), &[Type::Bool], &[active, condition])[0]
@@ -158,12 +162,48 @@ fn vote(t: &mut Translator) -> Translated {
     Ok(())
 }
 
+/// An asynchronous unit's instruction runs once for a warp, under a uniform predicate. Where one lane is to run it, ptxas
+/// votes on that lane's condition, so to each lane the vote is its own condition. The source's own votes are not that.
+fn guard_of_unit(t: &mut Translator, kind: VoteKind, [members, condition]: [Id; 2]) -> Translated<Id> {
+    match t.code.statements[t.place.index].is_collective {
+        Some(true) => Ok(t.effect(Effect::Vote(kind), &[Type::Bool], &[members, condition])[0]),
+        None if election_in(&t.flow, condition).is_none() => {
+            let error =
+                t.instruction.error("the listing does not say whether this vote is the source's or the compiler's");
+            Err(error.with_help("`nvdisasm` without `-c`, or the cubin, would"))
+        }
+        _ => Ok(condition),
+    }
+}
+
+/// Whether this lane was elected, if the condition is made of that and others.
+pub fn election_in(flow: &Flow, condition: Id) -> Option<Id> {
+    const MOST_NODES: usize = 64;
+    let mut pending = vec![condition];
+    for _ in 0..MOST_NODES {
+        let id = pending.pop()?;
+        match flow.dag[id].kind {
+            Kind::Result(step, 0) if matches!(flow.steps[step].action, Action::Effect(Effect::Elect)) => {
+                return Some(id);
+            }
+            Kind::Op(Op::And | Op::Or | Op::Not) => pending.extend(flow.dag[id].operands()),
+            _ => {}
+        }
+    }
+    None
+}
+
 fn elect(t: &mut Translator) -> Translated {
     let (flag, leader, takes_part) = (t.predicate_register()?, t.register()?, t.predicate()?);
     t.require(takes_part == Dag::TRUE)?;
+    if t.survey.waterfalls.contains(&t.place.index) {
+        // Each lane has its turn.
+        t.write(flag, Dag::TRUE);
+        return t.require(leader.is_fixed());
+    }
     let members = t.read(MEMBERS);
-    let results = t.effect(Effect::Elect, &[Type::I32, Type::Bool], &[members]);
-    [leader, flag].into_iter().zip(results).for_each(|(register, value)| t.write(register, value));
+    let results = t.effect(Effect::Elect, &[Type::Bool, Type::I32], &[members]);
+    [flag, leader].into_iter().zip(results).for_each(|(register, value)| t.write(register, value));
     Ok(())
 }
 
@@ -185,10 +225,25 @@ fn match_lanes(t: &mut Translator) -> Translated {
 
 fn reduce(t: &mut Translator) -> Translated {
     use ReduceKind::{Add, And, Max, Min, Or, Xor};
+    if t.flag("F32") {
+        return t.assign(reduce_floats);
+    }
     t.assign(|t| {
         let sign = if t.flag("S32") { Sign::Signed } else { Sign::Unsigned };
         let kinds = [("SUM", Add), ("MIN", Min(sign)), ("MAX", Max(sign)), ("OR", Or), ("XOR", Xor)];
         let (kind, operands) = (t.choice(&kinds).unwrap_or(And), [t.read(MEMBERS), t.word()?]);
         Ok(t.effect(Effect::Reduce(kind), &[Type::I32], &operands)[0])
     })
+}
+
+fn reduce_floats(t: &mut Translator) -> Translated<Id> {
+    let kinds = [("MIN", (false, false)), ("MAX", (true, false)), ("MINABS", (false, true)), ("MAXABS", (true, true))];
+    let ((is_maximum, of_magnitudes), value, members) = (t.required(&kinds)?, t.source(Type::F32)?, t.read(MEMBERS));
+    let value = if of_magnitudes { t.dag().op(Op::FAbs, Type::F32, &[value]) } else { value };
+    if t.flag("NAN") {
+        let template = format!("redux.sync.{}.NaN.f32 %0, %1, %2;", if is_maximum { "max" } else { "min" });
+        return Ok(t.inline_ptx("CREDUX.NAN", template, &[Type::F32], &[value, members])[0]);
+    }
+    let kind = if is_maximum { ReduceKind::Max(Sign::Signed) } else { ReduceKind::Min(Sign::Signed) };
+    Ok(t.effect(Effect::Reduce(kind), &[Type::F32], &[members, value])[0])
 }

@@ -2,7 +2,7 @@
 
 use reloom_container::IDLE_REGISTERS;
 use reloom_ir::graph::Operation;
-use reloom_ir::{Body, Effect, Space};
+use reloom_ir::{Body, Effect, Intrinsic, Space};
 
 use super::Kernel;
 
@@ -49,7 +49,7 @@ impl Kernel {
                     Effect::Trap => stops = true,
                     Effect::Assembly(it) if IDLE_INSTRUCTIONS.iter().any(|name| it.template.contains(name)) => {}
                     Effect::Assembly(it) if it.reach.includes_memory() => return Work::Real,
-                    Effect::CallIndirect(_) => return Work::Real,
+                    Effect::Intrinsic(Intrinsic::Bulk(_)) | Effect::CallIndirect(_) => return Work::Real,
                     Effect::Store(access) | Effect::Atomic(_, access) if !is_private(access.space) => {
                         return Work::Real;
                     }

@@ -14,6 +14,7 @@ pub(super) const LAUNCH: &[Key] = &[
     ("kernel", Value::is_string),
     ("shared", Value::is_number),
     ("blocks", Value::is_array),
+    ("cluster", Value::is_array),
     ("buffers", Value::is_array),
     ("variables", Value::is_array),
 ];
@@ -23,6 +24,7 @@ pub(super) const ARGUMENT: &[Key] = &[
     ("scalar", Value::is_string),
     ("struct", Value::is_array),
     ("pointer", Value::is_number),
+    ("tensor_map", Value::is_object),
 ];
 
 pub(super) const STRUCT: &[Key] = &[("struct", Value::is_array)];

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use reloom_exec::{Argument, Buffer, Distribution, Element, Field, Pattern, Source};
+use reloom_exec::{Argument, Buffer, Distribution, Element, Field, Pattern, Source, TensorMap};
 use reloom_ir::eval::{from_f64, to_f64};
 use serde_json::Value;
 
@@ -122,6 +122,7 @@ pub(super) fn launch(root: &Value, open: Open) -> Result<Launch> {
     let inner = reloom_exec::Launch {
         grid,
         block,
+        cluster: root.optional("cluster", |it| it.triple(1))?,
         shared: root.optional("shared", Node::natural)?.unwrap_or(0),
         arguments,
         buffers: reader.buffers,
@@ -152,12 +153,35 @@ impl Reader<'_> {
                 buffer: self.pointer(&number)?,
                 offset: node.optional("offset", Node::natural)?.unwrap_or(0),
             })
+        } else if let Some(tensor) = node.get("tensor_map") {
+            self.tensor_map(node, &tensor)
         } else if node.get("buffer").is_some() {
             Ok(Argument::Pointer { buffer: self.numbered_buffer(node)?, offset: 0 })
         } else {
             node.refuse_misspelt(keys::ARGUMENT)?;
-            Err(node.problem("must have `buffer`, `scalar`, `struct` or `pointer`"))
+            Err(node.problem("must have `buffer`, `scalar`, `struct`, `pointer` or `tensor_map`"))
         }
+    }
+
+    fn tensor_map(&mut self, node: &Node, tensor: &Node) -> Result<Argument> {
+        node.allow_only(&["tensor_map", "type", "sizes", "strides", "box", "swizzle", "name"])?;
+        let Argument::Pointer { buffer, offset } = self.argument(tensor)? else {
+            return Err(tensor.problem("must have `buffer` or `pointer`"));
+        };
+        let (element, sizes) = (node.require("type")?.element()?, node.require("sizes")?.list(Node::natural::<u32>)?);
+        let dense = sizes.iter().scan(element.ty.bytes().into(), |stride: &mut u64, &size| {
+            *stride = stride.saturating_mul(size.into());
+            Some(*stride)
+        });
+        let dense = dense.take(sizes.len().saturating_sub(1)).collect();
+        let map = TensorMap {
+            element,
+            sizes,
+            strides: node.optional("strides", |it| it.list(Node::natural))?.unwrap_or(dense),
+            sides: node.require("box")?.list(Node::natural)?,
+            swizzle: node.optional("swizzle", Node::natural)?.unwrap_or(0),
+        };
+        map.problem().map_or(Ok(Argument::TensorMap { map, buffer, offset }), |it| Err(node.problem(it)))
     }
 
     fn pointer(&mut self, node: &Node) -> Result<usize> {

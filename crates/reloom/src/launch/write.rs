@@ -11,6 +11,9 @@ pub(super) fn launch(Launch { kernel, inner }: &Launch) -> Value {
     if let Some(blocks) = &inner.only_blocks {
         file["blocks"] = json!(blocks);
     }
+    if let Some(cluster) = inner.cluster {
+        file["cluster"] = json!(cluster);
+    }
     file["args"] = inner.arguments.iter().map(argument).collect();
     file["buffers"] = inner.buffers.iter().map(buffer).collect();
     if !inner.variables.is_empty() {
@@ -40,6 +43,14 @@ fn argument(it: &Argument) -> Value {
         }
         Argument::Pointer { buffer, offset: 0 } => json!({ "pointer": buffer }),
         Argument::Pointer { buffer, offset } => json!({ "pointer": buffer, "offset": offset }),
+        &Argument::TensorMap { ref map, buffer, offset } => json!({
+            "tensor_map": argument(&Argument::Pointer { buffer, offset }),
+            "type": element_name(map.element),
+            "sizes": map.sizes,
+            "strides": map.strides,
+            "box": map.sides,
+            "swizzle": map.swizzle,
+        }),
         Argument::Struct(members) => json!({ "struct": members.iter().map(argument).collect::<Value>() }),
     }
 }

@@ -1,7 +1,7 @@
 //! The one architecture that a linked module is for.
 
 use reloom_ir::graph::{Function, Module, Operation};
-use reloom_ir::{Diagnostic, Effect};
+use reloom_ir::{Diagnostic, Effect, MatrixOp};
 
 use crate::input::generation;
 
@@ -10,10 +10,17 @@ fn is_specific(target: &str) -> bool {
     target.ends_with(['a', 'f'])
 }
 
-/// The line of an instruction that is kept as it is, and so may need the architecture that it came for.
+/// The line of an instruction that may need the architecture that it came for.
 fn assembly_line(function: &Function) -> Option<u32> {
     let mut instructions = function.body.defined()?.instructions();
-    instructions.find(|it| matches!(it.operation, Operation::Effect(Effect::Assembly(_)))).map(|it| it.line)
+    let is_tied = |operation: &Operation| match operation {
+        Operation::Effect(Effect::Assembly(_) | Effect::Intrinsic(_)) => true,
+        Operation::Effect(Effect::Matrix(op)) => {
+            !op.has_address() && !matches!(op, MatrixOp::Multiply(_) | MatrixOp::Transpose)
+        }
+        _ => false,
+    };
+    instructions.find(|it| is_tied(&it.operation)).map(|it| it.line)
 }
 
 fn nvidia_target(module: &Module) -> Option<&str> {

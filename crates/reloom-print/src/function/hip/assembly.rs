@@ -16,8 +16,11 @@ impl Writer<'_, '_> {
         let mut words = assembly.template.split([' ', ',', ';', '{']).filter(|word| !word.is_empty());
         let mnemonic = words.next().unwrap_or_default();
         let register = words.find_map(|it| it.strip_prefix('%').filter(|it| it.starts_with('%')));
-        let message = format!("HIP has nothing for `{}`", register.unwrap_or(mnemonic));
-        self.refuse(message, "`decompile --to cuda` keeps it as inline PTX");
+        self.refuse_instruction(register.unwrap_or(mnemonic));
         false
+    }
+
+    pub(in crate::function) fn refuse_instruction(&mut self, name: &str) {
+        self.refuse(format!("HIP has nothing for `{name}`"), "`decompile --to cuda` keeps it as inline PTX");
     }
 }

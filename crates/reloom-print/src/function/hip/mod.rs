@@ -40,6 +40,10 @@ impl Writer<'_, '_> {
                 self.refuse(message.into(), "only a kernel knows how much of its shared memory is static");
                 literal::count(0)
             }
+            Builtin::Cluster(value) => {
+                self.refuse_instruction(&format!("%{}", value.register()));
+                literal::count(0)
+            }
             _ => self.file.builtin(builtin),
         }
     }
@@ -56,7 +60,7 @@ impl Writer<'_, '_> {
                 self.refuse(message.into(), "AMD's instruction would end the whole wave");
                 return false;
             }
-            Effect::Elect => return self.hip_assembly(&crate::mnemonic::election(), results),
+            Effect::Elect => return self.hip_assembly(&crate::mnemonic::election(1), results),
             Effect::Assembly(ref assembly) => return self.hip_assembly(assembly, results),
             Effect::Call(id) if self.file.functions[&id].name == "device::vprintf" => {
                 self.refuse("HIP has no `vprintf`".into(), "only a `printf` whose format is fixed can be carried over");

@@ -3,10 +3,19 @@
 //! A matrix is spread over the warp in blocks of 8 rows by 4 registers: lane `l` holds register `l % 4` of row `l / 4`.
 //! A lane's share of a matrix is its *fragment*, one register for each block.
 
-use serde::{Deserialize, Serialize};
+mod compressed;
+mod group;
+mod tile;
 
+pub use compressed::*;
+pub use group::*;
+use serde::{Deserialize, Serialize};
+pub use tile::*;
+
+use crate::form::{self, Part, Slot, when};
 use crate::{Hints, Sign, Type};
 
+/// Each takes its [scalars](Self::scalars) and then the registers of its [inputs](Self::inputs).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum MatrixOp {
     /// `(a, b, c) -> (a * b + c)`, each a fragment.
@@ -17,6 +26,13 @@ pub enum MatrixOp {
     Store(Blocks),
     /// `(fragment) -> (fragment)`, of one block of 16-bit elements.
     Transpose,
+    MultiplyCompressed(CompressedProduct),
+    MultiplyInGroup(GroupProduct),
+    /// From tensor memory.
+    LoadTile(Tile),
+    StoreTile(Tile),
+    /// Only in a tree: keeps a compiler from moving the fragment's reads and writes past this place.
+    Pin(Fragment),
 }
 
 /// 1, 2 or 4 blocks of 8 by 8 elements of 16 bits.
@@ -49,12 +65,19 @@ pub enum Format {
     F64,
     E4M3,
     E5M2,
+    /// In the lower six bits of a byte.
+    E3M2,
+    E2M3,
+    /// In the middle four bits of a byte.
+    E2M1,
+    /// Two in a byte.
+    PackedE2M1,
     Byte(Sign),
     Nibble(Sign),
 }
 
 /// The type and the number of a fragment's registers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Fragment {
     pub ty: Type,
     pub length: usize,
@@ -62,13 +85,17 @@ pub struct Fragment {
 
 impl Format {
     /// With the names that NVIDIA gives them.
-    pub const NAMED: [(&str, Format); 10] = [
+    pub const NAMED: [(&str, Format); 14] = [
         ("f16", Format::F16),
         ("bf16", Format::BF16),
         ("tf32", Format::TF32),
         ("f64", Format::F64),
         ("e4m3", Format::E4M3),
         ("e5m2", Format::E5M2),
+        ("e3m2", Format::E3M2),
+        ("e2m3", Format::E2M3),
+        ("e2m1", Format::E2M1),
+        ("e2m1", Format::PackedE2M1),
         ("s8", Format::Byte(Sign::Signed)),
         ("u8", Format::Byte(Sign::Unsigned)),
         ("s4", Format::Nibble(Sign::Signed)),
@@ -81,12 +108,16 @@ impl Format {
 
     pub fn bits(self) -> u32 {
         match self {
-            Format::Nibble(_) => 4,
-            Format::E4M3 | Format::E5M2 | Format::Byte(_) => 8,
+            Format::Nibble(_) | Format::PackedE2M1 => 4,
+            Format::E4M3 | Format::E5M2 | Format::E3M2 | Format::E2M3 | Format::E2M1 | Format::Byte(_) => 8,
             Format::F16 | Format::BF16 => 16,
             Format::TF32 => 32,
             Format::F64 => 64,
         }
+    }
+
+    pub fn is_small_float(self) -> bool {
+        self.bits() <= 8 && !matches!(self, Format::Byte(_) | Format::Nibble(_))
     }
 
     pub fn register(self) -> Type {
@@ -131,76 +162,137 @@ impl Product {
     }
 }
 
+fn sum_name(sum: Type) -> String {
+    format!("{sum:?}").to_lowercase().replace('i', "s")
+}
+
 impl MatrixOp {
+    /// Whether its first scalar is an address in shared memory.
     pub fn has_address(self) -> bool {
         matches!(self, MatrixOp::Load(_) | MatrixOp::Store(_))
     }
 
-    /// The fragments that it takes, after its address.
+    pub fn only_computes(self) -> bool {
+        matches!(self, MatrixOp::Multiply(_) | MatrixOp::MultiplyCompressed(_) | MatrixOp::Transpose)
+    }
+
+    pub fn is_product(self) -> bool {
+        matches!(self, MatrixOp::Multiply(_) | MatrixOp::MultiplyCompressed(_) | MatrixOp::MultiplyInGroup(_))
+    }
+
+    pub fn scalars(self) -> Vec<Slot> {
+        form::slots(&self.parts())
+    }
+
+    /// The fragments that it takes.
     pub fn inputs(self) -> Vec<Fragment> {
         match self {
             MatrixOp::Multiply(product) => product.fragments().into(),
-            MatrixOp::Load(_) => Vec::new(),
+            MatrixOp::MultiplyCompressed(product) => product.fragments().into(),
+            MatrixOp::MultiplyInGroup(product) => product.inputs(),
+            MatrixOp::Load(_) | MatrixOp::LoadTile(_) => Vec::new(),
             MatrixOp::Store(blocks) => vec![Fragment { ty: Type::I32, length: blocks.count.into() }],
+            MatrixOp::StoreTile(tile) => vec![tile.fragment()],
             MatrixOp::Transpose => vec![Fragment { ty: Type::I32, length: 1 }],
+            MatrixOp::Pin(fragment) => vec![fragment],
         }
     }
 
     pub fn output(self) -> Option<Fragment> {
         match self {
             MatrixOp::Load(blocks) => Some(Fragment { ty: Type::I32, length: blocks.count.into() }),
-            MatrixOp::Store(_) => None,
+            MatrixOp::LoadTile(tile) => Some(tile.fragment()),
+            MatrixOp::MultiplyInGroup(product) => Some(product.sum_fragment()),
+            MatrixOp::Store(_) | MatrixOp::StoreTile(_) => None,
             _ => self.inputs().pop(),
         }
     }
 
-    /// Its fragments where they lie in arrays: the output, which takes the place of the last input, comes first.
+    /// Whether its output takes the place of its last input.
+    pub fn updates(self) -> bool {
+        match self {
+            MatrixOp::MultiplyInGroup(product) => product.accumulates != Some(false),
+            MatrixOp::Load(_) | MatrixOp::LoadTile(_) | MatrixOp::Store(_) | MatrixOp::StoreTile(_) => false,
+            _ => true,
+        }
+    }
+
+    /// Its fragments where they lie in arrays, the output first.
     pub fn arrays(self) -> Vec<Fragment> {
         let mut inputs = self.inputs();
-        inputs.pop_if(|_| self.output().is_some());
+        inputs.pop_if(|_| self.updates());
         self.output().into_iter().chain(inputs).collect()
     }
 
     pub fn operand_types(self) -> Vec<Type> {
-        self.has_address()
-            .then_some(Type::I32)
-            .into_iter()
-            .chain(self.inputs().iter().flat_map(Fragment::types))
-            .collect()
+        self.scalars().into_iter().map(Slot::ty).chain(self.inputs().iter().flat_map(Fragment::types)).collect()
     }
 
     pub fn result_types(self) -> Vec<Type> {
         self.output().iter().flat_map(Fragment::types).collect()
     }
 
+    /// What its wrapper is called.
+    pub fn name(self) -> String {
+        match self {
+            MatrixOp::MultiplyCompressed(product) => product.name(),
+            MatrixOp::MultiplyInGroup(product) => product.name(),
+            MatrixOp::LoadTile(tile) => tile.name(true),
+            MatrixOp::StoreTile(tile) => tile.name(false),
+            MatrixOp::Pin(_) => "pin_registers".into(),
+            _ => {
+                let mnemonic = self.mnemonic();
+                let mut words: Vec<&str> = mnemonic.split('.').collect();
+                words.retain(|it| !["sync", "aligned", "row", "col", "m8n8", "shared", "b16"].contains(it));
+                words.pop_if(|_| self.is_product());
+                words.dedup();
+                words.join("_")
+            }
+        }
+    }
+
     /// PTX's name for it, with every modifier.
     pub fn mnemonic(self) -> String {
         let moves = |name: &str, Blocks { count, transposed }: Blocks| {
-            format!("{name}.sync.aligned.m8n8.x{count}{}.shared.b16", if transposed { ".trans" } else { "" })
+            format!("{name}.sync.aligned.m8n8.x{count}{}.shared.b16", when(transposed, ".trans"))
         };
         match self {
             MatrixOp::Multiply(Product { m, k, factors, sum, saturates }) => {
-                let ([a, b], sum) = (factors.map(Format::name), format!("{sum:?}").to_lowercase().replace('i', "s"));
-                let clamp = if saturates { ".satfinite" } else { "" };
+                let ([a, b], sum, clamp) = (factors.map(Format::name), sum_name(sum), when(saturates, ".satfinite"));
                 format!("mma.sync.aligned.m{m}n8k{k}.row.col{clamp}.{sum}.{a}.{b}.{sum}")
             }
             MatrixOp::Load(blocks) => moves("ldmatrix", blocks),
             MatrixOp::Store(blocks) => moves("stmatrix", blocks),
             MatrixOp::Transpose => "movmatrix.sync.aligned.m8n8.trans.b16".into(),
+            MatrixOp::MultiplyCompressed(product) => product.mnemonic(),
+            MatrixOp::MultiplyInGroup(product) => product.mnemonic(),
+            MatrixOp::LoadTile(tile) => tile.mnemonic(true),
+            MatrixOp::StoreTile(tile) => tile.mnemonic(false),
+            MatrixOp::Pin(_) => String::new(),
+        }
+    }
+
+    pub fn parts(self) -> Vec<Part> {
+        let row = Part::at(Slot::shared("row"));
+        match self {
+            MatrixOp::Multiply(_) => vec![Part::Output, Part::Input(0), Part::Input(1), Part::Input(2)],
+            MatrixOp::Load(_) => vec![Part::Output, row],
+            MatrixOp::Store(_) => vec![row, Part::Input(0)],
+            MatrixOp::Transpose => vec![Part::Output, Part::Input(0)],
+            MatrixOp::MultiplyCompressed(product) => product.parts(),
+            MatrixOp::MultiplyInGroup(product) => product.parts(),
+            MatrixOp::LoadTile(tile) => tile.parts(true),
+            MatrixOp::StoreTile(tile) => tile.parts(false),
+            MatrixOp::Pin(_) => Vec::new(),
         }
     }
 
     /// The PTX instruction, given the names of its results and of its operands.
     pub fn instruction(self, results: &[String], operands: &[String]) -> String {
-        let list = |registers: &[String]| match self {
-            MatrixOp::Transpose => registers.concat(),
-            _ => format!("{{{}}}", registers.join(", ")),
-        };
-        let (address, mut rest) = operands.split_at(self.has_address().into());
-        let mut parts: Vec<String> = self.output().map(|_| list(results)).into_iter().collect();
-        parts.extend(address.iter().map(|it| format!("[{it}]")));
-        parts.extend(self.inputs().iter().filter_map(|it| rest.split_off(..it.length)).map(list));
-        format!("{} {};", self.mnemonic(), parts.join(", "))
+        let (scalars, mut rest) = operands.split_at(self.scalars().len());
+        let inputs: Vec<&[String]> = self.inputs().iter().filter_map(|it| rest.split_off(..it.length)).collect();
+        let text = form::spell(&self.mnemonic(), &self.parts(), results, scalars, &inputs);
+        if self == MatrixOp::Transpose { text.replace(['{', '}'], "") } else { text }
     }
 }
 
