@@ -1,4 +1,4 @@
-//! Reads AMD's RDNA3 and RDNA4 assembly into the graph.
+//! Reads AMD's assembly for RDNA3, RDNA4 and CDNA into the graph.
 //!
 //! `listing` parses the text, and `program` makes the wave's control flow of it. `translate` follows one lane through
 //! that, as `plan` directs, and `rounds` repeats this until the plan holds. `restore` undoes what LLVM did, and `bind`
@@ -19,6 +19,7 @@ mod translation;
 mod values;
 
 pub use hardware::breach;
+pub use listing::RENAMED;
 use rayon::prelude::*;
 use reloom_ir::graph::{Function, Module};
 use reloom_ir::{Body, Diagnostic, Global, Interface};
@@ -36,7 +37,7 @@ const MAX_NESTING: usize = 256;
 /// Whether the text has a line that only AMD's assembly has. It may still be malformed.
 pub fn is_amdgpu(text: &str) -> bool {
     const TELLING: &[&str] =
-        &["s_endpgm", "s_setpc_b64", "s_waitcnt", "s_load_b64", ".amdgcn_target", ".amdhsa_kernel"];
+        &["s_endpgm", "s_setpc_b64", "s_waitcnt", "s_load_b64", "s_load_dwordx2", ".amdgcn_target", ".amdhsa_kernel"];
     text.lines().filter_map(|line| line.split_whitespace().next()).any(|word| TELLING.contains(&word))
 }
 
@@ -92,7 +93,13 @@ fn read_kernel(symbols: &Symbols, kernel: usize, interface: Interface) -> Result
         translation.warnings.push(breach);
         Vec::new()
     });
-    let interface = Interface { parameters: binding.parameters, bounds: setup.bounds(), unordered, ..interface };
+    let interface = Interface {
+        parameters: binding.parameters,
+        bounds: setup.bounds(),
+        unordered,
+        has_wide_waves: setup.dialect.is_wide,
+        ..interface
+    };
     let body = Body::Defined(reloom_flow::emit(translation.flow, binding.frame_size)?);
     Ok((Function { interface, body, warnings: translation.warnings }, translation.variables.globals))
 }

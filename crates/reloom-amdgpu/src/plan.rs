@@ -73,7 +73,7 @@ impl Plan {
     pub fn learn(&mut self, program: &Program, translation: &Translation) {
         let flow = &translation.flow;
         for step in flow.placed_steps() {
-            if let Action::Exchange(_) | Action::Effect(Effect::Barrier(..) | Effect::WarpSync) =
+            if let Action::Exchange(_) | Action::Effect(Effect::Barrier(..) | Effect::WarpSync | Effect::Wave(_)) =
                 flow.steps[step].action
             {
                 let site = translation.sites[step.index()];

@@ -16,6 +16,9 @@ pub fn translate(symbols: &Symbols, setup: &Setup, program: &Program) -> Result<
     let mut plan = Plan::default();
     let is_barrier = |&site: &Site| program.instruction(site).is_some_and(|it| it.opcode.starts_with("s_barrier"));
     program.dominators.order.iter().copied().filter(is_barrier).for_each(|site| plan.add_collective(site, false));
+    // It also writes the registers of lanes that are off.
+    let is_mfma = |&site: &Site| program.instruction(site).is_some_and(|it| it.opcode.starts_with("v_mfma"));
+    program.dominators.order.iter().copied().filter(is_mfma).for_each(|site| plan.add_collective(site, true));
     for _ in 0..MAX_ROUNDS {
         let (mut translation, before) = (translate::kernel(symbols, setup, program, &plan)?, plan.size());
         for &site in &translation.reached_late {

@@ -3,17 +3,20 @@
 use reloom_flow::layout::{Pointee, declared_size, pointees};
 use reloom_ir::{Axis, Diagnostic, LaunchBounds};
 
-use crate::listing::{Code, Descriptor, Field, Linkage, Metadata, Unit};
+use crate::listing::{Code, Descriptor, Dialect, Family, Field, Linkage, Metadata, Unit};
 
 /// The bytes of hidden arguments that follow a kernel's own.
 pub const HIDDEN_BYTES: u32 = 256;
+/// On gfx90a, this switches scratch memory on, and the last register that is set says where the wave's starts.
+pub const SCRATCH_OFFSET: &str = "system_sgpr_private_segment_wavefront_offset";
 const MAX_THREADS: u32 = 1024;
 const MAX_ARGUMENT_BYTES: u32 = 1 << 15;
 const MAX_SCRATCH_BYTES: u64 = 1 << 19;
 
 /// Fields of the descriptor, with the only value that is read and what another would mean.
 const REQUIRED: &[(&str, u64, &str)] = &[
-    ("wavefront_size32", 1, "waves of 64 lanes"),
+    ("tg_split", 0, "blocks that are split between compute units"),
+    ("user_sgpr_kernarg_preload_length", 0, "arguments that start in registers"),
     ("float_round_mode_32", 0, "directed rounding as the default"),
     ("float_round_mode_16_64", 0, "directed rounding as the default"),
     ("float_denorm_mode_16_64", 3, "flushing of subnormal halves and doubles"),
@@ -24,11 +27,11 @@ const REQUIRED: &[(&str, u64, &str)] = &[
 /// The starts of the names of the fields that must be numbers. Each is read here, or in binding memory.
 const READ: &str = "float_ dx10_clamp fp16_overflow wavefront_size32 shared_vgpr_count exception_ kernarg_size \
     group_segment_fixed_size system_ user_sgpr_count user_sgpr_dispatch_ user_sgpr_queue_ptr user_sgpr_kernarg_segment_ptr \
-    user_sgpr_private_segment_size";
+    user_sgpr_private_segment_ user_sgpr_flat_scratch_init user_sgpr_kernarg_preload_ tg_split";
 /// Fields that LLVM may leave the assembler to compute. The size of scratch memory is then inferred, and the rest say how much the hardware
 /// sets aside, how it schedules waves, and what it does with signalling NaNs, which the graph does not tell from others.
 const OTHERS: &str = "private_segment_fixed_size uses_dynamic_stack enable_private_segment next_free_ reserve_ ieee_mode \
-    workgroup_processor_mode memory_ordered forward_progress round_robin_scheduling inst_pref_size";
+    workgroup_processor_mode memory_ordered forward_progress round_robin_scheduling inst_pref_size accum_offset";
 const ZERO_BY_DEFAULT: &[&str] = &["group_segment_fixed_size", "private_segment_fixed_size", "enable_private_segment"];
 /// Every kind of argument but these and the hidden ones is an object of OpenCL's runtime.
 const PLAIN_ARGUMENTS: &[&str] = &["by_value", "global_buffer"];
@@ -50,6 +53,7 @@ pub struct Setup<'a> {
     pub metadata: Option<&'a Metadata>,
     pub linkage: Option<Linkage>,
     pub target: Option<&'a str>,
+    pub dialect: Dialect,
     pointees: Vec<Pointee>,
     /// The offset and size of each of its own arguments.
     pub arguments: Option<Vec<(u32, u32)>>,
@@ -72,6 +76,7 @@ impl<'a> Setup<'a> {
             metadata,
             linkage: unit.linkages.get(code.name).copied(),
             target: unit.target,
+            dialect: code.statements.first().map(|it| it.dialect).unwrap_or_default(),
             pointees,
             arguments,
             own_size: 0,
@@ -91,10 +96,10 @@ impl<'a> Setup<'a> {
     }
 
     fn check(&self, unit: &Unit) -> Result<(), String> {
-        if let Some(target) =
-            unit.target.filter(|it| !["gfx11", "gfx120", "gfx12-"].iter().any(|known| it.starts_with(known)))
-        {
-            return Err(format!("`{target}` is not supported; only RDNA3 (gfx11) and RDNA4 (gfx12) are read"));
+        if let Some(target) = unit.target.filter(|it| Family::of(it).is_none()) {
+            return Err(format!(
+                "`{target}` is not supported; only RDNA3 (gfx11), RDNA4 (gfx12) and CDNA from gfx90a on are read"
+            ));
         }
         if let Some(version) = unit.code_object_version.filter(|&version| version < 5) {
             return Err(format!("code object version {version} is not supported; only 5 and later are read"));
@@ -161,6 +166,16 @@ impl<'a> Setup<'a> {
         self.target.is_some_and(|it| it.starts_with("gfx12"))
     }
 
+    /// Whether a block has just one wave, so that LLVM leaves its barriers out.
+    pub fn has_one_wave(&self) -> bool {
+        self.bounds().threads().is_some_and(|threads| threads <= self.dialect.lanes())
+    }
+
+    /// Whether a wave may hold two warps.
+    pub fn pairs_warps(&self) -> bool {
+        self.dialect.is_wide && self.bounds().threads().is_none_or(|threads| threads > 32)
+    }
+
     pub fn flushes(&self) -> bool {
         self.is_described() && self.field("float_denorm_mode_32").unwrap_or(0) == 0
     }
@@ -200,10 +215,12 @@ impl<'a> Setup<'a> {
         let is_set = |name: &str, default| self.field(name).unwrap_or(default) != 0;
         let (mut registers, mut next) = (Vec::new(), 0);
         for (field, initial, count) in [
+            ("user_sgpr_private_segment_buffer", Initial::Unknown, 4),
             ("user_sgpr_dispatch_ptr", Initial::DispatchPacket, 2),
             ("user_sgpr_queue_ptr", Initial::Unknown, 2),
             ("user_sgpr_kernarg_segment_ptr", Initial::Arguments, 2),
             ("user_sgpr_dispatch_id", Initial::Unknown, 2),
+            ("user_sgpr_flat_scratch_init", Initial::Unknown, 2),
             ("user_sgpr_private_segment_size", Initial::Unknown, 1),
         ] {
             if is_set(field, 0) {
@@ -218,6 +235,7 @@ impl<'a> Setup<'a> {
             ("system_sgpr_workgroup_id_y", 0, Initial::BlockIndex(Axis::Y)),
             ("system_sgpr_workgroup_id_z", 0, Initial::BlockIndex(Axis::Z)),
             ("system_sgpr_workgroup_info", 0, Initial::Unknown),
+            (SCRATCH_OFFSET, 0, Initial::Unknown),
         ];
         registers.extend(
             (first..).zip(system.into_iter().filter(|&(field, default, _)| is_set(field, default)).map(|(.., it)| it)),

@@ -12,6 +12,7 @@ use crate::symbols::{OwnVariables, Symbols};
 
 pub struct Translation {
     pub flow: Flow,
+    pub pairs_warps: bool,
     pub variables: OwnVariables,
     pub warnings: Vec<Diagnostic>,
     /// Where each step came from.
@@ -38,9 +39,10 @@ pub struct Translation {
 }
 
 impl Translation {
-    pub fn new(flow: Flow, symbols: &Symbols) -> Self {
+    pub fn new(flow: Flow, symbols: &Symbols, pairs_warps: bool) -> Self {
         Self {
             flow,
+            pairs_warps,
             variables: OwnVariables::new(symbols),
             warnings: Vec::new(),
             sites: Vec::new(),

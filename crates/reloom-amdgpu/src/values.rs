@@ -5,8 +5,10 @@ use reloom_ir::{Builtin, FloatMode, FloatRelation, Op, Relation, Sign, Type, eva
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Own {
-    /// `(word)`: this lane's bit of it.
+    /// `(word)`: the bit that has this lane's number within its warp.
     LaneBit,
+    /// Whether the thread's warp is the second of its wave.
+    UpperHalf,
     /// `(site)`: what a scalar register holds after the region that this lane skipped at that branch.
     Skipped,
     /// `(site)`: a mask of the whole wave, made where this lane was apart from the rest.

@@ -21,7 +21,8 @@ Examples:
 pub const TRANSLATE: &str = "\
 Examples:
   reloom translate kernel.ptx
-  reloom translate kernel.cubin --gpu gfx1201 --check -o kernel.hsaco";
+  reloom translate kernel.cubin --gpu gfx1201 --check -o kernel.hsaco
+  reloom translate library.so --gpu gfx1100,gfx942 --package ported";
 
 pub const RUN: &str = "\
 Examples:

@@ -10,6 +10,7 @@ mod files;
 mod help;
 mod list;
 mod messages;
+mod package;
 mod progress;
 mod run;
 mod source_map;

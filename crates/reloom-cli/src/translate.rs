@@ -9,15 +9,18 @@ use reloom::{Diagnostic, GPUS, TranslateOptions};
 use crate::claims::Claims;
 use crate::files::Folder;
 use crate::messages::{LEFT_OUT, show};
-use crate::{Choice, Status, files, note, progress};
+use crate::{Choice, Status, files, note, package, progress};
 
 #[derive(Args)]
 pub struct Arguments {
     /// PTX, a SASS listing, a cubin, a fatbin, a host binary or an archive, or - for standard input
     input: PathBuf,
-    /// The AMD GPU to build for
-    #[arg(long, default_value = GPUS[0], value_parser = PossibleValuesParser::new(GPUS))]
-    gpu: String,
+    /// The AMD GPU to build for, or with --package several, separated by commas
+    #[arg(long, default_value = GPUS[0], value_delimiter = ',', value_parser = PossibleValuesParser::new(GPUS))]
+    gpu: Vec<String>,
+    /// Write code objects, a manifest and a C++ header that loads them into this folder
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["output", "hsaco"])]
+    package: Option<PathBuf>,
     /// Write to this file, or one file for each kernel into this folder [default: assembly on standard output]
     #[arg(short, long, value_name = "FILE.s|FILE.hsaco|DIR/")]
     output: Option<PathBuf>,
@@ -38,12 +41,19 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
+    let mut options = TranslateOptions::default();
+    (options.gpu, options.exact, options.check) = (arguments.gpu[0].clone(), arguments.exact, arguments.check);
+    options.prove = arguments.prove;
+    let gpus: Vec<String> = GPUS.map(String::from).into_iter().filter(|it| arguments.gpu.contains(it)).collect();
+    if let Some(folder) = &arguments.package {
+        return package::write((&arguments.input, &arguments.choice.selection(None)), folder, &gpus, options);
+    }
+    if gpus.len() > 1 {
+        return Err(Diagnostic::unusable("only a package can be for several GPUs").with_help("use `--package DIR`"));
+    }
     let output = arguments.output.as_deref().filter(|path| !files::is_standard_stream(path));
     let mut claims = Claims::of_inputs([&arguments.input]);
     claims.output(output.unwrap_or(Path::new("-")))?;
-    let mut options = TranslateOptions::default();
-    (options.gpu, options.exact, options.check) = (arguments.gpu.clone(), arguments.exact, arguments.check);
-    options.prove = arguments.prove;
     options.separate = output.is_some_and(files::names_folder);
     let extension = output.filter(|_| !options.separate).and_then(Path::extension);
     options.code_object = arguments.hsaco || extension.is_some_and(|it| it == "hsaco" || it == "co");

@@ -15,8 +15,11 @@ use crate::elf::{self, Elf, MAX_SHARING};
 use crate::places::field;
 use crate::{Error, malformed};
 
-/// Each field of a kernel descriptor that matters to a reader: its byte offset, first bit and width.
-const FIELDS: &[(&str, usize, u32, u32)] = &[
+/// A name, a byte offset in a kernel descriptor, and the first bit and the width there.
+type Field = (&'static str, usize, u32, u32);
+
+/// Those that matter to a reader.
+const FIELDS: &[Field] = &[
     ("group_segment_fixed_size", 0, 0, 32),
     ("private_segment_fixed_size", 4, 0, 32),
     ("kernarg_size", 8, 0, 32),
@@ -25,8 +28,6 @@ const FIELDS: &[(&str, usize, u32, u32)] = &[
     ("float_denorm_mode_32", 48, 16, 2),
     ("float_denorm_mode_16_64", 48, 18, 2),
     ("fp16_overflow", 48, 26, 1),
-    ("workgroup_processor_mode", 48, 29, 1),
-    ("enable_private_segment", 52, 0, 1),
     ("user_sgpr_count", 52, 1, 5),
     ("system_sgpr_workgroup_id_x", 52, 7, 1),
     ("system_sgpr_workgroup_id_y", 52, 8, 1),
@@ -45,12 +46,22 @@ const FIELDS: &[(&str, usize, u32, u32)] = &[
     ("user_sgpr_kernarg_segment_ptr", 56, 3, 1),
     ("user_sgpr_dispatch_id", 56, 4, 1),
     ("user_sgpr_private_segment_size", 56, 6, 1),
-    ("wavefront_size32", 56, 10, 1),
     ("uses_dynamic_stack", 56, 11, 1),
 ];
-const FIELDS_BEFORE_GFX12: &[(&str, usize, u32, u32)] = &[("dx10_clamp", 48, 21, 1), ("ieee_mode", 48, 23, 1)];
-/// For waves of 32 lanes.
-const VGPR_GRANULE: u64 = 8;
+/// Those that only some GPUs have, each with the starts of their names.
+const OTHER_FIELDS: &[(Field, &[&str])] = &[
+    (("workgroup_processor_mode", 48, 29, 1), &["gfx1"]),
+    (WAVEFRONT_SIZE32, &["gfx1"]),
+    (("enable_private_segment", 52, 0, 1), &["gfx1", "gfx94", "gfx95", "gfx9-4"]),
+    (("dx10_clamp", 48, 21, 1), &["gfx11", "gfx9"]),
+    (("ieee_mode", 48, 23, 1), &["gfx11", "gfx9"]),
+    (("tg_split", 44, 16, 1), &["gfx9"]),
+    (("user_sgpr_kernarg_preload_length", 56, 16, 7), &["gfx9"]),
+    (("user_sgpr_private_segment_buffer", 56, 0, 1), &["gfx90"]),
+    (("user_sgpr_flat_scratch_init", 56, 5, 1), &["gfx90"]),
+    (("system_sgpr_private_segment_wavefront_offset", 52, 0, 1), &["gfx90"]),
+];
+const WAVEFRONT_SIZE32: Field = ("wavefront_size32", 56, 10, 1);
 const DATA_SECTIONS: &[&str] = &[".rodata", ".data", ".bss", ".got"];
 const ABSOLUTE_RELOCATION: u32 = 3;
 const RELATIVE_RELOCATION: u32 = 13;
@@ -63,6 +74,8 @@ pub struct Description {
     /// The symbols to disassemble: the kernels, and every function that they may call.
     pub functions: Vec<String>,
     pub directives: String,
+    /// The kernels are for RDNA with waves of 64 lanes, which their instructions do not show.
+    pub has_wide_waves: bool,
 }
 
 fn is_plain(name: &str) -> bool {
@@ -82,6 +95,7 @@ pub fn describe(code_object: &[u8], kernels: &HashSet<&str>) -> Result<Descripti
     if let Some(name) = kernels.iter().filter(|name| !is_plain(name)).min() {
         return Err(bad(format!("the kernel name {name:?} has characters that a listing cannot hold")));
     }
+    let mut has_wide_waves = false;
     for (name, symbol) in symbols
         .iter()
         .filter_map(|(name, it)| Some((name.strip_suffix(".kd")?, it)))
@@ -91,13 +105,19 @@ pub fn describe(code_object: &[u8], kernels: &HashSet<&str>) -> Result<Descripti
         let bytes = section.and_then(|it| it.data_range(symbol.address(), 64).ok()?);
         let bytes = bytes.ok_or_else(|| bad(format!("the descriptor of `{name}` is outside its section")))?;
         text += &format!(".amdhsa_kernel {name}\n");
-        for &(name, offset, start, width) in
-            FIELDS.iter().chain(FIELDS_BEFORE_GFX12.iter().filter(|_| !target.starts_with("gfx12")))
-        {
-            text += &format!("  .amdhsa_{name} {}\n", field(bytes, (offset, 4)) >> start & ((1 << width) - 1));
+        let read = |(_, offset, start, width): Field| field(bytes, (offset, 4)) >> start & ((1 << width) - 1);
+        let others = OTHER_FIELDS.iter().filter(|(_, gpus)| gpus.iter().any(|it| target.starts_with(it)));
+        for &it in FIELDS.iter().chain(others.map(|(it, _)| it)) {
+            text += &format!("  .amdhsa_{} {}\n", it.0, read(it));
         }
-        let granules = (field(bytes, (48, 4)) & 63) + 1;
-        text += &format!("  .amdhsa_next_free_vgpr {}\n", granules * VGPR_GRANULE);
+        // Registers are counted in granules, less one.
+        let (is_cdna, granules) = (target.starts_with("gfx9"), |offset| (field(bytes, (offset, 4)) & 63) + 1);
+        has_wide_waves |= !is_cdna && read(WAVEFRONT_SIZE32) == 0;
+        let granule = if is_cdna || read(WAVEFRONT_SIZE32) == 1 { 8 } else { 4 };
+        text += &format!("  .amdhsa_next_free_vgpr {}\n", granules(48) * granule);
+        if is_cdna {
+            text += &format!("  .amdhsa_accum_offset {}\n", granules(44) * 4);
+        }
         text += ".end_amdhsa_kernel\n";
     }
     // Until it is linked, nothing has an address.
@@ -114,7 +134,11 @@ pub fn describe(code_object: &[u8], kernels: &HashSet<&str>) -> Result<Descripti
         |name: &str| kernels.contains(name) || is_plain(name) && !symbols.contains_key(&*format!("{name}.kd"));
     let functions =
         symbols.iter().filter(|(name, it)| it.kind() == SymbolKind::Text && it.is_definition() && is_wanted(name));
-    Ok(Description { functions: functions.map(|(name, _)| name.to_string()).collect(), directives: text })
+    Ok(Description {
+        functions: functions.map(|(name, _)| name.to_string()).collect(),
+        directives: text,
+        has_wide_waves,
+    })
 }
 
 /// A number, or text in quotes so that YAML takes it for nothing else. Anything that is not plain becomes empty text.

@@ -45,6 +45,7 @@ pub enum Effect {
     Matrix(MatrixOp),
     /// Only in a tree: the same on local arrays. The addresses of [`MatrixOp::arrays`] come before its scalars.
     Fragments(MatrixOp),
+    Wave(crate::WaveOp),
     Copy(AsyncCopy),
     Intrinsic(Intrinsic),
     /// `(arguments) -> (results)`.
@@ -118,7 +119,7 @@ impl Effect {
         match self {
             Load(_) | Store(_) | Atomic(..) | Fence(..) | Copy(_) | Sleep | Print | Trap | Exit => false,
             Barrier(..) | WarpSync | Shuffle(_) | Vote(_) | ActiveMask | Elect | MatchAny | Reduce(_) => true,
-            Matrix(_) | Fragments(_) | Call(_) | Helper(_) | CallIndirect(_) | Assembly(_) => true,
+            Matrix(_) | Fragments(_) | Call(_) | Helper(_) | CallIndirect(_) | Assembly(_) | Wave(_) => true,
             Intrinsic(it) => it.is_convergent(),
         }
     }
@@ -139,6 +140,7 @@ impl Effect {
             Effect::Elect => vec![Type::Bool],
             Effect::Matrix(op) => op.result_types(),
             Effect::Intrinsic(it) => it.result().into_iter().collect(),
+            Effect::Wave(op) => op.result_types(),
             Effect::Call(id) => callee(*id).results.clone(),
             _ => Vec::new(),
         }
@@ -183,6 +185,7 @@ impl Effect {
                 it.slots().iter().map(|slot| slot.ty()).eq(operands.iter().copied())
                     && results == it.result().as_slice()
             }
+            Effect::Wave(op) => op.accepts(results, operands),
             Effect::Fragments(_) | Effect::Helper(_) => false,
             Effect::Copy(AsyncCopy::Start { .. }) => operands == [I32, I64, I32] && results.is_empty(),
             Effect::Copy(_) => operands.is_empty() && results.is_empty(),

@@ -16,6 +16,7 @@ mod op;
 pub mod printf;
 pub mod tree;
 mod types;
+mod wave;
 
 pub use access::*;
 pub use diagnostic::{Blockers, Diagnostic, Lines, Position, Topic};
@@ -25,6 +26,7 @@ pub use matrix::*;
 pub use module::*;
 pub use op::*;
 pub use types::{Rounding, Sign, Space, Type};
+pub use wave::*;
 
 /// Declares a small typed index into an arena.
 macro_rules! id {

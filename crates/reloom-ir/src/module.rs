@@ -105,6 +105,9 @@ pub struct Interface {
     /// first. A run faults if two warps then reach one byte.
     #[serde(skip)]
     pub unordered: Vec<[u32; 2]>,
+    /// It is code for waves of 64 lanes, each of which is two warps.
+    #[serde(skip)]
+    pub has_wide_waves: bool,
     /// The input line of the definition.
     pub line: u32,
 }

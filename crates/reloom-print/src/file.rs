@@ -17,8 +17,8 @@ pub struct File<'a> {
     pub program: &'a Program,
     /// The language is CUDA without this.
     pub hip: Option<Hip>,
-    /// Whether some code counts on a warp's having 32 lanes.
-    pub counts_lanes: bool,
+    /// Whether some code counts on a wave's having 64 lanes.
+    pub needs_wide_waves: bool,
     pub casts_pointers: bool,
     /// Whether it has an instruction that was not understood.
     pub is_partial: bool,
@@ -53,11 +53,11 @@ pub struct Callee {
 impl<'a> File<'a> {
     pub fn new(program: &'a Program, hip: Option<Hip>) -> Self {
         let (namer, functions, globals, includes, helpers, helper_names) = Default::default();
-        let (counts_lanes, casts_pointers, refusal, outlined_names) = Default::default();
+        let (needs_wide_waves, casts_pointers, refusal, outlined_names) = Default::default();
         Self {
             program,
             hip,
-            counts_lanes,
+            needs_wide_waves,
             casts_pointers,
             is_partial: false,
             refusal,

@@ -5,8 +5,8 @@
 pub struct Hip {
     /// The compiler is to fuse no multiply and add.
     pub exact: bool,
-    /// It is for a GPU whose waves have 64 lanes, so code that counts on 32 is refused.
-    pub wide_waves: bool,
+    /// Some kernel might hang if two warps ran in step, so the source is not to build for waves of 64 lanes.
+    pub needs_narrow_waves: bool,
 }
 
 /// How to print PTX.

@@ -26,6 +26,7 @@
 //! | Tie source to instructions | [`Unit::source_map`] | |
 //! | Read a kernel's launch bound, shared memory and barriers | [`Kernel::resources`] | |
 //! | Build for an AMD GPU | [`translate`] | clang and ROCm's device libraries |
+//! | Port a whole library, with a manifest and a C++ header | [`Package`] | The same |
 //! | Run a kernel on the CPU | [`run`] | |
 //! | Compare two kernels | [`check`] | |
 //! | See what changed between two versions | [`Diff`] | |
@@ -45,6 +46,7 @@ mod decompile;
 mod diagnostic;
 mod diff;
 mod files;
+mod gpu;
 mod input;
 mod labels;
 mod launch;
@@ -69,6 +71,7 @@ pub use decompile::{DecompileOptions, Decompiled, Language, Report, Unit, decomp
 pub use diagnostic::{Diagnostic, Kind};
 pub use diff::{Change, Diff, DiffOptions, DiffRow, Outcome, Texts};
 pub use files::Layout;
+pub use gpu::GPUS;
 pub use input::{Form, Input, InputLine, Kernel, Listed, ListedVariable, Part, Selection};
 pub use labels::{Label, labels};
 pub use launch::Launch;
@@ -77,5 +80,5 @@ pub use resources::Resources;
 pub use run::{Array, RunOptions, RunOutput, run};
 pub use source_map::{SourceLoop, SourceMap};
 pub use tools::{Tool, set_tool_folders, tools};
-pub use translate::{GPUS, TranslateOptions, Translated, Translation, translate};
+pub use translate::{Package, PackagedModule, TranslateOptions, Translated, Translation, translate};
 pub use workers::{in_turn, with_threads};

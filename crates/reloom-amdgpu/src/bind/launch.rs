@@ -1,7 +1,7 @@
 //! Turns what the runtime passes beside a kernel's own arguments into the graph's builtins.
 
 use reloom_flow::{Action, Dag, Flow, Id, Kind, Substitution};
-use reloom_ir::{Axis, Builtin, Effect, Op, Sign, Space, Type};
+use reloom_ir::{Axis, Builtin, Effect, Op, Relation, Sign, Space, Type};
 
 use crate::restore::thread_indices;
 use crate::setup::{HIDDEN_BYTES, Setup};
@@ -60,6 +60,16 @@ fn read(dag: &mut Dag, field: fn(&mut Dag, u32) -> Option<Field>, offset: u32, t
     }
 }
 
+fn is_upper_half(dag: &mut Dag) -> Id {
+    let number = AXES.into_iter().rev().fold(Dag::ZERO, |rows, axis| {
+        let factors = [rows, builtin(dag, Builtin::BlockSize(axis))];
+        let terms = [dag.apply(Op::Mul, &factors), builtin(dag, Builtin::ThreadIndex(axis))];
+        dag.sum(&terms)
+    });
+    let half = dag.with(Op::And, number, 32);
+    dag.compare_with(Relation::Ne, Sign::Unsigned, half, 0)
+}
+
 /// Code that takes the first index out of the register, or another, was built to get all three.
 fn unpacks_indices(flow: &Flow, live: &[Id]) -> bool {
     let with = |id: Id, op| {
@@ -100,6 +110,7 @@ pub fn bind(flow: &mut Flow, setup: &Setup, hidden_start: u32) {
                     let count = if unpacks_indices(flow, &live) { 3 } else { 1 };
                     thread_indices(&mut flow.dag, count)
                 }
+                kind if kind == Own::UpperHalf.kind() => is_upper_half(dag),
                 _ => continue,
             };
             substitution.insert(id, value);

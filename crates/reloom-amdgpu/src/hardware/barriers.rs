@@ -19,7 +19,6 @@ use super::target::{Generation, Queue};
 use crate::restore::orders::bases_given;
 use crate::setup::Setup;
 
-const WAVE_SIZE: u32 = 32;
 /// Noting pairs takes quadratic time. With more accesses than this, any missing wait is a breach.
 const MOST_NOTED: usize = 1024;
 
@@ -119,8 +118,8 @@ pub fn check(wave: &Wave, setup: &Setup, footprints: &Footprints) -> Result<Vec<
     let rules = Rules {
         generation: wave.target.generation,
         footprints,
-        has_several_waves: setup.bounds().threads().is_none_or(|threads| threads > WAVE_SIZE),
-        spans_caches: setup.field("workgroup_processor_mode") != Some(0),
+        has_several_waves: !setup.has_one_wave(),
+        spans_caches: !setup.dialect.is_cdna() && setup.field("workgroup_processor_mode") != Some(0),
         notes_pairs: footprints.0.len() <= MOST_NOTED && wave.operations().any(|it| it.starts_with(&["s_barrier"])),
         unordered: RefCell::default(),
     };

@@ -1,7 +1,7 @@
 //! Which memory operations may still be under way.
 //!
-//! A wait for `n` ends an operation if `n` later ones must finish after it. Those of another queue on the same counter
-//! may finish first, so they do not count.
+//! A wait for `n` ends an operation if `n` later ones must finish after it. Scalar loads share a counter with other
+//! operations and may finish first, so they do not count.
 
 use super::dataflow::{Fact, Facts};
 use super::operation::Operation;
@@ -20,7 +20,7 @@ impl Generation {
             under_way.end(|&Fact { key: (_, queue), age, .. }| self.counter(queue) == counter && age >= left);
         }
         for queue in operation.queues.iter().filter(|it| self.ordered.contains(it)) {
-            under_way.age(|(_, own)| own == *queue);
+            under_way.age(|(_, own)| self.ordered.contains(&own) && self.counter(own) == self.counter(*queue));
         }
     }
 

@@ -7,7 +7,7 @@ use super::operation::{Operation, Unit};
 use super::target::{ALU_COUNTER, Erratum, Target};
 use crate::listing::{Register, Value};
 
-const TRANSCENDENTAL: &[&str] = &["v_exp_", "v_log_", "v_rcp_", "v_rsq_", "v_sqrt_", "v_sin_", "v_cos_"];
+pub const TRANSCENDENTAL: &[&str] = &["v_exp_", "v_log_", "v_rcp_", "v_rsq_", "v_sqrt_", "v_sin_", "v_cos_"];
 /// A transcendental result is safe after more than this many vector instructions, or after two more of its kind.
 const TRANSCENDENTAL_DISTANCE: u32 = 5;
 /// What may stand in a clause of any kind.

@@ -15,6 +15,7 @@ mod resources;
 mod results;
 mod target;
 mod unwritten;
+mod wait_states;
 
 pub use barriers::Footprints;
 use reloom_ir::graph::Function;
@@ -39,6 +40,7 @@ pub fn check(program: &Program, setup: &Setup, binding: &Binding) -> Result<Vec<
     resources::check(&wave, setup, &binding.argument_reads)
         .and_then(|()| results::check(&wave))
         .and_then(|()| hazards::check(&wave))
+        .and_then(|()| wait_states::check(&wave))
         .and_then(|()| barriers::check(&wave, setup, &binding.footprints))
         .and_then(|unordered| unwritten::check(&wave, setup).map(|()| unordered))
         .map_err(|it| Diagnostic { message: format!("unsafe on the GPU: {}", it.message), ..it.about(Topic::Breach) })

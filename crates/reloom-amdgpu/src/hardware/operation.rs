@@ -34,7 +34,7 @@ impl<'a> Operation<'a> {
         for part in instruction.parts() {
             let (results, sources) = part.operands.split_at(destinations(part).min(part.operands.len()));
             let has = |words: &[&str]| words.iter().any(|it| part.opcode.contains(it));
-            let updates = has(&["fmac", "acc_", "v_swap", "s_addk", "s_mulk", "s_bitset"]);
+            let updates = has(&["mac_", "acc_", "v_swap", "s_addk", "s_mulk", "s_bitset"]);
             writes.extend(results.iter().flat_map(|it| it.registers()));
             reads.extend(results.iter().filter(|_| updates).chain(sources).flat_map(|it| it.registers()));
             // The short encodings may leave `VCC` unnamed.
@@ -91,6 +91,8 @@ fn waits(instruction: &Instruction, generation: &Generation) -> SmallVec<[(&'sta
             _ if width == 0 => 0,
             // The count is then added to a register's.
             _ if instruction.register(0).is_some() => return None,
+            // CDNA has two more bits of this count at the top.
+            Some(Value::Integer(bits)) if (counter, width) == ("vmcnt", 4) => bits & 15 | (bits >> 14 & 3) << 4,
             Some(Value::Integer(bits)) => bits >> first & ((1 << width) - 1),
             _ => words.clone().filter_map(named).next_back()?,
         };

@@ -8,8 +8,8 @@ use reloom_ir::Diagnostic;
 use super::dataflow::Wave;
 use super::operation::Operation;
 use super::target::{Erratum, FEWEST_INITIAL_REGISTERS};
-use crate::listing::{Register, Value, integer};
-use crate::setup::Setup;
+use crate::listing::{Family, Register, Value, integer};
+use crate::setup::{SCRATCH_OFFSET, Setup};
 
 const ENTRY_ALIGNMENT: u64 = 256;
 /// The hidden arguments that have a value, by their distance from the first. The runtime fills only those that are listed.
@@ -43,7 +43,7 @@ pub fn check(wave: &Wave, setup: &Setup, reads: &ArgumentReads) -> Result<(), Di
     check_metadata(setup)?;
     check_arguments(setup, reads)?;
     let initial = setup.initial_registers().last().map_or(0, |&(last, _)| last + 1);
-    if wave.target.has(Erratum::FewInitialRegisters) && initial < FEWEST_INITIAL_REGISTERS {
+    if wave.target.has(Erratum::FewInitialRegisters) && !setup.dialect.is_wide && initial < FEWEST_INITIAL_REGISTERS {
         let message = format!("on {} a wave must start with 16 scalar registers set", wave.target.name);
         let help = "`.amdhsa_user_sgpr_count` must make up that number with the block's indices";
         return Err(Diagnostic::at_line(setup.field_line("user_sgpr_count"), message).with_help(help));
@@ -77,18 +77,21 @@ fn check_metadata(setup: &Setup) -> Result<(), Diagnostic> {
 }
 
 fn check_registers(operation: &Operation, setup: &Setup) -> Result<(), Diagnostic> {
+    // The accumulators follow the other vector registers.
     let files = [
-        ("next_free_sgpr", Register(0)..Register::VCC),
-        ("next_free_vgpr", Register::FIRST_VECTOR..Register::FIRST_SLOT),
+        ("next_free_sgpr", Register(0)..Register::VCC, 0),
+        ("next_free_vgpr", Register::FIRST_VECTOR..Register::FIRST_ACCUMULATOR, 0),
+        ("accum_offset", Register::FIRST_VECTOR..Register::FIRST_ACCUMULATOR, 0),
+        ("next_free_vgpr", Register::FIRST_ACCUMULATOR..Register::FIRST_SLOT, setup.field("accum_offset").unwrap_or(0)),
     ];
-    for (field, file) in files {
+    for (field, file, first) in files {
         let highest = operation.reads.iter().chain(&operation.writes).filter(|it| file.contains(it)).max();
         let Some((register, count)) = highest.zip(setup.field(field)) else { continue };
-        let number = u64::from(register.0 - file.start.0);
+        let number = first.saturating_add((register.0 - file.start.0).into());
         if number >= count {
             return Err(operation.error(
                 format!("`{register}` is past the {count} registers that line {} asks for", setup.field_line(field)),
-                format!("`.amdhsa_{field}` must be at least {}", number + 1),
+                format!("`.amdhsa_{field}` must be at least {}", number.saturating_add(1)),
             ));
         }
     }
@@ -96,13 +99,14 @@ fn check_registers(operation: &Operation, setup: &Setup) -> Result<(), Diagnosti
 }
 
 fn check_scratch(operation: &Operation, setup: &Setup) -> Result<(), Diagnostic> {
-    let is_off = setup.field("enable_private_segment") == Some(0);
+    let switch = if setup.dialect.family == Family::Cdna2 { SCRATCH_OFFSET } else { "enable_private_segment" };
+    let is_off = setup.field(switch) == Some(0);
     let size = setup.field("private_segment_fixed_size").filter(|_| setup.field("uses_dynamic_stack") != Some(1));
     let is_direct = operation.starts_with(&["scratch_"]);
     // Code with no scratch memory may still test whether a flat address is in it.
     let is_flat = size != Some(0) && operation.instruction.value(1) == Some(Value::Name("src_private_base"));
     let field = match () {
-        () if is_off && (is_direct || is_flat) => "enable_private_segment",
+        () if is_off && (is_direct || is_flat) => switch,
         () if is_direct && size.is_some_and(|size| size <= least_reach(operation)) => "private_segment_fixed_size",
         () => return Ok(()),
     };

@@ -33,6 +33,12 @@ pub struct Generation {
 /// Counts the vector ALU's results that are still to be written.
 pub const ALU_COUNTER: &str = "depctr_va_vdst";
 
+const CDNA: Generation = Generation {
+    counters: ["vmcnt", "vmcnt", "lgkmcnt", "lgkmcnt"],
+    waits: &[("s_waitcnt", &[("vmcnt", 0, 4), ("lgkmcnt", 8, 4)])],
+    ..GFX11
+};
+
 const GFX11: Generation = Generation {
     counters: ["vmcnt", "vscnt", "lgkmcnt", "lgkmcnt"],
     ordered: &[Queue::VectorLoad, Queue::VectorStore, Queue::Shared],
@@ -95,6 +101,9 @@ pub struct Target<'a> {
 
 impl<'a> Target<'a> {
     pub fn of(setup: &Setup<'a>, program: &Program) -> Self {
+        if setup.dialect.is_cdna() {
+            return Self { name: setup.target.unwrap_or("gfx9"), generation: &CDNA };
+        }
         let name = setup.target.unwrap_or_else(|| inferred(setup, program));
         Self { name, generation: if name.starts_with("gfx12") { &GFX12 } else { &GFX11 } }
     }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use reloom_ir::{Diagnostic, Position};
 
-use super::{Statement, integer};
+use super::{Dialect, Statement, cdna, integer};
 
 /// Numbered as the hardware does, with the condition code and the reader's own slots added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -19,8 +19,10 @@ impl Register {
     pub const EXEC_HIGH: Self = Self(127);
     pub const SCC: Self = Self(128);
     pub const FIRST_VECTOR: Self = Self(256);
+    /// CDNA's second file of vector registers.
+    pub const FIRST_ACCUMULATOR: Self = Self(512);
     /// From here on, each stands for a lane that a scalar is spilt to.
-    pub const FIRST_SLOT: Self = Self(512);
+    pub const FIRST_SLOT: Self = Self(768);
 
     pub fn is_vector(self) -> bool {
         (Self::FIRST_VECTOR..Self::FIRST_SLOT).contains(&self)
@@ -29,6 +31,11 @@ impl Register {
     /// Whether it is one of the trap handler's.
     pub fn is_temporary(self) -> bool {
         (Self::FIRST_TEMPORARY..Self::FIRST_TEMPORARY.plus(16)).contains(&self)
+    }
+
+    /// The first register of its pair.
+    pub fn pair(self) -> Self {
+        Self(self.0 & !1)
     }
 
     pub fn plus(self, count: u16) -> Self {
@@ -93,6 +100,7 @@ pub struct Instruction<'a> {
     pub partner: Option<Box<Instruction<'a>>>,
     pub position: Position,
     pub address: Option<u64>,
+    pub dialect: Dialect,
 }
 
 const NAMED_REGISTERS: &[(&str, Register, u16)] = &[
@@ -103,10 +111,16 @@ const NAMED_REGISTERS: &[(&str, Register, u16)] = &[
     ("exec_lo", Register::EXEC, 1),
     ("exec_hi", Register::EXEC_HIGH, 1),
     ("exec", Register::EXEC, 2),
+    ("flat_scratch_lo", Register(130), 1),
+    ("flat_scratch_hi", Register(131), 1),
 ];
 /// Each prefix, with its first register and how many there are.
-const FILES: &[(&str, Register, u16)] =
-    &[("v", Register::FIRST_VECTOR, 256), ("s", Register(0), 106), ("ttmp", Register::FIRST_TEMPORARY, 16)];
+const FILES: &[(&str, Register, u16)] = &[
+    ("v", Register::FIRST_VECTOR, 256),
+    ("s", Register(0), 106),
+    ("ttmp", Register::FIRST_TEMPORARY, 16),
+    ("a", Register::FIRST_ACCUMULATOR, 256),
+];
 
 /// The top bits of the encoding that has `op_sel`.
 const VOP3: u32 = 0b11_0101;
@@ -139,13 +153,18 @@ impl<'a> Instruction<'a> {
         }
         let halves = statement
             .encoding
-            .filter(|word| word >> 26 == VOP3 && opcode.contains("16"))
+            .filter(|word| !statement.dialect.is_cdna() && word >> 26 == VOP3 && opcode.contains("16"))
             .map_or(0, |word| word >> 11 & 15);
         if halves != 0 && modifiers.iter().all(|&(name, _)| name != "op_sel") {
             // LLVM 19 leaves these bits out for instructions that it would not itself set them on.
             modifiers.push(("op_sel", &HALF_CHOICES[halves as usize]));
         }
-        Self { opcode, operands, modifiers, partner: None, position: statement.position, address: statement.address }
+        let &Statement { position, address, dialect, .. } = statement;
+        let mut instruction = Self { opcode, operands, modifiers, partner: None, position, address, dialect };
+        if dialect.is_cdna() {
+            cdna::respell(&mut instruction);
+        }
+        instruction
     }
 
     /// Another instruction in its place.
@@ -185,7 +204,7 @@ fn split_outside_brackets(text: &str, is_separator: fn(char) -> bool) -> impl It
 }
 
 impl<'a> Operand<'a> {
-    fn parse(text: &'a str) -> Self {
+    pub(super) fn parse(text: &'a str) -> Self {
         let within = |text: &'a str, open: &str, close: char| text.strip_prefix(open)?.strip_suffix(close);
         let signed = text.strip_prefix('-').filter(|rest| !rest.starts_with(|it: char| it.is_ascii_digit()));
         let negated = signed.or(within(text, "neg(", ')'));

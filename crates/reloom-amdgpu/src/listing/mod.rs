@@ -2,8 +2,10 @@
 //!
 //! Any other text is welcome round these, as a prompt is. Among instructions it is one that is not supported.
 
+mod cdna;
 mod continuity;
 mod data;
+mod dialect;
 mod instruction;
 mod linkage;
 mod metadata;
@@ -11,7 +13,9 @@ mod yaml;
 
 use std::collections::BTreeMap;
 
+pub use cdna::{RENAMED, SIGN_EXTENSIONS};
 pub use data::Object;
+pub use dialect::{Dialect, Family};
 pub use instruction::{Address, Instruction, Operand, Register, Value};
 pub use linkage::Linkage;
 pub use metadata::Metadata;
@@ -70,6 +74,7 @@ pub struct Statement<'a> {
     pub encoding: Option<u32>,
     /// The size of the encoding, or 0.
     pub bytes: u64,
+    pub dialect: Dialect,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -164,7 +169,7 @@ pub fn parse(text: &str) -> Result<Unit<'_>, Diagnostic> {
             let words = words.split_whitespace().map_while(|word| u32::from_str_radix(word, 16).ok());
             let (encoding, bytes) = (words.clone().next(), 4 * words.count() as u64);
             parser
-                .statement(Statement { text, position, address, encoding, bytes })
+                .statement(Statement { text, position, address, encoding, bytes, dialect: Dialect::default() })
                 .map_err(|why| Diagnostic::new(position, why))?;
         }
     }
@@ -176,7 +181,10 @@ pub fn parse(text: &str) -> Result<Unit<'_>, Diagnostic> {
             if let Some(field) = descriptor.get_mut(name).filter(|it| it.is_computed) {
                 // A wave always has one vector register.
                 let least = i64::from(*name == "next_free_vgpr");
-                field.value = parser.numbers.get(&*format!("{kernel}.{suffix}")).map(|&it| it.max(least) as u64);
+                let count = |suffix| parser.numbers.get(&*format!("{kernel}.{suffix}")).copied();
+                // With accumulators, the count is of both kinds of register.
+                let is_alone = least == 0 || count("num_agpr").is_none_or(|it| it == 0);
+                field.value = count(suffix).filter(|_| is_alone).map(|it| it.max(least) as u64);
             }
         }
     }
@@ -184,6 +192,7 @@ pub fn parse(text: &str) -> Result<Unit<'_>, Diagnostic> {
     for code in &mut parser.unit.functions {
         code.damage = code.damage.take().or_else(|| continuity::check(code).err());
     }
+    dialect::assign(&mut parser.unit);
     Ok(parser.unit)
 }
 

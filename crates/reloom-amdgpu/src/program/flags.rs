@@ -30,7 +30,7 @@ impl FlagTest {
                 break ((register == Register::VCC).then_some(register)?, true);
             }
             let (operation, results) = (MaskOperation::of(instruction.opcode), written(instruction));
-            let is_move = instruction.parts().all(|it| it.opcode.ends_with("_mov_b32") && it.modifiers.is_empty());
+            let is_move = instruction.parts().all(|it| it.opcode.contains("_mov_b") && it.modifiers.is_empty());
             if operation.is_none() && !is_move {
                 return None;
             }

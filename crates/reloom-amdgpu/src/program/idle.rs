@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashSet;
 
 use crate::braces::expand;
-use crate::listing::{Instruction, Value};
+use crate::listing::{Family, Instruction, Value};
 
 /// What only gives a hint, or waits for the thread's own results. Only a wait for all its stores is translated.
 pub const IDLE: &str = "s_nop s_clause s_delay_alu s_setprio s_set_inst_prefetch_distance s_{i,d}cache_inv \
@@ -27,6 +27,10 @@ fn drains_stores(instruction: &Instruction) -> bool {
     match (instruction.opcode, count) {
         ("s_waitcnt_vscnt" | "s_wait_storecnt", Some(Value::Integer(count))) => count == 0,
         ("s_wait_storecnt_dscnt", Some(Value::Integer(counts))) => counts >> 8 == 0,
+        // It has no instruction for a release, and one counter for loads and stores.
+        ("s_waitcnt", _) if instruction.dialect.family == Family::Cdna2 => {
+            matches!(instruction.value(0), Some(Value::Name("vmcnt(0)") | Value::Integer(0)))
+        }
         (opcode, _) => opcode == "s_wait_idle",
     }
 }

@@ -53,7 +53,9 @@ impl MaskOperation {
 impl Register {
     /// Those that this one and an index can name.
     pub fn indexed(self) -> impl Iterator<Item = Register> {
-        (0..INDEXED_REGISTERS).map(move |index| self.plus(index)).take_while(|it| it.is_vector())
+        (0..INDEXED_REGISTERS)
+            .map(move |index| self.plus(index))
+            .take_while(|&it| it.is_vector() && it < Register::FIRST_ACCUMULATOR)
     }
 }
 
@@ -65,7 +67,7 @@ pub fn destinations(instruction: &Instruction) -> usize {
     // A mask that goes to `VCC` need not be named.
     let names_carry = !instruction.register(1).is_some_and(Register::is_vector) && instruction.operands.len() > 3;
     match () {
-        () if starts(&["s_cmp", "s_bitcmp", "s_setpc", "s_wait", "v_cmpx"]) => 0,
+        () if starts(&["s_cmp", "s_bitcmp", "s_setpc", "s_wait", "s_set_gpr", "v_cmpx"]) => 0,
         () if starts(&["v_cmp_"]) => usize::from(instruction.operands.len() > 2),
         () if starts(&["v_"]) && opcode.contains("_co_") => 1 + usize::from(names_carry),
         () if starts(&["v_mad_u64", "v_mad_i64", "v_div_scale", "v_swap"]) => 2,
@@ -91,15 +93,16 @@ pub fn writes_unnamed_vcc(instruction: &Instruction) -> bool {
 pub fn written(instruction: &Instruction) -> SmallVec<[Register; 8]> {
     let mut registers = SmallVec::new();
     for part in instruction.parts() {
-        let opcode = part.opcode;
+        let (opcode, mask) =
+            (part.opcode, |first: Register| (0..part.dialect.mask_words()).map(move |at| first.plus(at)));
         let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| opcode.starts_with(prefix));
         registers.extend(part.operands.iter().take(destinations(part)).flat_map(|operand| operand.registers()));
         registers.extend(
             (starts(&["s_"]) && !starts(&["s_mov", "s_cbranch", "s_load", "s_cselect", "s_wait", "s_sleep"]))
                 .then_some(Register::SCC),
         );
-        registers.extend(writes_unnamed_vcc(part).then_some(Register::VCC));
-        registers.extend((starts(&["v_cmpx"]) || opcode.contains("saveexec")).then_some(Register::EXEC));
+        registers.extend(mask(Register::VCC).filter(|_| writes_unnamed_vcc(part)));
+        registers.extend(mask(Register::EXEC).filter(|_| starts(&["v_cmpx"]) || opcode.contains("saveexec")));
         registers.extend(part.register(0).filter(|_| starts(&["v_movreld"])).into_iter().flat_map(Register::indexed));
     }
     registers

@@ -190,7 +190,10 @@ impl<'a> Builder<'a> {
 
     fn finish(self) -> Program<'a> {
         let Self { instructions, nodes, next_slot, .. } = self;
-        Program { dominators: dominators(&nodes), instructions, nodes, register_count: next_slot.index() }
+        let mut named = instructions.iter().flat_map(|it| &it.operands).flat_map(|it| it.registers());
+        let end =
+            if named.any(|it| it >= Register::FIRST_ACCUMULATOR) { next_slot } else { Register::FIRST_ACCUMULATOR };
+        Program { dominators: dominators(&nodes), instructions, nodes, register_count: end.index() }
     }
 
     fn too_long(&self) -> Diagnostic {

@@ -17,6 +17,8 @@ pub fn prepare<'a>(code: &Code<'a>, is_kernel: bool, next_slot: &mut Register) -
     for (place, &at) in working.iter().enumerate() {
         if instructions[at].opcode == "s_getpc_b64" {
             join_address(&mut instructions, &working[place..]);
+        } else if instructions[at].opcode == "s_set_gpr_idx_on" {
+            index_moves(&mut instructions, &working[place..]);
         }
     }
     use_slots(&mut instructions, is_kernel, next_slot);
@@ -52,6 +54,24 @@ fn join_address(instructions: &mut [Instruction], places: &[usize]) -> Option<()
     Some(())
 }
 
+/// CDNA's mode that indexes registers, round nothing but moves, as RDNA's moves that `M0` indexes.
+fn index_moves(instructions: &mut [Instruction], places: &[usize]) -> Option<()> {
+    let is_move = |it: &Instruction| it.opcode == "v_mov_b32" && it.modifiers.is_empty();
+    let last = 1 + places[1..].iter().position(|&at| !is_move(&instructions[at]))?;
+    let (index, mode) = (instructions[places[0]].value(0)?, instructions[places[0]].value(1)?);
+    let opcode = match (instructions[places[last]].opcode, mode) {
+        ("s_set_gpr_idx_off" | "s_set_gpr_idx_on", Value::Name("gpr_idx(SRC0)")) => "v_movrels_b32",
+        ("s_set_gpr_idx_off" | "s_set_gpr_idx_on", Value::Name("gpr_idx(DST)")) => "v_movreld_b32",
+        _ => return None,
+    };
+    instructions[places[0]].replace("s_mov_b32", &[Value::Registers(Register::M0, 1), index]);
+    places[1..last].iter().for_each(|&at| instructions[at].opcode = opcode);
+    if instructions[places[last]].opcode == "s_set_gpr_idx_off" {
+        instructions[places[last]].replace(REMOVED, &[]);
+    }
+    Some(())
+}
+
 /// Whether the two operands are the words of one distance.
 fn is_upper_word(upper: &str, lower: &str) -> bool {
     match lower.split_once("32@lo") {
@@ -77,7 +97,7 @@ fn relative_address(text: &str, distance: i64) -> Option<Address<'_>> {
 fn fixed_lane(instruction: &Instruction) -> Option<(Register, i64)> {
     let operand = ["v_writelane_b32", "v_readlane_b32"].iter().position(|&it| it == instruction.opcode)?;
     let Value::Integer(lane) = instruction.value(2)? else { return None };
-    Some((instruction.register(operand)?, lane & 31))
+    Some((instruction.register(operand)?, lane & i64::from(instruction.dialect.lanes() - 1)))
 }
 
 /// Scalars are spilt to lanes of a vector register that has no other use, but for a function saving its caller's.
@@ -101,11 +121,16 @@ fn use_slots(instructions: &mut [Instruction], is_kernel: bool, next_slot: &mut 
         if saved(instruction).is_some_and(|register| holders.contains(&register)) {
             instruction.replace(REMOVED, &[]);
         } else if let Some(lane) =
-            fixed_lane(instruction).filter(|(register, _)| holders.contains(register) && next_slot.0 < u16::MAX)
+            fixed_lane(instruction).filter(|(register, _)| holders.contains(register) && next_slot.0 < u16::MAX - 2)
         {
-            let slot = *slots.entry(lane).or_insert_with(|| std::mem::replace(next_slot, next_slot.plus(1)));
+            let (place, words) =
+                (usize::from(instruction.opcode == "v_readlane_b32"), instruction.dialect.mask_words());
+            // With 64 lanes a slot has a pair to itself, and is the same word of that as what is spilt.
+            let word = instruction.register(1 - place).map_or(0, |it| it.0 % words);
+            let slot =
+                *slots.entry(lane).or_insert_with(|| std::mem::replace(next_slot, next_slot.plus(words)).plus(word));
             let mut values = [instruction.operands[0].value, instruction.operands[1].value];
-            values[usize::from(instruction.opcode == "v_readlane_b32")] = Value::Registers(slot, 1);
+            values[place] = Value::Registers(slot, 1);
             instruction.replace("s_mov_b32", &values);
         }
     }
@@ -113,11 +138,12 @@ fn use_slots(instructions: &mut [Instruction], is_kernel: bool, next_slot: &mut 
     let working: Vec<usize> = (0..instructions.len()).filter(|&at| !is_idle(&instructions[at])).collect();
     for pair in working.windows(2) {
         let (on, off) = (&instructions[pair[0]], &instructions[pair[1]]);
-        if let (Some(copy), "s_or_saveexec_b32" | "s_xor_saveexec_b32", "s_mov_b32") =
-            (on.value(0), on.opcode, off.opcode)
+        let (words, mov) = (on.dialect.mask_words(), off.opcode);
+        if let (Some(copy), Some(("s_or_saveexec" | "s_xor_saveexec", _)), "s_mov_b32" | "s_mov_b64") =
+            (on.value(0), on.opcode.rsplit_once('_'), mov)
             && (off.register(0), off.value(1)) == (Some(Register::EXEC), Some(copy))
         {
-            instructions[pair[0]].replace("s_mov_b32", &[copy, Value::Registers(Register::EXEC, 1)]);
+            instructions[pair[0]].replace(mov, &[copy, Value::Registers(Register::EXEC, words)]);
             instructions[pair[1]].replace(REMOVED, &[]);
         }
     }

@@ -20,6 +20,10 @@ pub struct Sources {
     pub anything: bool,
 }
 
+/// The two views of a register.
+const WORD: usize = 0;
+const BIT: usize = 1;
+
 const NONE: Sources = Sources { zero: false, one: false, copy: None, anything: false };
 const ZERO: Sources = Sources { zero: true, ..NONE };
 const ONE: Sources = Sources { one: true, ..NONE };
@@ -71,7 +75,10 @@ impl Skip {
         let Next::Branch(_, [past, first]) = program.nodes[branch].next else { return None };
         let known =
             known.map(|(it, is_set)| (it, [Sources { copy: Some(it), ..NONE }, if is_set { ONE } else { ZERO }]));
-        let start = Self(known.chain([(Register::EXEC, [ANYTHING, ZERO])]).collect());
+        let mut start = Self(known.chain([(Register::EXEC, [ANYTHING, ZERO])]).collect());
+        if program.instruction(branch)?.dialect.is_wide {
+            start.set(Register::EXEC_HIGH, WORD, ANYTHING);
+        }
         let mut arrived = FxHashMap::from_iter([(first, start)]);
         let mut pending = BTreeMap::from([(program.dominators.rank(first), first)]);
         while let Some((_, mut site)) = pending.pop_first() {
@@ -112,34 +119,47 @@ impl Skip {
         Self(self.0.keys().chain(other.0.keys()).map(both).collect())
     }
 
-    fn operand(&self, instruction: &Instruction, index: usize) -> [Sources; 2] {
+    fn set(&mut self, register: Register, view: usize, sources: Sources) {
+        let mut views = self.get(register);
+        views[view] = sources;
+        self.0.insert(register, views);
+    }
+
+    /// Of an operand that is as wide as a mask, this register's word or bit.
+    fn operand(&self, instruction: &Instruction, index: usize, (part, view): (u16, usize)) -> Sources {
         match instruction.value(index) {
-            Some(Value::Registers(register, 1)) => self.get(register),
-            Some(Value::Integer(0)) => [ZERO; 2],
-            Some(Value::Integer(-1)) => [ONE; 2],
-            _ => [ANYTHING; 2],
+            Some(Value::Registers(first, count)) if count == instruction.dialect.mask_words() => {
+                self.get(first.plus(part))[view]
+            }
+            Some(Value::Integer(0)) => ZERO,
+            Some(Value::Integer(-1)) => ONE,
+            _ => ANYTHING,
         }
     }
 
     fn run(&mut self, instruction: &Instruction) {
-        let exec = self.get(Register::EXEC);
-        let operation = MaskOperation::of(instruction.opcode).filter(|_| instruction.opcode.ends_with("_b32"));
-        let result = operation.map(|MaskOperation { logic, inverts, saves_exec }| {
-            let (a, b) = (self.operand(instruction, 1), if saves_exec { exec } else { self.operand(instruction, 2) });
-            [0, 1].map(|at| {
-                a[at].inverted_if(inverts[0]).combine(logic, b[at].inverted_if(inverts[1])).inverted_if(inverts[2])
-            })
-        });
+        let (is_wide, mut results) = (instruction.dialect.is_wide, Vec::new());
+        let operation =
+            MaskOperation::of(instruction.opcode).filter(|_| instruction.opcode.ends_with("_b64") == is_wide);
+        if let Some((MaskOperation { logic, inverts, saves_exec }, destination)) =
+            operation.zip(instruction.register(0))
+        {
+            for (part, view) in (0..instruction.dialect.mask_words()).map(|part| (part, WORD)).chain([(0, BIT)]) {
+                let (exec, a) = (self.get(Register::EXEC.plus(part))[view], self.operand(instruction, 1, (part, view)));
+                let b = if saves_exec { exec } else { self.operand(instruction, 2, (part, view)) };
+                let result =
+                    a.inverted_if(inverts[0]).combine(logic, b.inverted_if(inverts[1])).inverted_if(inverts[2]);
+                results.push((destination.plus(part), view, if saves_exec { exec } else { result }));
+                results.extend(saves_exec.then_some((Register::EXEC.plus(part), view, result)));
+            }
+        }
         // A vector instruction clears the bits of lanes that are off, in any mask that it writes.
         let is_masked = instruction.opcode.starts_with("v_")
             && !["v_read", "v_s_"].iter().any(|it| instruction.opcode.starts_with(it));
-        let scalars = written(instruction).into_iter().filter(|it| !it.is_vector());
-        self.0.extend(scalars.map(|it| (it, [ANYTHING, if is_masked { ZERO } else { ANYTHING }])));
-        if let (Some(operation), Some(result), Some(destination)) = (operation, result, instruction.register(0)) {
-            match operation.saves_exec {
-                true => self.0.extend([(destination, exec), (Register::EXEC, result)]),
-                false => self.0.extend([(destination, result)]),
-            }
+        for register in written(instruction).into_iter().filter(|it| !it.is_vector()) {
+            self.set(register, WORD, ANYTHING);
+            self.set(if is_wide { register.pair() } else { register }, BIT, if is_masked { ZERO } else { ANYTHING });
         }
+        results.into_iter().for_each(|(register, view, sources)| self.set(register, view, sources));
     }
 }

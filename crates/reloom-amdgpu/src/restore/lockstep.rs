@@ -2,6 +2,9 @@
 //!
 //! Wherever a lane may read shared memory that another has written since the last barrier, or overwrite what another
 //! has read, they have to wait for each other in between.
+//!
+//! In a block of one wave of 64 lanes, `__syncthreads` leaves none either. Its two warps do not run in step in the
+//! graph, so there two stores, and accesses to global memory, need the wait too.
 
 use std::collections::BTreeSet;
 
@@ -30,6 +33,7 @@ enum Use {
 #[derive(Clone, Copy, PartialEq)]
 struct Touch {
     usage: Use,
+    is_global: bool,
     /// `None` for any.
     address: Option<Id>,
     /// The first byte and the last that it can be, if that is known.
@@ -81,14 +85,19 @@ fn reads_ahead(dag: &Dag, load: &Touch, store: &Touch) -> bool {
     is_per_lane(dag, from, 0) && is_per_lane(dag, to, 0) && dag.distance(to, from).is_none_or(is_far)
 }
 
-fn conflicts(dag: &Dag, earlier: &Touch, later: &Touch) -> bool {
+fn conflicts(dag: &Dag, earlier: &Touch, later: &Touch, orders_stores: bool) -> bool {
     let can_meet = earlier.meeting.is_some();
     let are_disjoint = earlier.range.zip(later.range).is_some_and(|(a, b)| a.is_apart_from(b));
     let is_own = earlier.address.zip(later.address).is_some_and(|(a, b)| {
         dag.distance(a, b) == Some(0) && (is_per_lane(dag, a, 0) || !can_meet)
             || earlier.usage == Use::Load && !can_meet && (earlier.is_stored_too || reads_ahead(dag, earlier, later))
     });
-    earlier.usage != later.usage && !are_disjoint && !is_own
+    let may_clash = earlier.usage != later.usage || orders_stores && later.usage == Use::Store;
+    may_clash && earlier.is_global == later.is_global && !are_disjoint && !is_own
+}
+
+fn lacks_barriers(setup: &Setup) -> bool {
+    setup.pairs_warps() && setup.has_one_wave()
 }
 
 /// What each site does to shared memory, and the sites at which lanes already wait.
@@ -101,19 +110,25 @@ fn survey(flow: &Flow, setup: &Setup, translation: &Translation) -> (FxHashMap<S
             Action::Effect(Effect::Load(access)) => (Use::Load, access),
             Action::Effect(Effect::Store(access)) => (Use::Store, access),
             Action::Effect(Effect::Atomic(_, access)) => (Use::Atomic, access),
-            Action::Effect(Effect::Barrier(..) | Effect::WarpSync) => {
+            Action::Effect(Effect::Barrier(..) | Effect::WarpSync | Effect::Wave(_)) => {
                 waits.insert(site);
                 continue;
             }
             _ => continue,
         };
-        if access.space == Space::Shared {
+        if lacks_barriers(setup) && matches!(access.space, Space::Global | Space::Generic) {
+            let (address, range, span, meeting) = (Some(data.operands[0]), None, None, None);
+            let touch = Touch { usage, is_global: true, address, range, span, is_stored_too: false, meeting };
+            let shared = (access.space == Space::Generic).then_some(Touch { is_global: false, address: None, ..touch });
+            touches.entry(site).or_default().extend([touch].into_iter().chain(shared));
+        } else if access.space == Space::Shared {
             let threads = translation.thread_limits.get(&step).copied().or(setup.bounds().threads());
             let offsets = analyses.entry(threads).or_insert_with(|| Offsets::new(flow, threads));
             let range = offsets.reach(data.operands[0], access.bytes());
             let span = threads.map(|threads| i64::from(threads) * i64::from(access.bytes()));
             touches.entry(site).or_default().push(Touch {
                 usage,
+                is_global: false,
                 address: Some(data.operands[0]),
                 range,
                 span,
@@ -132,7 +147,9 @@ fn survey(flow: &Flow, setup: &Setup, translation: &Translation) -> (FxHashMap<S
 
 fn remember(pending: &mut Vec<Touch>, touch: Touch) {
     let is_full = pending.len() >= MAX_PENDING;
-    match pending.iter_mut().find(|it| it.usage == touch.usage && (is_full || it.address == touch.address)) {
+    match pending.iter_mut().find(|it| {
+        (it.usage, it.is_global) == (touch.usage, touch.is_global) && (is_full || it.address == touch.address)
+    }) {
         Some(known) => {
             known.address = known.address.filter(|_| known.address == touch.address);
             known.range = known
@@ -164,7 +181,9 @@ pub fn missing_syncs(program: &Program, setup: &Setup, translation: &Translation
             !waits.contains(&site) && !syncs.contains(&site) && it.meeting.is_none_or(|it| !syncs.contains(&it))
         });
         pending.iter_mut().filter(|_| is_meeting).for_each(|it| it.meeting = Some(site));
-        let hazards = pending.iter().filter(|earlier| here.iter().any(|it| conflicts(&flow.dag, earlier, it)));
+        let hazards = pending
+            .iter()
+            .filter(|earlier| here.iter().any(|it| conflicts(&flow.dag, earlier, it, lacks_barriers(setup))));
         syncs.extend(hazards.map(|earlier| earlier.meeting.unwrap_or(site)).collect::<Vec<_>>());
         here.iter().for_each(|&touch| remember(&mut pending, touch));
         for &next in program.nodes[site].next.sites() {

@@ -4,9 +4,9 @@
 //! `ballot(c) != 0` becomes `c`, and `v_readfirstlane` of `x` becomes `x`.
 
 use cranelift_entity::{EntityRef, SecondaryMap};
-use reloom_flow::{Action, Dag, Flow, Id, Kind, StepId, Substitution};
+use reloom_flow::{Action, Dag, Flow, Id, Kind, Step, StepId, Substitution};
 use reloom_ir::graph::{Block, Dominators, Graph};
-use reloom_ir::{Builtin, Effect, Op, Relation, Space};
+use reloom_ir::{Builtin, Effect, Op, Relation, Space, WaveOp};
 use rustc_hash::FxHashSet;
 
 use crate::translation::Translation;
@@ -14,6 +14,8 @@ use crate::values::Own;
 
 struct Divergence<'a> {
     flow: &'a Flow,
+    /// The two warps of a wave may get different answers from their own collectives.
+    pairs_warps: bool,
     blocks: SecondaryMap<StepId, Block>,
     /// Where lanes meet that came different ways.
     joins: FxHashSet<Block>,
@@ -30,7 +32,8 @@ pub fn remove_exchanges(translation: &mut Translation) {
         let Kind::Op(op @ Op::Compare(Relation::Eq | Relation::Ne, _)) = flow.dag[id].kind else { return None };
         let (word, _) = flow.dag.as_with(id, op).filter(|&(_, bits)| bits == 0)?;
         let Kind::Result(step, _) = flow.dag[word].kind else { return None };
-        matches!(flow.steps[step].action, Action::Exchange(Effect::Vote(_))).then_some((Some(id), step))
+        matches!(flow.steps[step].action, Action::Exchange(Effect::Vote(_) | Effect::Wave(WaveOp::Ballot)))
+            .then_some((Some(id), step))
     };
     let placed: FxHashSet<StepId> = flow.placed_steps().into_iter().collect();
     let reads = translation.first_lane_reads.iter().filter(|step| placed.contains(step)).map(|&step| (None, step));
@@ -39,11 +42,11 @@ pub fn remove_exchanges(translation: &mut Translation) {
     if candidates.is_empty() {
         return;
     }
-    let mut divergence = Divergence::of(flow, &translation.partings);
-    candidates.retain(|&(_, step)| divergence.is_uniform(flow.steps[step].operands[1], divergence.blocks[step]));
+    let mut divergence = Divergence::of(flow, &translation.partings, translation.pairs_warps);
+    candidates.retain(|&(_, step)| divergence.is_uniform(exchanged(&flow.steps[step])[0], divergence.blocks[step]));
     let (flow, mut substitution) = (&mut translation.flow, Substitution::default());
     for (test, step) in candidates {
-        let value = flow.steps[step].operands[1];
+        let value = exchanged(&flow.steps[step])[0];
         match test {
             Some(test) if matches!(flow.dag[test].kind, Kind::Op(Op::Compare(Relation::Ne, _))) => {
                 substitution.insert(test, value)
@@ -53,6 +56,11 @@ pub fn remove_exchanges(translation: &mut Translation) {
         }
     }
     flow.substitute(substitution);
+}
+
+/// The operands of a vote or a shuffle, without the mask that those of a warp have.
+fn exchanged(step: &Step) -> &[Id] {
+    &step.operands[usize::from(!matches!(step.action, Action::Exchange(Effect::Wave(_))))..]
 }
 
 /// Whether a lane that gets here does nothing more.
@@ -77,7 +85,7 @@ fn reach<'a>(start: Block, stops: [Option<Block>; 2], next: impl Fn(Block) -> &'
 }
 
 impl<'a> Divergence<'a> {
-    fn of(flow: &'a Flow, partings: &[Block]) -> Self {
+    fn of(flow: &'a Flow, partings: &[Block], pairs_warps: bool) -> Self {
         let (dominators, mut blocks) = (flow.dominators(), SecondaryMap::with_default(Graph::ENTRY));
         let mut successors: SecondaryMap<Block, &[Block]> = SecondaryMap::new();
         for &block in &dominators.order {
@@ -118,7 +126,7 @@ impl<'a> Divergence<'a> {
                 }
             }
         }
-        Self { flow, blocks, joins, loop_exits, proved: FxHashSet::default() }
+        Self { flow, pairs_warps, blocks, joins, loop_exits, proved: FxHashSet::default() }
     }
 
     fn is_uniform(&mut self, root: Id, block: Block) -> bool {
@@ -132,7 +140,7 @@ impl<'a> Divergence<'a> {
             };
             let is_uniform = match flow.dag[id].kind {
                 Kind::Op(Op::Builtin(Builtin::ThreadIndex(_) | Builtin::Lane)) => false,
-                kind if [Own::ThreadIndices, Own::LaneBit].iter().any(|it| it.kind() == kind) => false,
+                kind if [Own::ThreadIndices, Own::LaneBit, Own::UpperHalf].iter().any(|it| it.kind() == kind) => false,
                 Kind::Phi(phi, home) => {
                     pending.extend(flow.incoming[phi].iter().map(|&(from, source)| (source, from)));
                     is_current(home) && !self.joins.contains(&home)
@@ -145,8 +153,10 @@ impl<'a> Divergence<'a> {
                         {
                             data.operands[0]
                         }
-                        Action::Exchange(Effect::Vote(_)) => Dag::ZERO,
-                        Action::Exchange(Effect::Shuffle(_)) => data.operands[2],
+                        Action::Exchange(Effect::Wave(WaveOp::Ballot)) => Dag::ZERO,
+                        Action::Exchange(Effect::Wave(WaveOp::Shuffle)) => data.operands[1],
+                        Action::Exchange(Effect::Vote(_)) if !self.pairs_warps => Dag::ZERO,
+                        Action::Exchange(Effect::Shuffle(_)) if !self.pairs_warps => data.operands[2],
                         _ => return false,
                     };
                     pending.extend([(deciding, home), (data.guard, home)]);

@@ -7,14 +7,14 @@ use super::paths::{View, cell};
 use super::{Opcodes, Translated, Translator};
 use crate::listing::{Register, Value};
 use crate::program::{Logic, MaskOperation};
-use crate::values::Build;
+use crate::values::{Build, Own};
 
 const UNSIGNED: Sign = Sign::Unsigned;
 
 pub const OPCODES: Opcodes = &[
     (
         "s_{mov,not,and,or,xor,nand,nor,xnor,and_not1,or_not1}_b{32,64} \
-         s_{and,or,xor,nand,nor,xnor,and_not0,and_not1,or_not0,or_not1}_saveexec_b32",
+         s_{and,or,xor,nand,nor,xnor,and_not0,and_not1,or_not0,or_not1}_saveexec_b{32,64}",
         scalar_logic,
     ),
     ("s_{cselect,cmov}_b{32,64}", scalar_select),
@@ -22,7 +22,7 @@ pub const OPCODES: Opcodes = &[
         let [_, value] = t.with_short_immediate()?;
         t.write(value)
     }),
-    ("v_mov_b{16,32} v_dual_mov_b32", |t| t.compute(|_, [value]| value)),
+    ("v_mov_b{16,32,64} v_dual_mov_b32", |t| t.compute(|_, [value]| value)),
     ("v_swap_b32", |t| {
         let (a, b) = (t.registers(0, 1)?, t.registers(1, 1)?);
         [(a, t.word_of(b)), (b, t.word_of(a))].into_iter().for_each(|(register, word)| t.set(register, word));
@@ -48,6 +48,15 @@ pub const OPCODES: Opcodes = &[
         "v_{lshl,lshr}rev_b{16,32,64} v_ashrrev_i{16,32,64} v_dual_lshlrev_b32 s_{lshl,lshr}_b{32,64} s_ashr_i{32,64}",
         shift,
     ),
+    ("v_lshl_add_u64", |t| {
+        let (value, count, addend) = (t.source(Type::I64)?, t.source(Type::I32)?, t.source(Type::I64)?);
+        // The hardware has no longer shift.
+        if t.dag().possible_bits(count) > 7 {
+            return Err(t.unexpected(2));
+        }
+        let sum = shift_then(t.dag(), [value, count], Op::Add, addend);
+        t.write(sum)
+    }),
     ("v_lshl_add_u32", |t| t.compute(|dag, [a, b, c]| shift_then(dag, [a, b], Op::Add, c))),
     ("v_lshl_or_b32", |t| t.compute(|dag, [a, b, c]| shift_then(dag, [a, b], Op::Or, c))),
     ("v_add_lshl_u32", |t| {
@@ -150,7 +159,7 @@ impl Translator<'_> {
         let words = match self.plain(index)? {
             Value::Registers(register, _) if register.is_vector() => return Err(self.unexpected(index)),
             // A descriptor has shown that the wave has 32 lanes, so the upper word is empty.
-            Value::Registers(Register::EXEC, 2) if count == 2 && self.setup.is_described() => {
+            Value::Registers(Register::EXEC, 2) if count == 2 && !self.is_wide() && self.setup.is_described() => {
                 return Ok(vec![[self.word_of(Register::EXEC), self.lane_bit(index, 0)?], [Dag::ZERO, Dag::FALSE]]);
             }
             Value::Registers(..) => self.words(index, count)?,
@@ -159,23 +168,58 @@ impl Translator<'_> {
                 (0..count).map(|at| self.dag().part(whole, 32 * u32::from(at), Type::I32)).collect()
             }
         };
+        // A word that goes to the other place in a pair is for the other warp there.
+        let places = [0, index].map(|at| self.instruction.register(at).map(|it| it.0 % 2));
+        if let ([word], [Some(to), Some(from)]) = (&words[..], places)
+            && self.is_wide()
+            && to != from
+        {
+            return Ok(vec![[*word, self.dag().own(Own::LaneBit, Type::Bool, &[*word])]]);
+        }
         (0..).zip(words).map(|(at, word)| Ok([word, self.lane_bit(index, at)?])).collect()
     }
 
     fn write_views(&mut self, views: &[[Id; 2]]) -> Translated {
         if self.plain(0)? != Value::Nothing {
             let first = self.registers(0, views.len() as u16)?;
-            (0..).zip(views).for_each(|(at, &[word, bit])| self.set_views(first.plus(at), word, bit));
+            self.set_each(first, views);
         }
         Ok(())
+    }
+
+    fn set_each(&mut self, first: Register, views: &[[Id; 2]]) {
+        match *views {
+            [[low, _], [high, _]] if self.is_wide() => {
+                let bit = self.own_bit(views);
+                self.set_whole_mask(first, &[low, high], bit);
+            }
+            _ => (0..).zip(views).for_each(|(at, &[word, bit])| self.set_views(first.plus(at), word, bit)),
+        }
+    }
+
+    /// The lane's bit of a mask with these words.
+    fn own_bit(&mut self, views: &[[Id; 2]]) -> Id {
+        match *views {
+            [[_, lower], [_, upper]] if self.is_wide() && lower != upper => {
+                let is_upper = self.is_upper_half();
+                self.dag().select(is_upper, upper, lower)
+            }
+            _ => views[0][1],
+        }
     }
 }
 
 fn scalar_logic(t: &mut Translator) -> Translated {
     let operation = MaskOperation::of(t.instruction.opcode).ok_or_else(|| t.unexpected(0))?;
-    let first = t.views(1)?;
+    let (first, words) = (t.views(1)?, usize::from(t.setup.dialect.mask_words()));
     let second = match operation.logic {
-        _ if operation.saves_exec => vec![[t.word_of(Register::EXEC), t.path.cells[cell(Register::EXEC, View::Bit)]]],
+        _ if operation.saves_exec && first.len() != words => {
+            return Err(t.error("this mask is for waves of another size"));
+        }
+        _ if operation.saves_exec => {
+            let (whole, bit) = (t.whole_mask(Register::EXEC), t.path.cells[cell(Register::EXEC, View::Bit)]);
+            t.mask_words(whole).into_iter().map(|word| [word, bit]).collect()
+        }
         Logic::Move => first.clone(),
         _ => t.views(2)?,
     };
@@ -189,20 +233,25 @@ fn scalar_logic(t: &mut Translator) -> Translated {
     if operation.logic == Logic::And
         && !operation.inverts[2]
         && (is_exec(0) || is_exec(1))
-        && results[0][0] != Dag::ZERO
+        && results.get(..words).is_some_and(|mask| mask.iter().any(|&[word, _]| word != Dag::ZERO))
     {
-        results[0][0] = t.ballot(results[0][1]);
+        let bit = t.own_bit(&results);
+        let whole = t.ballot(bit);
+        results.iter_mut().zip(t.mask_words(whole)).for_each(|(result, word)| result[0] = word);
     }
     if !t.is("mov") {
-        let dag = t.dag();
-        let any = results.iter().fold(Dag::ZERO, |any, result| dag.or(any, result[0]));
+        let (is_wide, dag) = (t.is_wide(), t.dag());
+        let any = match results[..] {
+            [[low, _], [high, _]] if is_wide => dag.pack(low, high),
+            _ => results.iter().fold(Dag::ZERO, |any, result| dag.or(any, result[0])),
+        };
         let is_zero = dag.is_zero(any);
         let is_nonzero = dag.not(is_zero);
         t.set_condition_code(is_nonzero);
     }
     t.write_views(if operation.saves_exec { &second } else { &results })?;
     if operation.saves_exec {
-        t.set_views(Register::EXEC, results[0][0], results[0][1]);
+        t.set_each(Register::EXEC, &results);
     }
     Ok(())
 }

@@ -42,11 +42,11 @@ pub const OPCODES: Opcodes = &[
     ("v_{sub,subrev}_f{16,32} v_dual_{sub,subrev}_f32 s_sub_f{16,32}", |t| arithmetic::<2>(t, Op::FSub)),
     ("v_mul_f{16,32,64} v_dual_mul_f32 s_mul_f{16,32}", |t| arithmetic::<2>(t, Op::FMul)),
     ("v_fma_f{16,32,64} v_{fmaak,fmamk}_f{16,32} {s,v_dual}_{fmaak,fmamk}_f32", |t| arithmetic::<3>(t, Op::Fma)),
-    ("{s,v}_fmac_f{16,32} v_dual_fmac_f32", |t| {
+    ("{s,v}_fmac_f{16,32} v_fmac_f64 v_dual_fmac_f32", |t| {
         let (ty, mode) = (t.ty(), t.mode(t.ty()));
         let ([a, b], start) = (t.sources(ty)?, 16 * u32::from(t.listed("op_sel", 3)? == Some(true)));
         let c = t.bits(0, ty).map(|it| {
-            if t.out.flow.dag.width(it) == Type::I16 { it } else { t.dag().part(it, start, ty.as_integer()) }
+            if t.out.flow.dag.width(it) == ty.as_integer() { it } else { t.dag().part(it, start, ty.as_integer()) }
         })?;
         let value = t.dag().op(Op::Fma(mode), ty, &[a, b, c]);
         t.write_float(ty, value)
@@ -61,6 +61,15 @@ pub const OPCODES: Opcodes = &[
             t.write_float(ty, value)
         },
     ),
+    ("v_{mad,mac,madak,madmk}_f32", |t| {
+        // It rounds twice, and flushes whatever the mode.
+        let (ty, mode) = (Type::F32, FloatMode { flush: true, ..FloatMode::STRICT });
+        let factors = t.sources::<2>(ty)?;
+        let terms =
+            [t.dag().op(Op::FMul(mode), ty, &factors), if t.is("mac") { t.read(0, ty)? } else { t.source(ty)? }];
+        let value = t.dag().op(Op::FAdd(mode), ty, &terms);
+        t.write_float(ty, value)
+    }),
     ("v_{min3,max3,med3,minmax,maxmin}{,_num}_f{16,32}", extreme_of_three),
     ("v_{floor,ceil,trunc,rndne}_f{16,32,64} s_{floor,ceil,trunc,rndne}_f{16,32}", |t| {
         let roundings = [("floor", Rounding::Down), ("ceil", Rounding::Up), ("trunc", Rounding::Zero)];

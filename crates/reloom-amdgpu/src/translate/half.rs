@@ -1,4 +1,4 @@
-//! Two 16-bit numbers in one register, and arithmetic that mixes them with floats.
+//! Two 16-bit numbers in one register or two floats in a pair, and arithmetic that mixes halves with floats.
 
 use reloom_flow::{Dag, Id};
 use reloom_ir::{FloatMode, Op, Rounding, Type};
@@ -13,9 +13,14 @@ const STRICT: FloatMode = FloatMode::STRICT;
 const CONVERT: Op = Op::FloatToFloat(Rounding::Nearest);
 
 pub const OPCODES: Opcodes = &[
-    ("v_pk_add_f16", |t| packed(t, |dag, it: [Id; 2]| dag.op(Op::FAdd(STRICT), Type::F16, &it))),
-    ("v_pk_mul_f16", |t| packed(t, |dag, it: [Id; 2]| dag.op(Op::FMul(STRICT), Type::F16, &it))),
-    ("v_pk_fma_f16", |t| packed(t, |dag, it: [Id; 3]| dag.op(Op::Fma(STRICT), Type::F16, &it))),
+    ("v_pk_add_f{16,32}", |t| arithmetic::<2>(t, Op::FAdd)),
+    ("v_pk_mul_f{16,32}", |t| arithmetic::<2>(t, Op::FMul)),
+    ("v_pk_fma_f{16,32}", |t| arithmetic::<3>(t, Op::Fma)),
+    ("v_pk_mov_b32", |t| {
+        t.list("op_sel_hi")?;
+        let words = [t.half(0, Type::I32, false)?, t.half(1, Type::I32, false)?];
+        t.write_halves(words)
+    }),
     ("v_pk_{min,max}{,_num,imum}_f16", |t| {
         let opcode = t.instruction.opcode;
         packed(t, |dag, operands| extreme(dag, opcode, Type::F16, operands))
@@ -39,17 +44,32 @@ pub const OPCODES: Opcodes = &[
 ];
 
 impl Translator<'_> {
-    /// What a source gives to the lower half of the result, and to the upper.
+    /// What a source gives to the lower half of the result, or to the upper.
+    fn half(&mut self, place: usize, ty: Type, is_high: bool) -> Translated<Id> {
+        let (choice, negation) = if is_high { ("op_sel_hi", "neg_hi") } else { ("op_sel", "neg_lo") };
+        let (source, is_upper) = (self.plain(place + 1)?, self.listed(choice, place)?.unwrap_or(is_high));
+        let half = match source {
+            _ if ty.bits() == 16 => {
+                self.bits(place + 1, ty).map(|it| self.dag().part(it, 16 * u32::from(is_upper), Type::I16))?
+            }
+            Value::Registers(..) => self.words(place + 1, 2)?[usize::from(is_upper)],
+            // The manual does not say what the upper word of a constant is.
+            _ if is_upper && source != Value::Integer(0) => return Err(self.bad_modifier(choice)),
+            _ => self.bits(place + 1, ty)?,
+        };
+        let is_negated = ty.is_float() && self.listed(negation, place)? == Some(true);
+        Ok(if is_negated { self.dag().op(Op::FNeg, ty, &[half]) } else { half })
+    }
+
     fn halves(&mut self, place: usize, ty: Type) -> Translated<[Id; 2]> {
-        self.plain(place + 1)?;
-        let (word, mut halves) = (self.bits(place + 1, ty)?, [Dag::ZERO; 2]);
-        for (is_high, (choice, negation)) in [(false, ("op_sel", "neg_lo")), (true, ("op_sel_hi", "neg_hi"))] {
-            let start = 16 * u32::from(self.listed(choice, place)?.unwrap_or(is_high));
-            let half = self.dag().part(word, start, Type::I16);
-            let is_negated = ty.is_float() && self.listed(negation, place)? == Some(true);
-            halves[usize::from(is_high)] = if is_negated { self.dag().op(Op::FNeg, ty, &[half]) } else { half };
-        }
-        Ok(halves)
+        Ok([self.half(place, ty, false)?, self.half(place, ty, true)?])
+    }
+
+    fn write_halves(&mut self, [low, high]: [Id; 2]) -> Translated {
+        let words = if self.ty().bits() == 16 { vec![self.dag().pack(low, high)] } else { vec![low, high] };
+        let first = self.registers(0, words.len() as u16)?;
+        (0..).zip(words).for_each(|(at, word)| self.set(first.plus(at), word));
+        Ok(())
     }
 
     fn clamped(&mut self, ty: Type, value: Id) -> Id {
@@ -66,9 +86,12 @@ fn packed<const N: usize>(t: &mut Translator, make: impl Fn(&mut Dag, [Id; N]) -
         let value = make(t.dag(), sources.map(|source| source[half]));
         t.clamped(ty, value)
     });
-    let (register, word) = (t.registers(0, 1)?, t.dag().pack(low, high));
-    t.set(register, word);
-    Ok(())
+    t.write_halves([low, high])
+}
+
+fn arithmetic<const N: usize>(t: &mut Translator, op: fn(FloatMode) -> Op) -> Translated {
+    let (ty, op) = (t.ty(), op(t.mode(t.ty())));
+    packed(t, |dag, operands: [Id; N]| dag.op(op, ty, &operands))
 }
 
 /// `op_sel_hi` says which sources are halves, and `op_sel` which half.

@@ -5,12 +5,11 @@ use reloom_ir::{Op, Relation, Sign, Type};
 
 use super::bits::then;
 use super::{Opcodes, Translated, Translator};
-use crate::listing::Value;
 use crate::program::destinations;
 use crate::values::Build;
 
 pub const OPCODES: Opcodes = &[
-    ("v_{add,sub}_nc_{i,u}{16,32} v_subrev_nc_u32 v_dual_add_nc_u32 s_{add,sub}_nc_u64", add),
+    ("v_{add,sub}_nc_{i,u}{16,32} v_subrev_nc_u{16,32} v_dual_add_nc_u32 s_{add,sub}_nc_u64", add),
     ("v_{add,sub,subrev}_co{,_ci}_u32 s_{add,addc,sub,subb}_u32 s_{add,sub}_co{,_ci}_u32", add_with_carry),
     ("s_{add,sub}{,_co}_i32 s_addk{,_co}_i32", add_signed),
     ("v_add3_u32", |t| t.compute(|dag, terms: [Id; 3]| dag.sum(&terms))),
@@ -22,7 +21,9 @@ pub const OPCODES: Opcodes = &[
         t.write(product)
     }),
     ("{s,v}_mul_hi_{i,u}32 v_mul_hi_i32_i24 v_mul_hi_u32_u24", |t| multiply(t, Op::MulHigh(t.sign()))),
-    ("v_{mul,mad}_i32_i24 v_{mul,mad}_u32_u24 v_mad_{i,u}16 v_mad_i32_i16 v_mad_u32_u16", |t| multiply(t, Op::Mul)),
+    ("v_{mul,mad}_i32_i24 v_{mul,mad}_u32_u24 v_mad{,_legacy}_{i,u}16 v_mad_i32_i16 v_mad_u32_u16", |t| {
+        multiply(t, Op::Mul)
+    }),
     ("v_mad{,_co}_i64_i32 v_mad{,_co}_u64_u32", multiply_wide),
     ("{s,v}_{min,max}_{i,u}32 v_{min,max}_{i,u}16", extreme),
     ("v_{min3,max3,med3}_{i,u}{16,32} v_{minmax,maxmin}_{i,u}32", |t| {
@@ -39,7 +40,7 @@ pub const OPCODES: Opcodes = &[
         t.write_tested(magnitude)
     }),
     ("v_sad_u{8,16,32}", sum_of_distances),
-    ("v_dot4_i32_iu8 v_dot4_u32_u8 v_dot8_i32_iu4 v_dot8_u32_u4", dot),
+    ("v_dot4_i32_iu8 v_dot4_u32_u8 v_dot8_i32_iu4 v_dot8_u32_u4 v_dot4{,acc}_i32_i8 v_dot8{,acc}_i32_i4", dot),
 ];
 
 /// Of floats too.
@@ -161,9 +162,12 @@ fn multiply_wide(t: &mut Translator) -> Translated {
     let dag = t.dag();
     let (wide, low_addend) = (factors.map(|it| dag.resize(it, Type::I64, sign)), dag.low(addend));
     let (whole, low) = (then(dag, Op::Mul, wide, Op::Add, addend), then(dag, Op::Mul, factors, Op::Add, low_addend));
-    let (high, carries) = (dag.high(whole), dag.compare(Relation::Lt, Sign::Unsigned, whole, addend));
-    if sign == Sign::Signed && t.plain(1)? != Value::Nothing {
-        return Err(t.unexpected(1));
+    let (high, mut carries) = (dag.high(whole), dag.compare(Relation::Lt, Sign::Unsigned, whole, addend));
+    if sign == Sign::Signed {
+        // Bit 64 of the sum, to which each term's sign adds.
+        let product = dag.apply(Op::Mul, &wide);
+        let signs = [product, addend].map(|it| dag.compare_with(Relation::Lt, sign, it, 0));
+        carries = then(dag, Op::Xor, signs, Op::Xor, carries);
     }
     t.write_mask(1, carries)?;
     let first = t.registers(0, 2)?;
@@ -198,11 +202,12 @@ fn sum_of_distances(t: &mut Translator) -> Translated {
 fn dot(t: &mut Translator) -> Translated {
     let mut signs = [Sign::Unsigned; 2];
     for (index, sign) in signs.iter_mut().enumerate() {
-        if t.is("_iu") && t.listed("neg_lo", index)? == Some(true) {
+        if t.is("_i32_i") && (!t.is("_iu") || t.listed("neg_lo", index)? == Some(true)) {
             *sign = Sign::Signed;
         }
     }
-    let ([a, b, addend], saturates, has_bytes) = (t.sources(Type::I32)?, t.flag("clamp"), t.is("dot4"));
+    let ([a, b], saturates, has_bytes) = (t.sources(Type::I32)?, t.flag("clamp"), t.is("dot4"));
+    let addend = if t.is("acc_") { t.read(0, Type::I32)? } else { t.source(Type::I32)? };
     let ((_, sign), dag) = (t.result_type(), t.dag());
     let mut sum = if saturates { Dag::ZERO } else { addend };
     if has_bytes {

@@ -6,9 +6,8 @@ use reloom_ir::{Access, Arrival, AtomicOp, BarrierKind, Cache, Effect, Op, Order
 use super::{Opcodes, Translated, Translator};
 use crate::listing::Value;
 use crate::program::Site;
+use crate::setup::SCRATCH_OFFSET;
 use crate::values::{Build, Own};
-
-const WAVE_SIZE: u32 = 32;
 
 pub const OPCODES: Opcodes = &[
     (
@@ -23,8 +22,8 @@ pub const OPCODES: Opcodes = &[
     ),
     (
         "{global,flat}_atomic_{add,sub,inc,dec,min,max}_u{32,64} {global,flat}_atomic_{min,max}_i{32,64} \
-         {global,flat}_atomic_{and,or,xor,swap,cmpswap}_b{32,64} {global,flat}_atomic_add_f32 \
-         ds_{add,sub,inc,dec,min,max}{,_rtn}_u{32,64} ds_{min,max}{,_rtn}_i{32,64} ds_add{,_rtn}_f32 \
+         {global,flat}_atomic_{and,or,xor,swap,cmpswap}_b{32,64} {global,flat}_atomic_add_f{32,64} \
+         ds_{add,sub,inc,dec,min,max}{,_rtn}_u{32,64} ds_{min,max}{,_rtn}_i{32,64} ds_add{,_rtn}_f{32,64} \
          ds_{and,or,xor,cmpstore}{,_rtn}_b{32,64} ds_storexchg_rtn_b{32,64}",
         atomic,
     ),
@@ -72,6 +71,9 @@ impl Translator<'_> {
         let (base, offset) = match space {
             Space::Shared => (self.read(index, Type::I32)?, Dag::ZERO),
             Space::Generic => (self.read(index, Type::I64)?, Dag::ZERO),
+            Space::Local if last == 3 => {
+                (self.check_scratch_buffer(index).map(|()| Dag::ZERO)?, self.read(index, Type::I32)?)
+            }
             Space::Local => (self.read(last, Type::I32)?, self.read(index, Type::I32)?),
             _ if self.plain(last)? == Value::Nothing => (self.read(index, Type::I64)?, Dag::ZERO),
             _ if self.is_scalar() => match self.plain(2)? {
@@ -86,6 +88,27 @@ impl Translator<'_> {
         let offset = dag.resize(offset, dag.width(base), Sign::Unsigned);
         let sum = dag.sum(&[base, offset]);
         Ok(dag.with(Op::Add, sum, fixed as u64))
+    }
+
+    /// gfx90a reaches scratch memory as a buffer. Its descriptor is the one that the kernel starts with, moved on to the
+    /// wave's own part.
+    fn check_scratch_buffer(&mut self, address: usize) -> Translated {
+        let (words, offset) = (self.words(2, 4)?, self.setup.initial_registers().last().map_or(0, |&(it, _)| it));
+        let [base, third, fourth, offset] = [0, 2, 3, offset].map(|number| {
+            let number = self.dag().word(number.into());
+            self.dag().own(Own::Initial, Type::I32, &[number])
+        });
+        let is_set = |field| self.setup.field(field) == Some(1);
+        let is_given = is_set("user_sgpr_private_segment_buffer") && is_set(SCRATCH_OFFSET);
+        let (start, dag) = (self.dag().sum(&[base, offset]), &self.out.flow.dag);
+        let is_scratch = is_given && dag.distance(start, words[0]) == Some(0) && words[2..] == [third, fourth];
+        if !is_scratch
+            || self.plain(3)? != Value::Integer(0)
+            || self.flag("offen") == (self.plain(address)? == Value::Nothing)
+        {
+            return Err(self.error("buffer instructions are only supported on a kernel's own scratch memory"));
+        }
+        Ok(())
     }
 
     /// One address, or two for an instruction that has two.
@@ -283,7 +306,7 @@ fn atomic(t: &mut Translator) -> Translated {
 /// In a block of one wave, this is all that is left of `__syncthreads`.
 fn fence(t: &mut Translator) -> Translated {
     let scope = t.scope()?.unwrap_or(if t.is("gl1") { Scope::System } else { Scope::Block });
-    let is_one_wave = t.setup.bounds().threads().is_some_and(|threads| threads <= WAVE_SIZE);
+    let is_one_wave = t.setup.has_one_wave();
     let is_implied = scope == Scope::Block && (t.is("_wb") || t.follows_ordering());
     match scope {
         _ if is_implied || t.printing.is_some() => {}
@@ -298,6 +321,8 @@ fn fence(t: &mut Translator) -> Translated {
 /// It may be a release, of any scope.
 pub fn wait_for_stores(t: &mut Translator) -> Translated {
     (0..t.instruction.operands.len()).try_for_each(|index| t.operand(index).map(drop))?;
+    // The counts after the first look like modifiers.
+    t.used_modifiers = u64::MAX;
     if t.printing.is_none() {
         t.step(Action::Effect(Effect::Fence(Ordering::Release, Scope::System)), t.guard, &[], &[]);
     }

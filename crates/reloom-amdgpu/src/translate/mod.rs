@@ -6,15 +6,19 @@ mod control;
 mod convert;
 mod float;
 mod half;
+mod halves;
 mod integer;
+mod matrix;
 mod memory;
 mod operand;
+mod parts;
 mod paths;
 mod printf;
 mod warp;
 
 use std::sync::LazyLock;
 
+pub use matrix::shape_of;
 pub use memory::packet_contents;
 use paths::{Path, Paths, View, cell};
 use reloom_flow::{Action, Dag, Flow, Id, Step, StepId};
@@ -44,10 +48,11 @@ const FAMILIES: &[(&str, Opcodes)] = &[
     ("Bits and moves", bits::OPCODES),
     ("Comparison", compare::OPCODES),
     ("Floating point", float::OPCODES),
-    ("Packed halves", half::OPCODES),
+    ("Packed", half::OPCODES),
     ("Conversion", convert::OPCODES),
     ("Memory", memory::OPCODES),
     ("Warp and block", warp::OPCODES),
+    ("Matrix", matrix::OPCODES),
     ("Control", control::OPCODES),
 ];
 
@@ -72,14 +77,16 @@ struct Translator<'a> {
     setup: &'a Setup<'a>,
     program: &'a Program<'a>,
     plan: &'a Plan,
-    /// Whether it ever switches on all 32 lanes, which in a partial wave includes some that are no thread.
+    /// Whether it ever switches on all lanes, which in a partial wave includes some that are no thread.
     wakes_absent_lanes: bool,
     out: Translation,
     paths: Paths,
     printing: Option<printf::Message>,
     translated: usize,
-    /// The block and the lane's bit for which `EXEC` was last made a word, and that word.
-    last_exec: Option<((Block, Id), Id)>,
+    /// The block, the lane's bit and the lanes for which `EXEC` was last made a word, and that word.
+    last_exec: Option<((Block, Id, warp::Among), Id)>,
+    /// Whether each lane that a shuffle has read is in the reader's own warp.
+    stays_in_warp: FxHashMap<Id, bool>,
 
     site: Site,
     path: Path,
@@ -110,6 +117,7 @@ pub fn kernel(symbols: &Symbols, setup: &Setup, program: &Program, plan: &Plan) 
         address: None,
         encoding: None,
         bytes: 0,
+        dialect: setup.dialect,
     });
     let mut translator = Translator {
         symbols,
@@ -117,11 +125,12 @@ pub fn kernel(symbols: &Symbols, setup: &Setup, program: &Program, plan: &Plan) 
         program,
         plan,
         wakes_absent_lanes: program.instructions().any(warp::wakes_absent_lanes),
-        out: Translation::new(flow, symbols),
+        out: Translation::new(flow, symbols, setup.pairs_warps()),
         paths: Paths::default(),
         printing: None,
         translated: 0,
         last_exec: None,
+        stays_in_warp: FxHashMap::default(),
         site: Program::entry(),
         path: start.clone(),
         is_apart: false,
@@ -201,6 +210,15 @@ impl<'a> Translator<'a> {
         self.instruction.opcode.starts_with("s_")
     }
 
+    fn is_wide(&self) -> bool {
+        self.setup.dialect.is_wide
+    }
+
+    /// The register that has the lane's bit of the mask which this one is, or is a word of.
+    fn mask_of(&self, register: Register) -> Register {
+        if self.is_wide() { register.pair() } else { register }
+    }
+
     fn translate_site(&mut self) -> Translated {
         self.writes_exec = false;
         let Some(instruction) = self.program.instruction(self.site) else { return Ok(()) };
@@ -209,16 +227,27 @@ impl<'a> Translator<'a> {
         if self.translated > 4 * MAX_INSTRUCTIONS {
             return Err(self.error("this is past the limit of a million instructions a function"));
         }
+        if instruction.dialect != self.setup.dialect {
+            return Err(self.error("this function is for waves of another size than the kernel's"));
+        }
         let exec = self.path.given(&mut self.out.flow.dag, self.path.cells[cell(Register::EXEC, View::Bit)]);
-        let ignores_exec = ["s_", "v_s_", "v_read", "v_writelane"].iter().any(|it| instruction.opcode.starts_with(it));
+        let ignores_exec =
+            ["s_", "v_s_", "v_read", "v_writelane", "v_mfma"].iter().any(|it| instruction.opcode.starts_with(it));
         if exec == Dag::FALSE && !ignores_exec {
             self.guard = exec;
-            written(instruction).into_iter().filter(|it| !it.is_vector()).for_each(|it| self.set_mask(it, Dag::FALSE));
+            for register in written(instruction) {
+                if !register.is_vector() && self.mask_of(register) == register {
+                    self.set_mask(register, Dag::FALSE);
+                }
+            }
         } else {
             instruction.parts().try_for_each(|part| self.translate_part(part, exec))?;
         }
         for (index, value) in std::mem::take(&mut self.writes) {
-            debug_assert!(written(instruction).iter().any(|it| it.index() == index / 2), "{instruction:?}");
+            debug_assert!(
+                written(instruction).iter().any(|it| it.pair().index() == (index / 2) & !1),
+                "{instruction:?}"
+            );
             self.writes_exec |= index == cell(Register::EXEC, View::Bit);
             self.path.cells[index] = value;
         }

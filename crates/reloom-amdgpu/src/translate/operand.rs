@@ -3,6 +3,8 @@
 use reloom_flow::{Dag, Id};
 use reloom_ir::{Diagnostic, FloatMode, Op, Sign, Type};
 
+use smallvec::SmallVec;
+
 use super::paths::{View, cell};
 use super::{Translated, Translator};
 use crate::listing::{Operand, Register, Value, integer};
@@ -91,9 +93,9 @@ impl<'a> Translator<'a> {
     }
 
     pub(super) fn unexpected(&self, index: usize) -> Diagnostic {
-        let wide = |value| matches!(value, Value::Registers(Register::VCC | Register::EXEC, 2));
+        let wide = |value| !self.is_wide() && matches!(value, Value::Registers(Register::VCC | Register::EXEC, 2));
         match self.instruction.value(index) {
-            Some(value) if wide(value) => self.error("waves of 64 lanes are not supported"),
+            Some(value) if wide(value) => self.error("this mask is for 64 lanes, and the kernel's waves have 32"),
             Some(_) => self.error(format!("operand {} is not supported on `{}`", index + 1, self.instruction.opcode)),
             None => self.error(format!("`{}` lacks operand {}", self.instruction.opcode, index + 1)),
         }
@@ -112,9 +114,14 @@ impl<'a> Translator<'a> {
 
     pub(super) fn registers(&mut self, index: usize, count: u16) -> Translated<Register> {
         match self.plain(index)? {
-            Value::Registers(first, found) if found == count && (first, count) != (Register::EXEC, 2) => Ok(first),
+            Value::Registers(first, found) if found == count && (count != 2 || self.is_pair(first)) => Ok(first),
             _ => Err(self.unexpected(index)),
         }
+    }
+
+    /// Whether two registers from this one on can be one operand.
+    fn is_pair(&self, first: Register) -> bool {
+        if self.is_wide() { first.is_vector() || first == first.pair() } else { first != Register::EXEC }
     }
 
     pub(super) fn immediate(&mut self, index: usize) -> Translated<i64> {
@@ -124,8 +131,9 @@ impl<'a> Translator<'a> {
 
     /// A vector register is read as it is where the lane is on.
     pub(super) fn word_of(&mut self, register: Register) -> Id {
-        if register == Register::EXEC {
-            return self.ballot(self.path.cells[cell(register, View::Bit)]);
+        if self.mask_of(register) == Register::EXEC {
+            let whole = self.whole_mask(Register::EXEC);
+            return self.dag().part(whole, 32 * u32::from(register.0 % 2), Type::I32);
         }
         let (dag, word) = (&self.out.flow.dag, self.path.cells[cell(register, View::Word)]);
         match register.is_vector() {
@@ -136,14 +144,36 @@ impl<'a> Translator<'a> {
 
     pub(super) fn words(&mut self, index: usize, count: u16) -> Translated<Vec<Id>> {
         let first = self.registers(index, count)?;
+        if (first, count) == (Register::EXEC, 2) {
+            let whole = self.whole_mask(first);
+            return Ok(self.mask_words(whole).to_vec());
+        }
         Ok((0..count).map(|at| self.word_of(first.plus(at))).collect())
+    }
+
+    /// The mask that starts at this register, with a bit for each lane of the wave.
+    pub(super) fn whole_mask(&mut self, first: Register) -> Id {
+        if first == Register::EXEC {
+            return self.ballot(self.path.cells[cell(first, View::Bit)]);
+        }
+        let low = self.word_of(first);
+        if !self.is_wide() {
+            return low;
+        }
+        let high = self.word_of(first.plus(1));
+        self.dag().pack(low, high)
+    }
+
+    pub(super) fn mask_words(&mut self, whole: Id) -> SmallVec<[Id; 2]> {
+        (0..self.setup.dialect.mask_words()).map(|at| self.dag().part(whole, 32 * u32::from(at), Type::I32)).collect()
     }
 
     /// The operand's bits, whatever signs it has on it.
     pub(super) fn bits(&mut self, index: usize, ty: Type) -> Translated<Id> {
         let is_wide = ty.bits() == 64;
         let value = match self.operand(index)?.value {
-            Value::Registers(first, 2) if is_wide && first != Register::EXEC => {
+            Value::Registers(Register::EXEC, 2) if is_wide && self.is_wide() => self.whole_mask(Register::EXEC),
+            Value::Registers(first, 2) if is_wide && self.is_pair(first) => {
                 let (low, high) = (self.word_of(first), self.word_of(first.plus(1)));
                 self.dag().pack(low, high)
             }
@@ -211,6 +241,7 @@ impl<'a> Translator<'a> {
         if place == 0 && ty.bits() <= 32 {
             word = self.shared_between_lanes(word)?;
         }
+        word = self.part_of_source(place, index, word)?;
         if is_high && ty.bits() != 16 {
             return Err(self.bad_modifier("op_sel"));
         }
@@ -226,10 +257,11 @@ impl<'a> Translator<'a> {
         Ok(values)
     }
 
-    /// This lane's bit of a scalar operand, or of its next register.
+    /// This lane's bit of a scalar operand, or of its next register. With 64 lanes, that of a word only counts in the
+    /// warp that the word is for.
     pub(super) fn lane_bit(&mut self, index: usize, part: u16) -> Translated<Id> {
         if let Value::Registers(first, _) = self.plain(index)? {
-            return Ok(self.path.cells[cell(first.plus(part), View::Bit)]);
+            return Ok(self.path.cells[cell(self.mask_of(first.plus(part)), View::Bit)]);
         }
         let whole = self.bits(index, self.ty())?;
         let word = self.dag().part(whole, 32 * u32::from(part), Type::I32);
@@ -240,8 +272,12 @@ impl<'a> Translator<'a> {
     pub(super) fn mask(&mut self) -> Translated<Id> {
         let bit = match self.instruction.value(self.next_source) {
             None => self.path.cells[cell(Register::VCC, View::Bit)],
-            Some(Value::Registers(register, 1)) if !register.is_vector() => self.lane_bit(self.next_source, 0)?,
-            Some(Value::Integer(_)) => self.lane_bit(self.next_source, 0)?,
+            Some(Value::Registers(register, count)) if self.is_mask(register, count) => {
+                self.lane_bit(self.next_source, 0)?
+            }
+            Some(Value::Integer(bits)) if !self.is_wide() || matches!(bits, -1 | 0) => {
+                self.lane_bit(self.next_source, 0)?
+            }
             Some(_) => return Err(self.unexpected(self.next_source)),
         };
         Ok(given(&mut self.out.flow.dag, &[self.guard], bit))
@@ -255,22 +291,52 @@ impl<'a> Translator<'a> {
         self.writes.push((cell(Register::SCC, View::Bit), condition));
     }
 
-    pub(super) fn set_views(&mut self, register: Register, word: Id, bit: Id) {
-        self.writes.push((cell(register, View::Bit), bit));
-        self.writes.extend((register != Register::EXEC).then_some((cell(register, View::Word), word)));
+    fn is_mask(&self, first: Register, count: u16) -> bool {
+        !first.is_vector() && count == self.setup.dialect.mask_words() && self.mask_of(first) == first
+    }
+
+    fn set_word(&mut self, register: Register, word: Id) {
+        self.writes.extend((self.mask_of(register) != Register::EXEC).then_some((cell(register, View::Word), word)));
+    }
+
+    /// With 64 lanes, the other warp keeps the bit that it has from the pair's other word.
+    pub(super) fn set_views(&mut self, register: Register, word: Id, mut bit: Id) {
+        let index = cell(self.mask_of(register), View::Bit);
+        if self.is_wide() && register < Register::FIRST_SLOT {
+            let pending = self.writes.iter().rfind(|&&(cell, _)| cell == index);
+            let (old, is_upper) = (pending.map_or(self.path.cells[index], |&(_, it)| it), self.is_upper_half());
+            let dag = self.dag();
+            let sides = [dag.not(is_upper), is_upper];
+            let bits = if register == register.pair() { [bit, old] } else { [old, bit] };
+            let [lower, upper] = [0, 1].map(|at| given(dag, &sides[at..=at], dag.under(sides[at], bits[at])));
+            bit = dag.select(is_upper, upper, lower);
+        }
+        self.writes.push((index, bit));
+        self.set_word(register, word);
+    }
+
+    /// All the words of a mask at once.
+    pub(super) fn set_whole_mask(&mut self, first: Register, words: &[Id], bit: Id) {
+        self.writes.push((cell(first, View::Bit), bit));
+        (0..).zip(words).for_each(|(at, &word)| self.set_word(first.plus(at), word));
     }
 
     /// Lanes that are off give a zero.
     pub(super) fn set_mask(&mut self, register: Register, condition: Id) {
         let bit = self.out.flow.dag.and(self.guard, condition);
-        let word = if register == Register::EXEC { Dag::ZERO } else { self.ballot(bit) };
-        self.set_views(register, word, bit);
+        let whole = (register != Register::EXEC).then(|| self.ballot(bit));
+        let words = whole.map(|it| self.mask_words(it)).unwrap_or_default();
+        self.set_whole_mask(register, &words, bit);
     }
 
     pub(super) fn write_mask(&mut self, index: usize, condition: Id) -> Translated {
         let is_unnamed = writes_unnamed_vcc(self.instruction);
-        match if is_unnamed { Value::Registers(Register::VCC, 1) } else { self.plain(index)? } {
-            Value::Registers(register, 1) if !register.is_vector() => self.set_mask(register, condition),
+        match if is_unnamed {
+            Value::Registers(Register::VCC, self.setup.dialect.mask_words())
+        } else {
+            self.plain(index)?
+        } {
+            Value::Registers(register, count) if self.is_mask(register, count) => self.set_mask(register, condition),
             Value::Nothing => {}
             _ => return Err(self.unexpected(index)),
         }
@@ -297,15 +363,23 @@ impl<'a> Translator<'a> {
         self.set(register, word);
     }
 
+    /// On CDNA only the instructions that have `op_sel` do, and the others clear the upper half.
+    fn keeps_other_half(&self) -> bool {
+        !self.setup.dialect.is_cdna() || self.sources_read == 3 && !self.is("legacy") || self.is("_nc_i16")
+    }
+
     /// Writes the first operand.
     pub(super) fn write(&mut self, value: Id) -> Translated {
+        if self.write_part(value)? {
+            return Ok(());
+        }
         let width = self.dag().width(value);
         let is_high =
             self.list("op_sel")?.filter(|it| it.len() > self.sources_read).is_some_and(|it| it.last() == Some(&1));
         match (self.plain(0)?, width) {
             (Value::Nothing, _) => {}
             (Value::Half(register, is_upper), Type::I16) => self.set_half(register, is_high || is_upper, value),
-            (Value::Registers(register, 1), Type::I16) if register.is_vector() => {
+            (Value::Registers(register, 1), Type::I16) if register.is_vector() && self.keeps_other_half() => {
                 self.set_half(register, is_high, value)
             }
             _ if is_high => return Err(self.bad_modifier("op_sel")),
@@ -313,7 +387,7 @@ impl<'a> Translator<'a> {
                 let word = self.dag().resize(value, Type::I32, Sign::Unsigned);
                 self.set(register, word);
             }
-            (Value::Registers(first, 2), Type::I64) if first != Register::EXEC => {
+            (Value::Registers(first, 2), Type::I64) if self.is_pair(first) => {
                 let (low, high) = (self.dag().low(value), self.dag().high(value));
                 self.set(first, low);
                 self.set(first.plus(1), high);

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use cranelift_entity::EntityRef;
 use reloom_flow::{Dag, Exit, Id, PhiId};
 use reloom_ir::graph::Block;
-use reloom_ir::{Effect, Op, Type};
+use reloom_ir::{Op, Type};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -23,6 +23,7 @@ use crate::values::{Build, Own};
 const MAX_FACTS: usize = 12;
 
 /// A scalar register is followed twice: as a word, and as this lane's bit of that word. Most have one use or the other.
+/// With 64 lanes, the first register of each pair has the bit of both.
 #[derive(Clone, Copy, PartialEq)]
 pub enum View {
     Word,
@@ -101,8 +102,7 @@ impl Translator<'_> {
                 self.out.apart.insert(self.site);
             }
             if self.plan.syncs.contains(&self.site) && self.printing.is_none() {
-                let everyone = self.dag().word(u32::MAX);
-                self.unguarded(Effect::WarpSync, &[everyone], &[]);
+                self.meet();
             }
             self.translate_site()?;
             self.leave(exec)?;
@@ -146,7 +146,7 @@ impl Translator<'_> {
                 if self.writes_exec {
                     let is_off = path.given(self.dag(), path.cells[cell(Register::EXEC, View::Bit)]) == Dag::FALSE;
                     // From there to the `s_xor_b32` of an `else`, both sides' lanes are on, but not for the same work.
-                    let is_between_sides = self.instruction.opcode == "s_or_saveexec_b32";
+                    let is_between_sides = self.is("s_or_saveexec");
                     path.is_alone = is_between_sides
                         || path.alone_until.is_some()
                         || is_off && (path.is_alone || was_on == Dag::TRUE);
@@ -180,7 +180,7 @@ impl Translator<'_> {
         {
             return bit;
         }
-        let word = self.word_of(register);
+        let word = self.whole_mask(register);
         let is_zero = self.dag().is_zero(word);
         self.dag().not(is_zero)
     }
@@ -222,14 +222,15 @@ impl Translator<'_> {
         };
         self.out.skipped.insert(self.site);
         let (dag, before) = (&mut self.out.flow.dag, path.clone());
-        for (&register, views) in skip.0.iter().filter(|&(&register, _)| register != Register::EXEC) {
+        let is_exec = |it: Register| it == Register::EXEC || it == Register::EXEC_HIGH && self.setup.dialect.is_wide;
+        for (&register, views) in skip.0.iter().filter(|&(&register, _)| !is_exec(register)) {
             for (view, ty, sources) in [(View::Word, Type::I32, views[0]), (View::Bit, Type::Bool, views[1])] {
                 let (Sources { zero, one, copy, anything }, own) = (sources, before.known(dag, cell(register, view)));
                 let is_kept = !anything
                     && (!zero || dag.is(own, 0))
                     && (!one || dag.is(own, u64::MAX))
                     && copy.is_none_or(|it| {
-                        (it, view) != (Register::EXEC, View::Word) && before.known(dag, cell(it, view)) == own
+                        !(is_exec(it) && view == View::Word) && before.known(dag, cell(it, view)) == own
                     });
                 if !is_kept {
                     let site = dag.word(self.site.index() as u32);
@@ -324,9 +325,12 @@ impl Translator<'_> {
         let (flow, mut phis) = (&mut self.out.flow, Vec::new());
         for index in 0..joined.cells.len() {
             let register = Register((index / 2) as u16);
-            let may_change = in_loop.as_ref().is_none_or(|written| written.binary_search(&register).is_ok())
-                && !(index % 2 == View::Bit as usize && register.is_vector())
-                && !(register == Register::EXEC && keeps_exec);
+            let (is_bit, is_wide) = (index % 2 == View::Bit as usize, self.setup.dialect.is_wide);
+            let writers = [register, register.plus(u16::from(is_bit && is_wide))];
+            let may_change =
+                in_loop.as_ref().is_none_or(|written| writers.iter().any(|it| written.binary_search(it).is_ok()))
+                    && !(is_bit && (register.is_vector() || is_wide && register != register.pair()))
+                    && !(register == Register::EXEC && keeps_exec);
             if !may_change && paths.iter().all(|path| path.cells[index] == joined.cells[index]) {
                 continue;
             }

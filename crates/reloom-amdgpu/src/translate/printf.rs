@@ -11,7 +11,7 @@ use reloom_ir::{Access, Effect, Global, GlobalId, Op, Ordering, Sign, Space, Sym
 use super::memory::small_offset;
 use super::{Translated, Translator};
 use crate::program::Site;
-use crate::values::Build;
+use crate::values::{Build, Own};
 
 /// Where among the hidden arguments the runtime passes the buffer.
 const HOSTCALL_BUFFER: u32 = 80;
@@ -38,7 +38,7 @@ pub struct Message {
 impl Translator<'_> {
     /// Each packet starts with the election of the first lane, which then takes it off the list of free ones.
     pub(super) fn notice_printf(&mut self, read: Id) -> Translated {
-        if self.printing.is_some() || read != self.dag().lane() {
+        if self.printing.is_some() || read != self.lane() {
             return Ok(());
         }
         let program = self.program;
@@ -65,6 +65,7 @@ impl Translator<'_> {
         let (buffer, dag) = (self.printing.as_ref()?.buffer?, &mut self.out.flow.dag);
         let mut first_lane = Substitution::default();
         first_lane.insert(dag.lane(), Dag::ZERO);
+        first_lane.insert(dag.own(Own::UpperHalf, Type::Bool, &[]), Dag::FALSE);
         let (line, address) = (dag.line, first_lane.apply(dag, address));
         dag.line = line;
         small_offset(dag, buffer, address)

@@ -10,6 +10,7 @@ mod limits;
 mod modules;
 mod names;
 mod overwriting;
+mod package;
 
 use std::fs;
 use std::process::Command;

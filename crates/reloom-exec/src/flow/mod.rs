@@ -148,6 +148,7 @@ impl Flow {
                     }
                     Operation::Pure(op) => self.sources[results[0]] = Source::Op(*op, operands),
                     Operation::Effect(Effect::Shuffle(_) | Effect::Reduce(_)) => self.connect(results, [operands[1]]),
+                    Operation::Effect(Effect::Wave(reloom_ir::WaveOp::Shuffle)) => self.connect(results, [operands[0]]),
                     Operation::Effect(Effect::Call(callee)) if ports.contains_key(callee) => {
                         self.connect(ports[callee][0].iter().copied(), operands);
                         self.connect(results, ports[callee][1].iter().copied());

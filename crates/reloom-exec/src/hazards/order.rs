@@ -119,6 +119,16 @@ impl Order {
         each_lane(members).for_each(|lane| clocks[lane] = common);
     }
 
+    /// All the lanes of one warp or two meet.
+    pub fn meet_warps(&mut self, warps: std::ops::Range<usize>) {
+        let (now, mut common) = (self.tick(), View::default());
+        for warp in warps.clone() {
+            join(&mut common.warps, &self.views[warp].warps);
+            (common.warps[warp], common.horizon) = (now, common.horizon.max(self.views[warp].horizon));
+        }
+        self.views[warps].fill(common);
+    }
+
     pub fn arrive_at_barrier(&mut self, number: usize, warp: usize) {
         let now = self.tick();
         let (brought, view) = (&mut self.barriers[number], &self.views[warp]);

@@ -196,6 +196,7 @@ impl Machine<'_> {
             Exit::Return(_) | Exit::EndThread => {
                 self.warps[self.warp].alive &= !group.lanes;
                 self.complete_collectives()?;
+                self.complete_wave();
                 self.complete_barriers();
             }
             Exit::Barrier { kind, operands, .. } => self.arrive_at_barrier(group, *kind, operands, line)?,

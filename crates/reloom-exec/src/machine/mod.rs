@@ -9,6 +9,7 @@ mod registers;
 mod units;
 mod warp;
 mod watch;
+mod wave;
 
 use std::ops::Range;
 use std::time::Instant;
@@ -62,6 +63,7 @@ enum State {
     /// Ready from the warp's next turn on.
     Yielded,
     AtCollective,
+    AtWave,
     AtBarrier(u8),
     /// Until the phase with this parity has ended.
     AtMbarrier {
@@ -322,7 +324,11 @@ impl<'a> Machine<'a> {
             return Ok(());
         };
         self.warp = number;
-        let what = if group.state == State::AtCollective { "a warp collective" } else { "a barrier" };
+        let what = match group.state {
+            State::AtCollective => "a warp collective",
+            State::AtWave => "a collective of the wave",
+            _ => "a barrier",
+        };
         Err(stop(FaultKind::Deadlock(what), group.lanes, self.program.segments[group.segment as usize].line))
     }
 

@@ -36,7 +36,8 @@ impl<'a> Machine<'a> {
     }
 
     pub(super) fn arrive_at_collective(&mut self, group: Group, effect: &Effect, operands: &[Register]) -> Outcome {
-        let (exchange, lacks_mask) = (&mut self.warps[self.warp].exchange, matches!(effect, Effect::Matrix(_)));
+        let (exchange, lacks_mask) =
+            (&mut self.warps[self.warp].exchange, matches!(effect, Effect::Matrix(_) | Effect::Wave(_)));
         let length = exchange.operands.len().max(operands.len() + 1);
         exchange.operands.resize(length, [0; 32]);
         exchange.undefined.resize(length, 0);
@@ -47,6 +48,11 @@ impl<'a> Machine<'a> {
             let (values, brought) = (self.registers.get(register), &mut exchange.operands[index]);
             each_lane(group.lanes).for_each(|lane| brought[lane] = values[lane]);
             exchange.undefined[index] = exchange.undefined[index] & !group.lanes | self.registers.undefined(register);
+        }
+        if let Effect::Wave(_) = effect {
+            self.park(Group { state: State::AtWave, ..group });
+            self.complete_wave();
+            return Ok(());
         }
         self.park(Group { state: State::AtCollective, ..group });
         self.complete_collectives()
@@ -81,7 +87,7 @@ impl<'a> Machine<'a> {
     }
 
     /// `computed` has the results, if the collective is not one whose lanes may stand at different instructions.
-    fn release_collective(&mut self, members: u32, computed: Option<&[(Lanes<u64>, u32)]>) {
+    pub(super) fn release_collective(&mut self, members: u32, computed: Option<&[(Lanes<u64>, u32)]>) {
         for group in std::mem::take(&mut self.warps[self.warp].groups) {
             let lanes = group.lanes & members;
             if lanes != group.lanes {

@@ -150,7 +150,8 @@ impl Machine<'_> {
                 Target::Shared(offset) => SHARED_WINDOW + u64::from(offset),
                 Target::Local(_) | Target::Parameter(_) => continue,
             };
-            let outcome = overtaking.access(address, transfer.access.bytes(), self.warp as u8, transfer.line);
+            let wave = self.warp as u8 >> u8::from(self.program.interface.has_wide_waves);
+            let outcome = overtaking.access(address, transfer.access.bytes(), wave, transfer.line);
             outcome.map_err(|kind| stop(kind, 1 << lane, transfer.line))?;
         }
         Ok(())

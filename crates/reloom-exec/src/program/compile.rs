@@ -336,6 +336,7 @@ impl<'a> Compiler<'a> {
         let exit_cost = match exit {
             Exit::Jump(_) | Exit::Branch(..) | Exit::Repeat(_) => 2,
             Exit::Collective { effect: Effect::Matrix(_), .. } => 16 * SLOW_COST,
+            Exit::Collective { effect: Effect::Wave(_), .. } => 4 * SLOW_COST,
             _ => SLOW_COST,
         };
         let effect_line = steps.iter().find_map(|step| match step {

@@ -159,6 +159,7 @@ impl Emitter<'_> {
                 }
                 Action::Effect(Effect::Matrix(op)) => op.operand_types()[index],
                 Action::Effect(Effect::Reduce(_)) if index == 1 => step.results[0],
+                Action::Exchange(Effect::Wave(op)) => op.operand_types()[index],
                 Action::Call(_, types) => types[index],
                 Action::Return => self.flow.results[index],
                 Action::Effect(Effect::Print) if index > 0 && self.type_of(operand) == Type::F64 => Type::F64,

@@ -38,7 +38,7 @@ fn neighbour<'a>(
     let matters = |step: &Step| match &step.action {
         _ if flow.dag.decides(guard, step.guard) == Some(false) => false,
         Action::Effect(Effect::Fence(..) | Effect::Barrier(..) | Effect::WarpSync | Effect::Call(_)) => true,
-        Action::Effect(Effect::Assembly(_) | Effect::Intrinsic(_)) | Action::CallAddress => true,
+        Action::Effect(Effect::Assembly(_) | Effect::Intrinsic(_) | Effect::Wave(_)) | Action::CallAddress => true,
         _ => step.access().is_some_and(|it| !may_pass(step, it)),
     };
     steps.copied().find(|&step| matters(&flow.steps[step]))

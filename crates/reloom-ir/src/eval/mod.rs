@@ -6,6 +6,7 @@ mod fp8;
 mod functions;
 mod integer;
 pub mod matrix;
+pub mod wave;
 
 pub use float::{from_f64, to_f64};
 

@@ -72,7 +72,6 @@ impl Writer<'_, '_> {
     }
 
     fn hip_matrix(&mut self, op: MatrixOp) -> String {
-        self.count_on_warp_size(&format!("`{}`", op.mnemonic()));
         self.file.casts_pointers |= op.has_address();
         let (helper, arguments) = match op {
             MatrixOp::Multiply(it) => {

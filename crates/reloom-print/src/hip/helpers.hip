@@ -233,6 +233,30 @@ __device__ __forceinline__ void fail_assertion(const char* text, const char* fil
   __assert_fail(text, file, line, function);
 }
 
+//: steady_nanoseconds
+// The counter of cycles has only 20 bits on RDNA3. This one has 64, and ticks at about 100 MHz.
+__device__ __forceinline__ unsigned long long steady_nanoseconds() {
+    return __builtin_readsteadycounter() * 10;
+}
+
+//: steady_cycles
+// Of a clock of 2 GHz.
+__device__ __forceinline__ unsigned long long steady_cycles() {
+    return steady_nanoseconds() * 2;
+}
+
+//: lane_id
+// A wave of 64 lanes holds two warps.
+__device__ __forceinline__ unsigned lane_id() {
+    return __lane_id() % 32;
+}
+
+//: warp_read
+template <typename T>
+__device__ __forceinline__ T warp_read(T value, int lane) {
+    return __shfl(value, lane, 32);
+}
+
 //: sync_warp
 // The lanes of a wave run in step, so only the order of their accesses needs keeping.
 __device__ __forceinline__ void sync_warp() {
@@ -243,7 +267,7 @@ __device__ __forceinline__ void sync_warp() {
 
 //: warp_ballot
 __device__ __forceinline__ unsigned warp_ballot(unsigned mask, bool condition) {
-  return __ballot(condition) & mask;
+  return (unsigned)(__ballot(condition) >> (__lane_id() & (warpSize - 32))) & mask;
 }
 
 //: warp_any
@@ -262,12 +286,17 @@ __device__ __forceinline__ bool warp_agrees(unsigned mask, bool condition) {
   return ayes == 0 || noes == 0;
 }
 
+//: leads_warp
+__device__ __forceinline__ bool leads_warp(unsigned mask) {
+    return __builtin_ctz(warp_ballot(mask, true)) == lane_id();
+}
+
 //: warp_match
 template <typename T>
 __device__ __forceinline__ unsigned warp_match(unsigned mask, T value) {
   unsigned same = 0;
   for (int lane = 0; lane < 32; ++lane)
-    same |= (unsigned)(__shfl(value, lane) == value) << lane;
+    same |= (unsigned)(warp_read(value, lane) == value) << lane;
   return same & warp_ballot(mask, true);
 }
 
@@ -278,12 +307,12 @@ __device__ __forceinline__ T warp_reduce(unsigned mask, T value, Combine combine
   T total = value;
   if (members == ~0u) {
     for (int stride = 16; stride > 0; stride >>= 1)
-      total = combine(total, __shfl_xor(total, stride));
+      total = combine(total, __shfl_xor(total, stride, 32));
     return total;
   }
   for (unsigned lane = 0; lane < 32; ++lane) {
-    T other = __shfl(value, lane);
-    if (members >> lane & 1 && lane != __lane_id())
+    T other = warp_read(value, lane);
+    if (members >> lane & 1 && lane != lane_id())
       total = combine(total, other);
   }
   return total;
@@ -360,15 +389,15 @@ __device__ __forceinline__ __half from_fp8(unsigned char bits) {
 //: transpose_matrix
 // Of 8 x 8 elements of 16 bits, of which each lane has two.
 __device__ __forceinline__ void transpose_matrix(unsigned* fragment) {
-  int lane = __lane_id(), source = lane % 4 * 8 + lane / 8, shift = lane / 4 % 2 * 16;
-  *fragment = __shfl(*fragment, source) >> shift & 0xffff | __shfl(*fragment, source + 4) >> shift << 16;
+  int lane = lane_id(), source = lane % 4 * 8 + lane / 8, shift = lane / 4 % 2 * 16;
+  *fragment = warp_read(*fragment, source) >> shift & 0xffff | warp_read(*fragment, source + 4) >> shift << 16;
 }
 
 //: matrix_word
 // Where this lane's two elements of an 8 x 8 matrix lie. Lanes 8 * matrix and up give the addresses of its rows.
 __device__ __forceinline__ unsigned* matrix_word(const void* row, int matrix) {
-  int lane = __lane_id();
-  return (unsigned*)shared_pointer(__shfl((unsigned)shared_offset(row), matrix * 8 + lane / 4)) + lane % 4;
+  int lane = lane_id();
+  return (unsigned*)shared_pointer(warp_read((unsigned)shared_offset(row), matrix * 8 + lane / 4)) + lane % 4;
 }
 
 //: load_matrices
@@ -397,6 +426,10 @@ __device__ __forceinline__ void store_matrices(const void* row, const unsigned* 
   }
   sync_warp();
 }
+
+//: Registers
+template <typename T, int count>
+using Registers = T __attribute__((vector_size(count * sizeof(T))));
 
 //: Format
 enum class Format { f16, bf16, tf32, f64, e4m3, e5m2, s8, u8, s4, u4 };
@@ -436,15 +469,15 @@ __device__ __forceinline__ void multiply_matrices(Sum* sum, const Register* a, c
       else
         totals[i] = sum[i];
   }
-  int lane = __lane_id();
+  int lane = lane_id();
   #pragma unroll
   for (int block = 0; block < k / (4 * run); ++block) {
     #pragma unroll 1
     for (int quarter = 0; quarter < 4; ++quarter) {
       #pragma unroll
       for (int i = 0; i < m / 4; ++i) {
-        Register row = __shfl(a[block * (m / 8) + i / 2], lane / 4 * 4 + quarter);
-        Register column = __shfl(b[block], (lane % 4 * 2 + i % 2) * 4 + quarter);
+        Register row = warp_read(a[block * (m / 8) + i / 2], lane / 4 * 4 + quarter);
+        Register column = warp_read(b[block], (lane % 4 * 2 + i % 2) * 4 + quarter);
         #pragma unroll
         for (int j = 0; j < run; ++j)
           if constexpr (left < Format::s8)

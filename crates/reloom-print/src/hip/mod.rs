@@ -17,7 +17,11 @@ use crate::options::Hip;
 
 pub const HEADER: &str = "hip/hip_runtime.h";
 const HELPERS: &str = include_str!("helpers.hip");
-const MAX_THREADS: u32 = 1024;
+const ONLY_WIDE_WAVES: &str = "\
+#if defined(__HIP_DEVICE_COMPILE__) && !defined(__GFX9__) && __AMDGCN_WAVEFRONT_SIZE != 64
+#error This code needs waves of 64 lanes.
+#endif";
+pub const MAX_THREADS: u32 = 1024;
 
 impl Hip {
     /// Whether HIP has CUDA's function for this operation on a `__half2`. Its arithmetic may always be fused.
@@ -103,7 +107,8 @@ impl File<'_> {
         let lines = [
             (self.casts_pointers, "// Build with -fno-strict-aliasing: memory is accessed as more than one type."),
             (hip.exact, "#pragma clang fp contract(off)"),
-            (self.counts_lanes, "#ifdef __GFX9__\n#error This code needs waves of 32 lanes.\n#endif"),
+            (hip.needs_narrow_waves, "#ifdef __GFX9__\n#error This code needs waves of 32 lanes.\n#endif"),
+            (self.needs_wide_waves, ONLY_WIDE_WAVES),
         ];
         lines.into_iter().filter(|&(is_needed, _)| is_needed).map(|(_, line)| Item::Verbatim(line.into())).collect()
     }

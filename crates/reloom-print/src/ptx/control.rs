@@ -167,6 +167,7 @@ impl Writer<'_, '_> {
             Effect::Fragments(op) => self.fragments(*op, operands),
             Effect::Matrix(_) => unreachable!("recovery puts every fragment in an array"),
             Effect::Helper(_) => unreachable!("nothing is outlined for PTX"),
+            Effect::Wave(_) => drop(self.refuse("an operation of an AMD wave")),
             Effect::Copy(step) => self.copy_asynchronously(*step, operands),
             Effect::Intrinsic(op) => self.intrinsic(*op, operands, result),
             Effect::Print => self.print(operands, &into),

@@ -1,6 +1,7 @@
 //! From kernels to source.
 
 mod bytes;
+mod cores;
 mod lockstep;
 mod notes;
 mod rename;
@@ -8,6 +9,7 @@ mod report;
 mod sources;
 mod symbols;
 mod validate;
+mod waves;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -22,6 +24,7 @@ use reloom_recover::Recovered;
 pub use report::Report;
 use report::{for_survivors, variables_without};
 use sources::Sources;
+pub(crate) use symbols::Symbols;
 use validate::{Recover, Validator};
 
 use crate::files::{self, Contents};
@@ -109,6 +112,8 @@ pub struct Unit {
     pub(crate) origins: Vec<Lines>,
     /// The lines of each loop, from 0.
     pub(crate) loops: Vec<Range<usize>>,
+    /// Only for source that is to be built.
+    pub(crate) symbols: Symbols,
 }
 
 impl DecompileOptions {
@@ -199,7 +204,7 @@ impl Decompiled {
 
 /// The options differ only in their language. The reports are of the kernels as `file` has them.
 pub(crate) fn decompile_file(file: &Contents, each: &[DecompileOptions]) -> Vec<Decompiled> {
-    let renamed: Vec<Option<Module>> = each.iter().map(|options| symbols::renamed(file, options.language)).collect();
+    let renamed: Vec<Option<Module>> = each.iter().map(|options| adapted(file, options)).collect();
     let modules = renamed.iter().map(|it| it.as_ref().unwrap_or(file.kernels[0].module()));
     let jobs: Vec<(&Module, &DecompileOptions)> = modules.zip(each).collect();
     let recovers_alike = |(a, first): &(&Module, &DecompileOptions), (b, second): &(&Module, &DecompileOptions)| {
@@ -215,6 +220,15 @@ pub(crate) fn decompile_file(file: &Contents, each: &[DecompileOptions]) -> Vec<
         }));
     }
     results
+}
+
+/// The file's module, if the language or the GPU needs it changed.
+fn adapted(file: &Contents, options: &DecompileOptions) -> Option<Module> {
+    let renamed = symbols::renamed(file, options.language);
+    let (module, kernels) = (renamed.as_ref().unwrap_or(file.kernels[0].module()), file.kernels.iter().map(|it| it.id));
+    // The cores round their sums in a way of their own.
+    let cores = options.gpu.as_deref().filter(|_| !options.exact).map(crate::gpu::cores);
+    cores.and_then(|it| cores::lowered(module, kernels, it)).or(renamed)
 }
 
 fn recover(file: &Contents, module: &Module, options: &DecompileOptions) -> (Vec<Report>, Option<Recovered>) {
@@ -278,6 +292,7 @@ fn write(
         }
     }
     let survivors = reports.iter().filter(|report| report.error.is_none()).map(|report| &report.kernel);
+    let symbols = options.gpu.as_ref().map(|_| Symbols::of(survivors.clone(), reports[0].kernel.module(), program));
     let (kernels, lines_before) = survivors.map(|kernel| (kernel.original().clone(), kernel.lines_before())).unzip();
     let mut units: Vec<Unit> = printed
         .map(|Printed { text, lines, loops }| Unit {
@@ -286,6 +301,7 @@ fn write(
             lines_before,
             origins: lines,
             loops,
+            symbols: symbols.unwrap_or_default(),
             notes: Vec::new(),
         })
         .into_iter()
@@ -303,18 +319,15 @@ fn print(
     program: &tree::Program,
     options: &DecompileOptions,
 ) -> Option<Printed> {
-    let wide_waves = options.gpu.as_ref().is_some_and(|gpu| gpu.starts_with("gfx9"));
+    let needs_narrow_waves = waves::fit(reports, options);
     let version = reports[0].kernel.ptx_version();
     let stage = |roots: &[Symbol]| match options.language {
         Language::Cuda => Ok(reloom_print::cuda(program, roots)),
-        Language::Hip => reloom_print::hip(program, roots, Hip { exact: options.exact, wide_waves }),
+        Language::Hip => reloom_print::hip(program, roots, Hip { exact: options.exact, needs_narrow_waves }),
         Language::Ptx => reloom_print::ptx(program, roots, Ptx { version }),
     };
     for report in reports.iter_mut().filter(|_| options.language != Language::Cuda) {
         report.warnings.retain(|it| !it.message().ends_with("kept as inline PTX"));
-        if options.language == Language::Hip {
-            report.fit_to_waves(if wide_waves { 64 } else { 32 });
-        }
     }
     // A code object cannot refer to what it does not define.
     let is_lost = |id: FunctionId| match program.module.functions[id].body {

@@ -4,10 +4,10 @@ use rayon::prelude::*;
 use reloom_ir::graph::{self, Module};
 use reloom_ir::{Body, FunctionId, GlobalId, Symbol};
 
-use super::{DecompileOptions, lockstep};
+use super::DecompileOptions;
 use crate::resources::functions;
 use crate::workers::contain;
-use crate::{CheckOptions, Diagnostic, Form, Input, Kernel, Kind, Verdict};
+use crate::{CheckOptions, Diagnostic, Input, Kernel, Kind, Verdict};
 
 /// How one kernel fared.
 #[derive(Clone, Debug)]
@@ -115,16 +115,6 @@ impl Report {
             }
         }
         report
-    }
-
-    /// Fails a kernel for NVIDIA that may count on what waves of this many lanes cannot do.
-    pub(super) fn fit_to_waves(&mut self, lanes: u32) {
-        let kernel = &self.kernel;
-        if self.error.is_none() && kernel.form() != Form::Amdgpu {
-            let hazard = contain(|| lockstep::hazard(kernel.module(), kernel.id, lanes));
-            self.error =
-                hazard.map_or_else(|bug| Some(kernel.blame(bug)), |it| Some(kernel.input.locate(Kind::Failed, &it?)));
-        }
     }
 
     pub(super) fn check(&mut self, lowered: Result<&Module, Diagnostic>, options: &DecompileOptions) {

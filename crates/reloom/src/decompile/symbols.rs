@@ -3,12 +3,34 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use reloom_ir::graph::Module;
-use reloom_ir::{Diagnostic, FunctionId, GlobalId, Space, Symbol};
+use reloom_ir::tree::Program;
+use reloom_ir::{Diagnostic, FunctionId, Global, GlobalId, Space, Symbol};
 use reloom_print::declarable;
 
 use crate::files::Contents;
 use crate::variables::is_state;
-use crate::{Form, Language};
+use crate::{Form, Kernel, Language};
+
+/// The symbols that a file of source gives.
+#[derive(Debug, Default)]
+pub(crate) struct Symbols {
+    pub kernels: Vec<String>,
+    /// Each of the input's variables that a host can look for, whether or not the file has it.
+    pub variables: Vec<(Global, String)>,
+}
+
+impl Symbols {
+    /// `program` is what has become of the kernels' module.
+    pub(super) fn of<'a>(kernels: impl Iterator<Item = &'a Kernel>, original: &Module, program: &Program) -> Self {
+        let variable = |&id: &GlobalId| {
+            (Global { data: Vec::new(), ..original.globals[id].clone() }, program.module.globals[id].name.clone())
+        };
+        Self {
+            kernels: kernels.map(|it| program.module.functions[it.id].interface.name.clone()).collect(),
+            variables: program.exported.keys().map(variable).collect(),
+        }
+    }
+}
 
 /// No program can name a function's static variable, which reads better without its mangled name.
 fn is_exported(module: &Module, id: GlobalId) -> bool {

@@ -1,23 +1,22 @@
 //! From kernels to AMD's assembly or code objects, by way of HIP and clang.
 
 mod host;
+mod package;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 
+pub use package::{Package, PackagedModule};
 use rayon::prelude::*;
 use reloom_toolchain::{Error, Product};
 
-use crate::decompile::decompile_file;
+use crate::decompile::{Symbols, decompile_file};
 use crate::files::{self, Contents};
 use crate::workers::{counting, on_workers};
 use crate::{
-    CheckOptions, DecompileOptions, Diagnostic, Input, Kernel, Kind, Language, Layout, Report, Selection, Unit,
+    CheckOptions, DecompileOptions, Diagnostic, GPUS, Input, Kernel, Kind, Language, Layout, Report, Selection, Unit,
     Verdict, tools,
 };
-
-/// The GPUs that [`translate`] builds for. The waves of the last two have 64 lanes.
-pub const GPUS: [&str; 8] = ["gfx1100", "gfx1101", "gfx1102", "gfx1151", "gfx1200", "gfx1201", "gfx90a", "gfx942"];
 
 /// How to translate.
 #[derive(Clone, Debug)]
@@ -71,6 +70,7 @@ pub struct Translation {
     pub bytes: Vec<u8>,
     /// The kernels that it stands for, with their symbols and parameter layouts.
     pub kernels: Vec<Kernel>,
+    symbols: Symbols,
 }
 
 /// Builds kernels for an AMD GPU. A kernel that fails has an error in its report and does not stop the rest.
@@ -148,7 +148,7 @@ fn attempt(file: &Contents, options: &TranslateOptions) -> Result<Outcome, Diagn
         report.warnings.extend(host::changes(&report.kernel, &report.warnings));
         read.iter().for_each(|translated| compare(report, translated));
     });
-    Ok((Some(Translation { bytes, kernels: unit.kernels }), reports))
+    Ok((Some(Translation { bytes, kernels: unit.kernels, symbols: unit.symbols }), reports))
 }
 
 /// The inner error is about the source, and the outer one about the tools.

@@ -42,14 +42,14 @@ fn module(list: &str) -> (Vec<String>, Vec<Kernel>) {
 }
 
 fn agree(list: &str, exact: bool) {
-    agree_with(list, list, exact);
+    agree_with(list, list, exact, "gfx1100");
 }
 
 /// Each translated kernel of `list` gives the results of the one at its place in `references`.
-fn agree_with(list: &str, references: &str, exact: bool) {
+fn agree_with(list: &str, references: &str, exact: bool, gpu: &str) {
     let ((bodies, inputs), (_, kernels)) = (module(list), module(references));
     assert_eq!(bodies.len(), kernels.len());
-    let translated = translate(&inputs, |options| options.exact = exact);
+    let translated = translate(&inputs, |options| (options.exact, options.gpu) = (exact, gpu.into()));
     assert_none_failed(&translated);
     let built = support::read("translation", &translated.units[0].bytes);
     let compare = |body: &String, kernel: &Kernel, edges: &[u64]| {
@@ -74,6 +74,16 @@ fn the_opcode_tests_when_exact() {
 }
 
 #[test]
+fn the_opcode_tests_on_cdna() {
+    agree_with(opcodes::INSTRUCTIONS, opcodes::INSTRUCTIONS, true, "gfx942");
+}
+
+#[test]
+fn the_helpers_on_cdna() {
+    agree_with(OWN, OWN, false, "gfx942");
+}
+
+#[test]
 fn the_helpers_by_default() {
     agree(OWN, false);
 }
@@ -90,7 +100,7 @@ fn unfused_arithmetic_when_exact() {
 #[test]
 fn matrix_moves_and_copies_against_their_definitions() {
     let [list, references] = stand_ins();
-    agree_with(&list, &references, false);
+    agree_with(&list, &references, false, "gfx1100");
     let runnable: String = list.lines().filter(|it| !it.contains("nanosleep")).flat_map(|it| [it, "\n"]).collect();
     agree(&runnable, false);
 }
@@ -105,7 +115,9 @@ fn no_helper_is_left_untested() {
         .collect();
     let helpers =
         include_str!("../../../reloom-print/src/hip/helpers.hip").lines().filter_map(|it| it.strip_prefix("//: "));
+    // No run can check a clock, and `products.rs` runs what only a translation has.
     let unused: Vec<&str> = helpers
+        .filter(|name| !["steady_nanoseconds", "steady_cycles", "Registers"].contains(name))
         .filter(|name| !sources.contains(&format!(" {name}(")) && !sources.contains(&format!(" {name}::")))
         .collect();
     assert!(unused.is_empty(), "{unused:?}");

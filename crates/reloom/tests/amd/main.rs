@@ -6,6 +6,7 @@ mod instructions;
 mod kernels;
 #[path = "../support/opcodes.rs"]
 mod opcodes;
+mod products;
 mod refusals;
 #[path = "../support/mod.rs"]
 mod support;

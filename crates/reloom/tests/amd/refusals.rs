@@ -40,17 +40,11 @@ fn what_hip_lacks_is_refused_by_name_and_the_rest_is_written() {
 }
 
 #[test]
-fn wide_waves_refuse_what_counts_on_the_warp() {
-    let bodies = [
-        "shfl.sync.bfly.b32 %r, %a, 1, 31, -1;",
-        "mov.u32 %r, %laneid;",
-        "setp.lt.s32 %p, %a, %b; vote.sync.ballot.b32 %r, %p, -1;",
-        "bar.warp.sync -1;",
-        "bar.sync 0; dp4a.s32.u32 %r, %a, %b, %c;",
-    ];
-    let translated = translate(&kernels("", &bodies), |options| options.gpu = "gfx90a".into());
-    translated.reports[..4].iter().for_each(|report| assert_refused(report, "depends on a warp of 32 lanes"));
-    assert_eq!(translated.units[0].kernels.iter().map(Kernel::symbol).collect::<Vec<_>>(), ["k4"]);
+fn clocks_and_the_order_of_launches_have_equivalents() {
+    let bodies = ["mov.u32 %r, %clock;", "mov.u64 %R, %globaltimer;", "griddepcontrol.wait;"];
+    let translated = translate(&kernels("", &bodies), |options| options.gpu = "gfx942".into());
+    assert_none_failed(&translated);
+    assert_eq!(String::from_utf8_lossy(&translated.units[0].bytes).matches("s_memrealtime").count(), 2);
 }
 
 #[test]

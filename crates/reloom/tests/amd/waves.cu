@@ -97,8 +97,18 @@ KERNEL never_early_exit(int* x, int n) {
   __syncthreads();
 }
 
-// 64 lanes are refused for any shuffle.
-KERNEL wide_reductions(int* x, int n) {
+// Two warps may make their collectives apart, but one cannot wait for the other's flag past its own.
+KERNEL never_shuffle_for_each_role(int* x) {
+    if (threadIdx.x < 32) x[threadIdx.x] = __shfl_xor_sync(ALL, x[threadIdx.x], 1);
+    else x[threadIdx.x + 32] = __shfl_xor_sync(ALL, x[threadIdx.x + 64], 3);
+}
+
+KERNEL wide_flag_after_a_shuffle(volatile int* box, int* out) {
+    if (threadIdx.x >= 32) { while (*box == 0) {} *out = *box; }
+    else *box = __shfl_sync(ALL, out[threadIdx.x], 3);
+}
+
+KERNEL never_reductions(int* x, int n) {
   if (threadIdx.x >= n) return;
   int sum = x[threadIdx.x];
   if (threadIdx.x < 32) sum += __shfl_xor_sync(ALL, sum, 1);

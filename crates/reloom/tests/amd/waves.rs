@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use serde_json::json;
+
 use crate::{support, translate};
 
 #[test]
@@ -18,6 +20,44 @@ fn what_can_hang_on_a_wave_is_refused() {
         }
     }
     assert!(mistakes.is_empty(), "{}", mistakes.join("\n"));
+}
+
+#[test]
+fn each_warp_of_a_wide_wave_keeps_to_itself() {
+    let source = r#"
+        __global__ void __launch_bounds__(96) roles(const unsigned* in, unsigned* out) {
+            unsigned warp = threadIdx.x / 32, value = in[threadIdx.x], lane;
+            asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+            if (warp == 1) {
+                value += __ballot_sync(~0u, value & 1) + __shfl_up_sync(~0u, value, 3) + __match_any_sync(~0u, value % 5);
+            } else {
+                for (unsigned turn = 0; turn <= warp; ++turn)
+                    value += __shfl_down_sync(~0u, value, 5 + turn) + __reduce_max_sync(~0u, value) + __all_sync(~0u, warp);
+            }
+            if (lane < 9) value += __activemask() + __shfl_sync(0x1ff, value, 40);
+            out[threadIdx.x] = value + lane;
+        }
+        // LLVM leaves the barriers out of a block that is one wave.
+        __global__ void __launch_bounds__(64) lone_wave(unsigned* in, unsigned* out) {
+            __shared__ unsigned cells[64];
+            cells[threadIdx.x] = in[threadIdx.x];
+            __syncthreads();
+            if (threadIdx.x < 20) cells[63 - threadIdx.x] = threadIdx.x;
+            in[63 - threadIdx.x] = threadIdx.x;
+            __syncthreads();
+            out[threadIdx.x] = cells[threadIdx.x ^ 33] + 7 * in[threadIdx.x];
+        }"#;
+    let kernels = support::build(Path::new("roles.cu"), source, "sm_80");
+    let built = translate(&kernels, |options| options.gpu = "gfx942".into());
+    crate::assert_none_failed(&built);
+    for (kernel, built) in kernels.iter().zip(support::read("translation", &built.units[0].bytes)) {
+        let (threads, buffer) = (kernel.resources().unwrap().max_threads, json!({"buffer": "u32", "count": 96}));
+        let launch = json!({"grid": [1], "block": [threads], "args": [buffer, buffer]}).to_string();
+        let launch = reloom::Launch::from_json("launch", launch.as_bytes(), |_| unreachable!()).unwrap();
+        let [a, b] = [kernel, &built]
+            .map(|it| reloom::run(it, &launch, &Default::default()).unwrap().buffers.remove(1).unwrap());
+        assert!(a.bytes() == b.bytes(), "{}", kernel.name());
+    }
 }
 
 #[test]

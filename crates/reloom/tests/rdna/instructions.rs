@@ -120,7 +120,7 @@ fn what_is_not_known_is_refused_by_name_and_line() {
         ("v_mul_lo_u32 v2, v1, v1 clamp", "`clamp` is not supported"),
         ("v_add_nc_u32 v2, -v1, v1", "operand 2"),
         ("v_mov_b32 v2, v1, v1", "operand 3"),
-        ("v_cmp_eq_u32 vcc, v1, v1", "64 lanes"),
+        ("v_cmp_eq_u32 s[8:9], v1, v1", "operand 1"),
         ("s_cbranch_scc0 .Lnowhere", "target of this branch"),
         ("s_swappc_b64 s[30:31], s[2:3]", "calls through a pointer"),
         (".long 0x730a0b05", "`.long` is not supported"),
@@ -128,8 +128,8 @@ fn what_is_not_known_is_refused_by_name_and_line() {
         let message = refusal(kernel(instruction).as_bytes());
         assert!(message.contains(part) && message.contains("input:6:1"), "{message}");
     }
-    let message = refusal(format!(".amdgcn_target \"amdgcn-amd-amdhsa--gfx90a\"\n{}", kernel("s_nop 0")).as_bytes());
-    assert!(message.contains("`gfx90a` is not supported"), "{message}");
+    let message = refusal(format!(".amdgcn_target \"amdgcn-amd-amdhsa--gfx908\"\n{}", kernel("s_nop 0")).as_bytes());
+    assert!(message.contains("`gfx908` is not supported"), "{message}");
 }
 
 #[test]

@@ -2,7 +2,7 @@
 #ifdef __HIP__
 #include <hip/hip_runtime.h>
 #define SHUFFLE(value, lanes) __shfl_xor(value, lanes)
-#define BALLOT(condition) (unsigned)__ballot(condition)
+#define BALLOT(condition) (unsigned)(__ballot(condition) >> (__lane_id() & (warpSize - 32)))
 #define SYNC_WARP(mask) (__builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "wavefront"), __builtin_amdgcn_wave_barrier())
 #else
 #include <cuda_fp16.h>

@@ -65,6 +65,21 @@ fn so_does_rdna4() {
 }
 
 #[test]
+fn so_does_cdna() {
+    assert_all_agree(&read(&compile("gfx942", Product::CodeObject)));
+    assert_all_agree(&read(&compile("gfx90a", Product::Assembly)));
+}
+
+#[test]
+fn so_does_rdna_on_64_lanes() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("kernels.hip"), SOURCE).unwrap();
+    let mut clang = reloom_toolchain::hip_command(folder.path(), "gfx1100", Product::CodeObject).unwrap();
+    assert!(clang.args(["-mwavefrontsize64", "kernels.hip", "-o", "wide.hsaco"]).status().unwrap().success());
+    assert_all_agree(&read(&std::fs::read(folder.path().join("wide.hsaco")).unwrap()));
+}
+
+#[test]
 fn so_does_the_decompiled_source_when_nvcc_builds_it() {
     let decompiled = reloom::decompile(&FROM_CLANG, &Default::default()).unwrap();
     let rebuilt = support::build(Path::new("rebuilt.cu"), &decompiled.units[0].source, "sm_80");

@@ -1,5 +1,6 @@
 //! AMD's assembly and code objects behave as the source that they were built from, and as AMD's manual says.
 
+mod cdna;
 mod containers;
 mod divisions;
 mod hardware;

@@ -67,10 +67,12 @@ fn rebuilt() {
 #[test]
 fn translated() {
     let mut options = TranslateOptions::default();
-    options.code_object = true;
-    let translated = reloom::translate(&from_ptx("sm_80"), &options).unwrap();
-    assert!(translated.reports.iter().all(|it| it.error.is_none()));
-    assert_multiply(&support::read("translation", &translated.units[0].bytes));
+    for gpu in ["gfx1100", "gfx942"] {
+        (options.code_object, options.gpu) = (true, gpu.into());
+        let translated = reloom::translate(&from_ptx("sm_80"), &options).unwrap();
+        assert!(translated.reports.iter().all(|it| it.error.is_none()));
+        assert_multiply(&support::read("translation", &translated.units[0].bytes));
+    }
 }
 
 #[test]

@@ -66,7 +66,7 @@ fn stops_block(step: &Step) -> bool {
 }
 
 fn stops_warp(step: &Step) -> bool {
-    matches!(step.action, Action::Effect(Effect::Barrier(..) | Effect::WarpSync))
+    matches!(step.action, Action::Effect(Effect::Barrier(..) | Effect::WarpSync | Effect::Wave(_)))
 }
 
 struct Analysis<'a> {

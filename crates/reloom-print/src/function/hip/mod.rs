@@ -1,14 +1,17 @@
 //! The effects and integer operations that HIP spells differently, or cannot have.
 //!
-//! A wave's lanes run in step, so a collective needs its mask only to leave other lanes out of the answer.
+//! A wave's lanes run in step, so a collective needs its mask only to leave other lanes out of the answer. A wave
+//! of 64 lanes holds two warps, and each collective stays within its half.
 
 mod assembly;
+mod wave;
 
 use reloom_ir::tree::{Expr, Kind, Scalar, SourceType, Variable};
 use reloom_ir::{BarrierKind, Builtin, Diagnostic, Effect, Op, ReduceKind, ShuffleKind, Sign, Space, Type, VoteKind};
 
 use super::Writer;
 use crate::code::{BOOL, Code, INT, UNSIGNED};
+use crate::hip::MAX_THREADS;
 use crate::{cuda, literal};
 
 impl Writer<'_, '_> {
@@ -18,20 +21,9 @@ impl Writer<'_, '_> {
         self.file.refuse(Diagnostic::at_line(line, message).with_help(help));
     }
 
-    pub(super) fn count_on_warp_size(&mut self, what: &str) {
-        self.file.counts_lanes = true;
-        if self.file.hip.is_some_and(|hip| hip.wide_waves) {
-            let message = format!("{what} depends on a warp of 32 lanes, and this GPU's waves have 64");
-            self.refuse(message, "the waves of gfx11 and gfx12 have 32");
-        }
-    }
-
     pub(super) fn hip_builtin(&mut self, builtin: Builtin) -> Code {
         match builtin {
-            Builtin::Lane => {
-                self.count_on_warp_size("the lane's number");
-                Code::call("__lane_id", [], UNSIGNED)
-            }
+            Builtin::Lane => self.file.call_helper("lane_id", [], UNSIGNED),
             Builtin::DynamicSharedSize if self.interface.is_kernel => {
                 self.file.call_helper("dynamic_shared_size", [], UNSIGNED)
             }
@@ -60,16 +52,23 @@ impl Writer<'_, '_> {
                 self.refuse(message.into(), "AMD's instruction would end the whole wave");
                 return false;
             }
-            Effect::Elect => return self.hip_assembly(&crate::mnemonic::election(1), results),
+            Effect::Elect => {
+                let mask = self.mask(operands[0], Some(Sign::Unsigned));
+                self.file.call_helper("leads_warp", [mask], BOOL)
+            }
+            Effect::Wave(op) => {
+                self.wave(op, operands, results);
+                return true;
+            }
             Effect::Assembly(ref assembly) => return self.hip_assembly(assembly, results),
             Effect::Call(id) if self.file.functions[&id].name == "device::vprintf" => {
                 self.refuse("HIP has no `vprintf`".into(), "only a `printf` whose format is fixed can be carried over");
                 return false;
             }
-            Effect::WarpSync => self.lanewise("`__syncwarp`", "sync_warp", Vec::new(), INT),
+            Effect::WarpSync => self.file.call_helper("sync_warp", [], INT),
             Effect::ActiveMask => {
                 let arguments = vec![literal::mask(u32::MAX.into(), Type::I32), Code::atom("true", SourceType::Void)];
-                self.lanewise("`__activemask`", "warp_ballot", arguments, UNSIGNED)
+                self.file.call_helper("warp_ballot", arguments, UNSIGNED)
             }
             Effect::Shuffle(kind) => self.hip_shuffle(kind, operands),
             Effect::Vote(kind) => {
@@ -80,12 +79,12 @@ impl Writer<'_, '_> {
                     VoteKind::Ballot => ("warp_ballot", UNSIGNED),
                 };
                 let arguments = vec![self.mask(operands[0], Some(Sign::Unsigned)), self.value(operands[1], None)];
-                self.lanewise(&format!("`{}`", cuda::vote(kind)), helper, arguments, result)
+                self.file.call_helper(helper, arguments, result)
             }
             Effect::MatchAny => {
                 let scalar = Scalar::new(self.tree.expressions[operands[1]].ty, Sign::Unsigned);
                 let arguments = [self.mask(operands[0], Some(Sign::Unsigned)), self.integer(operands[1], None)];
-                self.count_on_warp_size("`__match_any_sync`");
+
                 self.instance("warp_match", scalar, arguments.into(), UNSIGNED)
             }
             Effect::Reduce(kind) => self.hip_reduction(kind, operands),
@@ -95,21 +94,20 @@ impl Writer<'_, '_> {
         true
     }
 
-    fn lanewise(&mut self, what: &str, helper: &str, arguments: Vec<Code>, result: Scalar) -> Code {
-        self.count_on_warp_size(what);
-        self.file.call_helper(helper, arguments, result)
-    }
-
     /// Calls a helper that is a template.
     fn instance(&mut self, helper: &str, of: Scalar, arguments: Vec<Code>, result: Scalar) -> Code {
         Code::call(&format!("{}<{}>", self.file.hip_helper(helper), self.file.scalar_name(of)), arguments, result)
     }
 
-    /// A barrier that the whole block waits at needs no number.
+    /// A barrier that the whole block waits at needs no number, and one for a single warp needs no instruction.
     fn hip_barrier(&mut self, kind: BarrierKind, operands: &[Expr]) -> Code {
         let bounds = &self.interface.bounds;
-        let block = bounds.required_threads.and(bounds.threads()).map(u64::from);
-        let is_whole = self.tree.expressions.as_constant(operands[1]).is_some_and(|it| it == 0 || Some(it) == block);
+        let (count, most) = (self.tree.expressions.as_constant(operands[1]), bounds.threads().unwrap_or(MAX_THREADS));
+        // A smaller block would never fill a barrier that counts the largest.
+        let is_whole = count.is_some_and(|it| it == 0 || it == u64::from(most).next_multiple_of(32));
+        if !is_whole && count == Some(32) && kind == BarrierKind::Wait {
+            return self.file.call_helper("sync_warp", [], INT);
+        }
         if !is_whole || kind == BarrierKind::Arrive {
             let what = if kind == BarrierKind::Arrive { "`bar.arrive`" } else { "a barrier with a count of threads" };
             self.refuse(format!("HIP has nothing for {what}"), "AMD's one barrier waits for the whole block");
@@ -119,20 +117,20 @@ impl Writer<'_, '_> {
 
     fn hip_shuffle(&mut self, kind: ShuffleKind, operands: &[Expr]) -> Code {
         let name = cuda::shuffle(kind);
-        self.count_on_warp_size(&format!("`{name}`"));
+
         let (value, mut lane) = (self.shuffled(operands[1]), self.int_argument(operands[2]));
         if kind != ShuffleKind::Index && lane.literal().is_none_or(|it| !(0..32).contains(&it)) {
             lane = Code::binary(lane, "&", literal::count(31), INT);
         }
         let result = value.promoted();
-        let mut arguments = vec![value, lane, self.int_argument(operands[3])];
-        arguments.pop_if(|width| width.literal() == Some(32));
+        // Left out, the width would be that of the wave.
+        let arguments = [value, lane, self.int_argument(operands[3])];
         Code::call(name.trim_end_matches("_sync"), arguments, result)
     }
 
     fn hip_reduction(&mut self, kind: ReduceKind, operands: &[Expr]) -> Code {
         let ((word, sign), ty) = (cuda::reduction(kind), self.tree.expressions[operands[1]].ty);
-        self.count_on_warp_size(&format!("`__reduce_{word}_sync`"));
+
         let value = match kind {
             ReduceKind::Min(_) | ReduceKind::Max(_) if ty.is_float() => format!("f{word}f(a, b)"),
             ReduceKind::Min(_) | ReduceKind::Max(_) => format!("{word}(a, b)"),

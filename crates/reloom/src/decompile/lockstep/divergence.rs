@@ -86,8 +86,12 @@ impl Divergence<'_> {
     }
 
     fn is_thread_index(&self, value: Value) -> bool {
-        let op = self.shape.op(self.shape.original(value));
-        self.has_whole_rows && matches!(op, Some((Op::Builtin(Builtin::ThreadIndex(Axis::X)), _)))
+        match self.shape.op(self.shape.original(value)) {
+            Some((Op::Extend(_) | Op::Truncate, &[inner])) if self.shape.graph.values[value].bits() >= 16 => {
+                self.is_thread_index(inner)
+            }
+            op => self.has_whole_rows && matches!(op, Some((Op::Builtin(Builtin::ThreadIndex(Axis::X)), _))),
+        }
     }
 
     /// Whether the operation looks only at the bits of `threadIdx.x` that the lanes of a wave share.

@@ -3,6 +3,7 @@
 //! A wave runs the sides of a branch one after the other, each as far as where they join. So lanes on one side can wait
 //! for nothing that the others have yet to do: not for a barrier, a collective, a flag or a lock.
 
+mod convergence;
 mod divergence;
 mod shape;
 mod waits;
@@ -13,7 +14,9 @@ use reloom_ir::graph::{self, Block, Instruction, Module, Value};
 use reloom_ir::{Arrival, BarrierKind, Diagnostic, Effect, FunctionId, Space};
 use rustc_hash::FxHashSet;
 
-use self::shape::{Shape, effect};
+pub(super) use self::convergence::Convergence;
+pub(super) use self::shape::Shape;
+use self::shape::effect;
 use self::waits::Wait;
 use crate::resources::functions;
 
@@ -21,7 +24,7 @@ const HELP: &str = "the lanes of an AMD wave run in step; `decompile --to cuda` 
 /// The most values that a kernel may have with its calls inlined.
 const MAX_VALUES: usize = 4_000_000;
 
-/// Why the kernel might hang or differ on waves of this many lanes.
+/// Why the kernel might hang or differ if the lanes of a warp run in step, or with 64 lanes if two warps do.
 pub(crate) fn hazard(module: &Module, kernel: FunctionId, lanes: u32) -> Option<Diagnostic> {
     let graphs = functions(module, kernel).filter_map(|id| module.functions[id].body.defined());
     let may_wait = |it: &Instruction| {
@@ -52,16 +55,20 @@ pub(crate) fn hazard(module: &Module, kernel: FunctionId, lanes: u32) -> Option<
     hazard.map(|it| it.with_help(HELP))
 }
 
-/// Whether lanes at different instructions may meet in it. An aligned barrier keeps only a warp together.
+/// Whether lanes at different instructions may meet in it. An aligned barrier keeps only a warp together, and a
+/// collective has no lanes of another warp.
 fn is_meeting(instruction: &Instruction, lanes: u32) -> bool {
     match effect(instruction) {
         Some(Effect::Barrier(_, arrival)) => *arrival == Arrival::Unaligned || lanes > 32,
-        other => other.is_some_and(takes_mask),
+        other => lanes == 32 && other.is_some_and(takes_mask),
     }
 }
 
 fn takes_mask(effect: &Effect) -> bool {
-    matches!(effect, Effect::WarpSync | Effect::Shuffle(_) | Effect::Vote(_) | Effect::MatchAny | Effect::Reduce(_))
+    matches!(
+        effect,
+        Effect::WarpSync | Effect::Shuffle(_) | Effect::Vote(_) | Effect::MatchAny | Effect::Reduce(_) | Effect::Elect
+    )
 }
 
 /// Some lanes take the edge to `own`, and others that to `other`.
@@ -82,7 +89,9 @@ impl<'a> Parting<'a> {
         let graph = self.shape.graph;
         let holds = |it: &Instruction| match effect(it) {
             Some(Effect::Barrier(kind, _)) => *kind != BarrierKind::Arrive,
-            Some(effect) if takes_mask(effect) => self.shape.constant(it.operands[0]) == Some(u32::MAX.into()),
+            Some(effect) if self.lanes == 32 && takes_mask(effect) => {
+                self.shape.constant(it.operands[0]) == Some(u32::MAX.into())
+            }
             _ => false,
         };
         let held_at = |block: Block| graph.blocks[block].instructions.iter().position(holds);
