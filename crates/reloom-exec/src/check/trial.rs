@@ -353,8 +353,10 @@ impl<'a> Trial<'a> {
         if self.launch.threads() == 1 && self.launch.running_blocks() == 1 {
             return Ok(());
         }
-        let watched =
-            self.run(program, RunOptions { finds_hazards: true, ..self.options(0, Schedule::FORWARD, first) });
+        // Lanes that cannot be parted below would hide a race that only the overlap makes.
+        let warps_in_step = self.limits.warps_in_step && !(self.aliases && program.needs_lockstep);
+        let options = RunOptions { finds_hazards: true, warps_in_step, ..self.options(0, Schedule::FORWARD, first) };
+        let watched = self.run(program, options);
         if self.aliases && !watched.as_ref().is_ok_and(|it| it.hazards().is_empty() && !it.trace.has_benign_race) {
             return Err(Finding::Race);
         }

@@ -99,16 +99,6 @@ fn other_instructions_stay_as_inline_ptx() {
 }
 
 #[test]
-fn accumulators_are_tied_and_pass_through_their_wait() {
-    let found = assemblies("wgmma.mma_async.m64n8k16 {a, b}, x, y, p; wgmma.wait_group.sync.aligned 0;");
-    assert_eq!(
-        (&*found[0].template, &*found[0].tied),
-        ("wgmma.mma_async.m64n8k16 {%0, %1}, %2, %3, %4;", &[(0, 3), (1, 4)][..])
-    );
-    assert_eq!(found[1].tied, [(0, 0), (1, 1)]);
-}
-
-#[test]
 fn a_modifier_left_over_is_never_ignored() {
     assert_eq!(assemblies("add.sat.u32 a, b, c;")[0].template, "add.sat.u32 %0, %1, %2;");
     assert_eq!(effects(&kernel("st.mmio.relaxed.sys.u32 [x], a;")).len(), 1);

@@ -122,7 +122,7 @@ fn test(kernels: [&Kernel; 2], options: &CheckOptions) -> Result<Verdict, Diagno
 }
 
 /// Two makers' maths libraries round differently, which the comparison allows for only where it can see the calls.
-/// So this compares both kernels with NVIDIA's one as recovered. It gives nothing if either still differs.
+/// So this compares both kernels with NVIDIA's one as recovered. It gives nothing if that is not faithful.
 fn across_libraries(kernels: [&Kernel; 2], options: &CheckOptions) -> Option<Verdict> {
     let side = usize::from(kernels[0].form() == Form::Amdgpu);
     let nvidia = kernels[side];
@@ -137,7 +137,8 @@ fn across_libraries(kernels: [&Kernel; 2], options: &CheckOptions) -> Option<Ver
     modules[side] = &lowered;
     let faithful = compare([nvidia; 2], [nvidia.module(), &lowered], options, true).ok()?;
     match (faithful, compare(kernels, modules, options, true).ok()?) {
-        (Verdict::Different(_), _) | (_, Verdict::Different(_)) => None,
+        (Verdict::Different(_), _) => None,
+        (_, different @ Verdict::Different(_)) => Some(different),
         (Verdict::Same(first), Verdict::Same(second)) => {
             let (tolerance, contraction) =
                 (first.tolerance + second.tolerance, first.contraction || second.contraction);

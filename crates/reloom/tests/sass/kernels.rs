@@ -102,9 +102,17 @@ fn what_is_not_known_refuses_one_kernel_and_is_named() {
 
 #[test]
 fn a_rank_in_a_cluster_is_not_taken_for_zero() {
-    for data in ["", "SHF.L.U32 R0, R0, 0x18, RZ ;\n", "S2R R1, SR_TID.X ;\nLEA R0, R0, R1, 0x18 ;\n"] {
-        let kernels = read(format!("rank:\nS2R R0, SR_CgaCtaId ;\n{data}STS [RZ], R0 ;\nEXIT ;\n").as_bytes());
-        assert!(decompile(&kernels[0]).messages.contains("`SR_CgaCtaId` is only supported in addresses"), "{data}");
+    let launch = r#"{"grid": [2], "block": [1], "cluster": [2], "args": [{"buffer": "u32", "values": [0]}]}"#;
+    let launch = reloom::Launch::from_json("launch", launch.as_bytes(), |_| unreachable!()).unwrap();
+    for (data, expected) in
+        [("", 1u32), ("SHF.L.U32 R0, R0, 0x18, RZ ;", 1 << 24), ("LEA R0, R0, 0x7, 0x18 ;", 1 << 24 | 7)]
+    {
+        let listing = format!(
+            "_Z4rankPj:\nLDC R1, c[0x0][0x28] ;\nLDC.64 R2, c[0x0][0x210] ;\nS2R R0, SR_CgaCtaId ;\n{data}
+             REDG.E.MAX.STRONG.GPU desc[UR4][R2.64], R0 ;\nEXIT ;\n"
+        );
+        let output = reloom::run(&read(listing.as_bytes())[0], &launch, &Default::default()).unwrap();
+        assert_eq!(output.buffers[0].as_ref().unwrap().bytes(), expected.to_le_bytes(), "{data}");
     }
 }
 

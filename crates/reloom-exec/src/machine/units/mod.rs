@@ -54,6 +54,13 @@ impl<T> Groups<T> {
     }
 }
 
+/// In the order of the threads.
+fn all_work<T>(groups: FxHashMap<Thread, Groups<T>>) -> impl Iterator<Item = T> {
+    let mut groups: Vec<_> = groups.into_iter().collect();
+    groups.sort_by_key(|&(thread, _)| thread);
+    groups.into_iter().flat_map(|(_, it)| it.committed.into_iter().flatten().chain(it.open))
+}
+
 /// What some work found in shared memory when it started, by the address of each piece.
 #[derive(Default)]
 struct Snapshot {
@@ -175,11 +182,13 @@ impl Machine<'_> {
         Ok(())
     }
 
-    /// The stores that nothing has waited for.
+    /// The stores and the products that nothing has waited for.
     pub(super) fn finish_units(&mut self) -> Outcome {
-        let mut shipments: Vec<_> = std::mem::take(&mut self.units).shipments.into_iter().collect();
-        shipments.sort_by_key(|&(thread, _)| thread);
-        for shipment in shipments.into_iter().flat_map(|(_, it)| it.committed.into_iter().flatten().chain(it.open)) {
+        let Units { shipments, products, .. } = std::mem::take(&mut self.units);
+        for product in all_work(products) {
+            self.require_unchanged(&product).map_err(|kind| stop(kind, 1, product.line))?;
+        }
+        for shipment in all_work(shipments) {
             let line = shipment.source.line;
             self.ship(shipment).map_err(|kind| stop(kind, 1, line))?;
         }
