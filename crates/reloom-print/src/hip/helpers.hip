@@ -286,9 +286,14 @@ __device__ __forceinline__ bool warp_agrees(unsigned mask, bool condition) {
   return ayes == 0 || noes == 0;
 }
 
+//: warp_leader
+__device__ __forceinline__ unsigned warp_leader(unsigned mask) {
+    return __builtin_ctz(warp_ballot(mask, true));
+}
+
 //: leads_warp
 __device__ __forceinline__ bool leads_warp(unsigned mask) {
-    return __builtin_ctz(warp_ballot(mask, true)) == lane_id();
+    return warp_leader(mask) == lane_id();
 }
 
 //: warp_match

@@ -237,7 +237,9 @@ fn recover(file: &Contents, module: &Module, options: &DecompileOptions) -> (Vec
     let is_read = options.gpu.is_none() && options.language != Language::Ptx;
     let Sources { functions, warnings, .. } =
         if is_read { Sources::of(&file.kernels, module, options.names.as_ref()) } else { Sources::default() };
-    let settings = reloom_recover::Options { sources: Arc::new(functions), ..options.recovery() };
+    let mut settings = reloom_recover::Options { sources: Arc::new(functions), ..options.recovery() };
+    // AMD's products take single registers. Rolling them up takes long, and only gives clang arrays to take apart.
+    settings.no_reroll |= options.gpu.is_some() && file.kernels.iter().any(|it| cores::is_used(module, it.id));
     let first_attempt = |roots: &[Symbol]| {
         let input = reloom_recover::prepare(module, roots, &settings);
         (reloom_recover::recover_prepared(&input, roots, &|_| &settings), input, roots.to_vec())

@@ -3,33 +3,40 @@
 use reloom_ir::graph::Operation;
 use reloom_ir::{Cores, Effect, WaveOp};
 
-use super::{DecompileOptions, Language, Report, lockstep};
+use super::lockstep::{self, Blocks};
+use super::{DecompileOptions, Language, Report};
 use crate::workers::contain;
 use crate::{Diagnostic, Form, Kernel, Kind, gpu};
 
 /// Says whether HIP for no GPU in particular has a kernel that is only right on waves of 32 lanes.
 pub(super) fn fit(reports: &mut [Report], options: &DecompileOptions) -> bool {
     let (cores, mut needs_narrow_waves) = (options.gpu.as_deref().map(gpu::cores), false);
-    for Report { kernel, error, .. } in reports.iter_mut().filter(|it| it.error.is_none()) {
+    for Report { kernel, error, warnings, .. } in reports.iter_mut().filter(|it| it.error.is_none()) {
         *error = foreign_operation(kernel, options.language, cores);
         if options.language != Language::Hip || error.is_some() {
             continue;
         }
         // AMD's own code already runs in step, on as many lanes as it was built for.
-        *error = (kernel.form() != Form::Amdgpu).then(|| hazard(kernel, 32)).flatten();
+        if kernel.form() != Form::Amdgpu && hazard(kernel, 32, Blocks::Any).is_some() {
+            *error = hazard(kernel, 32, Blocks::WholeWarps);
+            let message = format!("launch `{}` with a multiple of 32 threads along x", kernel.name());
+            let warning = Diagnostic::new(Kind::Warning, message)
+                .with_help("lanes that meet could otherwise be on different paths");
+            warnings.extend(error.is_none().then(|| kernel.blame(warning)));
+        }
         if error.is_none() && !kernel.function().interface.has_wide_waves {
             match cores.map(Cores::lanes) {
                 Some(32) => {}
-                Some(_) => *error = hazard(kernel, 64),
-                None => needs_narrow_waves |= hazard(kernel, 64).is_some(),
+                Some(_) => *error = hazard(kernel, 64, Blocks::Any),
+                None => needs_narrow_waves |= hazard(kernel, 64, Blocks::Any).is_some(),
             }
         }
     }
     needs_narrow_waves
 }
 
-fn hazard(kernel: &Kernel, lanes: u32) -> Option<Diagnostic> {
-    let hazard = contain(|| lockstep::hazard(kernel.module(), kernel.id, lanes));
+fn hazard(kernel: &Kernel, lanes: u32, blocks: Blocks) -> Option<Diagnostic> {
+    let hazard = contain(|| lockstep::hazard(kernel.module(), kernel.id, lanes, blocks));
     hazard.map_or_else(|bug| Some(kernel.blame(bug)), |it| Some(kernel.input.locate(Kind::Failed, &it?)))
 }
 

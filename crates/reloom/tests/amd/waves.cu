@@ -108,6 +108,42 @@ KERNEL wide_flag_after_a_shuffle(volatile int* box, int* out) {
     else *box = __shfl_sync(ALL, out[threadIdx.x], 3);
 }
 
+KERNEL never_halves_apart(int* x) {
+    unsigned half = 0xffffu << (threadIdx.x & 16);
+    if (x[threadIdx.x / 16]) x[threadIdx.x + 64] = __shfl_xor_sync(half, x[threadIdx.x + 128], 1);
+    x[threadIdx.x + 192] = __shfl_xor_sync(half, x[threadIdx.x + 256], 2);
+}
+
+KERNEL always_quarters_apart(int* x) {
+    unsigned half = 0xffffu << (threadIdx.x & 16);
+    if (x[threadIdx.x / 8]) x[threadIdx.x + 64] = __shfl_xor_sync(half, x[threadIdx.x + 128], 1);
+    x[threadIdx.x + 192] = __shfl_xor_sync(half, x[threadIdx.x + 256], 2);
+}
+
+KERNEL never_warned_of_its_blocks(int* x) {
+    unsigned thread = blockIdx.x * blockDim.x + threadIdx.x;
+    if (x[thread / 32]) x[thread + 64] = __shfl_xor_sync(ALL, x[thread + 128], 1);
+    x[thread + 192] = __shfl_xor_sync(ALL, x[thread + 256], 2);
+}
+
+KERNEL always_warps_out_of_line(int* x) {
+    unsigned thread = blockIdx.x * 48 + threadIdx.x;
+    if (x[thread / 32]) x[thread + 64] = __shfl_xor_sync(ALL, x[thread + 128], 1);
+    x[thread + 192] = __shfl_xor_sync(ALL, x[thread + 256], 2);
+}
+
+// The first thread's own path leads past a barrier that nobody then reaches.
+KERNEL never_threaded_past_a_barrier(volatile int* x, int n) {
+    if (threadIdx.x == 0) {
+        if (n == 0) goto past;
+        x[0] = 1;
+    }
+    if (n != 0 && x[1]) { __syncthreads(); x[2] = 2; }
+past:
+    __syncthreads();
+    x[3] = 3;
+}
+
 KERNEL never_reductions(int* x, int n) {
   if (threadIdx.x >= n) return;
   int sum = x[threadIdx.x];

@@ -14,7 +14,10 @@ fn what_can_hang_on_a_wave_is_refused() {
         for report in translate(&kernels, |options| options.gpu = gpu.into()).reports {
             let name = report.kernel.name();
             let is_about_waves = report.error.as_ref().map(|it| it.message().contains("wave") && it.line().is_some());
-            if is_about_waves != refused.iter().any(|it| name.starts_with(it)).then_some(true) {
+            let is_warned = report.warnings.iter().any(|it| it.message().contains("a multiple of 32 threads"));
+            if is_warned != name.contains("warned")
+                || is_about_waves != refused.iter().any(|it| name.starts_with(it)).then_some(true)
+            {
                 mistakes.push(format!("{name} on {gpu}: {:?}", report.error.as_ref().map(|it| it.message())));
             }
         }

@@ -53,8 +53,12 @@ impl Writer<'_, '_> {
                 return false;
             }
             Effect::Elect => {
-                let mask = self.mask(operands[0], Some(Sign::Unsigned));
-                self.file.call_helper("leads_warp", [mask], BOOL)
+                for (&result, (helper, ty)) in results.iter().zip([("leads_warp", BOOL), ("warp_leader", UNSIGNED)]) {
+                    let mask = self.mask(operands[0], Some(Sign::Unsigned));
+                    let call = self.file.call_helper(helper, [mask], ty);
+                    self.deliver(call, Some(result));
+                }
+                return true;
             }
             Effect::Wave(op) => {
                 self.wave(op, operands, results);

@@ -79,6 +79,11 @@ pub(super) fn lowered(module: &Module, kernels: impl Iterator<Item = FunctionId>
     changed
 }
 
+pub(super) fn is_used(module: &Module, kernel: FunctionId) -> bool {
+    let mut instructions = module.functions[kernel].body.defined().into_iter().flat_map(Graph::instructions);
+    instructions.any(|it| matches!(it.operation, Operation::Effect(Effect::Wave(WaveOp::Multiply(_)))))
+}
+
 fn lower(mut before: Graph, interface: &Interface, cores: Cores) -> Graph {
     tidy::split_edges(&mut before);
     let shape = Shape::of(&before);

@@ -4,7 +4,7 @@ use cranelift_entity::SecondaryMap;
 use reloom_ir::Interface;
 use reloom_ir::graph::{Block, Operation};
 
-use super::divergence::divergent_branches;
+use super::divergence::{Blocks, partings};
 use super::shape::Shape;
 
 pub struct Convergence<'a> {
@@ -15,11 +15,11 @@ pub struct Convergence<'a> {
 
 impl<'a> Convergence<'a> {
     pub fn of(shape: &'a Shape<'a>, interface: &Interface, lanes: u32) -> Self {
-        let mut partings: SecondaryMap<Block, Vec<Block>> = SecondaryMap::new();
-        for branch in divergent_branches(shape, interface, lanes) {
-            shape.region(branch).into_iter().for_each(|block| partings[block].push(branch));
+        let mut above: SecondaryMap<Block, Vec<Block>> = SecondaryMap::new();
+        for branch in partings(shape, interface, lanes, Blocks::Any).branches {
+            shape.region(branch).into_iter().for_each(|block| above[block].push(branch));
         }
-        Self { shape, partings }
+        Self { shape, partings: above }
     }
 
     /// Whether the lanes that run all of `others` together also run this block together.

@@ -1,8 +1,8 @@
-//! Finds the branches at which the lanes of one wave may part.
+//! Finds the branches at which the lanes of one wave may part. Here a wave may also be a warp, or part of one.
 
 use cranelift_entity::SecondaryMap;
 use reloom_ir::graph::{Block, Instruction, Operation, Terminator, Value};
-use reloom_ir::{Axis, Builtin, Effect, Interface, Op, Relation, ShuffleKind, Space};
+use reloom_ir::{Axis, Builtin, Effect, Interface, Op, Relation, ShuffleKind, Sign, Space};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::shape::Shape;
@@ -12,29 +12,57 @@ struct Divergence<'a> {
     lanes: u64,
     /// Each wave is consecutive values of `threadIdx.x`, from a multiple of its size.
     has_whole_rows: bool,
+    /// `blockDim.x` is such a multiple too.
+    has_whole_runs: bool,
     is_varying: SecondaryMap<Value, bool>,
     is_divergent: SecondaryMap<Block, bool>,
     changed: bool,
 }
 
-/// In reverse postorder.
-pub fn divergent_branches(shape: &Shape, interface: &Interface, lanes: u32) -> Vec<Block> {
+/// What is known of a launch's blocks.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Blocks {
+    Any,
+    /// `blockDim.x` is a multiple of 32.
+    WholeWarps,
+}
+
+/// The branches at which a run of lanes may part, in reverse postorder.
+pub struct Partings {
+    pub branches: Vec<Block>,
+    /// Those at which only one lane leaves the rest.
+    pub single: FxHashSet<Block>,
+    pub has_whole_rows: bool,
+}
+
+/// `lanes` is a power of two.
+pub fn partings(shape: &Shape, interface: &Interface, lanes: u32, blocks: Blocks) -> Partings {
     let is_upper_index = |it: &Instruction| {
         matches!(it.operation, Operation::Pure(Op::Builtin(Builtin::ThreadIndex(Axis::Y | Axis::Z))))
     };
-    let has_whole_rows = match interface.bounds.required_threads {
-        Some([x, y, z]) => x % lanes == 0 || [y, z] == [1; 2],
+    let (has_whole_runs, has_one_row) = match interface.bounds.required_threads {
+        Some([x, y, z]) => (x % lanes == 0, [y, z] == [1; 2]),
         // Code that reads neither index is for blocks of one row.
-        None => !shape.graph.instructions().any(is_upper_index),
+        None => (blocks == Blocks::WholeWarps && lanes <= 32, !shape.graph.instructions().any(is_upper_index)),
     };
-    let (is_varying, is_divergent) = Default::default();
-    let mut this = Divergence { shape, lanes: lanes.into(), has_whole_rows, is_varying, is_divergent, changed: true };
+    let ((is_varying, is_divergent), has_whole_rows) = (Default::default(), has_whole_runs || has_one_row);
+    let mut this = Divergence {
+        shape,
+        lanes: lanes.into(),
+        has_whole_rows,
+        has_whole_runs,
+        is_varying,
+        is_divergent,
+        changed: true,
+    };
     while std::mem::take(&mut this.changed) {
         shape.dominators.order.iter().for_each(|&block| this.visit(block, interface));
     }
     let divergent = shape.dominators.order.iter().copied().filter(|&block| this.is_divergent[block]);
     let entered_alone: Vec<Block> = divergent.clone().filter_map(|block| this.single_lane_arm(block)).collect();
-    divergent.filter(|&block| !entered_alone.iter().any(|&arm| shape.dominators.dominates(arm, block))).collect()
+    let single = divergent.clone().filter(|&block| this.single_lane_side(block).is_some()).collect();
+    let branches = divergent.filter(|&block| !entered_alone.iter().any(|&arm| shape.dominators.dominates(arm, block)));
+    Partings { branches: branches.collect(), single, has_whole_rows }
 }
 
 impl Divergence<'_> {
@@ -64,7 +92,7 @@ impl Divergence<'_> {
     fn varies(&self, instruction: &Instruction, interface: &Interface) -> bool {
         let operands = &instruction.operands[..];
         let any = |values: &[Value]| values.iter().any(|&it| self.is_varying[it]);
-        let is_whole_wave = || self.lanes == 32 && self.shape.constant(operands[0]) == Some(u32::MAX.into());
+        let is_whole_wave = || self.lanes <= 32 && self.shape.constant(operands[0]) == Some(u32::MAX.into());
         match &instruction.operation {
             Operation::Pure(Op::Builtin(Builtin::ThreadIndex(Axis::X) | Builtin::Lane)) => true,
             Operation::Pure(Op::Builtin(Builtin::ThreadIndex(_))) => !self.has_whole_rows,
@@ -85,21 +113,48 @@ impl Divergence<'_> {
         }
     }
 
-    fn is_thread_index(&self, value: Value) -> bool {
-        match self.shape.op(self.shape.original(value)) {
-            Some((Op::Extend(_) | Op::Truncate, &[inner])) if self.shape.graph.values[value].bits() >= 16 => {
-                self.is_thread_index(inner)
+    /// Whether a wave's lanes have consecutive values, from a multiple of its size.
+    fn is_thread_index(&self, value: Value, depth: u32) -> bool {
+        let is_sum = |a, b| self.is_thread_index(a, depth - 1) && !self.is_varying[b] && self.is_multiple(b, depth - 1);
+        match self.shape.op(self.shape.original(value)).filter(|_| depth > 0) {
+            Some((Op::Builtin(Builtin::ThreadIndex(Axis::X)), _)) => self.has_whole_rows,
+            Some((Op::Builtin(Builtin::Lane), _)) => self.lanes <= 32,
+            Some((Op::Extend(_) | Op::Truncate, &[inner])) => self.is_thread_index(inner, depth - 1),
+            Some((Op::Add, &[a, b])) => is_sum(a, b) || is_sum(b, a),
+            Some((Op::And, &[index, mask])) => {
+                self.shape.constant(mask).is_some_and(|mask| !mask % self.lanes == 0)
+                    && self.is_thread_index(index, depth - 1)
             }
-            op => self.has_whole_rows && matches!(op, Some((Op::Builtin(Builtin::ThreadIndex(Axis::X)), _))),
+            _ => false,
         }
     }
 
-    /// Whether the operation looks only at the bits of `threadIdx.x` that the lanes of a wave share.
+    /// Of the wave's size.
+    fn is_multiple(&self, value: Value, depth: u32) -> bool {
+        let is_multiple = |&it: &Value| self.is_multiple(it, depth - 1);
+        match self.shape.op(self.shape.original(value)).filter(|_| depth > 0) {
+            Some((Op::Constant(bits), _)) => bits % self.lanes == 0,
+            Some((Op::Builtin(Builtin::BlockSize(Axis::X)), _)) => self.has_whole_runs,
+            Some((Op::Mul | Op::And | Op::Extend(_) | Op::Truncate, operands)) => operands.iter().any(is_multiple),
+            Some((Op::Add | Op::Sub, operands)) => operands.iter().all(is_multiple),
+            Some((Op::Shl, [shifted, count])) => {
+                is_multiple(shifted) || self.shape.constant(*count).is_some_and(|it| it >= self.lanes.ilog2().into())
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether the operation looks only at the bits of such an index that the lanes of a wave share.
     fn numbers_waves(&self, op: Op, operands: &[Value]) -> bool {
         let &[index, other] = operands else { return false };
-        let Some(constant) = self.shape.constant(other).filter(|_| self.is_thread_index(index)) else { return false };
+        let Some(constant) = self.shape.constant(other).filter(|_| self.is_thread_index(index, MAX_DEPTH)) else {
+            return false;
+        };
+        let is_plain = matches!(self.shape.op(self.shape.original(index)), Some((Op::Builtin(_), _)));
         match op {
             Op::Shr(_) => constant >= self.lanes.ilog2().into(),
+            // A negative number would round the other way.
+            Op::Div(Sign::Signed) if !is_plain => false,
             Op::And | Op::Div(_) | Op::Compare(Relation::Lt | Relation::Ge, _) => constant % self.lanes == 0,
             Op::Compare(Relation::Le | Relation::Gt, _) => constant % self.lanes == self.lanes - 1,
             _ => false,
@@ -166,11 +221,16 @@ impl Divergence<'_> {
         branches
     }
 
-    /// The successor that at most one lane of a wave enters.
-    fn single_lane_arm(&self, branch: Block) -> Option<Block> {
+    /// The successor that at most one lane of a wave goes to.
+    fn single_lane_side(&self, branch: Block) -> Option<Block> {
         let Terminator::Branch(condition, edges) = &self.shape.graph.blocks[branch].terminator else { return None };
         let side = [true, false].into_iter().position(|holds| self.picks_one_lane(*condition, holds, MAX_DEPTH))?;
-        Some(edges[side].target).filter(|&arm| self.shape.dominators.predecessors[arm].len() == 1)
+        Some(edges[side].target)
+    }
+
+    /// That successor, if nothing else leads to it.
+    fn single_lane_arm(&self, branch: Block) -> Option<Block> {
+        self.single_lane_side(branch).filter(|&arm| self.shape.dominators.predecessors[arm].len() == 1)
     }
 
     fn picks_one_lane(&self, condition: Value, holds: bool, depth: u32) -> bool {
@@ -196,15 +256,11 @@ impl Divergence<'_> {
 
     fn is_distinct(&self, value: Value, depth: u32) -> bool {
         match self.shape.op(self.shape.original(value)) {
-            Some((Op::Builtin(Builtin::Lane), _)) => self.lanes == 32,
             Some((Op::Add, &[a, b])) => self.is_distinct_beside(a, b, depth) || self.is_distinct_beside(b, a, depth),
-            Some((Op::And, &[index, mask])) if self.is_thread_index(index) => {
-                self.shape.constant(mask).is_some_and(|mask| !mask % self.lanes == 0)
-            }
-            Some((Op::Rem(_), &[index, period])) if self.is_thread_index(index) => {
+            Some((Op::Rem(_), &[index, period])) if self.is_thread_index(index, depth) => {
                 self.shape.constant(period).is_some_and(|period| period >= self.lanes)
             }
-            _ => self.is_thread_index(value),
+            _ => self.is_thread_index(value, depth),
         }
     }
 }

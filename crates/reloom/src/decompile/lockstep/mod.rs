@@ -5,16 +5,20 @@
 
 mod convergence;
 mod divergence;
+mod groups;
 mod shape;
 mod waits;
 
+use std::cell::{OnceCell, RefCell};
 use std::mem::discriminant;
 
 use reloom_ir::graph::{self, Block, Instruction, Module, Value};
 use reloom_ir::{Arrival, BarrierKind, Diagnostic, Effect, FunctionId, Space};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(super) use self::convergence::Convergence;
+pub(super) use self::divergence::Blocks;
+use self::divergence::partings;
 pub(super) use self::shape::Shape;
 use self::shape::effect;
 use self::waits::Wait;
@@ -25,7 +29,7 @@ const HELP: &str = "the lanes of an AMD wave run in step; `decompile --to cuda` 
 const MAX_VALUES: usize = 4_000_000;
 
 /// Why the kernel might hang or differ if the lanes of a warp run in step, or with 64 lanes if two warps do.
-pub(crate) fn hazard(module: &Module, kernel: FunctionId, lanes: u32) -> Option<Diagnostic> {
+pub(crate) fn hazard(module: &Module, kernel: FunctionId, lanes: u32, blocks: Blocks) -> Option<Diagnostic> {
     let graphs = functions(module, kernel).filter_map(|id| module.functions[id].body.defined());
     let may_wait = |it: &Instruction| {
         is_meeting(it, lanes) || effect(it).and_then(Effect::access).is_some_and(|it| it.is_strong())
@@ -42,14 +46,29 @@ pub(crate) fn hazard(module: &Module, kernel: FunctionId, lanes: u32) -> Option<
     };
     let shape = Shape::of(&graph);
     let waits = waits::find(&shape);
-    let hazard = divergence::divergent_branches(&shape, interface, lanes).into_iter().find_map(|branch| {
+    let (whole, sizes) = (partings(&shape, interface, lanes, blocks), RefCell::new(FxHashMap::default()));
+    let of_groups: [OnceCell<Vec<Block>>; 5] = Default::default();
+    let hazard = whole.branches.iter().find_map(|&branch| {
+        let parts_members = |meeting: &Instruction| match effect(meeting) {
+            // A lone lane has to meet its own warp there, whose other lanes go where the second warp's do.
+            Some(Effect::Barrier(_, arrival)) => *arrival == Arrival::Unaligned || !whole.single.contains(&branch),
+            _ => {
+                let mask = shape.original(meeting.operands[0]);
+                let size = *sizes
+                    .borrow_mut()
+                    .entry(mask)
+                    .or_insert_with(|| groups::group_size(&shape, mask, whole.has_whole_rows));
+                let find = || partings(&shape, interface, size, blocks).branches;
+                of_groups.get(size.ilog2() as usize).is_none_or(|it| it.get_or_init(find).contains(&branch))
+            }
+        };
         let region: FxHashSet<Block> = shape.region(branch).into_iter().collect();
         let sides: Vec<Block> = graph.successors(branch).collect();
         let pairs = sides.iter().flat_map(|&own| sides.iter().map(move |&other| (own, other)));
         pairs.filter(|(own, other)| own != other).find_map(|(own, other)| {
             let apart = shape.reach([own], |it| it != branch && region.contains(&it));
             let parting = Parting { shape: &shape, lanes, branch, apart, own, other };
-            parting.missed_meeting().or_else(|| parting.endless_wait(&waits))
+            parting.missed_meeting(parts_members).or_else(|| parting.endless_wait(&waits))
         })
     });
     hazard.map(|it| it.with_help(HELP))
@@ -103,10 +122,11 @@ impl<'a> Parting<'a> {
         blocks.into_iter().flat_map(each).collect()
     }
 
-    fn missed_meeting(&self) -> Option<Diagnostic> {
+    /// `parts_members` says whether the branch can come between the lanes that meet at an instruction.
+    fn missed_meeting(&self, parts_members: impl Fn(&Instruction) -> bool) -> Option<Diagnostic> {
         let is_meeting = |it: &&Instruction| is_meeting(it, self.lanes);
-        let waiting: Vec<_> =
-            self.until_held(self.own, |it| self.apart.contains(&it)).into_iter().filter(is_meeting).collect();
+        let mut waiting = self.until_held(self.own, |it| self.apart.contains(&it));
+        waiting.retain(|it| is_meeting(it) && parts_members(it));
         if waiting.is_empty() {
             return None;
         }
