@@ -100,3 +100,14 @@ fn generated_rdna3_is_scored_with_its_launch() {
     folder.dataset("score answers.jsonl -o scored.jsonl", 0);
     assert_eq!(folder.rows("scored.jsonl")[0]["verdict"], json!(["right", "wrong"]));
 }
+
+/// The kernel has a volatile load, so its lanes stay in step, and it races if two of its buffers are one.
+#[test]
+fn a_race_that_only_overlapping_buffers_make_is_no_evidence() {
+    let folder = Folder::with(&[]);
+    folder.dataset("generate --schema ptx-cuda --seed 301273 -n 1 -o set.jsonl", 0);
+    assert!(folder.column("set.jsonl", "output")[0].contains("volatile"));
+    folder.dataset("predict set.jsonl -o answered.jsonl", 0);
+    folder.dataset("score answered.jsonl -o scored.jsonl", 0);
+    assert_ne!(folder.column("scored.jsonl", "verdict"), ["wrong"]);
+}

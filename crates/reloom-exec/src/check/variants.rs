@@ -105,7 +105,12 @@ impl Variant {
             {
                 let error = 3.0 * if ty == Type::F64 { f64::EPSILON } else { f32::EPSILON.into() };
                 let factor = from_f64(ty, if self == Self::Larger { 1.0 + error } else { 1.0 - error });
-                (Op::FMul(FloatMode::STRICT), vec![emit(op, operands), emit(Op::Constant(factor), &[])])
+                // Rounding down moves a subnormal too, which some libraries give as zero.
+                let rounding = if self == Self::Larger { Rounding::Nearest } else { Rounding::Zero };
+                (
+                    Op::FMul(FloatMode { rounding, ..FloatMode::STRICT }),
+                    vec![emit(op, operands), emit(Op::Constant(factor), &[])],
+                )
             }
             (Self::Scrambled, Op::Div(_) | Op::Rem(_)) => {
                 let one = emit(Op::Constant(1), &[]);

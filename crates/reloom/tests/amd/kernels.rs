@@ -71,6 +71,20 @@ fn what_the_input_leaves_undefined_is_no_difference() {
     }
 }
 
+/// Below -103.28 AMD's `expf` gives zero and NVIDIA's the least subnormal, so one quotient is NaN and the other is not.
+#[test]
+fn the_last_place_of_a_subnormal_is_no_difference() {
+    let source =
+        "__global__ void ratio(const float* x, float* y) { y[threadIdx.x] = expf(x[threadIdx.x]) / expf(*x); }";
+    let kernels = support::build(Path::new("ratio.cu"), source, "sm_80");
+    let translated = support::read("translation", &translate(&kernels, |_| ()).units[0].bytes);
+    let launch = br#"{"grid": [1], "block": [1], "args": [{"buffer": "f32", "values": [-103.5]}, {"buffer": "f32", "count": 1}]}"#;
+    let mut options = reloom::CheckOptions::default();
+    options.launch = Some(reloom::Launch::from_json("launch", launch, |_| unreachable!()).unwrap());
+    let verdict = reloom::check(&kernels[0], &translated[0], &options).unwrap();
+    assert!(!matches!(verdict, Verdict::Different(_)), "{verdict}");
+}
+
 #[test]
 fn every_gpu_gets_a_code_object_that_names_it() {
     for gpu in GPUS {
