@@ -1,5 +1,6 @@
 //! What all the languages need to know of floating-point operations.
 
+use reloom_ir::tree::{Expr, Expressions};
 use reloom_ir::{FloatMode, Op, Type};
 
 pub fn is_narrow(ty: Type) -> bool {
@@ -17,4 +18,14 @@ pub fn rounded(op: Op) -> Option<(&'static str, &'static str, FloatMode)> {
         Op::FSqrt(mode) => ("sqrt", "", mode),
         _ => return None,
     })
+}
+
+/// The values before they are flushed, if an instruction with `.ftz` on those does what one without does on `operands`.
+pub fn before_flush(expressions: &Expressions, operands: &[Expr]) -> Option<Vec<Expr>> {
+    let inner = |&expr: &Expr| match expressions.as_constant(expr) {
+        Some(bits) => (!f32::from_bits(bits as u32).is_subnormal()).then_some(expr),
+        None => expressions.operands_of(expr, Op::Flush).map(|[it]| it),
+    };
+    let inner: Vec<Expr> = operands.iter().map(inner).collect::<Option<_>>()?;
+    (expressions[operands[0]].ty == Type::F32 && inner != operands).then_some(inner)
 }

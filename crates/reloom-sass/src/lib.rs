@@ -13,8 +13,8 @@ mod templates;
 mod translate;
 
 use rayon::prelude::*;
-use reloom_ir::graph::{Function, Module};
-use reloom_ir::{Body, Diagnostic, Global, Interface, Parameter};
+use reloom_ir::graph::{Function, Graph, Module, Operation};
+use reloom_ir::{Body, Diagnostic, Effect, Global, Interface, Intrinsic, Parameter};
 use rustc_hash::FxHashSet;
 pub use translate::opcodes;
 
@@ -151,10 +151,20 @@ fn read_kernel(
         binding.warnings.extend(warnings);
         binding.warnings.sort_by_key(|warning| warning.position);
         binding.warnings.dedup();
-        let body = Body::Defined(reloom_flow::emit(flow, frame_size)?);
-        functions.push(Function { interface, body, warnings: binding.warnings });
+        let graph = reloom_flow::emit(flow, frame_size)?;
+        // ptxas ignores `setmaxnreg` unless the bounds say how many registers the kernel starts with.
+        if interface.is_kernel && interface.bounds.max_registers.is_none() && sets_registers(&graph) {
+            interface.bounds.min_blocks.get_or_insert(1);
+        }
+        functions.push(Function { interface, body: Body::Defined(graph), warnings: binding.warnings });
     }
     Ok((functions, globals))
+}
+
+fn sets_registers(graph: &Graph) -> bool {
+    graph
+        .instructions()
+        .any(|it| matches!(it.operation, Operation::Effect(Effect::Intrinsic(Intrinsic::SetRegisters { .. }))))
 }
 
 /// ptxas labels its copy of a function `$kernel$function`.

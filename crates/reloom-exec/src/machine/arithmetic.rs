@@ -14,7 +14,7 @@ const CANONICAL_NAN: u32 = 0x7fff_ffff;
 pub(super) fn evaluate(pure: &Pure, operands: [u64; 3]) -> u64 {
     match pure.op {
         Op::SharedToGeneric | Op::ClusterToGeneric => SHARED_WINDOW + operands[0],
-        Op::InBlock => (operands[0] % WINDOW_BYTES | operands[1] << RANK_BITS) & Type::I32.mask(),
+        Op::InBlock => ((operands[0] % WINDOW_BYTES) | (operands[1] << RANK_BITS)) & Type::I32.mask(),
         Op::GenericToShared => (operands[0].wrapping_sub(SHARED_WINDOW) as u32).into(),
         Op::IsShared => CLUSTER_WINDOW.contains(&operands[0]).into(),
         Op::IsLocal => (operands[0].wrapping_sub(LOCAL_WINDOW) < WINDOW_BYTES).into(),

@@ -19,7 +19,7 @@ pub fn shared_operand(pointer: &str) -> String {
 }
 
 /// How many operands of an `asm` statement stand on one line.
-const OPERANDS_A_LINE: usize = 8;
+const OPERANDS_A_LINE: usize = 6;
 
 /// An `asm` statement, with its outputs and its inputs on lines of their own.
 pub fn statement(instruction: &str, outputs: &[String], inputs: &[String], touches_memory: bool) -> Vec<Item> {
@@ -32,7 +32,7 @@ pub fn statement(instruction: &str, outputs: &[String], inputs: &[String], touch
         format!("    : {}", rows.join(",\n      ")).trim_end().to_owned()
     };
     let text = format!("asm volatile(\"{instruction}\"\n{}\n{}{clobbers});", section(outputs), section(inputs));
-    text.lines().map(|line| Item::line(line)).collect()
+    text.lines().map(Item::line).collect()
 }
 
 /// The registers that hold a value in an `asm` statement, which takes no 16-bit float and no byte.

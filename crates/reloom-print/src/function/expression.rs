@@ -1,10 +1,11 @@
 //! Expressions, and the conversions between the C types that one IR type may have.
 
 use reloom_ir::tree::{Expr, Kind, Scalar, SourceType};
-use reloom_ir::{Access, Op, Relation, Sign, Symbol, Type};
+use reloom_ir::{Access, NanRule, Op, Relation, Sign, Symbol, Type};
 
 use super::Writer;
 use crate::code::{BOOL, Code, INT, Precedence, SIZE, UNSIGNED, integer_type, plain};
+use crate::floats::before_flush;
 use crate::literal;
 use crate::types::{self, LANES};
 
@@ -128,6 +129,14 @@ impl Writer<'_, '_> {
             Op::FAdd(mode) if let Some(magnitude) = self.negative_constant(operands[1]) => {
                 let operands = vec![self.value(operands[0], None), self.file.float_constant(magnitude, ty)];
                 self.file.float_operation(Op::FSub(mode), ty, operands)
+            }
+            Op::FMin(NanRule::Ignore) | Op::FMax(NanRule::Ignore)
+                if self.file.hip.is_none()
+                    && let Some(inner) = before_flush(&self.tree.expressions, operands) =>
+            {
+                let (mnemonic, values) =
+                    (if matches!(op, Op::FMin(_)) { "min.ftz.f32" } else { "max.ftz.f32" }, self.values(&inner));
+                self.file.instruction(mnemonic, plain(ty), values)
             }
             _ if ty.is_float() => {
                 let operands = self.values(operands);

@@ -5,7 +5,7 @@ use reloom_ir::{Approximation, FloatMode, NanRule, Op, Rounding, Sign, Type, eva
 
 use super::function::Writer;
 use super::operand::{Operand, rounding_name};
-use crate::floats::{is_narrow, rounded};
+use crate::floats::{before_flush, is_narrow, rounded};
 use crate::ptx_types::numeric_type;
 
 fn sign_bit(ty: Type) -> u64 {
@@ -29,14 +29,8 @@ impl Writer<'_, '_> {
 
     /// The operands' values, and whether they are from before a flush that the instruction must do with `.ftz`.
     pub(super) fn unflushed(&mut self, operands: &[Expr]) -> (bool, Vec<Operand>) {
-        let inner = |&expr: &Expr| match self.tree.expressions.as_constant(expr) {
-            Some(bits) => (!f32::from_bits(bits as u32).is_subnormal()).then_some(expr),
-            None => self.tree.expressions.operands_of(expr, Op::Flush).map(|[it]| it),
-        };
-        match operands.iter().map(inner).collect::<Option<Vec<Expr>>>() {
-            Some(inner) if self.type_of(operands[0]) == Type::F32 && inner != operands => (true, self.values(&inner)),
-            _ => (false, self.values(operands)),
-        }
+        let inner = before_flush(&self.tree.expressions, operands);
+        (inner.is_some(), self.values(inner.as_deref().unwrap_or(operands)))
     }
 
     /// Instructions on 16-bit floats take no literals.

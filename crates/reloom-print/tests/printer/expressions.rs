@@ -110,14 +110,14 @@ fn effects_keep_their_ordering_and_scope() {
     let k = Kernel::default();
     let (out, (x, value), (flag, condition)) =
         (k.floats("out"), k.variable("x", Type::F32), k.variable("flag", Type::Bool));
-    let template = "test.op %0|%1, %3, %%clock;".to_owned();
+    let template = "test.op %0|%1, %2, %%clock;".to_owned();
     let lines = k.body(vec![
         effect(Effect::Load(Access { ordering: Ordering::Acquire, ..FLOAT }), &[out], &[x]),
         effect(Effect::Shuffle(ShuffleKind::Xor), &[k.int(-1), value, k.int(16), k.int(32)], &[x]),
         effect(Effect::Atomic(AtomicOp::Max(Sign::Unsigned), Access { ty: Type::I32, ..FLOAT }), &[out, k.int(1)], &[]),
         effect(
             Effect::Assembly(Box::new(Assembly { template, reach: reloom_ir::Reach::Registers })),
-            &[value, k.int(2)],
+            &[k.int(2)],
             &[x, flag],
         ),
         store(
@@ -132,7 +132,7 @@ fn effects_keep_their_ordering_and_scope() {
         "atomicMax((unsigned*)out, 1);",
         "bool flag;",
         "int bits;",
-        r#"asm volatile("{ .reg .pred p1; test.op %0|p1, %3, %%clock; selp.b32 %1, 1, 0, p1; }" : "=f"(x), "=r"(bits) : "f"(x), "r"(2));"#,
+        r#"asm volatile("{ .reg .pred p1; test.op %0|p1, %2, %%clock; selp.b32 %1, 1, 0, p1; }" : "=f"(x), "=r"(bits) : "r"(2));"#,
         "flag = bits;",
         "__stcs(out, flag ? x : 0.0f);",
     ];

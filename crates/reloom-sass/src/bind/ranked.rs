@@ -69,6 +69,11 @@ impl Binder<'_> {
         };
         let accesses: Vec<_> = self.flow.placed_steps().into_iter().filter(|&it| own(&self.flow.steps[it])).collect();
         if ranked.len() == 1 && accesses.is_empty() {
+            // No address is made of it.
+            let (dag, mut plain) = (&mut self.flow.dag, Substitution::default());
+            let rank = dag.op(Op::Builtin(Builtin::Cluster(ClusterValue::Rank)), Type::I32, &[]);
+            plain.insert(top, dag.with(Op::Shl, rank, OFFSET_MASK.count_ones().into()));
+            self.flow.substitute(plain);
             return Ok(());
         }
         let (size, align) = match self.symbols.shared(self.kernel) {

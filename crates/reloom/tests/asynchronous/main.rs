@@ -101,6 +101,20 @@ fn a_missing_wait_shows() {
     }
 }
 
+#[test]
+fn a_kernel_that_moves_registers_says_how_many_it_starts_with() {
+    let source = r#"__global__ void __launch_bounds__(384, 1) lean(int* out) {
+        if (threadIdx.x < 128) asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+        out[threadIdx.x] = 1;
+    }"#;
+    for answer in forms(source, "sm_90a").map(|it| decompiled(&it)) {
+        assert!(
+            answer.contains("__launch_bounds__(384, 1)") && answer.contains("lower_registers_to_40();"),
+            "{answer}"
+        );
+    }
+}
+
 fn exchange() -> Value {
     let input = json!({"buffer": "i32", "values": (0..256).map(|it| it * 10).collect::<Vec<_>>()});
     json!({"grid": [8], "block": [32], "cluster": [4], "args": [input, {"buffer": "i32", "count": 256}]})

@@ -99,3 +99,13 @@ fn a_remainder_may_count_in_64_bits() {
     let answer = decompile(&input, Language::Cuda).units.remove(0).source;
     assert_eq!(answer.matches("for (").count(), 1, "{answer}");
 }
+
+#[test]
+fn a_maximum_that_flushes_is_one_instruction() {
+    let source = r#"__global__ void largest(const float* x, float* y) {
+        asm("max.ftz.f32 %0, %1, %2;" : "=f"(y[threadIdx.x]) : "f"(x[threadIdx.x]), "f"(x[threadIdx.x + 1024]));
+    }"#;
+    for answer in answers(source) {
+        assert!(answer.contains("max_ftz_f32(input") && !answer.contains("flush_f32"), "{answer}");
+    }
+}

@@ -103,10 +103,8 @@ fn what_is_not_known_refuses_one_kernel_and_is_named() {
 #[test]
 fn a_rank_in_a_cluster_is_not_taken_for_zero() {
     let launch = r#"{"grid": [2], "block": [1], "cluster": [2], "args": [{"buffer": "u32", "values": [0]}]}"#;
-    let launch = reloom::Launch::from_json("launch", launch.as_bytes(), |_| unreachable!()).unwrap();
-    for (data, expected) in
-        [("", 1u32), ("SHF.L.U32 R0, R0, 0x18, RZ ;", 1 << 24), ("LEA R0, R0, 0x7, 0x18 ;", 1 << 24 | 7)]
-    {
+    let launch = Launch::from_json("launch", launch.as_bytes(), |_| unreachable!()).unwrap();
+    for (data, expected) in [("", 1u32), ("SHF.L.U32 R0, R0, 0x18, RZ ;", 1 << 24), ("IADD3 R0, R0, 0x7, RZ ;", 8)] {
         let listing = format!(
             "_Z4rankPj:\nLDC R1, c[0x0][0x28] ;\nLDC.64 R2, c[0x0][0x210] ;\nS2R R0, SR_CgaCtaId ;\n{data}
              REDG.E.MAX.STRONG.GPU desc[UR4][R2.64], R0 ;\nEXIT ;\n"

@@ -111,7 +111,7 @@ impl Given<'_> {
 }
 
 fn in_block(address: u32, rank: usize) -> u32 {
-    address % (1 << RANK_BITS) | (rank as u32) << RANK_BITS
+    (address % (1 << RANK_BITS)) | ((rank as u32) << RANK_BITS)
 }
 
 fn rank_of(address: u32) -> usize {
