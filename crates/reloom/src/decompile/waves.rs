@@ -19,7 +19,10 @@ pub(super) fn fit(reports: &mut [Report], options: &DecompileOptions) -> bool {
         // AMD's own code already runs in step, on as many lanes as it was built for.
         if kernel.form() != Form::Amdgpu && hazard(kernel, 32, Blocks::Any).is_some() {
             *error = hazard(kernel, 32, Blocks::WholeWarps);
-            let message = format!("launch `{}` with a multiple of 32 threads along x", kernel.name());
+            let message = format!(
+                "launch `{}` with a multiple of 32 threads along x, and under 2^31 along the grid's x",
+                kernel.name()
+            );
             let warning = Diagnostic::new(Kind::Warning, message)
                 .with_help("lanes that meet could otherwise be on different paths");
             warnings.extend(error.is_none().then(|| kernel.blame(warning)));

@@ -121,7 +121,7 @@ KERNEL always_quarters_apart(int* x) {
 }
 
 KERNEL never_warned_of_its_blocks(int* x) {
-    unsigned thread = blockIdx.x * blockDim.x + threadIdx.x;
+    int thread = blockIdx.x * blockDim.x + threadIdx.x;
     if (x[thread / 32]) x[thread + 64] = __shfl_xor_sync(ALL, x[thread + 128], 1);
     x[thread + 192] = __shfl_xor_sync(ALL, x[thread + 256], 2);
 }

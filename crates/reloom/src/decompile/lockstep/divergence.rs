@@ -14,6 +14,7 @@ struct Divergence<'a> {
     has_whole_rows: bool,
     /// `blockDim.x` is such a multiple too.
     has_whole_runs: bool,
+    blocks: Blocks,
     is_varying: SecondaryMap<Value, bool>,
     is_divergent: SecondaryMap<Block, bool>,
     changed: bool,
@@ -23,7 +24,7 @@ struct Divergence<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Blocks {
     Any,
-    /// `blockDim.x` is a multiple of 32.
+    /// `blockDim.x` is a multiple of 32, and a thread's index along the grid's x fits an `int`.
     WholeWarps,
 }
 
@@ -51,6 +52,7 @@ pub fn partings(shape: &Shape, interface: &Interface, lanes: u32, blocks: Blocks
         lanes: lanes.into(),
         has_whole_rows,
         has_whole_runs,
+        blocks,
         is_varying,
         is_divergent,
         changed: true,
@@ -136,6 +138,8 @@ impl Divergence<'_> {
             Some((Op::Constant(bits), _)) => bits % self.lanes == 0,
             Some((Op::Builtin(Builtin::BlockSize(Axis::X)), _)) => self.has_whole_runs,
             Some((Op::Mul | Op::And | Op::Extend(_) | Op::Truncate, operands)) => operands.iter().any(is_multiple),
+            // What a signed division adds to a negative number.
+            Some((Op::Shr(_), _)) => self.is_sign_of_natural(value, depth),
             Some((Op::Add | Op::Sub, operands)) => operands.iter().all(is_multiple),
             Some((Op::Shl, [shifted, count])) => {
                 is_multiple(shifted) || self.shape.constant(*count).is_some_and(|it| it >= self.lanes.ilog2().into())
@@ -144,17 +148,43 @@ impl Divergence<'_> {
         }
     }
 
+    /// Whether it is a thread's index in its block or in the grid, and is not negative.
+    fn is_natural(&self, value: Value) -> bool {
+        let op = |value| self.shape.op(self.shape.original(value));
+        let has = |operands: &[Value], builtin| {
+            operands.iter().any(|&it| op(it).is_some_and(|(op, _)| op == Op::Builtin(builtin)))
+        };
+        let is_first = |&it: &Value| matches!(op(it), Some((Op::Mul, factors)) if has(factors, Builtin::BlockIndex(Axis::X)) && has(factors, Builtin::BlockSize(Axis::X)));
+        match op(value) {
+            Some((Op::Builtin(_), _)) => true,
+            Some((Op::Add, terms)) => {
+                self.blocks == Blocks::WholeWarps
+                    && has(terms, Builtin::ThreadIndex(Axis::X))
+                    && terms.iter().any(is_first)
+            }
+            _ => false,
+        }
+    }
+
+    fn is_sign_of_natural(&self, value: Value, depth: u32) -> bool {
+        let Some((Op::Shr(_), &[shifted, count])) = self.shape.op(self.shape.original(value)).filter(|_| depth > 0)
+        else {
+            return false;
+        };
+        self.shape.constant(count) == Some(31) && self.is_natural(shifted)
+            || self.is_sign_of_natural(shifted, depth - 1)
+    }
+
     /// Whether the operation looks only at the bits of such an index that the lanes of a wave share.
     fn numbers_waves(&self, op: Op, operands: &[Value]) -> bool {
         let &[index, other] = operands else { return false };
         let Some(constant) = self.shape.constant(other).filter(|_| self.is_thread_index(index, MAX_DEPTH)) else {
             return false;
         };
-        let is_plain = matches!(self.shape.op(self.shape.original(index)), Some((Op::Builtin(_), _)));
         match op {
             Op::Shr(_) => constant >= self.lanes.ilog2().into(),
             // A negative number would round the other way.
-            Op::Div(Sign::Signed) if !is_plain => false,
+            Op::Div(Sign::Signed) if !self.is_natural(index) => false,
             Op::And | Op::Div(_) | Op::Compare(Relation::Lt | Relation::Ge, _) => constant % self.lanes == 0,
             Op::Compare(Relation::Le | Relation::Gt, _) => constant % self.lanes == self.lanes - 1,
             _ => false,
