@@ -231,8 +231,9 @@ impl<'a> Translator<'a> {
             return Err(self.error("this function is for waves of another size than the kernel's"));
         }
         let exec = self.path.given(&mut self.out.flow.dag, self.path.cells[cell(Register::EXEC, View::Bit)]);
-        let ignores_exec =
-            ["s_", "v_s_", "v_read", "v_writelane", "v_mfma"].iter().any(|it| instruction.opcode.starts_with(it));
+        let ignores_exec = ["s_", "v_s_", "v_read", "v_writelane", "v_mfma", LOAD_ADDRESS]
+            .iter()
+            .any(|it| instruction.opcode.starts_with(it));
         if exec == Dag::FALSE && !ignores_exec {
             self.guard = exec;
             for register in written(instruction) {

@@ -102,6 +102,20 @@ fn the_result_is_the_same_every_time() {
     assert!(build() == build());
 }
 
+/// On 64 lanes the translation reads every axis, to know its warp. Rows of threads that repeat an update race.
+#[test]
+fn a_block_of_more_axes_than_the_input_reads_is_no_difference() {
+    let source = "__global__ void update(int* x) {
+        __shared__ int cells[1024];
+        cells[threadIdx.x] = x[threadIdx.x] * 3 + 1;
+        __syncwarp();
+        x[threadIdx.x] = cells[threadIdx.x ^ 1] + __ballot_sync(~0u, x[threadIdx.x] & 1);
+    }";
+    let kernels = support::build(Path::new("update.cu"), source, "sm_80");
+    let translated = translate(&kernels, |options| (options.check, options.gpu) = (true, "gfx942".into()));
+    assert!(matches!(translated.reports[0].verdict, Some(Verdict::Same(_))), "{:?}", translated.reports[0]);
+}
+
 #[test]
 fn a_managed_variable_stays_managed() {
     let source = "__managed__ int tally = 3; __global__ void count(int* out) { out[threadIdx.x] = tally; }";

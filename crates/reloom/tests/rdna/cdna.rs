@@ -93,7 +93,16 @@ fn each_word_of_a_mask_is_for_one_warp() {
     assert_gives(128, any, on(|it| it < 64));
 }
 
-/// With `a[i][k] = i` where `k` is 0, and `b[0][j] = j + 1`, each sum says which row and column it is.
+#[test]
+fn lanes_that_are_off_come_along_on_a_long_jump() {
+    let body = "v_cmp_gt_u32 vcc, 3, v0 | s_and_saveexec_b64 s[10:11], vcc | s_cbranch_execnz .Lon | s_getpc_b64 s[12:13] | \
+        .Lpost_getpc0: | s_add_u32 s12, s12, (.Lpast-.Lpost_getpc0)&4294967295 | \
+        s_addc_u32 s13, s13, (.Lpast-.Lpost_getpc0)>>32 | s_setpc_b64 s[12:13] | .Lon: | v_mov_b32 v2, v1 | .Lpast: | \
+        s_mov_b64 exec, s[10:11]";
+    assert_gives(128, body, |it| if it < 3 { it + 100 } else { 7 });
+}
+
+/// Each lane gives its number as an element of `a`, and its column's as one of `b`, so a sum says where it is from.
 #[test]
 fn mfma_has_the_layout_of_the_manual() {
     let body = |shape: &str, size: u32, count: u32, register: u32, modifiers: &str| {
