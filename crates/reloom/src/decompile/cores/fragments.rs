@@ -103,7 +103,7 @@ impl Lowering<'_> {
         let run = sources.len().min(4);
         let is_run = |words: &[Sources]| {
             let follows = |lane: usize, at: usize| words[at][lane] == (words[0][lane].0, words[0][lane].1 + at);
-            (0..32).all(|lane| words[0][lane].1 % run == 0 && (0..run).all(|at| follows(lane, at)))
+            (0..32).all(|lane| words[0][lane].1.is_multiple_of(run) && (0..run).all(|at| follows(lane, at)))
                 && is_linear(&words[0].map(|(_, lane)| lane % 4 * 4))
         };
         if !between.iter().all(keeps_memory) || !sources.chunks(run).all(is_run) {

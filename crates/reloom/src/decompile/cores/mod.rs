@@ -27,6 +27,9 @@ type Place = (Block, usize);
 /// A block, its new parameters, and what each predecessor gives them.
 type Join = (Block, Vec<Value>, Vec<(Block, Vec<Value>)>);
 
+/// A fragment, and the layout that it is wanted in.
+type Conversion = (Role, Vec<Sources>, Vec<Value>);
+
 /// Where each was made, and what it is.
 type Made<T> = Vec<(Place, T)>;
 
@@ -42,7 +45,7 @@ struct Lowering<'a> {
     joins: Vec<Join>,
     /// What each sum that was named in advance has turned out to be.
     defined: FxHashMap<Value, Value>,
-    converted: FxHashMap<(Role, Vec<Sources>, Vec<Value>), Made<Vec<Value>>>,
+    converted: FxHashMap<Conversion, Made<Vec<Value>>>,
     fetched: FxHashMap<Table<(Value, usize)>, Made<Table<Value>>>,
     line: u32,
 }
