@@ -357,10 +357,8 @@ impl<'a> Trial<'a> {
         let warps_in_step = self.limits.warps_in_step && !(self.aliases && program.needs_lockstep);
         let options = RunOptions { finds_hazards: true, warps_in_step, ..self.options(0, Schedule::FORWARD, first) };
         let watched = self.run(program, options);
-        // Along an axis that only the second kernel reads, the first's threads repeat each other's work in any order.
-        let [own, other] = super::inputs::Hints::of(self.sides.each_ref().map(|it| &it.program)).thread_axes;
-        let repeats = (0..3).any(|axis| self.launch.block[axis] > 1 && other[axis] && !own[axis]);
-        if repeats && !watched.as_ref().is_ok_and(|it| it.hazards().is_empty()) {
+        // A wave of 64 lanes interleaves two warps, as no order that is tried below does.
+        if self.sides[1].program.interface.has_wide_waves && !watched.as_ref().is_ok_and(|it| it.hazards().is_empty()) {
             return Err(Finding::Race);
         }
         if self.aliases && !watched.as_ref().is_ok_and(|it| it.hazards().is_empty() && !it.trace.has_benign_race) {
