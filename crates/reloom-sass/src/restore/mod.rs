@@ -65,6 +65,7 @@ pub fn restore(translation: &mut Translation, target: Target, max_threads: Optio
     leftovers::clear_unread_halves(flow);
     atomics::separate_lanes(flow);
     leftovers::resolve_decided(flow);
+    tensor_memory::drop_searches(flow);
     pairs::pair_phis(flow);
     pairs::widen_stores(flow);
     races::mark_spins(flow);

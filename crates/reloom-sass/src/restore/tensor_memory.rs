@@ -52,9 +52,20 @@ pub fn restore(flow: &mut Flow, target: Target) {
     if !steps.is_empty() {
         find_allocations(flow, &searches, target);
         drop_notes(flow, target);
+    }
+}
+
+/// Drops the searches for free columns that nothing reads. What they leave in registers may look read until other passes
+/// have cleared it.
+pub fn drop_searches(flow: &mut Flow) {
+    let mut searches = flow.placed_steps();
+    searches.retain(|&it| {
+        is_unfinished(&flow.steps[it])
+            && tensor_op(&mut flow.steps[it]).is_some_and(|op| op.action == TensorAction::Allocate)
+    });
+    if !searches.is_empty() {
         let live = flow.live();
-        let is_read = |search: &StepId| live.iter().any(|&it| flow.dag[it].kind.step() == Some(*search));
-        searches.retain(|it| !is_read(it));
+        searches.retain(|&search| !live.iter().any(|&it| flow.dag[it].kind.step() == Some(search)));
         flow.blocks.values_mut().for_each(|block| block.steps.retain(|it| !searches.contains(it)));
     }
 }
