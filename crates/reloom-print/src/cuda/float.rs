@@ -182,7 +182,6 @@ impl File<'_> {
         if let Some(code) = self.hip.and_then(|_| self.hip_float_operation(op, ty, &operands)) {
             return code;
         }
-        let operands = if self.hip.is_some() { self.guard_extreme(op, ty, operands) } else { operands };
         let (result, suffix) = (plain(ty), ptx_type(ty));
         if let Some((name, operator, mode)) = rounded(op) {
             return self.rounded_operation((name, operator), mode, ty, operands);

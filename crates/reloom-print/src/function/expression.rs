@@ -138,6 +138,12 @@ impl Writer<'_, '_> {
                     (if matches!(op, Op::FMin(_)) { "min.ftz.f32" } else { "max.ftz.f32" }, self.values(&inner));
                 self.file.instruction(mnemonic, plain(ty), values)
             }
+            // LLVM 19 gives the result the sign of an operand whose sign it knows, even if that is a NaN and is left out.
+            Op::FMin(_) | Op::FMax(_) if self.file.hip.is_some() && self.fixes_signs && ty.bits() >= 32 => {
+                let operands = self.values(operands);
+                let extreme = self.file.float_operation(op, ty, operands);
+                self.file.call_helper("opaque", [extreme], plain(ty))
+            }
             _ if ty.is_float() => {
                 let operands = self.values(operands);
                 self.file.float_operation(op, ty, operands)

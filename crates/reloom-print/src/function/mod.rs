@@ -21,7 +21,7 @@ use std::collections::BTreeMap;
 
 use cranelift_entity::SecondaryMap;
 use reloom_ir::tree::{Declaration, Helper, Scalar, SourceType, Statement, Tree, Variable};
-use reloom_ir::{FunctionId, Interface, Lines, LocalId, Type};
+use reloom_ir::{FunctionId, Interface, Lines, LocalId, Op, Type};
 
 use self::scopes::Plan;
 use crate::code::{BOOL, Code};
@@ -47,6 +47,8 @@ pub struct Writer<'f, 'a> {
     locals: BTreeMap<LocalId, Declaration>,
     /// A jump may not pass an initialisation, so a function with labels declares everything first.
     has_labels: bool,
+    /// Some float's sign is cleared or set, so a compiler may know that of a NaN.
+    fixes_signs: bool,
     /// The statements of the block being printed.
     items: Vec<Item>,
     /// The input lines of what has been printed since the last statement.
@@ -58,6 +60,8 @@ impl<'f, 'a> Writer<'f, 'a> {
         let (interface, grid_constants) =
             (&file.program.module.functions[id].interface, file.functions[&id].grid_constants.clone());
         let (parameters, helper, variables, embedded, locals, has_labels, items, lines) = Default::default();
+        let fixes_signs =
+            tree.expressions.all().any(|it| matches!(tree.expressions.op(it), Some(Op::FAbs | Op::CopySign)));
         Self {
             file,
             interface,
@@ -70,6 +74,7 @@ impl<'f, 'a> Writer<'f, 'a> {
             embedded,
             locals,
             has_labels,
+            fixes_signs,
             items,
             lines,
         }

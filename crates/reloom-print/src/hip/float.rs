@@ -113,21 +113,6 @@ impl File<'_> {
         })
     }
 
-    /// LLVM 19 gives a maximum the sign of an operand whose sign it knows, even if that is a NaN and so is left out. It
-    /// needs the other operand to be a number, so a magnitude and a negative constant are both hidden from it.
-    pub fn guard_extreme(&mut self, op: Op, ty: Type, operands: Vec<Code>) -> Vec<Code> {
-        if !matches!((op, ty), (Op::FMin(_) | Op::FMax(_), Type::F32 | Type::F64)) {
-            return operands;
-        }
-        let is_constant = |rest: &str| rest == "INFINITY" || rest.starts_with(|it: char| it.is_ascii_digit());
-        let is_revealing = |text: &str| match op {
-            Op::FMax(_) => text.contains("fabs") || text.strip_prefix('-').is_some_and(is_constant),
-            _ => text.contains("-fabs"),
-        };
-        let guard = |it: Code| if is_revealing(&it.text) { self.call_helper("opaque", [it], plain(ty)) } else { it };
-        operands.into_iter().map(guard).collect()
-    }
-
     fn in_float(&mut self, op: Op, ty: Type, rounding: Rounding, operands: Vec<Code>) -> Code {
         self.through_float(ty, rounding, operands, |file, wide| file.float_operation(op, Type::F32, wide))
     }
