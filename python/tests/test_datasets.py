@@ -38,7 +38,7 @@ def load(path):
 )
 def test_datasets_opens_every_stage(command, examples, tmp_path, schema, suffix, columns):
     built, predicted, scored = (tmp_path / f"{stage}{suffix}" for stage in ("built", "predicted", "scored"))
-    command("dataset", "build", examples, "--schema", schema, "-o", built)
+    command("dataset", "build", examples / "matmul.cu", "--schema", schema, "-o", built)
     command("dataset", "predict", built, "-o", predicted)
     command("dataset", "score", predicted, "-o", scored)
     assert load(built).column_names == columns
