@@ -10,5 +10,6 @@ mod roles;
 pub mod rows;
 mod signs;
 pub mod subsums;
+mod subtractions;
 pub mod temporaries;
 pub mod unrolling;

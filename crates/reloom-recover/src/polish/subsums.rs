@@ -2,10 +2,14 @@
 //!
 //! `a * 64 + i * 8 + b` and `a * 64 + b + 3` become `(a * 64 + b) + i * 8` and `(a * 64 + b) + 3`.
 
+use std::cmp::Reverse;
+
 use reloom_analysis::{Code, Linear, Substitution, expressions_in};
-use reloom_ir::tree::{Expr, Kind, Statement};
+use reloom_ir::tree::{Expr, Statement};
 use reloom_ir::{Op, Type};
 use rustc_hash::FxHashSet;
+
+use super::subtractions::{self, Subtractions, Sum, append};
 
 /// Every pair of sums is compared, so only this many distinct ones are.
 const MOST_SUMS: usize = 96;
@@ -19,38 +23,102 @@ const NAMED_SIZE: u32 = 5;
 const DECLARATION: i64 = 3;
 
 pub fn group(code: &mut Code, statements: &mut [Statement]) {
+    let mut grouping = Grouping { sums: whole_sums(code, statements), ..Grouping::default() };
+    grouping.find_groups(code);
+    // Sums hold smaller sums in their atoms, and those have lower ids.
+    let mut done = Substitution::default();
+    for sum in &grouping.sums {
+        let (old, is_early) = (sum.written, sum.is_index && grouping.must_subtract_early(code, &sum.terms));
+        if is_early || sum.terms.atoms().any(|it| grouping.groups.contains(&it)) {
+            let grouped = grouping.write(code, &sum.terms, is_early);
+            let new =
+                code.map_operands(grouped, |code, it| if it == old { it } else { code.substitute(it, &mut done) });
+            done.insert(old, code.inherit(old, new));
+            done.get_or_insert(grouped, new);
+        }
+    }
+    code.substitute_all(statements, &mut done);
+}
+
+fn whole_sums(code: &mut Code, statements: &[Statement]) -> Vec<Sum> {
     let roots = expressions_in(statements);
     let nodes = code.reachable(roots.iter().copied());
+    let indices = subtractions::indices(code, &roots, &nodes);
     let is_sum = |code: &Code, it: Expr| code.ty(it) == Type::I32 && matches!(code.op_of(it), Some(Op::Add | Op::Sub));
     let outer = nodes.iter().filter(|&&it| !is_sum(code, it)).flat_map(|&it| code[it].operands.clone());
     let whole: FxHashSet<Expr> = outer.chain(roots).filter(|&it| is_sum(code, it)).collect();
-    let whole: Vec<Expr> = nodes
-        .iter()
-        .copied()
-        .filter(|&it| whole.contains(&it) && code.size(it) <= LONGEST_SUM && code.is_index_like(it))
-        .collect();
-    let mut sums: Vec<Linear> = whole.iter().map(|&it| terms(code, it)).collect();
-    let mut groups: Vec<Expr> = Vec::new();
-    while groups.len() < MOST_GROUPS
-        && let Some(best) = best_group(code, &sums)
-    {
-        let atom = write(code, &best, &groups);
-        for sum in &mut sums {
-            if let Some(factor) = multiple(sum, &best) {
-                *sum = sum.clone().plus(&best, -factor).plus(&Linear::atom(atom), factor);
+    let mut sums = Vec::new();
+    for written in nodes.into_iter().filter(|it| whole.contains(it)) {
+        if code.size(written) <= LONGEST_SUM {
+            let terms = terms(code, written);
+            let is_index = indices.contains(&written) && code.is_plain_index(&terms);
+            let terms = if is_index { subtractions::multiplied_out(code, terms) } else { terms };
+            sums.push(Sum { written, terms, is_index, may_share: code.is_index_like(written) });
+        }
+    }
+    sums
+}
+
+#[derive(Default)]
+struct Grouping {
+    sums: Vec<Sum>,
+    groups: Vec<Expr>,
+    subtractions: Subtractions,
+}
+
+impl Grouping {
+    fn find_groups(&mut self, code: &mut Code) {
+        let mut tried = Vec::new();
+        while tried.len() < MOST_GROUPS
+            && let Some(best) = best_group(code, &self.sums, &tried)
+        {
+            self.take_out(code, &best);
+            tried.push(best);
+        }
+    }
+
+    /// A group that may be larger than the indices which hold it takes in the most that they subtract.
+    fn take_out(&mut self, code: &mut Code, terms: &Linear) {
+        let may_overflow = self.subtractions.may_overflow(code, terms, &self.sums);
+        let holders = self.sums.iter().filter(|it| may_overflow && it.is_index && multiple(it, terms) == Some(1));
+        let group = terms.clone().shifted(holders.map(|it| it.terms.constant).fold(0, i128::min));
+        let atom = self.write(code, &group, may_overflow && self.subtractions.occur_in(&group));
+        for sum in &mut self.sums {
+            let Some(factor) = multiple(sum, &group) else { continue };
+            let rest = sum.terms.clone().plus(&group, -factor);
+            if !(may_overflow && sum.is_index && self.subtractions.occur_in(&rest)) {
+                sum.terms = rest.plus(&Linear::atom(atom), factor);
             }
         }
-        groups.push(atom);
+        self.subtractions.add_group(atom, &group);
+        self.groups.push(atom);
     }
-    // Sums hold smaller sums in their atoms, and those have lower ids.
-    let mut done = Substitution::default();
-    for (&old, sum) in whole.iter().zip(&sums).filter(|it| it.1.atoms().any(|it| groups.contains(&it))) {
-        let grouped = write(code, sum, &groups);
-        let new = code.map_operands(grouped, |code, it| if it == old { it } else { code.substitute(it, &mut done) });
-        done.insert(old, code.inherit(old, new));
-        done.get_or_insert(grouped, new);
+
+    fn must_subtract_early(&self, code: &mut Code, sum: &Linear) -> bool {
+        self.subtractions.occur_in(sum) && self.subtractions.may_overflow(code, sum, &self.sums)
     }
-    code.substitute_all(statements, &mut done);
+
+    /// Groups go first, so that no brackets are needed round one that gets no temporary.
+    fn write(&self, code: &mut Code, sum: &Linear, is_early: bool) -> Expr {
+        let leads =
+            |&(atom, factor): &(Expr, i128)| factor == 1 && self.groups.contains(&atom) && code.size(atom) > NAMED_SIZE;
+        let lowered = sum.terms().find(|&(atom, factor)| factor > 0 && self.subtractions.is_group(atom));
+        let first = lowered.or_else(|| sum.terms().find(leads));
+        if first.is_none() && !is_early {
+            return code.spell_terms(sum, Type::I32);
+        }
+        let mut ordered: Vec<_> = sum.terms().collect();
+        ordered.sort_by_key(|&term @ (atom, factor)| {
+            let is_product = code.op_of(atom) == Some(Op::Mul);
+            (Some(term) != first, factor < 0, !(is_early && is_product), Reverse(factor.abs()), code.rank(atom))
+        });
+        if is_early {
+            return subtractions::write_early(code, &ordered, sum.constant);
+        }
+        let start = code.scale(ordered[0].0, ordered[0].1);
+        let total = ordered[1..].iter().fold(start, |total, &(atom, factor)| append(code, total, atom, factor));
+        code.offset(total, sum.constant)
+    }
 }
 
 /// The terms as they are written.
@@ -64,31 +132,16 @@ fn terms(code: &Code, expr: Expr) -> Linear {
     }
 }
 
-/// Groups go first, so that no brackets are needed round one that gets no temporary.
-fn write(code: &mut Code, sum: &Linear, groups: &[Expr]) -> Expr {
-    let Some((first, _)) =
-        sum.terms().find(|&(atom, factor)| factor == 1 && groups.contains(&atom) && code.size(atom) > NAMED_SIZE)
-    else {
-        return code.spell_terms(sum, Type::I32);
-    };
-    let mut rest: Vec<_> = sum.terms().filter(|&(atom, _)| atom != first).collect();
-    rest.sort_by_key(|&(atom, factor)| (factor < 0, std::cmp::Reverse(factor.abs()), code.rank(atom)));
-    let total = rest.into_iter().fold(first, |total, (atom, factor)| {
-        let term = code.scale(atom, factor.abs());
-        code.intern(Kind::Op(if factor < 0 { Op::Sub } else { Op::Add }), Type::I32, &[total, term])
-    });
-    code.offset(total, sum.constant)
+fn multiple(sum: &Sum, group: &Linear) -> Option<i128> {
+    let (atom, unit) = group.terms().next().filter(|_| sum.may_share)?;
+    let factor = sum.terms.factor_of(atom) / unit;
+    (factor != 0 && group.terms().all(|(atom, own)| sum.terms.factor_of(atom) == own * factor)).then_some(factor)
 }
 
-fn multiple(sum: &Linear, group: &Linear) -> Option<i128> {
-    let (atom, unit) = group.terms().next()?;
-    let factor = sum.factor_of(atom) / unit;
-    (factor != 0 && group.terms().all(|(atom, own)| sum.factor_of(atom) == own * factor)).then_some(factor)
-}
-
-fn best_group(code: &Code, sums: &[Linear]) -> Option<Linear> {
+fn best_group(code: &Code, sums: &[Sum], tried: &[Linear]) -> Option<Linear> {
     let mut distinct: Vec<Linear> = Vec::new();
-    for sum in sums.iter().filter(|it| it.terms().len() > 1).map(Linear::without_constant) {
+    for sum in sums.iter().filter(|it| it.may_share && it.terms.terms().len() > 1).map(|it| it.terms.without_constant())
+    {
         if distinct.len() < MOST_SUMS && !distinct.contains(&sum) {
             distinct.push(sum);
         }
@@ -110,6 +163,7 @@ fn best_group(code: &Code, sums: &[Linear]) -> Option<Linear> {
     };
     candidates
         .into_iter()
+        .filter(|it| !tried.contains(it))
         .map(|it| (saving(&it), it))
         .filter(|&(saving, _)| saving >= 0)
         .rev()
