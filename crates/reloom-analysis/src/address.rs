@@ -135,6 +135,17 @@ impl Code<'_> {
         Some(quotient)
     }
 
+    /// `value >> count` with a sign, as one shift where the value is a shift already.
+    fn shifted_further(&mut self, value: Expr, count: u32) -> Expr {
+        let earlier = [Sign::Signed, Sign::Unsigned].into_iter().find_map(|sign| {
+            let (whole, own) = self.with_constant(value, Op::Shr(sign))?;
+            (1..self.ty(value).bits().saturating_sub(count).into()).contains(&own).then_some((whole, sign, own as u32))
+        });
+        let (whole, sign, own) = earlier.unwrap_or((value, Sign::Signed, 0));
+        let count = self.int(own + count);
+        self.binary(Op::Shr(sign), whole, count)
+    }
+
     fn divide_atom(&mut self, atom: Expr, divisor: i128) -> Option<Linear> {
         let (op, ty, mut operands) = (self.op_of(atom)?, self.ty(atom), self[atom].operands.clone());
         if divisor.count_ones() != 1 || self.size(atom) > LONGEST_SWIZZLE {
@@ -153,9 +164,12 @@ impl Code<'_> {
             }
             Op::And => {
                 operands[1] = divide(self, operands[1])?;
-                let count = self.int(divisor.trailing_zeros());
-                operands[0] =
-                    divide(self, operands[0]).unwrap_or_else(|| self.binary(Op::Shr(Sign::Signed), operands[0], count));
+                // The top bits, which a product may have lost, are outside a mask that is not negative.
+                let is_masked = self.as_signed(operands[1]).is_some_and(|it| it >= 0);
+                let factor = self.sum(operands[0]).divided(divisor).filter(|_| is_masked);
+                operands[0] = divide(self, operands[0])
+                    .or_else(|| factor.map(|it| self.spell(&it, ty)))
+                    .unwrap_or_else(|| self.shifted_further(operands[0], divisor.trailing_zeros()));
             }
             _ => return None,
         }

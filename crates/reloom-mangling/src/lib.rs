@@ -36,6 +36,13 @@ pub fn name(symbol: &str) -> Option<String> {
     text(symbol, DemangleOptions::new().no_params().no_return_type())
 }
 
+/// The last word in the name of a `static` function, which nvcc puts in a namespace that is made from its file's path.
+pub fn static_name(symbol: &str) -> Option<String> {
+    let name = name(symbol).filter(|it| it.starts_with("_INTERNAL_"))?;
+    let word = readable::family(&name).rsplit("::").next()?.to_owned();
+    word.chars().all(readable::is_word).then_some(word)
+}
+
 /// The name of a variable in plain namespaces, such as `ns::gain`, if that alone gives the symbol back.
 pub fn qualified_variable(symbol: &str) -> Option<String> {
     let name = demangle(symbol)?;

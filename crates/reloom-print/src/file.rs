@@ -36,6 +36,16 @@ pub struct File<'a> {
     pub outlined_names: FxHashMap<String, String>,
 }
 
+#[derive(Clone, Copy)]
+pub enum Linkage {
+    /// C++ makes the symbol from the name and the parameters.
+    Mangled,
+    /// The name is the symbol.
+    Plain,
+    /// Nothing outside the file knows the symbol.
+    Static,
+}
+
 /// How to call a function.
 #[derive(Clone)]
 pub struct Callee {
@@ -44,8 +54,7 @@ pub struct Callee {
     pub parameters: Vec<SourceType>,
     /// Which of them are `const __grid_constant__`.
     pub grid_constants: Vec<u32>,
-    /// Whether C++ makes the symbol from the name and the parameters. Otherwise the name is the symbol.
-    pub is_mangled: bool,
+    pub linkage: Linkage,
     /// The declared result of a function of the runtime, which the compiler's own headers declare.
     pub runtime_result: Option<SourceType>,
 }

@@ -14,6 +14,8 @@ pub struct Inventory {
     pub functions: Vec<FunctionId>,
     /// The functions that are named before their definitions.
     pub named_early: FxHashSet<FunctionId>,
+    /// Those that the file is for, and those whose addresses are taken.
+    pub exposed: FxHashSet<Symbol>,
     pub globals: Vec<GlobalId>,
     /// What names each global.
     pub users: BTreeMap<GlobalId, Vec<Symbol>>,
@@ -23,7 +25,7 @@ pub struct Inventory {
 
 impl Inventory {
     pub fn of(program: &Program, roots: &[Symbol]) -> Self {
-        let mut inventory = Self::default();
+        let mut inventory = Self { exposed: roots.iter().copied().collect(), ..Self::default() };
         let (mut started, mut finished) = (FxHashSet::default(), FxHashSet::default());
         let mut pending: Vec<_> = roots.iter().rev().map(|&root| (root, None)).collect();
         while let Some((symbol, needs)) = pending.pop() {
@@ -60,7 +62,9 @@ impl Inventory {
         let mut needs = match symbol {
             Symbol::Global(id) => {
                 self.note_records(&program.globals[id].ty);
-                program.module.globals[id].relocations.iter().map(|it| it.target).collect()
+                let targets: Vec<Symbol> = program.module.globals[id].relocations.iter().map(|it| it.target).collect();
+                self.exposed.extend(&targets);
+                targets
             }
             Symbol::Function(id) => {
                 program.module.functions[id].body.defined().map_or(Vec::new(), |tree| self.named_in(program, tree))
@@ -95,7 +99,10 @@ impl Inventory {
         for expr in tree.expressions.reachable(roots) {
             match tree.expressions.op(expr) {
                 Some(Op::Address(Symbol::Local(id))) => self.note_records(&tree.locals[id].declaration.ty),
-                Some(Op::Address(symbol @ (Symbol::Global(_) | Symbol::Function(_)))) => symbols.push(symbol),
+                Some(Op::Address(symbol @ (Symbol::Global(_) | Symbol::Function(_)))) => {
+                    self.exposed.insert(symbol);
+                    symbols.push(symbol);
+                }
                 _ => {}
             }
         }

@@ -8,7 +8,7 @@ use reloom_mangling::reserved;
 use rustc_hash::FxHashMap;
 
 use crate::code::plain;
-use crate::file::{Callee, File};
+use crate::file::{Callee, File, Linkage};
 use crate::function::Writer;
 use crate::inventory::{self, Inventory};
 use crate::layout::{Clause, Item};
@@ -23,8 +23,17 @@ impl<'a> File<'a> {
         for record in &inventory.records {
             file.namer.reserve(&names::symbol(record.name.split("::").next().unwrap_or_default()));
         }
-        inventory.functions.iter().for_each(|&id| file.name_function(id));
+        let static_name = |id: FunctionId| {
+            let function = &program.module.functions[id];
+            let is_private = function.body.defined().is_some() && !inventory.exposed.contains(&id.into());
+            reloom_mangling::static_name(&function.interface.name).filter(|_| is_private)
+        };
+        // Names that are free to change come after those that must be kept.
+        let (kept, free): (Vec<_>, Vec<_>) =
+            inventory.functions.iter().map(|&id| (id, static_name(id))).partition(|(_, name)| name.is_none());
+        kept.into_iter().for_each(|(id, _)| file.name_function(id, None));
         let (outer, mut inner) = file.place_globals(&inventory);
+        free.into_iter().for_each(|(id, name)| file.name_function(id, name));
 
         let records: Vec<_> = inventory.records.iter().map(|it| vec![file.record_definition(it)]).collect();
         let mut prototypes = Vec::new();
@@ -62,7 +71,7 @@ impl<'a> File<'a> {
         (layout::render(&items), refusals)
     }
 
-    fn name_function(&mut self, id: FunctionId) {
+    fn name_function(&mut self, id: FunctionId, static_name: Option<String>) {
         let function = &self.program.module.functions[id];
         let (interface, tree) = (&function.interface, function.body.defined());
         if let Some(mut callee) = cuda::runtime_function(interface).filter(|_| tree.is_none()) {
@@ -80,10 +89,11 @@ impl<'a> File<'a> {
             .filter(|_| !is_copy && interface.grouping.arguments.is_empty())
             .filter(|it| self.hip.is_none() || it.parameters.iter().all(|parameter| hip::mangles_alike(&parameter.ty)))
             .and_then(|it| it.plain_name.as_ref());
-        let name = match plain_name {
-            Some(plain_name) => plain_name.split("::").map(names::symbol).collect::<Vec<_>>().join("::"),
-            None if is_copy => self.namer.global(interface.name.trim_start_matches('_')),
-            None => names::symbol(&interface.name),
+        let (name, linkage) = match (static_name, plain_name) {
+            (Some(wish), _) => (self.namer.global(&wish), Linkage::Static),
+            (_, Some(name)) => (name.split("::").map(names::symbol).collect::<Vec<_>>().join("::"), Linkage::Mangled),
+            _ if is_copy => (self.namer.global(interface.name.trim_start_matches('_')), Linkage::Plain),
+            _ => (names::symbol(&interface.name), Linkage::Plain),
         };
         self.namer.reserve(name.split("::").next().unwrap_or_default());
         let undeclared = |parameter: &Parameter| match parameter {
@@ -96,10 +106,7 @@ impl<'a> File<'a> {
         };
         let has_aggregates = self.hip.is_none() && interface.parameters.iter().any(|it| it.ty().is_none());
         let grid_constants = tree.filter(|_| has_aggregates).map(inventory::grid_constants).unwrap_or_default();
-        self.functions.insert(
-            id,
-            Callee { name, parameters, grid_constants, is_mangled: plain_name.is_some(), runtime_result: None },
-        );
+        self.functions.insert(id, Callee { name, parameters, grid_constants, linkage, runtime_result: None });
     }
 
     /// A name that has the variable's symbol: in its namespaces where those are free, or else the symbol itself.
@@ -178,7 +185,11 @@ impl<'a> File<'a> {
                 if callee.grid_constants.contains(&(index as u32)) { "const __grid_constant__ " } else { "" };
             parameters.push(format!("{qualifiers}{}", self.declaration(ty, name.trim_end())));
         }
-        let linkage = if callee.is_mangled { "" } else { "extern \"C\" " };
+        let linkage = match callee.linkage {
+            Linkage::Mangled => "",
+            Linkage::Plain => "extern \"C\" ",
+            Linkage::Static => "static ",
+        };
         let result = self.packed_type(&interface.results, interface.grouping.result);
         let (namespaces, name) = names::qualified(&callee.name);
         let prefix = match self.hip {

@@ -6,6 +6,9 @@ use reloom_ir::{Op, Relation, Sign, Type};
 use super::{Linear, Range, gcd};
 use crate::code::Code;
 
+/// The selector with which nvcc computes `high * 256 + low % 256` in one instruction.
+const BYTE_BELOW: u64 = 0x2104;
+
 impl Code<'_> {
     /// A sum that equals the expression modulo its width.
     pub fn sum(&mut self, expr: Expr) -> Linear {
@@ -74,9 +77,27 @@ impl Code<'_> {
                 self.narrowed(&wide)
             }
             (Op::Select, &[condition, a, b]) if ty == Type::I32 => self.choice(condition, a, b)?,
+            (Op::BytePermute, &[high, low, selector])
+                if self.as_bits(selector) == Some(BYTE_BELOW) && self.is_index_like(high) =>
+            {
+                let mask = self.int(0xff);
+                let byte = self.binary(Op::And, low, mask);
+                self.sum(byte).plus(&self.sum(high), 256)
+            }
+            (Op::And, &[value, mask]) if let Some(masked) = self.masked_word(value, mask) => {
+                self.exact_sum(masked, Sign::Unsigned)
+            }
             _ if self.is_index_like(expr) => self.dissolve_division(op, ty, operands)?,
             _ => return None,
         })
+    }
+
+    /// nvcc scales `table[x % 512]` in 32 bits, and then masks it in 64. This is the same mask on the word.
+    fn masked_word(&mut self, value: Expr, mask: Expr) -> Option<Expr> {
+        let word = *self[value].operands.first().filter(|_| matches!(self.op_of(value), Some(Op::Extend(_))))?;
+        let mask = self.as_bits(mask).filter(|&it| self.ty(word) == Type::I32 && it <= i32::MAX as u64)?;
+        let mask = self.int(mask);
+        Some(self.binary(Op::And, word, mask))
     }
 
     /// `a + b`, if they share no bit, so that it is `a | b` too.

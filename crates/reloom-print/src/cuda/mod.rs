@@ -14,7 +14,7 @@ use reloom_ir::{
 pub use wrappers::{shared_operand, statement};
 
 use crate::code::{Code, SIZE, UNSIGNED};
-use crate::file::{Callee, File};
+use crate::file::{Callee, File, Linkage};
 use crate::types::{self, CHAR};
 
 /// The function that does an operation to both halves of a pair.
@@ -56,7 +56,8 @@ pub fn runtime_function(interface: &Interface) -> Option<Callee> {
     };
     // The host's `vprintf` has other parameters, and only a namespace lets both be declared.
     let name = if interface.name == "vprintf" { "device::vprintf".into() } else { interface.name.clone() };
-    let callee = Callee { name, parameters, grid_constants: Vec::new(), is_mangled: false, runtime_result: result };
+    let callee =
+        Callee { name, parameters, grid_constants: Vec::new(), linkage: Linkage::Plain, runtime_result: result };
     (callee.parameters.len() == interface.parameters.len()).then_some(callee)
 }
 

@@ -139,7 +139,7 @@ impl Writer<'_, '_> {
                 self.file.instruction(mnemonic, plain(ty), values)
             }
             // LLVM 19 gives the result the sign of an operand whose sign it knows, even if that is a NaN and is left out.
-            Op::FMin(_) | Op::FMax(_) if self.file.hip.is_some() && self.fixes_signs && ty.bits() >= 32 => {
+            Op::FMin(_) | Op::FMax(_) if self.fixes_signs && ty.bits() >= 32 => {
                 let operands = self.values(operands);
                 let extreme = self.file.float_operation(op, ty, operands);
                 self.file.call_helper("opaque", [extreme], plain(ty))

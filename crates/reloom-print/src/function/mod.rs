@@ -60,8 +60,8 @@ impl<'f, 'a> Writer<'f, 'a> {
         let (interface, grid_constants) =
             (&file.program.module.functions[id].interface, file.functions[&id].grid_constants.clone());
         let (parameters, helper, variables, embedded, locals, has_labels, items, lines) = Default::default();
-        let fixes_signs =
-            tree.expressions.all().any(|it| matches!(tree.expressions.op(it), Some(Op::FAbs | Op::CopySign)));
+        let fixes_signs = file.hip.is_some()
+            && tree.expressions.all().any(|it| matches!(tree.expressions.op(it), Some(Op::FAbs | Op::CopySign)));
         Self {
             file,
             interface,

@@ -123,7 +123,7 @@ impl Writer<'_, '_> {
     }
 
     /// The value, in another register if one of the moves would overwrite it.
-    pub(super) fn saved_from(&mut self, value: Operand, moves: &[(Operand, Operand)]) -> Operand {
+    fn saved_from(&mut self, value: Operand, moves: &[(Operand, Operand)]) -> Operand {
         match value.register() {
             Some(register) if moves.iter().any(|&(to, from)| to == Operand::Register(register) && to != from) => {
                 let saved = Operand::Register(self.temporary_in(register.bank));

@@ -4,8 +4,8 @@ use reloom_analysis::Code;
 use reloom_ir::tree::Expr;
 use reloom_ir::{Op, Type};
 
-/// Two levels of packing, each with a conversion on either side.
-const DEEPEST_PACKING: u32 = 6;
+/// Three levels of packing, each with a conversion on either side.
+const DEEPEST_PACKING: u32 = 9;
 
 /// The products of the four pairs of bytes, added one by one.
 pub(super) fn unpack_dot_product(code: &mut Code, expr: Expr) -> Option<Expr> {
@@ -25,13 +25,23 @@ fn byte_of(code: &mut Code, word: Expr, lane: u32, depth: u32) -> Option<Expr> {
     let operands = code[word].operands.clone();
     if code.ty(word) == Type::I8 {
         return Some(word);
+    } else if is_clear(code, word, lane) {
+        return Some(code.constant(Type::I8, 0));
     }
     match code.op_of(word).filter(|_| depth < DEEPEST_PACKING)? {
-        Op::Constant(bits) if depth > 0 => Some(code.constant(Type::I8, bits >> (8 * lane))),
+        Op::Constant(bits) => Some(code.constant(Type::I8, bits >> (8 * lane))),
         Op::Extend(_) | Op::Truncate
             if 8 * lane < code.ty(operands[0]).bits() && code.ty(operands[0]) != Type::Bool =>
         {
             byte_of(code, operands[0], lane, depth + 1)
+        }
+        Op::Or => {
+            let clear = operands.iter().position(|&it| is_clear(code, it, lane))?;
+            byte_of(code, operands[1 - clear], lane, depth + 1)
+        }
+        Op::Shl => {
+            let count = code.as_bits(operands[1]).filter(|it| it % 8 == 0)?;
+            byte_of(code, operands[0], lane.checked_sub(u32::try_from(count / 8).ok()?)?, depth + 1)
         }
         Op::Pack => {
             let half = code.ty(operands[0]).bytes();
@@ -43,4 +53,8 @@ fn byte_of(code: &mut Code, word: Expr, lane: u32, depth: u32) -> Option<Expr> {
         }
         _ => None,
     }
+}
+
+fn is_clear(code: &Code, word: Expr, lane: u32) -> bool {
+    code.summary(word).possible_bits >> (8 * lane) & 0xff == 0
 }

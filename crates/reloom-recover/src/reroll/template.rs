@@ -170,9 +170,13 @@ impl Generaliser<'_, '_> {
         let is_address = matches!(self.code[first].kind, Kind::Element(_));
         if is_index && !is_address {
             // Data in an index, the same in every copy, is one more atom; data that differs needs a template of its own.
+            let is_data = |code: &mut Code, atom: Expr| {
+                let is_field = matches!(code.op_of(atom), Some(Op::And | Op::Shr(_))) && !code.is_index_like(atom);
+                is_field || code.summary(atom).has_load
+            };
             let data = |code: &mut Code, it: Expr| {
                 let sum = code.sum(it);
-                code.narrowed(&sum).atoms().filter(|&atom| code.summary(atom).has_load).collect::<Vec<_>>()
+                code.narrowed(&sum).atoms().filter(|&atom| is_data(code, atom)).collect::<Vec<_>>()
             };
             let own = data(self.code, first);
             if present().all(|it| data(self.code, it) == own) {

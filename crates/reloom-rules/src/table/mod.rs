@@ -218,6 +218,8 @@ impl Table {
                 continue;
             } else if matches!(relation, Lt | Ge) && sign == Signed {
                 self.rule("sign of a shift", test(x.with(Shr(Signed), constants(I32)[0]), zero), test(x, zero));
+                let join = if relation == Lt { Or } else { And };
+                self.rule("test of two signs", test(x | y, zero), test(x, zero).with(join, test(y, zero)));
             }
             if is_equality {
                 self.rule("test of a reversal", test(x.unary(BitReverse), zero), test(x, zero));

@@ -293,3 +293,33 @@ KERNEL wide_bits(unsigned long long* out, const unsigned long long* in) {
   unsigned long long a = in[threadIdx.x] + in[32], b = a ^ (a << 13 | a >> 51);
   out[threadIdx.x] = (b << 47 | b >> 17) + (a << 32 | a >> 32) + __popcll(b);
 }
+
+KERNEL hashed(int* out, const int* table, const unsigned* keys) {
+  int i = blockIdx.x * blockDim.x + threadIdx.x;
+  out[i] = table[keys[i] % 512] + table[(i + 3) & 255];
+}
+
+static __device__ __noinline__ int squared(int x) { return x * x + 1; }
+
+KERNEL calls_static(int* out) { out[threadIdx.x] = squared(out[32]); }
+
+KERNEL coded_nibbles(float* out, const unsigned* words, const float* values) {
+  unsigned word = words[threadIdx.x];
+  for (int i = 0; i < 8; ++i) out[threadIdx.x * 8 + i] = values[word >> 4 * i & 15];
+}
+
+KERNEL torus(double* out, const double* in) { out[threadIdx.x] = in[blockIdx.y * 256 + ((threadIdx.x + 1) & 255)]; }
+
+KERNEL corner(float* out, const float* in, int x, int y, int width) {
+  if (x >= 0 && y >= 0) out[threadIdx.x] = in[y * width + x];
+}
+
+KERNEL last_column(float* out, const float* in, int n) {
+  int row = blockIdx.x * blockDim.x + threadIdx.x;
+  out[row] = in[row * n + (n - 1)];
+}
+
+KERNEL grey(unsigned char* out, const unsigned char* in) {
+  int at = threadIdx.x * 3;
+  out[threadIdx.x] = (77 * in[at] + 150 * in[at + 1] + 29 * in[at + 2]) >> 8;
+}

@@ -244,3 +244,30 @@ fn a_parameter_whose_address_is_taken_stays_where_it_is() {
     reads("parameter_by_address", &["(const __grid_constant__ Lookup "], &[]);
     reads("parameter_by_value", &["(Lookup "], &["__grid_constant__"]);
 }
+
+#[test]
+fn a_table_is_indexed_under_its_own_mask() {
+    reads("hashed", &["] & 0x1ff]", " + 3) & 0xff]"], &[">>", "<<", " / "]);
+    reads("coded_nibbles", &["for (", " & 15]"], &[">> 2)"]);
+    reads("torus", &["* 256 + "], &["__byte_perm"]);
+}
+
+#[test]
+fn two_signs_are_tested_apart() {
+    reads("corner", &[">= 0 && "], &[" | "]);
+}
+
+#[test]
+fn no_part_of_an_index_is_larger_than_the_whole() {
+    reads("last_column", &["n - 1"], &["+ 1) * n - 1"]);
+}
+
+#[test]
+fn a_static_function_has_its_own_name() {
+    reads("calls_static", &["static __device__ __noinline__ int squared(", "= squared("], &["_ZN"]);
+}
+
+#[test]
+fn three_weighted_bytes_are_a_sum() {
+    reads("grey", &["* 77", "* 150", "* 29"], &["__dp4a", "__byte_perm"]);
+}
