@@ -14,7 +14,7 @@ use super::decisions::untested_decision;
 use super::generate::Generator;
 use super::guards::{self, Guards};
 use super::suspicion::Suspicion;
-use super::trial::{Finding, Side, Trial};
+use super::trial::{Finding, OVERFLOW, Side, Trial};
 use super::verdict::{Cause, CheckOptions, Closeness, Doubt, Evidence, Verdict, located};
 use crate::{Fault, FaultKind, Launch, RunError, RunOptions, Shown};
 
@@ -76,6 +76,7 @@ pub(super) struct Search<'a> {
     cost: Cell<u64>,
     /// The kernels give the same work to different blocks, so part of a grid says nothing.
     needs_whole_grid: Cell<bool>,
+    has_wrapped_early: Cell<bool>,
     closeness: Closeness,
     /// Launches that had effects, on which the kernels agreed.
     agreements: u32,
@@ -107,6 +108,7 @@ impl<'a> Search<'a> {
             guards: Guards::of(sides.each_ref().map(|it| &it.program.flow), None),
             cost: Cell::new(0),
             needs_whole_grid: Cell::new(false),
+            has_wrapped_early: Cell::new(false),
             closeness: Closeness::default(),
             agreements: 0,
             rounded: 0,
@@ -378,6 +380,10 @@ impl<'a> Search<'a> {
                 Ok(Finding::Doubt("their results differ under many launches, each of which has an excuse"))
             }
             Finding::Difference(evidence, launch) => Err(Verdict::Different { evidence, launch }),
+            Finding::EarlyWrap => {
+                self.has_wrapped_early.set(true);
+                Ok(Finding::EarlyWrap)
+            }
             finding => Ok(finding),
         }
     }
@@ -419,6 +425,7 @@ impl<'a> Search<'a> {
                 }
             }
             Finding::Doubt(why) => (self.doubts, self.last_doubt) = (self.doubts + 1, why.into()),
+            Finding::EarlyWrap => {}
             Finding::Obstacle(why) => self.obstacle = Some(why.into()),
             Finding::Unsuitable(error) => {
                 match &error {
@@ -460,6 +467,7 @@ impl<'a> Search<'a> {
         let (untested, skips_barriers) = (self.untested_decision(), self.skips_barriers());
         let why = match (self.missed_effect(), &self.first_fault) {
             _ if let Some(obstacle) = self.obstacle => obstacle,
+            _ if self.has_wrapped_early.get() => OVERFLOW.into(),
             _ if self.sides.iter().any(|it| it.program.awaits_launch) => {
                 "tests cannot show that the kernels are ordered alike with another launch".into()
             }

@@ -28,7 +28,7 @@ const NOISE_MARGIN: f64 = 8.0;
 const NOISE: Finding = Finding::Doubt("their results differ where rounding alone decides them");
 /// The reason why two kernels are undecided, if an overflow may excuse their difference. A hash that wraps on purpose
 /// looks the same, so no number of agreements outweighs this.
-pub const OVERFLOW: &str = "their results differ, but only where the first kernel's indices overflow";
+pub const OVERFLOW: &str = "their results differ, but only where the first kernel's indices overflow, or nearly do";
 const UNSPECIFIED: Finding = Finding::Doubt(
     "their results differ, but the first kernel divides by zero, or uses an unwritten value or an absent lane's",
 );
@@ -79,6 +79,8 @@ pub(super) enum Finding {
     Unsuitable(RunError),
     /// They disagree, but the first kernel's result depends on the order of its threads.
     Race,
+    /// They disagree, but the second's compiler may be to blame: an index wraps where the first's nearly does.
+    EarlyWrap,
     /// They disagree, but that proves nothing, for this reason.
     Doubt(&'static str),
     /// Something stands in the way of any answer, for this reason.
@@ -291,6 +293,9 @@ impl<'a> Trial<'a> {
             }
         };
         self.require_one_result(first)?;
+        if self.is_far && self.has_small_indices && b.as_ref().is_ok_and(|b| wraps_early(a, b)) {
+            return Err(Finding::EarlyWrap);
+        }
         Err(Finding::Difference(evidence, self.launch.clone().into()))
     }
 
@@ -396,4 +401,15 @@ fn is_last_place(ty: Type, gap: f64) -> bool {
 fn goes_past_an_int(first: &Outcome, second: &Outcome) -> bool {
     let mut extents = first.trace.extents.iter().zip(&second.trace.extents);
     extents.any(|(a, b)| b.end > a.end.max(i32::MAX.into()))
+}
+
+/// Whether an index wrapped in the second run, where the first's stopped just short of that. nvcc moves a small constant
+/// out of a sum that it sign-extends, even an unsigned one, so no source can prevent this.
+fn wraps_early(first: &Outcome, second: &Outcome) -> bool {
+    const INT_END: i64 = 1 << 31;
+    const LARGEST_MOVED: i64 = 1 << 24;
+    first.trace.extents.iter().zip(&second.trace.extents).any(|(a, b)| {
+        let element = (INT_END / 2 - b.start) / INT_END;
+        element > 0 && ((INT_END - LARGEST_MOVED) * element..=INT_END * element).contains(&a.end)
+    })
 }

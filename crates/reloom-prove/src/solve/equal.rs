@@ -19,16 +19,16 @@ impl Solver {
         }
         let is_defined = self.is_defined(first, MOST_NESTED_ARMS);
         let guard = self.terms.logic.and(guard, is_defined);
-        self.same(first, second, bits, guard) || self.have_same_bits([first, second], bits)
+        self.same(first, second, bits, guard) || self.have_same_bits([first, second], bits, Effort::LAST_RESORT)
     }
 
     /// Two bit tricks for one function have no structure in common.
-    fn have_same_bits(&mut self, words @ [a, b]: [Term; 2], bits: u32) -> bool {
+    fn have_same_bits(&mut self, words @ [a, b]: [Term; 2], bits: u32, effort: Effort) -> bool {
         if self.is_impatient || self.is_guessing || self.is_out_of_time() || !self.terms.are_rival_integers(words) {
             return false;
         }
         let equal = self.terms.words_equal(a, b, bits);
-        self.agree_at_random(words, bits) && blast::excludes(&mut self.terms, &[!equal], Effort::LAST_RESORT)
+        self.agree_at_random(words, bits) && blast::excludes(&mut self.terms, &[!equal], effort)
     }
 
     fn is_defined(&mut self, word: Term, depth: u32) -> Prop {
@@ -264,7 +264,7 @@ impl Solver {
             return true;
         }
         let is_refuted = tries_numbers && self.value_in_model(rest).is_some_and(|it| it & ((1 << bits) - 1) != 0);
-        !is_refuted && self.implies(guard, equal)
+        !is_refuted && self.implies(guard, equal) || self.have_same_bits([a, b], bits, Effort::BRIEF)
     }
 
     /// Takes out of a difference the pairs of atoms that are equal by their structure.

@@ -253,3 +253,9 @@ TWINS(widened_half, (const double* __restrict__ in, int* out),
 
 TWINS(float_quotient, (const int* __restrict__ in, int* out, int width, int n),
   if (ID < n) out[ID] = in[twin ? (int)((float)ID / width) : ID / width];)
+
+// The twin is what nvcc may make of the first.
+TWINS(moved_constant, (const char* __restrict__ in, char* out),
+  int index = blockIdx.x * 16;
+  if (twin) asm("add.s32 %0, %0, 16;" : "+r"(index));
+  out[threadIdx.x] = twin ? in[index - 16ll] : in[index];)

@@ -183,3 +183,11 @@ fn a_source_that_does_not_build_hints_at_the_architecture() {
     let error = Input::compile(Path::new("k.cu"), source, Some("sm_75")).err().unwrap().to_string();
     assert!(error.contains("built for sm_75") && error.contains("`--arch`"), "{error}");
 }
+
+#[test]
+fn an_index_that_wraps_a_few_elements_early_is_neither_the_same_nor_different() {
+    assert!(doubt("moved_constant").contains("overflow, or nearly do"));
+    let mut exact = CheckOptions::default();
+    exact.exact = true;
+    assert!(matches!(verdict("moved_constant", &exact), Verdict::Different(_)));
+}
