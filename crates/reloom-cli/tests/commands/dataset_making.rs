@@ -104,10 +104,19 @@ fn generated_rdna3_is_scored_with_its_launch() {
 /// The kernel has a volatile load, so its lanes stay in step, and it races if two of its buffers are one.
 #[test]
 fn a_race_that_only_overlapping_buffers_make_is_no_evidence() {
-    let folder = Folder::with(&[]);
-    folder.dataset("generate --schema ptx-cuda --seed 301273 -n 1 -o set.jsonl", 0);
-    assert!(folder.column("set.jsonl", "output")[0].contains("volatile"));
+    let folder = Folder::with(&[("overlapping.cu", include_str!("overlapping.cu"))]);
+    folder.dataset("build overlapping.cu --schema ptx-cuda -o set.jsonl", 0);
     folder.dataset("predict set.jsonl -o answered.jsonl", 0);
     folder.dataset("score answered.jsonl -o scored.jsonl", 0);
     assert_ne!(folder.column("scored.jsonl", "verdict"), ["wrong"]);
+}
+
+/// The first kernel that is drawn for this seed has a loop whose remainder cannot run.
+#[test]
+fn a_generated_launch_runs_every_store() {
+    let folder = Folder::with(&[]);
+    folder.dataset("generate --schema ptx-cuda --seed 300154 -n 1 -o set.jsonl", 0);
+    folder.write("k.ptx", &folder.column("set.jsonl", "input")[0]);
+    folder.write("launch.json", &folder.column("set.jsonl", "launch")[0]);
+    folder.run("check k.ptx k.ptx --launch launch.json").expect(0, &["same"], &[]);
 }

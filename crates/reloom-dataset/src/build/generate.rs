@@ -70,11 +70,14 @@ struct Row {
     skeleton: u64,
 }
 
+fn is_general(seed: u64, general_fraction: f64) -> bool {
+    f64::from(hash(&format!("kind {seed}")) as u32) / 2f64.powi(32) < general_fraction
+}
+
 /// The kernel for a seed. Another draw gives another of the same kind.
 fn sample(seed: u64, draw: u64, general_fraction: f64, schema: Schema) -> Sample {
-    let is_general = f64::from(hash(&format!("kind {seed}")) as u32) / 2f64.powi(32) < general_fraction;
     let (bits, tag) = (hash(&format!("kernel {seed} {draw}")), seed.to_string());
-    if !is_general {
+    if !is_general(seed, general_fraction) {
         return tensor::sample(bits as u64, &tag);
     }
     let size = 2 + (bits >> 64) as u32 % 7;
@@ -163,6 +166,8 @@ impl Generator<'_> {
             ..layout.pair(self.variation, &listing, input, reference)
         };
         let (nvcc, compiler) = (&self.variation.nvcc, layout.answer_compiler());
+        // Random conditions may never hold. A tensor operator has none, and takes longer to run than to build.
+        let may_idle = is_general(seed, self.options.general_fraction);
         let is_right = match layout.schema == Schema::PtxCuda && (!nvcc.flags.is_empty() || nvcc.optimisation.is_some())
         {
             // A scorer builds the reference without them, and so gets other PTX.
@@ -170,7 +175,7 @@ impl Generator<'_> {
                 Scorer::new(layout.schema, compiler).score(&pair.question(), &Ok(source.clone()))?.verdict
                     == Outcome::Right
             }
-            false => passes_launch(layout.schema, &pair.question(), &compiler)?,
+            false => passes_launch(layout.schema, &pair.question(), &compiler, may_idle)?,
         };
         Ok(is_right.then(|| Row { seed, pair, skeleton: Likeness::of(&source).skeleton }))
     }

@@ -119,12 +119,17 @@ impl Scorer {
     }
 }
 
-/// Whether the reference agrees with the input under the row's launch. The rules then make it right.
-pub fn passes_launch(schema: Schema, question: &Question, compiler: &CompileOptions) -> Result<bool> {
+/// Whether the reference agrees with the input under the row's launch, which runs every store. The rules then make it
+/// right, and tests can vouch for other answers. A reference in CUDA builds to the input, so that is run only if it
+/// `may_idle`: if it may have a store that never runs.
+pub fn passes_launch(schema: Schema, question: &Question, compiler: &CompileOptions, may_idle: bool) -> Result<bool> {
     let problem = Problem::new(schema, question, compiler)?;
-    let passes = |it: &Target| match (&it.launch, &it.model) {
-        (Some(launch), Some(model)) => Finding::of(it.under(launch, model)).is_right(),
-        (launch, _) => launch.is_some() && schema == Schema::PtxCuda,
+    let passes = |it: &Target| {
+        let agrees = |other| it.launch.as_ref().is_some_and(|launch| Finding::of(it.under(launch, other)).is_right());
+        match &it.model {
+            Some(model) => agrees(model),
+            None => schema == Schema::PtxCuda && (!may_idle || agrees(&it.kernel)),
+        }
     };
     Ok(problem.obstacle.is_none() && problem.targets.iter().all(passes))
 }
