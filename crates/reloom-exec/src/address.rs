@@ -27,6 +27,15 @@ const REGION_BITS: u32 = 40;
 /// The least that keeps the alignment of `cudaMalloc`. A variable may ask for more, and so has none.
 const BUFFER_LEAD: u64 = 256;
 
+/// The same place in the shared memory of the block with this rank.
+pub(crate) fn in_block(address: u32, rank: usize) -> u32 {
+    (address % (1 << RANK_BITS)) | ((rank as u32) << RANK_BITS)
+}
+
+pub(crate) fn rank_of(address: u32) -> usize {
+    (address >> RANK_BITS) as usize
+}
+
 fn region_start(region: usize) -> u64 {
     ((region as u64).wrapping_add(1) << REGION_BITS).wrapping_sub(if region < MAX_BUFFERS { BUFFER_LEAD } else { 0 })
 }

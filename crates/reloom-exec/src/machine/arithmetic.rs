@@ -4,7 +4,7 @@ use reloom_ir::eval::eval;
 use reloom_ir::{Op, Sign, Type};
 
 use super::registers::RegisterFile;
-use crate::address::{CLUSTER_WINDOW, LOCAL_WINDOW, RANK_BITS, SHARED_WINDOW, WINDOW_BYTES};
+use crate::address::{CLUSTER_WINDOW, LOCAL_WINDOW, SHARED_WINDOW, WINDOW_BYTES, in_block};
 use crate::lanes::{Lanes, each_lane, lanes_from, mask_from};
 use crate::program::{Code, Details, Pure};
 
@@ -14,7 +14,7 @@ const CANONICAL_NAN: u32 = 0x7fff_ffff;
 pub(super) fn evaluate(pure: &Pure, operands: [u64; 3]) -> u64 {
     match pure.op {
         Op::SharedToGeneric | Op::ClusterToGeneric => SHARED_WINDOW + operands[0],
-        Op::InBlock => ((operands[0] % WINDOW_BYTES) | (operands[1] << RANK_BITS)) & Type::I32.mask(),
+        Op::InBlock => in_block(operands[0] as u32, operands[1] as usize).into(),
         Op::GenericToShared => (operands[0].wrapping_sub(SHARED_WINDOW) as u32).into(),
         Op::IsShared => CLUSTER_WINDOW.contains(&operands[0]).into(),
         Op::IsLocal => (operands[0].wrapping_sub(LOCAL_WINDOW) < WINDOW_BYTES).into(),

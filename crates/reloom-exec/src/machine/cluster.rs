@@ -42,6 +42,12 @@ impl Machine<'_> {
         self.compute_once(&self.program.block_values);
     }
 
+    pub(super) fn switch_to_block(&mut self, rank: usize) {
+        if rank != self.cluster.rank {
+            self.enter_block(rank);
+        }
+    }
+
     pub(super) fn cluster_value(&self, value: ClusterValue) -> u32 {
         let Cluster { shape, is_explicit, rank, .. } = self.cluster;
         match value {

@@ -260,9 +260,7 @@ impl<'a> Machine<'a> {
             }
             let mut has_run = false;
             for turn in 0..blocks {
-                if blocks > 1 {
-                    self.enter_block(if self.options.schedule.reversed { blocks - 1 - turn } else { turn });
-                }
+                self.switch_to_block(if self.options.schedule.reversed { blocks - 1 - turn } else { turn });
                 has_run |= self.run_warps()?;
             }
             if !has_run {
@@ -270,7 +268,7 @@ impl<'a> Machine<'a> {
             }
         }
         for rank in 0..blocks {
-            self.enter_block(rank);
+            self.switch_to_block(rank);
             self.check_all_ended()?;
         }
         self.finish_units()

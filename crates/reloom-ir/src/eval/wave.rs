@@ -1,6 +1,6 @@
 //! What AMD's matrix cores compute. As for NVIDIA's, each element is a chain of fused multiply-adds by rising `k`.
 
-use super::{fp8, from_f64, to_f64};
+use super::{fp8, matrix, to_f64};
 use crate::{Cores, Element, Fp8, Sign, Type, WaveProduct};
 
 /// One register of each lane of a wave. `None` is a value that is not defined.
@@ -65,20 +65,17 @@ pub fn multiply(product: WaveProduct, operands: &[Register]) -> Vec<Register> {
             let factors =
                 left[product.left_block(block) * size + row].as_ref().zip(right[block * size + column].as_ref());
             let slot = &mut sums[register][lane];
-            *slot = slot.zip(factors).map(|(start, (a, b))| add_products(product, start, a, b));
+            *slot = slot.zip(factors).map(|(start, (a, b))| element(product, start, a, b));
         }
     }
     sums
 }
 
-fn add_products(product: WaveProduct, start: u32, a: &[f64], b: &[f64]) -> u32 {
-    let terms = a.iter().zip(b);
-    if product.sum() == Type::I32 {
-        let total = terms.fold(i64::from(start as i32), |sum, (a, b)| sum + (a * b) as i64);
-        return (if product.saturates { total.clamp(i32::MIN.into(), i32::MAX.into()) } else { total }) as u32;
-    }
-    let least = if flushes(product) { f32::MIN_POSITIVE.into() } else { 0.0 };
-    let flush = |value: f32| flushed(value.into(), least) as f32;
-    let total = terms.fold(flush(f32::from_bits(start)), |sum, (&a, &b)| (a as f32).mul_add(b as f32, sum));
-    from_f64(Type::F32, flush(total).into()) as u32
+/// One element of a sum.
+fn element(product: WaveProduct, start: u32, a: &[f64], b: &[f64]) -> u32 {
+    let flush = |bits: u32| match flushes(product) {
+        true => (flushed(f32::from_bits(bits).into(), f32::MIN_POSITIVE.into()) as f32).to_bits(),
+        false => bits,
+    };
+    flush(matrix::add_products(product.sum(), product.saturates, flush(start).into(), a.iter().zip(b)) as u32)
 }

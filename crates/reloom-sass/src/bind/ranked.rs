@@ -13,7 +13,7 @@ use crate::restore::{rank, tensor_memory};
 use crate::target::{DYNAMIC_ALIGNMENT, SHARED_WINDOW};
 
 /// Of a shared address, the bits below the rank.
-const OFFSET_MASK: u64 = (1 << 24) - 1;
+const OFFSET_MASK: u64 = (1 << rank::SHIFT) - 1;
 
 /// Each sum of `start` and a constant: the sum, its other terms, and that constant.
 fn sums_from(flow: &mut Flow, start: Id) -> Vec<(Id, Id, i64)> {
@@ -72,7 +72,7 @@ impl Binder<'_> {
             // No address is made of it.
             let (dag, mut plain) = (&mut self.flow.dag, Substitution::default());
             let rank = dag.op(Op::Builtin(Builtin::Cluster(ClusterValue::Rank)), Type::I32, &[]);
-            plain.insert(top, dag.with(Op::Shl, rank, OFFSET_MASK.count_ones().into()));
+            plain.insert(top, dag.with(Op::Shl, rank, rank::SHIFT));
             self.flow.substitute(plain);
             return Ok(());
         }
@@ -153,7 +153,7 @@ impl Binder<'_> {
                 Kind::Bank(0, offset) if dag[id].ty == Type::I64 && constants.value_at(offset).is_some() => {
                     let [low, high] = [offset, offset + 4].map(|at| match constants.value_at(at) {
                         Some(value) => dag.op(Op::Builtin(Builtin::Cluster(value)), Type::I32, &[]),
-                        None => dag.op(Op::Undefined, Type::I32, &[]),
+                        None => dag.make(Kind::Bank(0, at), Type::I32, &[]),
                     });
                     substitution.insert(id, dag.pack(low, high));
                     continue;

@@ -48,7 +48,6 @@ impl Binder<'_> {
     /// Where the hardware cannot copy to another block, ptxas tests the destination and calls the driver for those. It does
     /// so again for a copy that may be remote.
     fn drop_remote_copies(&mut self) {
-        let (dominators, mut local) = (self.flow.dominators(), Substitution::default());
         let is_copy = |binder: &Self, step: &Step| match (
             &step.action,
             step.operands.first().and_then(|&it| binder.target_of(it)),
@@ -59,6 +58,10 @@ impl Binder<'_> {
             }
             _ => false,
         };
+        if !self.flow.placed_steps().into_iter().any(|it| is_copy(self, &self.flow.steps[it])) {
+            return;
+        }
+        let (dominators, mut local) = (self.flow.dominators(), Substitution::default());
         for &block in &dominators.order {
             let &[before] = &dominators.predecessors[block][..] else { continue };
             let exit = &self.flow.blocks[before].exit;

@@ -10,8 +10,10 @@ use crate::target::RANK_BANK;
 
 /// How many predicated writes of one register, or additions to it, are looked through.
 const MAX_DEPTH: u32 = 4;
+/// Where in a shared address the rank starts.
+pub const SHIFT: u64 = 24;
 /// The system keeps the first KiB of a block's shared memory.
-const BASES: std::ops::Range<u64> = 0x400..1 << 24;
+const BASES: std::ops::Range<u64> = 0x400..1 << SHIFT;
 
 /// The selector with which `PRMT` puts its first operand's lowest byte on top of its second.
 const ON_TOP: u64 = 0x0654;
@@ -31,7 +33,7 @@ pub fn is_top(dag: &Dag, id: Id) -> bool {
 pub fn keep_in_address(dag: &mut Dag, node: Node) -> Option<Id> {
     let [a, b, c, ..] = node.slots;
     // The block that one of its own addresses is in.
-    if node.kind == Kind::Op(Op::Shr(Sign::Unsigned)) && node.ty == Type::I32 && dag.is(b, 24) {
+    if node.kind == Kind::Op(Op::Shr(Sign::Unsigned)) && node.ty == Type::I32 && dag.is(b, SHIFT) {
         let (start, top) = (dag.as_with(a, Op::Add).filter(|(_, offset)| BASES.contains(offset))?.0, top(dag));
         return without_term(dag, start, top).map(|_| dag.make(Kind::ClusterRank, Type::I32, &[]));
     }
@@ -39,9 +41,9 @@ pub fn keep_in_address(dag: &mut Dag, node: Node) -> Option<Id> {
         return None;
     }
     match node.kind {
-        Kind::Op(Op::Shl) if dag.is(b, 24) => Some(top(dag)),
-        Kind::Op(Op::Mul) if dag.is(b, 1 << 24) => Some(top(dag)),
-        Kind::Op(Op::BytePermute) if dag.is(c, ON_TOP) && dag.possible_bits(b) >> 24 == 0 => {
+        Kind::Op(Op::Shl) if dag.is(b, SHIFT) => Some(top(dag)),
+        Kind::Op(Op::Mul) if dag.is(b, 1 << SHIFT) => Some(top(dag)),
+        Kind::Op(Op::BytePermute) if dag.is(c, ON_TOP) && dag.possible_bits(b) >> SHIFT == 0 => {
             let terms = [top(dag), b];
             Some(dag.sum(&terms))
         }
@@ -74,7 +76,7 @@ pub fn drop_from_address(dag: &mut Dag, node: Node) -> Option<Id> {
     match node.kind {
         Kind::Op(Op::Add) => [(a, b), (b, a)].into_iter().find_map(|(top, base)| {
             let ([rank, by], op) = [Op::Shl, Op::Mul].into_iter().find_map(|op| Some((dag.as_op(top, op)?, op)))?;
-            if !dag.is(by, if op == Op::Shl { 24 } else { 1 << 24 }) || !may_be_base(dag, base, MAX_DEPTH) {
+            if !dag.is(by, if op == Op::Shl { SHIFT } else { 1 << SHIFT }) || !may_be_base(dag, base, MAX_DEPTH) {
                 return None;
             }
             let rank = at_rank_zero(dag, rank, MAX_DEPTH)?;

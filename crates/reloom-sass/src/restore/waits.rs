@@ -98,7 +98,9 @@ pub fn join_tests(flow: &mut Flow) {
 }
 
 pub fn join_cluster_barriers(flow: &mut Flow, target: Target) {
-    let (Some(constants), dominators) = (target.cluster, flow.dominators()) else { return };
+    let meets = |&step: &StepId| intrinsic(&flow.steps[step]).is_some_and(is_cluster_barrier);
+    let Some(constants) = target.cluster.filter(|_| flow.placed_steps().iter().any(meets)) else { return };
+    let dominators = flow.dominators();
     let flag = flow.dag.make(Kind::Bank(0, constants.is_explicit), Type::I32, &[]);
     let in_cluster = [Sign::Signed, Sign::Unsigned].map(|sign| flow.dag.compare_with(Relation::Eq, sign, flag, 1));
     for &block in &dominators.order {
@@ -116,6 +118,10 @@ pub fn join_cluster_barriers(flow: &mut Flow, target: Target) {
             *exit = Exit::jump(exit.targets[side]);
         }
     }
+}
+
+fn is_cluster_barrier(op: Intrinsic) -> bool {
+    matches!(op, Intrinsic::ClusterArrive { .. } | Intrinsic::ClusterWait { .. })
 }
 
 fn only_orders(step: &Step) -> bool {

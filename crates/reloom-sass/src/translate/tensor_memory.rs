@@ -139,7 +139,7 @@ fn commit(t: &mut Translator) -> Translated {
     perform(t, TensorAction::Commit { multicasts }, &[("barrier", barrier), ("blocks", blocks)])
 }
 
-/// The heart of an allocation or of its end. `restore::allocation` finds their operands and removes the rest. Until then
+/// The heart of an allocation or of its end. `restore::tensor_memory` finds their operands and removes the rest. Until then
 /// the first takes a number of units and gives the first of them, and the second takes the mask of those that stay.
 fn manage(t: &mut Translator) -> Translated {
     if t.flag("AND") {

@@ -18,7 +18,7 @@ use self::mbarrier::Phase;
 use self::tensor_memory::{Job, TensorMemory};
 use super::memory::Target;
 use super::{Group, Machine, Outcome, State, stop};
-use crate::address::RANK_BITS;
+use crate::address::{in_block, rank_of};
 use crate::hazards::Action;
 use crate::lanes::{Lanes, each_lane};
 use crate::program::Register;
@@ -108,14 +108,6 @@ impl Given<'_> {
     fn word(self, name: &str) -> u32 {
         self.get(name) as u32
     }
-}
-
-fn in_block(address: u32, rank: usize) -> u32 {
-    (address % (1 << RANK_BITS)) | ((rank as u32) << RANK_BITS)
-}
-
-fn rank_of(address: u32) -> usize {
-    (address >> RANK_BITS) as usize
 }
 
 impl Machine<'_> {
