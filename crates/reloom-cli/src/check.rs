@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
-use reloom::{CheckOptions, Diagnostic, Kernel, Launch, Selection, Verdict};
+use reloom::{CheckOptions, Diagnostic, Kernel, Launch, Verdict};
 use serde_json::{Value, json};
 
 use crate::terminal::printable;
-use crate::{Choice, Status, files, progress};
+use crate::{PairChoice, Status, files, progress};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -22,13 +22,7 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     launch: Option<PathBuf>,
     #[command(flatten)]
-    choice: Choice,
-    /// Take or build A for this architecture, in place of --arch
-    #[arg(long, value_name = "sm_NN|gfxNNNN")]
-    arch_a: Option<String>,
-    /// Likewise for B
-    #[arg(long, value_name = "sm_NN|gfxNNNN")]
-    arch_b: Option<String>,
+    choice: PairChoice,
     /// Call a kernel undecided if its check takes longer
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     time_limit: Option<Duration>,
@@ -89,11 +83,8 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
 fn read_sides(arguments: &Arguments, name: Option<&str>) -> Result<[Vec<Kernel>; 2], Diagnostic> {
     let paths = [&arguments.first, &arguments.second];
     // The second side's kernels are found by those of the first, and a lone one may have any name.
-    let mut selections: [Selection; 2] = [arguments.choice.selection(name), arguments.choice.selection(None)];
+    let mut selections = arguments.choice.selections(name);
     selections[1].kernel = None;
-    for (selection, own) in selections.iter_mut().zip([&arguments.arch_a, &arguments.arch_b]) {
-        selection.architecture = own.clone().or(selection.architecture.take());
-    }
     let early = usize::from(files::is_cuda(paths[0]));
     let mut sides = [Vec::new(), Vec::new()];
     sides[early] = files::read_or_build_kernels(paths[early], &selections[early], None)?;

@@ -13,7 +13,7 @@ use crate::{Choice, Status, files, note, progress, source_map};
 
 #[derive(Args)]
 pub struct Arguments {
-    /// PTX, SASS listings, cubins, fatbins, host binaries, archives or wheels, or - for standard input
+    /// PTX, SASS, AMD's assembly, or binaries or wheels with one of them, or - for standard input
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
     /// Write to this file, or one file for each kernel into this folder [default: standard output]
@@ -54,7 +54,7 @@ pub struct Arguments {
 
 #[derive(Args)]
 pub struct Recovery {
-    /// Take no liberty: the source computes the same bits on every input
+    /// Write source that computes the same bits on every input
     #[arg(long)]
     exact: bool,
     /// Leave unrolled loops as they are
@@ -217,7 +217,7 @@ fn into_folder(
         reloom::in_turn(&jobs, work, |written| written.map(|it| bar.suspend(|| deliver(it))))
     })?;
     if had_choice {
-        messages.copies.show();
+        messages.copies.show(None);
     }
     Ok((status.max(finish(arguments, &messages, &statistics)), lines))
 }

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use reloom::{Change, Diagnostic, Diff, DiffOptions, Input, Listed, Outcome, Selection};
+use reloom::{Change, Diagnostic, Diff, DiffOptions, Input, Kernel, Listed, Outcome, Selection};
 use serde_json::{Value, json};
 
 use crate::claims::Claims;
 use crate::terminal::{note, printable};
-use crate::{Choice, Status, files, list, progress, view};
+use crate::{PairChoice, Status, files, list, progress, view};
 
 #[derive(Args)]
 #[command(mut_arg("arch", |it| it.help("Take the code for this architecture [default: the newest that both have]")))]
@@ -21,13 +21,7 @@ pub struct Arguments {
     #[arg(value_name = "B")]
     second: PathBuf,
     #[command(flatten)]
-    choice: Choice,
-    /// Take or build A for this architecture, in place of --arch
-    #[arg(long, value_name = "sm_NN|gfxNNNN")]
-    arch_a: Option<String>,
-    /// Likewise for B
-    #[arg(long, value_name = "sm_NN|gfxNNNN")]
-    arch_b: Option<String>,
+    choice: PairChoice,
     /// Call kernels the same only if they compute the same bits
     #[arg(long)]
     exact: bool,
@@ -49,17 +43,8 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
         .into_iter()
         .chain(is_printed.then_some(Path::new("-")))
         .try_for_each(|it| claims.output(it))?;
-    let mut selections = [&arguments.arch_a, &arguments.arch_b].map(|own| {
-        let mut selection = arguments.choice.selection(None);
-        selection.architecture = own.clone().or(selection.architecture);
-        selection
-    });
-    let first = read(paths[0], &mut selections[0])?;
-    let second = if paths[0] == paths[1] && !files::is_cuda(paths[0]) {
-        first.clone()
-    } else {
-        read(paths[1], &mut selections[1])?
-    };
+    let mut selections = arguments.choice.selections(None);
+    let [first, second] = read_sides(paths, &mut selections)?;
     let diff = progress::during("pairing kernels", || Diff::new([&first, &second], &selections))?;
     let mut options = DiffOptions::default();
     options.exact = arguments.exact;
@@ -96,12 +81,21 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     Ok(counts.keys().map(status).max().unwrap_or(Status::Done))
 }
 
-fn read(path: &Path, selection: &mut Selection) -> Result<Input, Diagnostic> {
-    if !files::is_cuda(path) {
-        return files::read_input(path);
-    }
-    selection.form = None;
-    Input::compile(path, &files::read(path)?, selection.architecture.as_deref())
+/// Source is built for the architecture of the other side, so that side is read first.
+fn read_sides(paths: [&PathBuf; 2], selections: &mut [Selection; 2]) -> Result<[Input; 2], Diagnostic> {
+    let early = usize::from(files::is_cuda(paths[0]));
+    let known = files::read_or_build(paths[early], &mut selections[early], None)?;
+    let other = if files::is_cuda(paths[1 - early]) {
+        // Pairing reports what is wrong with a selection.
+        let kernels = known.kernels(&selections[early]).unwrap_or_default();
+        let architecture = kernels.iter().find_map(Kernel::nvcc_architecture);
+        files::read_or_build(paths[1 - early], &mut selections[1 - early], architecture)?
+    } else if paths[0] == paths[1] {
+        known.clone()
+    } else {
+        files::read_input(paths[1 - early])?
+    };
+    Ok(if early == 0 { [known, other] } else { [other, known] })
 }
 
 /// A line with what differs in the two copies, and for a changed kernel also the resources that do not.

@@ -51,10 +51,10 @@ pub fn read_input(path: &Path) -> Result<Input, Diagnostic> {
 }
 
 /// Says which copies it took, if it had a choice.
-pub fn choose(input: &Input, selection: &Selection) -> Result<Vec<Kernel>, Diagnostic> {
+fn choose(path: &Path, input: &Input, selection: &Selection) -> Result<Vec<Kernel>, Diagnostic> {
     let kernels = progress::during("reading kernels", || input.kernels(selection))?;
     if has_choice(input, selection) {
-        Copies::of(&kernels).show();
+        Copies::of(&kernels).show(Some(&display_name(path)));
     }
     Ok(kernels)
 }
@@ -70,25 +70,29 @@ pub fn read_parts(path: &Path, selection: &Selection) -> Result<(Vec<Part>, bool
 }
 
 pub fn read_kernels(path: &Path, selection: &Selection) -> Result<Vec<Kernel>, Diagnostic> {
-    choose(&read_input(path)?, selection)
+    choose(path, &read_input(path)?, selection)
 }
 
 pub fn is_cuda(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cu"))
 }
 
-/// As [`read_kernels`], but a `.cu` file is built first: for the chosen architecture, or else for `architecture`.
+/// A `.cu` file is built for the chosen architecture, or else for `architecture`, and leaves no form to choose.
+pub fn read_or_build(path: &Path, selection: &mut Selection, architecture: Option<&str>) -> Result<Input, Diagnostic> {
+    if !is_cuda(path) {
+        return read_input(path);
+    }
+    selection.form = None;
+    Input::compile(path, &read(path)?, selection.architecture.as_deref().or(architecture))
+}
+
 pub fn read_or_build_kernels(
     path: &Path,
     selection: &Selection,
     architecture: Option<&str>,
 ) -> Result<Vec<Kernel>, Diagnostic> {
-    if !is_cuda(path) {
-        return read_kernels(path, selection);
-    }
     let mut selection = selection.clone();
-    selection.form = None;
-    Input::compile(path, &read(path)?, selection.architecture.as_deref().or(architecture))?.kernels(&selection)
+    choose(path, &read_or_build(path, &mut selection, architecture)?, &selection)
 }
 
 /// Also gives every file that was read for it.

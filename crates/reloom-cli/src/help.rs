@@ -58,8 +58,9 @@ Examples:
   reloom view library.so --from sass --kernel 'scale*' -o page.html";
 
 /// For `build`, `predict` and `score`.
-pub const DATASET: [&str; 3] = [
+pub const DATASET: [&str; 4] = [
     "reloom dataset build kernel.cu --schema ptx-cuda --rolled -o pairs.parquet",
+    "reloom dataset generate --schema ptx-cuda -n 4 -o random.parquet",
     "reloom dataset predict pairs.parquet -o answers.parquet",
     "reloom dataset score answers.parquet",
 ];

@@ -40,7 +40,7 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Turn PTX or SASS into CUDA, HIP or rolled PTX
+    /// Turn PTX, SASS or AMD's code into CUDA, HIP or rolled PTX
     #[command(after_help = help::DECOMPILE)]
     Decompile(decompile::Arguments),
     /// Write a page that shows the input beside the source, line for line
@@ -65,8 +65,9 @@ enum Command {
     #[command(
         after_help = help::dataset(&help::DATASET),
         mut_subcommand("build", |it| it.after_help(help::dataset(&help::DATASET[..1]))),
-        mut_subcommand("predict", |it| it.after_help(help::dataset(&help::DATASET[1..2]))),
-        mut_subcommand("score", |it| it.after_help(help::dataset(&help::DATASET[2..])))
+        mut_subcommand("generate", |it| it.after_help(help::dataset(&help::DATASET[1..2]))),
+        mut_subcommand("predict", |it| it.after_help(help::dataset(&help::DATASET[2..3]))),
+        mut_subcommand("score", |it| it.after_help(help::dataset(&help::DATASET[3..])))
     )]
     Dataset(dataset::Arguments),
     /// Show which outside tools were found, and how to install the rest
@@ -101,6 +102,29 @@ impl Choice {
         selection.architecture = self.arch.clone();
         selection.form = self.from.as_deref().map(|name| if name == "ptx" { Form::Ptx } else { Form::Sass });
         selection
+    }
+}
+
+/// What to take of two inputs.
+#[derive(Args)]
+struct PairChoice {
+    #[command(flatten)]
+    both: Choice,
+    /// Take or build A for this architecture, in place of --arch
+    #[arg(long, value_name = "sm_NN|gfxNNNN")]
+    arch_a: Option<String>,
+    /// Likewise for B
+    #[arg(long, value_name = "sm_NN|gfxNNNN")]
+    arch_b: Option<String>,
+}
+
+impl PairChoice {
+    fn selections(&self, fallback: Option<&str>) -> [Selection; 2] {
+        [&self.arch_a, &self.arch_b].map(|own| {
+            let mut selection = self.both.selection(fallback);
+            selection.architecture = own.clone().or(selection.architecture);
+            selection
+        })
     }
 }
 

@@ -109,10 +109,12 @@ impl Copies {
         Self(counts)
     }
 
-    pub fn show(&self) {
+    /// `input` is for a command that may read another.
+    pub fn show(&self, input: Option<&str>) {
         let parts: Vec<String> = self.0.iter().map(|(copy, count)| format!("{count} from {copy}")).collect();
         if !parts.is_empty() {
-            note(format_args!("note: kernels taken: {}", parts.join(", ")));
+            let place = input.map(|it| format!(" in `{it}`")).unwrap_or_default();
+            note(format_args!("note: kernels taken{place}: {}", parts.join(", ")));
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::{Choice, Status, files, note, progress};
 
 #[derive(Args)]
 pub struct Arguments {
-    /// PTX, SASS, a binary, a .cu file, or - for standard input
+    /// PTX, SASS, AMD's assembly, a binary, a .cu file, or - for standard input
     input: PathBuf,
     /// The grid, the block and the arguments, as JSON
     #[arg(long, value_name = "FILE")]

@@ -29,7 +29,7 @@ pub struct Arguments {
     hsaco: bool,
     #[command(flatten)]
     choice: Choice,
-    /// Take no liberty with contraction, library functions or indices
+    /// Keep fused multiply-adds, inlined maths functions and overflowing indices as they are
     #[arg(long)]
     exact: bool,
     /// Build only what is proved, from a plainer form where need be

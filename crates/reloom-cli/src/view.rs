@@ -35,7 +35,7 @@ pub fn main(arguments: &Arguments) -> Result<Status, Diagnostic> {
     let mut messages = Messages::new("is on the page without source", total);
     said.into_iter().for_each(|it| messages.show(it));
     if has_choice {
-        messages.copies.show();
+        messages.copies.show(None);
     }
     let status = messages.finish();
     files::write_or_print(Some(output), &html)?;

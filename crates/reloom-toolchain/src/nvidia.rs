@@ -8,7 +8,7 @@ use crate::{Error, Tool, check_architecture};
 
 pub const NVCC: Tool = Tool {
     name: "nvcc",
-    enables: "CUDA source as an input of `check` and `run`",
+    enables: "`dataset`, and CUDA source as an input of `check`, `diff` and `run`",
     install: "python3 -m venv ~/.local/share/reloom && ~/.local/share/reloom/bin/pip install nvidia-cuda-nvcc nvidia-cuda-cccl",
     locate: cuda_program,
 };

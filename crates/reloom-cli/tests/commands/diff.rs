@@ -40,6 +40,9 @@ fn kernels_pair_across_versions_and_only_what_changed_shows() {
     let across = "diff new.fatbin new.fatbin --arch-a sm_80 --arch-b sm_90 --kernel mix";
     folder.run(across).expect(0, &["same: ", "sm_80 sass -> sm_90 sass"], &[]);
     folder.run("diff new.fatbin new.fatbin").expect(0, &["identical bytes"], &["4 same"]);
+    folder.nvcc("-ptx -arch=sm_90 old.cu");
+    let found = rows(&folder.run("diff old.cu old.ptx --json").expect(0, &["{"], &["same"]).out);
+    assert_eq!(found[0]["a"]["architecture"], "sm_90");
     folder.run("diff old.cubin new.fatbin --kernel max").expect(2, &[], &["no kernel in `old.cubin` matches"]);
 }
 

@@ -90,3 +90,14 @@ fn refusals_are_ranked_and_names_stay_text() {
     folder.run("translate all.ptx --gpu gfx1100,gfx942").expect(2, &[], &["only a package"]);
     folder.run("translate ported/manifest.json --package ported").expect(2, &[], &["already an input"]);
 }
+
+#[test]
+fn an_undecided_check_says_why() {
+    let folder = Folder::with(&[("timed.ptx", &(HEADER.to_owned() + &kernel("timed", "mov.u32 %r1, %clock;")))]);
+    folder.run("translate timed.ptx --check --package ported").expect(
+        3,
+        &["gfx1100: the check of 1 is undecided"],
+        &[],
+    );
+    assert!(manifest(&folder)["modules"][0]["kernels"][0]["gpus"]["gfx1100"]["reason"].is_string());
+}

@@ -46,11 +46,7 @@ fn kernel(entry: &Entry, names: &mut Names) -> Value {
     })
 }
 
-fn outcome(Outcome { refusal, changes, verdict }: &Outcome) -> Value {
-    let verdict = verdict.as_ref().map(|it| match it {
-        Verdict::Same(_) => "same",
-        Verdict::Different(_) => "different",
-        Verdict::Undecided(_) => "undecided",
-    });
-    json!({"refusal": refusal, "changes": changes, "verdict": verdict})
+fn outcome(outcome @ Outcome { refusal, changes, verdict }: &Outcome) -> Value {
+    let (verdict, reason) = (verdict.as_ref().map(Verdict::word), refusals::doubt(outcome));
+    json!({"refusal": refusal, "changes": changes, "verdict": verdict, "reason": reason})
 }

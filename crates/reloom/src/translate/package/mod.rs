@@ -167,7 +167,8 @@ impl Package {
         header::write(self)
     }
 
-    /// For each GPU, how many kernels were translated, and the reasons for the others with the commonest first.
+    /// For each GPU, how many kernels were translated, and the reasons for the others and for undecided checks, with the
+    /// commonest first.
     pub fn summary(&self) -> String {
         refusals::summary(self)
     }
@@ -179,7 +180,7 @@ impl Package {
 
     /// Whether some [check](TranslateOptions::check) could not decide.
     pub fn has_undecided(&self) -> bool {
-        self.outcomes().any(|it| matches!(it.verdict, Some(Verdict::Undecided(_))))
+        self.outcomes().any(|it| refusals::doubt(it).is_some())
     }
 
     fn kernels(&self) -> impl Iterator<Item = &Entry> {

@@ -1,9 +1,10 @@
-//! Ranks the reasons for which kernels were refused.
+//! Ranks the reasons for which kernels were refused, or their checks were undecided.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::Package;
+use super::{Outcome, Package};
+use crate::Verdict;
 
 /// The message without what is particular to one kernel: its name, its line numbers and its sizes.
 fn reason(message: &str, kernel: &str) -> String {
@@ -18,11 +19,19 @@ fn reason(message: &str, kernel: &str) -> String {
     words.collect::<Vec<String>>().join(" ")
 }
 
-/// Each reason, with how many kernels it stops.
+/// Each reason for a refusal, with how many kernels it stops.
 pub fn ranked(package: &Package, gpu: &str) -> Vec<(String, usize)> {
+    ranked_by(package, gpu, |it| it.refusal.as_deref())
+}
+
+pub(super) fn doubt(outcome: &Outcome) -> Option<&str> {
+    if let Some(Verdict::Undecided(why)) = &outcome.verdict { Some(&why.reason) } else { None }
+}
+
+fn ranked_by(package: &Package, gpu: &str, message: fn(&Outcome) -> Option<&str>) -> Vec<(String, usize)> {
     let mut counts = BTreeMap::<String, usize>::new();
     for kernel in package.kernels() {
-        if let Some(message) = kernel.outcomes.get(gpu).and_then(|it| it.refusal.as_ref()) {
+        if let Some(message) = kernel.outcomes.get(gpu).and_then(message) {
             *counts.entry(reason(message, &kernel.name)).or_default() += 1;
         }
     }
@@ -33,13 +42,17 @@ pub fn ranked(package: &Package, gpu: &str) -> Vec<(String, usize)> {
 
 pub fn summary(package: &Package) -> String {
     let (total, mut text) = (package.kernels().count(), String::new());
+    let kernels = |reasons: &[(String, usize)]| reasons.iter().map(|(_, count)| count).sum::<usize>();
+    // A reason may quote the input.
+    let line = |(reason, count): &(String, usize)| format!("{count:>7}  {}\n", reason.replace(char::is_control, " "));
     for gpu in &package.gpus {
-        let reasons = ranked(package, gpu);
-        let refused: usize = reasons.iter().map(|(_, count)| count).sum();
-        text += &format!("{gpu}: {} of {total} kernels translated\n", total - refused);
-        // A reason may quote the input.
-        let printable = |reason: &str| reason.replace(char::is_control, " ");
-        text.extend(reasons.iter().map(|(reason, count)| format!("{count:>7}  {}\n", printable(reason))));
+        let (refusals, doubts) = (ranked(package, gpu), ranked_by(package, gpu, doubt));
+        text += &format!("{gpu}: {} of {total} kernels translated\n", total - kernels(&refusals));
+        text.extend(refusals.iter().map(line));
+        if !doubts.is_empty() {
+            text += &format!("{gpu}: the check of {} is undecided\n", kernels(&doubts));
+            text.extend(doubts.iter().map(line));
+        }
     }
     text
 }
