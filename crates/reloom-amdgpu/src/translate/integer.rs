@@ -200,12 +200,7 @@ fn sum_of_distances(t: &mut Translator) -> Translated {
 }
 
 fn dot(t: &mut Translator) -> Translated {
-    let mut signs = [Sign::Unsigned; 2];
-    for (index, sign) in signs.iter_mut().enumerate() {
-        if t.is("_i32_i") && (!t.is("_iu") || t.listed("neg_lo", index)? == Some(true)) {
-            *sign = Sign::Signed;
-        }
-    }
+    let signs = t.chosen_signs()?.unwrap_or([if t.is("_i32_i") { Sign::Signed } else { Sign::Unsigned }; 2]);
     let ([a, b], saturates, has_bytes) = (t.sources(Type::I32)?, t.flag("clamp"), t.is("dot4"));
     let addend = if t.is("acc_") { t.read(0, Type::I32)? } else { t.source(Type::I32)? };
     let ((_, sign), dag) = (t.result_type(), t.dag());

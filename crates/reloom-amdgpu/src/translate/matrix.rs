@@ -43,13 +43,8 @@ fn elements(types: &str, signs: [Sign; 2], fp8: fn(Fp8) -> Element) -> [Element;
 }
 
 fn wmma(t: &mut Translator) -> Translated {
-    let ((size, k, types), mut signs) =
-        (shape_of(t.instruction.opcode).ok_or_else(|| t.unexpected(0))?, [Sign::Unsigned; 2]);
-    for (index, sign) in signs.iter_mut().enumerate() {
-        if t.is("_iu") && t.listed("neg_lo", index)? == Some(true) {
-            *sign = Sign::Signed;
-        }
-    }
+    let (size, k, types) = shape_of(t.instruction.opcode).ok_or_else(|| t.unexpected(0))?;
+    let signs = t.chosen_signs()?.unwrap_or([Sign::Unsigned; 2]);
     if t.instruction.dialect.is_wide {
         return Err(t.error("WMMA is only supported on waves of 32 lanes"));
     }

@@ -92,6 +92,15 @@ impl<'a> Translator<'a> {
         Ok(self.list(name)?.and_then(|list| list.get(index).map(|&it| it != 0)))
     }
 
+    /// Those of a product's factors, where an opcode with `_iu` leaves them to `neg_lo`.
+    pub(super) fn chosen_signs(&mut self) -> Translated<Option<[Sign; 2]>> {
+        if !self.is("_iu") {
+            return Ok(None);
+        }
+        let are_signed = [self.listed("neg_lo", 0)?, self.listed("neg_lo", 1)?];
+        Ok(Some(are_signed.map(|it| if it == Some(true) { Sign::Signed } else { Sign::Unsigned })))
+    }
+
     pub(super) fn unexpected(&self, index: usize) -> Diagnostic {
         let wide = |value| !self.is_wide() && matches!(value, Value::Registers(Register::VCC | Register::EXEC, 2));
         match self.instruction.value(index) {

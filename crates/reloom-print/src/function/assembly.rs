@@ -4,9 +4,10 @@ use reloom_ir::tree::{Expr, Scalar, SourceType, Variable};
 use reloom_ir::{Assembly, Reach, Sign, Type};
 
 use super::Writer;
+use super::constraints::Constraints;
 use crate::code::{Code, INT, plain};
+use crate::literal;
 use crate::template::substitute;
-use crate::{cuda, literal};
 
 /// The type that a value travels as, if `asm` cannot take its own.
 fn carrier(ty: Type) -> Option<Scalar> {
@@ -14,32 +15,6 @@ fn carrier(ty: Type) -> Option<Scalar> {
         Type::Bool => Some(INT),
         Type::I8 | Type::F16 | Type::BF16 => Some(Scalar::new(Type::I16, Sign::Unsigned)),
         _ => None,
-    }
-}
-
-/// The parts of an `asm` statement, as they are collected.
-#[derive(Default)]
-struct Parts {
-    outputs: Vec<String>,
-    inputs: Vec<String>,
-    /// How the template names each result and then each operand.
-    spellings: Vec<String>,
-    /// C has no predicates, so instructions before and after move them from and to integers.
-    before: String,
-    after: String,
-}
-
-impl Parts {
-    /// Spells the output or input that is about to be added.
-    fn add(&mut self, ty: Type, is_read: bool) {
-        let number = self.outputs.len() + self.inputs.len();
-        self.spellings.push(format!("{}{number}", if ty == Type::Bool { 'p' } else { '%' }));
-        if ty == Type::Bool {
-            self.before += &format!(".reg .pred p{number}; ");
-            if is_read {
-                self.before += &format!("setp.ne.b32 p{number}, %{number}, 0; ");
-            }
-        }
     }
 }
 
@@ -71,7 +46,7 @@ impl Writer<'_, '_> {
     }
 
     fn assembly_statement(&mut self, assembly: &Assembly, operands: &[Expr], results: &[Variable]) {
-        let (mut parts, mut copies) = (Parts::default(), Vec::new());
+        let (mut parts, mut spellings, mut copies) = (Constraints::default(), Vec::new(), Vec::new());
         for (at, &result) in results.iter().enumerate() {
             let (ty, mut target) = (self.tree.variables[result].ty, self.variable(result));
             if let Some(carrier) = carrier(ty) {
@@ -80,17 +55,13 @@ impl Writer<'_, '_> {
                 self.emit_declaration(declaration);
                 copies.push((result, target.clone()));
             }
-            parts.add(ty, false);
-            parts.outputs.push(format!("\"={}\"({})", cuda::constraint(ty), target.text));
-            if ty == Type::Bool {
-                parts.after += &format!(" selp.b32 %{at}, 1, 0, p{at};");
-            }
+            spellings.push(parts.output('=', ty, &target.text, &format!("p{at}")));
         }
-        operands.iter().for_each(|&operand| self.assembly_input(operand, &mut parts));
-        let mut template = substitute(&assembly.template, &parts.spellings, "%%");
-        if !parts.before.is_empty() {
-            template = format!("{{ {}{template}{} }}", parts.before, parts.after);
+        for &operand in operands {
+            let (ty, predicate) = (self.tree.expressions[operand].ty, format!("p{}", parts.next()));
+            spellings.push(parts.input(ty, &self.assembly_input(operand).text, &predicate));
         }
+        let template = parts.around(&substitute(&assembly.template, &spellings, "%%"));
         let clobbers = if assembly.reach.includes_memory() { "\"memory\"" } else { "" };
         let mut sections = vec![parts.outputs.join(", "), parts.inputs.join(", "), clobbers.to_owned()];
         // One colon stays, since `%%` is an escape only in a statement that has one.
@@ -100,7 +71,7 @@ impl Writer<'_, '_> {
         copies.into_iter().for_each(|(variable, bits)| self.deliver(bits, Some(variable)));
     }
 
-    fn assembly_input(&mut self, operand: Expr, parts: &mut Parts) {
+    fn assembly_input(&mut self, operand: Expr) -> Code {
         let ty = self.tree.expressions[operand].ty;
         let mut value = self.value(operand, None);
         if ty != Type::I64 {
@@ -111,7 +82,6 @@ impl Writer<'_, '_> {
         if value.scalar().ty != wanted.ty {
             value = self.file.cast(&value, SourceType::Scalar(wanted));
         }
-        parts.add(ty, true);
-        parts.inputs.push(format!("\"{}\"({})", cuda::constraint(ty), value.text));
+        value
     }
 }

@@ -5,6 +5,7 @@ mod assembly;
 mod atomic;
 mod bits;
 mod call;
+mod constraints;
 mod expression;
 mod helper;
 mod hip;

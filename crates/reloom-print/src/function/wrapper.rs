@@ -5,8 +5,9 @@ use reloom_ir::tree::{Expr, Scalar, SourceType, Variable};
 use reloom_ir::{Intrinsic, Sign, Type};
 
 use super::Writer;
+use super::constraints::Constraints;
 use crate::code::{BOOL, Code, INT};
-use crate::cuda::{constraint, shared_operand, statement};
+use crate::cuda::{shared_operand, statement};
 use crate::file::File;
 use crate::layout::Item;
 use crate::qualifiers::QUALIFIERS;
@@ -15,38 +16,22 @@ fn scalar(ty: Type) -> Scalar {
     if ty == Type::Bool { BOOL } else { Scalar::new(ty, Sign::Unsigned) }
 }
 
-/// A wrapper's parameters and its `asm` statement, as they are collected. Outputs come before inputs.
+/// A wrapper's parameters and its `asm` statement, as they are collected.
 #[derive(Default)]
 pub(super) struct Wrapper {
     pub parameters: Vec<String>,
-    outputs: Vec<String>,
-    inputs: Vec<String>,
-    /// C has no predicates, so instructions before and after move them from and to integers.
-    before: String,
-    after: String,
+    constraints: Constraints,
 }
 
 impl Wrapper {
-    fn next(&self) -> String {
-        format!("%{}", self.outputs.len() + self.inputs.len())
-    }
-
     /// Each of these gives the instruction's name for what it adds.
     pub fn output(&mut self, direction: char, ty: Type, place: &str) -> String {
-        let number = self.next();
-        self.outputs.push(format!("\"{direction}{}\"({place})", constraint(ty)));
-        if ty != Type::Bool {
-            return number;
-        }
-        self.before += ".reg .pred done; ";
-        self.after += &format!(" selp.b32 {number}, 1, 0, done;");
-        "done".into()
+        self.constraints.output(direction, ty, place, "done")
     }
 
-    pub fn input(&mut self, ty: Type, value: &str) -> String {
-        let number = self.next();
-        self.inputs.push(format!("\"{}\"({value})", constraint(ty)));
-        number
+    pub fn input(&mut self, ty: Type, name: &str) -> String {
+        let cast = if ty == Type::Bool { "(int)" } else { "" };
+        self.constraints.input(ty, &format!("{cast}{name}"), name)
     }
 
     /// An input that is a parameter too.
@@ -55,16 +40,11 @@ impl Wrapper {
         self.parameters.push(format!("{ty} {name}"));
         match role {
             Role::Shared => {
-                let number = self.next();
-                self.inputs.push(shared_operand(name));
-                number
+                let number = self.constraints.next();
+                self.constraints.inputs.push(shared_operand(name));
+                format!("%{number}")
             }
             Role::Generic => self.input(Type::I64, name),
-            Role::Value(Type::Bool) => {
-                let number = self.input(Type::I32, &format!("(int){name}"));
-                self.before += &format!(".reg .pred {name}; setp.ne.b32 {name}, {number}, 0; ");
-                name.into()
-            }
             Role::Value(ty) => self.input(ty, name),
         }
     }
@@ -74,9 +54,8 @@ impl Wrapper {
     }
 
     pub fn body(&self, instruction: &str, touches_memory: bool) -> Vec<Item> {
-        let Self { before, after, .. } = self;
-        let text = if before.is_empty() { instruction.into() } else { format!("{{ {before}{instruction}{after} }}") };
-        statement(&text, &self.outputs, &self.inputs, touches_memory)
+        let Constraints { outputs, inputs, .. } = &self.constraints;
+        statement(&self.constraints.around(instruction), outputs, inputs, touches_memory)
     }
 }
 

@@ -236,25 +236,25 @@ __device__ __forceinline__ void fail_assertion(const char* text, const char* fil
 //: steady_nanoseconds
 // The counter of cycles has only 20 bits on RDNA3. This one has 64, and ticks at about 100 MHz.
 __device__ __forceinline__ unsigned long long steady_nanoseconds() {
-    return __builtin_readsteadycounter() * 10;
+  return __builtin_readsteadycounter() * 10;
 }
 
 //: steady_cycles
 // Of a clock of 2 GHz.
 __device__ __forceinline__ unsigned long long steady_cycles() {
-    return steady_nanoseconds() * 2;
+  return steady_nanoseconds() * 2;
 }
 
 //: lane_id
 // A wave of 64 lanes holds two warps.
 __device__ __forceinline__ unsigned lane_id() {
-    return __lane_id() % 32;
+  return __lane_id() % 32;
 }
 
 //: warp_read
 template <typename T>
 __device__ __forceinline__ T warp_read(T value, int lane) {
-    return __shfl(value, lane, 32);
+  return __shfl(value, lane, 32);
 }
 
 //: sync_warp
@@ -288,12 +288,12 @@ __device__ __forceinline__ bool warp_agrees(unsigned mask, bool condition) {
 
 //: warp_leader
 __device__ __forceinline__ unsigned warp_leader(unsigned mask) {
-    return __builtin_ctz(warp_ballot(mask, true));
+  return __builtin_ctz(warp_ballot(mask, true));
 }
 
 //: leads_warp
 __device__ __forceinline__ bool leads_warp(unsigned mask) {
-    return warp_leader(mask) == lane_id();
+  return warp_leader(mask) == lane_id();
 }
 
 //: warp_match
