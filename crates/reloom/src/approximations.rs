@@ -144,8 +144,13 @@ impl<'a> Links<'a> {
         let fmas = |steps| self.after(result, steps).into_iter().filter(|it| matches!(op(it), Some(Op::Fma(_))));
         match function {
             _ if self.comes_from(argument, 0, &|op| matches!(op, Op::Constant(_))) => true,
-            // The argument has had its whole part taken off.
-            Approximation::Exp2 => self.comes_from(argument, 3, &|op| matches!(op, Op::RoundToWhole(_))),
+            // The argument is whole, or has had its whole part taken off and what its product lost to rounding put back.
+            Approximation::Exp2 => {
+                let is_whole = |op| matches!(op, Op::RoundToWhole(_));
+                let is_corrected = self.comes_from(self.unsigned(argument), 1, &|op| matches!(op, Op::Fma(_)));
+                self.comes_from(self.unsigned(argument), 0, &is_whole)
+                    || is_corrected && self.comes_from(argument, 3, &is_whole)
+            }
             // The change of base is in two parts.
             Approximation::Log2 => fmas(0).count() >= 2,
             // A step of Newton's brings the argument and the estimate together again, or the quotient is an integer's.

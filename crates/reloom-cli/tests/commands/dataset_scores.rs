@@ -59,7 +59,13 @@ fn rdna3_may_not_approximate_where_its_reference_refines() {
     folder.dataset("build mix.cu --schema sass-rdna3 -o set.jsonl", 0);
     let mut row = folder.rows("set.jsonl").remove(0);
     let fast = [source.replace("expf", "__expf"), source.replace("/ x[40]", "* __builtin_amdgcn_rcpf(x[40])")];
-    row["prediction"] = json!(fast.map(|it| reloom::compile(&it, reloom::Form::Amdgpu, &Default::default()).unwrap()));
+    let mut answers = fast.map(|it| reloom::compile(&it, reloom::Form::Amdgpu, &Default::default()).unwrap()).to_vec();
+    // The last sum before the exponential puts back what a product lost to rounding.
+    let mut uncorrected: Vec<&str> = row["hip"].as_str().unwrap().lines().collect();
+    let exponential = uncorrected.iter().position(|it| it.contains("v_exp_f32")).unwrap();
+    uncorrected.remove(uncorrected[..exponential].iter().rposition(|it| it.contains("v_add_f32")).unwrap());
+    answers.push(uncorrected.join("\n"));
+    row["prediction"] = json!(answers);
     folder.write("answers.jsonl", lines([row]));
     folder.dataset("score answers.jsonl -o scored.jsonl", 0);
     let scored = &folder.rows("scored.jsonl")[0];

@@ -138,10 +138,7 @@ impl Corners<'_> {
                 let halfway = [8, 11, 24].map(|digits| 1.0 + 0.5f64.powi(digits));
                 [0.5, 1.0, 1.5, 2.5].into_iter().chain(halfway).chain(compared).map(|it| from_f64(ty, it)).collect()
             }
-            (Special::Tiny, true) => {
-                let least_normal = 1 << from_f64(ty, f64::INFINITY).trailing_zeros();
-                vec![1, least_normal / 2, least_normal, least_normal * 2]
-            }
+            (Special::Tiny, true) => vec![1, least_normal(ty) / 2, least_normal(ty), least_normal(ty) * 2],
             (Special::Large, true) => powers(&[7, 8, 11, 15, 16, 22, 23, 24, 31, 32, 52, 53, 63, 64]),
             (Special::NotFinite, true) => vec![1, from_f64(ty, 1.0), from_f64(ty, f64::INFINITY)],
             _ if role.is_index && ty != Type::I8 => Vec::new(),
@@ -160,7 +157,9 @@ impl Corners<'_> {
         let values = |ty: Type, role: Role| -> Vec<u64> {
             if ty.is_float() {
                 let compared = self.hints.floats.iter().copied().take(MOST_CONSTANTS);
-                return compared.chain([-0.0, -1.0, f64::INFINITY, f64::NAN]).map(|it| from_f64(ty, it)).collect();
+                let special = compared.chain([-0.0, -1.0, f64::INFINITY, f64::NAN]).map(|it| from_f64(ty, it));
+                // The largest number that has no reciprocal.
+                return special.chain([least_normal(ty) / 4]).collect();
             }
             let compared = self.hints.integers.iter().rev().take(MOST_CONSTANTS).map(|&it| it as u64);
             let ends = [ty.mask(), ty.mask() >> 1, !(ty.mask() >> 1)].into_iter().filter(|_| !role.is_index);
@@ -228,6 +227,16 @@ impl Corners<'_> {
     pub fn bulk(&self, blocks: u32, seed: u64) -> Launch {
         let mut launch = self.large_grid(0, &self.bounds(), BULK_SIZE);
         launch.only_blocks = Some((0..blocks.min(launch.grid[0])).map(|it| [it, 0, 0]).collect());
+        self.with_wide_integers(launch, seed)
+    }
+
+    /// A large size in a grid of one block, with such integers. The last of them may be a maximum, as no 1 among many is.
+    pub fn wide_large_size(&self, parameter: usize, size: u64) -> Launch {
+        let launch = Launch { grid: [1; 3], only_blocks: None, ..with_scalar(self.base.clone(), parameter, size) };
+        self.with_wide_integers(Launch { block: self.least_block.unwrap_or(launch.block), ..launch }, 0)
+    }
+
+    fn with_wide_integers(&self, mut launch: Launch, seed: u64) -> Launch {
         for (buffer, Record { fields, .. }) in launch.buffers.iter_mut().zip(&self.inputs.buffers) {
             let Buffer::Random { pattern, .. } = buffer else { continue };
             pattern.seed = pattern.seed.wrapping_add(seed);
@@ -256,6 +265,15 @@ impl Corners<'_> {
         let bounds = self.bounds();
         let others = self.scalars().filter(|(at, ty, _)| ty.is_integer() && !bounds.contains(at));
         others.fold(self.large_grid(axis, &bounds, size), |launch, (at, ..)| with_scalar(launch, at, 3))
+    }
+
+    /// The most rows that a launch can have, with each size in turn as their number and the others at 3. The grid alone
+    /// stops at 65,535, so each block is one column of threads.
+    pub fn tallest(&self) -> Vec<Launch> {
+        let narrow = self.sizes().into_iter().fold(self.base.clone(), |it, at| with_scalar(it, at, 3));
+        let base = Launch { block: [1, 1024, 1], ..narrow };
+        let tall = |at| Corners { base: &base, ..*self }.large_grid(1, &[at], u64::from(MAX_GRID[1]) * 1024);
+        self.sizes().into_iter().filter(|_| self.hints.block_axes[1]).map(tall).collect()
     }
 
     /// Every size is `side`, as in a large matrix, and a block runs that is near its far corner.
@@ -333,6 +351,10 @@ impl Corners<'_> {
         let both_ways = |offset| [(a, b), (b, a)].map(|(old, new)| with_pointer(lone.clone(), old, new, offset));
         [stride, 4 * stride].into_iter().chain(farther).flat_map(both_ways).collect()
     }
+}
+
+fn least_normal(ty: Type) -> u64 {
+    1 << from_f64(ty, f64::INFINITY).trailing_zeros()
 }
 
 fn with_scalar(mut launch: Launch, parameter: usize, new: u64) -> Launch {

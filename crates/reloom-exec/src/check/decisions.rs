@@ -22,10 +22,13 @@ pub(super) fn untested_decision(programs: [&Program; 2], side: usize, reached: &
     };
     // A launch that fails an assertion of the first kernel would say nothing.
     let segments = program.segments.iter().filter(|it| side == 1 || !is_assertion(program, it));
-    segments.flat_map(|it| &it.steps).find_map(|step| match step {
+    let probed = segments.flat_map(|it| &it.steps).find_map(|step| match step {
         Step::Probe(probe) if is_untested(probe.decision as usize) => Some(probe.line),
         _ => None,
-    })
+    });
+    // `atomicInc` compares within the instruction.
+    let is_lone = |&&(limit, _): &&(u64, u32)| programs[1 - side].wraps.iter().all(|&(other, _)| other != limit);
+    probed.or_else(|| program.wraps.iter().find(is_lone).map(|&(_, line)| line))
 }
 
 fn is_assertion(program: &Program, segment: &Segment) -> bool {

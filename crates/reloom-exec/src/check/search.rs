@@ -237,6 +237,7 @@ impl<'a> Search<'a> {
         self.try_each(GRID_SIZES.into_iter().flat_map(grids), far)?;
         let narrow = |size| axes().map(move |axis| best.large_narrow_grid(axis, size));
         self.try_each(GRID_SIZES.into_iter().flat_map(narrow), far)?;
+        self.try_each(best.tallest(), far)?;
         self.try_each(SIDES.map(|side| best.large_square(side)), far)?;
         self.try_each(axes().flat_map(|axis| best.at_limits(axis)), far)?;
         self.try_each(best.past_an_int(), far)?;
@@ -250,6 +251,11 @@ impl<'a> Search<'a> {
             self.try_each(VARIED_LOOP_SIZES.map(|size| best.full_large_size(parameter, size)), far)?;
             let long = Purpose { finds_hazards: true, has_long_sums: true, ..far };
             self.try_each(VARIED_LOOP_SIZES.map(|size| best.varied_large_size(parameter, size)), long)?;
+            if self.options.suspicion.is_some() {
+                let [_, medium, large, _] = LOOP_SIZES;
+                let sums = Purpose { has_long_sums: true, ..far };
+                self.try_each([medium, large].map(|size| best.wide_large_size(parameter, size)), sums)?;
+            }
         }
         self.try_counting(best)
     }
@@ -407,7 +413,7 @@ impl<'a> Search<'a> {
             Finding::Agreement { closeness, has_effects, reached, lost } => {
                 if let Some((what, line)) = lost {
                     self.obstacle = Some(format!(
-                        "the second kernel loses or weakens the {what} at line {line} of the first, which tests may not show"
+                        "the second kernel loses or weakens the {what} at line {line} of the first kernel, which tests may not show"
                     ).into());
                 }
                 return Ok(self.count_agreement(closeness, has_effects, reached));

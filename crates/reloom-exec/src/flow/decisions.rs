@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use reloom_ir::{Op, Relation, Sign, Type, eval};
+use cranelift_entity::EntityRef;
+use reloom_ir::graph::Value;
+use reloom_ir::{FunctionId, Op, Relation, Sign, Type, eval};
 
 use super::{Flow, Node, Source};
 
@@ -15,7 +17,7 @@ const MASK_DEPTH: u32 = 2;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Decision {
     pub is_float: bool,
-    /// It limits a loop that counts from a constant.
+    /// It limits a loop that counts from a constant, or it is a large limit on any count.
     pub is_limit: bool,
     /// The bits of what it compares with, or of its mask if that is zero.
     pub constant: Option<i64>,
@@ -71,7 +73,9 @@ impl Flow {
                 matches!(op, Op::FCompare(it) if it.relation == if it.unordered { Relation::Gt } else { Relation::Le });
             let is_infinity = |&bits: &i64| eval::to_f64(self.types[operands[0]], bits as u64) == f64::INFINITY;
             let constant = constant.filter(|it| !(tests_nan && is_infinity(it)));
-            let is_limit = constant > Some(1) && operands.iter().any(|&it| self.is_plain_counter(it));
+            let is_large = constant >= Some(LEAST_RARE_COUNT) && !is_data[node];
+            let is_counter = |&it: &Node| self.is_plain_counter(it) || is_large && self.is_merged(self.before_step(it));
+            let is_limit = constant > Some(1) && operands.iter().any(is_counter);
             (is_data[node] || is_rare_count || is_limit).then_some(Decision { is_float, is_limit, constant })
         };
         self.sources.iter().enumerate().map(decision).collect()
@@ -79,13 +83,18 @@ impl Flow {
 
     /// Whether it is a variable that starts from a constant and steps by another, or that variable's next value.
     fn is_plain_counter(&self, node: Node) -> bool {
-        let before = |node: Node| match &self.sources[node] {
-            Source::Op(Op::Add, operands) if self.constant(operands[1]).is_some() => Some(operands[0]),
-            _ => None,
-        };
-        let counter = before(node).unwrap_or(node);
-        let is_own = |&input: &Node| self.constant(input).is_some() || before(input) == Some(counter);
-        matches!(&self.sources[counter], Source::Merge(inputs) if inputs.iter().all(is_own) && inputs.iter().any(|&it| before(it).is_some()))
+        let counter = self.before_step(node);
+        let Source::Merge(inputs) = &self.sources[counter] else { return false };
+        let is_next = |&input: &Node| input != counter && self.before_step(input) == counter;
+        inputs.iter().all(|it| self.constant(*it).is_some() || is_next(it)) && inputs.iter().any(is_next)
+    }
+
+    /// Without any constant that is added to it last.
+    fn before_step(&self, node: Node) -> Node {
+        match &self.sources[node] {
+            Source::Op(Op::Add, operands) if self.constant(operands[1]).is_some() => operands[0],
+            _ => node,
+        }
     }
 
     fn telling_constant(&self, operands: &[Node], depth: u32) -> Option<i64> {
@@ -102,6 +111,12 @@ impl Flow {
         // A test of a few bits is not rare, and has many spellings.
         let is_wide = |size: u64| size >= LEAST_RARE_COUNT.unsigned_abs() && !size.is_power_of_two();
         inner.filter(|it| is_wide(it.unsigned_abs())).or(own)
+    }
+
+    /// The value at which an atomic increment or decrement starts again, if only a long launch would count so far.
+    pub fn far_wrap(&self, function: FunctionId, limit: Value) -> Option<u64> {
+        let limit = self.constant(self.first_nodes[&function] + limit.index())?;
+        (LEAST_RARE_COUNT as u64..u32::MAX.into()).contains(&limit).then_some(limit)
     }
 
     /// The width and the bits of each constant that a compared variable starts from or may be set to, as a running

@@ -3,8 +3,8 @@
 use cranelift_entity::SecondaryMap;
 use reloom_ir::graph::{self, Block, Dominators, Graph, Instruction, Module, Operation, Terminator, Value};
 use reloom_ir::{
-    Access, AsyncCopy, Body, Builtin, Diagnostic, Effect, FunctionId, Intrinsic, LocalId, Op, Ordering, Reach, Route,
-    Space, Symbol, Type,
+    Access, AsyncCopy, AtomicOp, Body, Builtin, Diagnostic, Effect, FunctionId, Intrinsic, LocalId, Op, Ordering,
+    Reach, Route, Space, Symbol, Type,
 };
 use rustc_hash::FxHashMap;
 
@@ -41,6 +41,7 @@ pub(super) fn compile(
         segments: Vec::new(),
         edge_count: 0,
         decisions,
+        wraps: Vec::new(),
         launch_values: Vec::new(),
         block_values: Vec::new(),
         common_rows: 0,
@@ -445,6 +446,9 @@ impl<'a> Compiler<'a> {
         self.program.orders_blocks |= communicates && matches!(access.space, Space::Global | Space::Generic);
         self.program.needs_lockstep |= access.ordering == Ordering::Volatile;
         let values = if matches!(effect, Effect::Load(_)) { &results[..] } else { &operands[1..] };
+        if let Effect::Atomic(AtomicOp::Increment | AtomicOp::Decrement, _) = effect {
+            self.program.wraps.extend(self.program.flow.far_wrap(self.id, values[0]).map(|limit| (limit, *line)));
+        }
         let transfer = self.transfer(access, operands[0], values, *line);
         Some(match effect {
             Effect::Load(_) => Step::Load(transfer),

@@ -32,6 +32,8 @@ pub struct Program {
     pub(crate) edge_count: usize,
     /// Those whose outcomes a run notes, if any are.
     pub(crate) decisions: Option<Vec<Decision>>,
+    /// The large limits at which its atomic counters start again, each with its line.
+    pub(crate) wraps: Vec<(u64, u32)>,
     /// Registers that hold one value throughout a launch.
     pub(crate) launch_values: Vec<Pure>,
     /// Registers that hold one value throughout a block.

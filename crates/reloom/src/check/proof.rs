@@ -65,7 +65,7 @@ pub(super) fn open_formula(kernels: [&Kernel; 2], unproved: &Unproved) -> Option
     let [first, second] = kernels.map(|it| it.form() == Form::Amdgpu);
     let place = unproved.open_formula.filter(|_| first == second)?;
     Some(format!(
-        "the kernels have different formulas for a value at line {} of the {}; no test told them apart, and no proof shows them equal",
+        "the kernels have different formulas for a value at line {} of the {} kernel; no test told them apart, and no proof shows them equal",
         place.line,
         ["first", "second"][place.side]
     ))

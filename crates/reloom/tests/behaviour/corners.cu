@@ -259,3 +259,30 @@ TWINS(moved_constant, (const char* __restrict__ in, char* out),
   int index = blockIdx.x * 16;
   if (twin) asm("add.s32 %0, %0, 16;" : "+r"(index));
   out[threadIdx.x] = twin ? in[index - 16ll] : in[index];)
+
+TWINS(capped_trips, (const int* __restrict__ in, int* out, int n),
+  int most = 0;
+  for (int i = blockIdx.x * 1024, trips = 0; i < n && (!twin || trips++ < 30000); i += gridDim.x * 1024)
+    most = max(most, in[i]);
+  out[ID] = most;)
+
+TWINS(wrapping_count, (unsigned* out, int n),
+  __shared__ unsigned count;
+  if (threadIdx.x == 0) count = 0;
+  __syncthreads();
+  for (int i = threadIdx.x; i < n; i += blockDim.x) twin ? atomicInc(&count, 100000000) : atomicAdd(&count, 1);
+  __syncthreads();
+  out[ID] = count;)
+
+TWINS(short_row, (const int* __restrict__ in, int* out, int width, int height),
+  int x = ID, y = blockIdx.y * blockDim.y + threadIdx.y;
+  if (x < width && y < height) out[(size_t)y * width + x] = in[(size_t)(twin ? y & 0xffffff : y) * width + x];)
+
+TWINS(by_reciprocal, (const float* __restrict__ in, float* out, float scale),
+  out[ID] = twin ? in[ID] * (1.0f / scale) : in[ID] / scale;)
+
+TWINS(capped_maximum, (const int* __restrict__ in, int* out, int n),
+  int most = 0;
+  for (int i = blockIdx.x * 16, trips = 0; i < n && (!twin || trips++ < 300); i += gridDim.x * 16)
+    most = max(most, in[i]);
+  out[ID] = most;)

@@ -191,3 +191,17 @@ fn an_index_that_wraps_a_few_elements_early_is_neither_the_same_nor_different() 
     exact.exact = true;
     assert!(matches!(verdict("moved_constant", &exact), Verdict::Different(_)));
 }
+
+#[test]
+fn a_count_that_stops_far_out_is_not_vouched_for() {
+    for name in ["capped_trips", "wrapping_count"] {
+        assert!(doubt(name).contains("always went one way"), "{name}");
+    }
+}
+
+#[test]
+fn rows_loops_and_divisors_reach_their_ends() {
+    assert!(difference("capped_maximum").place.contains("buffer 1"));
+    assert!(difference("short_row").launch.to_json().contains("65535"));
+    assert!(difference("by_reciprocal").values[1].contains("inf"));
+}
