@@ -323,3 +323,19 @@ KERNEL grey(unsigned char* out, const unsigned char* in) {
   int at = threadIdx.x * 3;
   out[threadIdx.x] = (77 * in[at] + 150 * in[at + 1] + 29 * in[at + 2]) >> 8;
 }
+
+KERNEL two_steps(float* out, const float* in) {
+  __shared__ float tile[24];
+#pragma unroll 1
+  for (int step = 0; step < 2; ++step) {
+    int at = step * 16 + threadIdx.x;
+    if (at < 24) tile[at] = in[at / 4 * 8 + at % 4];
+  }
+#pragma unroll 1
+  for (int step = 0; step < 2; ++step) {
+    int at = step * 16 + threadIdx.x;
+    out[at / 4 * 5 + at % 4 + 64] = in[at + 64];
+  }
+  __syncthreads();
+  out[threadIdx.x] = tile[23 - threadIdx.x];
+}

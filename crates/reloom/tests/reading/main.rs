@@ -271,3 +271,8 @@ fn a_static_function_has_its_own_name() {
 fn three_weighted_bytes_are_a_sum() {
     reads("grey", &["* 77", "* 150", "* 29"], &["__dp4a", "__byte_perm"]);
 }
+
+#[test]
+fn a_loop_of_two_steps_counts() {
+    reads("two_steps", &["i < 2; ++i)"], &["while"]);
+}
