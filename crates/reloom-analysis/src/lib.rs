@@ -32,7 +32,7 @@ pub use footprint::Footprint;
 pub use ledger::Ledger;
 pub use linear::{Linear, gcd};
 pub use query::Reference;
-pub use reductions::{commutes, replace_start, total_operand};
+pub use reductions::{commutes, replace_start, total_operand, unflushed};
 pub use reloom_rules::Range;
 pub use remarks::{Remarks, Subject};
 pub use rewrite::Substitution;

@@ -1,7 +1,7 @@
 //! Chains of steps that each add something to a total: `sum + a`, `fma(a, b, sum)`, `max(largest, a)`.
 
 use reloom_ir::Op;
-use reloom_ir::tree::{Expr, Kind};
+use reloom_ir::tree::{Expr, Kind, Operands};
 
 use crate::code::Code;
 
@@ -14,10 +14,15 @@ pub fn commutes(kind: Kind) -> bool {
     matches!(kind, Kind::Op(Add | Mul | Xor | Min(_) | Max(_) | FAdd(_) | FMul(_) | Fma(_) | FMin(_) | FMax(_)))
 }
 
+/// A maximum or a minimum with `.ftz` flushes each operand, the total too.
+pub fn unflushed(code: &Code, operand: Expr) -> Expr {
+    code.operands_of(operand, Op::Flush).map_or(operand, |[it]| it)
+}
+
 /// Which operand of a step holds the total so far.
 pub fn total_operand(code: &mut Code, link: Expr) -> Option<usize> {
     let op = code.op_of(link)?;
-    let operands = code[link].operands.clone();
+    let operands: Operands = code[link].operands.iter().map(|&it| unflushed(code, it)).collect();
     match op {
         Op::Fma(_) | Op::Dot4(..) => Some(2),
         Op::FAdd(_) | Op::FMax(_) | Op::FMin(_) | Op::Add | Op::Max(_) | Op::Min(_)
@@ -51,7 +56,8 @@ pub fn replace_start(code: &mut Code, chain: Expr, constant: Expr, start: Expr) 
     if chain == constant {
         return start;
     }
-    let Some(at) = total_operand(code, chain) else { return chain };
+    let is_flush = code.op_of(chain) == Some(Op::Flush);
+    let Some(at) = total_operand(code, chain).or(is_flush.then_some(0)) else { return chain };
     let mut operands = code[chain].operands.clone();
     operands[at] = replace_start(code, operands[at], constant, start);
     let new = code.make(code[chain].kind, code.ty(chain), &operands);

@@ -41,7 +41,8 @@ impl<'a> Reading<'a> {
         } else {
             let depth = depth.saturating_sub(1);
             let operands: Vec<Pair> = node.operands().iter().map(|&it| self.form(dag, it, depth)).collect();
-            let known = self.sum_of_three(dag, id).or_else(|| interpret(node, &operands));
+            let known =
+                self.sum_of_three(dag, id).or_else(|| self.difference(dag, id)).or_else(|| interpret(node, &operands));
             known.unwrap_or_else(|| Pair::apply(node.kind, node.ty, node.from, &operands))
         };
         self.bind(id, form)
@@ -53,6 +54,14 @@ impl<'a> Reading<'a> {
         let [a, b] = dag.as_op(partial, Op::Add)?;
         let word = |id| self.known.get(&id).filter(|it| it.high.as_constant() == Some(0)).map(|it| it.low);
         Some(Word::sum(&[word(a)?, word(b)?, word(c)?]))
+    }
+
+    /// `IADD.64` subtracts by adding a negated pair, which would borrow and then carry.
+    fn difference(&self, dag: &Dag, id: Id) -> Option<Pair<'a>> {
+        let [a, b] = dag.as_op(id, Op::Add).filter(|_| dag[id].ty == Type::I64)?;
+        let (minuend, [subtrahend]) =
+            [(a, b), (b, a)].into_iter().find_map(|(it, other)| Some((it, dag.as_op(other, Op::Neg)?)))?;
+        Some(*self.known.get(&minuend)? - *self.known.get(&subtrahend)?)
     }
 
     fn unknown(&self, ty: Type) -> Pair<'a> {

@@ -310,9 +310,10 @@ fn carried_terms(dag: &Dag, carry: Id, least: u8) -> Option<SmallVec<[Term; 4]>>
 
 /// The lower words whose sum carries exactly `first + second` into the upper word.
 fn summed_words(dag: &Dag, first: Id, second: Id) -> Option<[Term; 3]> {
-    // Negated words alone could carry once more.
+    // Several negated words alone could carry once more.
     let has_plain = |terms: &[Term]| terms.iter().any(|&(_, is_negated)| !is_negated);
-    let carries_once = |carry| carried_terms(dag, carry, 1).filter(|it| it.len() <= 2 && has_plain(it));
+    let carries_once =
+        |carry| carried_terms(dag, carry, 1).filter(|it| it.len() == 1 || it.len() == 2 && has_plain(it));
     let terms = [(first, second), (second, first)].into_iter().find_map(|(one, other)| {
         if other == Dag::FALSE {
             return carries_once(one).or((one == Dag::FALSE).then(SmallVec::new));

@@ -41,16 +41,7 @@ impl File<'_> {
             let helper = self.hip_helper(if narrows { "to_fp8" } else { "from_fp8" });
             return Code::call(&format!("{helper}<{}>", &name[3..]), [value], to);
         }
-        let family = format!("fp{}", format.bits());
-        self.includes.insert(match format.bits() {
-            4 => "cuda_fp4.h",
-            6 => "cuda_fp6.h",
-            _ => "cuda_fp8.h",
-        });
-        let options = match format.bits() {
-            8 => format!("__NV_SATFINITE, __NV_{format:?}"),
-            _ => format!("__NV_{format:?}, cudaRoundNearest"),
-        };
+        let (family, options) = self.fp8_names(format);
         let (wish, from, body) = match narrows {
             true => (format!("to_{name}"), plain(Type::F32), format!("__nv_cvt_float_to_{family}(a, {options})")),
             false => (
@@ -60,6 +51,38 @@ impl File<'_> {
             ),
         };
         self.formula(&wish, [from, to], &body, vec![value])
+    }
+
+    /// The first goes into the lower byte.
+    pub fn pair_to_fp8(&mut self, values: [Code; 2], format: Fp8) -> Code {
+        let ((family, options), wish) = (self.fp8_names(format), format!("to_{format:?}x2").to_lowercase());
+        let body = format!("__nv_cvt_float2_to_{family}x2(make_float2(a, b), {options})");
+        self.formula(&wish, [plain(Type::F32), Scalar::new(Type::I16, Sign::Unsigned)], &body, values.into())
+    }
+
+    /// The format as the names of conversions have it, and the last arguments of one that rounds to it.
+    fn fp8_names(&mut self, format: Fp8) -> (String, String) {
+        self.includes.insert(match format.bits() {
+            4 => "cuda_fp4.h",
+            6 => "cuda_fp6.h",
+            _ => "cuda_fp8.h",
+        });
+        let options = match format.bits() {
+            8 => format!("__NV_SATFINITE, __NV_{format:?}"),
+            _ => format!("__NV_{format:?}, cudaRoundNearest"),
+        };
+        (format!("fp{}", format.bits()), options)
+    }
+
+    /// Between a pair of 16-bit floats and a word.
+    pub fn bit_cast(&mut self, value: Code, to: SourceType) -> Code {
+        let helper = self.helper("as", |_, name| {
+            let head = format!("template <class To, class From> {QUALIFIERS} To {name}(From value)");
+            let body = ["To result;", "memcpy(&result, &value, sizeof(To));", "return result;"];
+            Item::braced(head, body.map(Item::line).into(), "")
+        });
+        let call = Code::call(&format!("{helper}<{}>", self.type_name(&to)), [value], UNSIGNED);
+        Code { ty: to, ..call }
     }
 
     /// Calls a helper that is one PTX instruction. The arguments must have the types that it is to take.

@@ -376,6 +376,9 @@ impl Writer<'_, '_> {
     }
 
     fn pack(&mut self, operands: &[Expr], width: u32) -> Code {
+        if let Some(pair) = self.bits_of_pair([operands[0], operands[1]]) {
+            return pair;
+        }
         let (low, high) = (self.exact(operands[0], Sign::Unsigned), self.integer(operands[1], Some(Sign::Unsigned)));
         let high = if width == 64 {
             self.file.cast(&high, SourceType::Scalar(integer_type(64, Sign::Unsigned)))

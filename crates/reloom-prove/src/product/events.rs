@@ -1,7 +1,7 @@
 //! Matches each event of the second function with the next of the first's.
 
 use reloom_ir::graph::{Instruction, Operation};
-use reloom_ir::{Access, AsyncCopy, AtomicOp, Effect, Ordering, Scope};
+use reloom_ir::{Access, AsyncCopy, AtomicOp, Effect, MatrixOp, Ordering, Scope, Type};
 
 use super::follow::{Match, Matches};
 use super::index::Address;
@@ -9,6 +9,9 @@ use super::state::{Product, Proved, Site};
 use super::trace::{Event, Kind};
 use crate::outcome::Obligation;
 use crate::term::{Prop, Term};
+
+/// How many stores and events ahead a tensor-core operation is looked for.
+const MOST_OVERTAKEN: usize = 256;
 
 impl<'a> Product<'a> {
     /// The first event that is yet to be done somewhere under the guard.
@@ -22,6 +25,31 @@ impl<'a> Product<'a> {
             }
             start = index + 1;
         }
+    }
+
+    /// Among the tensor-core loads and products from `next` on, which may pass each other, the one that is likeliest to be
+    /// `own`. It must be so for all the threads, or they would not meet.
+    fn overtaking(&mut self, guard: Prop, next: usize, own: &Event) -> Option<usize> {
+        let may_pass = |event: &Event| {
+            matches!(effect(event.instruction), Some(Effect::Matrix(MatrixOp::Load(_) | MatrixOp::Multiply(_))))
+        };
+        let (trace, mut ranked) = (&self.state.trace, Vec::new());
+        for index in trace.open().skip_while(|&it| it < next).take(MOST_OVERTAKEN).take_while(|_| may_pass(own)) {
+            let Kind::Event(event) = &trace.items[index].kind else { continue };
+            if !may_pass(event) {
+                break;
+            } else if effect(event.instruction) == effect(own.instruction) {
+                let differs = |(a, b): &(&(Term, Type), &(Term, Type))| {
+                    let [a, b] =
+                        [*a, *b].map(|&(term, ty)| self.solver.terms.samples(term).map(|it| it as u64 & ty.mask()));
+                    a != b
+                };
+                ranked.push((event.operands.iter().zip(&own.operands).filter(differs).count(), index));
+            }
+        }
+        self.solver.terms.spend(ranked.len());
+        let (_, index) = ranked.into_iter().min()?;
+        self.solver.implies(guard, self.state.trace.items[index].remaining).then_some(index)
     }
 
     /// Whether the first function's next event is of this kind.
@@ -38,7 +66,8 @@ impl<'a> Product<'a> {
         address: Option<&Address>,
     ) -> Proved<(Vec<Term>, Matches)> {
         let (mut open, mut matches, mut results) = (site.guard, Matches::new(), Vec::new());
-        while let Some(index) = self.next_event(open) {
+        while let Some(next) = self.next_event(open) {
+            let index = self.overtaking(open, next, &own).unwrap_or(next);
             let item = &self.state.trace.items[index];
             let (Kind::Event(event), remaining) = (item.kind.clone(), item.remaining) else { break };
             let guard = self.solver.terms.logic.and(open, remaining);
@@ -80,8 +109,8 @@ impl<'a> Product<'a> {
     ) -> Result<(), Obligation> {
         let widths = |event: &Event| event.operands.iter().map(|it| it.1.bits()).collect::<Vec<_>>();
         let ranges = |event: &Event| event.results.iter().map(|&it| self.solver.terms.range(it)).collect::<Vec<_>>();
-        // A result that nothing uses may be left out.
-        let results_agree = second.results.is_empty() || ranges(first) == ranges(second);
+        // Results that nothing uses may be left out, from the last.
+        let results_agree = ranges(first).starts_with(&ranges(second));
         if !stands_for(second.instruction, first.instruction) || widths(first) != widths(second) || !results_agree {
             return Err(Obligation::Event);
         }

@@ -284,8 +284,9 @@ impl Solver {
                     (Node::Apply(own, _), Node::Apply(other, _)) => own == other,
                     (own, other) => matches!([own, other], [Node::Choice(..), Node::Choice(..)]),
                 };
+                // Flags are too many to compare, but the sign of a packed half follows from the half.
                 has_one_shape
-                    && a.range.width() > 1
+                    && (a.range.width() > 1 || a.is_data && matches!(a.node, Node::Floor(..)))
                     && a.range.union(b.range).width() < 1 << 64
                     && difference.factor_of(*it) == -factor
             };

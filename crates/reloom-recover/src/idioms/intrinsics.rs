@@ -2,7 +2,7 @@
 
 use reloom_analysis::Code;
 use reloom_ir::tree::{Expr, Statement};
-use reloom_ir::{Approximation, FloatMode, LibraryFunction, Op, Rounding, Type, eval};
+use reloom_ir::{Approximation, FloatMode, LibraryFunction, Op, Rounding, Sign, Type, eval};
 
 pub fn restore(code: &mut Code, statements: &mut [Statement]) {
     code.rewrite_all(statements, |code, expr| recognise(code, expr).unwrap_or(expr));
@@ -73,12 +73,18 @@ fn widened_bfloat(code: &mut Code, expr: Expr) -> Option<Expr> {
     let [bits] = code.operands_of(expr, Op::Bitcast).filter(|_| code.ty(expr) == Type::F32)?;
     let packed =
         code.operands_of(bits, Op::Pack).filter(|&[low, _]| code.as_bits(low) == Some(0)).map(|[_, high]| high);
-    let scaled = [(Op::Shl, 16), (Op::Mul, 1 << 16)].into_iter().find_map(|(op, amount)| {
-        let (word, _) = code.with_constant(bits, op).filter(|&(_, own)| own == amount)?;
-        let is_short = matches!(code.op_of(word), Some(Op::Extend(_))) && code.ty(code[word].operands[0]) == Type::I16;
-        is_short.then(|| code[word].operands[0])
+    let scaled = [(Op::Shl, 16), (Op::Mul, 1 << 16)]
+        .into_iter()
+        .find_map(|(op, amount)| code.with_constant(bits, op).filter(|&(_, own)| own == amount).map(|(word, _)| word));
+    // A float that is cut short in this way is no pair.
+    let masked = code
+        .with_constant(bits, Op::And)
+        .filter(|&(it, mask)| mask == 0xffff_0000 && code.op_of(it) != Some(Op::Bitcast));
+    let word = scaled.or_else(|| {
+        let ((pair, _), count) = (masked?, code.int(16));
+        Some(code.binary(Op::Shr(Sign::Unsigned), pair, count))
     });
-    let high = packed.or(scaled)?;
+    let high = packed.or_else(|| Some(code.resize(word?, Type::I16, Sign::Unsigned)))?;
     let narrow = code.bitcast(high, Type::BF16);
     Some(code.op(Op::FloatToFloat(Rounding::Nearest), Type::F32, &[narrow]))
 }

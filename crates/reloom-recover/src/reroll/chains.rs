@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use reloom_analysis::{
     Code, ExprMap, MAX_DEPTH, Substitution, definitions, expressions_in, for_each_expression, replace_start,
-    total_operand,
+    total_operand, unflushed,
 };
 use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Type};
@@ -124,7 +124,7 @@ impl Survey {
             let is_movable = window.is_certain || !code.summary(node).may_fault && window.is_pinned;
             let Some(at) = total_operand(code, node).filter(|_| is_movable) else { continue };
             let mut terms = code[node].operands.clone();
-            let previous = terms.remove(at);
+            let previous = unflushed(code, terms.remove(at));
             let is_loaded = terms
                 .iter()
                 .any(|&it| code.summary(it).has_load || self.windows.get(it).is_some_and(|it| it.is_pinned));
@@ -141,8 +141,9 @@ impl Survey {
                 && self.epoch(self.windows[node])
                     < self.boundaries.partition_point(|&it| it < self.windows[node].until);
             let at = total_operand(code, link.first).unwrap_or(0);
-            let continues =
-                code.as_variable(code[link.first].operands[at]).is_some_and(|it| code.hints.totals.contains(it));
+            let continues = code
+                .as_variable(unflushed(code, code[link.first].operands[at]))
+                .is_some_and(|it| code.hints.totals.contains(it));
             let is_zeroed = code[link.first]
                 .operands
                 .iter()
@@ -284,6 +285,7 @@ fn place_after(
 /// Whether the chain of `count` such links starts from one more of its terms, and is long enough for a loop.
 fn starts_with_term(code: &mut Code, shapes: &mut Shapes, link: &Link, count: u32) -> bool {
     let [a, b] = code[link.first].operands[..] else { return false };
+    let [a, b] = [a, b].map(|it| unflushed(code, it));
     let is_total =
         |it: Expr| code.as_variable(it).is_some_and(|it| code.hints.totals.contains(it)) || code.as_bits(it).is_some();
     count + 1 >= FEWEST_BARE_STEPS

@@ -96,7 +96,7 @@ fn note_lives(
 }
 
 /// The vector of which this is a lane.
-fn wide_source(code: &Code, lane: Expr) -> Option<Expr> {
+pub(super) fn wide_source(code: &Code, lane: Expr) -> Option<Expr> {
     let vector = *code[lane].operands.first().filter(|_| matches!(code[lane].kind, Kind::Lane(_)))?;
     (code.lanes(vector) >= FEWEST_LANES).then_some(vector)
 }

@@ -11,6 +11,7 @@ mod fit;
 mod gather;
 mod ladders;
 mod lanes;
+mod loaded_rows;
 mod nest;
 mod order;
 mod packs;
@@ -21,6 +22,7 @@ pub mod remainder;
 mod residues;
 mod runs;
 mod shape;
+mod shared;
 mod size;
 mod template;
 mod tiles;
@@ -62,35 +64,52 @@ pub fn reroll(code: &mut Code, statements: &mut Vec<Statement>) {
     code.find_counters(statements);
     code.normalize_all(statements);
     let before = code.log.statistics.clone();
-    let mut best: Option<Attempt> = None;
-    for grain in [None].into_iter().chain(lanes::grains(code, statements).into_iter().map(Some)) {
-        let mut own = statements.clone();
+    let mut best = shortest(code, statements, Sharing::Ignored);
+    let work = shared::work(code, &best.statements);
+    if shared::is_repeated(shared::work(code, statements), work) {
+        code.log.statistics = before;
+        let other = shortest(code, statements, Sharing::Kept);
+        if shared::is_better([other.cost, best.cost], [shared::work(code, &other.statements), work]) {
+            best = other;
+        }
+    }
+    (*statements, code.log.statistics) = (best.statements, best.statistics);
+    if best.has_lanes {
+        crate::memory::inline::inline_vectors(code, statements);
+    }
+    tiles::place_initialisers(code, statements);
+    nest::finish(code, statements);
+}
+
+/// Rolls the statements without arrays for the lanes of their vectors, and with each kind of those.
+fn shortest(code: &mut Code, statements: &[Statement], sharing: Sharing) -> Attempt {
+    let (before, grains) = (code.log.statistics.clone(), lanes::grains(code, statements));
+    let mut attempt = |grain| {
+        let mut own = statements.to_vec();
         code.log.statistics.clone_from(&before);
         if let Some(grain) = grain {
             code.count("lanes");
+            loaded_rows::to_arrays(code, &mut own);
             lanes::to_arrays(code, &mut own, grain);
             gather::gather(code, &mut own);
             lanes::reuse_arrays(code, &mut own);
         }
+        if sharing == Sharing::Kept {
+            shared::extract(code, &mut own);
+        }
         roll(code, &mut own);
-        let cost = code.cost(&own);
-        if best.as_ref().is_none_or(|best| cost < best.cost) {
-            best = Some(Attempt {
-                statements: own,
-                cost,
-                has_lanes: grain.is_some(),
-                statistics: code.log.statistics.clone(),
-            });
-        }
-    }
-    if let Some(best) = best {
-        (*statements, code.log.statistics) = (best.statements, best.statistics);
-        if best.has_lanes {
-            crate::memory::inline::inline_vectors(code, statements);
-        }
-    }
-    tiles::place_initialisers(code, statements);
-    nest::finish(code, statements);
+        let (cost, statistics) = (code.cost(&own), code.log.statistics.clone());
+        Attempt { statements: own, cost, has_lanes: grain.is_some(), statistics }
+    };
+    let plain = attempt(None);
+    grains.into_iter().map(Some).map(attempt).fold(plain, |best, it| if it.cost < best.cost { it } else { best })
+}
+
+/// Whether arithmetic that several statements share gets statements of its own.
+#[derive(Clone, Copy, PartialEq)]
+enum Sharing {
+    Ignored,
+    Kept,
 }
 
 struct Attempt {

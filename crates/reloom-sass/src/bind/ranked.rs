@@ -158,7 +158,11 @@ impl Binder<'_> {
                     substitution.insert(id, dag.pack(low, high));
                     continue;
                 }
-                Kind::Bank(0, offset) if dag[id].ty.bits() == 32 => constants.value_at(offset),
+                Kind::Bank(0, offset) if let Some(value) = constants.value_at(offset & !3) => {
+                    let word = dag.op(Op::Builtin(Builtin::Cluster(value)), Type::I32, &[]);
+                    substitution.insert(id, dag.part(word, offset % 4 * 8, dag[id].ty));
+                    continue;
+                }
                 Kind::Op(Op::FloatToInt(Sign::Unsigned, Rounding::Zero)) => {
                     quotient_axis(dag, dag[id].slots[0], constants.reciprocals).map(ClusterValue::Index)
                 }

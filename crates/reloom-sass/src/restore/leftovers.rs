@@ -8,7 +8,7 @@ use reloom_ir::graph::Block;
 use reloom_ir::{Effect, Op, Sign};
 
 use reloom_flow::restore::branches::facts;
-use reloom_flow::{Action, Dag, Flow, Id, Kind, Step, Substitution};
+use reloom_flow::{Action, Dag, Flow, Id, Kind, Step, StepId, Substitution};
 
 /// How far into an address, or into one side of a select, old values are looked for.
 const MAX_DEPTH: u32 = 8;
@@ -68,6 +68,15 @@ fn assume(dag: &mut Dag, facts: &[Id], value: Id, may_copy: &impl Fn(Id) -> bool
     if operands == node.operands() { value } else { dag.make_from(node.kind, node.ty, node.from, &operands) }
 }
 
+/// Drops those of ptxas's own steps whose results nothing reads. They may look read until the other leftovers have gone.
+pub fn drop_unread(flow: &mut Flow, mut steps: Vec<StepId>) {
+    if !steps.is_empty() {
+        let live = flow.live();
+        steps.retain(|&step| !live.iter().any(|&it| flow.dag[it].kind.step() == Some(step)));
+        flow.blocks.values_mut().for_each(|block| block.steps.retain(|it| !steps.contains(it)));
+    }
+}
+
 /// Clears the upper half of each pair of which only the lower is ever looked at.
 pub fn clear_unread_halves(flow: &mut Flow) {
     let (read, mut substitution) = (bits_read(flow), Substitution::default());
@@ -119,6 +128,15 @@ fn bits_read(flow: &Flow) -> SecondaryMap<Id, u64> {
             Kind::Op(Op::And) => pending.extend([(a, bits & dag.constant_of(b).unwrap_or(u64::MAX)), (b, bits)]),
             Kind::Op(Op::Or | Op::Xor | Op::Not | Op::Truncate | Op::Extend(Sign::Unsigned)) => {
                 pending.extend(node.operands().iter().map(|&it| (it, bits)))
+            }
+            Kind::Op(Op::Shl) if let Some(count) = dag.constant_of(b) => {
+                pending.push((a, bits.unbounded_shr(count as u32)))
+            }
+            Kind::Op(Op::Shr(Sign::Unsigned)) if let Some(count) = dag.constant_of(b) => {
+                pending.push((a, bits.unbounded_shl(count as u32)))
+            }
+            Kind::Op(Op::Mul) if let Some(factor) = dag.constant_of(b) => {
+                pending.push((a, and_below.unbounded_shr(factor.trailing_zeros())))
             }
             Kind::Op(Op::Add | Op::Sub | Op::Mul | Op::Neg) => {
                 pending.extend(node.operands().iter().map(|&it| (it, and_below)))

@@ -50,7 +50,7 @@ const fn with_rank_rule(rule: Rules) -> [(Stage, Rules); 10] {
 
 /// Everything that needs no knowledge of what lies in memory.
 pub fn restore(translation: &mut Translation, target: Target, max_threads: Option<u32>) -> Result<(), Diagnostic> {
-    let Translation { flow, subroutines, warnings, once, flushes, .. } = translation;
+    let Translation { flow, subroutines, warnings, once, mask_checks, flushes, .. } = translation;
     flow.dag.enter(Stage::Widening);
     flow.simplify();
     subroutines::restore(flow, subroutines);
@@ -65,7 +65,8 @@ pub fn restore(translation: &mut Translation, target: Target, max_threads: Optio
     leftovers::clear_unread_halves(flow);
     atomics::separate_lanes(flow);
     leftovers::resolve_decided(flow);
-    tensor_memory::drop_searches(flow);
+    let searches = tensor_memory::searches(flow);
+    leftovers::drop_unread(flow, [&searches[..], mask_checks].concat());
     pairs::pair_phis(flow);
     pairs::widen_stores(flow);
     races::mark_spins(flow);

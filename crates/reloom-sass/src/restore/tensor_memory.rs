@@ -55,19 +55,14 @@ pub fn restore(flow: &mut Flow, target: Target) {
     }
 }
 
-/// Drops the searches for free columns that nothing reads. What they leave in registers may look read until other passes
-/// have cleared it.
-pub fn drop_searches(flow: &mut Flow) {
+/// The searches for free columns, once the allocations stand in for them.
+pub fn searches(flow: &mut Flow) -> Vec<StepId> {
     let mut searches = flow.placed_steps();
     searches.retain(|&it| {
         is_unfinished(&flow.steps[it])
             && tensor_op(&mut flow.steps[it]).is_some_and(|op| op.action == TensorAction::Allocate)
     });
-    if !searches.is_empty() {
-        let live = flow.live();
-        searches.retain(|&search| !live.iter().any(|&it| flow.dag[it].kind.step() == Some(search)));
-        flow.blocks.values_mut().for_each(|block| block.steps.retain(|it| !searches.contains(it)));
-    }
+    searches
 }
 
 fn settle_product(step: &mut Step, dag: &Dag) {

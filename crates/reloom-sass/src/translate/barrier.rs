@@ -123,6 +123,10 @@ fn may_acquire(instruction: &Instruction) -> bool {
 /// It is `__syncwarp` among lanes that are together already, or an acquire at the block's scope, or padding.
 pub fn no_operation(t: &mut Translator) -> Translated {
     let is_collective = t.code.statements[t.place.index].is_collective;
+    // In a routine that only computes it orders nothing, and is there to wait for a slow unit.
+    if is_collective == Some(false) && t.function_end.is_some() {
+        return Ok(());
+    }
     if is_collective == Some(false) && t.survey.is_asynchronous && mbarrier::claim_padding(t) {
         return Ok(());
     }

@@ -137,6 +137,8 @@ pub struct Translation {
     pub warnings: Vec<Diagnostic>,
     /// The steps whose instruction runs once for a warp, however many lanes come to it.
     pub once: Vec<StepId>,
+    /// The steps that may only be there to see whether the lanes of a mask are together.
+    pub mask_checks: Vec<StepId>,
     /// The lines at which the cache of barriers is flushed.
     pub flushes: Vec<u32>,
     /// Only a function has one.
@@ -185,6 +187,7 @@ struct Translator<'a> {
     names: FxHashMap<String, u32>,
     flow: Flow,
     once: Vec<StepId>,
+    mask_checks: Vec<StepId>,
     flushes: Vec<u32>,
     warnings: Vec<Diagnostic>,
     /// How many instructions have been translated, counting each inlined copy.
@@ -280,10 +283,10 @@ pub fn function<'a>(
     }
     let ending = ending?;
     translator.close_phis();
-    let Translator { flow, subroutines, names, warnings, once, flushes, .. } = translator;
+    let Translator { flow, subroutines, names, warnings, once, mask_checks, flushes, .. } = translator;
     let by_slot: BTreeMap<u32, String> = names.into_iter().map(|(name, slot)| (slot, name)).collect();
     let (frame_size, names) = (source.survey.stack.size, by_slot.into_values().collect());
-    Ok(Ok(Translation { flow, frame_size, subroutines, names, warnings, once, flushes, ending }))
+    Ok(Ok(Translation { flow, frame_size, subroutines, names, warnings, once, mask_checks, flushes, ending }))
 }
 
 fn unknown_opcode(instruction: &Instruction) -> Diagnostic {
@@ -312,6 +315,7 @@ impl<'a> Translator<'a> {
             held: [((block, members::MEMBERS), flow.dag.word(u32::MAX))].into_iter().collect(),
             flow,
             once: Vec::new(),
+            mask_checks: Vec::new(),
             flushes: Vec::new(),
             warnings: Vec::new(),
             translated: 0,

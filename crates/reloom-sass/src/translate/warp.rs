@@ -213,6 +213,11 @@ fn match_lanes(t: &mut Translator) -> Translated {
     let (flag, destination, value) = (t.optional_predicate_register()?, t.register()?, t.source(ty)?);
     let members = t.read(MEMBERS);
     let mut same = t.effect(Effect::MatchAny, &[Type::I32], &[members, value])[0];
+    let mut later = t.instructions[t.next_place().index..].iter();
+    if later.find(|it| it.opcode == "BRA").is_some_and(|it| it.modifiers.iter().any(|&it| matches!(it, "DIV" | "CONV")))
+    {
+        t.mask_checks.extend(t.flow.blocks[t.block].steps.last());
+    }
     if needs_all {
         let present = t.effect(Effect::Vote(VoteKind::Ballot), &[Type::I32], &[members, Dag::TRUE])[0];
         let agree = t.dag().compare(Relation::Eq, Sign::Signed, same, present);
