@@ -246,14 +246,26 @@ fn signed_by_power_of_two(code: &mut Code, expr: Expr) -> Option<Expr> {
     };
     let (value, count) = both_ways(code.operands_of(biased, Op::Add)?).into_iter().find_map(|(value, bias)| {
         let (signs, dropped) = code.with_constant(bias, Op::Shr(Sign::Unsigned))?;
-        let (bits, all_signs) = (ty.bits() - dropped as u32, Some((value, u64::from(ty.bits() - 1))));
-        let is_bias = code.with_constant(signs, Op::Shr(Sign::Signed)) == all_signs || bits == 1 && signs == value;
+        let bits = ty.bits() - dropped as u32;
+        let spread = code.with_constant(signs, Op::Shr(Sign::Signed)).filter(|it| it.1 == u64::from(ty.bits() - 1));
+        let is_bias = has_sign_of(code, value, spread.map(|it| it.0).or((bits == 1).then_some(signs))?);
         (is_bias && (bits == count || mask.is_some() && bits < count)).then_some((value, bits))
     })?;
     let quotient = divide(code, value, 1 << count, Sign::Signed, ty)?;
     let Some(mask) = mask else { return Some(quotient) };
     let (rounded, mask) = (code.scale(quotient, 1 << count), code.constant(ty, mask | ((1 << count) - 1)));
     Some(code.binary(Op::And, rounded, mask))
+}
+
+/// A quotient by a power of two has the sign of the biased dividend that it was shifted from.
+fn has_sign_of(code: &mut Code, value: Expr, other: Expr) -> bool {
+    let divisor = code.with_constant(value, Op::Div(Sign::Signed)).map(|(_, it)| it).filter(|it| it.is_power_of_two());
+    value == other
+        || divisor.is_some_and(|divisor| {
+            let count = code.int(divisor.ilog2());
+            let shifted = code.binary(Op::Shr(Sign::Signed), other, count);
+            signed_by_power_of_two(code, shifted) == Some(value)
+        })
 }
 
 fn unsigned_by_magic(code: &mut Code, expr: Expr) -> Option<Expr> {

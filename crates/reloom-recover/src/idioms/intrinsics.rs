@@ -46,7 +46,8 @@ fn fast(code: &mut Code, expr: Expr) -> Option<(LibraryFunction, Vec<Expr>)> {
     let product = |code: &Code, expr: Expr| code.operands_of::<2>(expr, Op::FMul(FloatMode::PLAIN));
     let is = |code: &Code, expr: Expr, value: f32| code.as_bits(expr) == Some(value.to_bits().into());
     if let Some(exponent) = argument_of(code, expr, Approximation::Exp2) {
-        return Some(match product(code, exponent) {
+        // Nothing can be fused with this product, so machine code has not lost anything by not saying that it may.
+        return Some(match product(code, exponent).or(code.operands_of(exponent, Op::FMul(FloatMode::STRICT))) {
             Some([x, scale]) if is(code, scale, LOG2_E) => (LibraryFunction::FastExp, vec![x]),
             Some([x, scale]) if is(code, scale, -LOG2_E) => {
                 (LibraryFunction::FastExp, vec![code.op(Op::FNeg, Type::F32, &[x])])

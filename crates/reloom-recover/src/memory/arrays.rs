@@ -105,6 +105,20 @@ impl Arrays {
     }
 }
 
+/// Whether this loads a fixed element of a local array, which is as good as a variable.
+pub fn is_fixed_element(code: &Code, load: Expr) -> bool {
+    if !matches!(code[load].kind, Kind::Load(_)) {
+        return false;
+    }
+    let (mut address, mut offset) = (code[load].operands[0], 0);
+    while let (Kind::Element(size), &[base, index]) = (code[address].kind, &code[address].operands[..])
+        && let Some(index) = code.as_signed(index)
+    {
+        (address, offset) = (base, offset + index * i128::from(size));
+    }
+    matches!(code.op_of(address), Some(Op::Address(Symbol::Local(id))) if (0..code.tree.locals[id].layout.size.into()).contains(&offset))
+}
+
 /// An array that is cleared before its first use, outside any loop, is declared `= {}` instead.
 fn take_zeroing(code: &mut Code, statements: &mut Vec<Statement>) {
     fn visit(code: &mut Code, statements: &mut Vec<Statement>, used: &mut FxHashSet<LocalId>) {

@@ -5,9 +5,11 @@
 
 use reloom_analysis::{Code, ExprMap, Substitution, Versions, assign, branch, for_each_expression, has_jump};
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
-use reloom_ir::{Axis, Builtin, Op, Space, Symbol, Type};
+use reloom_ir::{Axis, Builtin, Op, Space, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
+
+use crate::memory::arrays::is_fixed_element;
 
 /// In names, numbers and operators.
 const LONGEST_EXPRESSION: u32 = 44;
@@ -251,7 +253,7 @@ impl Planner {
             let Value { expr, ref operands, .. } = self.values[at];
             let operands = || operands.iter().map(|&it| &self.values[it]);
             let (may_fault, is_costly) = match code[expr].kind {
-                Kind::Load(access) if access.space == Space::Local => (!is_register(code, expr), false),
+                Kind::Load(access) if access.space == Space::Local => (!is_fixed_element(code, expr), false),
                 _ => code.own_risks(expr),
             };
             let may_fault = may_fault && !is_always_divided(code, expr);
@@ -329,17 +331,6 @@ fn printed(code: &Code, statement: &Statement) -> Vec<(Expr, u32)> {
         roots[0].1 = 0;
     }
     roots
-}
-
-/// Whether the load is of a fixed element of a local array, which is as good as a variable.
-fn is_register(code: &Code, load: Expr) -> bool {
-    let (mut address, mut offset) = (code[load].operands[0], 0);
-    while let (Kind::Element(size), &[base, index]) = (code[address].kind, &code[address].operands[..])
-        && let Some(index) = code.as_signed(index)
-    {
-        (address, offset) = (base, offset + index * i128::from(size));
-    }
-    matches!(code.op_of(address), Some(Op::Address(Symbol::Local(id))) if (0..code.tree.locals[id].layout.size.into()).contains(&offset))
 }
 
 /// Whether the input does this division whatever happens, so that it may stand anywhere.

@@ -12,7 +12,8 @@ use super::order::loaded_offsets;
 use super::packs::can_be_element;
 use crate::memory::arrays::Arrays;
 
-pub(super) fn to_arrays(code: &mut Code, statements: &mut Vec<Statement>) {
+/// Gives whether there were any.
+pub(super) fn to_arrays(code: &mut Code, statements: &mut Vec<Statement>) -> bool {
     let mut rows: Vec<(Expr, Vec<Variable>)> = Vec::new();
     Statement::walk(statements, &mut |it| {
         if let StatementKind::Assign(pairs) = &it.kind {
@@ -40,6 +41,7 @@ pub(super) fn to_arrays(code: &mut Code, statements: &mut Vec<Statement>) {
         arrays.apply(code, statements);
         for_each_list(statements, &mut |list| join_stores(code, list, &bases));
     }
+    !bases.is_empty()
 }
 
 /// Each vector whose lanes all get a variable, and those.
@@ -91,7 +93,6 @@ fn join_stores(code: &mut Code, list: &mut Vec<Statement>, bases: &FxHashSet<Exp
             if let StatementKind::Effect { effect, operands, .. } = &mut list[at].kind {
                 (*effect, operands[1]) = (Effect::Store(Access { lanes, ..access }), vector);
             }
-            code.count("loaded row");
         }
         at += 1;
     }

@@ -49,6 +49,8 @@ pub fn unchain(code: &mut Code, statements: &mut Vec<Statement>) {
     let mut states = exchanges::extract(code, statements);
     states.extend(ranks::extract(code, statements));
     states.extend(recurrences::extract(code, statements));
+    // Each branch would otherwise get a chain of its own.
+    states.extend(shared::extract(code, statements, shared::HEAVY));
     let mut accumulators = chains::extract(code, statements);
     accumulators.extend(states);
     crate::memory::inline::inline_except(code, statements, &accumulators);
@@ -63,15 +65,12 @@ pub fn reroll(code: &mut Code, statements: &mut Vec<Statement>) {
     tiles::split(code, statements);
     code.find_counters(statements);
     code.normalize_all(statements);
-    let before = code.log.statistics.clone();
-    let mut best = shortest(code, statements, Sharing::Ignored);
-    let work = shared::work(code, &best.statements);
-    if shared::is_repeated(shared::work(code, statements), work) {
+    let (before, least_work) = (code.log.statistics.clone(), shared::work(code, statements));
+    let mut best = shortest(code, statements, Sharing::Ignored, least_work);
+    if shared::is_repeated(least_work, shared::work(code, &best.statements)) {
         code.log.statistics = before;
-        let other = shortest(code, statements, Sharing::Kept);
-        if shared::is_better([other.cost, best.cost], [shared::work(code, &other.statements), work]) {
-            best = other;
-        }
+        let other = shortest(code, statements, Sharing::Kept, least_work);
+        best = if other.cost < best.cost { other } else { best };
     }
     (*statements, code.log.statistics) = (best.statements, best.statistics);
     if best.has_lanes {
@@ -82,27 +81,31 @@ pub fn reroll(code: &mut Code, statements: &mut Vec<Statement>) {
 }
 
 /// Rolls the statements without arrays for the lanes of their vectors, and with each kind of those.
-fn shortest(code: &mut Code, statements: &[Statement], sharing: Sharing) -> Attempt {
-    let (before, grains) = (code.log.statistics.clone(), lanes::grains(code, statements));
-    let mut attempt = |grain| {
-        let mut own = statements.to_vec();
+fn shortest(code: &mut Code, statements: &[Statement], sharing: Sharing, least_work: u64) -> Attempt {
+    let (before, mut with_rows) = (code.log.statistics.clone(), statements.to_vec());
+    let has_rows = loaded_rows::to_arrays(code, &mut with_rows);
+    let mut starts = Vec::new();
+    for start in [statements].into_iter().chain(has_rows.then_some(&with_rows[..])) {
+        starts.extend([None].into_iter().chain(lanes::grains(code, start).into_iter().map(Some)).map(|it| (start, it)));
+    }
+    let attempt = |(start, grain): (&[Statement], _)| {
+        let mut own = start.to_vec();
         code.log.statistics.clone_from(&before);
         if let Some(grain) = grain {
             code.count("lanes");
-            loaded_rows::to_arrays(code, &mut own);
             lanes::to_arrays(code, &mut own, grain);
             gather::gather(code, &mut own);
             lanes::reuse_arrays(code, &mut own);
         }
         if sharing == Sharing::Kept {
-            shared::extract(code, &mut own);
+            shared::extract(code, &mut own, 1);
         }
         roll(code, &mut own);
-        let (cost, statistics) = (code.cost(&own), code.log.statistics.clone());
+        let cost = code.cost(&own).saturating_add(shared::price(least_work, shared::work(code, &own)));
+        let statistics = code.log.statistics.clone();
         Attempt { statements: own, cost, has_lanes: grain.is_some(), statistics }
     };
-    let plain = attempt(None);
-    grains.into_iter().map(Some).map(attempt).fold(plain, |best, it| if it.cost < best.cost { it } else { best })
+    starts.into_iter().map(attempt).min_by_key(|it| it.cost).expect("there is the attempt without arrays")
 }
 
 /// Whether arithmetic that several statements share gets statements of its own.
@@ -114,6 +117,7 @@ enum Sharing {
 
 struct Attempt {
     statements: Vec<Statement>,
+    /// Its length, and the price of the work that it repeats.
     cost: usize,
     has_lanes: bool,
     statistics: BTreeMap<&'static str, u64>,

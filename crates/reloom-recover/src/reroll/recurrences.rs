@@ -4,6 +4,7 @@
 //! pass on several values, and other statements may use them on the way.
 
 use reloom_analysis::{Code, ExprMap, ExprSet, Substitution, contains, expressions_in, has_jump, total_operand};
+use reloom_ir::Type;
 use reloom_ir::tree::{Expr, Operands, Statement, StatementKind, Variable};
 use rustc_hash::FxHashMap;
 
@@ -128,6 +129,10 @@ impl Recurrence {
         while let Some(&input) = inputs.get(outputs.len()) {
             let output = *outputs.push_mut(period.later(input)?);
             inputs.extend((!own.contains(output) && !inputs.contains(&output)).then_some(output));
+        }
+        // Conditions that wait in line only show that one chain has been paired with a later part of another.
+        if outputs.iter().filter(|&&it| code.ty(it) == Type::Bool && !own.contains(it)).count() > 1 {
+            return None;
         }
         let (mut pending, mut step) = (outputs.clone(), ExprMap::<Vec<_>>::default());
         while let Some(node) = pending.pop() {

@@ -6,29 +6,34 @@
 use std::collections::BTreeMap;
 
 use reloom_analysis::{Code, ExprMap, Substitution, Versions, assign, expressions_in, for_each_expression};
-use reloom_ir::Op;
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
+use reloom_ir::{Op, Space};
 use rustc_hash::FxHashMap;
 
 use super::order::loaded_offsets;
 use super::shape::Shapes;
 use super::windows::Survey;
+use crate::memory::arrays::is_fixed_element;
 
-/// What a division, a root or a maths function counts as, in additions.
+/// What a division, a root, a maths function or a wide load counts as, in additions.
 const SLOW_OPERATION: u64 = 4;
-/// Rolling may add this much work and a quarter more, since a loop that repeats a little is shorter than an array.
-const TOLERATED_WORK: u64 = 32;
+/// Rolling may add this much work for nothing, since a loop that repeats a little is shorter than an array.
+const TOLERATED_WORK: u64 = 16;
+
+/// So much is a reduction or the like, and no formula that a loop might compute in each iteration.
+pub(super) const HEAVY: u64 = 24;
 
 fn own_work(code: &Code, expr: Expr) -> u64 {
     match code.op_of(expr) {
         Some(Op::Library(_) | Op::Approximate { .. } | Op::FDiv(_) | Op::FSqrt(_)) => SLOW_OPERATION,
         Some(Op::FAdd(_) | Op::FSub(_) | Op::FMul(_) | Op::Fma(_) | Op::FMin(_) | Op::FMax(_)) => 1,
         Some(Op::Select) => code.ty(expr).is_float().into(),
+        _ if matches!(code[expr].kind, Kind::Load(it) if it.lanes > 1 && it.space != Space::Local) => SLOW_OPERATION,
         _ => 0,
     }
 }
 
-/// How much arithmetic on floats there is once the loops that rerolling made are unrolled again.
+/// How much arithmetic on floats, and how many wide loads, there are once the loops that rerolling made are unrolled again.
 pub(super) fn work(code: &mut Code, statements: &[Statement]) -> u64 {
     let mut trips: FxHashMap<Variable, u64> = FxHashMap::default();
     Statement::walk(statements, &mut |statement| {
@@ -50,13 +55,12 @@ pub(super) fn work(code: &mut Code, statements: &[Statement]) -> u64 {
 }
 
 pub(super) fn is_repeated(unrolled_work: u64, rolled_work: u64) -> bool {
-    rolled_work > unrolled_work + unrolled_work / 4 + TOLERATED_WORK
+    rolled_work > unrolled_work + TOLERATED_WORK
 }
 
-/// Whether the first of two forms saves enough work for its length. nvcc finds most of what is done only twice.
-pub(super) fn is_better([cost, other_cost]: [usize; 2], [work, other_work]: [u64; 2]) -> bool {
-    is_repeated(work, other_work) && cost <= other_cost + other_cost / 8
-        || is_repeated(work.saturating_mul(2), other_work)
+/// In names, numbers and operators.
+pub(super) fn price(unrolled_work: u64, rolled_work: u64) -> usize {
+    (rolled_work.saturating_sub(unrolled_work + TOLERATED_WORK) / 2) as usize
 }
 
 struct Shared {
@@ -66,17 +70,21 @@ struct Shared {
     until: usize,
 }
 
-pub(super) fn extract(code: &mut Code, statements: &mut Vec<Statement>) {
-    extract_steady(code, statements);
+/// Names each shared value that holds at least this much work of its own. Gives the variables.
+pub(super) fn extract(code: &mut Code, statements: &mut Vec<Statement>, least: u64) -> Vec<Variable> {
+    let mut named = extract_steady(code, statements, least);
     // An array that is filled again gives the same expressions other values, so each of its lives is taken alone too.
     let mut rest = std::mem::take(statements);
     while !rest.is_empty() {
         let length = steady_length(code, &rest).max(1);
         let mut stretch: Vec<Statement> = rest.drain(..length).collect();
-        extract_steady(code, &mut stretch);
+        if !(rest.is_empty() && statements.is_empty()) {
+            named.extend(extract_steady(code, &mut stretch, least));
+        }
         statements.append(&mut stretch);
     }
-    statements.iter_mut().flat_map(Statement::bodies_mut).for_each(|body| extract(code, body));
+    statements.iter_mut().flat_map(Statement::bodies_mut).for_each(|body| named.extend(extract(code, body, least)));
+    named
 }
 
 /// How many statements come before the first that loads for its arithmetic what an earlier one has, and gets another value.
@@ -103,12 +111,12 @@ fn steady_length(code: &mut Code, statements: &[Statement]) -> usize {
 }
 
 /// Names what has one value wherever these statements use it.
-fn extract_steady(code: &mut Code, statements: &mut Vec<Statement>) {
+fn extract_steady(code: &mut Code, statements: &mut Vec<Statement>, least: u64) -> Vec<Variable> {
     let survey = Survey::new(code, statements);
     let (mut shapes, mut names) = (Shapes::default(), Substitution::default());
     let mut placed: FxHashMap<Variable, usize> = FxHashMap::default();
     let mut definitions: Vec<Vec<Statement>> = vec![Vec::new(); statements.len()];
-    for layer in layers(code, &survey) {
+    for layer in layers(code, &survey, least) {
         // Later layers are not named yet, and must not be remembered so.
         let mut earlier = names.clone();
         let mut siblings: BTreeMap<u64, Vec<(Shared, Expr)>> = BTreeMap::new();
@@ -142,26 +150,41 @@ fn extract_steady(code: &mut Code, statements: &mut Vec<Statement>) {
         statements.append(&mut before);
         statements.push(statement);
     }
+    placed.into_keys().collect()
+}
+
+/// What lies under a node.
+#[derive(Clone, Copy, Default)]
+struct Below {
+    layers: usize,
+    /// That none of those layers holds.
+    work: u64,
+    may_fault: bool,
 }
 
 /// The values to name. Each is computed from those of earlier layers.
-fn layers(code: &Code, survey: &Survey) -> Vec<Vec<Shared>> {
-    let mut layers: Vec<Vec<Shared>> = Vec::new();
-    // How many layers lie under a node, and whether it has work that none of them holds.
-    let mut below: ExprMap<(usize, bool)> = ExprMap::default();
+fn layers(code: &mut Code, survey: &Survey, least: u64) -> Vec<Vec<Shared>> {
+    let (mut layers, mut known): (Vec<Vec<Shared>>, ExprMap<Below>) = Default::default();
     for &node in &survey.nodes {
-        let operands = code[node].operands.iter().filter_map(|&it| below.get(it));
-        let own = (0, own_work(code, node) > 0);
-        let (depth, has_work) = operands.fold(own, |(depth, has_work), it| (depth.max(it.0), has_work || it.1));
-        let window = survey.windows[node];
-        let is_value = code.ty(node).is_float() && !matches!(code[node].kind, Kind::Vector | Kind::Op(Op::Flush));
-        if has_work && is_value && code.lanes(node) == 1 && window.is_certain && survey.users[node] > 1 {
-            layers.resize_with(layers.len().max(depth + 1), Vec::new);
-            layers[depth].push(Shared { node, since: window.since, until: window.until });
-            below.insert(node, (depth + 1, false));
-        } else {
-            below.insert(node, (depth, has_work));
+        let work = code.op_of(node).map_or(0, |_| own_work(code, node));
+        let may_fault = code.own_risks(node).0 && !is_fixed_element(code, node);
+        let mut below = Below { layers: 0, work, may_fault };
+        for operand in code[node].operands.iter().filter_map(|&it| known.get(it)) {
+            below.layers = below.layers.max(operand.layers);
+            below.work = below.work.saturating_add(operand.work);
+            below.may_fault |= operand.may_fault;
         }
+        let window = survey.windows[node];
+        // What only one branch or loop uses is left to that.
+        let is_needed = window.is_certain || window.last > window.until && !below.may_fault;
+        let is_value = code.ty(node).is_float() && !matches!(code[node].kind, Kind::Vector | Kind::Op(Op::Flush));
+        let is_shared = survey.users[node] > 1;
+        if below.work >= least && is_value && code.lanes(node) == 1 && is_needed && is_shared {
+            layers.resize_with(layers.len().max(below.layers + 1), Vec::new);
+            layers[below.layers].push(Shared { node, since: window.since, until: window.until });
+            below = Below { layers: below.layers + 1, ..Below::default() };
+        }
+        known.insert(node, below);
     }
     layers
 }

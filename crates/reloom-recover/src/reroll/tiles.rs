@@ -2,7 +2,9 @@
 //!
 //! `a = a + x0 + x2 | b = b + x1 + x3` becomes `sum[0] += x0; sum[1] += x1; sum[0] += x2; sum[1] += x3`.
 
-use reloom_analysis::{Code, assign, assigned_in, definitions, expressions_in, for_each_list, has_jump, total_operand};
+use reloom_analysis::{
+    Code, assign, assigned_in, definitions, expressions_in, for_each_list, has_jump, total_operand, unflushed,
+};
 use reloom_ir::tree::{Expr, Kind, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Space, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -169,10 +171,16 @@ fn steps(code: &mut Code, total: Expr, mut chain: Expr) -> Option<Vec<Expr>> {
     while chain != total {
         let mut operands = code[chain].operands.clone();
         let natural = total_operand(code, chain)?;
-        let at = operands.iter().position(|&it| it == total).filter(|_| operands.len() == 2).unwrap_or(natural);
-        let previous = operands.remove(at);
+        let at = operands
+            .iter()
+            .position(|&it| unflushed(code, it) == total)
+            .filter(|_| operands.len() == 2)
+            .unwrap_or(natural);
+        let so_far = operands.remove(at);
+        let previous = unflushed(code, so_far);
+        let own = if previous == so_far { total } else { code.op(Op::Flush, code.ty(total), &[total]) };
         terms.extend(operands.clone());
-        operands.insert(if operands.len() == 1 { 0 } else { at }, total);
+        operands.insert(if operands.len() == 1 { 0 } else { at }, own);
         let step = code.make(code[chain].kind, code.ty(chain), &operands);
         steps.push(code.inherit(chain, step));
         chain = previous;

@@ -13,6 +13,8 @@ pub(super) struct Window {
     pub since: usize,
     /// The position of the first statement that needs it.
     pub until: usize,
+    /// That of the last.
+    pub last: usize,
     /// It reads a variable that this list assigns.
     pub is_pinned: bool,
     /// It is evaluated whenever that statement is reached.
@@ -62,8 +64,9 @@ impl Survey {
                 here.insert(node, (since, is_pinned));
                 let first = this.windows.get_or_insert(
                     node,
-                    Window { since, until: position, is_pinned, is_certain: certain.contains(node) },
+                    Window { since, until: position, last: position, is_pinned, is_certain: certain.contains(node) },
                 );
+                first.last = position;
                 if first.since != since || since > position {
                     unstable.add(node);
                 }
