@@ -287,7 +287,8 @@ pub fn follow_carries(dag: &mut Dag, node: Node) -> Option<Id> {
         }
         Kind::CompareUpper(relation, sign) => {
             let is_equality = matches!(relation, Relation::Eq | Relation::Ne);
-            let lower = |sign| dag.as_op(c, Op::Compare(relation, sign));
+            let swapped = |sign| dag.as_op(c, Op::Compare(relation.swapped(), sign)).map(|[y, x]| [x, y]);
+            let lower = |sign| dag.as_op(c, Op::Compare(relation, sign)).or(swapped(sign));
             let [x, y] = lower(Sign::Unsigned).or(lower(Sign::Signed).filter(|_| is_equality))?;
             if dag.width(x) != Type::I32 {
                 return None;

@@ -65,9 +65,21 @@ struct Tidier<'a, 'm> {
 }
 
 impl Tidier<'_, '_> {
+    /// A branch that is decided may leave a flag set, for a later one whose arm reads what nothing now assigns.
+    fn flag_just_set(&self, condition: Expr) -> Option<bool> {
+        let negated = self.code.operands_of(condition, Op::Not).map(|[it]| it);
+        let flag = self.code.as_variable(negated.unwrap_or(condition))?;
+        let assignments = self.out.iter().rev().map_while(|it| match &it.kind {
+            StatementKind::Assign(pairs) => Some(pairs),
+            _ => None,
+        });
+        let &(_, value) = assignments.flatten().find(|&&(target, _)| target == flag)?;
+        Some((self.code.as_bits(value)? == 1) != negated.is_some())
+    }
+
     fn branch(mut self, mut condition: Expr, mut then: Vec<Statement>, mut otherwise: Vec<Statement>) {
-        if let Some(holds) = self.code.as_bits(condition) {
-            let (taken, skipped) = if holds == 1 { (then, otherwise) } else { (otherwise, then) };
+        if let Some(holds) = self.code.as_bits(condition).map(|it| it == 1).or_else(|| self.flag_just_set(condition)) {
+            let (taken, skipped) = if holds { (then, otherwise) } else { (otherwise, then) };
             self.code.log.ledger.retire(&skipped);
             return self.out.extend(taken);
         }

@@ -2,8 +2,8 @@
 //!
 //! `mulhi(x, 0x38e38e39) >> 1` becomes `x / 9`, only if the two agree on all of `x`'s range.
 
-use reloom_analysis::{Code, Linear, Range};
-use reloom_ir::tree::{Expr, Statement};
+use reloom_analysis::{Code, Linear, Range, sole_assignment};
+use reloom_ir::tree::{Expr, Statement, StatementKind, Variable};
 use reloom_ir::{Op, Relation, Sign, Type};
 
 /// `(x - x / 7 * 7) << 5` has its quotient this deep.
@@ -48,6 +48,12 @@ pub fn restore(code: &mut Code, statements: &mut [Statement]) {
             })
         });
     }
+    Statement::walk_mut(statements, &mut |statement| {
+        if let Some(pairs) = bypass_for_several(code, &statement.kind) {
+            statement.kind = StatementKind::Assign(pairs);
+            code.count("division bypass");
+        }
+    });
 }
 
 fn both_ways([a, b]: [Expr; 2]) -> [(Expr, Expr); 2] {
@@ -245,9 +251,11 @@ fn signed_by_power_of_two(code: &mut Code, expr: Expr) -> Option<Expr> {
         }
     };
     let (value, count) = both_ways(code.operands_of(biased, Op::Add)?).into_iter().find_map(|(value, bias)| {
-        let (signs, dropped) = code.with_constant(bias, Op::Shr(Sign::Unsigned))?;
-        let bits = ty.bits() - dropped as u32;
-        let spread = code.with_constant(signs, Op::Shr(Sign::Signed)).filter(|it| it.1 == u64::from(ty.bits() - 1));
+        // ptxas takes a short bias of a `long` from its upper word alone.
+        let bias = code.operands_of(bias, Op::Extend(Sign::Unsigned)).map_or(bias, |[it]| it);
+        let ((signs, dropped), width) = (code.with_constant(bias, Op::Shr(Sign::Unsigned))?, code.ty(bias).bits());
+        let bits = width.checked_sub(dropped as u32)?;
+        let spread = code.with_constant(signs, Op::Shr(Sign::Signed)).filter(|it| it.1 == u64::from(width - 1));
         let is_bias = has_sign_of(code, value, spread.map(|it| it.0).or((bits == 1).then_some(signs))?);
         (is_bias && (bits == count || mask.is_some() && bits < count)).then_some((value, bits))
     })?;
@@ -257,11 +265,16 @@ fn signed_by_power_of_two(code: &mut Code, expr: Expr) -> Option<Expr> {
     Some(code.binary(Op::And, rounded, mask))
 }
 
-/// A quotient by a power of two has the sign of the biased dividend that it was shifted from.
+/// A number has the sign of its upper word, and a quotient by a power of two that of the biased dividend.
 fn has_sign_of(code: &mut Code, value: Expr, other: Expr) -> bool {
+    let top = |sign| {
+        let (whole, count) = code.with_constant(code.operands_of::<1>(other, Op::Truncate)?[0], Op::Shr(sign))?;
+        (count == u64::from(code.ty(whole).bits() - code.ty(other).bits())).then_some(whole)
+    };
+    let other = top(Sign::Unsigned).or(top(Sign::Signed)).unwrap_or(other);
     let divisor = code.with_constant(value, Op::Div(Sign::Signed)).map(|(_, it)| it).filter(|it| it.is_power_of_two());
     value == other
-        || divisor.is_some_and(|divisor| {
+        || divisor.filter(|_| code.ty(other) == code.ty(value)).is_some_and(|divisor| {
             let count = code.int(divisor.ilog2());
             let shifted = code.binary(Op::Shr(Sign::Signed), other, count);
             signed_by_power_of_two(code, shifted) == Some(value)
@@ -334,6 +347,8 @@ fn remainder(code: &mut Code, expr: Expr) -> Option<Expr> {
     let narrow = |code: &mut Code, it: Expr| code.resize(it, ty, Sign::Signed);
     candidates.into_iter().find_map(|(value, product, direction)| {
         both_ways(code.operands_of(product, Op::Mul)?).into_iter().find_map(|(quotient, factor)| {
+            let (quotient, direction) =
+                code.operands_of(quotient, Op::Neg).map_or((quotient, direction), |[it]| (it, -direction));
             let quotient = code.operands_of(quotient, Op::Truncate).map_or(quotient, |[wide]| wide);
             let Op::Div(sign) = code.op_of(quotient)? else { return None };
             let [dividend, divisor] = code.operands_of(quotient, Op::Div(sign))?;
@@ -377,6 +392,18 @@ fn bypass(code: &mut Code, expr: Expr) -> Option<Expr> {
         code.ty(narrow) == Type::I32 && code.sum(narrow) == code.sum(lower)
     };
     (all_short && narrow.into_iter().zip(&operands).all(is_lower_word)).then_some(long)
+}
+
+/// The same as a branch, whose arms give both the quotient and the remainder.
+fn bypass_for_several(code: &mut Code, statement: &StatementKind) -> Option<Vec<(Variable, Expr)>> {
+    let StatementKind::If { condition, then, otherwise } = statement else { return None };
+    let (then, otherwise) = (sole_assignment(then)?, sole_assignment(otherwise)?);
+    let whole = |&(target, value): &(Variable, Expr)| {
+        let &(_, other) = otherwise.iter().find(|it| it.0 == target).filter(|_| then.len() == otherwise.len())?;
+        let choice = code.select(*condition, value, other);
+        Some((target, bypass(code, choice)?))
+    };
+    then.iter().map(whole).collect()
 }
 
 /// Sums that equal the upper word of a long: as it stands, and as a back end computes that of a product.

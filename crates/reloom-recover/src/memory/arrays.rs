@@ -1,6 +1,8 @@
 //! Moves variables into local arrays.
 
-use reloom_analysis::{Code, Substitution, expressions_in, for_each_list};
+use std::ops::Range;
+
+use reloom_analysis::{Code, Substitution, expressions_in, for_each_list, has_label};
 use reloom_ir::tree::{Array, Declaration, Expr, Kind, SourceType, Statement, StatementKind, Variable};
 use reloom_ir::{Access, Effect, Local, LocalId, Op, Sign, Space, Symbol, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -119,36 +121,60 @@ pub fn is_fixed_element(code: &Code, load: Expr) -> bool {
     matches!(code.op_of(address), Some(Op::Address(Symbol::Local(id))) if (0..code.tree.locals[id].layout.size.into()).contains(&offset))
 }
 
-/// An array that is cleared before its first use, outside any loop, is declared `= {}` instead.
+/// An array whose elements are cleared before their first use, outside any loop, is declared `= {}` instead.
 fn take_zeroing(code: &mut Code, statements: &mut Vec<Statement>) {
-    fn visit(code: &mut Code, statements: &mut Vec<Statement>, used: &mut FxHashSet<LocalId>) {
-        let local = |code: &Code, it: Expr| {
-            if let Some(Op::Address(Symbol::Local(id))) = code.op_of(it) { Some(id) } else { None }
-        };
+    if !has_label(statements) {
+        Zeroing { code, used: FxHashSet::default(), written: FxHashSet::default() }.list(statements);
+    }
+}
+
+struct Zeroing<'a, 'm> {
+    code: &'a mut Code<'m>,
+    /// The arrays of which any element may have been used.
+    used: FxHashSet<LocalId>,
+    /// The bytes of the others that have been stored.
+    written: FxHashSet<(LocalId, i128)>,
+}
+
+impl Zeroing<'_, '_> {
+    fn list(&mut self, statements: &mut Vec<Statement>) {
         statements.retain_mut(|statement| {
-            match &mut statement.kind {
-                StatementKind::Effect { effect: Effect::Store(_), operands, .. }
-                    if code.as_bits(operands[1]) == Some(0) && matches!(code[operands[0]].kind, Kind::Element(_)) =>
+            let mut uses = statement.expressions().to_vec();
+            if let Some((id, bytes)) = self.stored_bytes(statement) {
+                let is_fresh = !self.used.contains(&id) && bytes.clone().all(|it| !self.written.contains(&(id, it)));
+                let array = &mut self.code.tree.locals[id];
+                if is_fresh
+                    && array.declaration.ty != SourceType::Void
+                    && self.code.tree.expressions.as_constant(uses[1]) == Some(0)
                 {
-                    let fresh = local(code, code[operands[0]].operands[0])
-                        .filter(|id| !used.contains(id) && code.tree.locals[*id].declaration.ty != SourceType::Void);
-                    if let Some(id) = fresh {
-                        code.tree.locals[id].zeroed = true;
-                        return false;
-                    }
+                    array.zeroed = true;
+                    return false;
                 }
-                StatementKind::If { then, otherwise, .. } => {
-                    [then, otherwise].into_iter().for_each(|arm| visit(code, arm, used))
-                }
-                _ => {}
+                self.written.extend(bytes.map(|it| (id, it)));
+                uses.remove(0);
+            } else if !matches!(statement.kind, StatementKind::If { .. }) {
+                uses = expressions_in(std::slice::from_ref(statement));
             }
-            used.extend(
-                code.reachable(expressions_in(std::slice::from_ref(statement)))
-                    .into_iter()
-                    .filter_map(|it| local(code, it)),
-            );
+            self.used.extend(self.code.reachable(uses).into_iter().filter_map(|it| as_local(self.code, it)));
+            if let StatementKind::If { then, otherwise, .. } = &mut statement.kind {
+                [then, otherwise].into_iter().for_each(|arm| self.list(arm));
+            }
             true
         });
     }
-    visit(code, statements, &mut FxHashSet::default());
+
+    /// Those of a store to a fixed element.
+    fn stored_bytes(&self, statement: &Statement) -> Option<(LocalId, Range<i128>)> {
+        let StatementKind::Effect { effect: Effect::Store(access), operands, .. } = &statement.kind else {
+            return None;
+        };
+        let address = &self.code[operands[0]];
+        let (Kind::Element(size), &[base, index]) = (address.kind, &address.operands[..]) else { return None };
+        let start = self.code.as_signed(index)? * i128::from(size);
+        Some((as_local(self.code, base)?, start..start + i128::from(access.bytes())))
+    }
+}
+
+fn as_local(code: &Code, address: Expr) -> Option<LocalId> {
+    if let Some(Op::Address(Symbol::Local(id))) = code.op_of(address) { Some(id) } else { None }
 }

@@ -16,6 +16,9 @@ const SHORTEST_STORE: u32 = 40;
 /// Two lanes are a pair, such as a complex number, more often than a loop.
 const FEWEST_LANES: u8 = 4;
 
+/// What a reader pays for `word >> i * 16` in place of an element.
+const SHIFTED_HALF: usize = 12;
+
 /// How finely a wide access is cut.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Grain {
@@ -34,6 +37,14 @@ pub(super) fn grains(code: &Code, statements: &[Statement]) -> Vec<Grain> {
         .filter(|&(_, has)| has)
         .map(|(it, _)| it)
         .collect()
+}
+
+/// For the halves that a loop picks from a word by its counter.
+pub(super) fn price_of_shifts(code: &Code, statements: &[Statement]) -> usize {
+    let is_shifted =
+        |word: Expr| code.operands_of(word, Op::Shr(Sign::Unsigned)).is_some_and(|[_, by]| code.as_bits(by).is_none());
+    let halves = code.reachable(expressions_in(statements)).into_iter().filter_map(|it| as_half(code, it));
+    SHIFTED_HALF * halves.filter(|it| is_shifted(it.word)).count()
 }
 
 pub(super) fn to_arrays(code: &mut Code, statements: &mut Vec<Statement>, grain: Grain) {

@@ -8,7 +8,7 @@ use reloom_ir::{Access, Effect, Op, Symbol};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::lanes::wide_source;
-use super::order::loaded_offsets;
+use super::order::{loaded_offsets, sort_stores};
 use super::packs::can_be_element;
 use crate::memory::arrays::Arrays;
 
@@ -40,6 +40,7 @@ pub(super) fn to_arrays(code: &mut Code, statements: &mut Vec<Statement>) -> boo
     if !bases.is_empty() {
         arrays.apply(code, statements);
         for_each_list(statements, &mut |list| join_stores(code, list, &bases));
+        sort_stores(code, statements);
     }
     !bases.is_empty()
 }

@@ -101,7 +101,8 @@ fn shortest(code: &mut Code, statements: &[Statement], sharing: Sharing, least_w
             shared::extract(code, &mut own, 1);
         }
         roll(code, &mut own);
-        let cost = code.cost(&own).saturating_add(shared::price(least_work, shared::work(code, &own)));
+        let cost = (code.cost(&own) + lanes::price_of_shifts(code, &own))
+            .saturating_add(shared::price(least_work, shared::work(code, &own)));
         let statistics = code.log.statistics.clone();
         Attempt { statements: own, cost, has_lanes: grain.is_some(), statistics }
     };

@@ -55,7 +55,7 @@ pub fn restore(translation: &mut Translation, target: Target, max_threads: Optio
     flow.simplify();
     subroutines::restore(flow, subroutines);
     initialisation::restore(flow, flushes)?;
-    tensor_memory::restore(flow, target);
+    let allocations = tensor_memory::restore(flow, target);
     waits::join_tests(flow);
     waits::join_cluster_barriers(flow, target);
     warnings.extend(slow_paths::unclaimed_check(flow));
@@ -65,6 +65,7 @@ pub fn restore(translation: &mut Translation, target: Target, max_threads: Optio
     leftovers::clear_unread_halves(flow);
     atomics::separate_lanes(flow);
     leftovers::resolve_decided(flow);
+    tensor_memory::read_back(flow, &allocations);
     let searches = tensor_memory::searches(flow);
     leftovers::drop_unread(flow, [&searches[..], mask_checks].concat());
     pairs::pair_phis(flow);

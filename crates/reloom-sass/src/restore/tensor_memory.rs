@@ -6,7 +6,8 @@
 use reloom_flow::{Action, Dag, Flow, Id, Kind, Step, StepId, Substitution};
 use reloom_ir::graph::Block;
 use reloom_ir::{
-    AtomicOp, Effect, Intrinsic, Mbarrier, MbarrierAction, Op, ProductKind, Sign, Space, TensorAction, TensorOp, Type,
+    Access, AtomicOp, Effect, Intrinsic, Mbarrier, MbarrierAction, Op, ProductKind, Sign, Space, TensorAction,
+    TensorOp, Type,
 };
 
 use super::rank;
@@ -28,7 +29,13 @@ pub fn is_unfinished(step: &Step) -> bool {
     step.operands.len() != op.slots().len()
 }
 
-pub fn restore(flow: &mut Flow, target: Target) {
+/// A search for free columns, and the step that has become its allocation.
+pub struct Found {
+    search: StepId,
+    allocation: StepId,
+}
+
+pub fn restore(flow: &mut Flow, target: Target) -> Vec<Found> {
     let steps: Vec<StepId> =
         flow.placed_steps().into_iter().filter(|&it| tensor_op(&mut flow.steps[it]).is_some()).collect();
     // A kernel has one size of group, which only some instructions show.
@@ -49,9 +56,33 @@ pub fn restore(flow: &mut Flow, target: Target) {
             tensor_op(step).into_iter().for_each(|op| op.for_pair = for_pair);
         }
     }
-    if !steps.is_empty() {
-        find_allocations(flow, &searches, target);
-        drop_notes(flow, target);
+    if steps.is_empty() {
+        return Vec::new();
+    }
+    let found = find_allocations(flow, &searches, target);
+    drop_notes(flow, target);
+    found
+}
+
+/// Where what a search left in a register is read after all, as an uninitialised variable, it comes from the stored address.
+pub fn read_back(flow: &mut Flow, found: &[Found]) {
+    let (live, mut substitution) = (if found.is_empty() { Vec::new() } else { flow.live() }, Substitution::default());
+    for &Found { search, allocation } in found {
+        let (unit, dominators) = (flow.result(search, 0), flow.dominators());
+        let place = |&block: &Block| Some((block, flow.blocks[block].steps.iter().position(|&it| it == allocation)?));
+        let Some((block, at)) = dominators.order.iter().find_map(place).filter(|_| live.contains(&unit)) else {
+            continue;
+        };
+        let Step { guard, line, ref operands, .. } = flow.steps[allocation];
+        let action = Action::Effect(Effect::Load(Access::plain(Space::Shared, Type::I32)));
+        let load = Step { action, guard, operands: operands[..1].into(), results: [Type::I32][..].into(), line };
+        let load = flow.steps.push(load);
+        flow.blocks[block].steps.insert(at + 1, load);
+        let address = flow.result(load, 0);
+        substitution.insert(unit, flow.dag.with(Op::Shr(Sign::Unsigned), address, COLUMN_BITS));
+    }
+    if !substitution.is_empty() {
+        flow.substitute(substitution);
     }
 }
 
@@ -107,7 +138,8 @@ pub fn is_reserved(step: &Step, dag: &mut Dag, target: Target) -> bool {
 }
 
 /// The store of the address becomes the allocation. In the second block of a pair it follows a load of the same word.
-fn find_allocations(flow: &mut Flow, searches: &[StepId], target: Target) {
+fn find_allocations(flow: &mut Flow, searches: &[StepId], target: Target) -> Vec<Found> {
+    let mut found = Vec::new();
     let of_pair = searches.iter().copied().find(|&it| tensor_op(&mut flow.steps[it]).is_some_and(|op| op.for_pair));
     for block in flow.dominators().order {
         let steps = flow.blocks[block].steps.clone();
@@ -131,9 +163,11 @@ fn find_allocations(flow: &mut Flow, searches: &[StepId], target: Target) {
             let (action, columns) = (flow.steps[search].action.clone(), flow.steps[search].operands[0]);
             if admit_whole_warp(flow, block) {
                 (flow.steps[id].action, flow.steps[id].operands) = (action, vec![to, columns]);
+                found.extend((source == search).then_some(Found { search, allocation: id }));
             }
         }
     }
+    found
 }
 
 /// Takes the election out of the nearest branch above the block that has one.

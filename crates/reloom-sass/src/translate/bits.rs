@@ -288,7 +288,8 @@ fn predicate_file(t: &mut Translator) -> Translated<File> {
 }
 
 fn masked_predicates(t: &mut Translator, file: File) -> Translated<impl Iterator<Item = Register> + use<>> {
-    let mask = t.number()?;
+    // A listing leaves out a mask of all eight bits.
+    let mask = if t.peek().is_none() { 0xff } else { t.number()? };
     Ok((0..PREDICATE_COUNT).filter(move |index| mask >> index & 1 == 1).map(move |index| Register { file, index }))
 }
 

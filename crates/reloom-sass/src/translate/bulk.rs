@@ -1,14 +1,15 @@
-//! Bulk and tensor copies, and the fences that order them with other accesses.
+//! Bulk and tensor copies, asynchronous releases, and the fences that order them with other accesses.
 //!
 //! An operand in brackets is the first of a row of uniform registers.
 
 use reloom_flow::{Action, Id};
 use reloom_ir::{
-    AtomicOp, BulkCopy, Effect, Intrinsic, Op, Proxied, Reduction, Route, Scope, Sign, TensorAction, Tiling, Type,
+    Assembly, AtomicOp, BulkCopy, Effect, Intrinsic, Op, Proxied, Reach, Reduction, Route, Scope, Sign, Space,
+    TensorAction, Tiling, Type,
 };
 
 use super::operand::INTEGER_TYPES;
-use super::{Opcodes, Translated, Translator, tensor_memory};
+use super::{Opcodes, Translated, Translator, memory, tensor_memory};
 use crate::listing::Register;
 
 pub const OPCODES: Opcodes = &[
@@ -22,6 +23,8 @@ pub const OPCODES: Opcodes = &[
     ("UTMACMDFLUSH", commit),
     ("UTMACCTL", control_map),
     ("FENCE", fence),
+    ("UREDGR", |t| t.required(&[("ADD", ())]).and_then(|()| release(t, "red", ".add"))),
+    ("USTGR", |t| release(t, "st", "")),
 ];
 
 /// Sizes are counted in units of this power of two.
@@ -157,4 +160,24 @@ fn fence(t: &mut Translator) -> Translated {
         Proxied::Shared
     };
     t.signal(Intrinsic::ProxyFence(memory))
+}
+
+/// A store or a sum in global memory that waits for earlier writes, and that the thread does not wait for.
+fn release(t: &mut Translator, name: &str, operation: &str) -> Translated {
+    t.required(&[("NA", ())])?;
+    let (ty, sign) = if t.flag("64") {
+        (Type::I64, Sign::Unsigned)
+    } else {
+        t.choice(INTEGER_TYPES).unwrap_or((Type::I32, Sign::Unsigned))
+    };
+    let (device, scope) =
+        (t.required(&[("STRONG", ""), ("MMIO", ".mmio")])?, t.required(&[("GPU", "gpu"), ("SYS", "sys")])?);
+    let address = memory::brackets(t).and_then(|it| memory::resolve(t, it, Space::Global))?;
+    let value = t.source(ty)?;
+    t.require(ty.bits() >= 16 && t.survey.waterfalls.contains(&t.place.index))?;
+    t.absorb_release(Scope::Block);
+    let letter = if sign == Sign::Signed { 's' } else { 'u' };
+    let template = format!("{name}.async{device}.release.{scope}.global{operation}.{letter}{} [%0], %1;", ty.bits());
+    t.effect(Effect::Assembly(Box::new(Assembly { template, reach: Reach::Memory })), &[], &[address, value]);
+    Ok(())
 }

@@ -65,8 +65,15 @@ fn thread(code: &Code, instructions: &[Instruction], jump: &Instruction, mut tar
     target
 }
 
+/// ptxas leaves some instructions in under a condition that is constant.
+pub fn never_runs(instruction: &Instruction) -> bool {
+    let own = instruction.operands.first().filter(|_| instruction.opcode == "BRA" && instruction.modifiers == ["U"]);
+    instruction.guard.iter().chain(own).any(|it| matches!(it.text, "!PT" | "!UPT"))
+}
+
 pub fn leaders(code: &Code, instructions: &[Instruction]) -> FxHashSet<usize> {
     let jumps = instructions.iter().filter(|it| matches!(it.opcode, "BRA" | "CALL") && !it.modifiers.contains(&"ANY"));
+    let jumps = jumps.filter(|it| !never_runs(it));
     let direct =
         jumps.filter_map(|jump| Some(thread(code, instructions, jump, index_of(code, jump.operands.last()?)?)));
     let functions = code.labels.iter().filter(|(name, _)| name.starts_with('$')).map(|(_, &index)| index);
@@ -102,9 +109,8 @@ fn leave(t: &mut Translator, condition: Id, target: Block) {
 fn branch(t: &mut Translator) -> Translated {
     // It promises that all lanes go the same way.
     t.ignore(&["U"]);
-    if t.survey.waterfalls.contains(&t.place.index) {
+    if t.survey.waterfalls.contains(&t.place.index) && t.flag("ANY") {
         // The lane has been served on its first trip.
-        t.ignore(&["ANY"]);
         t.skip_operands();
         return t.require(t.guard == Dag::FALSE);
     }

@@ -6,7 +6,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::control::index_of;
+use super::control::{index_of, never_runs};
 use super::{is_asynchronous, only_computes, texture};
 use crate::listing::{Code, Instruction};
 
@@ -27,7 +27,9 @@ pub fn find(code: &Code, instructions: &[Instruction]) -> FxHashSet<usize> {
             (only_computes(body[at].opcode) || ["ULDC", "LDCU", "LDC", "S2UR"].contains(&body[at].opcode))
                 && !written.any(|it| !it.is_fixed() && is_read(it))
         };
-        let steers = |it: &Instruction| ["R2UR", "ELECT", "PLOP3", "NOP", "YIELD"].contains(&it.opcode);
+        let steers = |it: &Instruction| {
+            never_runs(it) || ["R2UR", "ELECT", "PLOP3", "NOP", "YIELD", "MEMBAR"].contains(&it.opcode)
+        };
         let is_known = body.iter().enumerate().all(|(at, it)| is_served(it) || steers(it) || is_idempotent(at));
         let fetches = body.iter().filter(|it| is_fetch(it)).count();
         (is_known && fetches <= 1 && body.iter().any(is_served)).then_some(start..=end)

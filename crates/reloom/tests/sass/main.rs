@@ -7,6 +7,7 @@ mod divisions;
 mod inline;
 mod instructions;
 mod kernels;
+mod libraries;
 mod listings;
 #[path = "../support/opcodes.rs"]
 mod opcodes;
