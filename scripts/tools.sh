@@ -8,6 +8,8 @@ install_debian_packages() {
   local missing=() as_root=()
   has g++ || missing+=(g++)
   has clang-19 && has ld.lld-19 && has llvm-objdump-19 || missing+=(clang-19 lld-19 llvm-19)
+  # gfx950 needs a later one.
+  has clang-22 && has ld.lld-22 && has llvm-objdump-22 || missing+=(clang-22 lld-22 llvm-22)
   has z3 || missing+=(z3)
   has chromedriver || missing+=(chromium chromium-driver)
   has firefox || missing+=(firefox-esr)

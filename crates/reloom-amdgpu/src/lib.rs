@@ -103,3 +103,8 @@ fn read_kernel(symbols: &Symbols, kernel: usize, interface: Interface) -> Result
     let body = Body::Defined(reloom_flow::emit(translation.flow, binding.frame_size)?);
     Ok((Function { interface, body, warnings: translation.warnings }, translation.variables.globals))
 }
+
+/// How much shared memory a block may have on a GPU such as `gfx1100`.
+pub fn max_shared_bytes(gpu: &str) -> u64 {
+    (if gpu == "gfx950" { 160 } else { 64 }) << 10
+}

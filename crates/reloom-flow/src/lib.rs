@@ -10,6 +10,7 @@ mod module;
 mod polynomial;
 pub mod restore;
 mod rewrite;
+pub mod truth_table;
 
 use cranelift_entity::PrimaryMap;
 pub use dag::{Dag, Id, Kind, Node, PhiId, Rules, Stage, StepId};

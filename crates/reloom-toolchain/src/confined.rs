@@ -14,7 +14,9 @@ const PARTS: [&str; 9] =
     ["bin", "include", "lib", "lib64", "libexec", "nvvm", "targets", "amdgcn", "x86_64-conda-linux-gnu"];
 
 static READABLE: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
-    let programs = [NVCC.find(), nvcc_behind_wrapper(), HOST_COMPILER.find(), CLANG.find()].into_iter().flatten();
+    let programs =
+        [NVCC.find(), nvcc_behind_wrapper(), HOST_COMPILER.find(), CLANG.find(), CLANG.for_gpu("gfx950").find()];
+    let programs = programs.into_iter().flatten();
     let roots = programs.filter_map(|it| Some(fs::canonicalize(it).ok()?.parent()?.parent()?.to_owned()));
     let roots = roots.chain(ROCM.find()).chain(["/", "/usr"].map(PathBuf::from));
     let libraries = env::var_os("LD_LIBRARY_PATH").unwrap_or_default();

@@ -19,6 +19,15 @@ const STAND_INS: [(&str, &str); 3] = [
     ("hip_fp16.h", "#include <hip/hip_runtime.h>\n"),
 ];
 
+/// HIP 6's headers use a macro that clang 22 no longer has.
+const WAVE_SIZE: &str = "\
+#if !defined(__AMDGCN_WAVEFRONT_SIZE) && defined(__GFX9__)
+#define __AMDGCN_WAVEFRONT_SIZE 64
+#elif !defined(__AMDGCN_WAVEFRONT_SIZE)
+#define __AMDGCN_WAVEFRONT_SIZE 32
+#endif
+";
+
 /// What to make of HIP source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Product {
@@ -40,15 +49,17 @@ pub fn compile_hip(source: &[u8], gpu: &str, product: Product) -> Result<Vec<u8>
 
 /// clang's command line but for its input and output. It runs in `folder`, where this puts the headers.
 pub fn hip_command(folder: &Path, gpu: &str, product: Product) -> Result<Command, Error> {
-    let mut command = CLANG.command()?;
+    let (mut command, linker) = (CLANG.for_gpu(gpu).command()?, LLD.for_gpu(gpu));
     let rocm = Installation::find().ok_or(Error::Missing(ROCM))?;
-    if product == Product::CodeObject && LLD.find().is_none() {
-        return Err(Error::Missing(LLD));
+    if product == Product::CodeObject && linker.find().is_none() {
+        return Err(Error::Missing(linker));
     }
     command.current_dir(folder).args(["-x", "hip", "-std=c++17", "-O2", "-w", "-fno-strict-aliasing"]);
     command.args(["--cuda-device-only", "--no-gpu-bundle-output", "-fuse-cuid=none"]);
     command.arg(format!("--offload-arch={gpu}")).args((product == Product::Assembly).then_some("-S"));
     command.arg(joined("--rocm-device-lib-path=", &rocm.device_libraries)).arg("-DHIP_ENABLE_WARP_SYNC_BUILTINS");
+    fs::write(folder.join("wave_size.h"), WAVE_SIZE).map_err(CLANG.failed())?;
+    command.args(["-include", "wave_size.h"]);
     match &rocm.header {
         Header::Embedded(library) => {
             unpack_header(library, folder).map_err(ROCM.failed())?;

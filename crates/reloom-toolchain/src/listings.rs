@@ -100,7 +100,7 @@ impl<'a> Builder<'a> {
 
     /// Succeeds if LLVM's assembler accepts the text.
     pub fn assemble_amd(&self, assembly: &str) -> Result<(), Error> {
-        let mut command = CLANG.command()?;
+        let mut command = CLANG.for_gpu(self.settings.architecture).command()?;
         command.args(["-cc1as", "-triple", "amdgcn-amd-amdhsa", "-target-cpu", self.settings.architecture]);
         self.run(CLANG, command.args(["-filetype", "obj", "kernel.s", "-o", "kernel.o"]), "kernel.s", assembly)
     }

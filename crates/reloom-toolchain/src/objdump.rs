@@ -16,8 +16,13 @@ const MAX_SELECTION_BYTES: usize = 100_000;
 /// The listing of the functions with these symbols, and perhaps of others.
 ///
 /// It asks for halves of registers by name, since LLVM 19 otherwise cannot decode what later compilers write.
-pub fn disassemble_amd(code_object: &[u8], functions: &[String], has_wide_waves: bool) -> Result<String, Error> {
-    let (mut command, folder) = (OBJDUMP.command()?, OBJDUMP.folder_with("module.hsaco", code_object)?);
+pub fn disassemble_amd(
+    code_object: &[u8],
+    gpu: &str,
+    functions: &[String],
+    has_wide_waves: bool,
+) -> Result<String, Error> {
+    let (mut command, folder) = (OBJDUMP.for_gpu(gpu).command()?, OBJDUMP.folder_with("module.hsaco", code_object)?);
     let selection = Some(functions.join(",")).filter(|it| (1..MAX_SELECTION_BYTES).contains(&it.len()));
     let selection = selection.map_or("--disassemble".into(), |it| format!("--disassemble-symbols={it}"));
     OBJDUMP.output(command.current_dir(folder.path()).args([

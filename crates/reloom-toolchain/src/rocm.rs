@@ -2,12 +2,17 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
 
 use crate::{Tool, variable};
 
 /// Tried in this order. The device libraries that `ROCM` installs are bitcode of the first.
 const LLVM_VERSIONS: [u32; 4] = [19, 20, 21, 22];
 const INSTALL_LLVM: &str = "sudo apt-get install --no-install-recommends clang-19 lld-19 llvm-19";
+const INSTALL_LATER_LLVM: &str = "sudo apt-get install --no-install-recommends clang-22 lld-22 llvm-22";
+/// Only under this name does the linker tell its version.
+const LINKER: &str = "ld.lld";
 
 pub const CLANG: Tool = Tool { name: "clang", enables: "`translate`", install: INSTALL_LLVM, locate: llvm_program };
 
@@ -68,15 +73,41 @@ pub(crate) fn version(root: &Path) -> String {
     number.map_or("unknown".into(), |number| format!("HIP {number}"))
 }
 
-/// ROCm's own copy of one of LLVM's programs, or else one in `PATH`, with or without a version in its name.
-pub(crate) fn llvm_program(name: &str) -> Option<PathBuf> {
-    let own = roots().flat_map(|root| ["llvm/bin", "lib/llvm/bin"].map(|folder| root.join(folder).join(name)));
-    let versioned = LLVM_VERSIONS.map(|version| format!("{name}-{version}").into());
-    own.chain(versioned).chain([name.into()]).find_map(|program| which::which(program).ok())
+impl Tool {
+    /// This program of LLVM's, in a version that knows the GPU.
+    pub(crate) fn for_gpu(self, gpu: &str) -> Self {
+        match gpu {
+            "gfx950" => Self { install: INSTALL_LATER_LLVM, locate: later_llvm_program, ..self },
+            _ => self,
+        }
+    }
 }
 
-/// clang looks beside itself first. Only under the name `ld.lld` does the linker tell its version.
+/// ROCm's own copy of one of LLVM's programs, and then those in `PATH`, with or without a version in their names.
+fn llvm_programs(name: &str) -> impl Iterator<Item = PathBuf> {
+    let own = roots().flat_map(move |root| ["llvm/bin", "lib/llvm/bin"].map(|folder| root.join(folder).join(name)));
+    let versioned = LLVM_VERSIONS.map(|version| format!("{name}-{version}").into());
+    own.chain(versioned).chain([name.into()]).filter_map(|program| which::which(program).ok())
+}
+
+pub(crate) fn llvm_program(name: &str) -> Option<PathBuf> {
+    llvm_programs(name).next()
+}
+
+/// One beside a clang that knows gfx950. That is from version 20, and earlier in ROCm's own.
+fn later_llvm_program(name: &str) -> Option<PathBuf> {
+    static CLANG_PATH: LazyLock<Option<PathBuf>> = LazyLock::new(|| {
+        let arguments = ["-cc1", "-triple", "amdgcn-amd-amdhsa", "-target-cpu", "gfx950", "-fsyntax-only"];
+        llvm_programs(CLANG.name).find(|it| CLANG.output(Command::new(it).args(arguments)).is_ok())
+    });
+    beside(CLANG_PATH.as_ref()?, if name == LLD.name { LINKER } else { name })
+}
+
+fn beside(clang: &Path, name: &str) -> Option<PathBuf> {
+    which::which(clang.canonicalize().ok()?.with_file_name(name)).ok()
+}
+
+/// clang looks beside itself first.
 fn linker(_: &str) -> Option<PathBuf> {
-    let beside = CLANG.find().and_then(|clang| which::which(clang.canonicalize().ok()?.with_file_name("ld.lld")).ok());
-    beside.or_else(|| which::which("ld.lld").ok())
+    CLANG.find().and_then(|clang| beside(&clang, LINKER)).or_else(|| which::which(LINKER).ok())
 }

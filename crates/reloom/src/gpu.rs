@@ -2,8 +2,9 @@
 
 use reloom_ir::Cores;
 
-/// The GPUs that [`translate`](crate::translate) builds for. The waves of the last two have 64 lanes.
-pub const GPUS: [&str; 8] = ["gfx1100", "gfx1101", "gfx1102", "gfx1151", "gfx1200", "gfx1201", "gfx90a", "gfx942"];
+/// The GPUs that [`translate`](crate::translate) builds for. The waves of the last three have 64 lanes.
+pub const GPUS: [&str; 9] =
+    ["gfx1100", "gfx1101", "gfx1102", "gfx1151", "gfx1200", "gfx1201", "gfx90a", "gfx942", "gfx950"];
 
 /// Of one of [`GPUS`]. They have as many lanes as its waves.
 pub(crate) fn cores(gpu: &str) -> Cores {

@@ -15,13 +15,13 @@ use reloom_ir::{
 
 use crate::hardware::{ArgumentReads, Footprints};
 use crate::listing::Object;
+use crate::max_shared_bytes;
 use crate::restore::{self, alignment, flat::APERTURES, orders};
 use crate::setup::Setup;
 use crate::translation::Translation;
 use crate::values::Own;
 
 const ALIGNMENT: u32 = 16;
-const MAX_SHARED_BYTES: u64 = 64 << 10;
 const KEEP_DESCRIPTOR: &str = "the kernel's `.amdhsa_kernel` block, or the code object, would say";
 
 pub struct Binding {
@@ -115,7 +115,9 @@ impl Binder<'_> {
             .offsets(space)
             .into_iter()
             .map(|(offset, bytes)| Some(ranges.range(offset)?.most.max(0) as u64 + u64::from(bytes?)));
-        let size = ends.try_fold(0, |most, end| end.map(|end| end.max(most))).filter(|&size| size <= MAX_SHARED_BYTES);
+        let size = ends
+            .try_fold(0, |most, end| end.map(|end| end.max(most)))
+            .filter(|&size| size <= max_shared_bytes(self.setup.target.unwrap_or_default()));
         let size = size.ok_or_else(|| {
             refuse(format!("the size of this kernel's {what} memory is not known")).with_help(KEEP_DESCRIPTOR)
         })?;
@@ -130,11 +132,10 @@ impl Binder<'_> {
     /// Dynamic shared memory follows the static.
     fn lay_out_shared(&mut self) -> Result<Vec<Region>, Diagnostic> {
         let (offsets, size) = (self.offsets(Space::Shared), self.size_of(Space::Shared, "group_segment_fixed_size")?);
-        if size > MAX_SHARED_BYTES {
-            return Err(Diagnostic::at_line(
-                self.setup.line,
-                "this is past the limit of 64 KiB of shared memory a block",
-            ));
+        let most = max_shared_bytes(self.setup.target.unwrap_or_default());
+        if size > most {
+            let message = format!("this is past the limit of {} KiB of shared memory a block", most >> 10);
+            return Err(Diagnostic::at_line(self.setup.line, message));
         }
         let mut ranges = Offsets::new(&self.translation.flow, self.setup.bounds().threads());
         let has_dynamic = size == 0

@@ -87,14 +87,18 @@ fn waits(instruction: &Instruction, generation: &Generation) -> SmallVec<[(&'sta
     let words = names.chain(instruction.modifiers.iter().map(|&(name, _)| name)).flat_map(|it| it.split('&'));
     let count = |&(counter, first, width): &(&'static str, u32, u32)| {
         let named = |word: &str| integer(word.strip_prefix(counter)?.strip_prefix('(')?.strip_suffix(')')?.trim());
+        let field = |bits: i64| match (counter, width) {
+            // CDNA has two more bits of this count at the top.
+            ("vmcnt", 4) => bits & 15 | (bits >> 14 & 3) << 4,
+            _ => bits >> first & ((1 << width) - 1),
+        };
         let count = match instruction.operands.last().map(|it| it.value) {
             _ if width == 0 => 0,
             // The count is then added to a register's.
             _ if instruction.register(0).is_some() => return None,
-            // CDNA has two more bits of this count at the top.
-            Some(Value::Integer(bits)) if (counter, width) == ("vmcnt", 4) => bits & 15 | (bits >> 14 & 3) << 4,
-            Some(Value::Integer(bits)) => bits >> first & ((1 << width) - 1),
-            _ => words.clone().filter_map(named).next_back()?,
+            Some(Value::Integer(bits)) => field(bits),
+            // A counter that is not named has the largest count that its field holds, and LLVM relies on that wait.
+            _ => words.clone().filter_map(named).next_back().unwrap_or(field(-1)),
         };
         Some((counter, count.try_into().ok()?))
     };

@@ -230,7 +230,9 @@ impl<'a> Operand<'a> {
 
 fn number(text: &str) -> Option<Value<'static>> {
     let float = || text.parse::<f64>().ok().filter(|_| text.contains('.')).map(|it| Value::Float(it.to_bits()));
-    integer(text).map(Value::Integer).or_else(float)
+    // A literal that an inline constant could hold. As a double's high word, only zero would mean the same as that constant.
+    let literal = || integer(text.strip_prefix("lit(")?.strip_suffix(')')?).filter(|&it| it == 0 || it > 64);
+    integer(text).or_else(literal).map(Value::Integer).or_else(float)
 }
 
 fn registers(text: &str) -> Option<Value<'static>> {

@@ -1,6 +1,6 @@
 //! Moves, logic, shifts and bit fields.
 
-use reloom_flow::{Dag, Id};
+use reloom_flow::{Dag, Id, truth_table};
 use reloom_ir::{Op, Relation, Sign, Type};
 
 use super::paths::{View, cell};
@@ -43,6 +43,11 @@ pub const OPCODES: Opcodes = &[
     ("v_or3_b32", |t| t.compute(|dag, [a, b, c]| then(dag, Op::Or, [a, b], Op::Or, c))),
     ("v_xor3_b32", |t| t.compute(|dag, [a, b, c]| then(dag, Op::Xor, [a, b], Op::Xor, c))),
     ("v_and_or_b32", |t| t.compute(|dag, [a, b, c]| then(dag, Op::And, [a, b], Op::Or, c))),
+    ("v_bitop3_b{16,32}", |t| {
+        let table = t.setting("bitop3")?.unwrap_or(0);
+        let table = u8::try_from(table).map_err(|_| t.bad_modifier("bitop3"))?;
+        t.compute(|dag, inputs| truth_table::formula(dag, table, inputs))
+    }),
     ("v_bfi_b32", |t| t.compute(insert_bits)),
     (
         "v_{lshl,lshr}rev_b{16,32,64} v_ashrrev_i{16,32,64} v_dual_lshlrev_b32 s_{lshl,lshr}_b{32,64} s_ashr_i{32,64}",

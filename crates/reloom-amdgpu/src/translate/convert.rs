@@ -8,6 +8,8 @@ use super::integer::narrowed;
 use super::{Opcodes, Translated, Translator};
 use crate::values::Build;
 
+const NEAREST: Op = Op::FloatToFloat(Rounding::Nearest);
+
 pub const OPCODES: Opcodes = &[
     ("{s,v}_cvt_f32_{i,u}32 v_cvt_f64_{i,u}32 v_cvt_f16_{i,u}16", |t| {
         let (from, sign, (to, _)) = (t.ty(), t.sign(), t.result_type());
@@ -25,18 +27,25 @@ pub const OPCODES: Opcodes = &[
     ("{s,v}_cvt_f16_f32 {s,v}_cvt_f32_f16 v_cvt_f32_f64 v_cvt_f64_f32", |t| {
         let (from, (to, _)) = (t.ty(), t.result_type());
         let value = t.source(from).map(|it| t.flushed(from, it))?;
-        let converted = t.dag().convert(Op::FloatToFloat(Rounding::Nearest), to, from, &[value]);
+        let converted = t.dag().convert(NEAREST, to, from, &[value]);
         let converted = if from == Type::F64 { t.flushed(to, converted) } else { converted };
         t.write_float(to, converted)
     }),
     ("s_cvt_hi_f32_f16", |t| {
         let word = t.source(Type::I32)?;
         let half = t.dag().high(word);
-        let single = t.dag().convert(Op::FloatToFloat(Rounding::Nearest), Type::F32, Type::F16, &[half]);
+        let single = t.dag().convert(NEAREST, Type::F32, Type::F16, &[half]);
         t.write(single)
     }),
     ("{s,v}_cvt_pk_rtz_f16_f32", |t| {
         pair(t, |dag, value| dag.convert(Op::FloatToFloat(Rounding::Zero), Type::F16, Type::F32, &[value]))
+    }),
+    ("v_cvt_pk_f16_f32", |t| pair(t, |dag, value| dag.convert(NEAREST, Type::F16, Type::F32, &[value]))),
+    ("v_cvt_pk_bf16_f32", |t| {
+        let [low, high] = t.sources(Type::F32)?.map(|it| t.flushed(Type::F32, it));
+        let [low, high] = [low, high].map(|it| t.dag().convert(NEAREST, Type::BF16, Type::F32, &[it]));
+        let word = t.dag().pack(low, high);
+        t.write(word)
     }),
     ("v_cvt_pk_i16_i32", |t| pair(t, |dag, value| narrowed(dag, value, Type::I16, Sign::Signed))),
     ("v_cvt_pk_u16_u32", |t| {

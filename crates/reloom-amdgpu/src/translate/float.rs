@@ -71,6 +71,11 @@ pub const OPCODES: Opcodes = &[
         t.write_float(ty, value)
     }),
     ("v_{min3,max3,med3,minmax,maxmin}{,_num}_f{16,32}", extreme_of_three),
+    ("v_{minimum,maximum}3_f32", |t| {
+        let (opcode, operands) = (t.instruction.opcode, t.sources(Type::F32)?.map(|it| t.flushed(Type::F32, it)));
+        let value = extreme_of_all(t.dag(), opcode, Type::F32, operands);
+        t.write_float(Type::F32, value)
+    }),
     ("v_{floor,ceil,trunc,rndne}_f{16,32,64} s_{floor,ceil,trunc,rndne}_f{16,32}", |t| {
         let roundings = [("floor", Rounding::Down), ("ceil", Rounding::Up), ("trunc", Rounding::Zero)];
         let (ty, rounding) =
@@ -132,6 +137,11 @@ fn arithmetic<const N: usize>(t: &mut Translator, op: fn(FloatMode) -> Op) -> Tr
 }
 
 /// The maximum of a value and itself only makes a NaN quiet.
+pub fn extreme_of_all(dag: &mut Dag, opcode: &str, ty: Type, [a, b, c]: [Id; 3]) -> Id {
+    let first = extreme(dag, opcode, ty, [a, b]);
+    if b == c { first } else { extreme(dag, opcode, ty, [first, c]) }
+}
+
 pub fn extreme(dag: &mut Dag, opcode: &str, ty: Type, [a, b]: [Id; 2]) -> Id {
     let rule = if opcode.contains("imum") { NanRule::Propagate } else { NanRule::Ignore };
     if a == b { a } else { dag.op(if opcode.contains("min") { Op::FMin(rule) } else { Op::FMax(rule) }, ty, &[a, b]) }

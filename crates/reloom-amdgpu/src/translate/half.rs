@@ -4,7 +4,7 @@ use reloom_flow::{Dag, Id};
 use reloom_ir::{FloatMode, Op, Rounding, Type};
 
 use super::bits::{shifted, then};
-use super::float::extreme;
+use super::float::{extreme, extreme_of_all};
 use super::integer::saturating;
 use super::{Opcodes, Translated, Translator};
 use crate::listing::Value;
@@ -24,6 +24,10 @@ pub const OPCODES: Opcodes = &[
     ("v_pk_{min,max}{,_num,imum}_f16", |t| {
         let opcode = t.instruction.opcode;
         packed(t, |dag, operands| extreme(dag, opcode, Type::F16, operands))
+    }),
+    ("v_pk_{minimum,maximum}3_f16", |t| {
+        let opcode = t.instruction.opcode;
+        packed(t, |dag, operands| extreme_of_all(dag, opcode, Type::F16, operands))
     }),
     ("v_pk_{add,sub}_{i,u}16", |t| {
         let (op, sign, saturates) = (if t.is("add") { Op::Add } else { Op::Sub }, t.sign(), t.flag("clamp"));

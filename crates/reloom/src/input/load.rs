@@ -84,8 +84,13 @@ fn read(chosen: &[Kernel]) -> Result<Vec<Kernel>, Failure> {
         }
         Form::Amdgpu => {
             let described = reloom_container::describe(&bytes, &wanted).map_err(|why| unreadable(&why))?;
-            reloom_toolchain::disassemble_amd(&bytes, &described.functions, described.has_wide_waves)
-                .map_err(tool_failed)?
+            reloom_toolchain::disassemble_amd(
+                &bytes,
+                stored.architecture(),
+                &described.functions,
+                described.has_wide_waves,
+            )
+            .map_err(tool_failed)?
                 + &described.directives
         }
     };

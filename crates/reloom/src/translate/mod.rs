@@ -145,7 +145,7 @@ fn attempt(file: &Contents, options: &TranslateOptions) -> Result<Outcome, Diagn
     };
     let read = options.check.then(|| Input::read("the translation", &bytes)?.kernels(&Selection::default()));
     standing.into_par_iter().for_each(|report| {
-        report.warnings.extend(host::changes(&report.kernel, &report.warnings));
+        report.warnings.extend(host::changes(&report.kernel, &report.warnings, &options.gpu));
         read.iter().for_each(|translated| compare(report, translated));
     });
     Ok((Some(Translation { bytes, kernels: unit.kernels, symbols: unit.symbols }), reports))

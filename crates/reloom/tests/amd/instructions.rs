@@ -79,6 +79,12 @@ fn the_opcode_tests_on_cdna() {
 }
 
 #[test]
+fn the_opcode_tests_and_the_helpers_on_gfx950() {
+    agree_with(opcodes::INSTRUCTIONS, opcodes::INSTRUCTIONS, true, "gfx950");
+    agree_with(OWN, OWN, false, "gfx950");
+}
+
+#[test]
 fn the_helpers_on_cdna() {
     agree_with(OWN, OWN, false, "gfx942");
 }

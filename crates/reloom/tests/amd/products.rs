@@ -39,7 +39,7 @@ fn kernels_agree_and_change_layout_outside_their_loops() {
         let [n, k] = [256, k].map(|value| json!({"scalar": "i32", "value": value}));
         json!({"grid": [1], "block": [threads], "args": [factor, factor, {"buffer": "f32", "count": 32768}, n, k]})
     };
-    for (gpu, instructions) in [("gfx1100", 16), ("gfx1201", 16), ("gfx942", 128)] {
+    for (gpu, instructions) in [("gfx1100", 16), ("gfx1201", 16), ("gfx942", 128), ("gfx950", 128)] {
         let assembly = assembly(&KERNELS, gpu);
         for built in support::read("translation", assembly.as_bytes()) {
             let input = KERNELS.iter().find(|it| it.symbol() == built.symbol()).unwrap();
@@ -55,21 +55,21 @@ fn kernels_agree_and_change_layout_outside_their_loops() {
         assert_eq!(body.lines().filter(|it| uses_cores(it)).count(), instructions, "{body}");
         assert!(body.matches("ds_bpermute").count() <= 4, "{body}");
         assert!(uses_cores(code_of(&assembly, "rescaled")));
-        assert_eq!(uses_cores(code_of(&assembly, "apart_by_trips")), gpu != "gfx942");
+        assert_eq!(uses_cores(code_of(&assembly, "apart_by_trips")), !gpu.starts_with("gfx9"));
     }
 }
 
 /// Each with the GPUs whose cores have it. Every element is a small whole number, so that no sum is rounded.
 #[test]
 fn each_format_uses_the_cores_that_have_it() {
-    let all = "gfx1100 gfx1201 gfx942";
+    let all = "gfx1100 gfx1201 gfx942 gfx950";
     let cases = [
         ("m16n8k8.row.col.f32.f16.f16.f32", 0xc600_c600u32, 0x4000_4000u32, [2, 1, 4], all),
         ("m16n8k16.row.col.f16.f16.f16.f16", 0x8200_8200, 0x4000_4000, [4, 2, 2], all),
         ("m16n8k16.row.col.f32.bf16.bf16.f32", 0x80c0_80c0, 0x4000_4000, [4, 2, 4], all),
-        ("m16n8k32.row.col.s32.s8.s8.s32", u32::MAX, 0, [4, 2, 4], "gfx1100 gfx1201 gfx942 gfx90a"),
+        ("m16n8k32.row.col.s32.s8.s8.s32", u32::MAX, 0, [4, 2, 4], "gfx1100 gfx1201 gfx942 gfx950 gfx90a"),
         ("m16n8k16.row.col.s32.u8.s8.s32", u32::MAX, 0, [2, 1, 4], "gfx1100 gfx1201"),
-        ("m16n8k8.row.col.f32.tf32.tf32.f32", 0x80e0_1fff, 0x4000_0000, [4, 2, 4], "gfx942 gfx90a"),
+        ("m16n8k8.row.col.f32.tf32.tf32.f32", 0x80e0_1fff, 0x4000_0000, [4, 2, 4], "gfx942 gfx950 gfx90a"),
         ("m16n8k32.row.col.f32.e4m3.e5m2.f32", 0x8686_8686, 0x4040_4040, [4, 2, 4], "gfx1201"),
         ("m16n8k32.row.col.satfinite.s32.s8.s8.s32", u32::MAX, 0, [4, 2, 4], ""),
     ];
@@ -96,7 +96,7 @@ fn each_format_uses_the_cores_that_have_it() {
         let output = reloom::run(kernel, &launch, &Default::default()).unwrap_or_else(|error| panic!("{error}"));
         output.buffers[1].as_ref().unwrap().bytes().to_vec()
     };
-    for gpu in ["gfx1100", "gfx1201", "gfx90a", "gfx942"] {
+    for gpu in ["gfx1100", "gfx1201", "gfx90a", "gfx942", "gfx950"] {
         let assembly = assembly(&inputs, gpu);
         let built = support::read("translation", assembly.as_bytes());
         for (input, (form, .., gpus)) in inputs.iter().zip(cases) {

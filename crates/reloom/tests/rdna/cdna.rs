@@ -123,7 +123,11 @@ fn mfma_has_the_layout_of_the_manual() {
 #[test]
 fn loads_and_stores_share_a_counter_and_results_take_wait_states() {
     let product = "v_mov_b32 v3, 0 | s_nop 1 | v_mfma_f32_4x4x1_16b_f32 v[4:7], v3, v3, 0 | # | v_mov_b32 v2, v5";
+    let fourteen = "ds_swizzle_b32 v3, v1 offset:swizzle(SWAP,1) | ".repeat(14);
+    let unnamed =
+        format!("ds_swizzle_b32 v2, v1 offset:swizzle(SWAP,1) | {fourteen} # | s_waitcnt vmcnt(0) | v_mov_b32 v2, v2");
     for (body, right, wrong, reason) in [
+        (&*unnamed, "ds_swizzle_b32 v3, v1 offset:swizzle(SWAP,1)", "s_nop 0", "no wait for the"),
         (
             "v_mov_b32 v3, 0 | global_load_dword v2, v3, s[2:3] | global_store_dword v3, v1, s[2:3] | s_waitcnt # | v_mov_b32 v2, v2",
             "vmcnt(1)",

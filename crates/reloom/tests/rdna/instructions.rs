@@ -142,6 +142,11 @@ fn halves_that_llvm_19_cannot_spell_are_read_from_its_listing() {
 }
 
 #[test]
+fn literals_that_later_listings_mark_are_numbers() {
+    assert_gives(1, "s_add_u32 s20, lit(0x0), lit(0xffffffff) | v_mov_b32 v2, s20", |_| u32::MAX);
+}
+
+#[test]
 fn the_page_lists_every_opcode() {
     let row = |(family, opcodes): (&str, Vec<&str>)| format!("| {family} | `{}` |\n", opcodes.join("` `"));
     let table: String = reloom_amdgpu::opcodes().into_iter().map(row).collect();

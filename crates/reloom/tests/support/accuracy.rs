@@ -37,6 +37,10 @@ fn allowed_error(body: &str, ty: Type, a: f64, expected: f64) -> Option<f64> {
 
 /// The type of the floats that the body leaves in a register, if it is the result of an operation on floats.
 fn float_type(body: &str, register: &str) -> Option<Type> {
+    // The list joins two of a product's sums in `%R`.
+    if register == "%R," && body.contains(".row.col.f32.") && body.trim_end().ends_with("mov.b64 %R, {%t, %d};") {
+        return Some(Type::F32);
+    }
     let last = body.rsplit(';').find(|it| it.split_whitespace().nth(1) == Some(register))?;
     let suffix = last
         .split_whitespace()
