@@ -73,3 +73,10 @@ pub enum Use {
     #[error("`printf`")]
     Print,
 }
+
+impl Fault {
+    /// One that no thread is to blame for.
+    pub(crate) fn of_launch(kind: FaultKind) -> Self {
+        Self { kind, thread: [0; 3], block: [0; 3], line: 0, hazard: None }
+    }
+}

@@ -12,7 +12,7 @@ use crate::hazards::{Footprints, Watched, keep_distinct};
 use crate::launch::coordinates;
 use crate::machine::{Machine, Trace};
 use crate::memory::{Global, PAGE_BYTES, Page, Pages, View};
-use crate::{Buffer, Fault, Hazard, Launch, Misfit, Program, RunOptions, printf};
+use crate::{Buffer, Fault, FaultKind, Hazard, Launch, Misfit, Program, RunOptions, printf};
 
 /// Blocks run in batches, each of which sees its own stores and those of earlier waves of batches. Neither size depends
 /// on the host, so a kernel with a race gives one result however many threads run it.
@@ -96,7 +96,7 @@ fn run_watching<'a>(
     }
     let clusters = Clusters::of(program, launch);
     let count = clusters.count();
-    let batch_size = match options.in_order || program.orders_blocks {
+    let batch_size = match options.in_order || program.orders_blocks || program.is_cooperative() {
         true => count.max(1),
         false => count.div_ceil(BATCHES_PER_WAVE).clamp(1, MAX_BLOCKS_PER_BATCH),
     };
@@ -120,13 +120,7 @@ fn run_watching<'a>(
         };
         for batch in batches {
             *cost += batch.trace.cost;
-            outcome.memory.commit(batch.stores?).map_err(|kind| Fault {
-                kind,
-                thread: [0; 3],
-                block: [0; 3],
-                line: 0,
-                hazard: None,
-            })?;
+            outcome.memory.commit(batch.stores?).map_err(Fault::of_launch)?;
             outcome.trace.absorb(batch.trace);
             footprints.absorb(batch.footprints, &mut contested);
         }
@@ -184,21 +178,65 @@ struct Batch {
 /// What filling a page counts as in a run's cost.
 const PAGE_COST: u64 = 64;
 
-impl Wave<'_> {
+/// Half of what an H100 holds at once.
+const MAX_COOPERATING_THREADS: u64 = 1 << 17;
+
+impl<'a> Wave<'a> {
+    fn machine(&self, max_pages: usize) -> Machine<'a> {
+        Machine::new(View::new(self.memory, max_pages), self.parameters, self.options, self.watched.cloned())
+    }
+
+    /// The clusters of a cooperative launch wait for each other. Each gets a machine, and they take turns with the memory
+    /// of `owner`, which also gets their traces.
+    fn run_together(&self, owner: &mut Machine<'a>, origins: impl Iterator<Item = [u32; 3]>) -> Result<(), Fault> {
+        let launch = self.memory.launch;
+        if launch.running_blocks() < launch.blocks() {
+            return Err(Fault::of_launch(FaultKind::Unsupported("running a part of a cooperative launch".into())));
+        } else if launch.blocks().saturating_mul(launch.threads().next_multiple_of(32).into()) > MAX_COOPERATING_THREADS
+        {
+            return Err(Fault::of_launch(FaultKind::Limit("the threads of a cooperative launch")));
+        }
+        let started = origins.map(|origin| {
+            let mut machine = self.machine(0);
+            machine.start_cluster(origin);
+            machine
+        });
+        let mut machines: Vec<Machine> = started.collect();
+        let mut give_turns = || {
+            machines.iter_mut().try_fold(false, |has_run, machine| {
+                std::mem::swap(&mut machine.global, &mut owner.global);
+                let turn =
+                    machine.take_turn().and_then(|it| if it { Ok(it) } else { machine.finish_cluster().map(|()| it) });
+                std::mem::swap(&mut machine.global, &mut owner.global);
+                Ok(has_run | turn?)
+            })
+        };
+        let ending = std::iter::repeat_with(&mut give_turns).find(|it| *it != Ok(true)).unwrap_or(Ok(false));
+        for mut machine in machines {
+            machine.finish_watching();
+            owner.trace.absorb(machine.trace);
+        }
+        ending.map(drop)
+    }
+
     fn run_batch(&self, turns: Range<u64>) -> Batch {
         let launch = self.memory.launch;
         let max_pages = (self.options.max_memory as usize / PAGE_BYTES).saturating_sub(self.memory.dirty.len());
-        let mut machine =
-            Machine::new(View::new(self.memory, max_pages), self.parameters, self.options, self.watched.cloned());
+        let mut machine = self.machine(max_pages);
         let is_alone = turns.end - turns.start == self.count;
         let first_block = u64::from(self.options.schedule.rotation / launch.threads().next_multiple_of(32));
-        let ending = turns.take_while(|&turn| turn < self.first_fault.load(Ordering::Relaxed)).try_for_each(|turn| {
+        let origin = |turn: u64| {
             let number = if self.options.schedule.reversed { self.count - 1 - turn } else { turn };
-            let number = (number + first_block) % self.count;
-            machine
-                .run_cluster(self.clusters.origin(number))
-                .inspect_err(|_| _ = self.first_fault.fetch_min(turn, Ordering::Relaxed))
-        });
+            self.clusters.origin((number + first_block) % self.count)
+        };
+        let ending = match self.memory.program.is_cooperative() {
+            true => self.run_together(&mut machine, turns.map(origin)),
+            false => turns.take_while(|&turn| turn < self.first_fault.load(Ordering::Relaxed)).try_for_each(|turn| {
+                machine
+                    .run_cluster(origin(turn))
+                    .inspect_err(|_| _ = self.first_fault.fetch_min(turn, Ordering::Relaxed))
+            }),
+        };
         machine.trace.cost += machine.global.touched_pages() as u64 * PAGE_COST;
         machine.trace.extents = machine.global.extents();
         let footprints = if is_alone { Footprints::default() } else { machine.footprints() };

@@ -215,7 +215,15 @@ pub enum Builtin {
     /// In bytes.
     DynamicSharedSize,
     Cluster(ClusterValue),
+    /// A word of the address of two words, at first zero, at which the blocks of a cooperative launch meet. Any other
+    /// launch has none, and the address is null.
+    GridWorkspace {
+        is_high: bool,
+    },
 }
+
+/// The variable that stands for [`Builtin::GridWorkspace`] where no driver of NVIDIA's provides it.
+pub const GRID_WORKSPACE: &str = "reloom_grid_workspace";
 
 /// A launch without clusters has one block in each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]

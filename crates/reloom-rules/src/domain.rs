@@ -102,6 +102,7 @@ impl Range {
             Builtin::GridSize(axis) => Range { low: 1, high: blocks(axis) },
             Builtin::Lane => Range::below(32),
             Builtin::DynamicSharedSize => Range::below(1 << 24),
+            Builtin::GridWorkspace { .. } => Range::below(1 << 32),
             Builtin::Cluster(value) => Range { low: value.bounds()[0].into(), high: value.bounds()[1].into() },
         }
     }

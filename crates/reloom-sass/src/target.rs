@@ -50,6 +50,8 @@ pub struct Target {
     /// Where the default descriptor of global memory is, which only holds cache policy.
     pub descriptor: Option<u32>,
     pub dynamic_shared_size: Option<u32>,
+    /// Where the high word of a cooperative launch's workspace is. The low one follows.
+    pub grid_workspace: u32,
     pub first_parameter: u32,
     /// The offset in shared memory at which a kernel's own begins.
     pub shared_start: u32,
@@ -73,6 +75,7 @@ const SM_75: Target = Target {
     parameter_window: (0x40, 0),
     descriptor: None,
     dynamic_shared_size: Some(0x2c),
+    grid_workspace: 0x8c,
     first_parameter: 0x160,
     shared_start: 0,
     pads_reconvergence: false,
@@ -86,6 +89,7 @@ const SM_90: Target = Target {
     constant_window: 0xd0,
     parameter_window: (0x198, 0x210),
     descriptor: Some(0x208),
+    grid_workspace: 0x44,
     first_parameter: 0x210,
     shared_start: 0x400,
     has_one_sided_fences: true,
@@ -107,6 +111,7 @@ const SM_100: Target = Target {
     parameter_window: (0x348, 0x380),
     descriptor: Some(0x358),
     dynamic_shared_size: None,
+    grid_workspace: 0x254,
     first_parameter: 0x380,
     pads_reconvergence: true,
     cluster: Some(ClusterConstants {

@@ -1,7 +1,7 @@
 //! What a kernel asks of a block, and what it needs from outside its input.
 
 use reloom_ir::graph::{Module, Operation};
-use reloom_ir::{Body, Effect, FunctionId, Global, GlobalId, Space, Symbol, Topic};
+use reloom_ir::{Body, Builtin, Effect, FunctionId, Global, GlobalId, Op, Space, Symbol, Topic};
 
 use crate::{Diagnostic, Kernel, Kind};
 
@@ -41,6 +41,13 @@ impl Kernel {
             barriers: instructions.filter(|it| matches!(it.operation, Operation::Effect(Effect::Barrier(..)))).count(),
             missing: self.missing().map(str::to_owned),
         })
+    }
+
+    /// Whether it reads what only a cooperative launch provides.
+    pub(crate) fn is_cooperative(&self) -> bool {
+        let graphs = self.functions().filter_map(|id| self.module().functions[id].body.defined());
+        let mut instructions = graphs.flat_map(|graph| graph.instructions());
+        instructions.any(|it| matches!(it.operation, Operation::Pure(Op::Builtin(Builtin::GridWorkspace { .. }))))
     }
 
     /// It is an error if the GPU would not run it as its graph says.

@@ -20,6 +20,7 @@ impl Kernel {
             _ if clusters(own) != clusters(other) && clusters(own) != Default::default() => {
                 "needs other clusters".into()
             }
+            _ if self.is_cooperative() && !model.is_cooperative() => "needs a cooperative launch".into(),
             _ if is_dynamic(self) && !is_dynamic(model) => "needs dynamic shared memory, and is given none".into(),
             _ if sizes(own) == sizes(other) && offsets(own) != offsets(other) => {
                 "has its parameters at other offsets".into()

@@ -101,3 +101,20 @@ fn an_undecided_check_says_why() {
     );
     assert!(manifest(&folder)["modules"][0]["kernels"][0]["gpus"]["gfx1100"]["reason"].is_string());
 }
+
+#[test]
+fn a_kernel_whose_blocks_meet_is_launched_cooperatively() {
+    let source = "#include <cooperative_groups.h>
+        __global__ void meet(int* x) { ++*x; cooperative_groups::this_grid().sync(); }
+        __global__ void apart(int* x) { ++*x; }";
+    let folder = Folder::with(&[("meet.cu", source), ("use.cpp", "#include \"ported/kernels.hpp\"\n")]);
+    folder.nvcc("-arch=sm_80 -ptx meet.cu -o meet.ptx");
+    folder.run("translate meet.ptx --gpu gfx942 --package ported").expect(0, &["2 of 2"], &[]);
+    for kernel in items(&manifest(&folder)["modules"][0]["kernels"]) {
+        let header = folder.text("ported/kernels.hpp");
+        let call = header.lines().find(|it| it.contains(kernel["symbol"].as_str().unwrap()) && it.contains("Start"));
+        let meets = kernel["name"] == "meet";
+        assert_eq!((&kernel["is_cooperative"], call.unwrap().contains("StartCooperative")), (&json!(meets), meets));
+    }
+    compile(&folder, "-fsyntax-only use.cpp").expect(0, &[], &[]);
+}

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use reloom_ir::eval::to_f64;
-use reloom_ir::{Builtin, Cache, Op, Parameter, Relation, Symbol, Type};
+use reloom_ir::{Builtin, Cache, GRID_WORKSPACE, Op, Parameter, Relation, Symbol, Type};
 use rustc_hash::FxHashMap;
 
 use crate::Program;
@@ -69,8 +69,9 @@ impl Inputs {
         let parameters =
             (0..).zip(&program.interface.parameters).map(|(index, &it)| reader.parameter(index, it)).collect();
         let unset = program.layout.variables.iter().filter(|it| it.data.iter().all(|&byte| byte == 0));
+        let unset = unset.filter(|it| it.name != GRID_WORKSPACE).filter_map(|it| Some((it.name.clone(), it.id?)));
         let variables =
-            unset.map(|it| (it.name.clone(), reader.record(&[Root::Symbol(Symbol::Global(it.id))], None, 1))).collect();
+            unset.map(|(name, id)| (name, reader.record(&[Root::Symbol(Symbol::Global(id))], None, 1))).collect();
         Self { parameters, variables, buffers: reader.buffers }
     }
 }

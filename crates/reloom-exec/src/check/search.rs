@@ -107,7 +107,7 @@ impl<'a> Search<'a> {
             },
             guards: Guards::of(sides.each_ref().map(|it| &it.program.flow), None),
             cost: Cell::new(0),
-            needs_whole_grid: Cell::new(false),
+            needs_whole_grid: Cell::new(options.launch.is_none() && sides.iter().any(|it| it.program.is_cooperative())),
             has_wrapped_early: Cell::new(false),
             closeness: Closeness::default(),
             agreements: 0,

@@ -187,6 +187,12 @@ impl<'a> Machine<'a> {
 
     /// `origin` is the id of its first block.
     pub fn run_cluster(&mut self, origin: [u32; 3]) -> Result<(), Fault> {
+        self.start_cluster(origin);
+        while self.take_turn()? {}
+        self.finish_cluster()
+    }
+
+    pub fn start_cluster(&mut self, origin: [u32; 3]) {
         let blocks = self.cluster.resting.len();
         self.cluster.origin = origin;
         self.budget_end = self.trace.cost.saturating_add(self.options.budget.saturating_mul(blocks as u64));
@@ -195,10 +201,33 @@ impl<'a> Machine<'a> {
         self.overtaking.iter_mut().for_each(|it| it.start_block());
         self.registers.clear_taint();
         (0..blocks).for_each(|rank| self.start_block(rank));
-        self.run_blocks().map_err(|stop| {
-            let thread = coordinates((self.warp * 32 + stop.lane) as u64, self.launch.block);
-            Fault { kind: stop.kind, thread, block: self.block, line: stop.line, hazard: None }
-        })
+    }
+
+    /// Gives each block of the cluster a turn, and says whether any took it.
+    pub fn take_turn(&mut self) -> Result<bool, Fault> {
+        if self.options.deadline.is_some_and(|it| Instant::now() > it) {
+            return Err(self.fault(*stop(FaultKind::Limit("time"), 1, 0)));
+        }
+        let (blocks, mut has_run) = (self.cluster.resting.len(), false);
+        for turn in 0..blocks {
+            self.switch_to_block(if self.options.schedule.reversed { blocks - 1 - turn } else { turn });
+            has_run |= self.run_warps().map_err(|it| self.fault(*it))?;
+        }
+        Ok(has_run)
+    }
+
+    /// Once no block takes a turn.
+    pub fn finish_cluster(&mut self) -> Result<(), Fault> {
+        for rank in 0..self.cluster.resting.len() {
+            self.switch_to_block(rank);
+            self.check_all_ended().map_err(|it| self.fault(*it))?;
+        }
+        self.finish_units().map_err(|it| self.fault(*it))
+    }
+
+    fn fault(&self, stop: Stop) -> Fault {
+        let thread = coordinates((self.warp * 32 + stop.lane) as u64, self.launch.block);
+        Fault { kind: stop.kind, thread, block: self.block, line: stop.line, hazard: None }
     }
 
     fn start_block(&mut self, rank: usize) {
@@ -244,34 +273,14 @@ impl<'a> Machine<'a> {
                 Op::Builtin(Builtin::BlockIndex(axis)) => self.block[axis as usize].into(),
                 Op::Builtin(Builtin::BlockSize(axis)) => self.launch.block[axis as usize].into(),
                 Op::Builtin(Builtin::GridSize(axis)) => self.launch.grid[axis as usize].into(),
+                Op::Builtin(Builtin::GridWorkspace { is_high }) => {
+                    self.program.layout.grid_workspace().unwrap_or(0) >> (32 * u32::from(is_high)) & Type::I32.mask()
+                }
                 Op::Builtin(_) => self.launch.shared.into(),
                 _ => arithmetic::evaluate(pure, pure.operands.map(|register| self.registers.get(register)[0])),
             };
             self.registers.set(pure.result, &[bits; 32]);
         }
-    }
-
-    /// Gives each block a turn until all have ended.
-    fn run_blocks(&mut self) -> Outcome {
-        let blocks = self.cluster.resting.len();
-        loop {
-            if self.options.deadline.is_some_and(|it| Instant::now() > it) {
-                return Err(stop(FaultKind::Limit("time"), 1, 0));
-            }
-            let mut has_run = false;
-            for turn in 0..blocks {
-                self.switch_to_block(if self.options.schedule.reversed { blocks - 1 - turn } else { turn });
-                has_run |= self.run_warps()?;
-            }
-            if !has_run {
-                break;
-            }
-        }
-        for rank in 0..blocks {
-            self.switch_to_block(rank);
-            self.check_all_ended()?;
-        }
-        self.finish_units()
     }
 
     /// Gives each warp of the running block a turn, and says whether any took it.

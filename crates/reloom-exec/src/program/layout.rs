@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use reloom_ir::graph::{Module, Operation};
-use reloom_ir::{Body, Builtin, Diagnostic, Effect, FunctionId, GlobalId, Op, Space, Symbol};
+use reloom_ir::{Body, Builtin, Diagnostic, Effect, FunctionId, GRID_WORKSPACE, GlobalId, Op, Space, Symbol};
 use rustc_hash::FxHashMap;
 
 use crate::address::{
@@ -25,7 +25,7 @@ pub(crate) struct Layout {
     pub functions: Vec<FunctionId>,
     /// Of everything but local memory. Shared variables have offsets into their window.
     pub addresses: FxHashMap<Symbol, u64>,
-    /// In the order of their names.
+    /// Those of the module are in the order of their names.
     pub variables: Vec<Variable>,
     pub shared: Vec<(String, Range<u32>)>,
     pub dynamic_start: u32,
@@ -37,7 +37,8 @@ pub(crate) struct Layout {
 }
 
 pub(crate) struct Variable {
-    pub id: GlobalId,
+    /// A cooperative launch's workspace has none.
+    pub id: Option<GlobalId>,
     pub name: String,
     pub size: u64,
     /// The bytes after it, as far as the widest load that its alignment allows.
@@ -79,12 +80,24 @@ impl Layout {
             }
         }
         let graphs = layout.functions.iter().filter_map(|&id| module.functions[id].body.defined());
-        layout.is_as_on_hardware = graphs.flat_map(|it| it.instructions()).any(|it| shows_addresses(&it.operation));
+        let operations = || graphs.clone().flat_map(|it| it.instructions()).map(|it| &it.operation);
+        layout.is_as_on_hardware = operations().any(shows_addresses);
+        let reads_workspace =
+            operations().any(|it| matches!(it, Operation::Pure(Op::Builtin(Builtin::GridWorkspace { .. }))));
         globals.sort_by_key(|&id| (&module.globals[id].name, id));
         let (shared, others): (Vec<_>, Vec<_>) =
             globals.iter().partition(|&&id| module.globals[id].space == Space::Shared);
         layout.place_shared(module, &shared).ok_or_else(|| refuse("it has more shared memory than any GPU"))?;
         layout.place_variables(module, &others).ok_or_else(|| refuse("a variable's initialiser is too large"))?;
+        layout.variables.extend(reads_workspace.then(|| Variable {
+            id: None,
+            name: GRID_WORKSPACE.into(),
+            size: 8,
+            padding: 0,
+            data: Vec::new(),
+            is_writable: true,
+            is_external: false,
+        }));
         let mut end = 0u64;
         for (index, parameter) in (0..).zip(&interface.parameters) {
             let start = end.next_multiple_of(16);
@@ -102,6 +115,11 @@ impl Layout {
     /// Zero for a function that has no body.
     pub fn address(&self, symbol: Symbol) -> u64 {
         self.addresses.get(&symbol).copied().unwrap_or(0)
+    }
+
+    /// Its address, if the kernel is for a cooperative launch.
+    pub fn grid_workspace(&self) -> Option<u64> {
+        self.variables.iter().rposition(|it| it.name == GRID_WORKSPACE).map(variable_address)
     }
 
     pub fn routine_at(&self, address: u64) -> Option<u32> {
@@ -160,7 +178,7 @@ impl Layout {
             let (name, size, is_writable) = (global.name.clone(), global.size, global.space == Space::Global);
             let padding = size.wrapping_neg() % u64::from(global.align.clamp(1, 16));
             self.variables.push(Variable {
-                id,
+                id: Some(id),
                 name,
                 size,
                 padding,

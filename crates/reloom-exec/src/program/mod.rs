@@ -62,6 +62,11 @@ impl Program {
         compile::compile(module, kernel, Some(Vec::new()))
     }
 
+    /// Whether its blocks may wait for each other, and so must all run at once.
+    pub(crate) fn is_cooperative(&self) -> bool {
+        self.layout.grid_workspace().is_some()
+    }
+
     /// Of the blocks that run together.
     pub(crate) fn cluster_shape(&self, launch: &Launch) -> [u32; 3] {
         launch.cluster_shape(&self.interface).filter(|_| self.layout.is_as_on_hardware).unwrap_or([1; 3])

@@ -187,6 +187,8 @@ impl File<'_> {
                 return Code::call(&self.small_function("lane_id", "unsigned", "", value), [], UNSIGNED);
             }
             Builtin::DynamicSharedSize => return self.special_register("dynamic_shared_size", "dynamic_smem_size"),
+            Builtin::GridWorkspace { is_high: true } => return self.special_register("grid_workspace_high", "envreg1"),
+            Builtin::GridWorkspace { is_high: false } => return self.special_register("grid_workspace_low", "envreg2"),
             Builtin::Cluster(value) => return self.cluster_value(value),
         };
         let axis = match axis {

@@ -227,6 +227,20 @@ __device__ __forceinline__ unsigned dynamic_shared_size() {
   return ((const unsigned*)__builtin_amdgcn_dispatch_ptr())[7] - __builtin_amdgcn_groupstaticsize();
 }
 
+//: reloom_grid_workspace
+// Where the blocks of a cooperative launch meet. A meeting leaves it fit for the next, in a later launch too.
+__device__ unsigned reloom_grid_workspace[2];
+
+//: grid_workspace_low
+__device__ __forceinline__ unsigned grid_workspace_low() {
+  return (size_t)reloom_grid_workspace;
+}
+
+//: grid_workspace_high
+__device__ __forceinline__ unsigned grid_workspace_high() {
+  return (size_t)reloom_grid_workspace >> 32;
+}
+
 //: fail_assertion
 __device__ __forceinline__ void fail_assertion(const char* text, const char* file, unsigned line, const char* function,
     size_t) {

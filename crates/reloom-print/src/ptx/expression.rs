@@ -17,6 +17,7 @@ fn special_register(builtin: Builtin) -> String {
         Builtin::GridSize(axis) => along("%nctaid", axis),
         Builtin::Lane => "%laneid".into(),
         Builtin::DynamicSharedSize => "%dynamic_smem_size".into(),
+        Builtin::GridWorkspace { is_high } => if is_high { "%envreg1" } else { "%envreg2" }.into(),
         Builtin::Cluster(value) => format!("%{}", value.register()),
     }
 }

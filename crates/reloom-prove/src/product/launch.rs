@@ -49,6 +49,7 @@ impl Product<'_> {
             Builtin::BlockIndex(axis) => Range::new(0, LARGEST_GRID[axis as usize] - 1),
             Builtin::Lane => Range::new(0, 31),
             Builtin::DynamicSharedSize => Range::new(0, MOST_SHARED_BYTES),
+            Builtin::GridWorkspace { .. } => Terms::range_of(Type::I32),
             Builtin::Cluster(value) => Range::new(value.bounds()[0].into(), value.bounds()[1].into()),
         };
         self.solver.terms.variable(Name::Builtin(builtin), range)

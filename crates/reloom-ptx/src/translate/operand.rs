@@ -16,7 +16,7 @@ const OPAQUE_REGISTERS: &str = "%aggr_smem_size %clock %clock_hi %current_graph_
 pub fn is_opaque_register(name: &str) -> bool {
     let stem = name.split('.').next().unwrap_or(name);
     let stem = stem.strip_suffix("_64").unwrap_or(stem).trim_end_matches(|it: char| it.is_ascii_digit());
-    OPAQUE_REGISTERS.split(' ').any(|known| known == stem)
+    builtin(name).is_none() && OPAQUE_REGISTERS.split(' ').any(|known| known == stem)
 }
 
 fn builtin(name: &str) -> Option<Builtin> {
@@ -32,6 +32,7 @@ fn builtin(name: &str) -> Option<Builtin> {
         ("%nctaid", _) => axis.map(Builtin::GridSize),
         ("%laneid", "") => Some(Builtin::Lane),
         ("%dynamic_smem_size", "") => Some(Builtin::DynamicSharedSize),
+        ("%envreg1" | "%envreg2", "") => Some(Builtin::GridWorkspace { is_high: stem == "%envreg1" }),
         _ => super::cluster::value_of(name).map(Builtin::Cluster),
     }
 }

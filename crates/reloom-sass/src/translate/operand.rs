@@ -189,6 +189,9 @@ impl<'a> Translator<'a> {
             (0, Type::I32, _) if Some(offset) == target.dynamic_shared_size => {
                 dag.op(Op::Builtin(Builtin::DynamicSharedSize), ty, &[])
             }
+            (0, Type::I32, _) if [0, 4].contains(&offset.wrapping_sub(target.grid_workspace)) => {
+                dag.op(Op::Builtin(Builtin::GridWorkspace { is_high: offset == target.grid_workspace }), ty, &[])
+            }
             _ => dag.make(Kind::Bank(bank, offset), ty, &[]),
         }
     }

@@ -39,6 +39,12 @@ pub(super) fn changes(kernel: &Kernel, earlier: &[Diagnostic], gpu: &str) -> Vec
             format!("{gpu} gives a block {} KiB, and {fixed} bytes are static", most >> 10),
         ));
     }
+    if kernel.is_cooperative() {
+        changes.push((
+            format!("launch `{name}` cooperatively, and not while another such kernel of its module runs"),
+            "its blocks meet at a variable of the module, and hang unless the GPU holds them all at once".to_owned(),
+        ));
+    }
     let warn =
         |(message, help): (String, String)| kernel.blame(Diagnostic::new(Kind::Warning, message).with_help(help));
     changes.into_iter().map(warn).collect()

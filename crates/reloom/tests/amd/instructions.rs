@@ -124,7 +124,7 @@ fn no_helper_is_left_untested() {
     // No run can check a clock, and `products.rs` runs what only a translation has.
     let unused: Vec<&str> = helpers
         .filter(|name| !["steady_nanoseconds", "steady_cycles", "Registers"].contains(name))
-        .filter(|name| !sources.contains(&format!(" {name}(")) && !sources.contains(&format!(" {name}::")))
+        .filter(|name| !["(", "::", "["].iter().any(|after| sources.contains(&format!(" {name}{after}"))))
         .collect();
     assert!(unused.is_empty(), "{unused:?}");
     let is_empty = |rest: &str| rest.trim_start_matches(" volatile").starts_with("(\"\" :");

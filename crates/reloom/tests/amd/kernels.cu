@@ -1,4 +1,5 @@
 #include <cassert>
+#include <cooperative_groups.h>
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
@@ -45,3 +46,10 @@ __global__ void __launch_bounds__(32) flags(const bool* mask, bool inverts, int*
 __constant__ float4 rows[2] = {{1.0f, 2.0f, 3.0f, 4.0f}, {5.0f, 0.0f, 0.0f, 0.0f}};
 
 __global__ void __launch_bounds__(32) table(float4* out) { out[threadIdx.x] = rows[threadIdx.x % 2]; }
+
+// Each block reads what the next has written.
+__global__ void __launch_bounds__(64) meet(int* cells, int* out) {
+  cells[blockIdx.x * 64 + threadIdx.x] = blockIdx.x;
+  cooperative_groups::this_grid().sync();
+  out[blockIdx.x * 64 + threadIdx.x] = cells[(blockIdx.x + 1) % gridDim.x * 64 + threadIdx.x];
+}

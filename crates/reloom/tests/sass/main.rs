@@ -3,6 +3,7 @@
 mod atomics;
 mod calls;
 mod containers;
+mod cooperative;
 mod divisions;
 mod inline;
 mod instructions;

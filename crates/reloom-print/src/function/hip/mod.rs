@@ -32,6 +32,8 @@ impl Writer<'_, '_> {
                 self.refuse(message.into(), "only a kernel knows how much of its shared memory is static");
                 literal::count(0)
             }
+            Builtin::GridWorkspace { is_high: true } => self.file.call_helper("grid_workspace_high", [], UNSIGNED),
+            Builtin::GridWorkspace { is_high: false } => self.file.call_helper("grid_workspace_low", [], UNSIGNED),
             Builtin::Cluster(value) => {
                 self.refuse_instruction(&format!("%{}", value.register()));
                 literal::count(0)

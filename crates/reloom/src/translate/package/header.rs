@@ -54,7 +54,8 @@ fn launcher(name: &str, module: usize, kernel: &Entry) -> String {
     }
     format!(
         "  hipError_t {name}(const Launch& how{parameters}) {{\n    void* arguments[] = {{{addresses}nullptr}};\n    \
-         return Start({module}, {}, how, arguments);\n  }}\n",
+         return Start{}({module}, {}, how, arguments);\n  }}\n",
+        if kernel.is_cooperative { "Cooperative" } else { "" },
         literal(&kernel.symbol)
     )
 }

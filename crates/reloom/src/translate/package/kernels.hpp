@@ -81,6 +81,13 @@ class Library {
                                  how.shared_bytes, how.stream, arguments, nullptr);
   }
 
+  hipError_t StartCooperative(int number, const char* symbol, const Launch& how, void** arguments) {
+    hipFunction_t function;
+    if (hipError_t error = Find(number, symbol, &function)) return error;
+    return hipModuleLaunchCooperativeKernel(function, how.grid.x, how.grid.y, how.grid.z, how.block.x, how.block.y,
+                                            how.block.z, how.shared_bytes, how.stream, arguments);
+  }
+
   hipError_t Locate(int number, const char* symbol, void** address, std::size_t* bytes) {
     std::lock_guard<std::mutex> lock(mutex_);
     hipModule_t module;

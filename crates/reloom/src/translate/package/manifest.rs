@@ -42,6 +42,7 @@ fn kernel(entry: &Entry, names: &mut Names) -> Value {
         "max_threads": entry.max_threads,
         "shared_bytes": entry.shared_bytes,
         "has_dynamic_shared": entry.has_dynamic_shared,
+        "is_cooperative": entry.is_cooperative,
         "gpus": entry.outcomes.iter().map(|(gpu, it)| (gpu.clone(), outcome(it))).collect::<Map<_, _>>(),
     })
 }

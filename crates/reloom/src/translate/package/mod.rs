@@ -54,6 +54,7 @@ struct Entry {
     max_threads: Option<u32>,
     shared_bytes: Option<u64>,
     has_dynamic_shared: bool,
+    is_cooperative: bool,
     /// By GPU.
     outcomes: BTreeMap<String, Outcome>,
 }
@@ -122,6 +123,7 @@ impl Entry {
             max_threads: resources.as_ref().and_then(|it| it.max_threads),
             shared_bytes: resources.as_ref().and_then(|it| it.shared_bytes),
             has_dynamic_shared: resources.is_some_and(|it| it.has_dynamic_shared),
+            is_cooperative: kernel.is_cooperative(),
             outcomes: BTreeMap::new(),
         }
     }

@@ -26,3 +26,5 @@ hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t module, con
 hipError_t hipModuleGetGlobal(void** address, std::size_t* bytes, hipModule_t module, const char* symbol);
 hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned,
                                  unsigned shared_bytes, hipStream_t stream, void** arguments, void** extra);
+hipError_t hipModuleLaunchCooperativeKernel(hipFunction_t function, unsigned, unsigned, unsigned, unsigned, unsigned,
+                                            unsigned, unsigned shared_bytes, hipStream_t stream, void** arguments);
