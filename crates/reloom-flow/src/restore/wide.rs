@@ -313,8 +313,11 @@ fn carried_terms(dag: &Dag, carry: Id, least: u8) -> Option<SmallVec<[Term; 4]>>
 fn summed_words(dag: &Dag, first: Id, second: Id) -> Option<[Term; 3]> {
     // Several negated words alone could carry once more.
     let has_plain = |terms: &[Term]| terms.iter().any(|&(_, is_negated)| !is_negated);
-    let carries_once =
-        |carry| carried_terms(dag, carry, 1).filter(|it| it.len() == 1 || it.len() == 2 && has_plain(it));
+    // One that was computed as a word may start a longer negation, whose other carries would be left beside this one.
+    let is_cut = |word: Id| matches!(dag[word].kind, Kind::Op(Op::Truncate) | Kind::Result(..) | Kind::Bank(..));
+    let carries_once = |carry| {
+        carried_terms(dag, carry, 1).filter(|it| it.len() <= 2 && has_plain(it) || it.len() == 1 && is_cut(it[0].0))
+    };
     let terms = [(first, second), (second, first)].into_iter().find_map(|(one, other)| {
         if other == Dag::FALSE {
             return carries_once(one).or((one == Dag::FALSE).then(SmallVec::new));
