@@ -2,8 +2,8 @@
 
     python scripts/benchmark_sample.py target/release/reloom FOLDER LIBRARY... --arch sm_80,sm_90a --count 300
 
-Each copy of a kernel's SASS that is no stub is equally likely. NVIDIA's tools are taken from CUDA_HOME. FOLDER keeps the
-answers, the messages and the result of each step, so a run that is stopped goes on where it was.
+Each copy of a kernel's SASS that is no stub is equally likely. NVIDIA's tools are taken from CUDA_HOME. FOLDER keeps
+the answers, the messages and the result of each step, so a run that is stopped goes on where it was.
 """
 
 import argparse
@@ -45,14 +45,18 @@ class Benchmark:
     reloom: Path
     folder: Path
     seconds: int
+    check_seconds: int
 
-    def step(self, name: str, *command: str | Path) -> tuple[int, str]:
+    def step(self, name: str, *command: str | Path, seconds: int | None = None) -> tuple[int, str]:
         """The exit status and the output. Messages go to `name.log`. The limit is on each process's processor time."""
         result, log = self.folder / f"{name}.json", self.folder / f"{name}.log"
         if not result.exists():
+            seconds = seconds or self.seconds
+            limited = ["prlimit", "--core=0", f"--cpu={seconds}:{seconds + 1}", *command]
             with log.open("w") as messages:
-                limited = ["prlimit", f"--cpu={self.seconds}:{self.seconds + 1}", *command]
-                done = subprocess.run(limited, cwd=self.folder, stdout=subprocess.PIPE, stderr=messages, text=True, check=False)
+                done = subprocess.run(
+                    limited, cwd=self.folder, stdout=subprocess.PIPE, stderr=messages, text=True, check=False
+                )
             result.write_text(json.dumps([done.returncode, done.stdout]))
         status, output = json.loads(result.read_text())
         return status, output
@@ -70,7 +74,7 @@ class Benchmark:
         return max(int(it) for it in re.findall(pattern, "".join(modules)))
 
     def verdict(self, name: str, *sides: str | Path) -> str:
-        status, output = self.step(name, self.reloom, "check", "--json", *sides)
+        status, output = self.step(name, self.reloom, "check", "--json", *sides, seconds=self.check_seconds)
         if status == TIMED_OUT:
             return "check out of time"
         return str(json.loads(output)["verdict"]) if output else "check refused"
@@ -80,14 +84,16 @@ class Benchmark:
         source, cubin = self.folder / f"{stem}.cu", self.folder / f"{stem}.cubin"
         if self.step(stem, self.reloom, "decompile", kernel.library, *kernel.choice(), "--explain", "-o", source)[0]:
             return {}
-        found: dict[str, float] = {"decompiled": 1, "proved": "not proved" not in (self.folder / f"{stem}.log").read_text()}
+        messages = (self.folder / f"{stem}.log").read_text()
+        found: dict[str, float] = {"decompiled": 1, "proved": "not proved" not in messages}
         target = f"-arch={kernel.copy['architecture']}"
         if self.step(f"{stem}.nvcc", tool("nvcc"), "-w", "-cubin", target, source, "-o", cubin)[0]:
             return found
         for rebuilt in self.kernels(cubin):
             if rebuilt.listing["symbol"] == kernel.listing["symbol"]:
                 found["rebuilt with its symbol"] = 1
-                found["with a larger stack"] = self.stack_bytes(cubin, kernel) > self.stack_bytes(kernel.library, kernel)
+                before, after = (self.stack_bytes(it, kernel) for it in (kernel.library, cubin))
+                found["with a larger stack"] = after > before
                 found |= {f"ratio of {it}": rebuilt.copy[it] / kernel.copy[it] for it in ("code_bytes", "registers")}
         if check:
             found[self.verdict(f"{stem}.check", kernel.library, cubin, *kernel.choice())] = 1
@@ -126,10 +132,11 @@ def main() -> None:
     parser.add_argument("--gpu", help="translate for this AMD GPU, and do not rebuild")
     parser.add_argument("--check", action="store_true", help="check each result against its input")
     parser.add_argument("--seconds", type=int, default=120, help="the limit on each step")
+    parser.add_argument("--check-seconds", type=int, default=120, help="the limit on a check")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True, exist_ok=True)
-    benchmark = Benchmark(arguments.reloom, arguments.folder, arguments.seconds)
+    benchmark = Benchmark(arguments.reloom, arguments.folder, arguments.seconds, arguments.check_seconds)
     kernels = [it for path in arguments.libraries for it in benchmark.kernels(path)]
     kernels = [it for it in kernels if it.copy["architecture"] in arguments.arch]
     random.Random(arguments.seed).shuffle(kernels)
