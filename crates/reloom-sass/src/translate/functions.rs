@@ -10,6 +10,7 @@ use reloom_flow::{Action, Dag, Exit, Id, Kind, StepId};
 use reloom_ir::graph::Block;
 use reloom_ir::{FunctionId, Op, Space, Type};
 
+use super::stack::Slot;
 use super::{Place, Translated, Translator};
 use crate::MAX_INSTRUCTIONS;
 use crate::listing::{File, Register};
@@ -132,8 +133,8 @@ impl Translator<'_> {
         }
     }
 
-    /// The register that stands in for the first word of the stack that this access moves, if one does.
-    pub(super) fn slot(&mut self, space: Space) -> Translated<Option<Register>> {
+    /// `None` if this access goes to memory.
+    pub(super) fn slot(&mut self, space: Space) -> Translated<Option<Slot>> {
         let Some(number) = self.function.filter(|_| space == Space::Local) else {
             return Ok(self.survey.stack.slot(self.instruction));
         };
@@ -144,6 +145,7 @@ impl Translator<'_> {
             let frame = self.frames.entry(self.place.call).or_insert(free..free.checked_add(words + 1)?);
             Some(frame.start + word)
         });
-        Ok(Some(Register { file: File::Spill, index: index.ok_or_else(|| self.instruction.error(ON_STACK))? }))
+        let register = Register { file: File::Spill, index: index.ok_or_else(|| self.instruction.error(ON_STACK))? };
+        Ok(Some(Slot { register, bit: 0 }))
     }
 }

@@ -4,6 +4,7 @@ use reloom_ir::{
     Access, Assembly, AsyncCopy, AtomicOp, Cache, Effect, Eviction, Hints, Intrinsic, Op, Ordering, Prefetch, Reach,
     Relation, Scope, Sign, Space, Type,
 };
+use smallvec::smallvec;
 
 use super::operand::INTEGER_TYPES;
 use super::{Opcodes, Translated, Translator};
@@ -127,7 +128,11 @@ fn load(t: &mut Translator, space: Space) -> Translated {
     let ((mut access, sign), destination, address) = (transfer(t, space)?, t.register()?, brackets(t)?);
     let lanes = usize::from(access.lanes);
     let values = match t.slot(space)? {
-        Some(slot) => (0..lanes).map(|lane| t.read(slot.plus(lane as u16))).collect(),
+        Some(slot) if access.ty != Type::I32 => {
+            let word = t.read(slot.register);
+            smallvec![t.dag().part(word, slot.bit, access.ty)]
+        }
+        Some(slot) => (0..lanes).map(|lane| t.read(slot.register.plus(lane as u16))).collect(),
         None => {
             let mut operands = vec![resolve(t, address, space)?];
             operands.extend(policy(t, address, &mut access.hints));
@@ -163,7 +168,15 @@ fn store(t: &mut Translator, space: Space) -> Translated {
     }
     operands.extend(policy(t, address, &mut access.hints));
     match t.slot(space)? {
-        Some(slot) => (0..).zip(&operands[1..]).for_each(|(lane, &word)| t.write(slot.plus(lane), word)),
+        Some(slot) if access.ty != Type::I32 => {
+            let (old, dag) = (t.read(slot.register), t.dag());
+            let new = dag.resize(operands[1], Type::I32, Sign::Unsigned);
+            let kept = !(access.ty.mask() << slot.bit) & Type::I32.mask();
+            let parts = [dag.with(Op::And, old, kept), dag.with(Op::Shl, new, slot.bit.into())];
+            let word = dag.apply(Op::Or, &parts);
+            t.write(slot.register, word)
+        }
+        Some(slot) => (0..).zip(&operands[1..]).for_each(|(lane, &word)| t.write(slot.register.plus(lane), word)),
         None => drop(t.effect(Effect::Store(access), &[], &operands)),
     }
     Ok(())

@@ -17,6 +17,7 @@ mod reading;
 mod rolled;
 mod round_trip;
 mod source_map;
+mod spills;
 mod texts;
 
 use std::collections::HashMap;
