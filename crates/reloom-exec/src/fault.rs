@@ -19,7 +19,7 @@ pub struct Fault {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum FaultKind {
     #[error("out-of-bounds {bytes}-byte {} at {place}", if *.is_store { "store" } else { "load" })]
-    OutOfBounds { bytes: u32, is_store: bool, place: String },
+    OutOfBounds { bytes: u32, is_store: bool, is_shared: bool, place: String },
     #[error("misaligned {bytes}-byte access at {place}")]
     Misaligned { bytes: u32, place: String },
     #[error("store to read-only memory at {place}")]

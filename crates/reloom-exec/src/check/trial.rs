@@ -248,6 +248,13 @@ impl<'a> Trial<'a> {
         Some(launch)
     }
 
+    /// On a GPU, dynamic shared memory follows the static, and a compiler may reach both from one base.
+    fn may_run_into_dynamic_shared(&self) -> bool {
+        let layout = &self.sides[0].program.layout;
+        let has_both = layout.has_dynamic_shared && !layout.shared.is_empty() && self.launch.shared > 0;
+        has_both && matches!(self.shown, Shown::BeyondBlock)
+    }
+
     /// `a` and `b` disagree under `schedule`, and `first` is the first kernel's forward run.
     fn investigate(
         &self,
@@ -272,6 +279,12 @@ impl<'a> Trial<'a> {
                 if self.require_one_result(first).is_err() =>
             {
                 return Err(Finding::Obstacle(format!("in the second kernel, {}", located(fault))));
+            }
+            Err(RunError::Fault(fault @ Fault { kind: FaultKind::OutOfBounds { is_shared: true, .. }, .. }))
+                if self.may_run_into_dynamic_shared() =>
+            {
+                let why = "machine code does not show whether it means to go on into dynamic shared memory";
+                return Err(Finding::Obstacle(format!("in the second kernel, {}; {why}", located(fault))));
             }
             Err(RunError::Fault(_)) if !variants(1).is_empty() => return Err(NOISE),
             Err(RunError::Fault(fault)) => Evidence::Fault(fault.clone()),
@@ -355,6 +368,10 @@ impl<'a> Trial<'a> {
     fn require_one_result(&self, first: &Outcome) -> Result<(), Finding> {
         let program = &self.sides[0].program;
         self.require_defined(first)?;
+        // That follows whole values, and so misses one of which only some bytes are unwritten.
+        if self.changes_when_scrambled(0, first, first) {
+            return Err(UNSPECIFIED);
+        }
         if self.launch.threads() == 1 && self.launch.running_blocks() == 1 {
             return Ok(());
         }

@@ -294,7 +294,7 @@ impl Machine<'_> {
                 self.parameters.get(offset as usize..(offset + size) as usize).map(|bytes| (read_bits(bytes), false))
             }
         };
-        value.ok_or_else(|| FaultKind::OutOfBounds { bytes: size, is_store: false, place: self.describe(target) })
+        value.ok_or_else(|| self.out_of_bounds(target, size, false))
     }
 
     #[inline(always)]
@@ -313,7 +313,13 @@ impl Machine<'_> {
             Target::Local(offset) => self.stacks[self.warp * 32 + lane].store(offset, size, bits, is_undefined),
             Target::Parameter(_) => return Err(FaultKind::ReadOnly { place: self.describe(target) }),
         };
-        done.ok_or_else(|| FaultKind::OutOfBounds { bytes: size, is_store: true, place: self.describe(target) })
+        done.ok_or_else(|| self.out_of_bounds(target, size, true))
+    }
+
+    #[cold]
+    fn out_of_bounds(&self, target: Target, bytes: u32, is_store: bool) -> FaultKind {
+        let is_shared = matches!(target, Target::Shared(_));
+        FaultKind::OutOfBounds { bytes, is_store, is_shared, place: self.describe(target) }
     }
 
     #[cold]

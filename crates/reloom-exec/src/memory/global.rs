@@ -105,7 +105,9 @@ impl Global<'_> {
             Some(missing) => {
                 FaultKind::Unsupported(format!("an access to `{}`, which is defined elsewhere", missing.name))
             }
-            None => FaultKind::OutOfBounds { bytes, is_store, place: self.place(address).to_string() },
+            None => {
+                FaultKind::OutOfBounds { bytes, is_store, is_shared: false, place: self.place(address).to_string() }
+            }
         }
     }
 }

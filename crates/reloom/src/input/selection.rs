@@ -94,7 +94,10 @@ impl Input {
         }
         if let Some(wanted) = &architecture {
             let present = listed(kernels.iter().filter_map(Kernel::architecture).map(str::to_owned));
-            kernels.retain(|it| it.architecture().is_none_or(|it| selection.takes(it)));
+            // A cubin does not say that it is for a family.
+            let has_wanted = kernels.iter().filter_map(Kernel::architecture).any(|it| selection.takes(it));
+            let plain = wanted.strip_suffix('f').filter(|_| !has_wanted);
+            kernels.retain(|it| it.architecture().is_none_or(|it| selection.takes(it) || Some(it) == plain));
             if kernels.is_empty() {
                 return Err(Diagnostic::unusable(format!("`{name}` has no code for `{wanted}`"))
                     .with_help(format!("it has {present}")));

@@ -80,3 +80,14 @@ fn damage_is_reported_with_its_place() {
     assert!(message(&huge).contains("past the limit of 1 GiB"));
     assert!(message(&cubin(90)[..100]).contains("is malformed"));
 }
+
+#[test]
+fn a_cubin_for_a_family_can_be_asked_for_by_that_name() {
+    let ptx = b".version 8.8\n.target sm_100f\n.address_size 64\n.entry k() { ret; }";
+    let cubin = reloom_toolchain::assemble_ptx(ptx, "sm_100f").unwrap();
+    for (architecture, is_there) in [("sm_100f", true), ("sm_100", true), ("sm_100a", false), ("sm_120f", false)] {
+        let mut selection = Selection::default();
+        selection.architecture = Some(architecture.into());
+        assert_eq!(Input::read("k.cubin", &cubin).unwrap().kernels(&selection).is_ok(), is_there);
+    }
+}

@@ -114,3 +114,29 @@ fn a_rank_that_no_result_depends_on_is_dropped() {
     let source = source_of(&read(listing.as_bytes())[0]);
     assert!(source.contains("__shfl_down_sync") && source.contains("shared[0] = "), "{source}");
 }
+
+/// ptxas may fold a choice between static and dynamic shared memory to one address.
+#[test]
+fn an_access_from_static_into_dynamic_shared_memory_is_no_difference() {
+    let source = |cell: &str| {
+        let source = format!(
+            "__global__ void k(int* out) {{
+               __shared__ __align__(16) int fixed[32];
+               extern __shared__ int more[];
+               volatile int* cell = {cell};
+               *cell = out[threadIdx.x] + 1;
+               out[threadIdx.x] = *cell;
+             }}"
+        );
+        reloom_toolchain::compile_cuda(source.as_bytes(), "k.cu".as_ref(), Some("sm_80")).unwrap()
+    };
+    let [first, second] =
+        ["threadIdx.x < 32 ? fixed + threadIdx.x : more + (threadIdx.x - 32)", "fixed + threadIdx.x"].map(source);
+    let launch = br#"{"grid": [1], "block": [64], "shared": 128, "args": [{"buffer": "i32", "count": 64}]}"#;
+    let mut options = reloom::CheckOptions::default();
+    options.launch = Some(reloom::Launch::from_json("launch", launch, |_| unreachable!()).unwrap());
+    let check = |second: &[u8]| reloom::check(&read(&first)[0], &read(second)[0], &options).unwrap();
+    assert!(matches!(check(&second), Verdict::Different(_)));
+    let verdict = check(&assemble(str::from_utf8(&second).unwrap(), 80));
+    assert!(verdict.to_string().contains("dynamic shared memory"), "{verdict}");
+}

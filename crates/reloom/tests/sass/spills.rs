@@ -48,3 +48,16 @@ fn a_word_that_another_access_reaches_stays_in_memory() {
     assert_gives("STL.U16 [R1], R2; STL.U16 [R1+0x2], R3; LDL R0, [R1] !", 0x3344f3f4, true);
     assert_gives("STL [R1+0x4], R2 !; VIADD R6, R1, 0x4; LDL R0, [R6] !", 0x8182f3f4, true);
 }
+
+#[test]
+fn bytes_that_the_first_kernel_never_wrote_are_no_difference() {
+    let check = |first: &str| {
+        let [first, second] = [first, "MOV R0, R2"].map(|it| read(listing(it).as_bytes()));
+        let launch = br#"{"grid": [1], "block": [1], "args": [{"buffer": "u32", "values": [305419896, 0]}]}"#;
+        let mut options = reloom::CheckOptions::default();
+        options.launch = Some(Launch::from_json("launch", launch, |_| unreachable!()).unwrap());
+        reloom::check(&first[0], &second[0], &options).unwrap()
+    };
+    assert!(matches!(check("STL.U16 [R1], R2; LDL R0, [R1]"), reloom::Verdict::Undecided(_)));
+    assert!(matches!(check("STL.U16 [R1], R2; LDL.U16 R0, [R1]"), reloom::Verdict::Different(_)));
+}

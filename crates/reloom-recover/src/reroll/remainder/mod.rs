@@ -199,7 +199,8 @@ impl Merger<'_, '_> {
             }
         }
         candidates.into_iter().find_map(|(iteration, test, around)| {
-            let guess = rolled(code, &outputs, iteration, test, around).filter(|_| *long_proofs < MOST_LONG_PROOFS)?;
+            let guess =
+                rolled(code, main, &outputs, iteration, test, around).filter(|_| *long_proofs < MOST_LONG_PROOFS)?;
             for (number, respell) in SPELLINGS.into_iter().enumerate() {
                 let mut rolled = guess.clone();
                 let Some(widths) = respell(code, &mut rolled) else { continue };
@@ -265,16 +266,25 @@ fn has_other_work(region: &[Statement], main: &Loop) -> bool {
 /// The plain loop with this test, between the assignments that join it to its surroundings.
 fn rolled(
     code: &mut Code,
+    main: &Loop,
     outputs: &[Variable],
     iteration: &Iteration,
     test: Expr,
     Surroundings { entry, exits }: &Surroundings,
 ) -> Option<Vec<Statement>> {
-    let counter = iteration.counter;
+    let (counter, assigned) = (iteration.counter, assigned_in(&iteration.body));
+    let results: Vec<(Variable, Expr)> =
+        outputs.iter().map(|&it| (it, exits.get(&it).copied().unwrap_or_else(|| code.read(it)))).collect();
+    // In code that cannot be reached anything is proved, but the results must still find their variables assigned.
+    let mut lost = assigned_in(&main.body);
+    lost.retain(|it| *it != counter && !assigned.contains(it) && !entry.contains_key(it));
+    if results.iter().any(|&(_, value)| code.mentions(value, &lost)) {
+        return None;
+    }
     let mut carried = code.variables_in(
         expressions_in(&iteration.body).into_iter().chain(outputs.iter().filter_map(|it| exits.get(it).copied())),
     );
-    carried.extend(assigned_in(&iteration.body).into_iter().filter(|it| outputs.contains(it)));
+    carried.extend(assigned.iter().copied().filter(|it| outputs.contains(it)));
     carried.retain(|it| *it != counter && entry.contains_key(it));
     carried.sort_unstable();
     carried.dedup();
@@ -284,9 +294,9 @@ fn rolled(
         .start
         .map(|(_, start)| code.substitute(start, &mut values))
         .or(entry.get(&counter).copied())?;
-    let test = match assigned_in(&iteration.body) {
-        varying if code.mentions(test, &varying) => test,
-        _ => {
+    let test = match code.mentions(test, &assigned) {
+        true => test,
+        false => {
             let mut values: Substitution = entry
                 .iter()
                 .filter(|&(variable, _)| *variable != counter)
@@ -299,7 +309,6 @@ fn rolled(
     let step = code.binary(Op::Add, read, iteration.step);
     let header =
         Loop { start: Some((counter, start)), condition: Some(test), step: Some((counter, step)), ..Loop::default() };
-    let results = outputs.iter().map(|&it| (it, exits.get(&it).copied().unwrap_or_else(|| code.read(it)))).collect();
     let starts = StatementKind::Assign(carried.iter().map(|it| (*it, entry[it])).collect());
     let whole = into_statement(Loop { body: iteration.body.clone(), ..header });
     Some(vec![starts.into(), whole, StatementKind::Assign(results).into()])
