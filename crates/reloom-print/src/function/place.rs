@@ -4,7 +4,7 @@ use reloom_ir::tree::{Declaration, Expr, Kind, SourceType};
 use reloom_ir::{Op, Sign, Symbol};
 
 use super::Writer;
-use crate::code::{Code, INT, Precedence};
+use crate::code::{Code, INT, Precedence, integer_type};
 use crate::types::{self, CHAR, LANES};
 use crate::{globals, literal};
 
@@ -197,8 +197,20 @@ impl Writer<'_, '_> {
         }
         let is_long =
             self.tree.expressions[index].ty.bits() == 64 && self.tree.expressions.as_constant(index).is_none();
-        let index = if is_long { self.integer(index, None) } else { self.exact(index, Sign::Signed) };
-        Place::indexed(base, index)
+        let mut code = if is_long { self.integer(index, None) } else { self.exact(index, Sign::Signed) };
+        // nvcc may move a constant out of an `unsigned` index, and would then zero-extend the negative rest.
+        if !is_long && code.promoted().sign == Sign::Unsigned && self.has_negative_part(index) {
+            code = self.file.cast_integer(&code, integer_type(32, Sign::Signed));
+        }
+        Place::indexed(base, code)
+    }
+
+    /// Whether a term of the sum, or a partial sum, may be negative.
+    fn has_negative_part(&self, sum: Expr) -> bool {
+        let (expressions, node) = (&self.tree.expressions, &self.tree.expressions[sum]);
+        let mut parts = node.operands.iter().filter(|&&it| expressions.as_constant(it).is_none());
+        matches!(node.kind, Kind::Op(Op::Add | Op::Sub))
+            && parts.any(|&it| !self.tree.facts[it].non_negative || self.has_negative_part(it))
     }
 
     /// An acceptable part at the offset if there is one, or else anything that starts there.

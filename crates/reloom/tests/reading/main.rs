@@ -276,3 +276,19 @@ fn three_weighted_bytes_are_a_sum() {
 fn a_loop_of_two_steps_counts() {
     reads("two_steps", &["i < 2; ++i)"], &["while"]);
 }
+
+/// The products come back last first, so the index is `... - i * 275 + 825`.
+#[test]
+fn an_index_with_a_negative_part_survives_nvcc() {
+    let source = "__global__ void __launch_bounds__(7) weigh(signed char* __restrict__ in, signed char* __restrict__ by, int* out) {
+      int block = blockIdx.x, sum = 0;
+      for (int i = 0; i < 4; ++i)
+        sum += in[block / 12 * 1100 + i * 275 + block / 4 % 3 * 110 + block % 4 * 14 + (int)threadIdx.x * 2] * by[i];
+      out[block * 7 + threadIdx.x] = sum / 29;
+    }";
+    let build = |source: &str| support::build(Path::new("weigh.cu"), source, "sm_80");
+    let input = build(source);
+    let answer = reloom::decompile(&input, &Default::default()).unwrap().units.remove(0).source;
+    let verdict = reloom::check(&input[0], &build(&answer)[0], &Default::default()).unwrap();
+    assert!(answer.contains("- i * 275") && matches!(verdict, Verdict::Same(_)), "{verdict}\n{answer}");
+}
