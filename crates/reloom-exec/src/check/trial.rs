@@ -195,7 +195,8 @@ impl<'a> Trial<'a> {
 
     /// Where the second kernel uses a value that may be anything, if its result changes with that and the first's does not.
     fn unspecified_use(&self, first: &Outcome, second: &Outcome) -> Option<Fault> {
-        if !self.changes_when_scrambled(1, first, second) || self.changes_when_scrambled(0, first, first) {
+        let changes = |side, usual| self.changes_when_scrambled(side, first, usual, SCRAMBLED_BYTE);
+        if !changes(1, second) || changes(0, first) {
             return None;
         }
         self.require_defined(first).ok()?;
@@ -213,7 +214,7 @@ impl<'a> Trial<'a> {
         }
     }
 
-    fn changes_when_scrambled(&self, side: usize, first: &Outcome, usual: &Outcome) -> bool {
+    fn changes_when_scrambled(&self, side: usize, first: &Outcome, usual: &Outcome, unwritten_local: u8) -> bool {
         let own = &self.sides[side].program;
         // Machine code may divide by a sequence that is not known for a division, and so looks well defined at zero.
         let scrambled = match self.shown {
@@ -224,7 +225,7 @@ impl<'a> Trial<'a> {
         if scrambled.is_none() && own.routines.iter().all(|it| it.local_bytes == 0) {
             return false;
         }
-        let options = RunOptions { unwritten_local: SCRAMBLED_BYTE, ..self.options(side, Schedule::FORWARD, first) };
+        let options = RunOptions { unwritten_local, ..self.options(side, Schedule::FORWARD, first) };
         match self.run(scrambled.unwrap_or(own), options) {
             Ok(outcome) => !compare([usual, &outcome], self.is_exact).agrees(),
             Err(error) => matches!(error, RunError::Fault(fault) if !fault.kind.is_inconclusive()),
@@ -368,8 +369,8 @@ impl<'a> Trial<'a> {
     fn require_one_result(&self, first: &Outcome) -> Result<(), Finding> {
         let program = &self.sides[0].program;
         self.require_defined(first)?;
-        // That follows whole values, and so misses one of which only some bytes are unwritten.
-        if self.changes_when_scrambled(0, first, first) {
+        // That follows whole values, and so misses one of which only some bytes are unwritten. All ones make it a NaN.
+        if [SCRAMBLED_BYTE, u8::MAX].into_iter().any(|byte| self.changes_when_scrambled(0, first, first, byte)) {
             return Err(UNSPECIFIED);
         }
         if self.launch.threads() == 1 && self.launch.running_blocks() == 1 {

@@ -121,7 +121,7 @@ impl<'a> Translator<'a> {
     /// Only a conversion to 8 bits saturates.
     fn convert_fp8(&mut self, instruction: &Instruction<'a>, format: Fp8) -> Translated {
         let (other, narrows) = (self.modifiers.data_type()?, self.modifiers.flag("satfinite"));
-        let is_halves = (other.ty, other.lanes) == (Type::F16, 2);
+        let is_halves = other.lanes == 2 && (other.ty == Type::F16 || narrows && other.ty == Type::BF16);
         require(self.modifiers.flag("rn") && (is_halves || narrows && (other.ty, other.lanes) == (Type::F32, 1)))?;
         let (destination, sources) = self.destination_and_sources(instruction, if is_halves { 1 } else { 2 })?;
         let (mut lanes, are_nibbles) = (Values::new(), format.bits() == 4);

@@ -119,14 +119,15 @@ fn pack_floats(t: &mut Translator) -> Translated {
 
 /// Gives two bytes or two nibbles, below what there is room for of its last operand.
 fn to_fp8(t: &mut Translator, format: Fp8) -> Translated<Id> {
-    let floats = if t.required(&[("F32", true), ("F16", false)])? {
+    let from = t.required(&FLOAT_TYPES[..3])?;
+    let floats = if from == Type::F32 {
         t.required(&[("PACK_AB_MERGE_C", ())])?;
         t.sources(Type::F32)?
     } else {
         t.required(&[("UNPACK_B_MERGE_C", ())])?;
         let (pair, dag) = (t.word()?, t.dag());
         [dag.high(pair), dag.low(pair)]
-            .map(|it| dag.convert(Op::FloatToFloat(Rounding::Nearest), Type::F32, Type::F16, &[it]))
+            .map(|it| dag.convert(Op::FloatToFloat(Rounding::Nearest), Type::F32, from, &[it]))
     };
     let (upper, dag) = (t.source(if format.bits() == 4 { Type::I32 } else { Type::I16 })?, t.dag());
     let [high, low] = floats.map(|it| {

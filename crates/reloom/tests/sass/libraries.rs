@@ -104,3 +104,16 @@ fn padding_does_not_hide_a_division() {
     let source = body(named(&read(lines.join("\n").as_bytes()), "long_page"));
     assert!(source.contains(" / ") && !source.contains("rcp"), "{source}");
 }
+
+#[test]
+fn a_pair_of_bfloats_narrows_to_bytes() {
+    let ptx = ".version 9.1\n.target sm_100f\n.address_size 64\n.entry k(.param .u64 p) {
+        .reg .b64 a; .reg .b32 pair; .reg .b16 bytes;
+        ld.param.u64 a, [p]; ld.u32 pair, [a]; cvt.rn.satfinite.e4m3x2.bf16x2 bytes, pair; st.u16 [a], bytes; ret; }";
+    let launch = br#"{"grid": [1], "block": [1], "args": [{"buffer": "bf16", "values": [1.5, -1e30]}]}"#;
+    let launch = reloom::Launch::from_json("launch", launch, |_| unreachable!()).unwrap();
+    for input in [ptx.into(), reloom_toolchain::assemble_ptx(ptx.as_bytes(), "sm_100f").unwrap()] {
+        let output = reloom::run(&read(&input)[0], &launch, &Default::default()).unwrap();
+        assert_eq!(output.buffers[0].as_ref().unwrap().bytes()[..2], [0x3c, 0xfe]);
+    }
+}
