@@ -320,6 +320,7 @@ impl<'a> Search<'a> {
             fits_buffers: self.options.fit_buffers,
             has_small_indices: self.options.small_indices && self.options.launch.is_none(),
             shown: self.options.shown,
+            assumes_alignment: self.options.assumes_alignment,
             is_far: purpose.is_far,
             has_long_sums: purpose.has_long_sums,
             parts_lanes: purpose.parts_lanes,

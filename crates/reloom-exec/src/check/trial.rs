@@ -12,7 +12,7 @@ use super::variants::{SCRAMBLED_BYTE, Variant};
 use super::verdict::{Closeness, Evidence, located};
 use crate::grid::run_metered;
 use crate::program::Step;
-use crate::{Buffer, Fault, FaultKind, Launch, Outcome, Program, RunError, RunOptions, Schedule, Shown};
+use crate::{Argument, Buffer, Fault, FaultKind, Launch, Outcome, Program, RunError, RunOptions, Schedule, Shown};
 
 const SERIAL: [Schedule; 2] =
     [Schedule { lockstep: false, ..Schedule::FORWARD }, Schedule { lockstep: false, ..Schedule::BACKWARD }];
@@ -98,6 +98,7 @@ pub(super) struct Trial<'a> {
     /// Whether to look for a missing synchronisation within a warp, which is slow.
     pub parts_lanes: bool,
     pub shown: Shown,
+    pub assumes_alignment: bool,
     /// Its ids or its sizes are so large that an index may well overflow.
     pub is_far: bool,
     /// Its sums are so long, or so many, that their order may move a float past any tolerance.
@@ -287,6 +288,11 @@ impl<'a> Trial<'a> {
                 let why = "machine code does not show whether it means to go on into dynamic shared memory";
                 return Err(Finding::Obstacle(format!("in the second kernel, {}; {why}", located(fault))));
             }
+            Err(RunError::Fault(Fault { kind: FaultKind::Misaligned { .. }, .. }))
+                if self.assumes_alignment && self.launch.arguments.iter().any(is_less_aligned_than_assumed) =>
+            {
+                return Err(Finding::Doubt("a pointer is less aligned than the second kernel was read to have it"));
+            }
             Err(RunError::Fault(_)) if !variants(1).is_empty() => return Err(NOISE),
             Err(RunError::Fault(fault)) => Evidence::Fault(fault.clone()),
             Ok(b) => {
@@ -406,6 +412,14 @@ impl<'a> Trial<'a> {
         let count = blocks.saturating_mul(self.launch.threads().next_multiple_of(32).into()).min(u32::MAX.into());
         let turns = 1..count.min(ROTATION_WORK / first.trace.cost.max(1));
         turns.map(move |turn| Schedule { rotation: (turn * ROTATION_STEP % count) as u32, ..Schedule::FORWARD })
+    }
+}
+
+fn is_less_aligned_than_assumed(argument: &Argument) -> bool {
+    match argument {
+        Argument::Pointer { offset, .. } => offset % 8 != 0,
+        Argument::Struct(fields) => fields.iter().any(is_less_aligned_than_assumed),
+        _ => false,
     }
 }
 

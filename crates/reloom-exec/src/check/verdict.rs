@@ -28,6 +28,8 @@ pub struct CheckOptions {
     pub is_brief: bool,
     /// By the kernel that shows less.
     pub shown: Shown,
+    /// The second kernel's GPU takes any alignment, and its reader has assumed one of each pointer among the arguments.
+    pub assumes_alignment: bool,
     /// One compiler made both kernels, so a rare test that only one has, and that never turned, leaves them undecided.
     pub compares_decisions: bool,
     /// The indices of the parameters that a source declares `__restrict__`.

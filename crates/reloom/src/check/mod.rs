@@ -198,6 +198,7 @@ pub(crate) fn compare(
         small_indices,
         seed: options.seed,
         shown: shown(kernels[0]).max(shown(kernels[1])),
+        assumes_alignment: kernels[1].form() == Form::Amdgpu,
         // A recovered module calls the library functions whose tests its input spells out.
         compares_decisions: kernels[0].form() == kernels[1].form()
             && (0..2).all(|side| std::ptr::eq(modules[side], kernels[side].module())),

@@ -145,3 +145,18 @@ fn bytes_of_a_parameter_may_be_loaded_as_a_misaligned_word() {
       }";
     assert_same(&support::build(Path::new("word.cu"), source, "sm_80"), false);
 }
+
+/// clang loads both fields as one word, which AMD's GPUs may do at any address.
+#[test]
+fn a_pointer_to_a_struct_may_be_aligned_only_as_its_fields() {
+    let source = "struct Item { unsigned short count; short step; };
+      __global__ void advance(Item* items) { items[threadIdx.x].count = items[threadIdx.x].count * 3 + items[threadIdx.x].step % 3; }";
+    let kernels = support::build(Path::new("advance.cu"), source, "sm_80");
+    let assembly = translate(&kernels, |_| ()).units.remove(0).bytes;
+    assert!(String::from_utf8_lossy(&assembly).contains("global_load_b32"));
+    let launch = br#"{"grid": [1], "block": [4], "args": [{"pointer": 0, "offset": 2}], "buffers": [{"buffer": "i16", "count": 9}]}"#;
+    let mut options = reloom::CheckOptions::default();
+    options.launch = Some(reloom::Launch::from_json("launch", launch, |_| unreachable!()).unwrap());
+    let verdict = reloom::check(&kernels[0], &support::read("translation", &assembly)[0], &options).unwrap();
+    assert!(!matches!(verdict, Verdict::Different(_)), "{verdict}");
+}
