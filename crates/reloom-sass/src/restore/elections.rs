@@ -6,7 +6,7 @@
 use reloom_flow::restore::branches;
 use reloom_flow::{Action, Dag, Flow, Id, Kind, Step, StepId, Substitution};
 use reloom_ir::graph::{Block, Dominators, Graph};
-use reloom_ir::{Axis, Builtin, Effect, Op, Relation, Type};
+use reloom_ir::{Axis, Builtin, Diagnostic, Effect, Intrinsic, Op, Relation, TensorAction, Type};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 fn is_election(step: &Step) -> bool {
@@ -53,6 +53,50 @@ pub fn restore(flow: &mut Flow, once: &[StepId]) {
         }
         flow.blocks[block].steps = steps;
     }
+}
+
+/// Gives the whole warp a release of tensor memory that an elected lane does. Some versions of ptxas let that pass, but PTX
+/// forbids it, and others then make the lane wait for a warp that never comes.
+pub fn release_together(flow: &mut Flow) -> Result<(), Diagnostic> {
+    let is_release = |step: &Step| {
+        matches!(step.action, Action::Effect(Effect::Intrinsic(Intrinsic::Tensor(op)))
+            if matches!(op.action, TensorAction::Free | TensorAction::Relinquish))
+    };
+    let placed = flow.placed_steps();
+    if !placed.iter().any(|&it| is_release(&flow.steps[it])) {
+        return Ok(());
+    }
+    flow.simplify();
+    let is_of_warp = |step: &Step| is_election(step) && flow.dag.is(step.operands[0], u32::MAX.into());
+    let elections: Vec<StepId> = placed.into_iter().filter(|&it| is_of_warp(&flow.steps[it])).collect();
+    let flags: Vec<Id> = elections.into_iter().map(|it| flow.result(it, 0)).collect();
+    let (facts, dominators) = (branches::facts(flow), flow.dominators());
+    for &block in &dominators.order {
+        for id in flow.blocks[block].steps.clone() {
+            let step = &flow.steps[id];
+            let is_elected = |fact: &Id| flags.iter().any(|&flag| flow.dag.decides(*fact, flag) == Some(true));
+            let elected: Vec<Id> = facts.above(block).chain([step.guard]).filter(is_elected).collect();
+            if !is_release(step) || elected.is_empty() {
+                continue;
+            }
+            let is_constant = step.operands.iter().all(|&it| flow.dag.constant_of(it).is_some());
+            let is_first = step.guard == Dag::TRUE && flow.blocks[block].steps[0] == id;
+            let only_way_in = dominators.predecessors[block].iter().next().copied().filter(|&it| {
+                dominators.predecessors[block].len() == 1 && facts.above(it).all(|fact| !is_elected(&fact))
+            });
+            match (&elected[..], only_way_in.filter(|_| is_first)) {
+                (&[flag], _) if is_constant && flags.contains(&flag) && step.guard == flag => {
+                    flow.steps[id].guard = Dag::TRUE
+                }
+                (&[flag], Some(parent)) if is_constant && flags.contains(&flag) => {
+                    flow.blocks[block].steps.remove(0);
+                    flow.blocks[parent].steps.push(id);
+                }
+                _ => return Err(Diagnostic::at_line(step.line, "one lane releases tensor memory, which takes a warp")),
+            }
+        }
+    }
+    Ok(())
 }
 
 /// Whether ptxas could know from this value that one lane is singled out.

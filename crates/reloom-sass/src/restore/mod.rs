@@ -68,6 +68,7 @@ pub fn restore(translation: &mut Translation, target: Target, max_threads: Optio
     tensor_memory::read_back(flow, &allocations);
     let searches = tensor_memory::searches(flow);
     leftovers::drop_unread(flow, [&searches[..], mask_checks].concat());
+    elections::release_together(flow)?;
     pairs::pair_phis(flow);
     pairs::widen_stores(flow);
     races::mark_spins(flow);

@@ -117,3 +117,19 @@ fn a_pair_of_bfloats_narrows_to_bytes() {
         assert_eq!(output.buffers[0].as_ref().unwrap().bytes()[..2], [0x3c, 0xfe]);
     }
 }
+
+/// PTX has the whole warp free it. Under an election, ptxas 13.5 makes the one lane wait for the others.
+#[test]
+fn tensor_memory_that_one_lane_frees_is_freed_by_its_warp() {
+    let listing = |mask: &str| {
+        format!(
+            "_Z1kPj:\nLDC R1, c[0x0][0x37c];\nELECT P0, URZ, PT;\n@!P0 BRA `(.L_x_0);\n{mask};
+             UTCATOMSWS.AND URZ, UR4;\n.L_x_0:\nBAR.SYNC.DEFER_BLOCKING 0x0;\nEXIT;"
+        )
+    };
+    let answer = decompile(&read(listing("UMOV UR4, 0xffff0000").as_bytes())[0]);
+    assert!(answer.source.contains("\n  tmem_free(0, 512);"), "{}{}", answer.source, answer.messages);
+    let chosen = "LDS R2, [0x400];\nR2UR UR5, R2;\nUMOV UR4, 0xf;\nUSHF.L.U32 UR4, UR4, UR5, URZ;\nULOP3.LUT UR4, URZ, UR4, URZ, 0x33, !UPT";
+    let answer = decompile(&read(listing(chosen).as_bytes())[0]);
+    assert!(answer.messages.contains("one lane releases"), "{}{}", answer.source, answer.messages);
+}
