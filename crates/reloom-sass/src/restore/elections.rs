@@ -81,7 +81,7 @@ pub fn release_together(flow: &mut Flow) -> Result<(), Diagnostic> {
             }
             let is_constant = step.operands.iter().all(|&it| flow.dag.constant_of(it).is_some());
             let is_first = step.guard == Dag::TRUE && flow.blocks[block].steps[0] == id;
-            let only_way_in = dominators.predecessors[block].iter().next().copied().filter(|&it| {
+            let only_way_in = dominators.predecessors[block].first().copied().filter(|&it| {
                 dominators.predecessors[block].len() == 1 && facts.above(it).all(|fact| !is_elected(&fact))
             });
             match (&elected[..], only_way_in.filter(|_| is_first)) {
